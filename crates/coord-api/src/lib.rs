@@ -1,0 +1,36 @@
+//! A tree of versioned znodes, as a trait that memory, etcd and ZooKeeper all implement.
+//!
+//! **Invariant:** code written against [`Session`] cannot tell the stores apart, so what holds on
+//! the in-memory store holds on the real ones. Where they do differ, the contract says so.
+//!
+//! Parents are implied: creating a znode never fails for want of one. A store may report such a
+//! parent as an empty znode, or not at all.
+//!
+//! ```
+//! use coord_api::{Op, Select, Version, ZPath};
+//!
+//! let fence = ZPath::new("/controller_epoch")?;
+//! let state = ZPath::new("/brokers/topics/orders/partitions/0/state")?;
+//! let fenced_write = [Op::check(fence, Version(6)), Op::create(state.clone(), "{}")];
+//! assert_eq!(fenced_write[1].path(), &state);
+//!
+//! let states = Select::matching(ZPath::new("/brokers/topics")?, ["*/partitions/*/state"]);
+//! assert!(states.covers(&state));
+//! # Ok::<(), coord_api::PathError>(())
+//! ```
+
+mod error;
+mod op;
+mod path;
+mod select;
+mod store;
+mod watch;
+mod znode;
+
+pub use error::{CommitError, Refusal, StoreError};
+pub use op::{Committed, CreateMode, Limits, Op};
+pub use path::{PathError, ZPath};
+pub use select::{Pattern, Select};
+pub use store::{SNAPSHOT_NODES, Session, SessionState, Store};
+pub use watch::{Notice, Notifier, Watch};
+pub use znode::{Revision, SessionId, Stat, Version, Znode};

@@ -1,0 +1,73 @@
+use std::fmt::Debug;
+use std::sync::Arc;
+use std::time::{Duration, Instant};
+
+use async_trait::async_trait;
+
+use crate::{
+    CommitError, Committed, Limits, Op, Select, SessionId, StoreError, Watch, ZPath, Znode,
+};
+
+/// A read of at most this many [`Select::Node`]s, and nothing else, sees one moment of the tree.
+pub const SNAPSHOT_NODES: usize = 16;
+
+/// A place to open sessions.
+#[async_trait]
+pub trait Store: Debug + Send + Sync + 'static {
+    /// Opens a session that the store ends after `timeout` of silence.
+    ///
+    /// This makes one attempt, in bounded time. The session renews itself until it is closed or
+    /// dropped; dropping it leaves its ephemerals to expire, as a crash would.
+    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError>;
+}
+
+/// One session with a store. Every call returns in bounded time, and fails once the session is over.
+#[async_trait]
+pub trait Session: Debug + Send + Sync + 'static {
+    /// The owner named in this session's ephemerals.
+    fn id(&self) -> SessionId;
+
+    /// The timeout that the store granted, which may differ from the one asked for.
+    fn timeout(&self) -> Duration;
+
+    /// The largest transaction that [`commit`](Self::commit) takes.
+    fn limits(&self) -> Limits;
+
+    /// Follows each renewal of the session, and its end.
+    fn state(&self) -> tokio::sync::watch::Receiver<SessionState>;
+
+    /// Returns the selected znodes that exist, in no fixed order, with few round trips.
+    ///
+    /// The result reflects every write that completed before the call. Beyond
+    /// [`SNAPSHOT_NODES`] it need not be a snapshot. A znode selected twice may come twice.
+    async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError>;
+
+    /// The sorted names directly below `parent`, implied parents included.
+    async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError>;
+
+    /// Applies all of `ops` or none. It never resends one whose outcome is unknown.
+    async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError>;
+
+    /// Reports every change to the selected znodes that follows the return of this call.
+    ///
+    /// The watch mends itself after a break, and then reports [`Missed`](crate::Notice::Missed).
+    /// It ends with the session, or when it is dropped.
+    async fn watch(&self, select: Select) -> Result<Watch, StoreError>;
+
+    /// Ends the session now, deleting its ephemerals if the store can be reached.
+    async fn close(&self);
+}
+
+/// Whether a session can still be relied on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum SessionState {
+    /// The store will not expire the session before `until`.
+    Live {
+        /// When the last acknowledged renewal was *sent*, plus the timeout.
+        until: Instant,
+    },
+    /// Closed, expired, or not renewed in time by the local clock. This is final.
+    ///
+    /// The store may keep the session's ephemerals a little longer.
+    Ended,
+}
