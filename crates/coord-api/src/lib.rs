@@ -19,6 +19,8 @@
 //! # Ok::<(), coord_api::PathError>(())
 //! ```
 
+#[cfg(feature = "conformance")]
+pub mod conformance;
 mod error;
 mod op;
 mod path;
