@@ -1,0 +1,35 @@
+//! Real servers, clients and network faults for tests.
+//!
+//! **Invariant:** whatever starts here listens on loopback only and dies with the test, however
+//! the test ends. A tool that the machine lacks is set up under `target/tools` without root; where
+//! that fails, the test fails and says what to install.
+//!
+//! ```
+//! use std::process::Command;
+//! use test_servers::{Process, eventually};
+//!
+//! let mut greeter = Process::spawn(Command::new("echo").arg("ready"))?;
+//! eventually("the greeting", || {
+//!     anyhow::ensure!(greeter.log().contains("ready"), "not logged yet");
+//!     Ok(())
+//! })?;
+//! assert!(greeter.wait(test_servers::PATIENCE)?.success());
+//! # anyhow::Ok(())
+//! ```
+
+mod etcd;
+mod poll;
+mod port;
+mod process;
+mod proxy;
+mod server;
+mod tools;
+mod zookeeper;
+
+pub use etcd::Etcd;
+pub use poll::{PATIENCE, eventually};
+pub use port::{free_port, free_ports};
+pub use process::{Process, stdout_of};
+pub use proxy::Proxy;
+pub use tools::{kafka_python, kcat, set_up_tools};
+pub use zookeeper::ZooKeeper;

@@ -1,0 +1,155 @@
+//! Child processes that cannot outlive their test.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::process::{Child, Command, ExitStatus, Stdio};
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+use tempfile::NamedTempFile;
+
+use crate::poll::within;
+
+/// A running program whose output goes to a log file.
+///
+/// It is killed, along with its descendants, when this is dropped or the test process dies. If
+/// the test is panicking, the end of the log is printed.
+#[derive(Debug)]
+pub struct Process {
+    name: String,
+    child: Child,
+    log: NamedTempFile,
+    _reaper: Reaper,
+}
+
+impl Process {
+    /// Starts `command`, with its standard output and error in one log.
+    pub fn spawn(command: &mut Command) -> Result<Self> {
+        let name = command.get_program().display().to_string();
+        let log = tempfile::Builder::new().prefix("regent-test-").suffix(".log").tempfile()?;
+        let reaper = Reaper::spawn()?;
+        let child = command
+            .stdin(Stdio::null())
+            .stdout(log.as_file().try_clone()?)
+            .stderr(log.as_file().try_clone()?)
+            .process_group(reaper.0.id().cast_signed())
+            .spawn()
+            .with_context(|| format!("cannot start {name}"))?;
+        Ok(Self { name, child, log, _reaper: reaper })
+    }
+
+    /// The process id.
+    pub fn id(&self) -> u32 {
+        self.child.id()
+    }
+
+    /// All that it has written so far.
+    pub fn log(&self) -> String {
+        match fs::read(self.log.path()) {
+            Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
+            Err(error) => format!("cannot read {}: {error}", self.log.path().display()),
+        }
+    }
+
+    /// The last lines of the log, for a failure message.
+    pub fn log_tail(&self) -> String {
+        const LINES: usize = 40;
+        let log = self.log();
+        let lines: Vec<_> = log.lines().collect();
+        lines[lines.len().saturating_sub(LINES)..].join("\n")
+    }
+
+    /// Sends SIGKILL, and returns once the process is gone.
+    pub fn kill(&mut self) -> Result<()> {
+        self.child.kill()?;
+        self.child.wait()?;
+        Ok(())
+    }
+
+    /// Sends SIGTERM.
+    pub fn terminate(&mut self) -> Result<()> {
+        self.signal(Signal::TERM)
+    }
+
+    /// Sends SIGINT.
+    pub fn interrupt(&mut self) -> Result<()> {
+        self.signal(Signal::INT)
+    }
+
+    /// Sends SIGSTOP.
+    pub fn pause(&mut self) -> Result<()> {
+        self.signal(Signal::STOP)
+    }
+
+    /// Sends SIGCONT.
+    pub fn resume(&mut self) -> Result<()> {
+        self.signal(Signal::CONT)
+    }
+
+    /// How it ended, or `None` while it runs.
+    pub fn exit_status(&mut self) -> Result<Option<ExitStatus>> {
+        Ok(self.child.try_wait()?)
+    }
+
+    /// Waits for it to end, and fails if that takes longer than `limit`.
+    pub fn wait(&mut self, limit: Duration) -> Result<ExitStatus> {
+        let what = format!("{} to exit", self.name);
+        within(limit, &what, || self.exit_status()?.context("it still runs"))
+            .with_context(|| self.log_tail())
+    }
+
+    fn signal(&mut self, signal: Signal) -> Result<()> {
+        // Once a child has been waited for, its id may belong to a stranger.
+        if let Some(status) = self.exit_status()? {
+            bail!("cannot signal {}: it ended with {status}\n{}", self.name, self.log_tail());
+        }
+        Ok(kill_process(Pid::from_child(&self.child), signal)?)
+    }
+}
+
+impl Drop for Process {
+    fn drop(&mut self) {
+        // Should this fail, the reaper tries next.
+        let _ = self.kill();
+        if std::thread::panicking() {
+            eprintln!("--- {} (pid {}) logged:\n{}", self.name, self.id(), self.log_tail());
+        }
+    }
+}
+
+/// A shell that leads a new process group, and kills that group when its standard input closes.
+///
+/// The kernel closes the pipe however the test process ends, which covers what `Drop` cannot.
+#[derive(Debug)]
+struct Reaper(Child);
+
+impl Reaper {
+    fn spawn() -> Result<Self> {
+        // An orphaned group with a stopped member is sent SIGHUP, which the shell must survive.
+        let shell = Command::new("/bin/sh")
+            .args(["-c", "trap '' HUP; read -r _; kill -s KILL 0"])
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .context("cannot start /bin/sh")?;
+        Ok(Self(shell))
+    }
+}
+
+impl Drop for Reaper {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
+
+/// Runs `command` to its end and returns its standard output, or fails with its standard error.
+pub fn stdout_of(command: &mut Command) -> Result<String> {
+    let output = command.output().with_context(|| format!("cannot run {command:?}"))?;
+    let complaint = String::from_utf8_lossy(&output.stderr);
+    ensure!(output.status.success(), "{command:?} ended with {}: {complaint}", output.status);
+    Ok(String::from_utf8_lossy(&output.stdout).into_owned())
+}

@@ -1,0 +1,172 @@
+//! A TCP proxy that breaks on request.
+
+use std::collections::HashMap;
+use std::io::{self, Read, Write};
+use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
+use std::thread;
+
+use anyhow::{Context, Result, ensure};
+
+/// Forwards a loopback port to a server, with the faults of a network in between.
+#[derive(Debug)]
+pub struct Proxy {
+    address: String,
+    network: Arc<Network>,
+}
+
+#[derive(Debug, Default)]
+struct Network {
+    state: Mutex<State>,
+    changed: Condvar,
+}
+
+#[derive(Debug, Default)]
+struct State {
+    mode: Mode,
+    links: HashMap<usize, Arc<Link>>,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Mode {
+    #[default]
+    Healthy,
+    BlackHole,
+    RepliesHeld,
+    Cut,
+    Dropped,
+}
+
+#[derive(Debug)]
+struct Link {
+    id: usize,
+    client: TcpStream,
+    server: TcpStream,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Direction {
+    Requests,
+    Replies,
+}
+
+impl Proxy {
+    /// Starts forwarding to `target`, a loopback `IP:PORT`.
+    pub fn start(target: &str) -> Result<Self> {
+        let target: SocketAddr =
+            target.parse().with_context(|| format!("cannot proxy {target}: give an IP:PORT"))?;
+        ensure!(target.ip().is_loopback(), "cannot proxy {target}: give a loopback address");
+        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        let proxy = Self { address: listener.local_addr()?.to_string(), network: Arc::default() };
+        let network = Arc::clone(&proxy.network);
+        thread::spawn(move || network.accept(&listener, target));
+        Ok(proxy)
+    }
+
+    /// Where clients connect: `127.0.0.1:PORT`.
+    pub fn address(&self) -> &str {
+        &self.address
+    }
+
+    /// Closes every connection, losing any held bytes, and closes new ones as they come.
+    pub fn cut(&self) {
+        self.network.enter(Mode::Cut);
+    }
+
+    /// Keeps connections open and delivers nothing, not even a close.
+    pub fn black_hole(&self) {
+        self.network.enter(Mode::BlackHole);
+    }
+
+    /// Delivers requests but no replies, so the server acts and the client cannot know it.
+    pub fn hold_replies(&self) {
+        self.network.enter(Mode::RepliesHeld);
+    }
+
+    /// Forwards again. Held bytes arrive late, as TCP would resend them.
+    pub fn heal(&self) {
+        self.network.enter(Mode::Healthy);
+    }
+}
+
+impl Drop for Proxy {
+    fn drop(&mut self) {
+        self.network.enter(Mode::Dropped);
+        // Only a connection wakes the thread that is blocked in `accept`.
+        let _ = TcpStream::connect(&self.address);
+    }
+}
+
+impl Network {
+    fn lock(&self) -> MutexGuard<'_, State> {
+        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn enter(&self, mode: Mode) {
+        let mut state = self.lock();
+        state.mode = mode;
+        if matches!(mode, Mode::Cut | Mode::Dropped) {
+            state.links.drain().for_each(|(_, link)| link.close());
+        }
+        self.changed.notify_all();
+    }
+
+    fn accept(self: Arc<Self>, listener: &TcpListener, target: SocketAddr) {
+        for (id, client) in listener.incoming().enumerate() {
+            let mut state = self.lock();
+            let link = match state.mode {
+                Mode::Dropped => return,
+                Mode::Cut => continue,
+                _ => client.and_then(|client| Link::open(id, client, target)),
+            };
+            // The client of a server that is down sees its connection close.
+            let Ok(link) = link.map(Arc::new) else { continue };
+            for direction in [Direction::Requests, Direction::Replies] {
+                let (network, link) = (Arc::clone(&self), Arc::clone(&link));
+                thread::spawn(move || network.carry(&link, direction));
+            }
+            state.links.insert(id, link);
+        }
+    }
+
+    fn carry(&self, link: &Link, direction: Direction) {
+        let (mut from, mut to) = match direction {
+            Direction::Requests => (&link.client, &link.server),
+            Direction::Replies => (&link.server, &link.client),
+        };
+        let mut buffer = vec![0; 64 * 1024];
+        loop {
+            let length = from.read(&mut buffer).unwrap_or(0);
+            self.wait_while_held(link, direction);
+            if length == 0 || to.write_all(&buffer[..length]).is_err() {
+                break;
+            }
+        }
+        link.close();
+        self.lock().links.remove(&link.id);
+    }
+
+    fn wait_while_held(&self, link: &Link, direction: Direction) {
+        drop(self.changed.wait_while(self.lock(), |state| {
+            let held = state.mode == Mode::BlackHole
+                || (state.mode == Mode::RepliesHeld && direction == Direction::Replies);
+            held && state.links.contains_key(&link.id)
+        }));
+    }
+}
+
+impl Link {
+    fn open(id: usize, client: TcpStream, target: SocketAddr) -> io::Result<Self> {
+        let server = TcpStream::connect(target)?;
+        client.set_nodelay(true)?;
+        server.set_nodelay(true)?;
+        Ok(Self { id, client, server })
+    }
+
+    fn close(&self) {
+        for stream in [&self.client, &self.server] {
+            // It fails only if the peer has closed first.
+            let _ = stream.shutdown(Shutdown::Both);
+        }
+    }
+}

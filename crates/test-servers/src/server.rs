@@ -1,0 +1,74 @@
+//! What running etcd and running ZooKeeper have in common.
+
+use std::io::{Read, Write};
+use std::net::TcpStream;
+use std::process::Command;
+use std::time::Duration;
+
+use anyhow::{Context, Result, anyhow, ensure};
+use tempfile::TempDir;
+
+use crate::{Process, eventually};
+
+/// A request, and text that its reply holds once the server is ready.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Probe {
+    pub(crate) request: &'static str,
+    pub(crate) ready: &'static str,
+}
+
+/// A server that can be started again on the same address and data.
+#[derive(Debug)]
+pub(crate) struct Server {
+    pub(crate) address: String,
+    pub(crate) process: Process,
+    command: Command,
+    probe: Probe,
+    // Declared last, so that the process is gone before its files are.
+    _data: TempDir,
+}
+
+impl Server {
+    pub(crate) fn start(
+        mut command: Command,
+        address: String,
+        probe: Probe,
+        data: TempDir,
+    ) -> Result<Self> {
+        let process = Process::spawn(command.current_dir(data.path()))?;
+        let mut server = Self { address, process, command, probe, _data: data };
+        server.wait_until_ready()?;
+        Ok(server)
+    }
+
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        self.process.kill()?;
+        self.process = Process::spawn(&mut self.command)?;
+        self.wait_until_ready()
+    }
+
+    /// Sends `request` on a new connection, and reads until the server closes it.
+    pub(crate) fn ask(&self, request: &str, limit: Duration) -> Result<String> {
+        let mut stream = TcpStream::connect(&self.address)?;
+        stream.set_read_timeout(Some(limit))?;
+        stream.write_all(request.as_bytes())?;
+        let mut reply = String::new();
+        stream.read_to_string(&mut reply)?;
+        Ok(reply)
+    }
+
+    fn wait_until_ready(&mut self) -> Result<()> {
+        // A server that is still starting may accept a connection and never answer on it.
+        const PROBE_LIMIT: Duration = Duration::from_secs(1);
+        eventually("it to answer", || {
+            if let Some(status) = self.process.exit_status()? {
+                return Ok(Err(anyhow!("it ended with {status}")));
+            }
+            let reply = self.ask(self.probe.request, PROBE_LIMIT)?;
+            ensure!(reply.contains(self.probe.ready), "it says {reply:?}");
+            Ok(Ok(()))
+        })
+        .flatten()
+        .with_context(|| format!("cannot start {:?}:\n{}", self.command, self.process.log_tail()))
+    }
+}

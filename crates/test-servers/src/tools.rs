@@ -1,0 +1,128 @@
+//! Which outside tools the tests use, and where each comes from.
+
+mod apt;
+mod shelf;
+
+use std::env;
+use std::ffi::OsString;
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result};
+
+use self::shelf::{Source, Tool};
+use crate::stdout_of;
+
+const ETCD: Tool = Tool {
+    name: "etcd",
+    sources: &[Source::Debian(&["etcd-server", "etcd-client"]), Source::CondaForge("etcd")],
+    remedy: "put etcd and etcdctl, 3.4 or later, on PATH",
+};
+
+const KCAT: Tool =
+    Tool { name: "kcat", sources: &[Source::Debian(&["kcat"])], remedy: "put kcat on PATH" };
+
+const JAVA: Tool = Tool {
+    name: "java",
+    sources: &[Source::Debian(&["default-jre-headless"]), Source::CondaForge("openjdk")],
+    remedy: "put java, 11 or later, on PATH",
+};
+
+const ZOOKEEPER: Tool = Tool {
+    name: "zookeeper",
+    sources: &[Source::DebianAlone(&[
+        "libzookeeper-java",
+        "libslf4j-java",
+        "libdropwizard-metrics-java",
+        "libsnappy-java",
+    ])],
+    remedy: "unpack a ZooKeeper release, 3.6 or later, and set ZOOKEEPER_HOME to it",
+};
+
+const KAFKA_PYTHON: Tool = Tool {
+    name: "kafka-python-2.3.3",
+    sources: &[Source::PyPi("kafka-python==2.3.3")],
+    remedy: "install python3 with pip",
+};
+
+/// Sets up every tool now, rather than inside the first test that needs it.
+pub fn set_up_tools() -> Result<()> {
+    for command in [etcd("etcd"), etcd("etcdctl"), kcat(), java(), kafka_python()] {
+        command?;
+    }
+    zookeeper_class_path().map(drop)
+}
+
+/// A command for `kcat`, the command-line client built on librdkafka.
+pub fn kcat() -> Result<Command> {
+    program(&KCAT, "kcat", "-V")
+}
+
+/// A command for `python3` in which `import kafka` gives the `kafka-python` client.
+pub fn kafka_python() -> Result<Command> {
+    KAFKA_PYTHON.provide(|root| {
+        root.join("kafka").is_dir().then(|| {
+            let mut python = Command::new("python3");
+            python.env("PYTHONPATH", root);
+            python
+        })
+    })
+}
+
+pub(crate) fn etcd(name: &str) -> Result<Command> {
+    program(&ETCD, name, "--help")
+}
+
+pub(crate) fn java() -> Result<Command> {
+    program(&JAVA, "java", "-version")
+}
+
+pub(crate) fn zookeeper_class_path() -> Result<OsString> {
+    if let Some(home) = env::var_os("ZOOKEEPER_HOME") {
+        return Ok(Path::new(&home).join("lib/*").into());
+    }
+    let jars = match debian_jars(Path::new("/")) {
+        Some(jars) => jars,
+        None => ZOOKEEPER.provide(debian_jars)?,
+    };
+    env::join_paths(jars).context("cannot build ZooKeeper's class path")
+}
+
+fn debian_jars(root: &Path) -> Option<Vec<PathBuf>> {
+    ["zookeeper", "zookeeper-jute", "slf4j-api", "slf4j-simple", "metrics-core", "snappy-java"]
+        .iter()
+        .map(|name| root.join(format!("usr/share/java/{name}.jar")))
+        .map(|jar| jar.is_file().then_some(jar))
+        .collect()
+}
+
+/// The machine's own `name`, or else `tool`'s. Either counts only if it runs with `harmless_flag`.
+fn program(tool: &Tool, name: &str, harmless_flag: &str) -> Result<Command> {
+    let runs = |mut command: Command| stdout_of(command.arg(harmless_flag)).is_ok();
+    if runs(Command::new(name)) {
+        return Ok(Command::new(name));
+    }
+    tool.provide(|root| {
+        ["usr/bin", "bin", "usr/lib/jvm/default-java/bin"]
+            .iter()
+            .map(|dir| root.join(dir).join(name))
+            .find(|path| runs(unpacked(path, root)))
+            .map(|path| unpacked(&path, root))
+    })
+}
+
+/// A command for `program` that finds the shared libraries unpacked with it under `root`.
+fn unpacked(program: &Path, root: &Path) -> Command {
+    let multiarch: Vec<_> = ["usr/lib", "lib"]
+        .iter()
+        .flat_map(|dir| fs::read_dir(root.join(dir)).into_iter().flatten().flatten())
+        .filter(|entry| entry.file_name().to_string_lossy().contains("-linux-"))
+        .map(|entry| entry.path())
+        .collect();
+    let mut command = Command::new(program);
+    if let Ok(libraries) = env::join_paths(multiarch) {
+        command.env("LD_LIBRARY_PATH", libraries);
+    }
+    command
+}
