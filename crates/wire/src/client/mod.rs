@@ -1,0 +1,199 @@
+//! The calling end of a connection.
+
+mod error;
+
+use std::io;
+use std::time::Duration;
+
+use bytes::Bytes;
+use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio::net::TcpStream;
+use tokio::time;
+
+pub use self::error::{ClientError, Failure};
+use crate::messages::{ApiVersion, ApiVersionsRequest};
+use crate::{
+    ApiKey, CodecError, DEFAULT_MAX_FRAME_BYTES, ErrorCode, Message, Request, RequestHeader, frame,
+    header,
+};
+
+/// A connection to one server, with one request in flight at a time.
+///
+/// A call that fails or is cancelled after it began to send closes the connection, so a late
+/// response is never taken for the answer to another request. Nothing is retried.
+#[derive(Debug)]
+pub struct Connection<S = TcpStream> {
+    /// A call takes the stream, and puts it back only once it has succeeded.
+    stream: Option<BufReader<S>>,
+    peer: String,
+    client_id: String,
+    timeout: Duration,
+    max_frame_bytes: usize,
+    correlation_id: i32,
+    offered: Option<Vec<ApiVersion>>,
+}
+
+impl Connection {
+    /// Connects to `address`, a `host:port`. `timeout` bounds this, and then each call.
+    pub async fn open(
+        address: &str,
+        client_id: &str,
+        timeout: Duration,
+    ) -> Result<Self, ClientError> {
+        let connect = async {
+            let stream = time::timeout(timeout, TcpStream::connect(address)).await??;
+            stream.set_nodelay(true)?;
+            io::Result::Ok(stream)
+        };
+        match connect.await {
+            Ok(stream) => Ok(Self::over(stream, address, client_id, timeout)),
+            Err(cause) => {
+                Err(ClientError { peer: address.into(), failure: Failure::Connect(cause) })
+            }
+        }
+    }
+}
+
+impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
+    /// Speaks over a stream that is already open. `peer` names the server in errors.
+    pub fn over(stream: S, peer: &str, client_id: &str, timeout: Duration) -> Self {
+        Self {
+            stream: Some(BufReader::new(stream)),
+            peer: peer.to_owned(),
+            client_id: client_id.to_owned(),
+            timeout,
+            max_frame_bytes: DEFAULT_MAX_FRAME_BYTES,
+            correlation_id: 0,
+            offered: None,
+        }
+    }
+
+    /// Sets how long each later call may take, from sending to the end of the response.
+    pub fn set_timeout(&mut self, timeout: Duration) {
+        self.timeout = timeout;
+    }
+
+    /// Sets the largest response accepted, which starts as [`DEFAULT_MAX_FRAME_BYTES`].
+    pub fn set_max_frame_bytes(&mut self, limit: usize) {
+        self.max_frame_bytes = limit;
+    }
+
+    /// Whether a call could be tried. The server may have closed its end unnoticed.
+    pub fn is_usable(&self) -> bool {
+        self.stream.is_some()
+    }
+
+    /// Sends `request` in `version`, and waits for the response.
+    pub async fn call<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<R::Response, ClientError> {
+        let (mut stream, frame) = self.begin(request, version)?;
+        let (sent, limit) = (self.correlation_id, self.max_frame_bytes);
+        let exchange = async move {
+            frame::write(&mut stream, &frame).await?;
+            let frame = frame::read(&mut stream, limit).await?.ok_or(Failure::Closed)?;
+            let (received, body) =
+                header::split_response(&frame, R::KEY, version).map_err(Failure::Decode)?;
+            if received != sent {
+                return Err(Failure::OutOfStep { sent, received });
+            }
+            Ok((stream, decode_response(&body, version).map_err(Failure::Decode)?))
+        };
+        self.finish(exchange).await
+    }
+
+    /// Sends a request that gets no response, which is to say a Produce with `acks` of 0.
+    pub async fn send<R: Request>(&mut self, request: &R, version: i16) -> Result<(), ClientError> {
+        let (mut stream, frame) = self.begin(request, version)?;
+        let exchange = async move {
+            frame::write(&mut stream, &frame).await?;
+            Ok((stream, ()))
+        };
+        self.finish(exchange).await
+    }
+
+    /// The highest version of `R` that both sides speak. Only the first use asks the server.
+    pub async fn best_version<R: Request>(&mut self) -> Result<i16, ClientError> {
+        if self.offered.is_none() {
+            self.offered = Some(self.negotiate().await?);
+        }
+        let offered = self.offered.as_deref().unwrap_or_default();
+        highest_common(R::KEY, offered).ok_or_else(|| self.error(Failure::NoCommonVersion(R::KEY)))
+    }
+
+    /// Waits until the server closes the connection, or speaks unasked, which ends it too.
+    ///
+    /// Cancelling this is harmless, so it can be raced against the next thing to send.
+    pub async fn closed(&mut self) {
+        if let Some(stream) = &mut self.stream {
+            // Bytes, the end of the stream and an error all mean the same here.
+            let _ = stream.fill_buf().await;
+            self.stream = None;
+        }
+    }
+
+    async fn negotiate(&mut self) -> Result<Vec<ApiVersion>, ClientError> {
+        let request = ApiVersionsRequest {
+            client_software_name: "regent".to_owned(),
+            client_software_version: env!("CARGO_PKG_VERSION").to_owned(),
+            ..Default::default()
+        };
+        let mut response = self.call(&request, *ApiVersionsRequest::VERSIONS.end()).await?;
+        if response.error_code == ErrorCode::UNSUPPORTED_VERSION {
+            // Servers before Kafka 2.4 refuse without naming their range.
+            let version = highest_common(ApiKey::ApiVersions, &response.api_keys).unwrap_or(0);
+            response = self.call(&request, version).await?;
+        }
+        if response.error_code.is_error() {
+            self.stream = None;
+            return Err(self.error(Failure::Negotiation(response.error_code)));
+        }
+        Ok(response.api_keys)
+    }
+
+    fn begin<R: Request>(
+        &mut self,
+        request: &R,
+        version: i16,
+    ) -> Result<(BufReader<S>, Bytes), ClientError> {
+        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
+        let header = RequestHeader {
+            api_key: R::KEY,
+            api_version: version,
+            correlation_id: self.correlation_id,
+            client_id: Some(self.client_id.clone()),
+        };
+        let frame = header.frame(request).map_err(|cause| self.error(Failure::Encode(cause)))?;
+        let stream = self.stream.take().ok_or_else(|| self.error(Failure::Unusable))?;
+        Ok((stream, frame))
+    }
+
+    async fn finish<T>(
+        &mut self,
+        exchange: impl Future<Output = Result<(BufReader<S>, T), Failure>>,
+    ) -> Result<T, ClientError> {
+        let outcome = time::timeout(self.timeout, exchange).await;
+        let outcome = outcome.unwrap_or(Err(Failure::TimedOut(self.timeout)));
+        let (stream, answer) = outcome.map_err(|failure| self.error(failure))?;
+        self.stream = Some(stream);
+        Ok(answer)
+    }
+
+    fn error(&self, failure: Failure) -> ClientError {
+        ClientError { peer: self.peer.clone(), failure }
+    }
+}
+
+/// A server refuses too new an `ApiVersions` in version 0, whichever was asked for.
+fn decode_response<M: Message>(body: &Bytes, version: i16) -> Result<M, CodecError> {
+    let refusal = ErrorCode::UNSUPPORTED_VERSION.0.to_be_bytes();
+    let refused = M::KEY == ApiKey::ApiVersions && body.starts_with(&refusal);
+    M::decode(body, if refused { 0 } else { version })
+}
+
+fn highest_common(key: ApiKey, offered: &[ApiVersion]) -> Option<i16> {
+    let offer = offered.iter().find(|offer| offer.api_key == key.code())?;
+    key.common_versions(&(offer.min_version..=offer.max_version)).next_back()
+}

@@ -1,0 +1,59 @@
+//! Kafka's protocol: messages, frames and connections.
+//!
+//! **Invariant:** a peer can harm only its own connection. No input panics, memory is taken in
+//! proportion to the bytes that arrived and never to a length they declare, and a connection that
+//! might be out of step is closed.
+//!
+//! The codec is our own because `kafka-protocol` allocates what a length declares, so that a tiny
+//! frame can abort the process, and its later releases drop the requests a controller sends.
+//!
+//! ```
+//! use std::time::Duration;
+//! use wire::messages::{MetadataRequest, MetadataResponse};
+//! use wire::{Api, CodecError, Connection, Incoming, Limits, Reply, Service};
+//!
+//! struct Node;
+//!
+//! impl Service for Node {
+//!     fn apis(&self) -> Vec<Api> {
+//!         vec![Api::of::<MetadataRequest>()]
+//!     }
+//!
+//!     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+//!         let _request: MetadataRequest = incoming.decode()?;
+//!         Ok(incoming.reply(&MetadataResponse { controller_id: 1, ..Default::default() }))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await?;
+//! let address = listener.local_addr()?.to_string();
+//! tokio::spawn(wire::serve(listener, Node, Limits::default()));
+//!
+//! let mut connection = Connection::open(&address, "example", Duration::from_secs(30)).await?;
+//! let version = connection.best_version::<MetadataRequest>().await?;
+//! let metadata = connection.call(&MetadataRequest::default(), version).await?;
+//! assert_eq!(metadata.controller_id, 1);
+//! # Ok(())
+//! # }
+//! ```
+
+mod api;
+mod client;
+mod codec;
+mod error_code;
+mod frame;
+mod header;
+pub mod messages;
+mod server;
+mod uuid;
+
+pub use api::{Api, ApiKey, Message, Request};
+pub use client::{ClientError, Connection, Failure};
+pub use codec::{CodecError, Fault, TagValue, Tags};
+pub use error_code::ErrorCode;
+pub use frame::{DEFAULT_MAX_FRAME_BYTES, FrameError};
+pub use header::RequestHeader;
+pub use server::{Incoming, Limits, Listener, Reply, Responder, Service, serve};
+pub use uuid::Uuid;

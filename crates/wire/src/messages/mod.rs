@@ -1,0 +1,43 @@
+//! Requests and responses, laid out as in Kafka 3.9.
+//!
+//! A struct holds the fields of all its versions. Decoding leaves those that a version lacks at
+//! their defaults, and encoding leaves them out, so a server can fill in one response for any
+//! client. Where a newer field replaces an older one, fill in both, and read the one that the
+//! version has.
+//!
+//! Each field's documentation shows how it travels:
+//!
+//! | Option | Meaning |
+//! |---|---|
+//! | `since 3`, `until 5` | The first and last version with the field. Without these, all have it. |
+//! | `nullable_since 1` | Older versions refuse `None`. |
+//! | `tag 0` | A tagged field, sent only when it differs from its default. |
+//! | `essential` | Leaving it out would change what is asked, so a version without it refuses any value but the default. |
+//!
+//! Defaults are Kafka's, under which many optional fields start as `Some` of an empty value.
+
+mod api_versions;
+mod configs;
+mod control;
+mod coordinator;
+mod fetch;
+mod leadership;
+mod metadata;
+mod offsets;
+mod produce;
+mod reassignments;
+#[cfg(test)]
+pub(crate) mod tests;
+mod topics;
+
+pub use api_versions::*;
+pub use configs::*;
+pub use control::*;
+pub use coordinator::*;
+pub use fetch::*;
+pub use leadership::*;
+pub use metadata::*;
+pub use offsets::*;
+pub use produce::*;
+pub use reassignments::*;
+pub use topics::*;

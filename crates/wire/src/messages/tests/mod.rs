@@ -1,0 +1,65 @@
+//! Checks that run on every message, in every version.
+
+mod hostile;
+mod oracle;
+mod sample;
+
+pub(crate) use sample::{Sample, Source};
+
+use crate::{ApiKey, Message};
+
+macro_rules! check_apis {
+    ($($api:ident: $request:ident, $response:ident;)*) => {
+        $(mod $api {
+            use kafka_protocol::messages as theirs;
+
+            use super::{hostile, oracle};
+            use crate::messages::{$request, $response};
+
+            #[test]
+            fn agrees_with_the_oracle() {
+                oracle::check_message::<$request, theirs::$request>();
+                oracle::check_message::<$response, theirs::$response>();
+                oracle::check_headers::<$request, theirs::$request>();
+            }
+
+            #[test]
+            fn survives_hostile_bytes() {
+                hostile::check::<$request>();
+                hostile::check::<$response>();
+            }
+        })*
+
+        #[test]
+        fn every_api_is_checked() {
+            let known: Vec<_> = (0..=i16::MAX).filter_map(ApiKey::from_code).collect();
+            assert_eq!(known, [$(super::$request::KEY),*]);
+        }
+    };
+}
+
+check_apis! {
+    produce: ProduceRequest, ProduceResponse;
+    fetch: FetchRequest, FetchResponse;
+    list_offsets: ListOffsetsRequest, ListOffsetsResponse;
+    metadata: MetadataRequest, MetadataResponse;
+    leader_and_isr: LeaderAndIsrRequest, LeaderAndIsrResponse;
+    stop_replica: StopReplicaRequest, StopReplicaResponse;
+    update_metadata: UpdateMetadataRequest, UpdateMetadataResponse;
+    controlled_shutdown: ControlledShutdownRequest, ControlledShutdownResponse;
+    find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
+    api_versions: ApiVersionsRequest, ApiVersionsResponse;
+    create_topics: CreateTopicsRequest, CreateTopicsResponse;
+    delete_topics: DeleteTopicsRequest, DeleteTopicsResponse;
+    init_producer_id: InitProducerIdRequest, InitProducerIdResponse;
+    offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
+    describe_configs: DescribeConfigsRequest, DescribeConfigsResponse;
+    alter_configs: AlterConfigsRequest, AlterConfigsResponse;
+    create_partitions: CreatePartitionsRequest, CreatePartitionsResponse;
+    elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
+    incremental_alter_configs: IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse;
+    alter_reassignments: AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse;
+    list_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
+    alter_partition: AlterPartitionRequest, AlterPartitionResponse;
+    describe_cluster: DescribeClusterRequest, DescribeClusterResponse;
+}

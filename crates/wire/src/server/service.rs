@@ -1,0 +1,67 @@
+use std::net::SocketAddr;
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use crate::{Api, CodecError, Message, Reply, Request, RequestHeader, Responder};
+
+/// What a server does with requests.
+pub trait Service: Send + Sync + 'static {
+    /// The APIs to advertise and admit. Asked once. The server adds and answers `ApiVersions`.
+    fn apis(&self) -> Vec<Api>;
+
+    /// Starts one request, whose API and version are among [`apis`](Self::apis).
+    ///
+    /// The connection's next request starts only once this returns. So do here what must happen in
+    /// order, and leave waiting to [`Reply::deferred`]. An error closes the connection.
+    ///
+    /// The future is dropped if the connection breaks. The server sets it no deadline.
+    fn handle(&self, incoming: Incoming) -> impl Future<Output = Result<Reply, CodecError>> + Send;
+}
+
+impl<S: Service> Service for Arc<S> {
+    fn apis(&self) -> Vec<Api> {
+        S::apis(self)
+    }
+
+    fn handle(&self, incoming: Incoming) -> impl Future<Output = Result<Reply, CodecError>> + Send {
+        S::handle(self, incoming)
+    }
+}
+
+/// A request whose body is yet to be decoded.
+#[derive(Debug)]
+pub struct Incoming {
+    pub(super) header: RequestHeader,
+    pub(super) peer: SocketAddr,
+    pub(super) body: Bytes,
+}
+
+impl Incoming {
+    /// The request's API, version and client id.
+    pub fn header(&self) -> &RequestHeader {
+        &self.header
+    }
+
+    /// Where the request came from.
+    pub fn peer(&self) -> SocketAddr {
+        self.peer
+    }
+
+    /// The body, as the request type of the header's API.
+    pub fn decode<R: Request>(&self) -> Result<R, CodecError> {
+        self.responder().check_api::<R>()?;
+        R::decode(&self.body, self.header.api_version)
+    }
+
+    /// Answers with `response`, in the request's version.
+    pub fn reply(&self, response: &impl Message) -> Reply {
+        self.responder().reply(response)
+    }
+
+    /// The means to answer later, without keeping the request's bytes alive.
+    pub fn responder(&self) -> Responder {
+        let RequestHeader { api_key, api_version, correlation_id, .. } = self.header;
+        Responder { api: api_key, version: api_version, correlation_id }
+    }
+}
