@@ -27,7 +27,7 @@ pub enum Failure {
     #[error("cannot encode the request: {0}")]
     Encode(CodecError),
     /// The server offers no version of this API that we speak. The connection is still usable.
-    #[error("it offers no version of {0} within {versions:?}; upgrade the older side", versions = .0.versions())]
+    #[error("it offers no version of {0} in {ours:?}; upgrade the older side", ours = .0.versions())]
     NoCommonVersion(ApiKey),
     /// The server would not list its versions.
     #[error("it refused to list its versions with {0}; see its log")]

@@ -9,10 +9,10 @@
 //!
 //! | Option | Meaning |
 //! |---|---|
-//! | `since 3`, `until 5` | The first and last version with the field. Without these, all have it. |
+//! | `since 3`, `until 5` | The first and last version with the field. |
 //! | `nullable_since 1` | Older versions refuse `None`. |
 //! | `tag 0` | A tagged field, sent only when it differs from its default. |
-//! | `essential` | Leaving it out would change what is asked, so a version without it refuses any value but the default. |
+//! | `essential` | It changes what is asked, so versions without it take only the default. |
 //!
 //! Defaults are Kafka's, under which many optional fields start as `Some` of an empty value.
 
