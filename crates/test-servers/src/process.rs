@@ -2,6 +2,7 @@
 
 use std::fs;
 use std::os::unix::process::CommandExt;
+use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
@@ -28,7 +29,7 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         let name = command.get_program().display().to_string();
         let log = tempfile::Builder::new().prefix("regent-test-").suffix(".log").tempfile()?;
-        let reaper = Reaper::spawn()?;
+        let reaper = Reaper::spawn(log.path())?;
         let child = command
             .stdin(Stdio::null())
             .stdout(log.as_file().try_clone()?)
@@ -118,17 +119,20 @@ impl Drop for Process {
     }
 }
 
-/// A shell that leads a new process group, and kills that group when its standard input closes.
+/// A shell that leads a new process group. When its standard input closes, it removes a temporary
+/// file or directory and kills the group.
 ///
-/// The kernel closes the pipe however the test process ends, which covers what `Drop` cannot.
+/// The kernel closes the pipe however the test process ends, which covers what `Drop` cannot: a
+/// killed test, and a server kept in a `static`.
 #[derive(Debug)]
-struct Reaper(Child);
+pub(crate) struct Reaper(Child);
 
 impl Reaper {
-    fn spawn() -> Result<Self> {
+    pub(crate) fn spawn(temporary: &Path) -> Result<Self> {
         // An orphaned group with a stopped member is sent SIGHUP, which the shell must survive.
         let shell = Command::new("/bin/sh")
-            .args(["-c", "trap '' HUP; read -r _; kill -s KILL 0"])
+            .args(["-c", r#"trap '' HUP; read -r _; rm -rf -- "$1"; kill -s KILL 0"#, "reaper"])
+            .arg(temporary)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())

@@ -8,6 +8,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, anyhow, ensure};
 use tempfile::TempDir;
 
+use crate::process::Reaper;
 use crate::{Process, eventually};
 
 /// A request, and text that its reply holds once the server is ready.
@@ -25,7 +26,7 @@ pub(crate) struct Server {
     command: Command,
     probe: Probe,
     // Declared last, so that the process is gone before its files are.
-    _data: TempDir,
+    _data: Reaper,
 }
 
 impl Server {
@@ -35,7 +36,9 @@ impl Server {
         probe: Probe,
         data: TempDir,
     ) -> Result<Self> {
-        let process = Process::spawn(command.current_dir(data.path()))?;
+        command.current_dir(data.path());
+        let data = Reaper::spawn(&data.keep())?;
+        let process = Process::spawn(&mut command)?;
         let mut server = Self { address, process, command, probe, _data: data };
         server.wait_until_ready()?;
         Ok(server)
