@@ -1,0 +1,47 @@
+//! The project's automation, run as `cargo xtask TASK`.
+//!
+//! **Invariant:** a task sets up what it needs, skips nothing, ends with a one-line summary, and
+//! exits 0 only on success.
+
+mod cargo;
+mod lint;
+mod test;
+
+use std::ffi::OsString;
+use std::process::ExitCode;
+use std::time::Instant;
+
+use clap::Parser;
+
+/// Regent's development tasks.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Runs rustfmt, clippy and rustdoc, with warnings denied.
+    Lint,
+    /// Sets up etcd, ZooKeeper and the Kafka clients, then runs every test and doctest.
+    Test {
+        /// Arguments for `cargo test`, such as `-p coord-etcd watch -- --no-capture`.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
+}
+
+fn main() -> ExitCode {
+    let started = Instant::now();
+    let (name, outcome) = match Task::parse() {
+        Task::Lint => ("lint", lint::run()),
+        Task::Test { args } => ("test", test::run(&args)),
+    };
+    let seconds = started.elapsed().as_secs();
+    match outcome {
+        Ok(summary) => {
+            println!("{name}: ok in {seconds} s: {summary}");
+            ExitCode::SUCCESS
+        }
+        Err(error) => {
+            println!("{name}: FAILED in {seconds} s: {error:#}");
+            ExitCode::FAILURE
+        }
+    }
+}

@@ -1,0 +1,94 @@
+//! `cargo xtask test`.
+//!
+//! A test target that needs a server has `required-features = ["server-tests"]`. So plain
+//! `cargo test` leaves it out, and `--all-features` here brings it in.
+
+use std::ffi::OsString;
+use std::fmt;
+use std::io::{self, BufRead, BufReader, Write};
+use std::process::Stdio;
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo;
+
+pub(crate) fn run(args: &[OsString]) -> Result<String> {
+    test_servers::set_up_tools()?;
+
+    let mut child = cargo::command()
+        .args(["test", "--all-features", "--no-fail-fast"])
+        .args((!names_a_package(args)).then_some("--workspace"))
+        .args(args)
+        .stdout(Stdio::piped())
+        .spawn()
+        .context("cannot run `cargo test`")?;
+    let mut tally = Tally::default();
+    for line in BufReader::new(child.stdout.take().context("no pipe from cargo")?).split(b'\n') {
+        let line = line?;
+        let line = String::from_utf8_lossy(&line);
+        writeln!(io::stdout(), "{line}")?;
+        tally.count(&line);
+    }
+    let status = child.wait()?;
+    ensure!(status.success(), "{tally}; cargo ended with {status}");
+    Ok(tally.to_string())
+}
+
+/// `--workspace` would override the choice.
+fn names_a_package(args: &[OsString]) -> bool {
+    args.iter()
+        .map(|arg| arg.to_string_lossy())
+        .take_while(|arg| arg != "--")
+        .any(|arg| arg.starts_with("-p") || arg.starts_with("--package"))
+}
+
+/// The sum of every test binary's closing line.
+#[derive(Debug, Default)]
+struct Tally {
+    passed: u64,
+    failed: u64,
+    ignored: u64,
+}
+
+impl Tally {
+    fn count(&mut self, line: &str) {
+        let Some(result) = line.strip_prefix("test result: ") else { return };
+        let words: Vec<_> = result.split(' ').collect();
+        for pair in words.windows(2) {
+            match (pair[0].parse::<u64>(), pair[1]) {
+                (Ok(count), "passed;") => self.passed += count,
+                (Ok(count), "failed;") => self.failed += count,
+                (Ok(count), "ignored;") => self.ignored += count,
+                _ => {}
+            }
+        }
+    }
+}
+
+impl fmt::Display for Tally {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} passed, {} failed, {} ignored", self.passed, self.failed, self.ignored)
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_tally_sums_closing_lines_only() {
+        let mut tally = Tally::default();
+        tally.count("test result: ok. 3 passed; 0 failed; 1 ignored; 0 measured; 9 filtered out");
+        tally.count("a test printed: 5 passed; 5 failed;");
+        tally.count("test result: FAILED. 4 passed; 2 failed; 0 ignored; 0 measured");
+        assert_eq!(tally.to_string(), "7 passed, 2 failed, 1 ignored");
+    }
+
+    #[test]
+    fn a_package_counts_only_among_cargos_own_arguments() {
+        let names =
+            |line: &str| names_a_package(&line.split(' ').map(Into::into).collect::<Vec<_>>());
+        assert!(names("-p wire") && names("watch --package=wire"));
+        assert!(!names("--profile ci") && !names("watch -- -p"));
+    }
+}
