@@ -1,0 +1,98 @@
+//! Sends a transaction, and draws its sequence numbers again if a rival took them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coord_api::{CommitError, Committed, Op, StoreError, ZPath};
+use tokio::time::{Instant, timeout_at};
+
+use crate::client::Client;
+use crate::connection::CALL_TIMEOUT;
+use crate::plan::{Counter, Obstacle, Plan, numbered_under, vet};
+use crate::proto::{Action, KeyValue, Range, Txn};
+
+/// How one try ended, short of an error.
+enum Attempt {
+    Applied(Committed),
+    CounterMoved,
+    NameTaken,
+}
+
+impl Client {
+    pub(crate) async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
+        self.lease.deadline().and_then(|_| vet(ops)).map_err(CommitError::NotApplied)?;
+        let parents: BTreeSet<_> = ops.iter().filter_map(numbered_under).collect();
+        let deadline = Instant::now() + CALL_TIMEOUT;
+        let _turn = if parents.is_empty() {
+            None
+        } else {
+            Some(timeout_at(deadline, self.numbering.lock()).await.map_err(|_| contended())?)
+        };
+
+        // Names that a restore or a hand made lie ahead of the counter. Doubling the stride gets
+        // past any run of them in a few tries.
+        let mut stride = 0_u64;
+        while Instant::now() < deadline {
+            let counters = self.lease.during(self.counters(&parents, stride)).await.flatten();
+            match self.attempt(ops, counters.map_err(CommitError::NotApplied)?).await? {
+                Attempt::Applied(committed) => return Ok(committed),
+                Attempt::CounterMoved => {}
+                Attempt::NameTaken => stride = stride.saturating_mul(2).max(1),
+            }
+        }
+        Err(contended())
+    }
+
+    async fn attempt(
+        &self,
+        ops: &[Op],
+        counters: BTreeMap<ZPath, Counter>,
+    ) -> Result<Attempt, CommitError> {
+        let plan = Plan::new(&self.keys, self.lease.id, ops, counters);
+        let sent = self.lease.during(self.link.submit(&plan.txn)).await;
+        let reply = sent.map_err(CommitError::Unknown)??;
+        if reply.succeeded {
+            return Ok(Attempt::Applied(plan.committed));
+        }
+        match plan.obstacle(&reply) {
+            Some(Obstacle::SessionGone) => {
+                self.lease.end();
+                Err(CommitError::NotApplied(StoreError::SessionEnded))
+            }
+            Some(Obstacle::Refused(index, refusal)) => {
+                Err(CommitError::Refused { index, path: ops[index].path().clone(), refusal })
+            }
+            Some(Obstacle::CounterMoved) => Ok(Attempt::CounterMoved),
+            Some(Obstacle::NameTaken) => Ok(Attempt::NameTaken),
+            None => Err(CommitError::NotApplied(StoreError::Unavailable(
+                "etcd refused a transaction whose conditions hold; check its log".to_owned(),
+            ))),
+        }
+    }
+
+    /// Each parent's counter, moved on by `stride`.
+    async fn counters(
+        &self,
+        parents: &BTreeSet<ZPath>,
+        stride: u64,
+    ) -> Result<BTreeMap<ZPath, Counter>, StoreError> {
+        if parents.is_empty() {
+            return Ok(BTreeMap::new());
+        }
+        let get =
+            |parent| Action::Range(Range { key: self.keys.counter(parent), ..Range::default() });
+        let success = parents.iter().map(|parent| get(parent).into()).collect();
+        let reply = self.link.ask(Txn { success, ..Txn::default() }, CALL_TIMEOUT).await?;
+        let counters = reply.steps.into_iter().map(|mut step| {
+            let KeyValue { value, version, .. } = step.range.found.pop().unwrap_or_default();
+            let stored: u64 = String::from_utf8_lossy(&value).parse().unwrap_or(0);
+            Counter { next: stored.saturating_add(stride), key_version: version }
+        });
+        Ok(parents.iter().cloned().zip(counters).collect())
+    }
+}
+
+fn contended() -> CommitError {
+    CommitError::NotApplied(StoreError::Unavailable(format!(
+        "other writers took every sequence number for {CALL_TIMEOUT:?}; try again"
+    )))
+}

@@ -1,0 +1,217 @@
+//! The calls and fields of etcd's gRPC API that this crate uses.
+//!
+//! Protobuf skips the fields that a reader does not declare, and encodes a `oneof` as the one
+//! field that is set, so these few structs are all it takes.
+
+use bytes::Bytes;
+use prost::Message;
+
+/// A request, with the method that takes it and the message that answers it.
+pub(crate) trait Call: Message + Clone + 'static {
+    const METHOD: &'static str;
+    type Reply: Message + Default + 'static;
+}
+
+macro_rules! calls {
+    ($($method:literal: $request:ty => $reply:ty,)*) => {$(
+        impl Call for $request {
+            const METHOD: &'static str = concat!("/etcdserverpb.", $method);
+            type Reply = $reply;
+        }
+    )*};
+}
+
+calls! {
+    "KV/Range": Range => RangeReply,
+    "KV/Put": Put => (),
+    "KV/Txn": Txn => TxnReply,
+    "Lease/LeaseGrant": Grant => LeaseReply,
+    "Lease/LeaseKeepAlive": KeepAlive => LeaseReply,
+    "Lease/LeaseRevoke": Revoke => (),
+    "Watch/Watch": Watch => WatchReply,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct KeyValue {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) key: Vec<u8>,
+    #[prost(int64, tag = "2")]
+    pub(crate) create_revision: i64,
+    #[prost(int64, tag = "3")]
+    pub(crate) mod_revision: i64,
+    #[prost(int64, tag = "4")]
+    pub(crate) version: i64,
+    /// Copied out of the reply, so that keeping one znode does not keep the whole reply.
+    #[prost(bytes = "vec", tag = "5")]
+    pub(crate) value: Vec<u8>,
+    #[prost(int64, tag = "6")]
+    pub(crate) lease: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Range {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) end: Vec<u8>,
+    #[prost(int64, tag = "3")]
+    pub(crate) limit: i64,
+    #[prost(bool, tag = "7")]
+    pub(crate) serializable: bool,
+    #[prost(bool, tag = "8")]
+    pub(crate) keys_only: bool,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct RangeReply {
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) found: Vec<KeyValue>,
+    #[prost(bool, tag = "3")]
+    pub(crate) more: bool,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Put {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) key: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "2")]
+    pub(crate) value: Bytes,
+    #[prost(int64, tag = "3")]
+    pub(crate) lease: i64,
+    /// Without this, a put takes the key off its lease.
+    #[prost(bool, tag = "6")]
+    pub(crate) keep_lease: bool,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Delete {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) end: Vec<u8>,
+}
+
+/// Compares a key's version, which is 0 while the key is absent and 1 once it is created.
+#[derive(Clone, Message)]
+pub(crate) struct Compare {
+    /// etcd's enum of operators, in which 0 is `EQUAL` and 1 is `GREATER`.
+    #[prost(bool, tag = "1")]
+    pub(crate) greater: bool,
+    #[prost(bytes = "vec", tag = "3")]
+    pub(crate) key: Vec<u8>,
+    #[prost(int64, required, tag = "4")]
+    pub(crate) version: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Step {
+    #[prost(oneof = "Action", tags = "1, 2, 3")]
+    pub(crate) action: Option<Action>,
+}
+
+#[derive(Clone, prost::Oneof)]
+pub(crate) enum Action {
+    #[prost(message, tag = "1")]
+    Range(Range),
+    #[prost(message, tag = "2")]
+    Put(Put),
+    #[prost(message, tag = "3")]
+    Delete(Delete),
+}
+
+impl From<Action> for Step {
+    fn from(action: Action) -> Self {
+        Self { action: Some(action) }
+    }
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct StepReply {
+    #[prost(message, required, tag = "1")]
+    pub(crate) range: RangeReply,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Txn {
+    #[prost(message, repeated, tag = "1")]
+    pub(crate) compares: Vec<Compare>,
+    #[prost(message, repeated, tag = "2")]
+    pub(crate) success: Vec<Step>,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) failure: Vec<Step>,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct TxnReply {
+    #[prost(bool, tag = "2")]
+    pub(crate) succeeded: bool,
+    #[prost(message, repeated, tag = "3")]
+    pub(crate) steps: Vec<StepReply>,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Grant {
+    #[prost(uint64, tag = "1")]
+    pub(crate) seconds: u64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct KeepAlive {
+    #[prost(int64, tag = "1")]
+    pub(crate) lease: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Revoke {
+    #[prost(int64, tag = "1")]
+    pub(crate) lease: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct LeaseReply {
+    #[prost(int64, tag = "2")]
+    pub(crate) lease: i64,
+    /// 0 if the lease is gone, which etcd does not count as an error.
+    #[prost(int64, tag = "3")]
+    pub(crate) seconds: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Watch {
+    #[prost(message, required, tag = "1")]
+    pub(crate) create: CreateWatch,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct CreateWatch {
+    #[prost(bytes = "vec", tag = "1")]
+    pub(crate) key: Vec<u8>,
+    #[prost(bytes = "vec", tag = "2")]
+    pub(crate) end: Vec<u8>,
+    /// Lets etcd split the events of a large deletion over several replies.
+    #[prost(bool, tag = "8")]
+    pub(crate) fragment: bool,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct WatchReply {
+    #[prost(bool, tag = "4")]
+    pub(crate) canceled: bool,
+    #[prost(string, tag = "6")]
+    pub(crate) cancel_reason: String,
+    #[prost(message, repeated, tag = "11")]
+    pub(crate) events: Vec<Event>,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct Event {
+    #[prost(message, required, tag = "2")]
+    pub(crate) subject: Key,
+}
+
+/// A [`KeyValue`] cut down to its key, so that decoding an event copies nothing.
+#[derive(Clone, Message)]
+pub(crate) struct Key {
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) key: Bytes,
+}

@@ -1,0 +1,119 @@
+//! Reads, as few and as narrow ranges as will do.
+
+use std::collections::BTreeSet;
+use std::time::Duration;
+
+use coord_api::{Pattern, Select, StoreError, ZPath, Znode};
+use futures_util::{StreamExt, TryStreamExt, stream};
+
+use crate::client::Client;
+use crate::keys::{Keys, Span};
+use crate::proto::{Action, KeyValue, Range, RangeReply, Txn};
+
+/// etcd's default limit. One transaction is one snapshot.
+const RANGES_PER_TXN: usize = 128;
+const TXNS_IN_FLIGHT: usize = 8;
+/// Large, because each page costs etcd a walk over all the keys that remain in the range.
+const KEYS_PER_PAGE: i64 = 200_000;
+/// Generous, because a member that has gone silent fails a renewal long before this.
+const READ_TIMEOUT: Duration = Duration::from_mins(1);
+
+impl Client {
+    pub(crate) async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
+        let mut wanted = Vec::with_capacity(selects.len());
+        for select in selects {
+            wanted.extend(spans(&self.keys, select).into_iter().map(|span| (select, page(span))));
+        }
+        let batches: Vec<_> = wanted.chunks(RANGES_PER_TXN).map(|it| self.read_batch(it)).collect();
+        stream::iter(batches).buffer_unordered(TXNS_IN_FLIGHT).try_concat().await
+    }
+
+    /// Parents are implied, so the names come from the keys of the whole subtree.
+    pub(crate) async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {
+        let range = Range { keys_only: true, ..page(self.keys.below(parent)) };
+        let first = self.link.ask(range.clone(), READ_TIMEOUT).await?;
+        let mut names = BTreeSet::new();
+        self.each_key(&range, first, |found| {
+            if let Some(path) = self.keys.path(found.key)
+                && let Some(name) = path.below(parent).and_then(|rest| rest.split('/').next())
+                && !names.contains(name)
+            {
+                names.insert(name.to_owned());
+            }
+        })
+        .await?;
+        Ok(names.into_iter().collect())
+    }
+
+    async fn read_batch(&self, batch: &[(&Select, Range)]) -> Result<Vec<Znode>, StoreError> {
+        let success = batch.iter().map(|(_, range)| Action::Range(range.clone()).into()).collect();
+        let reply = self.link.ask(Txn { success, ..Txn::default() }, READ_TIMEOUT).await?;
+        let mut znodes = Vec::new();
+        for ((select, range), first) in batch.iter().zip(reply.steps) {
+            self.each_key(range, first.range, |found| {
+                znodes.extend(self.keys.znode(found).filter(|znode| select.covers(&znode.path)));
+            })
+            .await?;
+        }
+        Ok(znodes)
+    }
+
+    /// Visits the keys of `reply`, and of the pages of `range` that follow it.
+    async fn each_key(
+        &self,
+        range: &Range,
+        mut reply: RangeReply,
+        mut visit: impl FnMut(KeyValue),
+    ) -> Result<(), StoreError> {
+        loop {
+            let last = reply.found.last().filter(|_| reply.more);
+            let resume = last.map(|last| [&last.key[..], b"\0"].concat());
+            reply.found.into_iter().for_each(&mut visit);
+            let Some(key) = resume else { return Ok(()) };
+            reply = self.link.ask(Range { key, ..range.clone() }, READ_TIMEOUT).await?;
+        }
+    }
+}
+
+fn page(Span { key, end }: Span) -> Range {
+    Range { key, end, limit: KEYS_PER_PAGE, ..Range::default() }
+}
+
+/// Spans that do not overlap, and that hold every selected znode among others.
+fn spans(keys: &Keys, select: &Select) -> Vec<Span> {
+    match select {
+        Select::Node(path) => vec![keys.node(path)],
+        Select::Tree(top) => keys.tree(top).into(),
+        Select::Matching { root, patterns } => {
+            let (mut tops, mut nodes) = (BTreeSet::new(), BTreeSet::new());
+            for pattern in patterns {
+                let exact = pattern.segments().all(|segment| segment.is_some());
+                (if exact { &mut nodes } else { &mut tops }).extend(fixed_start(root, pattern));
+            }
+            let outermost = |path: &&ZPath| tops.iter().all(|top| path.below(top).is_none());
+            let nodes = nodes.iter().filter(outermost).map(|path| keys.node(path));
+            nodes.chain(tops.iter().filter(outermost).map(|top| keys.below(top))).collect()
+        }
+    }
+}
+
+/// `root` and the names before the pattern's first `*`; `None` if no path can start so.
+fn fixed_start(root: &ZPath, pattern: &Pattern) -> Option<ZPath> {
+    pattern.segments().map_while(|name| name).try_fold(root.clone(), |at, name| at.join(name).ok())
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn patterns_read_only_below_their_fixed_start() {
+        let keys = Keys::new(&ZPath::root());
+        let path = |text| ZPath::new(text).unwrap();
+        let patterns = ["epoch", "ids/*", "ids/1", "ids/1/*", "ids/*/rack", "../*"];
+        assert_eq!(
+            spans(&keys, &Select::matching(path("/c"), patterns)),
+            [keys.node(&path("/c/epoch")), keys.below(&path("/c/ids"))]
+        );
+    }
+}

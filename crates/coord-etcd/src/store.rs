@@ -1,0 +1,149 @@
+//! The store traits, implemented.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use coord_api::{
+    CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState, Store,
+    StoreError, Watch, ZPath, Znode,
+};
+use tokio::sync::{Mutex, watch};
+
+use crate::client::Client;
+use crate::connection::{CALL_TIMEOUT, Member};
+use crate::keys::Keys;
+use crate::lease::Lease;
+use crate::link::Link;
+use crate::plan::LIMITS;
+use crate::proto::Put;
+
+/// Keeps a transaction within etcd's request size, though the prefix is on each of its keys.
+const MAX_PREFIX_BYTES: usize = 1024;
+
+/// An etcd cluster, seen as a tree of znodes below a prefix. Each session has its own connection.
+#[derive(Clone, Debug)]
+pub struct EtcdStore {
+    members: Arc<[Member]>,
+    keys: Keys,
+}
+
+/// Why an [`EtcdStore`] cannot be made.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// The list of endpoints is empty.
+    #[error("no etcd endpoint is given; name at least one, like 127.0.0.1:2379")]
+    NoEndpoints,
+    /// This endpoint is malformed.
+    #[error("the etcd endpoint {0:?} is not HOST:PORT; write it like 127.0.0.1:2379")]
+    Endpoint(String),
+    /// The prefix has this many bytes, which is too many.
+    #[error("the etcd prefix has {0} bytes; shorten it to {MAX_PREFIX_BYTES} or fewer")]
+    LongPrefix(usize),
+}
+
+#[derive(Debug)]
+struct EtcdSession(Arc<Client>);
+
+impl EtcdStore {
+    /// Names a cluster by the `HOST:PORT` of some of its members. This does no I/O.
+    ///
+    /// The root as `prefix` means none: the znode `/controller` is then the key `/controller`.
+    #[expect(clippy::needless_pass_by_value, reason = "a constructor owns its settings")]
+    pub fn new(endpoints: Vec<String>, prefix: ZPath) -> Result<Self, ConfigError> {
+        if endpoints.is_empty() {
+            return Err(ConfigError::NoEndpoints);
+        }
+        if prefix.as_str().len() > MAX_PREFIX_BYTES {
+            return Err(ConfigError::LongPrefix(prefix.as_str().len()));
+        }
+        let members = endpoints
+            .into_iter()
+            .map(|address| Member::parse(&address).ok_or(ConfigError::Endpoint(address)))
+            .collect::<Result<_, _>>()?;
+        Ok(Self { members, keys: Keys::new(&prefix) })
+    }
+}
+
+#[async_trait]
+impl Store for EtcdStore {
+    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        let link = Link::new(Arc::clone(&self.members), self.keys.key(&ZPath::root()));
+        let lease = Lease::grant(&link, timeout).await?;
+        // etcd cannot make a transaction depend on a lease, but it can on a key that dies with one.
+        let witness = Put { key: self.keys.session(lease.id), lease: lease.id.0, ..Put::default() };
+        link.ask(witness, CALL_TIMEOUT).await?;
+
+        let client =
+            Arc::new(Client { link, keys: self.keys.clone(), lease, numbering: Mutex::new(()) });
+        let session = EtcdSession(Arc::clone(&client));
+        tokio::spawn(async move { client.lease.keep_alive(&client.link).await });
+        Ok(Arc::new(session))
+    }
+}
+
+#[async_trait]
+impl Session for EtcdSession {
+    fn id(&self) -> SessionId {
+        self.0.lease.id
+    }
+
+    fn timeout(&self) -> Duration {
+        self.0.lease.timeout
+    }
+
+    fn limits(&self) -> Limits {
+        LIMITS
+    }
+
+    fn state(&self) -> watch::Receiver<SessionState> {
+        self.0.lease.state()
+    }
+
+    async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
+        self.0.lease.during(self.0.read(selects)).await?
+    }
+
+    async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {
+        self.0.lease.during(self.0.children(parent)).await?
+    }
+
+    async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
+        self.0.commit(ops).await
+    }
+
+    async fn watch(&self, select: Select) -> Result<Watch, StoreError> {
+        self.0.lease.during(self.0.watch(select)).await?
+    }
+
+    async fn close(&self) {
+        self.0.lease.revoke(&self.0.link).await;
+    }
+}
+
+impl Drop for EtcdSession {
+    fn drop(&mut self) {
+        self.0.lease.end();
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn new(endpoints: &[&str], prefix: &str) -> Option<ConfigError> {
+        let endpoints = endpoints.iter().map(ToString::to_string).collect();
+        EtcdStore::new(endpoints, ZPath::new(prefix).unwrap()).err()
+    }
+
+    #[test]
+    fn settings_are_checked_without_a_runtime() {
+        assert_eq!(new(&["127.0.0.1:2379", "[::1]:2379", "etcd-0.example:1"], "/"), None);
+        assert_eq!(new(&[], "/"), Some(ConfigError::NoEndpoints));
+        assert_eq!(new(&["a:1"], &"/x".repeat(513)), Some(ConfigError::LongPrefix(1026)));
+        for bad in ["", "a", "a:", ":1", "a:65536", "a:1/b", "http://a:1", "me@a:1", "a b:1"] {
+            assert_eq!(new(&["a:1", bad], "/"), Some(ConfigError::Endpoint(bad.to_owned())));
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Watches, one stream each.
+//!
+//! A broken watch starts again from the present and reports that it missed something. It never
+//! resumes from a revision: that history may be compacted, and some versions of etcd then skip a
+//! deletion without a word.
+
+use std::sync::Arc;
+
+use coord_api::{Notifier, Select, StoreError, Watch};
+use tokio::time::sleep;
+use tonic::Streaming;
+
+use crate::client::Client;
+use crate::connection::Connection;
+use crate::failure::Failure;
+use crate::keys::Span;
+use crate::link::RETRY_PAUSE;
+use crate::proto::{self, CreateWatch, WatchReply};
+
+struct Relay {
+    client: Arc<Client>,
+    select: Select,
+    /// The most slashes in a selected key, which rules out deeper ones before they are parsed.
+    max_slashes: usize,
+    notifier: Notifier,
+}
+
+struct Feed {
+    connection: Connection,
+    replies: Streaming<WatchReply>,
+}
+
+impl Client {
+    pub(crate) async fn watch(self: &Arc<Self>, select: Select) -> Result<Watch, StoreError> {
+        let max_slashes = match &select {
+            Select::Node(_) | Select::Tree(_) => usize::MAX,
+            Select::Matching { root, patterns } => {
+                let segments = patterns.iter().map(|pattern| pattern.segments().count()).max();
+                slashes(&self.keys.below(root).key) - 1 + segments.unwrap_or(0)
+            }
+        };
+        let (notifier, watch) = Watch::channel();
+        let relay = Relay { client: Arc::clone(self), select, max_slashes, notifier };
+        let feed = relay.open().await?;
+        tokio::spawn(async move {
+            tokio::select! {
+                _ = relay.client.lease.during(relay.run(feed)) => {}
+                () = relay.notifier.closed() => {}
+            }
+        });
+        Ok(watch)
+    }
+}
+
+impl Relay {
+    async fn run(&self, mut feed: Feed) {
+        loop {
+            self.forward(feed).await;
+            feed = self.reopen().await;
+            self.notifier.missed();
+        }
+    }
+
+    /// Passes events on until the stream breaks, or etcd cancels a watch that has fallen behind.
+    async fn forward(&self, Feed { connection, mut replies }: Feed) {
+        while let Ok(WatchReply { canceled: false, events, .. }) =
+            connection.next(&mut replies).await
+        {
+            events
+                .iter()
+                .filter(|event| slashes(&event.subject.key) <= self.max_slashes)
+                .filter_map(|event| self.client.keys.path(event.subject.key.to_vec()))
+                .filter(|path| self.select.covers(path))
+                .for_each(|path| self.notifier.changed(path));
+        }
+    }
+
+    /// Tries for as long as the session lasts.
+    async fn reopen(&self) -> Feed {
+        loop {
+            sleep(RETRY_PAUSE).await;
+            match self.open().await {
+                Ok(feed) => return feed,
+                Err(error) => tracing::debug!(root = %self.select.root(), %error, "watch is down"),
+            }
+        }
+    }
+
+    /// Returns once etcd has confirmed the watch.
+    async fn open(&self) -> Result<Feed, StoreError> {
+        let keys = &self.client.keys;
+        let Span { key, end } = match &self.select {
+            Select::Node(path) => keys.node(path),
+            Select::Matching { root, .. } => keys.below(root),
+            Select::Tree(top) => Span { key: keys.key(top), ..keys.below(top) },
+        };
+        let request = &proto::Watch { create: CreateWatch { key, end, fragment: true } };
+        let subscribe = |connection: Connection| async move {
+            let (first, replies) = connection.subscribe(request.clone()).await?;
+            Ok((first, Feed { connection, replies }))
+        };
+        let (first, feed) = self.client.link.retry(subscribe, Failure::is_transient).await?;
+        if first.canceled {
+            let (root, reason) = (self.select.root(), first.cancel_reason);
+            return Err(StoreError::Rejected(format!(
+                "etcd will not watch {root}: {reason}; allow this client to read it"
+            )));
+        }
+        Ok(feed)
+    }
+}
+
+#[expect(clippy::naive_bytecount, reason = "keys are short")]
+fn slashes(key: &[u8]) -> usize {
+    key.iter().filter(|&&byte| byte == b'/').count()
+}
