@@ -1,0 +1,67 @@
+//! A ZooKeeper client that runs only while we poll it.
+//!
+//! Left to itself, the client spawns a task that nobody can stop. That task goes on reconnecting
+//! well past the session's timeout, and then sends the writes that it has queued. So we catch the
+//! task as it is spawned: ceasing to poll it is as final as a crash.
+
+use std::cell::Cell;
+use std::future::poll_fn;
+use std::pin::pin;
+
+use futures_util::FutureExt;
+use futures_util::future::{BoxFuture, Shared};
+use spawns_core::{Spawn, Task};
+use zookeeper_client::{Client, Connector, Error};
+
+/// Does all of a client's I/O, and completes when the session is closed or found expired.
+///
+/// The client's futures panic if this is dropped before them. Being [`Shared`], it can be kept by
+/// all who use the client, and polled by one.
+pub(crate) type Driver = Shared<BoxFuture<'static, ()>>;
+
+#[derive(Debug)]
+pub(crate) struct Connection {
+    pub(crate) client: Client,
+    pub(crate) driver: Driver,
+}
+
+impl Connection {
+    /// Tries each of the comma-separated `servers` once.
+    pub(crate) async fn open(connector: Connector, servers: &str) -> Result<Self, Error> {
+        let mut connecting = pin!(connector.with_fail_eagerly().connect(servers));
+        let (client, task) = poll_fn(|context| {
+            let catcher = Catcher::default();
+            let _scope = spawns_core::enter(&catcher);
+            // The client spawns its task in the same poll in which it returns.
+            connecting.poll_unpin(context).map_ok(|client| (client, catcher.0.take()))
+        })
+        .await?;
+        let task = task.ok_or_else(|| Error::UnexpectedError("the client has no task".into()))?;
+        Ok(Self { client, driver: Box::into_pin(task.future).shared() })
+    }
+
+    /// Runs the client for as long as `calls` takes.
+    pub(crate) async fn drive<T>(&self, calls: impl Future<Output = T>) -> T {
+        let mut calls = pin!(calls);
+        tokio::select! {
+            outcome = &mut calls => outcome,
+            // A client that has stopped fails every call at once.
+            () = self.driver.clone() => calls.await,
+        }
+    }
+
+    /// Closes the session, which the client does on finding its last handle gone.
+    pub(crate) async fn close(self) {
+        drop(self.client);
+        self.driver.await;
+    }
+}
+
+#[derive(Default)]
+struct Catcher(Cell<Option<Task>>);
+
+impl Spawn for Catcher {
+    fn spawn(&self, task: Task) {
+        self.0.set(Some(task));
+    }
+}

@@ -1,0 +1,165 @@
+//! Reading many known paths through pipelined multi-reads.
+
+use std::collections::VecDeque;
+
+use coord_api::{Revision, SNAPSHOT_NODES, SessionId, Stat, StoreError, Version, ZPath, Znode};
+use zookeeper_client::{self as zk, MultiReadResult};
+
+use crate::chroot::{Chroot, REQUEST_BYTES, REQUEST_OPS};
+use crate::link::Link;
+
+const IN_FLIGHT: usize = 4;
+
+/// The reply size that batches aim at. The server builds each reply whole, in memory.
+const REPLY_BYTES: usize = 4 << 20;
+
+#[derive(Clone, Copy)]
+enum Ask {
+    Data,
+    Children,
+}
+
+/// The znodes at `paths` that exist. Up to [`SNAPSHOT_NODES`] are read in one request.
+pub(crate) async fn znodes(link: &Link, paths: &[ZPath]) -> Result<Vec<Znode>, StoreError> {
+    let mut znodes = Vec::new();
+    fetch(link, Ask::Data, paths, |path, found| {
+        if let MultiReadResult::Data { data, stat } = found {
+            znodes.push(Znode { path: path.clone(), data: data.into(), stat: convert(&stat) });
+        }
+    })
+    .await?;
+    Ok(znodes)
+}
+
+/// Calls `visit` with each of `paths` that exists, and its children.
+pub(crate) async fn children(
+    link: &Link,
+    paths: &[ZPath],
+    mut visit: impl FnMut(&ZPath, Vec<ZPath>),
+) -> Result<(), StoreError> {
+    fetch(link, Ask::Children, paths, |path, found| {
+        if let MultiReadResult::Children { children } = found {
+            let children = children.iter().filter_map(|name| path.join(name).ok());
+            visit(path, children.filter(|child| !link.chroot.hides(child)).collect());
+        }
+    })
+    .await
+}
+
+async fn fetch(
+    link: &Link,
+    ask: Ask,
+    mut unsent: &[ZPath],
+    mut visit: impl FnMut(&ZPath, MultiReadResult),
+) -> Result<(), StoreError> {
+    let mut in_flight = VecDeque::with_capacity(IN_FLIGHT);
+    let mut batch_size = SNAPSHOT_NODES;
+    loop {
+        while in_flight.len() < IN_FLIGHT && !unsent.is_empty() {
+            let batch = take_batch(&mut unsent, batch_size, &link.chroot)?;
+            let reply = send(link, ask, batch).map_err(|error| link.failure("read", &error))?;
+            in_flight.push_back((batch, reply));
+        }
+        let Some((batch, reply)) = in_flight.pop_front() else { return Ok(()) };
+        let results =
+            link.while_live(reply).await?.map_err(|error| link.failure("read", &error))?;
+        if results.len() != batch.len() {
+            let error = zk::Error::UnexpectedError("the reply does not fit the request".into());
+            return Err(link.failure("read", &error));
+        }
+        batch_size = next_batch_size(batch.len(), results.iter().map(reply_bytes).sum());
+        for (path, result) in batch.iter().zip(results) {
+            match result {
+                MultiReadResult::Error { err: zk::Error::NoNode } => {}
+                MultiReadResult::Error { err } => {
+                    return Err(link.failure(&format!("read {path}"), &err));
+                }
+                _ if link.chroot.hides(path) => {}
+                found => visit(path, found),
+            }
+        }
+    }
+}
+
+/// The request leaves at once; the future only waits for the reply.
+fn send<'a>(
+    link: &'a Link,
+    ask: Ask,
+    batch: &[ZPath],
+) -> Result<impl Future<Output = Result<Vec<MultiReadResult>, zk::Error>> + use<'a>, zk::Error> {
+    let mut reader = link.client().new_multi_reader();
+    for path in batch {
+        match ask {
+            Ask::Data => reader.add_get_data(path.as_str())?,
+            Ask::Children => reader.add_get_children(path.as_str())?,
+        }
+    }
+    Ok(reader.commit())
+}
+
+fn take_batch<'a>(
+    paths: &mut &'a [ZPath],
+    most: usize,
+    chroot: &Chroot,
+) -> Result<&'a [ZPath], StoreError> {
+    let mut bytes = 0;
+    let fits = |path: &&ZPath| {
+        bytes += chroot.cost(path);
+        bytes <= REQUEST_BYTES
+    };
+    let count = paths.iter().take(most).take_while(fits).count();
+    paths.split_off(..count).filter(|batch| !batch.is_empty()).ok_or_else(|| {
+        StoreError::Rejected(format!(
+            "cannot read a path of over {REQUEST_BYTES} bytes; shorten it"
+        ))
+    })
+}
+
+/// Sizes cannot be known before reading, but neighbours tend to be alike. So batches start small
+/// and grow by steps, for as long as the replies stay small.
+fn next_batch_size(last_size: usize, last_reply_bytes: usize) -> usize {
+    const GROWTH: usize = 8;
+    let fitting = REPLY_BYTES.saturating_mul(last_size) / last_reply_bytes.max(1);
+    fitting.clamp(1, REQUEST_OPS).min(last_size * GROWTH)
+}
+
+fn reply_bytes(result: &MultiReadResult) -> usize {
+    match result {
+        MultiReadResult::Data { data, .. } => data.len(),
+        MultiReadResult::Children { children } => children.iter().map(|name| 4 + name.len()).sum(),
+        _ => 0,
+    }
+}
+
+fn convert(stat: &zk::Stat) -> Stat {
+    Stat {
+        version: Version(stat.version),
+        created: Revision(stat.czxid),
+        modified: Revision(stat.mzxid),
+        owner: (stat.ephemeral_owner != 0).then_some(SessionId(stat.ephemeral_owner)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn batches_grow_on_small_znodes_and_shrink_on_large_ones() {
+        assert_eq!(next_batch_size(16, 0), 128);
+        assert_eq!(next_batch_size(128, 128 * 100), REQUEST_OPS);
+        assert_eq!(next_batch_size(16, 16 << 20), 4);
+        assert_eq!(next_batch_size(1, 50 << 20), 1);
+    }
+
+    #[test]
+    fn long_paths_split_a_batch_and_an_overlong_one_is_rejected() {
+        let chroot = Chroot::new(ZPath::root()).unwrap();
+        let paths = [400_000, 400_000, 400_000, REQUEST_BYTES]
+            .map(|length| ZPath::root().join("a".repeat(length)).unwrap());
+        let mut unsent = &paths[..];
+        let mut next = || take_batch(&mut unsent, 16, &chroot).map(<[_]>::len);
+        assert_eq!([next(), next()], [Ok(2), Ok(1)]);
+        assert!(matches!(next(), Err(StoreError::Rejected(_))));
+    }
+}

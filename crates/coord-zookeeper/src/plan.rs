@@ -1,0 +1,212 @@
+//! From a caller's transaction to ZooKeeper's multis, with no I/O.
+//!
+//! A multi lets each step see the steps before it, while the contract judges every condition
+//! against the tree as it was. The two agree when the steps run in this order: checks, the znodes
+//! of deleted trees, sets and deletes, and last the creates, each after its parents.
+
+use std::collections::{HashMap, HashSet};
+use std::iter::successors;
+
+use coord_api::{CreateMode, Op, ZPath};
+
+use crate::chroot::{Chroot, REQUEST_BYTES};
+
+#[cfg(test)]
+mod tests;
+
+/// One operation of a multi.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) enum Step<'a> {
+    /// The caller's operation at this index.
+    Asked(usize, &'a Op),
+    /// Creates an implied parent.
+    Parent(ZPath),
+    /// Deletes one znode of a tree.
+    Prune(&'a ZPath),
+}
+
+/// What was seen of the tree. If it is out of date, a step fails and nothing is applied.
+#[derive(Debug, Default)]
+pub(crate) struct Survey {
+    /// Ancestors of the znodes to create that do not exist.
+    pub(crate) missing: HashSet<ZPath>,
+    /// The znodes of the trees to delete, parents first.
+    pub(crate) doomed: Vec<ZPath>,
+}
+
+/// The multis to send, in order.
+#[derive(Debug)]
+pub(crate) struct Plan<'a> {
+    /// Parents and descendants that do not fit into the transaction, each batch under its checks.
+    pub(crate) ahead: Vec<Vec<Step<'a>>>,
+    pub(crate) transaction: Vec<Step<'a>>,
+}
+
+/// Why a transaction cannot be sent.
+#[derive(Debug, PartialEq, Eq, thiserror::Error)]
+pub(crate) enum Flaw {
+    #[error("the transaction is too large for ZooKeeper; split it")]
+    TooLarge,
+    #[error("the transaction writes {0} twice; merge the writes or split the transaction")]
+    WrittenTwice(ZPath),
+    #[error("the transaction writes {0} and deletes a tree that holds it; split the transaction")]
+    BelowDeletedTree(ZPath),
+    #[error("{0} is not ours to write; use another path")]
+    Reserved(ZPath),
+}
+
+/// A transaction that keeps the contract's rules.
+#[derive(Debug)]
+pub(crate) struct Transaction<'a> {
+    ops: &'a [Op],
+    chroot: &'a Chroot,
+    /// The index of each write, apart from sequential creates, whose paths are not known yet.
+    writes: HashMap<&'a ZPath, usize>,
+}
+
+impl<'a> Transaction<'a> {
+    pub(crate) fn new(ops: &'a [Op], chroot: &'a Chroot) -> Result<Self, Flaw> {
+        if !chroot.limits().admit(ops) {
+            return Err(Flaw::TooLarge);
+        }
+        let mut writes = HashMap::with_capacity(ops.len());
+        let trees: HashSet<_> = deleted_trees(ops).collect();
+        for (index, op) in ops.iter().enumerate() {
+            let path = op.path();
+            match op {
+                _ if chroot.hides(path) => return Err(Flaw::Reserved(path.clone())),
+                Op::Check { .. } => continue,
+                Op::DeleteTree { .. } => {}
+                _ if path.is_root() => return Err(Flaw::Reserved(path.clone())),
+                _ => {}
+            }
+            let is_sequential = matches!(op, Op::Create { mode: CreateMode::Sequential, .. });
+            if !is_sequential && writes.insert(path, index).is_some() {
+                return Err(Flaw::WrittenTwice(path.clone()));
+            }
+            if !trees.is_empty() && ancestors(path).any(|ancestor| trees.contains(&ancestor)) {
+                return Err(Flaw::BelowDeletedTree(path.clone()));
+            }
+        }
+        Ok(Self { ops, chroot, writes })
+    }
+
+    /// The znodes that must exist, or be created, for the creates to succeed.
+    pub(crate) fn parents(&self) -> HashSet<ZPath> {
+        let creates = self.ops.iter().filter(|op| matches!(op, Op::Create { .. }));
+        creates.flat_map(|op| ancestors(op.path())).filter(|path| !path.is_root()).collect()
+    }
+
+    pub(crate) fn plan(&self, survey: &'a Survey) -> Result<Plan<'a>, Flaw> {
+        let mut steps: Vec<_> = self.checks().collect();
+        steps.extend(survey.doomed.iter().rev().filter(|path| !path.is_root()).map(Step::Prune));
+        steps.extend(self.asked(|op| matches!(op, Op::Set { .. } | Op::Delete { .. })));
+        self.push_creates(survey, &mut steps);
+        if self.cost(&steps) <= REQUEST_BYTES {
+            Ok(Plan { ahead: Vec::new(), transaction: steps })
+        } else {
+            self.split(steps)
+        }
+    }
+
+    fn asked(&self, wanted: fn(&Op) -> bool) -> impl Iterator<Item = Step<'a>> {
+        let ops = self.ops.iter().enumerate();
+        ops.filter(move |(_, op)| wanted(op)).map(|(index, op)| Step::Asked(index, op))
+    }
+
+    fn checks(&self) -> impl Iterator<Item = Step<'a>> {
+        self.asked(|op| matches!(op, Op::Check { .. }))
+    }
+
+    fn write_to(&self, path: &ZPath) -> Option<(usize, &'a Op)> {
+        self.writes.get(path).map(|&index| (index, &self.ops[index]))
+    }
+
+    fn push_creates(&self, survey: &Survey, steps: &mut Vec<Step<'a>>) {
+        let mut placed = HashSet::new();
+        for (index, op) in self.ops.iter().enumerate() {
+            let Op::Create { path, mode, .. } = op else { continue };
+            if *mode != CreateMode::Sequential && !placed.insert(path.clone()) {
+                continue;
+            }
+            let first = steps.len();
+            steps.push(Step::Asked(index, op));
+            for parent in ancestors(path).take_while(|parent| placed.insert(parent.clone())) {
+                match self.write_to(&parent) {
+                    Some((index, op @ Op::Create { .. })) => steps.push(Step::Asked(index, op)),
+                    Some((_, Op::Delete { .. })) => steps.push(Step::Parent(parent)),
+                    _ if survey.missing.contains(&parent) => steps.push(Step::Parent(parent)),
+                    _ => {}
+                }
+            }
+            steps[first..].reverse();
+        }
+    }
+
+    /// Moves ahead of the transaction every step that can go there without changing its outcome.
+    fn split(&self, steps: Vec<Step<'a>>) -> Result<Plan<'a>, Flaw> {
+        let checks: Vec<_> = self.checks().collect();
+        // Every batch repeats the checks, so what they look at must be the last to go.
+        let checked: HashSet<_> = checks.iter().flat_map(|check| lineage(check.path())).collect();
+        let is_written = |path: &ZPath| self.writes.contains_key(path);
+        let is_remade = |path: ZPath| {
+            matches!(self.write_to(&path), Some((_, Op::Create { .. } | Op::Delete { .. })))
+        };
+        let (movable, transaction): (Vec<_>, Vec<_>) =
+            steps.into_iter().partition(|step| match step {
+                Step::Asked(..) => false,
+                Step::Prune(path) => !is_written(path) && !checked.contains(*path),
+                Step::Parent(path) => !lineage(path).any(is_remade),
+            });
+        if self.cost(&transaction) > REQUEST_BYTES {
+            return Err(Flaw::TooLarge);
+        }
+
+        let room = REQUEST_BYTES - self.cost(&checks);
+        let mut ahead: Vec<Vec<_>> = Vec::new();
+        let mut left = 0;
+        for step in movable {
+            let cost = self.chroot.cost(step.path());
+            if let Some(batch) = ahead.last_mut().filter(|_| cost <= left) {
+                batch.push(step);
+                left -= cost;
+            } else {
+                left = room.checked_sub(cost).ok_or(Flaw::TooLarge)?;
+                ahead.push(checks.iter().cloned().chain([step]).collect());
+            }
+        }
+        Ok(Plan { ahead, transaction })
+    }
+
+    fn cost(&self, steps: &[Step<'_>]) -> usize {
+        let data = |step: &Step<'_>| match step {
+            Step::Asked(_, Op::Create { data, .. } | Op::Set { data, .. }) => data.len(),
+            _ => 0,
+        };
+        steps.iter().map(|step| self.chroot.cost(step.path()) + data(step)).sum()
+    }
+}
+
+impl Step<'_> {
+    pub(crate) fn path(&self) -> &ZPath {
+        match self {
+            Self::Asked(_, op) => op.path(),
+            Self::Parent(path) => path,
+            Self::Prune(path) => path,
+        }
+    }
+}
+
+pub(crate) fn deleted_trees(ops: &[Op]) -> impl Iterator<Item = &ZPath> {
+    ops.iter().filter(|op| matches!(op, Op::DeleteTree { .. })).map(Op::path)
+}
+
+/// From the parent up to the root.
+fn ancestors(path: &ZPath) -> impl Iterator<Item = ZPath> + use<> {
+    successors(path.parent(), ZPath::parent)
+}
+
+/// From the path itself up to the root.
+fn lineage(path: &ZPath) -> impl Iterator<Item = ZPath> + use<> {
+    successors(Some(path.clone()), ZPath::parent)
+}

@@ -1,0 +1,78 @@
+//! The [`Session`] that callers hold.
+
+use std::fmt;
+use std::sync::Arc;
+use std::time::Duration;
+
+use async_trait::async_trait;
+use coord_api::{
+    CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState, StoreError,
+    Watch, ZPath, Znode,
+};
+
+use crate::link::Link;
+use crate::{commit, read, watch};
+
+pub(crate) struct ZooKeeperSession(Arc<Link>);
+
+impl ZooKeeperSession {
+    pub(crate) fn start(link: Link) -> Self {
+        let link = Arc::new(link);
+        // The task holds a session of its own, so that being dropped with its runtime, or
+        // panicking, ends the session rather than leaving calls unanswered.
+        let keeper = Self(Arc::clone(&link));
+        tokio::spawn(async move { keeper.0.keep_alive().await });
+        Self(link)
+    }
+}
+
+impl Drop for ZooKeeperSession {
+    fn drop(&mut self) {
+        self.0.end();
+    }
+}
+
+#[async_trait]
+impl Session for ZooKeeperSession {
+    fn id(&self) -> SessionId {
+        SessionId(self.0.client().session_id().0)
+    }
+
+    fn timeout(&self) -> Duration {
+        self.0.client().session_timeout()
+    }
+
+    fn limits(&self) -> Limits {
+        self.0.chroot.limits()
+    }
+
+    fn state(&self) -> tokio::sync::watch::Receiver<SessionState> {
+        self.0.state()
+    }
+
+    async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
+        read::znodes(&self.0, selects).await
+    }
+
+    async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {
+        read::children(&self.0, parent).await
+    }
+
+    async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
+        commit::commit(&self.0, ops).await
+    }
+
+    async fn watch(&self, select: Select) -> Result<Watch, StoreError> {
+        watch::start(&self.0, select).await
+    }
+
+    async fn close(&self) {
+        self.0.close().await;
+    }
+}
+
+impl fmt::Debug for ZooKeeperSession {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("ZooKeeperSession").field(&self.id()).finish()
+    }
+}
