@@ -1,0 +1,27 @@
+use std::collections::BTreeMap;
+
+use crate::{BrokerEpoch, BrokerId};
+
+/// The registered brokers that can hold replicas.
+pub type Brokers = BTreeMap<BrokerId, Broker>;
+
+/// What elections need to know about a registered broker.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Broker {
+    /// Its present registration.
+    pub epoch: BrokerEpoch,
+    /// It still has every record that it acknowledged under this registration or a later one.
+    pub intact_since: BrokerEpoch,
+    /// It has asked for a controlled shutdown.
+    pub leaving: bool,
+    /// It can say how far its logs reach.
+    pub reports_logs: bool,
+}
+
+impl Broker {
+    /// A broker that has never lost a record and cannot be asked about its logs.
+    pub fn new(epoch: BrokerEpoch) -> Self {
+        Self { epoch, intact_since: BrokerEpoch(0), leaving: false, reports_logs: false }
+    }
+}

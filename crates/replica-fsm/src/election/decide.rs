@@ -1,0 +1,169 @@
+use smallvec::smallvec;
+
+use super::Standing;
+use crate::{
+    Decision, Facts, LeaderAndIsr, LeaderEpoch, Member, Members, Reason, Rule, StateChange, Wait,
+    Wish,
+};
+
+impl Facts<'_> {
+    /// Works out the state that a partition should have, given the `stored` one.
+    ///
+    /// It goes straight to the end state, however many things have happened, so asking again with
+    /// the result and the same facts changes nothing more.
+    pub fn decide(&self, stored: Option<&LeaderAndIsr>) -> Decision {
+        let Some(old) = stored else { return self.first_leader() };
+        let Some(next_epoch) = old.leader_epoch.next() else {
+            let is_led = self.sitting_leader(old).is_some();
+            return Decision { change: None, wait: (!is_led).then_some(Wait::EpochsExhausted) };
+        };
+        let mut change = self.end_state(old, next_epoch);
+        let wait = match change.reason {
+            Reason::Leaderless(wait) => Some(wait),
+            _ => None,
+        };
+        let differs = self.forced.is_some() || change.state != *old;
+        change.state.leader_epoch = next_epoch;
+        // Only a stored ISR that is empty already can fail the check. It is not written again.
+        let change = (differs && change.state.check(self.assignment).is_ok()).then_some(change);
+        Decision { change, wait }
+    }
+
+    fn first_leader(&self) -> Decision {
+        let isr = self.live_replicas();
+        let Some(choice) = self.choose(Rule::NewPartition, &isr) else {
+            return Decision { change: None, wait: Some(Wait::NoLiveReplica) };
+        };
+        let mut state = LeaderAndIsr::new(Some(choice.leader.id), LeaderEpoch(0), isr);
+        state.min_isr = self.min_isr();
+        let change = choice.into_change(state, Reason::Clean(Rule::NewPartition));
+        Decision { change: Some(change), wait: None }
+    }
+
+    fn end_state(&self, old: &LeaderAndIsr, next_epoch: LeaderEpoch) -> StateChange {
+        if let Some(holder) = old.releasing.filter(|&holder| self.must_wait_for(holder))
+            && !self.released
+        {
+            return self.awaiting_release(old, old.isr.clone(), holder);
+        }
+        let sitting = self.sitting_leader(old);
+        let change = sitting
+            .and_then(|leader| self.keep_or_hand_over(old, leader))
+            .or_else(|| self.elect_clean(old, sitting))
+            .unwrap_or_else(|| {
+                self.elect_unclean(old, next_epoch)
+                    .unwrap_or_else(|wait| self.leaderless(old, wait))
+            });
+        match sitting {
+            Some(holder)
+                if change.state.leader != Some(holder.id) && self.must_wait_for(holder) =>
+            {
+                // The election is held again after the release, so it must leave no trace now.
+                let keeps_isr = matches!(change.reason, Reason::Unclean { .. } | Reason::Eligible);
+                let isr = if keeps_isr { old.isr.clone() } else { change.state.isr };
+                self.awaiting_release(old, isr, holder)
+            }
+            _ => change,
+        }
+    }
+
+    /// The stored leader, if the process that was elected is still registered.
+    fn sitting_leader(&self, old: &LeaderAndIsr) -> Option<Member> {
+        let leader = old.member(old.leader?)?;
+        (self.registered(leader.id) == Some(leader)).then_some(leader)
+    }
+
+    /// `None` if the sitting leader cannot go on whether or not anyone can follow it.
+    fn keep_or_hand_over(&self, old: &LeaderAndIsr, leader: Member) -> Option<StateChange> {
+        let serving = self.those(&old.isr, Standing::Serving);
+        match self.standing(leader) {
+            Standing::Serving => {
+                let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
+                    self.wish == Some(Wish::Preferred)
+                        && preferred != leader
+                        && serving.contains(&preferred)
+                });
+                match preferred {
+                    Some(preferred) => self.elect(old, Rule::Preferred, &[preferred], &serving),
+                    None => Some(self.keep(old, leader, serving)),
+                }
+            }
+            Standing::Leaving => self
+                .elect(old, Rule::ControlledShutdown, &serving, &serving)
+                .or_else(|| Some(self.keep(old, leader, smallvec![leader]))),
+            Standing::Returned | Standing::Absent | Standing::Void => None,
+        }
+    }
+
+    fn keep(&self, old: &LeaderAndIsr, leader: Member, isr: Members) -> StateChange {
+        let own = if isr == old.isr { Reason::GuaranteesChanged } else { Reason::FollowersLeft };
+        let reason = self.forced.unwrap_or(own);
+        StateChange::new(self.restate(old, Some(leader.id), isr, self.min_isr()), reason)
+    }
+
+    /// Tries each kind of replica that holds every committed record, the readiest first.
+    fn elect_clean(&self, old: &LeaderAndIsr, sitting: Option<Member>) -> Option<StateChange> {
+        let moved_away = sitting.is_some_and(|leader| !self.assignment.contains(leader.id));
+        let rule = if moved_away { Rule::Reassignment } else { Rule::Offline };
+        let in_sync = |standing| {
+            let members = self.those(&old.isr, standing);
+            self.elect(old, rule, &members, &members)
+        };
+        let alone = |members: Members, reason| {
+            let choice = self.choose(rule, &members)?;
+            let leader = choice.leader;
+            let state = self.restate(old, Some(leader.id), smallvec![leader], self.min_isr());
+            Some(choice.into_change(state, reason))
+        };
+        let eligible = |standing| alone(self.those(&old.eligible, standing), Reason::Eligible);
+        in_sync(Standing::Serving)
+            .or_else(|| in_sync(Standing::Returned))
+            .or_else(|| eligible(Standing::Serving))
+            .or_else(|| eligible(Standing::Returned))
+            // A broker on its way out is a poor leader, but better than losing records.
+            .or_else(|| alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule)))
+            .or_else(|| eligible(Standing::Leaving))
+    }
+
+    fn elect(
+        &self,
+        old: &LeaderAndIsr,
+        rule: Rule,
+        candidates: &[Member],
+        isr: &[Member],
+    ) -> Option<StateChange> {
+        let choice = self.choose(rule, candidates)?;
+        let state = self.restate(old, Some(choice.leader.id), isr.into(), self.min_isr());
+        Some(choice.into_change(state, Reason::Clean(rule)))
+    }
+
+    /// As in Kafka one member stays in the ISR. The others become eligible.
+    fn leaderless(&self, old: &LeaderAndIsr, wait: Wait) -> StateChange {
+        let leader_first =
+            || old.leader.and_then(|id| old.member(id)).into_iter().chain(old.isr.clone());
+        let last = leader_first()
+            .find(|&member| self.standing(member) != Standing::Void)
+            .or_else(|| leader_first().find(|member| self.assignment.contains(member.id)))
+            .or_else(|| leader_first().next());
+        let state = self.restate(old, None, last.into_iter().collect(), self.min_isr());
+        StateChange::new(state, Reason::Leaderless(wait))
+    }
+
+    fn must_wait_for(&self, holder: Member) -> bool {
+        self.policy.exclusive && self.registered(holder.id) == Some(holder)
+    }
+
+    fn awaiting_release(
+        &self,
+        old: &LeaderAndIsr,
+        mut isr: Members,
+        holder: Member,
+    ) -> StateChange {
+        if isr.iter().any(|member| self.assignment.contains(member.id)) {
+            isr.retain(|member| self.assignment.contains(member.id));
+        }
+        let mut state = self.restate(old, None, isr, self.min_isr());
+        state.releasing = Some(holder);
+        StateChange::new(state, Reason::Leaderless(Wait::Release(holder.id)))
+    }
+}

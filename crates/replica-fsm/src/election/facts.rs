@@ -1,0 +1,207 @@
+use crate::{
+    Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, LeaderAndIsr,
+    LogEnd, Member, Members, Reason, Rule, Selection, StateChange, TopicPartition,
+};
+
+/// All that a decision about one partition depends on, besides its stored state.
+#[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
+pub struct Facts<'a> {
+    /// The partition.
+    pub partition: &'a TopicPartition,
+    /// The replicas that it is to have.
+    pub assignment: &'a Assignment,
+    /// A reason to raise the leader epoch even if leader and ISR stay, such as new replicas.
+    pub forced: Option<Reason>,
+    /// The registered brokers.
+    pub brokers: &'a Brokers,
+    /// Registered brokers whose copy of this partition lies on a failed disk.
+    pub failed: &'a [BrokerId],
+    /// The topic's settings.
+    pub policy: Policy,
+    /// An election that somebody asked for.
+    pub wish: Option<Wish>,
+    /// What replicas have said about their logs since the partition lost its leader.
+    pub logs: LogReports<'a>,
+    /// Whether the broker named in [`LeaderAndIsr::releasing`] has said that it let go.
+    pub released: bool,
+    /// Who chooses among equal candidates.
+    pub selection: &'a dyn Selection,
+}
+
+/// The settings that bear on elections.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Policy {
+    /// What to do when no live replica is known to hold every committed record.
+    pub unclean: Unclean,
+    /// `min.insync.replicas`, before it is capped at the replication factor.
+    pub min_isr: u16,
+    /// Whether a new leader must wait until the old one has let go.
+    pub exclusive: bool,
+}
+
+/// Whether a partition may be given a leader that lacks committed records.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Unclean {
+    /// Yes: availability comes first.
+    Allow,
+    /// Soon, but brokers that may be in sync are still expected.
+    HoldBack,
+    /// No: wait.
+    Forbid,
+}
+
+/// An election on request.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Wish {
+    /// Let the first replica lead, if it is in sync.
+    Preferred,
+    /// Give a leaderless partition a leader, even an unclean one.
+    Unclean,
+}
+
+/// The answers so far to the question of how far each replica's log reaches.
+#[derive(Clone, Copy, Debug, Default)]
+pub struct LogReports<'a> {
+    /// The answers of brokers that are still under the registration in which they answered.
+    pub answers: &'a [(BrokerId, LogEnd)],
+    /// Whether the time for answers has run out.
+    pub overdue: bool,
+}
+
+/// What has become of a [`Member`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Standing {
+    /// Still under that registration, and staying.
+    Serving,
+    /// Registered anew, with its records, and staying.
+    Returned,
+    /// Alive with its records, but shutting down.
+    Leaving,
+    /// Not registered, or its disk has failed. It may come back with its records.
+    Absent,
+    /// It has lost its records, or is no replica any more.
+    Void,
+}
+
+impl Default for Policy {
+    fn default() -> Self {
+        Self { unclean: Unclean::Allow, min_isr: 1, exclusive: false }
+    }
+}
+
+impl<'a> Facts<'a> {
+    /// The plain case: default settings, Kafka's selection, and nothing asked for or reported.
+    pub fn new(
+        partition: &'a TopicPartition,
+        assignment: &'a Assignment,
+        brokers: &'a Brokers,
+    ) -> Self {
+        Self {
+            partition,
+            assignment,
+            forced: None,
+            brokers,
+            failed: &[],
+            policy: Policy::default(),
+            wish: None,
+            logs: LogReports::default(),
+            released: false,
+            selection: &AssignmentOrder,
+        }
+    }
+
+    /// Whether `broker` is in the ISR under its present registration, and is staying.
+    pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
+        state.member(broker).is_some_and(|member| self.standing(member) == Standing::Serving)
+    }
+
+    pub(crate) fn standing(&self, member: Member) -> Standing {
+        if !self.assignment.contains(member.id) {
+            return Standing::Void;
+        }
+        match self.brokers.get(&member.id) {
+            None => Standing::Absent,
+            Some(broker) if member.epoch < broker.intact_since => Standing::Void,
+            Some(_) if self.failed.contains(&member.id) => Standing::Absent,
+            Some(broker) if broker.leaving => Standing::Leaving,
+            Some(broker) if broker.epoch == member.epoch => Standing::Serving,
+            Some(_) => Standing::Returned,
+        }
+    }
+
+    /// Those of `members` that stand so, under their present registrations.
+    pub(crate) fn those(&self, members: &[Member], standing: Standing) -> Members {
+        let matching = members.iter().filter(|&&member| self.standing(member) == standing);
+        matching.filter_map(|member| self.registered(member.id)).collect()
+    }
+
+    pub(crate) fn registered(&self, id: BrokerId) -> Option<Member> {
+        self.brokers.get(&id).map(|broker| Member { id, epoch: broker.epoch })
+    }
+
+    /// The broker, if it may take on work for this partition.
+    pub(crate) fn live(&self, id: BrokerId) -> Option<&'a Broker> {
+        self.brokers.get(&id).filter(|broker| !broker.leaving && !self.failed.contains(&id))
+    }
+
+    pub(crate) fn live_replicas(&self) -> Members {
+        let member = |&id| self.live(id).map(|broker| Member { id, epoch: broker.epoch });
+        self.assignment.replicas().iter().filter_map(member).collect()
+    }
+
+    pub(crate) fn min_isr(&self) -> u16 {
+        let factor = u16::try_from(self.assignment.replication_factor()).unwrap_or(u16::MAX);
+        self.policy.min_isr.clamp(1, factor)
+    }
+
+    /// Lets the selection choose among `members`; `None` if there are none.
+    pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
+        let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
+        let replicas = self.assignment.replicas().iter().copied();
+        let candidates: BrokerIds = replicas.filter(|&id| find(id).is_some()).collect();
+        let first = find(*candidates.first()?)?;
+        let Self { partition, assignment, .. } = *self;
+        let answer =
+            self.selection.select(&Ballot { partition, assignment, rule, candidates: &candidates });
+        Some(match find(answer) {
+            Some(leader) => Choice { leader, overruled: None },
+            None => Choice { leader: first, overruled: Some(answer) },
+        })
+    }
+
+    /// `old` with another leader and ISR, and with the eligible replicas that follow from them.
+    pub(crate) fn restate(
+        &self,
+        old: &LeaderAndIsr,
+        leader: Option<BrokerId>,
+        isr: Members,
+        min_isr: u16,
+    ) -> LeaderAndIsr {
+        let mut eligible: Vec<Member> = Vec::new();
+        let can_commit = leader.is_some() && isr.len() >= usize::from(min_isr);
+        if !can_commit {
+            for &member in old.eligible.iter().chain(&old.isr) {
+                let known = isr.iter().chain(&eligible).any(|other| other.id == member.id);
+                if !known && self.standing(member) != Standing::Void {
+                    eligible.push(member);
+                }
+            }
+        }
+        LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, ..*old }
+    }
+}
+
+/// The winner of a ballot.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Choice {
+    pub(crate) leader: Member,
+    overruled: Option<BrokerId>,
+}
+
+impl Choice {
+    pub(crate) fn into_change(self, state: LeaderAndIsr, reason: Reason) -> StateChange {
+        StateChange { state, reason, overruled: self.overruled }
+    }
+}

@@ -1,0 +1,119 @@
+use std::fmt;
+
+use crate::{BrokerId, LeaderAndIsr, Offset, Rule};
+
+/// What should happen to a partition now.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decision {
+    /// The state to store, unless the stored one is right.
+    pub change: Option<StateChange>,
+    /// Why the partition has no leader, once any change is made.
+    pub wait: Option<Wait>,
+}
+
+/// A new state for a partition.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StateChange {
+    /// The state.
+    pub state: LeaderAndIsr,
+    /// Why.
+    pub reason: Reason,
+    /// The [`Selection`](crate::Selection)'s answer, if that was no candidate.
+    pub overruled: Option<BrokerId>,
+}
+
+/// Why a partition's state changes.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Reason {
+    /// A replica that holds every committed record was elected.
+    Clean(Rule),
+    /// No in-sync replica is alive, and an eligible one was elected. Nothing is lost.
+    Eligible,
+    /// A replica that may lack committed records was elected.
+    Unclean {
+        /// Where its log ended, if the candidates were asked.
+        log_end: Option<Offset>,
+    },
+    /// The partition has no leader.
+    Leaderless(Wait),
+    /// Followers that are dead, restarted or leaving were taken out of the ISR.
+    FollowersLeft,
+    /// The assignment changes.
+    ReplicasChanged,
+    /// The minimum ISR changes, or who is eligible.
+    GuaranteesChanged,
+    /// The stored state was damaged, deleted or wound back by someone else.
+    Repaired,
+    /// The leader asked for another ISR.
+    LeaderAsked,
+    /// The leader's request was refused, and the write keeps any copy of it from landing later.
+    ProposalVoided,
+}
+
+/// What a partition without a leader waits for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Wait {
+    /// Any of its replicas.
+    NoLiveReplica,
+    /// An in-sync or eligible replica, as unclean election is off.
+    NoLiveReplicaInSync,
+    /// An in-sync or eligible replica, or the end of the hold on unclean elections.
+    UncleanHeldBack,
+    /// The live replicas' word on how far their logs reach.
+    LogReports,
+    /// The former leader of an exclusive topic.
+    Release(BrokerId),
+    /// An operator: the leader epoch cannot rise any further.
+    EpochsExhausted,
+}
+
+impl StateChange {
+    pub(crate) fn new(state: LeaderAndIsr, reason: Reason) -> Self {
+        Self { state, reason, overruled: None }
+    }
+}
+
+impl fmt::Display for Reason {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Clean(rule) => write!(f, "clean election, as {rule}"),
+            Self::Eligible => f.write_str("clean election of an eligible replica"),
+            Self::Unclean { log_end: None } => {
+                f.write_str("unclean election: committed records may be lost")
+            }
+            Self::Unclean { log_end: Some(end) } => write!(
+                f,
+                "unclean election of the longest log: committed records from offset {end} on may \
+                 be lost"
+            ),
+            Self::Leaderless(wait) => write!(f, "no leader: {wait}"),
+            Self::FollowersLeft => f.write_str("followers left"),
+            Self::ReplicasChanged => f.write_str("the replicas changed"),
+            Self::GuaranteesChanged => f.write_str("the minimum ISR or who is eligible changed"),
+            Self::Repaired => f.write_str("the stored state had been tampered with"),
+            Self::LeaderAsked => f.write_str("the leader asked"),
+            Self::ProposalVoided => f.write_str("a refused ISR proposal is voided"),
+        }
+    }
+}
+
+impl fmt::Display for Wait {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::NoLiveReplica => f.write_str("no replica is alive"),
+            Self::NoLiveReplicaInSync => {
+                f.write_str("no in-sync replica is alive and unclean election is off")
+            }
+            Self::UncleanHeldBack => {
+                f.write_str("no in-sync replica is alive and unclean election is held back")
+            }
+            Self::LogReports => f.write_str("the replicas are asked for their longest log"),
+            Self::Release(broker) => write!(f, "broker {broker} has yet to let go"),
+            Self::EpochsExhausted => f.write_str("the leader epoch cannot rise any further"),
+        }
+    }
+}

@@ -1,0 +1,78 @@
+use smallvec::smallvec;
+
+use super::Standing;
+use crate::{
+    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
+    UncleanElection, Wait, Wish,
+};
+
+/// How long to wait for the candidates' word on their logs.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Patience {
+    Bounded,
+    /// The operator prefers downtime to loss, so the log that has not reported may be the one.
+    UntilAllAnswer,
+}
+
+impl Facts<'_> {
+    /// Elects a replica that may lack committed records, or says why not.
+    pub(super) fn elect_unclean(
+        &self,
+        old: &LeaderAndIsr,
+        leader_epoch: LeaderEpoch,
+    ) -> Result<StateChange, Wait> {
+        let live = self.live_replicas();
+        if live.is_empty() {
+            return Err(Wait::NoLiveReplica);
+        }
+        let patience = self.permission(old, &live)?;
+        let (longest, log_end) = self.longest_logs(live, patience)?;
+        let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
+
+        let log_end = log_end.map(|end| end.offset);
+        let mut state =
+            LeaderAndIsr::new(Some(choice.leader.id), old.leader_epoch, smallvec![choice.leader]);
+        state.min_isr = self.min_isr();
+        state.recovering = true;
+        state.last_unclean = Some(UncleanElection { leader_epoch, log_end });
+        Ok(choice.into_change(state, Reason::Unclean { log_end }))
+    }
+
+    fn permission(&self, old: &LeaderAndIsr, live: &[Member]) -> Result<Patience, Wait> {
+        if self.wish == Some(Wish::Unclean) || self.policy.unclean == Unclean::Allow {
+            return Ok(Patience::Bounded);
+        }
+        // Every replica is back, and those that held all the records have lost them.
+        let nobody_to_wait_for = live.len() == self.assignment.replicas().len()
+            && old.isr.iter().any(|&member| {
+                self.assignment.contains(member.id) && self.standing(member) == Standing::Void
+            });
+        match self.policy.unclean {
+            _ if nobody_to_wait_for => Ok(Patience::UntilAllAnswer),
+            Unclean::HoldBack => Err(Wait::UncleanHeldBack),
+            Unclean::Allow | Unclean::Forbid => Err(Wait::NoLiveReplicaInSync),
+        }
+    }
+
+    /// The candidates whose logs reach furthest, and how far, if anyone said.
+    fn longest_logs(
+        &self,
+        mut live: Members,
+        patience: Patience,
+    ) -> Result<(Members, Option<LogEnd>), Wait> {
+        let answer = |member: &Member| {
+            self.logs.answers.iter().find(|(id, _)| *id == member.id).map(|&(_, end)| end)
+        };
+        let owes_answer = |member: &Member| {
+            answer(member).is_none()
+                && self.live(member.id).is_some_and(|broker| broker.reports_logs)
+        };
+        let out_of_time = self.logs.overdue && patience == Patience::Bounded;
+        if live.len() > 1 && live.iter().any(owes_answer) && !out_of_time {
+            return Err(Wait::LogReports);
+        }
+        let furthest = live.iter().filter_map(answer).max();
+        live.retain(|member| answer(member) == furthest);
+        Ok((live, furthest))
+    }
+}

@@ -1,0 +1,270 @@
+//! The leader's side: the high watermark, and the ISR changes to ask for.
+
+use std::time::Duration;
+
+use serde::{Deserialize, Serialize};
+
+use crate::{
+    BrokerEpoch, BrokerId, BrokerIds, IsrProposal, LeaderEpoch, Member, Moment, Offset,
+    PartitionEpoch,
+};
+
+/// What a follower shows its leader: who it is, in which life, and whom it was told to follow.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct FollowerToken {
+    /// The follower.
+    pub follower: BrokerId,
+    /// Its registration.
+    pub registration: BrokerEpoch,
+    /// The leader epoch in which it was told to follow.
+    pub leader_epoch: LeaderEpoch,
+}
+
+/// Why a [`FollowerToken`] counts for nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum StaleToken {
+    /// The follower has yet to hear of this leadership, or this is an earlier life of it.
+    #[error("the follower's token is outdated; it will be given a new one")]
+    Behind,
+    /// The follower has heard of a leader epoch before the leader has.
+    #[error("the follower knows a later leader epoch than its leader; try again")]
+    Ahead,
+    /// The follower is no replica of the partition.
+    #[error("the follower is no replica of the partition; it will be told to stop")]
+    NotAReplica,
+}
+
+/// The part of a partition's stored state that its leader acts on.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct StoredIsr {
+    /// The leader epoch.
+    pub leader_epoch: LeaderEpoch,
+    /// The partition epoch.
+    pub partition_epoch: PartitionEpoch,
+    /// Every replica.
+    pub replicas: BrokerIds,
+    /// The in-sync replicas.
+    pub isr: BrokerIds,
+    /// The least ISR that may commit.
+    pub min_isr: u16,
+    /// Whether the leader has yet to say that it recovered from an unclean election.
+    pub recovering: bool,
+}
+
+/// Keeps the high watermark of one leadership, and works out the ISR that it should ask for.
+///
+/// The high watermark is the lowest log end over the stored ISR and any proposed additions, so a
+/// replica that the controller may count as in sync holds every committed record. It stands still
+/// while the stored ISR is under its minimum, which is what makes eligible replicas safe.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct IsrTracker {
+    leader: Member,
+    began: LeaderEpoch,
+    /// The log end at the election. An earlier leader may have committed up to here.
+    start: Offset,
+    log_end: Offset,
+    high_watermark: Offset,
+    stored: StoredIsr,
+    followers: Vec<Follower>,
+    /// Stays until a later state is known, since only that proves it can no longer land.
+    pending: Option<IsrProposal>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+struct Follower {
+    id: BrokerId,
+    /// The last time at which it had all that the leader had.
+    caught_up_at: Moment,
+    last: Option<Report>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+struct Report {
+    registration: BrokerEpoch,
+    offset: Offset,
+    at: Moment,
+    leader_end: Offset,
+    /// The state in force when it came. A report from before a removal cannot undo that removal.
+    partition_epoch: PartitionEpoch,
+}
+
+impl IsrTracker {
+    /// Starts a leadership whose log ends at `log_end` and is known committed up to `committed`.
+    pub fn new(
+        now: Moment,
+        leader: Member,
+        stored: StoredIsr,
+        log_end: Offset,
+        committed: Offset,
+    ) -> Self {
+        let mut tracker = Self {
+            leader,
+            began: stored.leader_epoch,
+            start: log_end,
+            log_end,
+            high_watermark: committed.min(log_end),
+            stored,
+            followers: Vec::new(),
+            pending: None,
+        };
+        tracker.take_in_stored(now);
+        tracker
+    }
+
+    /// Every record before this offset is committed. It never falls.
+    pub fn high_watermark(&self) -> Offset {
+        self.high_watermark
+    }
+
+    /// The latest state known to be stored.
+    pub fn stored(&self) -> &StoredIsr {
+        &self.stored
+    }
+
+    /// Whether the stored ISR is too small to commit anything.
+    pub fn is_under_min_isr(&self) -> bool {
+        self.stored.isr.len() < usize::from(self.stored.min_isr)
+    }
+
+    /// Notes that the leader's own log now holds everything before `end`.
+    pub fn appended(&mut self, end: Offset) {
+        self.log_end = self.log_end.max(end);
+        self.advance();
+    }
+
+    /// Whether `token` belongs to a present follower of this leadership.
+    pub fn check(&self, token: FollowerToken) -> Result<(), StaleToken> {
+        self.position(token).map(drop)
+    }
+
+    /// Notes that a follower's log equals the leader's up to `offset`.
+    pub fn follower_at(
+        &mut self,
+        now: Moment,
+        token: FollowerToken,
+        offset: Offset,
+    ) -> Result<(), StaleToken> {
+        let position = self.position(token)?;
+        let follower = &mut self.followers[position];
+        if offset >= self.log_end {
+            follower.caught_up_at = now;
+        } else if let Some(last) = follower.last.filter(|last| offset >= last.leader_end) {
+            // Under steady writes a healthy follower is always one round behind.
+            follower.caught_up_at = follower.caught_up_at.max(last.at);
+        }
+        follower.last = Some(Report {
+            registration: token.registration,
+            offset,
+            at: now,
+            leader_end: self.log_end,
+            partition_epoch: self.stored.partition_epoch,
+        });
+        self.advance();
+        Ok(())
+    }
+
+    /// Takes in a stored state of this same leadership. An older one is ignored.
+    pub fn update(&mut self, now: Moment, stored: StoredIsr) {
+        let epochs = |state: &StoredIsr| (state.leader_epoch, state.partition_epoch);
+        if epochs(&stored) > epochs(&self.stored) {
+            for follower in &mut self.followers {
+                if !self.stored.isr.contains(&follower.id) && stored.isr.contains(&follower.id) {
+                    follower.caught_up_at = now;
+                }
+            }
+            self.stored = stored;
+            self.pending = None;
+            self.take_in_stored(now);
+        }
+    }
+
+    /// Whether [`propose`](Self::propose) would now begin to add a follower.
+    pub fn can_grow(&self) -> bool {
+        self.pending.is_none() && self.joiners().next().is_some()
+    }
+
+    /// The proposal to send: the pending one, or else a new one if the ISR should change.
+    ///
+    /// Call it at least twice in every `max_lag`, and whenever the ISR [can grow](Self::can_grow).
+    pub fn propose(&mut self, now: Moment, max_lag: Duration) -> Option<&IsrProposal> {
+        for follower in &mut self.followers {
+            if follower.last.is_some_and(|last| last.offset >= self.log_end) {
+                follower.caught_up_at = now;
+            }
+        }
+        if self.pending.is_none() {
+            self.pending = self.wanted(now, max_lag);
+        }
+        self.pending.as_ref()
+    }
+
+    fn wanted(&self, now: Moment, max_lag: Duration) -> Option<IsrProposal> {
+        let lags = |id: BrokerId| {
+            self.follower(id).is_some_and(|follower| now.since(follower.caught_up_at) > max_lag)
+        };
+        let staying = self.stored.isr.iter().copied().filter(|&id| !lags(id));
+        let own_epoch = |id| (id == self.leader.id).then_some(self.leader.epoch);
+        let isr: Vec<_> = staying.map(|id| (id, own_epoch(id))).chain(self.joiners()).collect();
+        let same = isr.iter().map(|(id, _)| id).eq(&self.stored.isr);
+        (!same || self.stored.recovering).then_some(IsrProposal {
+            leader_epoch: self.stored.leader_epoch,
+            partition_epoch: self.stored.partition_epoch,
+            isr,
+            recovering: false,
+        })
+    }
+
+    fn joiners(&self) -> impl Iterator<Item = (BrokerId, Option<BrokerEpoch>)> {
+        let outside = self.followers.iter().filter(|it| !self.stored.isr.contains(&it.id));
+        outside.filter_map(|follower| {
+            let last = follower.last?;
+            let has_all_committed = last.offset >= self.high_watermark.max(self.start);
+            (has_all_committed && last.partition_epoch == self.stored.partition_epoch)
+                .then_some((follower.id, Some(last.registration)))
+        })
+    }
+
+    fn follower(&self, id: BrokerId) -> Option<&Follower> {
+        self.followers.iter().find(|follower| follower.id == id)
+    }
+
+    fn position(&self, token: FollowerToken) -> Result<usize, StaleToken> {
+        if token.leader_epoch > self.stored.leader_epoch {
+            return Err(StaleToken::Ahead);
+        }
+        let position = self.followers.iter().position(|follower| follower.id == token.follower);
+        let position = position.ok_or(StaleToken::NotAReplica)?;
+        let reborn = self.followers[position]
+            .last
+            .is_some_and(|last| last.registration > token.registration);
+        if token.leader_epoch < self.began || reborn {
+            return Err(StaleToken::Behind);
+        }
+        Ok(position)
+    }
+
+    fn take_in_stored(&mut self, now: Moment) {
+        self.followers.retain(|follower| self.stored.replicas.contains(&follower.id));
+        for &id in &self.stored.replicas {
+            if id != self.leader.id && self.follower(id).is_none() {
+                self.followers.push(Follower { id, caught_up_at: now, last: None });
+            }
+        }
+        self.advance();
+    }
+
+    fn advance(&mut self) {
+        if self.is_under_min_isr() {
+            return;
+        }
+        let proposed =
+            |id| self.pending.iter().flat_map(|it| &it.isr).any(|&(other, _)| other == id);
+        let counted =
+            self.followers.iter().filter(|it| self.stored.isr.contains(&it.id) || proposed(it.id));
+        let lowest = counted
+            .map(|follower| follower.last.map_or(Offset(0), |last| last.offset))
+            .fold(self.log_end, Offset::min);
+        self.high_watermark = self.high_watermark.max(lowest);
+    }
+}
