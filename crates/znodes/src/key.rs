@@ -1,0 +1,258 @@
+use coord_api::{Select, ZPath};
+use replica_fsm::{BrokerId, TopicName, TopicPartition};
+
+/// A znode that means something to Regent.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[non_exhaustive]
+pub enum Key {
+    /// `/controller`
+    Controller,
+    /// `/controller_epoch`
+    ControllerEpoch,
+    /// `/cluster/id`
+    ClusterId,
+    /// `/brokers/ids/<id>`
+    Broker(BrokerId),
+    /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
+    Leaving(BrokerId),
+    /// `/regent/lost_records/<id>`: last written when the broker came back without its records.
+    LostRecords(BrokerId),
+    /// `/config/topics/<topic>`
+    TopicConfig(TopicName),
+    /// `/brokers/topics/<topic>`
+    Topic(TopicName),
+    /// `/brokers/topics/<topic>/partitions/<partition>/state`
+    State(TopicPartition),
+    /// `/admin/delete_topics/<topic>`
+    DeleteTopic(TopicName),
+    /// `/admin/reassign_partitions`
+    Reassign,
+    /// `/admin/preferred_replica_election`, or `/admin/preferred-replica-election`
+    PreferredElection(Spelling),
+    /// A child of `/isr_change_notification`, or of `/admin/isr_change_notification`
+    IsrChange(ZPath),
+    /// A child of `/log_dir_event_notification`
+    DiskFailure(ZPath),
+    /// A child of `/config/changes`
+    ConfigChange(ZPath),
+}
+
+/// Two admin paths go by two names. Both are served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Spelling {
+    /// As Kafka spells it.
+    Kafka,
+    /// As it is often described.
+    Described,
+}
+
+/// A znode whose children matter.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum Folder {
+    /// Of [`Key::Broker`]
+    Brokers,
+    /// Of [`Key::Leaving`]
+    Leaving,
+    /// Of [`Key::LostRecords`]
+    LostRecords,
+    /// Of [`Key::TopicConfig`]
+    TopicConfigs,
+    /// Of [`Key::Topic`]
+    Topics,
+    /// Of [`Key::DeleteTopic`]
+    DeleteTopics,
+    /// Of [`Key::IsrChange`]
+    IsrChanges(Spelling),
+    /// Of [`Key::DiskFailure`]
+    DiskFailures,
+    /// Of [`Key::ConfigChange`]
+    ConfigChanges,
+}
+
+impl Folder {
+    const ALL: [Self; 10] = [
+        Self::Topics,
+        Self::Brokers,
+        Self::Leaving,
+        Self::LostRecords,
+        Self::TopicConfigs,
+        Self::DeleteTopics,
+        Self::IsrChanges(Spelling::Kafka),
+        Self::IsrChanges(Spelling::Described),
+        Self::DiskFailures,
+        Self::ConfigChanges,
+    ];
+
+    /// Its path.
+    pub fn path(self) -> ZPath {
+        known_good(self.as_str().to_owned())
+    }
+
+    /// Its children.
+    pub fn children(self) -> Select {
+        Select::children(self.path())
+    }
+
+    /// The folder that `path` stands directly in.
+    pub fn of(path: &ZPath) -> Option<Self> {
+        let (parent, _) = path.as_str().rsplit_once('/')?;
+        Self::ALL.into_iter().find(|folder| folder.as_str() == parent)
+    }
+
+    const fn as_str(self) -> &'static str {
+        match self {
+            Self::Brokers => "/brokers/ids",
+            Self::Leaving => "/regent/leaving",
+            Self::LostRecords => "/regent/lost_records",
+            Self::TopicConfigs => "/config/topics",
+            Self::Topics => "/brokers/topics",
+            Self::DeleteTopics => "/admin/delete_topics",
+            Self::IsrChanges(Spelling::Kafka) => "/isr_change_notification",
+            Self::IsrChanges(Spelling::Described) => "/admin/isr_change_notification",
+            Self::DiskFailures => "/log_dir_event_notification",
+            Self::ConfigChanges => "/config/changes",
+        }
+    }
+
+    pub(crate) fn child(self, name: impl std::fmt::Display) -> ZPath {
+        known_good(format!("{}/{name}", self.as_str()))
+    }
+}
+
+const SINGLES: [(Key, &str); 6] = [
+    (Key::Controller, "/controller"),
+    (Key::ControllerEpoch, "/controller_epoch"),
+    (Key::ClusterId, "/cluster/id"),
+    (Key::Reassign, "/admin/reassign_partitions"),
+    (Key::PreferredElection(Spelling::Kafka), "/admin/preferred_replica_election"),
+    (Key::PreferredElection(Spelling::Described), "/admin/preferred-replica-election"),
+];
+
+impl Key {
+    /// What stands at `path`, if anything that Regent knows. Numbers count in one spelling only.
+    pub fn parse(path: &ZPath) -> Option<Self> {
+        let name = path.name();
+        Some(match Folder::of(path) {
+            Some(Folder::Brokers) => Self::Broker(BrokerId(plain_number(name)?)),
+            Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
+            Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
+            Some(Folder::TopicConfigs) => Self::TopicConfig(name.parse().ok()?),
+            Some(Folder::Topics) => Self::Topic(name.parse().ok()?),
+            Some(Folder::DeleteTopics) => Self::DeleteTopic(name.parse().ok()?),
+            Some(Folder::IsrChanges(_)) => Self::IsrChange(path.clone()),
+            Some(Folder::DiskFailures) => Self::DiskFailure(path.clone()),
+            Some(Folder::ConfigChanges) => Self::ConfigChange(path.clone()),
+            None => match path.as_str().strip_prefix("/brokers/topics/") {
+                Some(rest) => {
+                    let (topic, number) =
+                        rest.strip_suffix("/state")?.split_once("/partitions/")?;
+                    Self::State(TopicPartition::new(topic.parse().ok()?, plain_number(number)?))
+                }
+                None => SINGLES.into_iter().find(|(_, single)| *single == path.as_str())?.0,
+            },
+        })
+    }
+
+    /// Where it stands.
+    pub fn path(&self) -> ZPath {
+        match self {
+            Self::Broker(id) => Folder::Brokers.child(id),
+            Self::Leaving(id) => Folder::Leaving.child(id),
+            Self::LostRecords(id) => Folder::LostRecords.child(id),
+            Self::TopicConfig(topic) => Folder::TopicConfigs.child(topic),
+            Self::Topic(topic) => Folder::Topics.child(topic),
+            Self::DeleteTopic(topic) => Folder::DeleteTopics.child(topic),
+            Self::State(TopicPartition { topic, partition }) => {
+                let mut digits = itoa::Buffer::new();
+                let number = digits.format(partition.0);
+                let topics = Folder::Topics.as_str();
+                known_good([topics, "/", topic.as_str(), "/partitions/", number, "/state"].concat())
+            }
+            Self::IsrChange(path) | Self::DiskFailure(path) | Self::ConfigChange(path) => {
+                path.clone()
+            }
+            Self::Controller
+            | Self::ControllerEpoch
+            | Self::ClusterId
+            | Self::Reassign
+            | Self::PreferredElection(_) => {
+                let single = SINGLES.into_iter().find(|(key, _)| key == self);
+                known_good(single.map_or("", |(_, path)| path).to_owned())
+            }
+        }
+    }
+
+    /// This one znode, to read or watch.
+    pub fn select(&self) -> Select {
+        Select::Node(self.path())
+    }
+
+    /// Every topic with every state, in one read.
+    pub fn topics_and_states() -> Select {
+        Select::matching(Folder::Topics.path(), ["*", "*/partitions/*/state"])
+    }
+
+    /// The states of one topic.
+    pub fn states_of(topic: &TopicName) -> Select {
+        Select::matching(Folder::Topics.child(topic), ["partitions/*/state"])
+    }
+}
+
+/// Reads a number that is not negative and has no sign or leading zero.
+pub(crate) fn plain_number(text: &str) -> Option<i32> {
+    let plain = text == "0" || text.starts_with(|first| ('1'..='9').contains(&first));
+    text.parse().ok().filter(|_| plain)
+}
+
+fn known_good(path: String) -> ZPath {
+    ZPath::new(path).expect("constants, numbers and topic names make valid paths")
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_key_reads_back_from_its_path() {
+        for path in [
+            "/controller",
+            "/controller_epoch",
+            "/cluster/id",
+            "/brokers/ids/0",
+            "/regent/leaving/10",
+            "/regent/lost_records/2",
+            "/config/topics/a.b",
+            "/config/changes/config_change_0000000001",
+            "/brokers/topics/state",
+            "/brokers/topics/partitions/partitions/12/state",
+            "/admin/delete_topics/t",
+            "/admin/reassign_partitions",
+            "/admin/preferred_replica_election",
+            "/admin/preferred-replica-election",
+            "/isr_change_notification/isr_change_0000000001",
+            "/admin/isr_change_notification/anything",
+            "/log_dir_event_notification/log_dir_event_0000000001",
+        ] {
+            let path = ZPath::new(path).unwrap();
+            assert_eq!(Key::parse(&path).map(|key| key.path()), Some(path));
+        }
+    }
+
+    #[test]
+    fn near_misses_mean_nothing() {
+        for path in [
+            "/brokers/ids/01",
+            "/brokers/ids/+1",
+            "/brokers/ids/-1",
+            "/brokers/ids/4294967296",
+            "/brokers/topics/a b",
+            "/brokers/topics/t/partitions",
+            "/brokers/topics/t/partitions/0",
+            "/brokers/topics/t/x/partitions/0/state",
+            "/controller/x",
+        ] {
+            assert_eq!(Key::parse(&ZPath::new(path).unwrap()), None, "{path}");
+        }
+    }
+}

@@ -1,0 +1,169 @@
+use std::collections::BTreeMap;
+use std::fmt;
+use std::str::FromStr;
+
+use replica_fsm::{Broker, BrokerEpoch};
+use serde::{Deserialize, Serialize};
+use serde_json::json;
+
+use crate::Unreadable;
+use crate::json::{bytes, object};
+
+/// The longest host, rack or advertised address. Every broker is sent them all.
+const MAX_TEXT_LENGTH: usize = 1024;
+
+/// A host and a port.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
+pub struct Endpoint {
+    /// A name or an address, without brackets.
+    pub host: String,
+    /// The port.
+    pub port: u16,
+}
+
+/// Why some text is no [`Endpoint`].
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{0:?} is no address; write HOST:PORT, such as 127.0.0.1:9092 or [::1]:9092")]
+pub struct EndpointError(String);
+
+impl FromStr for Endpoint {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, EndpointError> {
+        let parse = || {
+            let (host, port) = text.rsplit_once(':')?;
+            let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
+            let legal = |c: char| {
+                c.is_ascii_alphanumeric() || ".-_%".contains(c) || (c == ':' && bracketed.is_some())
+            };
+            let host = bracketed.unwrap_or(host);
+            let sound = (1..=MAX_TEXT_LENGTH).contains(&host.len()) && host.chars().all(legal);
+            sound.then_some(Self { host: host.to_owned(), port: port.parse().ok()? })
+        };
+        parse().ok_or_else(|| EndpointError(text.to_owned()))
+    }
+}
+
+impl fmt::Display for Endpoint {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { host, port } = self;
+        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
+    }
+}
+
+/// What a node says about itself under `/brokers/ids`.
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub struct Registration {
+    /// Where it speaks Kafka's protocol.
+    pub endpoint: Endpoint,
+    /// Its rack.
+    pub rack: Option<String>,
+    /// The embedding service's own addresses, by name.
+    pub addresses: BTreeMap<String, String>,
+    /// False for a node that only stands for controller.
+    pub holds_replicas: bool,
+    /// Whether it can say how far its logs reach.
+    pub reports_logs: bool,
+    /// See [`Broker::intact_since`]. `None` stands for this very registration, whose epoch the node
+    /// cannot know yet: it may just have lost records.
+    pub intact_since: Option<BrokerEpoch>,
+}
+
+#[derive(Deserialize)]
+struct Json {
+    host: Option<String>,
+    port: Option<i32>,
+    #[serde(default)]
+    endpoints: Vec<String>,
+    rack: Option<String>,
+    #[serde(default)]
+    regent: Additions,
+}
+
+#[derive(Default, PartialEq, Serialize, Deserialize)]
+#[serde(default)]
+struct Additions {
+    addresses: BTreeMap<String, String>,
+    controller_only: bool,
+    reports_logs: bool,
+    lost_records: bool,
+    intact_since: BrokerEpoch,
+}
+
+impl Registration {
+    /// A broker as Kafka has them.
+    pub fn new(endpoint: Endpoint) -> Self {
+        Self {
+            endpoint,
+            rack: None,
+            addresses: BTreeMap::new(),
+            holds_replicas: true,
+            reports_logs: false,
+            intact_since: Some(BrokerEpoch(0)),
+        }
+    }
+
+    /// What elections need to know of the node that registered so at `epoch`.
+    pub fn broker(&self, epoch: BrokerEpoch) -> Option<Broker> {
+        let mut broker = Broker::new(epoch);
+        broker.intact_since = self.intact_since.map_or(epoch, |since| since.min(epoch));
+        broker.reports_logs = self.reports_logs;
+        self.holds_replicas.then_some(broker)
+    }
+
+    /// Reads versions 1 to 5. Of several endpoints it takes the plaintext one, or else the first.
+    pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
+        let Json { host, port, endpoints, rack, regent } = object(data)?;
+        let listener =
+            endpoints.iter().find(|it| it.starts_with("PLAINTEXT://")).or(endpoints.first());
+        let address = match (listener, host, port) {
+            (Some(listener), _, _) => listener.rsplit("://").next().unwrap_or_default().to_owned(),
+            (None, Some(host), Some(port)) if host.contains(':') => format!("[{host}]:{port}"),
+            (None, Some(host), Some(port)) => format!("{host}:{port}"),
+            (None, _, _) => return Err(Unreadable::new("it has no endpoint, nor a host and port")),
+        };
+        let addresses = regent.addresses.iter().flat_map(|(name, address)| [name, address]);
+        if rack.iter().chain(addresses).any(|text| text.len() > MAX_TEXT_LENGTH) {
+            return Err(Unreadable::new(format!(
+                "a rack or address is over {MAX_TEXT_LENGTH} bytes"
+            )));
+        }
+        Ok(Self {
+            endpoint: address.parse().map_err(Unreadable::new)?,
+            rack,
+            addresses: regent.addresses,
+            holds_replicas: !regent.controller_only,
+            reports_logs: regent.reports_logs,
+            intact_since: (!regent.lost_records).then_some(regent.intact_since),
+        })
+    }
+
+    /// Writes version 5.
+    pub fn encode(&self, unix_millis: u64) -> Vec<u8> {
+        let mut json = json!({
+            "version": 5,
+            "host": self.endpoint.host,
+            "port": self.endpoint.port,
+            "endpoints": [format!("PLAINTEXT://{}", self.endpoint)],
+            "listener_security_protocol_map": {"PLAINTEXT": "PLAINTEXT"},
+            "jmx_port": -1,
+            "timestamp": unix_millis.to_string(),
+            "features": {},
+        });
+        if let Some(rack) = &self.rack {
+            json["rack"] = json!(rack);
+        }
+        let additions = Additions {
+            addresses: self.addresses.clone(),
+            controller_only: !self.holds_replicas,
+            reports_logs: self.reports_logs,
+            lost_records: self.intact_since.is_none(),
+            intact_since: self.intact_since.unwrap_or_default(),
+        };
+        if additions != Additions::default() {
+            json["regent"] = json!(additions);
+        }
+        bytes(&json)
+    }
+}

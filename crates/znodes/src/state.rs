@@ -1,0 +1,149 @@
+use replica_fsm::{
+    BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
+    UncleanElection,
+};
+use serde::Deserialize;
+use serde::de::IgnoredAny;
+use serde_json::{Map, Value};
+use smallvec::SmallVec;
+
+use crate::json::{object, put_all, put_number};
+use crate::{Unknown, Unreadable};
+
+const FIELDS: [&str; 7] = [
+    "version",
+    "leader",
+    "leader_epoch",
+    "controller_epoch",
+    "isr",
+    "leader_recovery_state",
+    "regent",
+];
+
+/// A partition's state znode.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct StateZnode {
+    /// The leader, the ISR and all that goes with them.
+    pub state: LeaderAndIsr,
+    /// The controller that last wrote it.
+    pub controller_epoch: ControllerEpoch,
+    /// Whatever else it holds.
+    pub unknown: Unknown,
+}
+
+#[derive(Deserialize)]
+#[serde(deny_unknown_fields)]
+struct Json {
+    #[serde(default, rename = "version")]
+    _version: IgnoredAny,
+    leader: i32,
+    leader_epoch: LeaderEpoch,
+    controller_epoch: ControllerEpoch,
+    isr: BrokerIds,
+    #[serde(default)]
+    leader_recovery_state: u8,
+    #[serde(default)]
+    regent: Additions,
+}
+
+type Pair = (BrokerId, BrokerEpoch);
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Additions {
+    /// Keyed by id rather than by position, so that a hand edit of `isr` cannot mix them up.
+    registrations: SmallVec<[Pair; 3]>,
+    eligible: Vec<Pair>,
+    min_isr: u16,
+    releasing: Option<Pair>,
+    unclean_epoch: Option<LeaderEpoch>,
+    unclean_log_end: Option<Offset>,
+}
+
+impl StateZnode {
+    /// A state with no unknown fields.
+    pub fn new(state: LeaderAndIsr, controller_epoch: ControllerEpoch) -> Self {
+        Self { state, controller_epoch, unknown: Unknown::default() }
+    }
+
+    /// Reads the znode. Kafka stores no registrations, so `assume` gives any that is missing.
+    pub fn parse(
+        data: &[u8],
+        assume: impl Fn(BrokerId) -> BrokerEpoch,
+    ) -> Result<Self, Unreadable> {
+        // Nearly every state has only known fields, and is read in one pass.
+        let (json, unknown) = match object::<Json>(data) {
+            Ok(json) => (json, Unknown::default()),
+            Err(_) => parse_with_unknown_fields(data)?,
+        };
+        if json.leader_epoch.0 < 0 || json.isr.len() > 2 * replica_fsm::MAX_REPLICAS {
+            return Err(Unreadable::new("its leader epoch is negative, or its ISR far too long"));
+        }
+        let Additions { registrations, eligible, min_isr, releasing, .. } = &json.regent;
+        let member = |&(id, epoch): &Pair| Member { id, epoch };
+
+        let leader = BrokerId::from_kafka(json.leader);
+        let mut state = LeaderAndIsr::new(leader, json.leader_epoch, SmallVec::new());
+        for id in json.isr {
+            if state.member(id).is_none() {
+                let known = registrations.iter().find(|(other, _)| *other == id);
+                state.isr.push(known.map_or_else(|| Member { id, epoch: assume(id) }, member));
+            }
+        }
+        state.eligible = eligible.iter().map(member).collect();
+        state.min_isr = (*min_isr).max(1);
+        state.recovering = json.leader_recovery_state != 0;
+        state.releasing = releasing.as_ref().map(member);
+        let log_end = json.regent.unclean_log_end;
+        state.last_unclean =
+            json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end });
+        Ok(Self { state, controller_epoch: json.controller_epoch, unknown })
+    }
+
+    /// Writes the znode.
+    pub fn encode(&self) -> Vec<u8> {
+        let state = &self.state;
+        let mut bytes = Vec::with_capacity(160);
+        let json = &mut bytes;
+        put_number(json, r#"{"version":1,"leader":"#, BrokerId::to_kafka(state.leader));
+        put_number(json, r#","leader_epoch":"#, state.leader_epoch.0);
+        put_number(json, r#","controller_epoch":"#, self.controller_epoch.0);
+        put_all(json, [r#","isr":["#, "]"], &state.isr, |json, it| put_number(json, "", it.id.0));
+        if state.recovering {
+            put_number(json, r#","leader_recovery_state":"#, 1);
+        }
+        put_all(json, [r#","regent":{"registrations":["#, "]"], &state.isr, put_member);
+        if !state.eligible.is_empty() {
+            put_all(json, [r#","eligible":["#, "]"], &state.eligible, put_member);
+        }
+        if state.min_isr > 1 {
+            put_number(json, r#","min_isr":"#, state.min_isr);
+        }
+        if let Some(holder) = &state.releasing {
+            put_all(json, [r#","releasing":"#, ""], [holder], put_member);
+        }
+        if let Some(election) = state.last_unclean {
+            put_number(json, r#","unclean_epoch":"#, election.leader_epoch.0);
+            if let Some(end) = election.log_end {
+                put_number(json, r#","unclean_log_end":"#, end.0);
+            }
+        }
+        json.push(b'}');
+        self.unknown.close(json);
+        bytes
+    }
+}
+
+fn parse_with_unknown_fields(data: &[u8]) -> Result<(Json, Unknown), Unreadable> {
+    let mut fields: Map<String, Value> = object(data)?;
+    let known = FIELDS.iter().filter_map(|&name| fields.remove_entry(name)).collect();
+    let json = Json::deserialize(Value::Object(known)).map_err(Unreadable::new)?;
+    Ok((json, Unknown::besides(fields, &[])))
+}
+
+fn put_member(json: &mut Vec<u8>, member: &Member) {
+    put_number(json, "[", member.id.0);
+    put_number(json, ",", member.epoch.0);
+    json.push(b']');
+}

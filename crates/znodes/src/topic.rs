@@ -1,0 +1,125 @@
+use std::collections::BTreeMap;
+
+use replica_fsm::{Assignment, BrokerId, BrokerIds, PartitionIndex, TopicId};
+use serde::Deserialize;
+use serde_json::{Map, Value};
+
+use crate::json::{object, put_all, put_number};
+use crate::key::plain_number;
+use crate::{Unknown, Unreadable};
+
+/// A topic's znode: its id, and where its partitions lie.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct TopicZnode {
+    /// The id, which a hand-made znode lacks until the controller adds one.
+    pub id: Option<TopicId>,
+    /// The partitions, from 0 on.
+    pub partitions: Vec<Assignment>,
+    /// Brokers that were moved out of a partition and have yet to delete their copy.
+    pub retiring: BTreeMap<PartitionIndex, BrokerIds>,
+    /// Its deletion has begun, and can no longer be called off.
+    pub deleting: bool,
+    /// Whatever else it holds.
+    pub unknown: Unknown,
+}
+
+type Lists = BTreeMap<String, BrokerIds>;
+
+#[derive(Deserialize)]
+struct Json {
+    topic_id: Option<TopicId>,
+    partitions: Lists,
+    #[serde(default)]
+    adding_replicas: Lists,
+    #[serde(default)]
+    removing_replicas: Lists,
+    #[serde(default)]
+    regent: Additions,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
+}
+
+#[derive(Default, Deserialize)]
+#[serde(default)]
+struct Additions {
+    retiring_replicas: Lists,
+    deleting: bool,
+}
+
+impl TopicZnode {
+    /// A topic with these partitions.
+    pub fn new(id: TopicId, partitions: Vec<Assignment>) -> Self {
+        Self { id: Some(id), partitions, ..Self::default() }
+    }
+
+    /// Reads versions 1 to 3.
+    pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
+        let mut json: Json = object(data)?;
+        let count = json.partitions.len();
+        if count == 0 {
+            return Err(Unreadable::new("it has no partitions"));
+        }
+        let mut partition = |number: usize| {
+            let name = number.to_string();
+            let replicas = json.partitions.remove(&name).ok_or_else(|| {
+                Unreadable::new(format!(
+                    "it lacks partition {name}; number them from 0 without gaps"
+                ))
+            })?;
+            let adding = json.adding_replicas.remove(&name).unwrap_or_default();
+            let removing = json.removing_replicas.remove(&name).unwrap_or_default();
+            Assignment::from_parts(replicas, adding, removing)
+                .map_err(|cause| Unreadable::new(format!("partition {name}: {cause}")))
+        };
+        let partitions = (0..count).map(&mut partition).collect::<Result<Vec<_>, _>>()?;
+
+        // A broker that is a replica again must never be told to delete its copy.
+        let retiring = json.regent.retiring_replicas.into_iter().filter_map(|(name, mut ids)| {
+            let number = plain_number(&name)?;
+            let assignment = partitions.get(usize::try_from(number).ok()?)?;
+            ids.retain(|id| !assignment.contains(*id));
+            ids.sort_unstable();
+            ids.dedup();
+            (!ids.is_empty()).then_some((PartitionIndex(number), ids))
+        });
+        let retiring = retiring.collect();
+        // Kafka writes all zeroes for "none".
+        let id = json.topic_id.filter(|id| id.0 != [0; 16]);
+        let unknown = Unknown::besides(json.rest, &["version"]);
+        Ok(Self { id, partitions, retiring, deleting: json.regent.deleting, unknown })
+    }
+
+    /// Writes version 3.
+    pub fn encode(&self) -> Vec<u8> {
+        let mut json = Vec::with_capacity(128 + 16 * self.partitions.len());
+        json.extend_from_slice(br#"{"version":3"#);
+        if let Some(id) = self.id {
+            json.extend(format!(r#","topic_id":"{id}""#).bytes());
+        }
+        let column =
+            |pick: fn(&Assignment) -> &[BrokerId]| (0..).zip(self.partitions.iter().map(pick));
+        put_lists(&mut json, r#","partitions":{"#, column(Assignment::replicas));
+        put_lists(&mut json, r#","adding_replicas":{"#, column(Assignment::adding));
+        put_lists(&mut json, r#","removing_replicas":{"#, column(Assignment::removing));
+        if self.deleting || !self.retiring.is_empty() {
+            let lists = self.retiring.iter().map(|(partition, ids)| (partition.0, &ids[..]));
+            put_lists(&mut json, r#","regent":{"retiring_replicas":{"#, lists);
+            json.extend_from_slice(if self.deleting { br#","deleting":true}"# } else { b"}" });
+        }
+        self.unknown.close(&mut json);
+        json
+    }
+}
+
+fn put_lists<'a>(
+    json: &mut Vec<u8>,
+    before: &str,
+    lists: impl Iterator<Item = (i32, &'a [BrokerId])>,
+) {
+    let filled = lists.filter(|(_, ids)| !ids.is_empty());
+    put_all(json, [before, "}"], filled, |json, (partition, ids)| {
+        put_number(json, "\"", partition);
+        put_all(json, ["\":[", "]"], ids, |json, id| put_number(json, "", id.0));
+    });
+}
