@@ -124,6 +124,22 @@ async fn one_live_endpoint_is_enough_and_none_is_an_error_that_names_each() {
 }
 
 #[tokio::test]
+async fn a_member_without_a_quorum_says_so() {
+    let etcd = Etcd::start().unwrap();
+    let session = &*connect(etcd.address(), 2 * SHORT).await;
+    let absent_peer = proxy(&etcd);
+    absent_peer.cut();
+    let peer_url = format!("--peer-urls=http://{}", absent_peer.address());
+    etcd.etcdctl(&["member", "add", "absent", &peer_url]).unwrap();
+
+    ended(session).await;
+    match store(&[etcd.address()], "/").connect(LONG).await {
+        Err(StoreError::Unavailable(why)) if why.contains("no leader") => {}
+        other => panic!("{other:?}"),
+    }
+}
+
+#[tokio::test]
 async fn a_commit_whose_reply_is_lost_is_unknown_and_is_not_resent() {
     let etcd = Etcd::start().unwrap();
     let (first, second) = (proxy(&etcd), proxy(&etcd));
