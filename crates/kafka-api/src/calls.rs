@@ -1,0 +1,143 @@
+//! What a node asks of the controller. Each call is one attempt, at a fixed version.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use replica_fsm::{
+    BrokerEpoch, BrokerId, BrokerIds, IsrProposal, LeaderEpoch, Member, PartitionEpoch,
+    PartitionIndex, TopicId, TopicPartition,
+};
+use wire::messages::{
+    AlterPartitionRequest, AlterPartitionRequestPartition, AlterPartitionRequestTopic,
+    AlterPartitionResponsePartition, BrokerState, ControlledShutdownRequest, RemainingPartition,
+};
+use wire::{ClientError, Connection, ErrorCode, Uuid};
+
+use crate::convert::{Malformed, broker_ids, by_topic, topic_partition};
+
+const ALTER_PARTITION_VERSION: i16 = 3;
+const CONTROLLED_SHUTDOWN_VERSION: i16 = 3;
+
+/// Why a call to the controller gave no result.
+#[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
+pub enum CallError {
+    /// No answer came.
+    #[error(transparent)]
+    Unanswered(#[from] ClientError),
+    /// The node refused the whole request.
+    #[error(
+        "the node refused with {0}; ask the present controller, under the present registration"
+    )]
+    Refused(ErrorCode),
+    /// The answer makes no sense. The request may have been carried out.
+    #[error("the answer is garbled: {0}; check that the address is a node's")]
+    Garbled(String),
+}
+
+/// A partition's state once the controller has stored a leader's proposal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IsrAccepted {
+    /// Its leader epoch.
+    pub leader_epoch: LeaderEpoch,
+    /// Its partition epoch, for the next proposal to build on.
+    pub partition_epoch: PartitionEpoch,
+    /// Its in-sync replicas.
+    pub isr: BrokerIds,
+    /// Whether its leader has yet to recover from an unclean election.
+    pub recovering: bool,
+}
+
+/// Proposes new ISRs, and gives a result for each proposal, in order.
+///
+/// A refusal of the whole request is every proposal's error. A proposal may have been stored in
+/// spite of a [`CallError`], and of `NOT_CONTROLLER`, `REQUEST_TIMED_OUT` or `UNKNOWN_SERVER_ERROR`.
+pub async fn alter_isr(
+    connection: &mut Connection,
+    sender: Member,
+    proposals: &[(TopicId, PartitionIndex, IsrProposal)],
+) -> Result<Vec<Result<IsrAccepted, ErrorCode>>, CallError> {
+    let topics = by_topic(
+        proposals,
+        |&(id, ..)| (id, ()),
+        |(id, ..), all| AlterPartitionRequestTopic {
+            topic_id: Uuid(id.0),
+            partitions: all.iter().map(|(_, index, asked)| write_proposal(*index, asked)).collect(),
+            ..Default::default()
+        },
+    );
+    let request = AlterPartitionRequest {
+        broker_id: sender.id.0,
+        broker_epoch: sender.epoch.0,
+        topics,
+        ..Default::default()
+    };
+    let response = connection.call(&request, ALTER_PARTITION_VERSION).await?;
+    if response.error_code.is_error() {
+        return Ok(vec![Err(response.error_code); proposals.len()]);
+    }
+
+    let mut results = BTreeMap::<_, VecDeque<_>>::new();
+    for topic in &response.topics {
+        for result in &topic.partitions {
+            let key = (TopicId(topic.topic_id.0), PartitionIndex(result.partition_index));
+            results.entry(key).or_default().push_back(read_result(result));
+        }
+    }
+    let result_of = |&(id, index, _): &(_, _, _)| {
+        let result = results.get_mut(&(id, index)).and_then(VecDeque::pop_front);
+        result
+            .ok_or_else(|| CallError::Garbled(format!("it omits partition {index} of topic {id}")))
+    };
+    proposals.iter().map(result_of).collect()
+}
+
+/// Asks for leadership to be moved off `broker`, and gives the partitions that it still leads.
+///
+/// As in Kafka, a node that is not the controller refuses with `STALE_CONTROLLER_EPOCH`.
+pub async fn controlled_shutdown(
+    connection: &mut Connection,
+    broker: BrokerId,
+    epoch: BrokerEpoch,
+) -> Result<Vec<TopicPartition>, CallError> {
+    let request = ControlledShutdownRequest {
+        broker_id: broker.0,
+        broker_epoch: epoch.0,
+        ..Default::default()
+    };
+    let response = connection.call(&request, CONTROLLED_SHUTDOWN_VERSION).await?;
+    if response.error_code.is_error() {
+        return Err(CallError::Refused(response.error_code));
+    }
+    let read =
+        |it: &RemainingPartition| topic_partition(it.topic_name.parse()?, it.partition_index);
+    let remaining: Result<_, Malformed> = response.remaining_partitions.iter().map(read).collect();
+    remaining.map_err(|flaw| CallError::Garbled(flaw.to_string()))
+}
+
+fn write_proposal(index: PartitionIndex, proposal: &IsrProposal) -> AlterPartitionRequestPartition {
+    let member = |&(id, epoch): &(BrokerId, Option<BrokerEpoch>)| BrokerState {
+        broker_id: id.0,
+        broker_epoch: epoch.map_or(-1, |epoch| epoch.0),
+        ..Default::default()
+    };
+    AlterPartitionRequestPartition {
+        partition_index: index.0,
+        leader_epoch: proposal.leader_epoch.0,
+        new_isr_with_epochs: proposal.isr.iter().map(member).collect(),
+        leader_recovery_state: proposal.recovering.into(),
+        partition_epoch: proposal.partition_epoch.0,
+        ..Default::default()
+    }
+}
+
+fn read_result(result: &AlterPartitionResponsePartition) -> Result<IsrAccepted, ErrorCode> {
+    if result.error_code.is_error() {
+        return Err(result.error_code);
+    }
+    Ok(IsrAccepted {
+        leader_epoch: LeaderEpoch(result.leader_epoch),
+        partition_epoch: PartitionEpoch(result.partition_epoch),
+        isr: broker_ids(&result.isr),
+        recovering: result.leader_recovery_state != 0,
+    })
+}

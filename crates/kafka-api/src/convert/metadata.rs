@@ -1,0 +1,133 @@
+//! A node's [`Metadata`] as a response.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use controller_core::{NodeInfo, PartitionInfo};
+use node_core::{Metadata, TopicMetadata};
+use replica_fsm::{BrokerId, TopicName};
+use wire::messages::{
+    MetadataRequestTopic, MetadataResponse, MetadataResponseBroker, MetadataResponsePartition,
+    MetadataResponseTopic,
+};
+use wire::{ErrorCode, Uuid};
+
+use super::{node, numbers, partition};
+use crate::tags;
+
+/// Describes `metadata` to one client.
+pub(crate) struct Description<'a> {
+    pub(crate) metadata: &'a Metadata,
+    pub(crate) answered_by: BrokerId,
+    /// Regent's tags go only to a client that asks for them, so that others pay nothing.
+    pub(crate) with_extras: bool,
+}
+
+impl Description<'_> {
+    /// The response for the `wanted` topics, or for all.
+    pub(crate) fn of(&self, wanted: Option<&[MetadataRequestTopic]>) -> MetadataResponse {
+        let metadata = self.metadata;
+        let all = || metadata.topics.iter().map(|(name, topic)| self.topic(name, topic)).collect();
+        let mut response = MetadataResponse {
+            brokers: metadata.nodes.iter().map(|node| self.node(node)).collect(),
+            cluster_id: metadata.cluster_id.as_ref().map(ToString::to_string),
+            controller_id: registered(metadata, metadata.controller),
+            topics: wanted.map_or_else(all, |wanted| self.chosen(wanted)),
+            ..Default::default()
+        };
+        if self.with_extras {
+            tags::ANSWERED_BY.write_optional(&mut response.tags, Some(self.answered_by.0));
+            tags::CONTROLLER_EPOCH.write(&mut response.tags, metadata.controller_epoch.0);
+            tags::VERSION.write(&mut response.tags, metadata.version);
+            tags::INCOMPLETE.write(&mut response.tags, !metadata.is_complete);
+        }
+        response
+    }
+
+    /// Answers each topic once, so that a small request cannot ask for a huge response.
+    fn chosen(&self, wanted: &[MetadataRequestTopic]) -> Vec<MetadataResponseTopic> {
+        let mut seen = BTreeSet::new();
+        let mut by_id = None;
+        let topics = &self.metadata.topics;
+        let index = || topics.iter().map(|entry| (Uuid(entry.1.id.0), entry)).collect();
+        let describe = |wanted: &MetadataRequestTopic| match wanted.topic_id {
+            Uuid::ZERO => {
+                let name = wanted.name.clone().unwrap_or_default();
+                seen.insert((name.clone(), Uuid::ZERO)).then(|| self.named(name))
+            }
+            id => seen.insert((String::new(), id)).then(|| {
+                let by_id: &BTreeMap<_, _> = by_id.get_or_insert_with(index);
+                match by_id.get(&id) {
+                    Some(&(name, topic)) => self.topic(name, topic),
+                    None => self.missing(String::new(), id, ErrorCode::UNKNOWN_TOPIC_ID),
+                }
+            }),
+        };
+        wanted.iter().filter_map(describe).collect()
+    }
+
+    fn named(&self, name: String) -> MetadataResponseTopic {
+        match self.metadata.topics.get_key_value(name.as_str()) {
+            Some((name, topic)) => self.topic(name, topic),
+            None if name.parse::<TopicName>().is_ok() => {
+                self.missing(name, Uuid::ZERO, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+            }
+            None => MetadataResponseTopic {
+                error_code: ErrorCode::INVALID_TOPIC_EXCEPTION,
+                name: Some(name),
+                ..Default::default()
+            },
+        }
+    }
+
+    fn missing(&self, name: String, topic_id: Uuid, unknown: ErrorCode) -> MetadataResponseTopic {
+        let error_code =
+            if self.metadata.is_complete { unknown } else { ErrorCode::LEADER_NOT_AVAILABLE };
+        MetadataResponseTopic { error_code, name: Some(name), topic_id, ..Default::default() }
+    }
+
+    fn topic(&self, name: &TopicName, topic: &TopicMetadata) -> MetadataResponseTopic {
+        MetadataResponseTopic {
+            name: Some(name.to_string()),
+            topic_id: Uuid(topic.id.0),
+            partitions: topic.partitions.values().map(|info| self.partition(info)).collect(),
+            ..Default::default()
+        }
+    }
+
+    fn partition(&self, info: &PartitionInfo) -> MetadataResponsePartition {
+        let leader_id = registered(self.metadata, info.leader);
+        let mut described = MetadataResponsePartition {
+            partition_index: info.partition.partition.0,
+            leader_id,
+            leader_epoch: info.leader_epoch.0,
+            replica_nodes: numbers(info.assignment.replicas()),
+            isr_nodes: numbers(&info.isr),
+            offline_replicas: partition::offline(info, |id| self.metadata.node(id).is_some()),
+            ..Default::default()
+        };
+        if leader_id < 0 {
+            described.error_code = ErrorCode::LEADER_NOT_AVAILABLE;
+        }
+        if self.with_extras {
+            described.tags = partition::metadata_extras(info);
+            tags::PARTITION_EPOCH.write(&mut described.tags, info.partition_epoch.0);
+            tags::CONTROLLER_EPOCH.write(&mut described.tags, info.controller_epoch.0);
+        }
+        described
+    }
+
+    fn node(&self, node: &NodeInfo) -> MetadataResponseBroker {
+        MetadataResponseBroker {
+            node_id: node.id.0,
+            host: node.endpoint.host.clone(),
+            port: node.endpoint.port.into(),
+            rack: node.rack.clone(),
+            tags: if self.with_extras { node::extras(node) } else { wire::Tags::default() },
+        }
+    }
+}
+
+/// The number of a node that a client can reach, or else -1.
+pub(crate) fn registered(metadata: &Metadata, id: Option<BrokerId>) -> i32 {
+    BrokerId::to_kafka(id.filter(|&id| metadata.node(id).is_some()))
+}

@@ -1,0 +1,39 @@
+//! A [`NodeInfo`] on the wire.
+
+use controller_core::NodeInfo;
+use replica_fsm::{BrokerEpoch, BrokerId};
+use wire::Tags;
+use znodes::Endpoint;
+
+use super::Malformed;
+use crate::tags;
+
+/// What Kafka has no field for.
+pub(crate) fn extras(node: &NodeInfo) -> Tags {
+    let addresses = node.addresses.iter().flat_map(|(name, address)| [name, address]);
+    let mut extras = Tags::default();
+    tags::BROKER_EPOCH.write(&mut extras, node.epoch.0);
+    tags::ADDRESSES.write(&mut extras, addresses.cloned().collect());
+    tags::CONTROLLER_ONLY.write(&mut extras, !node.holds_replicas);
+    tags::LEAVING.write(&mut extras, node.leaving);
+    extras
+}
+
+pub(crate) fn read(
+    id: BrokerId,
+    (host, port): (&str, i32),
+    rack: Option<String>,
+    extras: &Tags,
+) -> Result<NodeInfo, Malformed> {
+    let port = port.try_into().map_err(|_| Malformed::Address(id))?;
+    let mut texts = tags::ADDRESSES.read(extras)?.into_iter();
+    Ok(NodeInfo {
+        id,
+        epoch: BrokerEpoch(tags::BROKER_EPOCH.read(extras)?),
+        endpoint: Endpoint { host: host.to_owned(), port },
+        rack,
+        addresses: std::iter::from_fn(|| texts.next().zip(texts.next())).collect(),
+        holds_replicas: !tags::CONTROLLER_ONLY.read(extras)?,
+        leaving: tags::LEAVING.read(extras)?,
+    })
+}

@@ -1,0 +1,100 @@
+//! A [`PartitionInfo`] on the wire. Three messages carry one, each with other fields of Kafka's.
+
+use controller_core::PartitionInfo;
+use replica_fsm::{
+    Assignment, BrokerId, ControllerEpoch, LeaderEpoch, Offset, PartitionEpoch, TopicId,
+    TopicPartition, UncleanElection,
+};
+use wire::Tags;
+
+use super::{Malformed, assignment, broker_ids, numbers};
+use crate::tags;
+
+const DEFAULT_MIN_ISR: u16 = 1;
+
+/// What none of the three messages has a field for.
+pub(crate) fn extras(info: &PartitionInfo) -> Tags {
+    let min_isr = Some(info.min_isr).filter(|&least| least != DEFAULT_MIN_ISR);
+    let mut extras = Tags::default();
+    tags::ELIGIBLE.write(&mut extras, numbers(&info.eligible));
+    tags::FAILED.write(&mut extras, numbers(&info.failed));
+    tags::MIN_ISR.write_optional(&mut extras, min_isr);
+    if let Some(UncleanElection { leader_epoch, log_end }) = info.last_unclean {
+        tags::UNCLEAN_EPOCH.write_optional(&mut extras, Some(leader_epoch.0));
+        tags::UNCLEAN_LOG_END.write_optional(&mut extras, log_end.map(|end| end.0));
+    }
+    extras
+}
+
+/// The [`extras`], and what only LeaderAndIsr has a field for.
+pub(crate) fn metadata_extras(info: &PartitionInfo) -> Tags {
+    let mut extras = extras(info);
+    tags::ADDING.write(&mut extras, numbers(info.assignment.adding()));
+    tags::REMOVING.write(&mut extras, numbers(info.assignment.removing()));
+    tags::RECOVERING.write(&mut extras, info.recovering);
+    extras
+}
+
+/// Kafka's offline replicas: those on a failed disk, and those on a broker that is gone.
+pub(crate) fn offline(info: &PartitionInfo, is_registered: impl Fn(BrokerId) -> bool) -> Vec<i32> {
+    let replicas = info.assignment.replicas().iter();
+    replicas.filter(|&&id| info.failed.contains(&id) || !is_registered(id)).map(|id| id.0).collect()
+}
+
+/// The fields that all three messages have, or have a tag for.
+pub(crate) struct State<'a> {
+    pub(crate) partition: TopicPartition,
+    pub(crate) topic_id: TopicId,
+    pub(crate) controller_epoch: i32,
+    pub(crate) leader: i32,
+    pub(crate) leader_epoch: i32,
+    pub(crate) partition_epoch: i32,
+    pub(crate) isr: &'a [i32],
+    pub(crate) extras: &'a Tags,
+}
+
+impl State<'_> {
+    /// The reverse of [`extras`].
+    pub(crate) fn read(
+        self,
+        assignment: Assignment,
+        recovering: bool,
+    ) -> Result<PartitionInfo, Malformed> {
+        let log_end = tags::UNCLEAN_LOG_END.read_optional(self.extras)?.map(Offset);
+        let unclean = |epoch| UncleanElection { leader_epoch: LeaderEpoch(epoch), log_end };
+        Ok(PartitionInfo {
+            partition: self.partition,
+            topic_id: self.topic_id,
+            assignment,
+            controller_epoch: ControllerEpoch(self.controller_epoch),
+            leader: BrokerId::from_kafka(self.leader),
+            leader_epoch: LeaderEpoch(self.leader_epoch),
+            partition_epoch: PartitionEpoch(self.partition_epoch),
+            isr: broker_ids(self.isr),
+            eligible: broker_ids(&tags::ELIGIBLE.read(self.extras)?),
+            failed: broker_ids(&tags::FAILED.read(self.extras)?),
+            min_isr: tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR),
+            recovering,
+            last_unclean: tags::UNCLEAN_EPOCH.read_optional(self.extras)?.map(unclean),
+        })
+    }
+
+    /// The reverse of [`metadata_extras`] and [`offline`].
+    pub(crate) fn read_metadata(
+        self,
+        replicas: &[i32],
+        offline: &[i32],
+        is_registered: impl Fn(BrokerId) -> bool,
+    ) -> Result<PartitionInfo, Malformed> {
+        let extras = self.extras;
+        let (adding, removing) = (tags::ADDING.read(extras)?, tags::REMOVING.read(extras)?);
+        let assignment = assignment(replicas, &adding, &removing)?;
+        let mut info = self.read(assignment, tags::RECOVERING.read(extras)?)?;
+        if info.failed.is_empty() {
+            // Without the tag, a replica that is offline on a live broker must have a failed disk.
+            info.failed = broker_ids(offline);
+            info.failed.retain(|id| is_registered(*id));
+        }
+        Ok(info)
+    }
+}

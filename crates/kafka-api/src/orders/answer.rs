@@ -1,0 +1,114 @@
+//! An [`Answer`] on the wire: one code for the order, and one for each replica.
+
+use std::collections::BTreeMap;
+
+use controller_core::{Answer, Note, OrderRefusal};
+use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicPartition};
+use tracing::warn;
+use wire::{ErrorCode, Tags};
+
+use crate::convert::Malformed;
+use crate::tags;
+
+/// An answer, ready to be written.
+#[derive(Default)]
+pub(super) struct Verdict {
+    pub(super) code: ErrorCode,
+    pub(super) extras: Tags,
+    notes: BTreeMap<TopicPartition, Note>,
+}
+
+impl Verdict {
+    pub(super) fn failed(code: ErrorCode, reason: String) -> Self {
+        let mut verdict = Self { code, ..Self::default() };
+        tags::REASON.write(&mut verdict.extras, reason);
+        verdict
+    }
+
+    /// The result for one entry of the order, or for one that was left out as malformed.
+    pub(super) fn on(&self, entry: &Result<TopicPartition, ErrorCode>) -> (ErrorCode, Tags) {
+        let mut extras = Tags::default();
+        let code = match entry.as_ref().map(|partition| self.notes.get(partition)) {
+            Err(&code) => code,
+            Ok(None) => self.code,
+            Ok(Some(Note::Failed)) => ErrorCode::KAFKA_STORAGE_ERROR,
+            Ok(Some(Note::Busy)) => {
+                tags::BUSY.write(&mut extras, true);
+                ErrorCode::NONE
+            }
+            Ok(Some(Note::LogEnd(end))) => {
+                tags::LOG_END.write_optional(&mut extras, Some(end.offset.0));
+                tags::LAST_EPOCH.write_optional(&mut extras, end.last_epoch.map(|epoch| epoch.0));
+                ErrorCode::NONE
+            }
+        };
+        (code, extras)
+    }
+}
+
+impl From<Answer> for Verdict {
+    fn from(answer: Answer) -> Self {
+        let refused = |code| Self { code, ..Self::default() };
+        match answer {
+            Answer::Done(notes) => Self { notes: notes.into_iter().collect(), ..Self::default() },
+            Answer::Refused(refusal) => refused(match refusal {
+                OrderRefusal::NotRegistered => ErrorCode::BROKER_ID_NOT_REGISTERED,
+                OrderRefusal::StaleBrokerEpoch => ErrorCode::STALE_BROKER_EPOCH,
+                OrderRefusal::StaleControllerEpoch => ErrorCode::STALE_CONTROLLER_EPOCH,
+            }),
+            Answer::Unreachable(reason) => Self::failed(ErrorCode::UNKNOWN_SERVER_ERROR, reason),
+        }
+    }
+}
+
+/// Keeps a sound entry for the order, and gives what [`Verdict::on`] needs to answer for it.
+pub(super) fn admit<T>(
+    entry: Result<T, Malformed>,
+    partition: impl Fn(&T) -> &TopicPartition,
+    sound: &mut Vec<T>,
+) -> Result<TopicPartition, ErrorCode> {
+    let entry = entry.map_err(|flaw| match flaw {
+        Malformed::Name(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+        _ => ErrorCode::INVALID_REQUEST,
+    })?;
+    let partition = partition(&entry).clone();
+    sound.push(entry);
+    Ok(partition)
+}
+
+/// The answer that a response's own code stands for. `notes` is asked only if that is no error.
+pub(super) fn read(
+    code: ErrorCode,
+    extras: &Tags,
+    notes: impl FnOnce() -> Result<Vec<(TopicPartition, Note)>, Malformed>,
+) -> Result<Answer, Malformed> {
+    Ok(match code {
+        ErrorCode::NONE => Answer::Done(notes()?),
+        ErrorCode::BROKER_ID_NOT_REGISTERED => Answer::Refused(OrderRefusal::NotRegistered),
+        ErrorCode::STALE_BROKER_EPOCH => Answer::Refused(OrderRefusal::StaleBrokerEpoch),
+        ErrorCode::STALE_CONTROLLER_EPOCH => Answer::Refused(OrderRefusal::StaleControllerEpoch),
+        _ => {
+            let reason = tags::REASON.read_optional(extras)?;
+            Answer::Unreachable(reason.unwrap_or_else(|| format!("it answered {code}")))
+        }
+    })
+}
+
+pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, Malformed> {
+    Ok(match code {
+        ErrorCode::NONE if tags::BUSY.read(extras)? => Some(Note::Busy),
+        ErrorCode::NONE => {
+            let last_epoch = tags::LAST_EPOCH.read_optional(extras)?.map(LeaderEpoch);
+            let end = tags::LOG_END.read_optional(extras)?;
+            end.map(|end| Note::LogEnd(LogEnd { last_epoch, offset: Offset(end) }))
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR => Some(Note::Failed),
+        // This is how Kafka's brokers say that they knew as much already.
+        ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => None,
+        // The replica is not as it was told to be, so the order must not count as done.
+        _ => {
+            warn!(%code, "a broker did not take an order for a replica; see its log");
+            Some(Note::Busy)
+        }
+    })
+}

@@ -1,0 +1,110 @@
+//! StopReplica.
+
+use controller_core::{Answer, Envelope, Order, Stop};
+use replica_fsm::{LeaderEpoch, TopicId, TopicName};
+use wire::messages::{
+    StopReplicaPartitionError, StopReplicaPartitionState, StopReplicaRequest, StopReplicaResponse,
+    StopReplicaTopicState,
+};
+use wire::{CodecError, Tags, Uuid};
+
+use super::answer::{self, Verdict};
+use super::{Heading, envelope_tags, topic_id};
+use crate::convert::{Malformed, by_topic, topic_partition};
+use crate::{Host, tags};
+
+pub(super) const VERSION: i16 = 4;
+const NO_EPOCH: i32 = -1;
+const EPOCH_DURING_DELETION: i32 = -2;
+
+pub(super) fn request(envelope: &Envelope, stops: &[Stop]) -> StopReplicaRequest {
+    let topic_states = by_topic(
+        stops,
+        |stop| (&stop.partition.topic, stop.topic_id),
+        |first, stops| {
+            let mut extras = Tags::default();
+            tags::TOPIC_ID.write(&mut extras, Uuid(first.topic_id.0));
+            StopReplicaTopicState {
+                topic_name: first.partition.topic.to_string(),
+                partition_states: stops.iter().copied().map(write_stop).collect(),
+                tags: extras,
+            }
+        },
+    );
+    StopReplicaRequest {
+        controller_id: envelope.controller.0,
+        controller_epoch: envelope.controller_epoch.0,
+        broker_epoch: envelope.broker_epoch.0,
+        topic_states,
+        tags: envelope_tags(envelope),
+        ..Default::default()
+    }
+}
+
+pub(crate) fn serve(
+    host: &impl Host,
+    request: &StopReplicaRequest,
+) -> Result<StopReplicaResponse, CodecError> {
+    let mut stops = Vec::new();
+    let mut entries = Vec::new();
+    for topic in &request.topic_states {
+        let name = topic.topic_name.parse::<TopicName>();
+        let id = topic_id(host, &topic.topic_name, tags::TOPIC_ID.read(&topic.tags)?);
+        // Each result repeats the name, so an illegal one, which may be huge, is not echoed.
+        let echo = if name.is_ok() { topic.topic_name.as_str() } else { "" };
+        for state in &topic.partition_states {
+            let stop = name.clone().map_err(Into::into).and_then(|name| read_stop(name, id, state));
+            let entry = answer::admit(stop, |stop| &stop.partition, &mut stops);
+            entries.push((echo, state.partition_index, entry));
+        }
+    }
+    let heading = Heading {
+        controller_id: request.controller_id,
+        controller_epoch: request.controller_epoch,
+        broker_epoch: request.broker_epoch,
+        extras: &request.tags,
+    };
+    let verdict = Verdict::from(heading.deliver(host, Order::StopReplica(stops))?);
+    let results = entries.into_iter().map(|(name, partition_index, entry)| {
+        let (error_code, tags) = verdict.on(&entry);
+        StopReplicaPartitionError { topic_name: name.to_owned(), partition_index, error_code, tags }
+    });
+    let partition_errors = results.collect();
+    Ok(StopReplicaResponse { error_code: verdict.code, partition_errors, tags: verdict.extras })
+}
+
+pub(super) fn answer(response: &StopReplicaResponse) -> Result<Answer, Malformed> {
+    answer::read(response.error_code, &response.tags, || {
+        let mut notes = Vec::new();
+        for result in &response.partition_errors {
+            if let Some(note) = answer::read_note(result.error_code, &result.tags)? {
+                let topic = result.topic_name.parse()?;
+                notes.push((topic_partition(topic, result.partition_index)?, note));
+            }
+        }
+        Ok(notes)
+    })
+}
+
+fn write_stop(stop: &Stop) -> StopReplicaPartitionState {
+    let unfenced = if stop.delete { EPOCH_DURING_DELETION } else { NO_EPOCH };
+    StopReplicaPartitionState {
+        partition_index: stop.partition.partition.0,
+        leader_epoch: stop.leader_epoch.map_or(unfenced, |epoch| epoch.0),
+        delete_partition: stop.delete,
+        ..Default::default()
+    }
+}
+
+fn read_stop(
+    topic: TopicName,
+    topic_id: TopicId,
+    state: &StopReplicaPartitionState,
+) -> Result<Stop, Malformed> {
+    Ok(Stop {
+        partition: topic_partition(topic, state.partition_index)?,
+        topic_id,
+        leader_epoch: (state.leader_epoch >= 0).then_some(LeaderEpoch(state.leader_epoch)),
+        delete: state.delete_partition,
+    })
+}

@@ -1,0 +1,197 @@
+//! UpdateMetadata.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use controller_core::{
+    Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo, TopicInfo,
+};
+use replica_fsm::{BrokerId, TopicName};
+use wire::messages::{
+    UpdateMetadataBroker, UpdateMetadataEndpoint, UpdateMetadataPartitionState,
+    UpdateMetadataRequest, UpdateMetadataResponse, UpdateMetadataTopicState,
+};
+use wire::{ErrorCode, Tags, Uuid};
+
+use super::answer::{self, Verdict};
+use super::{Heading, envelope_tags, topic_id};
+use crate::convert::{Malformed, by_topic, node, numbers, partition, topic_partition};
+use crate::{Host, tags};
+
+pub(super) const VERSION: i16 = 8;
+const LEADER_DURING_DELETION: i32 = -2;
+const PLAINTEXT: i16 = 0;
+
+pub(super) fn request(
+    envelope: &Envelope,
+    nodes: &[NodeInfo],
+    change: &MetadataChange,
+) -> UpdateMetadataRequest {
+    let mut request = UpdateMetadataRequest {
+        controller_id: envelope.controller.0,
+        controller_epoch: envelope.controller_epoch.0,
+        broker_epoch: envelope.broker_epoch.0,
+        live_brokers: nodes.iter().map(write_node).collect(),
+        tags: envelope_tags(envelope),
+        ..Default::default()
+    };
+    match change {
+        MetadataChange::Partitions(slices) => {
+            let registered = nodes.iter().map(|node| node.id).collect();
+            request.topic_states = by_topic(
+                slices.iter().flat_map(|slice| slice.iter()),
+                |info| (&info.partition.topic, info.topic_id),
+                |first, all| UpdateMetadataTopicState {
+                    topic_name: first.partition.topic.to_string(),
+                    topic_id: Uuid(first.topic_id.0),
+                    partition_states: all.iter().map(|it| write_state(it, &registered)).collect(),
+                    ..Default::default()
+                },
+            );
+        }
+        MetadataChange::Deleted(topics) => {
+            request.topic_states = topics.iter().map(write_deleted).collect();
+        }
+        MetadataChange::Complete(names) => {
+            let names = names.iter().map(ToString::to_string).collect();
+            tags::ALL_TOPICS.write_optional(&mut request.tags, Some(names));
+        }
+    }
+    request
+}
+
+/// The response has no results by item, so one malformed item refuses the whole.
+pub(crate) fn serve(host: &impl Host, request: &UpdateMetadataRequest) -> UpdateMetadataResponse {
+    let verdict = match deliver(host, request) {
+        Ok(answer) => answer.into(),
+        Err(flaw) => Verdict::failed(ErrorCode::INVALID_REQUEST, flaw.to_string()),
+    };
+    UpdateMetadataResponse { error_code: verdict.code, tags: verdict.extras }
+}
+
+pub(super) fn answer(response: &UpdateMetadataResponse) -> Result<Answer, Malformed> {
+    answer::read(response.error_code, &response.tags, || Ok(Vec::new()))
+}
+
+fn deliver(host: &impl Host, request: &UpdateMetadataRequest) -> Result<Answer, Malformed> {
+    let heading = Heading {
+        controller_id: request.controller_id,
+        controller_epoch: request.controller_epoch,
+        broker_epoch: request.broker_epoch,
+        extras: &request.tags,
+    };
+    let nodes: Arc<[_]> = request.live_brokers.iter().map(read_node).collect::<Result<_, _>>()?;
+    for change in read_changes(host, request)? {
+        match heading.deliver(host, Order::UpdateMetadata { nodes: Arc::clone(&nodes), change })? {
+            Answer::Done(_) => {}
+            refusal => return Ok(refusal),
+        }
+    }
+    Ok(Answer::Done(Vec::new()))
+}
+
+/// Regent sends one kind of change at a time. Kafka's controller mixes deletions with the rest.
+fn read_changes(
+    host: &impl Host,
+    request: &UpdateMetadataRequest,
+) -> Result<Vec<MetadataChange>, Malformed> {
+    let registered: BTreeSet<_> = request.live_brokers.iter().map(|it| BrokerId(it.id)).collect();
+    let (mut deleted, mut partitions) = (Vec::new(), Vec::new());
+    for topic in &request.topic_states {
+        let name: TopicName = topic.topic_name.parse()?;
+        let id = topic_id(host, &topic.topic_name, topic.topic_id);
+        let states = &topic.partition_states;
+        let is_marked = states.iter().any(|state| state.leader == LEADER_DURING_DELETION);
+        if is_marked || tags::DELETED.read(&topic.tags)? {
+            deleted.push(TopicInfo { name, id, partitions: states.len() });
+            continue;
+        }
+        for state in states {
+            let common = partition::State {
+                partition: topic_partition(name.clone(), state.partition_index)?,
+                topic_id: id,
+                controller_epoch: state.controller_epoch,
+                leader: state.leader,
+                leader_epoch: state.leader_epoch,
+                partition_epoch: state.zk_version,
+                isr: &state.isr,
+                extras: &state.tags,
+            };
+            let is_registered = |id| registered.contains(&id);
+            let offline = &state.offline_replicas;
+            partitions.push(common.read_metadata(&state.replicas, offline, is_registered)?);
+        }
+    }
+
+    let mut changes = Vec::new();
+    if !deleted.is_empty() {
+        changes.push(MetadataChange::Deleted(deleted.into()));
+    }
+    if !partitions.is_empty() {
+        changes.push(MetadataChange::Partitions(vec![partitions.into()]));
+    }
+    if let Some(names) = tags::ALL_TOPICS.read_optional(&request.tags)? {
+        let names = names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
+        changes.push(MetadataChange::Complete(names));
+    }
+    if changes.is_empty() {
+        changes.push(MetadataChange::Partitions(Vec::new()));
+    }
+    Ok(changes)
+}
+
+fn write_state(
+    info: &PartitionInfo,
+    registered: &BTreeSet<BrokerId>,
+) -> UpdateMetadataPartitionState {
+    UpdateMetadataPartitionState {
+        partition_index: info.partition.partition.0,
+        controller_epoch: info.controller_epoch.0,
+        leader: BrokerId::to_kafka(info.leader),
+        leader_epoch: info.leader_epoch.0,
+        isr: numbers(&info.isr),
+        zk_version: info.partition_epoch.0,
+        replicas: numbers(info.assignment.replicas()),
+        offline_replicas: partition::offline(info, |id| registered.contains(&id)),
+        tags: partition::metadata_extras(info),
+    }
+}
+
+fn write_deleted(topic: &TopicInfo) -> UpdateMetadataTopicState {
+    let gone = |partition_index| UpdateMetadataPartitionState {
+        partition_index,
+        leader: LEADER_DURING_DELETION,
+        ..Default::default()
+    };
+    let mut extras = Tags::default();
+    tags::DELETED.write(&mut extras, topic.partitions == 0);
+    UpdateMetadataTopicState {
+        topic_name: topic.name.to_string(),
+        topic_id: Uuid(topic.id.0),
+        partition_states: (0..).take(topic.partitions).map(gone).collect(),
+        tags: extras,
+    }
+}
+
+fn write_node(node: &NodeInfo) -> UpdateMetadataBroker {
+    let endpoint = UpdateMetadataEndpoint {
+        port: node.endpoint.port.into(),
+        host: node.endpoint.host.clone(),
+        listener: "PLAINTEXT".to_owned(),
+        security_protocol: PLAINTEXT,
+        ..Default::default()
+    };
+    UpdateMetadataBroker {
+        id: node.id.0,
+        endpoints: vec![endpoint],
+        rack: node.rack.clone(),
+        tags: node::extras(node),
+    }
+}
+
+fn read_node(broker: &UpdateMetadataBroker) -> Result<NodeInfo, Malformed> {
+    let id = BrokerId(broker.id);
+    let plaintext = broker.endpoints.iter().find(|it| it.security_protocol == PLAINTEXT);
+    let endpoint = plaintext.or(broker.endpoints.first()).ok_or(Malformed::Address(id))?;
+    node::read(id, (&endpoint.host, endpoint.port), broker.rack.clone(), &broker.tags)
+}

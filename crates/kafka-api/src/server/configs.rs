@@ -1,0 +1,236 @@
+//! Describing, replacing and editing settings.
+
+use controller_core::{ConfigEdit, ConfigEntry, Request, Response};
+use replica_fsm::TopicName;
+use wire::messages::{
+    AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
+    DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
+};
+use wire::{ErrorCode, RequestHeader};
+
+use super::desk::{DEFAULT_PATIENCE, Decision};
+use super::items::{self, Repeats};
+use super::{Host, Server};
+use crate::convert::config;
+use crate::refusal::{Refusal, status};
+
+/// Kafka's reassignment tool deletes these from every broker when it verifies a move.
+const THROTTLES: [&str; 3] = [
+    "leader.replication.throttled.rate",
+    "follower.replication.throttled.rate",
+    "replica.alter.log.dirs.io.max.bytes.per.second",
+];
+
+/// A resource's kind and name.
+type Resource<'a> = (i8, &'a str);
+/// A setting's name, the kind of edit, and the value.
+type Edit<'a> = (&'a str, i8, Option<&'a str>);
+/// What to ask the controller, or `None` about a broker, for which there is nothing to do.
+type Item = Result<Option<Request>, Refusal>;
+
+impl<H: Host> Server<H> {
+    pub(super) async fn describe_configs(
+        &self,
+        header: &RequestHeader,
+        request: DescribeConfigsRequest,
+    ) -> DescribeConfigsResponse {
+        let items = request.resources.iter().map(|asked| {
+            Ok(topic_of((asked.resource_type, &asked.resource_name))?.map(Request::DescribeConfig))
+        });
+        let items = items.collect();
+        let decisions = self.decide_configs(header, items).await;
+        let relayed = self.relay(&decisions, &request, |it| &mut it.tags).await;
+        let mut response = relayed.unwrap_or_else(|| {
+            let results = request.resources.into_iter().zip(decisions);
+            let write = |(asked, decision)| describe(asked, decision, request.include_synonyms);
+            DescribeConfigsResponse { results: results.map(write).collect(), ..Default::default() }
+        });
+        // Version 0 says this in a field that a relayed response has lost.
+        for setting in response.results.iter_mut().flat_map(|result| &mut result.configs) {
+            setting.is_default = setting.config_source == config::FROM_DEFAULT;
+        }
+        response
+    }
+
+    pub(super) async fn replace_configs(
+        &self,
+        header: &RequestHeader,
+        request: AlterConfigsRequest,
+    ) -> AlterConfigsResponse {
+        let changes = request.resources.iter().map(|asked| {
+            let edits =
+                asked.configs.iter().map(|it| (&*it.name, config::SET, it.value.as_deref()));
+            ((asked.resource_type, &*asked.resource_name), edits.collect())
+        });
+        let alteration = Alteration {
+            changes: changes.collect(),
+            replace: true,
+            validate_only: request.validate_only,
+        };
+        let decisions = self.decide_configs(header, alteration.items()).await;
+        let relayed = self.relay(&decisions, &request, |it| &mut it.tags).await;
+        relayed.unwrap_or_else(|| AlterConfigsResponse {
+            responses: alteration.results(&decisions),
+            ..Default::default()
+        })
+    }
+
+    pub(super) async fn edit_configs(
+        &self,
+        header: &RequestHeader,
+        request: IncrementalAlterConfigsRequest,
+    ) -> IncrementalAlterConfigsResponse {
+        let changes = request.resources.iter().map(|asked| {
+            let edits = asked
+                .configs
+                .iter()
+                .map(|it| (&*it.name, it.config_operation, it.value.as_deref()));
+            ((asked.resource_type, &*asked.resource_name), edits.collect())
+        });
+        let alteration = Alteration {
+            changes: changes.collect(),
+            replace: false,
+            validate_only: request.validate_only,
+        };
+        let decisions = self.decide_configs(header, alteration.items()).await;
+        let relayed = self.relay(&decisions, &request, |it| &mut it.tags).await;
+        relayed.unwrap_or_else(|| IncrementalAlterConfigsResponse {
+            responses: alteration.results(&decisions),
+            ..Default::default()
+        })
+    }
+
+    async fn decide_configs(&self, header: &RequestHeader, items: Vec<Item>) -> Vec<Decision> {
+        let is_idle: Vec<_> = items.iter().map(|item| matches!(item, Ok(None))).collect();
+        let rest = items.into_iter().filter_map(Result::transpose).collect();
+        let mut rest = self.desk.decide(header, rest, DEFAULT_PATIENCE).await.into_iter();
+        let decide = |is_idle| if is_idle { Some(Ok(Response::Done)) } else { rest.next() };
+        is_idle.into_iter().filter_map(decide).collect()
+    }
+}
+
+/// What the two altering requests have in common.
+struct Alteration<'a> {
+    changes: Vec<(Resource<'a>, Vec<Edit<'a>>)>,
+    replace: bool,
+    validate_only: bool,
+}
+
+impl Alteration<'_> {
+    fn items(&self) -> Vec<Item> {
+        let Self { replace, validate_only, .. } = *self;
+        let resources = Repeats::among(self.changes.iter().map(|&(resource, _)| resource));
+        let items = self.changes.iter().map(|(resource, edits)| {
+            resources.check(*resource, format_args!("`{}`", resource.1))?;
+            let names = Repeats::among(edits.iter().map(|&(name, ..)| name));
+            let edits = edits.iter().map(|&edit @ (name, ..)| {
+                names.check(name, format_args!("`{name}`"))?;
+                Ok((name.to_owned(), read_edit(edit)?))
+            });
+            let edits = edits.collect::<Result<Vec<_>, _>>()?;
+            match topic_of(*resource)? {
+                Some(topic) => {
+                    Ok(Some(Request::AlterConfig { topic, edits, replace, validate_only }))
+                }
+                None => edits.iter().try_for_each(check_broker_edit).map(|()| None),
+            }
+        });
+        items.collect()
+    }
+
+    fn results(&self, decisions: &[Decision]) -> Vec<AlterConfigsResourceResponse> {
+        let results = self.changes.iter().zip(decisions).map(|(&((kind, name), _), decision)| {
+            let (error_code, error_message) = status(decision);
+            AlterConfigsResourceResponse {
+                error_code,
+                error_message,
+                resource_type: kind,
+                resource_name: name.to_owned(),
+                ..Default::default()
+            }
+        });
+        results.collect()
+    }
+}
+
+/// `None` for a broker, or for all brokers, which an empty name stands for.
+fn topic_of((kind, name): Resource<'_>) -> Result<Option<TopicName>, Refusal> {
+    match kind {
+        config::TOPIC => items::legal_name(name).map(Some),
+        config::BROKER if name.is_empty() || name.parse::<u32>().is_ok() => Ok(None),
+        config::BROKER => {
+            Err(Refusal::invalid_request(format_args!("{name:?} is no broker id; give a number")))
+        }
+        _ => Err(Refusal::invalid_request(format_args!(
+            "resources of type {kind} have no settings here; name a topic"
+        ))),
+    }
+}
+
+fn read_edit((name, kind, value): Edit<'_>) -> Result<ConfigEdit, Refusal> {
+    match (kind, value.map(str::to_owned)) {
+        (config::DELETE, _) => Ok(ConfigEdit::Delete),
+        (config::SET, Some(value)) => Ok(ConfigEdit::Set(value)),
+        (config::APPEND, Some(value)) => Ok(ConfigEdit::Append(value)),
+        (config::SUBTRACT, Some(value)) => Ok(ConfigEdit::Subtract(value)),
+        (config::SET | config::APPEND | config::SUBTRACT, None) => {
+            Err(Refusal::invalid_request(format_args!("`{name}` has no value; give one")))
+        }
+        _ => Err(Refusal::invalid_request(format_args!(
+            "operation {kind} on `{name}` is unknown; set, delete, append or subtract"
+        ))),
+    }
+}
+
+fn check_broker_edit((name, edit): &(String, ConfigEdit)) -> Result<(), Refusal> {
+    if *edit == ConfigEdit::Delete && THROTTLES.contains(&name.as_str()) {
+        return Ok(());
+    }
+    let message = format_args!(
+        "cannot change `{name}`: a node has no throttles, and its settings are fixed while it runs; \
+         leave out the throttle, or restart the node with the setting"
+    );
+    Err(Refusal::new(ErrorCode::INVALID_CONFIG, message))
+}
+
+fn describe(
+    asked: DescribeConfigsResource,
+    decision: Decision,
+    with_synonyms: bool,
+) -> DescribeConfigsResult {
+    let (error_code, error_message) = status(&decision);
+    let mut entries =
+        if let Ok(Response::Config(entries)) = decision { entries } else { Vec::new() };
+    // As in Kafka, an empty list of keys means all of them.
+    if let Some(keys) = asked.configuration_keys.filter(|keys| !keys.is_empty()) {
+        entries.retain(|entry| keys.contains(&entry.name));
+    }
+    let write = |entry: ConfigEntry| {
+        let source = config::source(&entry);
+        let (name, value) = (entry.name, Some(entry.value));
+        let itself = with_synonyms.then(|| DescribeConfigsSynonym {
+            name: name.clone(),
+            value: value.clone(),
+            source,
+            ..Default::default()
+        });
+        DescribeConfigsResourceResult {
+            name,
+            value,
+            config_source: source,
+            synonyms: itself.into_iter().collect(),
+            documentation: None,
+            ..Default::default()
+        }
+    };
+    DescribeConfigsResult {
+        error_code,
+        error_message,
+        resource_type: asked.resource_type,
+        resource_name: asked.resource_name,
+        configs: entries.into_iter().map(write).collect(),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,28 @@
+use std::sync::Arc;
+
+use controller_core::{Answer, Envelope, Outcome, Request};
+use node_core::Metadata;
+use replica_fsm::BrokerId;
+
+/// The node behind a [`Server`](crate::Server).
+pub trait Host: Send + Sync + 'static {
+    /// The node's id.
+    fn id(&self) -> BrokerId;
+
+    /// What the node knows of the cluster now.
+    fn metadata(&self) -> Arc<Metadata>;
+
+    /// Waits until the metadata's version is no longer `since_version`.
+    fn metadata_changed(&self, since_version: u64) -> impl Future<Output = ()> + Send;
+
+    /// Takes an order from a controller, without blocking.
+    ///
+    /// Notes reach the sender for the order's own replicas only, one for each.
+    fn order(&self, envelope: Envelope) -> Answer;
+
+    /// Puts requests to this node's controller, and gives an outcome for each, in order.
+    ///
+    /// A node that is not the controller gives
+    /// [`NotController`](controller_core::RequestError::NotController). The server sets the deadline.
+    fn call(&self, requests: Vec<Request>) -> impl Future<Output = Vec<Outcome>> + Send;
+}

@@ -1,0 +1,185 @@
+//! Moving partitions, and electing their leaders.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use controller_core::{Request, Response};
+use replica_fsm::{Assignment, TopicPartition, Wish};
+use wire::messages::{
+    AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ElectLeadersRequest,
+    ElectLeadersResponse, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
+    OngoingPartitionReassignment, OngoingTopicReassignment, PartitionResult,
+    ReassignablePartitionResponse, ReassignableTopicResponse, ReplicaElectionResult,
+};
+use wire::{ErrorCode, RequestHeader};
+
+use super::cluster::DEFAULT_WAIT;
+use super::desk::{mismatch, patience};
+use super::{Host, Server, items};
+use crate::convert::{by_topic, numbers};
+use crate::refusal::{Refusal, status};
+
+/// Partition numbers by topic name. As in Kafka, naming one twice is naming it once.
+type Chosen = BTreeMap<String, BTreeSet<i32>>;
+
+impl<H: Host> Server<H> {
+    pub(super) async fn reassign(
+        &self,
+        header: &RequestHeader,
+        request: AlterPartitionReassignmentsRequest,
+    ) -> AlterPartitionReassignmentsResponse {
+        // As in Kafka, the last entry for a partition counts.
+        let mut targets = BTreeMap::<_, BTreeMap<_, _>>::new();
+        for topic in request.topics {
+            let entries = topic.partitions.into_iter().map(|it| (it.partition_index, it.replicas));
+            targets.entry(topic.name).or_default().extend(entries);
+        }
+        let items = targets.iter().flat_map(|(name, targets)| {
+            let topic = items::existing_name(name);
+            targets.iter().map(move |(&index, target)| {
+                let topic = topic.clone()?;
+                let target = target.as_ref().map(|ids| items::replicas(&topic, ids)).transpose()?;
+                Ok(Request::Reassign { partition: TopicPartition::new(topic, index), target })
+            })
+        });
+        let items = items.collect();
+        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+
+        // Kafka's clients look for another controller only on an error of the whole request.
+        let whole = items::misdirected(&decisions).cloned().map_or(Ok(()), Err);
+        let (error_code, error_message) = status(&whole);
+        let mut statuses = decisions.iter().map(status);
+        let responses = targets.into_iter().map(|(name, targets)| {
+            let results = targets.into_keys().zip(&mut statuses);
+            let partitions = results.map(|(partition_index, (error_code, error_message))| {
+                ReassignablePartitionResponse {
+                    partition_index,
+                    error_code,
+                    error_message,
+                    ..Default::default()
+                }
+            });
+            ReassignableTopicResponse {
+                name,
+                partitions: partitions.collect(),
+                ..Default::default()
+            }
+        });
+        AlterPartitionReassignmentsResponse {
+            error_code,
+            error_message,
+            responses: responses.collect(),
+            ..Default::default()
+        }
+    }
+
+    pub(super) async fn list_moves(
+        &self,
+        header: &RequestHeader,
+        request: ListPartitionReassignmentsRequest,
+    ) -> ListPartitionReassignmentsResponse {
+        let patience = patience(request.timeout_ms);
+        let moves = match self.desk.decide_one(header, Request::ListReassignments, patience).await {
+            Ok(Response::Moves(moves)) => Ok(moves),
+            Ok(_) => Err(mismatch()),
+            Err(refusal) => Err(refusal),
+        };
+        let (error_code, error_message) = status(&moves);
+        let mut moves = moves.unwrap_or_default();
+        if let Some(topics) = request.topics {
+            let chosen = choose(topics.into_iter().map(|it| (it.name, it.partition_indexes)));
+            moves.retain(|(TopicPartition { topic, partition }, _)| {
+                chosen.get(topic.as_str()).is_some_and(|indexes| indexes.contains(&partition.0))
+            });
+        }
+        let topics = by_topic(
+            &moves,
+            |(partition, _)| (&partition.topic, ()),
+            |(first, _), moves| OngoingTopicReassignment {
+                name: first.topic.to_string(),
+                partitions: moves.iter().copied().map(write_move).collect(),
+                ..Default::default()
+            },
+        );
+        ListPartitionReassignmentsResponse {
+            error_code,
+            error_message,
+            topics,
+            ..Default::default()
+        }
+    }
+
+    pub(super) async fn elect(
+        &self,
+        header: &RequestHeader,
+        request: ElectLeadersRequest,
+    ) -> ElectLeadersResponse {
+        let wish = match request.election_type {
+            0 => Ok(Wish::Preferred),
+            1 => Ok(Wish::Unclean),
+            _ => Err(Refusal::invalid_request("the election type is unknown; give 0 or 1")),
+        };
+        let is_sweep = request.topic_partitions.is_none();
+        let chosen = match request.topic_partitions {
+            Some(topics) => Some(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
+            None => self.every_partition().await,
+        };
+        let Some(chosen) = chosen else {
+            let error_code = ErrorCode::NOT_CONTROLLER;
+            return ElectLeadersResponse { error_code, ..Default::default() };
+        };
+        let items = chosen.iter().flat_map(|(name, indexes)| {
+            let (topic, wish) = (items::existing_name(name), &wish);
+            indexes.iter().map(move |&index| {
+                let partition = TopicPartition::new(topic.clone()?, index);
+                Ok(Request::Elect { partition, wish: wish.clone()? })
+            })
+        });
+        let items = items.collect();
+        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+
+        let mut statuses = decisions.iter().map(status);
+        let results = chosen.into_iter().map(|(topic, indexes)| {
+            let results = indexes.into_iter().zip(&mut statuses);
+            let partition_result = results
+                .filter(|(_, (code, _))| !(is_sweep && *code == ErrorCode::ELECTION_NOT_NEEDED))
+                .map(|(partition_id, (error_code, error_message))| PartitionResult {
+                    partition_id,
+                    error_code,
+                    error_message,
+                    ..Default::default()
+                })
+                .collect();
+            ReplicaElectionResult { topic, partition_result, ..Default::default() }
+        });
+        let replica_election_results =
+            results.filter(|it| !it.partition_result.is_empty()).collect();
+        ElectLeadersResponse { replica_election_results, ..Default::default() }
+    }
+
+    /// `None` if the node does not know them all.
+    async fn every_partition(&self) -> Option<Chosen> {
+        let metadata = self.await_metadata(None, DEFAULT_WAIT).await;
+        let topics = metadata.topics.iter().map(|(name, topic)| {
+            (name.to_string(), topic.partitions.keys().map(|index| index.0).collect())
+        });
+        metadata.is_complete.then(|| topics.collect())
+    }
+}
+
+fn choose(topics: impl Iterator<Item = (String, Vec<i32>)>) -> Chosen {
+    let mut chosen = Chosen::new();
+    for (name, indexes) in topics {
+        chosen.entry(name).or_default().extend(indexes);
+    }
+    chosen
+}
+
+fn write_move((at, assignment): &(TopicPartition, Assignment)) -> OngoingPartitionReassignment {
+    OngoingPartitionReassignment {
+        partition_index: at.partition.0,
+        replicas: numbers(assignment.replicas()),
+        adding_replicas: numbers(assignment.adding()),
+        removing_replicas: numbers(assignment.removing()),
+        ..Default::default()
+    }
+}

@@ -1,0 +1,88 @@
+//! Every tagged field that Regent adds to Kafka's messages.
+//!
+//! A number is never reused and its type never changes, so nodes of different releases can meet.
+
+use std::marker::PhantomData;
+
+use wire::{CodecError, TagValue, Tags};
+
+// On an order, and on its answer.
+pub(crate) const SEQUENCE: Tag<u64> = Tag::new(10_000);
+pub(crate) const ALL_TOPICS: Tag<Vec<String>> = Tag::new(10_001);
+pub(crate) const REASON: Tag<String> = Tag::new(10_002);
+
+// On a node.
+pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);
+/// Names and addresses, in turn.
+pub(crate) const ADDRESSES: Tag<Vec<String>> = Tag::new(10_101);
+pub(crate) const CONTROLLER_ONLY: Tag<bool> = Tag::new(10_102);
+pub(crate) const LEAVING: Tag<bool> = Tag::new(10_103);
+
+// On a topic.
+pub(crate) const TOPIC_ID: Tag<wire::Uuid> = Tag::new(10_200);
+/// For a topic with no partition to bear Kafka's mark of deletion.
+pub(crate) const DELETED: Tag<bool> = Tag::new(10_201);
+
+// On a partition.
+pub(crate) const ELIGIBLE: Tag<Vec<i32>> = Tag::new(10_300);
+pub(crate) const FAILED: Tag<Vec<i32>> = Tag::new(10_301);
+pub(crate) const MIN_ISR: Tag<u16> = Tag::new(10_302);
+pub(crate) const UNCLEAN_EPOCH: Tag<i32> = Tag::new(10_303);
+pub(crate) const UNCLEAN_LOG_END: Tag<i64> = Tag::new(10_304);
+pub(crate) const ADDING: Tag<Vec<i32>> = Tag::new(10_305);
+pub(crate) const REMOVING: Tag<Vec<i32>> = Tag::new(10_306);
+pub(crate) const RECOVERING: Tag<bool> = Tag::new(10_307);
+pub(crate) const PARTITION_EPOCH: Tag<i32> = Tag::new(10_308);
+pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
+
+// On a replica's result.
+pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);
+pub(crate) const LOG_END: Tag<i64> = Tag::new(10_401);
+pub(crate) const LAST_EPOCH: Tag<i32> = Tag::new(10_402);
+
+// On a Metadata request.
+pub(crate) const WANTS_EXTRAS: Tag<bool> = Tag::new(10_500);
+pub(crate) const SEEN_VERSION: Tag<u64> = Tag::new(10_501);
+pub(crate) const MAX_WAIT_MS: Tag<u32> = Tag::new(10_502);
+
+// On a Metadata response.
+pub(crate) const ANSWERED_BY: Tag<i32> = Tag::new(10_600);
+/// Also on each partition, for the controller that last wrote it.
+pub(crate) const CONTROLLER_EPOCH: Tag<i32> = Tag::new(10_601);
+pub(crate) const VERSION: Tag<u64> = Tag::new(10_602);
+pub(crate) const INCOMPLETE: Tag<bool> = Tag::new(10_603);
+
+// On a request about settings.
+pub(crate) const RELAYED: Tag<bool> = Tag::new(10_700);
+
+/// A tag's number, bound to the type of its value.
+pub(crate) struct Tag<T> {
+    number: u32,
+    value: PhantomData<T>,
+}
+
+impl<T: TagValue + Default + PartialEq> Tag<T> {
+    const fn new(number: u32) -> Self {
+        Self { number, value: PhantomData }
+    }
+
+    /// Leaves out a value that is its type's default.
+    pub(crate) fn write(self, tags: &mut Tags, value: T) {
+        self.write_optional(tags, Some(value).filter(|value| *value != T::default()));
+    }
+
+    pub(crate) fn write_optional(self, tags: &mut Tags, value: Option<T>) {
+        if let Some(value) = value {
+            tags.set(self.number, &value);
+        }
+    }
+
+    /// Takes an absent tag for its type's default.
+    pub(crate) fn read(self, tags: &Tags) -> Result<T, CodecError> {
+        self.read_optional(tags).map(Option::unwrap_or_default)
+    }
+
+    pub(crate) fn read_optional(self, tags: &Tags) -> Result<Option<T>, CodecError> {
+        tags.get(self.number)
+    }
+}
