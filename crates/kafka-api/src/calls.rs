@@ -49,8 +49,8 @@ pub struct IsrAccepted {
 
 /// Proposes new ISRs, and gives a result for each proposal, in order.
 ///
-/// A refusal of the whole request is every proposal's error. A proposal may have been stored in
-/// spite of a [`CallError`], and of `NOT_CONTROLLER`, `REQUEST_TIMED_OUT` or `UNKNOWN_SERVER_ERROR`.
+/// A refusal of the whole request is every proposal's error. A proposal may have been stored
+/// despite a [`CallError`], `NOT_CONTROLLER`, `REQUEST_TIMED_OUT` or `UNKNOWN_SERVER_ERROR`.
 pub async fn alter_isr(
     connection: &mut Connection,
     sender: Member,

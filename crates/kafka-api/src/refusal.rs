@@ -59,6 +59,16 @@ pub(crate) fn status<T>(result: &Result<T, Refusal>) -> (ErrorCode, Option<Strin
     }
 }
 
+/// The reverse of [`status`].
+pub(crate) fn check(code: ErrorCode, message: Option<String>) -> Result<(), Refusal> {
+    if !code.is_error() {
+        return Ok(());
+    }
+    let message = message.filter(|message| !message.is_empty());
+    let message = message.unwrap_or_else(|| format!("the request was refused with {code}"));
+    Err(Refusal { code, message })
+}
+
 #[warn(clippy::wildcard_enum_match_arm, reason = "a new error must be given its code")]
 fn usual_code(error: &RequestError) -> ErrorCode {
     use RequestError as E;

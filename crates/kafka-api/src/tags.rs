@@ -34,6 +34,7 @@ pub(crate) const REMOVING: Tag<Vec<i32>> = Tag::new(10_306);
 pub(crate) const RECOVERING: Tag<bool> = Tag::new(10_307);
 pub(crate) const PARTITION_EPOCH: Tag<i32> = Tag::new(10_308);
 pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
+pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);

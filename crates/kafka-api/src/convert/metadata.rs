@@ -1,17 +1,18 @@
-//! A node's [`Metadata`] as a response.
+//! A node's [`Metadata`] as a response, and back.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use controller_core::{NodeInfo, PartitionInfo};
+use controller_core::{MetadataChange, NodeInfo, PartitionInfo};
 use node_core::{Metadata, TopicMetadata};
-use replica_fsm::{BrokerId, TopicName};
+use replica_fsm::{BrokerId, ControllerEpoch, TopicId, TopicName};
 use wire::messages::{
     MetadataRequestTopic, MetadataResponse, MetadataResponseBroker, MetadataResponsePartition,
     MetadataResponseTopic,
 };
-use wire::{ErrorCode, Uuid};
+use wire::{ErrorCode, Tags, Uuid};
+use znodes::ClusterId;
 
-use super::{node, numbers, partition};
+use super::{Malformed, node, numbers, partition, topic_partition};
 use crate::tags;
 
 /// Describes `metadata` to one client.
@@ -122,7 +123,7 @@ impl Description<'_> {
             host: node.endpoint.host.clone(),
             port: node.endpoint.port.into(),
             rack: node.rack.clone(),
-            tags: if self.with_extras { node::extras(node) } else { wire::Tags::default() },
+            tags: if self.with_extras { node::extras(node) } else { Tags::default() },
         }
     }
 }
@@ -130,4 +131,40 @@ impl Description<'_> {
 /// The number of a node that a client can reach, or else -1.
 pub(crate) fn registered(metadata: &Metadata, id: Option<BrokerId>) -> i32 {
     BrokerId::to_kafka(id.filter(|&id| metadata.node(id).is_some()))
+}
+
+/// The reverse of [`Description::of`]. Topics that were answered with an error are left out.
+pub(crate) fn read(response: &MetadataResponse) -> Result<Metadata, Malformed> {
+    let read_node = |it: &MetadataResponseBroker| {
+        node::read(BrokerId(it.node_id), (&it.host, it.port), it.rack.clone(), &it.tags)
+    };
+    let nodes = response.brokers.iter().map(read_node).collect::<Result<_, _>>()?;
+    let listed: BTreeSet<_> = response.brokers.iter().map(|it| BrokerId(it.node_id)).collect();
+    let mut partitions = Vec::new();
+    for topic in response.topics.iter().filter(|topic| !topic.error_code.is_error()) {
+        let name: TopicName = topic.name.as_deref().unwrap_or_default().parse()?;
+        for it in &topic.partitions {
+            let common = partition::State {
+                partition: topic_partition(name.clone(), it.partition_index)?,
+                topic_id: TopicId(topic.topic_id.0),
+                controller_epoch: tags::CONTROLLER_EPOCH.read(&it.tags)?,
+                leader: it.leader_id,
+                leader_epoch: it.leader_epoch,
+                partition_epoch: tags::PARTITION_EPOCH.read(&it.tags)?,
+                isr: &it.isr_nodes,
+                extras: &it.tags,
+            };
+            let (replicas, offline) = (&it.replica_nodes, &it.offline_replicas);
+            partitions.push(common.read_metadata(replicas, offline, |id| listed.contains(&id))?);
+        }
+    }
+
+    let mut metadata = Metadata::default();
+    metadata.update(&nodes, &MetadataChange::Partitions(vec![partitions.into()]));
+    metadata.cluster_id = response.cluster_id.as_ref().map(ClusterId::new);
+    metadata.controller = BrokerId::from_kafka(response.controller_id);
+    metadata.controller_epoch = ControllerEpoch(tags::CONTROLLER_EPOCH.read(&response.tags)?);
+    metadata.is_complete = !tags::INCOMPLETE.read(&response.tags)?;
+    metadata.version = tags::VERSION.read(&response.tags)?;
+    Ok(metadata)
 }

@@ -19,6 +19,7 @@ pub(crate) fn extras(info: &PartitionInfo) -> Tags {
     tags::ELIGIBLE.write(&mut extras, numbers(&info.eligible));
     tags::FAILED.write(&mut extras, numbers(&info.failed));
     tags::MIN_ISR.write_optional(&mut extras, min_isr);
+    tags::EXCLUSIVE.write(&mut extras, info.exclusive);
     if let Some(UncleanElection { leader_epoch, log_end }) = info.last_unclean {
         tags::UNCLEAN_EPOCH.write_optional(&mut extras, Some(leader_epoch.0));
         tags::UNCLEAN_LOG_END.write_optional(&mut extras, log_end.map(|end| end.0));
@@ -75,6 +76,7 @@ impl State<'_> {
             failed: broker_ids(&tags::FAILED.read(self.extras)?),
             min_isr: tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR),
             recovering,
+            exclusive: tags::EXCLUSIVE.read(self.extras)?,
             last_unclean: tags::UNCLEAN_EPOCH.read_optional(self.extras)?.map(unclean),
         })
     }

@@ -10,12 +10,15 @@ use wire::{ErrorCode, Tags};
 use crate::convert::Malformed;
 use crate::tags;
 
+/// One for each replica, though an order may name a replica twice.
+pub(super) type Notes = BTreeMap<TopicPartition, Note>;
+
 /// An answer, ready to be written.
 #[derive(Default)]
 pub(super) struct Verdict {
     pub(super) code: ErrorCode,
     pub(super) extras: Tags,
-    notes: BTreeMap<TopicPartition, Note>,
+    notes: Notes,
 }
 
 impl Verdict {
@@ -80,10 +83,10 @@ pub(super) fn admit<T>(
 pub(super) fn read(
     code: ErrorCode,
     extras: &Tags,
-    notes: impl FnOnce() -> Result<Vec<(TopicPartition, Note)>, Malformed>,
+    notes: impl FnOnce() -> Result<Notes, Malformed>,
 ) -> Result<Answer, Malformed> {
     Ok(match code {
-        ErrorCode::NONE => Answer::Done(notes()?),
+        ErrorCode::NONE => Answer::Done(notes()?.into_iter().collect()),
         ErrorCode::BROKER_ID_NOT_REGISTERED => Answer::Refused(OrderRefusal::NotRegistered),
         ErrorCode::STALE_BROKER_EPOCH => Answer::Refused(OrderRefusal::StaleBrokerEpoch),
         ErrorCode::STALE_CONTROLLER_EPOCH => Answer::Refused(OrderRefusal::StaleControllerEpoch),

@@ -10,7 +10,7 @@ use wire::messages::{
 };
 use wire::{CodecError, Uuid};
 
-use super::answer::{self, Verdict};
+use super::answer::{self, Notes, Verdict};
 use super::{Heading, envelope_tags, topic_id};
 use crate::convert::{Malformed, assignment, by_topic, numbers, partition, topic_partition};
 use crate::{Host, tags};
@@ -91,12 +91,12 @@ pub(super) fn answer(roles: &[Role], response: &LeaderAndIsrResponse) -> Result<
     answer::read(response.error_code, &response.tags, || {
         let names: BTreeMap<_, _> =
             roles.iter().map(|role| (role.info.topic_id, &role.info.partition.topic)).collect();
-        let mut notes = Vec::new();
+        let mut notes = Notes::new();
         for topic in &response.topics {
             let Some(&name) = names.get(&TopicId(topic.topic_id.0)) else { continue };
             for result in &topic.partition_errors {
                 if let Some(note) = answer::read_note(result.error_code, &result.tags)? {
-                    notes.push((topic_partition(name.clone(), result.partition_index)?, note));
+                    notes.insert(topic_partition(name.clone(), result.partition_index)?, note);
                 }
             }
         }

@@ -8,7 +8,7 @@ use wire::messages::{
 };
 use wire::{CodecError, Tags, Uuid};
 
-use super::answer::{self, Verdict};
+use super::answer::{self, Notes, Verdict};
 use super::{Heading, envelope_tags, topic_id};
 use crate::convert::{Malformed, by_topic, topic_partition};
 use crate::{Host, tags};
@@ -75,11 +75,11 @@ pub(crate) fn serve(
 
 pub(super) fn answer(response: &StopReplicaResponse) -> Result<Answer, Malformed> {
     answer::read(response.error_code, &response.tags, || {
-        let mut notes = Vec::new();
+        let mut notes = Notes::new();
         for result in &response.partition_errors {
             if let Some(note) = answer::read_note(result.error_code, &result.tags)? {
                 let topic = result.topic_name.parse()?;
-                notes.push((topic_partition(topic, result.partition_index)?, note));
+                notes.insert(topic_partition(topic, result.partition_index)?, note);
             }
         }
         Ok(notes)

@@ -13,7 +13,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, Tags, Uuid};
 
-use super::answer::{self, Verdict};
+use super::answer::{self, Notes, Verdict};
 use super::{Heading, envelope_tags, topic_id};
 use crate::convert::{Malformed, by_topic, node, numbers, partition, topic_partition};
 use crate::{Host, tags};
@@ -70,7 +70,7 @@ pub(crate) fn serve(host: &impl Host, request: &UpdateMetadataRequest) -> Update
 }
 
 pub(super) fn answer(response: &UpdateMetadataResponse) -> Result<Answer, Malformed> {
-    answer::read(response.error_code, &response.tags, || Ok(Vec::new()))
+    answer::read(response.error_code, &response.tags, || Ok(Notes::new()))
 }
 
 fn deliver(host: &impl Host, request: &UpdateMetadataRequest) -> Result<Answer, Malformed> {

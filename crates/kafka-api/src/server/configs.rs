@@ -189,8 +189,8 @@ fn check_broker_edit((name, edit): &(String, ConfigEdit)) -> Result<(), Refusal>
         return Ok(());
     }
     let message = format_args!(
-        "cannot change `{name}`: a node has no throttles, and its settings are fixed while it runs; \
-         leave out the throttle, or restart the node with the setting"
+        "cannot change `{name}`: a node has no throttles, and its settings are fixed while it \
+         runs; leave out the throttle, or restart the node with the setting"
     );
     Err(Refusal::new(ErrorCode::INVALID_CONFIG, message))
 }

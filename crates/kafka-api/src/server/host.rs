@@ -23,6 +23,6 @@ pub trait Host: Send + Sync + 'static {
     /// Puts requests to this node's controller, and gives an outcome for each, in order.
     ///
     /// A node that is not the controller gives
-    /// [`NotController`](controller_core::RequestError::NotController). The server sets the deadline.
+    /// [`NotController`](controller_core::RequestError::NotController). The server sets deadlines.
     fn call(&self, requests: Vec<Request>) -> impl Future<Output = Vec<Outcome>> + Send;
 }

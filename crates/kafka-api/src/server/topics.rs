@@ -105,7 +105,7 @@ fn read_layout(topic: &TopicName, asked: &CreatableTopic) -> Result<Layout, Refu
     lists.sort_by_key(|list| list.partition_index);
     if lists.iter().zip(0..).any(|(list, index)| list.partition_index != index) {
         let message = format_args!(
-            "the partitions of topic `{topic}` have a gap or a repeat; number them 0, 1, 2 and so on"
+            "the partitions of topic `{topic}` have a gap or a repeat; number them from 0 up"
         );
         return Err(Refusal::new(ErrorCode::INVALID_REPLICA_ASSIGNMENT, message));
     }

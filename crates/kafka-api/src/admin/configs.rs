@@ -1,0 +1,68 @@
+//! Reading and editing a topic's settings.
+
+use controller_core::{ConfigEdit, ConfigEntry};
+use replica_fsm::TopicName;
+use wire::messages::{
+    DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,
+    IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource,
+    IncrementalAlterConfigsResponse, IncrementalAlterableConfig,
+};
+
+use super::errand::{Errand, sole};
+use super::{Admin, AdminError};
+use crate::convert::config;
+use crate::refusal::check;
+
+impl Admin {
+    /// A topic's own settings, and the defaults of those that the controller acts on.
+    pub async fn topic_config(&self, topic: &str) -> Result<Vec<ConfigEntry>, AdminError> {
+        let resource = DescribeConfigsResource {
+            resource_type: config::TOPIC,
+            resource_name: topic.parse::<TopicName>()?.to_string(),
+            configuration_keys: None,
+            ..Default::default()
+        };
+        let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
+        let read = |response: DescribeConfigsResponse| {
+            let result = sole(response.results)?;
+            check(result.error_code, result.error_message)?;
+            let entries = result.configs.into_iter().map(|it| ConfigEntry {
+                name: it.name,
+                value: it.value.unwrap_or_default(),
+                is_default: it.config_source != config::FROM_TOPIC,
+            });
+            Ok(entries.collect())
+        };
+        Errand::new(self).ask(|_| request.clone(), read).await
+    }
+
+    /// Edits some of a topic's settings, all or none, and waits until they are in force.
+    pub async fn alter_topic_config(
+        &self,
+        topic: &str,
+        edits: impl IntoIterator<Item = (impl Into<String>, ConfigEdit)>,
+    ) -> Result<(), AdminError> {
+        let resource = IncrementalAlterConfigsResource {
+            resource_type: config::TOPIC,
+            resource_name: topic.parse::<TopicName>()?.to_string(),
+            configs: edits.into_iter().map(|(name, edit)| write_edit(name.into(), edit)).collect(),
+            ..Default::default()
+        };
+        let request =
+            IncrementalAlterConfigsRequest { resources: vec![resource], ..Default::default() };
+        let read = |response: IncrementalAlterConfigsResponse| {
+            sole(response.responses).and_then(|it| check(it.error_code, it.error_message))
+        };
+        Errand::new(self).ask(|_| request.clone(), read).await
+    }
+}
+
+fn write_edit(name: String, edit: ConfigEdit) -> IncrementalAlterableConfig {
+    let (config_operation, value) = match edit {
+        ConfigEdit::Set(value) => (config::SET, Some(value)),
+        ConfigEdit::Delete => (config::DELETE, None),
+        ConfigEdit::Append(items) => (config::APPEND, Some(items)),
+        ConfigEdit::Subtract(items) => (config::SUBTRACT, Some(items)),
+    };
+    IncrementalAlterableConfig { name, config_operation, value, ..Default::default() }
+}

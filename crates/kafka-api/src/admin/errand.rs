@@ -1,0 +1,301 @@
+//! One admin call: its deadline, its retries, and whether a lost try may have taken effect.
+
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use node_core::{Metadata, TopicMetadata};
+use replica_fsm::{ControllerEpoch, TopicName};
+use tokio::time::{self, Instant};
+use wire::messages::ListPartitionReassignmentsRequest;
+use wire::{ApiKey, ErrorCode, Request};
+use znodes::Endpoint;
+
+use super::survey::{Controller, Finding, Survey};
+use super::{Admin, AdminError};
+use crate::client::{Pauses, Peer, Question, View, deadline_after};
+use crate::convert::metadata;
+use crate::refusal::Refusal;
+
+const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+/// How often the other nodes are asked whether a silent controller has been replaced.
+const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// How long a new controller may take to show in its metadata what its predecessor stored.
+const CATCH_UP: Duration = Duration::from_secs(3);
+
+const NO_CONTROLLER: &str =
+    "nodes answer, but no controller does; check that one is running and can reach the store";
+
+/// What a request is built from, on each try.
+#[derive(Clone, Copy)]
+pub(super) struct Attempt {
+    pub(super) timeout_ms: i32,
+    /// An earlier try may have taken effect.
+    pub(super) in_doubt: bool,
+}
+
+pub(super) struct Errand<'a> {
+    admin: &'a Admin,
+    deadline: Instant,
+    pauses: Pauses,
+    controller: Option<Controller>,
+    suspect: Option<Endpoint>,
+    last_setback: String,
+    /// Whether the request last sent changes anything.
+    is_change: bool,
+    in_doubt: bool,
+}
+
+impl<'a> Errand<'a> {
+    pub(super) fn new(admin: &'a Admin) -> Self {
+        Self {
+            admin,
+            deadline: deadline_after(admin.timeout),
+            pauses: Pauses::default(),
+            controller: None,
+            suspect: None,
+            last_setback: "no node answered; check the addresses, or allow longer".into(),
+            is_change: false,
+            in_doubt: false,
+        }
+    }
+
+    /// Sends until `read` makes a result or a lasting refusal of a controller's response.
+    pub(super) async fn ask<R: Request, T>(
+        &mut self,
+        build: impl Fn(Attempt) -> R,
+        read: impl Fn(R::Response) -> Result<T, Refusal>,
+    ) -> Result<T, AdminError> {
+        loop {
+            match read(self.send(&build).await?) {
+                Ok(result) => return Ok(result),
+                Err(refusal) => self.outlast(refusal).await?,
+            }
+        }
+    }
+
+    /// Sends until a node that takes itself for the controller responds.
+    pub(super) async fn send<R: Request>(
+        &mut self,
+        build: impl Fn(Attempt) -> R,
+    ) -> Result<R::Response, AdminError> {
+        self.is_change = !matches!(
+            R::KEY,
+            ApiKey::Metadata | ApiKey::DescribeConfigs | ApiKey::ListPartitionReassignments
+        );
+        loop {
+            let mut controller = self.find_controller().await?;
+            let left = self.time_left();
+            let request = build(Attempt { timeout_ms: millis(left), in_doubt: self.in_doubt });
+            let peer = &mut controller.peer;
+            peer.connection.set_timeout(left);
+            // A large change may rightly take long, so only a successor ends the wait early.
+            let (cause, may_have_arrived) = tokio::select! {
+                biased;
+                response = peer.connection.call(&request, *R::VERSIONS.end()) => match response {
+                    Ok(response) => {
+                        self.controller = Some(controller);
+                        return Ok(response);
+                    }
+                    Err(error) => (error.to_string(), error.failure.outcome_unknown()),
+                },
+                () = self.await_successor(&peer.address, controller.epoch) => {
+                    (format!("the controller at {} was replaced meanwhile", peer.address), true)
+                }
+            };
+            self.in_doubt |= may_have_arrived && self.is_change;
+            self.suspect = Some(controller.peer.address);
+            self.pause(cause).await?;
+        }
+    }
+
+    /// Prepares for another try if `refusal` may pass, and otherwise fails with it.
+    pub(super) async fn outlast(&mut self, refusal: Refusal) -> Result<(), AdminError> {
+        if !may_pass(&refusal) {
+            return Err(self.refused(refusal));
+        }
+        // A controller that resigns may have done the work already. One that is overloaded has not.
+        self.in_doubt |= self.is_change && refusal.code != ErrorCode::THROTTLING_QUOTA_EXCEEDED;
+        self.suspect = self.controller.take().map(|controller| controller.peer.address);
+        self.pause(refusal.message).await
+    }
+
+    pub(super) fn refused(&self, Refusal { code, message }: Refusal) -> AdminError {
+        if self.in_doubt {
+            AdminError::RetryRefused { code, message }
+        } else {
+            AdminError::Refused { code, message }
+        }
+    }
+
+    /// A topic as the controller has it now.
+    pub(super) async fn topic(
+        &mut self,
+        name: &TopicName,
+    ) -> Result<Option<Arc<TopicMetadata>>, AdminError> {
+        let mut metadata = self.look_up(name, None, Duration::ZERO).await?;
+        Ok(metadata.topics.remove(name))
+    }
+
+    /// The topic, if it is or soon becomes as a lost try would have left it.
+    pub(super) async fn confirm(
+        &mut self,
+        name: &TopicName,
+        is_as_asked: impl Fn(&TopicMetadata) -> bool,
+    ) -> Result<Option<Arc<TopicMetadata>>, AdminError> {
+        let end = Instant::now() + CATCH_UP.min(self.time_left() / 2);
+        let mut seen = None;
+        loop {
+            let wait = end.saturating_duration_since(Instant::now());
+            let mut metadata = self.look_up(name, seen, wait).await?;
+            let topic = metadata.topics.remove(name).filter(|topic| is_as_asked(topic));
+            if topic.is_some() || seen == Some(metadata.version) || Instant::now() >= end {
+                return Ok(topic);
+            }
+            seen = Some(metadata.version);
+        }
+    }
+
+    /// The controller's metadata, or else another node's with no controller named.
+    pub(super) async fn best_metadata(&mut self) -> Result<Metadata, AdminError> {
+        loop {
+            let (mut peer, is_claimant) = match self.survey().await? {
+                Finding::Controller(controller) => (controller.peer, true),
+                Finding::Bystander(peer) => (peer, false),
+                Finding::Nobody(cause) => {
+                    self.pause(cause).await?;
+                    continue;
+                }
+            };
+            // Time is kept for another node, in case this one freezes.
+            let share = self.time_left() / 4;
+            let question = Question { topics: None, seen: None, wait: CATCH_UP.min(share) };
+            let setback = match peer.view(question, share, &self.admin.directory).await {
+                Ok(View { mut metadata, is_controller }) => {
+                    if is_claimant && is_controller && is_in_office(&mut peer, share).await {
+                        return Ok(metadata);
+                    }
+                    // After a false claim the other nodes get one chance to name a successor.
+                    if !is_claimant || self.suspect.is_some() {
+                        metadata.controller = None;
+                        return Ok(metadata);
+                    }
+                    NO_CONTROLLER.to_owned()
+                }
+                Err(cause) => cause.to_string(),
+            };
+            self.suspect = Some(peer.address);
+            self.pause(setback).await?;
+        }
+    }
+
+    async fn look_up(
+        &mut self,
+        name: &TopicName,
+        seen: Option<u64>,
+        wait: Duration,
+    ) -> Result<Metadata, AdminError> {
+        let question = Question { topics: Some(slice::from_ref(name)), seen, wait };
+        let read = |response| match metadata::read(&response) {
+            Ok(metadata) if metadata.is_complete => Ok(metadata),
+            Ok(_) => Err(Refusal::new(
+                ErrorCode::LEADER_NOT_AVAILABLE,
+                "the controller is still loading the cluster; allow longer",
+            )),
+            Err(flaw) => Err(garbled(flaw)),
+        };
+        self.ask(|_| question.request(), read).await
+    }
+
+    async fn find_controller(&mut self) -> Result<Controller, AdminError> {
+        if let Some(controller) = self.controller.take() {
+            return Ok(controller);
+        }
+        loop {
+            match self.survey().await? {
+                Finding::Controller(controller) => return Ok(controller),
+                Finding::Bystander(_) => self.pause(NO_CONTROLLER.into()).await?,
+                Finding::Nobody(cause) => self.pause(cause).await?,
+            }
+        }
+    }
+
+    async fn survey(&self) -> Result<Finding, AdminError> {
+        let survey = self.plan_survey(self.suspect.as_ref(), ControllerEpoch(i32::MIN));
+        time::timeout_at(self.deadline, survey.run()).await.map_err(|_| self.timed_out())
+    }
+
+    async fn await_successor(&self, address: &Endpoint, epoch: ControllerEpoch) {
+        let survey = self.plan_survey(Some(address), ControllerEpoch(epoch.0.saturating_add(1)));
+        loop {
+            time::sleep(WATCH_INTERVAL.min(survey.patience)).await;
+            if matches!(survey.run().await, Finding::Controller(_)) {
+                return;
+            }
+        }
+    }
+
+    fn plan_survey<'s>(
+        &'s self,
+        suspect: Option<&'s Endpoint>,
+        since: ControllerEpoch,
+    ) -> Survey<'s> {
+        let patience = PROBE_PATIENCE.min(self.admin.timeout / 4);
+        Survey { directory: &self.admin.directory, patience, suspect, since }
+    }
+
+    async fn pause(&mut self, setback: String) -> Result<(), AdminError> {
+        self.last_setback = setback;
+        time::sleep(self.pauses.lengthen().min(self.time_left())).await;
+        if self.time_left().is_zero() { Err(self.timed_out()) } else { Ok(()) }
+    }
+
+    fn time_left(&self) -> Duration {
+        self.deadline.saturating_duration_since(Instant::now())
+    }
+
+    fn timed_out(&self) -> AdminError {
+        AdminError::TimedOut {
+            after: self.admin.timeout,
+            cause: self.last_setback.clone(),
+            outcome_unknown: self.in_doubt,
+        }
+    }
+}
+
+/// A node that has resigned still names itself, so this asks what only a controller answers.
+async fn is_in_office(peer: &mut Peer, patience: Duration) -> bool {
+    let request = ListPartitionReassignmentsRequest {
+        timeout_ms: millis(patience),
+        topics: Some(Vec::new()),
+        ..Default::default()
+    };
+    peer.connection.set_timeout(patience);
+    let response = peer.connection.call(&request, 0).await;
+    response.is_ok_and(|response| !response.error_code.is_error())
+}
+
+fn millis(timeout: Duration) -> i32 {
+    timeout.as_millis().try_into().unwrap_or(i32::MAX)
+}
+
+/// Whether another try, perhaps at another controller, may end otherwise.
+pub(super) fn may_pass(refusal: &Refusal) -> bool {
+    matches!(
+        refusal.code,
+        ErrorCode::NOT_CONTROLLER
+            | ErrorCode::REQUEST_TIMED_OUT
+            | ErrorCode::THROTTLING_QUOTA_EXCEEDED
+            | ErrorCode::LEADER_NOT_AVAILABLE
+    )
+}
+
+pub(super) fn garbled(flaw: impl std::fmt::Display) -> Refusal {
+    let message = format_args!("the controller's answer is garbled: {flaw}; see its log");
+    Refusal::new(ErrorCode::UNKNOWN_SERVER_ERROR, message)
+}
+
+/// The result of a request that had one item.
+pub(super) fn sole<T>(mut results: Vec<T>) -> Result<T, Refusal> {
+    results.pop().ok_or_else(|| garbled("it has no result"))
+}

@@ -1,0 +1,68 @@
+use std::time::Duration;
+
+use replica_fsm::TopicNameError;
+use wire::ErrorCode;
+
+/// Why an [`Admin`](crate::Admin) call, or one partition's part in it, did not succeed.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum AdminError {
+    /// The topic's name is illegal, so nothing was sent.
+    #[error(transparent)]
+    InvalidName(#[from] TopicNameError),
+    /// The controller refused.
+    #[error("{message}")]
+    Refused {
+        /// Kafka's code for the refusal.
+        code: ErrorCode,
+        /// The controller's words.
+        message: String,
+    },
+    /// The controller refused a retry, and what came of an earlier try is not known.
+    #[error("{message} (an earlier try got no clear answer, and may have taken effect)")]
+    RetryRefused {
+        /// Kafka's code for the refusal.
+        code: ErrorCode,
+        /// The controller's words.
+        message: String,
+    },
+    /// The deadline passed.
+    #[error(
+        "gave up after {after:?}{}: {cause}",
+        if *outcome_unknown { ", though the change may have taken effect" } else { "" }
+    )]
+    TimedOut {
+        /// The timeout.
+        after: Duration,
+        /// What went wrong last.
+        cause: String,
+        /// Whether a controller may have carried the request out.
+        outcome_unknown: bool,
+    },
+}
+
+impl AdminError {
+    /// Kafka's code for this error.
+    pub fn code(&self) -> ErrorCode {
+        match self {
+            Self::InvalidName(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+            Self::Refused { code, .. } | Self::RetryRefused { code, .. } => *code,
+            Self::TimedOut { .. } => ErrorCode::REQUEST_TIMED_OUT,
+        }
+    }
+
+    /// Whether the change may have taken effect all the same.
+    pub fn outcome_unknown(&self) -> bool {
+        match self {
+            Self::InvalidName(_) => false,
+            Self::Refused { code, .. } => *code == ErrorCode::UNKNOWN_SERVER_ERROR,
+            Self::RetryRefused { .. } => true,
+            Self::TimedOut { outcome_unknown, .. } => *outcome_unknown,
+        }
+    }
+
+    /// Whether this is a refusal with `code` that an earlier try may have brought about.
+    pub(super) fn may_be_own_doing(&self, code: ErrorCode) -> bool {
+        matches!(self, Self::RetryRefused { .. }) && self.code() == code
+    }
+}

@@ -1,0 +1,69 @@
+//! A typed client for Kafka's admin requests.
+
+mod configs;
+mod errand;
+mod error;
+mod new_topic;
+mod partitions;
+mod survey;
+mod topics;
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use node_core::Metadata;
+use znodes::Endpoint;
+
+use self::errand::Errand;
+pub use self::error::AdminError;
+pub use self::new_topic::{CreatedTopic, NewTopic};
+pub use self::partitions::PartitionResults;
+use crate::client::{DEFAULT_TIMEOUT, Directory};
+
+/// Administers one cluster. Clones share what they learn of its nodes.
+///
+/// Each call finds the controller, and follows it if it moves, dies or freezes, until the timeout.
+/// A retry that meets the effect of its own earlier try counts as done. Where that cannot be told,
+/// the error says so: see [`AdminError::outcome_unknown`].
+///
+/// ```no_run
+/// use kafka_api::{Admin, ErrorCode, NewTopic};
+///
+/// # async fn example() -> Result<(), Box<dyn std::error::Error>> {
+/// let admin = Admin::new(["127.0.0.1:9092".parse()?]);
+/// let orders = NewTopic::spread("orders", 12, 3).config("min.insync.replicas", 2);
+/// match admin.create_topic(orders).await {
+///     Ok(created) => println!("created {} partitions", created.partitions),
+///     Err(error) if error.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {}
+///     Err(error) => return Err(error.into()),
+/// }
+/// # Ok(())
+/// # }
+/// ```
+#[derive(Clone, Debug)]
+pub struct Admin {
+    directory: Arc<Directory>,
+    timeout: Duration,
+}
+
+impl Admin {
+    /// A client that starts from these nodes, of which one must be alive. It connects on first use.
+    pub fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
+        Self { directory: Arc::new(Directory::new(bootstrap)), timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Sets how long each call may take, retries included. The default is 30 seconds.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout, ..self }
+    }
+
+    /// The cluster as the controller has it, or as another node does if no controller answers.
+    ///
+    /// [`Metadata::controller`] is `Some` only if that very node answered. Without it the rest may
+    /// be stale, and [`Metadata::is_complete`] says whether topics may be missing. A leader that is
+    /// not registered shows as `None`.
+    pub async fn metadata(&self) -> Result<Metadata, AdminError> {
+        Errand::new(self).best_metadata().await
+    }
+}

@@ -1,0 +1,94 @@
+//! One round of asking nodes who the controller is.
+
+use std::collections::{BTreeSet, VecDeque};
+use std::time::Duration;
+
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use replica_fsm::ControllerEpoch;
+use tokio::time;
+use znodes::Endpoint;
+
+use crate::client::{Directory, Peer, PeerError, Question, View};
+
+/// How long one node has to itself before the next is asked too.
+const HEAD_START: Duration = Duration::from_millis(200);
+const MAX_PROBES: usize = 64;
+
+/// A node that takes itself for the controller.
+pub(super) struct Controller {
+    pub(super) peer: Peer,
+    pub(super) epoch: ControllerEpoch,
+}
+
+pub(super) enum Finding {
+    Controller(Controller),
+    /// The best informed of the nodes that answered.
+    Bystander(Peer),
+    /// Why the last node did not answer.
+    Nobody(String),
+}
+
+pub(super) struct Survey<'a> {
+    pub(super) directory: &'a Directory,
+    /// How long a node has to accept a connection, and then to answer.
+    pub(super) patience: Duration,
+    /// Asked last, as it may have been deposed without knowing.
+    pub(super) suspect: Option<&'a Endpoint>,
+    /// A controller of an earlier epoch does not count.
+    pub(super) since: ControllerEpoch,
+}
+
+impl Survey<'_> {
+    pub(super) async fn run(&self) -> Finding {
+        let mut addresses = self.directory.addresses();
+        addresses.sort_by_key(|address| Some(address) == self.suspect);
+        let mut waiting = VecDeque::from(addresses);
+        let mut tried = BTreeSet::new();
+        let mut probes = FuturesUnordered::new();
+        let mut finding = Finding::Nobody("there is no address to try; give at least one".into());
+        let mut top_rank = None;
+        let mut newest = self.since;
+        loop {
+            waiting.retain(|address| tried.len() < MAX_PROBES && !tried.contains(address));
+            if let Some(address) = waiting.pop_front() {
+                tried.insert(address.clone());
+                probes.push(self.probe(address));
+            }
+            let answer = tokio::select! {
+                biased;
+                answer = probes.next() => answer,
+                () = time::sleep(HEAD_START), if !waiting.is_empty() => continue,
+            };
+            let (peer, view) = match answer {
+                Some(Ok(answer)) => answer,
+                Some(Err(cause)) if top_rank.is_none() => {
+                    finding = Finding::Nobody(cause.to_string());
+                    continue;
+                }
+                Some(Err(_)) => continue,
+                None => return finding,
+            };
+            let epoch = view.metadata.controller_epoch;
+            if epoch >= newest {
+                if view.is_controller {
+                    return Finding::Controller(Controller { peer, epoch });
+                }
+                newest = epoch;
+                if let Some(address) = view.controller_address() {
+                    waiting.push_front(address.clone());
+                }
+            }
+            waiting.extend(view.metadata.nodes.iter().map(|node| node.endpoint.clone()));
+            let rank = Some((view.metadata.is_complete, epoch));
+            if rank > top_rank {
+                (top_rank, finding) = (rank, Finding::Bystander(peer));
+            }
+        }
+    }
+
+    async fn probe(&self, address: Endpoint) -> Result<(Peer, View), PeerError> {
+        let mut peer = Peer::open(address, self.patience).await?;
+        let view = peer.view(Question::NODES, self.patience, self.directory).await?;
+        Ok((peer, view))
+    }
+}

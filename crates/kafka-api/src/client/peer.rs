@@ -1,0 +1,106 @@
+use std::time::Duration;
+
+use node_core::Metadata;
+use replica_fsm::{BrokerId, TopicName};
+use wire::messages::{MetadataRequest, MetadataRequestTopic};
+use wire::{ClientError, Connection};
+use znodes::{ClusterId, Endpoint};
+
+use super::Directory;
+use super::directory::controller_address;
+use crate::convert::{Malformed, metadata};
+use crate::tags;
+
+const METADATA_VERSION: i16 = 12;
+
+/// Why a node gave no [`View`].
+#[derive(Debug, thiserror::Error)]
+pub(crate) enum PeerError {
+    #[error(transparent)]
+    Unanswered(#[from] ClientError),
+    #[error("the answer from {0} is garbled: {1}")]
+    Garbled(Endpoint, Malformed),
+    #[error("{0} now belongs to another cluster, {1}; make a new client to reach that one")]
+    OtherCluster(Endpoint, ClusterId),
+}
+
+/// What to ask a node about the cluster.
+#[derive(Clone, Copy)]
+pub(crate) struct Question<'a> {
+    /// `None` asks for every topic.
+    pub(crate) topics: Option<&'a [TopicName]>,
+    /// The version that this node gave last, if the answer is to wait for another.
+    pub(crate) seen: Option<u64>,
+    /// How long the node may wait for its metadata to be complete and new.
+    pub(crate) wait: Duration,
+}
+
+impl Question<'_> {
+    /// The nodes and the controller, at once.
+    pub(crate) const NODES: Self = Self { topics: Some(&[]), seen: None, wait: Duration::ZERO };
+
+    pub(crate) fn request(self) -> MetadataRequest {
+        let named = |name: &TopicName| MetadataRequestTopic {
+            name: Some(name.to_string()),
+            ..Default::default()
+        };
+        let mut request = MetadataRequest {
+            topics: self.topics.map(|names| names.iter().map(named).collect()),
+            allow_auto_topic_creation: false,
+            ..Default::default()
+        };
+        let wait = self.wait.as_millis().try_into().unwrap_or(u32::MAX);
+        tags::WANTS_EXTRAS.write(&mut request.tags, true);
+        tags::SEEN_VERSION.write_optional(&mut request.tags, self.seen);
+        tags::MAX_WAIT_MS.write_optional(&mut request.tags, Some(wait));
+        request
+    }
+}
+
+/// One node's account of the cluster.
+pub(crate) struct View {
+    pub(crate) metadata: Metadata,
+    /// Whether the node takes itself for the controller.
+    pub(crate) is_controller: bool,
+}
+
+impl View {
+    pub(crate) fn controller_address(&self) -> Option<&Endpoint> {
+        controller_address(&self.metadata)
+    }
+}
+
+/// A connection to one node.
+pub(crate) struct Peer {
+    pub(crate) address: Endpoint,
+    pub(crate) connection: Connection,
+}
+
+impl Peer {
+    pub(crate) async fn open(address: Endpoint, timeout: Duration) -> Result<Self, PeerError> {
+        let connection = Connection::open(&address.to_string(), "regent-client", timeout).await?;
+        Ok(Self { address, connection })
+    }
+
+    /// Asks, and tells `directory`. Beyond the question's own wait, the node has `grace` to answer.
+    pub(crate) async fn view(
+        &mut self,
+        question: Question<'_>,
+        grace: Duration,
+        directory: &Directory,
+    ) -> Result<View, PeerError> {
+        self.connection.set_timeout(question.wait.saturating_add(grace));
+        let response = self.connection.call(&question.request(), METADATA_VERSION).await?;
+        let garbled = |flaw| PeerError::Garbled(self.address.clone(), flaw);
+        let metadata = metadata::read(&response).map_err(garbled)?;
+        let speaker = tags::ANSWERED_BY.read_optional(&response.tags);
+        let is_controller = match speaker.map_err(|flaw| garbled(flaw.into()))? {
+            Some(id) => metadata.controller == Some(BrokerId(id)),
+            // Kafka's brokers do not say who they are.
+            None => controller_address(&metadata) == Some(&self.address),
+        };
+        let learnt = directory.learn(&metadata);
+        learnt.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
+        Ok(View { metadata, is_controller })
+    }
+}

@@ -1,0 +1,144 @@
+//! Keeps one topic's table fresh, by long polls of one node after another.
+
+use std::slice;
+use std::sync::Arc;
+use std::time::Duration;
+
+use replica_fsm::{ControllerEpoch, TopicName};
+use tokio::time::{self, Instant};
+use znodes::Endpoint;
+
+use super::table::Table;
+use crate::client::{Directory, Pauses, Peer, PeerError, Question, View, deadline_after};
+
+/// Keeps a busy cluster from driving the polls at the speed of the network.
+const LEAST_INTERVAL: Duration = Duration::from_millis(10);
+
+/// Why a poll was of no use.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Miss {
+    #[error("there is no address to try; give at least one")]
+    NoAddress,
+    #[error(transparent)]
+    Peer(#[from] PeerError),
+    #[error("{0} is behind the cluster; check that a controller is running and can reach it")]
+    Behind(Endpoint),
+    #[error(
+        "only the controller can confirm what {0} says of the topic; check that one is running"
+    )]
+    Unconfirmed(Endpoint),
+}
+
+pub(super) struct Tracker {
+    directory: Arc<Directory>,
+    topic: TopicName,
+    patience: Duration,
+    table: Table,
+    controller_epoch: ControllerEpoch,
+    /// The node being polled, and the version that it gave last.
+    source: Option<(Peer, u64)>,
+    /// The nodes yet to have their turn.
+    rota: Vec<Endpoint>,
+    /// The controller, if it is to be asked out of turn.
+    referral: Option<Endpoint>,
+    pauses: Pauses,
+    not_before: Instant,
+}
+
+impl Tracker {
+    pub(super) fn new(directory: Arc<Directory>, topic: TopicName, patience: Duration) -> Self {
+        Self {
+            directory,
+            topic,
+            patience,
+            table: Table::default(),
+            controller_epoch: ControllerEpoch::default(),
+            source: None,
+            rota: Vec::new(),
+            referral: None,
+            pauses: Pauses::default(),
+            not_before: Instant::now(),
+        }
+    }
+
+    pub(super) fn table(&self) -> &Table {
+        &self.table
+    }
+
+    /// Polls once, after any pause that is due. The table may change even on a miss.
+    pub(super) async fn refresh(&mut self) -> Result<(), Miss> {
+        time::sleep_until(self.not_before).await;
+        self.not_before = Instant::now() + LEAST_INTERVAL;
+        let result = self.poll().await;
+        match result {
+            Ok(()) => self.pauses = Pauses::default(),
+            Err(_) => self.not_before = Instant::now() + self.pauses.lengthen(),
+        }
+        result
+    }
+
+    async fn poll(&mut self) -> Result<(), Miss> {
+        let referral = self.referral.take();
+        let is_referred = referral.is_some();
+        let (mut peer, seen) = if let Some((peer, version)) = self.source.take() {
+            (peer, Some(version))
+        } else {
+            let address = referral.or_else(|| self.next_in_turn()).ok_or(Miss::NoAddress)?;
+            (Peer::open(address, self.patience).await?, None)
+        };
+        let wait = if seen.is_some() { self.patience } else { Duration::ZERO };
+        let end_of_wait = deadline_after(wait);
+        let question = Question { topics: Some(slice::from_ref(&self.topic)), seen, wait };
+        let view = peer.view(question, self.patience, &self.directory).await?;
+        let absorbed = self.absorb(&view, &peer.address);
+        // Two nodes that name each other must not keep the rest from their turn.
+        if matches!(absorbed, Err(Miss::Unconfirmed(_))) && !is_referred {
+            self.referral = view.controller_address().cloned();
+        }
+        absorbed?;
+        if seen == Some(view.metadata.version) {
+            // A node that is cut off has no news either, so a quiet one gives way to the next. One
+            // that knows no long poll has answered early.
+            self.not_before = end_of_wait;
+        } else {
+            self.source = Some((peer, view.metadata.version));
+        }
+        Ok(())
+    }
+
+    fn absorb(&mut self, view: &View, source: &Endpoint) -> Result<(), Miss> {
+        let metadata = &view.metadata;
+        if !metadata.is_complete || metadata.controller_epoch < self.controller_epoch {
+            return Err(Miss::Behind(source.clone()));
+        }
+        self.controller_epoch = metadata.controller_epoch;
+
+        // Topic ids have no order, so only the controller can say that one has come or gone.
+        let topic = metadata.topics.get(&self.topic);
+        let needs_controller = if self.table.is_blank() {
+            topic.is_none()
+        } else {
+            topic.map(|topic| topic.id) != self.table.topic_id()
+        };
+        if needs_controller && !view.is_controller {
+            return Err(Miss::Unconfirmed(source.clone()));
+        }
+        match topic {
+            Some(topic) if !self.table.merge(topic, metadata) => Err(Miss::Behind(source.clone())),
+            Some(_) => Ok(()),
+            None => {
+                self.table.delete();
+                Ok(())
+            }
+        }
+    }
+
+    fn next_in_turn(&mut self) -> Option<Endpoint> {
+        if self.rota.is_empty() {
+            // Shuffled, so that many clients spread over the nodes.
+            self.rota = self.directory.addresses();
+            fastrand::shuffle(&mut self.rota);
+        }
+        self.rota.pop()
+    }
+}

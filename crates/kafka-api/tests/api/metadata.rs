@@ -1,0 +1,84 @@
+use controller_core::PartitionInfo;
+use kafka_api::ErrorCode;
+use wire::Uuid;
+use wire::messages::*;
+
+use crate::support::{TOPIC_ID, cluster, ids, partition, tell, until};
+
+fn about(names: &[&str]) -> MetadataRequest {
+    let topic =
+        |&name: &&str| MetadataRequestTopic { name: Some(name.into()), ..Default::default() };
+    MetadataRequest { topics: Some(names.iter().map(topic).collect()), ..Default::default() }
+}
+
+#[tokio::test]
+async fn every_version_shows_what_a_client_can_reach() {
+    let nodes = cluster::<2>().await;
+    let on_failed_disk = PartitionInfo { failed: ids(&[2]), min_isr: 2, ..partition("t", 0, 1, 4) };
+    tell(&nodes, [on_failed_disk, partition("t", 1, 3, 4)]);
+    for version in 0..=12 {
+        let response = nodes[1].ask(&about(&["t", "t", "missing", "a b"]), version).await;
+        let codes: Vec<_> = response.topics.iter().map(|it| it.error_code.0).collect();
+        assert_eq!((response.brokers.len(), codes), (2, vec![0, 3, 17]));
+        let [led, orphan] = &response.topics[0].partitions[..] else { panic!() };
+        assert_eq!((led.leader_id, led.error_code), (1, ErrorCode::NONE));
+        assert_eq!((orphan.leader_id, orphan.error_code), (-1, ErrorCode::LEADER_NOT_AVAILABLE));
+        assert!(
+            response.tags.is_empty() && response.brokers[0].tags.is_empty() && led.tags.is_empty()
+        );
+        if version >= 5 {
+            assert_eq!(
+                (&*led.offline_replicas, &*orphan.offline_replicas),
+                (&[2, 3][..], &[3][..])
+            );
+        }
+    }
+    assert_eq!(nodes[0].take_requests(), []);
+}
+
+#[tokio::test]
+async fn topics_are_chosen_as_each_version_means_it() {
+    let nodes = cluster::<1>().await;
+    tell(&nodes, [partition("t", 0, 1, 0)]);
+    let all = MetadataRequest { topics: None, ..Default::default() };
+    for (request, version, count) in [(about(&[]), 0, 1), (about(&[]), 1, 0), (all, 1, 1)] {
+        assert_eq!(nodes[0].ask(&request, version).await.topics.len(), count);
+    }
+    let by_id = [TOPIC_ID.0, [9; 16]].map(|id| MetadataRequestTopic {
+        topic_id: Uuid(id),
+        name: None,
+        ..Default::default()
+    });
+    let request = MetadataRequest { topics: Some(by_id.into()), ..Default::default() };
+    let topics = nodes[0].ask(&request, 12).await.topics;
+    assert_eq!(topics[0].name.as_deref(), Some("t"));
+    assert_eq!(topics[1].error_code, ErrorCode::UNKNOWN_TOPIC_ID);
+}
+
+#[tokio::test]
+async fn a_node_that_knows_too_little_waits_and_then_denies_no_topic() {
+    let nodes = cluster::<1>().await;
+    nodes[0].edit(|metadata| metadata.is_complete = false);
+    let request = about(&["t"]);
+    let response = nodes[0].ask(&request, 4).await;
+    assert_eq!(response.topics[0].error_code, ErrorCode::LEADER_NOT_AVAILABLE);
+
+    let (response, ()) = tokio::join!(nodes[0].ask(&request, 4), async {
+        until(|| nodes[0].waiters() == 1).await;
+        tell(&nodes, [partition("t", 0, 1, 0)]);
+        nodes[0].edit(|metadata| metadata.is_complete = true);
+    });
+    assert_eq!(response.topics[0].partitions.len(), 1);
+}
+
+#[tokio::test]
+async fn the_cluster_is_described_by_its_broker_endpoints() {
+    let [_, node] = cluster().await;
+    let response = node.ask(&DescribeClusterRequest::default(), 0).await;
+    assert_eq!(
+        (&*response.cluster_id, response.controller_id, response.brokers.len()),
+        ("test", 1, 2)
+    );
+    let request = DescribeClusterRequest { endpoint_type: 2, ..Default::default() };
+    assert_eq!(node.ask(&request, 1).await.error_code, ErrorCode::MISMATCHED_ENDPOINT_TYPE);
+}

@@ -1,0 +1,141 @@
+use controller_core::{
+    Answer, Envelope, MetadataChange, Note, Order, PartitionInfo, Role, Stop, TopicInfo,
+};
+use kafka_api::{ErrorCode, send_order};
+use proptest::prelude::*;
+use wire::messages::*;
+
+use crate::strategies;
+use crate::support::{Script, TOPIC_ID, at, cluster, ids, name, partition, tell};
+
+/// The order as it should arrive: by topic name, and otherwise as it was.
+fn grouped(mut envelope: Envelope) -> Envelope {
+    match &mut envelope.order {
+        Order::LeaderAndIsr(roles) => roles.sort_by_key(|it| it.info.partition.topic.clone()),
+        Order::StopReplica(stops) => stops.sort_by_key(|it| it.partition.topic.clone()),
+        Order::UpdateMetadata { change: MetadataChange::Partitions(slices), .. } => {
+            let mut all = slices.concat();
+            all.sort_by_key(|it| it.partition.topic.clone());
+            *slices = if all.is_empty() { Vec::new() } else { vec![all.into()] };
+        }
+        Order::UpdateMetadata { .. } => {}
+    }
+    envelope
+}
+
+#[test]
+fn every_order_and_answer_survives_the_trip() {
+    let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let node = runtime.block_on(Script::start(1));
+    proptest!(ProptestConfig::with_cases(600), |((envelope, answer) in strategies::exchange())| {
+        *node.answer.lock().unwrap() = answer.clone();
+        let trip = async { send_order(&mut node.connect().await, &envelope).await };
+        let received = runtime.block_on(trip).unwrap();
+        prop_assert_eq!(node.take_orders(), [grouped(envelope)]);
+        prop_assert_eq!(received, answer);
+    });
+}
+
+fn orders(node: &Script) -> Vec<Order> {
+    node.take_orders().into_iter().map(|envelope| envelope.order).collect()
+}
+
+#[tokio::test]
+async fn kafkas_leader_and_isr_is_understood_and_a_bad_entry_harms_only_itself() {
+    let nodes = cluster::<1>().await;
+    tell(&nodes, [partition("orders", 0, 2, 0)]);
+    let state = |partition_index, replicas: &[i32]| LeaderAndIsrPartitionState {
+        partition_index,
+        controller_epoch: 1,
+        leader: 1,
+        isr: vec![1, 2, 3],
+        replicas: replicas.into(),
+        ..Default::default()
+    };
+    let topic = |name: &str, partition_states| LeaderAndIsrTopicState {
+        topic_name: name.into(),
+        partition_states,
+        ..Default::default()
+    };
+    let topic_states = vec![
+        topic("orders", vec![state(0, &[1, 2, 3]), state(1, &[]), state(-1, &[1])]),
+        topic("../etc", vec![state(0, &[1])]),
+    ];
+    *nodes[0].answer.lock().unwrap() = Answer::Done(vec![(at("orders", 0), Note::Failed)]);
+
+    let response =
+        nodes[0].ask(&LeaderAndIsrRequest { topic_states, ..Default::default() }, 4).await;
+    let results: Vec<_> =
+        response.partition_errors.iter().map(|it| (&*it.topic_name, it.error_code)).collect();
+    let expected = [
+        ("orders", ErrorCode::KAFKA_STORAGE_ERROR),
+        ("orders", ErrorCode::INVALID_REQUEST),
+        ("orders", ErrorCode::INVALID_REQUEST),
+        ("../etc", ErrorCode::INVALID_TOPIC_EXCEPTION),
+    ];
+    assert_eq!(results, expected);
+    let role = Role { info: partition("orders", 0, 1, 0), is_new: false, report_log: false };
+    assert_eq!(orders(&nodes[0]), [Order::LeaderAndIsr(vec![role])]);
+}
+
+#[tokio::test]
+async fn kafkas_stop_replica_means_the_topic_that_has_the_name() {
+    let nodes = cluster::<1>().await;
+    tell(&nodes, [partition("orders", 0, 2, 0)]);
+    let state = StopReplicaPartitionState {
+        leader_epoch: -2,
+        delete_partition: true,
+        ..Default::default()
+    };
+    let topic_states = vec![StopReplicaTopicState {
+        topic_name: "orders".into(),
+        partition_states: vec![state],
+        ..Default::default()
+    }];
+    nodes[0].ask(&StopReplicaRequest { topic_states, ..Default::default() }, 3).await;
+    let stop =
+        Stop { partition: at("orders", 0), topic_id: TOPIC_ID, leader_epoch: None, delete: true };
+    assert_eq!(orders(&nodes[0]), [Order::StopReplica(vec![stop])]);
+}
+
+#[tokio::test]
+async fn kafkas_update_metadata_may_mix_deletions_with_news() {
+    let node = Script::start(1).await;
+    let topic = |name: &str, leader| UpdateMetadataTopicState {
+        topic_name: name.into(),
+        topic_id: wire::Uuid(TOPIC_ID.0),
+        partition_states: vec![UpdateMetadataPartitionState {
+            controller_epoch: 1,
+            leader,
+            isr: vec![1, 2, 3],
+            replicas: vec![1, 2, 3],
+            offline_replicas: vec![2, 3],
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    let mut request = UpdateMetadataRequest {
+        topic_states: vec![topic("kept", 1), topic("gone", -2)],
+        live_brokers: vec![UpdateMetadataBroker {
+            id: 2,
+            endpoints: vec![UpdateMetadataEndpoint::default()],
+            ..Default::default()
+        }],
+        ..Default::default()
+    };
+    assert_eq!(node.ask(&request, 7).await.error_code, ErrorCode::NONE);
+    let changes = orders(&node).into_iter().map(|order| match order {
+        Order::UpdateMetadata { nodes, change } if nodes[0].holds_replicas => change,
+        other => panic!("unexpected {other:?}"),
+    });
+    let gone = TopicInfo { name: name("gone"), id: TOPIC_ID, partitions: 1 };
+    let kept = PartitionInfo { failed: ids(&[2]), ..partition("kept", 0, 1, 0) };
+    assert_eq!(
+        changes.collect::<Vec<_>>(),
+        [MetadataChange::Deleted([gone].into()), MetadataChange::Partitions(vec![[kept].into()])]
+    );
+
+    request.live_brokers[0].endpoints[0].port = 70_000;
+    assert_eq!(node.ask(&request, 7).await.error_code, ErrorCode::INVALID_REQUEST);
+    assert_eq!(orders(&node), []);
+}

@@ -1,0 +1,142 @@
+//! Random orders and answers.
+
+use controller_core::{
+    Answer, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo, Role,
+    Stop, TopicInfo,
+};
+use proptest::collection::{btree_map, vec};
+use proptest::option;
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use replica_fsm::{BrokerId, BrokerIds, LogEnd, TopicId, TopicPartition, UncleanElection};
+
+use crate::support::{at, ids, name, node, replicas};
+
+/// Few topics and partitions, so that orders repeat them. One name has had two ids.
+fn place() -> impl Strategy<Value = (TopicPartition, TopicId)> {
+    (select(&[("a", 1), ("a", 2), ("b", 3), ("c", 4)]), 0..3)
+        .prop_map(|((topic, id), index)| (at(topic, index), TopicId([id; 16])))
+}
+
+fn brokers(least: usize) -> impl Strategy<Value = Vec<i32>> {
+    subsequence(&[0, 1, 2, 3, 4], least..=5).prop_shuffle()
+}
+
+fn broker_ids() -> impl Strategy<Value = BrokerIds> {
+    brokers(0).prop_map(|brokers| ids(&brokers))
+}
+
+prop_compose! {
+    fn partition()(
+        (partition, topic_id) in place(),
+        (origin, target) in (brokers(1), option::of(brokers(1))),
+        epochs in (-1..9_i32, -1..9_i32, -1..9_i32),
+        leader in option::of(0..5),
+        (isr, eligible, failed) in (broker_ids(), broker_ids(), broker_ids()),
+        (min_isr, recovering, exclusive) in (0..4_u16, any::<bool>(), any::<bool>()),
+        unclean in option::of((0..3_i32, option::of(0..3_i64))),
+    ) -> PartitionInfo {
+        let target = replicas(target.as_ref().unwrap_or(&origin));
+        PartitionInfo {
+            partition,
+            topic_id,
+            assignment: replicas(&origin).towards(&target),
+            controller_epoch: epochs.0.into(),
+            leader: leader.map(BrokerId),
+            leader_epoch: epochs.1.into(),
+            partition_epoch: epochs.2.into(),
+            isr,
+            eligible,
+            failed,
+            min_isr,
+            recovering,
+            exclusive,
+            last_unclean: unclean.map(|(epoch, end)| UncleanElection {
+                leader_epoch: epoch.into(),
+                log_end: end.map(Into::into),
+            }),
+        }
+    }
+}
+
+prop_compose! {
+    fn node_info()(
+        (id, port, epoch) in (0..5, any::<u16>(), 0..3_i64),
+        rack in option::of("[a-c]{0,2}"),
+        addresses in btree_map("[a-c]{0,2}", "[a-c]{0,2}", 0..3),
+        (holds_replicas, leaving) in any::<(bool, bool)>(),
+    ) -> NodeInfo {
+        NodeInfo { epoch: epoch.into(), rack, addresses, holds_replicas, leaving, ..node(id, port) }
+    }
+}
+
+fn change() -> impl Strategy<Value = MetadataChange> {
+    let gone = (place(), 0..3_usize).prop_map(|((at, id), partitions)| TopicInfo {
+        name: at.topic,
+        id,
+        partitions,
+    });
+    let names = vec("[a-z]{1,5}".prop_map(|text| name(&text)), 0..4);
+    prop_oneof![
+        vec(vec(partition(), 0..4).prop_map(Into::into), 0..3).prop_map(MetadataChange::Partitions),
+        vec(gone, 1..4).prop_map(|topics| MetadataChange::Deleted(topics.into())),
+        names.prop_map(|names| MetadataChange::Complete(names.into())),
+    ]
+}
+
+fn order() -> impl Strategy<Value = Order> {
+    let role = (partition(), any::<(bool, bool)>()).prop_map(|(info, (is_new, report_log))| Role {
+        info,
+        is_new,
+        report_log,
+    });
+    let stop = (place(), option::of(0..3_i32), any::<bool>()).prop_map(|(place, epoch, delete)| {
+        Stop { partition: place.0, topic_id: place.1, leader_epoch: epoch.map(Into::into), delete }
+    });
+    prop_oneof![
+        vec(role, 0..8).prop_map(Order::LeaderAndIsr),
+        vec(stop, 0..8).prop_map(Order::StopReplica),
+        (vec(node_info(), 0..4), change())
+            .prop_map(|(nodes, change)| Order::UpdateMetadata { nodes: nodes.into(), change }),
+    ]
+}
+
+fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
+    let mut partitions: Vec<_> = match order {
+        Order::LeaderAndIsr(roles) => roles.iter().map(|it| it.info.partition.clone()).collect(),
+        Order::StopReplica(stops) => stops.iter().map(|it| it.partition.clone()).collect(),
+        Order::UpdateMetadata { .. } => Vec::new(),
+    };
+    partitions.sort();
+    partitions.dedup();
+    let log_end = (option::of(0..3_i32), 0..3_i64).prop_map(|(epoch, offset)| {
+        Note::LogEnd(LogEnd { last_epoch: epoch.map(Into::into), offset: offset.into() })
+    });
+    let note = prop_oneof![Just(Note::Busy), Just(Note::Failed), log_end];
+    let done = vec(option::of(note), partitions.len()).prop_map(move |notes| {
+        let noted = partitions.iter().cloned().zip(notes);
+        Answer::Done(noted.filter_map(|(at, note)| Some((at, note?))).collect())
+    });
+    let refusals = &[
+        OrderRefusal::NotRegistered,
+        OrderRefusal::StaleBrokerEpoch,
+        OrderRefusal::StaleControllerEpoch,
+    ];
+    prop_oneof![
+        4 => done,
+        1 => select(refusals).prop_map(Answer::Refused),
+        1 => "[a-z]{1,9}".prop_map(Answer::Unreachable),
+    ]
+}
+
+pub(crate) fn exchange() -> impl Strategy<Value = (Envelope, Answer)> {
+    let envelope = (any::<(i32, i32, i64)>(), prop_oneof![Just(0), any::<u64>()], order())
+        .prop_map(|((id, epoch, broker_epoch), sequence, order)| Envelope {
+            controller: id.into(),
+            controller_epoch: epoch.into(),
+            broker_epoch: broker_epoch.into(),
+            sequence,
+            order,
+        });
+    envelope.prop_flat_map(|envelope| (Just(envelope.clone()), answer(&envelope.order)))
+}
