@@ -52,6 +52,13 @@ pub struct StoredIsr {
     pub recovering: bool,
 }
 
+impl StoredIsr {
+    /// Whether it was stored after `other`.
+    pub fn is_later_than(&self, other: &Self) -> bool {
+        (self.leader_epoch, self.partition_epoch) > (other.leader_epoch, other.partition_epoch)
+    }
+}
+
 /// Keeps the high watermark of one leadership, and works out the ISR that it should ask for.
 ///
 /// The high watermark is the lowest log end over the stored ISR and any proposed additions, so a
@@ -166,8 +173,7 @@ impl IsrTracker {
 
     /// Takes in a stored state of this same leadership. An older one is ignored.
     pub fn update(&mut self, now: Moment, stored: StoredIsr) {
-        let epochs = |state: &StoredIsr| (state.leader_epoch, state.partition_epoch);
-        if epochs(&stored) > epochs(&self.stored) {
+        if stored.is_later_than(&self.stored) {
             for follower in &mut self.followers {
                 if !self.stored.isr.contains(&follower.id) && stored.isr.contains(&follower.id) {
                     follower.caught_up_at = now;

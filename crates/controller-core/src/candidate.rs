@@ -1,0 +1,234 @@
+//! Every node's part in the controller election.
+
+use coord_api::{CommitError, Op, Version, Znode};
+use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+use znodes::{Key, Seat, encode_controller_epoch, parse_controller_epoch};
+
+use crate::outbox::Outbox;
+use crate::{Backoff, Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
+
+/// The right to write as controller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Mandate {
+    pub(crate) epoch: ControllerEpoch,
+    /// The version of `/controller_epoch` that every write checks.
+    pub(crate) fence: Version,
+}
+
+/// What a look at `/controller` means for this node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Verdict {
+    Won(Mandate),
+    Unseated,
+}
+
+/// Follows `/controller` for one session, and claims it when it is vacant.
+#[derive(Clone, Debug)]
+pub(crate) struct Candidate {
+    id: BrokerId,
+    stands: bool,
+    pub(crate) session: SessionInfo,
+    began: Moment,
+    watch: Ticket,
+    phase: Phase,
+    /// Whether `/controller` may have changed since the last read began.
+    doubt: bool,
+    claim: Claim,
+    active: Option<BrokerId>,
+    /// Keeps the epoch rising even if `/controller_epoch` is damaged or deleted.
+    pub(crate) highest_seen: ControllerEpoch,
+    backoff: Backoff,
+    pub(crate) out: Outbox,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Phase {
+    Idle,
+    Reading(Ticket),
+    Claiming(Ticket),
+    Clearing(Ticket),
+    Pausing(Moment),
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Claim {
+    None,
+    /// Sent, and not known to have failed.
+    Made(Mandate),
+    Won(ControllerEpoch),
+}
+
+impl Candidate {
+    pub(crate) fn new(
+        now: Moment,
+        id: BrokerId,
+        stands: bool,
+        session: SessionInfo,
+        highest_seen: ControllerEpoch,
+        mut out: Outbox,
+    ) -> Self {
+        Self {
+            id,
+            stands,
+            session,
+            began: now,
+            watch: out.store(StoreCall::Watch(Key::Controller.select())),
+            phase: Phase::Idle,
+            doubt: false,
+            claim: Claim::None,
+            active: None,
+            highest_seen,
+            backoff: Backoff::default(),
+            out,
+        }
+    }
+
+    pub(crate) fn active(&self) -> Option<BrokerId> {
+        self.active
+    }
+
+    pub(crate) fn owns(&self, ticket: Ticket) -> bool {
+        ticket.term == self.watch.term
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Moment> {
+        if let Phase::Pausing(until) = self.phase { Some(until) } else { None }
+    }
+
+    /// The term has ended. If `/controller` is still ours, the next look frees it.
+    pub(crate) fn step_down(&mut self) {
+        self.claim = Claim::None;
+        self.doubt = true;
+    }
+
+    pub(crate) fn advance(&mut self, now: Moment) {
+        if self.deadline().is_some_and(|until| until <= now) {
+            self.phase = Phase::Idle;
+        }
+        if self.phase == Phase::Idle && std::mem::take(&mut self.doubt) {
+            let both = vec![Key::Controller.select(), Key::ControllerEpoch.select()];
+            self.phase = Phase::Reading(self.out.store(StoreCall::Read(both)));
+        }
+    }
+
+    pub(crate) fn answered(
+        &mut self,
+        now: Moment,
+        ticket: Ticket,
+        answer: StoreAnswer,
+    ) -> Option<Verdict> {
+        match answer {
+            StoreAnswer::Notice(_) => self.doubt = true,
+            StoreAnswer::Read(result) if self.phase == Phase::Reading(ticket) => {
+                self.phase = Phase::Idle;
+                match result {
+                    Ok(znodes) => return self.look(now, &znodes),
+                    Err(error) => self.stumble(now, &error),
+                }
+            }
+            StoreAnswer::Commit(result)
+                if [Phase::Claiming(ticket), Phase::Clearing(ticket)].contains(&self.phase) =>
+            {
+                let claimed = self.phase == Phase::Claiming(ticket);
+                self.phase = Phase::Idle;
+                self.doubt = true;
+                match (result, self.claim) {
+                    (Ok(_), Claim::Made(mandate)) if claimed => return Some(self.win(mandate)),
+                    (Ok(_), _) => {}
+                    // Losing a race is routine, but must not turn into a busy loop.
+                    (Err(CommitError::Refused { .. }), _) if !self.backoff.is_failing() => {
+                        self.backoff.retry_at(now);
+                    }
+                    (Err(error), _) => self.stumble(now, &error),
+                }
+            }
+            StoreAnswer::Read(_) | StoreAnswer::Commit(_) => {}
+        }
+        None
+    }
+
+    fn stumble(&mut self, now: Moment, error: &dyn std::error::Error) {
+        if !self.backoff.is_failing() {
+            self.out.warn(format!("the controller election is held up, and keeps trying: {error}"));
+        }
+        self.doubt = true;
+        self.phase = Phase::Pausing(self.backoff.retry_at(now));
+    }
+
+    fn look(&mut self, now: Moment, znodes: &[Znode]) -> Option<Verdict> {
+        let find = |key: Key| znodes.iter().find(|znode| znode.path == key.path());
+        let (seat, counter) = (find(Key::Controller), find(Key::ControllerEpoch));
+        let epoch = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
+        let fence = counter.map(|znode| znode.stat.version);
+        self.highest_seen = self.highest_seen.max(epoch.unwrap_or_default());
+
+        let content = seat.and_then(|znode| Seat::parse(&znode.data).ok());
+        let holder = content.and_then(|seat| seat.holder);
+        let owner = seat.and_then(|znode| znode.stat.owner);
+        let is_ours = owner == Some(self.session.id);
+        if is_ours && holder == Some(self.id) {
+            match self.claim {
+                Claim::Won(won) if epoch == Some(won) => return None,
+                // The claim landed though its reply was lost.
+                Claim::Made(made) if epoch == Some(made.epoch) && fence == Some(made.fence) => {
+                    return Some(self.win(made));
+                }
+                Claim::None | Claim::Made(_) | Claim::Won(_) => {}
+            }
+        }
+        let was_seated = matches!(self.claim, Claim::Won(_));
+        self.claim = Claim::None;
+
+        let is_kraft = content.is_some_and(|seat| seat.is_kraft);
+        let active = holder.filter(|_| is_kraft || (owner.is_some() && !is_ours));
+        self.set_active(active);
+        match seat {
+            _ if active.is_some() || is_kraft || !self.stands => self.backoff.reset(),
+            Some(seat) => self.clear(seat, fence),
+            None => self.claim(now, fence),
+        }
+        was_seated.then_some(Verdict::Unseated)
+    }
+
+    /// Removes a `/controller` that elects nobody, unless there has been an election meanwhile.
+    fn clear(&mut self, seat: &Znode, fence: Option<Version>) {
+        let counter = Key::ControllerEpoch.path();
+        let no_election_since = match fence {
+            Some(version) => Op::check(counter, version),
+            None => Op::create(counter, encode_controller_epoch(self.highest_seen)),
+        };
+        let path = seat.path.clone();
+        let unchanged = Op::check(path.clone(), seat.stat.version);
+        let ops = vec![no_election_since, unchanged, Op::DeleteTree { path }];
+        self.phase = Phase::Clearing(self.out.store(StoreCall::Commit(ops)));
+    }
+
+    fn claim(&mut self, now: Moment, fence: Option<Version>) {
+        let Some(epoch) = self.highest_seen.next() else {
+            self.out.warn("no election is possible: /controller_epoch cannot rise further".into());
+            return;
+        };
+        let seat = Seat::encode(self.id, self.session.unix_millis_after(now.since(self.began)));
+        let ops = vec![
+            Op::create_ephemeral(Key::Controller.path(), seat),
+            Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
+        ];
+        self.claim =
+            Claim::Made(Mandate { epoch, fence: fence.map_or(Version::CREATED, Version::next) });
+        self.phase = Phase::Claiming(self.out.store(StoreCall::Commit(ops)));
+    }
+
+    fn win(&mut self, mandate: Mandate) -> Verdict {
+        self.claim = Claim::Won(mandate.epoch);
+        self.highest_seen = self.highest_seen.max(mandate.epoch);
+        self.backoff.reset();
+        self.set_active(Some(self.id));
+        Verdict::Won(mandate)
+    }
+
+    fn set_active(&mut self, active: Option<BrokerId>) {
+        if std::mem::replace(&mut self.active, active) != active {
+            self.out.event(Event::ActiveController(active));
+        }
+    }
+}

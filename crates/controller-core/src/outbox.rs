@@ -1,0 +1,57 @@
+use crate::{Event, Output, StoreCall, Ticket};
+
+/// Hands out the tickets of one owner, such as a term.
+#[derive(Clone, Debug)]
+pub struct Tickets(Ticket);
+
+impl Tickets {
+    /// Tickets that match none of another `owner`.
+    pub fn new(owner: u64) -> Self {
+        Self(Ticket { term: owner, serial: 0 })
+    }
+
+    /// One that has not been handed out before.
+    pub fn take(&mut self) -> Ticket {
+        self.0.serial += 1;
+        self.0
+    }
+}
+
+/// Gathers one owner's outputs, and hands out its tickets.
+#[derive(Clone, Debug)]
+pub(crate) struct Outbox {
+    tickets: Tickets,
+    outputs: Vec<Output>,
+}
+
+impl Outbox {
+    pub(crate) fn new(term: u64) -> Self {
+        Self { tickets: Tickets::new(term), outputs: Vec::new() }
+    }
+
+    pub(crate) fn ticket(&mut self) -> Ticket {
+        self.tickets.take()
+    }
+
+    pub(crate) fn push(&mut self, output: Output) {
+        self.outputs.push(output);
+    }
+
+    pub(crate) fn store(&mut self, call: StoreCall) -> Ticket {
+        let ticket = self.ticket();
+        self.push(Output::Store { ticket, call });
+        ticket
+    }
+
+    pub(crate) fn event(&mut self, event: Event) {
+        self.push(Output::Event(event));
+    }
+
+    pub(crate) fn warn(&mut self, text: String) {
+        self.event(Event::Warning(text));
+    }
+
+    pub(crate) fn drain_into(&mut self, outputs: &mut Vec<Output>) {
+        outputs.append(&mut self.outputs);
+    }
+}

@@ -1,0 +1,108 @@
+use std::fmt;
+
+use replica_fsm::{
+    BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, Reason, TopicName, TopicPartition,
+};
+
+/// Something worth telling the operator. It prints as one line.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Event {
+    /// `/controller` names another node than before, or none.
+    ActiveController(Option<BrokerId>),
+    /// This node has won an election.
+    Elected(ControllerEpoch),
+    /// This node is controller no longer.
+    Resigned(Resignation),
+    /// The new controller has read the store.
+    Loaded {
+        /// The number of registered nodes.
+        nodes: usize,
+        /// The number of partitions.
+        partitions: usize,
+    },
+    /// A node has registered, for the first time or anew.
+    BrokerCame(BrokerId),
+    /// A node's registration is gone.
+    BrokerWent(BrokerId),
+    /// A topic and all its replicas are gone.
+    TopicDeleted(TopicName),
+    /// A partition's new state is stored.
+    Decided(Decided),
+    /// Something is wrong, and the controller carries on. The text names subject and cause.
+    Warning(String),
+}
+
+/// A stored change to a partition, with its reason.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Decided {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// Its leader before.
+    pub former_leader: Option<BrokerId>,
+    /// Its leader now.
+    pub leader: Option<BrokerId>,
+    /// Its leader epoch now.
+    pub leader_epoch: LeaderEpoch,
+    /// Its ISR now.
+    pub isr: BrokerIds,
+    /// Why.
+    pub reason: Reason,
+}
+
+/// Why a term ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Resignation {
+    /// The store session ended.
+    SessionEnded,
+    /// `/controller` is gone, or is no longer this node's.
+    Unseated,
+    /// `/controller_epoch` has been written by someone else.
+    Fenced,
+    /// A broker keeps saying that it has heard from a later controller.
+    Outranked,
+}
+
+impl fmt::Display for Event {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::ActiveController(Some(id)) => write!(f, "node {id} is the controller"),
+            Self::ActiveController(None) => f.write_str("there is no controller"),
+            Self::Elected(epoch) => write!(f, "elected controller at epoch {epoch}"),
+            Self::Resigned(why) => write!(f, "resigned: {why}"),
+            Self::Loaded { nodes, partitions } => {
+                write!(f, "loaded {nodes} nodes and {partitions} partitions")
+            }
+            Self::BrokerCame(id) => write!(f, "broker {id} has registered"),
+            Self::BrokerWent(id) => write!(f, "broker {id} is gone"),
+            Self::TopicDeleted(topic) => write!(f, "topic `{topic}` is deleted"),
+            Self::Decided(decided) => decided.fmt(f),
+            Self::Warning(text) => f.write_str(text),
+        }
+    }
+}
+
+impl fmt::Display for Decided {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}: leader ", self.partition)?;
+        if self.former_leader != self.leader {
+            write!(f, "{} -> ", BrokerId::to_kafka(self.former_leader))?;
+        }
+        let isr: Vec<_> = self.isr.iter().map(BrokerId::to_string).collect();
+        let (leader, epoch) = (BrokerId::to_kafka(self.leader), self.leader_epoch);
+        write!(f, "{leader}, epoch {epoch}, isr {} ({})", isr.join(","), self.reason)
+    }
+}
+
+impl fmt::Display for Resignation {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::SessionEnded => "the store session has ended",
+            Self::Unseated => "/controller no longer names this node",
+            Self::Fenced => "/controller_epoch has moved on",
+            Self::Outranked => "a broker has heard from a later controller",
+        })
+    }
+}

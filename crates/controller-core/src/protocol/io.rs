@@ -1,0 +1,134 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use coord_api::{CommitError, Committed, Limits, Notice, Op, Select, SessionId, StoreError, Znode};
+use replica_fsm::BrokerId;
+use znodes::Endpoint;
+
+use crate::{Answer, Envelope, Event, Outcome, Request};
+
+/// Something that happened.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Input {
+    /// The node has a store session and is registered. Store calls now go to that session.
+    SessionBegan(SessionInfo),
+    /// The session is over, and with it every call and watch.
+    SessionEnded,
+    /// The store has answered an [`Output::Store`].
+    Store {
+        /// The call's ticket.
+        ticket: Ticket,
+        /// The answer.
+        answer: StoreAnswer,
+    },
+    /// An [`Output::Send`] has ended, one way or another.
+    Answered {
+        /// The send's ticket.
+        ticket: Ticket,
+        /// How.
+        answer: Answer,
+    },
+    /// A client or a broker asks for something. Each call gets exactly one [`Output::Reply`].
+    Call {
+        /// Any number that no other open call has.
+        id: CallId,
+        /// The requests, each of which succeeds or fails on its own.
+        requests: Vec<Request>,
+    },
+    /// The [deadline](crate::Controller::deadline) has come.
+    Tick,
+}
+
+/// Something for the driver to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Make one attempt at a store call, and answer with [`Input::Store`].
+    Store {
+        /// Names the call in its answer.
+        ticket: Ticket,
+        /// The call.
+        call: StoreCall,
+    },
+    /// End the watch with this ticket.
+    Unwatch(Ticket),
+    /// Make one attempt, in bounded time, to deliver an order, and answer with
+    /// [`Input::Answered`]. A broker has one at a time.
+    Send {
+        /// Names the send in its answer.
+        ticket: Ticket,
+        /// The broker.
+        to: BrokerId,
+        /// Its address.
+        endpoint: Endpoint,
+        /// The order.
+        envelope: Arc<Envelope>,
+    },
+    /// Close the connection to this broker, and give up any send on it.
+    Disconnect(BrokerId),
+    /// Answer an [`Input::Call`].
+    Reply {
+        /// The call.
+        id: CallId,
+        /// One for each request, in order.
+        outcomes: Vec<Outcome>,
+    },
+    /// Something worth telling the operator.
+    Event(Event),
+}
+
+/// What the controller needs to know about its store session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+pub struct SessionInfo {
+    /// The owner of its ephemerals.
+    pub id: SessionId,
+    /// Its timeout.
+    pub timeout: Duration,
+    /// The largest transaction.
+    pub limits: Limits,
+    /// The wall clock at its start, for the timestamps in znodes. Nothing is decided by it.
+    pub unix_millis: u64,
+}
+
+impl SessionInfo {
+    /// The wall clock once `elapsed` has passed since the session's start.
+    pub fn unix_millis_after(&self, elapsed: Duration) -> u64 {
+        self.unix_millis.saturating_add(u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX))
+    }
+}
+
+/// Pairs an answer with its question. An answer meant for an earlier term matches nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Ticket {
+    /// Counts the owners of tickets, such as terms.
+    pub term: u64,
+    /// Counts that owner's tickets.
+    pub serial: u64,
+}
+
+/// Pairs a reply with its call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct CallId(pub u64);
+
+/// A call to the store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoreCall {
+    /// Answered with [`StoreAnswer::Read`].
+    Read(Vec<Select>),
+    /// Answered with [`StoreAnswer::Commit`].
+    Commit(Vec<Op>),
+    /// Answered with [`Notice::Missed`] once the watch stands, however many tries that takes, and
+    /// then with each of its notices.
+    Watch(Select),
+}
+
+/// What came of a [`StoreCall`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum StoreAnswer {
+    /// The znodes that exist.
+    Read(Result<Vec<Znode>, StoreError>),
+    /// The transaction's outcome.
+    Commit(Result<Committed, CommitError>),
+    /// A watch's notice.
+    Notice(Notice),
+}

@@ -1,0 +1,189 @@
+//! What the controller tells brokers, and what they answer.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use replica_fsm::{
+    Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, LogEnd,
+    PartitionEpoch, StoredIsr, TopicId, TopicName, TopicPartition, UncleanElection,
+};
+use znodes::Endpoint;
+
+/// An order, with all that its receiver needs to tell whether it is stale.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Envelope {
+    /// The sender.
+    pub controller: BrokerId,
+    /// The sender's epoch.
+    pub controller_epoch: ControllerEpoch,
+    /// The registration that it is meant for.
+    pub broker_epoch: BrokerEpoch,
+    /// Rises within a controller epoch, so that a copy delayed on an old connection is refused.
+    pub sequence: u64,
+    /// The order.
+    pub order: Order,
+}
+
+/// One of Kafka's three control requests.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Order {
+    /// Lead or follow these partitions.
+    LeaderAndIsr(Vec<Role>),
+    /// Take in this news of the cluster.
+    UpdateMetadata {
+        /// Every registered node.
+        nodes: Arc<[NodeInfo]>,
+        /// What else has changed.
+        change: MetadataChange,
+    },
+    /// Stop these replicas.
+    StopReplica(Vec<Stop>),
+}
+
+/// A registered node.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct NodeInfo {
+    /// Its id.
+    pub id: BrokerId,
+    /// Its registration.
+    pub epoch: BrokerEpoch,
+    /// Where it speaks Kafka's protocol.
+    pub endpoint: Endpoint,
+    /// Its rack.
+    pub rack: Option<String>,
+    /// The embedding service's own addresses, by name.
+    pub addresses: BTreeMap<String, String>,
+    /// False for a node that only stands for controller.
+    pub holds_replicas: bool,
+    /// Whether it is in a controlled shutdown.
+    pub leaving: bool,
+}
+
+/// A partition as it is stored. One that has never been led has epochs of -1 and an empty ISR.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct PartitionInfo {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// Its topic's id.
+    pub topic_id: TopicId,
+    /// Its replicas.
+    pub assignment: Assignment,
+    /// The controller that last wrote its state.
+    pub controller_epoch: ControllerEpoch,
+    /// Its leader.
+    pub leader: Option<BrokerId>,
+    /// Its leader epoch.
+    pub leader_epoch: LeaderEpoch,
+    /// Its partition epoch.
+    pub partition_epoch: PartitionEpoch,
+    /// Its in-sync replicas.
+    pub isr: BrokerIds,
+    /// Replicas outside the ISR that hold every committed record.
+    pub eligible: BrokerIds,
+    /// Replicas on a failed disk. Those on dead brokers follow from the list of nodes.
+    pub failed: BrokerIds,
+    /// The least ISR that may commit.
+    pub min_isr: u16,
+    /// Whether its leader has yet to recover from an unclean election.
+    pub recovering: bool,
+    /// Whether a new leader waits until the old one has let go.
+    pub exclusive: bool,
+    /// Its latest unclean election.
+    pub last_unclean: Option<UncleanElection>,
+}
+
+impl PartitionInfo {
+    /// The part that its leader acts on.
+    pub fn stored_isr(&self) -> StoredIsr {
+        StoredIsr {
+            leader_epoch: self.leader_epoch,
+            partition_epoch: self.partition_epoch,
+            replicas: self.assignment.replicas().into(),
+            isr: self.isr.clone(),
+            min_isr: self.min_isr,
+            recovering: self.recovering,
+        }
+    }
+}
+
+/// A topic that is gone.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct TopicInfo {
+    /// Its name.
+    pub name: TopicName,
+    /// Its id.
+    pub id: TopicId,
+    /// How many partitions it had.
+    pub partitions: usize,
+}
+
+/// News of topics. The same slices go to every broker, so they are shared.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum MetadataChange {
+    /// These partitions are now so, if there are any. A later entry replaces an earlier one.
+    Partitions(Vec<Arc<[PartitionInfo]>>),
+    /// These topics are gone.
+    Deleted(Arc<[TopicInfo]>),
+    /// Every partition has now been told, and there are no topics but these.
+    Complete(Arc<[TopicName]>),
+}
+
+/// One replica's part in a LeaderAndIsr.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Role {
+    /// The partition, whose leader says whether to lead, follow or pause.
+    pub info: PartitionInfo,
+    /// Whether the replica is not expected to exist yet.
+    pub is_new: bool,
+    /// Whether to answer with [`Note::LogEnd`], once the replica has paused.
+    pub report_log: bool,
+}
+
+/// One replica's part in a StopReplica.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Stop {
+    /// The partition.
+    pub partition: TopicPartition,
+    /// Its topic's id.
+    pub topic_id: TopicId,
+    /// Its leader epoch; `None` if it has none or its topic is being deleted.
+    pub leader_epoch: Option<LeaderEpoch>,
+    /// Whether to delete the replica's data.
+    pub delete: bool,
+}
+
+/// What came of sending an order.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Answer {
+    /// The broker took it. Each replica without a note is as it was told to be.
+    Done(Vec<(TopicPartition, Note)>),
+    /// The broker turned all of it away.
+    Refused(OrderRefusal),
+    /// No answer came. The order may still have arrived.
+    Unreachable(String),
+}
+
+/// What a broker has to say about one replica.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Note {
+    /// It is still stopping, deleting or looking at its log. Ask again.
+    Busy,
+    /// Its disk has failed.
+    Failed,
+    /// Its log reaches this far.
+    LogEnd(LogEnd),
+}
+
+/// Why a broker turned an order away.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum OrderRefusal {
+    /// It is between registrations, or has not yet learnt of this one.
+    #[error("it does not know this registration yet")]
+    NotRegistered,
+    /// It has registered anew.
+    #[error("it has registered anew")]
+    StaleBrokerEpoch,
+    /// It has taken a later order, from this controller or a later one.
+    #[error("it has heard from a later controller")]
+    StaleControllerEpoch,
+}

@@ -1,0 +1,91 @@
+use std::fmt;
+
+use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
+
+use crate::TopicRef;
+
+/// Why a request was refused. Each variant maps to one of Kafka's error codes.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message says what it means")]
+pub enum RequestError {
+    /// The request may have been carried out in part or in full, if the node resigned meanwhile.
+    #[error("this node is not the controller; ask the one that is")]
+    NotController,
+    #[error("the controller has too many requests waiting; try again later")]
+    Overloaded,
+    #[error("the store did not take the change: {0}")]
+    Store(String),
+    #[error("{0} does not exist; list the topics to check its name")]
+    UnknownTopic(TopicRef),
+    #[error("partition {0} does not exist; describe the topic to see its partitions")]
+    UnknownPartition(TopicPartition),
+    #[error("topic `{0}` exists already; choose another name, or delete it first")]
+    TopicExists(TopicName),
+    #[error(
+        "topic `{0}` is still being deleted; wait for that, which needs every broker that holds it"
+    )]
+    NameStillInUse(TopicName),
+    #[error(
+        "topic `{topic}` collides with `{other}`, as `.` and `_` count as the same; choose another \
+         name"
+    )]
+    NameCollides { topic: TopicName, other: TopicName },
+    #[error("the name `{0}` is reserved by Kafka; choose another")]
+    NameReserved(TopicName),
+    #[error("topic `{0}` is being deleted; wait for that, and create it again")]
+    BeingDeleted(TopicName),
+    #[error("cannot delete topic `{0}`: deletion is off; set delete.topic.enable=true")]
+    DeletionDisabled(TopicName),
+    #[error("the znode of topic `{0}` is unreadable or too large; mend it, or delete the topic")]
+    TopicFrozen(TopicName),
+    #[error("topic `{topic}` cannot have {asked} partitions; ask for at least {least}")]
+    TooFewPartitions { topic: TopicName, asked: i32, least: usize },
+    #[error(
+        "topic `{topic}` would not fit into a znode of {limit} bytes; use fewer partitions or \
+         settings, or move fewer partitions at a time"
+    )]
+    TooLarge { topic: TopicName, limit: usize },
+    #[error("cannot place topic `{topic}`: {cause}")]
+    Placement { topic: TopicName, cause: PlacementError },
+    #[error(
+        "the replica lists for topic `{topic}` do not fit; give {lists} of {length} brokers each"
+    )]
+    UnevenAssignment { topic: TopicName, lists: usize, length: usize },
+    #[error(
+        "cannot put a replica of {partition} on broker {broker}, which is no live broker; start it or name another"
+    )]
+    BrokerNotLive { partition: TopicPartition, broker: BrokerId },
+    #[error("topic `{0}` has a reassignment under way; wait for it or cancel it")]
+    ReassignmentInProgress(TopicName),
+    #[error("partition {0} is not being reassigned, so there is nothing to cancel")]
+    NoReassignment(TopicPartition),
+    #[error(
+        "that would leave partition {0} with no live in-sync replica; wait until one that stays \
+         has caught up"
+    )]
+    WouldLoseRecords(TopicPartition),
+    #[error("partition {0} is led as asked already")]
+    ElectionNotNeeded(TopicPartition),
+    #[error("the preferred replica of {0} is not alive and in sync; wait until it has caught up")]
+    PreferredNotAvailable(TopicPartition),
+    #[error("no replica of {0} is alive; start one of its brokers")]
+    NoReplicaAvailable(TopicPartition),
+    #[error("cannot set `{name}` for topic `{topic}`: {cause}")]
+    InvalidConfig { topic: TopicName, name: String, cause: &'static str },
+    #[error("broker {0} is not registered; check its id")]
+    UnknownBroker(BrokerId),
+    #[error("the request names a registration of broker {0} that is not the present one")]
+    StaleBrokerEpoch(BrokerId),
+    #[error("the ISR change is refused: {0}")]
+    Isr(#[from] IsrRefusal),
+}
+
+impl fmt::Display for TopicRef {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Name(name) => write!(f, "topic `{name}`"),
+            Self::Id(id) => write!(f, "the topic with id {id}"),
+        }
+    }
+}

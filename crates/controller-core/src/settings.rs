@@ -1,0 +1,56 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use replica_fsm::{AssignmentOrder, Selection};
+
+/// How a node behaves as controller. Give every candidate the same settings.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent switches")]
+pub struct Settings {
+    /// Whether it stands for election. One that does not still follows who is controller.
+    pub candidate: bool,
+    /// `unclean.leader.election.enable`, for topics that do not set it. On by default.
+    pub unclean_election: bool,
+    /// `unclean.leader.election.hold.ms`: how long a term that starts with assigned brokers absent
+    /// holds unclean elections back. `None` means one session timeout.
+    pub unclean_hold: Option<Duration>,
+    /// `unclean.leader.election.report.timeout.ms`: how long an unclean election waits to hear
+    /// whose log is longest.
+    pub log_report_timeout: Duration,
+    /// `min.insync.replicas`, for topics that do not set it.
+    pub min_isr: u16,
+    /// `auto.leader.rebalance.enable`
+    pub auto_rebalance: bool,
+    /// `leader.imbalance.check.interval.seconds`
+    pub imbalance_check_interval: Duration,
+    /// `leader.imbalance.per.broker.percentage`
+    pub imbalance_percentage: u8,
+    /// `delete.topic.enable`
+    pub delete_topics: bool,
+    /// `num.partitions`
+    pub default_partitions: i32,
+    /// `default.replication.factor`
+    pub default_replication_factor: i16,
+    /// Who chooses among equally safe leaders.
+    pub selection: Arc<dyn Selection>,
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            candidate: true,
+            unclean_election: true,
+            unclean_hold: None,
+            log_report_timeout: Duration::from_secs(5),
+            min_isr: 1,
+            auto_rebalance: true,
+            imbalance_check_interval: Duration::from_mins(5),
+            imbalance_percentage: 10,
+            delete_topics: true,
+            default_partitions: 1,
+            default_replication_factor: 1,
+            selection: Arc::new(AssignmentOrder),
+        }
+    }
+}

@@ -1,0 +1,31 @@
+use std::collections::BTreeSet;
+
+use super::context::{PartitionKey, TopicKey};
+
+/// The partitions that need a look. Listing one is always harmless, and listing it twice is free.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Agenda {
+    /// Those that may be without a leader. Nothing is planned ahead of them.
+    pub(super) urgent: BTreeSet<PartitionKey>,
+    pub(super) routine: BTreeSet<PartitionKey>,
+}
+
+impl Agenda {
+    pub(super) fn add(&mut self, key: PartitionKey, is_urgent: bool) {
+        if is_urgent { &mut self.urgent } else { &mut self.routine }.insert(key);
+    }
+
+    pub(super) fn is_empty(&self) -> bool {
+        self.urgent.is_empty() && self.routine.is_empty()
+    }
+
+    pub(super) fn lists(&self, key: PartitionKey) -> bool {
+        self.urgent.contains(&key) || self.routine.contains(&key)
+    }
+
+    pub(super) fn lists_topic(&self, topic: TopicKey) -> bool {
+        [&self.urgent, &self.routine]
+            .iter()
+            .any(|keys| keys.range(topic.all_partitions()).next().is_some())
+    }
+}

@@ -1,0 +1,116 @@
+//! Packs writes into fenced transactions.
+
+use coord_api::{CreateMode, Limits, Op, Version, Znode};
+use znodes::Key;
+
+use super::calls::Promise;
+use super::duties::{StateWrite, TopicWrite};
+
+/// What to do once a write has landed.
+#[derive(Clone, Debug)]
+pub(super) enum Effect {
+    State(StateWrite),
+    Topic(TopicWrite),
+    /// Read these znodes back, so that our own write takes the path that anyone else's would.
+    Reread(Vec<Key>, Option<Promise>),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Transaction {
+    /// The fence comes first.
+    pub(super) ops: Vec<Op>,
+    pub(super) effects: Vec<Effect>,
+    /// Whether its effects wait for the end of the round.
+    pub(super) held: bool,
+}
+
+impl Transaction {
+    /// The znodes whose versions it relies on.
+    pub(super) fn keys(&self) -> impl Iterator<Item = Key> + '_ {
+        self.ops
+            .iter()
+            .skip(1)
+            .filter(|op| !is_sequential(op))
+            .filter_map(|op| Key::parse(op.path()))
+    }
+
+    /// Whether a later read, sorted by path, proves that it was applied.
+    pub(super) fn shows_in(&self, znodes: &[Znode]) -> bool {
+        let written = self.ops.iter().filter(|op| !is_sequential(op)).filter_map(|op| match op {
+            Op::Create { path, data, .. } => Some((path, data, Some(Version::CREATED))),
+            Op::Set { path, data, version } => Some((path, data, version.map(Version::next))),
+            Op::Check { .. } | Op::Delete { .. } | Op::DeleteTree { .. } => None,
+        });
+        let mut written = written.peekable();
+        written.peek().is_some()
+            && written.all(|(path, data, version)| {
+                let found = znodes.binary_search_by(|znode| znode.path.cmp(path));
+                found.is_ok_and(|at| {
+                    znodes[at].data == data && Some(znodes[at].stat.version) == version
+                })
+            })
+    }
+}
+
+fn is_sequential(op: &Op) -> bool {
+    matches!(op, Op::Create { mode: CreateMode::Sequential, .. })
+}
+
+/// A run of transactions, each under the store's limits and each with the fence.
+#[derive(Debug)]
+pub(super) struct Batch {
+    fence: Op,
+    limits: Limits,
+    held: bool,
+    /// What the last transaction still has room for.
+    left: Limits,
+    last_guard: Option<Op>,
+    pub(super) transactions: Vec<Transaction>,
+}
+
+impl Batch {
+    pub(super) fn new(fence: Op, limits: Limits, held: bool) -> Self {
+        let left = Limits { ops: 0, bytes: 0 };
+        Self { fence, limits, held, left, last_guard: None, transactions: Vec::new() }
+    }
+
+    /// Whether `ops` fit into one transaction, with `spare` bytes left over.
+    pub(super) fn admits(&self, ops: &[Op], spare: usize) -> bool {
+        let bytes = self.limits.bytes.saturating_sub(self.fence.size() + spare);
+        Limits { ops: self.limits.ops.saturating_sub(1), bytes }.admit(ops)
+    }
+
+    /// Adds `ops`, which land together. Neighbours with the same `guard` share one copy of it.
+    pub(super) fn push<Ops>(&mut self, guard: Option<Op>, ops: Ops, effect: Effect)
+    where
+        Ops: AsRef<[Op]> + IntoIterator<Item = Op>,
+    {
+        let needed = || guard.iter().chain(ops.as_ref());
+        let (slots, bytes) = (needed().map(Op::slots).sum(), needed().map(Op::size).sum());
+        if self.left.ops < slots || self.left.bytes < bytes {
+            self.transactions.push(Transaction {
+                ops: Vec::new(),
+                effects: Vec::new(),
+                held: self.held,
+            });
+            (self.left, self.last_guard) = (self.limits, None);
+            self.append(self.fence.clone());
+        }
+        if let Some(guard) = guard.filter(|guard| self.last_guard.as_ref() != Some(guard)) {
+            self.last_guard = Some(guard.clone());
+            self.append(guard);
+        }
+        ops.into_iter().for_each(|op| self.append(op));
+        if let Some(last) = self.transactions.last_mut() {
+            last.effects.push(effect);
+        }
+    }
+
+    fn append(&mut self, op: Op) {
+        self.left.ops = self.left.ops.saturating_sub(op.slots());
+        self.left.bytes = self.left.bytes.saturating_sub(op.size());
+        if let Some(last) = self.transactions.last_mut() {
+            last.ops.push(op);
+        }
+    }
+}

@@ -1,0 +1,340 @@
+//! The controller's copy of the store. It changes only after a read, or a write that has landed.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::RangeInclusive;
+
+use coord_api::{Revision, Stat, Version};
+use replica_fsm::{
+    Assignment, BrokerEpoch, BrokerId, BrokerIds, Brokers, ControllerEpoch, LeaderAndIsr,
+    LeaderEpoch, Member, PartitionEpoch, PartitionIndex, PartitionState, ReplicaState, TopicId,
+    TopicName, TopicPartition,
+};
+use smallvec::SmallVec;
+use znodes::{Registration, StateZnode, TopicZnode, Unknown};
+
+use crate::topic_settings::Overrides;
+use crate::{PartitionInfo, TopicRef};
+
+/// Names a topic within a term. None is used twice, so a new topic inherits nothing.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct TopicKey(u32);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct PartitionKey {
+    pub(super) topic: TopicKey,
+    pub(super) index: PartitionIndex,
+}
+
+impl TopicKey {
+    pub(super) fn partition(self, index: impl Into<PartitionIndex>) -> PartitionKey {
+        PartitionKey { topic: self, index: index.into() }
+    }
+
+    pub(super) fn all_partitions(self) -> RangeInclusive<PartitionKey> {
+        self.partition(0)..=self.partition(i32::MAX)
+    }
+}
+
+impl PartitionKey {
+    /// Out of every list's range if the index is negative.
+    pub(super) fn position(self) -> usize {
+        usize::try_from(self.index.0).unwrap_or(usize::MAX)
+    }
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Context {
+    pub(super) nodes: BTreeMap<BrokerId, Node>,
+    /// The nodes that can hold replicas.
+    pub(super) brokers: Brokers,
+    pub(super) topics: BTreeMap<TopicKey, Topic>,
+    pub(super) by_name: BTreeMap<TopicName, TopicKey>,
+    pub(super) by_id: BTreeMap<TopicId, TopicKey>,
+    by_metric_spelling: BTreeMap<String, TopicName>,
+    /// Makes a broker's death cost what it holds, not what the cluster holds.
+    hosted: BTreeMap<BrokerId, BTreeSet<PartitionKey>>,
+    pub(super) partition_count: usize,
+    last_key: TopicKey,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Node {
+    pub(super) epoch: BrokerEpoch,
+    pub(super) registration: Registration,
+    pub(super) leaving: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Topic {
+    pub(super) name: TopicName,
+    pub(super) id: TopicId,
+    pub(super) created: Revision,
+    pub(super) version: Version,
+    pub(super) unknown: Unknown,
+    pub(super) overrides: Overrides,
+    pub(super) partitions: Vec<Partition>,
+    pub(super) deleting: bool,
+    /// Its znode is unreadable or too large, and is left as it is. Elections go on.
+    pub(super) frozen: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Partition {
+    pub(super) assignment: Assignment,
+    pub(super) status: PartitionState,
+    /// The assigned replicas, and those moved away that have yet to be deleted.
+    pub(super) replicas: SmallVec<[Replica; 3]>,
+    pub(super) stored: Option<StateZnode>,
+    /// Of the state znode, if there is one.
+    pub(super) version: Option<Version>,
+    pub(super) flaw: Option<Flaw>,
+    /// The leader epoch that its replicas have been, or are about to be, told.
+    pub(super) told: Option<LeaderEpoch>,
+}
+
+/// Why a state znode is not what [`Partition::stored`] says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Flaw {
+    /// It was left by an earlier topic of the same name.
+    Orphan,
+    /// Someone has damaged it, deleted it or wound it back.
+    Tampered,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Replica {
+    pub(super) id: BrokerId,
+    pub(super) state: ReplicaState,
+    pub(super) failed: bool,
+}
+
+impl Context {
+    pub(super) fn get(&self, key: PartitionKey) -> Option<(&Topic, &Partition)> {
+        let topic = self.topics.get(&key.topic)?;
+        Some((topic, topic.partitions.get(key.position())?))
+    }
+
+    pub(super) fn get_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {
+        self.topics.get_mut(&key.topic)?.partitions.get_mut(key.position())
+    }
+
+    pub(super) fn named(&self, name: &TopicName) -> Option<(TopicKey, &Topic)> {
+        let key = *self.by_name.get(name)?;
+        Some((key, self.topics.get(&key)?))
+    }
+
+    pub(super) fn resolve(&self, topic: &TopicRef) -> Option<(TopicKey, &Topic)> {
+        match topic {
+            TopicRef::Name(name) => self.named(name),
+            TopicRef::Id(id) => {
+                self.by_id.get(id).and_then(|&key| Some((key, self.topics.get(&key)?)))
+            }
+        }
+    }
+
+    pub(super) fn find(&self, partition: &TopicPartition) -> Option<PartitionKey> {
+        let key = self.by_name.get(&partition.topic)?.partition(partition.partition);
+        self.get(key).map(|_| key)
+    }
+
+    /// A topic whose name Kafka's metrics would spell as they spell `name`.
+    pub(super) fn namesake(&self, name: &TopicName) -> Option<&TopicName> {
+        self.by_metric_spelling.get(&name.metric_spelling())
+    }
+
+    pub(super) fn hosted_by(&self, broker: BrokerId) -> impl Iterator<Item = PartitionKey> + '_ {
+        self.hosted.get(&broker).into_iter().flatten().copied()
+    }
+
+    pub(super) fn is_registered(&self, member: Member) -> bool {
+        self.nodes.get(&member.id).is_some_and(|node| node.epoch == member.epoch)
+    }
+
+    /// Whether a broker that some partition is assigned to is not registered.
+    pub(super) fn misses_brokers(&self) -> bool {
+        let assigned = self.all().flat_map(|(_, _, partition)| partition.assignment.replicas());
+        assigned.into_iter().any(|id| !self.nodes.contains_key(id))
+    }
+
+    /// Every partition of every topic that is not being deleted.
+    pub(super) fn all(&self) -> impl Iterator<Item = (PartitionKey, &Topic, &Partition)> {
+        self.topics.iter().filter(|(_, topic)| !topic.deleting).flat_map(|(key, topic)| {
+            (0..).zip(&topic.partitions).map(move |(index, it)| (key.partition(index), topic, it))
+        })
+    }
+
+    /// Adds a topic that has no partitions yet.
+    pub(super) fn add_topic(&mut self, name: &TopicName, id: TopicId, stat: Stat) -> TopicKey {
+        self.last_key = TopicKey(self.last_key.0.wrapping_add(1));
+        let topic = Topic {
+            name: name.clone(),
+            id,
+            created: stat.created,
+            version: stat.version,
+            unknown: Unknown::default(),
+            overrides: Overrides::default(),
+            partitions: Vec::new(),
+            deleting: false,
+            frozen: false,
+        };
+        self.topics.insert(self.last_key, topic);
+        self.by_name.insert(name.clone(), self.last_key);
+        self.by_id.insert(id, self.last_key);
+        self.by_metric_spelling.insert(name.metric_spelling(), name.clone());
+        self.last_key
+    }
+
+    pub(super) fn remove_topic(&mut self, key: TopicKey) -> Option<Topic> {
+        let topic = self.topics.remove(&key)?;
+        self.by_name.remove(&topic.name);
+        self.by_id.remove(&topic.id);
+        self.by_metric_spelling.remove(&topic.name.metric_spelling());
+        self.partition_count -= topic.partitions.len();
+        for (index, partition) in (0..).zip(&topic.partitions) {
+            for replica in &partition.replicas {
+                unhost(&mut self.hosted, replica.id, key.partition(index));
+            }
+        }
+        Some(topic)
+    }
+
+    /// Gives a partition, which may be the topic's next new one, these replicas. Any that it did
+    /// not have start out as `first`. Says whether anything changed.
+    pub(super) fn assign(
+        &mut self,
+        key: PartitionKey,
+        assignment: &Assignment,
+        retiring: &[BrokerId],
+        first: ReplicaState,
+    ) -> bool {
+        let Some(topic) = self.topics.get_mut(&key.topic) else { return false };
+        if key.position() == topic.partitions.len() {
+            topic.partitions.push(Partition::new(assignment.clone()));
+            self.partition_count += 1;
+        }
+        let Some(partition) = topic.partitions.get_mut(key.position()) else { return false };
+        let wanted = || assignment.replicas().iter().chain(retiring).copied();
+        if partition.assignment == *assignment && partition.replicas.len() == wanted().count() {
+            return false;
+        }
+        partition.replicas.retain(|&mut Replica { id, .. }| {
+            // One that was retiring and is assigned again starts afresh.
+            let stays = retiring.contains(&id)
+                || (assignment.contains(id) && partition.assignment.contains(id));
+            if !stays {
+                unhost(&mut self.hosted, id, key);
+            }
+            stays
+        });
+        for id in wanted() {
+            if partition.replica(id).is_none() {
+                partition.replicas.push(Replica { id, state: first, failed: false });
+                self.hosted.entry(id).or_default().insert(key);
+            }
+        }
+        partition.assignment = assignment.clone();
+        true
+    }
+}
+
+fn unhost(
+    hosted: &mut BTreeMap<BrokerId, BTreeSet<PartitionKey>>,
+    id: BrokerId,
+    key: PartitionKey,
+) {
+    if hosted.get_mut(&id).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
+        hosted.remove(&id);
+    }
+}
+
+impl Topic {
+    pub(super) fn name_of(&self, key: PartitionKey) -> TopicPartition {
+        TopicPartition::new(self.name.clone(), key.index)
+    }
+
+    pub(super) fn keys(&self, key: TopicKey) -> impl Iterator<Item = PartitionKey> + use<> {
+        (0..).take(self.partitions.len()).map(move |index| key.partition(index))
+    }
+
+    /// What its znode should hold.
+    pub(super) fn znode(&self) -> TopicZnode {
+        let assignments = self.partitions.iter().map(|partition| partition.assignment.clone());
+        let mut znode = TopicZnode::new(self.id, assignments.collect());
+        let retiring = (0..)
+            .map(PartitionIndex)
+            .zip(&self.partitions)
+            .map(|(index, partition)| (index, partition.retiring_under(&partition.assignment)));
+        znode.retiring = retiring.filter(|(_, ids)| !ids.is_empty()).collect();
+        znode.deleting = self.deleting;
+        znode.unknown = self.unknown.clone();
+        znode
+    }
+
+    pub(super) fn info(&self, key: PartitionKey, partition: &Partition) -> PartitionInfo {
+        let never_led = LeaderAndIsr::new(None, LeaderEpoch(-1), SmallVec::new());
+        let state = partition.state().unwrap_or(&never_led);
+        let written_by = partition.stored.as_ref().map(|stored| stored.controller_epoch);
+        PartitionInfo {
+            partition: self.name_of(key),
+            topic_id: self.id,
+            assignment: partition.assignment.clone(),
+            controller_epoch: written_by.unwrap_or(ControllerEpoch(-1)),
+            leader: state.leader,
+            leader_epoch: state.leader_epoch,
+            partition_epoch: partition.epoch(),
+            isr: state.isr_ids(),
+            eligible: state.eligible.iter().map(|member| member.id).collect(),
+            failed: partition.failed(),
+            min_isr: state.min_isr,
+            recovering: state.recovering,
+            exclusive: self.overrides.exclusive,
+            last_unclean: state.last_unclean,
+        }
+    }
+}
+
+impl Partition {
+    fn new(assignment: Assignment) -> Self {
+        Self {
+            assignment,
+            status: PartitionState::New,
+            replicas: SmallVec::new(),
+            stored: None,
+            version: None,
+            flaw: None,
+            told: None,
+        }
+    }
+
+    pub(super) fn state(&self) -> Option<&LeaderAndIsr> {
+        self.stored.as_ref().map(|stored| &stored.state)
+    }
+
+    pub(super) fn leader(&self) -> Option<BrokerId> {
+        self.state()?.leader
+    }
+
+    pub(super) fn epoch(&self) -> PartitionEpoch {
+        PartitionEpoch(self.stored.as_ref().and(self.version).map_or(-1, |version| version.0))
+    }
+
+    pub(super) fn replica(&self, id: BrokerId) -> Option<&Replica> {
+        self.replicas.iter().find(|replica| replica.id == id)
+    }
+
+    pub(super) fn replica_mut(&mut self, id: BrokerId) -> Option<&mut Replica> {
+        self.replicas.iter_mut().find(|replica| replica.id == id)
+    }
+
+    pub(super) fn failed(&self) -> BrokerIds {
+        self.replicas.iter().filter(|replica| replica.failed).map(|replica| replica.id).collect()
+    }
+
+    /// The brokers that would still hold a copy to delete, were `assignment` in force.
+    pub(super) fn retiring_under(&self, assignment: &Assignment) -> BrokerIds {
+        let holds_copy =
+            |it: &&Replica| self.stored.is_some() && it.state != ReplicaState::DeletionSuccessful;
+        let holders = self.replicas.iter().filter(holds_copy).map(|replica| replica.id);
+        holders.filter(|&id| !assignment.contains(id)).collect()
+    }
+}

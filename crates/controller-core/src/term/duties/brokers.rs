@@ -1,0 +1,69 @@
+//! Brokers that come, go or bounce.
+
+use coord_api::Znode;
+use replica_fsm::{BrokerEpoch, BrokerId};
+use znodes::Registration;
+
+use crate::term::Term;
+use crate::term::context::Node;
+use crate::{Event, Output};
+
+impl Term {
+    pub(in crate::term) fn absorb_broker(&mut self, id: BrokerId, znode: Option<&Znode>) {
+        let known = self.context.nodes.get(&id).cloned();
+        let node = znode.and_then(|znode| {
+            let epoch = BrokerEpoch(znode.stat.created.0);
+            if znode.stat.owner.is_none() {
+                self.out.warn(format!("ignoring {}: no session owns it", znode.path));
+                return None;
+            }
+            match Registration::parse(&znode.data) {
+                Ok(registration) => {
+                    Some(Node { epoch, registration, leaving: self.is_leaving(id, epoch) })
+                }
+                Err(cause) => {
+                    self.out.warn(format!("ignoring what {} holds: {cause}", znode.path));
+                    known.clone().filter(|node| node.epoch == epoch)
+                }
+            }
+        });
+        self.set_node(id, node);
+    }
+
+    pub(super) fn set_node(&mut self, id: BrokerId, node: Option<Node>) {
+        let known = self.context.nodes.get(&id);
+        if known == node.as_ref() {
+            return;
+        }
+        let (was, is) = (known.map(|node| node.epoch), node.as_ref().map(|node| node.epoch));
+        self.context.nodes.remove(&id);
+        self.context.brokers.remove(&id);
+        if was.is_some() && was != is {
+            self.links.close(id);
+            self.out.push(Output::Disconnect(id));
+            self.out.event(Event::BrokerWent(id));
+            self.take_replicas_offline(id);
+        }
+        if let Some(node) = node {
+            if was == is {
+                self.links.redirect(id, &node.registration.endpoint);
+            } else {
+                self.links.open(id, node.epoch, node.registration.endpoint.clone());
+                self.duties.move_requests.unpark();
+                if self.rounds.loaded {
+                    self.out.event(Event::BrokerCame(id));
+                }
+            }
+            if let Some(mut broker) = node.registration.broker(node.epoch) {
+                broker.leaving = node.leaving;
+                self.context.brokers.insert(id, broker);
+            }
+            self.context.nodes.insert(id, node);
+        }
+        self.links.announce_nodes();
+        for key in self.context.hosted_by(id) {
+            let leader = self.context.get(key).and_then(|(_, partition)| partition.leader());
+            self.agenda.add(key, leader.is_none_or(|leader| leader == id));
+        }
+    }
+}

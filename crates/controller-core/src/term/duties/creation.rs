@@ -1,0 +1,138 @@
+//! New topics by request. This only writes the znodes, which are then taken in like anyone's.
+
+use coord_api::Op;
+use replica_fsm::{Assignment, Placement, TopicName};
+use znodes::{ConfigZnode, Key, TopicZnode};
+
+use super::config::edit_config;
+use super::topics::SPARE_BYTES;
+use crate::term::Term;
+use crate::term::calls::{Job, Progress, Until};
+use crate::term::plan::Plan;
+use crate::{ConfigEdit, Layout, RequestError, Response, topic_settings};
+
+impl Term {
+    pub(in crate::term) fn create_topic(
+        &mut self,
+        plan: &mut Plan,
+        job: &Job,
+        name: &TopicName,
+        layout: &Layout,
+        settings: &[(String, String)],
+        validate_only: bool,
+    ) -> Result<Progress, RequestError> {
+        if plan.is_reserved(name) {
+            return Ok(Progress::Blocked);
+        }
+        self.check_name_is_free(name)?;
+        let mut config = ConfigZnode::default();
+        for (setting, value) in settings {
+            edit_config(name, &mut config, setting, &ConfigEdit::Set(value.clone()))?;
+        }
+        let partitions = self.lay_out(name, layout)?;
+        let id = self.new_topic_id();
+        let response = Response::Created {
+            id: (!validate_only).then_some(id),
+            partitions: partitions.len(),
+            replication_factor: partitions[0].replicas().len(),
+            config: topic_settings::describe(&config.values, &self.settings),
+        };
+        let topic =
+            Op::create(Key::Topic(name.clone()).path(), TopicZnode::new(id, partitions).encode());
+        let ops = vec![self.put_config(name, &config), topic];
+        if !plan.chores.admits(&ops, SPARE_BYTES) {
+            return Err(self.too_large(name));
+        }
+        if validate_only {
+            return Ok(Progress::Done(response));
+        }
+        plan.reserve(name);
+        plan.add_chore(ops, Some(job.promise(Until::Settled(name.clone(), Box::new(response)))));
+        Ok(Progress::Promised)
+    }
+
+    fn check_name_is_free(&self, name: &TopicName) -> Result<(), RequestError> {
+        let topic = name.clone();
+        if name.as_str() == "__cluster_metadata" {
+            Err(RequestError::NameReserved(topic))
+        } else if self.is_doomed(name) {
+            Err(RequestError::NameStillInUse(topic))
+        } else if self.has_znode(name) {
+            Err(RequestError::TopicExists(topic))
+        } else if let Some(other) = self.context.namesake(name) {
+            Err(RequestError::NameCollides { topic, other: other.clone() })
+        } else {
+            Ok(())
+        }
+    }
+
+    pub(super) fn has_znode(&self, name: &TopicName) -> bool {
+        let topics = &self.duties.topics;
+        self.context.by_name.contains_key(name)
+            || topics.unreadable.contains_key(name)
+            || topics.without_id.contains_key(name)
+    }
+
+    /// At least one partition.
+    fn lay_out(
+        &mut self,
+        name: &TopicName,
+        layout: &Layout,
+    ) -> Result<Vec<Assignment>, RequestError> {
+        let too_few =
+            |asked| RequestError::TooFewPartitions { topic: name.clone(), asked, least: 1 };
+        match layout {
+            Layout::Explicit(lists) => {
+                let length = lists.first().ok_or(too_few(0))?.replicas().len();
+                check_lists(name, lists, lists.len(), length)?;
+                Ok(lists.clone())
+            }
+            Layout::Spread { partitions, replication_factor } => {
+                let asked = partitions.unwrap_or(self.settings.default_partitions);
+                let count =
+                    usize::try_from(asked).ok().filter(|&count| count > 0).ok_or(too_few(asked))?;
+                let factor = replication_factor.unwrap_or(self.settings.default_replication_factor);
+                let placement =
+                    self.placement(name, count, usize::try_from(factor).unwrap_or(0))?;
+                let [start, shift] = [(); 2].map(|()| usize::from(self.random.u16(..)));
+                Ok(placement.place(count, start, shift))
+            }
+        }
+    }
+
+    /// Refuses a count that cannot fit into a znode before anything is allocated for it.
+    pub(super) fn placement(
+        &self,
+        name: &TopicName,
+        count: usize,
+        factor: usize,
+    ) -> Result<Placement, RequestError> {
+        let live = self
+            .context
+            .nodes
+            .iter()
+            .filter(|(_, it)| it.registration.holds_replicas && !it.leaving);
+        let placement =
+            Placement::new(live.map(|(&id, node)| (id, node.registration.rack.as_deref())), factor)
+                .map_err(|cause| RequestError::Placement { topic: name.clone(), cause })?;
+        let least_bytes_each = r#""0":[]"#.len() + 2 * factor;
+        if count.saturating_mul(least_bytes_each) > self.session.limits.bytes {
+            return Err(self.too_large(name));
+        }
+        Ok(placement)
+    }
+}
+
+/// Requires `count` lists at rest, of `length` brokers each.
+pub(super) fn check_lists(
+    topic: &TopicName,
+    lists: &[Assignment],
+    count: usize,
+    length: usize,
+) -> Result<(), RequestError> {
+    let fits = |list: &Assignment| list.replicas().len() == length && !list.is_moving();
+    if lists.len() == count && lists.iter().all(fits) {
+        return Ok(());
+    }
+    Err(RequestError::UnevenAssignment { topic: topic.clone(), lists: count, length })
+}

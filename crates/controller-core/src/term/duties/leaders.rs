@@ -1,0 +1,102 @@
+//! A look at one partition: every election and every ISR repair comes through here.
+
+use coord_api::Op;
+use replica_fsm::{Assignment, Decision, Facts, Policy, Reason, Unclean, Wait};
+use znodes::Key;
+
+use crate::term::Term;
+use crate::term::agenda::Agenda;
+use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
+use crate::term::plan::Plan;
+
+impl Term {
+    pub(in crate::term) fn plan_partitions(
+        &mut self,
+        plan: &mut Plan,
+        next: fn(&mut Agenda) -> Option<PartitionKey>,
+    ) {
+        while plan.take_turn()
+            && let Some(key) = next(&mut self.agenda)
+        {
+            // A write for a request lists its partition again when it lands.
+            if !plan.partitions.contains(&key) {
+                self.look_at(plan, key);
+            }
+        }
+    }
+
+    fn look_at(&mut self, plan: &mut Plan, key: PartitionKey) {
+        let Some((topic, partition)) = self.context.get(key) else { return };
+        if topic.deleting {
+            return self.settle(key, None);
+        }
+        if partition.flaw == Some(Flaw::Orphan) {
+            plan.partitions.insert(key);
+            let path = Key::State(topic.name_of(key)).path();
+            return plan.add_chore(vec![Op::DeleteTree { path }], None);
+        }
+        if partition.assignment.is_moving() && !topic.frozen {
+            let target = partition.assignment.target();
+            if self.can_move_at_once(key, &target) {
+                return self.plan_assignment(plan, key, target, None);
+            }
+        }
+        let forced = partition.flaw.map(|_| Reason::Repaired);
+        let Decision { change, wait, .. } =
+            self.decide(key, topic, partition, &partition.assignment, forced);
+        if let Some(change) = change {
+            let write = self.state_write(key, partition, change, wait, None);
+            plan.partitions.insert(key);
+            write.add_to(&mut plan.states, topic, partition);
+        } else {
+            if !matches!(wait, Some(Wait::LogReports | Wait::Release(_))) {
+                self.duties.elections.forget_wish(key);
+            }
+            self.settle(key, wait);
+        }
+    }
+
+    pub(super) fn decide(
+        &self,
+        key: PartitionKey,
+        topic: &Topic,
+        partition: &Partition,
+        assignment: &Assignment,
+        forced: Option<Reason>,
+    ) -> Decision {
+        self.with_facts(key, topic, partition, assignment, |mut facts| {
+            facts.forced = forced;
+            facts.decide(partition.state())
+        })
+    }
+
+    pub(super) fn with_facts<T>(
+        &self,
+        key: PartitionKey,
+        topic: &Topic,
+        partition: &Partition,
+        assignment: &Assignment,
+        ask: impl FnOnce(Facts<'_>) -> T,
+    ) -> T {
+        let (name, failed) = (topic.name_of(key), partition.failed());
+        let mut facts = Facts::new(&name, assignment, &self.context.brokers);
+        facts.failed = &failed;
+        facts.policy = self.policy(topic);
+        facts.selection = &*self.settings.selection;
+        self.duties.elections.inform(key, &mut facts);
+        ask(facts)
+    }
+
+    fn policy(&self, topic: &Topic) -> Policy {
+        let allowed = topic.overrides.unclean.unwrap_or(self.settings.unclean_election);
+        let mut policy = Policy::default();
+        policy.unclean = match (allowed, self.duties.elections.holds_back()) {
+            (false, _) => Unclean::Forbid,
+            (true, true) => Unclean::HoldBack,
+            (true, false) => Unclean::Allow,
+        };
+        policy.min_isr = topic.overrides.min_isr.unwrap_or(self.settings.min_isr);
+        policy.exclusive = topic.overrides.exclusive;
+        policy
+    }
+}

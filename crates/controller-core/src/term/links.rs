@@ -1,0 +1,294 @@
+//! One ordered sender for each broker.
+//!
+//! A link remembers which replicas have news rather than the news itself, and builds each order
+//! from the context when its turn comes. So a stuck broker costs bounded memory and delays no
+//! other, and what is sent is always what the store holds.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::sync::Arc;
+use std::time::Duration;
+
+use replica_fsm::{BrokerEpoch, BrokerId, Moment};
+use znodes::Endpoint;
+
+use super::Term;
+use super::context::{Context, PartitionKey};
+use super::orders::{self, PARTITIONS_PER_ORDER};
+use crate::{
+    Answer, Backoff, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output, Resignation,
+    Ticket, TopicInfo,
+};
+
+/// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
+/// back by hand, where only more elections help, and it keeps those slow.
+const OUTRANKED_FOR: Duration = Duration::from_secs(1);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Links {
+    open: BTreeMap<BrokerId, Link>,
+    in_flight: BTreeMap<Ticket, BrokerId>,
+    /// `None` once it is out of date.
+    nodes: Option<Arc<[NodeInfo]>>,
+    changed: Vec<PartitionKey>,
+    deleted: Vec<TopicInfo>,
+    passes: u64,
+}
+
+#[derive(Clone, Debug)]
+struct Link {
+    epoch: BrokerEpoch,
+    endpoint: Endpoint,
+    knows_nodes: bool,
+    /// `None` if it must be told everything.
+    metadata: Option<VecDeque<MetadataChange>>,
+    metadata_weight: usize,
+    untold: BTreeSet<PartitionKey>,
+    /// Replicas and metadata take turns, so that neither starves the other.
+    replicas_next: bool,
+    busy: BTreeSet<PartitionKey>,
+    ask_again_at: Option<Moment>,
+    busy_backoff: Backoff,
+    /// Sent again, unchanged, until it is taken.
+    current: Option<Arc<Envelope>>,
+    retry_at: Option<Moment>,
+    backoff: Backoff,
+    outranked_since: Option<Moment>,
+    /// The last pass at which it had nothing left to hear.
+    idle_at: u64,
+}
+
+impl Links {
+    pub(super) fn brokers(&self) -> impl Iterator<Item = BrokerId> + '_ {
+        self.open.keys().copied()
+    }
+
+    pub(super) fn open(&mut self, id: BrokerId, epoch: BrokerEpoch, endpoint: Endpoint) {
+        let link = Link {
+            epoch,
+            endpoint,
+            knows_nodes: false,
+            metadata: None,
+            metadata_weight: 0,
+            untold: BTreeSet::new(),
+            replicas_next: true,
+            busy: BTreeSet::new(),
+            ask_again_at: None,
+            busy_backoff: Backoff::default(),
+            current: None,
+            retry_at: None,
+            backoff: Backoff::default(),
+            outranked_since: None,
+            idle_at: 0,
+        };
+        self.open.insert(id, link);
+    }
+
+    pub(super) fn close(&mut self, id: BrokerId) {
+        self.open.remove(&id);
+        self.in_flight.retain(|_, broker| *broker != id);
+    }
+
+    pub(super) fn redirect(&mut self, id: BrokerId, endpoint: &Endpoint) {
+        if let Some(link) = self.open.get_mut(&id) {
+            link.endpoint.clone_from(endpoint);
+        }
+    }
+
+    pub(super) fn announce_nodes(&mut self) {
+        self.nodes = None;
+    }
+
+    pub(super) fn announce(&mut self, key: PartitionKey) {
+        self.changed.push(key);
+    }
+
+    pub(super) fn announce_deleted(&mut self, topic: TopicInfo) {
+        self.deleted.push(topic);
+    }
+
+    pub(super) fn announce_everything(&mut self) {
+        self.open.values_mut().for_each(|link| (link.metadata, link.metadata_weight) = (None, 0));
+    }
+
+    /// Has `broker` told where its replica of the partition stands.
+    pub(super) fn tell(&mut self, broker: BrokerId, key: PartitionKey) {
+        if let Some(link) = self.open.get_mut(&broker) {
+            link.untold.insert(key);
+        }
+    }
+
+    pub(super) fn tell_again_later(&mut self, broker: BrokerId, key: PartitionKey, now: Moment) {
+        if let Some(link) = self.open.get_mut(&broker) {
+            link.busy.insert(key);
+            link.ask_again_at.get_or_insert_with(|| link.busy_backoff.retry_at(now));
+        }
+    }
+
+    pub(super) fn next_pass(&self) -> u64 {
+        self.passes + 1
+    }
+
+    /// Whether every broker that can be reached has heard all that was known at `pass`.
+    pub(super) fn all_heard(&self, pass: u64) -> bool {
+        self.open.values().all(|link| link.idle_at >= pass || link.backoff.is_failing())
+    }
+
+    pub(super) fn deadline(&self) -> Option<Moment> {
+        self.open.values().flat_map(|link| [link.retry_at, link.ask_again_at]).flatten().min()
+    }
+
+    /// Queues this step's news for every broker, and gives the present list of nodes.
+    fn publish(&mut self, context: &Context) -> Arc<[NodeInfo]> {
+        // A deleted topic's name may be in use again, so the deletions go first.
+        let deleted = std::mem::take(&mut self.deleted);
+        let deleted = (!deleted.is_empty()).then(|| MetadataChange::Deleted(deleted.into()));
+        self.changed.sort_unstable();
+        self.changed.dedup();
+        let changed = std::mem::take(&mut self.changed);
+        let has_listeners = self.open.values().any(|link| link.metadata.is_some());
+        if has_listeners && (deleted.is_some() || !changed.is_empty()) {
+            let news: Vec<_> =
+                deleted.into_iter().chain(orders::metadata(context, changed)).collect();
+            // Past this, telling everything afresh is less.
+            let limit = 2 * context.partition_count + PARTITIONS_PER_ORDER;
+            self.open.values_mut().for_each(|link| link.queue(&news, limit));
+        }
+        let nodes = self.nodes.get_or_insert_with(|| {
+            self.open.values_mut().for_each(|link| link.knows_nodes = false);
+            orders::nodes(context)
+        });
+        Arc::clone(nodes)
+    }
+}
+
+impl Link {
+    fn queue(&mut self, news: &[MetadataChange], limit: usize) {
+        let Some(queue) = &mut self.metadata else { return };
+        queue.extend(news.iter().cloned());
+        self.metadata_weight += news.iter().map(weight).sum::<usize>();
+        if self.metadata_weight > limit {
+            (self.metadata, self.metadata_weight) = (None, 0);
+        }
+    }
+
+    fn next_metadata(&mut self) -> Option<MetadataChange> {
+        let queue = self.metadata.as_mut()?;
+        let mut change = queue.pop_front()?;
+        let mut total = weight(&change);
+        while let MetadataChange::Partitions(slices) = &mut change
+            && let Some(next @ MetadataChange::Partitions(more)) = queue.front()
+            && total + weight(next) <= PARTITIONS_PER_ORDER
+        {
+            total += weight(next);
+            slices.extend(more.iter().cloned());
+            queue.pop_front();
+        }
+        self.metadata_weight -= total;
+        Some(change)
+    }
+
+    fn next_order(
+        &mut self,
+        nodes: &Arc<[NodeInfo]>,
+        mut for_replicas: impl FnMut(&mut BTreeSet<PartitionKey>) -> Option<Order>,
+    ) -> Option<Order> {
+        let update = |change| Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
+        // A follower must know its leader's address before it is told to follow.
+        if !std::mem::replace(&mut self.knows_nodes, true) {
+            self.replicas_next = true;
+            return Some(update(MetadataChange::Partitions(Vec::new())));
+        }
+        let order = if self.replicas_next {
+            for_replicas(&mut self.untold).or_else(|| self.next_metadata().map(update))
+        } else {
+            self.next_metadata().map(update).or_else(|| for_replicas(&mut self.untold))
+        };
+        self.replicas_next = matches!(order, None | Some(Order::UpdateMetadata { .. }));
+        order
+    }
+}
+
+fn weight(change: &MetadataChange) -> usize {
+    match change {
+        MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
+        MetadataChange::Deleted(topics) => topics.len(),
+        MetadataChange::Complete(names) => names.len(),
+    }
+}
+
+impl Term {
+    /// Gives each free link its next order, and sends again those whose pause is over.
+    pub(super) fn send_orders(&mut self) {
+        let nodes = self.links.publish(&self.context);
+        self.links.passes += 1;
+        let mut everything = None;
+        for (&id, link) in &mut self.links.open {
+            if link.ask_again_at.take_if(|at| *at <= self.now).is_some() {
+                link.untold.append(&mut link.busy);
+            }
+            if link.current.is_none() {
+                if link.metadata.is_none() {
+                    link.metadata = Some(VecDeque::new());
+                    let all = everything.get_or_insert_with(|| {
+                        orders::everything(&self.context, self.duties.topics.set_aside())
+                    });
+                    link.queue(all, usize::MAX);
+                }
+                let inquiries = &self.duties.elections;
+                let for_replicas =
+                    |untold: &mut _| orders::replicas(&self.context, inquiries, id, untold);
+                let Some(order) = link.next_order(&nodes, for_replicas) else {
+                    link.idle_at = self.links.passes;
+                    if link.busy.is_empty() {
+                        link.busy_backoff.reset();
+                    }
+                    continue;
+                };
+                link.retry_at = Some(self.now);
+                link.current = Some(Arc::new(Envelope {
+                    controller: self.id,
+                    controller_epoch: self.mandate.epoch,
+                    broker_epoch: link.epoch,
+                    sequence: self.links.passes,
+                    order,
+                }));
+            }
+            if link.retry_at.take_if(|at| *at <= self.now).is_some()
+                && let Some(envelope) = link.current.clone()
+            {
+                let ticket = self.out.ticket();
+                self.links.in_flight.insert(ticket, id);
+                self.out.push(Output::Send {
+                    ticket,
+                    to: id,
+                    endpoint: link.endpoint.clone(),
+                    envelope,
+                });
+            }
+        }
+    }
+
+    pub(crate) fn broker_answered(&mut self, ticket: Ticket, answer: Answer) {
+        let Some(id) = self.links.in_flight.remove(&ticket) else { return };
+        let Some(link) = self.links.open.get_mut(&id) else { return };
+        let outranked = answer == Answer::Refused(OrderRefusal::StaleControllerEpoch);
+        link.outranked_since = outranked.then(|| link.outranked_since.unwrap_or(self.now));
+        if link.outranked_since.is_some_and(|since| self.now.since(since) >= OUTRANKED_FOR) {
+            self.over = Some(Resignation::Outranked);
+        }
+        match answer {
+            Answer::Done(notes) => {
+                link.backoff.reset();
+                if let Some(envelope) = link.current.take() {
+                    self.order_taken(id, &envelope.order, &notes.into_iter().collect());
+                }
+                return;
+            }
+            Answer::Unreachable(why) if !link.backoff.is_failing() => {
+                self.out.warn(format!("cannot reach broker {id}, and keep trying: {why}"));
+            }
+            Answer::Unreachable(_) | Answer::Refused(_) => {}
+        }
+        link.retry_at = Some(link.backoff.retry_at(self.now));
+    }
+}

@@ -1,0 +1,126 @@
+//! One node's time as controller. Resigning drops the [`Term`], and all that it knew with it.
+//!
+//! A term works in rounds. Inputs only leave notes: a znode is stale, a partition needs a look, a
+//! request waits. A round reads the stale znodes, plans a bounded slice of the work from what the
+//! store holds, writes the plan, and applies each transaction as it lands. Rounds never overlap, so
+//! no plan rests on a write that may yet fail.
+
+mod agenda;
+mod batch;
+mod calls;
+mod context;
+mod duties;
+mod links;
+mod orders;
+mod plan;
+mod reads;
+mod round;
+
+use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+
+use self::agenda::Agenda;
+use self::calls::Calls;
+use self::context::Context;
+use self::duties::Duties;
+use self::links::Links;
+use self::reads::{Stale, Watches};
+use self::round::Rounds;
+use crate::candidate::Mandate;
+use crate::outbox::Outbox;
+use crate::{Output, Resignation, SessionInfo, Settings, StoreAnswer, Ticket};
+
+#[derive(Clone, Debug)]
+pub(crate) struct Term {
+    id: BrokerId,
+    mandate: Mandate,
+    session: SessionInfo,
+    settings: Settings,
+    random: fastrand::Rng,
+    now: Moment,
+    out: Outbox,
+    over: Option<Resignation>,
+    watches: Watches,
+    stale: Stale,
+    rounds: Rounds,
+    context: Context,
+    agenda: Agenda,
+    duties: Duties,
+    calls: Calls,
+    links: Links,
+}
+
+impl Term {
+    pub(crate) fn begin(
+        now: Moment,
+        id: BrokerId,
+        mandate: Mandate,
+        session: SessionInfo,
+        settings: Settings,
+        random: fastrand::Rng,
+        mut out: Outbox,
+    ) -> Self {
+        Self {
+            id,
+            mandate,
+            session,
+            settings,
+            random,
+            now,
+            watches: Watches::start(&mut out),
+            out,
+            over: None,
+            stale: Stale::default(),
+            rounds: Rounds::default(),
+            context: Context::default(),
+            agenda: Agenda::default(),
+            duties: Duties::default(),
+            calls: Calls::default(),
+            links: Links::default(),
+        }
+    }
+
+    pub(crate) fn epoch(&self) -> ControllerEpoch {
+        self.mandate.epoch
+    }
+
+    pub(crate) fn set_time(&mut self, now: Moment) {
+        self.now = now;
+    }
+
+    pub(crate) fn store_answered(&mut self, ticket: Ticket, answer: StoreAnswer) {
+        match answer {
+            StoreAnswer::Notice(notice) => self.noticed(ticket, notice),
+            StoreAnswer::Read(result) => self.read_ended(ticket, result),
+            StoreAnswer::Commit(result) => self.commit_ended(ticket, result),
+        }
+    }
+
+    /// Does whatever has become possible, or says that the term must end.
+    pub(crate) fn advance(&mut self, outputs: &mut Vec<Output>) -> Result<(), Resignation> {
+        if self.over.is_none() {
+            self.fire_timers();
+            self.advance_round();
+            self.send_orders();
+            self.release_replies();
+        }
+        self.out.drain_into(outputs);
+        self.over.map_or(Ok(()), Err)
+    }
+
+    pub(crate) fn deadline(&self) -> Option<Moment> {
+        let deadlines = [
+            self.round_deadline(),
+            self.duties.deadline(),
+            self.links.deadline(),
+            self.calls.deadline(),
+        ];
+        deadlines.into_iter().flatten().min()
+    }
+
+    pub(crate) fn end(mut self, outputs: &mut Vec<Output>) {
+        self.out.drain_into(outputs);
+        outputs.extend(self.watches.tickets().map(Output::Unwatch));
+        outputs.extend(self.links.brokers().map(Output::Disconnect));
+        outputs.extend(self.calls.abandon());
+    }
+}

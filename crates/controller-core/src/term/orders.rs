@@ -1,0 +1,121 @@
+//! Builds what brokers are told, from the context as it is now.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use replica_fsm::{BrokerId, ReplicaState, TopicName};
+
+use super::context::{Context, Node, PartitionKey};
+use super::duties::Elections;
+use crate::{MetadataChange, NodeInfo, Order, PartitionInfo, Role, Stop};
+
+pub(super) const PARTITIONS_PER_ORDER: usize = 4096;
+
+pub(super) fn nodes(context: &Context) -> Arc<[NodeInfo]> {
+    let info = |(&id, node): (&BrokerId, &Node)| NodeInfo {
+        id,
+        epoch: node.epoch,
+        endpoint: node.registration.endpoint.clone(),
+        rack: node.registration.rack.clone(),
+        addresses: node.registration.addresses.clone(),
+        holds_replicas: node.registration.holds_replicas,
+        leaving: node.leaving,
+    };
+    context.nodes.iter().map(info).collect()
+}
+
+/// The present state of these partitions, in slices of one order each.
+pub(super) fn metadata(
+    context: &Context,
+    keys: impl IntoIterator<Item = PartitionKey>,
+) -> Vec<MetadataChange> {
+    let mut infos = keys.into_iter().filter_map(|key| {
+        let (topic, partition) = context.get(key).filter(|(topic, _)| !topic.deleting)?;
+        Some(topic.info(key, partition))
+    });
+    let next_slice = || {
+        let slice: Arc<[PartitionInfo]> = infos.by_ref().take(PARTITIONS_PER_ORDER).collect();
+        (!slice.is_empty()).then(|| MetadataChange::Partitions(vec![slice]))
+    };
+    std::iter::from_fn(next_slice).collect()
+}
+
+/// All that a broker needs to know. What it knows of a topic that is `set_aside` may stay.
+pub(super) fn everything<'a>(
+    context: &'a Context,
+    set_aside: impl Iterator<Item = &'a TopicName>,
+) -> Vec<MetadataChange> {
+    let mut changes = metadata(context, context.all().map(|(key, ..)| key));
+    let staying = context.topics.values().filter(|topic| !topic.deleting).map(|topic| &topic.name);
+    changes.push(MetadataChange::Complete(staying.chain(set_aside).cloned().collect()));
+    changes
+}
+
+enum Instruction {
+    Serve(Role),
+    Stop(Stop),
+}
+
+/// The next order about `broker`'s `untold` replicas. Roles go before stops.
+pub(super) fn replicas(
+    context: &Context,
+    elections: &Elections,
+    broker: BrokerId,
+    untold: &mut BTreeSet<PartitionKey>,
+) -> Option<Order> {
+    let (mut roles, mut stops) = (Vec::new(), Vec::new());
+    while roles.len() + stops.len() < PARTITIONS_PER_ORDER
+        && let Some(key) = untold.pop_first()
+    {
+        match instruction(context, elections, broker, key) {
+            Some(Instruction::Serve(role)) => roles.push(role),
+            Some(Instruction::Stop(stop)) => stops.push((key, stop)),
+            None => {}
+        }
+    }
+    if roles.is_empty() {
+        let stops: Vec<Stop> = stops.into_iter().map(|(_, stop)| stop).collect();
+        return (!stops.is_empty()).then_some(Order::StopReplica(stops));
+    }
+    untold.extend(stops.into_iter().map(|(key, _)| key));
+    Some(Order::LeaderAndIsr(roles))
+}
+
+fn instruction(
+    context: &Context,
+    elections: &Elections,
+    broker: BrokerId,
+    key: PartitionKey,
+) -> Option<Instruction> {
+    let (topic, partition) = context.get(key)?;
+    let state = partition.state();
+    let stop = |delete| {
+        let leader_epoch = state.filter(|_| !topic.deleting).map(|state| state.leader_epoch);
+        Instruction::Stop(Stop {
+            partition: topic.name_of(key),
+            topic_id: topic.id,
+            leader_epoch,
+            delete,
+        })
+    };
+    let Some(replica) = partition.replica(broker) else {
+        // A leader that was moved away must still say that it has let go.
+        return state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false));
+    };
+    match replica.state {
+        ReplicaState::New | ReplicaState::Online => state.filter(|_| !topic.deleting).map(|_| {
+            Instruction::Serve(Role {
+                info: topic.info(key, partition),
+                is_new: replica.state == ReplicaState::New,
+                report_log: elections.awaits_log(key, broker),
+            })
+        }),
+        // Until its first look of the term, every replica counts as offline.
+        ReplicaState::Offline => partition.told.map(|_| stop(false)),
+        ReplicaState::DeletionStarted => Some(stop(true)),
+        ReplicaState::DeletionSuccessful => {
+            state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false))
+        }
+        ReplicaState::NonExistent | ReplicaState::DeletionIneligible => None,
+    }
+}

@@ -1,0 +1,90 @@
+//! One round's writes, and the order in which the duties add to them.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coord_api::Op;
+use replica_fsm::TopicName;
+use znodes::Key;
+
+use super::Term;
+use super::batch::{Batch, Effect};
+use super::calls::Promise;
+use super::context::{PartitionKey, TopicKey};
+use super::duties::TopicDraft;
+
+/// A failure waits behind one round at most, so this bounds its delay.
+const WRITES_PER_ROUND: usize = 2048;
+/// Most looks at a partition end in no write, and cost far less than one.
+const LOOKS_PER_ROUND: usize = 8 * WRITES_PER_ROUND;
+
+#[derive(Debug)]
+pub(super) struct Plan {
+    /// States that brokers hear of as soon as each transaction lands.
+    pub(super) states: Batch,
+    /// Everything that is neither a state nor the rewrite of a known topic.
+    pub(super) chores: Batch,
+    /// The states that go with new assignments. They land before `topics`, so that every prefix
+    /// keeps the ISR within the replicas, and are told after, so that the new leader epoch never
+    /// goes out with the old replicas.
+    pub(super) moved_states: Batch,
+    pub(super) topics: Batch,
+    pub(super) drafts: BTreeMap<TopicKey, TopicDraft>,
+    /// What this round writes already. A second write would rest on a version that is gone.
+    pub(super) partitions: BTreeSet<PartitionKey>,
+    pub(super) keys: BTreeSet<Key>,
+    names: BTreeSet<String>,
+    looks: usize,
+}
+
+impl Plan {
+    /// Counts one more look, unless the round is full.
+    pub(super) fn take_turn(&mut self) -> bool {
+        self.looks += 1;
+        self.looks <= LOOKS_PER_ROUND && self.partitions.len() + self.keys.len() < WRITES_PER_ROUND
+    }
+
+    pub(super) fn add_chore(&mut self, ops: Vec<Op>, promise: Option<Promise>) {
+        let keys: Vec<Key> = ops.iter().filter_map(|op| Key::parse(op.path())).collect();
+        self.keys.extend(keys.iter().cloned());
+        self.chores.push(None, ops, Effect::Reread(keys, promise));
+    }
+
+    /// Makes later requests about this topic, or a namesake, wait for the next round.
+    pub(super) fn reserve(&mut self, topic: &TopicName) {
+        self.names.insert(topic.metric_spelling());
+    }
+
+    pub(super) fn is_reserved(&self, topic: &TopicName) -> bool {
+        !self.names.is_empty() && self.names.contains(&topic.metric_spelling())
+    }
+}
+
+impl Term {
+    pub(super) fn plan(&mut self) -> Plan {
+        let fence = Op::check(Key::ControllerEpoch.path(), self.mandate.fence);
+        let batch = |held| Batch::new(fence.clone(), self.session.limits, held);
+        let mut plan = Plan {
+            states: batch(false),
+            chores: batch(false),
+            moved_states: batch(true),
+            topics: batch(true),
+            drafts: BTreeMap::new(),
+            partitions: BTreeSet::new(),
+            keys: BTreeSet::new(),
+            names: BTreeSet::new(),
+            looks: 0,
+        };
+        self.plan_partitions(&mut plan, |agenda| agenda.urgent.pop_first());
+        self.plan_broker_requests(&mut plan);
+        self.plan_partitions(&mut plan, |agenda| agenda.routine.pop_first());
+        // A deletion overrules every other wish for its topic, and a znode yields to the API.
+        self.plan_deletions(&mut plan);
+        self.plan_admin_requests(&mut plan);
+        self.plan_move_requests(&mut plan);
+        self.plan_election_requests(&mut plan);
+        self.plan_leaving_marks(&mut plan);
+        self.plan_notices(&mut plan);
+        self.plan_topics(&mut plan);
+        plan
+    }
+}

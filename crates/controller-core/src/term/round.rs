@@ -1,0 +1,292 @@
+//! Read, plan, persist, apply; and finding out what happened when a write goes wrong.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use coord_api::{CommitError, Committed, Op, StoreError, Znode};
+use replica_fsm::Moment;
+use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
+
+use super::Term;
+use super::batch::{Effect, Transaction};
+use super::reads::Stale;
+use crate::{Backoff, Resignation, StoreCall, Ticket};
+
+const TRANSACTIONS_IN_FLIGHT: usize = 8;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Rounds {
+    /// Whether the first read, which brings every state, is in.
+    pub(super) loaded: bool,
+    phase: Phase,
+    /// The read or new fence that is under way.
+    awaited: Option<Ticket>,
+    not_before: Moment,
+    backoff: Backoff,
+}
+
+#[derive(Clone, Debug, Default)]
+enum Phase {
+    #[default]
+    Idle,
+    /// Also ends a round whose writes went wrong.
+    Reading(Stale, Option<Writes>),
+    Writing(Writes),
+    /// A write's outcome is unknown. Reading the old value would settle nothing, as the write may
+    /// still land. So the fence is moved first, by storing the same epoch again; from then on the
+    /// write either shows in a read or never will.
+    MovingFence(Writes),
+}
+
+#[derive(Clone, Debug, Default)]
+struct Writes {
+    queued: VecDeque<Transaction>,
+    /// Sent only once all the others have landed.
+    last: Vec<Transaction>,
+    in_flight: BTreeMap<Ticket, Transaction>,
+    held: Vec<Effect>,
+    failed: Vec<Transaction>,
+    unknown: Vec<Transaction>,
+    /// The store's reason, if asking again is unlikely to help.
+    rejection: Option<String>,
+}
+
+impl Term {
+    pub(super) fn round_deadline(&self) -> Option<Moment> {
+        let has_work = match self.rounds.phase {
+            Phase::Idle => {
+                let planned_in_part = !self.agenda.is_empty() || self.has_jobs();
+                self.watches.all_stand()
+                    && (planned_in_part
+                        || !self.stale.is_empty()
+                        || self.rounds.not_before > self.now)
+            }
+            Phase::Reading(..) | Phase::MovingFence(_) => self.rounds.awaited.is_none(),
+            Phase::Writing(_) => false,
+        };
+        has_work.then_some(self.rounds.not_before.max(self.now))
+    }
+
+    pub(super) fn advance_round(&mut self) {
+        if !self.watches.all_stand() || self.now < self.rounds.not_before {
+            return;
+        }
+        if matches!(self.rounds.phase, Phase::Idle) {
+            self.check_promises();
+            if self.stale.is_empty() {
+                self.plan_and_write();
+            }
+        }
+        if matches!(self.rounds.phase, Phase::Idle) && !self.stale.is_empty() {
+            self.rounds.phase = Phase::Reading(self.stale.take_some(), None);
+        }
+        let call = match &self.rounds.phase {
+            _ if self.rounds.awaited.is_some() => return,
+            Phase::Idle | Phase::Writing(_) => return,
+            Phase::Reading(asked, _) => StoreCall::Read(asked.selects(!self.rounds.loaded)),
+            Phase::MovingFence(_) => {
+                let same_epoch = encode_controller_epoch(self.mandate.epoch);
+                let fence = Some(self.mandate.fence);
+                StoreCall::Commit(vec![Op::put(Key::ControllerEpoch.path(), same_epoch, fence)])
+            }
+        };
+        self.rounds.awaited = Some(self.out.store(call));
+    }
+
+    fn plan_and_write(&mut self) {
+        let plan = self.plan();
+        let first = [plan.states, plan.chores, plan.moved_states];
+        let queued: VecDeque<_> = first.into_iter().flat_map(|batch| batch.transactions).collect();
+        if queued.is_empty() && plan.topics.transactions.is_empty() {
+            self.check_promises();
+        } else {
+            self.write(Writes { queued, last: plan.topics.transactions, ..Writes::default() });
+        }
+    }
+
+    /// Sends what may be sent, and ends the writing once nothing is in flight.
+    fn write(&mut self, mut writes: Writes) {
+        if writes.failed.is_empty() && writes.unknown.is_empty() {
+            if writes.queued.is_empty() && writes.in_flight.is_empty() {
+                writes.queued = std::mem::take(&mut writes.last).into();
+            }
+            while writes.in_flight.len() < TRANSACTIONS_IN_FLIGHT
+                && let Some(transaction) = writes.queued.pop_front()
+            {
+                let ticket = self.out.store(StoreCall::Commit(transaction.ops.clone()));
+                writes.in_flight.insert(ticket, transaction);
+            }
+        }
+        self.rounds.phase = if !writes.in_flight.is_empty() {
+            Phase::Writing(writes)
+        } else if !writes.unknown.is_empty() {
+            Phase::MovingFence(writes)
+        } else if !writes.failed.is_empty() {
+            reread(writes)
+        } else {
+            self.rounds.backoff.reset();
+            self.apply_held(writes.held);
+            Phase::Idle
+        };
+    }
+
+    pub(super) fn commit_ended(&mut self, ticket: Ticket, result: Result<Committed, CommitError>) {
+        match std::mem::take(&mut self.rounds.phase) {
+            Phase::Writing(mut writes) => {
+                if let Some(transaction) = writes.in_flight.remove(&ticket) {
+                    self.transaction_ended(&mut writes, transaction, &result);
+                }
+                self.write(writes);
+            }
+            Phase::MovingFence(writes) if self.rounds.awaited == Some(ticket) => {
+                self.rounds.awaited = None;
+                self.rounds.phase = match result {
+                    // A refusal may come from an earlier try of ours. The read will tell.
+                    Ok(_) | Err(CommitError::Refused { .. }) => reread(writes),
+                    Err(error) => {
+                        self.pause(&error);
+                        Phase::MovingFence(writes)
+                    }
+                };
+            }
+            other => self.rounds.phase = other,
+        }
+    }
+
+    fn transaction_ended(
+        &mut self,
+        writes: &mut Writes,
+        transaction: Transaction,
+        result: &Result<Committed, CommitError>,
+    ) {
+        if let Err(CommitError::NotApplied(error) | CommitError::Unknown(error)) = result
+            && let StoreError::Rejected(why) = error
+        {
+            writes.rejection = Some(why.clone());
+        }
+        match result {
+            Ok(_) if transaction.held => writes.held.extend(transaction.effects),
+            Ok(_) => transaction.effects.into_iter().for_each(|effect| self.apply(effect)),
+            Err(CommitError::Refused { index: 0, .. }) => self.over = Some(Resignation::Fenced),
+            Err(CommitError::Refused { .. } | CommitError::NotApplied(_)) => {
+                writes.failed.push(transaction);
+            }
+            Err(CommitError::Unknown(_)) => writes.unknown.push(transaction),
+        }
+    }
+
+    pub(super) fn read_ended(&mut self, ticket: Ticket, result: Result<Vec<Znode>, StoreError>) {
+        if self.rounds.awaited.take_if(|awaited| *awaited == ticket).is_none() {
+            return;
+        }
+        let mut znodes = match result {
+            Ok(znodes) => znodes,
+            Err(error) => return self.pause(&error),
+        };
+        let Phase::Reading(asked, writes) = std::mem::take(&mut self.rounds.phase) else { return };
+        if let Some(writes) = writes {
+            znodes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
+            self.recover(writes, &znodes);
+        }
+        if self.over.is_none() {
+            self.absorb(asked, znodes);
+            // Planning at once keeps a stream of notices from starving the writes.
+            if self.rounds.not_before <= self.now {
+                self.plan_and_write();
+            }
+        }
+    }
+
+    /// Applies what turns out to have landed, and hands the rest back to the duties.
+    fn recover(&mut self, mut writes: Writes, znodes: &[Znode]) {
+        if !writes.unknown.is_empty() && !self.adopt_moved_fence(znodes) {
+            self.over = Some(Resignation::Fenced);
+            return;
+        }
+        for transaction in writes.unknown {
+            if transaction.shows_in(znodes) {
+                writes.held.extend(transaction.effects);
+            } else {
+                writes.failed.push(transaction);
+            }
+        }
+        self.apply_held(writes.held);
+        let lost = writes.failed.into_iter().chain(writes.queued).chain(writes.last);
+        for effect in lost.flat_map(|transaction| transaction.effects).rev() {
+            self.abandon(effect, writes.rejection.as_deref());
+        }
+        // One conflict is routine, and the next round begins at once.
+        let again = self.rounds.backoff.is_failing();
+        let retry_at = self.rounds.backoff.retry_at(self.now);
+        if again {
+            self.rounds.not_before = retry_at;
+        } else if let Some(why) = writes.rejection {
+            self.out.warn(format!("the store rejects the controller's writes: {why}"));
+        }
+    }
+
+    /// Only this term stores this epoch, so finding it one version on proves that the move was ours.
+    fn adopt_moved_fence(&mut self, znodes: &[Znode]) -> bool {
+        let (path, moved) = (Key::ControllerEpoch.path(), self.mandate.fence.next());
+        self.mandate.fence = moved;
+        znodes.iter().find(|znode| znode.path == path).is_some_and(|znode| {
+            znode.stat.version == moved
+                && parse_controller_epoch(&znode.data) == Ok(self.mandate.epoch)
+        })
+    }
+
+    fn pause(&mut self, error: &dyn std::error::Error) {
+        if !self.rounds.backoff.is_failing() {
+            self.out.warn(format!("the controller is held up, and keeps trying: {error}"));
+        }
+        self.rounds.not_before = self.rounds.backoff.retry_at(self.now);
+    }
+
+    fn apply_held(&mut self, mut effects: Vec<Effect>) {
+        // A state is told to the replicas that its topic now has.
+        effects.sort_by_key(|effect| !matches!(effect, Effect::Topic(_)));
+        for effect in effects {
+            self.apply(effect);
+        }
+    }
+
+    fn apply(&mut self, effect: Effect) {
+        match effect {
+            Effect::State(write) => self.apply_state(write),
+            Effect::Topic(write) => self.apply_topic(write),
+            Effect::Reread(keys, promise) => {
+                for key in keys {
+                    self.stale.add(key);
+                }
+                if let Some(promise) = promise {
+                    self.stored(promise);
+                }
+            }
+        }
+    }
+
+    fn abandon(&mut self, effect: Effect, rejection: Option<&str>) {
+        let promises = match effect {
+            Effect::State(write) => {
+                self.agenda.add(write.key, true);
+                write.promise.into_iter().collect()
+            }
+            Effect::Topic(write) => {
+                self.duties.topics.rewrite(write.key);
+                self.agenda.routine.extend(write.moved);
+                write.promises
+            }
+            Effect::Reread(_, promise) => promise.into_iter().collect::<Vec<_>>(),
+        };
+        promises.into_iter().rev().for_each(|promise| self.try_again(promise.job, rejection));
+    }
+}
+
+/// The read that shows what became of a round that went wrong.
+fn reread(writes: Writes) -> Phase {
+    let mut asked = Stale::default();
+    let unsure =
+        writes.failed.iter().chain(&writes.unknown).chain(&writes.queued).chain(&writes.last);
+    unsure.flat_map(Transaction::keys).for_each(|key| asked.add(key));
+    asked.add(Key::ControllerEpoch);
+    Phase::Reading(asked, Some(writes))
+}

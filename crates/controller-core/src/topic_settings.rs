@@ -1,0 +1,165 @@
+//! The settings that a topic may have, and the three that the controller acts on.
+
+use std::collections::BTreeMap;
+
+use crate::{ConfigEdit, ConfigEntry, Settings};
+
+const UNCLEAN: &str = "unclean.leader.election.enable";
+const MIN_ISR: &str = "min.insync.replicas";
+const EXCLUSIVE: &str = "exclusive.leadership.enable";
+
+pub(crate) type Values = BTreeMap<String, String>;
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Kind {
+    Switch,
+    ReplicaCount,
+    Whole,
+    Ratio,
+    OneOf(&'static [&'static str]),
+    CleanupPolicy,
+    List,
+    Text,
+}
+
+/// Kafka's other topic settings are stored for whoever reads them, so that its tools work.
+fn kind(name: &str) -> Option<Kind> {
+    Some(match name {
+        UNCLEAN | EXCLUSIVE | "preallocate" | "message.downconversion.enable" => Kind::Switch,
+        MIN_ISR => Kind::ReplicaCount,
+        "compression.gzip.level"
+        | "compression.lz4.level"
+        | "compression.zstd.level"
+        | "delete.retention.ms"
+        | "file.delete.delay.ms"
+        | "flush.messages"
+        | "flush.ms"
+        | "index.interval.bytes"
+        | "max.compaction.lag.ms"
+        | "max.message.bytes"
+        | "message.timestamp.after.max.ms"
+        | "message.timestamp.before.max.ms"
+        | "message.timestamp.difference.max.ms"
+        | "min.compaction.lag.ms"
+        | "retention.bytes"
+        | "retention.ms"
+        | "segment.bytes"
+        | "segment.index.bytes"
+        | "segment.jitter.ms"
+        | "segment.ms" => Kind::Whole,
+        "min.cleanable.dirty.ratio" => Kind::Ratio,
+        "compression.type" => {
+            Kind::OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"])
+        }
+        "message.timestamp.type" => Kind::OneOf(&["CreateTime", "LogAppendTime"]),
+        "cleanup.policy" => Kind::CleanupPolicy,
+        "leader.replication.throttled.replicas" | "follower.replication.throttled.replicas" => {
+            Kind::List
+        }
+        "message.format.version" => Kind::Text,
+        _ => return None,
+    })
+}
+
+/// Applies one edit, or says what is wrong with it.
+pub(crate) fn edit(values: &mut Values, name: &str, edit: &ConfigEdit) -> Result<(), &'static str> {
+    const UNKNOWN: &str = "there is no such topic setting; check its spelling";
+    let present = || items(values.get(name).map_or("", String::as_str));
+    let value = match (edit, kind(name)) {
+        (ConfigEdit::Delete, kind) => {
+            return (values.remove(name).is_some() || kind.is_some()).then_some(()).ok_or(UNKNOWN);
+        }
+        (_, None) => return Err(UNKNOWN),
+        (ConfigEdit::Set(value), _) => value.trim().to_owned(),
+        (ConfigEdit::Append(more), Some(Kind::List | Kind::CleanupPolicy)) => {
+            let fresh = items(more).filter(|item| present().all(|known| known != *item));
+            present().chain(fresh).collect::<Vec<_>>().join(",")
+        }
+        (ConfigEdit::Subtract(less), Some(Kind::List | Kind::CleanupPolicy)) => {
+            let kept = present().filter(|item| items(less).all(|unwanted| unwanted != *item));
+            kept.collect::<Vec<_>>().join(",")
+        }
+        (ConfigEdit::Append(_) | ConfigEdit::Subtract(_), _) => {
+            return Err("it is no list; set it instead");
+        }
+    };
+    check(kind(name).ok_or(UNKNOWN)?, &value)?;
+    values.insert(name.to_owned(), value);
+    Ok(())
+}
+
+fn check(kind: Kind, value: &str) -> Result<(), &'static str> {
+    let (sound, remedy) = match kind {
+        Kind::Switch => (switch(value).is_some(), "give true or false"),
+        Kind::ReplicaCount => (replica_count(value).is_some(), "give a number from 1 to 65535"),
+        Kind::Whole => (value.parse::<i64>().is_ok(), "give a whole number"),
+        Kind::Ratio => (
+            value.parse::<f64>().is_ok_and(|ratio| (0.0..=1.0).contains(&ratio)),
+            "give a number from 0 to 1",
+        ),
+        Kind::OneOf(choices) => {
+            (choices.contains(&value), "give one of the values that Kafka allows")
+        }
+        Kind::CleanupPolicy => {
+            (items(value).all(|it| it == "delete"), "compaction is not supported; give `delete`")
+        }
+        Kind::List | Kind::Text => (true, ""),
+    };
+    if sound { Ok(()) } else { Err(remedy) }
+}
+
+fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+fn switch(value: &str) -> Option<bool> {
+    value.trim().to_ascii_lowercase().parse().ok()
+}
+
+fn replica_count(value: &str) -> Option<u16> {
+    value.trim().parse().ok().filter(|&count| count > 0)
+}
+
+/// What a topic sets for itself.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) struct Overrides {
+    pub(crate) unclean: Option<bool>,
+    pub(crate) min_isr: Option<u16>,
+    pub(crate) exclusive: bool,
+}
+
+impl Overrides {
+    /// For a topic whose settings cannot be read: a guess must not cost records.
+    pub(crate) const CAUTIOUS: Self =
+        Self { unclean: Some(false), min_isr: None, exclusive: false };
+
+    /// A switch that makes no sense counts as its safer position.
+    pub(crate) fn of(values: &Values) -> Self {
+        Self {
+            unclean: values.get(UNCLEAN).map(|value| switch(value).unwrap_or(false)),
+            min_isr: values.get(MIN_ISR).and_then(|value| replica_count(value)),
+            exclusive: values.get(EXCLUSIVE).is_some_and(|value| switch(value).unwrap_or(true)),
+        }
+    }
+}
+
+/// The settings that the controller acts on whose values make no sense, each with a remedy.
+pub(crate) fn flaws(values: &Values) -> impl Iterator<Item = (&'static str, &'static str)> {
+    [UNCLEAN, MIN_ISR, EXCLUSIVE]
+        .into_iter()
+        .filter_map(|name| Some((name, check(kind(name)?, values.get(name)?).err()?)))
+}
+
+/// A topic's own settings and the defaults in force, by name.
+pub(crate) fn describe(values: &Values, settings: &Settings) -> Vec<ConfigEntry> {
+    let defaults = [
+        (EXCLUSIVE, false.to_string()),
+        (MIN_ISR, settings.min_isr.to_string()),
+        (UNCLEAN, settings.unclean_election.to_string()),
+    ];
+    let mut all: Values = defaults.map(|(name, value)| (name.to_owned(), value)).into();
+    all.extend(values.clone());
+    let entry =
+        |(name, value)| ConfigEntry { is_default: !values.contains_key(&name), name, value };
+    all.into_iter().map(entry).collect()
+}
