@@ -1,0 +1,63 @@
+use std::fmt;
+
+use controller_core::NodeInfo;
+use replica_fsm::{FollowerToken, LeaderEpoch, TopicId, TopicPartition};
+
+/// A node's copy of one partition. Keep data by this: a topic's name may be used again.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct ReplicaId {
+    /// The topic's id.
+    pub topic_id: TopicId,
+    /// The topic's name and the partition's number.
+    pub partition: TopicPartition,
+}
+
+impl fmt::Display for ReplicaId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.partition.fmt(f)
+    }
+}
+
+/// One stretch of one duty of a replica. An answer from an earlier turn counts for nothing.
+#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Turn {
+    pub(crate) replica: ReplicaId,
+    pub(crate) serial: u64,
+}
+
+impl Turn {
+    /// The replica.
+    pub fn replica(&self) -> &ReplicaId {
+        &self.replica
+    }
+}
+
+/// What the data plane is to do next with one replica.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Change {
+    /// Names this change in the answer to it.
+    pub turn: Turn,
+    /// What to do.
+    pub duty: Duty,
+}
+
+/// What a replica is to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Duty {
+    /// Recover and call [`ready`](crate::Node::ready). Call [`let_go`](crate::Node::let_go) once
+    /// nothing acts as this leader any more.
+    Lead(LeaderEpoch),
+    /// Truncate to where the log diverges from the leader's, and copy from there.
+    Follow {
+        /// The leader.
+        leader: NodeInfo,
+        /// What to show it.
+        token: FollowerToken,
+    },
+    /// Stop leading or following, and keep the data.
+    Pause,
+    /// Call [`log_reported`](crate::Node::log_reported).
+    ReportLog,
+    /// Stop, delete the data, and call [`removal_ended`](crate::Node::removal_ended).
+    Remove,
+}

@@ -1,0 +1,262 @@
+//! The partitions that this node leads: their high watermarks, and their ISR proposals.
+
+use std::collections::BTreeSet;
+
+use controller_core::{Backoff, Ticket};
+use replica_fsm::{
+    BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch, StaleToken,
+    StoredIsr,
+};
+
+use crate::replica::{Replica, Role};
+use crate::{Node, Output, Records, ReplicaId, Turn};
+
+const PROPOSALS_PER_REQUEST: usize = 4096;
+const SHORTEST_LAG_CHECK: std::time::Duration = std::time::Duration::from_millis(10);
+
+/// What a leader's data plane acts on.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct LeaderStatus {
+    /// The partition's present leader epoch, which may rise while one leadership lasts.
+    pub leader_epoch: LeaderEpoch,
+    /// Every record before this offset is committed.
+    pub high_watermark: Offset,
+    /// Whether the ISR is too small to commit anything.
+    pub under_min_isr: bool,
+}
+
+/// The state that the controller stored for a proposal.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct IsrAccepted {
+    /// The leader epoch.
+    pub leader_epoch: LeaderEpoch,
+    /// The partition epoch.
+    pub partition_epoch: PartitionEpoch,
+    /// The ISR.
+    pub isr: BrokerIds,
+    /// Whether the leader still counts as recovering.
+    pub recovering: bool,
+}
+
+/// Gathers proposals, so that one request carries all that arose while the last was under way.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Proposer {
+    due: BTreeSet<ReplicaId>,
+    in_flight: Option<(Ticket, Vec<ReplicaId>)>,
+    refused: BTreeSet<ReplicaId>,
+    retry_at: Option<Moment>,
+    backoff: Backoff,
+    next_lag_check: Option<Moment>,
+}
+
+impl Proposer {
+    pub(crate) fn deadline(&self) -> Option<Moment> {
+        self.retry_at.into_iter().chain(self.next_lag_check).min()
+    }
+
+    pub(crate) fn start_over(&mut self) {
+        self.due.extend(self.in_flight.take().into_iter().flat_map(|(_, ids)| ids));
+        self.due.append(&mut self.refused);
+        self.backoff.reset();
+    }
+
+    fn consider(&mut self, id: &ReplicaId) {
+        if !self.refused.contains(id) {
+            self.due.insert(id.clone());
+        }
+    }
+}
+
+impl Node {
+    /// Answers [`Duty::Lead`](crate::Duty::Lead): the log ends at `log_end`, and is known to be
+    /// committed up to `committed`.
+    pub fn ready(&mut self, now: Moment, turn: &Turn, log_end: Offset, committed: Offset) {
+        let (Some(me), Some(replica)) = (self.member(), self.replicas.in_turn(turn)) else {
+            return;
+        };
+        let Role::Offered(began, stored) = &replica.role else { return };
+        // Followers may hold tokens from any epoch of this leadership.
+        let first = StoredIsr { leader_epoch: *began, ..(**stored).clone() };
+        let mut tracker = IsrTracker::new(now, me, first, log_end, committed);
+        tracker.update(now, (**stored).clone());
+        let status = status_of(&tracker);
+        replica.role = Role::Leading(Box::new(tracker), status);
+        self.out.push(Output::Leadership(turn.clone(), Some(status)));
+        self.proposer.next_lag_check.get_or_insert(now + self.lag_check_interval());
+        self.review(now, &turn.replica);
+        self.advance(now);
+    }
+
+    /// The leader's own log now durably holds everything before `end`.
+    pub fn appended(&mut self, turn: &Turn, end: Offset) {
+        if let Some(Replica { role: Role::Leading(tracker, status), .. }) =
+            self.replicas.in_turn(turn)
+        {
+            tracker.appended(end);
+            self.out.outputs.extend(publish(turn, tracker, status));
+        }
+    }
+
+    /// A follower's log durably equals the leader's up to `offset`. `None` if the turn is over.
+    pub fn follower_at(
+        &mut self,
+        now: Moment,
+        turn: &Turn,
+        token: FollowerToken,
+        offset: Offset,
+    ) -> Option<Result<(), StaleToken>> {
+        let Role::Leading(tracker, status) = &mut self.replicas.in_turn(turn)?.role else {
+            return None;
+        };
+        let result = tracker.follower_at(now, token, offset);
+        self.out.outputs.extend(publish(turn, tracker, status));
+        if tracker.can_grow() {
+            self.proposer.consider(&turn.replica);
+            self.advance(now);
+        }
+        Some(result)
+    }
+
+    /// Takes the answer to an [`Output::AlterIsr`]: for each proposal in order, what was stored.
+    ///
+    /// A proposal that is refused or unanswered stays pending and is sent again, until the node
+    /// hears of a later state. Only that proves that it can no longer land.
+    pub fn isr_answered(&mut self, now: Moment, ticket: Ticket, answers: Vec<Option<IsrAccepted>>) {
+        let Some((_, ids)) = self.proposer.in_flight.take_if(|(awaited, _)| *awaited == ticket)
+        else {
+            return;
+        };
+        let mut answers = answers.into_iter();
+        for id in ids {
+            let Some(Role::Leading(tracker, _)) = self.replicas.all.get(&id).map(|it| &it.role)
+            else {
+                answers.next();
+                continue;
+            };
+            let known = tracker.stored();
+            match answers.next().flatten().filter(|it| it.leader_epoch == known.leader_epoch) {
+                Some(IsrAccepted { partition_epoch, isr, recovering, .. })
+                    if partition_epoch >= known.partition_epoch =>
+                {
+                    let stored = StoredIsr { partition_epoch, isr, recovering, ..known.clone() };
+                    self.take_in_stored(now, &id, stored);
+                }
+                _ => {
+                    self.proposer.due.remove(&id);
+                    self.proposer.refused.insert(id);
+                }
+            }
+        }
+        let proposer = &mut self.proposer;
+        if proposer.refused.is_empty() {
+            proposer.backoff.reset();
+        } else {
+            proposer.retry_at.get_or_insert_with(|| proposer.backoff.retry_at(now));
+        }
+        self.advance(now);
+    }
+
+    pub(crate) fn take_in_stored(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
+        match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
+            Some(Role::Leading(tracker, _)) => tracker.update(now, stored),
+            Some(Role::Offered(_, known)) if stored.is_later_than(known) => **known = stored,
+            _ => return,
+        }
+        self.review(now, id);
+    }
+
+    pub(crate) fn nodes_changed(&mut self, now: Moment) {
+        if self.config.records == Records::None {
+            self.review_all(now);
+        }
+    }
+
+    fn review_all(&mut self, now: Moment) -> usize {
+        let led = self.replicas.all.iter().filter(|(_, it)| matches!(it.role, Role::Leading(..)));
+        let led: Vec<_> = led.map(|(id, _)| id.clone()).collect();
+        for id in &led {
+            self.review(now, id);
+        }
+        led.len()
+    }
+
+    /// Publishes what has changed, and has the ISR looked at.
+    fn review(&mut self, now: Moment, id: &ReplicaId) {
+        let Some(Replica { role: Role::Leading(tracker, status), turn, .. }) =
+            self.replicas.all.get_mut(id)
+        else {
+            return;
+        };
+        if self.config.records == Records::None {
+            let StoredIsr { leader_epoch, replicas, .. } = tracker.stored().clone();
+            let failed =
+                self.metadata.partition(&id.partition).map_or(&[][..], |info| &info.failed);
+            let nodes = replicas.iter().filter_map(|&id| self.metadata.node(id));
+            for node in
+                nodes.filter(|it| it.holds_replicas && !it.leaving && !failed.contains(&it.id))
+            {
+                let token =
+                    FollowerToken { follower: node.id, registration: node.epoch, leader_epoch };
+                // The leader itself is no follower, and is turned away.
+                let _ = tracker.follower_at(now, token, Offset(i64::MAX));
+            }
+        }
+        self.out.outputs.extend(publish(
+            &Turn { replica: id.clone(), serial: *turn },
+            tracker,
+            status,
+        ));
+        self.proposer.consider(id);
+    }
+
+    pub(crate) fn advance_proposals(&mut self, now: Moment) {
+        if self.proposer.retry_at.take_if(|at| *at <= now).is_some() {
+            self.proposer.due.append(&mut self.proposer.refused);
+        }
+        if self.proposer.next_lag_check.take_if(|at| *at <= now).is_some()
+            && self.review_all(now) > 0
+        {
+            self.proposer.next_lag_check = Some(now + self.lag_check_interval());
+        }
+        if self.proposer.in_flight.is_some() || self.proposer.due.is_empty() {
+            return;
+        }
+        let (Some(sender), Some(to)) = (self.member(), self.controller_endpoint()) else { return };
+        let (mut ids, mut proposals) = (Vec::new(), Vec::new());
+        while ids.len() < PROPOSALS_PER_REQUEST
+            && let Some(id) = self.proposer.due.pop_first()
+        {
+            if let Some(Role::Leading(tracker, _)) =
+                self.replicas.all.get_mut(&id).map(|it| &mut it.role)
+                && let Some(proposal) = tracker.propose(now, self.config.max_lag)
+            {
+                proposals.push((id.topic_id, id.partition.partition, proposal.clone()));
+                ids.push(id);
+            }
+        }
+        if !ids.is_empty() {
+            let ticket = self.out.tickets.take();
+            self.proposer.in_flight = Some((ticket, ids));
+            self.out.push(Output::AlterIsr { ticket, to, sender, proposals });
+        }
+    }
+
+    fn lag_check_interval(&self) -> std::time::Duration {
+        (self.config.max_lag / 2).max(SHORTEST_LAG_CHECK)
+    }
+}
+
+fn status_of(tracker: &IsrTracker) -> LeaderStatus {
+    LeaderStatus {
+        leader_epoch: tracker.stored().leader_epoch,
+        high_watermark: tracker.high_watermark(),
+        under_min_isr: tracker.is_under_min_isr(),
+    }
+}
+
+fn publish(turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) -> Option<Output> {
+    let status = status_of(tracker);
+    (std::mem::replace(published, status) != status)
+        .then(|| Output::Leadership(turn.clone(), Some(status)))
+}

@@ -1,0 +1,38 @@
+//! A node's side of the protocol: registering, taking or refusing orders, and keeping the ISR of
+//! the partitions that it leads.
+//!
+//! **Invariant:** a [`Node`] depends on the calls made to it alone. It reads no clock, store or
+//! socket, so the real node and a simulated one run the same decisions.
+//!
+//! A node acts only under its present registration, and only on the latest order that it has seen.
+//!
+//! ```
+//! use node_core::{Config, Node};
+//! use replica_fsm::BrokerId;
+//! use znodes::Registration;
+//!
+//! let registration = Registration::new("127.0.0.1:9092".parse()?);
+//! let mut node = Node::new(Config::new(BrokerId(1), registration), 7);
+//! // Without a session it is not registered, and so has nothing for its data plane to do.
+//! assert_eq!(node.registration(), None);
+//! assert_eq!(node.next_change(), None);
+//! # Ok::<(), znodes::EndpointError>(())
+//! ```
+
+mod change;
+mod config;
+mod leading;
+mod leaving;
+mod membership;
+mod metadata;
+mod node;
+mod orders;
+mod output;
+mod replica;
+
+pub use change::{Change, Duty, ReplicaId, Turn};
+pub use config::{Config, Records};
+pub use leading::{IsrAccepted, LeaderStatus};
+pub use metadata::{Metadata, TopicMetadata};
+pub use node::Node;
+pub use output::{JoinRefusal, Output};

@@ -1,0 +1,98 @@
+use std::sync::Arc;
+
+use controller_core::Tickets;
+use replica_fsm::{BrokerEpoch, ControllerEpoch, Member, Moment};
+use znodes::Endpoint;
+
+use crate::leading::Proposer;
+use crate::leaving::Departure;
+use crate::membership::{History, Membership};
+use crate::output::Outbox;
+use crate::replica::Replicas;
+use crate::{Config, Metadata, Output};
+
+/// One node's protocol. After each call, its driver takes its [outputs](Self::take_outputs) and
+/// notes its [deadline](Self::deadline); its data plane takes its [changes](Self::next_change).
+#[derive(Clone, Debug)]
+pub struct Node {
+    pub(crate) config: Config,
+    /// Becomes the cluster's id, if this node is the first.
+    pub(crate) random: u128,
+    pub(crate) out: Outbox,
+    pub(crate) membership: Option<Membership>,
+    pub(crate) history: History,
+    /// The controller epoch and sequence number of the latest order.
+    pub(crate) latest_order: (ControllerEpoch, u64),
+    pub(crate) metadata: Arc<Metadata>,
+    pub(crate) replicas: Replicas,
+    pub(crate) proposer: Proposer,
+    pub(crate) departure: Option<Departure>,
+}
+
+impl Node {
+    /// A node with no session yet. `random` may become the cluster's id.
+    pub fn new(mut config: Config, random: u128) -> Self {
+        Self {
+            replicas: Replicas::holding(std::mem::take(&mut config.holdings)),
+            config,
+            random,
+            out: Outbox { tickets: Tickets::new(0), outputs: Vec::new() },
+            membership: None,
+            history: History::default(),
+            latest_order: (ControllerEpoch(0), 0),
+            metadata: Arc::default(),
+            proposer: Proposer::default(),
+            departure: None,
+        }
+    }
+
+    /// The node's present registration.
+    pub fn registration(&self) -> Option<BrokerEpoch> {
+        self.membership.as_ref()?.epoch
+    }
+
+    /// What the node has been told about the cluster.
+    pub fn metadata(&self) -> &Arc<Metadata> {
+        &self.metadata
+    }
+
+    /// Whether it is registered, has been told everything, and is not leaving.
+    pub fn is_ready(&self) -> bool {
+        self.registration().is_some() && self.metadata.is_complete && !self.is_leaving()
+    }
+
+    /// What the driver is to do, in order.
+    pub fn take_outputs(&mut self) -> Vec<Output> {
+        std::mem::take(&mut self.out.outputs)
+    }
+
+    /// When to call [`advance`](Self::advance) next.
+    pub fn deadline(&self) -> Option<Moment> {
+        let deadlines =
+            [self.membership_deadline(), self.proposer.deadline(), self.departure_deadline()];
+        deadlines.into_iter().flatten().min()
+    }
+
+    /// Does whatever is due.
+    pub fn advance(&mut self, now: Moment) {
+        self.advance_membership(now);
+        self.advance_proposals(now);
+        self.advance_departure(now);
+    }
+
+    pub(crate) fn member(&self) -> Option<Member> {
+        Some(Member { id: self.config.id, epoch: self.registration()? })
+    }
+
+    pub(crate) fn controller_endpoint(&self) -> Option<Endpoint> {
+        Some(self.metadata.node(self.metadata.controller?)?.endpoint.clone())
+    }
+
+    pub(crate) fn give_up_roles(&mut self) {
+        self.replicas.pause_where(&mut self.out, |_, _| true);
+        self.proposer = Proposer::default();
+        let metadata = Arc::make_mut(&mut self.metadata);
+        metadata.is_complete = false;
+        metadata.version += 1;
+    }
+}

@@ -1,0 +1,207 @@
+//! Taking or refusing the controller's orders.
+
+use std::collections::BTreeSet;
+use std::sync::Arc;
+
+use controller_core::{
+    Answer, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo, Stop,
+};
+use replica_fsm::{BrokerEpoch, FollowerToken, Member, Moment};
+
+use crate::replica::{Report, Role};
+use crate::{Node, ReplicaId};
+
+/// Kafka's way to ask that the registration is not checked.
+const ANY_REGISTRATION: BrokerEpoch = BrokerEpoch(-1);
+const STRAYS_NAMED: usize = 10;
+
+impl Node {
+    /// Takes an order, unless it is stale. It never waits for the data plane.
+    pub fn order(&mut self, now: Moment, envelope: &Envelope) -> Answer {
+        let me = match self.admit(envelope) {
+            Ok(me) => me,
+            Err(refusal) => return Answer::Refused(refusal),
+        };
+        let mut notes = Vec::new();
+        match &envelope.order {
+            Order::UpdateMetadata { nodes, change } => self.update_metadata(now, nodes, change),
+            _ if !self.config.registration.holds_replicas => {}
+            Order::LeaderAndIsr(roles) => {
+                for role in roles.iter().filter(|role| role.info.assignment.contains(me.id)) {
+                    let note = self.take_role(now, me, &role.info, role.report_log);
+                    notes.extend(note.map(|note| (role.info.partition.clone(), note)));
+                }
+            }
+            Order::StopReplica(stops) => {
+                for stop in stops {
+                    notes.extend(self.take_stop(stop).map(|note| (stop.partition.clone(), note)));
+                }
+            }
+        }
+        self.advance(now);
+        Answer::Done(notes)
+    }
+
+    fn admit(&mut self, envelope: &Envelope) -> Result<Member, OrderRefusal> {
+        let me = self.member().filter(|me| me.epoch >= envelope.broker_epoch);
+        let me = me.ok_or(OrderRefusal::NotRegistered)?;
+        if ![me.epoch, ANY_REGISTRATION].contains(&envelope.broker_epoch) {
+            return Err(OrderRefusal::StaleBrokerEpoch);
+        }
+        let position = (envelope.controller_epoch, envelope.sequence);
+        if position < self.latest_order {
+            return Err(OrderRefusal::StaleControllerEpoch);
+        }
+        self.latest_order = position;
+        let sender = (Some(envelope.controller), envelope.controller_epoch);
+        if (self.metadata.controller, self.metadata.controller_epoch) != sender {
+            let metadata = Arc::make_mut(&mut self.metadata);
+            (metadata.controller, metadata.controller_epoch) = sender;
+            metadata.version += 1;
+            // The old controller may be frozen, and never answer.
+            self.proposer.start_over();
+            self.departure.iter_mut().for_each(crate::leaving::Departure::start_over);
+        }
+        Ok(me)
+    }
+
+    fn take_role(
+        &mut self,
+        now: Moment,
+        me: Member,
+        info: &PartitionInfo,
+        report_log: bool,
+    ) -> Option<Note> {
+        let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
+        let replica = self.replicas.all.entry(id.clone()).or_default();
+        replica.told_by = Some(self.latest_order.0);
+        if replica.failed {
+            return Some(Note::Failed);
+        }
+        let known = replica.leader_epoch;
+        if known.is_some_and(|known| known > info.leader_epoch) {
+            self.out.warn(format!("ignoring an order about {id}: its leader epoch has fallen"));
+            return None;
+        }
+        replica.leader_epoch = Some(info.leader_epoch);
+        replica.exclusive = info.exclusive;
+        let is_repeat = known == Some(info.leader_epoch);
+        // With no epoch in between, nobody else can have led.
+        let is_unbroken =
+            is_repeat || known.and_then(replica_fsm::LeaderEpoch::next) == Some(info.leader_epoch);
+
+        let leads = info.leader == Some(me.id) && info.isr.contains(&me.id);
+        let leader =
+            info.leader.filter(|&leader| leader != me.id).and_then(|it| self.metadata.node(it));
+        let role = match (&replica.role, leader) {
+            (Role::Offered(..) | Role::Leading(..), _) if leads && is_unbroken => {
+                self.take_in_stored(now, &id, info.stored_isr());
+                return None;
+            }
+            _ if leads => Role::Offered(info.leader_epoch, Box::new(info.stored_isr())),
+            (Role::Following(..), Some(_)) if is_repeat => return None,
+            (_, Some(leader)) => {
+                let leader_epoch = info.leader_epoch;
+                let token = FollowerToken { follower: me.id, registration: me.epoch, leader_epoch };
+                Role::Following(Box::new(leader.clone()), token)
+            }
+            (Role::Paused(_), None) if is_repeat => {
+                return report_log.then(|| self.ask_for_log(&id));
+            }
+            (_, None) => Role::default(),
+        };
+        self.replicas.set_role(&mut self.out, &id, role);
+        report_log.then(|| self.ask_for_log(&id))
+    }
+
+    fn ask_for_log(&mut self, id: &ReplicaId) -> Note {
+        match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
+            Some(Role::Paused(Report::Known(end))) => return Note::LogEnd(*end),
+            Some(Role::Paused(report @ Report::NotWanted)) => {
+                *report = Report::Wanted;
+                self.replicas.list(id);
+            }
+            _ => {}
+        }
+        Note::Busy
+    }
+
+    fn take_stop(&mut self, stop: &Stop) -> Option<Note> {
+        let id = ReplicaId { topic_id: stop.topic_id, partition: stop.partition.clone() };
+        if !stop.delete && !self.replicas.all.contains_key(&id) {
+            return None;
+        }
+        // The data plane may hold a replica that it did not declare.
+        let replica = self.replicas.all.entry(id.clone()).or_default();
+        if stop.leader_epoch.is_some() && stop.leader_epoch < replica.leader_epoch {
+            return None;
+        }
+        replica.told_by = Some(self.latest_order.0);
+        let is_held = replica.holds > 0;
+        match (&replica.role, stop.delete) {
+            (_, false) => {
+                self.replicas.pause(&mut self.out, &id);
+                is_held.then_some(Note::Busy)
+            }
+            (Role::Removed, true) if !(is_held && replica.exclusive) => {
+                self.replicas.all.remove(&id);
+                None
+            }
+            (Role::Removing | Role::Removed, true) => Some(Note::Busy),
+            (_, true) => {
+                self.replicas.set_role(&mut self.out, &id, Role::Removing);
+                Some(Note::Busy)
+            }
+        }
+    }
+
+    fn update_metadata(&mut self, now: Moment, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
+        let nodes_changed = self.metadata.nodes != *nodes;
+        Arc::make_mut(&mut self.metadata).update(nodes, change);
+        match change {
+            MetadataChange::Partitions(slices) => {
+                let infos = slices.iter().flat_map(|slice| slice.iter());
+                let me = Some(self.config.id);
+                for info in infos.filter(|info| info.leader == me) {
+                    let id =
+                        ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
+                    // A new leader epoch is taken from its LeaderAndIsr alone.
+                    let replica = self.replicas.all.get_mut(&id);
+                    if let Some(replica) =
+                        replica.filter(|it| it.leader_epoch == Some(info.leader_epoch))
+                    {
+                        replica.exclusive = info.exclusive;
+                        self.take_in_stored(now, &id, info.stored_isr());
+                    }
+                }
+            }
+            MetadataChange::Deleted(topics) => {
+                let gone: BTreeSet<_> = topics.iter().map(|topic| topic.id).collect();
+                self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
+            }
+            MetadataChange::Complete(_) => self.pause_strays(),
+        }
+        if nodes_changed {
+            self.nodes_changed(now);
+        }
+    }
+
+    /// An order about a new topic may overtake the list, so only what an earlier controller
+    /// started is judged by it.
+    fn pause_strays(&mut self) {
+        let (metadata, controller) = (&self.metadata, Some(self.latest_order.0));
+        self.replicas.pause_where(&mut self.out, |id, replica| {
+            let topic = metadata.topics.get(&id.partition.topic);
+            replica.told_by < controller && topic.is_none_or(|topic| topic.id != id.topic_id)
+        });
+        let count = self.strays().count();
+        if count > 0 {
+            let names: Vec<_> = self.strays().take(STRAYS_NAMED).map(ToString::to_string).collect();
+            self.out.warn(format!(
+                "keeping {count} stray replicas that are not assigned to this node, unless the \
+                 controller removes them: {}",
+                names.join(", ")
+            ));
+        }
+    }
+}

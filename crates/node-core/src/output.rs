@@ -1,0 +1,92 @@
+use controller_core::{StoreCall, Ticket, Tickets};
+use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
+use znodes::{ClusterId, Endpoint};
+
+use crate::{LeaderStatus, Turn};
+
+/// Something for a node's driver to do.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Output {
+    /// Make a store call, and pass on [its answers](crate::Node::store_answered).
+    Store {
+        /// Names the call in its answers.
+        ticket: Ticket,
+        /// The call.
+        call: StoreCall,
+    },
+    /// The node has registered, and may stand for controller in this session.
+    Registered(BrokerEpoch),
+    /// The node cannot be part of this cluster, and should stop.
+    Refused(JoinRefusal),
+    /// Send one AlterPartition, giving up any earlier one, and pass on
+    /// [its answer](crate::Node::isr_answered).
+    AlterIsr {
+        /// Names the request in its answer.
+        ticket: Ticket,
+        /// The controller.
+        to: Endpoint,
+        /// This node.
+        sender: Member,
+        /// The proposals.
+        proposals: Vec<(TopicId, PartitionIndex, IsrProposal)>,
+    },
+    /// Send one ControlledShutdown, giving up any earlier one, and pass on
+    /// [its answer](crate::Node::shutdown_answered).
+    AskToLeave {
+        /// Names the request in its answer.
+        ticket: Ticket,
+        /// The controller.
+        to: Endpoint,
+        /// This node.
+        sender: Member,
+    },
+    /// All that can be handed over has been.
+    HandedOver,
+    /// A leadership now stands so; `None` once it is over.
+    Leadership(Turn, Option<LeaderStatus>),
+    /// Something is wrong, and the node carries on. The text names subject and cause.
+    Warning(String),
+}
+
+/// Why a node cannot join.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum JoinRefusal {
+    /// Another process has held the id for two session timeouts.
+    #[error("node id {0} is taken by another process; stop that one, or choose another id")]
+    IdTaken(BrokerId),
+    /// The node's data is from another cluster.
+    #[error(
+        "this node's data belongs to cluster {expected}, but the store holds {}; check the store's \
+         URL, or start with no data",
+        found.as_ref().map_or("no cluster".to_owned(), |id| format!("cluster {id}"))
+    )]
+    WrongCluster {
+        /// The cluster that the node declared.
+        expected: ClusterId,
+        /// The store's.
+        found: Option<ClusterId>,
+    },
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Outbox {
+    pub(crate) tickets: Tickets,
+    pub(crate) outputs: Vec<Output>,
+}
+
+impl Outbox {
+    pub(crate) fn push(&mut self, output: Output) {
+        self.outputs.push(output);
+    }
+
+    pub(crate) fn store(&mut self, call: StoreCall) -> Ticket {
+        let ticket = self.tickets.take();
+        self.push(Output::Store { ticket, call });
+        ticket
+    }
+
+    pub(crate) fn warn(&mut self, text: String) {
+        self.push(Output::Warning(text));
+    }
+}

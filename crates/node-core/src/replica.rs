@@ -1,0 +1,230 @@
+//! What each replica should be doing, and what the data plane has yet to hear of it.
+//!
+//! Changes are not queued. A replica is listed once, and its change is made from its present role
+//! when the data plane asks. So a slow data plane costs no memory, and never gets a stale change.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use controller_core::NodeInfo;
+use replica_fsm::{ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogEnd, StoredIsr};
+
+use crate::output::Outbox;
+use crate::{Change, Duty, LeaderStatus, Node, Output, ReplicaId, Turn};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Replicas {
+    pub(crate) all: BTreeMap<ReplicaId, Replica>,
+    with_news: VecDeque<ReplicaId>,
+    turns: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Replica {
+    pub(crate) role: Role,
+    pub(crate) turn: u64,
+    pub(crate) leader_epoch: Option<LeaderEpoch>,
+    /// The controller that last gave an order about it.
+    pub(crate) told_by: Option<ControllerEpoch>,
+    pub(crate) exclusive: bool,
+    pub(crate) failed: bool,
+    /// Offers that the data plane has taken and not let go of.
+    pub(crate) holds: usize,
+    known: Known,
+    listed: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) enum Role {
+    Paused(Report),
+    Following(Box<NodeInfo>, FollowerToken),
+    /// Elected in this epoch, and the data plane is not ready yet.
+    Offered(LeaderEpoch, Box<StoredIsr>),
+    Leading(Box<IsrTracker>, LeaderStatus),
+    Removing,
+    /// Kept until the controller has asked once more.
+    Removed,
+}
+
+/// How far the question of the log's end has come.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Report {
+    NotWanted,
+    Wanted,
+    Asked,
+    Known(LogEnd),
+}
+
+/// The last thing that the data plane was told.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum Known {
+    #[default]
+    Idle,
+    Active(u64),
+    /// It is deleting the data, and hears nothing else until that has ended.
+    Removing,
+}
+
+impl Default for Role {
+    fn default() -> Self {
+        Self::Paused(Report::NotWanted)
+    }
+}
+
+impl Replica {
+    pub(crate) fn is_active(&self) -> bool {
+        matches!(self.role, Role::Following(..) | Role::Offered(..) | Role::Leading(..))
+    }
+
+    fn take_duty(&mut self) -> Option<Duty> {
+        let was = self.known;
+        let (duty, known) = match &mut self.role {
+            _ if was == Known::Removing || was == Known::Active(self.turn) => return None,
+            Role::Paused(_) if was != Known::Idle => (Duty::Pause, Known::Idle),
+            Role::Paused(report @ Report::Wanted) => {
+                *report = Report::Asked;
+                (Duty::ReportLog, Known::Idle)
+            }
+            Role::Paused(_) | Role::Leading(..) | Role::Removed => return None,
+            Role::Following(leader, token) => (
+                Duty::Follow { leader: (**leader).clone(), token: *token },
+                Known::Active(self.turn),
+            ),
+            Role::Offered(epoch, _) => {
+                self.holds += 1;
+                (Duty::Lead(*epoch), Known::Active(self.turn))
+            }
+            Role::Removing => (Duty::Remove, Known::Removing),
+        };
+        self.known = known;
+        Some(duty)
+    }
+}
+
+impl Replicas {
+    pub(crate) fn holding(ids: Vec<ReplicaId>) -> Self {
+        Self {
+            all: ids.into_iter().map(|id| (id, Replica::default())).collect(),
+            ..Self::default()
+        }
+    }
+
+    /// The replica, if `turn` is still its present one.
+    pub(crate) fn in_turn(&mut self, turn: &Turn) -> Option<&mut Replica> {
+        self.all.get_mut(&turn.replica).filter(|replica| replica.turn == turn.serial)
+    }
+
+    /// Begins a new turn. A leadership ends here and now, before the data plane hears of it.
+    pub(crate) fn set_role(&mut self, out: &mut Outbox, id: &ReplicaId, role: Role) {
+        let Some(replica) = self.all.get_mut(id) else { return };
+        if matches!(replica.role, Role::Offered(..) | Role::Leading(..)) {
+            out.push(Output::Leadership(Turn { replica: id.clone(), serial: replica.turn }, None));
+        }
+        self.turns += 1;
+        (replica.role, replica.turn) = (role, self.turns);
+        self.list(id);
+    }
+
+    pub(crate) fn pause(&mut self, out: &mut Outbox, id: &ReplicaId) {
+        if self.all.get(id).is_some_and(Replica::is_active) {
+            self.set_role(out, id, Role::default());
+        }
+    }
+
+    pub(crate) fn pause_where(
+        &mut self,
+        out: &mut Outbox,
+        test: impl Fn(&ReplicaId, &Replica) -> bool,
+    ) {
+        let chosen =
+            self.all.iter().filter(|(id, replica)| replica.is_active() && test(id, replica));
+        for id in chosen.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.pause(out, &id);
+        }
+    }
+
+    pub(crate) fn list(&mut self, id: &ReplicaId) {
+        if self.all.get_mut(id).is_some_and(|replica| !std::mem::replace(&mut replica.listed, true))
+        {
+            self.with_news.push_back(id.clone());
+        }
+    }
+}
+
+impl Node {
+    /// Whether [`next_change`](Self::next_change) may have one.
+    pub fn has_changes(&self) -> bool {
+        !self.replicas.with_news.is_empty()
+    }
+
+    /// What the data plane is to do next. It must act on changes in this order.
+    pub fn next_change(&mut self) -> Option<Change> {
+        while let Some(id) = self.replicas.with_news.pop_front() {
+            let Some(replica) = self.replicas.all.get_mut(&id) else { continue };
+            replica.listed = false;
+            let Some(duty) = replica.take_duty() else { continue };
+            let turn = Turn { replica: id, serial: replica.turn };
+            if matches!(replica.role, Role::Paused(Report::Wanted)) {
+                self.replicas.list(&turn.replica);
+            }
+            return Some(Change { turn, duty });
+        }
+        None
+    }
+
+    /// Answers [`Duty::ReportLog`]. With `None` the question is put again.
+    pub fn log_reported(&mut self, turn: &Turn, end: Option<LogEnd>) {
+        if let Some(Replica { role: Role::Paused(report), .. }) = self.replicas.in_turn(turn) {
+            *report = end.map_or(Report::NotWanted, Report::Known);
+        }
+    }
+
+    /// Answers [`Duty::Remove`]. If the data is not `deleted`, the change comes again.
+    pub fn removal_ended(&mut self, turn: &Turn, deleted: bool) {
+        let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
+        replica.known = Known::Idle;
+        replica.failed &= !deleted;
+        match replica.role {
+            Role::Removing if deleted => replica.role = Role::Removed,
+            Role::Removing => replica.role = Role::default(),
+            _ => self.replicas.list(&turn.replica),
+        }
+    }
+
+    /// Takes a replica offline until the node restarts, as its disk or its service has failed.
+    pub fn fail(&mut self, id: &ReplicaId, cause: &str) {
+        if let Some(replica) = self.replicas.all.get_mut(id).filter(|replica| !replica.failed) {
+            replica.failed = true;
+            self.replicas.pause(&mut self.out, id);
+            self.history.failure_to_post = true;
+            self.out.warn(format!("{id} is offline on this node until it restarts: {cause}"));
+        }
+    }
+
+    /// Nothing acts on this [`Duty::Lead`] any more. If it is still in force, the replica fails, so
+    /// that another leads.
+    pub fn let_go(&mut self, turn: &Turn) {
+        let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
+        replica.holds = replica.holds.saturating_sub(1);
+        if replica.turn == turn.serial {
+            self.fail(&turn.replica, "the service dropped its leadership");
+        }
+    }
+
+    /// Whether the data plane may still be acting as the leader of an exclusive partition.
+    pub fn holds_exclusive_work(&self) -> bool {
+        self.replicas.all.values().any(|replica| replica.exclusive && replica.holds > 0)
+    }
+
+    /// The replicas that this node holds but is not assigned. They are never deleted on a guess.
+    pub fn strays(&self) -> impl Iterator<Item = &ReplicaId> {
+        let is_assigned = |id: &ReplicaId| {
+            let info = self.metadata.partition(&id.partition);
+            info.is_some_and(|it| {
+                it.topic_id == id.topic_id && it.assignment.contains(self.config.id)
+            })
+        };
+        let idle =
+            self.replicas.all.iter().filter(|(_, replica)| matches!(replica.role, Role::Paused(_)));
+        idle.map(|(id, _)| id).filter(move |id| self.metadata.is_complete && !is_assigned(id))
+    }
+}
