@@ -1,0 +1,180 @@
+use std::collections::BTreeMap;
+use std::net::TcpListener;
+use std::sync::Arc;
+
+use coord_api::Store;
+use znodes::Registration;
+
+use crate::runtime::{self, DataService, Launch};
+use crate::{BrokerId, ClusterId, Endpoint, Error, Node, Records, ReplicaId, Settings};
+
+/// What a node may be asked to do.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub enum Roles {
+    /// Hold replicas, and stand for controller.
+    #[default]
+    Both,
+    /// Hold replicas.
+    Broker,
+    /// Stand for controller.
+    Controller,
+}
+
+/// A node that has yet to join. Mistakes in it are reported by [`join`](Self::join).
+#[derive(Debug)]
+#[must_use = "nothing happens until `join` or `start`"]
+pub struct NodeBuilder {
+    store: Arc<dyn Store>,
+    id: BrokerId,
+    listen: String,
+    advertised: Option<String>,
+    rack: Option<String>,
+    addresses: BTreeMap<String, String>,
+    roles: Roles,
+    settings: Settings,
+    records: Records,
+    cluster_id: Option<ClusterId>,
+    holdings: Vec<ReplicaId>,
+    service: Option<DataService>,
+}
+
+impl NodeBuilder {
+    pub(crate) fn new(store: Arc<dyn Store>, id: BrokerId) -> Self {
+        Self {
+            store,
+            id,
+            listen: "127.0.0.1:0".to_owned(),
+            advertised: None,
+            rack: None,
+            addresses: BTreeMap::new(),
+            roles: Roles::default(),
+            settings: Settings::default(),
+            records: Records::default(),
+            cluster_id: None,
+            holdings: Vec::new(),
+            service: None,
+        }
+    }
+
+    /// Where the node speaks Kafka's protocol. The default is a free port on loopback.
+    pub fn listen(mut self, address: impl Into<String>) -> Self {
+        self.listen = address.into();
+        self
+    }
+
+    /// Where others reach that listener, if not at the address that it listens on.
+    pub fn advertise_listener(mut self, address: impl Into<String>) -> Self {
+        self.advertised = Some(address.into());
+        self
+    }
+
+    /// Publishes one of the service's own addresses, for its followers and its clients.
+    pub fn advertise(mut self, name: impl Into<String>, address: impl Into<String>) -> Self {
+        self.addresses.insert(name.into(), address.into());
+        self
+    }
+
+    /// The node's rack. A partition's replicas are spread over racks.
+    pub fn rack(mut self, rack: impl Into<String>) -> Self {
+        self.rack = Some(rack.into());
+        self
+    }
+
+    /// What the node may be asked to do.
+    pub fn roles(mut self, roles: Roles) -> Self {
+        self.roles = roles;
+        self
+    }
+
+    /// The node's settings.
+    pub fn settings(mut self, settings: Settings) -> Self {
+        self.settings = settings;
+        self
+    }
+
+    /// What the node's replicas hold. **A service that replicates anything must set this**: by
+    /// default replicas hold nothing, and a write commits without any follower.
+    ///
+    /// Go on saying [`Records::MayBeLost`] at each start until one [`join`](Self::join) has
+    /// returned with it. From then on the cluster remembers the loss.
+    pub fn records(mut self, records: Records) -> Self {
+        self.records = records;
+        self
+    }
+
+    /// The cluster that the node's data belongs to. Any other refuses the node.
+    pub fn cluster_id(mut self, id: ClusterId) -> Self {
+        self.cluster_id = Some(id);
+        self
+    }
+
+    /// The replicas on the node's disk, so that [strays](crate::NodeHandle::strays) are reported.
+    pub fn holding(mut self, replicas: impl IntoIterator<Item = ReplicaId>) -> Self {
+        self.holdings.extend(replicas);
+        self
+    }
+
+    /// Serves more of Kafka's protocol on the node's port, such as Produce and Fetch.
+    ///
+    /// The service runs on the library's threads, so it must never block.
+    pub fn serve(mut self, service: impl wire::Service) -> Self {
+        self.service = Some(DataService::new(service));
+        self
+    }
+
+    /// Starts the node, and waits until it is registered.
+    ///
+    /// While the store cannot be reached it logs that and keeps trying.
+    pub async fn join(self) -> Result<Node, Error> {
+        let node = self.start()?;
+        node.handle().joined().await?;
+        Ok(node)
+    }
+
+    /// Starts the node without waiting for it to [register](crate::NodeHandle::joined).
+    pub fn start(self) -> Result<Node, Error> {
+        if self.id.0 < 0 {
+            return Err(invalid(format!("its id {} is negative; ids start at 0", self.id)));
+        }
+        let listen: Endpoint = self.listen.parse().map_err(invalid)?;
+        let advertised = self.advertised.map(|text| text.parse()).transpose().map_err(invalid)?;
+        let unbound = |cause: std::io::Error| Error::Listen {
+            address: listen.to_string(),
+            cause: cause.to_string(),
+        };
+        let listener = TcpListener::bind((listen.host.as_str(), listen.port)).map_err(unbound)?;
+        let bound = listener.local_addr().map_err(unbound)?;
+        if advertised.is_none() && bound.ip().is_unspecified() {
+            return Err(invalid(format!(
+                "nobody can connect to {listen}; advertise an address as well"
+            )));
+        }
+
+        let mut registration =
+            Registration::new(advertised.unwrap_or(Endpoint { port: bound.port(), ..listen }));
+        registration.rack = self.rack;
+        registration.addresses = self.addresses;
+        registration.holds_replicas = self.roles != Roles::Controller;
+        // The controller would ignore a registration that it cannot read.
+        Registration::parse(&registration.encode(0)).map_err(invalid)?;
+
+        let mut config = node_core::Config::new(self.id, registration);
+        config.records = self.records;
+        config.cluster_id = self.cluster_id;
+        config.holdings = self.holdings;
+        config.max_lag = self.settings.max_lag;
+        let mut settings = self.settings;
+        settings.controller.candidate = self.roles != Roles::Broker;
+        runtime::launch(Launch {
+            store: self.store,
+            listener,
+            config,
+            settings,
+            service: self.service,
+        })
+    }
+}
+
+fn invalid(cause: impl std::fmt::Display) -> Error {
+    Error::Invalid(cause.to_string())
+}

@@ -1,0 +1,151 @@
+use std::sync::Arc;
+
+use node_core::{Duty, Turn};
+use replica_fsm::LogEnd;
+
+use crate::runtime::Shared;
+use crate::{
+    BrokerId, Endpoint, FollowerToken, LeaderEpoch, NodeInfo, Offer, Offset, ReplicaId, TopicId,
+    TopicPartition,
+};
+
+/// What a service is to do with its replica of one partition. It replaces whatever the replica was
+/// doing.
+///
+/// There is no catch-all, since a service that ignored a kind of change would not be safe.
+#[derive(Debug)]
+#[must_use = "a change that is dropped unanswered counts as a failure"]
+pub enum Change {
+    /// Stop following, recover, and say that you are [ready](Offer::ready).
+    Lead(Offer),
+    /// Truncate to where your log diverges from the leader's, and copy from there.
+    Follow(Follow),
+    /// Stop leading or following, and keep the data.
+    Pause(ReplicaId),
+    /// Say how far your log reaches. The replica is paused.
+    ReportLog(LogQuestion),
+    /// Stop, delete the data, and say that you are [done](Removal::done).
+    Remove(Removal),
+}
+
+impl Change {
+    /// The replica: its partition, and its topic's id.
+    pub fn replica(&self) -> &ReplicaId {
+        match self {
+            Self::Lead(offer) => offer.replica(),
+            Self::Follow(Follow { replica, .. }) | Self::Pause(replica) => replica,
+            Self::ReportLog(LogQuestion { turn, .. }) | Self::Remove(Removal { turn, .. }) => {
+                turn.replica()
+            }
+        }
+    }
+
+    /// The partition, by name.
+    pub fn partition(&self) -> &TopicPartition {
+        &self.replica().partition
+    }
+
+    /// Tells the topic from an earlier one of the same name.
+    pub fn topic_id(&self) -> TopicId {
+        self.replica().topic_id
+    }
+
+    pub(crate) fn take(shared: &Arc<Shared>) -> Option<Self> {
+        // Under the lock, so that an offer cannot be withdrawn before it is listed.
+        shared.with_core(|core, _| {
+            let node_core::Change { turn, duty } = core.next_change()?;
+            let shared = Arc::clone(shared);
+            Some(match duty {
+                Duty::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
+                Duty::Follow { leader, token } => {
+                    Self::Follow(Follow { replica: turn.replica().clone(), leader, token })
+                }
+                Duty::Pause => Self::Pause(turn.replica().clone()),
+                Duty::ReportLog => Self::ReportLog(LogQuestion { shared, turn, end: None }),
+                Duty::Remove => {
+                    Self::Remove(Removal { deleted: shared.holds_no_records, shared, turn })
+                }
+            })
+        })
+    }
+}
+
+/// Whom to follow.
+#[derive(Clone, Debug)]
+pub struct Follow {
+    replica: ReplicaId,
+    leader: NodeInfo,
+    token: FollowerToken,
+}
+
+impl Follow {
+    /// The replica.
+    pub fn replica(&self) -> &ReplicaId {
+        &self.replica
+    }
+
+    /// The leader.
+    pub fn leader(&self) -> BrokerId {
+        self.leader.id
+    }
+
+    /// Where the leader speaks Kafka's protocol.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.leader.endpoint
+    }
+
+    /// The address that the leader [advertises](crate::NodeBuilder::advertise) under `name`.
+    pub fn address(&self, name: &str) -> Option<&str> {
+        self.leader.addresses.get(name).map(String::as_str)
+    }
+
+    /// What to send with each fetch, for the leader to pass to
+    /// [`follower_at`](crate::Leadership::follower_at).
+    pub fn token(&self) -> FollowerToken {
+        self.token
+    }
+}
+
+/// The controller is looking for the longest log. If this is dropped, it asks again.
+#[derive(Debug)]
+pub struct LogQuestion {
+    shared: Arc<Shared>,
+    turn: Turn,
+    end: Option<LogEnd>,
+}
+
+impl LogQuestion {
+    /// Gives the epoch of the last record, if there is one, and the offset after it.
+    pub fn answer(mut self, last_epoch: Option<LeaderEpoch>, end: impl Into<Offset>) {
+        self.end = Some(LogEnd { last_epoch, offset: end.into() });
+    }
+}
+
+impl Drop for LogQuestion {
+    fn drop(&mut self) {
+        self.shared.with_core(|core, _| core.log_reported(&self.turn, self.end));
+    }
+}
+
+/// A replica to delete. No other change for it comes while this is held.
+///
+/// If it is dropped before it is done, it comes again, unless the node holds no records.
+#[derive(Debug)]
+pub struct Removal {
+    shared: Arc<Shared>,
+    turn: Turn,
+    deleted: bool,
+}
+
+impl Removal {
+    /// Says that the data is gone, or was never there.
+    pub fn done(mut self) {
+        self.deleted = true;
+    }
+}
+
+impl Drop for Removal {
+    fn drop(&mut self) {
+        self.shared.with_core(|core, _| core.removal_ended(&self.turn, self.deleted));
+    }
+}

@@ -1,0 +1,46 @@
+use coord_api::StoreError;
+
+use crate::JoinRefusal;
+
+/// Why a cluster cannot be reached, or a node cannot start or go on.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The store's URL makes no sense.
+    #[error(
+        "{url:?} is no store URL: {cause}; write memory://, etcd://HOST:PORT[,…][/PREFIX] or \
+         zk://HOST:PORT[,…][/CHROOT]"
+    )]
+    Url {
+        /// The URL.
+        url: String,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// What a node was given makes no sense.
+    #[error("cannot start the node: {0}")]
+    Invalid(String),
+    /// The node's port cannot be opened.
+    #[error("cannot listen on {address}: {cause}; free that port or choose another address")]
+    Listen {
+        /// The address.
+        address: String,
+        /// The system's reason.
+        cause: String,
+    },
+    /// The cluster will not have the node.
+    #[error(transparent)]
+    Refused(#[from] JoinRefusal),
+    /// The store gave no answer.
+    #[error(transparent)]
+    Store(#[from] StoreError),
+    /// No node is registered.
+    #[error("no node is registered in this store; start one, or check the store's URL")]
+    NoNodes,
+    /// The node left or was dropped first.
+    #[error("the node has stopped")]
+    Stopped,
+    /// The system denied a thread or random numbers, or one of the node's threads has panicked.
+    #[error("the node cannot run: {0}")]
+    System(String),
+}

@@ -1,0 +1,232 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use node_core::Turn;
+use tokio::sync::watch;
+
+use crate::runtime::{Shared, Standing};
+use crate::{FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken};
+
+/// An election won. Nothing can be written until the service says that it is ready.
+///
+/// Dropping it while it stands takes the replica offline, so that another node leads.
+#[derive(Debug)]
+#[must_use = "dropping an offer takes the replica offline"]
+pub struct Offer(Tenure);
+
+/// The right to lead one partition. Clones share it.
+///
+/// It ends when the node is deposed, or cut off from its store for a session timeout. Drop it then:
+/// on an exclusive topic, that is what lets the next leader start. Dropping the last clone any
+/// earlier takes the replica offline, so that another node leads.
+#[derive(Clone, Debug)]
+#[must_use = "dropping a leadership takes the replica offline"]
+pub struct Leadership(Arc<Tenure>);
+
+#[derive(Debug)]
+struct Tenure {
+    shared: Arc<Shared>,
+    turn: Turn,
+    epoch: LeaderEpoch,
+    standing: watch::Receiver<Standing>,
+}
+
+/// Leave to make one write, as of a moment ago.
+#[derive(Debug)]
+#[must_use = "a write is not safe to acknowledge until `committed` says so"]
+pub struct Permit<'a> {
+    leadership: &'a Leadership,
+    valid_for: Duration,
+}
+
+/// Why nothing may be written now. Nothing was written, so the client may try again.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum PermitRefused {
+    /// The leadership is over.
+    #[error("this node no longer leads the partition; look up its leader again")]
+    NotLeader,
+    /// Too few replicas are in sync to commit anything.
+    #[error("fewer replicas are in sync than min.insync.replicas; wait for one to catch up")]
+    UnderMinIsr,
+}
+
+/// The leadership ended, or its ISR fell under the minimum, before the write was committed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error(
+    "the write may or may not survive, as the leader or its ISR changed; check before repeating it"
+)]
+pub struct OutcomeUnknown;
+
+/// Why a follower must not be served.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum FollowerRefused {
+    /// The leadership is over.
+    #[error("this node no longer leads the partition")]
+    NotLeader,
+    /// The token is not of this leadership.
+    #[error(transparent)]
+    Stale(#[from] StaleToken),
+}
+
+impl Offer {
+    pub(crate) fn new(shared: Arc<Shared>, turn: Turn, epoch: LeaderEpoch) -> Self {
+        let standing = shared.list_leadership(turn.clone(), epoch);
+        Self(Tenure { shared, turn, epoch, standing })
+    }
+
+    /// The replica.
+    pub fn replica(&self) -> &ReplicaId {
+        self.0.turn.replica()
+    }
+
+    /// The epoch that the leadership will have.
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.0.epoch
+    }
+
+    /// Takes up the leadership, with a log that durably ends at `log_end`.
+    ///
+    /// If the offer has been overtaken meanwhile, the leadership is over from the start.
+    pub fn ready(self, log_end: impl Into<Offset>) -> Leadership {
+        self.ready_with_committed(log_end, 0)
+    }
+
+    /// As [`ready`](Self::ready), for a service that knows its log to be committed up to some
+    /// offset. The high watermark starts there, rather than at 0 until the followers report.
+    pub fn ready_with_committed(
+        self,
+        log_end: impl Into<Offset>,
+        committed: impl Into<Offset>,
+    ) -> Leadership {
+        let (tenure, log_end, committed) = (self.0, log_end.into(), committed.into());
+        tenure.shared.with_core(|core, now| core.ready(now, &tenure.turn, log_end, committed));
+        Leadership(Arc::new(tenure))
+    }
+}
+
+impl Drop for Tenure {
+    fn drop(&mut self) {
+        self.shared.with_core(|core, _| core.let_go(&self.turn));
+        self.shared.let_go.notify_waiters();
+    }
+}
+
+impl Leadership {
+    /// The replica.
+    pub fn replica(&self) -> &ReplicaId {
+        self.0.turn.replica()
+    }
+
+    /// The fencing token: every later leader has a higher one. Stamp each record with it.
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.0.epoch
+    }
+
+    /// The partition's leader epoch as clients see it. Unlike [`epoch`](Self::epoch) it also rises
+    /// when the controller changes the ISR or the replicas under the same leader.
+    pub fn current_epoch(&self) -> LeaderEpoch {
+        self.standing().leader_epoch
+    }
+
+    /// Every record before this offset is committed, and may be shown to readers.
+    pub fn high_watermark(&self) -> Offset {
+        self.standing().high_watermark
+    }
+
+    /// Whether the leadership still stands, by the node's own clock too.
+    pub fn is_current(&self) -> bool {
+        !matches!(self.permit(), Err(PermitRefused::NotLeader))
+    }
+
+    /// Asks to make one write. This takes no lock that I/O holds, and allocates nothing.
+    pub fn permit(&self) -> Result<Permit<'_>, PermitRefused> {
+        // The lease first: if it belongs to a later session, this leadership has already ended.
+        let valid_for = self.0.shared.lease_left();
+        match self.standing() {
+            standing if standing.is_over || valid_for.is_zero() => Err(PermitRefused::NotLeader),
+            standing if standing.under_min_isr => Err(PermitRefused::UnderMinIsr),
+            _ => Ok(Permit { leadership: self, valid_for }),
+        }
+    }
+
+    /// Says that the leader's own log durably holds everything before `end`.
+    ///
+    /// [`Permit::committed`] does this too. Call it yourself if you sync in batches.
+    pub fn appended(&self, end: impl Into<Offset>) {
+        let end = end.into();
+        self.0.shared.with_core(|core, _| core.appended(&self.0.turn, end));
+    }
+
+    /// Says that a follower's log durably equals this one up to `offset`. The library moves the
+    /// high watermark, and has the follower added to the ISR or dropped from it.
+    ///
+    /// Check first that the logs do not diverge, and serve the follower only if this succeeds.
+    pub fn follower_at(
+        &self,
+        token: FollowerToken,
+        offset: impl Into<Offset>,
+    ) -> Result<(), FollowerRefused> {
+        let offset = offset.into();
+        let verdict =
+            self.0.shared.with_core(|core, now| core.follower_at(now, &self.0.turn, token, offset));
+        Ok(verdict.ok_or(FollowerRefused::NotLeader)??)
+    }
+
+    /// Waits until everything before `end` is committed.
+    pub fn committed<End: Into<Offset>>(
+        &self,
+        end: End,
+    ) -> impl Future<Output = Result<(), OutcomeUnknown>> + Send + use<End> {
+        let (mut standing, end) = (self.0.standing.clone(), end.into());
+        async move {
+            let settled =
+                standing.wait_for(|it| it.high_watermark >= end || it.is_over || it.under_min_isr);
+            if settled.await.is_ok_and(|it| it.high_watermark >= end) {
+                Ok(())
+            } else {
+                Err(OutcomeUnknown)
+            }
+        }
+    }
+
+    /// Waits until the high watermark is above `offset`, or the leadership is over.
+    pub async fn committed_beyond(&self, offset: impl Into<Offset>) {
+        let (mut standing, offset) = (self.0.standing.clone(), offset.into());
+        let _ = standing.wait_for(|it| it.high_watermark > offset || it.is_over).await;
+    }
+
+    /// Waits until the leadership is over.
+    pub async fn ended(&self) {
+        self.committed_beyond(i64::MAX).await;
+    }
+
+    fn standing(&self) -> Standing {
+        *self.0.standing.borrow()
+    }
+}
+
+impl Permit<'_> {
+    /// The epoch to stamp the write with.
+    pub fn epoch(&self) -> LeaderEpoch {
+        self.leadership.epoch()
+    }
+
+    /// For this long from when the permit was given, no other node can lead an exclusive
+    /// partition, unless the [`Leadership`] is dropped. Work that epochs cannot fence must fit in.
+    pub fn valid_for(&self) -> Duration {
+        self.valid_for
+    }
+
+    /// Says that the write is durable here and ends at `end`, and waits until it is committed.
+    /// Only then may it be acknowledged.
+    pub fn committed<End: Into<Offset>>(
+        self,
+        end: End,
+    ) -> impl Future<Output = Result<(), OutcomeUnknown>> + Send + use<End> {
+        let end = end.into();
+        self.leadership.appended(end);
+        self.leadership.committed(end)
+    }
+}

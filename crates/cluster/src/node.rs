@@ -1,0 +1,176 @@
+use std::sync::Arc;
+use std::time::Duration;
+
+use tokio::sync::broadcast;
+use tokio::task::AbortHandle;
+
+use crate::runtime::{Shared, Status};
+use crate::{BrokerId, Change, Endpoint, Error, Event, Metadata, ReplicaId};
+
+/// A running node, and the one stream of its [`Change`]s.
+///
+/// Dropping it is a crash: its roles end at once, and the cluster notices when its session runs
+/// out. To hand over first, [`leave`](Self::leave). The library installs no signal handler.
+#[derive(Debug)]
+#[must_use = "dropping a node stops it"]
+pub struct Node {
+    handle: NodeHandle,
+    driver: AbortHandle,
+}
+
+/// A view of a [`Node`] for other tasks. It does not keep the node running.
+#[derive(Clone, Debug)]
+pub struct NodeHandle(Arc<Shared>);
+
+impl Node {
+    pub(crate) fn new(shared: Arc<Shared>, driver: AbortHandle) -> Self {
+        Self { handle: NodeHandle(shared), driver }
+    }
+
+    /// The next thing to do; `None` once the node has [stopped](NodeHandle::stopped).
+    ///
+    /// A partition's changes come in epoch order. One that is overtaken while it waits never
+    /// arrives, so a slow service skips to the present. Cancelling the wait loses nothing.
+    pub async fn next(&mut self) -> Option<Change> {
+        let shared = &self.handle.0;
+        let mut status = shared.board.status.subscribe();
+        loop {
+            let has_stopped = status.borrow_and_update().stopped.is_some();
+            if let Some(change) = Change::take(shared) {
+                return Some(change);
+            }
+            if has_stopped {
+                return None;
+            }
+            status.wait_for(|status| status.has_changes || status.stopped.is_some()).await.ok()?;
+        }
+    }
+
+    /// The node's state and controls, for any task.
+    pub fn handle(&self) -> &NodeHandle {
+        &self.handle
+    }
+
+    /// [Leaves](NodeHandle::leave) without taking any more changes.
+    pub async fn leave(self, deadline: Duration) -> bool {
+        self.handle.leave(deadline).await
+    }
+}
+
+impl Drop for Node {
+    fn drop(&mut self) {
+        self.driver.abort();
+        self.handle.0.with_core(|core, _| core.session_ended());
+    }
+}
+
+impl NodeHandle {
+    /// The node's id.
+    pub fn id(&self) -> BrokerId {
+        self.0.id
+    }
+
+    /// Where others reach it in Kafka's protocol.
+    pub fn endpoint(&self) -> &Endpoint {
+        &self.0.endpoint
+    }
+
+    /// What it has been told about the cluster.
+    pub fn metadata(&self) -> Arc<Metadata> {
+        self.0.metadata()
+    }
+
+    /// Waits until the node's metadata passes `test`, and returns that metadata.
+    pub async fn metadata_where(
+        &self,
+        mut test: impl FnMut(&Metadata) -> bool,
+    ) -> Result<Arc<Metadata>, Error> {
+        loop {
+            let metadata = self.metadata();
+            if test(&metadata) {
+                return Ok(metadata);
+            }
+            let seen = metadata.version;
+            drop(metadata);
+            self.until(|status| status.metadata_version != seen).await?;
+        }
+    }
+
+    /// The node that `/controller` names, as far as this one knows.
+    pub fn active_controller(&self) -> Option<BrokerId> {
+        self.0.board.status.borrow().active_controller
+    }
+
+    /// Whether it is registered, has heard everything from a controller, and is not leaving.
+    pub fn is_ready(&self) -> bool {
+        self.0.board.status.borrow().ready
+    }
+
+    /// Waits until it has registered for the first time.
+    pub async fn joined(&self) -> Result<(), Error> {
+        self.until(|status| status.joined).await
+    }
+
+    /// Waits until it [is ready](Self::is_ready).
+    pub async fn ready(&self) -> Result<(), Error> {
+        self.until(|status| status.ready).await
+    }
+
+    /// Waits until it has stopped and closed its port. An error says why, if nobody asked it to.
+    pub async fn stopped(&self) -> Result<(), Error> {
+        match self.until(|_| false).await {
+            Err(Error::Stopped) => Ok(()),
+            other => other,
+        }
+    }
+
+    /// What the node does as a candidate and as controller, from now on. A receiver that falls
+    /// far behind is told how many events it has missed.
+    pub fn events(&self) -> broadcast::Receiver<Event> {
+        self.0.board.events.subscribe()
+    }
+
+    /// The replicas that the node holds but is not assigned. Only their owner may delete them.
+    pub fn strays(&self) -> Vec<ReplicaId> {
+        self.0.with_core(|core, _| core.strays().cloned().collect())
+    }
+
+    /// Takes a replica offline until the node restarts, so that others lead it and none waits
+    /// for it. Call this when its disk is full or failing.
+    pub fn fail(&self, replica: &ReplicaId, cause: impl std::fmt::Display) {
+        let cause = cause.to_string();
+        self.0.with_core(|core, _| core.fail(replica, &cause));
+    }
+
+    /// Has the controller move leadership away, ends the session and stops. Says whether all that
+    /// could be handed over was, within `deadline`.
+    ///
+    /// Keep taking [changes](Node::next) meanwhile. If the service still holds a
+    /// [`Leadership`](crate::Leadership) of an exclusive topic at the deadline, the session is left
+    /// to run out, so that no other node starts that work early.
+    pub async fn leave(&self, deadline: Duration) -> bool {
+        let shared = &self.0;
+        let handed_over = tokio::time::timeout(deadline, async {
+            if shared.controlled_shutdown {
+                shared.with_core(node_core::Node::leave);
+                self.until(|status| status.handed_over).await.ok()?;
+            }
+            shared.with_core(|core, _| core.session_ended());
+            shared.exclusive_work_ended().await;
+            Some(())
+        });
+        let handed_over = matches!(handed_over.await, Ok(Some(())));
+        shared.stop.notify_one();
+        self.stopped().await.is_ok() && handed_over
+    }
+
+    async fn until(&self, test: impl Fn(&Status) -> bool) -> Result<(), Error> {
+        let mut status = self.0.board.status.subscribe();
+        let status = status.wait_for(|status| test(status) || status.stopped.is_some()).await;
+        match status.as_deref() {
+            Ok(status) if test(status) => Ok(()),
+            Ok(Status { stopped: Some(why), .. }) => Err(why.clone()),
+            _ => Err(Error::Stopped),
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! The tasks and threads behind a [`Node`].
+
+mod driver;
+mod peers;
+mod server;
+mod shared;
+mod store_calls;
+
+use std::sync::{Arc, LazyLock};
+
+use controller_core::{Controller, EventThread, Output};
+use coord_api::Store;
+use tokio::runtime::Runtime;
+use tokio::sync::mpsc;
+use tracing::Instrument;
+
+use self::driver::Driver;
+pub(crate) use self::server::DataService;
+use self::server::Port;
+use self::shared::Switchboard;
+pub(crate) use self::shared::{Shared, Standing, Status};
+use crate::{Error, Node, Settings};
+
+const MOST_THREADS: usize = 8;
+
+/// The library's own threads, which all nodes of a process share. On the service's runtime, one
+/// blocking call could let a session run out.
+static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
+    let threads =
+        std::thread::available_parallelism().map_or(2, |cores| cores.get().clamp(2, MOST_THREADS));
+    tokio::runtime::Builder::new_multi_thread()
+        .worker_threads(threads)
+        .thread_name("regent-io")
+        .enable_all()
+        .build()
+});
+
+pub(crate) struct Launch {
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) listener: std::net::TcpListener,
+    pub(crate) config: node_core::Config,
+    pub(crate) settings: Settings,
+    pub(crate) service: Option<DataService>,
+}
+
+pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
+    let Launch { store, listener, config, settings, service } = launch;
+    let runtime = RUNTIME.as_ref().map_err(system)?;
+    let _runtime = runtime.enter();
+    let span = tracing::info_span!("node", id = config.id.0);
+    let _span = span.enter();
+    if settings.controller.candidate && settings.allows_unclean_election() {
+        tracing::warn!(
+            "unclean leader election is on, so committed records may be lost when every in-sync \
+             replica is down; set unclean.leader.election.enable=false to wait for one instead"
+        );
+    }
+    listener.set_nonblocking(true).map_err(system)?;
+    let listener = tokio::net::TcpListener::from_std(listener).map_err(system)?;
+    let random = || getrandom::u64().map_err(system);
+
+    // Both channels are bounded by the cores, which each have few calls under way at a time.
+    let (node_sender, from_node) = mpsc::unbounded_channel();
+    let (controller_sender, from_controller) = mpsc::unbounded_channel();
+    let board = Switchboard::new();
+    let controller = Controller::new(config.id, settings.controller.clone(), random()?);
+    let thread = EventThread::spawn(controller, {
+        let board = board.clone();
+        move |output| match output {
+            Output::Reply { id, outcomes } => board.reply(id, outcomes),
+            Output::Event(event) => board.announce(event),
+            other => drop(controller_sender.send(other)),
+        }
+    })
+    .map_err(system)?;
+
+    let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
+    let queue = thread.queue().clone();
+    let shared = Arc::new(Shared::new(config, cluster_bits, &settings, board, queue, node_sender));
+    let port = Port::new(Arc::clone(&shared), service);
+    let mut driver = Driver::new(
+        Arc::clone(&shared),
+        store,
+        settings.session_timeout,
+        thread,
+        from_node,
+        from_controller,
+    );
+    let mut ending = Ending { shared: Arc::clone(&shared), why: Error::Stopped };
+    let run = async move {
+        let why = tokio::select! {
+            never = wire::serve(listener, port, wire::Limits::default()) => match never {},
+            why = driver.run() => why,
+        };
+        ending.set(why);
+    };
+    Ok(Node::new(shared, runtime.spawn(run.instrument(span.clone())).abort_handle()))
+}
+
+/// Marks the node stopped, however its task ends.
+struct Ending {
+    shared: Arc<Shared>,
+    why: Error,
+}
+
+impl Ending {
+    fn set(&mut self, why: Error) {
+        self.why = why;
+    }
+}
+
+impl Drop for Ending {
+    fn drop(&mut self) {
+        let panicked = std::thread::panicking().then(|| system("its driver has panicked"));
+        self.shared.mark_stopped(panicked.unwrap_or_else(|| self.why.clone()));
+    }
+}
+
+fn system(cause: impl std::fmt::Display) -> Error {
+    Error::System(cause.to_string())
+}

@@ -1,0 +1,94 @@
+//! Connections to other nodes, each carrying one request at a time.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use controller_core::{Answer, Envelope};
+use dashmap::DashMap;
+use node_core::IsrAccepted;
+use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
+use wire::{ClientError, Connection};
+
+use crate::{BrokerId, Endpoint, TopicPartition};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
+const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
+const CLIENT_ID: &str = "regent-node";
+
+/// What a connection is used for.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub(super) enum Line {
+    Orders(BrokerId),
+    IsrChanges,
+    Shutdown,
+}
+
+/// The connections that are between requests.
+#[derive(Clone, Default)]
+pub(super) struct Peers(Arc<DashMap<Line, (Endpoint, Connection)>>);
+
+impl Peers {
+    pub(super) fn hang_up(&self, line: Line) {
+        self.0.remove(&line);
+    }
+
+    pub(super) async fn send_order(
+        &self,
+        broker: BrokerId,
+        to: Endpoint,
+        envelope: &Envelope,
+    ) -> Answer {
+        let line = Line::Orders(broker);
+        let sent = async {
+            let mut connection = self.take(line, &to).await?;
+            let answer = kafka_api::send_order(&mut connection, envelope).await?;
+            self.0.insert(line, (to, connection));
+            Ok(answer)
+        };
+        sent.await.unwrap_or_else(|error: ClientError| Answer::Unreachable(error.to_string()))
+    }
+
+    pub(super) async fn alter_isr(
+        &self,
+        to: Endpoint,
+        sender: Member,
+        proposals: &[(TopicId, PartitionIndex, IsrProposal)],
+    ) -> Option<Vec<Option<IsrAccepted>>> {
+        let mut connection = self.take(Line::IsrChanges, &to).await.ok()?;
+        let results = kafka_api::alter_isr(&mut connection, sender, proposals).await.ok()?;
+        self.0.insert(Line::IsrChanges, (to, connection));
+        let accepted =
+            |kafka_api::IsrAccepted { leader_epoch, partition_epoch, isr, recovering }| {
+                IsrAccepted { leader_epoch, partition_epoch, isr, recovering }
+            };
+        Some(results.into_iter().map(|result| result.ok().map(accepted)).collect())
+    }
+
+    pub(super) async fn ask_to_leave(
+        &self,
+        to: &Endpoint,
+        sender: Member,
+    ) -> Option<Vec<TopicPartition>> {
+        let mut connection = self.take(Line::Shutdown, to).await.ok()?;
+        kafka_api::controlled_shutdown(&mut connection, sender.id, sender.epoch).await.ok()
+    }
+
+    /// The idle connection, unless it leads elsewhere or its peer has closed it; or else a new one.
+    async fn take(&self, line: Line, to: &Endpoint) -> Result<Connection, ClientError> {
+        if let Some((_, (_, mut idle))) =
+            self.0.remove(&line).filter(|(_, (endpoint, _))| endpoint == to)
+        {
+            let is_open = tokio::select! {
+                biased;
+                () = idle.closed() => false,
+                () = std::future::ready(()) => true,
+            };
+            if is_open {
+                return Ok(idle);
+            }
+        }
+        let mut connection = Connection::open(&to.to_string(), CLIENT_ID, CONNECT_TIMEOUT).await?;
+        connection.set_timeout(REQUEST_TIMEOUT);
+        Ok(connection)
+    }
+}

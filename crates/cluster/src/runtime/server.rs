@@ -1,0 +1,101 @@
+//! The node's port: Regent's own requests, and those of the service that shares it.
+
+use std::fmt;
+use std::sync::Arc;
+
+use async_trait::async_trait;
+use controller_core::{Answer, Envelope, Outcome, Request};
+use kafka_api::{Host, Server};
+use wire::{Api, CodecError, Incoming, Reply, Service};
+
+use super::Shared;
+use crate::{BrokerId, Metadata};
+
+pub(super) struct Port {
+    own: Server<NodeHost>,
+    data: Option<DataService>,
+}
+
+/// Any [`Service`], with its type forgotten.
+pub(crate) struct DataService {
+    apis: Vec<Api>,
+    handler: Box<dyn Handler>,
+}
+
+#[async_trait]
+trait Handler: Send + Sync {
+    async fn start(&self, incoming: Incoming) -> Result<Reply, CodecError>;
+}
+
+#[async_trait]
+impl<S: Service> Handler for S {
+    async fn start(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+        self.handle(incoming).await
+    }
+}
+
+impl DataService {
+    pub(crate) fn new(service: impl Service) -> Self {
+        Self { apis: service.apis(), handler: Box::new(service) }
+    }
+}
+
+impl fmt::Debug for DataService {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.apis.fmt(f)
+    }
+}
+
+impl Port {
+    pub(super) fn new(shared: Arc<Shared>, mut data: Option<DataService>) -> Self {
+        let own = Server::new(NodeHost(shared));
+        let taken = own.apis();
+        if let Some(data) = &mut data {
+            data.apis.retain(|api| taken.iter().all(|own| own.key != api.key));
+        }
+        Self { own, data }
+    }
+}
+
+impl Service for Port {
+    fn apis(&self) -> Vec<Api> {
+        self.own
+            .apis()
+            .into_iter()
+            .chain(self.data.iter().flat_map(|data| data.apis.clone()))
+            .collect()
+    }
+
+    async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+        let key = incoming.header().api_key;
+        match self.data.as_ref().filter(|data| data.apis.iter().any(|api| api.key == key)) {
+            Some(data) => data.handler.start(incoming).await,
+            None => self.own.handle(incoming).await,
+        }
+    }
+}
+
+struct NodeHost(Arc<Shared>);
+
+impl Host for NodeHost {
+    fn id(&self) -> BrokerId {
+        self.0.id
+    }
+
+    fn metadata(&self) -> Arc<Metadata> {
+        self.0.metadata()
+    }
+
+    async fn metadata_changed(&self, since_version: u64) {
+        let mut status = self.0.board.status.subscribe();
+        let _ = status.wait_for(|status| status.metadata_version != since_version).await;
+    }
+
+    fn order(&self, envelope: Envelope) -> Answer {
+        self.0.with_core(|core, now| core.order(now, &envelope))
+    }
+
+    async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
+        self.0.call(requests).await
+    }
+}

@@ -1,0 +1,233 @@
+//! What a node's driver, its port and its service all reach.
+
+use std::fmt;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::{Duration, Instant};
+
+use controller_core::{CallId, EventQueue, Input, Outcome, Request, RequestError};
+use dashmap::DashMap;
+use node_core::{Output, Turn};
+use replica_fsm::Moment;
+use tokio::sync::{Notify, Semaphore, broadcast, mpsc, oneshot, watch};
+
+use crate::{BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings};
+
+const CALLS_IN_QUEUE: usize = 256;
+const EVENTS_KEPT: usize = 4096;
+
+pub(crate) struct Shared {
+    pub(crate) id: BrokerId,
+    pub(crate) endpoint: Endpoint,
+    pub(crate) holds_no_records: bool,
+    pub(crate) controlled_shutdown: bool,
+    pub(crate) stop: Notify,
+    pub(crate) let_go: Notify,
+    pub(super) queue: EventQueue,
+    /// Wakes the driver when the core's deadline has moved.
+    pub(super) rescheduled: Notify,
+    pub(crate) board: Switchboard,
+    core: Mutex<node_core::Node>,
+    to_driver: mpsc::UnboundedSender<Output>,
+    leaderships: DashMap<Turn, watch::Sender<Standing>>,
+    origin: Instant,
+    /// Nanoseconds from `origin` until which the store keeps the session.
+    lease: AtomicU64,
+    last_call: AtomicU64,
+    room_for_calls: Arc<Semaphore>,
+    span: tracing::Span,
+}
+
+/// Where the event thread leaves its replies and events.
+#[derive(Clone)]
+pub(crate) struct Switchboard {
+    pub(crate) status: watch::Sender<Status>,
+    pub(crate) events: broadcast::Sender<Event>,
+    callers: Arc<DashMap<CallId, oneshot::Sender<Vec<Outcome>>>>,
+}
+
+#[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is waited for on its own")]
+pub(crate) struct Status {
+    pub(crate) joined: bool,
+    pub(crate) ready: bool,
+    pub(crate) has_changes: bool,
+    pub(crate) handed_over: bool,
+    pub(crate) metadata_version: u64,
+    pub(crate) active_controller: Option<BrokerId>,
+    pub(crate) stopped: Option<Error>,
+}
+
+/// The core's latest word on one leadership.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Standing {
+    pub(crate) leader_epoch: LeaderEpoch,
+    pub(crate) high_watermark: Offset,
+    pub(crate) under_min_isr: bool,
+    pub(crate) is_over: bool,
+}
+
+impl Switchboard {
+    pub(super) fn new() -> Self {
+        Self {
+            status: watch::Sender::default(),
+            events: broadcast::Sender::new(EVENTS_KEPT),
+            callers: Arc::default(),
+        }
+    }
+
+    pub(super) fn reply(&self, id: CallId, outcomes: Vec<Outcome>) {
+        if let Some((_, caller)) = self.callers.remove(&id) {
+            let _ = caller.send(outcomes);
+        }
+    }
+
+    pub(super) fn announce(&self, event: Event) {
+        if let Event::ActiveController(active) = event {
+            self.status.send_modify(|status| status.active_controller = active);
+        }
+        let _ = self.events.send(event);
+    }
+}
+
+impl Shared {
+    pub(super) fn new(
+        config: node_core::Config,
+        random: u128,
+        settings: &Settings,
+        board: Switchboard,
+        queue: EventQueue,
+        to_driver: mpsc::UnboundedSender<Output>,
+    ) -> Self {
+        Self {
+            id: config.id,
+            endpoint: config.registration.endpoint.clone(),
+            holds_no_records: config.records == Records::None,
+            controlled_shutdown: settings.controlled_shutdown,
+            stop: Notify::new(),
+            let_go: Notify::new(),
+            queue,
+            rescheduled: Notify::new(),
+            board,
+            core: Mutex::new(node_core::Node::new(config, random)),
+            to_driver,
+            leaderships: DashMap::new(),
+            origin: Instant::now(),
+            lease: AtomicU64::new(0),
+            last_call: AtomicU64::new(0),
+            room_for_calls: Arc::new(Semaphore::new(CALLS_IN_QUEUE)),
+            span: tracing::Span::current(),
+        }
+    }
+
+    /// Runs `act` on the node's core, and passes on all that follows from it. A leadership that
+    /// the core ends is seen to be over before the lock is released.
+    pub(crate) fn with_core<T>(&self, act: impl FnOnce(&mut node_core::Node, Moment) -> T) -> T {
+        let mut core = self.core.lock().unwrap_or_else(PoisonError::into_inner);
+        let deadline = core.deadline();
+        let result = act(&mut core, Moment::START + self.origin.elapsed());
+        for output in core.take_outputs() {
+            self.pass_on(output);
+        }
+        if core.deadline() != deadline {
+            self.rescheduled.notify_one();
+        }
+        self.board.status.send_if_modified(|status| {
+            let present = (core.is_ready(), core.has_changes(), core.metadata().version);
+            let before = (status.ready, status.has_changes, status.metadata_version);
+            (status.ready, status.has_changes, status.metadata_version) = present;
+            before != present
+        });
+        result
+    }
+
+    fn pass_on(&self, output: Output) {
+        match output {
+            Output::Leadership(turn, Some(status)) => {
+                if let Some(standing) = self.leaderships.get(&turn) {
+                    standing.send_modify(|standing| {
+                        standing.leader_epoch = status.leader_epoch;
+                        standing.high_watermark = status.high_watermark;
+                        standing.under_min_isr = status.under_min_isr;
+                    });
+                }
+            }
+            Output::Leadership(turn, None) => {
+                if let Some((_, standing)) = self.leaderships.remove(&turn) {
+                    standing.send_modify(|standing| standing.is_over = true);
+                }
+            }
+            Output::HandedOver => self.board.status.send_modify(|status| status.handed_over = true),
+            Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
+            other => drop(self.to_driver.send(other)),
+        }
+    }
+
+    pub(crate) fn list_leadership(
+        &self,
+        turn: Turn,
+        leader_epoch: LeaderEpoch,
+    ) -> watch::Receiver<Standing> {
+        let first = Standing {
+            leader_epoch,
+            high_watermark: Offset(0),
+            under_min_isr: false,
+            is_over: false,
+        };
+        let (sender, receiver) = watch::channel(first);
+        self.leaderships.insert(turn, sender);
+        receiver
+    }
+
+    pub(crate) fn metadata(&self) -> Arc<Metadata> {
+        Arc::clone(self.core.lock().unwrap_or_else(PoisonError::into_inner).metadata())
+    }
+
+    /// How long the store is sure to keep the session. A paused process finds zero on waking,
+    /// before any task has noticed.
+    pub(crate) fn lease_left(&self) -> Duration {
+        Duration::from_nanos(self.lease.load(Ordering::SeqCst))
+            .saturating_sub(self.origin.elapsed())
+    }
+
+    pub(super) fn extend_lease(&self, until: Instant) {
+        let nanos = until.saturating_duration_since(self.origin).as_nanos();
+        self.lease.store(u64::try_from(nanos).unwrap_or(u64::MAX), Ordering::SeqCst);
+    }
+
+    pub(crate) async fn exclusive_work_ended(&self) {
+        loop {
+            let let_go = self.let_go.notified();
+            if !self.with_core(|core, _| core.holds_exclusive_work()) {
+                return;
+            }
+            let_go.await;
+        }
+    }
+
+    /// Puts requests to this node's controller.
+    pub(super) async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
+        let count = requests.len();
+        let id = CallId(self.last_call.fetch_add(1, Ordering::Relaxed));
+        let (caller, reply) = oneshot::channel();
+        if let Ok(permit) = Arc::clone(&self.room_for_calls).acquire_owned().await {
+            self.board.callers.insert(id, caller);
+            self.queue.push_holding(Input::Call { id, requests }, permit);
+        }
+        reply.await.unwrap_or_else(|_| vec![Err(RequestError::NotController); count])
+    }
+
+    pub(super) fn mark_stopped(&self, why: Error) {
+        self.with_core(|core, _| core.session_ended());
+        self.board.status.send_modify(|status| {
+            status.active_controller = None;
+            status.stopped = Some(why);
+        });
+    }
+}
+
+impl fmt::Debug for Shared {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "node {} at {}", self.id, self.endpoint)
+    }
+}

@@ -1,0 +1,162 @@
+use std::ops::RangeInclusive;
+use std::panic::{AssertUnwindSafe, catch_unwind};
+use std::str::FromStr;
+use std::sync::Arc;
+use std::time::Duration;
+
+use crate::{Ballot, BrokerId, Selection};
+
+/// A node's settings, under Kafka's names. Give every node of a cluster the same ones.
+///
+/// ```
+/// let mut settings = cluster::Settings::default();
+/// settings.set("unclean.leader.election.enable", "false")?;
+/// assert!(!settings.allows_unclean_election());
+/// # Ok::<(), cluster::SettingError>(())
+/// ```
+#[derive(Clone, Debug)]
+pub struct Settings {
+    pub(crate) controller: controller_core::Settings,
+    pub(crate) session_timeout: Duration,
+    pub(crate) max_lag: Duration,
+    pub(crate) controlled_shutdown: bool,
+}
+
+/// Why a setting was not taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum SettingError {
+    /// No setting has this name.
+    #[error("there is no setting called {0:?}; docs/settings.md lists them")]
+    Unknown(String),
+    /// The value does not suit the setting.
+    #[error("{name} cannot be {value:?}; give {expected}")]
+    Invalid {
+        /// The setting.
+        name: String,
+        /// The value.
+        value: String,
+        /// What would suit.
+        expected: String,
+    },
+}
+
+impl Default for Settings {
+    fn default() -> Self {
+        Self {
+            controller: controller_core::Settings::default(),
+            session_timeout: Duration::from_secs(18),
+            max_lag: Duration::from_secs(30),
+            controlled_shutdown: true,
+        }
+    }
+}
+
+type Setter = fn(&mut Settings, &str) -> Result<(), String>;
+
+const LONGEST_MILLIS: u64 = i32::MAX as u64;
+
+const SETTERS: [(&str, Setter); 15] = [
+    ("auto.leader.rebalance.enable", |it, text| {
+        switch(text).map(|on| it.controller.auto_rebalance = on)
+    }),
+    ("controlled.shutdown.enable", |it, text| switch(text).map(|on| it.controlled_shutdown = on)),
+    ("controller.standby.count", |_, text| {
+        number(text, 0..=0)
+            .map(drop)
+            .map_err(|_| "0, as warm standbys are not available".to_owned())
+    }),
+    ("default.replication.factor", |it, text| {
+        number(text, 1..=i16::MAX).map(|factor| it.controller.default_replication_factor = factor)
+    }),
+    ("delete.topic.enable", |it, text| switch(text).map(|on| it.controller.delete_topics = on)),
+    ("leader.imbalance.check.interval.seconds", |it, text| {
+        let seconds = number(text, 1..=u64::MAX);
+        seconds.map(|seconds| it.controller.imbalance_check_interval = Duration::from_secs(seconds))
+    }),
+    ("leader.imbalance.per.broker.percentage", |it, text| {
+        number(text, 0..=100).map(|share| it.controller.imbalance_percentage = share)
+    }),
+    ("min.insync.replicas", |it, text| {
+        number(text, 1..=u16::MAX).map(|least| it.controller.min_isr = least)
+    }),
+    ("num.partitions", |it, text| {
+        number(text, 1..=i32::MAX).map(|count| it.controller.default_partitions = count)
+    }),
+    ("replica.lag.time.max.ms", |it, text| millis(text, 1).map(|lag| it.max_lag = lag)),
+    ("session.timeout.ms", set_session_timeout),
+    ("unclean.leader.election.enable", |it, text| {
+        switch(text).map(|on| it.controller.unclean_election = on)
+    }),
+    ("unclean.leader.election.hold.ms", |it, text| {
+        millis(text, 0).map(|hold| it.controller.unclean_hold = Some(hold))
+    }),
+    ("unclean.leader.election.report.timeout.ms", |it, text| {
+        millis(text, 0).map(|wait| it.controller.log_report_timeout = wait)
+    }),
+    ("zookeeper.session.timeout.ms", set_session_timeout),
+];
+
+impl Settings {
+    /// The name of every setting.
+    pub fn names() -> impl Iterator<Item = &'static str> {
+        SETTERS.into_iter().map(|(name, _)| name)
+    }
+
+    /// Sets one setting from its text.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), SettingError> {
+        let setter = SETTERS.iter().find(|(known, _)| *known == name);
+        let (_, set) = setter.ok_or_else(|| SettingError::Unknown(name.to_owned()))?;
+        let invalid = |expected| SettingError::Invalid {
+            name: name.to_owned(),
+            value: value.to_owned(),
+            expected,
+        };
+        set(self, value.trim()).map_err(invalid)
+    }
+
+    /// Lets `selection` choose among equally safe leaders. If it panics, the first one leads.
+    pub fn set_selection(&mut self, selection: impl Selection + 'static) {
+        self.controller.selection = Arc::new(Contained(selection));
+    }
+
+    /// `session.timeout.ms`. The store may grant another.
+    pub fn session_timeout(&self) -> Duration {
+        self.session_timeout
+    }
+
+    /// `unclean.leader.election.enable`
+    pub fn allows_unclean_election(&self) -> bool {
+        self.controller.unclean_election
+    }
+}
+
+fn set_session_timeout(settings: &mut Settings, text: &str) -> Result<(), String> {
+    millis(text, 100).map(|timeout| settings.session_timeout = timeout)
+}
+
+fn switch(text: &str) -> Result<bool, String> {
+    text.to_ascii_lowercase().parse().map_err(|_| "true or false".to_owned())
+}
+
+fn millis(text: &str, least: u64) -> Result<Duration, String> {
+    number(text, least..=LONGEST_MILLIS).map(Duration::from_millis)
+}
+
+fn number<N: FromStr + PartialOrd + std::fmt::Display>(
+    text: &str,
+    range: RangeInclusive<N>,
+) -> Result<N, String> {
+    let number = text.parse().ok().filter(|number| range.contains(number));
+    number.ok_or_else(|| format!("a whole number from {} to {}", range.start(), range.end()))
+}
+
+/// Keeps a service's panic off the controller's thread.
+#[derive(Debug)]
+struct Contained<S>(S);
+
+impl<S: Selection> Selection for Contained<S> {
+    fn select(&self, ballot: &Ballot<'_>) -> BrokerId {
+        catch_unwind(AssertUnwindSafe(|| self.0.select(ballot))).unwrap_or(ballot.candidates[0])
+    }
+}
