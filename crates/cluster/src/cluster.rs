@@ -4,7 +4,7 @@ use std::time::Duration;
 use coord_api::Store;
 use znodes::{Folder, Registration};
 
-use crate::{BrokerId, Endpoint, Error, NodeBuilder, store_url};
+use crate::{Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, store_url};
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
 
@@ -37,6 +37,16 @@ impl Cluster {
     /// Begins to describe a node of this cluster.
     pub fn node(&self, id: impl Into<BrokerId>) -> NodeBuilder {
         NodeBuilder::new(Arc::clone(&self.store), id.into())
+    }
+
+    /// A client that administers the cluster, starting from the nodes that are registered now.
+    pub async fn admin(&self) -> Result<Admin, Error> {
+        self.endpoints().await.map(Admin::new)
+    }
+
+    /// A client that finds each partition's leader, starting from the nodes that are registered now.
+    pub async fn router(&self) -> Result<Router, Error> {
+        self.endpoints().await.map(Router::new)
     }
 
     async fn endpoints(&self) -> Result<Vec<Endpoint>, Error> {

@@ -36,12 +36,16 @@ mod runtime;
 mod settings;
 mod store_url;
 
-pub use controller_core::{Decided, Event, NodeInfo, PartitionInfo};
+pub use controller_core::{ConfigEdit, ConfigEntry, Decided, Event, NodeInfo, PartitionInfo};
+pub use kafka_api::{
+    Admin, AdminError, CreatedTopic, ErrorCode, NewTopic, PartitionResults, Route, Router,
+    RouterError, Routes,
+};
 pub use node_core::{JoinRefusal, Metadata, Records, ReplicaId, TopicMetadata};
 pub use replica_fsm::{
-    Assignment, Ballot, BrokerEpoch, BrokerId, ControllerEpoch, FollowerToken, LeaderEpoch, Offset,
-    PartitionIndex, Reason, Rule, Selection, StaleToken, TopicId, TopicName, TopicPartition,
-    UncleanElection, Wish,
+    Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, ControllerEpoch, FollowerToken,
+    LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, Reason, Rule, Selection, StaleToken,
+    TopicId, TopicName, TopicNameError, TopicPartition, UncleanElection, Wish,
 };
 /// Kafka's protocol, for a service that [serves it](NodeBuilder::serve) on the node's port.
 pub use wire;
