@@ -1,0 +1,43 @@
+//! How the program ends.
+
+use std::fmt::Display;
+use std::process::ExitCode;
+
+use crate::output;
+
+/// An exit status. Scripts rely on the numbers.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Exit {
+    Done = 0,
+    Failed = 1,
+    WrongUsage = 2,
+}
+
+/// A mistake in what the program was given, which no second try can mend.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+struct WrongUsage(String);
+
+/// An error that ends the program with [`Exit::WrongUsage`].
+pub(crate) fn wrong_usage(mistake: impl Display) -> anyhow::Error {
+    WrongUsage(mistake.to_string()).into()
+}
+
+impl Exit {
+    /// Reports `error` in one line, and picks the status that goes with it.
+    pub(crate) fn after(error: &anyhow::Error) -> Self {
+        output::remark(format_args!("error: {error:#}"));
+        let is_mistake = error.chain().any(|cause| {
+            use cluster::Error::{Invalid, Url};
+            cause.is::<WrongUsage>()
+                || matches!(cause.downcast_ref(), Some(Url { .. } | Invalid(_)))
+        });
+        if is_mistake { Self::WrongUsage } else { Self::Failed }
+    }
+}
+
+impl From<Exit> for ExitCode {
+    fn from(exit: Exit) -> Self {
+        Self::from(exit as u8)
+    }
+}

@@ -1,0 +1,35 @@
+//! The log, on standard error.
+
+use std::env;
+use std::io::{self, IsTerminal};
+
+use anyhow::Result;
+use tracing_subscriber::filter::{Targets, filter_fn};
+use tracing_subscriber::prelude::*;
+
+use crate::exit::wrong_usage;
+
+const FILTER_VARIABLE: &str = "REGENT_LOG";
+
+/// Logs what `REGENT_LOG` selects, or else what `default_filter` does.
+pub(crate) fn start(default_filter: &str) -> Result<()> {
+    let chosen = env::var_os(FILTER_VARIABLE).filter(|filter| !filter.is_empty());
+    let filter = chosen.as_ref().map_or(default_filter.into(), |filter| filter.to_string_lossy());
+    let targets: Targets = filter.parse().map_err(|cause| {
+        wrong_usage(format_args!(
+            "{FILTER_VARIABLE} cannot be {filter:?}: {cause}; write, say, info,state_change=debug"
+        ))
+    })?;
+    // At any level, a line must say which node it is from.
+    let filter = filter_fn(move |site| {
+        (site.is_span() && site.name() == "node")
+            || targets.would_enable(site.target(), site.level())
+    });
+    let wants_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
+    let lines = tracing_subscriber::fmt::layer()
+        .with_writer(io::stderr)
+        .with_ansi(wants_colour && io::stderr().is_terminal())
+        // It would report a closed standard error there, and panic.
+        .log_internal_errors(false);
+    Ok(tracing_subscriber::registry().with(filter).with(lines).try_init()?)
+}

@@ -1,0 +1,22 @@
+//! The data plane of a node without a log: every duty is done as soon as it is given.
+
+use std::collections::HashMap;
+
+use cluster::{Change, Node};
+
+/// Answers the node's changes until it stops.
+pub(crate) async fn run(mut node: Node) {
+    // To drop a leadership that still stands would take its replica offline.
+    let mut leaderships = HashMap::new();
+    while let Some(change) = node.next().await {
+        leaderships.remove(change.replica());
+        match change {
+            Change::Lead(offer) => {
+                leaderships.insert(offer.replica().clone(), offer.ready(0));
+            }
+            Change::Follow(_) | Change::Pause(_) => {}
+            Change::ReportLog(question) => question.answer(None, 0),
+            Change::Remove(removal) => removal.done(),
+        }
+    }
+}
