@@ -11,6 +11,7 @@ pub(crate) enum Exit {
     Done = 0,
     Failed = 1,
     WrongUsage = 2,
+    Unhealthy = 3,
 }
 
 /// A mistake in what the program was given, which no second try can mend.

@@ -10,13 +10,17 @@
 #![deny(clippy::print_stdout, clippy::print_stderr)]
 
 mod arguments;
+mod client;
 mod commands;
 mod exit;
+mod health;
 mod http;
 mod input;
 mod logging;
 mod member;
+mod outcomes;
 mod output;
+mod plan;
 mod recordless;
 mod settings;
 mod signals;

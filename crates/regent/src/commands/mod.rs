@@ -1,6 +1,11 @@
 //! One module for each command.
 
+mod elect;
 mod node;
+mod reassign;
+mod status;
+mod store;
+mod topic;
 mod up;
 
 use anyhow::Result;
@@ -13,6 +18,17 @@ pub(crate) enum Command {
     Up(up::Up),
     /// Run one node
     Node(node::Node),
+    /// Show the controller, the nodes and what is wrong. Exits 3 if the cluster is unhealthy
+    Status(status::Status),
+    /// Create, list, describe, alter and delete topics
+    Topic(topic::Topic),
+    /// Move partitions between nodes
+    Reassign(reassign::Reassign),
+    /// Hold leader elections
+    Elect(elect::Elect),
+    /// Read or remove znodes. Needs no running node
+    #[command(subcommand)]
+    Store(store::Store),
 }
 
 impl Command {
@@ -20,6 +36,11 @@ impl Command {
         match self {
             Self::Up(up) => up.run().await,
             Self::Node(node) => node.run().await,
+            Self::Status(status) => status.run().await,
+            Self::Topic(topic) => topic.run().await,
+            Self::Reassign(reassign) => reassign.run().await,
+            Self::Elect(elect) => elect.run().await,
+            Self::Store(store) => store.run().await,
         }
     }
 
@@ -27,6 +48,7 @@ impl Command {
         match self {
             Self::Node(_) => "info",
             Self::Up(_) => up::LOG_FILTER,
+            _ => "warn",
         }
     }
 }

@@ -1,30 +1,47 @@
 //! All that the program prints, but for logs and progress.
 
 mod safe;
+mod text;
 
 use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+use serde::Serialize;
 
 pub(crate) use self::safe::Safe;
+pub(crate) use self::text::{Joined, Table, counted};
+
+/// How a command prints its result.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
+pub(crate) enum Format {
+    Text,
+    Json,
+}
+
+impl Format {
+    /// Both forms come from one value, so they cannot disagree. Its fields are a public interface.
+    pub(crate) fn print(self, result: &(impl Display + Serialize)) -> Result<()> {
+        match self {
+            Self::Text => print(result),
+            Self::Json => print(safe::json_line(&serde_json::to_string(result)?)),
+        }
+    }
+}
 
 /// Writes a result to standard output, as it is.
+///
+/// A reader that has gone, as `head` does, is no failure: the command still finishes its work.
 pub(crate) fn print(text: impl Display) -> Result<()> {
-    to_stdout(|stdout| write!(stdout, "{text}"))
+    let mut stdout = BufWriter::new(io::stdout().lock());
+    match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
+        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
+        written => written.context("cannot write to standard output"),
+    }
 }
 
 /// Writes one line to standard error, whatever characters `text` holds.
 pub(crate) fn remark(text: impl Display) {
     // There is nowhere left to report a failure.
     let _ = io::stderr().write_all(format!("{}\n", Safe(text)).as_bytes());
-}
-
-/// A reader that has gone, as `head` does, is no failure: the command still finishes its work.
-fn to_stdout(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<()> {
-    let mut stdout = BufWriter::new(io::stdout().lock());
-    match write(&mut stdout).and_then(|()| stdout.flush()) {
-        Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
-        written => written.context("cannot write to standard output"),
-    }
 }

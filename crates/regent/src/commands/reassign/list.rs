@@ -1,0 +1,51 @@
+//! `regent reassign list`
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use cluster::{BrokerId, PartitionIndex, TopicName};
+use serde::Serialize;
+
+use crate::client::Client;
+use crate::exit::Exit;
+use crate::output::{Joined, Table};
+
+#[derive(Debug, Serialize)]
+struct UnderWay {
+    partitions: Vec<Move>,
+}
+
+#[derive(Debug, Serialize)]
+struct Move {
+    topic: TopicName,
+    partition: PartitionIndex,
+    replicas: Vec<BrokerId>,
+    adding: Vec<BrokerId>,
+    removing: Vec<BrokerId>,
+}
+
+pub(super) async fn run(client: &Client) -> Result<Exit> {
+    let moves = client.connect().await?.list_reassignments().await;
+    let moves = moves.context("cannot list the moves")?.into_iter().map(|(subject, it)| Move {
+        topic: subject.topic,
+        partition: subject.partition,
+        replicas: it.replicas().to_vec(),
+        adding: it.adding().to_vec(),
+        removing: it.removing().to_vec(),
+    });
+    client.format.print(&UnderWay { partitions: moves.collect() })?;
+    Ok(Exit::Done)
+}
+
+impl fmt::Display for UnderWay {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if self.partitions.is_empty() {
+            return writeln!(f, "No move is under way.");
+        }
+        let mut table = Table::new(["TOPIC", "PARTITION", "REPLICAS", "ADDING", "REMOVING"]);
+        for Move { topic, partition, replicas, adding, removing } in &self.partitions {
+            table.row([topic, partition, &Joined(replicas), &Joined(adding), &Joined(removing)]);
+        }
+        table.fmt(f)
+    }
+}

@@ -1,0 +1,95 @@
+//! `regent topic alter`
+
+use anyhow::{Context, Result, ensure};
+use clap::ArgGroup;
+use cluster::{Admin, ConfigEdit, TopicName};
+
+use super::replica_lists::ReplicaLists;
+use super::{Change, Changed, find};
+use crate::arguments::KeyValue;
+use crate::client::{Client, complete_metadata};
+use crate::exit::wrong_usage;
+use crate::output::{self, counted};
+
+#[derive(Debug, clap::Args)]
+#[command(group = ArgGroup::new("change").required(true).multiple(true))]
+pub(super) struct Alter {
+    /// The topic's name
+    #[arg(long)]
+    topic: TopicName,
+    /// How many partitions it is to have in all. The number can only rise
+    #[arg(long, group = "change", value_name = "N")]
+    #[arg(value_parser = clap::value_parser!(i32).range(1..))]
+    partitions: Option<i32>,
+    /// The replicas of every partition, old and new. Only the new ones take effect
+    #[arg(long, group = "change", value_name = "1:2,2:3")]
+    replica_assignment: Option<ReplicaLists>,
+    /// A setting to give the topic
+    #[arg(long, group = "change", value_name = "KEY=VALUE")]
+    config: Vec<KeyValue>,
+    /// A setting to put back to its default
+    #[arg(long, group = "change", value_name = "KEY", value_delimiter = ',')]
+    delete_config: Vec<String>,
+}
+
+impl Alter {
+    pub(super) async fn run(self, client: &Client) -> Result<Changed> {
+        let (edits, total) = (self.edits()?, self.total()?);
+        let admin = client.connect().await?;
+        // Settings first: if they are refused, nothing that cannot be undone has happened.
+        if edits.is_empty() {
+            self.grow(&admin, total).await?;
+        } else {
+            admin.alter_topic_config(self.topic.as_str(), edits).await?;
+            self.grow(&admin, total).await.context("the settings were changed, but no more")?;
+        }
+        Ok(Changed { topic: self.topic, result: Change::Altered })
+    }
+
+    fn edits(&self) -> Result<Vec<(&str, ConfigEdit)>> {
+        if let Some(both) = self.config.iter().find(|it| self.delete_config.contains(&it.key)) {
+            let key = &both.key;
+            return Err(wrong_usage(format_args!("{key} is both set and deleted; choose one")));
+        }
+        let set = self.config.iter().map(|it| (&*it.key, ConfigEdit::Set(it.value.clone())));
+        Ok(set.chain(self.delete_config.iter().map(|key| (&**key, ConfigEdit::Delete))).collect())
+    }
+
+    /// How many partitions the topic is to have, if it is to grow.
+    fn total(&self) -> Result<Option<i32>> {
+        let Some(ReplicaLists(lists)) = &self.replica_assignment else {
+            return Ok(self.partitions);
+        };
+        let listed = i32::try_from(lists.len())?;
+        match self.partitions {
+            Some(total) if total != listed => Err(wrong_usage(format_args!(
+                "--partitions is {total}, but --replica-assignment lists {listed}; list every \
+                 partition, old and new"
+            ))),
+            _ => Ok(Some(listed)),
+        }
+    }
+
+    async fn grow(&self, admin: &Admin, total: Option<i32>) -> Result<()> {
+        let (name, Some(total)) = (&self.topic, total) else { return Ok(()) };
+        let Some(ReplicaLists(lists)) = &self.replica_assignment else {
+            return Ok(admin.add_partitions(name.as_str(), total).await?);
+        };
+        let metadata = complete_metadata(admin).await?;
+        let present = &find(&metadata, name)?.partitions;
+        ensure!(
+            lists.len() > present.len(),
+            "topic `{name}` has {} and --replica-assignment adds none; list the new ones after \
+             the old, or move the old with `regent reassign`",
+            counted(present.len(), "partition")
+        );
+        let (old, new) = lists.split_at(present.len());
+        admin.add_partitions_on(name.as_str(), total, new.to_vec()).await?;
+        if present.values().zip(old).any(|(info, listed)| info.assignment.replicas() != listed) {
+            output::remark(
+                "warning: old partitions keep their replicas; `regent reassign` moves them",
+            );
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,55 @@
+//! Lists, counts and tables.
+
+use std::fmt::{self, Display};
+
+use super::Safe;
+
+/// Shows items with commas between them, or `-` if there are none.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Joined<I>(pub(crate) I);
+
+impl<I: IntoIterator<Item: Display> + Copy> Display for Joined<I> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let mut items = self.0.into_iter();
+        let Some(first) = items.next() else { return f.write_str("-") };
+        write!(f, "{first}")?;
+        items.try_for_each(|item| write!(f, ",{item}"))
+    }
+}
+
+/// `1 partition`, `2 partitions`
+pub(crate) fn counted(count: usize, noun: &str) -> String {
+    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+}
+
+/// Aligned columns under a heading. Every cell is shown [safely](Safe).
+#[derive(Debug)]
+pub(crate) struct Table<const COLUMNS: usize>(Vec<[String; COLUMNS]>);
+
+impl<const COLUMNS: usize> Table<COLUMNS> {
+    pub(crate) fn new(heading: [&str; COLUMNS]) -> Self {
+        Self(vec![heading.map(str::to_owned)])
+    }
+
+    pub(crate) fn row(&mut self, cells: [&dyn Display; COLUMNS]) {
+        self.0.push(cells.map(|cell| Safe(cell).to_string()));
+    }
+}
+
+impl<const COLUMNS: usize> Display for Table<COLUMNS> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let widths: [usize; COLUMNS] = std::array::from_fn(|column| {
+            self.0.iter().map(|row| row[column].chars().count()).max().unwrap_or(0)
+        });
+        for row in &self.0 {
+            let mut line = String::new();
+            for (cell, width) in row.iter().zip(widths) {
+                line.push_str(cell);
+                // Not `{:width$}`, which panics on a very wide column.
+                line.extend(std::iter::repeat_n(' ', width - cell.chars().count() + 2));
+            }
+            writeln!(f, "{}", line.trim_end())?;
+        }
+        Ok(())
+    }
+}
