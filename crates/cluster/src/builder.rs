@@ -56,6 +56,11 @@ impl NodeBuilder {
         }
     }
 
+    /// The node's id, for a service to check against its data before the node registers.
+    pub fn id(&self) -> BrokerId {
+        self.id
+    }
+
     /// Where the node speaks Kafka's protocol. The default is a free port on loopback.
     pub fn listen(mut self, address: impl Into<String>) -> Self {
         self.listen = address.into();
