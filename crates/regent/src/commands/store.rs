@@ -10,7 +10,7 @@ use coord_api::{Op, PathError, Select, Session, ZPath, Znode};
 use serde::Serialize;
 
 use crate::exit::{Exit, wrong_usage};
-use crate::output::{Format, Safe};
+use crate::output::{self, Format, Safe};
 
 const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 
@@ -53,6 +53,11 @@ impl Store {
         let (Self::Ls(target) | Self::Get(target) | Self::Rm { target, .. }) = &self;
         if matches!(self, Self::Rm { .. }) && target.path.is_root() {
             return Err(wrong_usage("/ cannot be removed; name a path below it"));
+        }
+        if target.store == "memory://" {
+            output::remark(
+                "warning: each process has a memory:// of its own, so this one is empty",
+            );
         }
         let store = Cluster::connect(&target.store).await?;
         let session = store.store().connect(SESSION_TIMEOUT).await.with_context(|| {

@@ -1,0 +1,93 @@
+//! Mistakes get one line and the right exit status.
+
+use std::net::TcpListener;
+
+use test_servers::free_port;
+
+use crate::support::{file, regent, run};
+
+const NODE: &str = "node --id 1 --store memory://";
+
+#[test]
+fn a_wrong_command_line_exits_2() {
+    for (arguments, words) in [
+        ("nod", "similar subcommand"),
+        ("node --idd 1", "'--id'"),
+        (NODE, "--listen"),
+        ("node --id -1 --store memory:// --listen 127.0.0.1:0", "'-1'"),
+        ("node --id 1 --store mongo://x --listen 127.0.0.1:0", "no store called \"mongo\""),
+        ("node --id 1 --store etcd://nohost --listen 127.0.0.1:0", "no HOST:PORT"),
+        ("node --id 1 --store memory:// --listen 9092", "'9092'"),
+        ("node --id 1 --store memory:// --listen 127.0.0.1:0 --roles boss", "broker, controller"),
+        ("up --port 0 --nodes 0", "'0'"),
+        ("up --port 65535", "lower --port"),
+        ("up --port 0 --set nothing", "KEY=VALUE"),
+        ("store ls brokers --store memory://", "'brokers'"),
+        ("store rm / --store memory://", "cannot be removed"),
+    ] {
+        let ran = run(&mut regent(arguments));
+        ran.fails(2, words);
+        assert_eq!(ran.stdout, "");
+    }
+}
+
+#[test]
+fn a_wrong_request_exits_2_without_asking_the_cluster() {
+    let server = format!("127.0.0.1:{}", free_port().unwrap());
+    let fails = |arguments: &str, words| {
+        run(&mut regent(&format!("{arguments} --bootstrap-server {server}"))).fails(2, words);
+    };
+    fails("status --format yaml", "text, json");
+    fails("topic create --topic a/b", "no topic name");
+    fails("topic create --topic t --partitions 1 --replica-assignment 1", "cannot be used with");
+    fails("topic create --topic t --replica-assignment 1:x", "no node id");
+    fails("topic create --topic t --replica-assignment 1:2,3:3", "partition 1");
+    fails("topic alter --topic t", "--partitions");
+    fails("topic alter --topic t --partitions 3 --replica-assignment 1,2", "old and new");
+    fails("topic alter --topic t --config a=1 --delete-config a", "both set and deleted");
+    fails("elect --election-type preferred --topic t", "--partition");
+    fails("elect --election-type preferred --all-topic-partitions --partition 0", "--partition");
+    fails("reassign verify --reassignment-json-file no/such/file", "cannot read no/such/file");
+
+    let entry = r#"{"topic":"t","partition":0,"replicas":[1]}"#;
+    for (plan, words) in [
+        ("[1,".to_owned(), r#"write {"partitions""#),
+        (r#"{"partitions":[]}"#.to_owned(), "lists no partition"),
+        (format!(r#"{{"partitions":[{entry},{{"topic":"t","partition":1}}]}}"#), "entry 2"),
+        (format!(r#"{{"partitions":[{entry},{entry}]}}"#), "repeats t-0"),
+    ] {
+        let plan = file(plan);
+        fails(
+            &format!("reassign execute --reassignment-json-file {}", plan.path().display()),
+            words,
+        );
+    }
+}
+
+#[test]
+fn a_port_in_use_exits_1() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    let taken = listener.local_addr().unwrap();
+    for arguments in [
+        format!("{NODE} --listen {taken}"),
+        format!("{NODE} --listen 127.0.0.1:0 --http {taken}"),
+        format!("up --nodes 1 --port {}", taken.port()),
+    ] {
+        run(&mut regent(&arguments)).fails(1, &taken.to_string());
+    }
+}
+
+#[test]
+fn an_absent_cluster_or_store_exits_1() {
+    let absent = format!("127.0.0.1:{}", free_port().unwrap());
+    run(&mut regent(&format!("status --bootstrap-server {absent}"))).fails(1, "`regent up`");
+    run(&mut regent(&format!("store ls / --store etcd://{absent}"))).fails(1, &absent);
+}
+
+#[test]
+fn help_is_a_result_only_when_asked_for() {
+    assert!(run(&mut regent("--help")).text().contains("reassign"));
+    let bare = run(&mut regent(""));
+    assert_eq!((bare.status, &*bare.stdout), (Some(2), ""));
+    assert!(bare.stderr.contains("reassign"));
+}
