@@ -1,0 +1,179 @@
+//! What holds of one decision, whatever the stored state and whatever has become of the brokers.
+
+use proptest::prelude::*;
+use proptest::sample::{select, subsequence};
+use replica_fsm::{BrokerId, LeaderAndIsr, Member, Reason, Unclean, Wish};
+
+use crate::support::{World, assignment, fixed_cases, ids, led_by, member};
+
+const BROKERS: [i32; 5] = [1, 2, 3, 4, 5];
+
+#[derive(Clone, Copy, Debug)]
+enum Fate {
+    Running,
+    Dead,
+    Restarted,
+    Emptied,
+    Leaving,
+    DiskFailed,
+}
+
+fn some_brokers(least: usize) -> impl Strategy<Value = Vec<i32>> {
+    subsequence(&BROKERS, least..=BROKERS.len()).prop_shuffle()
+}
+
+prop_compose! {
+    /// Also states that only a hand edit of the store could make.
+    fn any_stored()(
+        isr in some_brokers(0),
+        eligible in some_brokers(0),
+        leader in -1..=5,
+        min_isr in 1..=3_u16,
+        releasing in prop::option::weighted(0.3, 1..=5),
+    ) -> LeaderAndIsr {
+        let mut state = led_by(leader, &isr);
+        state.eligible = eligible.into_iter().filter(|id| !isr.contains(id)).map(member).collect();
+        state.min_isr = min_isr;
+        state.releasing = releasing.filter(|_| state.leader.is_none()).map(member);
+        state
+    }
+}
+
+prop_compose! {
+    fn any_world()(
+        replicas in some_brokers(1),
+        fates in prop::array::uniform5(select(&[
+            Fate::Running, Fate::Running, Fate::Dead, Fate::Dead,
+            Fate::Restarted, Fate::Emptied, Fate::Leaving, Fate::DiskFailed,
+        ])),
+        logs in prop::array::uniform5(prop::option::of((0..2, 0..3_i64))),
+        unclean in select(&[Unclean::Allow, Unclean::HoldBack, Unclean::Forbid]),
+        min_isr in 1..=3_u16,
+        wish in prop::option::of(select(&[Wish::Preferred, Wish::Unclean])),
+        favourite in prop::option::of(-1..=6),
+        [exclusive, overdue, released, reports_logs] in any::<[bool; 4]>(),
+    ) -> World {
+        let mut world = World::new(&BROKERS);
+        for ((id, fate), log) in BROKERS.into_iter().zip(fates).zip(logs) {
+            match fate {
+                Fate::Running => {}
+                Fate::Dead => world.kill(id),
+                Fate::Restarted => _ = world.restart(id),
+                Fate::Emptied => world.restart_empty(id),
+                Fate::Leaving => world.broker(id).leaving = true,
+                Fate::DiskFailed => world.failed.push(BrokerId(id)),
+            }
+            if let Some((last_epoch, offset)) = log {
+                world.report(id, last_epoch, offset);
+            }
+        }
+        world.brokers.values_mut().for_each(|broker| broker.reports_logs = reports_logs);
+        world.assignment = assignment(&replicas);
+        (world.policy.unclean, world.policy.min_isr) = (unclean, min_isr);
+        world.policy.exclusive = exclusive;
+        (world.wish, world.overdue, world.released) = (wish, overdue, released);
+        world.favourite = favourite.map(BrokerId);
+        world
+    }
+}
+
+fn any_case() -> impl Strategy<Value = (World, LeaderAndIsr)> {
+    (any_world(), any_stored()).prop_map(|(mut world, stored)| {
+        world.released &= stored.releasing.is_some();
+        (world, stored)
+    })
+}
+
+/// The replicas that could lead now and are known to hold every committed record.
+fn clean_candidates(world: &World, stored: &LeaderAndIsr) -> Vec<BrokerId> {
+    let can_lead = |it: &&Member| {
+        world.brokers.get(&it.id).is_some_and(|broker| broker.intact_since <= it.epoch)
+            && world.assignment.contains(it.id)
+            && !world.failed.contains(&it.id)
+    };
+    stored.isr.iter().chain(&stored.eligible).filter(can_lead).map(|it| it.id).collect()
+}
+
+proptest! {
+    #![proptest_config(fixed_cases(4_000))]
+
+    #[test]
+    fn every_state_written_keeps_the_invariants((world, stored) in any_case()) {
+        let Some(change) = world.decide(&stored).change else { return Ok(()) };
+        let state = change.state;
+        prop_assert!(state.leader_epoch > stored.leader_epoch);
+        prop_assert!(!state.isr.is_empty());
+        prop_assert!(ids(&state.eligible).iter().all(|id| !ids(&state.isr).contains(id)));
+        if let Some(leader) = state.leader {
+            prop_assert!(state.isr_ids().contains(&leader));
+            prop_assert!(state.isr.iter().all(|member| world.assignment.contains(member.id)));
+            prop_assert!(state.eligible.is_empty() || state.isr.len() < state.min_isr.into());
+        }
+    }
+
+    #[test]
+    fn deciding_twice_changes_nothing_more((world, stored) in any_case()) {
+        let first = world.decide(&stored);
+        let second = world.decide(&first.change.map_or(stored, |change| change.state));
+        prop_assert_eq!((second.change, second.wait), (None, first.wait));
+    }
+
+    #[test]
+    fn nobody_dead_leads_or_is_counted_in_sync((world, stored) in any_case()) {
+        let decision = world.decide(&stored);
+        if decision.wait.is_none() {
+            let state = decision.change.map_or(stored, |change| change.state);
+            prop_assert!(world.sitting_leader(&state).is_some());
+            for member in state.isr {
+                prop_assert!(world.is_registered(member) && !world.failed.contains(&member.id));
+            }
+        }
+    }
+
+    #[test]
+    fn an_election_is_clean_exactly_when_it_can_be((world, stored) in any_case()) {
+        let candidates = clean_candidates(&world, &stored);
+        let decision = world.decide(&stored);
+        prop_assert!(world.policy.exclusive || candidates.is_empty() || decision.wait.is_none());
+        let Some(change) = decision.change else { return Ok(()) };
+        if matches!(change.reason, Reason::Unclean { .. }) {
+            prop_assert_eq!(candidates, []);
+        } else if change.state.leader.is_some() {
+            prop_assert!(change.state.isr.iter().all(|member| candidates.contains(&member.id)));
+        }
+    }
+
+    #[test]
+    fn with_unclean_election_off_records_are_risked_only_when_every_replica_is_back(
+        (mut world, stored) in any_case(),
+    ) {
+        (world.policy.unclean, world.wish) = (Unclean::Forbid, None);
+        let reason = world.decide(&stored).change.map(|change| change.reason);
+        let all_back = world.assignment.replicas().iter().all(|id| world.brokers.contains_key(id));
+        let is_unclean = matches!(reason, Some(Reason::Unclean { .. }));
+        prop_assert!(all_back || !is_unclean);
+    }
+
+    #[test]
+    fn a_selection_that_answers_nonsense_changes_no_outcome((mut world, stored) in any_case()) {
+        let mut outcome = |favourite| {
+            world.favourite = favourite;
+            world.decide(&stored).change.map(|change| (change.state, change.reason))
+        };
+        prop_assert_eq!(outcome(Some(BrokerId(99))), outcome(None));
+    }
+
+    #[test]
+    fn an_exclusive_partition_is_never_taken_from_a_holder_that_may_still_act(
+        (mut world, stored) in any_case(),
+    ) {
+        world.policy.exclusive = true;
+        let releasing = stored.releasing.filter(|&it| world.is_registered(it) && !world.released);
+        let holder = world.sitting_leader(&stored).or(releasing);
+        if let (Some(holder), Some(change)) = (holder, world.decide(&stored).change) {
+            let state = change.state;
+            let waits = (state.leader, state.releasing) == (None, Some(holder));
+            prop_assert!(waits || state.leader == Some(holder.id), "{state:?}");
+        }
+    }
+}

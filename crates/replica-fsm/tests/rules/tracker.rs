@@ -1,0 +1,120 @@
+//! The leader's rules for the high watermark and the ISR, one at a time.
+
+use std::time::Duration;
+
+use replica_fsm::{
+    BrokerEpoch, BrokerId, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
+    StaleToken, StoredIsr,
+};
+
+use crate::support::{FIRST_LIFE, member};
+
+const MAX_LAG: Duration = Duration::from_secs(30);
+const EPOCH: LeaderEpoch = LeaderEpoch(4);
+
+fn at(seconds: u64) -> Moment {
+    Moment::START + Duration::from_secs(seconds)
+}
+
+fn stored(partition_epoch: i32, isr: &[i32], min_isr: u16) -> StoredIsr {
+    StoredIsr {
+        leader_epoch: EPOCH,
+        partition_epoch: PartitionEpoch(partition_epoch),
+        replicas: [1, 2, 3].map(BrokerId).into_iter().collect(),
+        isr: isr.iter().copied().map(BrokerId).collect(),
+        min_isr,
+        recovering: false,
+    }
+}
+
+/// Broker 1 has just been elected, with a log of 10 records.
+fn leading(isr: &[i32], min_isr: u16) -> IsrTracker {
+    IsrTracker::new(at(0), member(1), stored(0, isr, min_isr), Offset(10), Offset(0))
+}
+
+fn token(id: i32) -> FollowerToken {
+    FollowerToken { follower: BrokerId(id), registration: FIRST_LIFE, leader_epoch: EPOCH }
+}
+
+fn fetch(tracker: &mut IsrTracker, second: u64, id: i32, offset: i64) {
+    tracker.follower_at(at(second), token(id), Offset(offset)).unwrap();
+}
+
+fn proposed(tracker: &mut IsrTracker, second: u64) -> Option<Vec<i32>> {
+    Some(tracker.propose(at(second), MAX_LAG)?.isr.iter().map(|(id, _)| id.0).collect())
+}
+
+#[test]
+fn the_high_watermark_is_the_lowest_log_end_in_the_isr() {
+    let mut tracker = leading(&[1, 2, 3], 1);
+    fetch(&mut tracker, 0, 2, 9);
+    assert_eq!(tracker.high_watermark(), Offset(0));
+    fetch(&mut tracker, 0, 3, 7);
+    assert_eq!(tracker.high_watermark(), Offset(7));
+}
+
+#[test]
+fn a_removal_counts_only_once_it_is_stored() {
+    let mut tracker = leading(&[1, 2], 1);
+    assert_eq!(proposed(&mut tracker, 30), None);
+    assert_eq!(proposed(&mut tracker, 31), Some(vec![1]));
+    tracker.appended(Offset(11));
+    assert_eq!(tracker.high_watermark(), Offset(0));
+    tracker.update(at(31), stored(1, &[1], 1));
+    assert_eq!(tracker.high_watermark(), Offset(11));
+}
+
+#[test]
+fn an_addition_counts_from_when_it_is_proposed_and_stays_pending() {
+    let mut tracker = leading(&[1], 1);
+    fetch(&mut tracker, 0, 2, 10);
+    let proposal = tracker.propose(at(0), MAX_LAG).cloned().unwrap();
+    assert_eq!(proposal.isr[1], (BrokerId(2), Some(FIRST_LIFE)));
+    tracker.appended(Offset(20));
+    assert_eq!(tracker.propose(at(999), MAX_LAG), Some(&proposal));
+    assert_eq!(tracker.high_watermark(), Offset(10));
+}
+
+#[test]
+fn a_follower_joins_only_once_it_has_reached_the_start_of_the_epoch() {
+    let mut tracker = leading(&[1, 3], 1);
+    fetch(&mut tracker, 0, 2, 9);
+    assert_eq!((tracker.high_watermark(), proposed(&mut tracker, 0)), (Offset(0), None));
+    fetch(&mut tracker, 0, 2, 10);
+    assert_eq!(proposed(&mut tracker, 0), Some(vec![1, 3, 2]));
+}
+
+#[test]
+fn nothing_commits_below_the_minimum() {
+    let mut tracker = leading(&[1], 2);
+    fetch(&mut tracker, 0, 2, 10);
+    assert_eq!(proposed(&mut tracker, 0), Some(vec![1, 2]));
+    assert_eq!(tracker.high_watermark(), Offset(0));
+    tracker.update(at(0), stored(1, &[1, 2], 2));
+    assert_eq!(tracker.high_watermark(), Offset(10));
+}
+
+#[test]
+fn a_follower_that_is_always_one_round_behind_stays_in_sync() {
+    let mut tracker = leading(&[1, 2], 1);
+    for round in 0..100_u32 {
+        tracker.appended(Offset(11 + i64::from(round)));
+        fetch(&mut tracker, round.into(), 2, 10 + i64::from(round));
+        assert_eq!(proposed(&mut tracker, round.into()), None);
+    }
+}
+
+#[test]
+fn tokens_of_other_epochs_lives_and_brokers_count_for_nothing() {
+    let mut tracker = leading(&[1, 2], 1);
+    fetch(&mut tracker, 0, 2, 3);
+    for (token, why) in [
+        (FollowerToken { leader_epoch: LeaderEpoch(3), ..token(2) }, StaleToken::Behind),
+        (FollowerToken { leader_epoch: LeaderEpoch(5), ..token(2) }, StaleToken::Ahead),
+        (FollowerToken { registration: BrokerEpoch(0), ..token(2) }, StaleToken::Behind),
+        (token(9), StaleToken::NotAReplica),
+    ] {
+        assert_eq!(tracker.follower_at(at(0), token, Offset(10)), Err(why));
+    }
+    assert_eq!(tracker.high_watermark(), Offset(3));
+}
