@@ -100,7 +100,7 @@ impl Router {
             return Err(RouterError::TimedOut { topic, after: self.timeout, cause });
         }
         match tracker.table().topic_id() {
-            Some(_) => Ok(Routes::spawn(tracker)),
+            Some(_) => Ok(Routes::spawn(topic, tracker)),
             None => Err(RouterError::UnknownTopic(topic)),
         }
     }

@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
 use arc_swap::ArcSwap;
-use replica_fsm::{PartitionIndex, TopicId};
+use replica_fsm::{PartitionIndex, TopicId, TopicName};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tracing::debug;
@@ -18,6 +18,7 @@ use super::tracker::Tracker;
 /// Clones share the cache and the task, which ends when the last is dropped.
 #[derive(Clone, Debug)]
 pub struct Routes {
+    topic: TopicName,
     table: Arc<ArcSwap<Table>>,
     changes: watch::Receiver<()>,
     _task: Arc<Task>,
@@ -33,7 +34,7 @@ impl Drop for Task {
 }
 
 impl Routes {
-    pub(super) fn spawn(mut tracker: Tracker) -> Self {
+    pub(super) fn spawn(topic: TopicName, mut tracker: Tracker) -> Self {
         let table = Arc::new(ArcSwap::from_pointee(tracker.table().clone()));
         let (announce, changes) = watch::channel(());
         let shared = Arc::clone(&table);
@@ -48,7 +49,7 @@ impl Routes {
                 }
             }
         });
-        Self { table, changes, _task: Arc::new(Task(task.abort_handle())) }
+        Self { topic, table, changes, _task: Arc::new(Task(task.abort_handle())) }
     }
 
     /// Where `partition` is led; `None` if it has no live leader, or does not exist.
@@ -65,6 +66,11 @@ impl Routes {
     /// How many partitions the topic has, or had last.
     pub fn partitions(&self) -> usize {
         self.table.load().partitions()
+    }
+
+    /// The topic's name.
+    pub fn topic(&self) -> &TopicName {
+        &self.topic
     }
 
     /// The topic's id; `None` while it is deleted. A new topic of the same name is followed too.
