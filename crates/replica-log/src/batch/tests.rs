@@ -1,0 +1,73 @@
+use proptest::collection::vec;
+use proptest::prelude::*;
+use proptest::test_runner::RngSeed;
+
+use super::*;
+
+/// Changes a batch as a client could, with a CRC to match.
+fn altered(mut bytes: Vec<u8>, at: usize, new: &[u8]) -> Vec<u8> {
+    bytes[at..at + new.len()].copy_from_slice(new);
+    let crc = crc32c::crc32c(&bytes[HEAD_BYTES..]);
+    bytes[17..HEAD_BYTES].copy_from_slice(&crc.to_be_bytes());
+    bytes
+}
+
+#[test]
+fn each_kind_of_unfit_batch_is_refused_for_its_own_reason() {
+    let good = encode(&["a", "b"], 7).unwrap();
+    let with = |at, new: &[u8]| altered(good.clone(), at, new);
+    let cases = [
+        (Vec::new(), Defect::Incomplete),
+        (good[..good.len() - 1].to_vec(), Defect::Incomplete),
+        ([&good[..good.len() - 1], &[9]].concat(), Defect::Checksum),
+        (good.repeat(2), Defect::NotAlone),
+        (with(8, &[0xff; 4]), Defect::TooLarge),
+        (with(8, &[0; 4]), Defect::Malformed),
+        (with(16, &[1]), Defect::OldFormat),
+        (with(22, &[5]), Defect::Malformed),
+        (with(22, &[0x10]), Defect::HasProducer),
+        (with(22, &[0x20]), Defect::HasProducer),
+        (with(26, &[2]), Defect::Malformed),
+        (with(43, &[0; 8]), Defect::HasProducer),
+        (with(61, &[0x7e]), Defect::Malformed),
+        (encode(&[""; 0], 7).unwrap(), Defect::Malformed),
+    ];
+    for (nth, (bytes, defect)) in cases.into_iter().enumerate() {
+        assert_eq!(Batch::produced(&bytes).err(), Some(defect), "case {nth}");
+    }
+    assert_eq!(encode(&[vec![0; MAX_BYTES]], 7), Err(Defect::TooLarge));
+}
+
+proptest! {
+    #![proptest_config(ProptestConfig {
+        cases: 2000,
+        rng_seed: RngSeed::Fixed(1),
+        failure_persistence: None,
+        ..ProptestConfig::default()
+    })]
+
+    #[test]
+    fn values_come_back_as_they_went_in(values in vec(vec(any::<u8>(), 0..140), 1..4)) {
+        let bytes = encode(&values, 7).unwrap();
+        let batch = Batch::produced(&bytes).unwrap();
+        let mut found = Vec::new();
+        record::walk(batch.plain_records().unwrap(), batch.count(), |_, value| found.extend(value));
+        prop_assert_eq!(found, values);
+    }
+
+    #[test]
+    fn whatever_is_taken_of_any_bytes_lies_within_them(
+        noise in vec(any::<u8>(), 0..100),
+        edits in vec((0..77_usize, any::<u8>()), 0..5),
+    ) {
+        let edit = |bytes, &(at, byte): &(usize, u8)| altered(bytes, at, &[byte]);
+        let edited = edits.iter().fold(encode(&["a", "b"], 7).unwrap(), edit);
+        for bytes in [[&edited[..], &noise].concat(), edited, noise] {
+            if let Ok(batch) = Batch::produced(&bytes) {
+                prop_assert_eq!(batch.summary().bytes, bytes.len());
+            }
+            let all = Batch::all(&bytes).unwrap_or_default();
+            prop_assert!(all.iter().map(|it| it.summary().bytes).sum::<usize>() <= bytes.len());
+        }
+    }
+}

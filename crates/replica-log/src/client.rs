@@ -1,0 +1,262 @@
+//! A small client, for demos, tests and benchmarks.
+
+use std::collections::HashMap;
+use std::time::{Duration, SystemTime};
+
+use bytes::Bytes;
+use cluster::wire::messages::{
+    FetchPartition, FetchPartitionData, FetchRequest, FetchTopic, PartitionProduceData,
+    ProduceRequest, TopicProduceData,
+};
+use cluster::wire::{Connection, Request};
+use cluster::{Endpoint, ErrorCode, Offset, PartitionIndex, Routes, TopicName};
+use futures_util::FutureExt;
+use tokio::time::{self, Instant};
+
+use crate::batch::{self, Batch};
+use crate::record::{self, Record};
+
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
+const RETRY_PAUSE: Duration = Duration::from_millis(20);
+const FETCH_BYTES: i32 = 4 << 20;
+
+/// Writes and reads one topic, following its leaders. For requests in parallel, make several.
+#[derive(Debug)]
+pub struct Client {
+    routes: Routes,
+    timeout: Duration,
+    connections: HashMap<Endpoint, Connection>,
+}
+
+/// Why records were not acknowledged.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+pub enum ProduceError {
+    /// They are in no log, so they may be sent again.
+    #[error("the records were not written: {0}")]
+    NotWritten(String),
+    /// They reached a leader, and may yet be committed.
+    #[error("the records may or may not survive: {0}; read the partition before repeating them")]
+    OutcomeUnknown(String),
+}
+
+/// Why a partition could not be read.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("cannot read {topic}-{partition} at offset {offset}: {cause}")]
+#[non_exhaustive]
+pub struct ReadError {
+    /// The topic.
+    pub topic: TopicName,
+    /// The partition.
+    pub partition: PartitionIndex,
+    /// How far the reading had come.
+    pub offset: Offset,
+    /// What went wrong last.
+    pub cause: String,
+}
+
+/// How one try ended, and why.
+enum Miss {
+    /// It had no effect, and a later one may succeed.
+    Passing(String),
+    /// It had no effect, and no later one would.
+    Lasting(String),
+    /// It may have had its effect.
+    Open(String),
+}
+
+impl From<ErrorCode> for Miss {
+    fn from(code: ErrorCode) -> Self {
+        let cause = format!("the leader answered {code}");
+        match code {
+            ErrorCode::NOT_LEADER_OR_FOLLOWER
+            | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+            | ErrorCode::NOT_ENOUGH_REPLICAS => Self::Passing(cause),
+            ErrorCode::CORRUPT_MESSAGE
+            | ErrorCode::INVALID_RECORD
+            | ErrorCode::MESSAGE_TOO_LARGE
+            | ErrorCode::OFFSET_OUT_OF_RANGE => Self::Lasting(cause),
+            _ => Self::Open(cause),
+        }
+    }
+}
+
+impl Client {
+    /// A client of the topic that `routes` are for. It connects on first use.
+    pub fn new(routes: Routes) -> Self {
+        Self { routes, timeout: DEFAULT_TIMEOUT, connections: HashMap::new() }
+    }
+
+    /// Sets for how long it looks for a leader, and then waits for its answer. The default is 30
+    /// seconds.
+    #[must_use]
+    pub fn with_timeout(self, timeout: Duration) -> Self {
+        Self { timeout: timeout.min(LONGEST_TIMEOUT), connections: HashMap::new(), ..self }
+    }
+
+    /// Writes `values` as one batch at `acks=all`, and returns the offset of the first.
+    ///
+    /// It tries again only while nothing can have been written, so it never makes a duplicate.
+    pub async fn produce(
+        &mut self,
+        partition: impl Into<PartitionIndex>,
+        values: &[impl AsRef<[u8]>],
+    ) -> Result<Offset, ProduceError> {
+        let partition = partition.into();
+        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+        let records = batch::encode(values, now.as_millis().try_into().unwrap_or(i64::MAX))
+            .map_err(|defect| ProduceError::NotWritten(defect.to_string()))?;
+        let data = PartitionProduceData {
+            index: partition.0,
+            records: Some(records.into()),
+            ..Default::default()
+        };
+        let request = ProduceRequest {
+            acks: -1,
+            timeout_ms: self.timeout.as_millis().try_into().unwrap_or(i32::MAX),
+            topic_data: vec![TopicProduceData {
+                name: self.routes.topic().to_string(),
+                partition_data: vec![data],
+                ..Default::default()
+            }],
+            ..Default::default()
+        };
+        let deadline = Instant::now() + self.timeout;
+        loop {
+            match self.try_produce(partition, &request).await {
+                Ok(offset) => return Ok(offset),
+                Err(Miss::Passing(_)) if Instant::now() < deadline => self.pause().await,
+                Err(Miss::Passing(cause) | Miss::Lasting(cause)) => {
+                    return Err(ProduceError::NotWritten(cause));
+                }
+                Err(Miss::Open(cause)) => return Err(ProduceError::OutcomeUnknown(cause)),
+            }
+        }
+    }
+
+    /// The records from offset `from` on: at least all that were committed when it was called.
+    ///
+    /// They are held in memory. A compressed batch is an error.
+    pub async fn read(
+        &mut self,
+        partition: impl Into<PartitionIndex>,
+        from: impl Into<Offset>,
+    ) -> Result<Vec<Record>, ReadError> {
+        let (partition, mut offset) = (partition.into(), from.into());
+        let (mut records, mut goal) = (Vec::<Record>::new(), None);
+        let mut deadline = Instant::now() + self.timeout;
+        loop {
+            let miss = match self.try_read(partition, offset, &mut records).await {
+                Ok(high_watermark) => {
+                    goal = goal.or(high_watermark);
+                    let reached = records.last().map_or(offset, |last| Offset(last.offset.0 + 1));
+                    if goal.is_some_and(|goal| reached >= goal) {
+                        return Ok(records);
+                    }
+                    if reached > offset {
+                        (offset, deadline) = (reached, Instant::now() + self.timeout);
+                        continue;
+                    }
+                    Miss::Passing("the leader does not know yet what is committed".to_owned())
+                }
+                Err(miss) => miss,
+            };
+            match miss {
+                Miss::Passing(_) | Miss::Open(_) if Instant::now() < deadline => self.pause().await,
+                Miss::Passing(cause) | Miss::Open(cause) | Miss::Lasting(cause) => {
+                    let topic = self.routes.topic().clone();
+                    return Err(ReadError { topic, partition, offset, cause });
+                }
+            }
+        }
+    }
+
+    async fn try_produce(
+        &mut self,
+        partition: PartitionIndex,
+        request: &ProduceRequest,
+    ) -> Result<Offset, Miss> {
+        let topics = self.call(partition, request).await?.responses;
+        let answer = sole(topics.into_iter().flat_map(|topic| topic.partition_responses))?;
+        match answer.error_code {
+            ErrorCode::NONE => Ok(Offset(answer.base_offset)),
+            code => Err(code.into()),
+        }
+    }
+
+    /// Adds one fetch's records, and gives the high watermark if the leader knows it.
+    async fn try_read(
+        &mut self,
+        partition: PartitionIndex,
+        from: Offset,
+        records: &mut Vec<Record>,
+    ) -> Result<Option<Offset>, Miss> {
+        let asked = FetchPartition {
+            partition: partition.0,
+            fetch_offset: from.0,
+            partition_max_bytes: FETCH_BYTES,
+            ..Default::default()
+        };
+        let topic = self.routes.topic().to_string();
+        let topics = vec![FetchTopic { topic, partitions: vec![asked], ..Default::default() }];
+        let response = self.call(partition, &FetchRequest { topics, ..Default::default() }).await?;
+        let FetchPartitionData { error_code, high_watermark, records: bytes, .. } =
+            sole(response.responses.into_iter().flat_map(|topic| topic.partitions))?;
+        if error_code.is_error() {
+            return Err(error_code.into());
+        }
+        let found = decode(&bytes.unwrap_or_default()).map_err(Miss::Lasting)?;
+        records.extend(found.into_iter().filter(|record| record.offset >= from));
+        Ok((high_watermark >= 0).then_some(Offset(high_watermark)))
+    }
+
+    async fn call<R: Request>(
+        &mut self,
+        partition: PartitionIndex,
+        request: &R,
+    ) -> Result<R::Response, Miss> {
+        let no_leader = || Miss::Passing("the partition has no leader, or does not exist".into());
+        let leader = self.routes.route(partition).ok_or_else(no_leader)?.endpoint().clone();
+        // A request sent on a connection that has already ended would count as unknown.
+        self.connections.retain(|_, connection| connection.closed().now_or_never().is_none());
+        let mut connection = match self.connections.remove(&leader) {
+            Some(connection) => connection,
+            None => Connection::open(&leader.to_string(), "regent-client", CONNECT_TIMEOUT)
+                .await
+                .map_err(|cause| Miss::Passing(cause.to_string()))?,
+        };
+        connection.set_timeout(self.timeout.min(CONNECT_TIMEOUT));
+        let version = connection.best_version::<R>().await;
+        let version = version.map_err(|cause| Miss::Passing(cause.to_string()))?;
+        connection.set_timeout(self.timeout);
+        let response = connection.call(request, version).await;
+        let response = response.map_err(|cause| Miss::Open(cause.to_string()))?;
+        self.connections.insert(leader, connection);
+        Ok(response)
+    }
+
+    async fn pause(&mut self) {
+        let _ = time::timeout(RETRY_PAUSE, self.routes.changed()).await;
+    }
+}
+
+fn sole<T>(mut answers: impl Iterator<Item = T>) -> Result<T, Miss> {
+    answers.next().ok_or_else(|| Miss::Open("the leader's answer lacks the partition".to_owned()))
+}
+
+fn decode(bytes: &Bytes) -> Result<Vec<Record>, String> {
+    let share = |part: Option<&[u8]>| part.map(|part| bytes.slice_ref(part));
+    let mut records = Vec::new();
+    for batch in Batch::all(bytes).map_err(|defect| defect.to_string())? {
+        let plain = batch.plain_records().ok_or("a batch is compressed; use a Kafka client")?;
+        let batch::Summary { base, end, .. } = batch.summary();
+        let mut offsets = (base.0..end.0).map(Offset);
+        record::walk(plain, batch.count(), |key, value| {
+            let record = |offset| Record { offset, key: share(key), value: share(value) };
+            records.extend(offsets.next().map(record));
+        })
+        .ok_or_else(|| batch::Defect::Malformed.to_string())?;
+    }
+    Ok(records)
+}

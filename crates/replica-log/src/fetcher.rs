@@ -1,0 +1,182 @@
+//! One connection to each leader, which carries the fetches of every replica that follows it.
+//!
+//! Fetching goes in rounds. Each replica that is answered holds a seat in the next round, which
+//! begins once all have synced and asked again, or have stepped out.
+
+use std::collections::HashMap;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::time::Duration;
+
+use cluster::wire::messages::{FetchPartition, FetchPartitionData, FetchRequest, FetchTopic};
+use cluster::wire::{ClientError, Connection};
+use cluster::{BrokerId, Endpoint, Follow, FollowerToken, ReplicaId};
+use tokio::sync::{mpsc, oneshot};
+use tokio::task::AbortHandle;
+use tokio::time;
+use tracing::{Instrument, debug};
+
+use crate::storage::Tip;
+use crate::tags;
+
+/// The first with `last_fetched_epoch` and tagged fields.
+const VERSION: i16 = 12;
+const LONG_POLL_MS: i32 = 500;
+/// A fetch that has been out for this long is taken to be idle, and gives way to a newcomer.
+const IDLE_AFTER: Duration = Duration::from_millis(20);
+const CALL_TIMEOUT: Duration = Duration::from_secs(30);
+const PARTITION_BYTES: i32 = 8 << 20;
+/// A replica has one question out at a time, so a full queue only makes it wait its turn.
+const QUEUED_QUESTIONS: usize = 1024;
+
+/// A node's fetchers. Each lasts while a replica has a seat with it.
+#[derive(Default)]
+pub(crate) struct Fetchers(Mutex<HashMap<Endpoint, Weak<Fetcher>>>);
+
+impl Fetchers {
+    pub(crate) fn seat(&self, follow: &Follow) -> Seat {
+        let mut fetchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let (leader, token) = (follow.endpoint(), follow.token());
+        let fetcher = fetchers.get(leader).and_then(Weak::upgrade).unwrap_or_else(|| {
+            let (newcomers, queue) = mpsc::channel(QUEUED_QUESTIONS);
+            let link = Link { leader: leader.to_string(), me: token.follower, connection: None };
+            let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
+            let fetcher = Arc::new(Fetcher { newcomers, task });
+            fetchers.retain(|_, fetcher| fetcher.strong_count() > 0);
+            fetchers.insert(leader.clone(), Arc::downgrade(&fetcher));
+            fetcher
+        });
+        Seat { replica: follow.replica().clone(), token, fetcher, next_round: None }
+    }
+}
+
+struct Fetcher {
+    newcomers: mpsc::Sender<Question>,
+    task: AbortHandle,
+}
+
+impl Drop for Fetcher {
+    fn drop(&mut self) {
+        self.task.abort();
+    }
+}
+
+/// One replica's use of a fetcher, under one change.
+pub(crate) struct Seat {
+    replica: ReplicaId,
+    token: FollowerToken,
+    fetcher: Arc<Fetcher>,
+    next_round: Option<mpsc::Sender<Question>>,
+}
+
+impl Seat {
+    /// Tells the leader that the log is synced up to `tip`, and waits for what follows.
+    pub(crate) async fn fetch(&mut self, tip: Tip) -> Option<FetchPartitionData> {
+        let partition = FetchPartition {
+            partition: self.replica.partition.partition.0,
+            fetch_offset: tip.end.0,
+            last_fetched_epoch: tip.last_epoch.map_or(-1, |epoch| epoch.0),
+            partition_max_bytes: PARTITION_BYTES,
+            tags: tags::write(self.replica.topic_id, self.token),
+            ..Default::default()
+        };
+        let topic = FetchTopic {
+            topic: self.replica.partition.topic.to_string(),
+            partitions: vec![partition],
+            ..Default::default()
+        };
+        let (reply, answer) = oneshot::channel();
+        let round = self.next_round.take().unwrap_or_else(|| self.fetcher.newcomers.clone());
+        round.send(Question { topic, reply }).await.ok()?;
+        drop(round);
+        let (answer, next_round) = answer.await.ok()?;
+        self.next_round = Some(next_round);
+        Some(answer)
+    }
+
+    /// Lets the others go on without this replica, until it next fetches.
+    pub(crate) fn step_out(&mut self) {
+        self.next_round = None;
+    }
+}
+
+struct Question {
+    topic: FetchTopic,
+    reply: oneshot::Sender<(FetchPartitionData, mpsc::Sender<Question>)>,
+}
+
+async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>) {
+    // Those that got records ask again last, so under the byte limit each has its turn.
+    let mut questions: Vec<Question> = Vec::new();
+    loop {
+        questions.retain(|question| !question.reply.is_closed());
+        if questions.is_empty() {
+            let Some(first) = newcomers.recv().await else { return };
+            questions.push(first);
+        }
+        questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+
+        let newcomer = async {
+            time::sleep(IDLE_AFTER).await;
+            newcomers.recv().await
+        };
+        let answers = tokio::select! {
+            biased;
+            answers = link.fetch(&questions, LONG_POLL_MS) => answers,
+            Some(newcomer) = newcomer => {
+                questions.push(newcomer);
+                questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+                // This one gives way to nobody, so a stream of newcomers cannot stop all copying.
+                link.fetch(&questions, 0).await
+            }
+        };
+        let answers = answers.unwrap_or_else(|cause| {
+            debug!(%cause, "a fetch failed");
+            Vec::new()
+        });
+
+        let (seat, mut next_round) = mpsc::channel(QUEUED_QUESTIONS);
+        for (question, answer) in questions.drain(..).zip(answers) {
+            let _ = question.reply.send((answer, seat.clone()));
+        }
+        drop(seat);
+        while let Some(question) = next_round.recv().await {
+            questions.push(question);
+        }
+    }
+}
+
+struct Link {
+    leader: String,
+    me: BrokerId,
+    connection: Option<Connection>,
+}
+
+impl Link {
+    /// The answers, for as long as they match the questions. Cancelling closes the connection.
+    async fn fetch(
+        &mut self,
+        questions: &[Question],
+        max_wait_ms: i32,
+    ) -> Result<Vec<FetchPartitionData>, ClientError> {
+        let mut connection = match self.connection.take() {
+            Some(connection) => connection,
+            None => Connection::open(&self.leader, "regent-follower", CALL_TIMEOUT).await?,
+        };
+        let request = FetchRequest {
+            replica_id: self.me.0,
+            max_wait_ms,
+            min_bytes: 1,
+            topics: questions.iter().map(|question| question.topic.clone()).collect(),
+            ..Default::default()
+        };
+        let response = connection.call(&request, VERSION).await?;
+        self.connection = Some(connection);
+        let pairs = request.topics.into_iter().zip(response.responses);
+        let answers = pairs.map_while(|(asked, mut answered)| {
+            let (partition, answer) = (asked.partitions.first()?, answered.partitions.pop()?);
+            (asked.topic == answered.topic && partition.partition == answer.partition_index)
+                .then_some(answer)
+        });
+        Ok(answers.collect())
+    }
+}

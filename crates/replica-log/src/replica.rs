@@ -1,0 +1,284 @@
+//! One task for each replica, which alone may change its log.
+//!
+//! Owning the [`Log`] is the lock. The task looks at its next change only between writes, so no
+//! write of an earlier role can land once it has begun to follow, report or remove.
+
+use std::io;
+use std::sync::{Arc, Mutex, PoisonError};
+use std::time::Duration;
+
+use cluster::wire::messages::{DivergingEpoch, FetchPartitionData};
+use cluster::{Change, ErrorCode, Follow, LeaderEpoch, NodeHandle, Offer, Offset, ReplicaId};
+use tokio::sync::Notify;
+use tokio::time;
+use tracing::{debug, warn};
+
+use crate::batch::{Batch, Defect};
+use crate::fetcher::Fetchers;
+use crate::leader::{Leader, Leaders};
+use crate::storage::{Disk, EpochEnd, Log};
+
+const FIRST_RETRY: Duration = Duration::from_millis(5);
+const SLOWEST_RETRY: Duration = Duration::from_secs(1);
+
+/// What a node's replicas share.
+pub(crate) struct Context {
+    pub(crate) node: NodeHandle,
+    pub(crate) disk: Disk,
+    pub(crate) leaders: Arc<Leaders>,
+    pub(crate) fetchers: Fetchers,
+    pub(crate) segment_bytes: u64,
+}
+
+/// A replica's next change. A later one replaces it, so a slow disk skips to the present.
+#[derive(Debug, Default)]
+pub(crate) struct Mailbox {
+    change: Mutex<Option<Change>>,
+    filled: Notify,
+}
+
+impl Mailbox {
+    pub(crate) fn put(&self, change: Change) {
+        let _overtaken = self.change.lock().unwrap_or_else(PoisonError::into_inner).replace(change);
+        self.filled.notify_one();
+    }
+
+    async fn take(&self) -> Change {
+        loop {
+            let change = self.change.lock().unwrap_or_else(PoisonError::into_inner).take();
+            match change {
+                Some(change) => return change,
+                None => self.filled.notified().await,
+            }
+        }
+    }
+}
+
+pub(crate) fn take_offline(node: &NodeHandle, id: &ReplicaId, cause: &io::Error) {
+    node.fail(id, format_args!("{cause}; free or repair the disk, then restart the node"));
+}
+
+/// Acts on a replica's changes, until it is removed.
+pub(crate) async fn run(
+    id: ReplicaId,
+    log: Option<Log>,
+    mailbox: Arc<Mailbox>,
+    context: Arc<Context>,
+) {
+    let mut change = mailbox.take().await;
+    let mut replica = Replica { id, log, committed: Offset(0), mailbox, context };
+    let mut has_failed = false;
+    let removal = loop {
+        let next = match change {
+            Change::Remove(removal) => break removal,
+            Change::Lead(offer) if !has_failed => replica.lead(offer).await,
+            Change::Follow(follow) if !has_failed => replica.follow(follow).await,
+            Change::ReportLog(question) if !has_failed => match replica.open().await {
+                Ok(log) => {
+                    question.answer(log.tip().last_epoch, log.tip().end);
+                    Ok(replica.mailbox.take().await)
+                }
+                Err(cause) => Err(cause),
+            },
+            idle @ (Change::Pause(_)
+            | Change::Lead(_)
+            | Change::Follow(_)
+            | Change::ReportLog(_)) => {
+                drop(idle);
+                Ok(replica.mailbox.take().await)
+            }
+        };
+        change = match next {
+            Ok(change) => change,
+            Err(cause) => {
+                has_failed = true;
+                replica.fail(&cause);
+                replica.mailbox.take().await
+            }
+        };
+    };
+    let id = replica.id.clone();
+    match replica.context.disk.run(move |folder| folder.remove_replica(&id)).await {
+        Ok(()) => removal.done(),
+        Err(cause) => replica.fail(&io::Error::other(format!("cannot delete it: {cause}"))),
+    }
+}
+
+struct Replica {
+    id: ReplicaId,
+    /// `None` until it is needed, while a write has it, and after an error.
+    log: Option<Log>,
+    /// The highest high watermark that it has heard of, within its own log.
+    committed: Offset,
+    mailbox: Arc<Mailbox>,
+    context: Arc<Context>,
+}
+
+/// Why a leader's answer was of no use.
+#[derive(Debug, thiserror::Error)]
+enum Miss {
+    #[error("the leader did not answer")]
+    NoAnswer,
+    #[error("the leader answered {0}")]
+    Refused(ErrorCode),
+    #[error(transparent)]
+    Unsound(#[from] Defect),
+}
+
+impl Replica {
+    async fn lead(&mut self, offer: Offer) -> io::Result<Change> {
+        let context = Arc::clone(&self.context);
+        // Before the offer is dropped, which would fail the replica with a vaguer cause.
+        let fail = |cause: &io::Error| take_offline(&context.node, offer.replica(), cause);
+        let reader = self.open().await.inspect_err(fail)?.reader().clone();
+        let end = reader.index().tip().end;
+        let leadership = offer.ready_with_committed(end, self.committed);
+        let (leader, mut queue) = Leader::new(leadership, reader, &context);
+        let _listed = context.leaders.list(&leader);
+
+        let next = loop {
+            let group = tokio::select! {
+                biased;
+                change = self.mailbox.take() => break Ok(change),
+                Some(group) = queue.next_group() => group,
+            };
+            let (leader, segment_bytes) = (Arc::clone(&leader), context.segment_bytes);
+            let write = move |log: &mut Log| leader.commit(log, group, segment_bytes);
+            if let Err(cause) = self.write(write).await {
+                self.fail(&cause);
+                break Err(cause);
+            }
+        };
+        self.committed = self.committed.max(leader.leadership().high_watermark());
+        queue.refuse_the_rest().await;
+        next
+    }
+
+    async fn follow(&mut self, follow: Follow) -> io::Result<Change> {
+        let mut seat = self.context.fetchers.seat(&follow);
+        let mut pause = Duration::ZERO;
+        loop {
+            let tip = self.open().await?.tip();
+            let fetch = async {
+                if !pause.is_zero() {
+                    time::sleep(pause).await;
+                }
+                seat.fetch(tip).await
+            };
+            // An answer dies with this future, so none is taken in under a later change.
+            let answer = tokio::select! {
+                biased;
+                change = self.mailbox.take() => return Ok(change),
+                answer = fetch => answer,
+            };
+            let outcome = match answer {
+                Some(answer) => self.take_in(answer, follow.token().leader_epoch).await?,
+                None => Err(Miss::NoAnswer),
+            };
+            let Err(miss) = outcome else {
+                pause = Duration::ZERO;
+                continue;
+            };
+            seat.step_out();
+            let longer = (pause * 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
+            // Brief refusals are part of every election. Say so once, when they last.
+            if longer == SLOWEST_RETRY && pause < SLOWEST_RETRY {
+                let (id, leader) = (&self.id, follow.leader());
+                warn!("{id} cannot copy from node {leader}, and keeps trying: {miss}");
+            } else {
+                debug!(replica = %self.id, %miss, "will fetch again");
+            }
+            pause = longer;
+        }
+    }
+
+    async fn take_in(
+        &mut self,
+        answer: FetchPartitionData,
+        leader_epoch: LeaderEpoch,
+    ) -> io::Result<Result<(), Miss>> {
+        if answer.error_code.is_error() {
+            return Ok(Err(Miss::Refused(answer.error_code)));
+        }
+        if answer.diverging_epoch.end_offset >= 0 {
+            return self.cut_back(&answer.diverging_epoch).await;
+        }
+        if let Some(records) = answer.records.filter(|records| !records.is_empty()) {
+            let segment_bytes = self.context.segment_bytes;
+            let copy = move |log: &mut Log| match continuing(log, &records, leader_epoch) {
+                Ok(batches) => log.append(&batches, segment_bytes).map(Ok),
+                Err(defect) => Ok(Err(defect)),
+            };
+            if let Err(defect) = self.write(copy).await? {
+                return Ok(Err(defect.into()));
+            }
+        }
+        let end = self.open().await?.tip().end;
+        self.committed = self.committed.max(end.min(Offset(answer.high_watermark)));
+        Ok(Ok(()))
+    }
+
+    async fn cut_back(&mut self, leaders: &DivergingEpoch) -> io::Result<Result<(), Miss>> {
+        let epoch = (leaders.epoch >= 0).then_some(LeaderEpoch(leaders.epoch));
+        let leaders = EpochEnd { epoch, end: Offset(leaders.end_offset) };
+        let log = self.open().await?;
+        let (before, shared) = (log.tip().end, log.reader().index().last_shared(leaders));
+        if shared >= before {
+            return Ok(Err(Defect::OutOfSequence.into()));
+        }
+        let end = self.write(move |log| log.truncate(shared).map(|()| log.tip().end)).await?;
+        let id = &self.id;
+        if end < self.committed {
+            warn!("{id} drops committed records from offset {end}, after an unclean election");
+            self.committed = end;
+        } else {
+            debug!("{id} drops offsets {end} to {before}, which its leader does not have");
+        }
+        Ok(Ok(()))
+    }
+
+    async fn open(&mut self) -> io::Result<&Log> {
+        let log = self.take_log().await?;
+        Ok(self.log.insert(log))
+    }
+
+    async fn write<T: Send + 'static>(
+        &mut self,
+        job: impl FnOnce(&mut Log) -> io::Result<T> + Send + 'static,
+    ) -> io::Result<T> {
+        let mut log = self.take_log().await?;
+        let (log, outcome) =
+            self.context.disk.run(move |_| job(&mut log).map(|outcome| (log, outcome))).await?;
+        self.log = Some(log);
+        Ok(outcome)
+    }
+
+    async fn take_log(&mut self) -> io::Result<Log> {
+        if let Some(log) = self.log.take() {
+            return Ok(log);
+        }
+        let id = self.id.clone();
+        self.context.disk.run(move |folder| Log::open(folder, id)).await
+    }
+
+    fn fail(&self, cause: &io::Error) {
+        take_offline(&self.context.node, &self.id, cause);
+    }
+}
+
+/// The batches in `records`, if they continue `log`. Offsets and epochs travel outside the CRC.
+fn continuing<'a>(
+    log: &Log,
+    records: &'a [u8],
+    leader_epoch: LeaderEpoch,
+) -> Result<Vec<Batch<'a>>, Defect> {
+    let batches = Batch::all(records)?;
+    let tip = batches.iter().try_fold(log.tip(), |tip, batch| tip.after(&batch.summary()))?;
+    if batches.is_empty() {
+        Err(Defect::Incomplete)
+    } else if tip.last_epoch > Some(leader_epoch) {
+        Err(Defect::OutOfSequence)
+    } else {
+        Ok(batches)
+    }
+}

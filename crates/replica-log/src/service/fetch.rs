@@ -1,0 +1,185 @@
+//! Fetch: consumers read what is committed, and followers what is synced.
+
+use std::sync::Arc;
+
+use cluster::wire::messages::{
+    DivergingEpoch, FetchPartition, FetchPartitionData, FetchRequest, FetchResponse,
+    FetchableTopicResponse,
+};
+use cluster::wire::{Reply, Responder};
+use cluster::{
+    ErrorCode, FollowerRefused, FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken,
+    TopicPartition,
+};
+use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::time;
+
+use super::wait_of;
+use crate::leader::{Leader, Leaders};
+use crate::storage::{EpochEnd, Tip};
+use crate::tags;
+
+const MOST_RESPONSE_BYTES: usize = 16 << 20;
+
+/// One partition of a request, found fit to read.
+struct Cursor {
+    leader: Arc<Leader>,
+    from: Offset,
+    max_bytes: usize,
+    is_follower: bool,
+}
+
+/// Why a partition is answered at once, and without records.
+#[derive(Clone, Copy)]
+enum Halt {
+    Error(ErrorCode),
+    Diverges(EpochEnd),
+}
+
+impl From<ErrorCode> for Halt {
+    fn from(code: ErrorCode) -> Self {
+        Self::Error(code)
+    }
+}
+
+pub(super) fn start(leaders: &Leaders, request: FetchRequest, responder: Responder) -> Reply {
+    // A session id of 0 in every answer tells clients that no session was made.
+    if request.session_epoch > 0 {
+        let error_code = ErrorCode::FETCH_SESSION_ID_NOT_FOUND;
+        return responder.reply(&FetchResponse { error_code, ..Default::default() });
+    }
+    let admit = if request.replica_id >= 0 { admit_follower } else { admit_consumer };
+    let topics = request.topics.into_iter().map(|topic| {
+        let admitted =
+            |asked: &FetchPartition| (asked.partition, admit(leaders, &topic.topic, asked));
+        let partitions: Vec<_> = topic.partitions.iter().map(admitted).collect();
+        (topic.topic, partitions)
+    });
+    let topics: Vec<_> = topics.collect();
+
+    Reply::deferred(async move {
+        if request.min_bytes > 0 {
+            let cursors = topics.iter().flat_map(|(_, partitions)| partitions);
+            let mut news: FuturesUnordered<_> = cursors.map(|(_, it)| news_for(it)).collect();
+            let _ = time::timeout(wait_of(request.max_wait_ms), news.next()).await;
+        }
+        let limit = bytes_of(request.max_bytes).min(MOST_RESPONSE_BYTES);
+        let (mut response, mut used) = (FetchResponse::default(), 0);
+        for (topic, cursors) in topics {
+            let mut partitions = Vec::new();
+            for (partition_index, cursor) in cursors {
+                let answer = async { cursor?.read(limit, &mut used).await };
+                let answer = answer.await.unwrap_or_else(halted);
+                partitions.push(FetchPartitionData { partition_index, ..answer });
+            }
+            let topic = FetchableTopicResponse { topic, partitions, ..Default::default() };
+            response.responses.push(topic);
+        }
+        responder.reply(&response)
+    })
+}
+
+fn admit_consumer(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Result<Cursor, Halt> {
+    let leader = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
+    if asked.last_fetched_epoch >= 0 {
+        check_prefix(&leader, asked)?;
+    }
+    Cursor::new(leader, asked, false)
+}
+
+fn admit_follower(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Result<Cursor, Halt> {
+    let (topic_id, token) = tags::read(&asked.tags).ok_or(ErrorCode::INVALID_REQUEST)?;
+    let topic = topic.parse().or(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
+    let partition = TopicPartition::new(topic, asked.partition);
+    let leader = leaders.get(&ReplicaId { topic_id, partition })?;
+    // First, since a leadership other than the one it follows must not make it truncate.
+    check_epoch(&leader, token)?;
+    check_prefix(&leader, asked)?;
+    let cursor = Cursor::new(leader, asked, true)?;
+    cursor.leader.leadership().follower_at(token, cursor.from).map_err(|why| match why {
+        FollowerRefused::Stale(StaleToken::Ahead) => ErrorCode::UNKNOWN_LEADER_EPOCH,
+        FollowerRefused::Stale(StaleToken::Behind) => ErrorCode::FENCED_LEADER_EPOCH,
+        _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    })?;
+    Ok(cursor)
+}
+
+fn check_epoch(leader: &Leader, token: FollowerToken) -> Result<(), ErrorCode> {
+    match token.leader_epoch {
+        epoch if epoch < leader.leadership().epoch() => Err(ErrorCode::FENCED_LEADER_EPOCH),
+        epoch if epoch > leader.leadership().current_epoch() => {
+            Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
+        }
+        _ => Ok(()),
+    }
+}
+
+fn check_prefix(leader: &Leader, asked: &FetchPartition) -> Result<(), Halt> {
+    let theirs = Tip {
+        last_epoch: (asked.last_fetched_epoch >= 0)
+            .then_some(LeaderEpoch(asked.last_fetched_epoch)),
+        end: Offset(asked.fetch_offset),
+    };
+    leader.look(|log| log.index().divergence(theirs))?.map_or(Ok(()), |it| Err(Halt::Diverges(it)))
+}
+
+/// Waits until there is something to say about a partition.
+async fn news_for(cursor: &Result<Cursor, Halt>) {
+    match cursor {
+        Ok(Cursor { leader, from, is_follower: true, .. }) => leader.appended_beyond(*from).await,
+        Ok(Cursor { leader, from, .. }) => leader.leadership().committed_beyond(*from).await,
+        Err(_) => {}
+    }
+}
+
+impl Cursor {
+    fn new(leader: Arc<Leader>, asked: &FetchPartition, is_follower: bool) -> Result<Self, Halt> {
+        let from = Offset(asked.fetch_offset);
+        if !(Offset(0)..=leader.end()?).contains(&from) {
+            return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
+        }
+        Ok(Self { leader, from, max_bytes: bytes_of(asked.partition_max_bytes), is_follower })
+    }
+
+    async fn read(self, limit: usize, used: &mut usize) -> Result<FetchPartitionData, Halt> {
+        let Self { leader, from, max_bytes, is_follower } = self;
+        let (committed, end) = (leader.leadership().high_watermark(), leader.end()?);
+        let (until, shown) = if is_follower {
+            (end, Some(committed))
+        } else {
+            (committed, leader.settled(committed))
+        };
+        // A response's first batch may pass the limits, or a large one could never be read.
+        let (room, is_first) = (max_bytes.min(limit.saturating_sub(*used)), *used == 0);
+        let records = if from < until && (room > 0 || is_first) {
+            leader.read(move |log| log.read(from..until, room, is_first)).await?
+        } else {
+            Vec::new()
+        };
+        *used += records.len();
+        let high_watermark = shown.map_or(-1, |mark| mark.0);
+        Ok(FetchPartitionData {
+            high_watermark,
+            last_stable_offset: high_watermark,
+            log_start_offset: 0,
+            records: Some(records.into()),
+            ..Default::default()
+        })
+    }
+}
+
+fn halted(halt: Halt) -> FetchPartitionData {
+    let blank = FetchPartitionData { high_watermark: -1, ..Default::default() };
+    match halt {
+        Halt::Error(error_code) => FetchPartitionData { error_code, ..blank },
+        Halt::Diverges(EpochEnd { epoch, end }) => {
+            let epoch = epoch.map_or(-1, |epoch| epoch.0);
+            let diverging_epoch = DivergingEpoch { epoch, end_offset: end.0, ..Default::default() };
+            FetchPartitionData { diverging_epoch, ..blank }
+        }
+    }
+}
+
+fn bytes_of(limit: i32) -> usize {
+    limit.try_into().unwrap_or(0)
+}

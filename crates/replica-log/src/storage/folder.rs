@@ -1,0 +1,142 @@
+//! A node's log folder: its lock, and its meta file.
+
+use std::fs::{self, File, TryLockError};
+use std::io::{self, ErrorKind, Write};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
+
+use cluster::ReplicaId;
+
+use super::meta::{FORMAT, Meta, Unreadable};
+use crate::Error;
+
+const LOCK: &str = "lock";
+const META: &str = "meta";
+const META_DRAFT: &str = "meta.new";
+
+#[derive(Debug)]
+pub(crate) struct Folder {
+    path: PathBuf,
+    /// Every job holds this for reading, so taking the file out waits for the last of them.
+    lock: RwLock<Option<File>>,
+    /// The meta file as it should be, and how many edits that has taken.
+    wanted: Mutex<(Meta, u64)>,
+    /// How many of the edits are on disk. Held while writing, so that waiters share the next write.
+    saved: Mutex<u64>,
+}
+
+impl Folder {
+    pub(crate) fn open(path: &Path) -> Result<Self, Error> {
+        let disk = |cause| Error::Disk { folder: path.to_owned(), cause };
+        let path = std::path::absolute(path).map_err(disk)?;
+        create_folder(&path).map_err(disk)?;
+        let lock = File::options().append(true).create(true).open(path.join(LOCK)).map_err(disk)?;
+        lock.try_lock().map_err(|refusal| match refusal {
+            TryLockError::WouldBlock => Error::Locked { folder: path.clone() },
+            TryLockError::Error(cause) => disk(cause),
+        })?;
+        // A killed process may have renamed a meta file into place, and not synced that.
+        sync_folder(&path).map_err(disk)?;
+        let meta = match fs::read(path.join(META)) {
+            Ok(bytes) => Meta::decode(&bytes).map_err(|why| match why {
+                Unreadable::Newer(found) => {
+                    Error::NewerFormat { folder: path.clone(), found, supported: FORMAT }
+                }
+                Unreadable::Damaged => Error::DamagedMeta { file: path.join(META) },
+            })?,
+            Err(cause) if cause.kind() == ErrorKind::NotFound => Meta::default(),
+            Err(cause) => return Err(disk(cause)),
+        };
+        let (wanted, saved) = (Mutex::new((meta, 0)), Mutex::new(0));
+        Ok(Self { path, lock: RwLock::new(Some(lock)), wanted, saved })
+    }
+
+    pub(crate) fn path(&self) -> &Path {
+        &self.path
+    }
+
+    pub(crate) fn error(&self, cause: io::Error) -> Error {
+        Error::Disk { folder: self.path.clone(), cause }
+    }
+
+    pub(super) fn replica_path(&self, id: &ReplicaId) -> PathBuf {
+        self.path.join(format!("{}-{}", id.topic_id, id.partition.partition))
+    }
+
+    pub(crate) fn meta<T>(&self, look: impl FnOnce(&Meta) -> T) -> T {
+        look(&lock(&self.wanted).0)
+    }
+
+    /// Edits the meta file, and returns once the edit is synced.
+    pub(crate) fn edit_meta(&self, edit: impl FnOnce(&mut Meta)) -> io::Result<()> {
+        let mine = {
+            let (meta, edits) = &mut *lock(&self.wanted);
+            edit(meta);
+            *edits += 1;
+            *edits
+        };
+        let mut saved = lock(&self.saved);
+        if *saved < mine {
+            let (meta, edits) = lock(&self.wanted).clone();
+            let draft = self.path.join(META_DRAFT);
+            let mut file = File::create(&draft)?;
+            file.write_all(meta.encode()?.as_bytes())?;
+            file.sync_all()?;
+            fs::rename(draft, self.path.join(META))?;
+            sync_folder(&self.path)?;
+            *saved = edits;
+        }
+        Ok(())
+    }
+
+    /// Has the node say, when it next joins, that it may have lost records.
+    pub(crate) fn note_loss(&self) -> io::Result<()> {
+        self.edit_meta(|meta| meta.intact = false)
+    }
+
+    pub(crate) fn remove_replica(&self, id: &ReplicaId) -> io::Result<()> {
+        let unlist = || self.edit_meta(|meta| _ = meta.replicas.remove(id));
+        // First, so that a crash does not look like a loss. But a full disk needs the room first.
+        let unlisted = unlist();
+        match fs::remove_dir_all(self.replica_path(id)) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
+            _ => sync_folder(&self.path)?,
+        }
+        unlisted.or_else(|_| unlist())
+    }
+
+    pub(super) fn while_open<T>(&self, job: impl FnOnce() -> io::Result<T>) -> io::Result<T> {
+        let lock = self.lock.read().unwrap_or_else(PoisonError::into_inner);
+        if lock.is_some() { job() } else { Err(io::Error::other("the node has stopped")) }
+    }
+
+    /// Waits for the jobs under way, refuses any more, and lets another node have the folder.
+    pub(crate) fn close(&self) {
+        if let Some(file) = self.lock.write().unwrap_or_else(PoisonError::into_inner).take() {
+            // Closing alone would leave it locked by any child process that is being started.
+            let _ = file.unlock();
+        }
+    }
+}
+
+impl Drop for Folder {
+    fn drop(&mut self) {
+        self.close();
+    }
+}
+
+/// Makes a folder and any above it, durably.
+pub(super) fn create_folder(path: &Path) -> io::Result<()> {
+    let Some(parent) = path.parent().filter(|_| !path.is_dir()) else { return Ok(()) };
+    create_folder(parent)?;
+    fs::create_dir_all(path)?;
+    sync_folder(parent)
+}
+
+pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+    File::open(path)?.sync_all()
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

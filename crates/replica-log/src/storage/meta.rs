@@ -1,0 +1,81 @@
+//! The `meta` file: whose folder this is, and what it must hold.
+//!
+//! A first line of `replica-log <format> <CRC-32C of the rest>`, then JSON.
+
+use std::collections::BTreeMap;
+
+use cluster::{BrokerId, Offset, ReplicaId, TopicId, TopicPartition};
+use serde::{Deserialize, Deserializer, Serialize, Serializer};
+
+pub(super) const FORMAT: u32 = 1;
+const MAGIC: &str = "replica-log";
+
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Meta {
+    /// Both are set by the first join.
+    pub(crate) node: Option<BrokerId>,
+    pub(crate) cluster: Option<String>,
+    /// False from when a loss is found, or the folder is new, until the cluster has been told.
+    pub(crate) intact: bool,
+    /// Each replica's newest segment, without which a missing one would look like a shorter log.
+    #[serde(serialize_with = "write_replicas", deserialize_with = "read_replicas")]
+    pub(crate) replicas: BTreeMap<ReplicaId, Offset>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+pub(super) enum Unreadable {
+    Newer(u32),
+    Damaged,
+}
+
+impl Meta {
+    pub(super) fn encode(&self) -> serde_json::Result<String> {
+        let body = serde_json::to_string(self)? + "\n";
+        Ok(format!("{MAGIC} {FORMAT} {}\n{body}", checksum(&body)))
+    }
+
+    pub(super) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
+        let text = String::from_utf8_lossy(bytes);
+        let (first_line, body) = text.split_once('\n').ok_or(Unreadable::Damaged)?;
+        let mut words = first_line.split(' ');
+        match (words.next(), words.next().and_then(|format| format.parse().ok()), words.next()) {
+            (Some(MAGIC), Some(format), _) if format > FORMAT => Err(Unreadable::Newer(format)),
+            (Some(MAGIC), Some(FORMAT), Some(sum)) if sum == checksum(body) => {
+                serde_json::from_str(body).or(Err(Unreadable::Damaged))
+            }
+            _ => Err(Unreadable::Damaged),
+        }
+    }
+}
+
+fn checksum(body: &str) -> String {
+    format!("{:08x}", crc32c::crc32c(body.as_bytes()))
+}
+
+#[derive(Serialize, Deserialize)]
+struct Listed {
+    topic_id: TopicId,
+    #[serde(flatten)]
+    partition: TopicPartition,
+    newest_segment: Offset,
+}
+
+fn write_replicas<S: Serializer>(
+    replicas: &BTreeMap<ReplicaId, Offset>,
+    serializer: S,
+) -> Result<S::Ok, S::Error> {
+    serializer.collect_seq(replicas.iter().map(|(id, &newest_segment)| Listed {
+        topic_id: id.topic_id,
+        partition: id.partition.clone(),
+        newest_segment,
+    }))
+}
+
+fn read_replicas<'de, D: Deserializer<'de>>(
+    deserializer: D,
+) -> Result<BTreeMap<ReplicaId, Offset>, D::Error> {
+    let entry = |Listed { topic_id, partition, newest_segment }| {
+        (ReplicaId { topic_id, partition }, newest_segment)
+    };
+    Ok(Vec::deserialize(deserializer)?.into_iter().map(entry).collect())
+}

@@ -1,0 +1,17 @@
+//! The log folder. All that touches a file blocks, and reaches async code only through [`Disk`].
+
+mod disk;
+mod folder;
+mod index;
+mod log;
+mod meta;
+mod recovery;
+mod segment;
+
+pub(crate) use self::disk::Disk;
+pub(crate) use self::folder::Folder;
+pub(crate) use self::index::{EpochEnd, Tip};
+pub(crate) use self::log::{Log, Reader};
+
+#[cfg(test)]
+mod tests;

@@ -1,0 +1,116 @@
+//! Reading a replica's folder at start, and telling a crash from a loss.
+
+use std::fs::{self, File};
+use std::io::{self, BufReader};
+use std::path::{Path, PathBuf};
+
+use cluster::{Offset, ReplicaId};
+use tracing::{info, warn};
+
+use super::Folder;
+use super::folder::{create_folder, sync_folder};
+use super::index::Index;
+use super::segment::{self, Stop};
+
+/// What a crash cannot explain.
+#[derive(Debug, thiserror::Error)]
+enum Damage {
+    #[error("the segment that begins at offset {0} is missing")]
+    Missing(Offset),
+    #[error("at offset {0}, {1}")]
+    Unreadable(Offset, Stop),
+}
+
+/// Leaves the replica's folder holding its longest sound prefix, synced and listed.
+pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<Index> {
+    let path = folder.replica_path(id);
+    let listed = folder.meta(|meta| meta.replicas.get(id).copied());
+    let bases = if path.try_exists()? { segment::list(&path)? } else { Vec::new() };
+    let (index, damage) = survey(&path, &bases, listed)?;
+    let active = index.active();
+    let active_path = segment::path(&path, active.base);
+
+    if let Some(damage) = &damage {
+        // Before the repair, which removes the evidence. Nothing was promised of an unlisted one.
+        if listed.is_some() {
+            folder.note_loss()?;
+        }
+        warn!(
+            "{id} may have lost records: in {}, {damage}; it keeps what lies before offset {} and \
+             copies the rest from its leader; check the disk, then delete any *.damaged files there",
+            path.display(),
+            index.tip().end,
+        );
+        for &base in bases.iter().rev().filter(|&&base| base > active.base) {
+            let file = segment::path(&path, base);
+            fs::rename(&file, aside(&file))?;
+        }
+    }
+
+    create_folder(&path)?;
+    let file = File::options().append(true).create(true).open(&active_path)?;
+    let excess = file.metadata()?.len().saturating_sub(active.bytes);
+    if excess > 0 {
+        if damage.is_some() {
+            let copy = aside(&active_path);
+            fs::copy(&active_path, &copy)?;
+            File::open(copy)?.sync_all()?;
+            sync_folder(&path)?;
+        } else {
+            info!("{id}: cut {excess} bytes of an unfinished write from the end of the log");
+        }
+        file.set_len(active.bytes)?;
+    }
+    // A killed process leaves writes that can be read, yet would not outlast a power cut.
+    file.sync_all()?;
+    sync_folder(&path)?;
+    if listed != Some(active.base) {
+        folder.edit_meta(|meta| _ = meta.replicas.insert(id.clone(), active.base))?;
+    }
+    Ok(index)
+}
+
+/// Indexes the segments up to the first fault. Changes nothing.
+fn survey(
+    path: &Path,
+    bases: &[Offset],
+    listed: Option<Offset>,
+) -> io::Result<(Index, Option<Damage>)> {
+    let mut index = Index::default();
+    for (nth, &base) in bases.iter().enumerate() {
+        let end = index.tip().end;
+        if base != end {
+            return Ok((index, Some(Damage::Missing(end))));
+        }
+        if nth > 0 {
+            index.roll();
+        }
+        match index_segment(&segment::path(path, base), &mut index) {
+            Ok(()) => {}
+            Err(Stop::Torn) if nth + 1 == bases.len() => {}
+            Err(Stop::Io(cause)) => return Err(cause),
+            Err(stop) => {
+                let damage = Damage::Unreadable(index.tip().end, stop);
+                return Ok((index, Some(damage)));
+            }
+        }
+    }
+    let missing = listed.filter(|newest| bases.last() < Some(newest));
+    Ok((index, missing.map(Damage::Missing)))
+}
+
+fn index_segment(file: &Path, index: &mut Index) -> Result<(), Stop> {
+    let (mut input, mut bytes) = (BufReader::new(File::open(file)?), Vec::new());
+    while let Some(batch) = segment::read_entry(&mut input, &mut bytes)? {
+        index.tip().after(&batch)?;
+        index.push(&batch);
+        bytes.clear();
+    }
+    Ok(())
+}
+
+/// A free name for a file that may hold the last copy of some records.
+fn aside(file: &Path) -> PathBuf {
+    let mut names = (1..=u16::MAX).map(|nth| file.with_extension(format!("{nth}.damaged")));
+    names.find(|name| !name.exists()).unwrap_or_else(|| file.with_extension("damaged"))
+}

@@ -1,0 +1,92 @@
+//! A segment file: batches, each behind a seal.
+//!
+//! The seal is a CRC-32C of the batch's head, which Kafka's own CRC leaves out. Without it a
+//! flipped bit could change an offset or an epoch, or make a length look like a torn tail.
+
+use std::fs;
+use std::io::{self, BufRead, ErrorKind, Read, Write};
+use std::path::{Path, PathBuf};
+
+use cluster::Offset;
+
+use crate::batch::{Batch, Defect, HEAD_BYTES, Summary};
+
+const SEAL_BYTES: usize = 4;
+
+pub(super) fn path(replica: &Path, base: Offset) -> PathBuf {
+    replica.join(format!("{:020}.log", base.0))
+}
+
+/// The first offsets of a replica's segments, in order.
+pub(super) fn list(replica: &Path) -> io::Result<Vec<Offset>> {
+    let mut bases = Vec::new();
+    for entry in fs::read_dir(replica)? {
+        let file = entry?.path();
+        let base = file.file_stem().and_then(|stem| stem.to_str()?.parse().ok()).map(Offset);
+        bases.extend(base.filter(|&base| base >= Offset(0) && path(replica, base) == file));
+    }
+    bases.sort_unstable();
+    Ok(bases)
+}
+
+pub(super) fn entry_bytes(batch: &Summary) -> u64 {
+    (SEAL_BYTES + batch.bytes) as u64
+}
+
+pub(super) fn write_entry(output: &mut impl Write, batch: &Batch<'_>) -> io::Result<()> {
+    let (head, rest) = batch.parts();
+    [&seal(head)[..], head, rest].into_iter().try_for_each(|part| output.write_all(part))
+}
+
+/// Why no batch could be read.
+#[derive(Debug, thiserror::Error)]
+pub(super) enum Stop {
+    /// What an interrupted write leaves: part of an entry, or room that was never filled.
+    #[error("the file ends within a batch")]
+    Torn,
+    #[error(transparent)]
+    Damaged(#[from] Defect),
+    #[error(transparent)]
+    Io(io::Error),
+}
+
+impl From<io::Error> for Stop {
+    fn from(cause: io::Error) -> Self {
+        if cause.kind() == ErrorKind::UnexpectedEof { Self::Torn } else { Self::Io(cause) }
+    }
+}
+
+/// Checks the next batch, and appends it to `output`. `None` at the end of the input.
+pub(super) fn read_entry(
+    input: &mut impl BufRead,
+    output: &mut Vec<u8>,
+) -> Result<Option<Summary>, Stop> {
+    if input.fill_buf()?.is_empty() {
+        return Ok(None);
+    }
+    let (mut found_seal, mut head) = ([0; SEAL_BYTES], [0; HEAD_BYTES]);
+    input.read_exact(&mut found_seal)?;
+    input.read_exact(&mut head)?;
+    if found_seal != seal(&head) {
+        let is_blank = is_all_zeros(found_seal.chain(&head[..]).chain(input))?;
+        return Err(if is_blank { Stop::Torn } else { Defect::Checksum.into() });
+    }
+    let (start, size) = (output.len(), Batch::size(&head)?);
+    output.reserve(size);
+    output.extend(head);
+    input.take((size - HEAD_BYTES) as u64).read_to_end(output)?;
+    match Batch::take(&mut &output[start..]) {
+        Ok(batch) => Ok(Some(batch.summary())),
+        Err(Defect::Incomplete) => Err(Stop::Torn),
+        Err(defect) => Err(defect.into()),
+    }
+}
+
+fn seal(head: &[u8; HEAD_BYTES]) -> [u8; SEAL_BYTES] {
+    crc32c::crc32c(head).to_be_bytes()
+}
+
+fn is_all_zeros(input: impl BufRead) -> io::Result<bool> {
+    let first_other = input.bytes().find(|byte| !matches!(byte, Ok(0)));
+    Ok(first_other.transpose()?.is_none())
+}
