@@ -22,6 +22,12 @@ const MAX_WAIT: Duration = Duration::from_secs(30);
 const BROKER_ENDPOINTS: i8 = 1;
 const KRAFT_CONTROLLER_ENDPOINTS: i8 = 2;
 
+/// There are no ACLs, so every operation that Kafka has for the resource is allowed. Each is one
+/// bit: read, write, create, delete, alter, describe, and describing and altering settings.
+const TOPIC_OPERATIONS: i32 = 0b0_1101_1111_1000;
+/// Create, alter, describe, cluster action, describing and altering settings, idempotent write.
+const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+
 impl<H: Host> Server<H> {
     pub(super) async fn metadata(
         &self,
@@ -37,16 +43,25 @@ impl<H: Host> Server<H> {
         let wanted = request.topics.filter(|topics| header.api_version > 0 || !topics.is_empty());
         let description =
             Description { metadata: &metadata, answered_by: self.host.id(), with_extras };
-        Ok(description.of(wanted.as_deref()))
+        let mut response = description.of(wanted.as_deref());
+        if request.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        }
+        if request.include_topic_authorized_operations {
+            for topic in &mut response.topics {
+                topic.topic_authorized_operations = TOPIC_OPERATIONS;
+            }
+        }
+        Ok(response)
     }
 
     pub(super) async fn describe_cluster(
         &self,
-        DescribeClusterRequest { endpoint_type, .. }: DescribeClusterRequest,
+        request: DescribeClusterRequest,
     ) -> DescribeClusterResponse {
-        if endpoint_type != BROKER_ENDPOINTS {
+        if request.endpoint_type != BROKER_ENDPOINTS {
             return DescribeClusterResponse {
-                error_code: match endpoint_type {
+                error_code: match request.endpoint_type {
                     KRAFT_CONTROLLER_ENDPOINTS => ErrorCode::MISMATCHED_ENDPOINT_TYPE,
                     _ => ErrorCode::UNSUPPORTED_ENDPOINT_TYPE,
                 },
@@ -62,12 +77,16 @@ impl<H: Host> Server<H> {
             rack: node.rack.clone(),
             ..Default::default()
         });
-        DescribeClusterResponse {
+        let mut response = DescribeClusterResponse {
             cluster_id: metadata.cluster_id.as_ref().map(ToString::to_string).unwrap_or_default(),
             controller_id: registered(&metadata, metadata.controller),
             brokers: brokers.collect(),
             ..Default::default()
+        };
+        if request.include_cluster_authorized_operations {
+            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
         }
+        response
     }
 
     /// The metadata, once it is complete and not the version `seen`, or else after `wait`.

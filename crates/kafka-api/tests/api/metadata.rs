@@ -56,6 +56,30 @@ async fn topics_are_chosen_as_each_version_means_it() {
 }
 
 #[tokio::test]
+async fn a_client_that_asks_is_told_that_every_operation_is_allowed() {
+    let nodes = cluster::<1>().await;
+    tell(&nodes, [partition("t", 0, 1, 0)]);
+    let bits = |codes: &[i32]| codes.iter().map(|code| 1 << code).sum::<i32>();
+    let allowed = (bits(&[5, 7, 8, 9, 10, 11, 12]), bits(&[3, 4, 5, 6, 7, 8, 10, 11]));
+    for (asks, (on_cluster, on_topic)) in [(true, allowed), (false, (i32::MIN, i32::MIN))] {
+        let request = MetadataRequest {
+            include_cluster_authorized_operations: asks,
+            include_topic_authorized_operations: asks,
+            ..about(&["t"])
+        };
+        let response = nodes[0].ask(&request, 8).await;
+        assert_eq!(response.cluster_authorized_operations, on_cluster);
+        assert_eq!(response.topics[0].topic_authorized_operations, on_topic);
+
+        let request = DescribeClusterRequest {
+            include_cluster_authorized_operations: asks,
+            ..Default::default()
+        };
+        assert_eq!(nodes[0].ask(&request, 0).await.cluster_authorized_operations, on_cluster);
+    }
+}
+
+#[tokio::test]
 async fn a_node_that_knows_too_little_waits_and_then_denies_no_topic() {
     let nodes = cluster::<1>().await;
     nodes[0].edit(|metadata| metadata.is_complete = false);
