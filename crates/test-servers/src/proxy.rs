@@ -25,6 +25,8 @@ struct Network {
 struct State {
     mode: Mode,
     links: HashMap<usize, Arc<Link>>,
+    recording: Option<Vec<u8>>,
+    black_hole_at: Option<String>,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -87,6 +89,22 @@ impl Proxy {
     pub fn heal(&self) {
         self.network.enter(Mode::Healthy);
     }
+
+    /// Starts a new recording of what either side sends.
+    pub fn record(&self) {
+        self.network.lock().recording = Some(Vec::new());
+    }
+
+    /// Whether `text` has reached the proxy since the recording began.
+    pub fn has_recorded(&self, text: &str) -> bool {
+        self.network.lock().has_recorded(text)
+    }
+
+    /// Starts a new recording, and becomes a black hole just before it would deliver `text`.
+    pub fn black_hole_at(&self, text: &str) {
+        self.record();
+        self.network.lock().black_hole_at = Some(text.to_owned());
+    }
 }
 
 impl Drop for Proxy {
@@ -137,6 +155,7 @@ impl Network {
         let mut buffer = vec![0; 64 * 1024];
         loop {
             let length = from.read(&mut buffer).unwrap_or(0);
+            self.lock().record(&buffer[..length]);
             self.wait_while_held(link, direction);
             if length == 0 || to.write_all(&buffer[..length]).is_err() {
                 break;
@@ -152,6 +171,20 @@ impl Network {
                 || (state.mode == Mode::RepliesHeld && direction == Direction::Replies);
             held && state.links.contains_key(&link.id)
         }));
+    }
+}
+
+impl State {
+    fn record(&mut self, bytes: &[u8]) {
+        let Some(recording) = &mut self.recording else { return };
+        recording.extend(bytes);
+        if self.black_hole_at.as_ref().is_some_and(|text| self.has_recorded(text)) {
+            (self.mode, self.black_hole_at) = (Mode::BlackHole, None);
+        }
+    }
+
+    fn has_recorded(&self, text: &str) -> bool {
+        self.recording.as_ref().is_some_and(|bytes| String::from_utf8_lossy(bytes).contains(text))
     }
 }
 
