@@ -28,11 +28,15 @@ impl Exit {
     /// Reports `error` in one line, and picks the status that goes with it.
     pub(crate) fn after(error: &anyhow::Error) -> Self {
         output::remark(format_args!("error: {error:#}"));
-        let is_mistake = error.chain().any(|cause| {
-            use cluster::Error::{Invalid, Url};
-            cause.is::<WrongUsage>()
-                || matches!(cause.downcast_ref(), Some(Url { .. } | Invalid(_)))
-        });
+        let cluster_error = match error.downcast_ref() {
+            Some(replica_log::Error::Node(error)) => Some(error),
+            _ => error.downcast_ref(),
+        };
+        let is_mistake = error.is::<WrongUsage>()
+            || matches!(
+                cluster_error,
+                Some(cluster::Error::Url { .. } | cluster::Error::Invalid(_))
+            );
         if is_mistake { Self::WrongUsage } else { Self::Failed }
     }
 }

@@ -1,39 +1,74 @@
 //! A node together with its data plane.
 
+use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::Result;
+use anyhow::{Context, Result, anyhow};
 use cluster::{NodeBuilder, NodeHandle};
-use tokio::task::JoinSet;
+use replica_log::ReplicaLog;
+use tempfile::TempDir;
+use tokio::task::{self, JoinSet};
 
 use crate::recordless;
 
-/// A running node whose changes are being answered. Dropping it is a crash.
+/// A running node whose changes are being answered.
 #[derive(Debug)]
 pub(crate) struct Member {
     node: NodeHandle,
-    _data_plane: JoinSet<()>,
+    /// One task, which owns the node. Dropping the set ends both.
+    data_plane: JoinSet<Result<()>>,
 }
 
 impl Member {
-    /// Starts the node, without waiting for its store.
-    pub(crate) fn start(builder: NodeBuilder) -> Result<Self> {
-        let node = builder.start()?;
-        let handle = node.handle().clone();
+    /// Recovers the log in `folder`, if there is one, and starts the node without waiting for its
+    /// store.
+    pub(crate) async fn start(builder: NodeBuilder, folder: Option<PathBuf>) -> Result<Self> {
         let mut data_plane = JoinSet::new();
-        data_plane.spawn(recordless::run(node));
-        Ok(Self { node: handle, _data_plane: data_plane })
+        let node;
+        if let Some(folder) = folder {
+            let running =
+                task::spawn_blocking(|| ReplicaLog::open(folder)).await??.start(builder)?;
+            node = running.handle().clone();
+            data_plane.spawn(async { Ok(running.serve().await?) });
+        } else {
+            let running = builder.start()?;
+            node = running.handle().clone();
+            data_plane.spawn(async { Ok(recordless::serve(running).await?) });
+        }
+        Ok(Self { node, data_plane })
     }
 
     pub(crate) fn node(&self) -> &NodeHandle {
         &self.node
     }
 
+    /// Waits until it has stopped. An error says why, if nobody asked it to.
+    pub(crate) async fn stopped(&mut self) -> Result<()> {
+        match self.data_plane.join_next().await {
+            Some(ended) => ended.context("the node's data plane has crashed")?,
+            None => Ok(()),
+        }
+    }
+
     /// Hands over what it can within `deadline`, and stops.
-    pub(crate) async fn leave(self, deadline: Duration) -> Result<()> {
-        if !self.node.leave(deadline).await {
+    pub(crate) async fn leave(mut self, deadline: Duration) -> Result<()> {
+        if !self.node.leave(deadline).await && self.node.stopped().await.is_ok() {
             tracing::warn!("node {} stops before all its leaderships have moved", self.node.id());
         }
-        Ok(self.node.stopped().await?)
+        self.stopped().await
     }
+
+    /// Stops as a killed process would. On return its folder is free.
+    pub(crate) async fn crash(mut self) {
+        self.data_plane.shutdown().await;
+    }
+}
+
+/// A place for logs that need not outlive the program. Dropping it removes them.
+pub(crate) fn temporary_folder() -> Result<TempDir> {
+    TempDir::with_prefix("regent-").map_err(|cause| {
+        anyhow!(
+            "cannot make a temporary folder for the logs: {cause}; set TMPDIR to a writable one"
+        )
+    })
 }

@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 
-use cluster::{Change, Node};
+use cluster::{Change, Error, Node};
 
-/// Answers the node's changes until it stops.
-pub(crate) async fn run(mut node: Node) {
+/// Answers the node's changes until it stops. An error says why, if nobody asked it to.
+pub(crate) async fn serve(mut node: Node) -> Result<(), Error> {
     // To drop a leadership that still stands would take its replica offline.
     let mut leaderships = HashMap::new();
     while let Some(change) = node.next().await {
@@ -19,4 +19,5 @@ pub(crate) async fn run(mut node: Node) {
             Change::Remove(removal) => removal.done(),
         }
     }
+    node.handle().stopped().await
 }

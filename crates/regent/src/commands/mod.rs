@@ -1,5 +1,6 @@
 //! One module for each command.
 
+mod demo;
 mod elect;
 mod node;
 mod reassign;
@@ -16,6 +17,8 @@ use crate::exit::Exit;
 pub(crate) enum Command {
     /// Run a small cluster in this process, to try things out
     Up(up::Up),
+    /// Watch elections, failovers and both unclean settings on a real cluster, checking each step
+    Demo,
     /// Run one node
     Node(node::Node),
     /// Show the controller, the nodes and what is wrong. Exits 3 if the cluster is unhealthy
@@ -35,6 +38,7 @@ impl Command {
     pub(crate) async fn run(self) -> Result<Exit> {
         match self {
             Self::Up(up) => up.run().await,
+            Self::Demo => demo::run().await,
             Self::Node(node) => node.run().await,
             Self::Status(status) => status.run().await,
             Self::Topic(topic) => topic.run().await,
@@ -48,6 +52,7 @@ impl Command {
         match self {
             Self::Node(_) => "info",
             Self::Up(_) => up::LOG_FILTER,
+            Self::Demo => "error",
             _ => "warn",
         }
     }

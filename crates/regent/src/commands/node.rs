@@ -1,5 +1,6 @@
 //! `regent node`
 
+use std::path::PathBuf;
 use std::time::Duration;
 
 use anyhow::Result;
@@ -20,8 +21,8 @@ pub(crate) struct Node {
     #[arg(long, env = "REGENT_ID", value_name = "N", allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(0..))]
     id: i32,
-    #[expect(clippy::doc_markdown, reason = "this is help text")]
-    /// etcd://HOST:PORT[,…][/PREFIX], zk://HOST:PORT[,…][/CHROOT] or memory://
+    /// The store: etcd://HOST:PORT/PREFIX or zk://HOST:PORT/CHROOT, with any number of hosts and
+    /// an optional path, or memory://
     #[arg(long, env = "REGENT_STORE", value_name = "URL")]
     store: String,
     /// Where to speak Kafka's protocol
@@ -40,6 +41,9 @@ pub(crate) struct Node {
     /// Where to serve /healthz and /readyz
     #[arg(long, env = "REGENT_HTTP", value_name = "HOST:PORT")]
     http: Option<Endpoint>,
+    /// Keep records in this folder, and serve them to Kafka's clients
+    #[arg(long, env = "REGENT_LOG_DIR", value_name = "DIR")]
+    log_dir: Option<PathBuf>,
     #[command(flatten)]
     settings: SettingSources,
 }
@@ -53,20 +57,27 @@ enum Role {
 impl Node {
     pub(crate) async fn run(self) -> Result<Exit> {
         let mut signals = Signals::listen()?;
-        let builder = self.describe().await?;
-        let http = Http::open(self.http).await?;
-        let member = Member::start(builder)?;
-        if let Some(http) = http {
-            http.serve([member.node().clone()]);
-        }
-
-        if let Some(stopped) = signals.unless_signalled(member.node().stopped()).await {
+        let Some(started) = signals.unless_signalled(self.start()).await else {
+            return Ok(Exit::Done);
+        };
+        let mut member = started?;
+        if let Some(stopped) = signals.unless_signalled(member.stopped()).await {
             stopped?;
         }
         tracing::info!("shutting down; a second signal exits at once");
         signals.shut_down(member.leave(HANDOVER_DEADLINE)).await?;
         tracing::info!("stopped");
         Ok(Exit::Done)
+    }
+
+    async fn start(&self) -> Result<Member> {
+        let builder = self.describe().await?;
+        let http = Http::start(self.http.as_ref()).await?;
+        let member = Member::start(builder, self.log_dir.clone()).await?;
+        if let Some(http) = http {
+            http.answer_for(vec![member.node().clone()]);
+        }
+        Ok(member)
     }
 
     async fn describe(&self) -> Result<NodeBuilder> {

@@ -4,12 +4,12 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cluster::{Admin, Cluster, Endpoint, ErrorCode, NewTopic, Settings};
-use futures_util::future::{join_all, try_join_all};
+use cluster::{Admin, Cluster, Endpoint, ErrorCode, NewTopic, NodeHandle, Settings};
+use futures_util::future::{join_all, try_join, try_join_all};
 
 use crate::exit::{Exit, wrong_usage};
 use crate::http::Http;
-use crate::member::Member;
+use crate::member::{self, Member};
 use crate::output;
 use crate::settings::SettingSources;
 use crate::signals::Signals;
@@ -50,22 +50,26 @@ impl Up {
         let settings = self.settings.apply(settings)?;
         let ports = self.ports()?;
         let cluster = Cluster::connect(&self.store).await?;
-        let http = Http::open(self.http.clone()).await?;
+        let http = Http::start(self.http.as_ref()).await?;
+        let logs = member::temporary_folder()?;
 
         let mut members = Vec::new();
         let serve = async {
             for (id, port) in (1..).zip(ports) {
                 let node = cluster.node(id).listen(format!("127.0.0.1:{port}"));
-                members.push(Member::start(node.settings(settings.clone()))?);
+                let folder = logs.path().join(id.to_string());
+                members.push(Member::start(node.settings(settings.clone()), Some(folder)).await?);
             }
-            let nodes = || members.iter().map(Member::node);
-            let http = http.map(|http| http.serve(nodes().cloned()));
-            try_join_all(nodes().map(cluster::NodeHandle::ready)).await?;
-            let endpoints: Vec<_> = nodes().map(|node| node.endpoint().clone()).collect();
-            self.create_sample_topic(Admin::new(endpoints.clone())).await?;
-            output::print(Welcome { store: &self.store, endpoints, http, settings })?;
-            try_join_all(nodes().map(cluster::NodeHandle::stopped)).await?;
-            anyhow::Ok(())
+            let nodes: Vec<_> = members.iter().map(|member| member.node().clone()).collect();
+            let http = http.map(|http| http.answer_for(nodes.clone()));
+            let welcome = async {
+                try_join_all(nodes.iter().map(NodeHandle::ready)).await?;
+                let endpoints: Vec<_> = nodes.iter().map(|node| node.endpoint().clone()).collect();
+                self.create_sample_topic(Admin::new(endpoints.clone())).await?;
+                output::print(Welcome { store: &self.store, endpoints, http, settings })
+            };
+            let stopped = try_join_all(members.iter_mut().map(Member::stopped));
+            try_join(stopped, welcome).await.map(drop)
         };
         let served = signals.unless_signalled(serve).await.unwrap_or(Ok(()));
 
@@ -125,7 +129,9 @@ impl fmt::Display for Welcome<'_> {
             writeln!(f, "  {regent} status --bootstrap-server {server}")?;
             writeln!(f, "  {regent} topic describe --bootstrap-server {server}")?;
             writeln!(f, "  kcat -b {server} -L")?;
+            writeln!(f, "  echo hello | kcat -b {server} -P -t {SAMPLE_TOPIC}")?;
+            writeln!(f, "  kcat -b {server} -C -t {SAMPLE_TOPIC} -e")?;
         }
-        writeln!(f, "\nPress Ctrl-C to stop.")
+        writeln!(f, "\nPress Ctrl-C to stop. The records are then deleted.")
     }
 }

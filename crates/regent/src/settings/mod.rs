@@ -69,7 +69,7 @@ fn apply_variables(settings: &mut Settings) -> Result<()> {
         let name = rest.to_ascii_lowercase().replace('_', ".");
         match closest_setting(&name) {
             Some(known) if known == name => {
-                set(settings, known, &value.to_string_lossy(), &variable)?
+                set(settings, known, &value.to_string_lossy(), &variable)?;
             }
             Some(known) => {
                 let meant = known.to_ascii_uppercase().replace('.', "_");

@@ -6,7 +6,7 @@ use crate::support::{each, file, up};
 
 #[test]
 fn status_shows_a_healthy_cluster() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     let status = operator.json("status");
     assert_eq!(each(&status["nodes"], "id"), json!([1, 2, 3]));
     assert_eq!(each(&status["nodes"], "leaders"), json!([2, 2, 2]));
@@ -17,7 +17,7 @@ fn status_shows_a_healthy_cluster() {
 
 #[test]
 fn a_topic_is_created_and_deleted_once() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     let create = "topic create --topic t --partitions 2 --replication-factor 2";
     assert_eq!(operator.run(create).text(), "Created topic t.\n");
     operator.run(create).fails(1, "exists already");
@@ -34,7 +34,7 @@ fn a_topic_is_created_and_deleted_once() {
 
 #[test]
 fn a_description_has_the_documented_fields() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     operator.json("topic create --topic t --replica-assignment 2:1 --config min.insync.replicas=2");
     let description = operator.json("topic describe --topic t");
     let id = description["topics"][0]["id"].as_str().unwrap();
@@ -61,7 +61,7 @@ fn a_description_has_the_documented_fields() {
 
 #[test]
 fn a_topic_grows_and_changes_its_settings() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     operator.json("topic create --topic t --replica-assignment 1:2 --config retention.ms=5");
     operator.json("topic alter --topic t --replica-assignment 1:2,3:1");
     assert_eq!(operator.described("t", "replicas"), json!([[1, 2], [3, 1]]));
@@ -81,7 +81,7 @@ fn a_topic_grows_and_changes_its_settings() {
 
 #[test]
 fn text_from_the_cluster_cannot_steer_the_terminal() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     operator.json("topic alter --topic orders --config message.format.version=a\u{1b}[2J\u{202e}b");
     assert!(operator.run("topic describe").text().contains(r"=a\u{1b}[2J\u{202e}b"));
     assert!(operator.run("topic describe --format json").text().contains(r"a\u001b[2J\u202eb"));
@@ -89,7 +89,7 @@ fn text_from_the_cluster_cannot_steer_the_terminal() {
 
 #[test]
 fn the_printed_plan_undoes_a_reassignment() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     operator.json("topic create --topic t --replica-assignment 1:2");
     let plan = file(r#"{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[3,2]}]}"#);
     let plan = format!("--reassignment-json-file {}", plan.path().display());
@@ -107,7 +107,7 @@ fn the_printed_plan_undoes_a_reassignment() {
 
 #[test]
 fn a_partly_refused_plan_exits_1_and_reports_each_partition() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     let plan = file(
         r#"{"partitions":[{"topic":"orders","partition":0,"replicas":[1,2,3]},
                           {"topic":"orders","partition":1,"replicas":[1,2,9]}]}"#,
@@ -121,7 +121,7 @@ fn a_partly_refused_plan_exits_1_and_reports_each_partition() {
 
 #[test]
 fn preferred_leaders_are_elected_by_name_by_file_and_all_at_once() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     operator.json("topic create --topic t --replica-assignment 1:2,1:2,1:2");
     let reversed = [0, 1, 2].map(|it| json!({"topic": "t", "partition": it, "replicas": [2, 1]}));
     let plan = file(json!({"partitions": reversed}).to_string());

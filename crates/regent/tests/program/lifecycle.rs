@@ -5,7 +5,7 @@ use std::io;
 use anyhow::ensure;
 use test_servers::{Process, eventually, free_port, free_ports};
 
-use crate::support::{await_log, each, exit_code, http_status, regent, run, up, word_after};
+use crate::support::{Up, await_log, each, exit_code, http_status, regent, run, up, word_after};
 
 fn node(store: &str) -> (Process, String) {
     let arguments = format!("node --id 1 --store {store} --listen 127.0.0.1:0 --http 127.0.0.1:0");
@@ -40,24 +40,25 @@ fn without_its_store_a_node_is_healthy_unready_and_stoppable() {
 }
 
 #[test]
-fn up_takes_ports_in_a_row_and_stops_without_complaint() {
+fn up_takes_ports_in_a_row_and_stops_without_a_trace() {
     let ports = free_ports(2).unwrap();
-    let arguments = format!("up --nodes 2 --port {} --http 127.0.0.1:0", ports.start);
-    let mut up = Process::spawn(&mut regent(&arguments)).unwrap();
-    await_log(&up, "Ctrl-C");
+    let (Up { process: mut up, temporary }, _) =
+        up(&format!("--nodes 2 --port {} --http 127.0.0.1:0", ports.start));
     let addresses: Vec<_> = ports.map(|port| format!("127.0.0.1:{port}")).collect();
     let status = run(regent("status --format json --bootstrap-server").arg(addresses.join(",")));
     assert_eq!(each(&status.json(0)["nodes"], "address"), serde_json::json!(addresses));
     assert_eq!(http_status(&word_after(&up, "http://"), "/readyz").unwrap(), 200);
 
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 1);
     up.interrupt().unwrap();
     assert_eq!(exit_code(&mut up), Some(0));
-    assert!(up.log().ends_with("Press Ctrl-C to stop.\n"), "{}", up.log());
+    assert!(up.log().ends_with("The records are then deleted.\n"), "{}", up.log());
+    assert_eq!(temporary.path().read_dir().unwrap().count(), 0);
 }
 
 #[test]
 fn closed_pipes_change_no_exit_status() {
-    let (_up, operator) = up("");
+    let (_up, operator) = up("--port 0");
     for (arguments, expected) in
         [("topic describe", 0), ("--help", 0), ("topic delete --topic x", 1)]
     {

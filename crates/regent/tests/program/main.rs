@@ -5,6 +5,7 @@
 mod admin;
 mod degraded;
 mod lifecycle;
+mod records;
 mod settings;
 mod support;
 mod usage;

@@ -6,7 +6,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use serde_json::Value;
-use tempfile::NamedTempFile;
+use tempfile::{NamedTempFile, TempDir};
 use test_servers::{PATIENCE, Process, eventually};
 
 /// The program with these arguments, split at spaces, and none of the developer's variables.
@@ -81,12 +81,21 @@ impl Operator {
     }
 }
 
-/// Starts `regent up` on free ports, and waits for its welcome.
-pub(crate) fn up(arguments: &str) -> (Process, Operator) {
-    let process = Process::spawn(&mut regent(&format!("up --port 0 {arguments}"))).unwrap();
+/// A running `regent up`.
+pub(crate) struct Up {
+    pub(crate) process: Process,
+    /// Its `TMPDIR`, which a killed process cannot clear.
+    pub(crate) temporary: TempDir,
+}
+
+/// Starts `regent up`, and waits for its welcome.
+pub(crate) fn up(arguments: &str) -> (Up, Operator) {
+    let temporary = TempDir::new().unwrap();
+    let mut command = regent(&format!("up {arguments}"));
+    let process = Process::spawn(command.env("TMPDIR", temporary.path())).unwrap();
     await_log(&process, "Ctrl-C");
     let server = word_after(&process, "--bootstrap-server ");
-    (process, Operator { server })
+    (Up { process, temporary }, Operator { server })
 }
 
 pub(crate) fn await_log(process: &Process, words: &str) {

@@ -1,0 +1,111 @@
+//! The demo's cluster: real nodes, ports and logs, over the in-memory store.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result, bail, ensure};
+use cluster::{Cluster, Decided, Event, NodeHandle, Reason, Settings};
+use coord_api::{Session, Znode};
+use tempfile::TempDir;
+use tokio::sync::broadcast::{self, error::TryRecvError};
+use znodes::{Key, Seat};
+
+use super::{PATIENCE, note};
+use crate::member::{self, Member};
+
+/// Each death takes this long to be noticed.
+const SESSION_TIMEOUT_MS: &str = "1500";
+
+pub(super) struct Stage {
+    pub(super) cluster: Cluster,
+    onlooker: Arc<dyn Session>,
+    members: BTreeMap<i32, Member>,
+    /// One for each node that was ever started.
+    events: Vec<broadcast::Receiver<Event>>,
+    unclean_elections: Vec<Decided>,
+    folder: TempDir,
+}
+
+impl Stage {
+    pub(super) async fn new() -> Result<Self> {
+        let cluster = Cluster::connect("memory://").await?;
+        Ok(Self {
+            onlooker: cluster.store().connect(PATIENCE).await?,
+            cluster,
+            members: BTreeMap::new(),
+            events: Vec::new(),
+            unclean_elections: Vec::new(),
+            folder: member::temporary_folder()?,
+        })
+    }
+
+    /// Starts a node, on the log that it had if it has run before.
+    pub(super) async fn start(&mut self, id: i32) -> Result<&NodeHandle> {
+        let mut settings = Settings::default();
+        settings.set("session.timeout.ms", SESSION_TIMEOUT_MS)?;
+        // Whoever returns here does so well before the last death is noticed.
+        settings.set("unclean.leader.election.hold.ms", "500")?;
+        let folder = self.folder.path().join(id.to_string());
+        let member = Member::start(self.cluster.node(id).settings(settings), Some(folder)).await?;
+        self.events.push(member.node().events());
+        Ok(self.members.entry(id).insert_entry(member).into_mut().node())
+    }
+
+    pub(super) async fn kill(&mut self, id: i32) -> Result<()> {
+        self.members
+            .remove(&id)
+            .with_context(|| format!("node {id} is not running"))?
+            .crash()
+            .await;
+        Ok(())
+    }
+
+    /// Stops every node, and only then removes the logs.
+    pub(super) async fn clear(self) {
+        for member in self.members.into_values() {
+            member.crash().await;
+        }
+    }
+
+    /// A running node, through whose metadata the cluster is watched.
+    pub(super) fn witness(&self) -> Result<&NodeHandle> {
+        self.members.values().next().map(Member::node).context("no node is running")
+    }
+
+    /// Prints a znode, and returns it.
+    pub(super) async fn show(&self, key: Key) -> Result<Znode> {
+        let znode = self.onlooker.read(&[key.select()]).await?.pop();
+        let znode = znode.with_context(|| format!("the store has no {}", key.path()))?;
+        note(format_args!("{} = {}", znode.path, String::from_utf8_lossy(&znode.data)))?;
+        Ok(znode)
+    }
+
+    /// Waits for the election that begins `epoch`, and checks that one of `candidates` won it.
+    pub(super) async fn expect_controller(&self, candidates: &[i32], epoch: i32) -> Result<()> {
+        self.witness()?.metadata_where(|it| it.controller_epoch.0 >= epoch).await?;
+        let holder = Seat::parse(&self.show(Key::Controller).await?.data)?.holder;
+        let stored = znodes::parse_controller_epoch(&self.show(Key::ControllerEpoch).await?.data)?;
+        ensure!(
+            holder.is_some_and(|id| candidates.contains(&id.0)) && stored.0 == epoch,
+            "the controller should be one of {candidates:?}, at epoch {epoch}"
+        );
+        Ok(())
+    }
+
+    /// Every unclean election that a controller has announced so far.
+    pub(super) fn unclean_elections(&mut self) -> Result<&[Decided]> {
+        for events in &mut self.events {
+            loop {
+                match events.try_recv() {
+                    Ok(Event::Decided(it)) if matches!(it.reason, Reason::Unclean { .. }) => {
+                        self.unclean_elections.push(it);
+                    }
+                    Ok(_) => {}
+                    Err(TryRecvError::Empty | TryRecvError::Closed) => break,
+                    Err(TryRecvError::Lagged(count)) => bail!("{count} events went unseen"),
+                }
+            }
+        }
+        Ok(&self.unclean_elections)
+    }
+}

@@ -1,0 +1,103 @@
+//! A demo topic of one partition, and the records that it must hold.
+
+use std::collections::BTreeMap;
+
+use anyhow::{Context, Result, ensure};
+use cluster::{BrokerId, NewTopic, Offset, PartitionInfo, TopicPartition};
+use replica_log::Client;
+use znodes::Key;
+
+use super::note;
+use super::stage::Stage;
+
+const RECORDS_PER_WRITE: usize = 100;
+
+pub(super) struct Topic {
+    partition: TopicPartition,
+    allows_unclean_election: bool,
+    /// Each acknowledged record, but for those that a recorded unclean election accounts for.
+    owed: BTreeMap<Offset, Vec<u8>>,
+    acknowledged: usize,
+}
+
+impl Topic {
+    pub(super) fn new(name: &str, allows_unclean_election: bool) -> Result<Self> {
+        let partition = TopicPartition::new(name.parse()?, 0);
+        Ok(Self { partition, allows_unclean_election, owed: BTreeMap::new(), acknowledged: 0 })
+    }
+
+    pub(super) async fn create(&self, stage: &Stage, replicas: [i32; 3]) -> Result<()> {
+        let topic = NewTopic::explicit(self.name(), [replicas])
+            .config("unclean.leader.election.enable", self.allows_unclean_election);
+        stage.cluster.admin().await?.create_topic(topic).await?;
+        Ok(())
+    }
+
+    pub(super) fn info(&self, stage: &Stage) -> Result<PartitionInfo> {
+        let info = stage.witness()?.metadata().partition(&self.partition).cloned();
+        info.with_context(|| format!("{} is gone", self.partition))
+    }
+
+    /// Waits for this leader and this ISR, in any order, and prints what the store then holds.
+    pub(super) async fn expect_state(
+        &self,
+        stage: &Stage,
+        leader: Option<i32>,
+        isr: &[i32],
+    ) -> Result<()> {
+        let is_expected = |info: &PartitionInfo| {
+            info.leader == leader.map(BrokerId)
+                && info.isr.len() == isr.len()
+                && info.isr.iter().all(|id| isr.contains(&id.0))
+        };
+        let witness = stage.witness()?;
+        witness.metadata_where(|it| it.partition(&self.partition).is_some_and(is_expected)).await?;
+        stage.show(Key::State(self.partition.clone())).await.map(drop)
+    }
+
+    /// Writes more records at `acks=all`.
+    pub(super) async fn write(&mut self, stage: &Stage) -> Result<()> {
+        let numbers = (self.acknowledged..).take(RECORDS_PER_WRITE);
+        let values: Vec<_> =
+            numbers.map(|number| format!("record {number}").into_bytes()).collect();
+        let first = self.client(stage).await?.produce(self.partition.partition, &values).await?;
+        self.acknowledged += values.len();
+        self.owed.extend((first.0..).map(Offset).zip(values));
+        Ok(())
+    }
+
+    /// Stops expecting the records from `log_end` on, of which there must be some.
+    pub(super) fn write_off_from(&mut self, log_end: Offset) -> Result<()> {
+        let lost = self.owed.split_off(&log_end);
+        ensure!(!lost.is_empty(), "a log that ends at {log_end} should have lacked records");
+        Ok(())
+    }
+
+    /// Checks that the log holds just the records that are owed, each at its offset.
+    pub(super) async fn expect_records(&self, stage: &Stage) -> Result<()> {
+        let records = self.client(stage).await?.read(self.partition.partition, 0).await?;
+        let found = records.iter().map(|it| (it.offset, it.value.as_deref()));
+        let owed = self.owed.iter().map(|(offset, value)| (*offset, Some(&value[..])));
+        let (name, read, acknowledged) = (self.name(), records.len(), self.acknowledged);
+        ensure!(
+            found.eq(owed),
+            "`{name}` holds {read} records, and not the {} owed",
+            self.owed.len()
+        );
+        let lost = match acknowledged - read {
+            0 => "none lost".to_owned(),
+            lost => format!("{lost} lost, just those past the recorded log end"),
+        };
+        note(format_args!(
+            "{name}: {acknowledged} records acknowledged at acks=all, {read} read back, {lost}"
+        ))
+    }
+
+    async fn client(&self, stage: &Stage) -> Result<Client> {
+        Ok(Client::new(stage.cluster.router().await?.topic(self.name()).await?))
+    }
+
+    fn name(&self) -> &str {
+        self.partition.topic.as_str()
+    }
+}
