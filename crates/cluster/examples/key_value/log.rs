@@ -1,0 +1,78 @@
+//! One replica's records, each stamped with the epoch of the leader that took it.
+
+use cluster::LeaderEpoch;
+use serde::{Deserialize, Serialize};
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Record {
+    pub(super) epoch: LeaderEpoch,
+    pub(super) key: String,
+    /// `None` for a read, which goes through the log so that a deposed leader cannot answer it.
+    pub(super) value: Option<String>,
+}
+
+/// Where a log ends. Two logs that share a tip are equal up to it.
+#[derive(Clone, Copy, Debug, PartialEq, Serialize, Deserialize)]
+pub(super) struct Tip {
+    pub(super) epoch: Option<LeaderEpoch>,
+    len: usize,
+}
+
+impl Tip {
+    pub(super) fn offset(self) -> i64 {
+        i64::try_from(self.len).unwrap_or(i64::MAX)
+    }
+}
+
+#[derive(Debug, Default, PartialEq)]
+pub(super) struct Log(Vec<Record>);
+
+impl Log {
+    pub(super) fn tip(&self) -> Tip {
+        self.tip_at(self.0.len())
+    }
+
+    pub(super) fn append(&mut self, records: impl IntoIterator<Item = Record>) {
+        self.0.extend(records);
+    }
+
+    pub(super) fn value(&self, key: &str) -> Option<String> {
+        self.0.iter().rev().filter(|record| record.key == key).find_map(|it| it.value.clone())
+    }
+
+    /// What follows another log's `tip`; or, if that log has diverged, the most that it may keep.
+    pub(super) fn after(&self, tip: Tip) -> Result<&[Record], Tip> {
+        let shared = self.at_most(tip);
+        if shared == tip { Ok(&self.0[tip.len..]) } else { Err(shared) }
+    }
+
+    pub(super) fn truncate(&mut self, keep: Tip) {
+        self.0.truncate(self.at_most(keep).len);
+    }
+
+    /// The longest prefix that goes beyond `limit` in neither epoch nor length.
+    fn at_most(&self, limit: Tip) -> Tip {
+        let epoch_end = self.0.partition_point(|record| Some(record.epoch) <= limit.epoch);
+        self.tip_at(epoch_end.min(limit.len))
+    }
+
+    fn tip_at(&self, len: usize) -> Tip {
+        Tip { epoch: self.0[..len].last().map(|record| record.epoch), len }
+    }
+}
+
+#[test]
+fn a_follower_drops_exactly_what_its_leader_lacks() {
+    let log = |epochs: &[i32]| {
+        let record = |&epoch| Record { epoch: LeaderEpoch(epoch), key: String::new(), value: None };
+        Log(epochs.iter().map(record).collect())
+    };
+    let leader = log(&[0, 0, 2, 2, 4]);
+    for (epochs, kept) in [(&[][..], 0), (&[0, 0, 2], 3), (&[0, 0, 0], 2), (&[0, 1, 1, 3, 3], 1)] {
+        let mut follower = log(epochs);
+        while let Err(keep) = leader.after(follower.tip()) {
+            follower.truncate(keep);
+        }
+        assert_eq!(follower.0, leader.0[..kept], "{epochs:?}");
+    }
+}

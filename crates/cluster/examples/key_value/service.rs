@@ -1,0 +1,67 @@
+//! One node: it does as each change says, and answers requests.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use anyhow::{Context, Result};
+use cluster::{Change, Node};
+use dashmap::DashMap;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::task::JoinSet;
+use tokio::time::timeout;
+
+use super::protocol::{Reply, Request, ShardId, TIMEOUT, receive, send};
+use super::shard::Shard;
+
+type Shards = Arc<DashMap<ShardId, Arc<Shard>>>;
+
+/// Runs until the node stops. Dropping the future is a crash.
+pub(super) async fn run(node: Node, listener: TcpListener) -> Result<()> {
+    let shards = Shards::default();
+    tokio::select! {
+        () = obey(node, &shards) => Ok(()),
+        failure = listen(listener, &shards) => failure,
+    }
+}
+
+async fn obey(mut node: Node, shards: &Shards) {
+    let mut fetchers: BTreeMap<ShardId, JoinSet<()>> = BTreeMap::new();
+    while let Some(change) = node.next().await {
+        let id = (change.topic_id(), change.partition().partition);
+        let shard = Arc::clone(&shards.entry(id).or_default());
+        // The old role ends first, so that nothing else touches the log from here on.
+        fetchers.remove(&id).unwrap_or_default().shutdown().await;
+        let tip = shard.step_down();
+        match change {
+            Change::Lead(offer) => shard.lead(offer.ready(tip.offset())),
+            Change::Follow(leader) => {
+                fetchers.entry(id).or_default().spawn(shard.follow(id, leader));
+            }
+            Change::Pause(_) => {}
+            Change::ReportLog(question) => question.answer(tip.epoch, tip.offset()),
+            Change::Remove(removal) => {
+                shards.remove(&id);
+                removal.done();
+            }
+        }
+    }
+}
+
+async fn listen(listener: TcpListener, shards: &Shards) -> Result<()> {
+    let mut connections = JoinSet::new();
+    loop {
+        let (stream, _) = listener.accept().await?;
+        connections.spawn(timeout(TIMEOUT, answer(stream, Arc::clone(shards))));
+        while connections.try_join_next().is_some() {}
+    }
+}
+
+async fn answer(mut stream: TcpStream, shards: Shards) -> Result<()> {
+    let (id, request): (ShardId, Request) = receive(&mut stream).await?;
+    let shard = Arc::clone(&*shards.get(&id).context("no such shard")?);
+    let reply = match request {
+        Request::Append { key, value } => shard.append(key, value).await,
+        Request::Fetch { token, tip } => shard.serve_fetch(token, tip).await,
+    };
+    send(&mut stream, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).await
+}

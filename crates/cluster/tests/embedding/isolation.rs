@@ -1,0 +1,106 @@
+//! A node outlasts a broken service, and stops acting when its store is out of reach.
+
+use cluster::{Ballot, BrokerId, Cluster, NewTopic, PermitRefused, Selection};
+
+use crate::line::Line;
+use crate::support::{Lab, TOPIC, broker, follow, join, offer, pause, settings, soon, state_where};
+
+#[tokio::test]
+async fn a_node_that_is_cut_off_gives_up_its_roles_by_its_own_clock_and_joins_again() {
+    let lab = Lab::new().await;
+    let line = Line::to(&lab.store);
+    let mut node = join(broker(&line.cluster(), 1)).await;
+    let _other = join(lab.broker(2)).await;
+    lab.create([1, 2], &[]).await;
+    let leadership = offer(&mut node).await.ready(0);
+    let registration = lab.session_of(1).await;
+
+    line.is_cut.send_replace(true);
+    pause(&mut node).await;
+    assert_eq!(leadership.permit().err(), Some(PermitRefused::NotLeader));
+    assert!(!node.handle().is_ready());
+    assert_eq!(lab.session_of(1).await, registration, "the store has noticed nothing yet");
+
+    lab.expire(1).await;
+    line.is_cut.send_replace(false);
+    assert!(follow(&mut node, 2).await.token().leader_epoch > leadership.epoch());
+    assert!(!leadership.is_current(), "a new lease must not revive an old leadership");
+}
+
+#[tokio::test]
+async fn a_sole_replica_whose_session_ends_leads_again_under_a_later_epoch() {
+    let lab = Lab::new().await;
+    let [mut node] = lab.replicas(&[]).await;
+    let before = offer(&mut node).await.ready(0);
+    lab.expire(1).await;
+    assert!(offer(&mut node).await.epoch() > before.epoch());
+    assert!(!before.is_current());
+}
+
+#[tokio::test]
+async fn a_node_waits_for_a_store_that_is_down_at_its_start() {
+    let lab = Lab::new().await;
+    let line = Line::to(&lab.store);
+    line.is_cut.send_replace(true);
+    let node = broker(&line.cluster(), 1).start().unwrap();
+    lab.create([1], &[]).await;
+    assert!(!node.handle().is_ready());
+
+    line.is_cut.send_replace(false);
+    state_where(&node, |state| state.leader == Some(BrokerId(1))).await;
+}
+
+#[test]
+fn a_service_that_blocks_its_whole_runtime_stalls_neither_controller_nor_session() {
+    let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
+    let line = Line::to(&coord_memory::MemoryStore::new());
+    // Nothing drives this runtime once the node has joined, and nobody takes its changes.
+    let blocked = runtime();
+    let node =
+        blocked.block_on(async { join(line.cluster().node(1).settings(settings(&[]))).await });
+
+    runtime().block_on(async {
+        let admin = cluster::Admin::new([node.handle().endpoint().clone()]);
+        admin.create_topic(NewTopic::new(TOPIC)).await.unwrap();
+        state_where(&node, |state| state.leader == Some(BrokerId(1))).await;
+        soon(line.renewed.subscribe().changed()).await.unwrap();
+    });
+}
+
+#[tokio::test]
+async fn a_handler_that_panics_costs_only_its_replica() {
+    let cluster = Cluster::connect("memory://").await.unwrap();
+    let mut controller = join(cluster.node(1).settings(settings(&[]))).await;
+    let mut other = join(broker(&cluster, 2)).await;
+    let admin = cluster.admin().await.unwrap();
+    admin.create_topic(NewTopic::explicit(TOPIC, [[1, 2]])).await.unwrap();
+
+    let leadership = offer(&mut controller).await.ready(0);
+    let handler = tokio::spawn(async move {
+        let _permit = leadership.permit().unwrap();
+        panic!("a bug in the service");
+    });
+    assert!(handler.await.is_err_and(|error| error.is_panic()));
+    assert!(offer(&mut other).await.ready(0).is_current());
+    assert!(controller.handle().is_ready());
+}
+
+#[tokio::test]
+async fn a_selection_that_panics_is_overruled() {
+    #[derive(Debug)]
+    struct Broken;
+
+    impl Selection for Broken {
+        fn select(&self, _: &Ballot<'_>) -> BrokerId {
+            panic!("a bug in the selection")
+        }
+    }
+
+    let mut settings = settings(&[]);
+    settings.set_selection(Broken);
+    let lab = Lab::with(settings).await;
+    let [first, _second, _third] = lab.replicas(&[]).await;
+    lab.crash(first).await;
+    let state = lab.state_where(|state| state.leader != Some(BrokerId(1))).await;
+    assert_eq!((state.leader, state.controller_epoch.0), (Some(BrokerId(2)), 1));
+}

@@ -1,0 +1,15 @@
+//! The API as a service sees it, with several nodes in one process over the in-memory store.
+
+#![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
+
+mod changes;
+mod commits;
+mod elections;
+mod examples;
+mod exclusive;
+mod isolation;
+mod joining;
+mod leaving;
+mod line;
+mod mistakes;
+mod support;
