@@ -10,6 +10,20 @@ use crate::{FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken};
 /// An election won. Nothing can be written until the service says that it is ready.
 ///
 /// Dropping it while it stands takes the replica offline, so that another node leads.
+///
+/// ```
+/// # fn write(offer: cluster::Offer) {
+/// let may_write = offer.ready(0).permit().is_ok();
+/// # }
+/// ```
+///
+/// There is no way round [`ready`](Self::ready):
+///
+/// ```compile_fail,E0599
+/// # fn write(offer: cluster::Offer) {
+/// let may_write = offer.permit().is_ok();
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "dropping an offer takes the replica offline"]
 pub struct Offer(Tenure);
@@ -32,6 +46,31 @@ struct Tenure {
 }
 
 /// Leave to make one write, as of a moment ago.
+///
+/// ```
+/// # fn write(permit: cluster::Permit<'_>) {
+/// let first = permit.committed(1);
+/// # }
+/// ```
+///
+/// It serves once:
+///
+/// ```compile_fail,E0382
+/// # fn write(permit: cluster::Permit<'_>) {
+/// let first = permit.committed(1);
+/// let second = permit.committed(2);
+/// # }
+/// ```
+///
+/// And it cannot outlive its leadership, whose end lets the next leader start:
+///
+/// ```compile_fail,E0505
+/// # fn write(leadership: cluster::Leadership) {
+/// let permit = leadership.permit().unwrap();
+/// drop(leadership);
+/// let late = permit.committed(1);
+/// # }
+/// ```
 #[derive(Debug)]
 #[must_use = "a write is not safe to acknowledge until `committed` says so"]
 pub struct Permit<'a> {
