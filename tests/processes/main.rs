@@ -1,0 +1,29 @@
+//! The `regent` program as its users meet it: separate processes, real stores, outside clients.
+//!
+//! **Invariant:** no test depends on how fast the machine is, short of a stall that outlasts a
+//! session. Each waits for conditions, and shows that something does not happen by waiting for a
+//! later event. Every read of the store also checks the cluster's invariants.
+//!
+//! ```sh
+//! cargo xtask test -p integration-tests                 # all
+//! cargo xtask test -p integration-tests deletion::      # one subject
+//! cargo xtask test -p integration-tests ::zookeeper     # one store
+//! ```
+
+#[macro_use]
+mod harness;
+
+mod admin;
+mod controller;
+mod deletion;
+mod durability;
+mod kafka_clients;
+mod kafka_shapes;
+mod leaders;
+mod membership;
+mod notices;
+mod preferred;
+mod reassignment;
+mod shutdown;
+mod topics;
+mod unclean;
