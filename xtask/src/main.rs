@@ -17,7 +17,7 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
-    /// Runs rustfmt, clippy and rustdoc, with warnings denied.
+    /// Runs rustfmt, clippy, rustdoc and ruff, with warnings denied.
     Lint,
     /// Sets up etcd, ZooKeeper and the Kafka clients, then runs every test and doctest.
     Test {

@@ -4,24 +4,32 @@
 //! `cargo test` leaves it out, and `--all-features` here brings it in.
 
 use std::ffi::OsString;
-use std::fmt;
 use std::io::{self, BufRead, BufReader, Write};
+use std::path::PathBuf;
 use std::process::Stdio;
+use std::{env, fmt};
 
 use anyhow::{Context, Result, ensure};
 
 use crate::cargo;
 
+/// The slow tests mostly wait for sessions to expire. This many at once keep two cores busy, yet
+/// starve no node of its renewals. They share one server, so more cores would not allow many more.
+const TEST_THREADS: &str = "8";
+
 pub(crate) fn run(args: &[OsString]) -> Result<String> {
     test_servers::set_up_tools()?;
 
-    let mut child = cargo::command()
-        .args(["test", "--all-features", "--no-fail-fast"])
-        .args((!names_a_package(args)).then_some("--workspace"))
-        .args(args)
-        .stdout(Stdio::piped())
-        .spawn()
-        .context("cannot run `cargo test`")?;
+    let mut cargo = cargo::command();
+    cargo.args(["test", "--all-features", "--no-fail-fast"]);
+    if !names_a_package(args) {
+        cargo.arg("--workspace").env("TESTED_PROGRAM", build_program(args)?);
+    }
+    if env::var_os("RUST_TEST_THREADS").is_none() {
+        cargo.env("RUST_TEST_THREADS", TEST_THREADS);
+    }
+    let mut child =
+        cargo.args(args).stdout(Stdio::piped()).spawn().context("cannot run `cargo test`")?;
     let mut tally = Tally::default();
     for line in BufReader::new(child.stdout.take().context("no pipe from cargo")?).split(b'\n') {
         let line = line?;
@@ -32,6 +40,21 @@ pub(crate) fn run(args: &[OsString]) -> Result<String> {
     let status = child.wait()?;
     ensure!(status.success(), "{tally}; cargo ended with {status}");
     Ok(tally.to_string())
+}
+
+/// Builds `regent` for the integration tests, which would otherwise build it on their own.
+///
+/// `--tests` gives every dependency the features that `cargo test` will, so none is built twice.
+fn build_program(args: &[OsString]) -> Result<PathBuf> {
+    // Cargo has put this task where it is about to put the program.
+    let program = env::current_exe()?.with_file_name("regent");
+    let status = cargo::command()
+        .args(["build", "--workspace", "--all-features", "--tests", "--bin=regent"])
+        .args(args.iter().filter(|arg| *arg == "--locked" || *arg == "--offline"))
+        .status()
+        .context("cannot run `cargo build`")?;
+    ensure!(status.success(), "the build ended with {status}");
+    Ok(program)
 }
 
 /// `--workspace` would override the choice.

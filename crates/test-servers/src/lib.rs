@@ -31,5 +31,5 @@ pub use poll::{PATIENCE, eventually};
 pub use port::{free_port, free_ports};
 pub use process::{Process, stdout_of};
 pub use proxy::Proxy;
-pub use tools::{kafka_python, kcat, set_up_tools};
+pub use tools::{kafka_python, kcat, ruff, set_up_tools};
 pub use zookeeper::ZooKeeper;

@@ -46,7 +46,13 @@ const KAFKA_PYTHON: Tool = Tool {
     remedy: "install python3 with pip",
 };
 
-/// Sets up every tool now, rather than inside the first test that needs it.
+const RUFF: Tool = Tool {
+    name: "ruff-0.17.8",
+    sources: &[Source::PyPi("ruff==0.17.8")],
+    remedy: "install python3 with pip",
+};
+
+/// Sets up every tool of the tests now, rather than inside the first test that needs it.
 pub fn set_up_tools() -> Result<()> {
     for command in [etcd("etcd"), etcd("etcdctl"), kcat(), java(), kafka_python()] {
         command?;
@@ -68,6 +74,11 @@ pub fn kafka_python() -> Result<Command> {
             python
         })
     })
+}
+
+/// A command for `ruff`, the Python linter. Never the machine's own, as its rules change.
+pub fn ruff() -> Result<Command> {
+    RUFF.provide(|root| Some(root.join("bin/ruff")).filter(|it| it.is_file()).map(Command::new))
 }
 
 pub(crate) fn etcd(name: &str) -> Result<Command> {
