@@ -54,12 +54,15 @@ impl Rig {
 
     /// With brokers 1 to `count`, and one partition on all of them that broker 1 leads.
     pub(crate) async fn with_topic(count: i32, overrides: &[(&str, &str)]) -> Self {
-        let mut rig = Self::new(overrides).await;
+        Self::new(overrides).await.add_topic(count).await
+    }
+
+    pub(crate) async fn add_topic(mut self, count: i32) -> Self {
         for id in 1..=count {
-            rig.start(id).await;
+            self.start(id).await;
         }
-        rig.admin().create_topic(NewTopic::explicit(TOPIC, [1..=count])).await.unwrap();
-        rig
+        self.admin().create_topic(NewTopic::explicit(TOPIC, [1..=count])).await.unwrap();
+        self
     }
 
     pub(crate) async fn restart_controller(&mut self) {

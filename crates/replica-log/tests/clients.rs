@@ -1,0 +1,111 @@
+//! Kafka's own clients against three nodes.
+#![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+mod rig;
+
+use std::fs;
+use std::process::Command;
+
+use tempfile::NamedTempFile;
+use test_servers::{PATIENCE, Process, eventually, kafka_python, kcat};
+use tokio::task::block_in_place;
+
+use self::rig::{Rig, TOPIC};
+
+fn kcat_with(rig: &Rig, arguments: &str) -> Command {
+    let mut command = block_in_place(kcat).unwrap();
+    command.args(["-b", &rig.broker(2).endpoint().to_string()]).args(arguments.split(' '));
+    command
+}
+
+/// Whether the command succeeded, and all that it wrote.
+fn run(command: &mut Command) -> (bool, String) {
+    let mut process = Process::spawn(command).unwrap();
+    let status = block_in_place(|| process.wait(PATIENCE)).unwrap();
+    (status.success(), process.log())
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn kcat_reads_back_what_it_wrote_with_every_codec() {
+    let rig = Rig::with_topic(3, &[]).await;
+    let (input, mut expected) = (NamedTempFile::new().unwrap(), Vec::new());
+    for codec in ["none", "gzip", "snappy", "lz4", "zstd"] {
+        let lines: Vec<_> = (0..1000).map(|nth| format!("{nth}:{codec}\n")).collect();
+        fs::write(&input, lines.concat()).unwrap();
+        expected.extend(lines);
+        let arguments = format!("-P -t {TOPIC} -K: -H a=b -X acks=all -z {codec} -l");
+        assert_eq!(run(kcat_with(&rig, &arguments).arg(input.path())), (true, String::new()));
+    }
+    let read = |from| run(&mut kcat_with(&rig, &format!("-C -t {TOPIC} -K: -q -e -o {from}")));
+    assert_eq!(read("beginning"), (true, expected.concat()));
+    assert_eq!(read("-3"), (true, expected[4997..].concat()));
+    assert_eq!(read("s@1"), (true, expected.concat()));
+
+    let error = rig.client().await.read(0, 0).await.unwrap_err();
+    assert!(error.cause.contains("compressed"), "no batch was stored compressed: {error}");
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn kcat_reads_what_the_small_client_wrote() {
+    let rig = Rig::with_topic(3, &[]).await;
+    let long = "x".repeat(300);
+    rig.produce(&["a", &long]).await;
+    let mut command = kcat_with(&rig, &format!("-C -t {TOPIC} -q -e -X check.crcs=true"));
+    assert_eq!(run(&mut command), (true, format!("a\n{long}\n")));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn kcat_shows_what_is_left_out() {
+    let rig = Rig::with_topic(3, &[]).await;
+    let input = NamedTempFile::new().unwrap();
+    fs::write(&input, "a\n").unwrap();
+    for (setting, reason) in [
+        ("enable.idempotence=true", "Cluster authorization failed"),
+        ("transactional.id=t", "this log has no transactions"),
+    ] {
+        let arguments = format!("-P -t {TOPIC} -X {setting} -l");
+        let (succeeded, log) = run(kcat_with(&rig, &arguments).arg(input.path()));
+        assert!(!succeeded && log.contains(reason), "{log}");
+    }
+    let consumer = Process::spawn(&mut kcat_with(&rig, &format!("-G group {TOPIC}"))).unwrap();
+    let refused = || {
+        let log = consumer.log();
+        anyhow::ensure!(log.contains("this log has no consumer groups"), log);
+        Ok(())
+    };
+    block_in_place(|| eventually("the refusal", refused)).unwrap();
+    assert_eq!(rig.values().await, [""; 0]);
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn kafka_python_writes_and_reads_and_is_refused_a_group() {
+    const SCRIPT: &str = r"
+import sys
+from kafka import KafkaConsumer, KafkaProducer, TopicPartition
+from kafka.errors import KafkaError
+servers, topic = sys.argv[1:]
+
+def write(**settings):
+    producer = KafkaProducer(bootstrap_servers=servers, acks='all', **settings)
+    return producer.send(topic, b'x' * 1000).get(30).offset
+
+def read():
+    consumer = KafkaConsumer(bootstrap_servers=servers, auto_offset_reset='earliest')
+    consumer.assign([TopicPartition(topic, 0)])
+    return next(consumer).value == b'x' * 1000
+
+def join():
+    return next(KafkaConsumer(topic, bootstrap_servers=servers, group_id='group'))
+
+for step in [lambda: write(compression_type='gzip'), read, lambda: write(enable_idempotence=True), join]:
+    try:
+        print(step())
+    except KafkaError as error:
+        print(type(error).__name__)
+";
+    let rig = Rig::with_topic(3, &[]).await;
+    let servers = rig.broker(2).endpoint().to_string();
+    let outcome = run(block_in_place(kafka_python).unwrap().args(["-c", SCRIPT, &servers, TOPIC]));
+    let expected = "0\nTrue\nClusterAuthorizationFailedError\nGroupAuthorizationFailedError\n";
+    assert_eq!(outcome, (true, expected.to_owned()));
+}
