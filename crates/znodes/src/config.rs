@@ -44,7 +44,7 @@ impl ConfigZnode {
     /// Writes the znode.
     pub fn encode(&self) -> Vec<u8> {
         let mut json = format!(r#"{{"version":1,"config":{}"#, json!(self.values)).into_bytes();
-        self.unknown.close(&mut json);
+        self.unknown.close(&mut json, false);
         json
     }
 

@@ -1,6 +1,7 @@
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
+const ADDITIONS: &str = "regent";
 const MAX_CAUSE_LENGTH: usize = 300;
 
 /// Why a znode, or one entry of it, makes no sense.
@@ -26,13 +27,36 @@ impl Unknown {
         Self((!fields.is_empty()).then(|| Box::new(fields)))
     }
 
-    /// Ends a JSON object that already has a field.
-    pub(crate) fn close(&self, json: &mut Vec<u8>) {
-        for (name, value) in self.0.iter().flat_map(|fields| fields.iter()) {
-            json.extend(format!(",{}:{value}", Value::from(name.as_str())).bytes());
+    /// Also keeps what a later Regent has put among Regent's own additions.
+    pub(crate) fn and_additions(mut self, additions: Map<String, Value>) -> Self {
+        if !additions.is_empty() {
+            self.0.get_or_insert_default().insert(ADDITIONS.to_owned(), Value::Object(additions));
         }
-        json.push(b'}');
+        self
     }
+
+    fn additions(&self) -> Option<&Map<String, Value>> {
+        self.0.as_ref()?.get(ADDITIONS)?.as_object()
+    }
+
+    /// Ends the object of Regent's additions, which already has a field.
+    pub(crate) fn close_additions(&self, json: &mut Vec<u8>) {
+        close_with(json, self.additions().into_iter().flatten());
+    }
+
+    /// Ends the znode's object, which already has a field. `wrote_additions` says whether Regent's
+    /// additions are among them.
+    pub(crate) fn close(&self, json: &mut Vec<u8>, wrote_additions: bool) {
+        let fields = self.0.iter().flat_map(|fields| fields.iter());
+        close_with(json, fields.filter(|(name, _)| !(wrote_additions && *name == ADDITIONS)));
+    }
+}
+
+fn close_with<'a>(json: &mut Vec<u8>, fields: impl Iterator<Item = (&'a String, &'a Value)>) {
+    for (name, value) in fields {
+        json.extend(format!(",{}:{value}", Value::from(name.as_str())).bytes());
+    }
+    json.push(b'}');
 }
 
 /// Parses a JSON object. Serde alone would also fill a struct from an array.

@@ -46,7 +46,7 @@ impl PartitionList {
         put_all(&mut json, [r#"{"version":1,"partitions":["#, "]"], kept, |json, (_, entry)| {
             json.extend(entry.0.to_string().bytes());
         });
-        self.unknown.close(&mut json);
+        self.unknown.close(&mut json, false);
         json
     }
 }

@@ -76,6 +76,8 @@ struct Json {
     port: Option<i32>,
     #[serde(default)]
     endpoints: Vec<String>,
+    #[serde(default, rename = "listener_security_protocol_map")]
+    protocols: BTreeMap<String, String>,
     rack: Option<String>,
     #[serde(default)]
     regent: Additions,
@@ -114,9 +116,12 @@ impl Registration {
 
     /// Reads versions 1 to 5. Of several endpoints it takes the plaintext one, or else the first.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
-        let Json { host, port, endpoints, rack, regent } = object(data)?;
-        let listener =
-            endpoints.iter().find(|it| it.starts_with("PLAINTEXT://")).or(endpoints.first());
+        let Json { host, port, endpoints, protocols, rack, regent } = object(data)?;
+        let is_plaintext = |endpoint: &&String| {
+            let name = endpoint.split("://").next().unwrap_or_default();
+            protocols.get(name).map_or(name, String::as_str) == "PLAINTEXT"
+        };
+        let listener = endpoints.iter().find(is_plaintext).or(endpoints.first());
         let address = match (listener, host, port) {
             (Some(listener), _, _) => listener.rsplit("://").next().unwrap_or_default().to_owned(),
             (None, Some(host), Some(port)) if host.contains(':') => format!("[{host}]:{port}"),

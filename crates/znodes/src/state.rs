@@ -1,6 +1,6 @@
 use replica_fsm::{
     BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
-    UncleanElection,
+    TopicId, UncleanElection,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -20,6 +20,16 @@ const FIELDS: [&str; 7] = [
     "regent",
 ];
 
+const ADDED_FIELDS: [&str; 7] = [
+    "topic",
+    "registrations",
+    "eligible",
+    "min_isr",
+    "releasing",
+    "unclean_epoch",
+    "unclean_log_end",
+];
+
 /// A partition's state znode.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
@@ -30,6 +40,8 @@ pub struct StateZnode {
     pub controller_epoch: ControllerEpoch,
     /// Whatever else it holds.
     pub unknown: Unknown,
+    /// The end of its topic's id, unless Kafka or an operator wrote it.
+    topic: Option<u32>,
 }
 
 #[derive(Deserialize)]
@@ -50,8 +62,9 @@ struct Json {
 type Pair = (BrokerId, BrokerEpoch);
 
 #[derive(Default, Deserialize)]
-#[serde(default)]
+#[serde(default, deny_unknown_fields)]
 struct Additions {
+    topic: Option<u32>,
     /// Keyed by id rather than by position, so that a hand edit of `isr` cannot mix them up.
     registrations: SmallVec<[Pair; 3]>,
     eligible: Vec<Pair>,
@@ -64,7 +77,18 @@ struct Additions {
 impl StateZnode {
     /// A state with no unknown fields.
     pub fn new(state: LeaderAndIsr, controller_epoch: ControllerEpoch) -> Self {
-        Self { state, controller_epoch, unknown: Unknown::default() }
+        Self { state, controller_epoch, unknown: Unknown::default(), topic: None }
+    }
+
+    /// Notes which topic the state belongs to.
+    #[must_use]
+    pub fn of_topic(self, id: TopicId) -> Self {
+        Self { topic: Some(fingerprint(id)), ..self }
+    }
+
+    /// Whether it belongs to this topic and not to an earlier one of the same name, if it says.
+    pub fn belongs_to(&self, id: TopicId) -> Option<bool> {
+        self.topic.map(|topic| topic == fingerprint(id))
     }
 
     /// Reads the znode. Kafka stores no registrations, so `assume` gives any that is missing.
@@ -98,13 +122,18 @@ impl StateZnode {
         let log_end = json.regent.unclean_log_end;
         state.last_unclean =
             json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end });
-        Ok(Self { state, controller_epoch: json.controller_epoch, unknown })
+        Ok(Self {
+            state,
+            controller_epoch: json.controller_epoch,
+            unknown,
+            topic: json.regent.topic,
+        })
     }
 
     /// Writes the znode.
     pub fn encode(&self) -> Vec<u8> {
         let state = &self.state;
-        let mut bytes = Vec::with_capacity(160);
+        let mut bytes = Vec::with_capacity(192);
         let json = &mut bytes;
         put_number(json, r#"{"version":1,"leader":"#, BrokerId::to_kafka(state.leader));
         put_number(json, r#","leader_epoch":"#, state.leader_epoch.0);
@@ -114,6 +143,9 @@ impl StateZnode {
             put_number(json, r#","leader_recovery_state":"#, 1);
         }
         put_all(json, [r#","regent":{"registrations":["#, "]"], &state.isr, put_member);
+        if let Some(topic) = self.topic {
+            put_number(json, r#","topic":"#, topic);
+        }
         if !state.eligible.is_empty() {
             put_all(json, [r#","eligible":["#, "]"], &state.eligible, put_member);
         }
@@ -129,17 +161,31 @@ impl StateZnode {
                 put_number(json, r#","unclean_log_end":"#, end.0);
             }
         }
-        json.push(b'}');
-        self.unknown.close(json);
+        self.unknown.close_additions(json);
+        self.unknown.close(json, true);
         bytes
     }
 }
 
 fn parse_with_unknown_fields(data: &[u8]) -> Result<(Json, Unknown), Unreadable> {
     let mut fields: Map<String, Value> = object(data)?;
-    let known = FIELDS.iter().filter_map(|&name| fields.remove_entry(name)).collect();
+    let mut known = take(&mut fields, &FIELDS);
+    let mut later_additions = Map::new();
+    if let Some(Value::Object(additions)) = known.get_mut("regent") {
+        later_additions = std::mem::take(additions);
+        *additions = take(&mut later_additions, &ADDED_FIELDS);
+    }
     let json = Json::deserialize(Value::Object(known)).map_err(Unreadable::new)?;
-    Ok((json, Unknown::besides(fields, &[])))
+    Ok((json, Unknown::besides(fields, &[]).and_additions(later_additions)))
+}
+
+fn take(fields: &mut Map<String, Value>, names: &[&str]) -> Map<String, Value> {
+    names.iter().filter_map(|&name| fields.remove_entry(name)).collect()
+}
+
+/// Every state carries it, so it is short. It only has to tell namesakes apart.
+fn fingerprint(TopicId([.., a, b, c, d]): TopicId) -> u32 {
+    u32::from_be_bytes([a, b, c, d])
 }
 
 fn put_member(json: &mut Vec<u8>, member: &Member) {

@@ -45,6 +45,8 @@ struct Json {
 struct Additions {
     retiring_replicas: Lists,
     deleting: bool,
+    #[serde(flatten)]
+    rest: Map<String, Value>,
 }
 
 impl TopicZnode {
@@ -86,7 +88,7 @@ impl TopicZnode {
         let retiring = retiring.collect();
         // Kafka writes all zeroes for "none".
         let id = json.topic_id.filter(|id| id.0 != [0; 16]);
-        let unknown = Unknown::besides(json.rest, &["version"]);
+        let unknown = Unknown::besides(json.rest, &["version"]).and_additions(json.regent.rest);
         Ok(Self { id, partitions, retiring, deleting: json.regent.deleting, unknown })
     }
 
@@ -102,12 +104,16 @@ impl TopicZnode {
         put_lists(&mut json, r#","partitions":{"#, column(Assignment::replicas));
         put_lists(&mut json, r#","adding_replicas":{"#, column(Assignment::adding));
         put_lists(&mut json, r#","removing_replicas":{"#, column(Assignment::removing));
-        if self.deleting || !self.retiring.is_empty() {
+        let has_additions = self.deleting || !self.retiring.is_empty();
+        if has_additions {
             let lists = self.retiring.iter().map(|(partition, ids)| (partition.0, &ids[..]));
             put_lists(&mut json, r#","regent":{"retiring_replicas":{"#, lists);
-            json.extend_from_slice(if self.deleting { br#","deleting":true}"# } else { b"}" });
+            if self.deleting {
+                json.extend_from_slice(br#","deleting":true"#);
+            }
+            self.unknown.close_additions(&mut json);
         }
-        self.unknown.close(&mut json);
+        self.unknown.close(&mut json, has_additions);
         json
     }
 }
