@@ -77,7 +77,9 @@ impl Placement {
 
     /// Places more partitions of a topic whose partition 0 prefers `first`, carrying on its round.
     pub fn extend(&self, partitions: std::ops::Range<usize>, first: BrokerId) -> Vec<Assignment> {
-        let start = self.ring.iter().filter(|&&(id, _)| id < first).count() % self.ring.len();
+        let where_it_was =
+            || self.ring.iter().filter(|&&(id, _)| id < first).count() % self.ring.len();
+        let start = self.ring.iter().position(|&(id, _)| id == first).unwrap_or_else(where_it_was);
         self.place_range(partitions, start, start)
     }
 

@@ -15,7 +15,7 @@ pub struct Facts<'a> {
     pub forced: Option<Reason>,
     /// The registered brokers.
     pub brokers: &'a Brokers,
-    /// Registered brokers whose copy of this partition lies on a failed disk.
+    /// Registered brokers that cannot serve this partition, such as those whose disk has failed.
     pub failed: &'a [BrokerId],
     /// The topic's settings.
     pub policy: Policy,
@@ -160,12 +160,17 @@ impl<'a> Facts<'a> {
     pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
         let replicas = self.assignment.replicas().iter().copied();
-        let candidates: BrokerIds = replicas.filter(|&id| find(id).is_some()).collect();
+        let mut candidates: BrokerIds = replicas.filter(|&id| find(id).is_some()).collect();
+        if self.wish == Some(Wish::Preferred)
+            && candidates.first() == Some(&self.assignment.preferred())
+        {
+            candidates.truncate(1);
+        }
         let first = find(*candidates.first()?)?;
         let Self { partition, assignment, .. } = *self;
         let answer =
             self.selection.select(&Ballot { partition, assignment, rule, candidates: &candidates });
-        Some(match find(answer) {
+        Some(match find(answer).filter(|_| candidates.contains(&answer)) {
             Some(leader) => Choice { leader, overruled: None },
             None => Choice { leader: first, overruled: Some(answer) },
         })
