@@ -115,6 +115,8 @@ impl Term {
             (Notice::Changed(paths), _) => {
                 for path in paths {
                     match Key::parse(&path) {
+                        // Brokers often die together, and none may be elected on its way out.
+                        Some(Key::Broker(_)) => self.stale.add_folder(Folder::Brokers),
                         Some(key) => self.stale.add(key),
                         None => {
                             self.out.warn(format!("ignoring {path}: its name is not valid there"));

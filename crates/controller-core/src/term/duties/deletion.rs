@@ -181,6 +181,8 @@ impl Term {
         }
         let Some(Topic { name, deleting, .. }) = self.context.remove_topic(key) else { return };
         if deleting {
+            // If someone else removed the topic, its marker is still there.
+            self.stale.add(Key::DeleteTopic(name.clone()));
             self.out.event(Event::TopicDeleted(name));
         } else {
             self.out.warn(format!(

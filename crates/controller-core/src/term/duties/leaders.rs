@@ -78,7 +78,11 @@ impl Term {
         assignment: &Assignment,
         ask: impl FnOnce(Facts<'_>) -> T,
     ) -> T {
-        let (name, failed) = (topic.name_of(key), partition.failed());
+        let (name, mut failed) = (topic.name_of(key), partition.failed());
+        // The state is stored before the assignment, so a newcomer cannot be elected with it.
+        failed.extend(
+            assignment.replicas().iter().copied().filter(|&id| !partition.assignment.contains(id)),
+        );
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
         facts.failed = &failed;
         facts.policy = self.policy(topic);

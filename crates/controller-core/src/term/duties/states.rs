@@ -24,7 +24,8 @@ pub(in crate::term) struct StateWrite {
 }
 
 impl StateWrite {
-    pub(super) fn add_to(self, batch: &mut Batch, topic: &Topic, partition: &Partition) {
+    pub(super) fn add_to(mut self, batch: &mut Batch, topic: &Topic, partition: &Partition) {
+        self.znode = self.znode.of_topic(topic.id);
         let path = Key::State(topic.name_of(self.key)).path();
         let write = Op::put(path, self.znode.encode(), partition.version);
         // Parents are implied, so an unguarded create would bring a deleted topic's znode back.
@@ -91,19 +92,12 @@ impl Term {
         let Some((topic, partition)) = self.context.get(key) else { return };
         let known = partition.state();
         let (read, flaw) = match znode {
+            Some(znode) => self.weigh_state(topic, known, znode),
             None => (None, known.map(|_| Flaw::Tampered)),
-            Some(znode) if znode.stat.created < topic.created => (None, Some(Flaw::Orphan)),
-            Some(znode) => match (self.parse_state(znode), known) {
-                (Ok(read), _) if known.is_none_or(|known| follows(&read.state, known)) => {
-                    (Some(read), None)
-                }
-                (Err(cause), None) => {
-                    self.out.warn(format!("{name} counts as having no in-sync replica: its state is unreadable: {cause}"));
-                    (Some(self.lost_state(znode)), None)
-                }
-                _ => (None, Some(Flaw::Tampered)),
-            },
         };
+        if read.as_ref().is_some_and(|read| read.state.isr.is_empty()) {
+            self.out.warn(format!("{name} counts as having no in-sync replica, as its state is unreadable or names none"));
+        }
         let state = read.as_ref().map(|read| &read.state).or(known);
         let leader = state.and_then(|state| state.member(state.leader?));
         self.agenda.add(key, leader.is_none_or(|leader| !self.context.is_registered(leader)));
@@ -114,6 +108,31 @@ impl Term {
             partition.stored = read.or(partition.stored.take());
             partition.version = znode.map(|znode| znode.stat.version);
             partition.flaw = flaw;
+        }
+    }
+
+    /// What to believe of a state znode, and what is wrong with it.
+    fn weigh_state(
+        &self,
+        topic: &Topic,
+        known: Option<&LeaderAndIsr>,
+        znode: &Znode,
+    ) -> (Option<StateZnode>, Option<Flaw>) {
+        let read = self.parse_state(znode).ok();
+        let belongs = read.as_ref().and_then(|read| read.belongs_to(topic.id));
+        if !belongs.unwrap_or(znode.stat.created >= topic.created) {
+            return (None, Some(Flaw::Orphan));
+        }
+        match (read, known) {
+            (Some(read), Some(known))
+                if follows(&read.state, known) && !read.state.isr.is_empty() =>
+            {
+                (Some(read), None)
+            }
+            (_, Some(_)) => (None, Some(Flaw::Tampered)),
+            // A state that turns up in mid-term has a leader that may have been told to stop.
+            (Some(read), None) => (Some(read), self.rounds.loaded.then_some(Flaw::Tampered)),
+            (None, None) => (Some(self.lost_state(znode)), None),
         }
     }
 

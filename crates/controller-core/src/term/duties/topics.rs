@@ -111,8 +111,16 @@ impl Term {
         let was_unreadable = self.duties.topics.unreadable.remove(name);
         self.duties.topics.without_id.remove(name);
         if let Some((key, topic)) = self.context.named(name) {
-            match znode.filter(|znode| znode.stat.created == topic.created) {
-                Some(znode) if znode.stat.version == topic.version => return,
+            // A topic is its id, even if its znode has been removed and put back.
+            let has_its_id = |znode: &Znode| {
+                TopicZnode::parse(&znode.data).is_ok_and(|read| read.id == Some(topic.id))
+            };
+            match znode.filter(|znode| znode.stat.created == topic.created || has_its_id(znode)) {
+                Some(Znode { stat, .. })
+                    if (stat.created, stat.version) == (topic.created, topic.version) =>
+                {
+                    return;
+                }
                 Some(znode) => return self.absorb_edit(key, znode),
                 None => self.forget_topic(key),
             }
@@ -157,7 +165,7 @@ impl Term {
     /// change could take the last copy of a record away, and is undone.
     fn absorb_edit(&mut self, key: TopicKey, znode: &Znode) {
         let Some(topic) = self.context.topics.get_mut(&key) else { return };
-        topic.version = znode.stat.version;
+        (topic.created, topic.version) = (znode.stat.created, znode.stat.version);
         let read = match TopicZnode::parse(&znode.data) {
             Ok(read) => read,
             Err(cause) => {
