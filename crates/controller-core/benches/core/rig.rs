@@ -1,0 +1,168 @@
+//! A controller over an in-memory tree, with brokers that take every order at once.
+
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::time::{Duration, Instant};
+
+use controller_core::{
+    Answer, CallId, Controller, Event, Input, Layout, Outcome, Output, Request, SessionInfo,
+    Settings, StoreAnswer, StoreCall, Ticket,
+};
+use coord_api::{Notice, Op, Select, SessionId, ZPath};
+use coord_memory::Tree;
+use replica_fsm::{BrokerEpoch, BrokerId, Member, Moment};
+use znodes::{Key, Registration};
+
+pub(crate) const BROKERS: i32 = 30;
+pub(crate) const PARTITIONS_PER_TOPIC: i32 = 1000;
+
+#[derive(Clone)]
+pub(crate) struct Rig {
+    controller: Controller,
+    pub(crate) tree: Tree,
+    session: SessionId,
+    brokers: BTreeMap<BrokerId, (SessionId, BrokerEpoch)>,
+    watches: BTreeMap<Ticket, Select>,
+    inputs: VecDeque<Input>,
+    outcomes: Vec<Outcome>,
+    pub(crate) tally: Tally,
+}
+
+/// What the controller has done. The store's and the brokers' time is not in it.
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Tally {
+    pub(crate) in_steps: Duration,
+    pub(crate) decisions: usize,
+    pub(crate) bytes_written: usize,
+}
+
+impl Rig {
+    /// `topics` of 1,000 partitions with three replicas each, on 30 brokers.
+    pub(crate) fn new(topics: usize) -> Self {
+        let mut tree = Tree::new();
+        let mut register = |id| {
+            let session = tree.open_session();
+            let data = Registration::new("broker:9092".parse().expect("an address")).encode(0);
+            tree.commit(session, &[Op::create_ephemeral(Key::Broker(id).path(), data)])
+                .expect("a free id");
+            (id, (session, BrokerEpoch(tree.revision().0)))
+        };
+        let brokers = (0..BROKERS).map(BrokerId).map(&mut register).collect();
+        let session = tree.open_session();
+        let info = SessionInfo {
+            id: session,
+            timeout: Duration::from_secs(18),
+            limits: tree.limits(),
+            unix_millis: 0,
+        };
+        let mut settings = Settings::default();
+        settings.auto_rebalance = false;
+        let mut rig = Self {
+            controller: Controller::new(BrokerId(BROKERS), settings, 0),
+            tree,
+            session,
+            brokers,
+            watches: BTreeMap::new(),
+            inputs: [Input::SessionBegan(info)].into(),
+            outcomes: Vec::new(),
+            tally: Tally::default(),
+        };
+        rig.settle();
+        let create = |number| Request::CreateTopic {
+            topic: format!("topic-{number}").parse().expect("a topic name"),
+            layout: Layout::Spread {
+                partitions: Some(PARTITIONS_PER_TOPIC),
+                replication_factor: Some(3),
+            },
+            config: Vec::new(),
+            validate_only: false,
+        };
+        rig.call((0..topics).map(create).collect());
+        rig.tally = Tally::default();
+        rig
+    }
+
+    pub(crate) fn member(&self, id: BrokerId) -> Member {
+        Member { id, epoch: self.brokers[&id].1 }
+    }
+
+    pub(crate) fn kill(&mut self, broker: BrokerId) {
+        let deleted = self.tree.end_session(self.brokers[&broker].0);
+        self.notify(&deleted);
+        self.settle();
+    }
+
+    pub(crate) fn edit(&mut self, op: Op) {
+        let applied = self.tree.commit(self.session, &[op]).expect("an edit that fits");
+        self.notify(&applied.changed);
+        self.settle();
+    }
+
+    /// Makes one call, all of which must succeed.
+    pub(crate) fn call(&mut self, requests: Vec<Request>) {
+        let count = requests.len();
+        self.inputs.push_back(Input::Call { id: CallId(0), requests });
+        self.settle();
+        assert_eq!(self.outcomes.len(), count);
+        assert_eq!(self.outcomes.drain(..).find(Result::is_err), None);
+    }
+
+    #[expect(clippy::disallowed_methods, reason = "this is the stopwatch")]
+    fn settle(&mut self) {
+        let is_due = |controller: &Controller| controller.deadline() == Some(Moment::START);
+        while let Some(input) =
+            self.inputs.pop_front().or(is_due(&self.controller).then_some(Input::Tick))
+        {
+            let started = Instant::now();
+            let outputs = self.controller.step(Moment::START, input);
+            self.tally.in_steps += started.elapsed();
+            for output in outputs {
+                self.carry_out(output);
+            }
+        }
+    }
+
+    fn carry_out(&mut self, output: Output) {
+        match output {
+            Output::Store { ticket, call } => {
+                let answer = self.ask_store(ticket, call);
+                self.inputs.push_back(Input::Store { ticket, answer });
+            }
+            Output::Send { ticket, .. } => {
+                self.inputs.push_back(Input::Answered { ticket, answer: Answer::Done(Vec::new()) });
+            }
+            Output::Reply { outcomes, .. } => self.outcomes = outcomes,
+            Output::Event(Event::Decided(_)) => self.tally.decisions += 1,
+            Output::Event(Event::Warning(warning)) => panic!("{warning}"),
+            Output::Event(_) | Output::Unwatch(_) | Output::Disconnect(_) => {}
+        }
+    }
+
+    fn ask_store(&mut self, ticket: Ticket, call: StoreCall) -> StoreAnswer {
+        match call {
+            StoreCall::Read(selects) => StoreAnswer::Read(Ok(self.tree.read(&selects))),
+            StoreCall::Commit(ops) => {
+                self.tally.bytes_written += ops.iter().map(Op::size).sum::<usize>();
+                let applied = self.tree.commit(self.session, &ops).expect("no conflict");
+                self.notify(&applied.changed);
+                StoreAnswer::Commit(Ok(applied.committed))
+            }
+            StoreCall::Watch(select) => {
+                self.watches.insert(ticket, select);
+                StoreAnswer::Notice(Notice::Missed)
+            }
+        }
+    }
+
+    fn notify(&mut self, changed: &[ZPath]) {
+        for (&ticket, select) in &self.watches {
+            let paths: BTreeSet<_> =
+                changed.iter().filter(|path| select.covers(path)).cloned().collect();
+            if !paths.is_empty() {
+                self.inputs.push_back(Input::Store {
+                    ticket,
+                    answer: StoreAnswer::Notice(Notice::Changed(paths)),
+                });
+            }
+        }
+    }
+}
