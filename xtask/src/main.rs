@@ -5,6 +5,7 @@
 
 mod cargo;
 mod lint;
+mod simulate;
 mod test;
 
 use std::ffi::OsString;
@@ -25,12 +26,20 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Simulates a cluster under faults: `[--from SEED] [--seeds N] [--trace]`.
+    #[command(disable_help_flag = true)]
+    Simulate {
+        /// Arguments for the simulator.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
         Task::Lint => ("lint", lint::run()),
+        Task::Simulate { args } => ("simulate", simulate::run(&args)),
         Task::Test { args } => ("test", test::run(&args)),
     };
     let seconds = started.elapsed().as_secs();

@@ -1,0 +1,137 @@
+use std::collections::BTreeMap;
+use std::fmt;
+
+use controller_core::{Answer, Event, Note, OrderRefusal, RequestError, Resignation};
+use replica_fsm::{IsrRefusal, Reason, Rule, Wait};
+
+macro_rules! paths {
+    ($($name:ident: $text:literal,)+) => {
+        /// A path that is rare, and that a long run must reach to be worth anything.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+        pub(crate) enum Path {
+            $($name,)+
+        }
+
+        const PATHS: &[(Path, &str)] = &[$((Path::$name, $text),)+];
+    };
+}
+
+paths! {
+    Acknowledged: "a record was acknowledged",
+    ExcusedLoss: "an unclean election lost an acknowledged record",
+    Truncated: "a follower truncated its log",
+    Failover: "a leader's death led to a clean election",
+    Preferred: "a preferred replica took over",
+    MovedAway: "a move took the leader away",
+    HandedOver: "a controlled shutdown handed over",
+    Eligible: "an eligible replica was elected",
+    Unclean: "an unclean election did not ask for logs",
+    LongestLog: "the longest log was elected",
+    HeldBack: "an unclean election was held back",
+    Release: "an exclusive topic waited for a release",
+    Voided: "a refused ISR proposal was voided",
+    OutdatedProposal: "an ISR proposal built on an old state",
+    FencedProposal: "a deposed leader proposed an ISR",
+    WouldLoseRecords: "a move was refused as it would lose records",
+    TopicDeleted: "a topic's deletion ended",
+    Fenced: "a controller resigned at a refused fence",
+    Unseated: "a controller found itself unseated",
+    FenceMoved: "an unknown write made a controller move its fence",
+    LateWrite: "a write landed after its writer had given it up",
+    Conflict: "a controller's write met a conflict",
+    StaleController: "a node refused an old or reordered order",
+    StaleRegistration: "a node refused an order for its earlier life",
+    EarlyOrder: "an order came before the node knew its registration",
+    ReplicaBusy: "a replica was asked again, as it was busy",
+    ReplicaFailed: "a replica reported a failed disk",
+    WatchMended: "a broken watch was mended",
+    LeaseRanOut: "a node gave up its roles by its own clock",
+}
+
+/// How often each rare path was reached, and how much work that took.
+#[derive(Clone, Debug, Default, PartialEq, Eq)]
+pub struct Coverage {
+    /// The messages and timers handled.
+    pub steps: u64,
+    /// The faults injected, each lost, late or doubled message among them.
+    pub faults: u64,
+    reached: BTreeMap<Path, u64>,
+}
+
+impl Coverage {
+    /// Adds another run's counts.
+    pub fn add(&mut self, other: &Self) {
+        self.steps += other.steps;
+        self.faults += other.faults;
+        for (&path, count) in &other.reached {
+            *self.reached.entry(path).or_default() += count;
+        }
+    }
+
+    /// The paths that were never reached.
+    pub fn missed(&self) -> Vec<&'static str> {
+        PATHS
+            .iter()
+            .filter(|(path, _)| !self.reached.contains_key(path))
+            .map(|&(_, text)| text)
+            .collect()
+    }
+
+    pub(crate) fn reach(&mut self, path: Path) {
+        *self.reached.entry(path).or_default() += 1;
+    }
+
+    pub(crate) fn event(&mut self, event: &Event) {
+        self.reach(match event {
+            Event::TopicDeleted(_) => Path::TopicDeleted,
+            Event::Resigned(Resignation::Fenced) => Path::Fenced,
+            Event::Resigned(Resignation::Unseated) => Path::Unseated,
+            Event::Decided(decided) => match decided.reason {
+                Reason::Clean(Rule::Offline) => Path::Failover,
+                Reason::Clean(Rule::Preferred) => Path::Preferred,
+                Reason::Clean(Rule::Reassignment) => Path::MovedAway,
+                Reason::Clean(Rule::ControlledShutdown) => Path::HandedOver,
+                Reason::Eligible => Path::Eligible,
+                Reason::Unclean { log_end: None } => Path::Unclean,
+                Reason::Unclean { log_end: Some(_) } => Path::LongestLog,
+                Reason::Leaderless(Wait::UncleanHeldBack) => Path::HeldBack,
+                Reason::Leaderless(Wait::Release(_)) => Path::Release,
+                Reason::ProposalVoided => Path::Voided,
+                _ => return,
+            },
+            _ => return,
+        });
+    }
+
+    pub(crate) fn refusal(&mut self, error: &RequestError) {
+        self.reach(match error {
+            RequestError::Isr(IsrRefusal::Outdated) => Path::OutdatedProposal,
+            RequestError::Isr(IsrRefusal::Fenced) => Path::FencedProposal,
+            RequestError::WouldLoseRecords(_) => Path::WouldLoseRecords,
+            _ => return,
+        });
+    }
+
+    pub(crate) fn answer(&mut self, answer: &Answer) {
+        self.reach(match answer {
+            Answer::Refused(OrderRefusal::StaleControllerEpoch) => Path::StaleController,
+            Answer::Refused(OrderRefusal::StaleBrokerEpoch) => Path::StaleRegistration,
+            Answer::Refused(OrderRefusal::NotRegistered) => Path::EarlyOrder,
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Failed) => {
+                Path::ReplicaFailed
+            }
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Busy) => {
+                Path::ReplicaBusy
+            }
+            _ => return,
+        });
+    }
+}
+
+impl fmt::Display for Coverage {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        PATHS.iter().try_for_each(|(path, text)| {
+            writeln!(f, "{:>12}  {text}", self.reached.get(path).unwrap_or(&0))
+        })
+    }
+}

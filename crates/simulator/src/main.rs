@@ -1,0 +1,89 @@
+//! Runs seeds in a row. `cargo xtask simulate` builds this with optimisations and calls it.
+
+use std::process::ExitCode;
+use std::sync::atomic::{AtomicU64, Ordering};
+use std::thread;
+
+use clap::Parser;
+use controller_core::Clock;
+use replica_fsm::Moment;
+use simulator::{Coverage, Scenario};
+
+/// Fewer seeds than this cannot be expected to reach every rare path.
+const SEEDS_FOR_FULL_COVERAGE: u64 = 2000;
+
+/// Simulates a cluster under faults, once for each seed.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask simulate")]
+struct Options {
+    /// The first seed.
+    #[arg(long, default_value_t = 0)]
+    from: u64,
+    /// How many seeds.
+    #[arg(long, default_value_t = SEEDS_FOR_FULL_COVERAGE)]
+    seeds: u64,
+    /// Print all that happens under each seed.
+    #[arg(long)]
+    trace: bool,
+}
+
+fn main() -> ExitCode {
+    let Options { from, seeds, trace } = Options::parse();
+    let end = from.saturating_add(seeds);
+    for seed in (from..end).take_while(|_| trace) {
+        println!("{}", Scenario::new(seed).trace().join("\n"));
+    }
+    let clock = Clock::start();
+    let (coverage, first_failure) = run(from, end);
+    if let Some((seed, cause)) = first_failure {
+        println!("seed {seed}: {cause}\n{}", Scenario::new(seed).shrink(cause.clone()));
+        println!("failed after {} seeds", seed - from + 1);
+        return ExitCode::FAILURE;
+    }
+    let millis = u64::try_from(clock.now().since(Moment::START).as_millis()).unwrap_or(u64::MAX);
+    let [steps, faults] = [coverage.steps, coverage.faults].map(|count| count / seeds.max(1));
+    let rate = coverage.steps * 1000 / millis.max(1);
+    print!("{coverage}");
+    let missed = coverage.missed();
+    if seeds >= SEEDS_FOR_FULL_COVERAGE && !missed.is_empty() {
+        println!("never reached: {}", missed.join("; "));
+        return ExitCode::FAILURE;
+    }
+    println!(
+        "{seeds} seeds clean, with {steps} steps and {faults} faults a seed, at {rate} steps a second"
+    );
+    ExitCode::SUCCESS
+}
+
+/// Runs seeds on every core, and gives the lowest that fails.
+fn run(from: u64, end: u64) -> (Coverage, Option<(u64, String)>) {
+    let (next, end) = (AtomicU64::new(from), AtomicU64::new(end));
+    let work = || {
+        let mut coverage = Coverage::default();
+        loop {
+            let seed = next.fetch_add(1, Ordering::Relaxed);
+            if seed >= end.load(Ordering::Relaxed) {
+                return (coverage, None);
+            }
+            match Scenario::new(seed).run() {
+                Ok(reached) => coverage.add(&reached),
+                Err(cause) => {
+                    end.fetch_min(seed, Ordering::Relaxed);
+                    return (coverage, Some((seed, cause)));
+                }
+            }
+        }
+    };
+    thread::scope(|scope| {
+        let cores = thread::available_parallelism().map_or(1, usize::from);
+        let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
+        let (mut total, mut failures) = (Coverage::default(), Vec::new());
+        for worker in workers {
+            let (coverage, failure) =
+                worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+            total.add(&coverage);
+            failures.extend(failure);
+        }
+        (total, failures.into_iter().min())
+    })
+}

@@ -1,0 +1,296 @@
+//! A seed's cluster, settings, faults and workload, as a list of commands.
+
+use std::fmt::{self, Write};
+use std::panic::{AssertUnwindSafe, catch_unwind};
+
+use fastrand::Rng;
+
+use crate::{Coverage, World};
+
+const TOPICS: [&str; 3] = ["a", "b", "exclusive"];
+const EXCLUSIVE: &str = "exclusive.leadership.enable=true";
+const TRACE_LINES: usize = 150;
+
+/// What one seed has the world go through. It ends by healing all faults and demanding convergence.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Scenario {
+    seed: u64,
+    setup: Vec<String>,
+    actions: Vec<String>,
+}
+
+/// A scenario that breaks an invariant, cut down to the commands that it takes.
+#[derive(Clone, Debug)]
+pub struct Failure {
+    scenario: Scenario,
+    cause: String,
+    trace: Vec<String>,
+}
+
+impl Scenario {
+    /// The scenario of `seed`.
+    pub fn new(seed: u64) -> Self {
+        let mut author = Author::new(seed);
+        let setup = author.setup();
+        // Each seed leaves out some kinds of action, so that the others meet more often.
+        let mut kinds: Vec<_> = KINDS.iter().filter(|_| author.random.u8(..5) < 3).collect();
+        kinds.push(&KINDS[0]);
+        let mut actions = Vec::new();
+        for _ in 0..author.random.usize(10..70) {
+            actions.push(kinds[author.random.usize(..kinds.len())](&mut author));
+            actions.extend(
+                (0..author.random.u8(..3)).map(|_| format!("write {}", author.partition())),
+            );
+            actions.push(format!(
+                "wait {}",
+                author.one_of(&[0, 1, 2, 3, 5, 10, 30, 100, 200, 400, 1000, 3500])
+            ));
+        }
+        Self { seed, setup, actions }
+    }
+
+    /// Runs it to the end, or to the first broken invariant, and says what it reached.
+    pub fn run(&self) -> Result<Coverage, String> {
+        let mut world = World::new(self.seed);
+        self.run_in(&mut world).map(|()| world.coverage().clone())
+    }
+
+    /// Runs it, and gives all that happened, with the time of each line.
+    pub fn trace(&self) -> Vec<String> {
+        let mut world = World::new(self.seed);
+        world.take_transcript();
+        let ending = world
+            .run("set time=true")
+            .map_err(|it| it.to_string())
+            .and_then(|()| self.run_in(&mut world));
+        world.take_transcript().into_iter().chain(ending.err()).collect()
+    }
+
+    /// Drops as many actions as it can while the run still fails with `cause` or otherwise.
+    pub fn shrink(mut self, mut cause: String) -> Failure {
+        let mut span = self.actions.len().max(1);
+        loop {
+            let (before, mut start) = (self.actions.len(), 0);
+            while start < self.actions.len() {
+                let mut shorter = self.clone();
+                shorter.actions.drain(start..(start + span).min(self.actions.len()));
+                match shorter.run() {
+                    Err(still) => (self, cause) = (shorter, still),
+                    Ok(_) => start += span,
+                }
+            }
+            if span == 1 && self.actions.len() == before {
+                return Failure { trace: self.trace(), scenario: self, cause };
+            }
+            span = span.div_ceil(2);
+        }
+    }
+
+    fn run_in(&self, world: &mut World) -> Result<(), String> {
+        let commands = self.setup.iter().chain(&self.actions).flat_map(|action| action.split("; "));
+        match catch_unwind(AssertUnwindSafe(|| world.run_all(commands.chain(["converge"])))) {
+            Ok(result) => result.map_err(|error| format!("{error:#}")),
+            Err(_) => Err("a core has panicked".to_owned()),
+        }
+    }
+}
+
+impl fmt::Display for Failure {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Scenario { seed, setup, actions } = &self.scenario;
+        writeln!(f, "seed {seed} fails, and cut down it still does: {}", self.cause)?;
+        writeln!(f, "commands:")?;
+        setup.iter().chain(actions).try_for_each(|command| writeln!(f, "  {command}"))?;
+        writeln!(f, "the end of its trace:")?;
+        let tail = &self.trace[self.trace.len().saturating_sub(TRACE_LINES)..];
+        tail.iter().try_for_each(|line| writeln!(f, "  {line}"))?;
+        write!(f, "replay it with: cargo xtask simulate --from {seed} --seeds 1 --trace")
+    }
+}
+
+type Kind = fn(&mut Author) -> String;
+
+const KINDS: [Kind; 34] = [
+    |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
+    |it| format!("crash {}", it.victim()),
+    |it| format!("kill {}", it.victim()),
+    |it| it.restart("kill"),
+    |it| it.restart("crash"),
+    |it| it.restart("wipe"),
+    |it| it.restart("lose-tail"),
+    |it| format!("kill {}; wait {}; start {}", it.all(), it.random.u8(..), it.node()),
+    |it| format!("leave {}", it.victim()),
+    |it| format!("pause {}", it.victim()),
+    |it| format!("stall {}", it.node()),
+    |it| format!("expire {}", if it.random.u8(..4) == 0 { it.all() } else { it.victim() }),
+    |it| format!("cut {} {}", it.party(), it.party()),
+    |_| "mend; set full=false".to_owned(),
+    |it| format!("break-watches {}", it.victim()),
+    |it| format!("kill-after-write {}", it.random.u8(1..4)),
+    |it| format!("hold-writes {}", it.victim()),
+    |it| format!("release-writes {}", it.all()),
+    |it| format!("delay-write {}", it.victim()),
+    |it| format!("lose-reply {}", it.victim()),
+    |it| format!("set full={}", it.random.u8(..3) == 0),
+    |it| format!("fail-disk {} {}", it.node(), it.partition()),
+    |it| {
+        let topic = it.one_of(&TOPICS);
+        it.create(topic)
+    },
+    |it| format!("delete {}", it.one_of(&TOPICS)),
+    |it| format!("grow {} {}", it.one_of(&TOPICS), it.random.u8(2..5)),
+    |it| format!("move {},{} {}", it.partition(), it.partition(), it.replicas(":")),
+    |it| format!("move {} {}", it.partition(), it.replicas(":")),
+    |it| format!("cancel {}", it.partition()),
+    |it| format!("elect preferred {}", it.partition()),
+    |it| format!("elect unclean {}", it.partition()),
+    |it| format!("config {} min.insync.replicas={}", it.one_of(&TOPICS), it.random.u8(1..4)),
+    Author::edit_seat,
+    Author::edit_requests,
+    Author::edit_topics,
+];
+
+struct Author {
+    random: Rng,
+    /// Nodes 1 to this hold replicas. One more may only stand for controller.
+    brokers: u8,
+    nodes: u8,
+}
+
+impl Author {
+    fn new(seed: u64) -> Self {
+        let mut random = Rng::with_seed(seed).fork();
+        let brokers = random.u8(2..=5);
+        Self { nodes: brokers + u8::from(random.u8(..4) == 0), brokers, random }
+    }
+
+    fn setup(&mut self) -> Vec<String> {
+        let mut settings = format!(
+            "set batch={} unclean={} min-isr={} records={} jitter={} drift={} lag={} hold={}",
+            self.one_of(&[8, 10, 128]),
+            self.random.bool(),
+            self.one_of(&[1, 2, 2]),
+            self.random.u8(..8) > 0,
+            self.one_of(&[0, 1, 5, 30]),
+            self.one_of(&[0, 20, 50, 300]),
+            self.one_of(&[600, 2000, 5000]),
+            self.one_of(&[0, 3000]),
+        );
+        if self.random.u8(..3) == 0 {
+            let _ = write!(settings, " rebalance={}", self.one_of(&[300, 2000]));
+        }
+        let mut setup = vec![settings];
+        setup.extend(
+            (self.nodes > self.brokers).then(|| format!("node {} role=controller", self.nodes)),
+        );
+        setup.extend((self.random.u8(..4) == 0).then(|| "node 2 role=broker".to_owned()));
+        setup.push(format!("start {}; wait 500", self.all()));
+        setup.extend(TOPICS.map(|topic| self.create(topic)));
+        let (trouble, pace) = (self.one_of(&[0, 0, 3, 15, 50]), self.one_of(&[20, 50, 500]));
+        setup.push(format!("wait 500; set trouble={trouble}; write-every {pace}"));
+        setup
+    }
+
+    fn one_of<T: Copy>(&mut self, choices: &[T]) -> T {
+        choices[self.random.usize(..choices.len())]
+    }
+
+    fn node(&mut self) -> String {
+        self.random.u8(1..=self.nodes).to_string()
+    }
+
+    fn all(&self) -> String {
+        (1..=self.nodes).map(|id| id.to_string()).collect::<Vec<_>>().join(" ")
+    }
+
+    fn victim(&mut self) -> String {
+        if self.random.u8(..3) == 0 { "controller".to_owned() } else { self.node() }
+    }
+
+    fn party(&mut self) -> String {
+        if self.random.u8(..3) == 0 { "store".to_owned() } else { self.victim() }
+    }
+
+    fn restart(&mut self, how: &str) -> String {
+        let (node, pause) = (self.node(), self.one_of(&[0, 2, 50, 1000]));
+        let hurry = if self.random.bool() { format!("; expire {node}") } else { String::new() };
+        format!("{how} {node}{hurry}; wait {pause}; start {node}")
+    }
+
+    fn partition(&mut self) -> String {
+        format!(
+            "{}-{}",
+            self.one_of(&["a", "a", "a", "b", "exclusive"]),
+            self.one_of(&[0, 0, 0, 1, 1, 2])
+        )
+    }
+
+    fn replicas(&mut self, separator: &str) -> String {
+        let mut ids: Vec<_> = (1..=self.brokers).map(|id| id.to_string()).collect();
+        self.random.shuffle(&mut ids);
+        ids.truncate(self.one_of(&[1, 2, 3, 3]));
+        ids.join(separator)
+    }
+
+    fn create(&mut self, topic: &str) -> String {
+        let (partitions, factor) =
+            (self.random.u8(1..=3), self.one_of(&[1, 2, 3, 3]).min(self.brokers));
+        format!(
+            "create {topic} {partitions}x{factor} {}",
+            if topic == "exclusive" { EXCLUSIVE } else { "" }
+        )
+    }
+
+    fn edit_seat(&mut self) -> String {
+        match self.random.u8(..6) {
+            0 => r#"put /controller {"version":1,"brokerid":-1}"#.to_owned(),
+            1 => format!(r#"put /controller {{"brokerid":{}}}"#, self.node()),
+            2 => format!("rm /brokers/ids/{}", self.node()),
+            3 => format!("put /brokers/ids/{} junk", self.node()),
+            _ => "rm /controller".to_owned(),
+        }
+    }
+
+    fn edit_requests(&mut self) -> String {
+        let mut entries = String::new();
+        for separator in ["", ",", ","].into_iter().take(self.random.usize(1..=3)) {
+            let (topic, partition) = (self.one_of(&TOPICS), self.random.u8(..3));
+            let replicas = self.replicas(",");
+            let _ = write!(
+                entries,
+                r#"{separator}{{"topic":"{topic}","partition":{partition},"replicas":[{replicas}]}}"#
+            );
+        }
+        let path = self.one_of(&[
+            "/admin/reassign_partitions",
+            "/admin/reassign_partitions",
+            "/admin/reassign_partitions",
+            "/admin/preferred_replica_election",
+            "/admin/preferred-replica-election",
+            "/isr_change_notification/isr_change_1",
+        ]);
+        match self.random.u8(..8) {
+            0 => format!("put {path} junk"),
+            1 => format!("rm {path}"),
+            _ => format!(r#"put {path} {{"version":1,"partitions":[{entries}]}}"#),
+        }
+    }
+
+    fn edit_topics(&mut self) -> String {
+        let topic = self.one_of(&["a", "b"]);
+        match self.random.u8(..5) {
+            0 => format!("put /admin/delete_topics/{topic}"),
+            1 => format!("rm /admin/delete_topics/{topic}"),
+            2 => format!(
+                r#"put /config/topics/{topic} {{"config":{{"unclean.leader.election.enable":"{}"}}}}"#,
+                self.random.bool()
+            ),
+            3 => format!("rm /brokers/topics/{topic}"),
+            _ => format!(
+                r#"rm /brokers/topics/{topic}; put /brokers/topics/{topic} {{"partitions":{{"0":[{}],"1":[{}]}}}}"#,
+                self.replicas(","),
+                self.replicas(",")
+            ),
+        }
+    }
+}

@@ -1,0 +1,281 @@
+//! The language that steers a world. `docs/correctness.md` lists it.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use controller_core::{ConfigEdit, Layout, Request, TopicRef};
+use coord_api::{Limits, Op, ZPath};
+use coord_memory::Tree;
+use replica_fsm::{Assignment, BrokerId, TopicPartition, Wish};
+
+use super::calls::ClientMail;
+use super::network::Party;
+use super::store::Store;
+use super::{Happening, World};
+
+impl World {
+    /// Runs one command. Only `wait` and `converge` let time pass.
+    pub fn run(&mut self, command: &str) -> Result<()> {
+        if self.setup.shows_time {
+            self.say(format_args!("> {command}"));
+        }
+        let words: Vec<&str> = command.split_whitespace().collect();
+        match words[..] {
+            ["wait", span] => self.wait(millis(span)?)?,
+            ["converge"] => self.converge()?,
+            ["heal"] => self.heal(),
+            ["set", ref pairs @ ..] => pairs.iter().try_for_each(|pair| self.set(pair))?,
+            ["show"] => self.show(),
+            ["disks"] => self.show_disks(),
+            ["write-every", pause] => {
+                self.client.writes_every = Some(millis(pause)?);
+                self.at_client(ClientMail::Write);
+            }
+            ["write", partition] => self.write(&parse_partition(partition)?),
+            ["get" | "put" | "rm", path, ref data @ ..] => {
+                self.use_store(words[0], path.parse()?, data.join(" "));
+            }
+            ["cut", from, to] => self.network.cuts.extend([(self.party(from)?, self.party(to)?)]),
+            ["mend"] => self.network.cuts.clear(),
+            ["kill-after-write", count] => {
+                self.store.kill_after_write = Some(self.store.term_writes + count.parse::<u64>()?);
+            }
+            ["node", id, ref traits @ ..] => self.describe_node(BrokerId(id.parse()?), traits)?,
+            ["fail-disk", id, partition] => {
+                self.fail_disk(self.node_named(id)?, &parse_partition(partition)?);
+            }
+            _ => match request(&words)? {
+                Some(requests) => self.ask(command, requests),
+                None => self.act_on_nodes(&words)?,
+            },
+        }
+        self.history.unclean_is_possible |= self.setup.settings.unclean_election
+            && !self.hosts.is_empty()
+            || command.contains("unclean") && words[0] != "set";
+        self.check()
+    }
+
+    fn set(&mut self, pair: &str) -> Result<()> {
+        let (name, value) = pair.split_once('=').context("write NAME=VALUE")?;
+        let setup = &mut self.setup;
+        let settings = &mut setup.settings;
+        match name {
+            "unclean" => settings.unclean_election = value.parse()?,
+            "hold" => settings.unclean_hold = Some(millis(value)?),
+            "min-isr" => settings.min_isr = value.parse()?,
+            "delete" => settings.delete_topics = value.parse()?,
+            "rebalance" => {
+                (settings.auto_rebalance, settings.imbalance_check_interval) =
+                    (true, millis(value)?);
+            }
+            "records" => setup.holds_records = value.parse()?,
+            "lag" => setup.max_lag = millis(value)?,
+            "drift" => setup.drift = value.parse()?,
+            "orders" => setup.shows_orders = value.parse()?,
+            "time" => setup.shows_time = value.parse()?,
+            "trouble" => self.network.trouble = value.parse()?,
+            "jitter" => self.network.jitter = millis(value)?,
+            "full" => self.store.is_full = value.parse()?,
+            "batch" => {
+                self.store = Store::over(Tree::with_limits(Limits {
+                    ops: value.parse()?,
+                    ..self.store.tree.limits()
+                }));
+            }
+            "bytes" => {
+                self.store = Store::over(Tree::with_limits(Limits {
+                    bytes: value.parse()?,
+                    ..self.store.tree.limits()
+                }));
+            }
+            _ => bail!("there is no setting `{name}`"),
+        }
+        Ok(())
+    }
+
+    fn describe_node(&mut self, id: BrokerId, traits: &[&str]) -> Result<()> {
+        let profile = &mut self.hosts.entry(id).or_default().profile;
+        for word in traits {
+            match word.split_once('=') {
+                Some(("rack", rack)) => profile.rack = Some(rack.to_owned()),
+                Some(("role", "broker")) => profile.never_controller = true,
+                Some(("role", "controller")) => profile.never_broker = true,
+                _ => bail!("a node has no trait `{word}`"),
+            }
+        }
+        Ok(())
+    }
+
+    fn act_on_nodes(&mut self, words: &[&str]) -> Result<()> {
+        let [verb, names @ ..] = words else { bail!("the command is empty") };
+        let act: fn(&mut Self, BrokerId) = match *verb {
+            "start" => Self::start,
+            "crash" => Self::crash,
+            "kill" => Self::kill,
+            "expire" => Self::expire,
+            "leave" => Self::leave,
+            "pause" => {
+                |world, id| _ = world.process(id).map(|it| it.frozen.get_or_insert_default())
+            }
+            "resume" => Self::resume,
+            "stall" => |world, id| world.set_stalled(id, true),
+            "unstall" => |world, id| world.set_stalled(id, false),
+            "wipe" => |world, id| world.lose_records(id, true),
+            "lose-tail" => |world, id| world.lose_records(id, false),
+            "break-watches" => Self::break_watches,
+            "hold-writes" => |world, id| _ = world.store.held.entry(id).or_default(),
+            "release-writes" => Self::release_writes,
+            "delay-write" => |world, id| _ = world.store.delay_next_write.insert(id),
+            "lose-reply" => |world, id| _ = world.store.lose_next_reply.insert(id),
+            _ => bail!("there is no command `{}`", words.join(" ")),
+        };
+        let ids = names.iter().map(|name| self.node_named(name)).collect::<Result<Vec<_>>>()?;
+        self.coverage.faults +=
+            u64::from(!matches!(*verb, "start" | "resume" | "unstall" | "release-writes"));
+        for id in ids {
+            act(self, id);
+        }
+        Ok(())
+    }
+
+    /// A node's id, or `controller` for whichever that is now.
+    fn node_named(&self, name: &str) -> Result<BrokerId> {
+        match name {
+            "controller" => Ok(self.seated().unwrap_or(BrokerId(1))),
+            _ => Ok(BrokerId(name.parse().with_context(|| format!("`{name}` names no node"))?)),
+        }
+    }
+
+    fn party(&self, name: &str) -> Result<Party> {
+        if name == "store" { Ok(Party::Store) } else { self.node_named(name).map(Party::Host) }
+    }
+
+    fn set_stalled(&mut self, id: BrokerId, is_stalled: bool) {
+        if let Some(process) = self.process(id) {
+            process.service.is_stalled = is_stalled;
+        }
+        self.flush(id);
+    }
+
+    pub(super) fn release_writes(&mut self, id: BrokerId) {
+        let held = self.store.held.remove(&id).unwrap_or_default();
+        for mail in std::mem::take(&mut self.store.delayed).into_iter().chain(held) {
+            self.after(Duration::ZERO, Happening::Store(mail));
+        }
+    }
+
+    /// The node crashes, and its disk loses everything, or the end of each log.
+    fn lose_records(&mut self, id: BrokerId, all: bool) {
+        self.crash(id);
+        self.history.unclean_is_possible = true;
+        let Some(host) = self.hosts.get_mut(&id) else { return };
+        host.disk.may_have_lost = true;
+        host.disk.logs.retain(|_, log| {
+            log.truncate(self.random.usize(..=log.len()));
+            !all
+        });
+    }
+
+    fn fail_disk(&mut self, id: BrokerId, partition: &TopicPartition) {
+        let Some(process) = self.process(id).filter(|it| it.frozen.is_none()) else { return };
+        for replica in process.service.jobs.keys().filter(|it| it.partition == *partition) {
+            process.node.fail(replica, "its disk has failed");
+            process.service.has_failed = true;
+        }
+        self.coverage.faults += 1;
+        self.flush(id);
+    }
+
+    /// As `etcdctl` would: a put drops the znode's owner, and a delete leaves its children.
+    fn use_store(&mut self, verb: &str, path: ZPath, data: String) {
+        let known = self.store.tree.get(&path);
+        if verb == "get" {
+            let data =
+                known.map_or("nothing".into(), |it| String::from_utf8_lossy(&it.data).into_owned());
+            return self.say(format_args!("{path} holds {data}"));
+        }
+        let is_kept = verb == "put" && known.as_ref().is_some_and(|it| it.stat.owner.is_none());
+        if !is_kept {
+            self.edit_by_hand(Op::Delete { path: path.clone(), version: None });
+        }
+        if verb == "put" {
+            self.edit_by_hand(Op::put(
+                path,
+                data,
+                known.filter(|_| is_kept).map(|it| it.stat.version),
+            ));
+        }
+    }
+}
+
+/// The admin requests that a command stands for, if it is one.
+fn request(words: &[&str]) -> Result<Option<Vec<Request>>> {
+    let pair =
+        |text: &&str| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
+    let one = match *words {
+        ["create", topic, layout, ref config @ ..] => Request::CreateTopic {
+            topic: topic.parse()?,
+            layout: match layout.split_once('x') {
+                Some((partitions, factor)) => Layout::Spread {
+                    partitions: Some(partitions.parse()?),
+                    replication_factor: Some(factor.parse()?),
+                },
+                None => Layout::Explicit(parse_lists(layout)?),
+            },
+            config: config.iter().filter_map(pair).collect(),
+            validate_only: false,
+        },
+        ["delete", topic] => Request::DeleteTopic(TopicRef::Name(topic.parse()?)),
+        ["grow", topic, total, ref lists @ ..] => Request::AddPartitions {
+            topic: topic.parse()?,
+            total: total.parse()?,
+            assignments: lists.first().map(|lists| parse_lists(lists)).transpose()?,
+            validate_only: false,
+        },
+        ["move", partitions, target] => {
+            return reassign(partitions, Some(&parse_list(target)?)).map(Some);
+        }
+        ["cancel", partitions] => return reassign(partitions, None).map(Some),
+        ["elect", kind @ ("preferred" | "unclean"), partition] => Request::Elect {
+            partition: parse_partition(partition)?,
+            wish: if kind == "preferred" { Wish::Preferred } else { Wish::Unclean },
+        },
+        ["config", topic] => Request::DescribeConfig(topic.parse()?),
+        ["config", topic, ref edits @ ..] => Request::AlterConfig {
+            topic: topic.parse()?,
+            edits: edits
+                .iter()
+                .filter_map(pair)
+                .map(|(name, value)| (name, ConfigEdit::Set(value)))
+                .collect(),
+            replace: false,
+            validate_only: false,
+        },
+        _ => return Ok(None),
+    };
+    Ok(Some(vec![one]))
+}
+
+fn reassign(partitions: &str, target: Option<&Assignment>) -> Result<Vec<Request>> {
+    let request =
+        |name| Ok(Request::Reassign { partition: parse_partition(name)?, target: target.cloned() });
+    partitions.split(',').map(request).collect()
+}
+
+fn parse_partition(text: &str) -> Result<TopicPartition> {
+    let (topic, number) = text.rsplit_once('-').context("write a partition as TOPIC-NUMBER")?;
+    Ok(TopicPartition::new(topic.parse()?, number.parse::<i32>()?))
+}
+
+fn parse_list(text: &str) -> Result<Assignment> {
+    let ids = text.split(':').map(|id| Ok(BrokerId(id.parse()?))).collect::<Result<Vec<_>>>()?;
+    Ok(Assignment::new(ids)?)
+}
+
+fn parse_lists(text: &str) -> Result<Vec<Assignment>> {
+    text.split(',').map(parse_list).collect()
+}
+
+fn millis(text: &str) -> Result<Duration> {
+    Ok(Duration::from_millis(text.parse()?))
+}

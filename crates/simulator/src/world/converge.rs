@@ -1,0 +1,193 @@
+//! Once faults stop, everything must come right, and then come to rest.
+
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail, ensure};
+use znodes::Key;
+
+use super::World;
+use super::host::Process;
+use super::service::Job;
+use super::view::StoredPartition;
+
+const LOOK_EVERY: Duration = Duration::from_millis(250);
+const LOOKS: u32 = 200;
+/// Longer than any message is ever delayed.
+const AT_REST_FOR: Duration = Duration::from_secs(4);
+
+impl World {
+    /// Mends every link, wakes every node, and restarts those with a failed disk.
+    pub(super) fn heal(&mut self) {
+        self.network.cuts.clear();
+        self.network.trouble = 0;
+        self.store.is_full = false;
+        self.store.kill_after_write = None;
+        self.client.writes_every = None;
+        for id in self.hosts.keys().copied().collect::<Vec<_>>() {
+            self.release_writes(id);
+            self.resume(id);
+            if let Some(process) = self.process(id) {
+                process.service.is_stalled = false;
+                if process.service.has_failed {
+                    self.crash(id);
+                }
+            }
+            self.flush(id);
+        }
+    }
+
+    pub(super) fn converge(&mut self) -> Result<()> {
+        self.heal();
+        let mut flaw = None;
+        for _ in 0..LOOKS {
+            // As a supervisor would, also for a node that was still on its way out.
+            self.hosts
+                .keys()
+                .copied()
+                .collect::<Vec<_>>()
+                .into_iter()
+                .for_each(|id| self.start(id));
+            self.wait(LOOK_EVERY)?;
+            flaw = self.check_converged().err();
+            if flaw.is_none() {
+                let before = self.store.tree.revision();
+                self.wait(AT_REST_FOR)?;
+                if self.store.tree.revision() == before {
+                    self.check_converged()
+                        .context("the cluster converged, and fell apart again")?;
+                    return self.check_final_records();
+                }
+            }
+        }
+        bail!(
+            "the cluster does not converge: {}",
+            flaw.map_or("it never stops writing".to_owned(), |it| format!("{it:#}"))
+        )
+    }
+
+    fn check_converged(&self) -> Result<()> {
+        let controller = self.seated().context("there is no controller")?;
+        if let Some(leftover) = self.leftovers().first() {
+            bail!("{leftover}");
+        }
+        if let Some(asked) = self.client.open.values().next() {
+            bail!("`{}` has had no reply", asked.command);
+        }
+        let partitions = self.stored_partitions();
+        for (id, host) in &self.hosts {
+            let process = host.process.as_deref().with_context(|| format!("node {id} is down"))?;
+            ensure!(process.node.is_ready(), "node {id} is not ready");
+            let term = process.controller.epoch();
+            ensure!(
+                term == self.stored_epoch().filter(|_| *id == controller),
+                "node {id} has term {term:?}"
+            );
+            ensure!(
+                process.controller.active_controller() == Some(controller),
+                "node {id} misses the controller"
+            );
+            self.check_metadata(process, &partitions).with_context(|| format!("on node {id}"))?;
+            for replica in host.disk.logs.keys() {
+                let stored = partitions.iter().find(|it| it.replica == *replica);
+                let is_stray = process.node.strays().any(|stray| stray == replica);
+                ensure!(
+                    stored.map_or(is_stray, |it| it.assignment.contains(*id)),
+                    "node {id} still holds {replica}"
+                );
+            }
+        }
+        partitions
+            .iter()
+            .try_for_each(|it| self.check_led(it).with_context(|| it.replica.to_string()))
+    }
+
+    fn check_metadata(&self, process: &Process, partitions: &[StoredPartition]) -> Result<()> {
+        let metadata = process.node.metadata();
+        ensure!(metadata.controller == self.seated(), "the metadata names another controller");
+        let registration =
+            |&id| self.store.tree.get(&Key::Broker(id).path()).map(|it| (id, it.stat.created.0));
+        let known = metadata.nodes.iter().map(|node| (node.id, node.epoch.0));
+        ensure!(
+            known.eq(self.hosts.keys().filter_map(registration)),
+            "the metadata lists other nodes"
+        );
+        let readable = metadata.partitions().filter(|it| {
+            self.stored_topic(&it.partition.topic).is_some()
+                || self.store.tree.get(&Key::Topic(it.partition.topic.clone()).path()).is_none()
+        });
+        ensure!(
+            readable.count() == partitions.len(),
+            "the metadata has other partitions than the store"
+        );
+        for StoredPartition { replica, assignment, state } in partitions {
+            let info = metadata
+                .partition(&replica.partition)
+                .with_context(|| format!("{replica} is unknown"))?;
+            let (state, partition_epoch) =
+                state.as_ref().with_context(|| format!("{replica} has no state"))?;
+            let told = (
+                info.topic_id,
+                &info.assignment,
+                info.leader,
+                info.leader_epoch,
+                info.partition_epoch,
+                &info.isr,
+            );
+            let stored = (
+                replica.topic_id,
+                assignment,
+                state.leader,
+                state.leader_epoch,
+                *partition_epoch,
+                &state.isr_ids(),
+            );
+            ensure!(
+                told == stored,
+                "{replica} is {told:?} in the metadata, and {stored:?} in the store"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_led(
+        &self,
+        StoredPartition { replica, assignment, state }: &StoredPartition,
+    ) -> Result<()> {
+        let (state, _) = state.as_ref().context("it has no state")?;
+        let leader = state.leader.context("it has no leader")?;
+        ensure!(!assignment.is_moving(), "its move has not ended");
+        ensure!(
+            state.isr.len() == assignment.replicas().len() && !state.recovering,
+            "its ISR is not whole"
+        );
+        let log_of = |id| self.hosts.get(id).and_then(|host| host.disk.logs.get(replica));
+        for id in assignment.replicas() {
+            let process = self.hosts.get(id).and_then(|host| host.process.as_deref());
+            let plays_its_part = match process.and_then(|process| process.service.jobs.get(replica))
+            {
+                Some(Job::Lead(lead)) => {
+                    *id == leader && lead.status.is_some_and(|it| !it.under_min_isr)
+                }
+                Some(Job::Follow(_)) => *id != leader,
+                None => false,
+            };
+            ensure!(plays_its_part, "node {id} does not play its part");
+            ensure!(
+                !self.setup.holds_records || log_of(id) == log_of(&leader),
+                "node {id}'s log differs"
+            );
+        }
+        Ok(())
+    }
+
+    fn check_final_records(&mut self) -> Result<()> {
+        for StoredPartition { replica, state, .. } in self.stored_partitions() {
+            if let Some((leader, epoch)) =
+                state.and_then(|(state, _)| Some((state.leader?, state.leader_epoch)))
+            {
+                self.check_records(leader, &replica, epoch);
+            }
+        }
+        self.check()
+    }
+}

@@ -1,0 +1,468 @@
+//! A machine, and the driver of the process on it.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+use std::time::Duration;
+
+use controller_core::{
+    Answer, CallId, Controller, Envelope, Event, Input, Outcome, Output, Request, SessionInfo,
+    StoreAnswer, Ticket,
+};
+use coord_api::SessionId;
+use node_core::{Config, Node, Records};
+use replica_fsm::{BrokerId, Moment};
+use znodes::{Endpoint, Registration};
+
+use super::calls::ReplyTo;
+use super::network::{Party, TIMEOUT};
+use super::service::{Disk, Service, ServiceMail};
+use super::store::{Caller, StoreMail};
+use super::{Happening, World};
+use crate::coverage::Path;
+
+const UNIX_MILLIS: u64 = 1_700_000_000_000;
+const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Host {
+    pub(super) profile: Profile,
+    pub(super) disk: Disk,
+    pub(super) process: Option<Box<Process>>,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Profile {
+    pub(super) rack: Option<String>,
+    pub(super) never_controller: bool,
+    pub(super) never_broker: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Process {
+    pub(super) address: Address,
+    /// Its clock's speed, in thousandths.
+    pace: u32,
+    pub(super) controller: Controller,
+    pub(super) node: Node,
+    pub(super) service: Service,
+    pub(super) session: Option<Session>,
+    /// What arrives while it is paused.
+    pub(super) frozen: Option<Vec<Mail>>,
+    pub(super) callers: BTreeMap<CallId, ReplyTo>,
+    pub(super) is_leaving: bool,
+    wake_at: Option<Moment>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Session {
+    pub(super) id: SessionId,
+    /// By the process's own clock.
+    pub(super) lease: Moment,
+    stands: bool,
+}
+
+/// One life of a node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) struct Address {
+    pub(super) id: BrokerId,
+    /// `None` reaches whichever process has the port.
+    pub(super) life: Option<u64>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Core {
+    Node,
+    Controller,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Mail {
+    Wake,
+    KeepSession,
+    Connected(SessionId, Moment),
+    Renewed(SessionId, Option<Moment>),
+    Store(Caller, StoreAnswer),
+    Order(Address, Ticket, Arc<Envelope>),
+    Answered(Ticket, Answer),
+    Call(ReplyTo, Vec<Request>),
+    IsrAnswered(Ticket, Vec<Outcome>),
+    ShutdownAnswered(Ticket, Vec<Outcome>),
+    Service(ServiceMail),
+    Exit,
+}
+
+impl Address {
+    pub(super) fn port(id: BrokerId) -> Self {
+        Self { id, life: None }
+    }
+
+    pub(super) fn mail(self, mail: Mail) -> Happening {
+        Happening::Host(self, mail)
+    }
+
+    pub(super) fn party(self) -> Party {
+        Party::Host(self.id)
+    }
+}
+
+impl Mail {
+    /// What the sender of a request is told when no answer comes.
+    pub(super) fn silence(&self) -> Option<Happening> {
+        match self {
+            Self::Order(from, ticket, _) => Some(
+                from.mail(Self::Answered(*ticket, Answer::Unreachable("no answer".to_owned()))),
+            ),
+            Self::Call(reply_to, _) => Some(reply_to.reply(Vec::new())),
+            Self::Service(mail) => mail.silence(),
+            _ => None,
+        }
+    }
+}
+
+impl Process {
+    pub(super) fn clock(&self, now: Moment) -> Moment {
+        Moment::START + now.since(Moment::START) * self.pace / 1000
+    }
+}
+
+pub(super) fn owner_of(endpoint: &Endpoint) -> BrokerId {
+    BrokerId(endpoint.port.into())
+}
+
+impl World {
+    pub(super) fn process(&mut self, id: BrokerId) -> Option<&mut Process> {
+        self.hosts.get_mut(&id)?.process.as_deref_mut()
+    }
+
+    pub(super) fn processes(&self) -> impl Iterator<Item = &Process> {
+        self.hosts.values().filter_map(|host| host.process.as_deref())
+    }
+
+    pub(super) fn start(&mut self, id: BrokerId) {
+        let address = Address { id, life: Some(self.next_serial()) };
+        let host = self.hosts.entry(id).or_default();
+        if host.process.is_some() {
+            return;
+        }
+        let port = u16::try_from(id.0).unwrap_or_default();
+        let mut registration = Registration::new(Endpoint { host: "node".to_owned(), port });
+        registration.rack.clone_from(&host.profile.rack);
+        registration.holds_replicas = !host.profile.never_broker;
+        let mut config = Config::new(id, registration);
+        config.records = match (self.setup.holds_records, host.disk.may_have_lost) {
+            (false, _) => Records::None,
+            (true, false) => Records::Intact,
+            (true, true) => Records::MayBeLost,
+        };
+        config.holdings = host.disk.logs.keys().cloned().collect();
+        config.max_lag = self.setup.max_lag;
+        let mut settings = self.setup.settings.clone();
+        settings.candidate = !host.profile.never_controller;
+        host.process = Some(Box::new(Process {
+            address,
+            pace: 1000 - self.setup.drift + self.random.u32(..=2 * self.setup.drift),
+            controller: Controller::new(id, settings, self.random.u64(..)),
+            node: Node::new(config, self.random.u128(..)),
+            service: Service::default(),
+            session: None,
+            frozen: None,
+            callers: BTreeMap::new(),
+            is_leaving: false,
+            wake_at: None,
+        }));
+        self.after(Duration::ZERO, address.mail(Mail::KeepSession));
+    }
+
+    /// The process dies. Its session lingers.
+    pub(super) fn crash(&mut self, id: BrokerId) {
+        let Some(process) = self.hosts.get_mut(&id).and_then(|host| host.process.take()) else {
+            return;
+        };
+        self.store.watches.retain(|caller, _| caller.address.id != id);
+        for reply_to in process.callers.into_values() {
+            self.after(Duration::from_millis(1), reply_to.reply(Vec::new()));
+        }
+    }
+
+    /// The store ends the node's sessions early. The node learns of it at its next renewal.
+    pub(super) fn expire(&mut self, id: BrokerId) {
+        self.excuse_overlap(id);
+        let owned = self.store.sessions.iter().filter(|(_, (owner, _))| *owner == id);
+        for session in owned.map(|(&session, _)| session).collect::<Vec<_>>() {
+            self.end_session(session);
+        }
+    }
+
+    pub(super) fn kill(&mut self, id: BrokerId) {
+        self.crash(id);
+        self.expire(id);
+    }
+
+    pub(super) fn resume(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id) else { return };
+        let (address, waiting) = (process.address, process.frozen.take());
+        for mail in waiting.into_iter().flatten() {
+            let delay = self.up_to(self.network.jitter);
+            self.after(delay, address.mail(mail));
+        }
+    }
+
+    pub(super) fn leave(&mut self, id: BrokerId) {
+        let now = self.now;
+        let Some(process) = self.process(id).filter(|it| it.frozen.is_none()) else { return };
+        let (address, clock) = (process.address, process.clock(now));
+        process.is_leaving = true;
+        process.node.leave(clock);
+        self.after(LEAVE_DEADLINE, address.mail(Mail::Exit));
+        self.flush(id);
+    }
+
+    /// Sends a request to another node.
+    pub(super) fn request(&mut self, from: BrokerId, to: BrokerId, mail: Mail) {
+        let silence = mail.silence();
+        self.transmit(Party::Host(from), Party::Host(to), Address::port(to).mail(mail), silence);
+    }
+
+    pub(super) fn deliver(&mut self, address: Address, mail: Mail) {
+        let (id, now) = (address.id, self.now);
+        let process = self.process(id).filter(|it| address.life.is_none() || it.address == address);
+        let Some(process) = process.filter(|it| it.frozen.is_none()) else {
+            return self.undelivered(address, mail);
+        };
+        let (own, clock) = (process.address, process.clock(now));
+        match mail {
+            Mail::Wake => self.wake(id),
+            Mail::KeepSession | Mail::Connected(..) | Mail::Renewed(..) => {
+                self.keep_session(id, &mail);
+            }
+            Mail::Store(caller, _) if process.session.is_none_or(|it| it.id != caller.session) => {}
+            Mail::Store(Caller { core: Core::Node, ticket, .. }, answer) => {
+                process.node.store_answered(clock, ticket, answer);
+            }
+            Mail::Store(Caller { ticket, .. }, answer) => {
+                self.control(id, Input::Store { ticket, answer });
+            }
+            Mail::Order(from, ticket, ref envelope) => {
+                let answer = process.node.order(clock, envelope);
+                self.check_order_taken(id, envelope, &answer);
+                self.coverage.answer(&answer);
+                self.transmit(
+                    own.party(),
+                    from.party(),
+                    from.mail(Mail::Answered(ticket, answer)),
+                    mail.silence(),
+                );
+            }
+            Mail::Answered(ticket, answer) => self.control(id, Input::Answered { ticket, answer }),
+            Mail::Call(reply_to, requests) => self.take_call(id, reply_to, requests),
+            Mail::IsrAnswered(ticket, outcomes) => {
+                super::calls::isr_answered(&mut process.node, clock, ticket, outcomes);
+            }
+            Mail::ShutdownAnswered(ticket, outcomes) => {
+                super::calls::shutdown_answered(&mut process.node, clock, ticket, &outcomes);
+            }
+            Mail::Service(mail) => self.serve(id, mail),
+            Mail::Exit => self.exit(id),
+        }
+        self.flush(id);
+    }
+
+    fn undelivered(&mut self, address: Address, mail: Mail) {
+        let silence = mail.silence();
+        let process =
+            self.process(address.id).filter(|it| address.life.is_none() || it.address == address);
+        let frozen = process.and_then(|process| process.frozen.as_mut());
+        let delay = if frozen.is_some() { TIMEOUT } else { Duration::from_millis(1) };
+        if let Some(waiting) = frozen {
+            waiting.push(mail);
+        }
+        if let Some(silence) = silence {
+            self.after(delay, silence);
+        }
+    }
+
+    fn exit(&mut self, id: BrokerId) {
+        let session = self.process(id).and_then(|process| process.session);
+        self.say(format_args!("node {id} exits"));
+        self.crash(id);
+        if let Some(session) = session {
+            self.end_session(session.id);
+        }
+    }
+
+    fn wake(&mut self, id: BrokerId) {
+        let now = self.now;
+        let Some(process) = self.process(id) else { return };
+        process.wake_at = process.wake_at.filter(|&at| at > now);
+        let clock = process.clock(now);
+        process.node.advance(clock);
+        if process.session.is_some_and(|session| session.lease <= clock) {
+            self.coverage.reach(Path::LeaseRanOut);
+            self.lose_session(id);
+        } else if process.controller.deadline().is_some_and(|due| due <= clock) {
+            self.control(id, Input::Tick);
+        }
+    }
+
+    fn keep_session(&mut self, id: BrokerId, mail: &Mail) {
+        let (now, timeout) = (self.now, self.setup.session_timeout);
+        let limits = self.store.tree.limits();
+        let Some(process) = self.process(id) else { return };
+        let (address, clock) = (process.address, process.clock(now));
+        match (mail, &mut process.session) {
+            (&Mail::Connected(session, sent), None) => {
+                process.session =
+                    Some(Session { id: session, lease: sent + timeout, stands: false });
+                process.node.session_began(
+                    clock,
+                    SessionInfo { id: session, timeout, limits, unix_millis: UNIX_MILLIS },
+                );
+            }
+            (&Mail::Renewed(id, Some(sent)), Some(session))
+                if session.id == id && session.lease > clock =>
+            {
+                session.lease = session.lease.max(sent + timeout);
+            }
+            (&Mail::Renewed(ended, None), Some(session)) if session.id == ended => {
+                self.lose_session(id);
+            }
+            (Mail::KeepSession, session) => {
+                let request = session.map_or(StoreMail::Connect(address, clock), |it| {
+                    StoreMail::Renew(address, it.id, clock)
+                });
+                self.transmit(address.party(), Party::Store, Happening::Store(request), None);
+                self.after(timeout / 4, address.mail(Mail::KeepSession));
+            }
+            _ => {}
+        }
+    }
+
+    fn lose_session(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id) else { return };
+        process.session = None;
+        process.node.session_ended();
+        self.store.watches.retain(|caller, _| caller.address.id != id);
+        self.say(format_args!("node {id} has lost its session"));
+        self.control(id, Input::SessionEnded);
+    }
+
+    /// Steps the node's controller, and carries out what it asks for.
+    pub(super) fn control(&mut self, id: BrokerId, input: Input) {
+        let now = self.now;
+        let Some(process) = self.process(id) else { return };
+        let (address, session, before) =
+            (process.address, process.session, process.controller.epoch());
+        let outputs = process.controller.step(process.clock(now), input);
+        // A write that goes out as a term ends is still that term's.
+        let term = process.controller.epoch().or(before);
+        for output in outputs {
+            let caller = |ticket| {
+                session.map(|it| Caller { address, session: it.id, core: Core::Controller, ticket })
+            };
+            match output {
+                Output::Store { ticket, call } => {
+                    let term = term.filter(|_| !super::invariants::is_election(&call));
+                    if let Some(caller) = caller(ticket) {
+                        self.call_store(caller, call, term);
+                    }
+                }
+                Output::Unwatch(ticket) => {
+                    drop(caller(ticket).map(|it| self.store.watches.remove(&it)));
+                }
+                Output::Send { ticket, endpoint, envelope, .. } => {
+                    self.check_order_sent(&envelope);
+                    self.request(id, owner_of(&endpoint), Mail::Order(address, ticket, envelope));
+                }
+                Output::Disconnect(_)
+                | Output::Event(Event::ActiveController(_) | Event::Loaded { .. }) => {}
+                Output::Reply { id: call, outcomes } => self.reply(id, call, outcomes),
+                Output::Event(event) => {
+                    self.coverage.event(&event);
+                    self.say(format_args!("c{id}: {event}"));
+                }
+            }
+        }
+    }
+
+    /// Carries out what the node's own core asks for, and sets the process's alarm.
+    pub(super) fn flush(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id) else { return };
+        let address = process.address;
+        for output in process.node.take_outputs() {
+            self.for_node(address, output);
+        }
+        self.schedule_service(id);
+
+        let now = self.now;
+        let Some(process) = self.process(id) else { return };
+        let lease = process.session.map(|session| session.lease);
+        let Some(due) = [process.node.deadline(), process.controller.deadline(), lease]
+            .into_iter()
+            .flatten()
+            .min()
+        else {
+            return;
+        };
+        let left = due.since(process.clock(now));
+        // Rounding must not wake it just short of its deadline.
+        let delay = if left.is_zero() {
+            left
+        } else {
+            left * 1000 / process.pace + Duration::from_nanos(10)
+        };
+        if process.wake_at.is_none_or(|at| at > now + delay) {
+            process.wake_at = Some(now + delay);
+            self.after(delay, address.mail(Mail::Wake));
+        }
+    }
+
+    fn for_node(&mut self, address: Address, output: node_core::Output) {
+        use node_core::Output;
+        let id = address.id;
+        let session = self.process(id).and_then(|process| process.session);
+        match (output, session) {
+            (Output::Store { ticket, call }, Some(session)) => {
+                self.call_store(
+                    Caller { address, session: session.id, core: Core::Node, ticket },
+                    call,
+                    None,
+                );
+            }
+            (Output::Registered(_), Some(session)) => self.registered(id, session),
+            (Output::Store { .. } | Output::Registered(_), None) => {}
+            (Output::Refused(refusal), _) => {
+                self.say(format_args!("node {id} exits: {refusal}"));
+                self.crash(id);
+            }
+            (Output::AlterIsr { ticket, to, sender, proposals }, _) => {
+                self.propose(address, ticket, owner_of(&to), sender, proposals);
+            }
+            (Output::AskToLeave { ticket, to, sender }, _) => {
+                self.ask_to_leave(address, ticket, owner_of(&to), sender);
+            }
+            (Output::HandedOver, _) => self.after(Duration::ZERO, address.mail(Mail::Exit)),
+            (Output::Leadership(turn, status), _) => self.leadership_changed(id, &turn, status),
+            (Output::Warning(text), _) => self.say(format_args!("node {id}: {text}")),
+        }
+    }
+
+    fn registered(&mut self, id: BrokerId, session: Session) {
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        disk.may_have_lost = false;
+        process.session = Some(Session { stands: true, ..session });
+        if !session.stands {
+            let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
+            self.control(
+                id,
+                Input::SessionBegan(SessionInfo {
+                    id: session.id,
+                    timeout,
+                    limits,
+                    unix_millis: UNIX_MILLIS,
+                }),
+            );
+        }
+    }
+}

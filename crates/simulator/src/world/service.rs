@@ -1,0 +1,323 @@
+//! The simplest data plane that keeps the rules: a log for each replica, and followers that poll.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use node_core::{Change, Duty, LeaderStatus, ReplicaId, Turn};
+use replica_fsm::{BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition};
+
+use super::host::{Address, Host, Mail};
+use super::{Happening, World};
+use crate::coverage::Path;
+
+const POLL: Duration = Duration::from_millis(150);
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Record {
+    pub(super) epoch: LeaderEpoch,
+    pub(super) value: u64,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Disk {
+    pub(super) logs: BTreeMap<ReplicaId, Vec<Record>>,
+    /// Stays until the node has registered with it.
+    pub(super) may_have_lost: bool,
+}
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Service {
+    pub(super) jobs: BTreeMap<ReplicaId, Job>,
+    /// It takes no changes and fetches nothing, while the library runs on.
+    pub(super) is_stalled: bool,
+    pub(super) has_failed: bool,
+    is_scheduled: bool,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Job {
+    Lead(Lead),
+    Follow(Follow),
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Follow {
+    turn: Turn,
+    leader: BrokerId,
+    token: FollowerToken,
+    /// The fetch under way. Any other reply is late or doubled.
+    awaited: Option<u64>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct Lead {
+    turn: Turn,
+    pub(super) epoch: LeaderEpoch,
+    /// `None` before it is ready, and once it is over.
+    pub(super) status: Option<LeaderStatus>,
+    /// The offsets of records that wait to be committed.
+    waiting: Vec<usize>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum ServiceMail {
+    TakeChanges,
+    Recovered(Turn),
+    Removed(Turn),
+    Poll(Turn),
+    Fetch(Address, ReplicaId, u64, FollowerToken, LogEnd),
+    Fetched(ReplicaId, u64, Fetched),
+}
+
+#[derive(Clone, Debug)]
+pub(super) enum Fetched {
+    Nothing,
+    Records(Vec<Record>),
+    /// The leader's last epoch up to the follower's, and where it ends.
+    Diverged(Option<LeaderEpoch>, usize),
+}
+
+impl ServiceMail {
+    pub(super) fn silence(&self) -> Option<Happening> {
+        let Self::Fetch(from, replica, number, ..) = self else { return None };
+        Some(from.mail(Mail::Service(Self::Fetched(replica.clone(), *number, Fetched::Nothing))))
+    }
+}
+
+fn offset(position: usize) -> Offset {
+    Offset(i64::try_from(position).unwrap_or(i64::MAX))
+}
+
+fn end_of(log: &[Record]) -> LogEnd {
+    LogEnd { last_epoch: log.last().map(|record| record.epoch), offset: offset(log.len()) }
+}
+
+/// How many records have an epoch up to `epoch`.
+fn through(log: &[Record], epoch: Option<LeaderEpoch>) -> usize {
+    log.partition_point(|record| Some(record.epoch) <= epoch)
+}
+
+impl World {
+    pub(super) fn schedule_service(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id) else { return };
+        let service = &mut process.service;
+        if process.node.has_changes()
+            && !service.is_stalled
+            && !std::mem::replace(&mut service.is_scheduled, true)
+        {
+            let address = process.address;
+            self.work(address, ServiceMail::TakeChanges);
+        }
+    }
+
+    /// Has the service do something once it gets round to it.
+    fn work(&mut self, address: Address, mail: ServiceMail) {
+        let delay = Duration::from_millis(1) + self.up_to(3 * self.network.jitter);
+        self.after(delay, address.mail(Mail::Service(mail)));
+    }
+
+    pub(super) fn serve(&mut self, id: BrokerId, mail: ServiceMail) {
+        let now = self.now;
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        let (address, clock) = (process.address, process.clock(now));
+        match mail {
+            ServiceMail::TakeChanges => {
+                process.service.is_scheduled = false;
+                while let Some(change) = self
+                    .process(id)
+                    .filter(|it| !it.service.is_stalled)
+                    .and_then(|it| it.node.next_change())
+                {
+                    self.take_change(id, change);
+                }
+            }
+            ServiceMail::Recovered(turn) => {
+                let log = disk.logs.get(turn.replica()).map_or(0, Vec::len);
+                process.node.ready(clock, &turn, offset(log), Offset(0));
+            }
+            ServiceMail::Removed(turn) => {
+                disk.logs.remove(turn.replica());
+                process.node.removal_ended(&turn, true);
+            }
+            ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
+                Some(Job::Follow(follow)) if follow.turn == turn && process.service.is_stalled => {
+                    self.after(POLL, address.mail(Mail::Service(ServiceMail::Poll(turn))));
+                }
+                Some(Job::Follow(follow)) if follow.turn == turn => {
+                    self.serial += 1;
+                    follow.awaited = Some(self.serial);
+                    let end = end_of(disk.logs.get(turn.replica()).map_or(&[], |log| log));
+                    let fetch = ServiceMail::Fetch(
+                        address,
+                        turn.replica().clone(),
+                        self.serial,
+                        follow.token,
+                        end,
+                    );
+                    let leader = follow.leader;
+                    self.request(id, leader, Mail::Service(fetch));
+                }
+                _ => {}
+            },
+            ServiceMail::Fetch(from, ref replica, number, token, end) => {
+                let fetched =
+                    self.answer_fetch(id, replica, token, end).unwrap_or(Fetched::Nothing);
+                let reply = from.mail(Mail::Service(ServiceMail::Fetched(
+                    replica.clone(),
+                    number,
+                    fetched,
+                )));
+                self.transmit(address.party(), from.party(), reply, mail.silence());
+            }
+            ServiceMail::Fetched(replica, number, fetched) => {
+                self.take_fetched(id, &replica, number, fetched);
+            }
+        }
+    }
+
+    fn take_change(&mut self, id: BrokerId, Change { turn, duty }: Change) {
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        let (address, replica) = (process.address, turn.replica().clone());
+        if let Some(Job::Lead(lead)) = process.service.jobs.remove(&replica) {
+            process.node.let_go(&lead.turn);
+        }
+        match duty {
+            Duty::Lead(epoch) => {
+                disk.logs.entry(replica.clone()).or_default();
+                let lead = Lead { turn: turn.clone(), epoch, status: None, waiting: Vec::new() };
+                process.service.jobs.insert(replica, Job::Lead(lead));
+                self.work(address, ServiceMail::Recovered(turn));
+            }
+            Duty::Follow { leader, token } => {
+                disk.logs.entry(replica.clone()).or_default();
+                let follow = Follow { turn: turn.clone(), leader: leader.id, token, awaited: None };
+                process.service.jobs.insert(replica, Job::Follow(follow));
+                if self.setup.holds_records {
+                    self.work(address, ServiceMail::Poll(turn));
+                }
+            }
+            Duty::Pause => {}
+            Duty::ReportLog => {
+                let end = end_of(disk.logs.get(&replica).map_or(&[], |log| log));
+                process.node.log_reported(&turn, Some(end));
+            }
+            Duty::Remove => self.work(address, ServiceMail::Removed(turn)),
+        }
+    }
+
+    fn answer_fetch(
+        &mut self,
+        id: BrokerId,
+        replica: &ReplicaId,
+        token: FollowerToken,
+        end: LogEnd,
+    ) -> Option<Fetched> {
+        let now = self.now;
+        let Host { disk, process: Some(process), .. } = self.hosts.get_mut(&id)? else {
+            return None;
+        };
+        let Job::Lead(Lead { turn, status: Some(_), .. }) = process.service.jobs.get(replica)?
+        else {
+            return None;
+        };
+        let log = disk.logs.get(replica)?;
+        let shared = through(log, end.last_epoch);
+        let LogEnd { last_epoch, offset: shared_end } = end_of(&log[..shared]);
+        let diverges = last_epoch != end.last_epoch || shared_end < end.offset;
+        let clock = process.clock(now);
+        // A follower that has to truncate is vouched for up to nothing.
+        process
+            .node
+            .follower_at(clock, turn, token, if diverges { Offset(0) } else { end.offset })?
+            .ok()?;
+        if diverges {
+            return Some(Fetched::Diverged(last_epoch, shared));
+        }
+        Some(Fetched::Records(log[usize::try_from(end.offset.0).ok()?..].to_vec()))
+    }
+
+    fn take_fetched(&mut self, id: BrokerId, replica: &ReplicaId, number: u64, fetched: Fetched) {
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        let Some(Job::Follow(follow)) = process.service.jobs.get_mut(replica) else { return };
+        let awaited = follow.awaited.take_if(|awaited| *awaited == number);
+        let (Some(log), Some(_)) = (disk.logs.get_mut(replica), awaited) else { return };
+        let turn = follow.turn.clone();
+        let pause = match fetched {
+            Fetched::Records(records) if !records.is_empty() => {
+                log.extend(records);
+                Duration::ZERO
+            }
+            Fetched::Diverged(epoch, end) => {
+                log.truncate(end.min(through(log, epoch)));
+                self.coverage.reach(Path::Truncated);
+                Duration::ZERO
+            }
+            Fetched::Records(_) | Fetched::Nothing => POLL,
+        };
+        let address = process.address;
+        self.after(pause, address.mail(Mail::Service(ServiceMail::Poll(turn))));
+    }
+
+    /// Appends a record wherever a node believes that it leads the partition.
+    pub(super) fn write(&mut self, partition: &TopicPartition) {
+        if !self.setup.holds_records {
+            return;
+        }
+        for id in self.hosts.keys().copied().collect::<Vec<_>>() {
+            let (now, value) = (self.now, self.next_serial());
+            let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+                continue;
+            };
+            if process.frozen.is_some()
+                || process.session.is_none_or(|it| it.lease <= process.clock(now))
+            {
+                continue;
+            }
+            for (replica, job) in
+                process.service.jobs.iter_mut().filter(|(it, _)| it.partition == *partition)
+            {
+                if let (Job::Lead(lead), Some(log)) = (job, disk.logs.get_mut(replica))
+                    && lead.status.is_some_and(|status| !status.under_min_isr)
+                {
+                    lead.waiting.push(log.len());
+                    log.push(Record { epoch: lead.epoch, value });
+                    process.node.appended(&lead.turn, offset(log.len()));
+                }
+            }
+            self.flush(id);
+        }
+    }
+
+    pub(super) fn leadership_changed(
+        &mut self,
+        id: BrokerId,
+        turn: &Turn,
+        status: Option<LeaderStatus>,
+    ) {
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        let replica = turn.replica();
+        let Some(Job::Lead(lead)) = process.service.jobs.get_mut(replica) else { return };
+        if lead.turn != *turn {
+            return;
+        }
+        let (begins, epoch) = (std::mem::replace(&mut lead.status, status).is_none(), lead.epoch);
+        let (Some(status), Some(log)) = (status, disk.logs.get(replica)) else { return };
+        for position in
+            lead.waiting.extract_if(.., |position| offset(*position) < status.high_watermark)
+        {
+            self.history.acknowledged(replica, position, log[position]);
+            self.coverage.reach(Path::Acknowledged);
+        }
+        if begins {
+            self.check_new_leader(id, replica, epoch);
+        }
+    }
+}

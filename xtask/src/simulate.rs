@@ -1,0 +1,25 @@
+//! `cargo xtask simulate`
+
+use std::ffi::OsString;
+use std::process::{Command, Stdio};
+
+use anyhow::{Context, Result, ensure};
+
+use crate::cargo;
+
+/// The simulator, built with optimisations and with every assertion on.
+pub(crate) fn simulator() -> Command {
+    let mut command = cargo::command();
+    command.args(["run", "--quiet", "--profile", "simulate", "--package", "simulator"]);
+    command
+}
+
+pub(crate) fn run(args: &[OsString]) -> Result<String> {
+    let output = simulator().arg("--").args(args).stderr(Stdio::inherit()).output();
+    let output = output.context("cannot run cargo")?;
+    let report = String::from_utf8_lossy(&output.stdout);
+    let (details, verdict) = report.trim_end().rsplit_once('\n').unwrap_or(("", "it did not run"));
+    println!("{details}");
+    ensure!(output.status.success(), "{verdict}");
+    Ok(verdict.to_owned())
+}
