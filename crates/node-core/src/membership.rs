@@ -60,6 +60,8 @@ impl Node {
     pub fn session_ended(&mut self) {
         self.set_registration(None);
         self.membership = None;
+        // With no role left, a departure has nothing to wait for.
+        self.advance_departure(Moment::START);
     }
 
     /// Takes the answer to an [`Output::Store`].

@@ -50,6 +50,9 @@ impl Term {
             } else {
                 self.links.open(id, node.epoch, node.registration.endpoint.clone());
                 self.duties.move_requests.unpark();
+                if node.registration.intact_since.is_none() {
+                    self.hold_back_emptied(id);
+                }
                 if self.rounds.loaded {
                     self.out.event(Event::BrokerCame(id));
                 }

@@ -8,7 +8,7 @@ use replica_fsm::{
 
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
-use crate::term::context::{PartitionKey, TopicKey};
+use crate::term::context::{Partition, PartitionKey, TopicKey};
 use crate::term::plan::Plan;
 use crate::{Outcome, RequestError, Response};
 
@@ -20,6 +20,8 @@ pub(in crate::term) struct Elections {
     /// Exclusive partitions whose former leader has let go.
     released: BTreeSet<PartitionKey>,
     unclean_held_until: Option<Moment>,
+    /// Brokers that have just come back without their records, and until when that is "just".
+    emptied_until: BTreeMap<BrokerId, Moment>,
 }
 
 /// The question of whose log is longest.
@@ -82,7 +84,11 @@ impl Elections {
 
     pub(super) fn deadline(&self) -> Option<Moment> {
         let inquiry = self.inquiry_deadlines.front().map(|&(deadline, _)| deadline);
-        inquiry.into_iter().chain(self.unclean_held_until).min()
+        inquiry
+            .into_iter()
+            .chain(self.unclean_held_until)
+            .chain(self.emptied_until.values().copied())
+            .min()
     }
 }
 
@@ -154,10 +160,29 @@ impl Term {
 
     /// In a cold start the first broker up may be the stalest, and the others a moment behind.
     pub(super) fn hold_back_unclean_elections(&mut self) {
-        let hold = self.settings.unclean_hold.unwrap_or(self.session.timeout);
-        if !hold.is_zero() && self.context.misses_brokers() {
-            self.duties.elections.unclean_held_until = Some(self.now + hold);
+        if self.context.misses_brokers() {
+            self.duties.elections.unclean_held_until = self.end_of_hold();
         }
+    }
+
+    /// An empty disk that is back first would win alone, and the others would truncate to it.
+    pub(super) fn hold_back_emptied(&mut self, broker: BrokerId) {
+        self.duties.elections.emptied_until.extend(self.end_of_hold().map(|until| (broker, until)));
+    }
+
+    pub(super) fn is_unclean_held_back(&self, partition: &Partition) -> bool {
+        let elections = &self.duties.elections;
+        let is_back = |id: &&BrokerId| self.context.brokers.contains_key(id);
+        let replicas = || partition.assignment.replicas().iter();
+        elections.holds_back()
+            || (!elections.emptied_until.is_empty()
+                && !replicas().all(|id| is_back(&id))
+                && replicas().filter(is_back).all(|id| elections.emptied_until.contains_key(id)))
+    }
+
+    fn end_of_hold(&self) -> Option<Moment> {
+        let hold = self.settings.unclean_hold.unwrap_or(self.session.timeout);
+        (!hold.is_zero()).then(|| self.now + hold)
     }
 
     pub(super) fn fire_election_timers(&mut self) {
@@ -170,6 +195,9 @@ impl Term {
             {
                 self.agenda.add(key, true);
             }
+        }
+        for (broker, _) in elections.emptied_until.extract_if(.., |_, until| *until <= self.now) {
+            self.agenda.routine.extend(self.context.hosted_by(broker));
         }
         if elections.unclean_held_until.take_if(|until| *until <= self.now).is_some() {
             // Not by status: a write that takes a leader away may be in flight.

@@ -85,16 +85,16 @@ impl Term {
         );
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
         facts.failed = &failed;
-        facts.policy = self.policy(topic);
+        facts.policy = self.policy(topic, partition);
         facts.selection = &*self.settings.selection;
         self.duties.elections.inform(key, &mut facts);
         ask(facts)
     }
 
-    fn policy(&self, topic: &Topic) -> Policy {
+    fn policy(&self, topic: &Topic, partition: &Partition) -> Policy {
         let allowed = topic.overrides.unclean.unwrap_or(self.settings.unclean_election);
         let mut policy = Policy::default();
-        policy.unclean = match (allowed, self.duties.elections.holds_back()) {
+        policy.unclean = match (allowed, self.is_unclean_held_back(partition)) {
             (false, _) => Unclean::Forbid,
             (true, true) => Unclean::HoldBack,
             (true, false) => Unclean::Allow,
