@@ -122,7 +122,7 @@ async fn too_new_an_api_versions_is_refused_in_version_zero() {
     let offers =
         response.api_keys.iter().map(|api| (api.api_key, api.min_version, api.max_version));
     let offers: Vec<_> = offers.collect();
-    assert_eq!(offers, [(0, 3, 9), (3, 1, 12), (7, 0, 3), (18, 0, 4), (60, 0, 1)]);
+    assert_eq!(offers, [(0, 0, 9), (3, 1, 12), (7, 0, 3), (18, 0, 4), (60, 0, 1)]);
 
     peer.ask_metadata(2).await;
     assert_eq!(peer.answered().await, Some(2));

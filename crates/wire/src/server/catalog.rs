@@ -4,7 +4,7 @@ use std::ops::RangeInclusive;
 use crate::messages::{ApiVersion, ApiVersionsRequest, ApiVersionsResponse};
 use crate::{Api, ApiKey, ErrorCode};
 
-/// The APIs that a server offers. One table both advertises and admits, so the two cannot differ.
+/// The APIs that a server offers. One table both advertises and admits.
 pub(super) struct Catalog(BTreeMap<ApiKey, RangeInclusive<i16>>);
 
 impl Catalog {
@@ -22,7 +22,9 @@ impl Catalog {
     pub(super) fn response(&self, error_code: ErrorCode) -> ApiVersionsResponse {
         let api_keys = self.0.iter().map(|(key, versions)| ApiVersion {
             api_key: key.code(),
-            min_version: *versions.start(),
+            // librdkafka uses gzip, snappy and lz4 only if Produce is listed from version 0, though
+            // it then sends the highest version. Those below the range are still refused.
+            min_version: if *key == ApiKey::Produce { 0 } else { *versions.start() },
             max_version: *versions.end(),
             ..Default::default()
         });
