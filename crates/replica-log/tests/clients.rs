@@ -3,6 +3,7 @@
 
 mod rig;
 
+use std::collections::BTreeSet;
 use std::fs;
 use std::process::Command;
 
@@ -25,6 +26,20 @@ fn run(command: &mut Command) -> (bool, String) {
     (status.success(), process.log())
 }
 
+/// A client that doubts a broker sends its batches uncompressed, and says nothing.
+fn stored_codecs(rig: &Rig) -> BTreeSet<u8> {
+    let mut codecs = BTreeSet::new();
+    for segment in fs::read_dir(&rig.replica_folders(1)[0]).unwrap() {
+        let bytes = fs::read(segment.unwrap().path()).unwrap();
+        let mut rest = &bytes[..];
+        while let Some(batch) = rest.get(4..) {
+            codecs.insert(batch[22] & 0b111);
+            rest = &batch[12 + u32::from_be_bytes(batch[8..12].try_into().unwrap()) as usize..];
+        }
+    }
+    codecs
+}
+
 #[tokio::test(flavor = "multi_thread")]
 async fn kcat_reads_back_what_it_wrote_with_every_codec() {
     let rig = Rig::with_topic(3, &[]).await;
@@ -40,9 +55,10 @@ async fn kcat_reads_back_what_it_wrote_with_every_codec() {
     assert_eq!(read("beginning"), (true, expected.concat()));
     assert_eq!(read("-3"), (true, expected[4997..].concat()));
     assert_eq!(read("s@1"), (true, expected.concat()));
+    assert_eq!(stored_codecs(&rig), (0..=4).collect());
 
     let error = rig.client().await.read(0, 0).await.unwrap_err();
-    assert!(error.cause.contains("compressed"), "no batch was stored compressed: {error}");
+    assert!(error.cause.contains("compressed"), "{error}");
 }
 
 #[tokio::test(flavor = "multi_thread")]
@@ -64,8 +80,9 @@ async fn kcat_shows_what_is_left_out() {
         ("transactional.id=t", "this log has no transactions"),
     ] {
         let arguments = format!("-P -t {TOPIC} -X {setting} -l");
-        let (succeeded, log) = run(kcat_with(&rig, &arguments).arg(input.path()));
-        assert!(!succeeded && log.contains(reason), "{log}");
+        // After a fatal error kcat 1.7 sometimes exits with 0, so its words are what counts.
+        let (_, log) = run(kcat_with(&rig, &arguments).arg(input.path()));
+        assert!(log.contains(reason), "{log}");
     }
     let consumer = Process::spawn(&mut kcat_with(&rig, &format!("-G group {TOPIC}"))).unwrap();
     let refused = || {

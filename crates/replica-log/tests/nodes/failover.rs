@@ -85,7 +85,6 @@ async fn the_last_in_sync_replica_returns_empty(settings: &[(&str, &str)]) {
     rig.crash(1).await;
     fs::remove_dir_all(rig.folder(1)).unwrap();
 
-    rig.restart_controller().await;
     assert_eq!(rig.start(1).await, Records::MayBeLost);
     assert_eq!(rig.start(2).await, Records::Intact);
     assert_eq!(rig.start(3).await, Records::Intact);

@@ -22,7 +22,7 @@ pub(crate) struct Rig {
     pub(crate) cluster: Cluster,
     pub(crate) segment_bytes: u64,
     settings: Settings,
-    controller: Option<Node>,
+    controller: Node,
     brokers: BTreeMap<i32, (NodeHandle, JoinHandle<Result<(), replica_log::Error>>)>,
     dir: TempDir,
 }
@@ -40,16 +40,12 @@ impl Rig {
         for (name, value) in base.iter().chain(overrides) {
             settings.set(name, value).unwrap();
         }
-        let mut rig = Self {
-            cluster: Cluster::connect("memory://").await.unwrap(),
-            segment_bytes: 4096,
-            settings,
-            controller: None,
-            brokers: BTreeMap::new(),
-            dir: TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap(),
-        };
-        rig.restart_controller().await;
-        rig
+        let cluster = Cluster::connect("memory://").await.unwrap();
+        let builder = cluster.node(0).roles(Roles::Controller).settings(settings.clone());
+        let controller = builder.start().unwrap();
+        patiently("the controller", controller.handle().ready()).await.unwrap();
+        let dir = TempDir::new_in(env!("CARGO_TARGET_TMPDIR")).unwrap();
+        Self { cluster, segment_bytes: 4096, settings, controller, brokers: BTreeMap::new(), dir }
     }
 
     /// With brokers 1 to `count`, and one partition on all of them that broker 1 leads.
@@ -63,16 +59,6 @@ impl Rig {
         }
         self.admin().create_topic(NewTopic::explicit(TOPIC, [1..=count])).await.unwrap();
         self
-    }
-
-    pub(crate) async fn restart_controller(&mut self) {
-        if let Some(old) = self.controller.take() {
-            old.leave(PATIENCE).await;
-        }
-        let builder = self.cluster.node(0).roles(Roles::Controller).settings(self.settings.clone());
-        let node = builder.start().unwrap();
-        patiently("the controller", node.handle().ready()).await.unwrap();
-        self.controller = Some(node);
     }
 
     /// Starts a broker, and returns what it said of its records.
@@ -101,7 +87,7 @@ impl Rig {
     }
 
     pub(crate) fn controller(&self) -> &NodeHandle {
-        self.controller.as_ref().unwrap().handle()
+        self.controller.handle()
     }
 
     pub(crate) fn broker(&self, id: i32) -> &NodeHandle {
