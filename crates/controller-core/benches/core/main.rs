@@ -11,18 +11,18 @@ use criterion::{BenchmarkId, Criterion, SamplingMode};
 use replica_fsm::{Assignment, BrokerEpoch, BrokerId, IsrProposal, PartitionEpoch, TopicPartition};
 use znodes::{Key, ListEntry, PartitionList, StateZnode, TopicZnode};
 
-use crate::rig::{BROKERS, PARTITIONS_PER_TOPIC, Rig};
+use crate::rig::{BROKERS, PARTITIONS_PER_TOPIC, Rig, Tally};
 
 /// Followers catch up a few at a time, so moves end in many small steps.
 const CATCHING_UP_TOGETHER: usize = 250;
 
 type Move = (TopicPartition, Assignment);
 
-fn time_in_steps(rig: &Rig, runs: u64, work: impl Fn(&mut Rig)) -> Duration {
+fn time(rig: &Rig, runs: u64, part: fn(Tally) -> Duration, work: impl Fn(&mut Rig)) -> Duration {
     let run = |_| {
         let mut rig = rig.clone();
         work(&mut rig);
-        rig.tally.in_steps
+        part(rig.tally)
     };
     (0..runs).map(run).sum()
 }
@@ -38,8 +38,11 @@ fn broker_death(criterion: &mut Criterion) {
             // A tenth of all partitions have a replica on it.
             assert!(rig.tally.decisions.abs_diff(partitions / 10) < partitions / 200);
         };
-        group.bench_function(BenchmarkId::new("partitions", partitions), |bencher| {
-            bencher.iter_custom(|runs| time_in_steps(&rig, runs, kill));
+        group.bench_function(BenchmarkId::new("planning", partitions), |bencher| {
+            bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.planning, kill));
+        });
+        group.bench_function(BenchmarkId::new("all steps", partitions), |bencher| {
+            bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.in_steps, kill));
         });
     }
 }
@@ -130,7 +133,7 @@ fn reassignment(criterion: &mut Criterion) {
         work(&mut once);
         println!("{name}/{count} writes {} bytes", once.tally.bytes_written);
         group.bench_function(BenchmarkId::new(name, count), |bencher| {
-            bencher.iter_custom(|runs| time_in_steps(&rig, runs, work));
+            bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.in_steps, work));
         });
     };
     measure("by request", by_request, 5_000);

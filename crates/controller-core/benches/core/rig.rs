@@ -31,6 +31,8 @@ pub(crate) struct Rig {
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Tally {
     pub(crate) in_steps: Duration,
+    /// The part of that in steps which plan a round: they mark, decide, encode and batch.
+    pub(crate) planning: Duration,
     pub(crate) decisions: usize,
     pub(crate) bytes_written: usize,
 }
@@ -114,7 +116,17 @@ impl Rig {
         {
             let started = Instant::now();
             let outputs = self.controller.step(Moment::START, input);
-            self.tally.in_steps += started.elapsed();
+            let elapsed = started.elapsed();
+            self.tally.in_steps += elapsed;
+            let writes = |output: &Output| {
+                matches!(output, Output::Store { call: StoreCall::Commit(_), .. })
+            };
+            let is_ack = |input: &Input| {
+                matches!(input, Input::Store { answer: StoreAnswer::Commit(_), .. })
+            };
+            if outputs.iter().any(writes) && !self.inputs.iter().any(is_ack) {
+                self.tally.planning += elapsed;
+            }
             for output in outputs {
                 self.carry_out(output);
             }

@@ -15,6 +15,17 @@ impl Agenda {
         if is_urgent { &mut self.urgent } else { &mut self.routine }.insert(key);
     }
 
+    /// Building from sorted keys is several times quicker than adding them one by one.
+    pub(super) fn add_sorted(&mut self, urgent: Vec<PartitionKey>, routine: Vec<PartitionKey>) {
+        for (listed, keys) in [(&mut self.urgent, urgent), (&mut self.routine, routine)] {
+            if listed.is_empty() {
+                *listed = keys.into_iter().collect();
+            } else {
+                listed.extend(keys);
+            }
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.urgent.is_empty() && self.routine.is_empty()
     }

@@ -88,11 +88,10 @@ impl Batch {
         let needed = || guard.iter().chain(ops.as_ref());
         let (slots, bytes) = (needed().map(Op::slots).sum(), needed().map(Op::size).sum());
         if self.left.ops < slots || self.left.bytes < bytes {
-            self.transactions.push(Transaction {
-                ops: Vec::new(),
-                effects: Vec::new(),
-                held: self.held,
-            });
+            // One that follows a full one is likely to fill up too.
+            let room = self.transactions.last().map_or(0, |last| last.ops.len());
+            let (ops, effects) = (Vec::with_capacity(room), Vec::with_capacity(room));
+            self.transactions.push(Transaction { ops, effects, held: self.held });
             (self.left, self.last_guard) = (self.limits, None);
             self.append(self.fence.clone());
         }

@@ -146,6 +146,21 @@ impl Context {
         self.hosted.get(&broker).into_iter().flatten().copied()
     }
 
+    pub(super) fn visit_hosted(
+        &mut self,
+        broker: BrokerId,
+        mut visit: impl FnMut(PartitionKey, &mut Partition),
+    ) {
+        for &key in self.hosted.get(&broker).into_iter().flatten() {
+            let topic = self.topics.get_mut(&key.topic);
+            if let Some(partition) =
+                topic.and_then(|topic| topic.partitions.get_mut(key.position()))
+            {
+                visit(key, partition);
+            }
+        }
+    }
+
     pub(super) fn is_registered(&self, member: Member) -> bool {
         self.nodes.get(&member.id).is_some_and(|node| node.epoch == member.epoch)
     }

@@ -4,6 +4,7 @@ use coord_api::Znode;
 use replica_fsm::{BrokerEpoch, BrokerId};
 use znodes::Registration;
 
+use super::replicas::take_offline;
 use crate::term::Term;
 use crate::term::context::Node;
 use crate::{Event, Output};
@@ -38,11 +39,12 @@ impl Term {
         let (was, is) = (known.map(|node| node.epoch), node.as_ref().map(|node| node.epoch));
         self.context.nodes.remove(&id);
         self.context.brokers.remove(&id);
-        if was.is_some() && was != is {
+        let has_gone = was.is_some() && was != is;
+        if has_gone {
             self.links.close(id);
             self.out.push(Output::Disconnect(id));
             self.out.event(Event::BrokerWent(id));
-            self.take_replicas_offline(id);
+            self.duties.elections.forget_answers_of(id);
         }
         if let Some(node) = node {
             if was == is {
@@ -64,9 +66,14 @@ impl Term {
             self.context.nodes.insert(id, node);
         }
         self.links.announce_nodes();
-        for key in self.context.hosted_by(id) {
-            let leader = self.context.get(key).and_then(|(_, partition)| partition.leader());
-            self.agenda.add(key, leader.is_none_or(|leader| leader == id));
-        }
+        let (mut urgent, mut routine) = (Vec::new(), Vec::new());
+        self.context.visit_hosted(id, |key, partition| {
+            if has_gone && take_offline(partition, id) {
+                self.links.announce(key);
+            }
+            let may_be_leaderless = partition.leader().is_none_or(|leader| leader == id);
+            if may_be_leaderless { &mut urgent } else { &mut routine }.push(key);
+        });
+        self.agenda.add_sorted(urgent, routine);
     }
 }

@@ -45,27 +45,6 @@ impl Term {
         }
     }
 
-    /// The broker's registration has ended. Its next life is told nothing before the partition has
-    /// had its look, or it might lead in an epoch that was meant for this one.
-    pub(super) fn take_replicas_offline(&mut self, broker: BrokerId) {
-        self.duties.elections.forget_answers_of(broker);
-        for key in self.context.hosted_by(broker).collect::<Vec<_>>() {
-            let Some(replica) = self.context.get_mut(key).and_then(|it| it.replica_mut(broker))
-            else {
-                continue;
-            };
-            let goal = match replica.state {
-                ReplicaState::DeletionStarted => ReplicaState::DeletionIneligible,
-                ReplicaState::New | ReplicaState::Online => ReplicaState::Offline,
-                other => other,
-            };
-            move_replica(&mut replica.state, goal);
-            if std::mem::take(&mut replica.failed) {
-                self.links.announce(key);
-            }
-        }
-    }
-
     pub(in crate::term) fn order_taken(
         &mut self,
         broker: BrokerId,
@@ -142,6 +121,21 @@ impl Term {
         }
         Some(())
     }
+}
+
+/// The broker's registration has ended. Its next life is told nothing before the partition has had
+/// its look, or it might lead in an epoch that was meant for this one.
+///
+/// Says whether the replica was marked as failed, which it no longer is.
+pub(super) fn take_offline(partition: &mut Partition, broker: BrokerId) -> bool {
+    let Some(replica) = partition.replica_mut(broker) else { return false };
+    let goal = match replica.state {
+        ReplicaState::DeletionStarted => ReplicaState::DeletionIneligible,
+        ReplicaState::New | ReplicaState::Online => ReplicaState::Offline,
+        other => other,
+    };
+    move_replica(&mut replica.state, goal);
+    std::mem::take(&mut replica.failed)
 }
 
 fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replica) -> ReplicaState {
