@@ -14,7 +14,7 @@ use anyhow::{Context, Result};
 use fastrand::Rng;
 
 use crate::deletion::await_deletion;
-use crate::harness::{Cluster, Id, JOBS, NOBODY, Producer, move_list};
+use crate::harness::{Cluster, Id, JOBS, NOBODY, Producer, Record, move_list};
 
 on_real_stores!(
     kills_and_pauses_lose_no_acknowledged_record,
@@ -22,6 +22,7 @@ on_real_stores!(
     an_unclean_election_takes_the_longest_log_and_records_where_it_ends,
     an_eligible_replica_leads_when_the_last_in_sync_one_returns_empty,
     the_longest_log_leads_when_the_only_in_sync_replica_returns_empty,
+    an_unclean_election_waits_for_the_others_when_an_empty_disk_returns_first,
     records_follow_their_partition_to_other_brokers,
     a_topic_created_again_holds_none_of_the_old_records,
     a_topics_minimum_isr_takes_effect_at_once,
@@ -115,17 +116,24 @@ fn kills_and_pauses_lose_no_acknowledged_record(cluster: &mut Cluster) -> Result
     Ok(())
 }
 
-/// Moves every partition to `replicas`, and has the first of them lead.
+/// Moves every partition of the topic to `replicas`, and has the first of them lead.
 fn hand_all_to_first(cluster: &Cluster, replicas: &[Id]) -> Result<()> {
     let tree = cluster.tree()?;
-    let moves: Vec<_> = tree.partitions().map(|partition| (partition, replicas)).collect();
+    let partitions = tree.partitions().filter(|(topic, _)| *topic == "jobs");
+    let moves: Vec<_> = partitions.map(|partition| (partition, replicas)).collect();
     cluster.store.put("/admin/reassign_partitions", move_list(&moves))?;
     cluster.await_removal("/admin/reassign_partitions")?;
     cluster.clients().regent("elect --election-type preferred --all-topic-partitions")?;
-    for partition in tree.partitions() {
+    for (partition, _) in moves {
         cluster.await_state(partition, replicas[0], replicas)?;
     }
     cluster.await_agreement().map(drop)
+}
+
+/// Waits out any change of leader epoch first, which could make the client write a record twice.
+fn produce(cluster: &Cluster, count: usize) -> Result<BTreeSet<Record>> {
+    cluster.tree_when_settled(1)?;
+    cluster.clients().produce("jobs", count)
 }
 
 fn each_loss_matches_a_recorded_unclean_election(cluster: &mut Cluster) -> Result<()> {
@@ -135,10 +143,10 @@ fn each_loss_matches_a_recorded_unclean_election(cluster: &mut Cluster) -> Resul
     let mut kept = BTreeSet::new();
 
     for (leader, follower) in [(2, 3), (3, 2)] {
-        kept.extend(cluster.clients().produce("jobs", 10)?);
+        kept.extend(produce(cluster, 10)?);
         cluster.stop(follower)?;
         cluster.await_state(JOBS, leader, &[leader])?;
-        let doomed = cluster.clients().produce("jobs", 5)?;
+        let doomed = produce(cluster, 5)?;
         cluster.kill(leader)?;
         let before = cluster.await_state(JOBS, NOBODY, &[leader])?;
 
@@ -149,8 +157,7 @@ fn each_loss_matches_a_recorded_unclean_election(cluster: &mut Cluster) -> Resul
         cluster.await_log(1, &["WARN", "jobs-0", &epoch, "unclean election"])?;
 
         // The old leader must drop what it alone holds, for the next round reads its log.
-        cluster.await_agreement()?;
-        kept.extend(cluster.clients().produce("jobs", 3)?);
+        kept.extend(produce(cluster, 3)?);
         cluster.start(&[leader])?;
         cluster.await_health()?;
         let read = cluster.clients().await_records("jobs", &kept)?;
@@ -167,11 +174,11 @@ fn an_unclean_election_takes_the_longest_log_and_records_where_it_ends(
     cluster.set(UNCLEAN, "false");
     cluster.form(&[1, 2, 3, 4])?;
     cluster.create_topic("jobs", &[&[2, 3, 4]])?;
-    let mut acknowledged = cluster.clients().produce("jobs", 10)?;
+    let mut acknowledged = produce(cluster, 10)?;
     for (follower, isr) in [(3, &[2, 4][..]), (4, &[2])] {
         cluster.stop(follower)?;
         cluster.await_state(JOBS, 2, isr)?;
-        acknowledged.extend(cluster.clients().produce("jobs", 10)?);
+        acknowledged.extend(produce(cluster, 10)?);
     }
     cluster.kill(2)?;
     cluster.await_state(JOBS, NOBODY, &[2])?;
@@ -194,6 +201,7 @@ fn an_unclean_election_takes_the_longest_log_and_records_where_it_ends(
 fn an_eligible_replica_leads_when_the_last_in_sync_one_returns_empty(
     cluster: &mut Cluster,
 ) -> Result<()> {
+    cluster.set(UNCLEAN, "false");
     cluster.set("min.insync.replicas", "2");
     outlive_an_empty_disk(cluster)?;
     assert_eq!(cluster.tree()?.state(JOBS)?.unclean.epoch, None);
@@ -203,6 +211,16 @@ fn an_eligible_replica_leads_when_the_last_in_sync_one_returns_empty(
 fn the_longest_log_leads_when_the_only_in_sync_replica_returns_empty(
     cluster: &mut Cluster,
 ) -> Result<()> {
+    cluster.set(UNCLEAN, "false");
+    outlive_an_empty_disk(cluster)?;
+    assert_eq!(cluster.tree()?.state(JOBS)?.unclean.log_end, Some(20));
+    Ok(())
+}
+
+fn an_unclean_election_waits_for_the_others_when_an_empty_disk_returns_first(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    cluster.set("unclean.leader.election.hold.ms", "600000");
     outlive_an_empty_disk(cluster)?;
     assert_eq!(cluster.tree()?.state(JOBS)?.unclean.log_end, Some(20));
     Ok(())
@@ -210,10 +228,9 @@ fn the_longest_log_leads_when_the_only_in_sync_replica_returns_empty(
 
 fn outlive_an_empty_disk(cluster: &mut Cluster) -> Result<()> {
     cluster.use_disks()?;
-    cluster.set(UNCLEAN, "false");
     cluster.form(&[1, 2, 3])?;
     cluster.create_topic("jobs", &[&[2, 3]])?;
-    let acknowledged = cluster.clients().produce("jobs", 20)?;
+    let acknowledged = produce(cluster, 20)?;
     cluster.stop(3)?;
     cluster.await_state(JOBS, 2, &[2])?;
 
@@ -249,12 +266,12 @@ fn a_topic_created_again_holds_none_of_the_old_records(cluster: &mut Cluster) ->
     cluster.use_disks()?;
     cluster.form(&[1, 2])?;
     cluster.create_topic("jobs", &[&[1, 2]])?;
-    cluster.clients().produce("jobs", 10)?;
+    produce(cluster, 10)?;
     cluster.clients().regent("topic delete --topic jobs")?;
     await_deletion(cluster)?;
 
     cluster.create_topic("jobs", &[&[2, 1]])?;
-    let acknowledged = cluster.clients().produce("jobs", 3)?;
+    let acknowledged = produce(cluster, 3)?;
     assert_eq!(acknowledged.iter().map(|record| record.offset).collect::<Vec<_>>(), [0, 1, 2]);
     assert_eq!(cluster.clients().await_records("jobs", &acknowledged)?, acknowledged);
     Ok(())
@@ -267,16 +284,17 @@ fn a_topics_minimum_isr_takes_effect_at_once(cluster: &mut Cluster) -> Result<()
     cluster.stop(2)?;
     cluster.await_state(JOBS, 1, &[1])?;
     let clients = cluster.clients();
-    let mut acknowledged = clients.produce("jobs", 1)?;
+    let mut acknowledged = produce(cluster, 1)?;
 
     clients.regent("topic alter --topic jobs --config min.insync.replicas=2")?;
     cluster.tree_when_settled(1)?;
-    let refusal = clients.kcat_produce("jobs", "refused\n").expect_err("one replica is too few");
+    let refusal = clients
+        .kcat_produce("-t jobs -X acks=all -X retries=0", "refused\n")
+        .expect_err("one replica is too few");
     assert!(refusal.to_string().contains("Not enough in-sync replicas"), "{refusal}");
 
     clients.regent("topic alter --topic jobs --delete-config min.insync.replicas")?;
-    cluster.tree_when_settled(1)?;
-    acknowledged.extend(clients.produce("jobs", 1)?);
+    acknowledged.extend(produce(cluster, 1)?);
     assert_eq!(clients.await_records("jobs", &acknowledged)?, acknowledged);
     Ok(())
 }

@@ -32,7 +32,7 @@ fn kcat_lists_the_cluster(Up { clients, .. }: &Up) -> Result<()> {
 fn kcat_reads_back_what_it_wrote(Up { clients, .. }: &Up) -> Result<()> {
     const LINES: &str = "one\ntwo\nthree\n";
     create_jobs(clients, "2:3:1")?;
-    clients.kcat_produce("jobs", LINES)?;
+    clients.kcat_produce("-t jobs -X acks=all", LINES)?;
     assert_eq!(stdout_of(&mut clients.kcat("-C -t jobs -o beginning -e")?)?, LINES);
     assert_eq!(stdout_of(&mut clients.kcat("-C -t jobs -o -1 -e")?)?, "three\n");
     Ok(())

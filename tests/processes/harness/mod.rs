@@ -22,7 +22,7 @@ use tokio::runtime::{Builder, Runtime};
 
 pub(crate) use self::clients::{Clients, Plan};
 pub(crate) use self::cluster::Cluster;
-pub(crate) use self::records::Producer;
+pub(crate) use self::records::{Producer, Record};
 pub(crate) use self::store::Kind;
 pub(crate) use self::tree::{Assignment, Tree};
 pub(crate) use self::up::Up;

@@ -73,11 +73,11 @@ impl Clients {
         Ok(records)
     }
 
-    /// Writes each line as a record with kcat, at `acks=all` and with no second try.
-    pub(crate) fn kcat_produce(&self, topic: &str, lines: &str) -> Result<()> {
+    /// Writes each line as a record with `kcat -P` and `flags`.
+    pub(crate) fn kcat_produce(&self, flags: &str, lines: &str) -> Result<()> {
         let mut input = NamedTempFile::new()?;
         input.write_all(lines.as_bytes())?;
-        let mut kcat = self.kcat(&format!("-P -t {topic} -X acks=all -X retries=0"))?;
+        let mut kcat = self.kcat(&format!("-P {flags}"))?;
         stdout_of(kcat.stdin(input.reopen()?)).map(drop)
     }
 
