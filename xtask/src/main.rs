@@ -5,6 +5,7 @@
 
 mod cargo;
 mod lint;
+mod mutants;
 mod simulate;
 mod test;
 
@@ -26,6 +27,11 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Breaks the real code in one way at a time, and requires the simulator to notice.
+    Mutants {
+        /// Only the faults with this in their name.
+        only: Option<String>,
+    },
     /// Simulates a cluster under faults: `[--from SEED] [--seeds N] [--trace]`.
     #[command(disable_help_flag = true)]
     Simulate {
@@ -39,6 +45,7 @@ fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
         Task::Lint => ("lint", lint::run()),
+        Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
         Task::Simulate { args } => ("simulate", simulate::run(&args)),
         Task::Test { args } => ("test", test::run(&args)),
     };

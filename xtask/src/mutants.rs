@@ -1,0 +1,193 @@
+//! `cargo xtask mutants`: breaks the real code in one way at a time, in a copy of the tree, and
+//! requires the simulator to notice.
+
+use std::fs;
+use std::path::{Path, PathBuf};
+use std::process::Command;
+
+use anyhow::{Context, Result, bail, ensure};
+
+use crate::simulate::simulator;
+
+const MOST_SEEDS: &str = "20000";
+
+struct Mutant {
+    name: &'static str,
+    /// Below `crates/`.
+    file: &'static str,
+    right: &'static str,
+    wrong: &'static str,
+}
+
+const MUTANTS: [Mutant; 14] = [
+    Mutant {
+        name: "writes are not fenced",
+        file: "controller-core/src/term/batch.rs",
+        right: "self.append(self.fence.clone());",
+        wrong: "self.append(Op::DeleteTree { path: Key::LostRecords((-1).into()).path() });",
+    },
+    Mutant {
+        name: "brokers are told before the store",
+        file: "controller-core/src/term/round.rs",
+        right: "writes.in_flight.insert(ticket, transaction);",
+        wrong: "let mut sent = transaction; \
+                std::mem::take(&mut sent.effects).into_iter().for_each(|it| self.apply(it)); \
+                writes.in_flight.insert(ticket, sent);",
+    },
+    Mutant {
+        name: "an unknown write counts as applied",
+        file: "controller-core/src/term/round.rs",
+        right: "if transaction.shows_in(znodes) {",
+        wrong: "if transaction.shows_in(znodes) || true {",
+    },
+    Mutant {
+        name: "a move stores its assignment but not its state",
+        file: "controller-core/src/term/duties/topics.rs",
+        right: "state.add_to(&mut plan.moved_states, topic, partition);",
+        wrong: "plan.moved_states.push(None, [], Effect::State(state)); let _ = partition;",
+    },
+    Mutant {
+        name: "a mended watch leads to no new read",
+        file: "controller-core/src/term/reads.rs",
+        right: "(Notice::Missed, Scope::Folder(folder)) =>",
+        wrong: "(Notice::Missed, _) if self.rounds.loaded => {} (Notice::Missed, Scope::Folder(folder)) =>",
+    },
+    Mutant {
+        name: "a node takes a stale controller's order",
+        file: "node-core/src/orders.rs",
+        right: "if position < self.latest_order {",
+        wrong: "if false {",
+    },
+    Mutant {
+        name: "a node takes an order for its earlier life",
+        file: "node-core/src/orders.rs",
+        right: "return Err(OrderRefusal::StaleBrokerEpoch);",
+        wrong: "",
+    },
+    Mutant {
+        name: "the high watermark ignores a proposed follower",
+        file: "replica-fsm/src/isr_tracker.rs",
+        right: "|| proposed(it.id)",
+        wrong: "|| (proposed(it.id) && false)",
+    },
+    Mutant {
+        name: "records commit under the minimum ISR",
+        file: "replica-fsm/src/isr_tracker.rs",
+        right: "if self.is_under_min_isr() {",
+        wrong: "if false {",
+    },
+    Mutant {
+        name: "a follower joins before the epoch's start",
+        file: "replica-fsm/src/isr_tracker.rs",
+        right: "self.high_watermark.max(self.start)",
+        wrong: "self.high_watermark",
+    },
+    Mutant {
+        name: "a replica that lost records is a clean candidate",
+        file: "replica-fsm/src/election/facts.rs",
+        right: "if member.epoch < broker.intact_since",
+        wrong: "if member.epoch < broker.intact_since && false",
+    },
+    Mutant {
+        name: "replicas stay eligible once the ISR commits again",
+        file: "replica-fsm/src/election/facts.rs",
+        right: "if !can_commit {",
+        wrong: "if !can_commit || true {",
+    },
+    Mutant {
+        name: "a restart goes unnoticed",
+        file: "replica-fsm/src/election/decide.rs",
+        right: "(self.registered(leader.id) == Some(leader)).then_some(leader)",
+        wrong: "self.registered(leader.id)",
+    },
+    Mutant {
+        name: "an exclusive topic waits for no release",
+        file: "replica-fsm/src/election/decide.rs",
+        right: "self.policy.exclusive &&",
+        wrong: "false &&",
+    },
+];
+
+impl Mutant {
+    fn mutate(&self, source: &str) -> Result<String> {
+        let places = source.matches(self.right).count();
+        ensure!(
+            places == 1,
+            "`{}` stands {places} times in {}; update this mutant",
+            self.right,
+            self.file
+        );
+        Ok(source.replace(self.right, self.wrong))
+    }
+
+    /// After how many seeds the simulator fails, and why; `None` if it does not.
+    fn hunt(&self, tree: &Path) -> Result<Option<String>> {
+        let file = tree.join("crates").join(self.file);
+        let source = fs::read_to_string(&file)?;
+        fs::write(&file, self.mutate(&source)?)?;
+        let mut run = simulator();
+        run.current_dir(tree).env("CARGO_TARGET_DIR", tree.join("target"));
+        let output = run.args(["--", "--seeds", MOST_SEEDS]).output().context("cannot run cargo");
+        fs::write(&file, source)?;
+
+        let output = output?;
+        let report = String::from_utf8_lossy(&output.stdout);
+        let verdict = report.lines().last().and_then(|line| line.strip_prefix("failed "));
+        let cause = report.lines().next().and_then(|line| line.split_once(": "));
+        match (verdict, cause) {
+            (Some(verdict), Some((_, cause))) => Ok(Some(format!("{verdict}: {cause:.70}"))),
+            _ if report.is_empty() => {
+                bail!("{}: {}", self.name, String::from_utf8_lossy(&output.stderr))
+            }
+            _ => Ok(None),
+        }
+    }
+}
+
+pub(crate) fn run(only: Option<&str>) -> Result<String> {
+    let tree = copy_of_tree()?;
+    let chosen: Vec<_> =
+        MUTANTS.iter().filter(|it| it.name.contains(only.unwrap_or_default())).collect();
+    ensure!(!chosen.is_empty(), "no mutant has that in its name");
+    let mut survivors = Vec::new();
+    for mutant in &chosen {
+        match mutant.hunt(&tree)? {
+            Some(catch) => println!("{}: caught {catch}", mutant.name),
+            None => survivors.push(mutant.name),
+        }
+    }
+    ensure!(survivors.is_empty(), "not caught in {MOST_SEEDS} seeds: {}", survivors.join("; "));
+    Ok(format!("all {} planted faults were caught", chosen.len()))
+}
+
+fn root() -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("..")
+}
+
+/// Copies only what differs, so that cargo rebuilds little.
+fn copy_of_tree() -> Result<PathBuf> {
+    let tree = root().join("target/mutants");
+    let listing = Command::new("git").current_dir(root()).args(["ls-files", "-z"]).output();
+    let listing = listing.context("cannot run git")?.stdout;
+    for name in String::from_utf8(listing)?.split_terminator('\0') {
+        let (content, copy) = (fs::read(root().join(name))?, tree.join(name));
+        if fs::read(&copy).ok().as_ref() != Some(&content) {
+            fs::create_dir_all(copy.parent().unwrap_or(&tree))?;
+            fs::write(copy, content)?;
+        }
+    }
+    Ok(tree)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_mutant_still_finds_its_place() -> Result<()> {
+        for mutant in MUTANTS {
+            mutant.mutate(&fs::read_to_string(root().join("crates").join(mutant.file))?)?;
+        }
+        Ok(())
+    }
+}
