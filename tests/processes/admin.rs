@@ -1,8 +1,7 @@
 //! The admin commands that need no fault, seen through each node's metadata.
 
 use anyhow::Result;
-
-use crate::harness::{Clients, Id, JOBS, Plan, Up, same, sorted};
+use integration_tests::{Clients, Id, JOBS, Plan, Up, same, sorted};
 
 on_every_store!(
     a_topic_is_created_grown_deleted_and_created_again,

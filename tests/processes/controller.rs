@@ -1,10 +1,9 @@
 //! Electing the controller, and replacing it.
 
 use anyhow::Result;
+use integration_tests::{Cluster, JOBS, same};
 use serde_json::json;
 use test_servers::{Process, eventually};
-
-use crate::harness::{Cluster, JOBS, same};
 
 on_real_stores!(
     nodes_that_start_together_elect_one_controller_at_epoch_1,

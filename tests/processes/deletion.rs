@@ -1,8 +1,7 @@
 //! Deleting topics.
 
 use anyhow::Result;
-
-use crate::harness::{Cluster, JOBS};
+use integration_tests::{Cluster, JOBS};
 
 on_real_stores!(
     a_marker_deletes_a_topic_and_its_name_can_be_used_again,

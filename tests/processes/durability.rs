@@ -12,9 +12,9 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
+use integration_tests::{Cluster, Id, JOBS, NOBODY, Producer, Record, move_list};
 
 use crate::deletion::await_deletion;
-use crate::harness::{Cluster, Id, JOBS, NOBODY, Producer, Record, move_list};
 
 on_real_stores!(
     kills_and_pauses_lose_no_acknowledged_record,

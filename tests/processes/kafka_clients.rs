@@ -1,11 +1,11 @@
 //! Kafka clients that we did not write.
 
 use anyhow::Result;
+use integration_tests::{Clients, Cluster, JOBS, Up};
 use serde_json::{Value, json};
 use test_servers::stdout_of;
 
 use crate::deletion::await_deletion;
-use crate::harness::{Clients, Cluster, JOBS, Up};
 
 on_every_store!(kcat_lists_the_cluster, kcat_reads_back_what_it_wrote);
 on_real_stores!(kafka_python_manages_a_topic_across_a_controllers_death);

@@ -2,9 +2,8 @@
 
 use anyhow::{Context, Result};
 use base64::prelude::{BASE64_URL_SAFE_NO_PAD, Engine};
+use integration_tests::{Cluster, JOBS, Tree, move_list, same};
 use serde_json::{Value, json};
-
-use crate::harness::{Cluster, JOBS, Tree, move_list, same};
 
 on_real_stores!(every_znode_has_the_shape_that_kafka_requires);
 

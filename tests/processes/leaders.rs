@@ -1,8 +1,7 @@
 //! Who leads a partition as brokers come and go.
 
 use anyhow::Result;
-
-use crate::harness::{Cluster, JOBS, NOBODY};
+use integration_tests::{Cluster, JOBS, NOBODY};
 
 on_real_stores!(
     a_topic_written_by_hand_gets_leaders,

@@ -11,7 +11,7 @@
 //! ```
 
 #[macro_use]
-mod harness;
+mod stores;
 
 mod admin;
 mod controller;

@@ -1,10 +1,9 @@
 //! Registering, losing the store, and coming back.
 
 use anyhow::Result;
+use integration_tests::{Cluster, JOBS};
 use serde_json::json;
 use test_servers::{PATIENCE, Process, free_port};
-
-use crate::harness::{Cluster, JOBS};
 
 on_real_stores!(
     a_node_whose_session_expired_registers_again,

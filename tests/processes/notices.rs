@@ -1,9 +1,8 @@
 //! ISR changes that an old Kafka leader writes itself, and then posts a notice of.
 
 use anyhow::Result;
+use integration_tests::{Cluster, JOBS, Tree, partition_list};
 use serde_json::json;
-
-use crate::harness::{Cluster, JOBS, Tree, partition_list};
 
 on_real_stores!(
     a_notice_under_either_spelling_spreads_the_stored_isr,

@@ -1,8 +1,7 @@
 //! Moving leadership back to the preferred replica.
 
 use anyhow::Result;
-
-use crate::harness::{Cluster, JOBS, Partition, partition_list};
+use integration_tests::{Cluster, JOBS, Partition, partition_list};
 
 on_real_stores!(
     both_spellings_of_the_request_znode_are_served,
@@ -40,9 +39,11 @@ fn both_spellings_of_the_request_znode_are_served(cluster: &mut Cluster) -> Resu
 
 fn a_request_that_cannot_be_served_is_removed(cluster: &mut Cluster) -> Result<()> {
     depose(cluster)?;
-    cluster.store.put(REQUESTS[0], partition_list(&[JOBS]))?;
-    cluster.store.put(REQUESTS[1], "no json")?;
-    for request in REQUESTS {
+    let contents = [partition_list(&[JOBS]).to_string(), "no json".to_owned()];
+    for (request, content) in REQUESTS.into_iter().zip(contents) {
+        // No other event must be needed to wake the controller.
+        cluster.tree_when_settled(1)?;
+        cluster.store.put(request, content)?;
         cluster.await_removal(request)?;
         cluster.await_log(1, &["WARN", request])?;
     }

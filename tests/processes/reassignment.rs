@@ -1,10 +1,10 @@
 //! Moving replicas, asked for by znode and by command.
 
 use anyhow::Result;
+use integration_tests::{Assignment, Cluster, Id, JOBS, Plan, move_list, same};
 use serde_json::json;
 
 use crate::deletion::await_deletion;
-use crate::harness::{Assignment, Cluster, Id, JOBS, Plan, move_list, same};
 
 on_real_stores!(
     a_request_znode_adds_and_removes_replicas,

@@ -1,8 +1,7 @@
 //! Controlled shutdown. Sessions are long here, so that no expiry can do its work for it.
 
 use anyhow::Result;
-
-use crate::harness::{Cluster, JOBS};
+use integration_tests::{Cluster, JOBS};
 
 on_real_stores!(
     a_terminated_broker_hands_over_while_it_is_still_registered,

@@ -3,10 +3,9 @@
 use std::collections::BTreeSet;
 
 use anyhow::Result;
+use integration_tests::{Assignment, Cluster, JOBS, Kind, same};
 use serde_json::json;
 use test_servers::eventually;
-
-use crate::harness::{Assignment, Cluster, JOBS, Kind, same};
 
 on_real_stores!(
     partitions_added_to_the_znode_get_leaders,

@@ -1,8 +1,7 @@
 //! What happens when no in-sync replica is alive.
 
 use anyhow::Result;
-
-use crate::harness::{Cluster, JOBS, NOBODY};
+use integration_tests::{Cluster, JOBS, NOBODY};
 
 on_real_stores!(
     by_default_a_stale_replica_is_elected_and_that_is_not_quiet,

@@ -11,7 +11,7 @@ from kafka import KafkaProducer
 from kafka.producer.future import RecordMetadata
 
 # Keeps records in flight at every fault, and leaves the cores to the nodes.
-SECONDS_BETWEEN_RECORDS = 0.01
+RECORDS_PER_SECOND = 100
 
 
 def report(value: str, record: RecordMetadata) -> None:
@@ -25,6 +25,7 @@ def main() -> None:
     parser.add_argument("bootstrap")
     parser.add_argument("topic")
     parser.add_argument("--count", type=int)
+    parser.add_argument("--rate", type=int, default=RECORDS_PER_SECOND)
     args = parser.parse_args()
 
     stop = threading.Event()
@@ -41,7 +42,7 @@ def main() -> None:
     )
     partitions = itertools.cycle(producer.partitions_for(args.topic))
     for partition in itertools.islice(partitions, args.count):
-        if stop.wait(SECONDS_BETWEEN_RECORDS):
+        if stop.wait(1 / args.rate):
             break
         value = uuid.uuid4().hex
         sent = producer.send(args.topic, value.encode(), partition=partition)
