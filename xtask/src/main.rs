@@ -4,6 +4,7 @@
 //! exits 0 only on success.
 
 mod cargo;
+mod faults;
 mod lint;
 mod mutants;
 mod simulate;
@@ -39,11 +40,19 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Runs real nodes and stores under faults: `[--store S] [--seed N] [--seconds N] [--unclean]`.
+    #[command(disable_help_flag = true)]
+    Faults {
+        /// Arguments for the campaign.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
+        Task::Faults { args } => ("faults", faults::run(&args)),
         Task::Lint => ("lint", lint::run()),
         Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
         Task::Simulate { args } => ("simulate", simulate::run(&args)),

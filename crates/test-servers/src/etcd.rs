@@ -1,11 +1,11 @@
-//! A one-member etcd.
+//! etcd, alone or as a member of an ensemble.
 
 use std::process::Command;
 
 use anyhow::Result;
 
 use crate::server::{Probe, Server};
-use crate::{Process, free_port, stdout_of, tools};
+use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, ensemble, free_port, stdout_of, tools};
 
 const HEALTH: Probe =
     Probe { request: "GET /health HTTP/1.0\r\n\r\n", ready: r#""health":"true""# };
@@ -22,23 +22,38 @@ impl Etcd {
 
     /// Starts one with extra flags, such as `--quota-backend-bytes=1000000`.
     pub fn start_with(flags: &[&str]) -> Result<Self> {
+        let peer_url = free_url()?;
+        // The election timeout decides both the time to start and the shortest lease.
+        let flags = [&["--heartbeat-interval=20", "--election-timeout=200"], flags].concat();
+        let mut etcd = Self::spawn(0, &[peer_url], &flags)?;
+        etcd.await_service()?;
+        Ok(etcd)
+    }
+
+    /// Starts the members of one cluster, with etcd's default timing, and returns once all serve.
+    pub fn start_ensemble(flags: &[&str]) -> Result<Vec<Self>> {
+        let peer_urls = (0..ENSEMBLE_SIZE).map(|_| free_url()).collect::<Result<Vec<_>>>()?;
+        ensemble::start(|index| Self::spawn(index, &peer_urls, flags))
+    }
+
+    fn spawn(index: usize, peer_urls: &[String], flags: &[&str]) -> Result<Self> {
         let address = format!("127.0.0.1:{}", free_port()?);
-        let peer_url = format!("http://127.0.0.1:{}", free_port()?);
+        let peers: Vec<_> =
+            peer_urls.iter().enumerate().map(|(index, url)| format!("m{index}={url}")).collect();
         let mut command = without_inherited_settings(tools::etcd("etcd")?);
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
         command
+            .arg(format!("--name=m{index}"))
             .arg("--data-dir=data")
             .arg(format!("--listen-client-urls=http://{address}"))
             .arg(format!("--advertise-client-urls=http://{address}"))
-            .arg(format!("--listen-peer-urls={peer_url}"))
-            .arg(format!("--initial-advertise-peer-urls={peer_url}"))
-            .arg(format!("--initial-cluster=default={peer_url}"))
-            // The election timeout decides both the time to start and the shortest lease.
-            .args(["--heartbeat-interval=20", "--election-timeout=200"])
+            .arg(format!("--listen-peer-urls={}", peer_urls[index]))
+            .arg(format!("--initial-advertise-peer-urls={}", peer_urls[index]))
+            .arg(format!("--initial-cluster={}", peers.join(",")))
             .args(flags);
-        Server::start(command, address, HEALTH, tempfile::tempdir()?).map(Self)
+        Server::spawn(command, address, HEALTH, tempfile::tempdir()?).map(Self)
     }
 
     /// Where clients connect: `127.0.0.1:PORT`.
@@ -66,6 +81,36 @@ impl Etcd {
     pub fn process(&mut self) -> &mut Process {
         &mut self.0.process
     }
+
+    fn gauge(&self, name: &str) -> Result<u64> {
+        ensemble::figure(&self.0.ask("GET /metrics HTTP/1.0\r\n\r\n", PATIENCE)?, name)
+    }
+}
+
+impl Member for Etcd {
+    fn process(&mut self) -> &mut Process {
+        &mut self.0.process
+    }
+
+    fn respawn(&mut self) -> Result<()> {
+        self.0.respawn()
+    }
+
+    fn await_service(&mut self) -> Result<()> {
+        self.0.wait_until_ready()
+    }
+
+    fn is_leader(&self) -> Result<bool> {
+        Ok(self.gauge("etcd_server_is_leader")? == 1)
+    }
+
+    fn watch_count(&self) -> Result<u64> {
+        self.gauge("etcd_debugging_mvcc_watcher_total")
+    }
+}
+
+fn free_url() -> Result<String> {
+    Ok(format!("http://127.0.0.1:{}", free_port()?))
 }
 
 /// A developer's `ETCD_*` and `ETCDCTL_*` variables are meant for some other cluster.

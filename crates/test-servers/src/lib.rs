@@ -17,6 +17,7 @@
 //! # anyhow::Ok(())
 //! ```
 
+mod ensemble;
 mod etcd;
 mod poll;
 mod port;
@@ -26,6 +27,7 @@ mod server;
 mod tools;
 mod zookeeper;
 
+pub use ensemble::{ENSEMBLE_SIZE, Member};
 pub use etcd::Etcd;
 pub use poll::{PATIENCE, eventually};
 pub use port::{free_port, free_ports};

@@ -30,7 +30,8 @@ pub(crate) struct Server {
 }
 
 impl Server {
-    pub(crate) fn start(
+    /// Does not wait, as a member of an ensemble is ready only once others run too.
+    pub(crate) fn spawn(
         mut command: Command,
         address: String,
         probe: Probe,
@@ -39,14 +40,17 @@ impl Server {
         command.current_dir(data.path());
         let data = Reaper::spawn(&data.keep())?;
         let process = Process::spawn(&mut command)?;
-        let mut server = Self { address, process, command, probe, _data: data };
-        server.wait_until_ready()?;
-        Ok(server)
+        Ok(Self { address, process, command, probe, _data: data })
+    }
+
+    pub(crate) fn respawn(&mut self) -> Result<()> {
+        self.process.kill()?;
+        self.process = Process::spawn(&mut self.command)?;
+        Ok(())
     }
 
     pub(crate) fn restart(&mut self) -> Result<()> {
-        self.process.kill()?;
-        self.process = Process::spawn(&mut self.command)?;
+        self.respawn()?;
         self.wait_until_ready()
     }
 
@@ -60,7 +64,7 @@ impl Server {
         Ok(reply)
     }
 
-    fn wait_until_ready(&mut self) -> Result<()> {
+    pub(crate) fn wait_until_ready(&mut self) -> Result<()> {
         // A server that is still starting may accept a connection and never answer on it.
         const PROBE_LIMIT: Duration = Duration::from_secs(1);
         eventually("it to answer", || {

@@ -1,13 +1,15 @@
-//! A standalone ZooKeeper.
+//! ZooKeeper, alone or as a member of an ensemble.
 
+use std::fmt::Write;
 use std::fs;
 
 use anyhow::{Context, Result};
+use tempfile::TempDir;
 
 use crate::server::{Probe, Server};
-use crate::{PATIENCE, Process, free_port, tools};
+use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, ensemble, free_port, tools};
 
-const SERVING: Probe = Probe { request: "srvr", ready: "Mode: standalone" };
+const SERVING: Probe = Probe { request: "srvr", ready: "Mode: " };
 
 /// Sessions expire up to a tick late. Unsynced writes survive a kill, if not a power cut.
 const SETTINGS: &str = "\
@@ -23,6 +25,9 @@ admin.enableServer=false
 clientPortAddress=127.0.0.1
 ";
 
+/// In ticks: a member has 20 seconds to join a leader, and gives a silent one up after 3.
+const ENSEMBLE_SETTINGS: &str = "initLimit=200\nsyncLimit=30\n";
+
 const QUICK_START: [&str; 5] =
     ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-XX:-UsePerfData", "-Xms64m", "-Xmx2g"];
 
@@ -33,17 +38,36 @@ pub struct ZooKeeper(Server);
 impl ZooKeeper {
     /// Starts one, and returns once it serves.
     pub fn start() -> Result<Self> {
+        let mut zookeeper = Self::spawn("ZooKeeperServerMain", "", tempfile::tempdir()?)?;
+        zookeeper.await_service()?;
+        Ok(zookeeper)
+    }
+
+    /// Starts the members of one ensemble, and returns once all serve.
+    pub fn start_ensemble() -> Result<Vec<Self>> {
+        let mut settings = ENSEMBLE_SETTINGS.to_owned();
+        for id in 1..=ENSEMBLE_SIZE {
+            writeln!(settings, "server.{id}=127.0.0.1:{}:{}", free_port()?, free_port()?)?;
+        }
+        ensemble::start(|index| {
+            let home = tempfile::tempdir()?;
+            fs::create_dir(home.path().join("data"))?;
+            fs::write(home.path().join("data/myid"), (index + 1).to_string())?;
+            Self::spawn("quorum.QuorumPeerMain", &settings, home)
+        })
+    }
+
+    fn spawn(main_class: &str, settings: &str, home: TempDir) -> Result<Self> {
         let port = free_port()?;
-        let data = tempfile::tempdir()?;
-        fs::write(data.path().join("zoo.cfg"), format!("{SETTINGS}clientPort={port}\n"))?;
+        fs::write(home.path().join("zoo.cfg"), format!("{SETTINGS}{settings}clientPort={port}\n"))?;
         let mut command = tools::java()?;
         command
             .args(QUICK_START)
             .arg("-Dzookeeper.jmx.log4j.disable=true")
             .arg("-cp")
             .arg(tools::zookeeper_class_path()?)
-            .args(["org.apache.zookeeper.server.ZooKeeperServerMain", "./zoo.cfg"]);
-        Server::start(command, format!("127.0.0.1:{port}"), SERVING, data).map(Self)
+            .args([&format!("org.apache.zookeeper.server.{main_class}"), "./zoo.cfg"]);
+        Server::spawn(command, format!("127.0.0.1:{port}"), SERVING, home).map(Self)
     }
 
     /// Where clients connect: `127.0.0.1:PORT`.
@@ -64,5 +88,27 @@ impl ZooKeeper {
     /// The server's process, to kill or pause it or to read its log.
     pub fn process(&mut self) -> &mut Process {
         &mut self.0.process
+    }
+}
+
+impl Member for ZooKeeper {
+    fn process(&mut self) -> &mut Process {
+        &mut self.0.process
+    }
+
+    fn respawn(&mut self) -> Result<()> {
+        self.0.respawn()
+    }
+
+    fn await_service(&mut self) -> Result<()> {
+        self.0.wait_until_ready()
+    }
+
+    fn is_leader(&self) -> Result<bool> {
+        Ok(self.four_letter("srvr")?.contains("Mode: leader"))
+    }
+
+    fn watch_count(&self) -> Result<u64> {
+        ensemble::figure(&self.four_letter("mntr")?, "zk_watch_count")
     }
 }

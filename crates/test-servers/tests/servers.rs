@@ -1,7 +1,7 @@
 //! Each outside tool can be set up, and runs.
 
-use anyhow::Result;
-use test_servers::{Etcd, ZooKeeper, kafka_python, kcat, stdout_of};
+use anyhow::{Context, Result};
+use test_servers::{Etcd, Member, ZooKeeper, eventually, kafka_python, kcat, stdout_of};
 
 #[test]
 fn etcd_keeps_its_data_over_a_restart() -> Result<()> {
@@ -24,6 +24,31 @@ fn zookeeper_grants_short_sessions_after_a_restart() -> Result<()> {
     let mut zookeeper = ZooKeeper::start()?;
     zookeeper.restart()?;
     assert!(zookeeper.four_letter("conf")?.contains("minSessionTimeout=1000"));
+    Ok(())
+}
+
+#[test]
+fn an_etcd_ensemble_outlives_its_leader() -> Result<()> {
+    replace_the_leader(Etcd::start_ensemble(&[])?)
+}
+
+#[test]
+fn a_zookeeper_ensemble_outlives_its_leader() -> Result<()> {
+    replace_the_leader(ZooKeeper::start_ensemble()?)
+}
+
+fn replace_the_leader<M: Member>(mut members: Vec<M>) -> Result<()> {
+    let await_leader = |members: &[M]| {
+        let leads = |member: &M| member.is_leader().unwrap_or(false);
+        eventually("a leader", || members.iter().position(leads).context("there is none"))
+    };
+    let mut former = members.remove(await_leader(&members)?);
+    former.process().kill()?;
+    await_leader(&members)?;
+
+    former.respawn()?;
+    former.await_service()?;
+    assert_eq!(former.watch_count()?, 0);
     Ok(())
 }
 

@@ -1,0 +1,198 @@
+//! One run: rounds of faults, each healed until the cluster is whole, and then the audit.
+
+use std::collections::BTreeSet;
+use std::time::{Duration, Instant};
+use std::{fmt, thread};
+
+use anyhow::{Context, Result, ensure};
+use integration_tests::{Cluster, Kind, Producer, Record, Store};
+use test_servers::eventually;
+
+use crate::damage::Damage;
+use crate::footprint::Footprint;
+use crate::history::History;
+use crate::ledger::Ledger;
+use crate::plan::{
+    NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Step, TOPIC,
+};
+use crate::{Run, quota};
+
+/// Keeps records in flight at each fault, and leaves the cores to eight other processes.
+const RECORDS_PER_SECOND: u32 = 40;
+
+const POLL_INTERVAL: Duration = Duration::from_millis(250);
+
+pub(crate) struct Summary {
+    rounds: usize,
+    faults: usize,
+    acknowledged: usize,
+    lost: usize,
+    history: History,
+}
+
+struct Campaign<'a> {
+    run: Run,
+    cluster: &'a mut Cluster,
+    damage: Damage,
+    producer: Producer,
+    history: History,
+    ledger: Ledger,
+    footprint: Footprint,
+    started: Instant,
+    rounds: usize,
+    faults: usize,
+}
+
+/// A run that fails leaves the nodes' logs behind, and says where.
+pub(crate) fn run(run: Run) -> Result<Summary> {
+    let store = match run.store {
+        Kind::Etcd => Store::etcd_ensemble(&[quota::FLAG]),
+        Kind::ZooKeeper => Store::zookeeper_ensemble(),
+    };
+    let mut cluster = Cluster::new(store.context("the store did not start")?);
+    let outcome = Campaign::start(run, &mut cluster).and_then(Campaign::play);
+    if outcome.is_err() {
+        eprintln!("the nodes' logs are kept in {}", cluster.save_logs()?.display());
+    }
+    outcome
+}
+
+impl<'a> Campaign<'a> {
+    fn start(run: Run, cluster: &'a mut Cluster) -> Result<Self> {
+        cluster.use_disks()?;
+        cluster.set("session.timeout.ms", SESSION_TIMEOUT_MS);
+        cluster.set("replica.lag.time.max.ms", REPLICA_LAG_MS);
+        cluster.set("unclean.leader.election.enable", if run.unclean { "true" } else { "false" });
+        // Otherwise the node that is never killed would end up leading all that it can.
+        cluster.set("auto.leader.rebalance.enable", "true");
+        cluster.set("leader.imbalance.check.interval.seconds", "7");
+        let damage = Damage::prepare(cluster)?;
+        // The first node becomes controller, and a short run should be able to kill that.
+        let mut survivor_last = NODES;
+        survivor_last.reverse();
+        cluster.form(&survivor_last)?;
+        cluster.create_topic(TOPIC, &PARTITIONS)?;
+        Ok(Self {
+            producer: Producer::start_at(&cluster.clients(), TOPIC, RECORDS_PER_SECOND)?,
+            run,
+            cluster,
+            damage,
+            history: History::new(run.store),
+            ledger: Ledger::default(),
+            footprint: Footprint::default(),
+            started: Instant::now(),
+            rounds: 0,
+            faults: 0,
+        })
+    }
+
+    fn play(mut self) -> Result<Summary> {
+        let mut plan = Plan::new(self.run.store, self.run.seed);
+        self.converge()?;
+        while self.started.elapsed() < self.run.duration {
+            self.rounds += 1;
+            self.play_round(plan.next_round())?;
+        }
+        self.audit()
+    }
+
+    fn play_round(&mut self, Round { min_isr, steps }: Round) -> Result<()> {
+        let alter = format!("topic alter --topic {TOPIC} --config min.insync.replicas={min_isr}");
+        self.cluster.clients().regent(&alter)?;
+        self.report(format_args!("round {}, with a minimum ISR of {min_isr}", self.rounds));
+        for Step { fault, hold } in steps {
+            if let Some(effect) = self.damage.inflict(fault, self.cluster, &mut self.history)? {
+                self.faults += 1;
+                self.report(format_args!("  {fault:?} for {hold:.1?}: {effect}"));
+                self.observe_for(hold)?;
+            }
+        }
+        self.damage.heal(self.cluster, &mut self.history)?;
+        let healed = Instant::now();
+        self.converge()?;
+        let (time, records) = (healed.elapsed(), self.ledger.len());
+        self.report(format_args!("  whole {time:.1?} after healing; {records} records so far"));
+        Ok(())
+    }
+
+    fn observe_for(&mut self, hold: Duration) -> Result<()> {
+        let end = Instant::now() + hold;
+        while let Some(left) = end.checked_duration_since(Instant::now()) {
+            // A store that is electing a leader may well refuse a read.
+            if self.damage.store_has_quorum()
+                && let Ok(snapshot) = self.cluster.store.read_unchecked()
+            {
+                self.history.observe(snapshot)?;
+            }
+            thread::sleep(left.min(POLL_INTERVAL));
+        }
+        Ok(())
+    }
+
+    /// Waits until the cluster is whole and takes writes, and then closes the round's books.
+    fn converge(&mut self) -> Result<()> {
+        eventually("the cluster to be whole", || {
+            let tree = self.cluster.store.read_unchecked()?;
+            // These two are beyond mending, so they end the wait.
+            let sound = self.history.observe(tree.clone()).and(self.cluster.check_running());
+            if sound.is_ok() {
+                ensure!(tree.nodes() == NODES, "only {:?} are registered", tree.nodes());
+                tree.check_in_sync()?;
+                self.cluster.check_agreement(&tree)?;
+            }
+            Ok(sound)
+        })??;
+        self.producer.await_progress(PARTITIONS.len())?;
+        let acknowledged = self.producer.take_acknowledged()?;
+        self.close_round(acknowledged)?;
+        self.footprint.sample(self.cluster)
+    }
+
+    fn close_round(&mut self, acknowledged: Vec<Record>) -> Result<()> {
+        self.history.observe(eventually("the store", || self.cluster.store.read_unchecked())?)?;
+        if self.run.store == Kind::Etcd {
+            self.history.replay(&self.cluster.store)?;
+        }
+        let excuses = if self.run.unclean { self.history.elections() } else { &BTreeSet::new() };
+        self.ledger.close_round(acknowledged, excuses);
+        Ok(())
+    }
+
+    fn audit(mut self) -> Result<Summary> {
+        self.producer.stop()?;
+        let acknowledged = self.producer.take_acknowledged()?;
+        self.close_round(acknowledged)?;
+        eprint!("{}", self.footprint);
+        ensure!(self.faults > 0, "no fault was injected");
+        ensure!(self.ledger.len() > 0, "no record was acknowledged");
+
+        let read = self.cluster.clients().await_records(TOPIC, &self.ledger.safe)?;
+        let elections = self.history.elections();
+        ensure!(self.run.unclean || elections.is_empty(), "unclean elections: {elections:?}");
+        self.footprint.check_level()?;
+        self.cluster.check_nodes()?;
+        Ok(Summary {
+            rounds: self.rounds,
+            faults: self.faults,
+            acknowledged: self.ledger.len(),
+            lost: self.ledger.at_risk.difference(&read).count(),
+            history: self.history,
+        })
+    }
+
+    fn report(&self, line: fmt::Arguments<'_>) {
+        eprintln!("{:7.1} s  {line}", self.started.elapsed().as_secs_f64());
+    }
+}
+
+impl fmt::Display for Summary {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { rounds, faults, acknowledged, lost, history } = self;
+        let elections = history.elections().len();
+        write!(
+            f,
+            "{faults} faults in {rounds} rounds, {acknowledged} records acknowledged, {lost} lost \
+             to {elections} unclean elections, {history}"
+        )
+    }
+}

@@ -1,0 +1,191 @@
+//! Doing a fault to a cluster, and undoing it.
+
+use std::collections::BTreeMap;
+use std::mem;
+
+use anyhow::{Context, Result, bail};
+use integration_tests::{Cluster, Id, Tree};
+use test_servers::{ENSEMBLE_SIZE, Proxy, eventually};
+
+use crate::history::History;
+use crate::plan::{Break, Fault, Halt, NODES, SURVIVOR, TOPIC, Victim};
+use crate::quota;
+
+/// What is broken at present, and the means to break more.
+pub(crate) struct Damage {
+    links: BTreeMap<Id, Links>,
+    halted_nodes: BTreeMap<Id, Halt>,
+    halted_members: BTreeMap<usize, Halt>,
+    quota_is_full: bool,
+}
+
+struct Links {
+    to_store: Vec<Proxy>,
+    to_port: Proxy,
+}
+
+/// What a fault did, or `None` if earlier damage left it nothing to do.
+type Effect = Option<String>;
+
+impl Damage {
+    /// Puts proxies around each node, before any has started.
+    pub(crate) fn prepare(cluster: &mut Cluster) -> Result<Self> {
+        let mut links = BTreeMap::new();
+        for id in NODES {
+            let (to_store, to_port) = (cluster.proxy_members(id)?, cluster.proxy_port(id)?);
+            links.insert(id, Links { to_store, to_port });
+        }
+        Ok(Self {
+            links,
+            halted_nodes: BTreeMap::new(),
+            halted_members: BTreeMap::new(),
+            quota_is_full: false,
+        })
+    }
+
+    pub(crate) fn store_has_quorum(&self) -> bool {
+        self.running_members().count() > ENSEMBLE_SIZE / 2
+    }
+
+    pub(crate) fn inflict(
+        &mut self,
+        fault: Fault,
+        cluster: &mut Cluster,
+        history: &mut History,
+    ) -> Result<Effect> {
+        match fault {
+            Fault::Node(halt, victim) => match identify(victim, history.latest()) {
+                Some(id) => self.halt_node(cluster, id, halt),
+                None => Ok(None),
+            },
+            Fault::StoreLinks(how, victim) => Ok(identify(victim, history.latest()).map(|id| {
+                self.links[&id].to_store.iter().for_each(|link| sever(link, how));
+                format!("{how:?} from node {id} to the store")
+            })),
+            Fault::Port(how, victim) => Ok(identify(victim, history.latest()).map(|id| {
+                sever(&self.links[&id].to_port, how);
+                format!("{how:?} at the port of node {id}")
+            })),
+            _ if !self.store_has_quorum() => Ok(None),
+            Fault::StoreLeader(halt) => {
+                let leader = self.await_store_leader(cluster)?;
+                self.halt_members(cluster, &[leader], halt)
+            }
+            Fault::StoreFollower(halt) => {
+                let followers = self.store_followers(cluster)?;
+                self.halt_members(cluster, &followers[..1], halt)
+            }
+            Fault::Quorum(halt) => {
+                let all_but_one: Vec<_> = self.running_members().skip(1).collect();
+                self.halt_members(cluster, &all_but_one, halt)
+            }
+            Fault::Compaction | Fault::FullQuota if self.quota_is_full => Ok(None),
+            Fault::Compaction => {
+                let revision = quota::compact(&cluster.store, history)?;
+                Ok(Some(format!("compacted up to revision {revision}")))
+            }
+            Fault::FullQuota => {
+                self.quota_is_full = true;
+                quota::fill(&cluster.store)?;
+                Ok(Some("etcd is out of space".to_owned()))
+            }
+        }
+    }
+
+    /// Undoes everything. Killed nodes start last, as a new process waits only so long for the
+    /// store to drop the old one's registration.
+    pub(crate) fn heal(&mut self, cluster: &mut Cluster, history: &mut History) -> Result<()> {
+        for Links { to_store, to_port } in self.links.values() {
+            to_store.iter().chain([to_port]).for_each(Proxy::heal);
+        }
+        let halted_nodes = mem::take(&mut self.halted_nodes);
+        let nodes = |how| halted_nodes.iter().filter(move |it| *it.1 == how).map(|it| *it.0);
+        nodes(Halt::Pause).try_for_each(|id| cluster.resume(id))?;
+
+        for (index, halt) in mem::take(&mut self.halted_members) {
+            let member = cluster.store.member(index)?;
+            match halt {
+                Halt::Kill => member.respawn()?,
+                Halt::Pause => member.process().resume()?,
+            }
+        }
+        if mem::take(&mut self.quota_is_full) {
+            quota::recover(&cluster.store, history)?;
+        }
+        for index in 0..ENSEMBLE_SIZE {
+            cluster.store.member(index)?.await_service()?;
+        }
+        nodes(Halt::Kill).try_for_each(|id| cluster.spawn(id))
+    }
+
+    fn halt_node(&mut self, cluster: &mut Cluster, id: Id, halt: Halt) -> Result<Effect> {
+        if self.halted_nodes.contains_key(&id) {
+            return Ok(None);
+        }
+        // This must come first, or a node that had died by itself would pass for a victim.
+        cluster.check_running()?;
+        let halt = if id == SURVIVOR { Halt::Pause } else { halt };
+        match halt {
+            Halt::Kill => cluster.kill(id)?,
+            Halt::Pause => cluster.pause(id)?,
+        }
+        self.halted_nodes.insert(id, halt);
+        Ok(Some(format!("{halt:?} node {id}")))
+    }
+
+    fn halt_members(
+        &mut self,
+        cluster: &mut Cluster,
+        indexes: &[usize],
+        halt: Halt,
+    ) -> Result<Effect> {
+        for &index in indexes {
+            let process = cluster.store.member(index)?.process();
+            match halt {
+                Halt::Kill => process.kill()?,
+                Halt::Pause => process.pause()?,
+            }
+            self.halted_members.insert(index, halt);
+        }
+        cluster.store.talk_to(self.running_members().next().context("no member runs")?);
+        Ok(Some(format!("{halt:?} members {indexes:?}")))
+    }
+
+    fn running_members(&self) -> impl Iterator<Item = usize> {
+        (0..ENSEMBLE_SIZE).filter(|index| !self.halted_members.contains_key(index))
+    }
+
+    fn await_store_leader(&self, cluster: &mut Cluster) -> Result<usize> {
+        eventually("the store to have a leader", || {
+            for index in self.running_members() {
+                if cluster.store.member(index)?.is_leader()? {
+                    return Ok(index);
+                }
+            }
+            bail!("no running member leads")
+        })
+    }
+
+    fn store_followers(&self, cluster: &mut Cluster) -> Result<Vec<usize>> {
+        let leader = self.await_store_leader(cluster)?;
+        Ok(self.running_members().filter(|&index| index != leader).collect())
+    }
+}
+
+/// The node that holds a role, if any does.
+fn identify(victim: Victim, tree: &Tree) -> Option<Id> {
+    let id = match victim {
+        Victim::Controller => tree.controller().ok()?,
+        Victim::LeaderOf(partition) => tree.state((TOPIC, partition)).ok()?.leader,
+        Victim::Node(id) => id,
+    };
+    NODES.contains(&id).then_some(id)
+}
+
+fn sever(link: &Proxy, how: Break) {
+    match how {
+        Break::Cut => link.cut(),
+        Break::BlackHole => link.black_hole(),
+        Break::HoldReplies => link.hold_replies(),
+    }
+}

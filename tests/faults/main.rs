@@ -1,0 +1,96 @@
+//! A fault campaign: real nodes on a three-member store, harmed at random under an outside client.
+//!
+//! **Invariant:** a run succeeds only if it injected faults, had records acknowledged, and passed
+//! every check. A seed fixes the faults and their timing, though not the processes' own races.
+
+mod campaign;
+mod damage;
+mod footprint;
+mod history;
+mod ledger;
+mod plan;
+mod quota;
+
+use std::process::ExitCode;
+use std::sync::mpsc::{self, RecvTimeoutError};
+use std::time::{Duration, SystemTime};
+use std::{fmt, thread};
+
+use anyhow::{Result, bail};
+use clap::Parser;
+use integration_tests::Kind;
+
+/// How long a run may take to start, and to finish once its time is up.
+const GRACE: Duration = Duration::from_mins(10);
+
+/// Runs real nodes on a three-member store under seeded faults, and checks what comes of it.
+#[derive(Debug, Parser)]
+#[command(bin_name = "cargo xtask faults")]
+struct Args {
+    /// The store to run on [default: each in turn]
+    #[arg(long)]
+    store: Option<Kind>,
+    /// Picks the faults [default: from the clock]
+    #[arg(long)]
+    seed: Option<u64>,
+    /// For how long to begin new rounds of faults, on each store
+    #[arg(long, default_value_t = 60)]
+    seconds: u32,
+    /// Turns unclean election on, and accepts the losses that a recorded one explains
+    #[arg(long)]
+    unclean: bool,
+}
+
+/// All that decides one campaign. It prints as the command that repeats it.
+#[derive(Clone, Copy, Debug)]
+struct Run {
+    store: Kind,
+    seed: u64,
+    duration: Duration,
+    unclean: bool,
+}
+
+impl fmt::Display for Run {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Self { store, seed, duration, unclean } = self;
+        let (seconds, unclean) = (duration.as_secs(), if *unclean { " --unclean" } else { "" });
+        write!(f, "cargo xtask faults --store {store} --seed {seed} --seconds {seconds}{unclean}")
+    }
+}
+
+/// Progress goes to standard error, and the one line of the verdict to standard output.
+fn main() -> ExitCode {
+    let Args { store, seed, seconds, unclean } = Args::parse();
+    let seed = seed.unwrap_or_else(seed_from_clock);
+    let duration = Duration::from_secs(seconds.into());
+    let mut summaries = Vec::new();
+    for store in store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]) {
+        let run = Run { store, seed, duration, unclean };
+        eprintln!("to repeat this run: {run}");
+        match run_bounded(run) {
+            Ok(summary) => summaries.push(format!("{store}: {summary}")),
+            Err(error) => {
+                eprintln!("{error:?}");
+                println!("{store}: {error}; to repeat: {run}");
+                return ExitCode::FAILURE;
+            }
+        }
+    }
+    println!("seed {seed}; {}", summaries.join("; "));
+    ExitCode::SUCCESS
+}
+
+/// A campaign that hangs is left behind, and its processes die with this one.
+fn run_bounded(run: Run) -> Result<campaign::Summary> {
+    let (sender, outcome) = mpsc::channel();
+    thread::spawn(move || drop(sender.send(campaign::run(run))));
+    match outcome.recv_timeout(run.duration + GRACE) {
+        Ok(outcome) => outcome,
+        Err(RecvTimeoutError::Timeout) => bail!("it overran its time by {GRACE:?}"),
+        Err(RecvTimeoutError::Disconnected) => bail!("a check panicked, as shown above"),
+    }
+}
+
+fn seed_from_clock() -> u64 {
+    SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().subsec_micros().into()
+}

@@ -1,0 +1,46 @@
+//! The program under test.
+
+use std::env;
+use std::path::PathBuf;
+use std::process::Command;
+use std::sync::LazyLock;
+
+use anyhow::{Context, Result};
+use serde_json::Value;
+use test_servers::stdout_of;
+
+/// `cargo xtask test` names the program that it has built along with the workspace's tests.
+static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_PROGRAM") {
+    Some(path) => path.into(),
+    None => build().expect("the program builds"),
+});
+
+/// A command for `regent`, free of the developer's own settings.
+pub(crate) fn regent() -> Command {
+    let mut regent = Command::new(&*PROGRAM);
+    remove_variables(&mut regent, "REGENT_");
+    regent.env("REGENT_LOG", "info,state_change=debug");
+    regent
+}
+
+/// Cargo builds no other package's program for a test, and one that lies around may be stale.
+fn build() -> Result<PathBuf> {
+    let mut cargo = Command::new(env!("CARGO"));
+    cargo.args(["build", "--package=regent", "--message-format=json-render-diagnostics"]);
+    // These describe the tests' own package, and would make build scripts run again.
+    remove_variables(&mut cargo, "CARGO_PKG_");
+    remove_variables(&mut cargo, "CARGO_MANIFEST_");
+    stdout_of(&mut cargo)?
+        .lines()
+        .filter_map(|line| serde_json::from_str::<Value>(line).ok())
+        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
+        .context("cargo named no executable")
+}
+
+fn remove_variables(command: &mut Command, prefix: &str) {
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            command.env_remove(name);
+        }
+    }
+}

@@ -1,0 +1,221 @@
+//! One test's part of a store, handled as an operator would handle it.
+
+use std::fmt::{self, Display};
+use std::slice;
+use std::sync::LazyLock;
+use std::sync::atomic::{AtomicUsize, Ordering};
+
+use anyhow::{Result, bail};
+use clap::ValueEnum;
+use serde_json::{Map, Value, json};
+use test_servers::{Etcd, Member, ZooKeeper};
+
+use crate::etcd::Prefix;
+use crate::zookeeper::Chroot;
+use crate::{Id, Tree};
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+#[value(rename_all = "lower")]
+pub enum Kind {
+    Etcd,
+    ZooKeeper,
+}
+
+impl Display for Kind {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Etcd => "etcd",
+            Self::ZooKeeper => "zookeeper",
+        })
+    }
+}
+
+enum Server {
+    Etcd(Etcd),
+    ZooKeeper(ZooKeeper),
+}
+
+enum Host {
+    Shared(&'static Server),
+    Own(Box<Server>),
+    /// Reads and edits go through the member at `contact`.
+    Ensemble {
+        members: Vec<Server>,
+        contact: usize,
+    },
+}
+
+pub struct Store {
+    host: Host,
+    /// The prefix or chroot. It is empty for the bare root.
+    root: String,
+}
+
+/// Reads and edits by means that owe nothing to Regent's code. Paths leave out the root.
+pub(crate) trait Access {
+    /// Every znode, as of one moment.
+    fn read(&self) -> Result<Tree>;
+    fn put(&self, path: &str, data: &str) -> Result<()>;
+    fn delete(&self, path: &str) -> Result<()>;
+}
+
+impl Server {
+    fn start(kind: Kind) -> Result<Self> {
+        match kind {
+            Kind::Etcd => Etcd::start().map(Self::Etcd),
+            Kind::ZooKeeper => ZooKeeper::start().map(Self::ZooKeeper),
+        }
+    }
+
+    fn address(&self) -> &str {
+        match self {
+            Self::Etcd(etcd) => etcd.address(),
+            Self::ZooKeeper(zookeeper) => zookeeper.address(),
+        }
+    }
+
+    fn etcd(&self) -> Result<&Etcd> {
+        let Self::Etcd(etcd) = self else { bail!("the store is no etcd") };
+        Ok(etcd)
+    }
+}
+
+impl Store {
+    pub fn etcd_ensemble(flags: &[&str]) -> Result<Self> {
+        Ok(Self::ensemble(Etcd::start_ensemble(flags)?.into_iter().map(Server::Etcd).collect()))
+    }
+
+    pub fn zookeeper_ensemble() -> Result<Self> {
+        let members = ZooKeeper::start_ensemble()?;
+        Ok(Self::ensemble(members.into_iter().map(Server::ZooKeeper).collect()))
+    }
+
+    fn ensemble(members: Vec<Server>) -> Self {
+        Self { host: Host::Ensemble { members, contact: 0 }, root: "/cluster".to_owned() }
+    }
+
+    /// An unused prefix or chroot on the server that all tests share.
+    pub(crate) fn shared(kind: Kind) -> Self {
+        static ETCD: LazyLock<Server> = LazyLock::new(|| Server::start(Kind::Etcd).expect("etcd"));
+        static ZOOKEEPER: LazyLock<Server> =
+            LazyLock::new(|| Server::start(Kind::ZooKeeper).expect("ZooKeeper"));
+        static TESTS: AtomicUsize = AtomicUsize::new(0);
+
+        let server = match kind {
+            Kind::Etcd => &*ETCD,
+            Kind::ZooKeeper => &*ZOOKEEPER,
+        };
+        let root = format!("/test-{}", TESTS.fetch_add(1, Ordering::Relaxed));
+        Self { host: Host::Shared(server), root }
+    }
+
+    /// Moves to the bare root of a server that no other test uses.
+    pub fn use_own_server(&mut self) -> Result<()> {
+        let server = Server::start(match self.server() {
+            Server::Etcd(_) => Kind::Etcd,
+            Server::ZooKeeper(_) => Kind::ZooKeeper,
+        })?;
+        *self = Self { host: Host::Own(Box::new(server)), root: String::new() };
+        Ok(())
+    }
+
+    /// Kills the server, and starts it again on the same data.
+    pub fn restart(&mut self) -> Result<()> {
+        let Host::Own(server) = &mut self.host else { bail!("it has no server to itself") };
+        match &mut **server {
+            Server::Etcd(etcd) => etcd.restart(),
+            Server::ZooKeeper(zookeeper) => zookeeper.restart(),
+        }
+    }
+
+    pub(crate) fn address(&self) -> &str {
+        self.server().address()
+    }
+
+    pub(crate) fn member_addresses(&self) -> impl Iterator<Item = &str> {
+        self.members().iter().map(Server::address)
+    }
+
+    /// One member of an ensemble.
+    pub fn member(&mut self, index: usize) -> Result<&mut dyn Member> {
+        let Host::Ensemble { members, .. } = &mut self.host else { bail!("it is no ensemble") };
+        Ok(match &mut members[index] {
+            Server::Etcd(etcd) => etcd,
+            Server::ZooKeeper(zookeeper) => zookeeper,
+        })
+    }
+
+    /// Has reads and edits go through another member of an ensemble.
+    pub fn talk_to(&mut self, index: usize) {
+        if let Host::Ensemble { contact, .. } = &mut self.host {
+            *contact = index;
+        }
+    }
+
+    /// What only etcd can do.
+    pub fn etcd(&self) -> Result<Prefix<'_>> {
+        Ok(Prefix { server: self.server().etcd()?, root: &self.root })
+    }
+
+    pub fn etcd_members(&self) -> Result<Vec<&Etcd>> {
+        self.members().iter().map(Server::etcd).collect()
+    }
+
+    /// The URL for a node that reaches the server at `address`.
+    pub(crate) fn url_through(&self, address: &str) -> String {
+        match self.server() {
+            Server::Etcd(_) => format!("etcd://{address}{}", self.root),
+            Server::ZooKeeper(_) => format!("zk://{address}{}", self.root),
+        }
+    }
+
+    /// The tree with no check of the invariants, for while a hand edit breaks one.
+    pub fn read_unchecked(&self) -> Result<Tree> {
+        self.access().read()
+    }
+
+    /// Creates or overwrites a znode.
+    pub fn put(&self, path: &str, data: impl Display) -> Result<()> {
+        self.access().put(path, &data.to_string())
+    }
+
+    pub fn delete(&self, path: &str) -> Result<()> {
+        self.access().delete(path)
+    }
+
+    /// Writes a topic's znode in its oldest form, with each partition's replicas.
+    pub fn put_topic(&self, topic: &str, partitions: &[&[Id]]) -> Result<()> {
+        let numbered = partitions.iter().enumerate();
+        let partitions: Map<String, Value> =
+            numbered.map(|(number, replicas)| (number.to_string(), json!(replicas))).collect();
+        let znode = json!({"version": 1, "partitions": partitions});
+        self.put(&format!("/brokers/topics/{topic}"), znode)
+    }
+
+    /// Gives a topic one setting, in place of all that it had.
+    pub fn put_setting(&self, topic: &str, name: &str, value: &str) -> Result<()> {
+        self.put(&format!("/config/topics/{topic}"), json!({"version": 1, "config": {name: value}}))
+    }
+
+    fn server(&self) -> &Server {
+        match &self.host {
+            Host::Shared(server) => server,
+            Host::Own(server) => server,
+            Host::Ensemble { members, contact } => &members[*contact],
+        }
+    }
+
+    fn members(&self) -> &[Server] {
+        match &self.host {
+            Host::Ensemble { members, .. } => members,
+            Host::Shared(_) | Host::Own(_) => slice::from_ref(self.server()),
+        }
+    }
+
+    fn access(&self) -> Box<dyn Access + '_> {
+        match self.server() {
+            Server::Etcd(server) => Box::new(Prefix { server, root: &self.root }),
+            Server::ZooKeeper(server) => Box::new(Chroot { server, root: &self.root }),
+        }
+    }
+}
