@@ -143,25 +143,31 @@ impl NodeHandle {
     }
 
     /// Has the controller move leadership away, ends the session and stops. Says whether all that
-    /// could be handed over was, within `deadline`.
+    /// could be handed over was, within `deadline`. Nothing is if the node has lost its session, or
+    /// if `controlled.shutdown.enable` is off.
     ///
     /// Keep taking [changes](Node::next) meanwhile. If the service still holds a
     /// [`Leadership`](crate::Leadership) of an exclusive topic at the deadline, the session is left
     /// to run out, so that no other node starts that work early.
+    ///
+    /// There is no way back: cancelling the wait stops the node as the deadline would.
     pub async fn leave(&self, deadline: Duration) -> bool {
-        let shared = &self.0;
+        let stop = StopOnDrop(&self.0);
         let handed_over = tokio::time::timeout(deadline, async {
-            if shared.controlled_shutdown {
-                shared.with_core(node_core::Node::leave);
-                self.until(|status| status.handed_over).await.ok()?;
-            }
-            shared.with_core(|core, _| core.session_ended());
-            shared.exclusive_work_ended().await;
-            Some(())
+            let handed_over = self.0.controlled_shutdown && self.hand_over().await.ok()?;
+            self.0.with_core(|core, _| core.session_ended());
+            self.0.exclusive_work_ended().await;
+            Some(handed_over)
         });
-        let handed_over = matches!(handed_over.await, Ok(Some(())));
-        shared.stop.notify_one();
+        let handed_over = handed_over.await == Ok(Some(true));
+        drop(stop);
         self.stopped().await.is_ok() && handed_over
+    }
+
+    async fn hand_over(&self) -> Result<bool, Error> {
+        self.0.with_core(node_core::Node::leave);
+        self.until(|status| status.handed_over.is_some()).await?;
+        Ok(self.0.board.status.borrow().handed_over == Some(true))
     }
 
     async fn until(&self, test: impl Fn(&Status) -> bool) -> Result<(), Error> {
@@ -172,5 +178,14 @@ impl NodeHandle {
             Ok(Status { stopped: Some(why), .. }) => Err(why.clone()),
             _ => Err(Error::Stopped),
         }
+    }
+}
+
+/// A node that has begun to leave takes no roles, so it must not stay registered.
+struct StopOnDrop<'a>(&'a Shared);
+
+impl Drop for StopOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.stop.notify_one();
     }
 }

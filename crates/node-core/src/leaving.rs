@@ -15,19 +15,20 @@ pub(crate) struct Departure {
 enum Stage {
     AskAt(Moment),
     Asking(Ticket),
-    HandedOver,
+    Over,
 }
 
 impl Departure {
     pub(crate) fn start_over(&mut self) {
-        if self.stage != Stage::HandedOver {
+        if self.stage != Stage::Over {
             self.stage = Stage::AskAt(Moment::START);
         }
     }
 }
 
 impl Node {
-    /// Begins a controlled shutdown, which ends in [`Output::HandedOver`]. The driver sets the limit.
+    /// Begins a controlled shutdown, which ends in [`Output::HandedOver`] or [`Output::GaveUp`].
+    /// The driver sets the limit.
     pub fn leave(&mut self, now: Moment) {
         self.departure
             .get_or_insert(Departure { stage: Stage::AskAt(now), backoff: Backoff::default() });
@@ -51,7 +52,7 @@ impl Node {
         if worth_waiting {
             departure.stage = Stage::AskAt(departure.backoff.retry_at(now));
         } else {
-            departure.stage = Stage::HandedOver;
+            departure.stage = Stage::Over;
             self.out.push(Output::HandedOver);
         }
     }
@@ -62,7 +63,7 @@ impl Node {
 
     pub(crate) fn departure_deadline(&self) -> Option<Moment> {
         match self.departure.as_ref()?.stage {
-            Stage::HandedOver => None,
+            Stage::Over => None,
             _ if self.registration().is_none() => Some(Moment::START),
             Stage::AskAt(at) => Some(at),
             Stage::Asking(_) => None,
@@ -77,8 +78,8 @@ impl Node {
         let Some(departure) = &mut self.departure else { return };
         departure.stage = match (sender, to) {
             (None, _) => {
-                self.out.push(Output::HandedOver);
-                Stage::HandedOver
+                self.out.push(Output::GaveUp);
+                Stage::Over
             }
             (Some(_), None) => Stage::AskAt(departure.backoff.retry_at(now)),
             (Some(sender), Some(to)) => {

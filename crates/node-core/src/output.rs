@@ -42,6 +42,8 @@ pub enum Output {
     },
     /// All that can be handed over has been.
     HandedOver,
+    /// The node was to leave but is not registered, so its leaderships have ended and not moved.
+    GaveUp,
     /// A leadership now stands so; `None` once it is over.
     Leadership(Turn, Option<LeaderStatus>),
     /// Something is wrong, and the node carries on. The text names subject and cause.

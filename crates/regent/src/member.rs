@@ -53,7 +53,7 @@ impl Member {
     /// Hands over what it can within `deadline`, and stops.
     pub(crate) async fn leave(mut self, deadline: Duration) -> Result<()> {
         if !self.node.leave(deadline).await && self.node.stopped().await.is_ok() {
-            tracing::warn!("node {} stops before all its leaderships have moved", self.node.id());
+            tracing::warn!("node {} stops without completing a handover", self.node.id());
         }
         self.stopped().await
     }

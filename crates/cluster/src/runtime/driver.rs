@@ -174,7 +174,7 @@ impl Work {
                     });
                 });
             }
-            Output::HandedOver | Output::Leadership(..) | Output::Warning(_) => {}
+            Output::HandedOver | Output::GaveUp | Output::Leadership(..) | Output::Warning(_) => {}
         }
         Ok(())
     }

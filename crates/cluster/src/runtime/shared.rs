@@ -47,12 +47,12 @@ pub(crate) struct Switchboard {
 }
 
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is waited for on its own")]
 pub(crate) struct Status {
     pub(crate) joined: bool,
     pub(crate) ready: bool,
     pub(crate) has_changes: bool,
-    pub(crate) handed_over: bool,
+    /// How the controlled shutdown went, once it is over.
+    pub(crate) handed_over: Option<bool>,
     pub(crate) metadata_version: u64,
     pub(crate) active_controller: Option<BrokerId>,
     pub(crate) stopped: Option<Error>,
@@ -157,7 +157,8 @@ impl Shared {
                     standing.send_modify(|standing| standing.is_over = true);
                 }
             }
-            Output::HandedOver => self.board.status.send_modify(|status| status.handed_over = true),
+            Output::HandedOver => self.board.status.send_modify(|it| it.handed_over = Some(true)),
+            Output::GaveUp => self.board.status.send_modify(|it| it.handed_over = Some(false)),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
             other => drop(self.to_driver.send(other)),
         }

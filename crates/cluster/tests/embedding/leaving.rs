@@ -5,7 +5,7 @@ use std::time::Duration;
 use cluster::{BrokerId, Cluster, NewTopic, Reason, Rule};
 
 use crate::support::{
-    Lab, PATIENCE, TOPIC, join, numbers, offer, pause, settings, soon, state_where,
+    Lab, PATIENCE, TOPIC, is_pending, join, numbers, offer, pause, settings, soon, state_where,
 };
 
 #[tokio::test]
@@ -62,4 +62,45 @@ async fn dropping_a_node_ends_its_roles_at_once_and_leaves_its_session_to_run_ou
     assert!(!leadership.is_current());
     soon(handle.stopped()).await.unwrap();
     assert!(lab.session_of(1).await.is_some());
+}
+
+#[tokio::test]
+async fn a_node_that_loses_its_session_while_leaving_has_not_handed_over() {
+    let lab = Lab::new().await;
+    let leaver = join(lab.broker(1)).await;
+    lab.create([1, 2], &[]).await;
+    let _lagging = join(lab.broker(2)).await;
+    soon(leaver.handle().metadata_where(|it| it.node(BrokerId(2)).is_some())).await.unwrap();
+
+    let cut_off = async {
+        lab.metadata_where(|it| it.node(BrokerId(1)).is_some_and(|node| node.leaving)).await;
+        lab.expire(1).await;
+    };
+    assert!(!tokio::join!(soon(leaver.leave(Duration::MAX)), soon(cut_off)).0);
+}
+
+#[tokio::test]
+async fn without_controlled_shutdown_nothing_is_handed_over() {
+    let lab = Lab::new().await;
+    let abrupt = settings(&[("controlled.shutdown.enable", "false")]);
+    let leaver = join(lab.broker(1).settings(abrupt)).await;
+    let _heir = join(lab.broker(2)).await;
+    lab.create([1, 2], &[]).await;
+
+    assert!(!leaver.leave(PATIENCE).await);
+    assert_eq!(lab.session_of(1).await, None);
+}
+
+#[tokio::test]
+async fn a_node_stops_even_if_its_leaving_is_cancelled() {
+    let lab = Lab::new().await;
+    let abrupt = settings(&[("controlled.shutdown.enable", "false")]);
+    let mut node = join(lab.broker(1).settings(abrupt)).await;
+    lab.create([1], &[("exclusive.leadership.enable", "true")]).await;
+    let leadership = offer(&mut node).await.ready(0);
+
+    assert!(is_pending(node.handle().leave(PATIENCE)));
+    assert!(!leadership.is_current());
+    soon(node.handle().stopped()).await.unwrap();
+    assert!(lab.session_of(1).await.is_some(), "its exclusive work has not ended");
 }

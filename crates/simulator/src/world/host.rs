@@ -440,7 +440,9 @@ impl World {
             (Output::AskToLeave { ticket, to, sender }, _) => {
                 self.ask_to_leave(address, ticket, owner_of(&to), sender);
             }
-            (Output::HandedOver, _) => self.after(Duration::ZERO, address.mail(Mail::Exit)),
+            (Output::HandedOver | Output::GaveUp, _) => {
+                self.after(Duration::ZERO, address.mail(Mail::Exit));
+            }
             (Output::Leadership(turn, status), _) => self.leadership_changed(id, &turn, status),
             (Output::Warning(text), _) => self.say(format_args!("node {id}: {text}")),
         }
