@@ -1,7 +1,8 @@
 //! One connection to each leader, which carries the fetches of every replica that follows it.
 //!
 //! Fetching goes in rounds. Each replica that is answered holds a seat in the next round, which
-//! begins once all have synced and asked again, or have stepped out.
+//! begins once all have synced and asked again, or have stepped out. One that takes too long loses
+//! its seat, and returns as a newcomer.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -10,6 +11,7 @@ use std::time::Duration;
 use cluster::wire::messages::{FetchPartition, FetchPartitionData, FetchRequest, FetchTopic};
 use cluster::wire::{ClientError, Connection};
 use cluster::{BrokerId, Endpoint, Follow, FollowerToken, ReplicaId};
+use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
 use tokio::time;
@@ -23,6 +25,8 @@ const VERSION: i16 = 12;
 const LONG_POLL_MS: i32 = 500;
 /// A fetch that has been out for this long is taken to be idle, and gives way to a newcomer.
 const IDLE_AFTER: Duration = Duration::from_millis(20);
+/// How long a round waits for the last round's writes, so that one slow disk stalls no others.
+const SEAT_HELD_FOR: Duration = Duration::from_millis(100);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PARTITION_BYTES: i32 = 8 << 20;
 /// A replica has one question out at a time, so a full queue only makes it wait its turn.
@@ -37,10 +41,7 @@ impl Fetchers {
         let mut fetchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (leader, token) = (follow.endpoint(), follow.token());
         let fetcher = fetchers.get(leader).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let (newcomers, queue) = mpsc::channel(QUEUED_QUESTIONS);
-            let link = Link { leader: leader.to_string(), me: token.follower, connection: None };
-            let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
-            let fetcher = Arc::new(Fetcher { newcomers, task });
+            let fetcher = Fetcher::start(leader, token.follower);
             fetchers.retain(|_, fetcher| fetcher.strong_count() > 0);
             fetchers.insert(leader.clone(), Arc::downgrade(&fetcher));
             fetcher
@@ -52,6 +53,15 @@ impl Fetchers {
 struct Fetcher {
     newcomers: mpsc::Sender<Question>,
     task: AbortHandle,
+}
+
+impl Fetcher {
+    fn start(leader: &Endpoint, me: BrokerId) -> Arc<Self> {
+        let (newcomers, queue) = mpsc::channel(QUEUED_QUESTIONS);
+        let link = Link { leader: leader.to_string(), me, connection: None };
+        let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
+        Arc::new(Self { newcomers, task })
+    }
 }
 
 impl Drop for Fetcher {
@@ -85,12 +95,21 @@ impl Seat {
             ..Default::default()
         };
         let (reply, answer) = oneshot::channel();
-        let round = self.next_round.take().unwrap_or_else(|| self.fetcher.newcomers.clone());
-        round.send(Question { topic, reply }).await.ok()?;
-        drop(round);
+        self.ask(Question { topic, reply }).await.ok()?;
         let (answer, next_round) = answer.await.ok()?;
         self.next_round = Some(next_round);
         Some(answer)
+    }
+
+    async fn ask(&mut self, question: Question) -> Result<(), SendError<Question>> {
+        let question = match self.next_round.take() {
+            Some(round) => match round.send(question).await {
+                Ok(()) => return Ok(()),
+                Err(SendError(too_late)) => too_late,
+            },
+            None => question,
+        };
+        self.fetcher.newcomers.send(question).await
     }
 
     /// Lets the others go on without this replica, until it next fetches.
@@ -139,9 +158,16 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
             let _ = question.reply.send((answer, seat.clone()));
         }
         drop(seat);
-        while let Some(question) = next_round.recv().await {
-            questions.push(question);
+        if time::timeout(SEAT_HELD_FOR, gather(&mut next_round, &mut questions)).await.is_err() {
+            next_round.close();
+            gather(&mut next_round, &mut questions).await;
         }
+    }
+}
+
+async fn gather(round: &mut mpsc::Receiver<Question>, questions: &mut Vec<Question>) {
+    while let Some(question) = round.recv().await {
+        questions.push(question);
     }
 }
 
@@ -178,5 +204,41 @@ impl Link {
                 .then_some(answer)
         });
         Ok(answers.collect())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use cluster::{BrokerEpoch, Cluster, LeaderEpoch, TopicId, TopicPartition};
+    use test_servers::PATIENCE;
+
+    use super::*;
+    use crate::service::LogService;
+
+    #[tokio::test]
+    async fn a_slow_replica_holds_up_no_other_and_is_served_when_it_returns() {
+        let cluster = Cluster::connect("memory://").await.unwrap();
+        let leader = cluster.node(1).serve(LogService::new(Arc::default())).join().await.unwrap();
+        let fetcher = Fetcher::start(leader.handle().endpoint(), BrokerId(2));
+        let [mut slow, mut brisk] = [0, 1].map(|index| Seat {
+            replica: ReplicaId {
+                topic_id: TopicId([7; 16]),
+                partition: TopicPartition::new("orders".parse().unwrap(), index),
+            },
+            token: FollowerToken {
+                follower: BrokerId(2),
+                registration: BrokerEpoch(1),
+                leader_epoch: LeaderEpoch(0),
+            },
+            fetcher: Arc::clone(&fetcher),
+            next_round: None,
+        });
+
+        let rounds = async {
+            slow.fetch(Tip::default()).await?;
+            brisk.fetch(Tip::default()).await?;
+            slow.fetch(Tip::default()).await
+        };
+        assert!(time::timeout(PATIENCE, rounds).await.unwrap().is_some());
     }
 }
