@@ -132,7 +132,7 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
             let Some(first) = newcomers.recv().await else { return };
             questions.push(first);
         }
-        questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+        admit(&mut newcomers, &mut questions);
 
         let newcomer = async {
             time::sleep(IDLE_AFTER).await;
@@ -143,7 +143,7 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
             answers = link.fetch(&questions, LONG_POLL_MS) => answers,
             Some(newcomer) = newcomer => {
                 questions.push(newcomer);
-                questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+                admit(&mut newcomers, &mut questions);
                 // This one gives way to nobody, so a stream of newcomers cannot stop all copying.
                 link.fetch(&questions, 0).await
             }
@@ -163,6 +163,12 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
             gather(&mut next_round, &mut questions).await;
         }
     }
+}
+
+fn admit(newcomers: &mut mpsc::Receiver<Question>, questions: &mut Vec<Question>) {
+    questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+    // A newcomer may replace a question that was given up, and a leader refuses repeats.
+    questions.retain(|question| !question.reply.is_closed());
 }
 
 async fn gather(round: &mut mpsc::Receiver<Question>, questions: &mut Vec<Question>) {

@@ -1,5 +1,6 @@
 //! Fetch: consumers read what is committed, and followers what is synced.
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use cluster::wire::messages::{
@@ -16,10 +17,20 @@ use tokio::time;
 
 use super::wait_of;
 use crate::leader::{Leader, Leaders};
-use crate::storage::{EpochEnd, Tip};
+use crate::storage::{EpochEnd, Found, Tip};
 use crate::tags;
 
 const MOST_RESPONSE_BYTES: usize = 16 << 20;
+/// Finding an offset reads batches that are not returned, which a client's own limit leaves out.
+const MOST_SCANNED_BYTES: usize = 2 * MOST_RESPONSE_BYTES;
+
+/// What one request may take, and has taken so far.
+#[derive(Default)]
+struct Budget {
+    limit: usize,
+    returned: usize,
+    scanned: usize,
+}
 
 /// One partition of a request, found fit to read.
 struct Cursor {
@@ -49,9 +60,17 @@ pub(super) fn start(leaders: &Leaders, request: FetchRequest, responder: Respond
         return responder.reply(&FetchResponse { error_code, ..Default::default() });
     }
     let admit = if request.replica_id >= 0 { admit_follower } else { admit_consumer };
+    let mut named = HashMap::<String, HashSet<i32>>::new();
     let topics = request.topics.into_iter().map(|topic| {
-        let admitted =
-            |asked: &FetchPartition| (asked.partition, admit(leaders, &topic.topic, asked));
+        let named = named.entry(topic.topic.clone()).or_default();
+        let admitted = |asked: &FetchPartition| {
+            let cursor = if named.insert(asked.partition) {
+                admit(leaders, &topic.topic, asked)
+            } else {
+                Err(ErrorCode::INVALID_REQUEST.into())
+            };
+            (asked.partition, cursor)
+        };
         let partitions: Vec<_> = topic.partitions.iter().map(admitted).collect();
         (topic.topic, partitions)
     });
@@ -64,11 +83,12 @@ pub(super) fn start(leaders: &Leaders, request: FetchRequest, responder: Respond
             let _ = time::timeout(wait_of(request.max_wait_ms), news.next()).await;
         }
         let limit = bytes_of(request.max_bytes).min(MOST_RESPONSE_BYTES);
-        let (mut response, mut used) = (FetchResponse::default(), 0);
+        let (mut response, mut budget) =
+            (FetchResponse::default(), Budget { limit, ..Budget::default() });
         for (topic, cursors) in topics {
             let mut partitions = Vec::new();
             for (partition_index, cursor) in cursors {
-                let answer = async { cursor?.read(limit, &mut used).await };
+                let answer = async { cursor?.read(&mut budget).await };
                 let answer = answer.await.unwrap_or_else(halted);
                 partitions.push(FetchPartitionData { partition_index, ..answer });
             }
@@ -141,7 +161,7 @@ impl Cursor {
         Ok(Self { leader, from, max_bytes: bytes_of(asked.partition_max_bytes), is_follower })
     }
 
-    async fn read(self, limit: usize, used: &mut usize) -> Result<FetchPartitionData, Halt> {
+    async fn read(self, budget: &mut Budget) -> Result<FetchPartitionData, Halt> {
         let Self { leader, from, max_bytes, is_follower } = self;
         let (committed, end) = (leader.leadership().high_watermark(), leader.end()?);
         let (until, shown) = if is_follower {
@@ -150,13 +170,16 @@ impl Cursor {
             (committed, leader.settled(committed))
         };
         // A response's first batch may pass the limits, or a large one could never be read.
-        let (room, is_first) = (max_bytes.min(limit.saturating_sub(*used)), *used == 0);
-        let records = if from < until && (room > 0 || is_first) {
+        let is_first = budget.returned == 0;
+        let room = max_bytes.min(budget.limit.saturating_sub(budget.returned));
+        let may_read = (room > 0 || is_first) && budget.scanned < MOST_SCANNED_BYTES;
+        let Found { records, scanned } = if from < until && may_read {
             leader.read(move |log| log.read(from..until, room, is_first)).await?
         } else {
-            Vec::new()
+            Found::default()
         };
-        *used += records.len();
+        budget.returned += records.len();
+        budget.scanned += scanned;
         let high_watermark = shown.map_or(-1, |mark| mark.0);
         Ok(FetchPartitionData {
             high_watermark,

@@ -33,6 +33,14 @@ pub(crate) struct Reader {
     index: Arc<RwLock<Index>>,
 }
 
+/// What a read returns, and what it cost.
+#[derive(Debug, Default)]
+pub(crate) struct Found {
+    pub(crate) records: Vec<u8>,
+    /// The bytes of every batch that was read, returned or not.
+    pub(crate) scanned: usize,
+}
+
 impl Log {
     /// Recovers the replica, or creates it.
     pub(crate) fn open(folder: &Arc<Folder>, id: ReplicaId) -> io::Result<Self> {
@@ -154,21 +162,30 @@ impl Reader {
         offsets: Range<Offset>,
         max_bytes: usize,
         at_least_one: bool,
-    ) -> io::Result<Vec<u8>> {
-        let Some(span) = self.index().span_of(offsets.start) else { return Ok(Vec::new()) };
-        let left = usize::try_from(span.segment.bytes - span.from.position).unwrap_or(usize::MAX);
-        let (mut batches, mut bytes) = (self.scan(span)?, Vec::with_capacity(left.min(max_bytes)));
-        while let Some(batch) = batches.next(&mut bytes)? {
-            let before = bytes.len() - batch.bytes;
-            let fits = bytes.len() <= max_bytes || (at_least_one && before == 0);
+    ) -> io::Result<Found> {
+        let Some(span) = self.index().span_of(offsets.start) else { return Ok(Found::default()) };
+        let (mut batches, mut records, mut scanned) = (self.scan(span)?, Vec::new(), 0);
+        while batches.offset < offsets.end {
+            let before = records.len();
+            let room = if at_least_one && before == 0 {
+                usize::MAX
+            } else {
+                max_bytes.saturating_sub(before)
+            };
+            // A head does not say where its batch ends, so an earlier one is read whatever its size.
+            let most = if batches.offset < offsets.start { usize::MAX } else { room };
+            let Some(batch) = batches.next_within(most, &mut records)? else { break };
+            scanned += batch.bytes;
             if batch.end <= offsets.start {
-                bytes.clear();
-            } else if batch.end > offsets.end || !fits {
-                bytes.truncate(before);
+                records.clear();
+            } else if batch.end > offsets.end || batch.bytes > room {
+                records.truncate(before);
                 break;
             }
         }
-        Ok(bytes)
+        // An answer keeps the whole allocation alive until it is sent.
+        records.shrink_to_fit();
+        Ok(Found { records, scanned })
     }
 
     /// The first batch with a record from `timestamp` or later.
@@ -205,18 +222,39 @@ struct Scan {
 
 impl Scan {
     fn next(&mut self, output: &mut Vec<u8>) -> io::Result<Option<Summary>> {
-        let stop = match segment::read_entry(&mut self.input, output) {
-            Ok(Some(batch)) if batch.base == self.offset => {
-                self.offset = batch.end;
-                return Ok(Some(batch));
-            }
-            Ok(Some(_)) => Defect::OutOfSequence.into(),
-            Ok(None) if self.input.limit() == 0 => return Ok(None),
-            Ok(None) => Stop::Torn,
-            Err(stop) => stop,
-        };
-        let text = format!("{}: at offset {}, {stop}", self.path.display(), self.offset);
-        Err(io::Error::new(ErrorKind::InvalidData, text))
+        self.next_within(usize::MAX, output)
+    }
+
+    /// A batch larger than `max_bytes` is left unread, and ends the scan.
+    fn next_within(
+        &mut self,
+        max_bytes: usize,
+        output: &mut Vec<u8>,
+    ) -> io::Result<Option<Summary>> {
+        self.step(max_bytes, output).map_err(|stop| {
+            let kind =
+                if let Stop::Io(cause) = &stop { cause.kind() } else { ErrorKind::InvalidData };
+            io::Error::new(
+                kind,
+                format!("{}: at offset {}, {stop}", self.path.display(), self.offset),
+            )
+        })
+    }
+
+    fn step(&mut self, max_bytes: usize, output: &mut Vec<u8>) -> Result<Option<Summary>, Stop> {
+        if self.input.limit() == 0 {
+            return Ok(None);
+        }
+        let head = segment::read_head(&mut self.input)?.ok_or(Stop::Torn)?;
+        if Batch::size(&head)? > max_bytes {
+            return Ok(None);
+        }
+        let batch = segment::read_rest(&mut self.input, &head, output)?;
+        if batch.base != self.offset {
+            return Err(Defect::OutOfSequence.into());
+        }
+        self.offset = batch.end;
+        Ok(Some(batch))
     }
 }
 

@@ -11,7 +11,7 @@ mod segment;
 pub(crate) use self::disk::Disk;
 pub(crate) use self::folder::Folder;
 pub(crate) use self::index::{EpochEnd, Tip};
-pub(crate) use self::log::{Log, Reader};
+pub(crate) use self::log::{Found, Log, Reader};
 
 #[cfg(test)]
 mod tests;

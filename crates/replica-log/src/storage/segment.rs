@@ -61,6 +61,11 @@ pub(super) fn read_entry(
     input: &mut impl BufRead,
     output: &mut Vec<u8>,
 ) -> Result<Option<Summary>, Stop> {
+    read_head(input)?.map(|head| read_rest(input, &head, output)).transpose()
+}
+
+/// Checks the head of the next batch, which gives its size. `None` at the end of the input.
+pub(super) fn read_head(input: &mut impl BufRead) -> Result<Option<[u8; HEAD_BYTES]>, Stop> {
     if input.fill_buf()?.is_empty() {
         return Ok(None);
     }
@@ -71,12 +76,21 @@ pub(super) fn read_entry(
         let is_blank = is_all_zeros(found_seal.chain(&head[..]).chain(input))?;
         return Err(if is_blank { Stop::Torn } else { Defect::Checksum.into() });
     }
-    let (start, size) = (output.len(), Batch::size(&head)?);
+    Ok(Some(head))
+}
+
+/// Checks the batch that `head` begins, and appends all of it to `output`.
+pub(super) fn read_rest(
+    input: &mut impl BufRead,
+    head: &[u8; HEAD_BYTES],
+    output: &mut Vec<u8>,
+) -> Result<Summary, Stop> {
+    let (start, size) = (output.len(), Batch::size(head)?);
     output.reserve(size);
     output.extend(head);
     input.take((size - HEAD_BYTES) as u64).read_to_end(output)?;
     match Batch::take(&mut &output[start..]) {
-        Ok(batch) => Ok(Some(batch.summary())),
+        Ok(batch) => Ok(batch.summary()),
         Err(Defect::Incomplete) => Err(Stop::Torn),
         Err(defect) => Err(defect.into()),
     }

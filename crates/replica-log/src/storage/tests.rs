@@ -65,7 +65,7 @@ impl Bench {
 
     fn bases(&self, from: i64, until: i64, max_bytes: usize, at_least_one: bool) -> Vec<i64> {
         let bytes = self.log.reader().read(Offset(from)..Offset(until), max_bytes, at_least_one);
-        Batch::all(&bytes.unwrap()).unwrap().iter().map(|it| it.summary().base.0).collect()
+        Batch::all(&bytes.unwrap().records).unwrap().iter().map(|it| it.summary().base.0).collect()
     }
 }
 
@@ -173,6 +173,21 @@ fn reads_keep_to_their_offsets_and_byte_limits() {
     let first = |time| bench.log.reader().first_reaching(time).unwrap().map(|it| it.base.0);
     let found = [0, 10, 15, 21, 40, 41, 51].map(first);
     assert_eq!(found, [Some(0), Some(0), Some(2), Some(6), Some(6), Some(18), None]);
+}
+
+#[test]
+fn a_read_keeps_no_memory_for_what_it_leaves_out() {
+    let mut bench = Bench::new(&[0], NEVER_ROLL);
+    bench.append(&[&"x".repeat(500_000), "y"], 0, 0, NEVER_ROLL);
+    for (from, until, max_bytes) in [(0, 3, 1), (0, 3, 1000), (2, 3, 1), (0, 1, 1 << 20)] {
+        let found = bench.log.reader().read(Offset(from)..Offset(until), max_bytes, false).unwrap();
+        assert!(found.records.capacity() < 1000, "{from}..{until} within {max_bytes}");
+        assert_eq!(
+            found.scanned > 1000,
+            from == 2,
+            "only a batch begun before `from` is read in vain"
+        );
+    }
 }
 
 #[test]

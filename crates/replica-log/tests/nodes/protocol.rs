@@ -159,3 +159,14 @@ async fn what_a_silent_follower_lacks_is_neither_acknowledged_at_acks_all_nor_sh
     assert_eq!(rig.values().await, ["a"]);
     assert_eq!(offset_at(&rig, 1, LATEST).await, Ok(1));
 }
+
+#[tokio::test]
+async fn a_fetch_reads_each_partition_once() {
+    let rig = Rig::with_topic(1, &[]).await;
+    first_batch(&rig).await;
+    let mut request = read(0);
+    request.topics.push(request.topics[0].clone());
+    let answers = rig.call(1, &request).await.responses;
+    let codes: Vec<_> = answers.iter().map(|topic| topic.partitions[0].error_code).collect();
+    assert_eq!(codes, [ErrorCode::NONE, ErrorCode::INVALID_REQUEST]);
+}
