@@ -212,8 +212,16 @@ impl Leader {
         &self,
         read: impl FnOnce(&Reader) -> io::Result<T> + Send + 'static,
     ) -> Result<T, ErrorCode> {
-        let reader = self.reader.clone();
-        self.vouch_for(self.disk.run(move |_| read(&reader)).await)?.map_err(|cause| {
+        let (reader, leadership) = (self.reader.clone(), self.leadership.clone());
+        let job = self.disk.run(move |folder| {
+            read(&reader).inspect_err(|cause| {
+                // Once the leadership is over, a truncation or a removal explains the failure.
+                if leadership.is_current() {
+                    folder.note_if_loss(cause);
+                }
+            })
+        });
+        self.vouch_for(job.await)?.map_err(|cause| {
             replica::take_offline(&self.node, self.leadership.replica(), &cause);
             ErrorCode::KAFKA_STORAGE_ERROR
         })

@@ -6,6 +6,7 @@ use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 
 use cluster::ReplicaId;
+use tracing::error;
 
 use super::meta::{FORMAT, Meta, Unreadable};
 use crate::Error;
@@ -92,6 +93,20 @@ impl Folder {
     /// Has the node say, when it next joins, that it may have lost records.
     pub(crate) fn note_loss(&self) -> io::Result<()> {
         self.edit_meta(|meta| meta.intact = false)
+    }
+
+    /// Notes a loss if `cause` says that synced data is missing or damaged. The next start may be
+    /// unable to tell, since a shortened log looks like an unfinished write.
+    pub(crate) fn note_if_loss(&self, cause: &io::Error) {
+        if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidData)
+            && let Err(failure) = self.note_loss()
+        {
+            let meta = self.path.join(META);
+            error!(
+                "cannot note a loss in {}: {failure}; delete it before a restart",
+                meta.display()
+            );
+        }
     }
 
     pub(crate) fn remove_replica(&self, id: &ReplicaId) -> io::Result<()> {

@@ -60,6 +60,15 @@ impl Log {
 
     /// Writes `batches` under one sync, in a new segment if the last has reached `segment_bytes`.
     pub(crate) fn append(&mut self, batches: &[Batch<'_>], segment_bytes: u64) -> io::Result<()> {
+        self.extend(batches, segment_bytes).inspect_err(|cause| self.folder.note_if_loss(cause))
+    }
+
+    /// Drops every batch that reaches beyond `end`.
+    pub(crate) fn truncate(&mut self, end: Offset) -> io::Result<()> {
+        self.cut(end).inspect_err(|cause| self.folder.note_if_loss(cause))
+    }
+
+    fn extend(&mut self, batches: &[Batch<'_>], segment_bytes: u64) -> io::Result<()> {
         if batches.is_empty() {
             return Ok(());
         }
@@ -77,8 +86,7 @@ impl Log {
         Ok(())
     }
 
-    /// Drops every batch that reaches beyond `end`.
-    pub(crate) fn truncate(&mut self, end: Offset) -> io::Result<()> {
+    fn cut(&mut self, end: Offset) -> io::Result<()> {
         let Some(span) = self.reader.index().span_of(end) else { return Ok(()) };
         let mut index = self.reader.index().clone();
         index.rewind(span);
@@ -94,8 +102,8 @@ impl Log {
     fn write(&self, path: &Path, synced: u64, batches: &[Batch<'_>]) -> io::Result<()> {
         let file = File::options().append(true).open(path)?;
         if file.metadata()?.len() != synced {
-            self.folder.note_loss()?;
-            return Err(io::Error::other("something else has changed the file's size"));
+            let text = "something else has changed the file's size";
+            return Err(io::Error::new(ErrorKind::InvalidData, text));
         }
         let attempt = || {
             let mut output = BufWriter::new(&file);

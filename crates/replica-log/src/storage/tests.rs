@@ -134,6 +134,14 @@ fn a_missing_or_short_segment_or_a_missing_folder_is_a_loss() {
 }
 
 #[test]
+fn a_short_newest_segment_is_a_loss_once_the_writer_has_seen_it() {
+    let mut bench = Bench::new(&[0, 0], NEVER_ROLL);
+    fs::File::options().write(true).open(bench.segment(0)).unwrap().set_len(30).unwrap();
+    assert!(bench.log.truncate(Offset(1)).is_err());
+    assert_eq!(bench.restart(), (false, 0));
+}
+
+#[test]
 fn a_removed_replica_is_no_loss() {
     let mut bench = Bench::new(&[0, 0], ALWAYS_ROLL);
     bench.folder.remove_replica(&id()).unwrap();

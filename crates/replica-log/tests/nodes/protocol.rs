@@ -1,10 +1,13 @@
+use std::fs::File;
+
 use bytes::Bytes;
-use cluster::ErrorCode;
 use cluster::wire::messages::{
     FetchPartition, FetchPartitionData, FetchRequest, FetchTopic, ListOffsetsPartition,
     ListOffsetsRequest, ListOffsetsTopic, OffsetForLeaderEpochRequest, OffsetForLeaderPartition,
     OffsetForLeaderTopic, PartitionProduceData, ProduceRequest, TopicProduceData,
 };
+use cluster::{ErrorCode, Records};
+use replica_log::ReplicaLog;
 
 use crate::rig::{Rig, TOPIC, patiently};
 
@@ -169,4 +172,16 @@ async fn a_fetch_reads_each_partition_once() {
     let answers = rig.call(1, &request).await.responses;
     let codes: Vec<_> = answers.iter().map(|topic| topic.partitions[0].error_code).collect();
     assert_eq!(codes, [ErrorCode::NONE, ErrorCode::INVALID_REQUEST]);
+}
+
+#[tokio::test]
+async fn records_that_a_fetch_finds_missing_are_a_loss_at_the_next_start() {
+    let mut rig = Rig::with_topic(1, &[]).await;
+    first_batch(&rig).await;
+    let segment = rig.replica_folders(1)[0].join("00000000000000000000.log");
+    File::options().write(true).open(segment).unwrap().set_len(30).unwrap();
+    assert_eq!(fetch(&rig, 1, read(0)).await.error_code, ErrorCode::KAFKA_STORAGE_ERROR);
+
+    rig.kill(1).await;
+    assert_eq!(ReplicaLog::open(rig.folder(1)).unwrap().records(), Records::MayBeLost);
 }
