@@ -11,7 +11,7 @@ use cluster::wire::messages::{DivergingEpoch, FetchPartitionData};
 use cluster::{Change, ErrorCode, Follow, LeaderEpoch, NodeHandle, Offer, Offset, ReplicaId};
 use tokio::sync::Notify;
 use tokio::time;
-use tracing::{debug, warn};
+use tracing::{debug, info, warn};
 
 use crate::batch::{Batch, Defect};
 use crate::fetcher::Fetchers;
@@ -232,7 +232,7 @@ impl Replica {
             warn!("{id} drops committed records from offset {end}, after an unclean election");
             self.committed = end;
         } else {
-            debug!("{id} drops offsets {end} to {before}, which its leader does not have");
+            info!("{id} drops offsets {end} to {before}, which its leader does not have");
         }
         Ok(Ok(()))
     }
