@@ -9,8 +9,7 @@ use cluster::wire::messages::{
 };
 use cluster::wire::{Reply, Responder};
 use cluster::{
-    ErrorCode, FollowerRefused, FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken,
-    TopicPartition,
+    ErrorCode, FollowerRefused, LeaderEpoch, Offset, ReplicaId, StaleToken, TopicPartition,
 };
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use tokio::time;
@@ -113,24 +112,18 @@ fn admit_follower(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Res
     let partition = TopicPartition::new(topic, asked.partition);
     let leader = leaders.get(&ReplicaId { topic_id, partition })?;
     // First, since a leadership other than the one it follows must not make it truncate.
-    check_epoch(&leader, token)?;
+    leader.leadership().check_follower(token).map_err(code_of)?;
     check_prefix(&leader, asked)?;
     let cursor = Cursor::new(leader, asked, true)?;
-    cursor.leader.leadership().follower_at(token, cursor.from).map_err(|why| match why {
-        FollowerRefused::Stale(StaleToken::Ahead) => ErrorCode::UNKNOWN_LEADER_EPOCH,
-        FollowerRefused::Stale(StaleToken::Behind) => ErrorCode::FENCED_LEADER_EPOCH,
-        _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
-    })?;
+    cursor.leader.leadership().follower_at(token, cursor.from).map_err(code_of)?;
     Ok(cursor)
 }
 
-fn check_epoch(leader: &Leader, token: FollowerToken) -> Result<(), ErrorCode> {
-    match token.leader_epoch {
-        epoch if epoch < leader.leadership().epoch() => Err(ErrorCode::FENCED_LEADER_EPOCH),
-        epoch if epoch > leader.leadership().current_epoch() => {
-            Err(ErrorCode::UNKNOWN_LEADER_EPOCH)
-        }
-        _ => Ok(()),
+fn code_of(refusal: FollowerRefused) -> ErrorCode {
+    match refusal {
+        FollowerRefused::Stale(StaleToken::Ahead) => ErrorCode::UNKNOWN_LEADER_EPOCH,
+        FollowerRefused::Stale(StaleToken::Behind) => ErrorCode::FENCED_LEADER_EPOCH,
+        _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
     }
 }
 
