@@ -5,7 +5,7 @@ use std::time::{Duration, Instant};
 use std::{fmt, thread};
 
 use anyhow::{Context, Result, ensure};
-use integration_tests::{Cluster, Kind, Producer, Record, Store};
+use integration_tests::{Cluster, Id, Kind, Producer, Record, Store};
 use test_servers::eventually;
 
 use crate::damage::Damage;
@@ -13,7 +13,7 @@ use crate::footprint::Footprint;
 use crate::history::History;
 use crate::ledger::Ledger;
 use crate::plan::{
-    NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Step, TOPIC,
+    Fault, NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Step, TOPIC,
 };
 use crate::{Run, quota};
 
@@ -102,7 +102,7 @@ impl<'a> Campaign<'a> {
         self.report(format_args!("round {}, with a minimum ISR of {min_isr}", self.rounds));
         for Step { fault, hold } in steps {
             if let Some(effect) = self.damage.inflict(fault, self.cluster, &mut self.history)? {
-                self.faults += 1;
+                self.faults += usize::from(!matches!(fault, Fault::Wake(_)));
                 self.report(format_args!("  {fault:?} for {hold:.1?}: {effect}"));
                 self.observe_for(hold)?;
             }
@@ -166,7 +166,7 @@ impl<'a> Campaign<'a> {
         ensure!(self.faults > 0, "no fault was injected");
         ensure!(self.ledger.len() > 0, "no record was acknowledged");
 
-        let read = self.cluster.clients().await_records(TOPIC, &self.ledger.safe)?;
+        let read = self.read_every_replica()?;
         let elections = self.history.elections();
         ensure!(self.run.unclean || elections.is_empty(), "unclean elections: {elections:?}");
         self.footprint.check_level()?;
@@ -178,6 +178,23 @@ impl<'a> Campaign<'a> {
             lost: self.ledger.at_risk.difference(&read).count(),
             history: self.history,
         })
+    }
+
+    /// Only a leader serves its log, so each replica leads in turn. All must hold the same records.
+    fn read_every_replica(&self) -> Result<BTreeSet<Record>> {
+        let first = self.cluster.clients().await_records(TOPIC, &self.ledger.safe)?;
+        let mut lists = PARTITIONS.map(<[Id]>::to_vec);
+        for _ in 0..PARTITIONS.iter().map(|list| list.len()).max().unwrap_or(0) {
+            for list in &mut lists {
+                list.rotate_left(1);
+            }
+            let moves: Vec<_> =
+                lists.iter().enumerate().map(|(index, list)| ((TOPIC, index), &list[..])).collect();
+            self.cluster.hand_to_first(&moves)?;
+            let read = self.cluster.clients().await_records(TOPIC, &first)?;
+            ensure!(read == first, "the replicas' logs differ");
+        }
+        Ok(first)
     }
 
     fn report(&self, line: fmt::Arguments<'_>) {

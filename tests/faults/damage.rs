@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::mem;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use integration_tests::{Cluster, Id, Tree};
 use test_servers::{ENSEMBLE_SIZE, Proxy, eventually};
 
@@ -58,6 +58,12 @@ impl Damage {
                 Some(id) => self.halt_node(cluster, id, halt),
                 None => Ok(None),
             },
+            Fault::Wake(id) => {
+                let halt = self.halted_nodes.remove(&id);
+                ensure!(halt == Some(Halt::Pause), "node {id} is not paused");
+                cluster.resume(id)?;
+                Ok(Some(format!("Resume node {id}")))
+            }
             Fault::StoreLinks(how, victim) => Ok(identify(victim, history.latest()).map(|id| {
                 self.links[&id].to_store.iter().for_each(|link| sever(link, how));
                 format!("{how:?} from node {id} to the store")

@@ -68,9 +68,10 @@ impl Resource {
     /// What a node may gain without a leak: by becoming controller, or by leading more partitions.
     fn leeway(self) -> u64 {
         match self {
-            Self::MemoryKib => 4096,
+            Self::MemoryKib => 2048,
             Self::Threads => 8,
-            Self::Sockets | Self::Watches => 12,
+            Self::Sockets => 12,
+            Self::Watches => 4,
         }
     }
 }

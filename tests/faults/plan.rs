@@ -41,6 +41,8 @@ pub(crate) struct Step {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Fault {
     Node(Halt, Victim),
+    /// Lets a paused node run again, stale as it is, while the rest stays broken.
+    Wake(Id),
     StoreLeader(Halt),
     StoreFollower(Halt),
     /// Halts members until only one runs.
@@ -134,10 +136,12 @@ impl Plan {
     }
 
     /// A leader commits alone and dies, and the replica that lacks those records returns first.
+    /// The last step outlasts both the leader's session and a new controller's hold on elections.
     fn stale_heir(&mut self) -> Round {
         let steps = vec![
             self.step(Fault::Node(Halt::Pause, Victim::Node(3)), LONG_HOLD_MS),
-            self.step(Fault::Node(Halt::Kill, Victim::Node(2)), LONG_HOLD_MS),
+            self.step(Fault::Node(Halt::Kill, Victim::Node(2)), ANY_HOLD_MS),
+            self.step(Fault::Wake(3), 11_000..=13_000),
         ];
         Round { min_isr: 1, steps }
     }

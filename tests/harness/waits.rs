@@ -5,7 +5,7 @@ use test_servers::eventually;
 
 use crate::metadata::Metadata;
 use crate::tree::State;
-use crate::{Assignment, Cluster, Id, Partition, Tree, same, sorted};
+use crate::{Assignment, Cluster, Id, Partition, Tree, move_list, same, sorted};
 
 impl Cluster {
     /// Reads the store until `condition` holds.
@@ -84,6 +84,17 @@ impl Cluster {
     /// Writes a topic by hand, and waits until all of it is led and all nodes know it.
     pub fn create_topic(&self, topic: &str, partitions: &[&[Id]]) -> Result<()> {
         self.store.put_topic(topic, partitions)?;
+        self.await_agreement().map(drop)
+    }
+
+    /// Moves each partition to its replicas, and has the first of them lead.
+    pub fn hand_to_first(&self, moves: &[(Partition, &[Id])]) -> Result<()> {
+        self.store.put("/admin/reassign_partitions", move_list(moves))?;
+        self.await_removal("/admin/reassign_partitions")?;
+        self.clients().regent("elect --election-type preferred --all-topic-partitions")?;
+        for &(partition, replicas) in moves {
+            self.await_state(partition, replicas[0], replicas)?;
+        }
         self.await_agreement().map(drop)
     }
 

@@ -12,7 +12,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 use fastrand::Rng;
-use integration_tests::{Cluster, Id, JOBS, NOBODY, Producer, Record, move_list};
+use integration_tests::{Cluster, Id, JOBS, NOBODY, Producer, Record};
 
 use crate::deletion::await_deletion;
 
@@ -121,13 +121,7 @@ fn hand_all_to_first(cluster: &Cluster, replicas: &[Id]) -> Result<()> {
     let tree = cluster.tree()?;
     let partitions = tree.partitions().filter(|(topic, _)| *topic == "jobs");
     let moves: Vec<_> = partitions.map(|partition| (partition, replicas)).collect();
-    cluster.store.put("/admin/reassign_partitions", move_list(&moves))?;
-    cluster.await_removal("/admin/reassign_partitions")?;
-    cluster.clients().regent("elect --election-type preferred --all-topic-partitions")?;
-    for (partition, _) in moves {
-        cluster.await_state(partition, replicas[0], replicas)?;
-    }
-    cluster.await_agreement().map(drop)
+    cluster.hand_to_first(&moves)
 }
 
 /// Waits out any change of leader epoch first, which could make the client write a record twice.
