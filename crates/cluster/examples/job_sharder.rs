@@ -2,79 +2,51 @@
 //!
 //! `cargo run -p cluster --example job_sharder [STORE_URL]`
 
-use std::collections::BTreeSet;
-use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
-use cluster::{BrokerId, Change, Cluster, Leadership, NewTopic, Node, PartitionIndex};
-use dashmap::DashMap;
-use tokio::sync::{Mutex, mpsc};
+use anyhow::{Result, ensure};
+use cluster::{BrokerId, Change, Cluster, NewTopic, Node, PartitionIndex};
 use tokio::time::{sleep, timeout};
-
-/// Stands in for what epochs cannot fence: one machine for each job, with room for one user.
-type Machines = Arc<DashMap<PartitionIndex, Arc<Mutex<()>>>>;
-type Reports = mpsc::UnboundedSender<Result<(PartitionIndex, BrokerId)>>;
-
-const JOBS: u8 = 6;
 
 #[tokio::main]
 async fn main() -> Result<()> {
-    run(std::env::args().nth(1).as_deref().unwrap_or("memory://")).await
-}
-
-pub(crate) async fn run(url: &str) -> Result<()> {
-    let (cluster, machines) = (Cluster::connect(url).await?, Machines::default());
-    let (reports, mut steps) = mpsc::unbounded_channel();
-    let mut nodes = Vec::new();
+    let url = std::env::args().nth(1).unwrap_or_else(|| "memory://".to_owned());
+    let (cluster, mut nodes) = (Cluster::connect(&url).await?, Vec::new());
     for id in 1..=3 {
         let node = cluster.node(id).join().await?;
         node.handle().ready().await?;
         nodes.push(node.handle().clone());
-        tokio::spawn(take_jobs(node, Arc::clone(&machines), reports.clone()));
+        tokio::spawn(take_jobs(node, |node, job| {
+            println!("job {job} runs on node {node}");
+            sleep(Duration::from_secs(1))
+        }));
     }
     let (admin, topic) = (cluster.admin().await?, format!("jobs-{}", std::process::id()));
-    let jobs = NewTopic::spread(&topic, JOBS.into(), 3).config("exclusive.leadership.enable", true);
+    let jobs = NewTopic::spread(&topic, 6, 3).config("exclusive.leadership.enable", true);
     admin.create_topic(jobs).await?;
 
-    // Each round waits for a step of every job on a node that is still there.
-    for leaver in [None, nodes.pop()] {
-        if let Some(node) = &leaver {
-            ensure!(node.leave(Duration::from_mins(1)).await, "a job was not handed over");
-        }
-        let mut running = BTreeSet::new();
-        while running.len() < JOBS.into() {
-            let (job, node) = steps.recv().await.context("every node has stopped")??;
-            if leaver.as_ref().is_none_or(|left| left.id() != node) && running.insert(job) {
-                println!("job {job} runs on node {node}");
-            }
-        }
-    }
+    sleep(Duration::from_secs(2)).await;
+    ensure!(nodes[2].leave(Duration::from_mins(1)).await, "a job was not handed over");
+    println!("node 3 has left");
+    sleep(Duration::from_secs(2)).await;
     Ok(admin.delete_topic(&topic).await?)
 }
 
-/// A job holds no records, so there is nothing to follow, report or delete.
-async fn take_jobs(mut node: Node, machines: Machines, reports: Reports) {
+/// Repeats `step`, which is work that epochs cannot fence, for each job that the node is given.
+pub(crate) async fn take_jobs<Work: Future<Output = ()> + Send>(
+    mut node: Node,
+    step: impl Fn(BrokerId, PartitionIndex) -> Work + Clone + Send + 'static,
+) {
     while let Some(change) = node.next().await {
-        if let Change::Lead(offer) = change {
-            let machine =
-                Arc::clone(&machines.entry(offer.replica().partition.partition).or_default());
-            tokio::spawn(work(node.handle().id(), offer.ready(0), machine, reports.clone()));
-        }
-    }
-}
-
-/// Returning drops the leadership, which is what lets the next node start.
-async fn work(node: BrokerId, leadership: Leadership, machine: Arc<Mutex<()>>, reports: Reports) {
-    let job = leadership.replica().partition.partition;
-    while let Ok(permit) = leadership.permit() {
-        let step = async {
-            let _in_use = machine.try_lock().with_context(|| format!("job {job} ran twice"))?;
-            sleep(Duration::from_millis(20)).await;
-            Ok((job, node))
-        };
-        if let Ok(outcome) = timeout(permit.valid_for(), step).await {
-            let _ = reports.send(outcome);
-        }
+        // A job holds no records, so there is nothing to follow, report or delete.
+        let Change::Lead(offer) = change else { continue };
+        let (id, job) = (node.handle().id(), offer.replica().partition.partition);
+        let (leadership, step) = (offer.ready(0), step.clone());
+        // The task's end drops the leadership, which is what lets the next node start.
+        tokio::spawn(async move {
+            while let Ok(permit) = leadership.wait_for_permit().await {
+                let _ = timeout(permit.valid_for(), step(id, job)).await;
+            }
+        });
     }
 }

@@ -85,10 +85,15 @@ pub enum PermitRefused {
     /// The leadership is over.
     #[error("this node no longer leads the partition; look up its leader again")]
     NotLeader,
-    /// Too few replicas are in sync to commit anything.
+    /// Too few replicas are in sync to commit anything. The leadership stands, so keep it.
     #[error("fewer replicas are in sync than min.insync.replicas; wait for one to catch up")]
     UnderMinIsr,
 }
+
+/// The leadership is over, so drop it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[error("{}", PermitRefused::NotLeader)]
+pub struct NotLeader;
 
 /// The leadership ended, or its ISR fell under the minimum, before the write was committed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -187,6 +192,19 @@ impl Leadership {
             standing if standing.is_over || valid_for.is_zero() => Err(PermitRefused::NotLeader),
             standing if standing.under_min_isr => Err(PermitRefused::UnderMinIsr),
             _ => Ok(Permit { leadership: self, valid_for }),
+        }
+    }
+
+    /// Waits for a [permit](Self::permit) for as long as the ISR is under its minimum.
+    pub async fn wait_for_permit(&self) -> Result<Permit<'_>, NotLeader> {
+        let mut standing = self.0.standing.clone();
+        loop {
+            standing.mark_unchanged();
+            match self.permit() {
+                Ok(permit) => return Ok(permit),
+                Err(PermitRefused::NotLeader) => return Err(NotLeader),
+                Err(PermitRefused::UnderMinIsr) => standing.changed().await.or(Err(NotLeader))?,
+            }
         }
     }
 

@@ -56,7 +56,7 @@ pub use crate::change::{Change, Follow, LogQuestion, Removal};
 pub use crate::cluster::Cluster;
 pub use crate::error::Error;
 pub use crate::leadership::{
-    FollowerRefused, Leadership, Offer, OutcomeUnknown, Permit, PermitRefused,
+    FollowerRefused, Leadership, NotLeader, Offer, OutcomeUnknown, Permit, PermitRefused,
 };
 pub use crate::node::{Node, NodeHandle};
 pub use crate::settings::{SettingError, Settings};

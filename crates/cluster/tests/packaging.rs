@@ -79,6 +79,7 @@ fn the_examples_compile_in_a_new_crate_with_one_store() -> Result<()> {
         anyhow = "1"
         cluster = {{ path = {CRATE:?}, default-features = false, features = ["memory"] }}
         dashmap = "6"
+        futures-util = {{ version = "0.3", default-features = false, features = ["std"] }}
         serde = {{ version = "1", features = ["derive"] }}
         serde_json = "1"
         tokio = {{ version = "1", features = ["io-util", "macros", "net", "rt-multi-thread"] }}

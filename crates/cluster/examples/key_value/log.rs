@@ -60,19 +60,3 @@ impl Log {
         Tip { epoch: self.0[..len].last().map(|record| record.epoch), len }
     }
 }
-
-#[test]
-fn a_follower_drops_exactly_what_its_leader_lacks() {
-    let log = |epochs: &[i32]| {
-        let record = |&epoch| Record { epoch: LeaderEpoch(epoch), key: String::new(), value: None };
-        Log(epochs.iter().map(record).collect())
-    };
-    let leader = log(&[0, 0, 2, 2, 4]);
-    for (epochs, kept) in [(&[][..], 0), (&[0, 0, 2], 3), (&[0, 0, 0], 2), (&[0, 1, 1, 3, 3], 1)] {
-        let mut follower = log(epochs);
-        while let Err(keep) = leader.after(follower.tip()) {
-            follower.truncate(keep);
-        }
-        assert_eq!(follower.0, leader.0[..kept], "{epochs:?}");
-    }
-}

@@ -1,5 +1,7 @@
 //! A replicated key-value store. It starts three nodes, writes, kills a leader and reads it all back.
 //!
+//! The part to copy is `service`, `shard` and `log`. This file is only a harness.
+//!
 //! `cargo run -p cluster --example key_value [STORE_URL]`. `docs/embedding.md` walks through it.
 
 mod client;
@@ -7,6 +9,8 @@ mod log;
 mod protocol;
 mod service;
 mod shard;
+#[cfg(test)]
+mod tests;
 
 use anyhow::{Result, ensure};
 use cluster::{Cluster, NewTopic, Records, Settings};

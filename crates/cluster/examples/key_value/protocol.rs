@@ -1,13 +1,15 @@
-//! One JSON request and one JSON reply on each TCP connection.
+//! A stand-in for your own RPC: one JSON request and one JSON reply on each TCP connection.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
 use cluster::{FollowerToken, PartitionIndex, TopicId};
+use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
-use tokio::net::TcpStream;
+use tokio::net::{TcpListener, TcpStream};
+use tokio::time::timeout;
 
 use super::log::{Record, Tip};
 
@@ -43,15 +45,33 @@ pub(super) async fn call(to: Option<&str>, shard: ShardId, request: &Request) ->
         send(&mut stream, &(shard, request)).await?;
         receive(&mut stream).await
     };
-    tokio::time::timeout(TIMEOUT, exchange).await?
+    timeout(TIMEOUT, exchange).await?
 }
 
-pub(super) async fn send(stream: &mut TcpStream, message: &impl Serialize) -> Result<()> {
+pub(super) async fn listen<Answer: Future<Output = Result<Reply>>>(
+    listener: TcpListener,
+    answer: impl Fn(ShardId, Request) -> Answer,
+) -> Result<()> {
+    let exchange = async |mut stream| {
+        let (shard, request) = receive(&mut stream).await?;
+        let reply = answer(shard, request).await;
+        send(&mut stream, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).await
+    };
+    let mut exchanges = FuturesUnordered::new();
+    loop {
+        tokio::select! {
+            accepted = listener.accept() => exchanges.push(timeout(TIMEOUT, exchange(accepted?.0))),
+            Some(_) = exchanges.next() => {}
+        }
+    }
+}
+
+async fn send(stream: &mut TcpStream, message: &impl Serialize) -> Result<()> {
     stream.write_all(&serde_json::to_vec(message)?).await?;
     Ok(stream.shutdown().await?)
 }
 
-pub(super) async fn receive<T: DeserializeOwned>(stream: &mut TcpStream) -> Result<T> {
+async fn receive<T: DeserializeOwned>(stream: &mut TcpStream) -> Result<T> {
     let mut bytes = Vec::new();
     stream.take(MAX_MESSAGE_BYTES).read_to_end(&mut bytes).await?;
     Ok(serde_json::from_slice(&bytes)?)

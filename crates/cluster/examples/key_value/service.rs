@@ -6,21 +6,20 @@ use std::sync::Arc;
 use anyhow::{Context, Result};
 use cluster::{Change, Node};
 use dashmap::DashMap;
-use tokio::net::{TcpListener, TcpStream};
+use tokio::net::TcpListener;
 use tokio::task::JoinSet;
-use tokio::time::timeout;
 
-use super::protocol::{Reply, Request, ShardId, TIMEOUT, receive, send};
+use super::protocol::{Reply, Request, ShardId, listen};
 use super::shard::Shard;
 
-type Shards = Arc<DashMap<ShardId, Arc<Shard>>>;
+type Shards = DashMap<ShardId, Arc<Shard>>;
 
 /// Runs until the node stops. Dropping the future is a crash.
 pub(super) async fn run(node: Node, listener: TcpListener) -> Result<()> {
     let shards = Shards::default();
     tokio::select! {
         () = obey(node, &shards) => Ok(()),
-        failure = listen(listener, &shards) => failure,
+        failure = listen(listener, |id, request| answer(&shards, id, request)) => failure,
     }
 }
 
@@ -47,21 +46,10 @@ async fn obey(mut node: Node, shards: &Shards) {
     }
 }
 
-async fn listen(listener: TcpListener, shards: &Shards) -> Result<()> {
-    let mut connections = JoinSet::new();
-    loop {
-        let (stream, _) = listener.accept().await?;
-        connections.spawn(timeout(TIMEOUT, answer(stream, Arc::clone(shards))));
-        while connections.try_join_next().is_some() {}
-    }
-}
-
-async fn answer(mut stream: TcpStream, shards: Shards) -> Result<()> {
-    let (id, request): (ShardId, Request) = receive(&mut stream).await?;
+async fn answer(shards: &Shards, id: ShardId, request: Request) -> Result<Reply> {
     let shard = Arc::clone(&*shards.get(&id).context("no such shard")?);
-    let reply = match request {
+    match request {
         Request::Append { key, value } => shard.append(key, value).await,
         Request::Fetch { token, tip } => shard.serve_fetch(token, tip).await,
-    };
-    send(&mut stream, &reply.unwrap_or_else(|error| Reply::Failed(error.to_string()))).await
+    }
 }

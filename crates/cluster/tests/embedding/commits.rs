@@ -1,8 +1,8 @@
 //! When a write may be made, and when it may be acknowledged.
 
 use cluster::{
-    FollowerRefused, FollowerToken, LeaderEpoch, Offset, OutcomeUnknown, PermitRefused, Records,
-    StaleToken,
+    FollowerRefused, FollowerToken, LeaderEpoch, NotLeader, Offset, OutcomeUnknown, PermitRefused,
+    Records, StaleToken,
 };
 
 use crate::support::{Lab, follow, is_pending, join, numbers, offer, settings, soon, state_where};
@@ -58,6 +58,28 @@ async fn nothing_is_written_or_committed_below_the_minimum() {
     leadership.follower_at(follow(&mut follower, 1).await.token(), 1).unwrap();
     soon(leadership.committed_beyond(0)).await;
     assert!(leadership.permit().is_ok());
+}
+
+#[tokio::test]
+async fn a_wait_for_a_permit_ends_when_the_isr_has_grown_or_the_leadership_is_over() {
+    let lab = Lab::new().await;
+    let [mut leader, follower] = lab.replicas(&[("min.insync.replicas", "2")]).await;
+    let leadership = offer(&mut leader).await.ready(0);
+
+    lab.crash(follower).await;
+    soon(leadership.committed(1)).await.unwrap_err();
+    let mut wait = Box::pin(leadership.wait_for_permit());
+    assert!(is_pending(&mut wait));
+    let mut follower = join(lab.broker(2)).await;
+    leadership.follower_at(follow(&mut follower, 1).await.token(), 0).unwrap();
+    assert!(soon(wait).await.is_ok());
+
+    lab.crash(follower).await;
+    soon(leadership.committed(1)).await.unwrap_err();
+    let mut wait = Box::pin(leadership.wait_for_permit());
+    assert!(is_pending(&mut wait));
+    drop(leader);
+    assert_eq!(soon(wait).await.err(), Some(NotLeader));
 }
 
 #[tokio::test]
