@@ -6,7 +6,8 @@
 //!
 //! **Invariant:** this crate only does I/O. Every decision is made by `controller-core` or
 //! `node-core`, on threads of the library's own, so a slow or panicking service stalls neither the
-//! controller nor the session.
+//! controller nor the session. The two exceptions are code that runs on those threads, which must
+//! not block: a [`Selection`], and a handler given to [`NodeBuilder::serve`].
 //!
 //! ```
 //! use cluster::{Change, Cluster, NewTopic};

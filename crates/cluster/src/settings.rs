@@ -116,6 +116,9 @@ impl Settings {
     }
 
     /// Lets `selection` choose among equally safe leaders. If it panics, the first one leads.
+    ///
+    /// It runs on the controller's thread, so it must not block: every election waits for it. The
+    /// same holds of a handler given to [`serve`](crate::NodeBuilder::serve).
     pub fn set_selection(&mut self, selection: impl Selection + 'static) {
         self.controller.selection = Arc::new(Contained(selection));
     }
