@@ -13,7 +13,7 @@ pub(crate) struct Field {
     essential: bool,
 }
 
-/// The options of a [`structs!`](super::structs) declaration. `crate::messages` explains them.
+/// The options of a [`structs!`](super::structs!) declaration. `crate::messages` explains them.
 impl Field {
     pub(crate) const fn named(name: &'static str) -> Self {
         Self { name, since: 0, until: i16::MAX, nullable_since: 0, tag: None, essential: false }
