@@ -19,12 +19,12 @@ struct Mutant {
     wrong: &'static str,
 }
 
-const MUTANTS: [Mutant; 14] = [
+const MUTANTS: [Mutant; 15] = [
     Mutant {
         name: "writes are not fenced",
         file: "controller-core/src/term/batch.rs",
         right: "self.append(self.fence.clone());",
-        wrong: "self.append(Op::DeleteTree { path: Key::LostRecords((-1).into()).path() });",
+        wrong: "self.append(Op::check(Key::ClusterId.path(), Version::CREATED));",
     },
     Mutant {
         name: "brokers are told before the store",
@@ -105,6 +105,12 @@ const MUTANTS: [Mutant; 14] = [
         file: "replica-fsm/src/election/decide.rs",
         right: "self.policy.exclusive &&",
         wrong: "false &&",
+    },
+    Mutant {
+        name: "a re-elected node overlaps with its own exclusive work",
+        file: "node-core/src/replica.rs",
+        right: "if self.exclusive && self.holds > 0",
+        wrong: "if false",
     },
 ];
 

@@ -1,6 +1,6 @@
 //! The settings that a topic may have, and the three that the controller acts on.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use crate::{ConfigEdit, ConfigEntry, Settings};
 
@@ -72,11 +72,13 @@ pub(crate) fn edit(values: &mut Values, name: &str, edit: &ConfigEdit) -> Result
         (_, None) => return Err(UNKNOWN),
         (ConfigEdit::Set(value), _) => value.trim().to_owned(),
         (ConfigEdit::Append(more), Some(Kind::List | Kind::CleanupPolicy)) => {
-            let fresh = items(more).filter(|item| present().all(|known| known != *item));
+            let mut known: BTreeSet<_> = present().collect();
+            let fresh = items(more).filter(|item| known.insert(item));
             present().chain(fresh).collect::<Vec<_>>().join(",")
         }
         (ConfigEdit::Subtract(less), Some(Kind::List | Kind::CleanupPolicy)) => {
-            let kept = present().filter(|item| items(less).all(|unwanted| unwanted != *item));
+            let unwanted: BTreeSet<_> = items(less).collect();
+            let kept = present().filter(|item| !unwanted.contains(item));
             kept.collect::<Vec<_>>().join(",")
         }
         (ConfigEdit::Append(_) | ConfigEdit::Subtract(_), _) => {
@@ -124,20 +126,31 @@ fn replica_count(value: &str) -> Option<u16> {
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub(crate) struct Overrides {
     pub(crate) unclean: Option<bool>,
-    pub(crate) min_isr: Option<u16>,
+    pub(crate) min_isr: MinIsr,
     pub(crate) exclusive: bool,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+pub(crate) enum MinIsr {
+    #[default]
+    Unset,
+    Set(u16),
+    /// Whatever each partition has in force stays.
+    Unreadable,
 }
 
 impl Overrides {
     /// For a topic whose settings cannot be read: a guess must not cost records.
     pub(crate) const CAUTIOUS: Self =
-        Self { unclean: Some(false), min_isr: None, exclusive: false };
+        Self { unclean: Some(false), min_isr: MinIsr::Unreadable, exclusive: true };
 
     /// A switch that makes no sense counts as its safer position.
     pub(crate) fn of(values: &Values) -> Self {
         Self {
             unclean: values.get(UNCLEAN).map(|value| switch(value).unwrap_or(false)),
-            min_isr: values.get(MIN_ISR).and_then(|value| replica_count(value)),
+            min_isr: values.get(MIN_ISR).map_or(MinIsr::Unset, |value| {
+                replica_count(value).map_or(MinIsr::Unreadable, MinIsr::Set)
+            }),
             exclusive: values.get(EXCLUSIVE).is_some_and(|value| switch(value).unwrap_or(true)),
         }
     }

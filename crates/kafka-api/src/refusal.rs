@@ -74,6 +74,7 @@ fn usual_code(error: &RequestError) -> ErrorCode {
     use RequestError as E;
     match error {
         E::NotController => ErrorCode::NOT_CONTROLLER,
+        E::TimedOut => ErrorCode::REQUEST_TIMED_OUT,
         E::Overloaded => ErrorCode::THROTTLING_QUOTA_EXCEEDED,
         E::UnknownTopic(TopicRef::Id(_)) => ErrorCode::UNKNOWN_TOPIC_ID,
         E::UnknownTopic(TopicRef::Name(_)) | E::UnknownPartition(_) => {
@@ -97,7 +98,7 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::ElectionNotNeeded(_) => ErrorCode::ELECTION_NOT_NEEDED,
         E::PreferredNotAvailable(_) => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
         E::NoReplicaAvailable(_) => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
-        E::InvalidConfig { .. } => ErrorCode::INVALID_CONFIG,
+        E::InvalidConfig { .. } | E::ConfigUnreadable(_) => ErrorCode::INVALID_CONFIG,
         E::UnknownBroker(_) => ErrorCode::BROKER_NOT_AVAILABLE,
         E::StaleBrokerEpoch(_) => ErrorCode::STALE_BROKER_EPOCH,
         E::Isr(refusal) => match refusal {

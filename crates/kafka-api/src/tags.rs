@@ -40,6 +40,7 @@ pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);
 pub(crate) const LOG_END: Tag<i64> = Tag::new(10_401);
 pub(crate) const LAST_EPOCH: Tag<i32> = Tag::new(10_402);
+pub(crate) const EPOCH_SEEN: Tag<i32> = Tag::new(10_403);
 
 // On a Metadata request.
 pub(crate) const WANTS_EXTRAS: Tag<bool> = Tag::new(10_500);

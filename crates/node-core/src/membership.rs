@@ -148,6 +148,13 @@ impl Node {
         {
             return self.refuse(refusal);
         }
+        // It would pass for intact, and vouch for followers that have copied nothing.
+        let lacks_records =
+            self.config.records == Records::None && self.config.registration.holds_replicas;
+        let is_first_try = registration.is_none() && !self.history.has_joined;
+        if lacks_records && is_first_try && find(Key::LostRecords(id)).is_some() {
+            return self.refuse(JoinRefusal::RecordsMissing(id));
+        }
         if own.is_some() && self.config.cluster_id.is_none() {
             self.config.cluster_id =
                 find(Key::ClusterId).and_then(|it| ClusterId::parse(&it.data).ok());

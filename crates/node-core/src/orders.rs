@@ -79,9 +79,9 @@ impl Node {
             return Some(Note::Failed);
         }
         let known = replica.leader_epoch;
-        if known.is_some_and(|known| known > info.leader_epoch) {
-            self.out.warn(format!("ignoring an order about {id}: its leader epoch has fallen"));
-            return None;
+        if let Some(known) = known.filter(|&known| known > info.leader_epoch) {
+            self.replicas.pause(&mut self.out, &id);
+            return Some(Note::Ahead(known));
         }
         replica.leader_epoch = Some(info.leader_epoch);
         replica.exclusive = info.exclusive;
@@ -157,7 +157,16 @@ impl Node {
 
     fn update_metadata(&mut self, now: Moment, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
         let nodes_changed = self.metadata.nodes != *nodes;
+        let is_known = |info: &PartitionInfo| {
+            self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id == info.topic_id)
+        };
+        let brings_a_topic = matches!(change, MetadataChange::Partitions(slices) if !slices.iter().flat_map(|slice| slice.iter()).all(is_known));
         Arc::make_mut(&mut self.metadata).update(nodes, change);
+        if self.metadata.is_complete
+            && (brings_a_topic || matches!(change, MetadataChange::Complete(_)))
+        {
+            self.pause_strays();
+        }
         match change {
             MetadataChange::Partitions(slices) => {
                 let infos = slices.iter().flat_map(|slice| slice.iter());
@@ -179,7 +188,7 @@ impl Node {
                 let gone: BTreeSet<_> = topics.iter().map(|topic| topic.id).collect();
                 self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
             }
-            MetadataChange::Complete(_) => self.pause_strays(),
+            MetadataChange::Complete(_) => self.report_strays(),
         }
         if nodes_changed {
             self.nodes_changed(now);
@@ -194,6 +203,9 @@ impl Node {
             let topic = metadata.topics.get(&id.partition.topic);
             replica.told_by < controller && topic.is_none_or(|topic| topic.id != id.topic_id)
         });
+    }
+
+    fn report_strays(&mut self) {
         let count = self.strays().count();
         if count > 0 {
             let names: Vec<_> = self.strays().take(STRAYS_NAMED).map(ToString::to_string).collect();

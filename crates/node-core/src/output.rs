@@ -57,6 +57,12 @@ pub enum JoinRefusal {
     /// Another process has held the id for two session timeouts.
     #[error("node id {0} is taken by another process; stop that one, or choose another id")]
     IdTaken(BrokerId),
+    /// The node has held records in this cluster, and now says that it holds none.
+    #[error(
+        "node {0} has held records in this cluster, but is started without them; give it its data, \
+         or remove /regent/lost_records/{0} if it is to hold none from now on"
+    )]
+    RecordsMissing(BrokerId),
     /// The node's data is from another cluster.
     #[error(
         "this node's data belongs to cluster {expected}, but the store holds {}; check the store's \

@@ -89,6 +89,10 @@ impl Replica {
                 Duty::Follow { leader: (**leader).clone(), token: *token },
                 Known::Active(self.turn),
             ),
+            // The controller sees no change of leader, so it waits for no release.
+            Role::Offered(..) if self.exclusive && self.holds > 0 => {
+                (was != Known::Idle).then_some((Duty::Pause, Known::Idle))?
+            }
             Role::Offered(epoch, _) => {
                 self.holds += 1;
                 (Duty::Lead(*epoch), Known::Active(self.turn))
@@ -207,6 +211,8 @@ impl Node {
         replica.holds = replica.holds.saturating_sub(1);
         if replica.turn == turn.serial {
             self.fail(&turn.replica, "the service dropped its leadership");
+        } else if matches!(replica.role, Role::Offered(..)) {
+            self.replicas.list(&turn.replica);
         }
     }
 

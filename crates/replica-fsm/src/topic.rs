@@ -94,6 +94,14 @@ impl TopicId {
         const NOT_RESERVED: u128 = 1 << 63;
         Self(((bits & !FIRST_BIT) | NOT_RESERVED).to_be_bytes())
     }
+
+    /// The id as it prints, without allocating.
+    pub fn to_ascii(self) -> [u8; 22] {
+        let mut text = [0; 22];
+        // Sixteen bytes always fit.
+        let _ = URL_SAFE_NO_PAD.encode_slice(self.0, &mut text);
+        text
+    }
 }
 
 impl FromStr for TopicId {
@@ -121,7 +129,7 @@ impl Serialize for TopicId {
 
 impl fmt::Display for TopicId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.pad(&URL_SAFE_NO_PAD.encode(self.0))
+        f.pad(&String::from_utf8_lossy(&self.to_ascii()))
     }
 }
 

@@ -21,7 +21,7 @@ const FIELDS: [&str; 7] = [
 ];
 
 const ADDED_FIELDS: [&str; 7] = [
-    "topic",
+    "topic_id",
     "registrations",
     "eligible",
     "min_isr",
@@ -40,8 +40,8 @@ pub struct StateZnode {
     pub controller_epoch: ControllerEpoch,
     /// Whatever else it holds.
     pub unknown: Unknown,
-    /// The end of its topic's id, unless Kafka or an operator wrote it.
-    topic: Option<u32>,
+    /// The topic that it belongs to, unless Kafka or an operator wrote it.
+    pub topic_id: Option<TopicId>,
 }
 
 #[derive(Deserialize)]
@@ -64,7 +64,7 @@ type Pair = (BrokerId, BrokerEpoch);
 #[derive(Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Additions {
-    topic: Option<u32>,
+    topic_id: Option<TopicId>,
     /// Keyed by id rather than by position, so that a hand edit of `isr` cannot mix them up.
     registrations: SmallVec<[Pair; 3]>,
     eligible: Vec<Pair>,
@@ -77,18 +77,7 @@ struct Additions {
 impl StateZnode {
     /// A state with no unknown fields.
     pub fn new(state: LeaderAndIsr, controller_epoch: ControllerEpoch) -> Self {
-        Self { state, controller_epoch, unknown: Unknown::default(), topic: None }
-    }
-
-    /// Notes which topic the state belongs to.
-    #[must_use]
-    pub fn of_topic(self, id: TopicId) -> Self {
-        Self { topic: Some(fingerprint(id)), ..self }
-    }
-
-    /// Whether it belongs to this topic and not to an earlier one of the same name, if it says.
-    pub fn belongs_to(&self, id: TopicId) -> Option<bool> {
-        self.topic.map(|topic| topic == fingerprint(id))
+        Self { state, controller_epoch, unknown: Unknown::default(), topic_id: None }
     }
 
     /// Reads the znode. Kafka stores no registrations, so `assume` gives any that is missing.
@@ -126,14 +115,14 @@ impl StateZnode {
             state,
             controller_epoch: json.controller_epoch,
             unknown,
-            topic: json.regent.topic,
+            topic_id: json.regent.topic_id,
         })
     }
 
     /// Writes the znode.
     pub fn encode(&self) -> Vec<u8> {
         let state = &self.state;
-        let mut bytes = Vec::with_capacity(192);
+        let mut bytes = Vec::with_capacity(208);
         let json = &mut bytes;
         put_number(json, r#"{"version":1,"leader":"#, BrokerId::to_kafka(state.leader));
         put_number(json, r#","leader_epoch":"#, state.leader_epoch.0);
@@ -143,8 +132,10 @@ impl StateZnode {
             put_number(json, r#","leader_recovery_state":"#, 1);
         }
         put_all(json, [r#","regent":{"registrations":["#, "]"], &state.isr, put_member);
-        if let Some(topic) = self.topic {
-            put_number(json, r#","topic":"#, topic);
+        if let Some(id) = self.topic_id {
+            json.extend_from_slice(br#","topic_id":""#);
+            json.extend(id.to_ascii());
+            json.push(b'"');
         }
         if !state.eligible.is_empty() {
             put_all(json, [r#","eligible":["#, "]"], &state.eligible, put_member);
@@ -181,11 +172,6 @@ fn parse_with_unknown_fields(data: &[u8]) -> Result<(Json, Unknown), Unreadable>
 
 fn take(fields: &mut Map<String, Value>, names: &[&str]) -> Map<String, Value> {
     names.iter().filter_map(|&name| fields.remove_entry(name)).collect()
-}
-
-/// Every state carries it, so it is short. It only has to tell namesakes apart.
-fn fingerprint(TopicId([.., a, b, c, d]): TopicId) -> u32 {
-    u32::from_be_bytes([a, b, c, d])
 }
 
 fn put_member(json: &mut Vec<u8>, member: &Member) {

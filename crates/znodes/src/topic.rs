@@ -80,6 +80,7 @@ impl TopicZnode {
         let retiring = json.regent.retiring_replicas.into_iter().filter_map(|(name, mut ids)| {
             let number = plain_number(&name)?;
             let assignment = partitions.get(usize::try_from(number).ok()?)?;
+            ids.truncate(replica_fsm::MAX_REPLICAS);
             ids.retain(|id| !assignment.contains(*id));
             ids.sort_unstable();
             ids.dedup();

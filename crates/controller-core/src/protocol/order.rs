@@ -172,6 +172,8 @@ pub enum Note {
     Failed,
     /// Its log reaches this far.
     LogEnd(LogEnd),
+    /// It has seen this later leader epoch, so the store has lost a state. It has paused.
+    Ahead(LeaderEpoch),
 }
 
 /// Why a broker turned an order away.

@@ -14,6 +14,8 @@ pub enum RequestError {
     NotController,
     #[error("the controller has too many requests waiting; try again later")]
     Overloaded,
+    #[error("the request is stored but has not taken effect yet; look for a node that is stuck")]
+    TimedOut,
     #[error("the store did not take the change: {0}")]
     Store(String),
     #[error("{0} does not exist; list the topics to check its name")]
@@ -73,6 +75,10 @@ pub enum RequestError {
     NoReplicaAvailable(TopicPartition),
     #[error("cannot set `{name}` for topic `{topic}`: {cause}")]
     InvalidConfig { topic: TopicName, name: String, cause: &'static str },
+    #[error(
+        "the settings of topic `{0}` are unreadable; mend /config/topics/{0}, or replace them all"
+    )]
+    ConfigUnreadable(TopicName),
     #[error("broker {0} is not registered; check its id")]
     UnknownBroker(BrokerId),
     #[error("the request names a registration of broker {0} that is not the present one")]

@@ -16,6 +16,8 @@ use crate::{CallId, Outcome, Output, Request, RequestError, Response};
 /// A single call may be larger, so that no plan is too big to be asked for.
 const MAX_OPEN_REQUESTS: usize = 250_000;
 const MAX_ATTEMPTS: u8 = 10;
+/// How long a stored request is kept open for its effects, which a stuck service can hold up.
+const LONGEST_WAIT: Duration = Duration::from_mins(5);
 /// How long a reply waits for a broker that is slow to take in the change.
 const VISIBILITY_WAIT: Duration = Duration::from_secs(1);
 
@@ -69,7 +71,8 @@ pub(super) struct Calls {
     /// ISR changes and shutdowns, which no admin request may hold up.
     from_brokers: VecDeque<Job>,
     from_admins: VecDeque<Job>,
-    promised: Vec<Promise>,
+    /// Each with the time from which it is no longer waited for.
+    promised: Vec<(Promise, Moment)>,
     /// Replies that wait for the brokers to hear, with the send pass to wait for and a deadline.
     unseen: VecDeque<(Output, u64, Moment)>,
 }
@@ -100,6 +103,10 @@ impl Calls {
         self.queue_for(&job).push_back(job);
     }
 
+    pub(super) fn oldest_promise_ends(&self) -> Option<Moment> {
+        self.promised.first().map(|&(_, limit)| limit)
+    }
+
     pub(super) fn deadline(&self) -> Option<Moment> {
         self.unseen.front().map(|&(_, _, deadline)| deadline)
     }
@@ -111,11 +118,12 @@ impl Calls {
     }
 
     fn queue_for(&mut self, job: &Job) -> &mut VecDeque<Job> {
-        match *job.request {
-            Request::AlterIsr { .. } | Request::ControlledShutdown { .. } => &mut self.from_brokers,
-            _ => &mut self.from_admins,
-        }
+        if is_from_broker(&job.request) { &mut self.from_brokers } else { &mut self.from_admins }
     }
+}
+
+fn is_from_broker(request: &Request) -> bool {
+    matches!(request, Request::AlterIsr { .. } | Request::ControlledShutdown { .. })
 }
 
 impl Call {
@@ -130,8 +138,9 @@ impl Term {
         let count = requests.len();
         let from_leaders =
             requests.iter().all(|request| matches!(request, Request::AlterIsr { .. }));
+        let from_brokers = requests.iter().all(is_from_broker);
         let waiting =
-            if from_leaders { self.calls.from_brokers.len() } else { self.calls.open_requests };
+            if from_brokers { self.calls.from_brokers.len() } else { self.calls.open_requests };
         if count == 0 || waiting > MAX_OPEN_REQUESTS {
             let outcomes = vec![Err(RequestError::Overloaded); count];
             return self.out.push(Output::Reply { id, outcomes });
@@ -222,13 +231,13 @@ impl Term {
         match promise.until {
             Until::Stored(outcome) => self.finish(&promise.job, *outcome),
             Until::IsrStored(key) => self.finish(&promise.job, self.isr_response(key)),
-            _ => self.calls.promised.push(promise),
+            _ => self.calls.promised.push((promise, self.now + LONGEST_WAIT)),
         }
     }
 
     /// Between rounds, answers the requests whose effects are complete.
     pub(super) fn check_promises(&mut self) {
-        for promise in std::mem::take(&mut self.calls.promised) {
+        for (promise, limit) in std::mem::take(&mut self.calls.promised) {
             let outcome = match &promise.until {
                 Until::Settled(topic, response) => {
                     self.is_settled(topic).then(|| Ok((**response).clone()))
@@ -242,9 +251,9 @@ impl Term {
                 Until::HandedOver(broker) => self.shutdown_outcome(*broker),
                 Until::Stored(_) | Until::IsrStored(_) => None,
             };
-            match outcome {
+            match outcome.or((limit <= self.now).then_some(Err(RequestError::TimedOut))) {
                 Some(outcome) => self.finish(&promise.job, outcome),
-                None => self.calls.promised.push(promise),
+                None => self.calls.promised.push((promise, limit)),
             }
         }
     }
@@ -261,6 +270,8 @@ impl Term {
     }
 
     pub(super) fn finish(&mut self, job: &Job, outcome: Outcome) {
+        // The request's znode may now be due to go.
+        self.rounds.plan_again |= job.is_from_znode();
         match job.origin {
             Origin::Call(id, position) => self.fill_in(id, position, outcome),
             Origin::MoveZnode => self.move_request_ended(job, outcome),

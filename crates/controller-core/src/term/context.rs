@@ -165,12 +165,6 @@ impl Context {
         self.nodes.get(&member.id).is_some_and(|node| node.epoch == member.epoch)
     }
 
-    /// Whether a broker that some partition is assigned to is not registered.
-    pub(super) fn misses_brokers(&self) -> bool {
-        let assigned = self.all().flat_map(|(_, _, partition)| partition.assignment.replicas());
-        assigned.into_iter().any(|id| !self.nodes.contains_key(id))
-    }
-
     /// Every partition of every topic that is not being deleted.
     pub(super) fn all(&self) -> impl Iterator<Item = (PartitionKey, &Topic, &Partition)> {
         self.topics.iter().filter(|(_, topic)| !topic.deleting).flat_map(|(key, topic)| {

@@ -61,6 +61,7 @@ impl Plan {
 
 impl Term {
     pub(super) fn plan(&mut self) -> Plan {
+        self.rounds.plan_again = false;
         let fence = Op::check(Key::ControllerEpoch.path(), self.mandate.fence);
         let batch = |held| Batch::new(fence.clone(), self.session.limits, held);
         let mut plan = Plan {
@@ -76,6 +77,7 @@ impl Term {
         };
         self.plan_partitions(&mut plan, |agenda| agenda.urgent.pop_first());
         self.plan_broker_requests(&mut plan);
+        self.plan_topic_ids(&mut plan);
         self.plan_partitions(&mut plan, |agenda| agenda.routine.pop_first());
         // A deletion overrules every other wish for its topic, and a znode yields to the API.
         self.plan_deletions(&mut plan);
@@ -85,6 +87,7 @@ impl Term {
         self.plan_leaving_marks(&mut plan);
         self.plan_notices(&mut plan);
         self.plan_topics(&mut plan);
+        self.rounds.plan_again |= !plan.take_turn();
         plan
     }
 }

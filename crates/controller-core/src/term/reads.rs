@@ -6,6 +6,7 @@ use coord_api::{Notice, Select, Znode};
 use znodes::{Folder, Key, Spelling};
 
 use super::Term;
+use super::context::Context;
 use crate::outbox::Outbox;
 use crate::{Event, StoreCall, Ticket};
 
@@ -90,12 +91,18 @@ impl Stale {
         Self { keys, folders: std::mem::take(&mut self.folders) }
     }
 
-    pub(super) fn selects(&self, with_states: bool) -> Vec<Select> {
+    /// A topic that is new to the context comes with its states. Without them it would pass for
+    /// one that has never been led, and holds nothing worth keeping.
+    pub(super) fn selects(&self, context: &Context) -> Vec<Select> {
         let folders = self.folders.iter().map(|&folder| match folder {
-            Folder::Topics if with_states => Key::topics_and_states(),
+            Folder::Topics => Key::topics_and_states(),
             _ => folder.children(),
         });
-        folders.chain(self.keys.iter().map(Key::select)).collect()
+        let states = self.keys.iter().filter_map(|key| match key {
+            Key::Topic(name) if !context.by_name.contains_key(name) => Some(Key::states_of(name)),
+            _ => None,
+        });
+        folders.chain(self.keys.iter().map(Key::select)).chain(states).collect()
     }
 
     fn add_folder(&mut self, folder: Folder) {

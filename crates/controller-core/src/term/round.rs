@@ -15,8 +15,10 @@ const TRANSACTIONS_IN_FLIGHT: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rounds {
-    /// Whether the first read, which brings every state, is in.
+    /// Whether the first read is in.
     pub(super) loaded: bool,
+    /// Whether something has come up since the last plan that no list of work shows.
+    pub(super) plan_again: bool,
     phase: Phase,
     /// The read or new fence that is under way.
     awaited: Option<Ticket>,
@@ -40,21 +42,23 @@ enum Phase {
 #[derive(Clone, Debug, Default)]
 struct Writes {
     queued: VecDeque<Transaction>,
-    /// Sent only once all the others have landed.
+    /// Sent only once all the others have ended, and the held ones among them have landed.
     last: Vec<Transaction>,
     in_flight: BTreeMap<Ticket, Transaction>,
     held: Vec<Effect>,
-    failed: Vec<Transaction>,
-    unknown: Vec<Transaction>,
-    /// The store's reason, if asking again is unlikely to help.
-    rejection: Option<String>,
+    /// Each with the store's reason, if asking again is unlikely to help.
+    failed: Vec<(Transaction, Option<String>)>,
+    unknown: Vec<(Transaction, Option<String>)>,
+    /// The store is out of reach, so nothing more is sent.
+    is_halted: bool,
 }
 
 impl Term {
     pub(super) fn round_deadline(&self) -> Option<Moment> {
         let has_work = match self.rounds.phase {
             Phase::Idle => {
-                let planned_in_part = !self.agenda.is_empty() || self.has_jobs();
+                let planned_in_part =
+                    self.rounds.plan_again || !self.agenda.is_empty() || self.has_jobs();
                 self.watches.all_stand()
                     && (planned_in_part
                         || !self.stale.is_empty()
@@ -63,7 +67,9 @@ impl Term {
             Phase::Reading(..) | Phase::MovingFence(_) => self.rounds.awaited.is_none(),
             Phase::Writing(_) => false,
         };
-        has_work.then_some(self.rounds.not_before.max(self.now))
+        let promise =
+            self.calls.oldest_promise_ends().filter(|_| matches!(self.rounds.phase, Phase::Idle));
+        has_work.then_some(self.rounds.not_before.max(self.now)).or(promise)
     }
 
     pub(super) fn advance_round(&mut self) {
@@ -82,7 +88,7 @@ impl Term {
         let call = match &self.rounds.phase {
             _ if self.rounds.awaited.is_some() => return,
             Phase::Idle | Phase::Writing(_) => return,
-            Phase::Reading(asked, _) => StoreCall::Read(asked.selects(!self.rounds.loaded)),
+            Phase::Reading(asked, _) => StoreCall::Read(asked.selects(&self.context)),
             Phase::MovingFence(_) => {
                 let same_epoch = encode_controller_epoch(self.mandate.epoch);
                 let fence = Some(self.mandate.fence);
@@ -105,8 +111,9 @@ impl Term {
 
     /// Sends what may be sent, and ends the writing once nothing is in flight.
     fn write(&mut self, mut writes: Writes) {
-        if writes.failed.is_empty() && writes.unknown.is_empty() {
-            if writes.queued.is_empty() && writes.in_flight.is_empty() {
+        if !writes.is_halted && self.over.is_none() {
+            let held_have_landed = writes.failed.iter().all(|(transaction, _)| !transaction.held);
+            if writes.queued.is_empty() && writes.in_flight.is_empty() && held_have_landed {
                 writes.queued = std::mem::take(&mut writes.last).into();
             }
             while writes.in_flight.len() < TRANSACTIONS_IN_FLIGHT
@@ -158,19 +165,26 @@ impl Term {
         transaction: Transaction,
         result: &Result<Committed, CommitError>,
     ) {
-        if let Err(CommitError::NotApplied(error) | CommitError::Unknown(error)) = result
-            && let StoreError::Rejected(why) = error
-        {
-            writes.rejection = Some(why.clone());
-        }
+        let rejection = match result {
+            Err(CommitError::NotApplied(error) | CommitError::Unknown(error)) => match error {
+                StoreError::Rejected(why) => Some(why.clone()),
+                _ => None,
+            },
+            Ok(_) | Err(CommitError::Refused { .. }) => None,
+        };
         match result {
             Ok(_) if transaction.held => writes.held.extend(transaction.effects),
             Ok(_) => transaction.effects.into_iter().for_each(|effect| self.apply(effect)),
             Err(CommitError::Refused { index: 0, .. }) => self.over = Some(Resignation::Fenced),
-            Err(CommitError::Refused { .. } | CommitError::NotApplied(_)) => {
-                writes.failed.push(transaction);
+            Err(CommitError::Refused { .. }) => writes.failed.push((transaction, None)),
+            Err(CommitError::NotApplied(_)) => {
+                writes.is_halted |= rejection.is_none();
+                writes.failed.push((transaction, rejection));
             }
-            Err(CommitError::Unknown(_)) => writes.unknown.push(transaction),
+            Err(CommitError::Unknown(_)) => {
+                writes.is_halted = true;
+                writes.unknown.push((transaction, rejection));
+            }
         }
     }
 
@@ -202,24 +216,28 @@ impl Term {
             self.over = Some(Resignation::Fenced);
             return;
         }
-        for transaction in writes.unknown {
+        for (transaction, rejection) in writes.unknown {
             if transaction.shows_in(znodes) {
                 writes.held.extend(transaction.effects);
             } else {
-                writes.failed.push(transaction);
+                writes.failed.push((transaction, rejection));
             }
         }
         self.apply_held(writes.held);
-        let lost = writes.failed.into_iter().chain(writes.queued).chain(writes.last);
-        for effect in lost.flat_map(|transaction| transaction.effects).rev() {
-            self.abandon(effect, writes.rejection.as_deref());
+        let first_rejection = writes.failed.iter().find_map(|(_, rejection)| rejection.clone());
+        let unsent =
+            writes.queued.into_iter().chain(writes.last).map(|transaction| (transaction, None));
+        for (transaction, rejection) in writes.failed.into_iter().chain(unsent).rev() {
+            for effect in transaction.effects.into_iter().rev() {
+                self.abandon(effect, rejection.as_deref());
+            }
         }
         // One conflict is routine, and the next round begins at once.
         let again = self.rounds.backoff.is_failing();
         let retry_at = self.rounds.backoff.retry_at(self.now);
         if again {
             self.rounds.not_before = retry_at;
-        } else if let Some(why) = writes.rejection {
+        } else if let Some(why) = first_rejection {
             self.out.warn(format!("the store rejects the controller's writes: {why}"));
         }
     }
@@ -284,8 +302,8 @@ impl Term {
 /// The read that shows what became of a round that went wrong.
 fn reread(writes: Writes) -> Phase {
     let mut asked = Stale::default();
-    let unsure =
-        writes.failed.iter().chain(&writes.unknown).chain(&writes.queued).chain(&writes.last);
+    let sent = writes.failed.iter().chain(&writes.unknown).map(|(transaction, _)| transaction);
+    let unsure = sent.chain(&writes.queued).chain(&writes.last);
     unsure.flat_map(Transaction::keys).for_each(|key| asked.add(key));
     asked.add(Key::ControllerEpoch);
     Phase::Reading(asked, Some(writes))

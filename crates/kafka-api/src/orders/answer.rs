@@ -35,6 +35,10 @@ impl Verdict {
             Err(&code) => code,
             Ok(None) => self.code,
             Ok(Some(Note::Failed)) => ErrorCode::KAFKA_STORAGE_ERROR,
+            Ok(Some(Note::Ahead(epoch))) => {
+                tags::EPOCH_SEEN.write_optional(&mut extras, Some(epoch.0));
+                ErrorCode::STALE_CONTROLLER_EPOCH
+            }
             Ok(Some(Note::Busy)) => {
                 tags::BUSY.write(&mut extras, true);
                 ErrorCode::NONE
@@ -106,8 +110,10 @@ pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, 
             end.map(|end| Note::LogEnd(LogEnd { last_epoch, offset: Offset(end) }))
         }
         ErrorCode::KAFKA_STORAGE_ERROR => Some(Note::Failed),
-        // This is how Kafka's brokers say that they knew as much already.
-        ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => None,
+        // Without the tag, this is how Kafka's brokers say that they knew as much already.
+        ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => {
+            tags::EPOCH_SEEN.read_optional(extras)?.map(|epoch| Note::Ahead(LeaderEpoch(epoch)))
+        }
         // The replica is not as it was told to be, so the order must not count as done.
         _ => {
             warn!(%code, "a broker did not take an order for a replica; see its log");

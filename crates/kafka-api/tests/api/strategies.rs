@@ -112,7 +112,8 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
     let log_end = (option::of(0..3_i32), 0..3_i64).prop_map(|(epoch, offset)| {
         Note::LogEnd(LogEnd { last_epoch: epoch.map(Into::into), offset: offset.into() })
     });
-    let note = prop_oneof![Just(Note::Busy), Just(Note::Failed), log_end];
+    let note =
+        prop_oneof![Just(Note::Busy), Just(Note::Failed), Just(Note::Ahead(7.into())), log_end];
     let done = vec(option::of(note), partitions.len()).prop_map(move |notes| {
         let noted = partitions.iter().cloned().zip(notes);
         Answer::Done(noted.filter_map(|(at, note)| Some((at, note?))).collect())

@@ -12,7 +12,8 @@ use replica_fsm::{
 use znodes::{Key, StateZnode};
 
 use super::World;
-use super::service::{Job, Record};
+use super::host::{Address, Process};
+use super::service::Record;
 use super::store::Caller;
 use crate::coverage::Path;
 
@@ -23,7 +24,7 @@ pub(super) struct History {
     /// Every state that has been stored, also for a topic that was removed by hand just before.
     stored: BTreeSet<(TopicPartition, LeaderEpoch, PartitionEpoch, BrokerIds)>,
     /// The latest controller that each process has taken an order from.
-    heard: BTreeMap<super::host::Address, ControllerEpoch>,
+    heard: BTreeMap<Address, ControllerEpoch>,
     /// Registrations that were ended before their nodes' clocks could tell.
     cut_short: BTreeSet<BrokerEpoch>,
     /// Whether anything has happened that may call for an unclean election.
@@ -51,6 +52,10 @@ pub(super) struct Acknowledged {
 }
 
 impl History {
+    fn is_tampered(&self, partition: &TopicPartition) -> bool {
+        self.tampered.contains(&Key::State(partition.clone()))
+    }
+
     pub(super) fn acknowledged(&mut self, replica: &ReplicaId, position: usize, record: Record) {
         let acknowledged = Acknowledged { position, record, held_in: record.epoch };
         self.partitions.entry(replica.clone()).or_default().acknowledged.push(acknowledged);
@@ -131,6 +136,7 @@ impl World {
             _ if newly_unclean && !self.history.unclean_is_possible => {
                 "an unclean election that nothing allows"
             }
+            _ if self.history.is_tampered(partition) => return,
             Some(last) if state.leader_epoch < last.leader_epoch => {
                 "a leader epoch that has fallen"
             }
@@ -148,7 +154,7 @@ impl World {
         let Some(stored) = self.stored_partition(partition) else { return };
         let Some((state, _)) = stored.state else { return };
         if !state.isr.iter().all(|member| stored.assignment.contains(member.id))
-            && !self.history.tampered.contains(&Key::State(partition.clone()))
+            && !self.history.is_tampered(partition)
         {
             self.violated(format!(
                 "{partition}'s ISR lies outside {:?}: {state:?}",
@@ -185,9 +191,7 @@ impl World {
     fn check_stored(&mut self, info: &PartitionInfo) {
         let told =
             (info.partition.clone(), info.leader_epoch, info.partition_epoch, info.isr.clone());
-        if !self.history.stored.contains(&told)
-            && !self.history.tampered.contains(&Key::State(info.partition.clone()))
-        {
+        if !self.history.stored.contains(&told) && !self.history.is_tampered(&info.partition) {
             self.violated(format!("a broker was told what the store never held: {info:?}"));
         }
     }
@@ -219,6 +223,9 @@ impl World {
         replica: &ReplicaId,
         epoch: LeaderEpoch,
     ) {
+        if self.history.is_tampered(&replica.partition) {
+            return;
+        }
         if !self.history.partitions.entry(replica.clone()).or_default().led.insert(epoch) {
             self.violated(format!(
                 "node {id} began a second leadership of {replica} in epoch {epoch}"
@@ -253,20 +260,23 @@ impl World {
     }
 
     fn check_exclusive(&mut self, id: BrokerId, replica: &ReplicaId) {
-        let may_work = |process: &&super::host::Process| {
-            matches!(process.service.jobs.get(replica), Some(Job::Lead(lead)) if lead.status.is_some())
-                && process.session.is_some_and(|session| session.lease > process.clock(self.now))
-                && process
-                    .node
-                    .registration()
-                    .is_some_and(|it| !self.history.cut_short.contains(&it))
-                && !self.history.tampered.contains(&Key::Broker(process.address.id))
+        let workers = |process: &Process| {
+            let registration =
+                process.node.registration().filter(|it| !self.history.cut_short.contains(it));
+            let is_in_time = process.session.is_some_and(|it| it.lease > process.clock(self.now))
+                && !self.history.tampered.contains(&Key::Broker(process.address.id));
+            let leads = process.service.leads_of(replica);
+            leads
+                .filter(|lead| {
+                    is_in_time && lead.worked_under.is_some_and(|it| Some(it) == registration)
+                })
+                .count()
         };
         let is_promised =
             replica.partition.topic.as_str().starts_with("exclusive") && self.setup.drift <= 50;
-        if is_promised && self.processes().filter(may_work).count() > 1 {
+        if is_promised && self.processes().map(workers).sum::<usize>() > 1 {
             self.violated(format!(
-                "node {id} began {replica} while another node still works on it"
+                "node {id} began {replica} while an earlier leader still works on it"
             ));
         }
     }

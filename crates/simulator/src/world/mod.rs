@@ -116,7 +116,11 @@ impl World {
         let (until, mut at_this_moment) = (self.now + span, 0);
         while let Some(&(at, _)) = self.queue.keys().next().filter(|(at, _)| *at <= until) {
             at_this_moment = if at == self.now { at_this_moment + 1 } else { 0 };
-            ensure!(at_this_moment < STEPS_PER_MOMENT, "a core keeps asking to be woken at once");
+            ensure!(
+                at_this_moment < STEPS_PER_MOMENT,
+                "this keeps happening at once: {:?}",
+                self.queue.values().next()
+            );
             self.step()?;
         }
         self.now = until;

@@ -4,12 +4,16 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use node_core::{Change, Duty, LeaderStatus, ReplicaId, Turn};
-use replica_fsm::{BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition};
+use replica_fsm::{
+    BrokerEpoch, BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition,
+};
 
 use super::host::{Address, Host, Mail};
 use super::{Happening, World};
 use crate::coverage::Path;
 
+/// How long a leader goes on with what it had begun, once it is told to stop.
+const LAST_STEP: Duration = Duration::from_millis(10);
 const POLL: Duration = Duration::from_millis(150);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -28,6 +32,8 @@ pub(super) struct Disk {
 #[derive(Clone, Debug, Default)]
 pub(super) struct Service {
     pub(super) jobs: BTreeMap<ReplicaId, Job>,
+    /// Leaderships that are over, whose last step of work has yet to end.
+    ending: Vec<Lead>,
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
     pub(super) has_failed: bool,
@@ -55,6 +61,8 @@ pub(super) struct Lead {
     pub(super) epoch: LeaderEpoch,
     /// `None` before it is ready, and once it is over.
     pub(super) status: Option<LeaderStatus>,
+    /// The registration under which it became ready.
+    pub(super) worked_under: Option<BrokerEpoch>,
     /// The offsets of records that wait to be committed.
     waiting: Vec<usize>,
 }
@@ -64,6 +72,7 @@ pub(super) enum ServiceMail {
     TakeChanges,
     Recovered(Turn),
     Removed(Turn),
+    LetGo(Turn),
     Poll(Turn),
     Fetch(Address, ReplicaId, u64, FollowerToken, LogEnd),
     Fetched(ReplicaId, u64, Fetched),
@@ -75,6 +84,16 @@ pub(super) enum Fetched {
     Records(Vec<Record>),
     /// The leader's last epoch up to the follower's, and where it ends.
     Diverged(Option<LeaderEpoch>, usize),
+}
+
+impl Service {
+    pub(super) fn leads_of(&self, replica: &ReplicaId) -> impl Iterator<Item = &Lead> {
+        let present = match self.jobs.get(replica) {
+            Some(Job::Lead(lead)) => Some(lead),
+            _ => None,
+        };
+        self.ending.iter().filter(move |lead| lead.turn.replica() == replica).chain(present)
+    }
 }
 
 impl ServiceMail {
@@ -137,6 +156,10 @@ impl World {
                 let log = disk.logs.get(turn.replica()).map_or(0, Vec::len);
                 process.node.ready(clock, &turn, offset(log), Offset(0));
             }
+            ServiceMail::LetGo(turn) => {
+                process.service.ending.retain(|lead| lead.turn != turn);
+                process.node.let_go(&turn);
+            }
             ServiceMail::Removed(turn) => {
                 disk.logs.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
@@ -182,13 +205,21 @@ impl World {
             return;
         };
         let (address, replica) = (process.address, turn.replica().clone());
+        let mut ended = None;
         if let Some(Job::Lead(lead)) = process.service.jobs.remove(&replica) {
-            process.node.let_go(&lead.turn);
+            ended = Some(lead.turn.clone());
+            process.service.ending.push(lead);
         }
         match duty {
             Duty::Lead(epoch) => {
                 disk.logs.entry(replica.clone()).or_default();
-                let lead = Lead { turn: turn.clone(), epoch, status: None, waiting: Vec::new() };
+                let lead = Lead {
+                    turn: turn.clone(),
+                    epoch,
+                    status: None,
+                    worked_under: None,
+                    waiting: Vec::new(),
+                };
                 process.service.jobs.insert(replica, Job::Lead(lead));
                 self.work(address, ServiceMail::Recovered(turn));
             }
@@ -206,6 +237,9 @@ impl World {
                 process.node.log_reported(&turn, Some(end));
             }
             Duty::Remove => self.work(address, ServiceMail::Removed(turn)),
+        }
+        if let Some(turn) = ended {
+            self.after(LAST_STEP, address.mail(Mail::Service(ServiceMail::LetGo(turn))));
         }
     }
 
@@ -317,6 +351,7 @@ impl World {
             self.coverage.reach(Path::Acknowledged);
         }
         if begins {
+            lead.worked_under = process.node.registration();
             self.check_new_leader(id, replica, epoch);
         }
     }

@@ -74,8 +74,9 @@ impl World {
         let state = self.store.tree.get(&Key::State(partition.clone()).path());
         let state = state.and_then(|state| {
             let read = StateZnode::parse(&state.data, |_| BrokerEpoch(0)).ok()?;
-            let belongs =
-                read.belongs_to(topic.id?).unwrap_or(state.stat.created >= znode.stat.created);
+            let belongs = read
+                .topic_id
+                .map_or(state.stat.created >= znode.stat.created, |id| Some(id) == topic.id);
             belongs.then_some((read.state, PartitionEpoch(state.stat.version.0)))
         });
         Some(StoredPartition {

@@ -12,7 +12,8 @@ use crate::{ConfigEdit, RequestError, Response};
 
 #[derive(Clone, Debug)]
 pub(in crate::term) struct Config {
-    znode: ConfigZnode,
+    /// `None` if it has been unreadable all through this term.
+    znode: Option<ConfigZnode>,
     version: Version,
     overrides: Overrides,
 }
@@ -28,11 +29,18 @@ impl Term {
                     let flaws = topic_settings::flaws(&znode.values);
                     let flaws =
                         flaws.map(|(name, remedy)| format!("for {name}, {remedy}")).collect();
-                    (Config { overrides: Overrides::of(&znode.values), znode, version }, flaws)
+                    (
+                        Config {
+                            overrides: Overrides::of(&znode.values),
+                            znode: Some(znode),
+                            version,
+                        },
+                        flaws,
+                    )
                 }
                 (Err(cause), Some(known)) => (Config { version, ..known }, vec![cause.to_string()]),
                 (Err(cause), None) => {
-                    let (znode, overrides) = (ConfigZnode::default(), Overrides::CAUTIOUS);
+                    let (znode, overrides) = (None, Overrides::CAUTIOUS);
                     (Config { znode, version, overrides }, vec![cause.to_string()])
                 }
             };
@@ -84,6 +92,8 @@ impl Term {
         let mut config = self.config_of(name);
         if replace {
             config.values.clear();
+        } else if self.duties.configs.get(name).is_some_and(|known| known.znode.is_none()) {
+            return Err(RequestError::ConfigUnreadable(name.clone()));
         }
         for (setting, edit) in edits {
             edit_config(name, &mut config, setting, edit)?;
@@ -109,7 +119,7 @@ impl Term {
     }
 
     fn config_of(&self, name: &TopicName) -> ConfigZnode {
-        self.duties.configs.get(name).map(|config| config.znode.clone()).unwrap_or_default()
+        self.duties.configs.get(name).and_then(|config| config.znode.clone()).unwrap_or_default()
     }
 }
 

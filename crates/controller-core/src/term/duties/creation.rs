@@ -1,7 +1,7 @@
 //! New topics by request. This only writes the znodes, which are then taken in like anyone's.
 
 use coord_api::Op;
-use replica_fsm::{Assignment, Placement, TopicName};
+use replica_fsm::{Assignment, Placement, TopicId, TopicName};
 use znodes::{ConfigZnode, Key, TopicZnode};
 
 use super::config::edit_config;
@@ -30,7 +30,7 @@ impl Term {
             edit_config(name, &mut config, setting, &ConfigEdit::Set(value.clone()))?;
         }
         let partitions = self.lay_out(name, layout)?;
-        let id = self.new_topic_id();
+        let id = TopicId::from_random(self.random.u128(..));
         let response = Response::Created {
             id: (!validate_only).then_some(id),
             partitions: partitions.len(),

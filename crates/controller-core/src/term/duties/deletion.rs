@@ -10,6 +10,7 @@ use coord_api::{Op, Stat, Version, Znode};
 use replica_fsm::{ReplicaState, TopicName};
 use znodes::Key;
 
+use super::topics::SPARE_BYTES;
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
 use crate::term::context::{Partition, Replica, Topic, TopicKey};
@@ -146,7 +147,10 @@ impl Term {
             (Some((_, topic)), _) if marker.modified < topic.created => {
                 "it is older than the topic"
             }
-            (Some((key, topic)), _) if topic.frozen => return self.begin_deletion(key),
+            // A znode that is too large to rewrite leaves the marker as the only record.
+            (Some((key, topic)), _) if topic.frozen && !fits(plan, topic) => {
+                return self.begin_deletion(key);
+            }
             (Some((key, topic)), _) => {
                 plan.reserve(name);
                 plan.draft(key, topic).write.znode.deleting = true;
@@ -218,6 +222,11 @@ fn undeleted(topic: &Topic) -> impl Iterator<Item = &Replica> {
             _ => true,
         })
     })
+}
+
+fn fits(plan: &Plan, topic: &Topic) -> bool {
+    let put = Op::create(Key::Topic(topic.name.clone()).path(), topic.znode().encode());
+    plan.topics.admits(&[put], SPARE_BYTES)
 }
 
 fn erase(plan: &mut Plan, name: &TopicName, version: Version) {

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use replica_fsm::{
-    BrokerId, Facts, LogEnd, LogReports, Moment, PartitionState, TopicPartition, Wish,
+    Assignment, BrokerId, Facts, LogEnd, LogReports, Moment, PartitionState, TopicPartition, Wish,
 };
 
 use crate::term::Term;
@@ -160,7 +160,13 @@ impl Term {
 
     /// In a cold start the first broker up may be the stalest, and the others a moment behind.
     pub(super) fn hold_back_unclean_elections(&mut self) {
-        if self.context.misses_brokers() {
+        let known = self.context.all().map(|(_, _, partition)| &partition.assignment);
+        let to_come =
+            self.duties.topics.without_id.values().flat_map(|(topic, _)| &topic.partitions);
+        let mut assigned = known.chain(to_come).flat_map(Assignment::replicas);
+        let misses_brokers = assigned.any(|id| !self.context.nodes.contains_key(id));
+        drop(assigned);
+        if misses_brokers {
             self.duties.elections.unclean_held_until = self.end_of_hold();
         }
     }

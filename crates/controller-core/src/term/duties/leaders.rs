@@ -8,6 +8,7 @@ use crate::term::Term;
 use crate::term::agenda::Agenda;
 use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
 use crate::term::plan::Plan;
+use crate::topic_settings::MinIsr;
 
 impl Term {
     pub(in crate::term) fn plan_partitions(
@@ -99,7 +100,13 @@ impl Term {
             (true, true) => Unclean::HoldBack,
             (true, false) => Unclean::Allow,
         };
-        policy.min_isr = topic.overrides.min_isr.unwrap_or(self.settings.min_isr);
+        policy.min_isr = match topic.overrides.min_isr {
+            MinIsr::Unset => self.settings.min_isr,
+            MinIsr::Set(least) => least,
+            MinIsr::Unreadable => {
+                partition.state().map_or(self.settings.min_isr, |state| state.min_isr)
+            }
+        };
         policy.exclusive = topic.overrides.exclusive;
         policy
     }

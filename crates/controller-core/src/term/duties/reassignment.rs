@@ -84,10 +84,11 @@ impl Term {
         self.in_sync_among(key, target).is_none_or(|count| count == target.replicas().len())
     }
 
-    /// Whether `wanted` drops an in-sync replica and keeps no live one.
+    /// Whether `wanted` drops an in-sync or eligible replica, and keeps no live in-sync one.
     fn strands_records(&self, key: PartitionKey, wanted: &Assignment) -> bool {
         let Some((_, partition)) = self.context.get(key) else { return false };
-        let mut members = partition.state().into_iter().flat_map(|state| &state.isr);
+        let mut members =
+            partition.state().into_iter().flat_map(|state| state.isr.iter().chain(&state.eligible));
         members
             .any(|member| partition.assignment.contains(member.id) && !wanted.contains(member.id))
             && self.in_sync_among(key, wanted) == Some(0)

@@ -83,6 +83,7 @@ impl Term {
         match note? {
             Note::Busy => self.links.tell_again_later(broker, key, self.now),
             Note::LogEnd(end) if is_current => self.log_reported(key, broker, end),
+            Note::Ahead(epoch) => self.distrust_state(key, broker, epoch),
             Note::Failed if !replica.failed => {
                 replica.failed = true;
                 let name = &role.info.partition;
@@ -112,8 +113,11 @@ impl Term {
             .filter(|it| stop.delete && it.state == ReplicaState::DeletionStarted);
         if let Some(replica) = deleted {
             move_replica(&mut replica.state, ReplicaState::DeletionSuccessful);
-            self.duties.deletion.check(key.topic);
-            self.duties.topics.rewrite(key.topic);
+            if self.context.topics.get(&key.topic)?.deleting {
+                self.duties.deletion.check(key.topic);
+            } else {
+                self.duties.topics.rewrite(key.topic);
+            }
         }
         if has_let_go {
             self.duties.elections.released(key);

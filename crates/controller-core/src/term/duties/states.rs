@@ -1,12 +1,15 @@
 //! State znodes: writing them, and taking in what others wrote.
 
+use std::cmp::Ordering;
+
 use coord_api::{Op, Version, Znode};
 use replica_fsm::{
     BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members, Reason, StateChange, TopicPartition,
     Wait,
 };
-use znodes::{Key, StateZnode};
+use znodes::{Key, StateZnode, Unknown};
 
+use super::topics::SPARE_BYTES;
 use crate::term::Term;
 use crate::term::batch::{Batch, Effect};
 use crate::term::calls::Promise;
@@ -25,12 +28,19 @@ pub(in crate::term) struct StateWrite {
 
 impl StateWrite {
     pub(super) fn add_to(mut self, batch: &mut Batch, topic: &Topic, partition: &Partition) {
-        self.znode = self.znode.of_topic(topic.id);
-        let path = Key::State(topic.name_of(self.key)).path();
-        let write = Op::put(path, self.znode.encode(), partition.version);
+        self.znode.topic_id = Some(topic.id);
+        let put = |znode: &StateZnode| {
+            [Op::put(Key::State(topic.name_of(self.key)).path(), znode.encode(), partition.version)]
+        };
+        let mut write = put(&self.znode);
+        // Someone else's fields must not keep a partition from being led.
+        if !batch.admits(&write, SPARE_BYTES) {
+            self.znode.unknown = Unknown::default();
+            write = put(&self.znode);
+        }
         // Parents are implied, so an unguarded create would bring a deleted topic's znode back.
         let topic_stands = || Op::check(Key::Topic(topic.name.clone()).path(), topic.version);
-        batch.push(partition.version.is_none().then(topic_stands), [write], Effect::State(self));
+        batch.push(partition.version.is_none().then(topic_stands), write, Effect::State(self));
     }
 }
 
@@ -74,7 +84,12 @@ impl Term {
             self.agenda.add(key, false);
         }
         if let Some(partition) = self.context.get_mut(key) {
-            partition.stored = Some(znode);
+            // It may have been found lost while this write was under way.
+            partition.stored = partition
+                .stored
+                .take()
+                .filter(|it| it.state.leader_epoch > znode.state.leader_epoch)
+                .or(Some(znode));
             partition.version = Some(partition.version.map_or(Version::CREATED, Version::next));
             partition.flaw = None;
         }
@@ -88,17 +103,25 @@ impl Term {
     }
 
     pub(in crate::term) fn absorb_state(&mut self, name: &TopicPartition, znode: Option<&Znode>) {
-        let Some(key) = self.context.find(name) else { return };
-        let Some((topic, partition)) = self.context.get(key) else { return };
-        let known = partition.state();
-        let (read, flaw) = match znode {
-            Some(znode) => self.weigh_state(topic, known, znode),
-            None => (None, known.map(|_| Flaw::Tampered)),
+        let Some(key) = self.context.find(name) else {
+            return znode.into_iter().for_each(|znode| self.recover_topic_id(&name.topic, znode));
         };
-        if read.as_ref().is_some_and(|read| read.state.isr.is_empty()) {
-            self.out.warn(format!("{name} counts as having no in-sync replica, as its state is unreadable or names none"));
+        let Some((topic, partition)) = self.context.get(key) else { return };
+        let (read, flaw) = match znode {
+            Some(znode) => self.weigh_state(topic, partition, znode),
+            None => (None, partition.stored.as_ref().map(|_| Flaw::Tampered)),
+        };
+        let version = znode.map(|znode| znode.stat.version);
+        let is_sound = flaw.or(partition.flaw).is_none();
+        if is_sound && (&read, version) == (&partition.stored, partition.version) {
+            return;
         }
-        let state = read.as_ref().map(|read| &read.state).or(known);
+        if read.as_ref().is_some_and(|read| read.state.isr.is_empty()) {
+            self.out.warn(format!(
+                "{name} counts as having no in-sync replica, as its state is unreadable or names none"
+            ));
+        }
+        let state = read.as_ref().map(|read| &read.state).or(partition.state());
         let leader = state.and_then(|state| state.member(state.leader?));
         self.agenda.add(key, leader.is_none_or(|leader| !self.context.is_registered(leader)));
         if self.rounds.loaded {
@@ -106,33 +129,63 @@ impl Term {
         }
         if let Some(partition) = self.context.get_mut(key) {
             partition.stored = read.or(partition.stored.take());
-            partition.version = znode.map(|znode| znode.stat.version);
-            partition.flaw = flaw;
+            (partition.version, partition.flaw) = (version, flaw);
         }
+    }
+
+    /// A broker knows a later leader epoch than the store, so the state was deleted or wound back
+    /// while no controller remembered it. Its ISR then says nothing about who holds the records.
+    pub(super) fn distrust_state(
+        &mut self,
+        key: PartitionKey,
+        broker: BrokerId,
+        epoch: LeaderEpoch,
+    ) {
+        let Some((topic, partition)) = self.context.get(key) else { return };
+        if partition.state().is_none_or(|state| state.leader_epoch >= epoch) {
+            return;
+        }
+        let (name, lost) = (topic.name_of(key), self.lost_state(epoch));
+        self.out.warn(format!(
+            "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
+             {epoch}, which its state has lost"
+        ));
+        if let Some(partition) = self.context.get_mut(key) {
+            partition.stored = Some(lost);
+        }
+        self.links.announce(key);
+        self.agenda.add(key, true);
     }
 
     /// What to believe of a state znode, and what is wrong with it.
     fn weigh_state(
         &self,
         topic: &Topic,
-        known: Option<&LeaderAndIsr>,
+        partition: &Partition,
         znode: &Znode,
     ) -> (Option<StateZnode>, Option<Flaw>) {
         let read = self.parse_state(znode).ok();
-        let belongs = read.as_ref().and_then(|read| read.belongs_to(topic.id));
-        if !belongs.unwrap_or(znode.stat.created >= topic.created) {
+        let its_topic = read.as_ref().and_then(|read| read.topic_id);
+        if !its_topic.map_or(znode.stat.created >= topic.created, |id| id == topic.id) {
             return (None, Some(Flaw::Orphan));
         }
-        match (read, known) {
+        match (read, partition.state()) {
             (Some(read), Some(known))
-                if follows(&read.state, known) && !read.state.isr.is_empty() =>
+                if follows(
+                    &read.state,
+                    known,
+                    Some(znode.stat.version).cmp(&partition.version),
+                ) =>
             {
                 (Some(read), None)
             }
             (_, Some(_)) => (None, Some(Flaw::Tampered)),
-            // A state that turns up in mid-term has a leader that may have been told to stop.
-            (Some(read), None) => (Some(read), self.rounds.loaded.then_some(Flaw::Tampered)),
-            (None, None) => (Some(self.lost_state(znode)), None),
+            // A state of ours that turns up in mid-term has a leader that may have been stopped.
+            (Some(read), None) => {
+                (Some(read), its_topic.filter(|_| self.rounds.loaded).map(|_| Flaw::Tampered))
+            }
+            // Each leader epoch took a write. If even that is too low, a broker will say so.
+            (None, None) => (Some(self.lost_state(LeaderEpoch(znode.stat.version.0.max(0)))), None),
         }
     }
 
@@ -144,15 +197,21 @@ impl Term {
         StateZnode::parse(&znode.data, assume)
     }
 
-    /// Each leader epoch took a write, so the znode's version is above all that were used.
-    fn lost_state(&self, znode: &Znode) -> StateZnode {
-        let epoch = LeaderEpoch(znode.stat.version.0.max(0));
+    fn lost_state(&self, epoch: LeaderEpoch) -> StateZnode {
         StateZnode::new(LeaderAndIsr::new(None, epoch, Members::new()), self.mandate.epoch)
     }
 }
 
-/// Whether `next` may follow `known`: no epoch falls, and none has two leaders.
-fn follows(next: &LeaderAndIsr, known: &LeaderAndIsr) -> bool {
-    next.leader_epoch > known.leader_epoch
-        || (next.leader_epoch == known.leader_epoch && next.leader == known.leader)
+/// Whether `next` may follow `known`, given how their versions compare: no epoch falls, and none
+/// has two leaders or two ISRs.
+fn follows(next: &LeaderAndIsr, known: &LeaderAndIsr, versions: Ordering) -> bool {
+    match (next.leader_epoch.cmp(&known.leader_epoch), versions) {
+        _ if next.isr.is_empty() => next == known,
+        (Ordering::Greater, _) => true,
+        (Ordering::Equal, Ordering::Greater) => next.leader == known.leader,
+        (Ordering::Equal, Ordering::Equal) => {
+            next.leader == known.leader && next.isr_ids() == known.isr_ids()
+        }
+        (Ordering::Less, _) | (Ordering::Equal, Ordering::Less) => false,
+    }
 }

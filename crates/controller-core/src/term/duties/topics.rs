@@ -4,8 +4,8 @@ use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
 use coord_api::{Op, Stat, Version, Znode};
-use replica_fsm::{ReplicaState, TopicId, TopicName, TopicPartition};
-use znodes::{Key, TopicZnode};
+use replica_fsm::{BrokerEpoch, ReplicaState, TopicId, TopicName, TopicPartition};
+use znodes::{Key, StateZnode, TopicZnode};
 
 use super::StateWrite;
 use crate::term::Term;
@@ -22,7 +22,7 @@ pub(super) const SPARE_BYTES: usize = 256;
 pub(in crate::term) struct Topics {
     pub(super) unreadable: BTreeMap<TopicName, Version>,
     /// Taken in only once their id is stored, so that no broker ever hears of another.
-    pub(super) without_id: BTreeMap<TopicName, (TopicZnode, Version)>,
+    pub(super) without_id: BTreeMap<TopicName, (TopicZnode, Stat)>,
     rewrites: BTreeSet<TopicKey>,
 }
 
@@ -103,10 +103,6 @@ impl Term {
             && self.context.by_name.get(name).is_none_or(|&key| !self.agenda.lists_topic(key))
     }
 
-    pub(super) fn new_topic_id(&mut self) -> TopicId {
-        TopicId::from_random(self.random.u128(..))
-    }
-
     pub(in crate::term) fn absorb_topic(&mut self, name: &TopicName, znode: Option<&Znode>) {
         let was_unreadable = self.duties.topics.unreadable.remove(name);
         self.duties.topics.without_id.remove(name);
@@ -122,7 +118,13 @@ impl Term {
                     return;
                 }
                 Some(znode) => return self.absorb_edit(key, znode),
-                None => self.forget_topic(key),
+                None => {
+                    self.forget_topic(key);
+                    // Its namesake is taken in by a read that also brings its states.
+                    return znode
+                        .into_iter()
+                        .for_each(|_| self.stale.add(Key::Topic(name.clone())));
+                }
             }
         }
         let Some(Znode { path, data, stat }) = znode else {
@@ -139,7 +141,7 @@ impl Term {
                 }
                 Some(id) => return self.take_in_topic(name, id, &read, *stat),
                 None => {
-                    self.duties.topics.without_id.insert(name.clone(), (read, stat.version));
+                    self.duties.topics.without_id.insert(name.clone(), (read, *stat));
                     return;
                 }
             },
@@ -151,7 +153,17 @@ impl Term {
         }
     }
 
-    /// Its states are not read. Should any exist, creating them is refused, and then they are.
+    /// An edit may have dropped a topic's id. Under a new one, it would start again empty.
+    pub(super) fn recover_topic_id(&mut self, name: &TopicName, state: &Znode) {
+        if let Some((topic, stat)) = self.duties.topics.without_id.get_mut(name)
+            && state.stat.created >= stat.created
+            && let Ok(StateZnode { topic_id, .. }) =
+                StateZnode::parse(&state.data, |_| BrokerEpoch(0))
+        {
+            topic.id = topic.id.or(topic_id.filter(|id| !self.context.by_id.contains_key(id)));
+        }
+    }
+
     fn take_in_topic(&mut self, name: &TopicName, id: TopicId, read: &TopicZnode, stat: Stat) {
         let key = self.context.add_topic(name, id, stat);
         let overrides = self.overrides_of(name);
@@ -214,7 +226,7 @@ impl Term {
     pub(in crate::term) fn apply_topic(&mut self, write: TopicWrite) {
         self.adopt(write.key, &write.znode);
         if let Some(topic) = self.context.topics.get_mut(&write.key) {
-            topic.version = topic.version.next();
+            (topic.version, topic.frozen) = (topic.version.next(), false);
             for key in write.moved {
                 if !write.znode.partitions[key.position()].is_moving() {
                     self.duties.move_requests.move_ended(&topic.name_of(key), self.now);
@@ -226,12 +238,14 @@ impl Term {
 
     /// Runs last, as the other duties add to the drafts.
     pub(in crate::term) fn plan_topics(&mut self, plan: &mut Plan) {
-        self.plan_topic_ids(plan);
         while plan.take_turn()
             && let Some(key) = self.duties.topics.rewrites.pop_first()
         {
-            if let Some(topic) =
-                self.context.topics.get(&key).filter(|it| !it.frozen && !it.deleting)
+            if let Some(topic) = self
+                .context
+                .topics
+                .get(&key)
+                .filter(|it| !(it.frozen || it.deleting && plan.is_reserved(&it.name)))
             {
                 plan.draft(key, topic);
             }
@@ -256,18 +270,26 @@ impl Term {
         }
     }
 
-    fn plan_topic_ids(&mut self, plan: &mut Plan) {
-        while plan.take_turn()
-            && let Some((name, (mut znode, version))) = self.duties.topics.without_id.pop_first()
-        {
-            znode.id = Some(self.new_topic_id());
-            let put = vec![Op::put(Key::Topic(name.clone()).path(), znode.encode(), Some(version))];
+    /// Each stays set aside until its write has been read back.
+    pub(in crate::term) fn plan_topic_ids(&mut self, plan: &mut Plan) {
+        let mut oversized = Vec::new();
+        for (name, (znode, stat)) in &mut self.duties.topics.without_id {
+            if !plan.take_turn() {
+                break;
+            }
+            znode.id.get_or_insert_with(|| TopicId::from_random(self.random.u128(..)));
+            let put =
+                vec![Op::put(Key::Topic(name.clone()).path(), znode.encode(), Some(stat.version))];
             if plan.chores.admits(&put, SPARE_BYTES) {
                 plan.add_chore(put, None);
             } else {
-                self.out.warn(self.too_large(&name).to_string());
-                self.duties.topics.unreadable.insert(name, version);
+                oversized.push((name.clone(), stat.version));
             }
+        }
+        for (name, version) in oversized {
+            self.out.warn(self.too_large(&name).to_string());
+            self.duties.topics.without_id.remove(&name);
+            self.duties.topics.unreadable.insert(name, version);
         }
     }
 
