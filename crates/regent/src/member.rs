@@ -58,6 +58,12 @@ impl Member {
         self.stopped().await
     }
 
+    /// As [`leave`](Self::leave), for when the whole cluster stops and no handover is expected.
+    pub(crate) async fn stop(mut self, deadline: Duration) -> Result<()> {
+        self.node.leave(deadline).await;
+        self.stopped().await
+    }
+
     /// Stops as a killed process would. On return its folder is free.
     pub(crate) async fn crash(mut self) {
         self.data_plane.shutdown().await;

@@ -74,7 +74,7 @@ impl Up {
         let served = signals.unless_signalled(serve).await.unwrap_or(Ok(()));
 
         // Also after a failure, or a real store would keep the ids taken for a session timeout.
-        let leave = join_all(members.into_iter().map(|member| member.leave(LEAVE_DEADLINE)));
+        let leave = join_all(members.into_iter().map(|member| member.stop(LEAVE_DEADLINE)));
         let left = signals.shut_down(async { leave.await.into_iter().collect() }).await;
         served.and(left).map(|()| Exit::Done)
     }
