@@ -8,8 +8,7 @@ use std::process::Command;
 use std::{fs, thread};
 
 use anyhow::{Context, Result, ensure};
-use tempfile::TempDir;
-use test_servers::{PATIENCE, Process, Proxy, free_port};
+use test_servers::{PATIENCE, Process, Proxy, Scratch, free_port};
 
 use crate::program::regent;
 use crate::store::Store;
@@ -20,7 +19,7 @@ pub struct Cluster {
     nodes: BTreeMap<Id, Node>,
     settings: BTreeMap<&'static str, &'static str>,
     /// Declared after the nodes, so that they are gone before their files are.
-    disks: Option<TempDir>,
+    disks: Option<Scratch>,
     last_read: RefCell<Tree>,
 }
 
@@ -71,7 +70,7 @@ impl Cluster {
 
     /// Gives each node a `--log-dir`.
     pub fn use_disks(&mut self) -> Result<()> {
-        self.disks = Some(tempfile::tempdir()?);
+        self.disks = Some(Scratch::new()?);
         Ok(())
     }
 

@@ -5,7 +5,9 @@ use std::process::Command;
 use anyhow::Result;
 
 use crate::server::{Probe, Server};
-use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, ensemble, free_port, stdout_of, tools};
+use crate::{
+    ENSEMBLE_SIZE, Member, PATIENCE, Process, Scratch, ensemble, free_port, stdout_of, tools,
+};
 
 const HEALTH: Probe =
     Probe { request: "GET /health HTTP/1.0\r\n\r\n", ready: r#""health":"true""# };
@@ -53,7 +55,7 @@ impl Etcd {
             .arg(format!("--initial-advertise-peer-urls={}", peer_urls[index]))
             .arg(format!("--initial-cluster={}", peers.join(",")))
             .args(flags);
-        Server::spawn(command, address, HEALTH, tempfile::tempdir()?).map(Self)
+        Server::spawn(command, address, HEALTH, Scratch::new()?).map(Self)
     }
 
     /// Where clients connect: `127.0.0.1:PORT`.

@@ -6,10 +6,8 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use tempfile::TempDir;
 
-use crate::process::Reaper;
-use crate::{Process, eventually};
+use crate::{Process, Scratch, eventually};
 
 /// A request, and text that its reply holds once the server is ready.
 #[derive(Clone, Copy, Debug)]
@@ -26,7 +24,7 @@ pub(crate) struct Server {
     command: Command,
     probe: Probe,
     // Declared last, so that the process is gone before its files are.
-    _data: Reaper,
+    _data: Scratch,
 }
 
 impl Server {
@@ -35,10 +33,9 @@ impl Server {
         mut command: Command,
         address: String,
         probe: Probe,
-        data: TempDir,
+        data: Scratch,
     ) -> Result<Self> {
         command.current_dir(data.path());
-        let data = Reaper::spawn(&data.keep())?;
         let process = Process::spawn(&mut command)?;
         Ok(Self { address, process, command, probe, _data: data })
     }

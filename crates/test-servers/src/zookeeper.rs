@@ -4,10 +4,9 @@ use std::fmt::Write;
 use std::fs;
 
 use anyhow::{Context, Result};
-use tempfile::TempDir;
 
 use crate::server::{Probe, Server};
-use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, ensemble, free_port, tools};
+use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, Scratch, ensemble, free_port, tools};
 
 const SERVING: Probe = Probe { request: "srvr", ready: "Mode: " };
 
@@ -38,7 +37,7 @@ pub struct ZooKeeper(Server);
 impl ZooKeeper {
     /// Starts one, and returns once it serves.
     pub fn start() -> Result<Self> {
-        let mut zookeeper = Self::spawn("ZooKeeperServerMain", "", tempfile::tempdir()?)?;
+        let mut zookeeper = Self::spawn("ZooKeeperServerMain", "", Scratch::new()?)?;
         zookeeper.await_service()?;
         Ok(zookeeper)
     }
@@ -50,14 +49,14 @@ impl ZooKeeper {
             writeln!(settings, "server.{id}=127.0.0.1:{}:{}", free_port()?, free_port()?)?;
         }
         ensemble::start(|index| {
-            let home = tempfile::tempdir()?;
+            let home = Scratch::new()?;
             fs::create_dir(home.path().join("data"))?;
             fs::write(home.path().join("data/myid"), (index + 1).to_string())?;
             Self::spawn("quorum.QuorumPeerMain", &settings, home)
         })
     }
 
-    fn spawn(main_class: &str, settings: &str, home: TempDir) -> Result<Self> {
+    fn spawn(main_class: &str, settings: &str, home: Scratch) -> Result<Self> {
         let port = free_port()?;
         fs::write(home.path().join("zoo.cfg"), format!("{SETTINGS}{settings}clientPort={port}\n"))?;
         let mut command = tools::java()?;
