@@ -1,6 +1,8 @@
+use std::collections::BTreeSet;
+
 use bytes::Bytes;
 
-use crate::{Version, ZPath};
+use crate::{StoreError, Version, ZPath};
 
 /// One step of an atomic transaction.
 ///
@@ -139,6 +141,29 @@ pub struct Limits {
 }
 
 impl Limits {
+    /// Rejects a transaction that no state of the tree could make acceptable.
+    pub fn vet(self, ops: &[Op]) -> Result<(), StoreError> {
+        let reject =
+            |cause| Err(StoreError::Rejected(format!("the transaction {cause}; split it")));
+        if !self.admit(ops) {
+            return reject(format!("exceeds {} operations or {} bytes", self.ops, self.bytes));
+        }
+        let deleted_trees: Vec<_> =
+            ops.iter().filter(|op| matches!(op, Op::DeleteTree { .. })).map(Op::path).collect();
+        let mut written = BTreeSet::new();
+        for op in ops.iter().filter(|op| !matches!(op, Op::Check { .. })) {
+            let path = op.path();
+            let sequential = matches!(op, Op::Create { mode: CreateMode::Sequential, .. });
+            if !sequential && !written.insert(path) {
+                return reject(format!("writes {path} twice"));
+            }
+            if let Some(top) = deleted_trees.iter().find(|top| path.below(top).is_some()) {
+                return reject(format!("writes {path} and deletes the tree {top}"));
+            }
+        }
+        Ok(())
+    }
+
     /// Whether `ops` fit into one transaction.
     pub fn admit(self, ops: &[Op]) -> bool {
         ops.iter().map(Op::slots).sum::<usize>() <= self.ops

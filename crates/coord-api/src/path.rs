@@ -74,8 +74,15 @@ fn flaw(path: &str) -> Option<&'static str> {
         return None;
     }
     let reserved = |c: char| c.is_control() || matches!(c, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..);
-    let printable_ascii = path.bytes().fold(true, |all, byte| all & (b' '..=b'~').contains(&byte));
-    if !printable_ascii && path.contains(reserved) {
+    // Nearly every path is plain, which a loop without branches shows quickly.
+    let is_odd = |(before, byte): (u8, u8)| {
+        !(b' '..=b'~').contains(&byte) | ((before == b'/') & ((byte == b'/') | (byte == b'.')))
+    };
+    if !path.bytes().zip(segments.bytes()).fold(path.ends_with('/'), |odd, pair| odd | is_odd(pair))
+    {
+        return None;
+    }
+    if path.contains(reserved) {
         return Some("it holds a control or reserved character");
     }
     segments.as_bytes().split(|&byte| byte == b'/').find_map(|segment| match segment {

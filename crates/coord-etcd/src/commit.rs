@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::client::Client;
 use crate::connection::CALL_TIMEOUT;
-use crate::plan::{Counter, Obstacle, Plan, numbered_under, vet};
+use crate::plan::{Counter, LIMITS, Obstacle, Plan, numbered_under};
 use crate::proto::{Action, KeyValue, Range, Txn};
 
 /// How one try ended, short of an error.
@@ -19,7 +19,7 @@ enum Attempt {
 
 impl Client {
     pub(crate) async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
-        self.lease.deadline().and_then(|_| vet(ops)).map_err(CommitError::NotApplied)?;
+        self.lease.deadline().and_then(|_| LIMITS.vet(ops)).map_err(CommitError::NotApplied)?;
         let parents: BTreeSet<_> = ops.iter().filter_map(numbered_under).collect();
         let deadline = Instant::now() + CALL_TIMEOUT;
         let _turn = if parents.is_empty() {

@@ -1,11 +1,9 @@
 //! Turns operations into one etcd transaction, and its failure back into a cause. No I/O.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
 use bytes::Bytes;
-use coord_api::{
-    Committed, CreateMode, Limits, Op, Refusal, SessionId, StoreError, Version, ZPath,
-};
+use coord_api::{Committed, CreateMode, Limits, Op, Refusal, SessionId, Version, ZPath};
 
 use crate::keys::{Keys, Span, key_version};
 use crate::proto::{Action, Compare, Delete, Put, Range, Txn, TxnReply};
@@ -47,27 +45,6 @@ pub(crate) enum Obstacle {
     Refused(usize, Refusal),
     CounterMoved,
     NameTaken,
-}
-
-/// Rejects a transaction that no state of the store could make acceptable.
-pub(crate) fn vet(ops: &[Op]) -> Result<(), StoreError> {
-    let reject = |cause| Err(StoreError::Rejected(format!("the transaction {cause}; split it")));
-    if !LIMITS.admit(ops) {
-        return reject(format!("exceeds {} operations or {} bytes", LIMITS.ops, LIMITS.bytes));
-    }
-    let deleted_trees: Vec<_> =
-        ops.iter().filter(|op| matches!(op, Op::DeleteTree { .. })).map(Op::path).collect();
-    let mut written = BTreeSet::new();
-    for op in ops.iter().filter(|op| !matches!(op, Op::Check { .. })) {
-        let path = op.path();
-        if numbered_under(op).is_none() && !written.insert(path) {
-            return reject(format!("writes {path} twice"));
-        }
-        if let Some(top) = deleted_trees.iter().find(|top| path.below(top).is_some()) {
-            return reject(format!("writes {path} and deletes the tree {top}"));
-        }
-    }
-    Ok(())
 }
 
 /// The parent whose counter `op` draws on, if it is a sequential create.

@@ -132,7 +132,7 @@ impl Tree {
         if !self.is_open(session) {
             return Err(CommitError::NotApplied(StoreError::SessionEnded));
         }
-        rules::vet(ops, self.limits).map_err(CommitError::NotApplied)?;
+        self.limits.vet(ops).map_err(CommitError::NotApplied)?;
         for (index, op) in ops.iter().enumerate() {
             let found = self.nodes.get(op.path()).map(|node| node.stat);
             if let Some(refusal) = rules::refusal(op, found) {
