@@ -219,15 +219,8 @@ impl Leadership {
     /// Whether `token` was given out for this leadership. Ask before telling a follower where its
     /// log diverges: a leader that has missed an election would have it drop committed records.
     pub fn check_follower(&self, token: FollowerToken) -> Result<(), FollowerRefused> {
-        if !self.is_current() {
-            Err(FollowerRefused::NotLeader)
-        } else if token.leader_epoch < self.epoch() {
-            Err(StaleToken::Behind.into())
-        } else if token.leader_epoch > self.current_epoch() {
-            Err(StaleToken::Ahead.into())
-        } else {
-            Ok(())
-        }
+        let verdict = self.0.shared.with_core(|core, _| core.check_follower(&self.0.turn, token));
+        Ok(verdict.filter(|_| self.is_current()).ok_or(FollowerRefused::NotLeader)??)
     }
 
     /// Says that a follower's log durably equals this one up to `offset`. The library moves the

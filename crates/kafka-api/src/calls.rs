@@ -2,9 +2,10 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
+use node_core::IsrAccepted;
 use replica_fsm::{
-    BrokerEpoch, BrokerId, BrokerIds, IsrProposal, LeaderEpoch, Member, PartitionEpoch,
-    PartitionIndex, TopicId, TopicPartition,
+    BrokerEpoch, BrokerId, IsrProposal, LeaderEpoch, Member, PartitionEpoch, PartitionIndex,
+    TopicId, TopicPartition,
 };
 use wire::messages::{
     AlterPartitionRequest, AlterPartitionRequestPartition, AlterPartitionRequestTopic,
@@ -32,19 +33,6 @@ pub enum CallError {
     /// The answer makes no sense. The request may have been carried out.
     #[error("the answer is garbled: {0}; check that the address is a node's")]
     Garbled(String),
-}
-
-/// A partition's state once the controller has stored a leader's proposal.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub struct IsrAccepted {
-    /// Its leader epoch.
-    pub leader_epoch: LeaderEpoch,
-    /// Its partition epoch, for the next proposal to build on.
-    pub partition_epoch: PartitionEpoch,
-    /// Its in-sync replicas.
-    pub isr: BrokerIds,
-    /// Whether its leader has yet to recover from an unclean election.
-    pub recovering: bool,
 }
 
 /// Proposes new ISRs, and gives a result for each proposal, in order.

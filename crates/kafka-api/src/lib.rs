@@ -34,7 +34,8 @@ mod server;
 mod tags;
 
 pub use admin::{Admin, AdminError, CreatedTopic, NewTopic, PartitionResults};
-pub use calls::{CallError, IsrAccepted, alter_isr, controlled_shutdown};
+pub use calls::{CallError, alter_isr, controlled_shutdown};
+pub use node_core::IsrAccepted;
 pub use orders::send_order;
 pub use router::{Route, Router, RouterError, Routes};
 pub use server::{Host, Server};

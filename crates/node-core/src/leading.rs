@@ -98,6 +98,18 @@ impl Node {
         }
     }
 
+    /// Whether `token` is that of a present follower. `None` if the turn is over.
+    pub fn check_follower(
+        &mut self,
+        turn: &Turn,
+        token: FollowerToken,
+    ) -> Option<Result<(), StaleToken>> {
+        match &self.replicas.in_turn(turn)?.role {
+            Role::Leading(tracker, _) => Some(tracker.check(token)),
+            _ => None,
+        }
+    }
+
     /// A follower's log durably equals the leader's up to `offset`. `None` if the turn is over.
     pub fn follower_at(
         &mut self,

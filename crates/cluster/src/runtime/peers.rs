@@ -57,11 +57,7 @@ impl Peers {
         let mut connection = self.take(Line::IsrChanges, &to).await.ok()?;
         let results = kafka_api::alter_isr(&mut connection, sender, proposals).await.ok()?;
         self.0.insert(Line::IsrChanges, (to, connection));
-        let accepted =
-            |kafka_api::IsrAccepted { leader_epoch, partition_epoch, isr, recovering }| {
-                IsrAccepted { leader_epoch, partition_epoch, isr, recovering }
-            };
-        Some(results.into_iter().map(|result| result.ok().map(accepted)).collect())
+        Some(results.into_iter().map(Result::ok).collect())
     }
 
     pub(super) async fn ask_to_leave(
