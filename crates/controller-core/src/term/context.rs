@@ -336,7 +336,11 @@ impl Partition {
     }
 
     pub(super) fn failed(&self) -> BrokerIds {
-        self.replicas.iter().filter(|replica| replica.failed).map(|replica| replica.id).collect()
+        let mut failed = BrokerIds::new();
+        for replica in self.replicas.iter().filter(|replica| replica.failed) {
+            failed.push(replica.id);
+        }
+        failed
     }
 
     /// The brokers that would still hold a copy to delete, were `assignment` in force.

@@ -133,7 +133,8 @@ impl Facts<'_> {
         isr: &[Member],
     ) -> Option<StateChange> {
         let choice = self.choose(rule, candidates)?;
-        let state = self.restate(old, Some(choice.leader.id), isr.into(), self.min_isr());
+        let state =
+            self.restate(old, Some(choice.leader.id), Members::from_slice(isr), self.min_isr());
         Some(choice.into_change(state, Reason::Clean(rule)))
     }
 

@@ -133,8 +133,14 @@ impl<'a> Facts<'a> {
 
     /// Those of `members` that stand so, under their present registrations.
     pub(crate) fn those(&self, members: &[Member], standing: Standing) -> Members {
-        let matching = members.iter().filter(|&&member| self.standing(member) == standing);
-        matching.filter_map(|member| self.registered(member.id)).collect()
+        let mut those = Members::from_slice(members);
+        those.retain(|member| self.standing(*member) == standing);
+        if standing != Standing::Serving {
+            for member in &mut those {
+                *member = self.registered(member.id).unwrap_or(*member);
+            }
+        }
+        those
     }
 
     pub(crate) fn registered(&self, id: BrokerId) -> Option<Member> {
@@ -159,8 +165,8 @@ impl<'a> Facts<'a> {
     /// Lets the selection choose among `members`; `None` if there are none.
     pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
-        let replicas = self.assignment.replicas().iter().copied();
-        let mut candidates: BrokerIds = replicas.filter(|&id| find(id).is_some()).collect();
+        let mut candidates = BrokerIds::from_slice(self.assignment.replicas());
+        candidates.retain(|id| find(*id).is_some());
         if self.wish == Some(Wish::Preferred)
             && candidates.first() == Some(&self.assignment.preferred())
         {

@@ -81,9 +81,9 @@ impl Term {
     ) -> T {
         let (name, mut failed) = (topic.name_of(key), partition.failed());
         // The state is stored before the assignment, so a newcomer cannot be elected with it.
-        failed.extend(
-            assignment.replicas().iter().copied().filter(|&id| !partition.assignment.contains(id)),
-        );
+        for &id in assignment.replicas().iter().filter(|&&id| !partition.assignment.contains(id)) {
+            failed.push(id);
+        }
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
         facts.failed = &failed;
         facts.policy = self.policy(topic, partition);
