@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{
-    Answer, CallId, Controller, Envelope, Event, Input, Outcome, Output, Request, SessionInfo,
-    StoreAnswer, Ticket,
+    Answer, CallId, Controller, Envelope, Event, Input, Outcome, Output, Request, StoreAnswer,
+    Ticket,
 };
 use coord_api::SessionId;
 use node_core::{Config, Node, Records};
@@ -16,11 +16,11 @@ use znodes::{Endpoint, Registration};
 use super::calls::ReplyTo;
 use super::network::{Party, TIMEOUT};
 use super::service::{Disk, Service, ServiceMail};
-use super::store::{Caller, StoreMail};
+use super::session::Session;
+use super::store::Caller;
 use super::{Happening, World};
 use crate::coverage::Path;
 
-const UNIX_MILLIS: u64 = 1_700_000_000_000;
 const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
 
 #[derive(Clone, Debug, Default)]
@@ -51,14 +51,6 @@ pub(super) struct Process {
     pub(super) callers: BTreeMap<CallId, ReplyTo>,
     pub(super) is_leaving: bool,
     wake_at: Option<Moment>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Session {
-    pub(super) id: SessionId,
-    /// By the process's own clock.
-    pub(super) lease: Moment,
-    stands: bool,
 }
 
 /// One life of a node.
@@ -184,15 +176,6 @@ impl World {
         }
     }
 
-    /// The store ends the node's sessions early. The node learns of it at its next renewal.
-    pub(super) fn expire(&mut self, id: BrokerId) {
-        self.excuse_overlap(id);
-        let owned = self.store.sessions.iter().filter(|(_, (owner, _))| *owner == id);
-        for session in owned.map(|(&session, _)| session).collect::<Vec<_>>() {
-            self.end_session(session);
-        }
-    }
-
     pub(super) fn kill(&mut self, id: BrokerId) {
         self.crash(id);
         self.expire(id);
@@ -304,48 +287,6 @@ impl World {
         }
     }
 
-    fn keep_session(&mut self, id: BrokerId, mail: &Mail) {
-        let (now, timeout) = (self.now, self.setup.session_timeout);
-        let limits = self.store.tree.limits();
-        let Some(process) = self.process(id) else { return };
-        let (address, clock) = (process.address, process.clock(now));
-        match (mail, &mut process.session) {
-            (&Mail::Connected(session, sent), None) => {
-                process.session =
-                    Some(Session { id: session, lease: sent + timeout, stands: false });
-                process.node.session_began(
-                    clock,
-                    SessionInfo { id: session, timeout, limits, unix_millis: UNIX_MILLIS },
-                );
-            }
-            (&Mail::Renewed(id, Some(sent)), Some(session))
-                if session.id == id && session.lease > clock =>
-            {
-                session.lease = session.lease.max(sent + timeout);
-            }
-            (&Mail::Renewed(ended, None), Some(session)) if session.id == ended => {
-                self.lose_session(id);
-            }
-            (Mail::KeepSession, session) => {
-                let request = session.map_or(StoreMail::Connect(address, clock), |it| {
-                    StoreMail::Renew(address, it.id, clock)
-                });
-                self.transmit(address.party(), Party::Store, Happening::Store(request), None);
-                self.after(timeout / 4, address.mail(Mail::KeepSession));
-            }
-            _ => {}
-        }
-    }
-
-    fn lose_session(&mut self, id: BrokerId) {
-        let Some(process) = self.process(id) else { return };
-        process.session = None;
-        process.node.session_ended();
-        self.store.watches.retain(|caller, _| caller.address.id != id);
-        self.say(format_args!("node {id} has lost its session"));
-        self.control(id, Input::SessionEnded);
-    }
-
     /// Steps the node's controller, and carries out what it asks for.
     pub(super) fn control(&mut self, id: BrokerId, input: Input) {
         let now = self.now;
@@ -445,26 +386,6 @@ impl World {
             }
             (Output::Leadership(turn, status), _) => self.leadership_changed(id, &turn, status),
             (Output::Warning(text), _) => self.say(format_args!("node {id}: {text}")),
-        }
-    }
-
-    fn registered(&mut self, id: BrokerId, session: Session) {
-        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
-            return;
-        };
-        disk.may_have_lost = false;
-        process.session = Some(Session { stands: true, ..session });
-        if !session.stands {
-            let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
-            self.control(
-                id,
-                Input::SessionBegan(SessionInfo {
-                    id: session.id,
-                    timeout,
-                    limits,
-                    unix_millis: UNIX_MILLIS,
-                }),
-            );
         }
     }
 }

@@ -7,6 +7,7 @@ mod host;
 mod invariants;
 mod network;
 mod service;
+mod session;
 mod store;
 mod view;
 

@@ -1,0 +1,93 @@
+//! A process's store session: opening it, renewing it, and giving it up by the local clock.
+
+use controller_core::{Input, SessionInfo};
+use coord_api::SessionId;
+use replica_fsm::{BrokerId, Moment};
+
+use super::host::{Host, Mail};
+use super::network::Party;
+use super::store::StoreMail;
+use super::{Happening, World};
+
+const UNIX_MILLIS: u64 = 1_700_000_000_000;
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Session {
+    pub(super) id: SessionId,
+    /// By the process's own clock.
+    pub(super) lease: Moment,
+    stands: bool,
+}
+
+impl World {
+    /// The store ends the node's sessions early. The node learns of it at its next renewal.
+    pub(super) fn expire(&mut self, id: BrokerId) {
+        self.excuse_overlap(id);
+        let owned = self.store.sessions.iter().filter(|(_, (owner, _))| *owner == id);
+        for session in owned.map(|(&session, _)| session).collect::<Vec<_>>() {
+            self.end_session(session);
+        }
+    }
+
+    pub(super) fn keep_session(&mut self, id: BrokerId, mail: &Mail) {
+        let (now, timeout) = (self.now, self.setup.session_timeout);
+        let limits = self.store.tree.limits();
+        let Some(process) = self.process(id) else { return };
+        let (address, clock) = (process.address, process.clock(now));
+        match (mail, &mut process.session) {
+            (&Mail::Connected(session, sent), None) => {
+                process.session =
+                    Some(Session { id: session, lease: sent + timeout, stands: false });
+                process.node.session_began(
+                    clock,
+                    SessionInfo { id: session, timeout, limits, unix_millis: UNIX_MILLIS },
+                );
+            }
+            (&Mail::Renewed(id, Some(sent)), Some(session))
+                if session.id == id && session.lease > clock =>
+            {
+                session.lease = session.lease.max(sent + timeout);
+            }
+            (&Mail::Renewed(ended, None), Some(session)) if session.id == ended => {
+                self.lose_session(id);
+            }
+            (Mail::KeepSession, session) => {
+                let request = session.map_or(StoreMail::Connect(address, clock), |it| {
+                    StoreMail::Renew(address, it.id, clock)
+                });
+                self.transmit(address.party(), Party::Store, Happening::Store(request), None);
+                self.after(timeout / 4, address.mail(Mail::KeepSession));
+            }
+            _ => {}
+        }
+    }
+
+    pub(super) fn lose_session(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id) else { return };
+        process.session = None;
+        process.node.session_ended();
+        self.store.watches.retain(|caller, _| caller.address.id != id);
+        self.say(format_args!("node {id} has lost its session"));
+        self.control(id, Input::SessionEnded);
+    }
+
+    pub(super) fn registered(&mut self, id: BrokerId, session: Session) {
+        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            return;
+        };
+        disk.may_have_lost = false;
+        process.session = Some(Session { stands: true, ..session });
+        if !session.stands {
+            let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
+            self.control(
+                id,
+                Input::SessionBegan(SessionInfo {
+                    id: session.id,
+                    timeout,
+                    limits,
+                    unix_millis: UNIX_MILLIS,
+                }),
+            );
+        }
+    }
+}
