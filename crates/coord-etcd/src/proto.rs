@@ -188,9 +188,6 @@ pub(crate) struct CreateWatch {
     pub(crate) key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
     pub(crate) end: Vec<u8>,
-    /// Lets etcd split the events of a large deletion over several replies.
-    #[prost(bool, tag = "8")]
-    pub(crate) fragment: bool,
 }
 
 #[derive(Clone, Message)]

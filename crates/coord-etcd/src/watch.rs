@@ -94,7 +94,9 @@ impl Relay {
             Select::Matching { root, .. } => keys.below(root),
             Select::Tree(top) => Span { key: keys.key(top), ..keys.below(top) },
         };
-        let request = &proto::Watch { create: CreateWatch { key, end, fragment: true } };
+        // etcd could split a large deletion's events, but takes quadratic time to do so. A reply
+        // that is too large breaks the watch instead, which then starts again.
+        let request = &proto::Watch { create: CreateWatch { key, end } };
         let subscribe = |connection: Connection| async move {
             let (first, replies) = connection.subscribe(request.clone()).await?;
             Ok((first, Feed { connection, replies }))
