@@ -75,6 +75,7 @@ fn flaw(path: &str) -> Option<&'static str> {
     }
     let reserved = |c: char| c.is_control() || matches!(c, '\u{e000}'..='\u{f8ff}' | '\u{fff0}'..);
     // Nearly every path is plain, which a loop without branches shows quickly.
+    #[expect(clippy::needless_bitwise_bool, reason = "lazy operators would branch")]
     let is_odd = |(before, byte): (u8, u8)| {
         !(b' '..=b'~').contains(&byte) | ((before == b'/') & ((byte == b'/') | (byte == b'.')))
     };
