@@ -38,6 +38,8 @@ impl World {
 
     pub(super) fn converge(&mut self) -> Result<()> {
         self.heal();
+        // A renewal that was lost before the healing can still end a session this much later.
+        let faults_end = self.now + self.setup.session_timeout;
         let mut flaw = None;
         for _ in 0..LOOKS {
             // As a supervisor would, also for a node that was still on its way out.
@@ -49,7 +51,7 @@ impl World {
                 .for_each(|id| self.start(id));
             self.wait(LOOK_EVERY)?;
             flaw = self.check_converged().err();
-            if flaw.is_none() {
+            if flaw.is_none() && self.now > faults_end {
                 let before = self.store.tree.revision();
                 self.wait(AT_REST_FOR)?;
                 if self.store.tree.revision() == before {
