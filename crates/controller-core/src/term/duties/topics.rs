@@ -156,6 +156,7 @@ impl Term {
     /// An edit may have dropped a topic's id. Under a new one, it would start again empty.
     pub(super) fn recover_topic_id(&mut self, name: &TopicName, state: &Znode) {
         if let Some((topic, stat)) = self.duties.topics.without_id.get_mut(name)
+            && stat.version != Version::CREATED
             && state.stat.created >= stat.created
             && let Ok(StateZnode { topic_id, .. }) =
                 StateZnode::parse(&state.data, |_| BrokerEpoch(0))
