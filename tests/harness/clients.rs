@@ -67,7 +67,8 @@ impl Clients {
         })
     }
 
-    fn bootstrap(&self) -> String {
+    /// The value for `--bootstrap-server`.
+    pub fn bootstrap(&self) -> String {
         self.addresses.join(",")
     }
 }

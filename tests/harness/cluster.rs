@@ -232,7 +232,7 @@ impl Cluster {
             Entry::Vacant(place) => place.insert(Node {
                 address: format!("127.0.0.1:{}", free_port()?),
                 advertised: None,
-                store_url: self.store.url_through(self.store.address()),
+                store_url: self.store.url(),
                 flags: &[],
                 lives: Vec::new(),
                 is_up: false,

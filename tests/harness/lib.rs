@@ -1,6 +1,6 @@
 //! Starts clusters, edits and reads their stores, and talks to their nodes.
 //!
-//! The tests in `processes/` and the campaign in `faults/` are built on this.
+//! The tests in `processes/` and `kafka/` and the campaign in `faults/` are built on this.
 //!
 //! **Invariant:** the store is read by means that owe nothing to Regent's own code.
 
@@ -8,7 +8,7 @@
     missing_docs,
     missing_debug_implementations,
     clippy::missing_panics_doc,
-    reason = "it is public only to this package's own targets"
+    reason = "it is public only to the tests"
 )]
 
 mod clients;
@@ -29,12 +29,15 @@ use std::sync::LazyLock;
 
 use anyhow::{Result, ensure};
 use serde_json::{Value, json};
+use test_servers::PATIENCE;
 use tokio::runtime::{Builder, Runtime};
+use wire::{Connection, Request};
 
 pub use clients::{Clients, Plan};
 pub use cluster::Cluster;
 pub use etcd::{Prefix, Revision};
 pub use metadata::{Metadata, Roles};
+pub use program::regent;
 pub use records::{Producer, Record};
 pub use store::{Kind, Store};
 pub use tree::{Assignment, State, Tree, UncleanElection, Znode};
@@ -79,6 +82,15 @@ pub fn move_list(moves: &[(Partition, &[Id])]) -> Value {
         json!({"topic": topic, "partition": partition, "replicas": replicas})
     });
     json!({"version": 1, "partitions": entries.collect::<Value>()})
+}
+
+/// Sends one request to the very node at `address`, in the best version that it offers.
+pub fn call<R: Request>(address: &str, request: &R) -> Result<R::Response> {
+    RUNTIME.block_on(async {
+        let mut connection = Connection::open(address, "tests", PATIENCE).await?;
+        let version = connection.best_version::<R>().await?;
+        Ok(connection.call(request, version).await?)
+    })
 }
 
 /// Drives the two clients that are asynchronous.

@@ -3,11 +3,9 @@
 use std::collections::BTreeMap;
 
 use anyhow::{Context, Result};
-use test_servers::PATIENCE;
-use wire::Connection;
 use wire::messages::MetadataRequest;
 
-use crate::{Id, Partition, RUNTIME, Tree, sorted};
+use crate::{Id, Partition, Tree, call, sorted};
 
 #[derive(Debug, PartialEq, Eq)]
 pub struct Metadata {
@@ -26,12 +24,8 @@ pub struct Roles {
 
 impl Metadata {
     /// Asks that very node, which a Kafka client cannot be made to do.
-    pub(crate) fn of_node(address: &str) -> Result<Self> {
-        let response = RUNTIME.block_on(async {
-            let mut connection = Connection::open(address, "tests", PATIENCE).await?;
-            let version = connection.best_version::<MetadataRequest>().await?;
-            connection.call(&MetadataRequest { topics: None, ..Default::default() }, version).await
-        })?;
+    pub fn of_node(address: &str) -> Result<Self> {
+        let response = call(address, &MetadataRequest { topics: None, ..Default::default() })?;
         let mut partitions = BTreeMap::new();
         for topic in response.topics {
             let name = topic.name.context("a topic has no name")?;
@@ -50,7 +44,7 @@ impl Metadata {
     }
 
     /// What every node should say. Clients hear of no topic that is being deleted.
-    pub(crate) fn of_store(tree: &Tree) -> Result<Self> {
+    pub fn of_store(tree: &Tree) -> Result<Self> {
         let mut partitions = BTreeMap::new();
         for partition @ (topic, number) in tree.partitions() {
             if tree.lacks(&format!("/admin/delete_topics/{topic}")).is_ok() {

@@ -16,7 +16,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_P
 });
 
 /// A command for `regent`, free of the developer's own settings.
-pub(crate) fn regent() -> Command {
+pub fn regent() -> Command {
     let mut regent = Command::new(&*PROGRAM);
     remove_variables(&mut regent, "REGENT_");
     regent.env("REGENT_LOG", "info,state_change=debug");

@@ -95,7 +95,7 @@ impl Store {
     }
 
     /// An unused prefix or chroot on the server that all tests share.
-    pub(crate) fn shared(kind: Kind) -> Self {
+    pub fn shared(kind: Kind) -> Self {
         static ETCD: LazyLock<Server> = LazyLock::new(|| Server::start(Kind::Etcd).expect("etcd"));
         static ZOOKEEPER: LazyLock<Server> =
             LazyLock::new(|| Server::start(Kind::ZooKeeper).expect("ZooKeeper"));
@@ -159,6 +159,16 @@ impl Store {
 
     pub fn etcd_members(&self) -> Result<Vec<&Etcd>> {
         self.members().iter().map(Server::etcd).collect()
+    }
+
+    /// The URL for `--store`.
+    pub fn url(&self) -> String {
+        self.url_through(self.address())
+    }
+
+    /// What a Kafka broker takes as `zookeeper.connect`.
+    pub fn connect_string(&self) -> String {
+        [self.address(), &self.root].concat()
     }
 
     /// The URL for a node that reaches the server at `address`.

@@ -25,7 +25,7 @@ impl Up {
 
     fn spawn(kind: Option<Kind>) -> Result<Self> {
         let url = match kind.map(Store::shared) {
-            Some(store) => store.url_through(store.address()),
+            Some(store) => store.url(),
             None => "memory://".to_owned(),
         };
         let ports = free_ports(Self::NODES.len().try_into()?)?;

@@ -4,10 +4,10 @@
 //! exits 0 only on success.
 
 mod cargo;
-mod faults;
 mod lint;
 mod mutants;
 mod simulate;
+mod suite;
 mod test;
 
 use std::ffi::OsString;
@@ -47,12 +47,20 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Tests with Apache Kafka's brokers and tools, from Maven: `[--quick] [FILTER]`.
+    #[command(disable_help_flag = true)]
+    Kafka {
+        /// Arguments for the tests.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
 }
 
 fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
-        Task::Faults { args } => ("faults", faults::run(&args)),
+        Task::Faults { args } => ("faults", suite::run("integration-tests", "faults", &args)),
+        Task::Kafka { args } => ("kafka", suite::run("kafka-tests", "kafka-tests", &args)),
         Task::Lint => ("lint", lint::run()),
         Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
         Task::Simulate { args } => ("simulate", simulate::run(&args)),

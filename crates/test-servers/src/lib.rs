@@ -19,6 +19,8 @@
 
 mod ensemble;
 mod etcd;
+mod jvm;
+mod kafka;
 mod poll;
 mod port;
 mod process;
@@ -30,6 +32,8 @@ mod zookeeper;
 
 pub use ensemble::{ENSEMBLE_SIZE, Member};
 pub use etcd::Etcd;
+pub use jvm::{Jars, Tuning};
+pub use kafka::{Broker, Kafka};
 pub use poll::{PATIENCE, eventually};
 pub use port::{free_port, free_ports};
 pub use process::{Process, stdout_of};

@@ -1,6 +1,7 @@
 //! Which outside tools the tests use, and where each comes from.
 
 mod apt;
+mod maven;
 mod shelf;
 
 use std::env;
@@ -27,6 +28,12 @@ const JAVA: Tool = Tool {
     name: "java",
     sources: &[Source::Debian(&["default-jre-headless"]), Source::CondaForge("openjdk")],
     remedy: "put java, 11 or later, on PATH",
+};
+
+const MAVEN: Tool = Tool {
+    name: "maven",
+    sources: &[Source::CondaForge("maven")],
+    remedy: "put mvn, 3.6.3 or later, on PATH",
 };
 
 const ZOOKEEPER: Tool = Tool {
@@ -87,6 +94,27 @@ pub(crate) fn etcd(name: &str) -> Result<Command> {
 
 pub(crate) fn java() -> Result<Command> {
     program(&JAVA, "java", "-version")
+}
+
+/// The folder `name` on the shelf, holding `artifacts` and all that they need at run time.
+pub(crate) fn maven_jars(name: &str, artifacts: &[&str]) -> Result<PathBuf> {
+    let tool = Tool {
+        name,
+        sources: &[Source::Maven(artifacts)],
+        remedy: "check that `mvn` can reach a repository that has these artifacts",
+    };
+    tool.provide(|root| maven::has_copied(artifacts, root).then(|| root.to_owned()))
+}
+
+fn mvn() -> Result<Command> {
+    if stdout_of(Command::new("mvn").arg("--version")).is_ok() {
+        return Ok(Command::new("mvn"));
+    }
+    MAVEN.provide(|root| {
+        let mut mvn = Command::new(Some(root.join("bin/mvn")).filter(|it| it.is_file())?);
+        mvn.env("JAVA_HOME", root.join("lib/jvm"));
+        Some(mvn)
+    })
 }
 
 pub(crate) fn zookeeper_class_path() -> Result<OsString> {

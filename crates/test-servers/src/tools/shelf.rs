@@ -9,28 +9,31 @@ use std::process::Command;
 use anyhow::{Context, Result, bail};
 
 use super::apt::Apt;
+use super::maven;
 use crate::stdout_of;
 
-pub(super) struct Tool {
+pub(super) struct Tool<'a> {
     /// Its directory on the shelf.
-    pub(super) name: &'static str,
+    pub(super) name: &'a str,
     /// Tried in order.
-    pub(super) sources: &'static [Source],
+    pub(super) sources: &'a [Source<'a>],
     /// What a person can do when every source fails.
     pub(super) remedy: &'static str,
 }
 
 #[derive(Clone, Copy, Debug)]
-pub(super) enum Source {
+pub(super) enum Source<'a> {
     /// Debian packages, with the dependencies that this machine lacks.
     Debian(&'static [&'static str]),
     /// Debian packages whose dependencies go unused.
     DebianAlone(&'static [&'static str]),
     CondaForge(&'static str),
     PyPi(&'static str),
+    /// Jars and all that they need at run time, each named `GROUP:ARTIFACT:VERSION`.
+    Maven(&'a [&'a str]),
 }
 
-impl Tool {
+impl Tool<'_> {
     /// What `find` finds in the tool's directory, which is filled first if need be.
     pub(super) fn provide<T>(&self, find: impl Fn(&Path) -> Option<T>) -> Result<T> {
         let tools = tools_dir();
@@ -41,7 +44,8 @@ impl Tool {
         if let Some(found) = finished() {
             return Ok(found);
         }
-        let _lock = lock(&tools).with_context(|| format!("cannot lock {}", tools.display()))?;
+        let _lock =
+            lock(&tools, self.name).with_context(|| format!("cannot lock {}", root.display()))?;
         if let Some(found) = finished() {
             return Ok(found);
         }
@@ -62,7 +66,7 @@ impl Tool {
     }
 }
 
-impl Source {
+impl Source<'_> {
     fn install(self, tools: &Path, root: &Path) -> Result<()> {
         if root.exists() {
             fs::remove_dir_all(root)?;
@@ -87,6 +91,7 @@ impl Source {
                     .arg(root),
             )
             .map(drop),
+            Self::Maven(artifacts) => maven::copy_jars(artifacts, root),
         }
     }
 }
@@ -97,10 +102,11 @@ fn tools_dir() -> PathBuf {
     workspace.unwrap_or(Path::new(".")).join(target).join("tools")
 }
 
-/// Keeps out other threads and processes until the file is dropped.
-fn lock(tools: &Path) -> Result<File> {
+/// Keeps out other threads and processes until the file is dropped. Each tool has a lock of its
+/// own, as setting one up may need another.
+fn lock(tools: &Path, name: &str) -> Result<File> {
     fs::create_dir_all(tools)?;
-    let file = File::create(tools.join(".lock"))?;
+    let file = File::create(tools.join(format!(".{name}.lock")))?;
     file.lock()?;
     Ok(file)
 }

@@ -1,4 +1,4 @@
-//! `cargo xtask faults`
+//! `cargo xtask faults` and `cargo xtask kafka`: programs that test `regent` and print a verdict.
 
 use std::env;
 use std::ffi::OsString;
@@ -8,24 +8,24 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cargo;
 
-pub(crate) fn run(args: &[OsString]) -> Result<String> {
+pub(crate) fn run(package: &str, program: &str, args: &[OsString]) -> Result<String> {
     test_servers::set_up_tools()?;
     let status = cargo::command()
-        .args(["build", "--package=regent", "--package=integration-tests", "--bins"])
+        .args(["build", "--package=regent", "--package", package, "--bins"])
         .status()
         .context("cannot run `cargo build`")?;
     ensure!(status.success(), "the build ended with {status}");
 
     // Cargo has put both programs beside this task.
     let task = env::current_exe()?;
-    let output = Command::new(task.with_file_name("faults"))
+    let output = Command::new(task.with_file_name(program))
         .env("TESTED_PROGRAM", task.with_file_name("regent"))
         .args(args)
         .stderr(Stdio::inherit())
         .output()
-        .context("cannot start the campaign")?;
+        .with_context(|| format!("cannot start {program}"))?;
     let verdict = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
-    ensure!(!verdict.is_empty(), "the campaign ended with {}", output.status);
+    ensure!(!verdict.is_empty(), "{program} ended with {}", output.status);
     ensure!(output.status.success(), "{verdict}");
     Ok(verdict)
 }
