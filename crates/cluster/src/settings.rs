@@ -134,6 +134,12 @@ impl Settings {
     }
 }
 
+impl From<Settings> for controller_core::Settings {
+    fn from(settings: Settings) -> Self {
+        settings.controller
+    }
+}
+
 fn set_session_timeout(settings: &mut Settings, text: &str) -> Result<(), String> {
     millis(text, 100).map(|timeout| settings.session_timeout = timeout)
 }

@@ -83,6 +83,10 @@ impl Candidate {
         }
     }
 
+    pub(crate) fn has_claimed(&mut self, mandate: Mandate) {
+        self.claim = Claim::Made(mandate);
+    }
+
     pub(crate) fn active(&self) -> Option<BrokerId> {
         self.active
     }

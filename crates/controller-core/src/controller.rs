@@ -1,6 +1,7 @@
+use coord_api::Version;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 
-use crate::candidate::{Candidate, Verdict};
+use crate::candidate::{Candidate, Mandate, Verdict};
 use crate::outbox::Outbox;
 use crate::term::Term;
 use crate::{Event, Input, Output, RequestError, Resignation, Settings, StoreAnswer, Ticket};
@@ -14,6 +15,8 @@ pub struct Controller {
     /// Counts sessions and terms, to tag their tickets.
     owners: u64,
     highest_epoch_seen: ControllerEpoch,
+    /// A claim that the driver has made in the session to come.
+    claim: Option<Mandate>,
     candidate: Option<Candidate>,
     term: Option<Term>,
 }
@@ -27,9 +30,17 @@ impl Controller {
             random: fastrand::Rng::with_seed(seed),
             owners: 0,
             highest_epoch_seen: ControllerEpoch(0),
+            claim: None,
             candidate: None,
             term: None,
         }
+    }
+
+    /// For a driver that has itself claimed `/controller` in the first session, storing `epoch` as
+    /// version `fence` of `/controller_epoch`. The term begins once a read bears that out.
+    #[must_use]
+    pub fn having_claimed(self, epoch: ControllerEpoch, fence: Version) -> Self {
+        Self { claim: Some(Mandate { epoch, fence }), ..self }
     }
 
     /// The node that `/controller` was last seen to name.
@@ -59,7 +70,9 @@ impl Controller {
                 self.end_session(&mut outputs);
                 let (stands, out) = (self.settings.candidate, self.new_outbox());
                 let highest = self.highest_epoch_seen;
-                self.candidate = Some(Candidate::new(now, self.id, stands, session, highest, out));
+                let mut candidate = Candidate::new(now, self.id, stands, session, highest, out);
+                self.claim.take().into_iter().for_each(|claim| candidate.has_claimed(claim));
+                self.candidate = Some(candidate);
             }
             Input::SessionEnded => self.end_session(&mut outputs),
             Input::Store { ticket, answer } => {
@@ -77,6 +90,10 @@ impl Controller {
                     let outcomes = vec![Err(RequestError::NotController); requests.len()];
                     outputs.push(Output::Reply { id, outcomes });
                 }
+            }
+            Input::AllowUnclean(allowed) => {
+                self.settings.unclean_election = allowed;
+                self.term.iter_mut().for_each(|term| term.allow_unclean(allowed));
             }
             Input::Tick => {}
         }

@@ -10,6 +10,8 @@ use replica_fsm::{AssignmentOrder, Selection};
 pub struct Settings {
     /// Whether it stands for election. One that does not still follows who is controller.
     pub candidate: bool,
+    /// What the cluster's brokers can do.
+    pub brokers: BrokerKind,
     /// `unclean.leader.election.enable`, for topics that do not set it. On by default.
     pub unclean_election: bool,
     /// `unclean.leader.election.hold.ms`: how long a term that starts with assigned brokers absent
@@ -36,10 +38,25 @@ pub struct Settings {
     pub selection: Arc<dyn Selection>,
 }
 
+/// Brokers differ in what they can do.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum BrokerKind {
+    /// Regent's own nodes.
+    Regent,
+    /// Apache Kafka's brokers.
+    ///
+    /// They never say that they have lost records, and keep their own minimum ISR, so no replica is
+    /// eligible and no topic exclusive. They take the metadata that they have for all there is, so
+    /// it comes whole, and ahead of any role. Their logs can be compacted and tiered.
+    Kafka,
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
             candidate: true,
+            brokers: BrokerKind::Regent,
             unclean_election: true,
             unclean_hold: None,
             log_report_timeout: Duration::from_secs(5),

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::{ConfigEdit, ConfigEntry, Settings};
+use crate::{BrokerKind, ConfigEdit, ConfigEntry, Settings};
 
 const UNCLEAN: &str = "unclean.leader.election.enable";
 const MIN_ISR: &str = "min.insync.replicas";
@@ -17,14 +17,22 @@ enum Kind {
     Whole,
     Ratio,
     OneOf(&'static [&'static str]),
-    CleanupPolicy,
+    CleanupPolicy { compacts: bool },
     List,
     Text,
 }
 
 /// Kafka's other topic settings are stored for whoever reads them, so that its tools work.
-fn kind(name: &str) -> Option<Kind> {
+fn kind(name: &str, brokers: BrokerKind) -> Option<Kind> {
+    let is_kafka = brokers == BrokerKind::Kafka;
     Some(match name {
+        EXCLUSIVE if is_kafka => return None,
+        "remote.storage.enable" | "remote.log.copy.disable" | "remote.log.delete.on.disable"
+            if is_kafka =>
+        {
+            Kind::Switch
+        }
+        "local.retention.bytes" | "local.retention.ms" if is_kafka => Kind::Whole,
         UNCLEAN | EXCLUSIVE | "preallocate" | "message.downconversion.enable" => Kind::Switch,
         MIN_ISR => Kind::ReplicaCount,
         "compression.gzip.level"
@@ -52,7 +60,7 @@ fn kind(name: &str) -> Option<Kind> {
             Kind::OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"])
         }
         "message.timestamp.type" => Kind::OneOf(&["CreateTime", "LogAppendTime"]),
-        "cleanup.policy" => Kind::CleanupPolicy,
+        "cleanup.policy" => Kind::CleanupPolicy { compacts: is_kafka },
         "leader.replication.throttled.replicas" | "follower.replication.throttled.replicas" => {
             Kind::List
         }
@@ -62,21 +70,26 @@ fn kind(name: &str) -> Option<Kind> {
 }
 
 /// Applies one edit, or says what is wrong with it.
-pub(crate) fn edit(values: &mut Values, name: &str, edit: &ConfigEdit) -> Result<(), &'static str> {
+pub(crate) fn edit(
+    values: &mut Values,
+    name: &str,
+    edit: &ConfigEdit,
+    brokers: BrokerKind,
+) -> Result<(), &'static str> {
     const UNKNOWN: &str = "there is no such topic setting; check its spelling";
     let present = || items(values.get(name).map_or("", String::as_str));
-    let value = match (edit, kind(name)) {
+    let value = match (edit, kind(name, brokers)) {
         (ConfigEdit::Delete, kind) => {
             return (values.remove(name).is_some() || kind.is_some()).then_some(()).ok_or(UNKNOWN);
         }
         (_, None) => return Err(UNKNOWN),
         (ConfigEdit::Set(value), _) => value.trim().to_owned(),
-        (ConfigEdit::Append(more), Some(Kind::List | Kind::CleanupPolicy)) => {
+        (ConfigEdit::Append(more), Some(Kind::List | Kind::CleanupPolicy { .. })) => {
             let mut known: BTreeSet<_> = present().collect();
             let fresh = items(more).filter(|item| known.insert(item));
             present().chain(fresh).collect::<Vec<_>>().join(",")
         }
-        (ConfigEdit::Subtract(less), Some(Kind::List | Kind::CleanupPolicy)) => {
+        (ConfigEdit::Subtract(less), Some(Kind::List | Kind::CleanupPolicy { .. })) => {
             let unwanted: BTreeSet<_> = items(less).collect();
             let kept = present().filter(|item| !unwanted.contains(item));
             kept.collect::<Vec<_>>().join(",")
@@ -85,7 +98,7 @@ pub(crate) fn edit(values: &mut Values, name: &str, edit: &ConfigEdit) -> Result
             return Err("it is no list; set it instead");
         }
     };
-    check(kind(name).ok_or(UNKNOWN)?, &value)?;
+    check(kind(name, brokers).ok_or(UNKNOWN)?, &value)?;
     values.insert(name.to_owned(), value);
     Ok(())
 }
@@ -102,7 +115,11 @@ fn check(kind: Kind, value: &str) -> Result<(), &'static str> {
         Kind::OneOf(choices) => {
             (choices.contains(&value), "give one of the values that Kafka allows")
         }
-        Kind::CleanupPolicy => {
+        Kind::CleanupPolicy { compacts: true } => (
+            items(value).all(|it| it == "delete" || it == "compact"),
+            "give `delete`, `compact` or both",
+        ),
+        Kind::CleanupPolicy { compacts: false } => {
             (items(value).all(|it| it == "delete"), "compaction is not supported; give `delete`")
         }
         Kind::List | Kind::Text => (true, ""),
@@ -158,9 +175,9 @@ impl Overrides {
 
 /// The settings that the controller acts on whose values make no sense, each with a remedy.
 pub(crate) fn flaws(values: &Values) -> impl Iterator<Item = (&'static str, &'static str)> {
-    [UNCLEAN, MIN_ISR, EXCLUSIVE]
-        .into_iter()
-        .filter_map(|name| Some((name, check(kind(name)?, values.get(name)?).err()?)))
+    [UNCLEAN, MIN_ISR, EXCLUSIVE].into_iter().filter_map(|name| {
+        Some((name, check(kind(name, BrokerKind::Regent)?, values.get(name)?).err()?))
+    })
 }
 
 /// A topic's own settings and the defaults in force, by name.
@@ -171,6 +188,7 @@ pub(crate) fn describe(values: &Values, settings: &Settings) -> Vec<ConfigEntry>
         (UNCLEAN, settings.unclean_election.to_string()),
     ];
     let mut all: Values = defaults.map(|(name, value)| (name.to_owned(), value)).into();
+    all.retain(|name, _| kind(name, settings.brokers).is_some());
     all.extend(values.clone());
     let entry =
         |(name, value)| ConfigEntry { is_default: !values.contains_key(&name), name, value };

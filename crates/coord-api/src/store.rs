@@ -48,6 +48,18 @@ pub trait Session: Debug + Send + Sync + 'static {
     /// Applies all of `ops` or none. It never resends one whose outcome is unknown.
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError>;
 
+    /// As [`commit`](Self::commit), with `old` deleted first if it exists. `ops` may create it anew,
+    /// and nobody ever finds it missing. Only ZooKeeper can do this.
+    async fn commit_replacing(&self, old: &ZPath, _ops: &[Op]) -> Result<Committed, CommitError> {
+        let reason = format!("it cannot replace {old} in one transaction; use ZooKeeper");
+        Err(CommitError::NotApplied(StoreError::Rejected(reason)))
+    }
+
+    /// Whether the znode exists, and has an access list that keeps some client from something.
+    async fn is_guarded(&self, _path: &ZPath) -> Result<bool, StoreError> {
+        Ok(false)
+    }
+
     /// Reports every change to the selected znodes that follows the return of this call.
     ///
     /// The watch mends itself after a break, and then reports [`Missed`](crate::Notice::Missed).

@@ -33,12 +33,17 @@ impl From<Flaw> for Setback {
     }
 }
 
-pub(crate) async fn commit(link: &Link, ops: &[Op]) -> Result<Committed, CommitError> {
+/// `replaced` is deleted ahead of every write, in the same multi.
+pub(crate) async fn commit(
+    link: &Link,
+    replaced: Option<&ZPath>,
+    ops: &[Op],
+) -> Result<Committed, CommitError> {
     // The first attempt takes the parents for granted, which makes most commits one round trip.
-    let mut outcome = attempt(link, ops, Parents::Assumed).await;
+    let mut outcome = attempt(link, replaced, ops, Parents::Assumed).await;
     for _ in 1..ATTEMPTS {
         let Err(Setback::Outdated(_)) = outcome else { break };
-        outcome = attempt(link, ops, Parents::LookedUp).await;
+        outcome = attempt(link, replaced, ops, Parents::LookedUp).await;
     }
     outcome.map_err(|setback| match setback {
         Setback::Failed(error) => error,
@@ -54,13 +59,18 @@ enum Parents {
     LookedUp,
 }
 
-async fn attempt(link: &Link, ops: &[Op], parents: Parents) -> Result<Committed, Setback> {
+async fn attempt(
+    link: &Link,
+    replaced: Option<&ZPath>,
+    ops: &[Op],
+    parents: Parents,
+) -> Result<Committed, Setback> {
     let transaction = Transaction::new(ops, &link.chroot)?;
     let mut survey = Survey::default();
     if parents == Parents::LookedUp {
         survey.missing = absent(link, transaction.parents()).await?;
     }
-    let trees: Vec<_> = deleted_trees(ops).cloned().map(Select::Tree).collect();
+    let trees: Vec<_> = deleted_trees(ops).chain(replaced).cloned().map(Select::Tree).collect();
     if !trees.is_empty() {
         survey.doomed = read::paths(link, &trees).await?;
     }

@@ -4,6 +4,7 @@ use std::collections::HashMap;
 use std::mem;
 
 use coord_api::{Select, StoreError, ZPath, Znode};
+use zookeeper_client::{self as zk, Acls};
 
 use crate::fetch;
 use crate::link::Link;
@@ -17,6 +18,16 @@ pub(crate) async fn children(link: &Link, parent: &ZPath) -> Result<Vec<String>,
     let mut names: Vec<_> = children.iter().map(|child| child.name().to_owned()).collect();
     names.sort_unstable();
     Ok(names)
+}
+
+pub(crate) async fn is_guarded(link: &Link, path: &ZPath) -> Result<bool, StoreError> {
+    link.connected().await?;
+    match link.while_live(link.client().get_acl(path.as_str())).await? {
+        Ok((granted, _)) => Ok(!Acls::anyone_all().iter().all(|open| granted.contains(open))),
+        Err(zk::Error::NoNode) => Ok(false),
+        Err(zk::Error::NoAuth) => Ok(true),
+        Err(error) => Err(link.failure(&format!("read the access list of {path}"), &error)),
+    }
 }
 
 /// Where selected znodes may stand, parents first. For a [`Select::Tree`], they do stand there.

@@ -59,7 +59,15 @@ impl Session for ZooKeeperSession {
     }
 
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
-        commit::commit(&self.0, ops).await
+        commit::commit(&self.0, None, ops).await
+    }
+
+    async fn commit_replacing(&self, old: &ZPath, ops: &[Op]) -> Result<Committed, CommitError> {
+        commit::commit(&self.0, Some(old), ops).await
+    }
+
+    async fn is_guarded(&self, path: &ZPath) -> Result<bool, StoreError> {
+        read::is_guarded(&self.0, path).await
     }
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {

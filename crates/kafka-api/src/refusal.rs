@@ -98,7 +98,9 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::ElectionNotNeeded(_) => ErrorCode::ELECTION_NOT_NEEDED,
         E::PreferredNotAvailable(_) => ErrorCode::PREFERRED_LEADER_NOT_AVAILABLE,
         E::NoReplicaAvailable(_) => ErrorCode::ELIGIBLE_LEADERS_NOT_AVAILABLE,
-        E::InvalidConfig { .. } | E::ConfigUnreadable(_) => ErrorCode::INVALID_CONFIG,
+        E::InvalidConfig { .. } | E::ConfigUnfit { .. } | E::ConfigUnreadable(_) => {
+            ErrorCode::INVALID_CONFIG
+        }
         E::UnknownBroker(_) => ErrorCode::BROKER_NOT_AVAILABLE,
         E::StaleBrokerEpoch(_) => ErrorCode::STALE_BROKER_EPOCH,
         E::Isr(refusal) => match refusal {

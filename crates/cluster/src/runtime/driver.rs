@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
-use std::time::{Duration, Instant, SystemTime};
+use std::time::{Duration, Instant};
 
 use controller_core::{EventThread, Input, SessionInfo, StoreCall, Ticket};
 use coord_api::{Session, SessionState, Store};
@@ -12,7 +12,6 @@ use tracing::Instrument;
 
 use super::Shared;
 use super::peers::{Line, Peers};
-use super::store_calls::perform;
 use crate::Error;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
@@ -103,7 +102,7 @@ impl Driver {
             stands_for_election: false,
         };
         let mut state = session.state();
-        shared.with_core(|core, now| core.session_began(now, describe(&**session)));
+        shared.with_core(|core, now| core.session_began(now, SessionInfo::of(&**session)));
         loop {
             match *state.borrow_and_update() {
                 SessionState::Live { until } => shared.extend_lease(until),
@@ -148,14 +147,14 @@ impl Work {
         let (shared, peers) = (Arc::clone(&self.shared), self.peers.clone());
         match output {
             Output::Store { ticket, call } => {
-                self.spawn(perform(Arc::clone(&self.session), call, move |answer, _| {
+                self.spawn(call.perform(Arc::clone(&self.session), move |answer, _| {
                     shared.with_core(|core, now| core.store_answered(now, ticket, answer));
                 }));
             }
             Output::Registered(epoch) => {
                 tracing::info!("registered at {} with broker epoch {epoch}", shared.endpoint);
                 if !std::mem::replace(&mut self.stands_for_election, true) {
-                    shared.queue.push(Input::SessionBegan(describe(&*self.session)));
+                    shared.queue.push(Input::SessionBegan(SessionInfo::of(&*self.session)));
                 }
                 shared.board.status.send_modify(|status| status.joined = true);
             }
@@ -186,7 +185,7 @@ impl Work {
             Output::Store { ticket, call } => {
                 let is_watch = matches!(call, StoreCall::Watch(_));
                 let task =
-                    self.spawn(perform(Arc::clone(&self.session), call, move |answer, permit| {
+                    self.spawn(call.perform(Arc::clone(&self.session), move |answer, permit| {
                         queue.push_holding(Input::Store { ticket, answer }, permit);
                     }));
                 self.watches.extend(is_watch.then_some((ticket, task)));
@@ -216,15 +215,5 @@ impl Work {
     fn use_line(&mut self, line: Line, request: impl Future<Output = ()> + Send + 'static) {
         let task = self.spawn(request);
         self.lines.insert(line, task).iter().for_each(AbortHandle::abort);
-    }
-}
-
-fn describe(session: &dyn Session) -> SessionInfo {
-    let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-    SessionInfo {
-        id: session.id(),
-        timeout: session.timeout(),
-        limits: session.limits(),
-        unix_millis: u64::try_from(unix_time.as_millis()).unwrap_or(u64::MAX),
     }
 }

@@ -4,7 +4,6 @@ mod driver;
 mod peers;
 mod server;
 mod shared;
-mod store_calls;
 
 use std::sync::{Arc, LazyLock};
 
@@ -67,7 +66,6 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let thread = EventThread::spawn(controller, {
         let board = board.clone();
         move |output| match output {
-            Output::Reply { id, outcomes } => board.reply(id, outcomes),
             Output::Event(event) => board.announce(event),
             other => drop(controller_sender.send(other)),
         }

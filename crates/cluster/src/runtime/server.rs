@@ -96,6 +96,6 @@ impl Host for NodeHost {
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
-        self.0.call(requests).await
+        self.0.queue.call(requests).await
     }
 }

@@ -5,15 +5,14 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
-use controller_core::{CallId, EventQueue, Input, Outcome, Request, RequestError};
+use controller_core::EventQueue;
 use dashmap::DashMap;
 use node_core::{Output, Turn};
 use replica_fsm::Moment;
-use tokio::sync::{Notify, Semaphore, broadcast, mpsc, oneshot, watch};
+use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use crate::{BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings};
 
-const CALLS_IN_QUEUE: usize = 256;
 const EVENTS_KEPT: usize = 4096;
 
 pub(crate) struct Shared {
@@ -33,17 +32,14 @@ pub(crate) struct Shared {
     origin: Instant,
     /// Nanoseconds from `origin` until which the store keeps the session.
     lease: AtomicU64,
-    last_call: AtomicU64,
-    room_for_calls: Arc<Semaphore>,
     span: tracing::Span,
 }
 
-/// Where the event thread leaves its replies and events.
+/// Where the event thread leaves its events.
 #[derive(Clone)]
 pub(crate) struct Switchboard {
     pub(crate) status: watch::Sender<Status>,
     pub(crate) events: broadcast::Sender<Event>,
-    callers: Arc<DashMap<CallId, oneshot::Sender<Vec<Outcome>>>>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -69,17 +65,7 @@ pub(crate) struct Standing {
 
 impl Switchboard {
     pub(super) fn new() -> Self {
-        Self {
-            status: watch::Sender::default(),
-            events: broadcast::Sender::new(EVENTS_KEPT),
-            callers: Arc::default(),
-        }
-    }
-
-    pub(super) fn reply(&self, id: CallId, outcomes: Vec<Outcome>) {
-        if let Some((_, caller)) = self.callers.remove(&id) {
-            let _ = caller.send(outcomes);
-        }
+        Self { status: watch::Sender::default(), events: broadcast::Sender::new(EVENTS_KEPT) }
     }
 
     pub(super) fn announce(&self, event: Event) {
@@ -114,8 +100,6 @@ impl Shared {
             leaderships: DashMap::new(),
             origin: Instant::now(),
             lease: AtomicU64::new(0),
-            last_call: AtomicU64::new(0),
-            room_for_calls: Arc::new(Semaphore::new(CALLS_IN_QUEUE)),
             span: tracing::Span::current(),
         }
     }
@@ -204,18 +188,6 @@ impl Shared {
             }
             let_go.await;
         }
-    }
-
-    /// Puts requests to this node's controller.
-    pub(super) async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
-        let count = requests.len();
-        let id = CallId(self.last_call.fetch_add(1, Ordering::Relaxed));
-        let (caller, reply) = oneshot::channel();
-        if let Ok(permit) = Arc::clone(&self.room_for_calls).acquire_owned().await {
-            self.board.callers.insert(id, caller);
-            self.queue.push_holding(Input::Call { id, requests }, permit);
-        }
-        reply.await.unwrap_or_else(|_| vec![Err(RequestError::NotController); count])
     }
 
     pub(super) fn mark_stopped(&self, why: Error) {

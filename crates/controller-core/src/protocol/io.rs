@@ -36,6 +36,8 @@ pub enum Input {
         /// The requests, each of which succeeds or fails on its own.
         requests: Vec<Request>,
     },
+    /// The default of `unclean.leader.election.enable` is now this.
+    AllowUnclean(bool),
     /// The [deadline](crate::Controller::deadline) has come.
     Tick,
 }

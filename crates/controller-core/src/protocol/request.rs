@@ -44,6 +44,8 @@ pub enum Request {
     },
     /// Answered with [`Response::Moves`].
     ListReassignments,
+    /// Answered with [`Response::Partitions`].
+    ListPartitions,
     /// Answered with [`Response::Done`] once the partition is led as wished.
     Elect {
         /// The partition.
@@ -160,6 +162,8 @@ pub enum Response {
     },
     /// Every move under way.
     Moves(Vec<(TopicPartition, Assignment)>),
+    /// Every partition, except those of topics that are being deleted.
+    Partitions(Vec<(TopicPartition, Assignment)>),
     /// A topic's own settings, and the defaults of those that the controller acts on.
     Config(Vec<ConfigEntry>),
     /// The partition, now that it is as the leader asked.

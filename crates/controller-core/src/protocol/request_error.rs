@@ -75,6 +75,8 @@ pub enum RequestError {
     NoReplicaAvailable(TopicPartition),
     #[error("cannot set `{name}` for topic `{topic}`: {cause}")]
     InvalidConfig { topic: TopicName, name: String, cause: &'static str },
+    #[error("the brokers would not take the settings of topic `{topic}`: {cause}")]
+    ConfigUnfit { topic: TopicName, cause: String },
     #[error(
         "the settings of topic `{0}` are unreadable; mend /config/topics/{0}, or replace them all"
     )]

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coord_api::Revision;
-use replica_fsm::{BrokerId, Moment, TopicName, TopicPartition, Wish};
+use replica_fsm::{Assignment, BrokerId, Moment, TopicName, TopicPartition, Wish};
 use znodes::Spelling;
 
 use super::Term;
@@ -146,7 +146,10 @@ impl Term {
             return self.out.push(Output::Reply { id, outcomes });
         }
         let only_reads = requests.iter().all(|request| {
-            matches!(request, Request::ListReassignments | Request::DescribeConfig(_))
+            matches!(
+                request,
+                Request::ListReassignments | Request::ListPartitions | Request::DescribeConfig(_)
+            )
         });
         let waits_for_brokers = !(from_leaders || only_reads);
         self.calls
@@ -211,7 +214,12 @@ impl Term {
             Request::Reassign { partition, target } => {
                 self.reassign(plan, job, partition, target.as_ref())
             }
-            Request::ListReassignments => Ok(Progress::Done(self.list_reassignments())),
+            Request::ListReassignments => {
+                Ok(Progress::Done(Response::Moves(self.assignments(Assignment::is_moving))))
+            }
+            Request::ListPartitions => {
+                Ok(Progress::Done(Response::Partitions(self.assignments(|_| true))))
+            }
             Request::Elect { partition, wish } => self.elect(plan, job, partition, *wish),
             Request::DescribeConfig(topic) => self.describe_config(plan, topic),
             Request::AlterConfig { topic, edits, replace, validate_only } => {

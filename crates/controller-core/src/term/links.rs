@@ -15,8 +15,8 @@ use super::Term;
 use super::context::{Context, PartitionKey};
 use super::orders::{self, PARTITIONS_PER_ORDER};
 use crate::{
-    Answer, Backoff, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output, Resignation,
-    Ticket, TopicInfo,
+    Answer, Backoff, BrokerKind, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output,
+    Resignation, Ticket, TopicInfo,
 };
 
 /// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
@@ -171,13 +171,13 @@ impl Link {
         }
     }
 
-    fn next_metadata(&mut self) -> Option<MetadataChange> {
+    fn next_metadata(&mut self, most: usize) -> Option<MetadataChange> {
         let queue = self.metadata.as_mut()?;
         let mut change = queue.pop_front()?;
         let mut total = weight(&change);
         while let MetadataChange::Partitions(slices) = &mut change
             && let Some(next @ MetadataChange::Partitions(more)) = queue.front()
-            && total + weight(next) <= PARTITIONS_PER_ORDER
+            && total + weight(next) <= most
         {
             total += weight(next);
             slices.extend(more.iter().cloned());
@@ -190,18 +190,24 @@ impl Link {
     fn next_order(
         &mut self,
         nodes: &Arc<[NodeInfo]>,
+        kind: BrokerKind,
         mut for_replicas: impl FnMut(&mut BTreeSet<PartitionKey>) -> Option<Order>,
     ) -> Option<Order> {
         let update = |change| Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
+        // Kafka's brokers would show clients a part of a topic as all of it, and their transaction
+        // coordinators skip the markers of partitions that they have not heard of.
+        let whole = kind == BrokerKind::Kafka;
+        let most = if whole { usize::MAX } else { PARTITIONS_PER_ORDER };
         // A follower must know its leader's address before it is told to follow.
         if !std::mem::replace(&mut self.knows_nodes, true) {
             self.replicas_next = true;
-            return Some(update(MetadataChange::Partitions(Vec::new())));
+            let change = whole.then(|| self.next_metadata(most)).flatten();
+            return Some(update(change.unwrap_or(MetadataChange::Partitions(Vec::new()))));
         }
         let order = if self.replicas_next {
-            for_replicas(&mut self.untold).or_else(|| self.next_metadata().map(update))
+            for_replicas(&mut self.untold).or_else(|| self.next_metadata(most).map(update))
         } else {
-            self.next_metadata().map(update).or_else(|| for_replicas(&mut self.untold))
+            self.next_metadata(most).map(update).or_else(|| for_replicas(&mut self.untold))
         };
         self.replicas_next = matches!(order, None | Some(Order::UpdateMetadata { .. }));
         order
@@ -237,7 +243,8 @@ impl Term {
                 let inquiries = &self.duties.elections;
                 let for_replicas =
                     |untold: &mut _| orders::replicas(&self.context, inquiries, id, untold);
-                let Some(order) = link.next_order(&nodes, for_replicas) else {
+                let Some(order) = link.next_order(&nodes, self.settings.brokers, for_replicas)
+                else {
                     link.idle_at = self.links.passes;
                     if link.busy.is_empty() {
                         link.busy_backoff.reset();

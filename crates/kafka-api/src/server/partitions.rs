@@ -1,6 +1,7 @@
 //! Moving partitions, and electing their leaders.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
 
 use controller_core::{Request, Response};
 use replica_fsm::{Assignment, TopicPartition, Wish};
@@ -12,7 +13,6 @@ use wire::messages::{
 };
 use wire::{ErrorCode, RequestHeader};
 
-use super::cluster::DEFAULT_WAIT;
 use super::desk::{mismatch, patience};
 use super::{Host, Server, items};
 use crate::convert::{by_topic, numbers};
@@ -120,12 +120,14 @@ impl<H: Host> Server<H> {
         };
         let is_sweep = request.topic_partitions.is_none();
         let chosen = match request.topic_partitions {
-            Some(topics) => Some(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
-            None => self.every_partition().await,
+            Some(topics) => Ok(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
+            None => self.every_partition(header, patience(request.timeout_ms)).await,
         };
-        let Some(chosen) = chosen else {
-            let error_code = ErrorCode::NOT_CONTROLLER;
-            return ElectLeadersResponse { error_code, ..Default::default() };
+        let chosen = match chosen {
+            Ok(chosen) => chosen,
+            Err(Refusal { code, .. }) => {
+                return ElectLeadersResponse { error_code: code, ..Default::default() };
+            }
         };
         let items = chosen.iter().flat_map(|(name, indexes)| {
             let (topic, wish) = (items::existing_name(name), &wish);
@@ -156,13 +158,17 @@ impl<H: Host> Server<H> {
         ElectLeadersResponse { replica_election_results, ..Default::default() }
     }
 
-    /// `None` if the node does not know them all.
-    async fn every_partition(&self) -> Option<Chosen> {
-        let metadata = self.await_metadata(None, DEFAULT_WAIT).await;
-        let topics = metadata.topics.iter().map(|(name, topic)| {
-            (name.to_string(), topic.partitions.keys().map(|index| index.0).collect())
-        });
-        metadata.is_complete.then(|| topics.collect())
+    async fn every_partition(
+        &self,
+        header: &RequestHeader,
+        patience: Duration,
+    ) -> Result<Chosen, Refusal> {
+        match self.desk.decide_one(header, Request::ListPartitions, patience).await? {
+            Response::Partitions(all) => Ok(choose(
+                all.into_iter().map(|(at, _)| (at.topic.to_string(), vec![at.partition.0])),
+            )),
+            _ => Err(mismatch()),
+        }
     }
 }
 

@@ -49,6 +49,7 @@ async fn each_call_reaches_the_controller_from_any_node_and_any_task() {
         Request::ListReassignments,
         Request::Reassign { partition: at("t", 0), target: None },
         Request::Elect { partition: at("t", 1), wish: Wish::Unclean },
+        Request::ListPartitions,
         Request::ListReassignments,
         Request::DeleteTopic(TopicRef::Name(topic())),
     ];

@@ -108,9 +108,12 @@ async fn a_cancellation_is_done_only_where_the_move_did_not_end_first() {
 #[tokio::test]
 async fn a_batch_asks_the_successor_only_for_what_is_left() {
     let nodes = cluster::<2>().await;
-    tell(&nodes, two_partitions());
     let all = nodes.clone();
     nodes[0].decides(move |request| match request {
+        Request::ListPartitions => {
+            let listed = two_partitions().into_iter().map(|it| (it.partition, it.assignment));
+            Some(Ok(Response::Partitions(listed.collect())))
+        }
         Request::Elect { partition, .. } if *partition == at("t", 0) => Some(Ok(Response::Done)),
         _ => {
             announce(&all[1..], 2, 2);

@@ -2,7 +2,7 @@ use controller_core::{Request, RequestError, Response};
 use kafka_api::ErrorCode;
 use wire::messages::*;
 
-use crate::support::{at, cluster, name, partition, replicas, tell};
+use crate::support::{at, cluster, name, replicas};
 
 #[tokio::test]
 async fn moves_have_a_result_each_and_a_wrong_node_refuses_the_whole() {
@@ -56,8 +56,11 @@ async fn only_the_moves_asked_about_are_listed() {
 #[tokio::test]
 async fn needless_elections_are_reported_only_where_they_were_named() {
     let nodes = cluster::<1>().await;
-    tell(&nodes, [partition("a", 0, 1, 0), partition("a", 1, 2, 0), partition("b", 0, 1, 0)]);
     nodes[0].decides(|request| match request {
+        Request::ListPartitions => {
+            let all = [at("a", 0), at("a", 1), at("b", 0)].map(|at| (at, replicas(&[1])));
+            Some(Ok(Response::Partitions(all.into())))
+        }
         Request::Elect { partition, .. } if partition.partition.0 == 0 => {
             Some(Err(RequestError::ElectionNotNeeded(partition.clone())))
         }

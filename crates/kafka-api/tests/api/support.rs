@@ -198,6 +198,7 @@ pub(crate) fn success(request: &Request) -> Response {
             config: Vec::new(),
         },
         Request::DeleteTopic(_) => Response::Deleted { topic: name("orders"), id: Some(TOPIC_ID) },
+        Request::ListPartitions => Response::Partitions(Vec::new()),
         Request::ListReassignments => Response::Moves(Vec::new()),
         _ => Response::Done,
     }

@@ -39,6 +39,9 @@ pub struct Policy {
     pub min_isr: u16,
     /// Whether a new leader must wait until the old one has let go.
     pub exclusive: bool,
+    /// Whether replicas that leave an ISR which cannot commit stay eligible. That rests on brokers
+    /// that say when they have lost records.
+    pub keeps_eligible: bool,
 }
 
 /// Whether a partition may be given a leader that lacks committed records.
@@ -87,7 +90,7 @@ pub(crate) enum Standing {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { unclean: Unclean::Allow, min_isr: 1, exclusive: false }
+        Self { unclean: Unclean::Allow, min_isr: 1, exclusive: false, keeps_eligible: true }
     }
 }
 
@@ -192,7 +195,7 @@ impl<'a> Facts<'a> {
     ) -> LeaderAndIsr {
         let mut eligible: Vec<Member> = Vec::new();
         let can_commit = leader.is_some() && isr.len() >= usize::from(min_isr);
-        if !can_commit {
+        if !can_commit && self.policy.keeps_eligible {
             for &member in old.eligible.iter().chain(&old.isr) {
                 let known = isr.iter().chain(&eligible).any(|other| other.id == member.id);
                 if !known && self.standing(member) != Standing::Void {

@@ -96,7 +96,7 @@ impl Term {
             return Err(RequestError::ConfigUnreadable(name.clone()));
         }
         for (setting, edit) in edits {
-            edit_config(name, &mut config, setting, edit)?;
+            self.edit_config(name, &mut config, setting, edit)?;
         }
         let ops = vec![self.put_config(name, &config), ConfigZnode::post_change(name)];
         if !plan.chores.admits(&ops, 0) {
@@ -121,19 +121,20 @@ impl Term {
     fn config_of(&self, name: &TopicName) -> ConfigZnode {
         self.duties.configs.get(name).and_then(|config| config.znode.clone()).unwrap_or_default()
     }
-}
 
-pub(super) fn edit_config(
-    topic: &TopicName,
-    config: &mut ConfigZnode,
-    name: &str,
-    edit: &ConfigEdit,
-) -> Result<(), RequestError> {
-    topic_settings::edit(&mut config.values, name, edit).map_err(|cause| {
-        RequestError::InvalidConfig {
-            topic: topic.clone(),
-            name: name.chars().take(100).collect(),
-            cause,
-        }
-    })
+    pub(super) fn edit_config(
+        &self,
+        topic: &TopicName,
+        config: &mut ConfigZnode,
+        name: &str,
+        edit: &ConfigEdit,
+    ) -> Result<(), RequestError> {
+        topic_settings::edit(&mut config.values, name, edit, self.settings.brokers).map_err(
+            |cause| RequestError::InvalidConfig {
+                topic: topic.clone(),
+                name: name.chars().take(100).collect(),
+                cause,
+            },
+        )
+    }
 }

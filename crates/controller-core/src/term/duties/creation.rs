@@ -4,7 +4,6 @@ use coord_api::Op;
 use replica_fsm::{Assignment, Placement, TopicId, TopicName};
 use znodes::{ConfigZnode, Key, TopicZnode};
 
-use super::config::edit_config;
 use super::topics::SPARE_BYTES;
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
@@ -27,7 +26,7 @@ impl Term {
         self.check_name_is_free(name)?;
         let mut config = ConfigZnode::default();
         for (setting, value) in settings {
-            edit_config(name, &mut config, setting, &ConfigEdit::Set(value.clone()))?;
+            self.edit_config(name, &mut config, setting, &ConfigEdit::Set(value.clone()))?;
         }
         let partitions = self.lay_out(name, layout)?;
         let id = TopicId::from_random(self.random.u128(..));

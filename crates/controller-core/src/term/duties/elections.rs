@@ -206,14 +206,24 @@ impl Term {
             self.agenda.routine.extend(self.context.hosted_by(broker));
         }
         if elections.unclean_held_until.take_if(|until| *until <= self.now).is_some() {
-            // Not by status: a write that takes a leader away may be in flight.
-            let unled = self.context.all().filter(|(_, _, partition)| {
-                let leader = partition.state().and_then(|state| state.member(state.leader?));
-                leader.is_none_or(|leader| !self.context.is_registered(leader))
-                    || !partition.failed().is_empty()
-            });
-            self.agenda.urgent.extend(unled.map(|(key, ..)| key));
-            self.duties.move_requests.unpark();
+            self.revisit_unled();
         }
+    }
+
+    pub(crate) fn allow_unclean(&mut self, allowed: bool) {
+        if std::mem::replace(&mut self.settings.unclean_election, allowed) != allowed {
+            self.revisit_unled();
+        }
+    }
+
+    fn revisit_unled(&mut self) {
+        // Not by status: a write that takes a leader away may be in flight.
+        let unled = self.context.all().filter(|(_, _, partition)| {
+            let leader = partition.state().and_then(|state| state.member(state.leader?));
+            leader.is_none_or(|leader| !self.context.is_registered(leader))
+                || !partition.failed().is_empty()
+        });
+        self.agenda.urgent.extend(unled.map(|(key, ..)| key));
+        self.duties.move_requests.unpark();
     }
 }

@@ -4,6 +4,7 @@ use coord_api::Op;
 use replica_fsm::{Assignment, Decision, Facts, Policy, Reason, Unclean, Wait};
 use znodes::Key;
 
+use crate::BrokerKind;
 use crate::term::Term;
 use crate::term::agenda::Agenda;
 use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
@@ -100,6 +101,10 @@ impl Term {
             (true, true) => Unclean::HoldBack,
             (true, false) => Unclean::Allow,
         };
+        if self.settings.brokers == BrokerKind::Kafka {
+            policy.keeps_eligible = false;
+            return policy;
+        }
         policy.min_isr = match topic.overrides.min_isr {
             MinIsr::Unset => self.settings.min_isr,
             MinIsr::Set(least) => least,

@@ -59,12 +59,12 @@ impl Term {
         Ok(Progress::Promised)
     }
 
-    pub(in crate::term) fn list_reassignments(&self) -> Response {
-        let moving =
-            self.context.all().filter(|(_, _, partition)| partition.assignment.is_moving());
-        let moves = moving
-            .map(|(key, topic, partition)| (topic.name_of(key), partition.assignment.clone()));
-        Response::Moves(moves.collect())
+    pub(in crate::term) fn assignments(
+        &self,
+        wanted: fn(&Assignment) -> bool,
+    ) -> Vec<(TopicPartition, Assignment)> {
+        let chosen = self.context.all().filter(|(_, _, partition)| wanted(&partition.assignment));
+        chosen.map(|(key, topic, it)| (topic.name_of(key), it.assignment.clone())).collect()
     }
 
     pub(super) fn check_live(
