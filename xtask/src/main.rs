@@ -3,6 +3,7 @@
 //! **Invariant:** a task sets up what it needs, skips nothing, ends with a one-line summary, and
 //! exits 0 only on success.
 
+mod bench;
 mod cargo;
 mod lint;
 mod mutants;
@@ -20,6 +21,13 @@ use clap::Parser;
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask")]
 enum Task {
+    /// Times failovers beside the store's floor and Regent's peers; `--help` lists the filters.
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// Arguments for the benchmark.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Runs rustfmt, clippy, rustdoc and ruff, with warnings denied.
     Lint,
     /// Sets up etcd, ZooKeeper and the Kafka clients, then runs every test and doctest.
@@ -59,6 +67,7 @@ enum Task {
 fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
+        Task::Bench { args } => ("bench", bench::run(&args)),
         Task::Faults { args } => ("faults", suite::run("integration-tests", "faults", &args)),
         Task::Kafka { args } => ("kafka", suite::run("kafka-tests", "kafka-tests", &args)),
         Task::Lint => ("lint", lint::run()),

@@ -10,19 +10,20 @@ use crate::{ENSEMBLE_SIZE, Member, PATIENCE, Process, Scratch, ensemble, free_po
 
 const SERVING: Probe = Probe { request: "srvr", ready: "Mode: " };
 
-/// Sessions expire up to a tick late. Unsynced writes survive a kill, if not a power cut.
+/// Sessions expire up to a tick late.
 const SETTINGS: &str = "\
 tickTime=100
 minSessionTimeout=1000
 maxSessionTimeout=60000
 dataDir=./data
-forceSync=no
-preAllocSize=1024
 maxClientCnxns=0
 admin.enableServer=false
 4lw.commands.whitelist=*
 clientPortAddress=127.0.0.1
 ";
+
+/// Unsynced writes survive a kill, if not a power cut.
+const QUICK_WRITES: &str = "forceSync=no\npreAllocSize=1024\n";
 
 /// In ticks: a member has 20 seconds to join a leader, and gives a silent one up after 3.
 const ENSEMBLE_SETTINGS: &str = "initLimit=200\nsyncLimit=30\n";
@@ -37,14 +38,23 @@ pub struct ZooKeeper(Server);
 impl ZooKeeper {
     /// Starts one, and returns once it serves.
     pub fn start() -> Result<Self> {
-        let mut zookeeper = Self::spawn("ZooKeeperServerMain", "", Scratch::new()?)?;
+        Self::start_alone(&QUICK_START, QUICK_WRITES)
+    }
+
+    /// Starts one to be timed: it syncs every write, and has the JVM's defaults and a large heap.
+    pub fn start_stock() -> Result<Self> {
+        Self::start_alone(&["-Xms1g", "-Xmx4g"], "")
+    }
+
+    fn start_alone(options: &[&str], settings: &str) -> Result<Self> {
+        let mut zookeeper = Self::spawn(options, "ZooKeeperServerMain", settings, Scratch::new()?)?;
         zookeeper.await_service()?;
         Ok(zookeeper)
     }
 
     /// Starts the members of one ensemble, and returns once all serve.
     pub fn start_ensemble() -> Result<Vec<Self>> {
-        let mut settings = ENSEMBLE_SETTINGS.to_owned();
+        let mut settings = [QUICK_WRITES, ENSEMBLE_SETTINGS].concat();
         for id in 1..=ENSEMBLE_SIZE {
             writeln!(settings, "server.{id}=127.0.0.1:{}:{}", free_port()?, free_port()?)?;
         }
@@ -52,16 +62,16 @@ impl ZooKeeper {
             let home = Scratch::new()?;
             fs::create_dir(home.path().join("data"))?;
             fs::write(home.path().join("data/myid"), (index + 1).to_string())?;
-            Self::spawn("quorum.QuorumPeerMain", &settings, home)
+            Self::spawn(&QUICK_START, "quorum.QuorumPeerMain", &settings, home)
         })
     }
 
-    fn spawn(main_class: &str, settings: &str, home: Scratch) -> Result<Self> {
+    fn spawn(options: &[&str], main_class: &str, settings: &str, home: Scratch) -> Result<Self> {
         let port = free_port()?;
         fs::write(home.path().join("zoo.cfg"), format!("{SETTINGS}{settings}clientPort={port}\n"))?;
         let mut command = tools::java()?;
         command
-            .args(QUICK_START)
+            .args(options)
             .arg("-Dzookeeper.jmx.log4j.disable=true")
             .arg("-cp")
             .arg(tools::zookeeper_class_path()?)

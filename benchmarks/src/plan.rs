@@ -1,0 +1,150 @@
+//! Which clusters are run through which scenarios, the most telling first.
+
+use anyhow::Result;
+use clap::{Args, ValueEnum};
+
+use crate::figures::{Peer, Scenario, Setup, Size, Store};
+use crate::stopwatch::Sample;
+
+const SMALL: Size = Size { partitions: 1000, brokers: 3 };
+/// What Kafka's brokers, each with a log for every replica, get through in minutes on two cores.
+const WITH_PEERS: Size = Size { partitions: 4000, brokers: 4 };
+const WIDE: Size = Size { partitions: 10_000, brokers: 1000 };
+
+/// A running cluster.
+pub(crate) trait Contender {
+    /// Plays the scenario once.
+    fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>>;
+}
+
+/// One cluster's life.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Bout {
+    pub(crate) setup: Setup,
+    pub(crate) scenarios: Vec<Scenario>,
+}
+
+/// Bouts that run at the same time, because they spend it waiting for timeouts.
+pub(crate) type Heat = Vec<Bout>;
+
+/// Which part of the plan to run. Each option takes a list, and by default allows everything.
+#[derive(Args, Clone, Debug, Default)]
+pub(crate) struct Filter {
+    #[arg(long, value_delimiter = ',')]
+    scenario: Vec<Scenario>,
+    #[arg(long, value_delimiter = ',')]
+    peer: Vec<Peer>,
+    #[arg(long, value_delimiter = ',')]
+    store: Vec<Store>,
+    /// Partitions and brokers, such as 100000x10.
+    #[arg(long, value_delimiter = ',')]
+    size: Vec<Size>,
+    /// Runs what is chosen at this size instead.
+    #[arg(long, value_name = "SIZE")]
+    resize: Option<Size>,
+}
+
+impl Scenario {
+    /// The scenario whose runs give this one's figures.
+    fn source(self) -> Self {
+        match self {
+            Self::BrokerReturn => Self::BrokerCrash,
+            other => other,
+        }
+    }
+}
+
+fn everything() -> Vec<Heat> {
+    use Scenario::{
+        BrokerCrash, ColdFailover, ControlledShutdown, CrashDuringMove, IsrChanges, Memory,
+        Reassignment, SilentDeath, TopicCreation, WarmFailover,
+    };
+    use Store::{Etcd, Zookeeper};
+    let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
+        setup: Setup { size, peer, store },
+        scenarios: scenarios.concat(),
+    };
+    let regent = |store, size, scenarios: &[&[_]]| vec![bout(Peer::Regent, store, size, scenarios)];
+    let ten_brokers = |partitions| Size { partitions, brokers: 10 };
+    let kills = &[BrokerCrash, ColdFailover][..];
+    let at_scale = &[ColdFailover, Memory, WarmFailover, BrokerCrash][..];
+    let compared = &[SilentDeath, ColdFailover, ControlledShutdown, TopicCreation][..];
+    let work = &[ControlledShutdown, TopicCreation, IsrChanges][..];
+    let moves = &[Reassignment, CrashDuringMove][..];
+    vec![
+        regent(Etcd, SMALL, &[kills]),
+        regent(Zookeeper, SMALL, &[kills]),
+        regent(Etcd, ten_brokers(10_000), &[at_scale, work, &[Reassignment]]),
+        regent(Zookeeper, ten_brokers(10_000), &[at_scale, work]),
+        regent(Etcd, ten_brokers(100_000), &[at_scale, work, moves]),
+        regent(Zookeeper, ten_brokers(100_000), &[at_scale, work]),
+        regent(Etcd, ten_brokers(1_000_000), &[at_scale]),
+        vec![
+            bout(Peer::Regent, Etcd, SMALL, &[&[SilentDeath]]),
+            bout(Peer::Regent, Zookeeper, SMALL, &[&[SilentDeath]]),
+        ],
+        regent(Zookeeper, WITH_PEERS, &[compared]),
+        regent(Etcd, WIDE, &[kills]),
+        regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
+    ]
+}
+
+impl Filter {
+    pub(crate) fn plan(&self) -> Vec<Heat> {
+        let narrowed = |heat: Heat| heat.into_iter().filter_map(|it| self.narrow(it)).collect();
+        everything().into_iter().map(narrowed).filter(|heat: &Heat| !heat.is_empty()).collect()
+    }
+
+    fn narrow(&self, Bout { mut setup, mut scenarios }: Bout) -> Option<Bout> {
+        let wanted = Scenario::value_variants().iter().filter(|it| allows(&self.scenario, it));
+        let sources: Vec<_> = wanted.map(|scenario| scenario.source()).collect();
+        scenarios.retain(|scenario| sources.contains(scenario));
+        let is_wanted = !scenarios.is_empty()
+            && allows(&self.peer, &setup.peer)
+            && allows(&self.store, &setup.store)
+            && allows(&self.size, &setup.size);
+        setup.size = self.resize.unwrap_or(setup.size);
+        is_wanted.then_some(Bout { setup, scenarios })
+    }
+}
+
+fn allows<T: PartialEq>(list: &[T], item: &T) -> bool {
+    list.is_empty() || list.contains(item)
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn every_scenario_is_in_the_plan() {
+        for &scenario in Scenario::value_variants() {
+            let filter = Filter { scenario: vec![scenario], ..Filter::default() };
+            assert!(!filter.plan().is_empty(), "{scenario}");
+        }
+    }
+
+    #[test]
+    fn no_figure_is_measured_twice() {
+        let bouts = everything().concat();
+        let all = bouts.iter().flat_map(|it| it.scenarios.iter().map(|&one| (it.setup, one)));
+        let mut all: Vec<_> = all.collect();
+        all.sort_unstable();
+        assert!(all.is_sorted_by(|a, b| a < b));
+    }
+
+    #[test]
+    fn filters_combine_and_resizing_comes_after_them() {
+        let tiny = Size { partitions: 50, brokers: 5 };
+        let filter = Filter {
+            scenario: vec![Scenario::BrokerReturn, Scenario::CrashDuringMove],
+            store: vec![Store::Etcd],
+            size: vec!["100000x10".parse().unwrap()],
+            resize: Some(tiny),
+            ..Filter::default()
+        };
+        let setup = Setup { size: tiny, peer: Peer::Regent, store: Store::Etcd };
+        let scenarios = vec![Scenario::BrokerCrash, Scenario::CrashDuringMove];
+        assert_eq!(filter.plan(), [[Bout { setup, scenarios }]]);
+    }
+}

@@ -1,0 +1,73 @@
+//! The other end of a [host](super::host).
+
+use std::io::{BufRead, BufReader, Write};
+use std::net::{Ipv4Addr, TcpStream};
+use std::process::Command;
+use std::time::Instant;
+use std::{env, fs, thread};
+
+use anyhow::{Context, Result, ensure};
+use test_servers::Process;
+
+use super::host::{Brief, Office, Question, Status};
+use crate::stopwatch::PATIENCE;
+
+#[derive(Debug)]
+pub(super) struct Child {
+    pub(super) brief: Brief,
+    pub(super) process: Process,
+    line: BufReader<TcpStream>,
+}
+
+impl Child {
+    /// Returns once all its nodes have registered.
+    pub(super) fn start(brief: Brief) -> Result<Self> {
+        let mut command = Command::new(env::current_exe()?);
+        let mut process = Process::spawn(command.arg("host").arg(serde_json::to_string(&brief)?))?;
+        let line = poll("nodes to join", || {
+            ensure!(process.exit_status()?.is_none(), "a host ended: {}", process.log_tail());
+            Ok(TcpStream::connect((Ipv4Addr::LOCALHOST, brief.port_for_questions)).ok())
+        })?;
+        line.set_nodelay(true)?;
+        line.set_read_timeout(Some(PATIENCE))?;
+        Ok(Self { brief, process, line: BufReader::new(line) })
+    }
+
+    /// Does not wait for an answer.
+    pub(super) fn tell(&mut self, question: Question) -> Result<()> {
+        Ok(self.line.get_mut().write_all((serde_json::to_string(&question)? + "\n").as_bytes())?)
+    }
+
+    pub(super) fn ask(&mut self, question: Question) -> Result<Status> {
+        let mut exchange = || {
+            self.tell(question)?;
+            let mut answer = String::new();
+            self.line.read_line(&mut answer)?;
+            anyhow::Ok(serde_json::from_str(&answer)?)
+        };
+        exchange().with_context(|| format!("a host does not answer: {}", self.process.log_tail()))
+    }
+
+    pub(super) fn office(&mut self) -> Result<Office> {
+        Ok(self.ask(Question::Status)?.office)
+    }
+
+    pub(super) fn resident_bytes(&self) -> Result<f64> {
+        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
+        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
+        let kibibytes = line.and_then(|line| line.split_whitespace().next());
+        Ok(1024.0 * kibibytes.context("/proc gives no VmRSS")?.parse::<f64>()?)
+    }
+}
+
+/// Asks every few milliseconds until there is an answer. An error ends the wait.
+pub(super) fn poll<T>(what: &str, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        if let Some(answer) = ask()? {
+            return Ok(answer);
+        }
+        ensure!(started.elapsed() < PATIENCE, "gave up after {PATIENCE:?} waiting for {what}");
+        thread::sleep(std::time::Duration::from_millis(5));
+    }
+}

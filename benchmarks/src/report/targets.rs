@@ -1,0 +1,219 @@
+//! The project's targets, each judged on the medians of every figure that it concerns.
+
+use crate::figures::{Label, Measure, Peer, Results, Scenario, Store};
+use crate::report::table::line;
+use crate::report::words;
+
+const NEAR_THE_FLOOR: f64 = 1.5;
+
+struct Target {
+    text: &'static str,
+    /// Gives a verdict if the target concerns this figure, and what it is held against is there.
+    judge: fn(&Results, Label) -> Option<Verdict>,
+}
+
+#[derive(Debug, PartialEq, Eq)]
+struct Verdict {
+    is_met: bool,
+    figure: String,
+}
+
+const TARGETS: [Target; 10] = [
+    Target { text: "`kill -9` until led again, small cluster: under 50 ms", judge: quick_kill },
+    Target { text: "The same: 100 times sooner than both Kafkas", judge: sooner_than_kafkas },
+    Target { text: "Warm failover at 1,000,000: at most twice that at 10,000", judge: flat_warmth },
+    Target { text: "Reaction within 1.5 times the floor", judge: near_the_floor },
+    Target { text: "Reaction 10 times Kafka 3.9's speed, or at the floor", judge: against_kafka },
+    Target { text: "Reaction 10 times Helix's speed, or at the floor", judge: against_helix },
+    Target { text: "Reaction no slower than KRaft's", judge: against_kraft },
+    Target { text: "Controller memory under 300 bytes a partition", judge: small_memory },
+    Target { text: "Ten times the size: at most 12 times the time and memory", judge: linear },
+    Target { text: "A crash during a move: first new leader within 100 ms", judge: quick_in_move },
+];
+
+/// A row for each target and figure.
+pub(crate) fn markdown(results: &Results) -> String {
+    let mut text = line(["Target", "Case", "Figure", "Verdict"]) + "|---|---|---|---|\n";
+    for target in &TARGETS {
+        let mut title = Some(target.text);
+        for (label, Verdict { is_met, figure }) in target.verdicts(results) {
+            let (who, size) = (words::contender(label.setup), words::size(label.setup.size));
+            let case = format!("{who}, {size}: {}", label.scenario);
+            let verdict = if is_met { "met" } else { "**missed**" };
+            text += &line([title.take().unwrap_or_default(), &case, &figure, verdict]);
+        }
+        text.extend(title.map(|title| line([title, "", "", "not measured"])));
+    }
+    text
+}
+
+/// A target counts as met only if it is in every case.
+pub(crate) fn summary(results: &Results) -> String {
+    let is_met = |target: &Target| {
+        target.verdicts(results).map(|(_, verdict)| verdict.is_met).reduce(|all, one| all && one)
+    };
+    let count = |outcome| TARGETS.iter().filter(|target| is_met(target) == outcome).count();
+    let [met, missed, open] = [Some(true), Some(false), None].map(count);
+    format!("{met} targets met, {missed} missed, {open} not measured")
+}
+
+impl Target {
+    fn verdicts<'a>(&'a self, results: &'a Results) -> impl Iterator<Item = (Label, Verdict)> + 'a {
+        results.labels().filter_map(|label| Some((label, (self.judge)(results, label)?)))
+    }
+}
+
+fn is_small_kill(label: Label) -> bool {
+    (label.setup.peer, label.measure) == (Peer::Regent, Measure::Led)
+        && label.setup.size.is_all_in_one()
+        && matches!(label.scenario, Scenario::BrokerCrash | Scenario::ColdFailover)
+}
+
+/// Cold failover, broker loss and controlled shutdown.
+fn is_main_reaction(label: Label, peer: Peer) -> bool {
+    use Scenario::{BrokerCrash, ColdFailover, ControlledShutdown, SilentDeath};
+    (label.setup.peer, label.measure) == (peer, Measure::Reaction)
+        && !label.setup.size.is_all_in_one()
+        && matches!(label.scenario, BrokerCrash | SilentDeath | ControlledShutdown | ColdFailover)
+}
+
+fn under(results: &Results, label: Label, limit: f64) -> Option<Verdict> {
+    let value = results.median(label)?;
+    Some(Verdict { is_met: value < limit, figure: words::amount(value, label.measure) })
+}
+
+/// How many times `below` goes into `above`, and that in words.
+fn ratio(results: &Results, above: Label, below: Label) -> Option<(f64, String)> {
+    let (more, less) = (results.median(above)?, results.median(below)?);
+    let (ratio, divisor) = (more / less, words::amount(less, below.measure));
+    Some((ratio, format!("{} / {divisor} = {}", words::number(more), words::number(ratio))))
+}
+
+fn at_most(results: &Results, above: Label, below: Label, limit: f64) -> Option<Verdict> {
+    ratio(results, above, below).map(|(ratio, figure)| Verdict { is_met: ratio <= limit, figure })
+}
+
+fn quick_kill(results: &Results, label: Label) -> Option<Verdict> {
+    under(results, label, 50.0).filter(|_| is_small_kill(label))
+}
+
+fn sooner_than_kafkas(results: &Results, label: Label) -> Option<Verdict> {
+    let (old, old_text) = ratio(results, label.of(Peer::Kafka), label)?;
+    let (new, new_text) = ratio(results, label.of(Peer::Kraft), label)?;
+    let figure = format!("Kafka 3.9: {old_text}; KRaft: {new_text}");
+    is_small_kill(label).then_some(Verdict { is_met: old.min(new) >= 100.0, figure })
+}
+
+fn flat_warmth(results: &Results, label: Label) -> Option<Verdict> {
+    let case = (label.scenario, label.measure, label.setup.size.partitions);
+    at_most(results, label, label.at(10_000), 2.0)
+        .filter(|_| case == (Scenario::WarmFailover, Measure::Applied, 1_000_000))
+}
+
+fn near_the_floor(results: &Results, label: Label) -> Option<Verdict> {
+    at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR)
+        .filter(|_| is_main_reaction(label, Peer::Regent))
+}
+
+fn ten_times(results: &Results, label: Label, rival: Peer) -> Option<Verdict> {
+    let (lead, mut figure) = ratio(results, label.of(rival), label)?;
+    let floor = at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR);
+    figure.extend(floor.as_ref().map(|floor| format!("; to the floor, {}", floor.figure)));
+    Some(Verdict { is_met: lead >= 10.0 || floor.is_some_and(|floor| floor.is_met), figure })
+}
+
+fn against_kafka(results: &Results, label: Label) -> Option<Verdict> {
+    ten_times(results, label, Peer::Kafka).filter(|_| is_main_reaction(label, Peer::Takeover))
+}
+
+fn against_helix(results: &Results, label: Label) -> Option<Verdict> {
+    ten_times(results, label, Peer::Helix)
+        .filter(|_| is_main_reaction(label, Peer::Regent) && label.setup.store == Store::Zookeeper)
+}
+
+/// Only Kafka's brokers do the work that KRaft's do, so it is their controller that is judged.
+fn against_kraft(results: &Results, label: Label) -> Option<Verdict> {
+    at_most(results, label, label.of(Peer::Kraft), 1.0)
+        .filter(|_| is_main_reaction(label, Peer::Takeover))
+}
+
+/// In a smaller cluster a process's fixed costs hide those of its partitions.
+fn small_memory(results: &Results, label: Label) -> Option<Verdict> {
+    let kind = memory_kind(label).filter(|_| label.setup.size.partitions >= 100_000)?;
+    let verdict = under(results, label, 300.0)?;
+    Some(Verdict { figure: format!("{kind}: {}", verdict.figure), ..verdict })
+}
+
+fn memory_kind(label: Label) -> Option<&'static str> {
+    match label.measure {
+        Measure::Resident => Some("the process"),
+        Measure::Heap => Some("the core"),
+        _ => None,
+    }
+}
+
+fn linear(results: &Results, label: Label) -> Option<Verdict> {
+    const LIMIT: f64 = 12.0;
+    let tenth = label.at(label.setup.size.partitions / 10);
+    let Some(kind) = memory_kind(label) else {
+        return at_most(results, label, tenth, LIMIT)
+            .filter(|_| is_main_reaction(label, Peer::Regent));
+    };
+    let growth = 10.0 * ratio(results, label, tenth)?.0;
+    Some(Verdict { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::number(growth)) })
+}
+
+fn quick_in_move(results: &Results, label: Label) -> Option<Verdict> {
+    under(results, label, 100.0).filter(|_| {
+        (label.scenario, label.measure) == (Scenario::CrashDuringMove, Measure::FirstLed)
+    })
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::figures::tests::{label, results};
+
+    fn is_met(
+        judge: fn(&Results, Label) -> Option<Verdict>,
+        runs: &[(Label, f64)],
+    ) -> Option<bool> {
+        judge(&results(runs), runs[0].0).map(|verdict| verdict.is_met)
+    }
+
+    #[test]
+    fn a_kill_must_beat_the_quicker_kafka() {
+        let regent = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
+        let (kafka, kraft) = ((regent.of(Peer::Kafka), 18e3), (regent.of(Peer::Kraft), 9e3));
+        assert_eq!(is_met(sooner_than_kafkas, &[(regent, 90.0), kafka, kraft]), Some(true));
+        assert_eq!(is_met(sooner_than_kafkas, &[(regent, 91.0), kafka, kraft]), Some(false));
+        assert_eq!(is_met(sooner_than_kafkas, &[(regent, 9.0), kafka]), None);
+    }
+
+    #[test]
+    fn being_at_the_floor_excuses_a_small_lead() {
+        let ours = label(Scenario::SilentDeath, "4000x4", Measure::Reaction).of(Peer::Takeover);
+        let (kafka, floor) = ((ours.of(Peer::Kafka), 200.0), ours.of(Peer::Floor));
+        assert_eq!(is_met(against_kafka, &[(ours, 20.0), kafka]), Some(true));
+        assert_eq!(is_met(against_kafka, &[(ours, 90.0), kafka, (floor, 60.0)]), Some(true));
+        assert_eq!(is_met(against_kafka, &[(ours, 90.0), kafka, (floor, 59.0)]), Some(false));
+    }
+
+    #[test]
+    fn memory_grows_by_its_whole_and_not_by_the_partition() {
+        let large = label(Scenario::Memory, "100000x10", Measure::Heap);
+        assert_eq!(is_met(linear, &[(large, 119.0), (large.at(10_000), 100.0)]), Some(true));
+        assert_eq!(is_met(linear, &[(large, 121.0), (large.at(10_000), 100.0)]), Some(false));
+    }
+
+    #[test]
+    fn one_missed_case_misses_the_target() {
+        let broker = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
+        let controller = Label { scenario: Scenario::ColdFailover, ..broker };
+        let results = results(&[(broker, 49.0), (controller, 50.0)]);
+        assert_eq!(summary(&results), "0 targets met, 1 missed, 9 not measured");
+        let text = markdown(&results);
+        assert!(text.contains("broker crash | 49 ms | met |"), "{text}");
+        assert!(text.contains("controller crash, cold | 50 ms | **missed** |"), "{text}");
+    }
+}

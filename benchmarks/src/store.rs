@@ -1,0 +1,126 @@
+//! A store's server, and the bare client that seeds it and watches it.
+
+use std::sync::Arc;
+use std::time::Duration;
+
+use anyhow::{Context, Result, bail};
+use cluster::Cluster;
+use coord_api::{Limits, Op, Select, Session, ZPath, Znode};
+use futures_util::{StreamExt, TryStreamExt, stream};
+use test_servers::{Etcd, ZooKeeper};
+use tokio::task::JoinHandle;
+
+use crate::figures::Store;
+use crate::runtime::{block_on, spawn};
+use crate::stopwatch::{PATIENCE, Stamp};
+
+/// As many as the controller has.
+const TRANSACTIONS_IN_FLIGHT: usize = 8;
+const SESSION: Duration = Duration::from_mins(1);
+
+/// One member, which syncs each write to its disk before it answers.
+#[derive(Debug)]
+pub(crate) enum Server {
+    Etcd(Etcd),
+    ZooKeeper(ZooKeeper),
+}
+
+impl Server {
+    pub(crate) fn start(store: Store) -> Result<Self> {
+        Ok(match store {
+            Store::Etcd => Self::Etcd(Etcd::start_with(&["--quota-backend-bytes=8589934592"])?),
+            Store::Zookeeper => Self::ZooKeeper(ZooKeeper::start_stock()?),
+            Store::Raft => bail!("KRaft's log is no server of its own"),
+        })
+    }
+
+    pub(crate) fn url(&self, root: &str) -> String {
+        match self {
+            Self::Etcd(etcd) => format!("etcd://{}/{root}", etcd.address()),
+            Self::ZooKeeper(zookeeper) => format!("zk://{}/{root}", zookeeper.address()),
+        }
+    }
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Client(Arc<dyn Session>);
+
+/// Stamps the next change of one znode.
+#[derive(Debug)]
+pub(crate) struct Tripwire(JoinHandle<Option<Stamp>>);
+
+impl Client {
+    pub(crate) fn connect(url: &str) -> Result<Self> {
+        block_on(async { Ok(Self(Cluster::connect(url).await?.store().connect(SESSION).await?)) })
+    }
+
+    pub(crate) fn read(&self, selects: &[Select]) -> Result<Vec<Znode>> {
+        Ok(block_on(self.0.read(selects))?)
+    }
+
+    pub(crate) fn write(&self, ops: impl IntoIterator<Item = Op>) -> Result<()> {
+        self.commit(&self.pack(None, ops))
+    }
+
+    /// As few transactions as the store allows, each opening with `fence`.
+    pub(crate) fn pack(
+        &self,
+        fence: Option<&Op>,
+        ops: impl IntoIterator<Item = Op>,
+    ) -> Vec<Vec<Op>> {
+        pack(self.0.limits(), fence, ops)
+    }
+
+    pub(crate) fn commit(&self, transactions: &[Vec<Op>]) -> Result<()> {
+        let commits = stream::iter(transactions).map(|ops| self.0.commit(ops));
+        let commits = commits.buffer_unordered(TRANSACTIONS_IN_FLIGHT).map_ok(drop);
+        Ok(block_on(commits.try_collect())?)
+    }
+
+    pub(crate) fn tripwire(&self, path: ZPath) -> Result<Tripwire> {
+        let mut watch = block_on(self.0.watch(Select::Node(path)))?;
+        Ok(Tripwire(spawn(async move { watch.next().await.map(|_| Stamp::now()) })))
+    }
+}
+
+impl Tripwire {
+    pub(crate) fn tripped(self) -> Result<Stamp> {
+        let stamp = block_on(async { tokio::time::timeout(PATIENCE, self.0).await });
+        stamp.context("the store never showed the change")??.context("the watch has ended")
+    }
+}
+
+fn pack(limits: Limits, fence: Option<&Op>, ops: impl IntoIterator<Item = Op>) -> Vec<Vec<Op>> {
+    let (mut transactions, mut bytes) = (Vec::<Vec<Op>>::new(), 0);
+    for op in ops {
+        bytes += op.size();
+        match transactions.last_mut() {
+            Some(last) if last.len() < limits.ops && bytes <= limits.bytes => last.push(op),
+            _ => {
+                bytes = op.size() + fence.map_or(0, Op::size);
+                transactions.push(fence.cloned().into_iter().chain([op]).collect());
+            }
+        }
+    }
+    transactions
+}
+
+#[cfg(test)]
+mod tests {
+    use coord_api::Version;
+
+    use super::*;
+
+    #[test]
+    fn transactions_are_full_fenced_and_within_both_limits() {
+        let fence = Op::check(ZPath::new("/f").unwrap(), Version::CREATED);
+        let op = Op::create(ZPath::new("/a").unwrap(), vec![0; 100]);
+        let lengths = |limits: Limits| {
+            let packed = pack(limits, Some(&fence), vec![op.clone(); 5]);
+            assert!(packed.iter().all(|ops| ops[0] == fence && limits.admit(ops)));
+            packed.iter().map(|ops| ops.len() - 1).collect::<Vec<_>>()
+        };
+        assert_eq!(lengths(Limits { ops: 4, bytes: 10_000 }), [3, 2]);
+        assert_eq!(lengths(Limits { ops: 99, bytes: fence.size() + 2 * op.size() }), [2, 2, 1]);
+    }
+}
