@@ -89,6 +89,8 @@ impl<'a> Campaign<'a> {
     fn play(mut self) -> Result<Summary> {
         let mut plan = Plan::new(self.run.store, self.run.seed);
         self.converge()?;
+        // However slow the start was, it takes nothing from the time for faults.
+        self.started = Instant::now();
         while self.started.elapsed() < self.run.duration {
             self.rounds += 1;
             self.play_round(plan.next_round())?;
@@ -159,17 +161,20 @@ impl<'a> Campaign<'a> {
     }
 
     fn audit(mut self) -> Result<Summary> {
+        for line in self.footprint.to_string().lines() {
+            self.report(format_args!("{line}"));
+        }
+        // The client still writes, as it did at each sample.
+        self.footprint.await_level(self.cluster)?;
         self.producer.stop()?;
         let acknowledged = self.producer.take_acknowledged()?;
         self.close_round(acknowledged)?;
-        eprint!("{}", self.footprint);
         ensure!(self.faults > 0, "no fault was injected");
         ensure!(self.ledger.len() > 0, "no record was acknowledged");
 
         let read = self.read_every_replica()?;
         let elections = self.history.elections();
         ensure!(self.run.unclean || elections.is_empty(), "unclean elections: {elections:?}");
-        self.footprint.check_level()?;
         self.cluster.check_nodes()?;
         Ok(Summary {
             rounds: self.rounds,
@@ -198,7 +203,11 @@ impl<'a> Campaign<'a> {
     }
 
     fn report(&self, line: fmt::Arguments<'_>) {
-        eprintln!("{:7.1} s  {line}", self.started.elapsed().as_secs_f64());
+        eprintln!(
+            "{:>9} {:7.1} s  {line}",
+            self.run.store.to_string(),
+            self.started.elapsed().as_secs_f64()
+        );
     }
 }
 

@@ -99,7 +99,7 @@ impl Damage {
     }
 
     /// Undoes everything. Killed nodes start last, as a new process waits only so long for the
-    /// store to drop the old one's registration.
+    /// store to drop the old one's registration. Each election in the store renews that.
     pub(crate) fn heal(&mut self, cluster: &mut Cluster, history: &mut History) -> Result<()> {
         for Links { to_store, to_port } in self.links.values() {
             to_store.iter().chain([to_port]).for_each(Proxy::heal);
@@ -108,6 +108,7 @@ impl Damage {
         let nodes = |how| halted_nodes.iter().filter(move |it| *it.1 == how).map(|it| *it.0);
         nodes(Halt::Pause).try_for_each(|id| cluster.resume(id))?;
 
+        let store_may_elect = !self.halted_members.is_empty() || self.quota_is_full;
         for (index, halt) in mem::take(&mut self.halted_members) {
             let member = cluster.store.member(index)?;
             match halt {
@@ -120,6 +121,9 @@ impl Damage {
         }
         for index in 0..ENSEMBLE_SIZE {
             cluster.store.member(index)?.await_service()?;
+        }
+        if store_may_elect {
+            nodes(Halt::Kill).try_for_each(|id| cluster.await_departure(id))?;
         }
         nodes(Halt::Kill).try_for_each(|id| cluster.spawn(id))
     }

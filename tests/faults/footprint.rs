@@ -5,7 +5,7 @@ use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use integration_tests::{Cluster, Id};
-use test_servers::ENSEMBLE_SIZE;
+use test_servers::{ENSEMBLE_SIZE, eventually};
 
 use crate::plan::NODES;
 
@@ -22,8 +22,57 @@ enum Holder {
 enum Resource {
     MemoryKib,
     Threads,
+    Tasks,
     Sockets,
     Watches,
+}
+
+type Sample = BTreeMap<(Holder, Resource), u64>;
+
+impl Footprint {
+    pub(crate) fn sample(&mut self, cluster: &mut Cluster) -> Result<()> {
+        for (subject, amount) in eventually("a sample of the footprint", || measure(cluster))? {
+            self.0.entry(subject).or_default().push(amount);
+        }
+        Ok(())
+    }
+
+    /// Waits until all is back where it was early in the run. What a busy moment takes, such as
+    /// threads for a slow disk or a dead connection's watches, is given back. A leak is not.
+    pub(crate) fn await_level(&self, cluster: &mut Cluster) -> Result<()> {
+        eventually("the footprint to be level", || self.check_level(&measure(cluster)?))
+    }
+
+    fn check_level(&self, present: &Sample) -> Result<()> {
+        for (subject @ (holder, resource), &amount) in present {
+            let series = self.0.get(subject).with_context(|| format!("{holder} has no samples"))?;
+            let early = Trend::of(series).early;
+            ensure!(
+                amount <= early + resource.leeway(),
+                "{resource:?} of {holder} grew from {early} to {amount}: {series:?}"
+            );
+        }
+        Ok(())
+    }
+}
+
+fn measure(cluster: &mut Cluster) -> Result<Sample> {
+    let mut sample = Sample::new();
+    for id in NODES {
+        let pid = cluster.pid(id)?;
+        let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
+        let amounts = [
+            // Unlike the whole resident set, this leaves out code that is paged in on first use.
+            (Resource::MemoryKib, last_figure(&status, "RssAnon:")?),
+            (Resource::Threads, last_figure(&status, "Threads:")?),
+            (Resource::Tasks, last_figure(&cluster.log(id), "tasks alive:")?),
+            (Resource::Sockets, socket_count(pid)?),
+        ];
+        sample.extend(amounts.map(|(of, amount)| ((Holder::Node { id, pid }, of), amount)));
+    }
+    let watches = (0..ENSEMBLE_SIZE).map(|index| cluster.store.member(index)?.watch_count());
+    sample.insert((Holder::Store, Resource::Watches), watches.sum::<Result<_>>()?);
+    Ok(sample)
 }
 
 /// The medians of the first and the last third of a series, which no brief peak can move.
@@ -32,44 +81,15 @@ struct Trend {
     late: u64,
 }
 
-impl Footprint {
-    pub(crate) fn sample(&mut self, cluster: &mut Cluster) -> Result<()> {
-        for id in NODES {
-            let pid = cluster.pid(id)?;
-            let node = Holder::Node { id, pid };
-            let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
-            // Unlike the whole resident set, this leaves out code that is paged in on first use.
-            self.add(node, Resource::MemoryKib, status_field(&status, "RssAnon:")?);
-            self.add(node, Resource::Threads, status_field(&status, "Threads:")?);
-            self.add(node, Resource::Sockets, socket_count(pid)?);
-        }
-        let watches = (0..ENSEMBLE_SIZE).map(|index| cluster.store.member(index)?.watch_count());
-        self.add(Holder::Store, Resource::Watches, watches.sum::<Result<_>>()?);
-        Ok(())
-    }
-
-    pub(crate) fn check_level(&self) -> Result<()> {
-        for ((holder, resource), series) in &self.0 {
-            let Trend { early, late } = Trend::of(series);
-            ensure!(
-                late <= early + resource.leeway(),
-                "{resource:?} of {holder} grew from {early} to {late}: {series:?}"
-            );
-        }
-        Ok(())
-    }
-
-    fn add(&mut self, holder: Holder, resource: Resource, amount: u64) {
-        self.0.entry((holder, resource)).or_default().push(amount);
-    }
-}
-
 impl Resource {
     /// What a node may gain without a leak: by becoming controller, or by leading more partitions.
     fn leeway(self) -> u64 {
         match self {
+            // The allocator keeps what each thread's busiest moment took, so resident memory creeps
+            // up to the sum of those peaks although the heap in use stays level.
             Self::MemoryKib => 2048,
             Self::Threads => 8,
+            Self::Tasks => 32,
             Self::Sockets => 12,
             Self::Watches => 4,
         }
@@ -89,11 +109,10 @@ fn median(samples: &[u64]) -> u64 {
     samples[samples.len() / 2]
 }
 
-fn status_field(status: &str, name: &str) -> Result<u64> {
-    status
-        .lines()
-        .find_map(|line| line.strip_prefix(name)?.split_whitespace().next()?.parse().ok())
-        .with_context(|| format!("the process's status has no {name}"))
+fn last_figure(text: &str, label: &str) -> Result<u64> {
+    text.rsplit_once(label)
+        .and_then(|(_, rest)| rest.split_whitespace().next()?.parse().ok())
+        .with_context(|| format!("the node reports no {label:?}"))
 }
 
 fn socket_count(pid: u32) -> Result<u64> {
@@ -129,17 +148,24 @@ impl fmt::Display for Footprint {
 mod tests {
     use super::*;
 
-    fn watches(series: impl IntoIterator<Item = u64>) -> Footprint {
-        Footprint([((Holder::Store, Resource::Watches), series.into_iter().collect())].into())
+    fn check_watches(series: impl IntoIterator<Item = u64>, present: u64) -> Result<()> {
+        let subject = (Holder::Store, Resource::Watches);
+        Footprint([(subject, series.into_iter().collect())].into())
+            .check_level(&[(subject, present)].into())
     }
 
     #[test]
     fn a_leak_of_one_a_round_is_caught() {
-        assert!(watches(20..50).check_level().is_err());
+        assert!(check_watches(20..50, 49).is_err());
     }
 
     #[test]
-    fn a_brief_peak_is_no_leak() {
-        watches([20, 20, 20, 20, 20, 20, 20, 20, 90]).check_level().unwrap();
+    fn a_peak_that_has_passed_is_no_leak() {
+        check_watches([20, 20, 90], 21).unwrap();
+    }
+
+    #[test]
+    fn an_early_peak_hides_no_leak() {
+        assert!(check_watches([90, 20, 21, 24, 26, 28, 30, 32, 34], 34).is_err());
     }
 }

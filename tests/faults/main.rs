@@ -12,13 +12,15 @@ mod plan;
 mod quota;
 
 use std::process::ExitCode;
-use std::sync::mpsc::{self, RecvTimeoutError};
-use std::time::{Duration, SystemTime};
+use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
+use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, thread};
 
 use anyhow::{Result, bail};
 use clap::Parser;
 use integration_tests::Kind;
+
+use crate::campaign::Summary;
 
 /// How long a run may take to start, and to finish once its time is up.
 const GRACE: Duration = Duration::from_mins(10);
@@ -27,7 +29,7 @@ const GRACE: Duration = Duration::from_mins(10);
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask faults")]
 struct Args {
-    /// The store to run on [default: each in turn]
+    /// The store to run on [default: both at once]
     #[arg(long)]
     store: Option<Kind>,
     /// Picks the faults [default: from the clock]
@@ -63,28 +65,39 @@ fn main() -> ExitCode {
     let Args { store, seed, seconds, unclean } = Args::parse();
     let seed = seed.unwrap_or_else(seed_from_clock);
     let duration = Duration::from_secs(seconds.into());
-    let mut summaries = Vec::new();
-    for store in store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]) {
-        let run = Run { store, seed, duration, unclean };
-        eprintln!("to repeat this run: {run}");
-        match run_bounded(run) {
-            Ok(summary) => summaries.push(format!("{store}: {summary}")),
+    let stores = store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]);
+    // A campaign mostly waits, and one that is slowed down only meets more faults.
+    let campaigns: Vec<_> = stores
+        .into_iter()
+        .map(|store| Run { store, seed, duration, unclean })
+        .inspect(|run| eprintln!("to repeat this run: {run}"))
+        .map(|run| (run, start(run)))
+        .collect();
+    let deadline = Instant::now() + duration + GRACE;
+    let (mut verdicts, mut status) = (Vec::new(), ExitCode::SUCCESS);
+    for (run, outcome) in campaigns {
+        verdicts.push(match await_outcome(&outcome, deadline) {
+            Ok(summary) => format!("{}: {summary}", run.store),
             Err(error) => {
                 eprintln!("{error:?}");
-                println!("{store}: {error}; to repeat: {run}");
-                return ExitCode::FAILURE;
+                status = ExitCode::FAILURE;
+                format!("{}: {error}; to repeat: {run}", run.store)
             }
-        }
+        });
     }
-    println!("seed {seed}; {}", summaries.join("; "));
-    ExitCode::SUCCESS
+    println!("seed {seed}; {}", verdicts.join("; "));
+    status
+}
+
+fn start(run: Run) -> Receiver<Result<Summary>> {
+    let (sender, outcome) = mpsc::channel();
+    thread::spawn(move || drop(sender.send(campaign::run(run))));
+    outcome
 }
 
 /// A campaign that hangs is left behind, and its processes die with this one.
-fn run_bounded(run: Run) -> Result<campaign::Summary> {
-    let (sender, outcome) = mpsc::channel();
-    thread::spawn(move || drop(sender.send(campaign::run(run))));
-    match outcome.recv_timeout(run.duration + GRACE) {
+fn await_outcome(outcome: &Receiver<Result<Summary>>, deadline: Instant) -> Result<Summary> {
+    match outcome.recv_timeout(deadline.saturating_duration_since(Instant::now())) {
         Ok(outcome) => outcome,
         Err(RecvTimeoutError::Timeout) => bail!("it overran its time by {GRACE:?}"),
         Err(RecvTimeoutError::Disconnected) => bail!("a check panicked, as shown above"),

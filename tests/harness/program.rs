@@ -19,7 +19,7 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_P
 pub fn regent() -> Command {
     let mut regent = Command::new(&*PROGRAM);
     remove_variables(&mut regent, "REGENT_");
-    regent.env("REGENT_LOG", "info,state_change=debug");
+    regent.env("REGENT_LOG", "info,state_change=debug,tasks=debug");
     regent
 }
 

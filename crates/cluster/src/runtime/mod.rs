@@ -5,11 +5,13 @@ mod peers;
 mod server;
 mod shared;
 
+use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
+use std::time::Duration;
 
 use controller_core::{Controller, EventThread, Output};
 use coord_api::Store;
-use tokio::runtime::Runtime;
+use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
@@ -21,6 +23,7 @@ pub(crate) use self::shared::{Shared, Standing, Status};
 use crate::{Error, Node, Settings};
 
 const MOST_THREADS: usize = 8;
+const COUNT_TASKS_EVERY: Duration = Duration::from_secs(1);
 
 /// The library's own threads, which all nodes of a process share. On the service's runtime, one
 /// blocking call could let a session run out.
@@ -45,6 +48,7 @@ pub(crate) struct Launch {
 pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let Launch { store, listener, config, settings, service } = launch;
     let runtime = RUNTIME.as_ref().map_err(system)?;
+    let runtimes = [runtime.handle().clone()].into_iter().chain(Handle::try_current()).collect();
     let _runtime = runtime.enter();
     let span = tracing::info_span!("node", id = config.id.0);
     let _span = span.enter();
@@ -88,11 +92,25 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let run = async move {
         let why = tokio::select! {
             never = wire::serve(listener, port, wire::Limits::default()) => match never {},
+            never = log_task_count(runtimes) => match never {},
             why = driver.run() => why,
         };
         ending.set(why);
     };
     Ok(Node::new(shared, runtime.spawn(run.instrument(span.clone())).abort_handle()))
+}
+
+/// Makes a leak of tasks visible from outside, on the library's runtime or on the service's.
+async fn log_task_count(runtimes: Vec<Handle>) -> Infallible {
+    let mut logged = None;
+    while tracing::enabled!(target: "tasks", tracing::Level::DEBUG) {
+        let count: usize = runtimes.iter().map(|it| it.metrics().num_alive_tasks()).sum();
+        if logged.replace(count) != Some(count) {
+            tracing::debug!(target: "tasks", "tasks alive: {count}");
+        }
+        tokio::time::sleep(COUNT_TASKS_EVERY).await;
+    }
+    std::future::pending().await
 }
 
 /// Marks the node stopped, however its task ends.
