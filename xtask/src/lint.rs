@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::cargo;
+use crate::{cargo, fuzz};
 
 pub(crate) fn run() -> Result<String> {
     let checks = [
@@ -17,6 +17,8 @@ pub(crate) fn run() -> Result<String> {
             "rustdoc",
             cargo("doc --workspace --all-features --no-deps --document-private-items --keep-going"),
         ),
+        ("rustfmt on fuzz/", cargo("fmt --check --manifest-path fuzz/Cargo.toml")),
+        ("clippy on fuzz/", fuzz::clippy()?),
         ("ruff check", ruff("check")?),
         ("ruff format", ruff("format --check")?),
     ];

@@ -5,6 +5,7 @@
 
 mod bench;
 mod cargo;
+mod fuzz;
 mod lint;
 mod mutants;
 mod simulate;
@@ -12,6 +13,7 @@ mod suite;
 mod test;
 
 use std::ffi::OsString;
+use std::num::NonZeroU32;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -35,6 +37,14 @@ enum Task {
         /// Arguments for `cargo test`, such as `-p coord-etcd watch -- --no-capture`.
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
+    },
+    /// Fuzzes each parser with libFuzzer, which needs a C++ compiler.
+    Fuzz {
+        /// Only this target.
+        target: Option<String>,
+        /// How long to run each target.
+        #[arg(long, default_value = "15")]
+        seconds: NonZeroU32,
     },
     /// Breaks the real code in one way at a time, and requires the simulator to notice.
     Mutants {
@@ -70,6 +80,7 @@ fn main() -> ExitCode {
         Task::Bench { args } => ("bench", bench::run(&args)),
         Task::Faults { args } => ("faults", suite::run("integration-tests", "faults", &args)),
         Task::Kafka { args } => ("kafka", suite::run("kafka-tests", "kafka-tests", &args)),
+        Task::Fuzz { target, seconds } => ("fuzz", fuzz::run(target.as_deref(), seconds)),
         Task::Lint => ("lint", lint::run()),
         Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
         Task::Simulate { args } => ("simulate", simulate::run(&args)),

@@ -32,6 +32,9 @@ mod batch;
 mod client;
 mod error;
 mod fetcher;
+#[cfg(feature = "fuzzing")]
+#[doc(hidden)]
+pub mod fuzzing;
 mod leader;
 mod node;
 mod record;

@@ -108,6 +108,12 @@ macro_rules! apis {
                 type Response = messages::$response;
             }
         )*
+
+        #[cfg(any(test, feature = "fuzzing"))]
+        pub(crate) const SUBJECTS: &[[crate::fuzzing::Subject; 2]] = &[$([
+            crate::fuzzing::Subject::of::<messages::$request>(),
+            crate::fuzzing::Subject::of::<messages::$response>(),
+        ]),*];
     };
 }
 

@@ -44,6 +44,9 @@ mod client;
 mod codec;
 mod error_code;
 mod frame;
+#[cfg(any(test, feature = "fuzzing"))]
+#[doc(hidden)]
+pub mod fuzzing;
 mod header;
 pub mod messages;
 mod server;

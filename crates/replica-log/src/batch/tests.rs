@@ -54,20 +54,4 @@ proptest! {
         record::walk(batch.plain_records().unwrap(), batch.count(), |_, value| found.extend(value));
         prop_assert_eq!(found, values);
     }
-
-    #[test]
-    fn whatever_is_taken_of_any_bytes_lies_within_them(
-        noise in vec(any::<u8>(), 0..100),
-        edits in vec((0..77_usize, any::<u8>()), 0..5),
-    ) {
-        let edit = |bytes, &(at, byte): &(usize, u8)| altered(bytes, at, &[byte]);
-        let edited = edits.iter().fold(encode(&["a", "b"], 7).unwrap(), edit);
-        for bytes in [[&edited[..], &noise].concat(), edited, noise] {
-            if let Ok(batch) = Batch::produced(&bytes) {
-                prop_assert_eq!(batch.summary().bytes, bytes.len());
-            }
-            let all = Batch::all(&bytes).unwrap_or_default();
-            prop_assert!(all.iter().map(|it| it.summary().bytes).sum::<usize>() <= bytes.len());
-        }
-    }
 }

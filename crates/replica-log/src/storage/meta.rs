@@ -30,8 +30,7 @@ pub(super) enum Unreadable {
 
 impl Meta {
     pub(super) fn encode(&self) -> serde_json::Result<String> {
-        let body = serde_json::to_string(self)? + "\n";
-        Ok(format!("{MAGIC} {FORMAT} {}\n{body}", checksum(&body)))
+        Ok(with_first_line(&(serde_json::to_string(self)? + "\n")))
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -46,6 +45,10 @@ impl Meta {
             _ => Err(Unreadable::Damaged),
         }
     }
+}
+
+pub(super) fn with_first_line(body: &str) -> String {
+    format!("{MAGIC} {FORMAT} {}\n{body}", checksum(body))
 }
 
 fn checksum(body: &str) -> String {

@@ -2,6 +2,8 @@
 
 mod disk;
 mod folder;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
 mod index;
 mod log;
 mod meta;

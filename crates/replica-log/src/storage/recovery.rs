@@ -1,7 +1,7 @@
 //! Reading a replica's folder at start, and telling a crash from a loss.
 
 use std::fs::{self, File};
-use std::io::{self, BufReader};
+use std::io::{self, BufRead, BufReader};
 use std::path::{Path, PathBuf};
 
 use cluster::{Offset, ReplicaId};
@@ -85,7 +85,7 @@ fn survey(
         if nth > 0 {
             index.roll();
         }
-        match index_segment(&segment::path(path, base), &mut index) {
+        match index_segment(BufReader::new(File::open(segment::path(path, base))?), &mut index) {
             Ok(()) => {}
             Err(Stop::Torn) if nth + 1 == bases.len() => {}
             Err(Stop::Io(cause)) => return Err(cause),
@@ -99,8 +99,8 @@ fn survey(
     Ok((index, missing.map(Damage::Missing)))
 }
 
-fn index_segment(file: &Path, index: &mut Index) -> Result<(), Stop> {
-    let (mut input, mut bytes) = (BufReader::new(File::open(file)?), Vec::new());
+pub(super) fn index_segment(mut input: impl BufRead, index: &mut Index) -> Result<(), Stop> {
+    let mut bytes = Vec::new();
     while let Some(batch) = segment::read_entry(&mut input, &mut bytes)? {
         index.tip().after(&batch)?;
         index.push(&batch);

@@ -11,7 +11,7 @@ use cluster::Offset;
 
 use crate::batch::{Batch, Defect, HEAD_BYTES, Summary};
 
-const SEAL_BYTES: usize = 4;
+pub(super) const SEAL_BYTES: usize = 4;
 
 pub(super) fn path(replica: &Path, base: Offset) -> PathBuf {
     replica.join(format!("{:020}.log", base.0))
@@ -96,7 +96,7 @@ pub(super) fn read_rest(
     }
 }
 
-fn seal(head: &[u8; HEAD_BYTES]) -> [u8; SEAL_BYTES] {
+pub(super) fn seal(head: &[u8; HEAD_BYTES]) -> [u8; SEAL_BYTES] {
     crc32c::crc32c(head).to_be_bytes()
 }
 

@@ -65,9 +65,9 @@ macro_rules! structs {
             }
         }
 
-        #[cfg(test)]
-        impl $crate::messages::tests::Sample for $name {
-            fn fill(&mut self, source: &mut $crate::messages::tests::Source) {
+        #[cfg(any(test, feature = "fuzzing"))]
+        impl $crate::fuzzing::Sample for $name {
+            fn fill(&mut self, source: &mut $crate::fuzzing::Source) {
                 $(source.fill(structs!(@field $name $field $($($options)+)?), &mut self.$field);)*
                 self.tags.fill(source);
             }

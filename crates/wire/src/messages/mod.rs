@@ -27,7 +27,7 @@ mod offsets;
 mod produce;
 mod reassignments;
 #[cfg(test)]
-pub(crate) mod tests;
+mod tests;
 mod topics;
 
 pub use api_versions::*;

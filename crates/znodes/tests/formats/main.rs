@@ -2,7 +2,6 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
-mod hostile;
 mod reading;
 mod round_trips;
 mod support;

@@ -1,10 +1,7 @@
 //! Checks that run on every message, in every version.
 
-mod hostile;
 mod oracle;
-mod sample;
-
-pub(crate) use sample::{Sample, Source};
+mod truncated;
 
 use crate::{ApiKey, Message};
 
@@ -13,7 +10,7 @@ macro_rules! check_apis {
         $(mod $api {
             use kafka_protocol::messages as theirs;
 
-            use super::{hostile, oracle};
+            use super::{oracle, truncated};
             use crate::messages::{$request, $response};
 
             #[test]
@@ -24,9 +21,9 @@ macro_rules! check_apis {
             }
 
             #[test]
-            fn survives_hostile_bytes() {
-                hostile::check::<$request>();
-                hostile::check::<$response>();
+            fn is_refused_when_cut_short() {
+                truncated::check::<$request>();
+                truncated::check::<$response>();
             }
         })*
 

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use kafka_protocol::protocol::{self, Decodable, Encodable, HeaderVersion};
 use kafka_protocol::{ResponseError, messages as theirs};
 
-use super::sample::{Sample, sample};
+use crate::fuzzing::{Sample, sample};
 use crate::{ErrorCode, Message, Request, RequestHeader, header};
 
 /// Fields that exist only in versions that this crate does not speak.

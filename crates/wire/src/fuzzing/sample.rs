@@ -22,7 +22,7 @@ pub(crate) struct Source {
 }
 
 /// Seed 0 sets every field that `version` has. Other seeds leave some flags and nulls alone.
-pub(super) fn sample<M: Message + Sample>(version: i16, seed: u64) -> M {
+pub(crate) fn sample<M: Message + Sample>(version: i16, seed: u64) -> M {
     let mut message = M::default();
     message.fill(&mut Source {
         version,
@@ -63,7 +63,7 @@ macro_rules! from_number {
 }
 
 from_number! {
-    i8: |number: i16| i8::try_from(number % 125 + 2).unwrap();
+    i8: |number: i16| i8::try_from(number % 125 + 2).expect("it is under 127");
     i16: i16::from;
     i32: |number| i32::from(number) * 100_003;
     i64: |number| i64::from(number) * 10_000_000_019;
