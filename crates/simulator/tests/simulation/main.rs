@@ -1,5 +1,7 @@
 //! The cores, driven through the simulated world.
 
+mod bulk;
+mod expiry;
 mod failover;
 mod pairs;
 mod scripts;
