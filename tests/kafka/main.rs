@@ -3,6 +3,7 @@
 //! **Invariant:** Kafka is unmodified, and where it disagrees with what we expected, it is right.
 
 mod brokers;
+mod takeover;
 
 use std::panic;
 use std::process::ExitCode;
@@ -31,7 +32,7 @@ struct Case {
     run: fn(&Kafka, &Args) -> Result<Option<String>>,
 }
 
-const CASES: &[&[Case]] = &[brokers::CASES];
+const CASES: &[&[Case]] = &[brokers::CASES, takeover::CASES];
 
 /// Progress goes to standard error, and the one line of the verdict to standard output.
 fn main() -> ExitCode {

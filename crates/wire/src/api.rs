@@ -128,6 +128,7 @@ apis! {
     ControlledShutdown = 7, 0..=3, flexible 3,
         ControlledShutdownRequest => ControlledShutdownResponse;
     FindCoordinator = 10, 0..=4, flexible 3, FindCoordinatorRequest => FindCoordinatorResponse;
+    ListGroups = 16, 0..=5, flexible 3, ListGroupsRequest => ListGroupsResponse;
     ApiVersions = 18, 0..=4, flexible 3, ApiVersionsRequest => ApiVersionsResponse;
     CreateTopics = 19, 0..=7, flexible 5, CreateTopicsRequest => CreateTopicsResponse;
     DeleteTopics = 20, 0..=6, flexible 4, DeleteTopicsRequest => DeleteTopicsResponse;
@@ -136,6 +137,7 @@ apis! {
         OffsetForLeaderEpochRequest => OffsetForLeaderEpochResponse;
     DescribeConfigs = 32, 0..=4, flexible 4, DescribeConfigsRequest => DescribeConfigsResponse;
     AlterConfigs = 33, 0..=2, flexible 2, AlterConfigsRequest => AlterConfigsResponse;
+    DescribeLogDirs = 35, 0..=4, flexible 2, DescribeLogDirsRequest => DescribeLogDirsResponse;
     CreatePartitions = 37, 0..=3, flexible 2, CreatePartitionsRequest => CreatePartitionsResponse;
     ElectLeaders = 43, 0..=2, flexible 2, ElectLeadersRequest => ElectLeadersResponse;
     IncrementalAlterConfigs = 44, 0..=1, flexible 1,
@@ -146,6 +148,9 @@ apis! {
         ListPartitionReassignmentsRequest => ListPartitionReassignmentsResponse;
     AlterPartition = 56, 0..=3, flexible 0, AlterPartitionRequest => AlterPartitionResponse;
     DescribeCluster = 60, 0..=1, flexible 0, DescribeClusterRequest => DescribeClusterResponse;
+    ListTransactions = 66, 0..=1, flexible 0, ListTransactionsRequest => ListTransactionsResponse;
+    AllocateProducerIds = 67, 0..=0, flexible 0,
+        AllocateProducerIdsRequest => AllocateProducerIdsResponse;
 }
 
 impl ApiKey {

@@ -49,6 +49,14 @@ pub(crate) fn build(
     Ok(writer.bytes.into())
 }
 
+/// `content`, behind its size.
+pub(crate) fn around(content: &[u8]) -> Result<Bytes, CodecError> {
+    build(|writer| {
+        writer.bytes.extend_from_slice(content);
+        Ok(())
+    })
+}
+
 /// The next frame less its size, or `None` if the stream ended between frames.
 ///
 /// Cancelling this loses the stream's place.

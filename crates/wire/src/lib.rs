@@ -58,5 +58,5 @@ pub use codec::{CodecError, Fault, TagValue, Tags};
 pub use error_code::ErrorCode;
 pub use frame::{DEFAULT_MAX_FRAME_BYTES, FrameError};
 pub use header::RequestHeader;
-pub use server::{Incoming, Limits, Listener, Reply, Responder, Service, serve};
+pub use server::{Incoming, Limits, Listener, Relay, Reply, Responder, Service, relay, serve};
 pub use uuid::Uuid;

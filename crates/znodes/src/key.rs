@@ -11,12 +11,20 @@ pub enum Key {
     ControllerEpoch,
     /// `/cluster/id`
     ClusterId,
+    /// `/latest_producer_id_block`
+    ProducerIds,
+    /// `/migration`: Kafka has begun to move the cluster to KRaft.
+    Migration,
+    /// `/config/brokers/<default>`: the settings that Kafka's brokers were given while running.
+    BrokerDefaults,
     /// `/brokers/ids/<id>`
     Broker(BrokerId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),
     /// `/regent/lost_records/<id>`: last written when the broker came back without its records.
     LostRecords(BrokerId),
+    /// `/regent/takeovers/<id>`: Kafka's brokers may have taken this controller for one of them.
+    Takeover(BrokerId),
     /// `/config/topics/<topic>`
     TopicConfig(TopicName),
     /// `/brokers/topics/<topic>`
@@ -56,6 +64,8 @@ pub enum Folder {
     Leaving,
     /// Of [`Key::LostRecords`]
     LostRecords,
+    /// Of [`Key::Takeover`]
+    Takeovers,
     /// Of [`Key::TopicConfig`]
     TopicConfigs,
     /// Of [`Key::Topic`]
@@ -71,11 +81,12 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 10] = [
+    const ALL: [Self; 11] = [
         Self::Topics,
         Self::Brokers,
         Self::Leaving,
         Self::LostRecords,
+        Self::Takeovers,
         Self::TopicConfigs,
         Self::DeleteTopics,
         Self::IsrChanges(Spelling::Kafka),
@@ -105,6 +116,7 @@ impl Folder {
             Self::Brokers => "/brokers/ids",
             Self::Leaving => "/regent/leaving",
             Self::LostRecords => "/regent/lost_records",
+            Self::Takeovers => "/regent/takeovers",
             Self::TopicConfigs => "/config/topics",
             Self::Topics => "/brokers/topics",
             Self::DeleteTopics => "/admin/delete_topics",
@@ -120,10 +132,13 @@ impl Folder {
     }
 }
 
-const SINGLES: [(Key, &str); 6] = [
+const SINGLES: [(Key, &str); 9] = [
     (Key::Controller, "/controller"),
     (Key::ControllerEpoch, "/controller_epoch"),
     (Key::ClusterId, "/cluster/id"),
+    (Key::ProducerIds, "/latest_producer_id_block"),
+    (Key::Migration, "/migration"),
+    (Key::BrokerDefaults, "/config/brokers/<default>"),
     (Key::Reassign, "/admin/reassign_partitions"),
     (Key::PreferredElection(Spelling::Kafka), "/admin/preferred_replica_election"),
     (Key::PreferredElection(Spelling::Described), "/admin/preferred-replica-election"),
@@ -137,6 +152,7 @@ impl Key {
             Some(Folder::Brokers) => Self::Broker(BrokerId(plain_number(name)?)),
             Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
+            Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
             Some(Folder::TopicConfigs) => Self::TopicConfig(name.parse().ok()?),
             Some(Folder::Topics) => Self::Topic(name.parse().ok()?),
             Some(Folder::DeleteTopics) => Self::DeleteTopic(name.parse().ok()?),
@@ -160,6 +176,7 @@ impl Key {
             Self::Broker(id) => Folder::Brokers.child(id),
             Self::Leaving(id) => Folder::Leaving.child(id),
             Self::LostRecords(id) => Folder::LostRecords.child(id),
+            Self::Takeover(id) => Folder::Takeovers.child(id),
             Self::TopicConfig(topic) => Folder::TopicConfigs.child(topic),
             Self::Topic(topic) => Folder::Topics.child(topic),
             Self::DeleteTopic(topic) => Folder::DeleteTopics.child(topic),
@@ -175,6 +192,9 @@ impl Key {
             Self::Controller
             | Self::ControllerEpoch
             | Self::ClusterId
+            | Self::ProducerIds
+            | Self::Migration
+            | Self::BrokerDefaults
             | Self::Reassign
             | Self::PreferredElection(_) => {
                 let single = SINGLES.into_iter().find(|(key, _)| key == self);
@@ -219,6 +239,10 @@ mod tests {
             "/controller",
             "/controller_epoch",
             "/cluster/id",
+            "/latest_producer_id_block",
+            "/migration",
+            "/config/brokers/<default>",
+            "/regent/takeovers/100",
             "/brokers/ids/0",
             "/regent/leaving/10",
             "/regent/lost_records/2",

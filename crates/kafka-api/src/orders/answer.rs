@@ -109,7 +109,8 @@ pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, 
             let end = tags::LOG_END.read_optional(extras)?;
             end.map(|end| Note::LogEnd(LogEnd { last_epoch, offset: Offset(end) }))
         }
-        ErrorCode::KAFKA_STORAGE_ERROR => Some(Note::Failed),
+        // The second comes from a Kafka broker whose disk holds an earlier topic of that name.
+        ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::INCONSISTENT_TOPIC_ID => Some(Note::Failed),
         // Without the tag, this is how Kafka's brokers say that they knew as much already.
         ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => {
             tags::EPOCH_SEEN.read_optional(extras)?.map(|epoch| Note::Ahead(LeaderEpoch(epoch)))

@@ -5,8 +5,9 @@ pub(crate) mod leader_and_isr;
 pub(crate) mod stop_replica;
 pub(crate) mod update_metadata;
 
-use controller_core::{Answer, Envelope, Order};
+use controller_core::{Answer, Envelope, NodeInfo, Order};
 use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, TopicId};
+use wire::messages::UpdateMetadataBroker;
 use wire::{ClientError, CodecError, Connection, Tags, Uuid};
 
 use crate::{Host, tags};
@@ -19,6 +20,16 @@ pub async fn send_order(
     connection: &mut Connection,
     envelope: &Envelope,
 ) -> Result<Answer, ClientError> {
+    let list = |nodes: &[NodeInfo]| nodes.iter().map(update_metadata::write_node).collect();
+    send_order_listing(connection, envelope, list).await
+}
+
+/// As [`send_order`], with an UpdateMetadata's live brokers being what `list` makes of its nodes.
+pub async fn send_order_listing(
+    connection: &mut Connection,
+    envelope: &Envelope,
+    list: impl FnOnce(&[NodeInfo]) -> Vec<UpdateMetadataBroker>,
+) -> Result<Answer, ClientError> {
     let answer = match &envelope.order {
         Order::LeaderAndIsr(roles) => {
             let request = leader_and_isr::request(envelope, roles);
@@ -28,7 +39,7 @@ pub async fn send_order(
             )
         }
         Order::UpdateMetadata { nodes, change } => {
-            let request = update_metadata::request(envelope, nodes, change);
+            let request = update_metadata::request(envelope, nodes, list(nodes), change);
             update_metadata::answer(&connection.call(&request, update_metadata::VERSION).await?)
         }
         Order::StopReplica(stops) => {

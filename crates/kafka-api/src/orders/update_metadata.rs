@@ -25,13 +25,14 @@ const PLAINTEXT: i16 = 0;
 pub(super) fn request(
     envelope: &Envelope,
     nodes: &[NodeInfo],
+    live_brokers: Vec<UpdateMetadataBroker>,
     change: &MetadataChange,
 ) -> UpdateMetadataRequest {
     let mut request = UpdateMetadataRequest {
         controller_id: envelope.controller.0,
         controller_epoch: envelope.controller_epoch.0,
         broker_epoch: envelope.broker_epoch.0,
-        live_brokers: nodes.iter().map(write_node).collect(),
+        live_brokers,
         tags: envelope_tags(envelope),
         ..Default::default()
     };
@@ -173,7 +174,7 @@ fn write_deleted(topic: &TopicInfo) -> UpdateMetadataTopicState {
     }
 }
 
-fn write_node(node: &NodeInfo) -> UpdateMetadataBroker {
+pub(super) fn write_node(node: &NodeInfo) -> UpdateMetadataBroker {
     let endpoint = UpdateMetadataEndpoint {
         port: node.endpoint.port.into(),
         host: node.endpoint.host.clone(),

@@ -6,6 +6,8 @@ mod node;
 mod reassign;
 mod status;
 mod store;
+#[cfg(feature = "takeover")]
+mod takeover;
 mod topic;
 mod up;
 
@@ -21,6 +23,9 @@ pub(crate) enum Command {
     Demo,
     /// Run one node
     Node(node::Node),
+    /// Experimental: be the controller of a Kafka 3.9 cluster on ZooKeeper, until stopped
+    #[cfg(feature = "takeover")]
+    Takeover(takeover::Takeover),
     /// Show the controller, the nodes and what is wrong. Exits 3 if the cluster is unhealthy
     Status(status::Status),
     /// Create, list, describe, alter and delete topics
@@ -40,6 +45,8 @@ impl Command {
             Self::Up(up) => up.run().await,
             Self::Demo => demo::run().await,
             Self::Node(node) => node.run().await,
+            #[cfg(feature = "takeover")]
+            Self::Takeover(takeover) => takeover.run().await,
             Self::Status(status) => status.run().await,
             Self::Topic(topic) => topic.run().await,
             Self::Reassign(reassign) => reassign.run().await,
@@ -51,6 +58,8 @@ impl Command {
     pub(crate) fn default_log_filter(&self) -> &'static str {
         match self {
             Self::Node(_) => "info",
+            #[cfg(feature = "takeover")]
+            Self::Takeover(_) => "info",
             Self::Up(_) => up::LOG_FILTER,
             Self::Demo => "error",
             _ => "warn",

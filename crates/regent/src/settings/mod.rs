@@ -42,24 +42,41 @@ pub(crate) struct SettingSources {
 
 impl SettingSources {
     /// Lays every source over `settings`.
-    pub(crate) fn apply(&self, mut settings: Settings) -> Result<Settings> {
+    pub(crate) fn apply(&self, settings: Settings) -> Result<Settings> {
+        self.apply_except(settings, &[], "")
+    }
+
+    /// As [`apply`](Self::apply), but naming a setting that is `fixed` is a mistake, and `why`
+    /// ends the sentence that says so.
+    pub(crate) fn apply_except(
+        &self,
+        mut settings: Settings,
+        fixed: &[&str],
+        why: &str,
+    ) -> Result<Settings> {
+        let mut take = |name: &str, value: &str, source: &dyn Display| {
+            if fixed.contains(&name) {
+                return Err(wrong_usage(format_args!("{source}: {name} {why}")));
+            }
+            set(&mut settings, name, value, source)
+        };
         if let Some(path) = &self.config {
             let file = path.display();
             let properties = properties::parse(&input::read_text(path)?)
                 .map_err(|flaw| wrong_usage(format_args!("{file}:{}: {flaw}", flaw.line)))?;
             for properties::Property { line, key, value } in properties {
-                set(&mut settings, &key, &value, format_args!("{file}:{line}"))?;
+                take(&key, &value, &format_args!("{file}:{line}"))?;
             }
         }
-        apply_variables(&mut settings)?;
+        apply_variables(&mut take)?;
         for KeyValue { key, value } in &self.set {
-            set(&mut settings, key, value, "--set")?;
+            take(key, value, &"--set")?;
         }
         Ok(settings)
     }
 }
 
-fn apply_variables(settings: &mut Settings) -> Result<()> {
+fn apply_variables(mut take: impl FnMut(&str, &str, &dyn Display) -> Result<()>) -> Result<()> {
     let mut variables: Vec<_> = env::vars_os().collect();
     // Which of a setting's two names wins must not depend on the order of the environment.
     variables.sort();
@@ -69,7 +86,7 @@ fn apply_variables(settings: &mut Settings) -> Result<()> {
         let name = rest.to_ascii_lowercase().replace('_', ".");
         match closest_setting(&name) {
             Some(known) if known == name => {
-                set(settings, known, &value.to_string_lossy(), &variable)?;
+                take(known, &value.to_string_lossy(), &variable)?;
             }
             Some(known) => {
                 let meant = known.to_ascii_uppercase().replace('.', "_");

@@ -6,6 +6,7 @@ use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
+use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::net::TcpStream;
 use tokio::time;
@@ -132,6 +133,23 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             let _ = stream.fill_buf().await;
             self.stream = None;
         }
+    }
+
+    /// The connection, unless it is known to have ended. Ask this of one that has been idle.
+    pub fn if_open(mut self) -> Option<Self> {
+        self.closed().now_or_never().is_none().then_some(self)
+    }
+
+    /// Sends another client's request, less its size, and gives the response's whole frame.
+    pub(crate) async fn forward(&mut self, request: &[u8]) -> Result<Bytes, ClientError> {
+        let mut stream = self.stream.take().ok_or_else(|| self.error(Failure::Unusable))?;
+        let limit = self.max_frame_bytes;
+        let exchange = async move {
+            frame::write(&mut stream, &frame::around(request).map_err(Failure::Encode)?).await?;
+            let response = frame::read(&mut stream, limit).await?.ok_or(Failure::Closed)?;
+            Ok((stream, frame::around(&response).map_err(Failure::Decode)?))
+        };
+        self.finish(exchange).await
     }
 
     async fn negotiate(&mut self) -> Result<Vec<ApiVersion>, ClientError> {

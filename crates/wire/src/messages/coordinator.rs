@@ -49,4 +49,18 @@ structs! {
         producer_id: i64 = -1,
         producer_epoch: i16,
     }
+
+    /// A broker asks the controller for more producer ids to hand out.
+    struct AllocateProducerIdsRequest {
+        broker_id: i32,
+        broker_epoch: i64 = -1,
+    }
+
+    /// The answer to an [`AllocateProducerIdsRequest`].
+    struct AllocateProducerIdsResponse {
+        throttle_time_ms: i32,
+        error_code: ErrorCode,
+        producer_id_start: i64,
+        producer_id_len: i32,
+    }
 }

@@ -28,7 +28,7 @@ type Settled<'a> = (Result<Option<Bytes>, String>, SemaphorePermit<'a>);
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
-enum End {
+pub(super) enum End {
     #[error("the peer hung up")]
     HungUp,
     #[error("no request came for {0:?}")]
@@ -50,11 +50,17 @@ pub(super) async fn run(
     stream: impl AsyncRead + AsyncWrite,
     peer: SocketAddr,
 ) {
-    match server.converse(stream, peer).await {
-        reason @ (End::HungUp | End::Idle(_) | End::Frame(FrameError::Io(_))) => {
-            debug!(%peer, %reason, "a connection ended");
+    server.converse(stream, peer).await.log(peer);
+}
+
+impl End {
+    pub(super) fn log(self, peer: SocketAddr) {
+        match self {
+            reason @ (Self::HungUp | Self::Idle(_) | Self::Frame(FrameError::Io(_))) => {
+                debug!(%peer, %reason, "a connection ended");
+            }
+            reason => warn!(%peer, %reason, "closed a connection"),
         }
-        reason => warn!(%peer, %reason, "closed a connection"),
     }
 }
 

@@ -2,6 +2,7 @@
 
 mod catalog;
 mod connection;
+mod relay;
 mod reply;
 mod service;
 
@@ -19,6 +20,7 @@ use tokio::time;
 use tracing::{error, warn};
 
 use self::catalog::Catalog;
+pub use self::relay::{Relay, relay};
 pub use self::reply::{Reply, Responder};
 pub use self::service::{Incoming, Service};
 use crate::DEFAULT_MAX_FRAME_BYTES;
@@ -86,12 +88,17 @@ struct Server<S> {
 ///
 /// This never ends. Dropping it closes the listener and every connection, and cancels their
 /// handlers.
-pub async fn serve(
-    mut listener: impl Listener,
-    service: impl Service,
-    limits: Limits,
-) -> Infallible {
+pub async fn serve(listener: impl Listener, service: impl Service, limits: Limits) -> Infallible {
     let server = Arc::new(Server { catalog: Catalog::new(service.apis()), service, limits });
+    accept(listener, limits, |stream, peer| connection::run(Arc::clone(&server), stream, peer))
+        .await
+}
+
+async fn accept<L: Listener, F: Future<Output = ()> + Send + 'static>(
+    mut listener: L,
+    limits: Limits,
+    converse: impl Fn(L::Stream, SocketAddr) -> F,
+) -> Infallible {
     let mut connections = JoinSet::new();
     loop {
         tokio::select! {
@@ -104,7 +111,7 @@ pub async fn serve(
             }
             accepted = listener.accept() => match accepted {
                 Ok((stream, peer)) if connections.len() < limits.max_connections => {
-                    connections.spawn(connection::run(Arc::clone(&server), stream, peer));
+                    connections.spawn(converse(stream, peer));
                 }
                 Ok((_, peer)) => {
                     let limit = limits.max_connections;

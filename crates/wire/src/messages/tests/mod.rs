@@ -45,6 +45,7 @@ check_apis! {
     update_metadata: UpdateMetadataRequest, UpdateMetadataResponse;
     controlled_shutdown: ControlledShutdownRequest, ControlledShutdownResponse;
     find_coordinator: FindCoordinatorRequest, FindCoordinatorResponse;
+    list_groups: ListGroupsRequest, ListGroupsResponse;
     api_versions: ApiVersionsRequest, ApiVersionsResponse;
     create_topics: CreateTopicsRequest, CreateTopicsResponse;
     delete_topics: DeleteTopicsRequest, DeleteTopicsResponse;
@@ -52,6 +53,7 @@ check_apis! {
     offset_for_leader_epoch: OffsetForLeaderEpochRequest, OffsetForLeaderEpochResponse;
     describe_configs: DescribeConfigsRequest, DescribeConfigsResponse;
     alter_configs: AlterConfigsRequest, AlterConfigsResponse;
+    describe_log_dirs: DescribeLogDirsRequest, DescribeLogDirsResponse;
     create_partitions: CreatePartitionsRequest, CreatePartitionsResponse;
     elect_leaders: ElectLeadersRequest, ElectLeadersResponse;
     incremental_alter_configs: IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse;
@@ -59,4 +61,6 @@ check_apis! {
     list_reassignments: ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse;
     alter_partition: AlterPartitionRequest, AlterPartitionResponse;
     describe_cluster: DescribeClusterRequest, DescribeClusterResponse;
+    list_transactions: ListTransactionsRequest, ListTransactionsResponse;
+    allocate_producer_ids: AllocateProducerIdsRequest, AllocateProducerIdsResponse;
 }

@@ -1,0 +1,150 @@
+//! `regent takeover`
+
+use std::str::FromStr;
+use std::time::Duration;
+
+use anyhow::{Result, bail, ensure};
+use cluster::{Cluster, Endpoint, Settings};
+use coord_api::{Select, ZPath};
+use takeover::{Port, Prepared, TAKEN_SETTINGS};
+use tokio::sync::oneshot;
+use znodes::EndpointError;
+
+use crate::exit::{Exit, wrong_usage};
+use crate::http::Http;
+use crate::output;
+use crate::settings::SettingSources;
+use crate::signals::Signals;
+
+const LOOKUP_SESSION: Duration = Duration::from_secs(10);
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Takeover {
+    /// The controller's id. It must be no broker's, and at most reserved.broker.max.id
+    #[arg(long, env = "REGENT_ID", value_name = "N", allow_negative_numbers = true)]
+    #[arg(value_parser = clap::value_parser!(i32).range(0..))]
+    id: i32,
+    /// The brokers' zookeeper.connect, as zk://HOST:PORT/CHROOT
+    #[arg(long, env = "REGENT_STORE", value_name = "URL")]
+    store: String,
+    /// Where to speak Kafka's protocol. If the brokers have several listeners, give
+    /// NAME://HOST:PORT for each
+    #[arg(long, env = "REGENT_LISTEN", value_name = "HOST:PORT")]
+    #[arg(required = true, value_delimiter = ',')]
+    listen: Vec<Listener>,
+    /// Where brokers and clients reach a port, if not at the address that it listens on
+    #[arg(long, env = "REGENT_ADVERTISE", value_name = "HOST:PORT", value_delimiter = ',')]
+    advertise: Vec<Listener>,
+    /// The rack to show if the brokers have racks. By default it is one of theirs
+    #[arg(long, env = "REGENT_RACK")]
+    rack: Option<String>,
+    /// Where to serve /healthz and /readyz
+    #[arg(long, env = "REGENT_HTTP", value_name = "HOST:PORT")]
+    http: Option<Endpoint>,
+    /// Change nothing, and only say whether taking over is safe. Exits 1 if it is not
+    #[arg(long)]
+    check: bool,
+    #[command(flatten)]
+    settings: SettingSources,
+}
+
+/// `[NAME://]HOST:PORT`
+#[derive(Clone, Debug)]
+struct Listener {
+    name: Option<String>,
+    endpoint: Endpoint,
+}
+
+impl FromStr for Listener {
+    type Err = EndpointError;
+
+    fn from_str(text: &str) -> Result<Self, EndpointError> {
+        let named = text.split_once("://").map(|(name, rest)| (Some(name.to_uppercase()), rest));
+        let (name, address) = named.unwrap_or((None, text));
+        Ok(Self { name, endpoint: address.parse()? })
+    }
+}
+
+impl Takeover {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        if self.check {
+            let report = self.describe().await?.check().await?;
+            output::print(&report)?;
+            return Ok(if report.hazards.is_empty() { Exit::Done } else { Exit::Failed });
+        }
+        let mut signals = Signals::listen()?;
+        let Some(prepared) = signals.unless_signalled(self.prepare()).await else {
+            return Ok(Exit::Done);
+        };
+        let (stop, stopped) = oneshot::channel::<()>();
+        let mut leading = Box::pin(prepared?.lead_until(async { drop(stopped.await) }));
+        if let Some(ended) = signals.unless_signalled(&mut leading).await {
+            ended?;
+        } else {
+            tracing::info!("handing control back; a second signal exits at once");
+            drop(stop);
+            signals.shut_down(async { Ok(leading.await?) }).await?;
+        }
+        Ok(Exit::Done)
+    }
+
+    async fn prepare(&self) -> Result<Prepared> {
+        let takeover = self.describe().await?;
+        let http = Http::start(self.http.as_ref()).await?;
+        let prepared = takeover.prepare().await?;
+        tracing::warn!("takeover is experimental; SIGTERM hands control back to the brokers");
+        if let Some(http) = http {
+            let is_leading = prepared.is_leading();
+            http.answer_with(move || {
+                (!*is_leading.borrow()).then(|| "this node is not the controller".to_owned())
+            });
+        }
+        Ok(prepared)
+    }
+
+    async fn describe(&self) -> Result<takeover::Takeover> {
+        let why = "is taken from the brokers; change it there";
+        let settings = self.settings.apply_except(Settings::default(), &TAKEN_SETTINGS, why)?;
+        let ports = self.ports()?;
+        let cluster = self.find_cluster().await?;
+        let takeover = takeover::Takeover::new(&cluster, self.id, ports).settings(settings);
+        Ok(self.rack.iter().fold(takeover, takeover::Takeover::rack))
+    }
+
+    fn ports(&self) -> Result<Vec<Port>> {
+        let port = |listener: &Listener| {
+            let mut port = Port::new(listener.endpoint.clone());
+            port.name.clone_from(&listener.name);
+            port
+        };
+        let mut ports: Vec<_> = self.listen.iter().map(port).collect();
+        for Listener { name, endpoint } in &self.advertise {
+            let Some(port) = ports.iter_mut().find(|it| it.name == *name && it.advertise.is_none())
+            else {
+                bail!(wrong_usage(format_args!(
+                    "--advertise {endpoint} matches no --listen; give both the same listener name"
+                )));
+            };
+            port.advertise = Some(endpoint.clone());
+        }
+        Ok(ports)
+    }
+
+    /// A session creates its chroot, so a misspelt one is looked for from the root first.
+    async fn find_cluster(&self) -> Result<Cluster> {
+        let Some(rest) = self.store.strip_prefix("zk://") else {
+            bail!(wrong_usage(
+                "Kafka's brokers keep their cluster in ZooKeeper; give --store zk://…"
+            ));
+        };
+        let cluster = Cluster::connect(&self.store).await?;
+        if let Some((servers, chroot)) = rest.trim_end_matches('/').split_once('/') {
+            let root = Cluster::connect(&format!("zk://{servers}")).await?;
+            let session = root.store().connect(LOOKUP_SESSION).await?;
+            let found = session.read(&[Select::Node(ZPath::new(format!("/{chroot}"))?)]).await;
+            session.close().await;
+            ensure!(!found?.is_empty(), "ZooKeeper has no /{chroot}; give the brokers' chroot");
+        }
+        Ok(cluster)
+    }
+}

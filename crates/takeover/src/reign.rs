@@ -1,0 +1,233 @@
+//! One term as controller: the core's driver, from the seizure to the hand-back.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use controller_core::{
+    Controller, Event, EventQueue, EventThread, Input, NodeInfo, Output, Resignation, SessionInfo,
+    StoreAnswer, StoreCall, Ticket,
+};
+use coord_api::{Select, SessionState, StoreError, Znode};
+use kafka_api::Server;
+use replica_fsm::BrokerId;
+use tokio::sync::{mpsc, watch};
+use tokio::task::{AbortHandle, JoinSet};
+use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
+use znodes::Endpoint;
+
+use crate::courier::{Courier, Parcel};
+use crate::front::{self, Front};
+use crate::ghosts::Ghosts;
+use crate::host::ControllerHost;
+use crate::roster::{self, Roster};
+use crate::seat::Seat;
+use crate::sweep::Core;
+use crate::{Error, Hazard, Prepared, handback, lookout};
+
+/// A read is repeated when it shows a new topic with a ghost. Past this, the core pauses first.
+const MOST_READS: usize = 16;
+
+/// What a term's tasks share.
+#[derive(Debug)]
+pub(crate) struct Shared {
+    pub(crate) id: BrokerId,
+    pub(crate) seat: Seat,
+    pub(crate) core: EventQueue,
+    /// It is brought up to date before the core sees a read, so it is never behind an order.
+    pub(crate) roster: watch::Sender<Roster>,
+    pub(crate) ghosts: Ghosts,
+    pub(crate) control_listener: String,
+    pub(crate) advertised: BTreeMap<String, Endpoint>,
+    pub(crate) apis: ApiVersionsResponse,
+    /// Whether a deletion was under way, which a broker may not have heard of.
+    pub(crate) inherits_deletions: bool,
+    rack: Option<String>,
+}
+
+/// All that is under way. Dropping it cancels the lot.
+struct Work {
+    shared: Arc<Shared>,
+    /// A task ends with what it has found to speak against going on.
+    tasks: JoinSet<Vec<Hazard>>,
+    watches: BTreeMap<Ticket, AbortHandle>,
+    /// The core gives each one order at a time.
+    couriers: BTreeMap<BrokerId, (mpsc::UnboundedSender<Parcel>, AbortHandle)>,
+    inherits_ghosts: bool,
+    leading: watch::Sender<bool>,
+}
+
+pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
+    let Prepared { id, rack, session, survey, settings, sockets, advertised, leading } = prepared;
+    let seed = getrandom::u64().map_err(|cause| Error::System(cause.to_string()))?;
+    let mut ghosts = Ghosts(survey.predecessors.clone());
+    ghosts.0.retain(|id| !survey.interviews.contains_key(id));
+    let inherits_ghosts = !ghosts.0.is_empty();
+    ghosts.0.insert(id);
+
+    let seat = Seat::seize(session, id).await?;
+    tracing::info!("seized /controller at epoch {}", seat.epoch);
+    if inherits_ghosts && survey.has_deletions {
+        ghosts.repair_all(&seat).await?;
+    }
+    // It is bounded by the core, which has few calls under way at a time.
+    let (sender, outputs) = mpsc::unbounded_channel();
+    let controller =
+        Controller::new(id, settings, seed).having_claimed(seat.epoch, seat.first_fence);
+    let thread = EventThread::spawn(controller, move |output| drop(sender.send(output)))
+        .map_err(|cause| Error::System(cause.to_string()))?;
+    thread.queue().push(Input::SessionBegan(SessionInfo::of(&*seat.session)));
+
+    let first = survey.answers().next().cloned().unwrap_or_default();
+    let shared = Arc::new(Shared {
+        id,
+        seat,
+        core: thread.queue().clone(),
+        roster: watch::Sender::new(survey.roster.clone()),
+        ghosts,
+        control_listener: first.settings.control_listener(),
+        advertised,
+        apis: front::offer(first.apis),
+        inherits_deletions: survey.has_deletions,
+        rack,
+    });
+    let (tasks, watches, couriers) = Default::default();
+    let mut work =
+        Work { shared: Arc::clone(&shared), tasks, watches, couriers, inherits_ghosts, leading };
+    let brokers = survey.answers().map(|it| it.settings.clone()).collect();
+    work.spawn(lookout::follow_unclean_setting(Arc::clone(&shared), brokers));
+
+    // Brokers keep a controller's address until it hangs up, so the ports close with the term.
+    let mut ports = JoinSet::new();
+    let server = Arc::new(Server::new(ControllerHost(Arc::clone(&shared))));
+    for (listener, socket) in sockets {
+        let front = Front { shared: Arc::clone(&shared), server: Arc::clone(&server), listener };
+        ports.spawn(wire::relay(socket, front, wire::Limits::default()));
+    }
+
+    let ending = work.drive(outputs, stop).await;
+    work.leading.send_replace(false);
+    drop(thread);
+    work.tasks.shutdown().await;
+    if !matches!(ending, Err(Error::Deposed(_))) {
+        handback::run(&shared).await?;
+    }
+    ports.shutdown().await;
+    ending
+}
+
+impl Work {
+    async fn drive(
+        &mut self,
+        mut outputs: mpsc::UnboundedReceiver<Output>,
+        stop: impl Future<Output = ()>,
+    ) -> Result<(), Error> {
+        let mut stop = std::pin::pin!(stop);
+        let mut state = self.shared.seat.session.state();
+        let panicked = || Error::System("a part of it has panicked".to_owned());
+        loop {
+            tokio::select! {
+                biased;
+                _ = state.wait_for(|state| *state == SessionState::Ended) => {
+                    return Err(Error::Deposed(Resignation::SessionEnded));
+                }
+                () = &mut stop => return Ok(()),
+                Some(ended) = self.tasks.join_next() => match ended {
+                    Ok(hazards) if !hazards.is_empty() => return Err(Error::BecameUnsafe(hazards)),
+                    Err(error) if error.is_panic() => return Err(panicked()),
+                    _ => {}
+                },
+                output = outputs.recv() => self.carry_out(output.ok_or_else(panicked)?)?,
+            }
+        }
+    }
+
+    fn carry_out(&mut self, output: Output) -> Result<(), Error> {
+        let shared = Arc::clone(&self.shared);
+        match output {
+            Output::Store { ticket, call: StoreCall::Read(selects) } => {
+                self.spawn(async move {
+                    let answer = StoreAnswer::Read(shared.read(&selects).await);
+                    shared.core.push(Input::Store { ticket, answer });
+                });
+            }
+            Output::Store { ticket, call } => {
+                let is_watch = matches!(call, StoreCall::Watch(_));
+                let session = Arc::clone(&shared.seat.session);
+                let task = self.spawn(call.perform(session, move |answer, permit| {
+                    shared.core.push_holding(Input::Store { ticket, answer }, permit);
+                }));
+                self.watches.extend(is_watch.then_some((ticket, task)));
+            }
+            Output::Unwatch(ticket) => {
+                self.watches.remove(&ticket).iter().for_each(AbortHandle::abort);
+            }
+            Output::Send { ticket, to, envelope, .. } => {
+                if !self.couriers.contains_key(&to) {
+                    let (sender, parcels) = mpsc::unbounded_channel();
+                    let task = self.spawn(Courier::new(shared, to).run(parcels));
+                    self.couriers.insert(to, (sender, task));
+                }
+                let _ = self.couriers[&to].0.send((ticket, envelope));
+            }
+            Output::Disconnect(broker) => {
+                self.couriers.remove(&broker).iter().for_each(|(_, task)| task.abort());
+            }
+            Output::Event(event) => return self.heed(&event),
+            Output::Reply { .. } => {}
+        }
+        Ok(())
+    }
+
+    fn heed(&mut self, event: &Event) -> Result<(), Error> {
+        let shared = Arc::clone(&self.shared);
+        match *event {
+            Event::Resigned(why) => return Err(Error::Deposed(why)),
+            Event::ActiveController(Some(other)) if other != shared.id => {
+                return Err(Error::Deposed(Resignation::Unseated));
+            }
+            Event::Loaded { .. } => drop(self.leading.send_replace(true)),
+            Event::BrokerCame(broker) => {
+                self.tasks.spawn(lookout::vet(Arc::clone(&shared), broker));
+            }
+            _ => return Ok(()),
+        }
+        if self.inherits_ghosts {
+            let roster = shared.roster.borrow().clone();
+            self.spawn(async move { shared.ghosts.move_replicas(&shared.core, &roster).await });
+        }
+        Ok(())
+    }
+
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+        self.tasks.spawn(async {
+            task.await;
+            Vec::new()
+        })
+    }
+}
+
+impl Shared {
+    /// The registered `nodes` and this one, as UpdateMetadata lists them.
+    pub(crate) fn live_brokers(&self, nodes: &[NodeInfo]) -> Vec<UpdateMetadataBroker> {
+        let roster = self.roster.borrow();
+        // Brokers create no topic unless all of them have a rack, or none has.
+        let theirs = roster.racks().find_map(|(_, rack)| rack);
+        let rack = theirs.map(|theirs| self.rack.as_deref().unwrap_or(theirs).to_owned());
+        let others =
+            nodes.iter().filter(|it| it.id != self.id).filter_map(|it| roster.entry(it.id));
+        others.chain([roster::entry(self.id, &self.advertised, rack)]).collect()
+    }
+
+    /// A read for the core, which never sees a new topic with a ghost, and so never starts one.
+    async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
+        for _ in 0..MOST_READS {
+            let znodes = self.seat.session.read(selects).await?;
+            let repaired = self.ghosts.repair(&self.seat, &znodes, Core::Running).await;
+            if !repaired.map_err(|error| StoreError::Unavailable(error.to_string()))? {
+                self.roster.send_modify(|roster| roster.absorb(selects, &znodes));
+                return Ok(znodes);
+            }
+        }
+        Err(StoreError::Unavailable("brokers keep creating topics that name the controller".into()))
+    }
+}

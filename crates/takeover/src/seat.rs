@@ -1,0 +1,105 @@
+//! Seizing `/controller`, and writing as its holder beside the core.
+
+use std::sync::Arc;
+
+use controller_core::{Resignation, SessionInfo};
+use coord_api::{CommitError, Op, Select, Session, Version, Znode};
+use replica_fsm::{BrokerId, ControllerEpoch};
+use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
+
+use crate::{Error, Hazard};
+
+/// An attempt is lost only to another writer's success.
+const ATTEMPTS: usize = 16;
+
+/// A claim to `/controller`.
+#[derive(Debug)]
+pub(crate) struct Seat {
+    pub(crate) session: Arc<dyn Session>,
+    pub(crate) epoch: ControllerEpoch,
+    /// The version of `/controller_epoch` that the claim wrote. The core may move it on.
+    pub(crate) first_fence: Version,
+}
+
+impl Seat {
+    /// Deposes the holder in one transaction. Brokers never find the seat empty, so none stands.
+    pub(crate) async fn seize(session: Arc<dyn Session>, id: BrokerId) -> Result<Self, Error> {
+        let mark = Key::Takeover(id);
+        let selects = [Key::Controller.select(), Key::ControllerEpoch.select(), mark.select()];
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let znodes = session.read(&selects).await?;
+            let (holder, counter) =
+                (find(&znodes, &Key::Controller), find(&znodes, &Key::ControllerEpoch));
+            let (epoch, fence) = (epoch_in(counter)?, counter.map(|znode| znode.stat.version));
+            // An earlier attempt has landed, though its reply was lost.
+            if let Some(first_fence) = fence
+                && holder.is_some_and(|znode| znode.stat.owner == Some(session.id()))
+            {
+                return Ok(Self { session, epoch, first_fence });
+            }
+            if holder.is_some_and(|it| znodes::Seat::parse(&it.data).is_ok_and(|it| it.is_kraft)) {
+                return Err(Error::Unsafe(vec![Hazard::Migration("/controller".to_owned())]));
+            }
+
+            let exhausted = || Error::damaged(&Key::ControllerEpoch, "it cannot rise further");
+            let epoch = epoch.next().ok_or_else(exhausted)?;
+            let claim = znodes::Seat::encode(id, SessionInfo::of(&*session).unix_millis);
+            let ops = [
+                Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
+                Op::create_ephemeral(Key::Controller.path(), claim),
+                Op::put(mark.path(), "", find(&znodes, &mark).map(|znode| znode.stat.version)),
+            ];
+            let outcome = match holder {
+                Some(holder) => session.commit_replacing(&holder.path, &ops).await,
+                None => session.commit(&ops).await,
+            };
+            match outcome {
+                Ok(_) => {
+                    let first_fence = fence.map_or(Version::CREATED, Version::next);
+                    return Ok(Self { session, epoch, first_fence });
+                }
+                Err(CommitError::Refused { .. } | CommitError::Unknown(_))
+                    if attempts.next().is_some() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+
+    /// Reads `selects`, and commits what `plan` makes of them, fenced on the epoch. If the znodes
+    /// change in between, it starts again.
+    pub(crate) async fn update<T>(
+        &self,
+        selects: &[Select],
+        plan: impl Fn(&[Znode]) -> Result<(Vec<Op>, T), Error>,
+    ) -> Result<T, Error> {
+        let selects = [selects, &[Key::ControllerEpoch.select()]].concat();
+        let mut attempts = 1..ATTEMPTS;
+        loop {
+            let znodes = self.session.read(&selects).await?;
+            let counter = find(&znodes, &Key::ControllerEpoch)
+                .filter(|&counter| epoch_in(Some(counter)).is_ok_and(|epoch| epoch == self.epoch))
+                .ok_or(Error::Deposed(Resignation::Fenced))?;
+            let (mut ops, result) = plan(&znodes)?;
+            if ops.is_empty() {
+                return Ok(result);
+            }
+            ops.insert(0, Op::check(counter.path.clone(), counter.stat.version));
+            match self.session.commit(&ops).await {
+                Ok(_) => return Ok(result),
+                Err(CommitError::Refused { .. }) if attempts.next().is_some() => {}
+                Err(error) => return Err(error.into()),
+            }
+        }
+    }
+}
+
+pub(crate) fn find<'a>(znodes: &'a [Znode], key: &Key) -> Option<&'a Znode> {
+    let path = key.path();
+    znodes.iter().find(|znode| znode.path == path)
+}
+
+fn epoch_in(counter: Option<&Znode>) -> Result<ControllerEpoch, Error> {
+    let epoch = counter.map_or(Ok(ControllerEpoch(0)), |it| parse_controller_epoch(&it.data));
+    epoch.map_err(|cause| Error::damaged(&Key::ControllerEpoch, cause))
+}

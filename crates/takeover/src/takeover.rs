@@ -1,0 +1,152 @@
+//! From a wish to take over to the moment before the seizure.
+
+use std::collections::BTreeMap;
+use std::sync::Arc;
+
+use cluster::{Cluster, Settings};
+use controller_core::BrokerKind;
+use coord_api::{Session, Store};
+use replica_fsm::BrokerId;
+use tokio::net::TcpListener;
+use tokio::sync::watch;
+use znodes::Endpoint;
+
+use crate::broker_settings::{TAKEN_SETTINGS, agreed};
+use crate::survey::Survey;
+use crate::{Error, Hazard, Port, Report, hazard, reign};
+
+/// A node that is to become the controller of a Kafka cluster.
+#[derive(Clone, Debug)]
+pub struct Takeover {
+    store: Arc<dyn Store>,
+    id: BrokerId,
+    ports: Vec<Port>,
+    rack: Option<String>,
+    settings: Settings,
+}
+
+/// A takeover that has been found safe and holds its ports, but has changed nothing yet.
+#[derive(Debug)]
+pub struct Prepared {
+    pub(crate) id: BrokerId,
+    pub(crate) rack: Option<String>,
+    pub(crate) session: Arc<dyn Session>,
+    pub(crate) survey: Survey,
+    pub(crate) settings: controller_core::Settings,
+    /// By the name of the listener that each stands in for.
+    pub(crate) sockets: BTreeMap<String, TcpListener>,
+    pub(crate) advertised: BTreeMap<String, Endpoint>,
+    pub(crate) leading: watch::Sender<bool>,
+}
+
+impl Takeover {
+    /// Node `id`, which must be no broker's, for the Kafka cluster in `cluster`'s store.
+    pub fn new(cluster: &Cluster, id: impl Into<BrokerId>, ports: Vec<Port>) -> Self {
+        let store = Arc::clone(cluster.store());
+        Self { store, id: id.into(), ports, rack: None, settings: Settings::default() }
+    }
+
+    /// The rack to show if the brokers have racks, in place of one of theirs.
+    #[must_use]
+    pub fn rack(self, rack: impl Into<String>) -> Self {
+        Self { rack: Some(rack.into()), ..self }
+    }
+
+    /// Its settings, apart from the [`TAKEN_SETTINGS`].
+    #[must_use]
+    pub fn settings(self, settings: Settings) -> Self {
+        Self { settings, ..self }
+    }
+
+    /// Says whether taking over is safe, and changes nothing.
+    pub async fn check(&self) -> Result<Report, Error> {
+        let session = self.store.connect(self.settings.session_timeout()).await?;
+        let survey = Survey::take(&*session).await;
+        session.close().await;
+        Ok(self.judge(&survey?).0)
+    }
+
+    /// Checks, and opens the ports. It changes nothing, so it may be cancelled.
+    pub async fn prepare(self) -> Result<Prepared, Error> {
+        let session = self.store.connect(self.settings.session_timeout()).await?;
+        let prepared = self.prepare_in(Arc::clone(&session)).await;
+        if prepared.is_err() {
+            session.close().await;
+        }
+        prepared
+    }
+
+    async fn prepare_in(self, session: Arc<dyn Session>) -> Result<Prepared, Error> {
+        let survey = Survey::take(&*session).await?;
+        let (report, settings) = self.judge(&survey);
+        if !report.hazards.is_empty() {
+            return Err(Error::Unsafe(report.hazards));
+        }
+        let names = survey.listener_names();
+        let (mut sockets, mut advertised) = (BTreeMap::new(), BTreeMap::new());
+        for (port, name) in self.ports.iter().filter_map(|it| Some((it, it.name_among(&names)?))) {
+            let failed = |cause| Error::Listen { address: port.listen.clone(), cause };
+            let socket =
+                TcpListener::bind((&*port.listen.host, port.listen.port)).await.map_err(failed)?;
+            let mut endpoint = port.advertised().clone();
+            if endpoint.port == 0 {
+                endpoint.port = socket.local_addr().map_err(failed)?.port();
+            }
+            tracing::info!("standing in for listener {name} at {endpoint}");
+            sockets.insert(name.clone(), socket);
+            advertised.insert(name.clone(), endpoint);
+        }
+        for (name, value) in report.settings {
+            tracing::info!("the brokers have {name}={value}");
+        }
+        let (Self { id, rack, .. }, leading) = (self, watch::Sender::default());
+        Ok(Prepared { id, rack, session, survey, settings, sockets, advertised, leading })
+    }
+
+    fn judge(&self, survey: &Survey) -> (Report, controller_core::Settings) {
+        let mut report = Report {
+            brokers: survey.interviews.keys().copied().collect(),
+            controller: survey.seat.and_then(|seat| seat.holder),
+            partitions: survey.partitions,
+            listeners: survey.listener_names().into_iter().collect(),
+            settings: Vec::new(),
+            hazards: hazard::of_cluster(survey, self.id, &self.ports),
+        };
+        let mut settings = self.settings.clone();
+        for name in TAKEN_SETTINGS {
+            match agreed(survey.answers().map(|it| &it.settings), name) {
+                Some(value) => {
+                    let flaw = settings.set(name, value).err();
+                    report.hazards.extend(flaw.map(|flaw| Hazard::Setting(flaw.to_string())));
+                    report.settings.push((name, value.to_owned()));
+                }
+                None if report.hazards.is_empty() => {
+                    report.hazards.push(Hazard::Setting(format!("none tells its {name}")));
+                }
+                None => {}
+            }
+        }
+        let mut settings = controller_core::Settings::from(settings);
+        // Once deposed, it leaves the cluster to the brokers.
+        (settings.brokers, settings.candidate) = (BrokerKind::Kafka, false);
+        (report, settings)
+    }
+}
+
+impl Prepared {
+    /// Follows whether this node is the controller and has read the cluster.
+    pub fn is_leading(&self) -> watch::Receiver<bool> {
+        self.leading.subscribe()
+    }
+
+    /// Seizes control, keeps it until `stop`, and hands it back.
+    ///
+    /// It fails if it is deposed first, or if a broker joins that it cannot honour. Dropping it is
+    /// a crash: the brokers elect one of their own once the session has run out.
+    pub async fn lead_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
+        let session = Arc::clone(&self.session);
+        let outcome = reign::run(self, stop).await;
+        session.close().await;
+        outcome
+    }
+}

@@ -1,0 +1,32 @@
+//! `regent takeover` as the controller of Kafka's brokers.
+
+mod clients;
+mod duties;
+mod endings;
+mod load;
+mod refusals;
+mod regent;
+mod scenario;
+
+use crate::Case;
+
+pub(crate) const CASES: &[Case] = &[
+    Case {
+        name: "takeover::serves_and_hands_back",
+        is_quick: true,
+        run: duties::serves_and_hands_back,
+    },
+    Case {
+        name: "takeover::takes_the_clusters_setup",
+        is_quick: false,
+        run: duties::takes_the_clusters_setup,
+    },
+    Case { name: "takeover::is_deposed", is_quick: false, run: endings::is_deposed },
+    Case {
+        name: "takeover::sweeps_after_a_crash",
+        is_quick: false,
+        run: endings::sweeps_after_a_crash,
+    },
+    Case { name: "takeover::refuses", is_quick: false, run: refusals::refuses },
+    Case { name: "takeover::loses_no_record", is_quick: false, run: scenario::loses_no_record },
+];
