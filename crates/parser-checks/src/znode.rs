@@ -6,8 +6,8 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, DiskFailure, Key, Leaving, PartitionList, Registration, Seat,
-    StateZnode, TopicZnode, Unreadable, parse_controller_epoch,
+    ClusterId, ConfigZnode, DiskFailure, Key, Leaving, Listeners, PartitionList, ProducerIdBlock,
+    Registration, Seat, StateZnode, TopicZnode, Unreadable, parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -34,6 +34,8 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PartitionList::parse, PartitionList::encode);
     assert_stable(data, ClusterId::parse, ClusterId::encode);
     assert_stable(data, Leaving::parse, |it| it.encode());
+    assert_brief(Listeners::parse(data));
+    assert_brief(ProducerIdBlock::after(data));
     assert_brief(Seat::parse(data));
     assert_brief(DiskFailure::parse(data));
     assert_brief(parse_controller_epoch(data));
@@ -61,6 +63,7 @@ pub(crate) const CONTENTS: &[&str] = &[
     r#"{"version":1,"config":{"unclean.leader.election.enable":"true"}}"#,
     r#"{"version":"1","id":"mB7uY2dKTx6Hq0sVe4Jp_A"}"#,
     r#"{"version":1,"broker":2,"event":1}"#,
+    r#"{"version":1,"broker":2,"block_start":"1000","block_end":"1999"}"#,
 ];
 
 pub(crate) fn check_path(data: &[u8]) {

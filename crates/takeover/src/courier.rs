@@ -43,12 +43,13 @@ impl Courier {
             return self.send(envelope).await;
         };
         // Kafka has no way to say "there are no other topics", so each of those must be named.
-        // From now on, being told everything means that news was dropped.
-        if !std::mem::replace(&mut self.may_know_too_much, true) {
-            return Ok(Answer::Done(Vec::new()));
+        let mut gone = Vec::new();
+        if self.may_know_too_much {
+            let connection = self.connect().await?;
+            gone = topics_besides(connection, names).await.map_err(|error| error.to_string())?;
         }
-        let gone =
-            topics_besides(self.connect().await?, names).await.map_err(|it| it.to_string())?;
+        // From now on, being told everything means that news was dropped.
+        self.may_know_too_much = true;
         let change = MetadataChange::Deleted(gone.into());
         let order = Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
         self.send(&Envelope { order, ..*envelope }).await

@@ -163,3 +163,30 @@ pub(crate) fn of_broker(
     }
     hazards
 }
+
+#[cfg(test)]
+mod tests {
+    use coord_api::ZPath;
+
+    use super::*;
+
+    fn refusals(survey: &Survey) -> Vec<Hazard> {
+        let mut hazards = of_cluster(survey, BrokerId(9), &[]);
+        hazards.retain(|hazard| *hazard != Hazard::NoBrokers);
+        hazards
+    }
+
+    #[test]
+    fn one_guarded_znode_is_enough() {
+        let survey = Survey { guarded: vec![ZPath::root()], ..Survey::default() };
+        assert_eq!(refusals(&survey), [Hazard::Acls("/".into())]);
+    }
+
+    #[test]
+    fn an_id_with_replicas_is_a_brokers_unless_a_takeover_has_marked_it() {
+        let mut survey = Survey { assigned: [BrokerId(9)].into(), ..Survey::default() };
+        assert_eq!(refusals(&survey), [Hazard::IdInUse(BrokerId(9))]);
+        survey.predecessors.insert(BrokerId(9));
+        assert_eq!(refusals(&survey), []);
+    }
+}

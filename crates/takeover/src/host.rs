@@ -5,7 +5,7 @@ use std::sync::Arc;
 use cluster::Metadata;
 use controller_core::{Answer, Envelope, Layout, OrderRefusal, Outcome, Request, RequestError};
 use kafka_api::Host;
-use replica_fsm::{BrokerId, TopicName, TopicPartition};
+use replica_fsm::{BrokerId, TopicPartition};
 use wire::ErrorCode;
 use wire::messages::{AlterConfigsRequest, AlterConfigsResource, AlterableConfig};
 use znodes::Folder;
@@ -37,13 +37,13 @@ impl Host for ControllerHost {
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
-        let (mut admitted, mut verdicts) = (Vec::new(), Vec::new());
+        let mut verdicts = Vec::with_capacity(requests.len());
         let mut judge = Judge { shared: &self.0, approved: &[] };
         for request in &requests {
             verdicts.push(judge.admit(request).await);
         }
-        let is_fit = verdicts.iter().map(Result::is_ok);
-        admitted.extend(requests.into_iter().zip(is_fit).filter_map(|(it, fit)| fit.then_some(it)));
+        let admitted = requests.into_iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
+        let admitted = admitted.map(|(request, _)| request).collect();
         let mut outcomes = self.0.core.call(admitted).await.into_iter();
         let mut next = || outcomes.next().unwrap_or(Err(RequestError::NotController));
         verdicts.into_iter().map(|verdict| verdict.and_then(|()| next())).collect()
@@ -71,7 +71,7 @@ impl<'a> Judge<'a> {
             }
         }
         if !config.is_empty() && config != self.approved {
-            let unfit = |cause| RequestError::ConfigUnfit { topic: TopicName::clone(topic), cause };
+            let unfit = |cause| RequestError::ConfigUnfit { topic: topic.clone(), cause };
             self.try_out(config).await.map_err(unfit)?;
             self.approved = config;
         }

@@ -9,10 +9,10 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use znodes::{ConfigZnode, Key};
 
-use crate::broker_settings::{BrokerSettings, UNCLEAN};
+use crate::broker_settings::UNCLEAN;
 use crate::hazard::{self, Hazard};
 use crate::reign::Shared;
-use crate::survey::interview;
+use crate::survey::{Interview, interview};
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
@@ -32,22 +32,30 @@ pub(crate) async fn vet(shared: Arc<Shared>, broker: BrokerId) -> Vec<Hazard> {
         if shared.ghosts.0.contains(&broker) && broker != shared.id {
             hazards.push(Hazard::IdInUse(broker));
         }
-        if interview.is_ok() || !hazards.is_empty() {
+        if let Ok(Interview { settings, .. }) = interview {
+            shared.vetted.send_modify(|vetted| drop(vetted.insert(broker, settings)));
+            return hazards;
+        } else if !hazards.is_empty() {
             return hazards;
         }
         sleep(RETRY_PAUSE).await;
     }
 }
 
-/// Tells the core whenever an operator allows or forbids unclean elections on all brokers.
-pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>, brokers: Vec<BrokerSettings>) {
+/// Tells the core whether the brokers allow unclean elections, whenever that may have changed:
+/// by a setting for them all, or by a restart.
+pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
     let (session, select) = (&shared.seat.session, Key::BrokerDefaults.select());
     let changed = Notify::new();
     let watching =
         StoreCall::Watch(select.clone()).perform(Arc::clone(session), |_, _| changed.notify_one());
     let reading = async {
+        let mut vetted = shared.vetted.subscribe();
         loop {
-            changed.notified().await;
+            tokio::select! {
+                () = changed.notified() => {}
+                Ok(()) = vetted.changed() => {}
+            }
             let Ok(found) = session.read(std::slice::from_ref(&select)).await else {
                 sleep(RETRY_PAUSE).await;
                 changed.notify_one();
@@ -57,7 +65,7 @@ pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>, brokers: Vec<Bro
             // A guess must not cost records.
             let allowed = defaults.is_ok_and(|defaults| {
                 let for_all = defaults.values.get(UNCLEAN).map(String::as_str);
-                brokers.iter().all(|broker| broker.allows_unclean(for_all))
+                vetted.borrow().values().all(|broker| broker.allows_unclean(for_all))
             });
             shared.core.push(Input::AllowUnclean(allowed));
         }

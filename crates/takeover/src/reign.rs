@@ -15,6 +15,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
 use znodes::Endpoint;
 
+use crate::broker_settings::BrokerSettings;
 use crate::courier::{Courier, Parcel};
 use crate::front::{self, Front};
 use crate::ghosts::Ghosts;
@@ -35,6 +36,8 @@ pub(crate) struct Shared {
     pub(crate) core: EventQueue,
     /// It is brought up to date before the core sees a read, so it is never behind an order.
     pub(crate) roster: watch::Sender<Roster>,
+    /// What each broker said when it last registered.
+    pub(crate) vetted: watch::Sender<BTreeMap<BrokerId, BrokerSettings>>,
     pub(crate) ghosts: Ghosts,
     pub(crate) control_listener: String,
     pub(crate) advertised: BTreeMap<String, Endpoint>,
@@ -59,12 +62,13 @@ struct Work {
 pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let Prepared { id, rack, session, survey, settings, sockets, advertised, leading } = prepared;
     let seed = getrandom::u64().map_err(|cause| Error::System(cause.to_string()))?;
-    let mut ghosts = Ghosts(survey.predecessors.clone());
-    ghosts.0.retain(|id| !survey.interviews.contains_key(id));
+    let (reused, unused): (Vec<_>, Vec<_>) =
+        survey.predecessors.iter().partition(|id| survey.interviews.contains_key(id));
+    let mut ghosts = Ghosts(unused.into_iter().collect());
     let inherits_ghosts = !ghosts.0.is_empty();
     ghosts.0.insert(id);
 
-    let seat = Seat::seize(session, id).await?;
+    let seat = Seat::seize(session, id, &reused).await?;
     tracing::info!("seized /controller at epoch {}", seat.epoch);
     if inherits_ghosts && survey.has_deletions {
         ghosts.repair_all(&seat).await?;
@@ -78,11 +82,13 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     thread.queue().push(Input::SessionBegan(SessionInfo::of(&*seat.session)));
 
     let first = survey.answers().next().cloned().unwrap_or_default();
+    let vetted = survey.interviews.into_iter().filter_map(|(id, it)| Some((id, it.ok()?.settings)));
     let shared = Arc::new(Shared {
         id,
         seat,
         core: thread.queue().clone(),
-        roster: watch::Sender::new(survey.roster.clone()),
+        roster: watch::Sender::new(survey.roster),
+        vetted: watch::Sender::new(vetted.collect()),
         ghosts,
         control_listener: first.settings.control_listener(),
         advertised,
@@ -93,8 +99,7 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     let (tasks, watches, couriers) = Default::default();
     let mut work =
         Work { shared: Arc::clone(&shared), tasks, watches, couriers, inherits_ghosts, leading };
-    let brokers = survey.answers().map(|it| it.settings.clone()).collect();
-    work.spawn(lookout::follow_unclean_setting(Arc::clone(&shared), brokers));
+    work.spawn(lookout::follow_unclean_setting(Arc::clone(&shared)));
 
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
     let mut ports = JoinSet::new();
@@ -180,16 +185,21 @@ impl Work {
 
     fn heed(&mut self, event: &Event) -> Result<(), Error> {
         let shared = Arc::clone(&self.shared);
-        match *event {
+        let newcomers = match *event {
             Event::Resigned(why) => return Err(Error::Deposed(why)),
             Event::ActiveController(Some(other)) if other != shared.id => {
                 return Err(Error::Deposed(Resignation::Unseated));
             }
-            Event::Loaded { .. } => drop(self.leading.send_replace(true)),
-            Event::BrokerCame(broker) => {
-                self.tasks.spawn(lookout::vet(Arc::clone(&shared), broker));
+            Event::Loaded { .. } => {
+                self.leading.send_replace(true);
+                let (roster, vetted) = (shared.roster.borrow(), shared.vetted.borrow());
+                roster.0.keys().copied().filter(|id| !vetted.contains_key(id)).collect()
             }
+            Event::BrokerCame(broker) => vec![broker],
             _ => return Ok(()),
+        };
+        for broker in newcomers {
+            self.tasks.spawn(lookout::vet(Arc::clone(&shared), broker));
         }
         if self.inherits_ghosts {
             let roster = shared.roster.borrow().clone();

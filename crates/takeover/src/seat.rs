@@ -23,7 +23,13 @@ pub(crate) struct Seat {
 
 impl Seat {
     /// Deposes the holder in one transaction. Brokers never find the seat empty, so none stands.
-    pub(crate) async fn seize(session: Arc<dyn Session>, id: BrokerId) -> Result<Self, Error> {
+    ///
+    /// It leaves the mark of `id` as a takeover's, and lifts those of ids that `brokers` now have.
+    pub(crate) async fn seize(
+        session: Arc<dyn Session>,
+        id: BrokerId,
+        brokers: &[BrokerId],
+    ) -> Result<Self, Error> {
         let mark = Key::Takeover(id);
         let selects = [Key::Controller.select(), Key::ControllerEpoch.select(), mark.select()];
         let mut attempts = 1..ATTEMPTS;
@@ -45,11 +51,12 @@ impl Seat {
             let exhausted = || Error::damaged(&Key::ControllerEpoch, "it cannot rise further");
             let epoch = epoch.next().ok_or_else(exhausted)?;
             let claim = znodes::Seat::encode(id, SessionInfo::of(&*session).unix_millis);
-            let ops = [
+            let mut ops = vec![
                 Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
                 Op::create_ephemeral(Key::Controller.path(), claim),
                 Op::put(mark.path(), "", find(&znodes, &mark).map(|znode| znode.stat.version)),
             ];
+            ops.extend(brokers.iter().map(|&id| Op::DeleteTree { path: Key::Takeover(id).path() }));
             let outcome = match holder {
                 Some(holder) => session.commit_replacing(&holder.path, &ops).await,
                 None => session.commit(&ops).await,

@@ -159,3 +159,18 @@ async fn many_znodes_of_a_megabyte_are_read_whole() -> Result<()> {
     assert_eq!(znodes.iter().map(|znode| znode.data.len()).sum::<usize>(), 20_000_000);
     Ok(())
 }
+
+#[tokio::test]
+async fn anothers_ephemeral_is_replaced_in_one_transaction_or_not_at_all() -> Result<()> {
+    let site = Site::new();
+    let (holder, usurper, seat) = (site.connect().await, site.connect().await, path("/seat"));
+    holder.commit(&[Op::create_ephemeral(seat.clone(), "old"), create("/epoch")]).await?;
+    for (version, owner) in [(7, holder.id()), (0, usurper.id())] {
+        let raise = Op::put(path("/epoch"), "next", Some(Version(version)));
+        let ops = [raise, Op::create_ephemeral(seat.clone(), "new")];
+        let outcome = usurper.commit_replacing(&seat, &ops).await;
+        assert_eq!(outcome.is_ok(), owner == usurper.id(), "{outcome:?}");
+        assert_eq!(usurper.read(&[Select::Node(seat.clone())]).await?[0].stat.owner, Some(owner));
+    }
+    Ok(())
+}

@@ -38,6 +38,17 @@ fn an_eligible_replica_is_elected_cleanly() {
 }
 
 #[test]
+fn among_brokers_that_mark_no_loss_only_the_isr_is_elected() {
+    let mut world = World::new(&[1, 2]);
+    world.policy.keeps_eligible = false;
+    world.kill(1);
+    world.kill(2);
+    let state = world.change(&led_by(1, &[1, 2])).state;
+    world.restart(2);
+    assert_eq!(world.decide(&state).wait, Some(Wait::NoLiveReplicaInSync));
+}
+
+#[test]
 fn an_eligible_replica_that_loses_records_drops_out() {
     let (mut world, state) = below_the_minimum();
     world.restart_empty(3);

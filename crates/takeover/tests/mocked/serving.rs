@@ -1,0 +1,87 @@
+//! What our port answers, and what it passes on.
+
+use anyhow::{Context, Result};
+use futures_util::future::try_join_all;
+use tokio::io::{AsyncReadExt, AsyncWriteExt};
+use tokio::net::{TcpListener, TcpStream};
+use wire::ErrorCode;
+use wire::messages::*;
+
+use crate::support::{ID, Site, cached_metadata};
+
+#[tokio::test]
+async fn no_two_blocks_of_producer_ids_overlap() -> Result<()> {
+    let site = Site::new().await?;
+    let running = site.take_over(&*site.broker(1, &[]).await?).await?;
+    let epoch = site.get("/brokers/ids/1").await?.context("it is gone")?.stat.created.0;
+    let allocate = async |broker_epoch| {
+        running
+            .ask(&AllocateProducerIdsRequest { broker_id: 1, broker_epoch, ..Default::default() })
+            .await
+    };
+    let blocks = try_join_all([epoch; 4].map(allocate)).await?;
+    let mut blocks: Vec<_> =
+        blocks.iter().map(|it| (it.producer_id_start, it.producer_id_len)).collect();
+    blocks.sort_unstable();
+    assert_eq!(blocks, [0, 1000, 2000, 3000].map(|start| (start, 1000)));
+
+    assert_eq!(allocate(epoch - 1).await?.error_code, ErrorCode::STALE_BROKER_EPOCH);
+    site.delete("/latest_producer_id_block").await?;
+    assert_eq!(allocate(epoch).await?.error_code, ErrorCode::UNKNOWN_SERVER_ERROR);
+    site.put("/controller_epoch", 2).await?;
+    assert_eq!(allocate(epoch).await?.error_code, ErrorCode::NOT_CONTROLLER);
+    Ok(())
+}
+
+#[tokio::test]
+async fn questions_about_us_are_answered_and_the_rest_go_to_a_broker() -> Result<()> {
+    let site = Site::new().await?;
+    let running = site.take_over(&*site.broker(1, &[]).await?).await?;
+    assert_eq!(running.ask(&MetadataRequest::default()).await?, cached_metadata());
+    assert_eq!(running.ask(&ListTransactionsRequest::default()).await?.transaction_states, []);
+    for (id, has_settings) in [(ID, false), (1, true)] {
+        let broker = DescribeConfigsResource {
+            resource_type: 4,
+            resource_name: id.to_string(),
+            ..Default::default()
+        };
+        let request = DescribeConfigsRequest { resources: vec![broker], ..Default::default() };
+        let result = running.ask(&request).await?.results.remove(0);
+        assert_eq!(
+            (result.error_code, !result.configs.is_empty()),
+            (ErrorCode::NONE, has_settings)
+        );
+    }
+    assert!(running.ask(&UpdateMetadataRequest::default()).await.is_err());
+    assert!(running.ask(&ProduceRequest::default()).await.is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_request_that_we_cannot_read_crosses_unchanged_both_ways() -> Result<()> {
+    const REQUEST: &[u8] = b"\0\0\0\x09\x7f\x01\0\x03\0\0\0\x2a!";
+    const RESPONSE: &[u8] = b"\0\0\0\x05\0\0\0\x2a?";
+    let site = Site::new().await?;
+    let running = site.take_over(&*site.broker(1, &[]).await?).await?;
+    // Broker 2 will be the only one. It answers that request, and hangs up on all others.
+    let socket = TcpListener::bind("127.0.0.1:0").await?;
+    let endpoints = [format!("PLAINTEXT://{}", socket.local_addr()?)];
+    site.delete("/brokers/ids/1").await?;
+    site.register(2, &serde_json::json!({"endpoints": endpoints})).await?;
+    drop(socket.accept().await?);
+    tokio::spawn(async move {
+        while let Ok((mut stream, _)) = socket.accept().await {
+            let mut start = [0; REQUEST.len()];
+            if stream.read_exact(&mut start).await.is_ok() && start == REQUEST {
+                stream.write_all(RESPONSE).await.expect("the relay waits");
+            }
+        }
+    });
+
+    let mut client = TcpStream::connect(&running.address).await?;
+    let mut response = [0; RESPONSE.len()];
+    client.write_all(REQUEST).await?;
+    client.read_exact(&mut response).await?;
+    assert_eq!(response, RESPONSE);
+    Ok(())
+}
