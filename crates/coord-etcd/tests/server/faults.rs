@@ -140,6 +140,35 @@ async fn a_member_without_a_quorum_says_so() {
 }
 
 #[tokio::test]
+async fn a_watch_leaves_a_member_that_still_answers_but_has_no_leader() {
+    let (stranded, healthy) = (Etcd::start().unwrap(), Etcd::start().unwrap());
+    let (first, second, absent_peer) = (proxy(&stranded), proxy(&healthy), proxy(&healthy));
+    second.cut();
+    absent_peer.cut();
+    let session = store(&[first.address(), second.address()], "/").connect(LONG).await.unwrap();
+    let mut watch = session.watch(Select::Node(path("/a"))).await.unwrap();
+    // A second server that knows the lease stands for the majority.
+    grant_lease(&healthy, session.id().0);
+
+    second.heal();
+    let peer_url = format!("--peer-urls=http://{}", absent_peer.address());
+    stranded.etcdctl(&["member", "add", "absent", &peer_url]).unwrap();
+    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    connect(healthy.address(), LONG).await.commit(&[create("/a")]).await.unwrap();
+    assert_eq!(soon(watch.next()).await, Some(changed("/a")));
+}
+
+/// `etcdctl` cannot choose a lease's id.
+fn grant_lease(etcd: &Etcd, id: impl std::fmt::Display) {
+    let body = format!(r#"{{"ID":"{id}","TTL":{}}}"#, LONG.as_secs());
+    let mut http = TcpStream::connect(etcd.address()).unwrap();
+    write!(http, "POST /v3/lease/grant HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+        .unwrap();
+    let reply = std::io::read_to_string(http).unwrap();
+    assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
+}
+
+#[tokio::test]
 async fn a_commit_whose_reply_is_lost_is_unknown_and_is_not_resent() {
     let etcd = Etcd::start().unwrap();
     let (first, second) = (proxy(&etcd), proxy(&etcd));
