@@ -51,6 +51,13 @@ enum Task {
         /// Only the faults with this in their name.
         only: Option<String>,
     },
+    /// Plays every run of a small cluster, up to a number of faults: `[--faults N] [--opening NAME]`.
+    #[command(disable_help_flag = true)]
+    ModelCheck {
+        /// Arguments for the model check.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Simulates a cluster under faults: `[--from SEED] [--seeds N] [--trace]`.
     #[command(disable_help_flag = true)]
     Simulate {
@@ -83,7 +90,8 @@ fn main() -> ExitCode {
         Task::Fuzz { target, seconds } => ("fuzz", fuzz::run(target.as_deref(), seconds)),
         Task::Lint => ("lint", lint::run()),
         Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
-        Task::Simulate { args } => ("simulate", simulate::run(&args)),
+        Task::Simulate { args } => ("simulate", simulate::run("simulate", &args)),
+        Task::ModelCheck { args } => ("model-check", simulate::run("model-check", &args)),
         Task::Test { args } => ("test", test::run(&args)),
     };
     let seconds = started.elapsed().as_secs();

@@ -19,7 +19,7 @@ struct Mutant {
     wrong: &'static str,
 }
 
-const MUTANTS: [Mutant; 15] = [
+const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "writes are not fenced",
         file: "controller-core/src/term/batch.rs",
@@ -112,6 +112,14 @@ const MUTANTS: [Mutant; 15] = [
         right: "if self.exclusive && self.holds > 0",
         wrong: "if false",
     },
+    Mutant {
+        name: "a follower truncates to its high watermark",
+        file: "simulator/src/world/service.rs",
+        right: "let follow = Follow { turn: turn.clone(),",
+        wrong: "let committed = process.service.committed.get(&replica).map_or(0, |it| it.0); \
+                disk.logs.entry(replica.clone()).or_default().truncate(committed as usize); \
+                let follow = Follow { turn: turn.clone(),",
+    },
 ];
 
 impl Mutant {
@@ -131,9 +139,9 @@ impl Mutant {
         let file = tree.join("crates").join(self.file);
         let source = fs::read_to_string(&file)?;
         fs::write(&file, self.mutate(&source)?)?;
-        let mut run = simulator();
+        let mut run = simulator("simulate");
         run.current_dir(tree).env("CARGO_TARGET_DIR", tree.join("target"));
-        let output = run.args(["--", "--seeds", MOST_SEEDS]).output().context("cannot run cargo");
+        let output = run.args(["--seeds", MOST_SEEDS]).output().context("cannot run cargo");
         fs::write(&file, source)?;
 
         let output = output?;

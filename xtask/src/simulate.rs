@@ -1,4 +1,4 @@
-//! `cargo xtask simulate`
+//! `cargo xtask simulate` and `cargo xtask model-check`
 
 use std::ffi::OsString;
 use std::process::{Command, Stdio};
@@ -7,15 +7,23 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cargo;
 
-/// The simulator, built with optimisations and with every assertion on.
-pub(crate) fn simulator() -> Command {
+/// One of the simulator's programs, built with optimisations and with every assertion on.
+pub(crate) fn simulator(program: &str) -> Command {
     let mut command = cargo::command();
-    command.args(["run", "--quiet", "--profile", "simulate", "--package", "simulator"]);
+    command.args([
+        "run",
+        "--quiet",
+        "--profile=simulate",
+        "--package=simulator",
+        "--bin",
+        program,
+        "--",
+    ]);
     command
 }
 
-pub(crate) fn run(args: &[OsString]) -> Result<String> {
-    let output = simulator().arg("--").args(args).stderr(Stdio::inherit()).output();
+pub(crate) fn run(program: &str, args: &[OsString]) -> Result<String> {
+    let output = simulator(program).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     let report = String::from_utf8_lossy(&output.stdout);
     let (details, verdict) = report.trim_end().rsplit_once('\n').unwrap_or(("", "it did not run"));

@@ -16,8 +16,10 @@
 
 mod coverage;
 mod scenario;
+mod search;
 mod world;
 
 pub use coverage::Coverage;
 pub use scenario::{Failure, Scenario};
+pub use search::{Branch, Explored, Opening};
 pub use world::World;

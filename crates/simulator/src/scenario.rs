@@ -110,7 +110,7 @@ impl fmt::Display for Failure {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 34] = [
+const KINDS: [Kind; 35] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -126,6 +126,13 @@ const KINDS: [Kind; 34] = [
     |it| format!("cut {} {}", it.party(), it.party()),
     |_| "mend; set full=false".to_owned(),
     |it| format!("break-watches {}", it.victim()),
+    |it| {
+        format!(
+            "deafen {} {}",
+            it.victim(),
+            it.one_of(&["/controller", "/brokers/ids", "/brokers/topics"])
+        )
+    },
     |it| format!("kill-after-write {}", it.random.u8(1..4)),
     |it| format!("hold-writes {}", it.victim()),
     |it| format!("release-writes {}", it.all()),

@@ -14,7 +14,7 @@ use super::store::Store;
 use super::{Happening, World};
 
 impl World {
-    /// Runs one command. Only `wait` and `converge` let time pass.
+    /// Runs one command. Only `wait`, `step` and `converge` let time pass.
     pub fn run(&mut self, command: &str) -> Result<()> {
         if self.setup.shows_time {
             self.say(format_args!("> {command}"));
@@ -36,7 +36,13 @@ impl World {
                 self.use_store(words[0], path.parse()?, data.join(" "));
             }
             ["cut", from, to] => self.network.cuts.extend([(self.party(from)?, self.party(to)?)]),
-            ["mend"] => self.network.cuts.clear(),
+            ["deafen", id, root] => self.deafen(self.node_named(id)?, root.parse()?),
+            ["mend"] => self.mend(),
+            ["step", count] => (0..count.parse::<u64>()?).try_for_each(|_| self.step())?,
+            ["fate", skipped, fate] => self.network.doom(skipped.parse()?, fate.parse()?),
+            ["later", span, ref command @ ..] => {
+                self.after(millis(span)?, Happening::Command(command.join(" ")));
+            }
             ["kill-after-write", count] => {
                 self.store.kill_after_write = Some(self.store.term_writes + count.parse::<u64>()?);
             }

@@ -16,9 +16,14 @@ const LOOKS: u32 = 200;
 const AT_REST_FOR: Duration = Duration::from_secs(4);
 
 impl World {
+    pub(super) fn mend(&mut self) {
+        self.network.cuts.clear();
+        self.store.deaf.clear();
+    }
+
     /// Mends every link, wakes every node, and restarts those with a failed disk.
     pub(super) fn heal(&mut self) {
-        self.network.cuts.clear();
+        self.mend();
         self.network.trouble = 0;
         self.store.is_full = false;
         self.store.kill_after_write = None;

@@ -185,7 +185,8 @@ impl World {
         let Some(process) = self.process(id) else { return };
         let (address, waiting) = (process.address, process.frozen.take());
         for mail in waiting.into_iter().flatten() {
-            let delay = self.up_to(self.network.jitter);
+            let keeps_order = matches!(mail, Mail::Store(_, StoreAnswer::Notice(_)));
+            let delay = if keeps_order { Duration::ZERO } else { self.up_to(self.network.jitter) };
             self.after(delay, address.mail(mail));
         }
     }

@@ -22,7 +22,7 @@ use self::calls::Client;
 use self::host::{Address, Host, Mail};
 use self::invariants::History;
 use self::network::Network;
-use self::store::{Store, StoreMail};
+use self::store::{Caller, Store, StoreMail};
 use crate::Coverage;
 
 /// More steps than this at one moment mean that a core is spinning.
@@ -65,6 +65,7 @@ enum Happening {
     Host(Address, Mail),
     Store(StoreMail),
     Client(calls::ClientMail),
+    Command(String),
 }
 
 impl World {
@@ -113,6 +114,27 @@ impl World {
         &self.coverage
     }
 
+    /// When the next step is due, and the node that takes it or has asked the store for it.
+    pub(crate) fn next_step(&self) -> Option<(Moment, Option<BrokerId>)> {
+        let (&(at, _), happening) = self.queue.first_key_value()?;
+        let node = match happening {
+            Happening::Host(address, _)
+            | Happening::Store(StoreMail::Call { caller: Caller { address, .. }, .. }) => {
+                Some(address.id)
+            }
+            Happening::Store(_) | Happening::Client(_) | Happening::Command(_) => None,
+        };
+        Some((at, node.filter(|id| self.hosts.get(id).is_some_and(|host| host.process.is_some()))))
+    }
+
+    pub(crate) fn now(&self) -> Moment {
+        self.now
+    }
+
+    pub(crate) fn messages_sent(&self) -> u64 {
+        self.network.sent
+    }
+
     fn wait(&mut self, span: Duration) -> Result<()> {
         let (until, mut at_this_moment) = (self.now + span, 0);
         while let Some(&(at, _)) = self.queue.keys().next().filter(|(at, _)| *at <= until) {
@@ -136,6 +158,7 @@ impl World {
             Happening::Host(address, mail) => self.deliver(address, mail),
             Happening::Store(mail) => self.at_store(mail),
             Happening::Client(mail) => self.at_client(mail),
+            Happening::Command(command) => self.run(&command)?,
         }
         self.check()
     }

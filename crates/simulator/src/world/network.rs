@@ -1,6 +1,7 @@
 //! What becomes of a message on its way.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
+use std::str::FromStr;
 use std::time::Duration;
 
 use replica_fsm::BrokerId;
@@ -24,11 +25,51 @@ pub(super) struct Network {
     pub(super) trouble: u32,
     /// The most that a healthy message takes beyond its millisecond.
     pub(super) jitter: Duration,
+    pub(super) sent: u64,
+    /// By the value of `sent` at which each applies.
+    fates: BTreeMap<u64, Fate>,
+}
+
+/// What a script has in store for one message.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Fate {
+    Lost,
+    /// It arrives after its sender has given it up.
+    Late,
+    /// It arrives in time, but after all that was under way with it.
+    Overtaken,
+}
+
+impl FromStr for Fate {
+    type Err = anyhow::Error;
+
+    fn from_str(word: &str) -> anyhow::Result<Self> {
+        Ok(match word {
+            "lost" => Self::Lost,
+            "late" => Self::Late,
+            "overtaken" => Self::Overtaken,
+            _ => anyhow::bail!("a message is lost, late or overtaken, and not `{word}`"),
+        })
+    }
+}
+
+impl Network {
+    pub(super) fn doom(&mut self, skipped: u64, fate: Fate) {
+        self.fates.insert(self.sent + skipped, fate);
+    }
 }
 
 impl World {
     /// How long one message takes, or `None` if it is lost.
     pub(super) fn travel(&mut self, from: Party, to: Party) -> Option<Duration> {
+        let fate = self.network.fates.remove(&self.network.sent);
+        self.network.sent += 1;
+        match fate {
+            Some(Fate::Lost) => return None,
+            Some(Fate::Late) => return Some(2 * TIMEOUT),
+            Some(Fate::Overtaken) => return Some(TIMEOUT / 20),
+            None => {}
+        }
         let is_local = from == to;
         if self.network.cuts.contains(&(from, to)) || (!is_local && self.is_unlucky()) {
             return None;

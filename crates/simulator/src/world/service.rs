@@ -34,6 +34,8 @@ pub(super) struct Service {
     pub(super) jobs: BTreeMap<ReplicaId, Job>,
     /// Leaderships that are over, whose last step of work has yet to end.
     ending: Vec<Lead>,
+    /// The high watermarks that it has heard from leaders.
+    committed: BTreeMap<ReplicaId, Offset>,
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
     pub(super) has_failed: bool,
@@ -81,7 +83,8 @@ pub(super) enum ServiceMail {
 #[derive(Clone, Debug)]
 pub(super) enum Fetched {
     Nothing,
-    Records(Vec<Record>),
+    /// With the leader's high watermark.
+    Records(Vec<Record>, Offset),
     /// The leader's last epoch up to the follower's, and where it ends.
     Diverged(Option<LeaderEpoch>, usize),
 }
@@ -154,7 +157,8 @@ impl World {
             }
             ServiceMail::Recovered(turn) => {
                 let log = disk.logs.get(turn.replica()).map_or(0, Vec::len);
-                process.node.ready(clock, &turn, offset(log), Offset(0));
+                let committed = process.service.committed.remove(turn.replica());
+                process.node.ready(clock, &turn, offset(log), committed.unwrap_or_default());
             }
             ServiceMail::LetGo(turn) => {
                 process.service.ending.retain(|lead| lead.turn != turn);
@@ -162,6 +166,7 @@ impl World {
             }
             ServiceMail::Removed(turn) => {
                 disk.logs.remove(turn.replica());
+                process.service.committed.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
             }
             ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
@@ -254,7 +259,8 @@ impl World {
         let Host { disk, process: Some(process), .. } = self.hosts.get_mut(&id)? else {
             return None;
         };
-        let Job::Lead(Lead { turn, status: Some(_), .. }) = process.service.jobs.get(replica)?
+        let Job::Lead(Lead { turn, status: Some(status), .. }) =
+            process.service.jobs.get(replica)?
         else {
             return None;
         };
@@ -271,7 +277,8 @@ impl World {
         if diverges {
             return Some(Fetched::Diverged(last_epoch, shared));
         }
-        Some(Fetched::Records(log[usize::try_from(end.offset.0).ok()?..].to_vec()))
+        let records = log[usize::try_from(end.offset.0).ok()?..].to_vec();
+        Some(Fetched::Records(records, status.high_watermark))
     }
 
     fn take_fetched(&mut self, id: BrokerId, replica: &ReplicaId, number: u64, fetched: Fetched) {
@@ -283,16 +290,19 @@ impl World {
         let (Some(log), Some(_)) = (disk.logs.get_mut(replica), awaited) else { return };
         let turn = follow.turn.clone();
         let pause = match fetched {
-            Fetched::Records(records) if !records.is_empty() => {
+            Fetched::Records(records, committed) => {
+                let pause = if records.is_empty() { POLL } else { Duration::ZERO };
                 log.extend(records);
-                Duration::ZERO
+                process.service.committed.insert(replica.clone(), committed);
+                pause
             }
             Fetched::Diverged(epoch, end) => {
                 log.truncate(end.min(through(log, epoch)));
+                process.service.committed.remove(replica);
                 self.coverage.reach(Path::Truncated);
                 Duration::ZERO
             }
-            Fetched::Records(_) | Fetched::Nothing => POLL,
+            Fetched::Nothing => POLL,
         };
         let address = process.address;
         self.after(pause, address.mail(Mail::Service(ServiceMail::Poll(turn))));

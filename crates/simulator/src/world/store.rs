@@ -23,6 +23,8 @@ pub(super) struct Store {
     operator: SessionId,
     pub(super) sessions: BTreeMap<SessionId, (BrokerId, Moment)>,
     pub(super) watches: BTreeMap<Caller, Watch>,
+    /// Nodes whose watches of these paths stay broken.
+    pub(super) deaf: BTreeSet<(BrokerId, ZPath)>,
     pub(super) is_full: bool,
     /// Nodes whose controller's writes hang on the way, and those writes.
     pub(super) held: BTreeMap<BrokerId, Vec<StoreMail>>,
@@ -39,6 +41,8 @@ pub(super) struct Store {
 pub(super) struct Watch {
     select: Select,
     is_broken: bool,
+    /// One watch's notices arrive in order.
+    last_arrival: Moment,
 }
 
 /// Where the answer to a store call goes.
@@ -72,6 +76,7 @@ impl Store {
             tree,
             sessions: BTreeMap::new(),
             watches: BTreeMap::new(),
+            deaf: BTreeSet::new(),
             is_full: false,
             held: BTreeMap::new(),
             delay_next_write: BTreeSet::new(),
@@ -112,7 +117,8 @@ impl World {
         term: Option<ControllerEpoch>,
     ) {
         if let StoreCall::Watch(select) = call {
-            self.store.watches.insert(caller, Watch { select, is_broken: true });
+            let watch = Watch { select, is_broken: true, last_arrival: self.now };
+            self.store.watches.insert(caller, watch);
             let delay = self.travel(caller.party(), Party::Store).unwrap_or(MEND_AFTER);
             return self.after(delay, Happening::Store(StoreMail::Mend(caller)));
         }
@@ -177,6 +183,16 @@ impl World {
         for caller in callers.copied().collect::<Vec<_>>() {
             self.break_watch(caller);
         }
+    }
+
+    pub(super) fn deafen(&mut self, id: BrokerId, root: ZPath) {
+        let watches = self.store.watches.iter();
+        let chosen =
+            watches.filter(|(it, watch)| it.address.id == id && *watch.select.root() == root);
+        for caller in chosen.map(|(&caller, _)| caller).collect::<Vec<_>>() {
+            self.break_watch(caller);
+        }
+        self.store.deaf.insert((id, root));
     }
 
     fn answer_session(&mut self, address: Address, mail: Mail) {
@@ -262,12 +278,17 @@ impl World {
         }
         for (caller, paths) in notices {
             match self.travel(Party::Store, caller.party()) {
-                Some(delay) => {
-                    self.after(delay, caller.answer(StoreAnswer::Notice(Notice::Changed(paths))));
-                }
+                Some(delay) => self.send_notice(caller, delay, Notice::Changed(paths)),
                 None => self.break_watch(caller),
             }
         }
+    }
+
+    fn send_notice(&mut self, caller: Caller, delay: Duration, notice: Notice) {
+        let Some(watch) = self.store.watches.get_mut(&caller) else { return };
+        watch.last_arrival = watch.last_arrival.max(self.now + delay);
+        let delay = watch.last_arrival.since(self.now);
+        self.after(delay, caller.answer(StoreAnswer::Notice(notice)));
     }
 
     fn break_watch(&mut self, caller: Caller) {
@@ -283,13 +304,13 @@ impl World {
             self.store.watches.remove(&caller);
         }
         let delay = self.travel(Party::Store, caller.party());
-        match (self.store.watches.get_mut(&caller), delay) {
-            (Some(watch), Some(delay)) => {
-                watch.is_broken = false;
-                self.after(delay, caller.answer(StoreAnswer::Notice(Notice::Missed)));
-            }
-            (Some(_), None) => self.after(MEND_AFTER, Happening::Store(StoreMail::Mend(caller))),
-            (None, _) => {}
+        let Some(watch) = self.store.watches.get_mut(&caller) else { return };
+        let is_deaf = self.store.deaf.contains(&(caller.address.id, watch.select.root().clone()));
+        if let Some(delay) = delay.filter(|_| !is_deaf) {
+            watch.is_broken = false;
+            self.send_notice(caller, delay, Notice::Missed);
+        } else {
+            self.after(MEND_AFTER, Happening::Store(StoreMail::Mend(caller)));
         }
     }
 }
