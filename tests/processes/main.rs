@@ -17,6 +17,7 @@ mod admin;
 mod controller;
 mod deletion;
 mod durability;
+mod failover;
 mod kafka_clients;
 mod kafka_shapes;
 mod late_messages;

@@ -48,9 +48,33 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "a mended watch leads to no new read",
-        file: "controller-core/src/term/reads.rs",
-        right: "(Notice::Missed, Scope::Folder(folder)) =>",
-        wrong: "(Notice::Missed, _) if self.rounds.loaded => {} (Notice::Missed, Scope::Folder(folder)) =>",
+        file: "controller-core/src/term/watches.rs",
+        right: "Notice::Missed => self.missed(scope),",
+        wrong: "Notice::Missed if self.is_loaded() => {} Notice::Missed => self.missed(scope),",
+    },
+    Mutant {
+        name: "a standby trusts its copy after a break",
+        file: "controller-core/src/term/loading.rs",
+        right: "self.stale.add_folder(Folder::Topics);",
+        wrong: "let _ = Folder::Topics;",
+    },
+    Mutant {
+        name: "a suspicion allows an unclean election",
+        file: "controller-core/src/term/duties/crashes.rs",
+        right: "|member| member.id == id)",
+        wrong: "|member| member.id == id && false)",
+    },
+    Mutant {
+        name: "a suspicion hands an exclusive topic over",
+        file: "replica-fsm/src/election/decide.rs",
+        right: "self.lingering.contains(&holder)",
+        wrong: "false",
+    },
+    Mutant {
+        name: "a node that lacks a role says that it is in step",
+        file: "node-core/src/orders.rs",
+        right: "&& self.replicas.parts == topics().map(|topic| topic.own_parts).sum()",
+        wrong: "",
     },
     Mutant {
         name: "a node takes a stale controller's order",
@@ -103,8 +127,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "an exclusive topic waits for no release",
         file: "replica-fsm/src/election/decide.rs",
-        right: "self.policy.exclusive &&",
-        wrong: "false &&",
+        right: "self.policy.exclusive",
+        wrong: "false",
     },
     Mutant {
         name: "a re-elected node overlaps with its own exclusive work",

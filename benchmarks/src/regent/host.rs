@@ -179,7 +179,8 @@ async fn follow_office(mut events: broadcast::Receiver<Event>, board: Arc<Board>
                     *office = Office::Waiting;
                 }
             }
-            Ok(Event::Loaded { .. }) => board.status().office = Office::Serving { warm: false },
+            Ok(Event::StandingBy { .. }) => board.status().office = Office::StandingBy,
+            Ok(Event::Loaded { warm, .. }) => board.status().office = Office::Serving { warm },
             Ok(Event::Resigned(why)) => {
                 eprintln!("resigned: {why:?}");
                 board.status().office = Office::None;

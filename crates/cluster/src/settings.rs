@@ -55,17 +55,17 @@ impl Default for Settings {
 type Setter = fn(&mut Settings, &str) -> Result<(), String>;
 
 const LONGEST_MILLIS: u64 = i32::MAX as u64;
+const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 15] = [
+const SETTERS: [(&str, Setter); 16] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
     }),
     ("controlled.shutdown.enable", |it, text| switch(text).map(|on| it.controlled_shutdown = on)),
-    ("controller.standby.count", |_, text| {
-        number(text, 0..=0)
-            .map(drop)
-            .map_err(|_| "0, as warm standbys are not available".to_owned())
+    ("controller.standby.count", |it, text| {
+        number(text, 0..=MOST_STANDBYS).map(|count| it.controller.standbys = count)
     }),
+    ("crash.detection.enable", |it, text| switch(text).map(|on| it.controller.detect_crashes = on)),
     ("default.replication.factor", |it, text| {
         number(text, 1..=i16::MAX).map(|factor| it.controller.default_replication_factor = factor)
     }),

@@ -100,7 +100,7 @@ impl Driver {
                 }
                 self.inputs.push_back(Input::Answered { ticket, answer: Answer::Done(Vec::new()) });
             }
-            Output::Disconnect(_) => {}
+            Output::Monitor { .. } | Output::Disconnect(_) => {}
             Output::Reply { outcomes, .. } => {
                 assert!(matches!(outcomes[..], [Ok(_)]), "{outcomes:?}");
             }

@@ -1,11 +1,17 @@
 //! Every node's part in the controller election.
 
+use std::time::Duration;
+
 use coord_api::{CommitError, Op, Version, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use znodes::{Key, Seat, encode_controller_epoch, parse_controller_epoch};
 
+use crate::lookout::Incumbent;
 use crate::outbox::Outbox;
 use crate::{Backoff, Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
+
+/// How long a vacant seat is left to the standbys.
+const HEAD_START: Duration = Duration::from_millis(250);
 
 /// The right to write as controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -13,6 +19,13 @@ pub(crate) struct Mandate {
     pub(crate) epoch: ControllerEpoch,
     /// The version of `/controller_epoch` that every write checks.
     pub(crate) fence: Version,
+}
+
+impl Mandate {
+    /// What every write of the term begins with.
+    pub(crate) fn check(self) -> Op {
+        Op::check(Key::ControllerEpoch.path(), self.fence)
+    }
 }
 
 /// What a look at `/controller` means for this node.
@@ -29,12 +42,15 @@ pub(crate) struct Candidate {
     stands: bool,
     pub(crate) session: SessionInfo,
     began: Moment,
-    watch: Ticket,
     phase: Phase,
     /// Whether `/controller` may have changed since the last read began.
     doubt: bool,
     claim: Claim,
     active: Option<BrokerId>,
+    pub(crate) incumbent: Option<Incumbent>,
+    /// Whether there are standbys, and this node is none.
+    pub(crate) yields: bool,
+    vacant_since: Option<Moment>,
     /// Keeps the epoch rising even if `/controller_epoch` is damaged or deleted.
     pub(crate) highest_seen: ControllerEpoch,
     backoff: Backoff,
@@ -48,6 +64,8 @@ enum Phase {
     Claiming(Ticket),
     Clearing(Ticket),
     Pausing(Moment),
+    /// Like a pause, but news ends it.
+    Yielding(Moment),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -67,16 +85,19 @@ impl Candidate {
         highest_seen: ControllerEpoch,
         mut out: Outbox,
     ) -> Self {
+        out.store(StoreCall::Watch(Key::Controller.select()));
         Self {
             id,
             stands,
             session,
             began: now,
-            watch: out.store(StoreCall::Watch(Key::Controller.select())),
             phase: Phase::Idle,
             doubt: false,
             claim: Claim::None,
             active: None,
+            incumbent: None,
+            yields: false,
+            vacant_since: None,
             highest_seen,
             backoff: Backoff::default(),
             out,
@@ -91,12 +112,12 @@ impl Candidate {
         self.active
     }
 
-    pub(crate) fn owns(&self, ticket: Ticket) -> bool {
-        ticket.term == self.watch.term
-    }
-
     pub(crate) fn deadline(&self) -> Option<Moment> {
-        if let Phase::Pausing(until) = self.phase { Some(until) } else { None }
+        if let Phase::Pausing(until) | Phase::Yielding(until) = self.phase {
+            Some(until)
+        } else {
+            None
+        }
     }
 
     /// The term has ended. If `/controller` is still ours, the next look frees it.
@@ -106,8 +127,9 @@ impl Candidate {
     }
 
     pub(crate) fn advance(&mut self, now: Moment) {
-        if self.deadline().is_some_and(|until| until <= now) {
-            self.phase = Phase::Idle;
+        let has_news = self.doubt && matches!(self.phase, Phase::Yielding(_));
+        if has_news || self.deadline().is_some_and(|until| until <= now) {
+            (self.phase, self.doubt) = (Phase::Idle, true);
         }
         if self.phase == Phase::Idle && std::mem::take(&mut self.doubt) {
             let both = vec![Key::Controller.select(), Key::ControllerEpoch.select()];
@@ -186,9 +208,14 @@ impl Candidate {
         let is_kraft = content.is_some_and(|seat| seat.is_kraft);
         let active = holder.filter(|_| is_kraft || (owner.is_some() && !is_ours));
         self.set_active(active);
+        let other_term = active.zip(owner).zip(epoch).filter(|_| self.stands);
+        self.incumbent = other_term.map(|((id, session), epoch)| Incumbent { id, session, epoch });
+        self.vacant_since = seat.is_none().then(|| self.vacant_since.unwrap_or(now));
+        let own_turn = self.vacant_since.filter(|_| self.yields).map(|since| since + HEAD_START);
         match seat {
             _ if active.is_some() || is_kraft || !self.stands => self.backoff.reset(),
             Some(seat) => self.clear(seat, fence),
+            None if own_turn > Some(now) => self.phase = Phase::Yielding(own_turn.unwrap_or(now)),
             None => self.claim(now, fence),
         }
         was_seated.then_some(Verdict::Unseated)
@@ -224,6 +251,7 @@ impl Candidate {
 
     fn win(&mut self, mandate: Mandate) -> Verdict {
         self.claim = Claim::Won(mandate.epoch);
+        (self.incumbent, self.vacant_since) = (None, None);
         self.highest_seen = self.highest_seen.max(mandate.epoch);
         self.backoff.reset();
         self.set_active(Some(self.id));

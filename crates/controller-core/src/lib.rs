@@ -27,10 +27,13 @@
 mod backoff;
 mod candidate;
 mod controller;
+mod lookout;
 mod outbox;
 mod protocol;
 mod settings;
+mod slot;
 mod store_calls;
+mod suspect;
 mod term;
 mod thread;
 mod topic_settings;

@@ -1,3 +1,5 @@
+use znodes::Endpoint;
+
 use crate::{Event, Output, StoreCall, Ticket};
 
 /// Hands out the tickets of one owner, such as a term.
@@ -31,6 +33,16 @@ impl Outbox {
 
     pub(crate) fn ticket(&mut self) -> Ticket {
         self.tickets.take()
+    }
+
+    pub(crate) fn owns(&self, ticket: Ticket) -> bool {
+        ticket.term == self.tickets.0.term
+    }
+
+    pub(crate) fn monitor(&mut self, endpoint: Endpoint) -> Ticket {
+        let ticket = self.ticket();
+        self.push(Output::Monitor { ticket, endpoint });
+        ticket
     }
 
     pub(crate) fn push(&mut self, output: Output) {

@@ -12,6 +12,10 @@ pub struct Settings {
     pub candidate: bool,
     /// What the cluster's brokers can do.
     pub brokers: BrokerKind,
+    /// `crash.detection.enable`: whether a node that refuses connections counts as crashed at once.
+    pub detect_crashes: bool,
+    /// `controller.standby.count`: how many candidates keep a copy of the store, to take over with.
+    pub standbys: u16,
     /// `unclean.leader.election.enable`, for topics that do not set it. On by default.
     pub unclean_election: bool,
     /// `unclean.leader.election.hold.ms`: how long a term that starts with assigned brokers absent
@@ -56,6 +60,8 @@ impl Default for Settings {
     fn default() -> Self {
         Self {
             candidate: true,
+            detect_crashes: true,
+            standbys: 0,
             brokers: BrokerKind::Regent,
             unclean_election: true,
             unclean_hold: None,

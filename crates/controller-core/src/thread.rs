@@ -141,7 +141,7 @@ fn kind(input: &Input) -> &'static str {
     match input {
         Input::SessionBegan(_) | Input::SessionEnded => "session",
         Input::Store { .. } => "store",
-        Input::Answered { .. } => "broker",
+        Input::Answered { .. } | Input::Vanished(_) => "broker",
         Input::Call { .. } => "call",
         Input::AllowUnclean(_) => "settings",
         Input::Tick => "tick",

@@ -10,6 +10,11 @@ use wire::{CodecError, TagValue, Tags};
 pub(crate) const SEQUENCE: Tag<u64> = Tag::new(10_000);
 pub(crate) const ALL_TOPICS: Tag<Vec<String>> = Tag::new(10_001);
 pub(crate) const REASON: Tag<String> = Tag::new(10_002);
+pub(crate) const COMPARE: Tag<u64> = Tag::new(10_003);
+pub(crate) const IN_STEP: Tag<bool> = Tag::new(10_004);
+pub(crate) const HELD_TOPICS: Tag<Vec<wire::Uuid>> = Tag::new(10_005);
+/// One for each of the held topics.
+pub(crate) const HELD_DIGESTS: Tag<Vec<u64>> = Tag::new(10_006);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);

@@ -19,6 +19,8 @@ pub(crate) struct Membership {
     not_before: Moment,
     backoff: Backoff,
     give_up_at: Option<Moment>,
+    /// Registering again says that the last registration's exclusive work has ended.
+    awaits_release: bool,
     pub(crate) epoch: Option<BrokerEpoch>,
 }
 
@@ -52,6 +54,7 @@ impl Node {
             not_before: now,
             backoff: Backoff::default(),
             give_up_at: None,
+            awaits_release: false,
             epoch: None,
         });
     }
@@ -106,6 +109,13 @@ impl Node {
         self.advance(now);
     }
 
+    /// The data plane has let go of a leadership.
+    pub(crate) fn note_release(&mut self) {
+        if let Some(membership) = &mut self.membership {
+            membership.doubt |= std::mem::take(&mut membership.awaits_release);
+        }
+    }
+
     pub(crate) fn membership_deadline(&self) -> Option<Moment> {
         let membership = self.membership.as_ref()?;
         let has_work =
@@ -127,7 +137,8 @@ impl Node {
             let post = vec![DiskFailure { broker: id }.post()];
             membership.call = Some(Call::PostFailure(self.out.store(StoreCall::Commit(post))));
         } else if std::mem::take(&mut membership.doubt) {
-            let keys = [Key::Broker(id), Key::LostRecords(id), Key::ClusterId];
+            let in_session = Key::Session(id, membership.session.id);
+            let keys = [Key::Broker(id), in_session, Key::LostRecords(id), Key::ClusterId];
             let read = StoreCall::Read(keys.iter().map(Key::select).collect());
             membership.call = Some(Call::Read(self.out.store(read)));
         }
@@ -161,16 +172,22 @@ impl Node {
         }
         self.set_registration(own.map(|znode| BrokerEpoch(znode.stat.created.0)));
 
+        let in_session = find(Key::Session(id, session.id));
+        let awaits_release = own.is_none() && in_session.is_some() && self.holds_exclusive_work();
         let ops = match registration {
-            None if !self.is_leaving() => {
-                self.registration_ops(now, find(Key::ClusterId), find(Key::LostRecords(id)))
-            }
+            None if !(self.is_leaving() || awaits_release) => self.registration_ops(
+                now,
+                in_session,
+                find(Key::ClusterId),
+                find(Key::LostRecords(id)),
+            ),
             Some(Znode { path, stat, .. }) if owner.is_none() => {
                 vec![Op::check(path.clone(), stat.version), Op::DeleteTree { path: path.clone() }]
             }
             _ => Vec::new(),
         };
         let Some(membership) = &mut self.membership else { return };
+        membership.awaits_release = awaits_release;
         let is_taken = owner.is_some() && own.is_none() && owner != self.history.last_session;
         if is_taken && membership.give_up_at.is_none() {
             let patience = session.timeout.saturating_mul(2);
@@ -211,6 +228,7 @@ impl Node {
     fn registration_ops(
         &self,
         now: Moment,
+        in_session: Option<&Znode>,
         cluster: Option<&Znode>,
         loss: Option<&Znode>,
     ) -> Vec<Op> {
@@ -225,6 +243,10 @@ impl Node {
             registration.encode(membership.session.unix_millis_after(now.since(membership.began)));
 
         let mut ops = vec![Op::create_ephemeral(Key::Broker(id).path(), data)];
+        ops.push(match in_session {
+            Some(znode) => Op::put(znode.path.clone(), "", Some(znode.stat.version)),
+            None => Op::create_ephemeral(Key::Session(id, membership.session.id).path(), ""),
+        });
         if declares_loss {
             ops.push(Op::put(Key::LostRecords(id).path(), "", loss.map(|mark| mark.stat.version)));
         }

@@ -1,9 +1,11 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use controller_core::{MetadataChange, NodeInfo, PartitionInfo};
+use controller_core::{Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 use znodes::ClusterId;
+
+use crate::replica::part_in;
 
 /// What one node has been told about the cluster. A clone shares the topics that stay the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -34,6 +36,9 @@ pub struct TopicMetadata {
     pub id: TopicId,
     /// Its partitions.
     pub partitions: BTreeMap<PartitionIndex, PartitionInfo>,
+    /// Of its partitions, and of the parts in them that the node is to play. A client keeps neither.
+    pub(crate) digest: Digest,
+    pub(crate) own_parts: Digest,
 }
 
 impl Metadata {
@@ -55,6 +60,15 @@ impl Metadata {
 
     /// Takes in an UpdateMetadata.
     pub fn update(&mut self, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
+        self.update_as(None, nodes, change);
+    }
+
+    pub(crate) fn update_as(
+        &mut self,
+        me: Option<BrokerId>,
+        nodes: &Arc<[NodeInfo]>,
+        change: &MetadataChange,
+    ) {
         self.version += 1;
         self.nodes = Arc::clone(nodes);
         if !nodes.is_sorted_by_key(|node| node.id) {
@@ -62,7 +76,9 @@ impl Metadata {
         }
         match change {
             MetadataChange::Partitions(slices) => {
-                slices.iter().flat_map(|slice| slice.iter()).for_each(|info| self.put(info));
+                let runs =
+                    slices.iter().flat_map(|slice| slice.chunk_by(PartitionInfo::shares_topic));
+                runs.for_each(|run| self.put(me, run));
             }
             MetadataChange::Deleted(topics) => {
                 for gone in topics.iter() {
@@ -76,15 +92,37 @@ impl Metadata {
                 self.topics.retain(|name, _| names.contains(name));
                 self.is_complete = true;
             }
+            MetadataChange::Compare(_) => {}
         }
     }
 
-    fn put(&mut self, info: &PartitionInfo) {
-        let empty = || Arc::new(TopicMetadata { id: info.topic_id, partitions: BTreeMap::new() });
-        let topic = self.topics.entry(info.partition.topic.clone()).or_insert_with(empty);
-        if topic.id != info.topic_id {
+    /// Takes in partitions of one topic.
+    fn put(&mut self, me: Option<BrokerId>, run: &[PartitionInfo]) {
+        let [PartitionInfo { partition, topic_id: id, .. }, ..] = run else { return };
+        let empty = || {
+            let (digest, own_parts) = Default::default();
+            Arc::new(TopicMetadata { id: *id, partitions: BTreeMap::new(), digest, own_parts })
+        };
+        let topic = self.topics.entry(partition.topic.clone()).or_insert_with(empty);
+        if topic.id != *id {
             *topic = empty();
         }
-        Arc::make_mut(topic).partitions.insert(info.partition.partition, info.clone());
+        let topic = Arc::make_mut(topic);
+        for info in run {
+            let old = topic.partitions.insert(info.partition.partition, info.clone());
+            if let Some(me) = me {
+                let (old, new) =
+                    (old.map(|old| digests(me, &old)).unwrap_or_default(), digests(me, info));
+                topic.digest.replace(old.0, new.0);
+                topic.own_parts.replace(old.1, new.1);
+            }
+        }
     }
+}
+
+fn digests(me: BrokerId, info: &PartitionInfo) -> (Digest, Digest) {
+    let has_part = info.leader.is_some() && info.assignment.contains(me);
+    let part =
+        has_part.then(|| part_in(info.topic_id, info.partition.partition, info.leader_epoch));
+    (Digest::of(info), part.unwrap_or_default())
 }

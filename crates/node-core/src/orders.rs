@@ -4,7 +4,8 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use controller_core::{
-    Answer, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo, Stop,
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
+    Stop,
 };
 use replica_fsm::{BrokerEpoch, FollowerToken, Member, Moment};
 
@@ -39,7 +40,24 @@ impl Node {
             }
         }
         self.advance(now);
-        Answer::Done(notes)
+        match envelope.order {
+            Order::UpdateMetadata { change: MetadataChange::Compare(digest), .. } => {
+                self.compare(digest)
+            }
+            _ => Answer::Done(notes),
+        }
+    }
+
+    fn compare(&self, controllers: Digest) -> Answer {
+        let topics = || self.metadata.topics.values();
+        let is_in_step = self.metadata.is_complete
+            && controllers == topics().map(|topic| topic.digest).sum()
+            && self.replicas.parts == topics().map(|topic| topic.own_parts).sum();
+        if is_in_step {
+            Answer::InStep
+        } else {
+            Answer::Holds(topics().map(|topic| (topic.id, topic.digest)).collect())
+        }
     }
 
     fn admit(&mut self, envelope: &Envelope) -> Result<Member, OrderRefusal> {
@@ -84,6 +102,7 @@ impl Node {
             return Some(Note::Ahead(known));
         }
         replica.leader_epoch = Some(info.leader_epoch);
+        replica.recount(&id, &mut self.replicas.parts);
         replica.exclusive = info.exclusive;
         let is_repeat = known == Some(info.leader_epoch);
         // With no epoch in between, nobody else can have led.
@@ -160,8 +179,15 @@ impl Node {
         let is_known = |info: &PartitionInfo| {
             self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id == info.topic_id)
         };
-        let brings_a_topic = matches!(change, MetadataChange::Partitions(slices) if !slices.iter().flat_map(|slice| slice.iter()).all(is_known));
-        Arc::make_mut(&mut self.metadata).update(nodes, change);
+        let brings_a_topic = match change {
+            MetadataChange::Partitions(slices) => {
+                let mut runs =
+                    slices.iter().flat_map(|slice| slice.chunk_by(PartitionInfo::shares_topic));
+                !runs.all(|run| is_known(&run[0]))
+            }
+            _ => false,
+        };
+        Arc::make_mut(&mut self.metadata).update_as(Some(self.config.id), nodes, change);
         if self.metadata.is_complete
             && (brings_a_topic || matches!(change, MetadataChange::Complete(_)))
         {
@@ -189,6 +215,7 @@ impl Node {
                 self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
             }
             MetadataChange::Complete(_) => self.report_strays(),
+            MetadataChange::Compare(_) => {}
         }
         if nodes_changed {
             self.nodes_changed(now);

@@ -5,8 +5,11 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use controller_core::NodeInfo;
-use replica_fsm::{ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogEnd, StoredIsr};
+use controller_core::{Digest, NodeInfo};
+use replica_fsm::{
+    ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogEnd, PartitionIndex, StoredIsr,
+    TopicId,
+};
 
 use crate::output::Outbox;
 use crate::{Change, Duty, LeaderStatus, Node, Output, ReplicaId, Turn};
@@ -16,6 +19,8 @@ pub(crate) struct Replicas {
     pub(crate) all: BTreeMap<ReplicaId, Replica>,
     with_news: VecDeque<ReplicaId>,
     turns: u64,
+    /// Of the parts that the replicas play.
+    pub(crate) parts: Digest,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -31,6 +36,8 @@ pub(crate) struct Replica {
     pub(crate) holds: usize,
     known: Known,
     listed: bool,
+    /// What it adds to [`Replicas::parts`].
+    part: Digest,
 }
 
 #[derive(Clone, Debug)]
@@ -70,7 +77,21 @@ impl Default for Role {
     }
 }
 
+/// Stands for leading or following one partition in one leader epoch.
+pub(crate) fn part_in(topic: TopicId, index: PartitionIndex, epoch: LeaderEpoch) -> Digest {
+    Digest::of((topic, index, epoch))
+}
+
 impl Replica {
+    /// To be called whenever its role or its leader epoch has changed.
+    pub(crate) fn recount(&mut self, id: &ReplicaId, parts: &mut Digest) {
+        let epoch = self.leader_epoch.filter(|_| self.is_active());
+        let part = epoch
+            .map(|epoch| part_in(id.topic_id, id.partition.partition, epoch))
+            .unwrap_or_default();
+        parts.replace(std::mem::replace(&mut self.part, part), part);
+    }
+
     pub(crate) fn is_active(&self) -> bool {
         matches!(self.role, Role::Following(..) | Role::Offered(..) | Role::Leading(..))
     }
@@ -125,6 +146,7 @@ impl Replicas {
         }
         self.turns += 1;
         (replica.role, replica.turn) = (role, self.turns);
+        replica.recount(id, &mut self.parts);
         self.list(id);
     }
 
@@ -214,6 +236,7 @@ impl Node {
         } else if matches!(replica.role, Role::Offered(..)) {
             self.replicas.list(&turn.replica);
         }
+        self.note_release();
     }
 
     /// Whether the data plane may still be acting as the leader of an exclusive partition.

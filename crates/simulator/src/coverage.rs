@@ -45,6 +45,11 @@ paths! {
     ReplicaBusy: "a replica was asked again, as it was busy",
     ReplicaFailed: "a replica reported a failed disk",
     WatchMended: "a broken watch was mended",
+    Suspected: "a node was suspected of a crash",
+    WarmStart: "a standby took over with its copy",
+    CopyDistrusted: "a standby had to load afresh",
+    InStep: "a node needed nothing from a new controller",
+    OutOfStep: "a node was told the difference by a new controller",
     LeaseRanOut: "a node gave up its roles by its own clock",
 }
 
@@ -84,6 +89,8 @@ impl Coverage {
     pub(crate) fn event(&mut self, event: &Event) {
         self.reach(match event {
             Event::TopicDeleted(_) => Path::TopicDeleted,
+            Event::Suspected(_) => Path::Suspected,
+            Event::Loaded { warm: true, .. } => Path::WarmStart,
             Event::Resigned(Resignation::Fenced) => Path::Fenced,
             Event::Resigned(Resignation::Unseated) => Path::Unseated,
             Event::Decided(decided) => match decided.reason {
@@ -114,6 +121,8 @@ impl Coverage {
 
     pub(crate) fn answer(&mut self, answer: &Answer) {
         self.reach(match answer {
+            Answer::InStep => Path::InStep,
+            Answer::Holds(topics) if !topics.is_empty() => Path::OutOfStep,
             Answer::Refused(OrderRefusal::StaleControllerEpoch) => Path::StaleController,
             Answer::Refused(OrderRefusal::StaleBrokerEpoch) => Path::StaleRegistration,
             Answer::Refused(OrderRefusal::NotRegistered) => Path::EarlyOrder,

@@ -110,7 +110,7 @@ impl fmt::Display for Failure {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 35] = [
+const KINDS: [Kind; 36] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -121,18 +121,13 @@ const KINDS: [Kind; 35] = [
     |it| format!("kill {}; wait {}; start {}", it.all(), it.random.u8(..), it.node()),
     |it| format!("leave {}", it.victim()),
     |it| format!("pause {}", it.victim()),
+    |it| format!("false-alarm {}", it.victim()),
     |it| format!("stall {}", it.node()),
     |it| format!("expire {}", if it.random.u8(..4) == 0 { it.all() } else { it.victim() }),
     |it| format!("cut {} {}", it.party(), it.party()),
     |_| "mend; set full=false".to_owned(),
     |it| format!("break-watches {}", it.victim()),
-    |it| {
-        format!(
-            "deafen {} {}",
-            it.victim(),
-            it.one_of(&["/controller", "/brokers/ids", "/brokers/topics"])
-        )
-    },
+    |it| format!("deafen {} {}", it.victim(), it.watched()),
     |it| format!("kill-after-write {}", it.random.u8(1..4)),
     |it| format!("hold-writes {}", it.victim()),
     |it| format!("release-writes {}", it.all()),
@@ -186,6 +181,12 @@ impl Author {
         if self.random.u8(..3) == 0 {
             let _ = write!(settings, " rebalance={}", self.one_of(&[300, 2000]));
         }
+        let _ = write!(
+            settings,
+            " detect={} standbys={}",
+            self.random.u8(..4) > 0,
+            self.one_of(&[0, 1, 2])
+        );
         let mut setup = vec![settings];
         setup.extend(
             (self.nodes > self.brokers).then(|| format!("node {} role=controller", self.nodes)),
@@ -216,6 +217,20 @@ impl Author {
 
     fn party(&mut self) -> String {
         if self.random.u8(..3) == 0 { "store".to_owned() } else { self.victim() }
+    }
+
+    fn watched(&mut self) -> String {
+        match self.one_of(&[
+            "/",
+            "/controller",
+            "/brokers/ids",
+            "/brokers/ids/",
+            "/brokers/topics",
+            "/regent/sessions",
+        ]) {
+            "/brokers/ids/" => format!("/brokers/ids/{}", self.node()),
+            root => root.to_owned(),
+        }
     }
 
     fn restart(&mut self, how: &str) -> String {

@@ -17,17 +17,19 @@ const FIRST_WITHIN: Duration = Duration::from_millis(160);
 const NEXT_WITHIN: Duration = Duration::from_secs(4);
 
 /// `N` is the node whose step is next.
-const NODE_FAULTS: [&str; 5] = [
+const NODE_FAULTS: [&str; 6] = [
     "crash N; later 3600 start N",
     "kill N; start N",
     "wipe N; expire N; start N",
     "pause N; later 3600 resume N",
     "expire N",
+    "false-alarm N",
 ];
 const FATES: [&str; 3] = ["lost", "late", "overtaken"];
 
-/// Node 1 is the controller. A record is written now and then.
-const CLUSTER: &str = "start 1; wait 50; start 2 3; wait 50";
+/// Node 1 is the controller and node 2 its standby. A record is written now and then.
+const CLUSTER: &str =
+    "set detect=true standbys=1; start 1; wait 1100; start 2; wait 50; start 3; wait 50";
 const WRITES: &str = "wait 50; write t-0; wait 200; write-every 1100";
 
 /// What three nodes with one partition are doing when the first fault strikes.

@@ -178,7 +178,7 @@ impl Work {
                 self.couriers.remove(&broker).iter().for_each(|(_, task)| task.abort());
             }
             Output::Event(event) => return self.heed(&event),
-            Output::Reply { .. } => {}
+            Output::Monitor { .. } | Output::Reply { .. } => {}
         }
         Ok(())
     }

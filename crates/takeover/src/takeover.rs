@@ -129,6 +129,8 @@ impl Takeover {
         let mut settings = controller_core::Settings::from(settings);
         // Once deposed, it leaves the cluster to the brokers.
         (settings.brokers, settings.candidate) = (BrokerKind::Kafka, false);
+        // A broker of Kafka's that was wrongly suspected would never register again.
+        settings.detect_crashes = false;
         (report, settings)
     }
 }

@@ -1,5 +1,7 @@
-use coord_api::{Select, ZPath};
-use replica_fsm::{BrokerId, TopicName, TopicPartition};
+use std::str::FromStr;
+
+use coord_api::{Select, SessionId, ZPath};
+use replica_fsm::{BrokerId, ControllerEpoch, TopicName, TopicPartition};
 
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -19,6 +21,13 @@ pub enum Key {
     BrokerDefaults,
     /// `/brokers/ids/<id>`
     Broker(BrokerId),
+    /// `/regent/sessions/<id>-<session>`: written with each registration of that session. It stays
+    /// if the registration is ended early, and so shows that the node may still be at work.
+    Session(BrokerId, SessionId),
+    /// `/regent/standbys/<slot>`: held by a node that keeps a copy, to take over with.
+    Standby(u16),
+    /// `/regent/barriers/<epoch>-<session>`: a standby's first write once it is elected.
+    Barrier(ControllerEpoch, SessionId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),
     /// `/regent/lost_records/<id>`: last written when the broker came back without its records.
@@ -60,6 +69,12 @@ pub enum Spelling {
 pub enum Folder {
     /// Of [`Key::Broker`]
     Brokers,
+    /// Of [`Key::Session`]
+    Sessions,
+    /// Of [`Key::Standby`]
+    Standbys,
+    /// Of [`Key::Barrier`]
+    Barriers,
     /// Of [`Key::Leaving`]
     Leaving,
     /// Of [`Key::LostRecords`]
@@ -81,9 +96,12 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 11] = [
+    const ALL: [Self; 14] = [
         Self::Topics,
         Self::Brokers,
+        Self::Sessions,
+        Self::Standbys,
+        Self::Barriers,
         Self::Leaving,
         Self::LostRecords,
         Self::Takeovers,
@@ -114,6 +132,9 @@ impl Folder {
     const fn as_str(self) -> &'static str {
         match self {
             Self::Brokers => "/brokers/ids",
+            Self::Sessions => "/regent/sessions",
+            Self::Standbys => "/regent/standbys",
+            Self::Barriers => "/regent/barriers",
             Self::Leaving => "/regent/leaving",
             Self::LostRecords => "/regent/lost_records",
             Self::Takeovers => "/regent/takeovers",
@@ -129,6 +150,10 @@ impl Folder {
 
     pub(crate) fn child(self, name: impl std::fmt::Display) -> ZPath {
         known_good(format!("{}/{name}", self.as_str()))
+    }
+
+    fn child_in_session(self, number: i32, session: SessionId) -> ZPath {
+        self.child(format_args!("{number}-{}", session.0.cast_unsigned()))
     }
 }
 
@@ -150,6 +175,11 @@ impl Key {
         let name = path.name();
         Some(match Folder::of(path) {
             Some(Folder::Brokers) => Self::Broker(BrokerId(plain_number(name)?)),
+            Some(Folder::Sessions) => number_and_session(name)
+                .map(|(id, session)| Self::Session(BrokerId(id), session))?,
+            Some(Folder::Standbys) => Self::Standby(plain_number(name)?),
+            Some(Folder::Barriers) => number_and_session(name)
+                .map(|(epoch, session)| Self::Barrier(ControllerEpoch(epoch), session))?,
             Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
             Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
@@ -163,7 +193,10 @@ impl Key {
                 Some(rest) => {
                     let (topic, number) =
                         rest.strip_suffix("/state")?.split_once("/partitions/")?;
-                    Self::State(TopicPartition::new(topic.parse().ok()?, plain_number(number)?))
+                    Self::State(TopicPartition::new(
+                        topic.parse().ok()?,
+                        plain_number::<i32>(number)?,
+                    ))
                 }
                 None => SINGLES.into_iter().find(|(_, single)| *single == path.as_str())?.0,
             },
@@ -174,6 +207,9 @@ impl Key {
     pub fn path(&self) -> ZPath {
         match self {
             Self::Broker(id) => Folder::Brokers.child(id),
+            Self::Session(id, session) => Folder::Sessions.child_in_session(id.0, *session),
+            Self::Standby(slot) => Folder::Standbys.child(slot),
+            Self::Barrier(epoch, session) => Folder::Barriers.child_in_session(epoch.0, *session),
             Self::Leaving(id) => Folder::Leaving.child(id),
             Self::LostRecords(id) => Folder::LostRecords.child(id),
             Self::Takeover(id) => Folder::Takeovers.child(id),
@@ -213,6 +249,13 @@ impl Key {
         Select::matching(Folder::Topics.path(), ["*", "*/partitions/*/state"])
     }
 
+    /// Every topic with its settings and states, and the barriers, for one watch to report in order.
+    pub fn topics_and_barriers() -> Select {
+        let states = "brokers/topics/*/partitions/*/state";
+        let patterns = [states, "brokers/topics/*", "config/topics/*", "regent/barriers/*"];
+        Select::matching(ZPath::root(), patterns)
+    }
+
     /// The states of one topic.
     pub fn states_of(topic: &TopicName) -> Select {
         Select::matching(Folder::Topics.child(topic), ["partitions/*/state"])
@@ -220,9 +263,14 @@ impl Key {
 }
 
 /// Reads a number that is not negative and has no sign or leading zero.
-pub(crate) fn plain_number(text: &str) -> Option<i32> {
+pub(crate) fn plain_number<N: FromStr>(text: &str) -> Option<N> {
     let plain = text == "0" || text.starts_with(|first| ('1'..='9').contains(&first));
     text.parse().ok().filter(|_| plain)
+}
+
+fn number_and_session(name: &str) -> Option<(i32, SessionId)> {
+    let (number, session) = name.split_once('-')?;
+    Some((plain_number(number)?, SessionId(plain_number::<u64>(session)?.cast_signed())))
 }
 
 fn known_good(path: String) -> ZPath {
@@ -244,6 +292,9 @@ mod tests {
             "/config/brokers/<default>",
             "/regent/takeovers/100",
             "/brokers/ids/0",
+            "/regent/sessions/3-18446744073709551615",
+            "/regent/standbys/0",
+            "/regent/barriers/12-7",
             "/regent/leaving/10",
             "/regent/lost_records/2",
             "/config/topics/a.b",
@@ -269,6 +320,8 @@ mod tests {
             "/brokers/ids/01",
             "/brokers/ids/+1",
             "/brokers/ids/-1",
+            "/regent/sessions/3",
+            "/regent/sessions/3--1",
             "/brokers/ids/4294967296",
             "/brokers/topics/a b",
             "/brokers/topics/t/partitions",

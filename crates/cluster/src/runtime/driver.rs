@@ -11,6 +11,7 @@ use tokio::task::{AbortHandle, JoinSet};
 use tracing::Instrument;
 
 use super::Shared;
+use super::monitor::monitor;
 use super::peers::{Line, Peers};
 use crate::Error;
 
@@ -189,6 +190,11 @@ impl Work {
                         queue.push_holding(Input::Store { ticket, answer }, permit);
                     }));
                 self.watches.extend(is_watch.then_some((ticket, task)));
+            }
+            Output::Monitor { ticket, endpoint } => {
+                let task =
+                    self.spawn(monitor(endpoint, move || queue.push(Input::Vanished(ticket))));
+                self.watches.insert(ticket, task);
             }
             Output::Unwatch(ticket) => {
                 self.watches.remove(&ticket).iter().for_each(AbortHandle::abort);

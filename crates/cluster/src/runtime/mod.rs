@@ -1,6 +1,7 @@
 //! The tasks and threads behind a [`Node`].
 
 mod driver;
+mod monitor;
 mod peers;
 mod server;
 mod shared;

@@ -71,17 +71,9 @@ impl Peers {
 
     /// The idle connection, unless it leads elsewhere or its peer has closed it; or else a new one.
     async fn take(&self, line: Line, to: &Endpoint) -> Result<Connection, ClientError> {
-        if let Some((_, (_, mut idle))) =
-            self.0.remove(&line).filter(|(_, (endpoint, _))| endpoint == to)
-        {
-            let is_open = tokio::select! {
-                biased;
-                () = idle.closed() => false,
-                () = std::future::ready(()) => true,
-            };
-            if is_open {
-                return Ok(idle);
-            }
+        let idle = self.0.remove(&line).filter(|(_, (endpoint, _))| endpoint == to);
+        if let Some(open) = idle.and_then(|(_, (_, idle))| idle.if_open()) {
+            return Ok(open);
         }
         let mut connection = Connection::open(&to.to_string(), CLIENT_ID, CONNECT_TIMEOUT).await?;
         connection.set_timeout(REQUEST_TIMEOUT);

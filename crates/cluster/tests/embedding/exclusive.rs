@@ -54,6 +54,18 @@ async fn a_handover_waits_for_the_session_of_a_leader_that_never_lets_go() {
 }
 
 #[tokio::test]
+async fn a_crash_that_is_only_suspected_hands_nothing_over() {
+    let lab = Lab::new().await;
+    let (old, leadership, mut new) = exclusive_pair(&lab).await;
+    drop(old);
+    soon(lab.metadata_where(|metadata| metadata.node(BrokerId(1)).is_none())).await;
+    assert_nobody_leads(&lab, &mut new).await;
+
+    lab.expire(1).await;
+    assert!(offer(&mut new).await.epoch() > leadership.epoch());
+}
+
+#[tokio::test]
 async fn leaving_with_work_in_hand_lets_the_session_run_out() {
     let lab = Lab::new().await;
     let (old, leadership, mut new) = exclusive_pair(&lab).await;

@@ -11,7 +11,7 @@ use cluster::{
 use coord_api::{SessionId, Store};
 use coord_memory::MemoryStore;
 use futures_util::FutureExt;
-use znodes::Key;
+use znodes::{Folder, Key};
 
 pub(crate) const TOPIC: &str = "orders";
 /// Only a test that fails waits this long.
@@ -71,10 +71,14 @@ impl Lab {
         self.store.expire(self.session_of(id).await.unwrap());
     }
 
-    /// The session that holds a node's registration.
+    /// The session in which a node has registered.
     pub(crate) async fn session_of(&self, id: i32) -> Option<SessionId> {
         let session = self.store.connect(PATIENCE).await.unwrap();
-        session.read(&[Key::Broker(BrokerId(id)).select()]).await.unwrap().pop()?.stat.owner
+        let all = session.read(&[Folder::Sessions.children()]).await.unwrap();
+        all.iter().find_map(|znode| match Key::parse(&znode.path)? {
+            Key::Session(BrokerId(node), session) if node == id => Some(session),
+            _ => None,
+        })
     }
 
     pub(crate) async fn metadata_where(&self, test: impl Fn(&Metadata) -> bool) -> Arc<Metadata> {

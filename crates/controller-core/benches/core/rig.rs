@@ -145,7 +145,10 @@ impl Rig {
             Output::Reply { outcomes, .. } => self.outcomes = outcomes,
             Output::Event(Event::Decided(_)) => self.tally.decisions += 1,
             Output::Event(Event::Warning(warning)) => panic!("{warning}"),
-            Output::Event(_) | Output::Unwatch(_) | Output::Disconnect(_) => {}
+            Output::Event(_)
+            | Output::Monitor { .. }
+            | Output::Unwatch(_)
+            | Output::Disconnect(_) => {}
         }
     }
 

@@ -20,7 +20,16 @@ pub enum Event {
         nodes: usize,
         /// The number of partitions.
         partitions: usize,
+        /// Whether it had only to catch up on the copy that it kept as a standby.
+        warm: bool,
     },
+    /// This node has a whole copy of the store, and is first in line to take over.
+    StandingBy {
+        /// The number of partitions.
+        partitions: usize,
+    },
+    /// A node seems to have crashed, and its registration is ended without waiting for its session.
+    Suspected(BrokerId),
     /// A node has registered, for the first time or anew.
     BrokerCame(BrokerId),
     /// A node's registration is gone.
@@ -72,8 +81,15 @@ impl fmt::Display for Event {
             Self::ActiveController(None) => f.write_str("there is no controller"),
             Self::Elected(epoch) => write!(f, "elected controller at epoch {epoch}"),
             Self::Resigned(why) => write!(f, "resigned: {why}"),
-            Self::Loaded { nodes, partitions } => {
-                write!(f, "loaded {nodes} nodes and {partitions} partitions")
+            Self::Loaded { nodes, partitions, warm } => {
+                let how = if *warm { "caught up on" } else { "loaded" };
+                write!(f, "{how} {nodes} nodes and {partitions} partitions")
+            }
+            Self::StandingBy { partitions } => {
+                write!(f, "standing by with {partitions} partitions")
+            }
+            Self::Suspected(id) => {
+                write!(f, "node {id} refuses connections, and counts as crashed")
             }
             Self::BrokerCame(id) => write!(f, "broker {id} has registered"),
             Self::BrokerWent(id) => write!(f, "broker {id} is gone"),

@@ -13,7 +13,7 @@ use crate::{Answer, Envelope, Event, Outcome, Request};
 pub enum Input {
     /// The node has a store session and is registered. Store calls now go to that session.
     SessionBegan(SessionInfo),
-    /// The session is over, and with it every call and watch.
+    /// The session is over, and with it every call, watch and monitor.
     SessionEnded,
     /// The store has answered an [`Output::Store`].
     Store {
@@ -29,6 +29,8 @@ pub enum Input {
         /// How.
         answer: Answer,
     },
+    /// The connection of the [`Output::Monitor`] with this ticket broke, and a new one was refused.
+    Vanished(Ticket),
     /// A client or a broker asks for something. Each call gets exactly one [`Output::Reply`].
     Call {
         /// Any number that no other open call has.
@@ -52,7 +54,15 @@ pub enum Output {
         /// The call.
         call: StoreCall,
     },
-    /// End the watch with this ticket.
+    /// Keep a connection to a node, and report [`Input::Vanished`] whenever that applies.
+    /// A driver that does not leaves every crash to its session's timeout.
+    Monitor {
+        /// Names the monitor in its reports.
+        ticket: Ticket,
+        /// The node's address.
+        endpoint: Endpoint,
+    },
+    /// End the watch or the monitor with this ticket.
     Unwatch(Ticket),
     /// Make one attempt, in bounded time, to deliver an order, and answer with
     /// [`Input::Answered`]. A broker has one at a time.

@@ -9,6 +9,8 @@ use replica_fsm::{
 };
 use znodes::Endpoint;
 
+use crate::Digest;
+
 /// An order, with all that its receiver needs to tell whether it is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Envelope {
@@ -60,7 +62,7 @@ pub struct NodeInfo {
 }
 
 /// A partition as it is stored. One that has never been led has epochs of -1 and an empty ISR.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct PartitionInfo {
     /// The partition.
     pub partition: TopicPartition,
@@ -93,6 +95,11 @@ pub struct PartitionInfo {
 }
 
 impl PartitionInfo {
+    /// Whether both belong to the very same topic.
+    pub fn shares_topic(&self, other: &Self) -> bool {
+        self.topic_id == other.topic_id && self.partition.topic == other.partition.topic
+    }
+
     /// The part that its leader acts on.
     pub fn stored_isr(&self) -> StoredIsr {
         StoredIsr {
@@ -126,6 +133,9 @@ pub enum MetadataChange {
     Deleted(Arc<[TopicInfo]>),
     /// Every partition has now been told, and there are no topics but these.
     Complete(Arc<[TopicName]>),
+    /// A new controller's first word: the sum over its every [`PartitionInfo`] is this. A broker that
+    /// answers with neither [`Answer::InStep`] nor [`Answer::Holds`] is told everything.
+    Compare(Digest),
 }
 
 /// One replica's part in a LeaderAndIsr.
@@ -157,6 +167,10 @@ pub struct Stop {
 pub enum Answer {
     /// The broker took it. Each replica without a note is as it was told to be.
     Done(Vec<(TopicPartition, Note)>),
+    /// The broker holds the very metadata that was compared, and plays its parts in it.
+    InStep,
+    /// The broker is not in step, and holds these topics.
+    Holds(Vec<(TopicId, Digest)>),
     /// The broker turned all of it away.
     Refused(OrderRefusal),
     /// No answer came. The order may still have arrived.

@@ -26,6 +26,17 @@ impl Agenda {
         }
     }
 
+    pub(super) fn remove(&mut self, key: PartitionKey) {
+        self.urgent.remove(&key);
+        self.routine.remove(&key);
+    }
+
+    pub(super) fn remove_topic(&mut self, topic: TopicKey) {
+        for keys in [&mut self.urgent, &mut self.routine] {
+            keys.extract_if(topic.all_partitions(), |_| true).for_each(drop);
+        }
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.urgent.is_empty() && self.routine.is_empty()
     }

@@ -13,7 +13,7 @@ use smallvec::SmallVec;
 use znodes::{Registration, StateZnode, TopicZnode, Unknown};
 
 use crate::topic_settings::Overrides;
-use crate::{PartitionInfo, TopicRef};
+use crate::{Digest, PartitionInfo, TopicRef};
 
 /// Names a topic within a term. None is used twice, so a new topic inherits nothing.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -76,6 +76,8 @@ pub(super) struct Topic {
     pub(super) deleting: bool,
     /// Its znode is unreadable or too large, and is left as it is. Elections go on.
     pub(super) frozen: bool,
+    /// Of its partitions, as they were when the term was loaded.
+    pub(super) digest: Digest,
 }
 
 #[derive(Clone, Debug)]
@@ -90,6 +92,7 @@ pub(super) struct Partition {
     pub(super) flaw: Option<Flaw>,
     /// The leader epoch that its replicas have been, or are about to be, told.
     pub(super) told: Option<LeaderEpoch>,
+    digest: Digest,
 }
 
 /// Why a state znode is not what [`Partition::stored`] says.
@@ -165,9 +168,41 @@ impl Context {
         self.nodes.get(&member.id).is_some_and(|node| node.epoch == member.epoch)
     }
 
+    /// Whether the process that was last elected is still registered.
+    pub(super) fn is_led(&self, partition: &Partition) -> bool {
+        let leader = partition.state().and_then(|state| state.member(state.leader?));
+        leader.is_some_and(|leader| self.is_registered(leader))
+    }
+
+    /// Whether a broker that is not registered has been assigned a replica.
+    pub(super) fn misses_brokers(&self) -> bool {
+        let is_assigned = |id, key| {
+            self.get(key).is_some_and(|(topic, it)| !topic.deleting && it.assignment.contains(id))
+        };
+        let mut absent = self.hosted.iter().filter(|(id, _)| !self.nodes.contains_key(id));
+        absent.any(|(&id, keys)| keys.iter().any(|&key| is_assigned(id, key)))
+    }
+
+    pub(super) fn update_digest(&mut self, key: PartitionKey) {
+        let Some(topic) = self.topics.get_mut(&key.topic) else { return };
+        let Some(partition) = topic.partitions.get(key.position()) else { return };
+        let new = Digest::of(topic.info(key, partition));
+        let old = std::mem::replace(&mut topic.partitions[key.position()].digest, new);
+        topic.digest.replace(old, new);
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.staying().map(|(_, topic)| topic.digest).sum()
+    }
+
+    /// The topics that are not being deleted.
+    pub(super) fn staying(&self) -> impl Iterator<Item = (TopicKey, &Topic)> {
+        self.topics.iter().filter(|(_, topic)| !topic.deleting).map(|(&key, topic)| (key, topic))
+    }
+
     /// Every partition of every topic that is not being deleted.
     pub(super) fn all(&self) -> impl Iterator<Item = (PartitionKey, &Topic, &Partition)> {
-        self.topics.iter().filter(|(_, topic)| !topic.deleting).flat_map(|(key, topic)| {
+        self.staying().flat_map(|(key, topic)| {
             (0..).zip(&topic.partitions).map(move |(index, it)| (key.partition(index), topic, it))
         })
     }
@@ -185,6 +220,7 @@ impl Context {
             partitions: Vec::new(),
             deleting: false,
             frozen: false,
+            digest: Digest::default(),
         };
         self.topics.insert(self.last_key, topic);
         self.by_name.insert(name.clone(), self.last_key);
@@ -312,7 +348,15 @@ impl Partition {
             version: None,
             flaw: None,
             told: None,
+            digest: Digest::default(),
         }
+    }
+
+    /// Leaves it as if no state had been read yet.
+    pub(super) fn forget_state(&mut self) {
+        (self.stored, self.version, self.flaw, self.told) = (None, None, None, None);
+        self.status = PartitionState::New;
+        self.replicas.iter_mut().for_each(|replica| replica.state = ReplicaState::Offline);
     }
 
     pub(super) fn state(&self) -> Option<&LeaderAndIsr> {

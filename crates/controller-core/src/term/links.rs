@@ -4,19 +4,20 @@
 //! from the context when its turn comes. So a stuck broker costs bounded memory and delays no
 //! other, and what is sent is always what the store holds.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use replica_fsm::{BrokerEpoch, BrokerId, Moment};
+use replica_fsm::{BrokerEpoch, BrokerId, Moment, TopicId};
 use znodes::Endpoint;
 
 use super::Term;
 use super::context::{Context, PartitionKey};
+use super::news::News;
 use super::orders::{self, PARTITIONS_PER_ORDER};
 use crate::{
-    Answer, Backoff, BrokerKind, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output,
-    Resignation, Ticket, TopicInfo,
+    Answer, Backoff, BrokerKind, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal,
+    Output, Resignation, Ticket, TopicInfo,
 };
 
 /// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
@@ -39,9 +40,12 @@ struct Link {
     epoch: BrokerEpoch,
     endpoint: Endpoint,
     knows_nodes: bool,
-    /// `None` if it must be told everything.
-    metadata: Option<VecDeque<MetadataChange>>,
-    metadata_weight: usize,
+    /// Whether it is to be told everything, from the end of this step on.
+    is_new: bool,
+    /// What to compare with first.
+    greeting: Option<Digest>,
+    news: News,
+
     untold: BTreeSet<PartitionKey>,
     /// Replicas and metadata take turns, so that neither starves the other.
     replicas_next: bool,
@@ -67,8 +71,9 @@ impl Links {
             epoch,
             endpoint,
             knows_nodes: false,
-            metadata: None,
-            metadata_weight: 0,
+            is_new: true,
+            greeting: None,
+            news: News::default(),
             untold: BTreeSet::new(),
             replicas_next: true,
             busy: BTreeSet::new(),
@@ -99,15 +104,15 @@ impl Links {
     }
 
     pub(super) fn announce(&mut self, key: PartitionKey) {
-        self.changed.push(key);
+        self.changed.extend((!self.open.is_empty()).then_some(key));
     }
 
     pub(super) fn announce_deleted(&mut self, topic: TopicInfo) {
-        self.deleted.push(topic);
+        self.deleted.extend((!self.open.is_empty()).then_some(topic));
     }
 
-    pub(super) fn announce_everything(&mut self) {
-        self.open.values_mut().for_each(|link| (link.metadata, link.metadata_weight) = (None, 0));
+    pub(super) fn announce_everything(&mut self, context: &Context) {
+        self.open.values_mut().for_each(|link| link.news.retell_all(context));
     }
 
     /// Has `broker` told where its replica of the partition stands.
@@ -144,14 +149,14 @@ impl Links {
         let deleted = (!deleted.is_empty()).then(|| MetadataChange::Deleted(deleted.into()));
         self.changed.sort_unstable();
         self.changed.dedup();
-        let changed = std::mem::take(&mut self.changed);
-        let has_listeners = self.open.values().any(|link| link.metadata.is_some());
-        if has_listeners && (deleted.is_some() || !changed.is_empty()) {
-            let news: Vec<_> =
-                deleted.into_iter().chain(orders::metadata(context, changed)).collect();
-            // Past this, telling everything afresh is less.
-            let limit = 2 * context.partition_count + PARTITIONS_PER_ORDER;
-            self.open.values_mut().for_each(|link| link.queue(&news, limit));
+        let slices = orders::metadata(context, self.changed.drain(..));
+        let changes: Vec<_> = deleted.into_iter().chain(slices).collect();
+        for link in self.open.values_mut() {
+            if std::mem::take(&mut link.is_new) {
+                link.news.retell_all(context);
+            } else {
+                link.news.add(&changes, context);
+            }
         }
         let nodes = self.nodes.get_or_insert_with(|| {
             self.open.values_mut().for_each(|link| link.knows_nodes = false);
@@ -162,88 +167,55 @@ impl Links {
 }
 
 impl Link {
-    fn queue(&mut self, news: &[MetadataChange], limit: usize) {
-        let Some(queue) = &mut self.metadata else { return };
-        queue.extend(news.iter().cloned());
-        self.metadata_weight += news.iter().map(weight).sum::<usize>();
-        if self.metadata_weight > limit {
-            (self.metadata, self.metadata_weight) = (None, 0);
-        }
-    }
-
-    fn next_metadata(&mut self, most: usize) -> Option<MetadataChange> {
-        let queue = self.metadata.as_mut()?;
-        let mut change = queue.pop_front()?;
-        let mut total = weight(&change);
-        while let MetadataChange::Partitions(slices) = &mut change
-            && let Some(next @ MetadataChange::Partitions(more)) = queue.front()
-            && total + weight(next) <= most
-        {
-            total += weight(next);
-            slices.extend(more.iter().cloned());
-            queue.pop_front();
-        }
-        self.metadata_weight -= total;
-        Some(change)
-    }
-
     fn next_order(
         &mut self,
         nodes: &Arc<[NodeInfo]>,
         kind: BrokerKind,
         mut for_replicas: impl FnMut(&mut BTreeSet<PartitionKey>) -> Option<Order>,
+        for_topics: impl Fn(&mut News, usize) -> Option<MetadataChange>,
     ) -> Option<Order> {
         let update = |change| Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
         // Kafka's brokers would show clients a part of a topic as all of it, and their transaction
         // coordinators skip the markers of partitions that they have not heard of.
         let whole = kind == BrokerKind::Kafka;
         let most = if whole { usize::MAX } else { PARTITIONS_PER_ORDER };
+        let mut metadata = || for_topics(&mut self.news, most);
         // A follower must know its leader's address before it is told to follow.
         if !std::mem::replace(&mut self.knows_nodes, true) {
             self.replicas_next = true;
-            let change = whole.then(|| self.next_metadata(most)).flatten();
+            let change = self.greeting.take().map(MetadataChange::Compare);
+            let change = change.or_else(|| whole.then(metadata).flatten());
             return Some(update(change.unwrap_or(MetadataChange::Partitions(Vec::new()))));
         }
         let order = if self.replicas_next {
-            for_replicas(&mut self.untold).or_else(|| self.next_metadata(most).map(update))
+            for_replicas(&mut self.untold).or_else(|| metadata().map(update))
         } else {
-            self.next_metadata(most).map(update).or_else(|| for_replicas(&mut self.untold))
+            metadata().map(update).or_else(|| for_replicas(&mut self.untold))
         };
         self.replicas_next = matches!(order, None | Some(Order::UpdateMetadata { .. }));
         order
     }
 }
 
-fn weight(change: &MetadataChange) -> usize {
-    match change {
-        MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
-        MetadataChange::Deleted(topics) => topics.len(),
-        MetadataChange::Complete(names) => names.len(),
-    }
-}
-
 impl Term {
     /// Gives each free link its next order, and sends again those whose pause is over.
     pub(super) fn send_orders(&mut self) {
+        let Some(controller_epoch) = self.epoch().filter(|_| self.is_loaded()) else { return };
         let nodes = self.links.publish(&self.context);
         self.links.passes += 1;
-        let mut everything = None;
         for (&id, link) in &mut self.links.open {
             if link.ask_again_at.take_if(|at| *at <= self.now).is_some() {
                 link.untold.append(&mut link.busy);
             }
             if link.current.is_none() {
-                if link.metadata.is_none() {
-                    link.metadata = Some(VecDeque::new());
-                    let all = everything.get_or_insert_with(|| {
-                        orders::everything(&self.context, self.duties.topics.set_aside())
-                    });
-                    link.queue(all, usize::MAX);
-                }
                 let inquiries = &self.duties.elections;
                 let for_replicas =
                     |untold: &mut _| orders::replicas(&self.context, inquiries, id, untold);
-                let Some(order) = link.next_order(&nodes, self.settings.brokers, for_replicas)
+                let for_topics = |news: &mut News, most| {
+                    news.next(most, &self.context, self.duties.topics.set_aside())
+                };
+                let Some(order) =
+                    link.next_order(&nodes, self.settings.brokers, for_replicas, for_topics)
                 else {
                     link.idle_at = self.links.passes;
                     if link.busy.is_empty() {
@@ -254,7 +226,7 @@ impl Term {
                 link.retry_at = Some(self.now);
                 link.current = Some(Arc::new(Envelope {
                     controller: self.id,
-                    controller_epoch: self.mandate.epoch,
+                    controller_epoch,
                     broker_epoch: link.epoch,
                     sequence: self.links.passes,
                     order,
@@ -283,19 +255,50 @@ impl Term {
         if link.outranked_since.is_some_and(|since| self.now.since(since) >= OUTRANKED_FOR) {
             self.over = Some(Resignation::Outranked);
         }
-        match answer {
-            Answer::Done(notes) => {
-                link.backoff.reset();
-                if let Some(envelope) = link.current.take() {
-                    self.order_taken(id, &envelope.order, &notes.into_iter().collect());
-                }
-                return;
-            }
-            Answer::Unreachable(why) if !link.backoff.is_failing() => {
-                self.out.warn(format!("cannot reach broker {id}, and keep trying: {why}"));
-            }
-            Answer::Unreachable(_) | Answer::Refused(_) => {}
+        if let Answer::Unreachable(why) = &answer
+            && !link.backoff.is_failing()
+        {
+            self.out.warn(format!("cannot reach broker {id}, and keep trying: {why}"));
         }
-        link.retry_at = Some(link.backoff.retry_at(self.now));
+        if matches!(answer, Answer::Unreachable(_) | Answer::Refused(_)) {
+            link.retry_at = Some(link.backoff.retry_at(self.now));
+            return;
+        }
+        link.backoff.reset();
+        let Some(envelope) = link.current.take() else { return };
+        let compared = matches!(
+            envelope.order,
+            Order::UpdateMetadata { change: MetadataChange::Compare(_), .. }
+        );
+        match answer {
+            Answer::Holds(topics) if compared => {
+                self.tell_difference(id, &topics.into_iter().collect());
+            }
+            Answer::Done(_) if compared => self.tell_difference(id, &BTreeMap::new()),
+            Answer::Done(notes) => {
+                self.order_taken(id, &envelope.order, &notes.into_iter().collect());
+            }
+            _ => {}
+        }
+    }
+
+    /// Finds out what a broker already knows of the context that has just been loaded.
+    pub(super) fn greet(&mut self, id: BrokerId, digest: Digest) {
+        if self.settings.brokers == BrokerKind::Kafka {
+            self.tell_all_roles(id);
+        } else if let Some(link) = self.links.open.get_mut(&id) {
+            (link.is_new, link.greeting) = (false, Some(digest));
+        }
+    }
+
+    /// The digests are those of the loaded context. Every change since is in the broker's news.
+    fn tell_difference(&mut self, id: BrokerId, held: &BTreeMap<TopicId, Digest>) {
+        let differing =
+            self.context.staying().filter(|(_, it)| held.get(&it.id) != Some(&it.digest));
+        self.links
+            .open
+            .entry(id)
+            .and_modify(|link| link.news.retell(differing.map(|(key, _)| key)));
+        self.tell_all_roles(id);
     }
 }

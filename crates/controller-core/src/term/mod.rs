@@ -4,6 +4,8 @@
 //! request waits. A round reads the stale znodes, plans a bounded slice of the work from what the
 //! store holds, writes the plan, and applies each transaction as it lands. Rounds never overlap, so
 //! no plan rests on a write that may yet fail.
+//!
+//! A standby is a term that has yet to be elected, and keeps on [loading] until it is.
 
 mod agenda;
 mod batch;
@@ -11,10 +13,13 @@ mod calls;
 mod context;
 mod duties;
 mod links;
+mod loading;
+mod news;
 mod orders;
 mod plan;
 mod reads;
 mod round;
+mod watches;
 
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 
@@ -23,8 +28,10 @@ use self::calls::Calls;
 use self::context::Context;
 use self::duties::Duties;
 use self::links::Links;
-use self::reads::{Stale, Watches};
+use self::loading::Loading;
+use self::reads::Stale;
 use self::round::Rounds;
+use self::watches::Watches;
 use crate::candidate::Mandate;
 use crate::outbox::Outbox;
 use crate::{Output, Resignation, SessionInfo, Settings, StoreAnswer, Ticket};
@@ -32,7 +39,9 @@ use crate::{Output, Resignation, SessionInfo, Settings, StoreAnswer, Ticket};
 #[derive(Clone, Debug)]
 pub(crate) struct Term {
     id: BrokerId,
-    mandate: Mandate,
+    /// `None` in a standby.
+    mandate: Option<Mandate>,
+    loading: Option<Loading>,
     session: SessionInfo,
     settings: Settings,
     random: fastrand::Rng,
@@ -53,7 +62,7 @@ impl Term {
     pub(crate) fn begin(
         now: Moment,
         id: BrokerId,
-        mandate: Mandate,
+        mandate: Option<Mandate>,
         session: SessionInfo,
         settings: Settings,
         random: fastrand::Rng,
@@ -62,11 +71,12 @@ impl Term {
         Self {
             id,
             mandate,
+            loading: Some(Loading::new(mandate.is_none())),
             session,
             settings,
             random,
             now,
-            watches: Watches::start(&mut out),
+            watches: Watches::start(&mut out, mandate.is_none()),
             out,
             over: None,
             stale: Stale::default(),
@@ -79,8 +89,12 @@ impl Term {
         }
     }
 
-    pub(crate) fn epoch(&self) -> ControllerEpoch {
-        self.mandate.epoch
+    pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {
+        self.mandate.map(|mandate| mandate.epoch)
+    }
+
+    pub(crate) fn drain_into(&mut self, outputs: &mut Vec<Output>) {
+        self.out.drain_into(outputs);
     }
 
     pub(crate) fn set_time(&mut self, now: Moment) {
@@ -91,6 +105,9 @@ impl Term {
         match answer {
             StoreAnswer::Notice(notice) => self.noticed(ticket, notice),
             StoreAnswer::Read(result) => self.read_ended(ticket, result),
+            StoreAnswer::Commit(result) if self.loading.is_some() => {
+                self.barrier_written(ticket, result.is_ok());
+            }
             StoreAnswer::Commit(result) => self.commit_ended(ticket, result),
         }
     }
@@ -98,6 +115,7 @@ impl Term {
     /// Does whatever has become possible, or says that the term must end.
     pub(crate) fn advance(&mut self, outputs: &mut Vec<Output>) -> Result<(), Resignation> {
         if self.over.is_none() {
+            self.fire_loading_timer();
             self.fire_timers();
             self.advance_round();
             self.send_orders();
@@ -110,6 +128,7 @@ impl Term {
     pub(crate) fn deadline(&self) -> Option<Moment> {
         let deadlines = [
             self.round_deadline(),
+            self.loading.as_ref().and_then(Loading::deadline),
             self.duties.deadline(),
             self.links.deadline(),
             self.calls.deadline(),
@@ -119,7 +138,9 @@ impl Term {
 
     pub(crate) fn end(mut self, outputs: &mut Vec<Output>) {
         self.out.drain_into(outputs);
-        outputs.extend(self.watches.tickets().map(Output::Unwatch));
+        outputs.extend(
+            self.watches.tickets().chain(self.duties.crashes.monitors()).map(Output::Unwatch),
+        );
         outputs.extend(self.links.brokers().map(Output::Disconnect));
         outputs.extend(self.calls.abandon());
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use replica_fsm::{BrokerId, ReplicaState, TopicName};
+use replica_fsm::{BrokerId, ReplicaState};
 
 use super::context::{Context, Node, PartitionKey};
 use super::duties::Elections;
@@ -38,17 +38,6 @@ pub(super) fn metadata(
         (!slice.is_empty()).then(|| MetadataChange::Partitions(vec![slice]))
     };
     std::iter::from_fn(next_slice).collect()
-}
-
-/// All that a broker needs to know. What it knows of a topic that is `set_aside` may stay.
-pub(super) fn everything<'a>(
-    context: &'a Context,
-    set_aside: impl Iterator<Item = &'a TopicName>,
-) -> Vec<MetadataChange> {
-    let mut changes = metadata(context, context.all().map(|(key, ..)| key));
-    let staying = context.topics.values().filter(|topic| !topic.deleting).map(|topic| &topic.name);
-    changes.push(MetadataChange::Complete(staying.chain(set_aside).cloned().collect()));
-    changes
 }
 
 enum Instruction {

@@ -11,6 +11,7 @@ use super::batch::{Batch, Effect};
 use super::calls::Promise;
 use super::context::{PartitionKey, TopicKey};
 use super::duties::TopicDraft;
+use crate::candidate::Mandate;
 
 /// A failure waits behind one round at most, so this bounds its delay.
 const WRITES_PER_ROUND: usize = 2048;
@@ -60,10 +61,9 @@ impl Plan {
 }
 
 impl Term {
-    pub(super) fn plan(&mut self) -> Plan {
+    pub(super) fn plan(&mut self, mandate: Mandate) -> Plan {
         self.rounds.plan_again = false;
-        let fence = Op::check(Key::ControllerEpoch.path(), self.mandate.fence);
-        let batch = |held| Batch::new(fence.clone(), self.session.limits, held);
+        let batch = |held| Batch::new(mandate.check(), self.session.limits, held);
         let mut plan = Plan {
             states: batch(false),
             chores: batch(false),
@@ -75,6 +75,11 @@ impl Term {
             names: BTreeSet::new(),
             looks: 0,
         };
+        // Alone, so that a node which has crashed is elected nowhere on its way out.
+        if self.plan_evictions(&mut plan) {
+            self.rounds.plan_again = true;
+            return plan;
+        }
         self.plan_partitions(&mut plan, |agenda| agenda.urgent.pop_first());
         self.plan_broker_requests(&mut plan);
         self.plan_topic_ids(&mut plan);

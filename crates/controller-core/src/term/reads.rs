@@ -1,65 +1,12 @@
-//! Watches, the znodes that they make stale, and taking in what a read finds.
+//! The znodes that have gone stale, and taking in what a read finds.
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coord_api::{Notice, Select, Znode};
-use znodes::{Folder, Key, Spelling};
+use coord_api::{Select, Znode};
+use replica_fsm::TopicName;
+use znodes::{Folder, Key};
 
 use super::Term;
-use super::context::Context;
-use crate::outbox::Outbox;
-use crate::{Event, StoreCall, Ticket};
-
-const KEYS_PER_READ: usize = 4096;
-
-/// State znodes are not watched: controllers write them, and anyone else's write shows as a
-/// conflict or is announced by an ISR notice.
-const FOLDERS: [Folder; 9] = [
-    Folder::Brokers,
-    Folder::Leaving,
-    Folder::TopicConfigs,
-    Folder::Topics,
-    Folder::DeleteTopics,
-    Folder::IsrChanges(Spelling::Kafka),
-    Folder::IsrChanges(Spelling::Described),
-    Folder::DiskFailures,
-    Folder::ConfigChanges,
-];
-const SINGLES: [Key; 3] = [
-    Key::Reassign,
-    Key::PreferredElection(Spelling::Kafka),
-    Key::PreferredElection(Spelling::Described),
-];
-
-#[derive(Clone, Debug)]
-enum Scope {
-    Folder(Folder),
-    Single(Key),
-}
-
-#[derive(Clone, Debug)]
-pub(super) struct Watches {
-    scopes: BTreeMap<Ticket, Scope>,
-    not_yet_standing: BTreeSet<Ticket>,
-}
-
-impl Watches {
-    pub(super) fn start(out: &mut Outbox) -> Self {
-        let folders = FOLDERS.map(|folder| (folder.children(), Scope::Folder(folder)));
-        let singles = SINGLES.map(|key| (key.select(), Scope::Single(key)));
-        let watch = |(select, scope)| (out.store(StoreCall::Watch(select)), scope);
-        let scopes: BTreeMap<_, _> = folders.into_iter().chain(singles).map(watch).collect();
-        Self { not_yet_standing: scopes.keys().copied().collect(), scopes }
-    }
-
-    pub(super) fn all_stand(&self) -> bool {
-        self.not_yet_standing.is_empty()
-    }
-
-    pub(super) fn tickets(&self) -> impl Iterator<Item = Ticket> + '_ {
-        self.scopes.keys().copied()
-    }
-}
 
 /// Znodes that the context may be wrong about. One value is the backlog, another a single read.
 #[derive(Clone, Debug, Default)]
@@ -81,33 +28,47 @@ impl Stale {
         self.keys.contains(key)
     }
 
+    pub(super) fn has_all_topics(&self) -> bool {
+        self.folders.contains(&Folder::Topics)
+    }
+
+    pub(super) fn has_partitions(&self) -> bool {
+        self.has_all_topics()
+            || self.keys.iter().any(|key| matches!(key, Key::Topic(_) | Key::State(_)))
+    }
+
     pub(super) fn is_empty(&self) -> bool {
         self.keys.is_empty() && self.folders.is_empty()
     }
 
     /// Takes out what the next read should fetch. Keys sort with brokers first.
-    pub(super) fn take_some(&mut self) -> Self {
-        let keys = std::iter::from_fn(|| self.keys.pop_first()).take(KEYS_PER_READ).collect();
+    pub(super) fn take(&mut self, most: usize) -> Self {
+        let keys = std::iter::from_fn(|| self.keys.pop_first()).take(most).collect();
         Self { keys, folders: std::mem::take(&mut self.folders) }
     }
 
     /// A topic that is new to the context comes with its states. Without them it would pass for
     /// one that has never been led, and holds nothing worth keeping.
-    pub(super) fn selects(&self, context: &Context) -> Vec<Select> {
+    pub(super) fn selects(&self, is_new: impl Fn(&TopicName) -> bool) -> Vec<Select> {
         let folders = self.folders.iter().map(|&folder| match folder {
             Folder::Topics => Key::topics_and_states(),
             _ => folder.children(),
         });
         let states = self.keys.iter().filter_map(|key| match key {
-            Key::Topic(name) if !context.by_name.contains_key(name) => Some(Key::states_of(name)),
+            Key::Topic(name) if is_new(name) && !self.has_all_topics() => {
+                Some(Key::states_of(name))
+            }
             _ => None,
         });
         folders.chain(self.keys.iter().map(Key::select)).chain(states).collect()
     }
 
-    fn add_folder(&mut self, folder: Folder) {
-        if folder == Folder::Topics {
-            self.add_folder(Folder::TopicConfigs);
+    pub(super) fn add_folder(&mut self, folder: Folder) {
+        match folder {
+            Folder::Topics => self.add_folder(Folder::TopicConfigs),
+            // A registration must never be seen gone without the session that outlives it.
+            Folder::Brokers => self.add_folder(Folder::Sessions),
+            _ => {}
         }
         if !self.folders.contains(&folder) {
             self.folders.push(folder);
@@ -116,30 +77,9 @@ impl Stale {
 }
 
 impl Term {
-    pub(super) fn noticed(&mut self, ticket: Ticket, notice: Notice) {
-        let Some(scope) = self.watches.scopes.get(&ticket) else { return };
-        match (notice, scope) {
-            (Notice::Changed(paths), _) => {
-                for path in paths {
-                    match Key::parse(&path) {
-                        // Brokers often die together, and none may be elected on its way out.
-                        Some(Key::Broker(_)) => self.stale.add_folder(Folder::Brokers),
-                        Some(key) => self.stale.add(key),
-                        None => {
-                            self.out.warn(format!("ignoring {path}: its name is not valid there"));
-                        }
-                    }
-                }
-                return;
-            }
-            (Notice::Missed, Scope::Folder(folder)) => self.stale.add_folder(*folder),
-            (Notice::Missed, Scope::Single(key)) => self.stale.add(key.clone()),
-        }
-        self.watches.not_yet_standing.remove(&ticket);
-    }
-
     /// Brings the context in line with a read. What was `asked` for and not found is gone.
     pub(super) fn absorb(&mut self, asked: Stale, znodes: Vec<Znode>) {
+        let has_all_topics = asked.has_all_topics();
         let known = asked.folders.iter().flat_map(|&folder| self.known_in(folder));
         let mut found: BTreeMap<Key, Option<Znode>> =
             known.chain(asked.keys).map(|key| (key, None)).collect();
@@ -166,16 +106,14 @@ impl Term {
         for (key, znode) in found.into_iter().chain(states) {
             self.absorb_one(key, znode.as_ref());
         }
-        if !std::mem::replace(&mut self.rounds.loaded, true) {
-            let (nodes, partitions) = (self.context.nodes.len(), self.context.partition_count);
-            self.out.event(Event::Loaded { nodes, partitions });
-            self.start_timers();
-        }
+        self.note_lingering();
+        self.continue_loading(has_all_topics);
     }
 
     fn absorb_one(&mut self, key: Key, znode: Option<&Znode>) {
         match key {
             Key::Broker(id) => self.absorb_broker(id, znode),
+            Key::Session(id, session) => self.absorb_session(id, session, znode),
             Key::Leaving(id) => self.absorb_leaving(id, znode),
             Key::TopicConfig(name) => self.absorb_config(&name, znode),
             Key::Topic(name) => self.absorb_topic(&name, znode),
@@ -191,6 +129,7 @@ impl Term {
         let duties = &self.duties;
         match folder {
             Folder::Brokers => self.context.nodes.keys().copied().map(Key::Broker).collect(),
+            Folder::Sessions => duties.crashes.keys().collect(),
             Folder::Leaving => duties.leaving.keys().copied().map(Key::Leaving).collect(),
             Folder::TopicConfigs => duties.configs.keys().cloned().map(Key::TopicConfig).collect(),
             Folder::Topics => {

@@ -9,14 +9,13 @@ use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
 use super::Term;
 use super::batch::{Effect, Transaction};
 use super::reads::Stale;
+use crate::candidate::Mandate;
 use crate::{Backoff, Resignation, StoreCall, Ticket};
 
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Rounds {
-    /// Whether the first read is in.
-    pub(super) loaded: bool,
     /// Whether something has come up since the last plan that no list of work shows.
     pub(super) plan_again: bool,
     phase: Phase,
@@ -32,6 +31,9 @@ enum Phase {
     Idle,
     /// Also ends a round whose writes went wrong.
     Reading(Stale, Option<Writes>),
+    /// A deposed controller may have read a part of its successor's work, such as a new state without
+    /// the assignment that goes with it. So what was read counts only if the fence still holds after.
+    Confirming(Stale, Option<Writes>, Vec<Znode>),
     Writing(Writes),
     /// A write's outcome is unknown. Reading the old value would settle nothing, as the write may
     /// still land. So the fence is moved first, by storing the same epoch again; from then on the
@@ -57,14 +59,16 @@ impl Term {
     pub(super) fn round_deadline(&self) -> Option<Moment> {
         let has_work = match self.rounds.phase {
             Phase::Idle => {
-                let planned_in_part =
-                    self.rounds.plan_again || !self.agenda.is_empty() || self.has_jobs();
+                let has_plans = self.is_loaded() && (self.rounds.plan_again || self.has_jobs());
+                let planned_in_part = has_plans || !self.agenda.is_empty();
                 self.watches.all_stand()
                     && (planned_in_part
                         || !self.stale.is_empty()
                         || self.rounds.not_before > self.now)
             }
-            Phase::Reading(..) | Phase::MovingFence(_) => self.rounds.awaited.is_none(),
+            Phase::Reading(..) | Phase::Confirming(..) | Phase::MovingFence(_) => {
+                self.rounds.awaited.is_none()
+            }
             Phase::Writing(_) => false,
         };
         let promise =
@@ -83,23 +87,31 @@ impl Term {
             }
         }
         if matches!(self.rounds.phase, Phase::Idle) && !self.stale.is_empty() {
-            self.rounds.phase = Phase::Reading(self.stale.take_some(), None);
+            self.rounds.phase = Phase::Reading(self.next_read(), None);
         }
-        let call = match &self.rounds.phase {
+        let is_new = |name: &_| !(self.is_loaded() && self.context.by_name.contains_key(name));
+        let call = match (&self.rounds.phase, self.mandate) {
             _ if self.rounds.awaited.is_some() => return,
-            Phase::Idle | Phase::Writing(_) => return,
-            Phase::Reading(asked, _) => StoreCall::Read(asked.selects(&self.context)),
-            Phase::MovingFence(_) => {
-                let same_epoch = encode_controller_epoch(self.mandate.epoch);
-                let fence = Some(self.mandate.fence);
-                StoreCall::Commit(vec![Op::put(Key::ControllerEpoch.path(), same_epoch, fence)])
+            (Phase::Reading(asked, _), _) => StoreCall::Read(asked.selects(is_new)),
+            (Phase::Confirming(..), _) => StoreCall::Read(vec![Key::ControllerEpoch.select()]),
+            (Phase::MovingFence(_), Some(Mandate { epoch, fence })) => {
+                let same_epoch = encode_controller_epoch(epoch);
+                StoreCall::Commit(vec![Op::put(
+                    Key::ControllerEpoch.path(),
+                    same_epoch,
+                    Some(fence),
+                )])
             }
+            _ => return,
         };
         self.rounds.awaited = Some(self.out.store(call));
     }
 
     fn plan_and_write(&mut self) {
-        let plan = self.plan();
+        let Some(mandate) = self.mandate.filter(|_| self.is_loaded()) else {
+            return self.review_some();
+        };
+        let plan = self.plan(mandate);
         let first = [plan.states, plan.chores, plan.moved_states];
         let queued: VecDeque<_> = first.into_iter().flat_map(|batch| batch.transactions).collect();
         if queued.is_empty() && plan.topics.transactions.is_empty() {
@@ -192,30 +204,44 @@ impl Term {
         if self.rounds.awaited.take_if(|awaited| *awaited == ticket).is_none() {
             return;
         }
-        let mut znodes = match result {
+        let znodes = match result {
             Ok(znodes) => znodes,
             Err(error) => return self.pause(&error),
         };
-        let Phase::Reading(asked, writes) = std::mem::take(&mut self.rounds.phase) else { return };
+        match std::mem::take(&mut self.rounds.phase) {
+            Phase::Reading(asked, writes)
+                if self.mandate.is_some()
+                    && (writes.is_some() || asked.has_partitions() || !self.is_loaded()) =>
+            {
+                self.rounds.phase = Phase::Confirming(asked, writes, znodes);
+            }
+            Phase::Reading(asked, writes) => self.take_in(asked, writes, znodes),
+            Phase::Confirming(asked, writes, found) => {
+                let has_moved = writes.as_ref().is_some_and(|writes| !writes.unknown.is_empty());
+                if self.still_holds_fence(&znodes, has_moved) {
+                    self.take_in(asked, writes, found);
+                } else {
+                    self.over = Some(Resignation::Fenced);
+                }
+            }
+            other => self.rounds.phase = other,
+        }
+    }
+
+    fn take_in(&mut self, asked: Stale, writes: Option<Writes>, mut znodes: Vec<Znode>) {
         if let Some(writes) = writes {
             znodes.sort_unstable_by(|a, b| a.path.cmp(&b.path));
             self.recover(writes, &znodes);
         }
-        if self.over.is_none() {
-            self.absorb(asked, znodes);
-            // Planning at once keeps a stream of notices from starving the writes.
-            if self.rounds.not_before <= self.now {
-                self.plan_and_write();
-            }
+        self.absorb(asked, znodes);
+        // Planning at once keeps a stream of notices from starving the writes.
+        if self.rounds.not_before <= self.now {
+            self.plan_and_write();
         }
     }
 
     /// Applies what turns out to have landed, and hands the rest back to the duties.
     fn recover(&mut self, mut writes: Writes, znodes: &[Znode]) {
-        if !writes.unknown.is_empty() && !self.adopt_moved_fence(znodes) {
-            self.over = Some(Resignation::Fenced);
-            return;
-        }
         for (transaction, rejection) in writes.unknown {
             if transaction.shows_in(znodes) {
                 writes.held.extend(transaction.effects);
@@ -242,14 +268,14 @@ impl Term {
         }
     }
 
-    /// Only this term stores this epoch, so finding it one version on proves that the move was ours.
-    fn adopt_moved_fence(&mut self, znodes: &[Znode]) -> bool {
-        let (path, moved) = (Key::ControllerEpoch.path(), self.mandate.fence.next());
-        self.mandate.fence = moved;
-        znodes.iter().find(|znode| znode.path == path).is_some_and(|znode| {
-            znode.stat.version == moved
-                && parse_controller_epoch(&znode.data) == Ok(self.mandate.epoch)
-        })
+    /// Only this term stores this epoch, so finding it one version on proves that a move was ours.
+    fn still_holds_fence(&mut self, counter: &[Znode], has_moved: bool) -> bool {
+        let (Some(mandate), [counter]) = (&mut self.mandate, counter) else { return false };
+        if has_moved {
+            mandate.fence = mandate.fence.next();
+        }
+        counter.stat.version == mandate.fence
+            && parse_controller_epoch(&counter.data) == Ok(mandate.epoch)
     }
 
     fn pause(&mut self, error: &dyn std::error::Error) {
@@ -305,6 +331,5 @@ fn reread(writes: Writes) -> Phase {
     let sent = writes.failed.iter().chain(&writes.unknown).map(|(transaction, _)| transaction);
     let unsure = sent.chain(&writes.queued).chain(&writes.last);
     unsure.flat_map(Transaction::keys).for_each(|key| asked.add(key));
-    asked.add(Key::ControllerEpoch);
     Phase::Reading(asked, Some(writes))
 }

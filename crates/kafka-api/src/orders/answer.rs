@@ -2,10 +2,10 @@
 
 use std::collections::BTreeMap;
 
-use controller_core::{Answer, Note, OrderRefusal};
-use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicPartition};
+use controller_core::{Answer, Digest, Note, OrderRefusal};
+use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicId, TopicPartition};
 use tracing::warn;
-use wire::{ErrorCode, Tags};
+use wire::{ErrorCode, Tags, Uuid};
 
 use crate::convert::Malformed;
 use crate::tags;
@@ -58,6 +58,18 @@ impl From<Answer> for Verdict {
         let refused = |code| Self { code, ..Self::default() };
         match answer {
             Answer::Done(notes) => Self { notes: notes.into_iter().collect(), ..Self::default() },
+            Answer::InStep => {
+                let mut verdict = Self::default();
+                tags::IN_STEP.write(&mut verdict.extras, true);
+                verdict
+            }
+            Answer::Holds(topics) => {
+                let (ids, digests) = topics.into_iter().map(|(id, it)| (Uuid(id.0), it.0)).unzip();
+                let mut verdict = Self::default();
+                tags::HELD_TOPICS.write_optional(&mut verdict.extras, Some(ids));
+                tags::HELD_DIGESTS.write(&mut verdict.extras, digests);
+                verdict
+            }
             Answer::Refused(refusal) => refused(match refusal {
                 OrderRefusal::NotRegistered => ErrorCode::BROKER_ID_NOT_REGISTERED,
                 OrderRefusal::StaleBrokerEpoch => ErrorCode::STALE_BROKER_EPOCH,
@@ -90,7 +102,14 @@ pub(super) fn read(
     notes: impl FnOnce() -> Result<Notes, Malformed>,
 ) -> Result<Answer, Malformed> {
     Ok(match code {
-        ErrorCode::NONE => Answer::Done(notes()?.into_iter().collect()),
+        ErrorCode::NONE if tags::IN_STEP.read(extras)? => Answer::InStep,
+        ErrorCode::NONE => match tags::HELD_TOPICS.read_optional(extras)? {
+            Some(ids) => {
+                let digests = tags::HELD_DIGESTS.read(extras)?.into_iter().map(Digest);
+                Answer::Holds(ids.into_iter().map(|id| TopicId(id.0)).zip(digests).collect())
+            }
+            None => Answer::Done(notes()?.into_iter().collect()),
+        },
         ErrorCode::BROKER_ID_NOT_REGISTERED => Answer::Refused(OrderRefusal::NotRegistered),
         ErrorCode::STALE_BROKER_EPOCH => Answer::Refused(OrderRefusal::StaleBrokerEpoch),
         ErrorCode::STALE_CONTROLLER_EPOCH => Answer::Refused(OrderRefusal::StaleControllerEpoch),

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use controller_core::{
-    Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo, TopicInfo,
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo, TopicInfo,
 };
 use replica_fsm::{BrokerId, TopicName};
 use wire::messages::{
@@ -57,6 +57,9 @@ pub(super) fn request(
             let names = names.iter().map(ToString::to_string).collect();
             tags::ALL_TOPICS.write_optional(&mut request.tags, Some(names));
         }
+        MetadataChange::Compare(digest) => {
+            tags::COMPARE.write_optional(&mut request.tags, Some(digest.0));
+        }
     }
     request
 }
@@ -85,7 +88,7 @@ fn deliver(host: &impl Host, request: &UpdateMetadataRequest) -> Result<Answer, 
     for change in read_changes(host, request)? {
         match heading.deliver(host, Order::UpdateMetadata { nodes: Arc::clone(&nodes), change })? {
             Answer::Done(_) => {}
-            refusal => return Ok(refusal),
+            other => return Ok(other),
         }
     }
     Ok(Answer::Done(Vec::new()))
@@ -135,6 +138,9 @@ fn read_changes(
         let names = names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
         changes.push(MetadataChange::Complete(names));
     }
+    changes.extend(
+        tags::COMPARE.read_optional(&request.tags)?.map(Digest).map(MetadataChange::Compare),
+    );
     if changes.is_empty() {
         changes.push(MetadataChange::Partitions(Vec::new()));
     }

@@ -1,8 +1,8 @@
 //! Random orders and answers.
 
 use controller_core::{
-    Answer, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo, Role,
-    Stop, TopicInfo,
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
+    Role, Stop, TopicInfo,
 };
 use proptest::collection::{btree_map, vec};
 use proptest::option;
@@ -81,7 +81,12 @@ fn change() -> impl Strategy<Value = MetadataChange> {
         vec(vec(partition(), 0..4).prop_map(Into::into), 0..3).prop_map(MetadataChange::Partitions),
         vec(gone, 1..4).prop_map(|topics| MetadataChange::Deleted(topics.into())),
         names.prop_map(|names| MetadataChange::Complete(names.into())),
+        digest().prop_map(MetadataChange::Compare),
     ]
+}
+
+fn digest() -> impl Strategy<Value = Digest> {
+    prop_oneof![Just(0), any::<u64>()].prop_map(Digest)
 }
 
 fn order() -> impl Strategy<Value = Order> {
@@ -123,8 +128,12 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
         OrderRefusal::StaleBrokerEpoch,
         OrderRefusal::StaleControllerEpoch,
     ];
+    let compares =
+        matches!(order, Order::UpdateMetadata { change: MetadataChange::Compare(_), .. });
+    let holdings = vec((any::<[u8; 16]>().prop_map(TopicId), digest()), 0..3);
+    let verdict = prop_oneof![Just(Answer::InStep), holdings.prop_map(Answer::Holds)];
     prop_oneof![
-        4 => done,
+        4 => if compares { verdict.boxed() } else { done.boxed() },
         1 => select(refusals).prop_map(Answer::Refused),
         1 => "[a-z]{1,9}".prop_map(Answer::Unreachable),
     ]

@@ -54,10 +54,9 @@ impl Facts<'_> {
                 self.elect_unclean(old, next_epoch)
                     .unwrap_or_else(|wait| self.leaderless(old, wait))
             });
-        match sitting {
-            Some(holder)
-                if change.state.leader != Some(holder.id) && self.must_wait_for(holder) =>
-            {
+        let stays = sitting.is_some_and(|leader| change.state.leader == Some(leader.id));
+        match old.leader.and_then(|id| old.member(id)) {
+            Some(holder) if !stays && self.must_wait_for(holder) => {
                 // The election is held again after the release, so it must leave no trace now.
                 let keeps_isr = matches!(change.reason, Reason::Unclean { .. } | Reason::Eligible);
                 let isr = if keeps_isr { old.isr.clone() } else { change.state.isr };
@@ -151,7 +150,8 @@ impl Facts<'_> {
     }
 
     fn must_wait_for(&self, holder: Member) -> bool {
-        self.policy.exclusive && self.registered(holder.id) == Some(holder)
+        self.policy.exclusive
+            && (self.registered(holder.id) == Some(holder) || self.lingering.contains(&holder))
     }
 
     fn awaiting_release(

@@ -15,6 +15,8 @@ pub struct Facts<'a> {
     pub forced: Option<Reason>,
     /// The registered brokers.
     pub brokers: &'a Brokers,
+    /// Registrations that were ended early, and whose processes may still act under them.
+    pub lingering: &'a [Member],
     /// Registered brokers that cannot serve this partition, such as those whose disk has failed.
     pub failed: &'a [BrokerId],
     /// The topic's settings.
@@ -106,6 +108,7 @@ impl<'a> Facts<'a> {
             assignment,
             forced: None,
             brokers,
+            lingering: &[],
             failed: &[],
             policy: Policy::default(),
             wish: None,

@@ -58,6 +58,8 @@ impl World {
         self.history.unclean_is_possible |= self.setup.settings.unclean_election
             && !self.hosts.is_empty()
             || command.contains("unclean") && words[0] != "set";
+        self.history.suspicion_may_be_overruled |=
+            matches!(words[..], ["elect", "unclean", ..] | ["fail-disk", ..]);
         self.check()
     }
 
@@ -69,6 +71,8 @@ impl World {
             "unclean" => settings.unclean_election = value.parse()?,
             "hold" => settings.unclean_hold = Some(millis(value)?),
             "min-isr" => settings.min_isr = value.parse()?,
+            "detect" => settings.detect_crashes = value.parse()?,
+            "standbys" => settings.standbys = value.parse()?,
             "delete" => settings.delete_topics = value.parse()?,
             "rebalance" => {
                 (settings.auto_rebalance, settings.imbalance_check_interval) =
@@ -78,6 +82,7 @@ impl World {
             "lag" => setup.max_lag = millis(value)?,
             "drift" => setup.drift = value.parse()?,
             "orders" => setup.shows_orders = value.parse()?,
+            "metadata" => setup.shows_metadata = value.parse()?,
             "time" => setup.shows_time = value.parse()?,
             "trouble" => self.network.trouble = value.parse()?,
             "jitter" => self.network.jitter = millis(value)?,
@@ -119,6 +124,7 @@ impl World {
             "crash" => Self::crash,
             "kill" => Self::kill,
             "expire" => Self::expire,
+            "false-alarm" => Self::refuse_connections,
             "leave" => Self::leave,
             "pause" => {
                 |world, id| _ = world.process(id).map(|it| it.frozen.get_or_insert_default())

@@ -49,7 +49,9 @@ pub(super) struct Process {
     /// What arrives while it is paused.
     pub(super) frozen: Option<Vec<Mail>>,
     pub(super) callers: BTreeMap<CallId, ReplyTo>,
+    pub(super) monitors: BTreeMap<Ticket, BrokerId>,
     pub(super) is_leaving: bool,
+    has_stood_by: bool,
     wake_at: Option<Moment>,
 }
 
@@ -76,6 +78,7 @@ pub(super) enum Mail {
     Store(Caller, StoreAnswer),
     Order(Address, Ticket, Arc<Envelope>),
     Answered(Ticket, Answer),
+    Vanished(Ticket),
     Call(ReplyTo, Vec<Request>),
     IsrAnswered(Ticket, Vec<Outcome>),
     ShutdownAnswered(Ticket, Vec<Outcome>),
@@ -159,7 +162,9 @@ impl World {
             session: None,
             frozen: None,
             callers: BTreeMap::new(),
+            monitors: BTreeMap::new(),
             is_leaving: false,
+            has_stood_by: false,
             wake_at: None,
         }));
         self.after(Duration::ZERO, address.mail(Mail::KeepSession));
@@ -171,6 +176,7 @@ impl World {
             return;
         };
         self.store.watches.retain(|caller, _| caller.address.id != id);
+        self.refuse_connections(id);
         for reply_to in process.callers.into_values() {
             self.after(Duration::from_millis(1), reply_to.reply(Vec::new()));
         }
@@ -238,6 +244,7 @@ impl World {
                 );
             }
             Mail::Answered(ticket, answer) => self.control(id, Input::Answered { ticket, answer }),
+            Mail::Vanished(ticket) => self.control(id, Input::Vanished(ticket)),
             Mail::Call(reply_to, requests) => self.take_call(id, reply_to, requests),
             Mail::IsrAnswered(ticket, outcomes) => {
                 super::calls::isr_answered(&mut process.node, clock, ticket, outcomes);
@@ -295,6 +302,14 @@ impl World {
         let (address, session, before) =
             (process.address, process.session, process.controller.epoch());
         let outputs = process.controller.step(process.clock(now), input);
+        let was_standby = process.has_stood_by;
+        for output in &outputs {
+            match output {
+                Output::Event(Event::StandingBy { .. }) => process.has_stood_by = true,
+                Output::Event(Event::Loaded { .. }) => process.has_stood_by = false,
+                _ => {}
+            }
+        }
         // A write that goes out as a term ends is still that term's.
         let term = process.controller.epoch().or(before);
         for output in outputs {
@@ -308,15 +323,24 @@ impl World {
                         self.call_store(caller, call, term);
                     }
                 }
+                Output::Monitor { ticket, endpoint } => {
+                    self.monitor(address, ticket, owner_of(&endpoint));
+                }
                 Output::Unwatch(ticket) => {
+                    self.process(id).map(|process| process.monitors.remove(&ticket));
                     drop(caller(ticket).map(|it| self.store.watches.remove(&it)));
                 }
                 Output::Send { ticket, endpoint, envelope, .. } => {
                     self.check_order_sent(&envelope);
                     self.request(id, owner_of(&endpoint), Mail::Order(address, ticket, envelope));
                 }
+                Output::Event(Event::Loaded { warm: false, .. }) if was_standby => {
+                    self.coverage.reach(Path::CopyDistrusted);
+                    self.say(format_args!("c{id}: loaded afresh"));
+                }
                 Output::Disconnect(_)
-                | Output::Event(Event::ActiveController(_) | Event::Loaded { .. }) => {}
+                | Output::Event(Event::ActiveController(_) | Event::Loaded { warm: false, .. }) => {
+                }
                 Output::Reply { id: call, outcomes } => self.reply(id, call, outcomes),
                 Output::Event(event) => {
                     self.coverage.event(&event);

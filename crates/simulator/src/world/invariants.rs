@@ -3,13 +3,13 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use controller_core::{Answer, Envelope, MetadataChange, Order, PartitionInfo, StoreCall};
-use coord_api::{Op, ZPath};
+use coord_api::{Op, SessionId, ZPath};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
-    PartitionEpoch, TopicPartition,
+    Member, PartitionEpoch, TopicPartition,
 };
-use znodes::{Key, StateZnode};
+use znodes::{Folder, Key, StateZnode};
 
 use super::World;
 use super::host::{Address, Process};
@@ -25,11 +25,13 @@ pub(super) struct History {
     stored: BTreeSet<(TopicPartition, LeaderEpoch, PartitionEpoch, BrokerIds)>,
     /// The latest controller that each process has taken an order from.
     heard: BTreeMap<Address, ControllerEpoch>,
-    /// Registrations that were ended before their nodes' clocks could tell.
-    cut_short: BTreeSet<BrokerEpoch>,
+    /// Sessions that were ended before their nodes' clocks could tell.
+    pub(super) cut_short: BTreeSet<SessionId>,
+    /// Whether an unclean election has been asked for, or a live node's disk has failed.
+    pub(super) suspicion_may_be_overruled: bool,
     /// Whether anything has happened that may call for an unclean election.
     pub(super) unclean_is_possible: bool,
-    /// What the operator has written by hand. For a state or a registration, that voids promises.
+    /// What the operator has written by hand. For a state, that voids promises.
     tampered: BTreeSet<Key>,
 }
 
@@ -64,7 +66,10 @@ impl History {
 
 /// Whether a call is part of the election, rather than of a term.
 pub(super) fn is_election(call: &StoreCall) -> bool {
-    matches!(call, StoreCall::Commit(ops) if ops.iter().any(|op| op.path().as_str() == "/controller"))
+    let is_seat = |op: &Op| {
+        op.path().as_str() == "/controller" || Folder::of(op.path()) == Some(Folder::Standbys)
+    };
+    matches!(call, StoreCall::Commit(ops) if ops.iter().any(is_seat))
 }
 
 impl World {
@@ -137,6 +142,9 @@ impl World {
                 "an unclean election that nothing allows"
             }
             _ if self.history.is_tampered(partition) => return,
+            Some(last) if newly_unclean && self.rests_on_suspicion(&last, &stored.assignment) => {
+                "an unclean election on a mere suspicion"
+            }
             Some(last) if state.leader_epoch < last.leader_epoch => {
                 "a leader epoch that has fallen"
             }
@@ -148,6 +156,21 @@ impl World {
             _ => return self.check_within_replicas(partition),
         };
         self.violated(format!("{partition} was stored with {flaw}: {state:?}"));
+    }
+
+    /// Whether a replica that held every record has lost its registration, but not its session.
+    fn rests_on_suspicion(&self, last: &LeaderAndIsr, assignment: &Assignment) -> bool {
+        let sessions = self.store.tree.read(&[Folder::Sessions.children()]);
+        let is_suspected = |member: &Member| {
+            let is_own =
+                |path| matches!(Key::parse(path), Some(Key::Session(id, _)) if id == member.id);
+            let own: Vec<_> = sessions.iter().filter(|znode| is_own(&znode.path)).collect();
+            matches!(own[..], [only] if only.stat.modified.0 == member.epoch.0)
+                && assignment.contains(member.id)
+                && self.store.tree.get(&Key::Broker(member.id).path()).is_none()
+        };
+        !self.history.suspicion_may_be_overruled
+            && last.isr.iter().chain(&last.eligible).any(is_suspected)
     }
 
     fn check_within_replicas(&mut self, partition: &TopicPartition) {
@@ -197,7 +220,8 @@ impl World {
     }
 
     pub(super) fn check_order_taken(&mut self, id: BrokerId, envelope: &Envelope, answer: &Answer) {
-        let Some(process) = self.process(id).filter(|_| matches!(answer, Answer::Done(_))) else {
+        let Some(process) = self.process(id).filter(|_| !matches!(answer, Answer::Refused(_)))
+        else {
             return;
         };
         let (address, registration) = (process.address, process.node.registration());
@@ -208,13 +232,6 @@ impl World {
         if self.setup.shows_orders {
             self.show_order(id, envelope);
         }
-    }
-
-    pub(super) fn excuse_overlap(&mut self, id: BrokerId) {
-        let believed = self.process(id).and_then(|process| process.node.registration());
-        let stored =
-            self.store.tree.get(&Key::Broker(id).path()).map(|it| BrokerEpoch(it.stat.created.0));
-        self.history.cut_short.extend(believed.into_iter().chain(stored));
     }
 
     pub(super) fn check_new_leader(
@@ -261,16 +278,12 @@ impl World {
 
     fn check_exclusive(&mut self, id: BrokerId, replica: &ReplicaId) {
         let workers = |process: &Process| {
-            let registration =
-                process.node.registration().filter(|it| !self.history.cut_short.contains(it));
-            let is_in_time = process.session.is_some_and(|it| it.lease > process.clock(self.now))
-                && !self.history.tampered.contains(&Key::Broker(process.address.id));
+            let session = process.session.filter(|session| {
+                session.lease > process.clock(self.now)
+                    && !self.history.cut_short.contains(&session.id)
+            });
             let leads = process.service.leads_of(replica);
-            leads
-                .filter(|lead| {
-                    is_in_time && lead.worked_under.is_some_and(|it| Some(it) == registration)
-                })
-                .count()
+            leads.filter(|lead| session.is_some_and(|it| lead.worked_in == Some(it.id))).count()
         };
         let is_promised =
             replica.partition.topic.as_str().starts_with("exclusive") && self.setup.drift <= 50;

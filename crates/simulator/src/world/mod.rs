@@ -5,6 +5,7 @@ mod commands;
 mod converge;
 mod host;
 mod invariants;
+mod monitors;
 mod network;
 mod service;
 mod session;
@@ -49,6 +50,7 @@ pub struct World {
 
 /// What nodes are started with.
 #[derive(Clone, Debug)]
+#[expect(clippy::struct_excessive_bools, reason = "they are independent switches")]
 struct Setup {
     settings: Settings,
     session_timeout: Duration,
@@ -57,6 +59,7 @@ struct Setup {
     /// How far each process's clock may be off, in thousandths.
     drift: u32,
     shows_orders: bool,
+    shows_metadata: bool,
     shows_time: bool,
 }
 
@@ -73,6 +76,7 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut settings = Settings::default();
         settings.auto_rebalance = false;
+        settings.detect_crashes = false;
         settings.log_report_timeout = Duration::from_secs(1);
         Self {
             now: Moment::START,
@@ -86,6 +90,7 @@ impl World {
                 holds_records: true,
                 drift: 0,
                 shows_orders: false,
+                shows_metadata: false,
                 shows_time: false,
             },
             network: Network::default(),

@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use coord_api::SessionId;
 use node_core::{Change, Duty, LeaderStatus, ReplicaId, Turn};
-use replica_fsm::{
-    BrokerEpoch, BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition,
-};
+use replica_fsm::{BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition};
 
 use super::host::{Address, Host, Mail};
 use super::{Happening, World};
@@ -63,8 +62,8 @@ pub(super) struct Lead {
     pub(super) epoch: LeaderEpoch,
     /// `None` before it is ready, and once it is over.
     pub(super) status: Option<LeaderStatus>,
-    /// The registration under which it became ready.
-    pub(super) worked_under: Option<BrokerEpoch>,
+    /// The session in which it became ready.
+    pub(super) worked_in: Option<SessionId>,
     /// The offsets of records that wait to be committed.
     waiting: Vec<usize>,
 }
@@ -222,7 +221,7 @@ impl World {
                     turn: turn.clone(),
                     epoch,
                     status: None,
-                    worked_under: None,
+                    worked_in: None,
                     waiting: Vec::new(),
                 };
                 process.service.jobs.insert(replica, Job::Lead(lead));
@@ -361,7 +360,7 @@ impl World {
             self.coverage.reach(Path::Acknowledged);
         }
         if begins {
-            lead.worked_under = process.node.registration();
+            lead.worked_in = process.session.map(|session| session.id);
             self.check_new_leader(id, replica, epoch);
         }
     }

@@ -22,9 +22,9 @@ pub(super) struct Session {
 impl World {
     /// The store ends the node's sessions early. The node learns of it at its next renewal.
     pub(super) fn expire(&mut self, id: BrokerId) {
-        self.excuse_overlap(id);
         let owned = self.store.sessions.iter().filter(|(_, (owner, _))| *owner == id);
         for session in owned.map(|(&session, _)| session).collect::<Vec<_>>() {
+            self.history.cut_short.insert(session);
             self.end_session(session);
         }
     }
@@ -65,6 +65,7 @@ impl World {
     pub(super) fn lose_session(&mut self, id: BrokerId) {
         let Some(process) = self.process(id) else { return };
         process.session = None;
+        process.monitors.clear();
         process.node.session_ended();
         self.store.watches.retain(|caller, _| caller.address.id != id);
         self.say(format_args!("node {id} has lost its session"));

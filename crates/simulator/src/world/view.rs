@@ -1,6 +1,6 @@
 //! The store and the disks, as an outside observer reads them.
 
-use controller_core::{Envelope, Order};
+use controller_core::{Envelope, MetadataChange, Order};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ControllerEpoch, LeaderAndIsr, PartitionEpoch, TopicName,
@@ -153,6 +153,13 @@ impl World {
     pub(super) fn show_order(&mut self, id: BrokerId, envelope: &Envelope) {
         let from = envelope.controller;
         match &envelope.order {
+            Order::UpdateMetadata { change: MetadataChange::Partitions(slices), .. }
+                if self.setup.shows_metadata =>
+            {
+                for info in slices.iter().flat_map(|slice| slice.iter()) {
+                    self.say(format_args!("c{from} -> {id}: UpdateMetadata {}", info.partition));
+                }
+            }
             Order::LeaderAndIsr(roles) => {
                 for info in roles.iter().map(|role| &role.info) {
                     let (partition, leader) = (&info.partition, BrokerId::to_kafka(info.leader));

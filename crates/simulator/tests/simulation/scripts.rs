@@ -73,5 +73,5 @@ macro_rules! scripts {
 scripts! {
     controller_election, fencing, sessions, brokers, unclean, lost_records, exclusive, isr,
     topics, deletion, reassignment, reassignment_znode, requested_elections, shutdown, settings,
-    bad_znodes, limits, late_news,
+    bad_znodes, limits, late_news, crashes, standby,
 }

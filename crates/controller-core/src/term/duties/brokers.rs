@@ -39,31 +39,27 @@ impl Term {
         let (was, is) = (known.map(|node| node.epoch), node.as_ref().map(|node| node.epoch));
         self.context.nodes.remove(&id);
         self.context.brokers.remove(&id);
+        self.duties.crashes.is_outdated = true;
         let has_gone = was.is_some() && was != is;
-        if has_gone {
+        if has_gone && self.is_loaded() {
             self.links.close(id);
+            self.stop_monitoring(id);
             self.out.push(Output::Disconnect(id));
             self.out.event(Event::BrokerWent(id));
             self.duties.elections.forget_answers_of(id);
         }
         if let Some(node) = node {
-            if was == is {
-                self.links.redirect(id, &node.registration.endpoint);
-            } else {
-                self.links.open(id, node.epoch, node.registration.endpoint.clone());
-                self.duties.move_requests.unpark();
-                if node.registration.intact_since.is_none() {
-                    self.hold_back_emptied(id);
-                }
-                if self.rounds.loaded {
-                    self.out.event(Event::BrokerCame(id));
-                }
-            }
+            self.links.redirect(id, &node.registration.endpoint);
             if let Some(mut broker) = node.registration.broker(node.epoch) {
                 broker.leaving = node.leaving;
                 self.context.brokers.insert(id, broker);
             }
             self.context.nodes.insert(id, node);
+            if was != is && self.is_loaded() {
+                self.welcome(id);
+                self.duties.move_requests.unpark();
+                self.out.event(Event::BrokerCame(id));
+            }
         }
         self.links.announce_nodes();
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
@@ -75,5 +71,17 @@ impl Term {
             if may_be_leaderless { &mut urgent } else { &mut routine }.push(key);
         });
         self.agenda.add_sorted(urgent, routine);
+    }
+
+    /// Begins the term's dealings with a node's present registration.
+    pub(in crate::term) fn welcome(&mut self, id: BrokerId) {
+        let Some(Node { epoch, registration, .. }) = self.context.nodes.get(&id) else { return };
+        let (endpoint, is_emptied) =
+            (registration.endpoint.clone(), registration.intact_since.is_none());
+        self.links.open(id, *epoch, endpoint.clone());
+        self.monitor(id, endpoint);
+        if is_emptied {
+            self.hold_back_emptied(id);
+        }
     }
 }

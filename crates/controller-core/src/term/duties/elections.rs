@@ -160,13 +160,10 @@ impl Term {
 
     /// In a cold start the first broker up may be the stalest, and the others a moment behind.
     pub(super) fn hold_back_unclean_elections(&mut self) {
-        let known = self.context.all().map(|(_, _, partition)| &partition.assignment);
         let to_come =
             self.duties.topics.without_id.values().flat_map(|(topic, _)| &topic.partitions);
-        let mut assigned = known.chain(to_come).flat_map(Assignment::replicas);
-        let misses_brokers = assigned.any(|id| !self.context.nodes.contains_key(id));
-        drop(assigned);
-        if misses_brokers {
+        let is_absent = |id| !self.context.nodes.contains_key(id);
+        if to_come.flat_map(Assignment::replicas).any(is_absent) || self.context.misses_brokers() {
             self.duties.elections.unclean_held_until = self.end_of_hold();
         }
     }
@@ -181,6 +178,7 @@ impl Term {
         let is_back = |id: &&BrokerId| self.context.brokers.contains_key(id);
         let replicas = || partition.assignment.replicas().iter();
         elections.holds_back()
+            || replicas().any(|id| self.duties.crashes.lingers(*id) && !is_back(&id))
             || (!elections.emptied_until.is_empty()
                 && !replicas().all(|id| is_back(&id))
                 && replicas().filter(is_back).all(|id| elections.emptied_until.contains_key(id)))
@@ -219,9 +217,7 @@ impl Term {
     fn revisit_unled(&mut self) {
         // Not by status: a write that takes a leader away may be in flight.
         let unled = self.context.all().filter(|(_, _, partition)| {
-            let leader = partition.state().and_then(|state| state.member(state.leader?));
-            leader.is_none_or(|leader| !self.context.is_registered(leader))
-                || !partition.failed().is_empty()
+            !self.context.is_led(partition) || !partition.failed().is_empty()
         });
         self.agenda.urgent.extend(unled.map(|(key, ..)| key));
         self.duties.move_requests.unpark();

@@ -87,6 +87,7 @@ impl Term {
         }
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
         facts.failed = &failed;
+        facts.lingering = &self.duties.crashes.lingering;
         facts.policy = self.policy(topic, partition);
         facts.selection = &*self.settings.selection;
         self.duties.elections.inform(key, &mut facts);

@@ -6,6 +6,7 @@
 
 mod brokers;
 mod config;
+mod crashes;
 mod creation;
 mod deletion;
 mod election_requests;
@@ -34,6 +35,7 @@ use super::Term;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Duties {
+    pub(super) crashes: crashes::Crashes,
     pub(super) leaving: BTreeMap<BrokerId, shutdown::Mark>,
     pub(super) configs: BTreeMap<TopicName, config::Config>,
     pub(super) topics: topics::Topics,
@@ -41,7 +43,7 @@ pub(super) struct Duties {
     pub(super) elections: Elections,
     pub(super) move_requests: move_requests::MoveRequests,
     election_requests: BTreeMap<Spelling, election_requests::ElectionRequest>,
-    notices: notices::Notices,
+    pub(super) notices: notices::Notices,
     next_rebalance: Option<Moment>,
 }
 

@@ -14,13 +14,17 @@ use crate::term::plan::Plan;
 const CONFIG_NOTICE_LIFE: Duration = Duration::from_mins(15);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Notices {
+pub(in crate::term) struct Notices {
     spent: BTreeSet<Key>,
     /// Their names rise with their age, so the first is the next to go.
     ageing: BTreeMap<Key, Moment>,
 }
 
 impl Notices {
+    pub(in crate::term) fn sweep(&mut self, key: Key) {
+        self.spent.insert(key);
+    }
+
     pub(super) fn deadline(&self) -> Option<Moment> {
         self.ageing.first_key_value().map(|(_, &due)| due)
     }
@@ -47,7 +51,7 @@ impl Term {
         if let Err(cause) = heeded {
             self.out.warn(format!("removing {}, which is unreadable: {cause}", znode.path));
         }
-        self.duties.notices.spent.insert(key);
+        self.duties.notices.sweep(key);
     }
 
     fn reread_states(&mut self, znode: &Znode) -> Result<(), Unreadable> {

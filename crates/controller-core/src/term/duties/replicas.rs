@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use replica_fsm::{
-    BrokerId, PartitionState, ReplicaState, StateMachine, TopicId, TopicPartition, Wait,
+    BrokerId, Decision, PartitionState, ReplicaState, StateMachine, TopicId, TopicPartition, Wait,
 };
 
 use crate::term::Term;
@@ -43,6 +43,46 @@ impl Term {
         if let Some(Wait::Release(holder)) = wait {
             self.links.tell(holder, key);
         }
+    }
+
+    /// While loading: settles a partition that needs nothing, without telling its brokers, which most
+    /// likely know. Any other is left so that its first look tells them all. Says which it was.
+    pub(in crate::term) fn settle_unheard(&mut self, key: PartitionKey) -> bool {
+        let Some((topic, partition)) = self.context.get(key) else { return true };
+        let goals: smallvec::SmallVec<[ReplicaState; 4]> = partition
+            .replicas
+            .iter()
+            .map(|&it| goal(&self.context, topic, partition, it))
+            .collect();
+        let needs_no_stop = |(replica, goal): (&Replica, &ReplicaState)| match goal {
+            ReplicaState::Offline => !self.context.nodes.contains_key(&replica.id),
+            other => *other == ReplicaState::Online,
+        };
+        let is_at_rest = partition.flaw.is_none()
+            && !partition.assignment.is_moving()
+            && partition.replicas.iter().zip(&goals).all(needs_no_stop)
+            && matches!(
+                self.decide(key, topic, partition, &partition.assignment, None),
+                Decision { change: None, wait: None, .. }
+            );
+        let Some(partition) = self.context.get_mut(key) else { return true };
+        partition.told = partition.state().filter(|_| is_at_rest).map(|state| state.leader_epoch);
+        if is_at_rest {
+            move_partition(&mut partition.status, PartitionState::Online);
+            for (replica, goal) in partition.replicas.iter_mut().zip(goals) {
+                move_replica(&mut replica.state, goal);
+            }
+        }
+        is_at_rest
+    }
+
+    /// The broker may not know what its replicas were [settled](Self::settle_unheard) as.
+    pub(in crate::term) fn tell_all_roles(&mut self, broker: BrokerId) {
+        self.context.visit_hosted(broker, |key, partition| {
+            if partition.replica(broker).is_some_and(|it| it.state == ReplicaState::Online) {
+                self.links.tell(broker, key);
+            }
+        });
     }
 
     pub(in crate::term) fn order_taken(
@@ -102,11 +142,12 @@ impl Term {
             self.links.tell_again_later(broker, key, self.now);
             return Some(());
         }
-        let partition = self.context.get_mut(key)?;
-        let has_let_go = partition.state().is_some_and(|state| {
-            state.releasing.is_some_and(|holder| holder.id == broker)
+        // A later registration may be another process, and cannot speak for the holder.
+        let has_let_go = self.context.get(key)?.1.state().is_some_and(|state| {
+            state.releasing.is_some_and(|it| it.id == broker && self.context.is_registered(it))
                 && stop.leader_epoch == Some(state.leader_epoch)
         });
+        let partition = self.context.get_mut(key)?;
         // Only the answer to a delete counts towards a deletion.
         let deleted = partition
             .replica_mut(broker)

@@ -53,7 +53,7 @@ impl Term {
         wait: Option<Wait>,
         promise: Option<Promise>,
     ) -> StateWrite {
-        let mut znode = StateZnode::new(change.state, self.mandate.epoch);
+        let mut znode = StateZnode::new(change.state, self.epoch().unwrap_or_default());
         if let Some(stored) = &partition.stored {
             znode.unknown = stored.unknown.clone();
         }
@@ -106,6 +106,10 @@ impl Term {
         let Some(key) = self.context.find(name) else {
             return znode.into_iter().for_each(|znode| self.recover_topic_id(&name.topic, znode));
         };
+        if self.loading.is_some() {
+            self.context.get_mut(key).into_iter().for_each(Partition::forget_state);
+            self.agenda.add(key, false);
+        }
         let Some((topic, partition)) = self.context.get(key) else { return };
         let (read, flaw) = match znode {
             Some(znode) => self.weigh_state(topic, partition, znode),
@@ -121,15 +125,13 @@ impl Term {
                 "{name} counts as having no in-sync replica, as its state is unreadable or names none"
             ));
         }
-        let state = read.as_ref().map(|read| &read.state).or(partition.state());
-        let leader = state.and_then(|state| state.member(state.leader?));
-        self.agenda.add(key, leader.is_none_or(|leader| !self.context.is_registered(leader)));
-        if self.rounds.loaded {
-            self.links.announce(key);
-        }
         if let Some(partition) = self.context.get_mut(key) {
             partition.stored = read.or(partition.stored.take());
             (partition.version, partition.flaw) = (version, flaw);
+        }
+        if let Some((_, partition)) = self.is_loaded().then(|| self.context.get(key)).flatten() {
+            self.agenda.add(key, !self.context.is_led(partition));
+            self.links.announce(key);
         }
     }
 
@@ -182,7 +184,7 @@ impl Term {
             (_, Some(_)) => (None, Some(Flaw::Tampered)),
             // A state of ours that turns up in mid-term has a leader that may have been stopped.
             (Some(read), None) => {
-                (Some(read), its_topic.filter(|_| self.rounds.loaded).map(|_| Flaw::Tampered))
+                (Some(read), its_topic.filter(|_| self.is_loaded()).map(|_| Flaw::Tampered))
             }
             // Each leader epoch took a write. If even that is too low, a broker will say so.
             (None, None) => (Some(self.lost_state(LeaderEpoch(znode.stat.version.0.max(0)))), None),
@@ -198,7 +200,10 @@ impl Term {
     }
 
     fn lost_state(&self, epoch: LeaderEpoch) -> StateZnode {
-        StateZnode::new(LeaderAndIsr::new(None, epoch, Members::new()), self.mandate.epoch)
+        StateZnode::new(
+            LeaderAndIsr::new(None, epoch, Members::new()),
+            self.epoch().unwrap_or_default(),
+        )
     }
 }
 

@@ -106,6 +106,9 @@ impl Term {
     pub(in crate::term) fn absorb_topic(&mut self, name: &TopicName, znode: Option<&Znode>) {
         let was_unreadable = self.duties.topics.unreadable.remove(name);
         self.duties.topics.without_id.remove(name);
+        if let Some(&key) = self.context.by_name.get(name).filter(|_| !self.is_loaded()) {
+            self.drop_copy_of(key);
+        }
         if let Some((key, topic)) = self.context.named(name) {
             // A topic is its id, even if its znode has been removed and put back.
             let has_its_id = |znode: &Znode| {
@@ -130,7 +133,7 @@ impl Term {
         let Some(Znode { path, data, stat }) = znode else {
             if was_unreadable.is_some() {
                 // Brokers may remember it from an earlier term, and we do not know its id.
-                self.links.announce_everything();
+                self.links.announce_everything(&self.context);
             }
             return;
         };
@@ -208,7 +211,7 @@ impl Term {
 
     /// Makes the context's topic what `znode` says.
     fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
-        let first = if self.rounds.loaded { ReplicaState::New } else { ReplicaState::Offline };
+        let first = if self.is_loaded() { ReplicaState::New } else { ReplicaState::Offline };
         for (index, assignment) in (0..).zip(&znode.partitions) {
             let partition = key.partition(index);
             let retiring = znode.retiring.get(&partition.index).map_or(&[][..], |ids| ids);

@@ -1,0 +1,105 @@
+//! What one broker has yet to hear about topics, in bounded memory.
+
+use std::collections::VecDeque;
+
+use replica_fsm::TopicName;
+
+use super::context::{Context, PartitionKey, TopicKey};
+use super::orders::{self, PARTITIONS_PER_ORDER};
+use crate::MetadataChange;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct News {
+    /// In the order in which they were made, so that nothing older follows anything newer.
+    queue: VecDeque<MetadataChange>,
+    weight: usize,
+    /// Topics to tell in full, each from this partition on, and then the list of all topics. Their
+    /// slices are made one at a time, as the broker takes them.
+    backlog: Option<VecDeque<PartitionKey>>,
+}
+
+impl News {
+    pub(super) fn add(&mut self, changes: &[MetadataChange], context: &Context) {
+        changes.iter().cloned().for_each(|change| self.push(change));
+        // Past this, telling everything afresh is less.
+        if self.weight > 2 * (context.partition_count + PARTITIONS_PER_ORDER) {
+            self.retell_all(context);
+        }
+    }
+
+    /// The latest deletions stay, as they alone stop the replicas that this term has started.
+    pub(super) fn retell_all(&mut self, context: &Context) {
+        self.queue.retain(|change| matches!(change, MetadataChange::Deleted(_)));
+        self.weight = self.queue.iter().map(weight).sum();
+        while let Some(oldest) = self.queue.pop_front_if(|_| self.weight > PARTITIONS_PER_ORDER) {
+            self.weight -= weight(&oldest);
+        }
+        self.backlog = None;
+        self.retell(context.staying().map(|(key, _)| key));
+    }
+
+    /// Does nothing if everything is to be told again already.
+    pub(super) fn retell(&mut self, topics: impl Iterator<Item = TopicKey>) {
+        self.backlog.get_or_insert_with(|| topics.map(|topic| topic.partition(0)).collect());
+    }
+
+    /// The next change, about `most` partitions at most. What the broker knows of a topic that is
+    /// `set_aside` may stay.
+    pub(super) fn next<'a>(
+        &mut self,
+        most: usize,
+        context: &'a Context,
+        set_aside: impl Iterator<Item = &'a TopicName>,
+    ) -> Option<MetadataChange> {
+        if self.weight < most
+            && let Some(mut backlog) = self.backlog.take()
+        {
+            let keys = std::iter::from_fn(|| next_key(&mut backlog, context)).take(most);
+            for slice in orders::metadata(context, keys) {
+                self.push(slice);
+            }
+            if backlog.is_empty() {
+                let names = context.staying().map(|(_, topic)| &topic.name).chain(set_aside);
+                self.push(MetadataChange::Complete(names.cloned().collect()));
+            } else {
+                self.backlog = Some(backlog);
+            }
+        }
+        let mut change = self.queue.pop_front()?;
+        let mut total = weight(&change);
+        while let MetadataChange::Partitions(slices) = &mut change
+            && let Some(next @ MetadataChange::Partitions(more)) = self.queue.front()
+            && total + weight(next) <= most
+        {
+            total += weight(next);
+            slices.extend(more.iter().cloned());
+            self.queue.pop_front();
+        }
+        self.weight -= total;
+        Some(change)
+    }
+
+    fn push(&mut self, change: MetadataChange) {
+        self.weight += weight(&change);
+        self.queue.push_back(change);
+    }
+}
+
+fn next_key(backlog: &mut VecDeque<PartitionKey>, context: &Context) -> Option<PartitionKey> {
+    loop {
+        let key = backlog.pop_front()?;
+        if context.get(key).is_some_and(|(topic, _)| !topic.deleting) {
+            backlog.push_front(key.topic.partition(key.index.0 + 1));
+            return Some(key);
+        }
+    }
+}
+
+fn weight(change: &MetadataChange) -> usize {
+    match change {
+        MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
+        MetadataChange::Deleted(topics) => topics.len(),
+        MetadataChange::Complete(names) => names.len(),
+        MetadataChange::Compare(_) => 0,
+    }
+}
