@@ -2,6 +2,7 @@
 
 use controller_core::{ConfigEdit, ConfigEntry, Request, Response};
 use replica_fsm::TopicName;
+use tracing::warn;
 use wire::messages::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
@@ -16,7 +17,7 @@ use super::{Host, Server};
 use crate::convert::config;
 use crate::refusal::{Refusal, status};
 
-/// Kafka's reassignment tool deletes these from every broker when it verifies a move.
+/// Kafka's reassignment tool sets these before a move, and starts none if that fails.
 const THROTTLES: [&str; 3] = [
     "leader.replication.throttled.rate",
     "follower.replication.throttled.rate",
@@ -134,7 +135,7 @@ impl Alteration<'_> {
                 Some(topic) => {
                     Ok(Some(Request::AlterConfig { topic, edits, replace, validate_only }))
                 }
-                None => edits.iter().try_for_each(check_broker_edit).map(|()| None),
+                None => edit_broker(&edits, validate_only).map(|()| None),
             }
         });
         items.collect()
@@ -184,15 +185,26 @@ fn read_edit((name, kind, value): Edit<'_>) -> Result<ConfigEdit, Refusal> {
     }
 }
 
-fn check_broker_edit((name, edit): &(String, ConfigEdit)) -> Result<(), Refusal> {
-    if *edit == ConfigEdit::Delete && THROTTLES.contains(&name.as_str()) {
-        return Ok(());
+/// A throttle is neither applied nor stored, so no description of the broker claims it.
+fn edit_broker(edits: &[(String, ConfigEdit)], validate_only: bool) -> Result<(), Refusal> {
+    edits.iter().try_for_each(check_broker_edit)?;
+    for (name, _) in edits.iter().filter(|(_, edit)| *edit != ConfigEdit::Delete && !validate_only)
+    {
+        warn!("setting `{name}` has no effect: replicas are copied at full speed");
     }
-    let message = format_args!(
-        "cannot change `{name}`: a node has no throttles, and its settings are fixed while it \
-         runs; leave out the throttle, or restart the node with the setting"
-    );
-    Err(Refusal::new(ErrorCode::INVALID_CONFIG, message))
+    Ok(())
+}
+
+fn check_broker_edit((name, edit): &(String, ConfigEdit)) -> Result<(), Refusal> {
+    let remedy = match edit {
+        _ if !THROTTLES.contains(&name.as_str()) => {
+            "a node's settings are fixed while it runs; restart the node with the setting"
+        }
+        ConfigEdit::Delete => return Ok(()),
+        ConfigEdit::Set(rate) if rate.trim().parse::<u64>().is_ok() => return Ok(()),
+        _ => "it is a rate; set it to a number of bytes a second",
+    };
+    Err(Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("cannot change `{name}`: {remedy}")))
 }
 
 fn describe(

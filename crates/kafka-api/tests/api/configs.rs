@@ -75,7 +75,9 @@ async fn edits_are_checked_one_resource_at_a_time() {
     let (resources, codes): (Vec<_>, Vec<_>) = [
         (resource(2, "good", &[("a", 2, Some("1"))]), 0),
         (resource(4, "1", &[(throttle, 1, None)]), 0),
-        (resource(4, "2", &[(throttle, 0, Some("9"))]), 40),
+        (resource(4, "2", &[(throttle, 0, Some("9"))]), 0),
+        (resource(4, "3", &[(throttle, 0, Some("fast"))]), 40),
+        (resource(4, "4", &[("num.io.threads", 0, Some("9"))]), 40),
         (resource(2, "twice", &[]), 42),
         (resource(2, "twice", &[]), 42),
         (resource(2, "keys", &[("a", 1, None), ("a", 1, None)]), 42),
