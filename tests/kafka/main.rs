@@ -3,7 +3,9 @@
 //! **Invariant:** Kafka is unmodified, and where it disagrees with what we expected, it is right.
 
 mod brokers;
+mod differential;
 mod takeover;
+mod tools;
 
 use std::panic;
 use std::process::ExitCode;
@@ -20,6 +22,12 @@ struct Args {
     /// Runs only the part that CI runs
     #[arg(long)]
     quick: bool,
+    /// Compares the two controllers on this sequence alone: a recording's name, or a new seed
+    #[arg(long, value_name = "NAME")]
+    sequence: Vec<String>,
+    /// Records what Kafka does with a sequence's steps, in place of what it did before
+    #[arg(long)]
+    rewrite: bool,
     /// Runs only the cases with this in their name
     #[arg(default_value = "")]
     filter: String,
@@ -32,7 +40,7 @@ struct Case {
     run: fn(&Kafka, &Args) -> Result<Option<String>>,
 }
 
-const CASES: &[&[Case]] = &[brokers::CASES, takeover::CASES];
+const CASES: &[&[Case]] = &[brokers::CASES, tools::CASES, takeover::CASES, differential::CASES];
 
 /// Progress goes to standard error, and the one line of the verdict to standard output.
 fn main() -> ExitCode {
