@@ -7,6 +7,8 @@
 mod figures;
 mod floor;
 mod goal;
+mod helix;
+mod kafka;
 mod layout;
 mod plan;
 mod regent;
@@ -15,6 +17,7 @@ mod runtime;
 mod session;
 mod stopwatch;
 mod store;
+mod tail;
 
 use std::fs;
 use std::path::{Path, PathBuf};
@@ -65,6 +68,9 @@ enum Other {
     /// Runs some of a cluster's nodes.
     #[command(hide = true)]
     Host { brief: String },
+    /// Controls Kafka's brokers.
+    #[command(hide = true)]
+    Takeover { store: String, id: i32, port: u16 },
 }
 
 fn main() -> ExitCode {
@@ -73,6 +79,9 @@ fn main() -> ExitCode {
         None => measure.run(),
         Some(Other::Report { files, page }) => merge(&files, page.as_deref()),
         Some(Other::Host { brief }) => host(&brief),
+        Some(Other::Takeover { store, id, port }) => {
+            kafka::take_over(&store, id.into(), port).map(|()| String::new())
+        }
     };
     match &outcome {
         Ok(summary) => println!("{summary}"),
@@ -91,8 +100,10 @@ impl Measure {
 
         let earlier = self.out.exists().then(|| Results::load(&self.out)).transpose()?;
         let session = Session::new(&self.out, self.runs.into(), earlier.unwrap_or_default());
-        let failed = session.run(&plan);
-        let results = session.results();
+        for heat in &plan {
+            session.run(heat);
+        }
+        let (results, failed) = (session.results(), session.failed());
         save(&self.out.with_extension("svg"), &chart::svg(&results))?;
         println!("{}", report::text(&results));
         ensure!(failed.is_empty(), "see above for {}", failed.join("; "));

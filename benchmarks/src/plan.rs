@@ -1,7 +1,7 @@
 //! Which clusters are run through which scenarios, the most telling first.
 
 use anyhow::Result;
-use clap::{Args, ValueEnum};
+use clap::Args;
 
 use crate::figures::{Peer, Scenario, Setup, Size, Store};
 use crate::stopwatch::Sample;
@@ -12,7 +12,12 @@ const WITH_PEERS: Size = Size { partitions: 4000, brokers: 4 };
 const WIDE: Size = Size { partitions: 10_000, brokers: 1000 };
 
 /// A running cluster.
-pub(crate) trait Contender {
+pub(crate) trait Contender: Send {
+    /// Mends what the last run left broken.
+    fn prepare(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     /// Plays the scenario once.
     fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>>;
 }
@@ -46,9 +51,10 @@ pub(crate) struct Filter {
 
 impl Scenario {
     /// The scenario whose runs give this one's figures.
-    fn source(self) -> Self {
+    pub(crate) fn source(self) -> Self {
         match self {
             Self::BrokerReturn => Self::BrokerCrash,
+            Self::Memory => Self::ColdFailover,
             other => other,
         }
     }
@@ -56,10 +62,10 @@ impl Scenario {
 
 fn everything() -> Vec<Heat> {
     use Scenario::{
-        BrokerCrash, ColdFailover, ControlledShutdown, CrashDuringMove, IsrChanges, Memory,
-        Reassignment, SilentDeath, TopicCreation, WarmFailover,
+        BrokerCrash, BrokerReturn, ColdFailover, ControlledShutdown, CrashDuringMove, IsrChanges,
+        Memory, Reassignment, SilentDeath, TopicCreation, WarmFailover,
     };
-    use Store::{Etcd, Zookeeper};
+    use Store::{Etcd, Raft, Zookeeper};
     let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
         setup: Setup { size, peer, store },
         scenarios: scenarios.concat(),
@@ -67,7 +73,7 @@ fn everything() -> Vec<Heat> {
     let regent = |store, size, scenarios: &[&[_]]| vec![bout(Peer::Regent, store, size, scenarios)];
     let ten_brokers = |partitions| Size { partitions, brokers: 10 };
     let kills = &[BrokerCrash, ColdFailover][..];
-    let at_scale = &[ColdFailover, Memory, WarmFailover, BrokerCrash][..];
+    let at_scale = &[ColdFailover, Memory, WarmFailover, BrokerCrash, BrokerReturn][..];
     let compared = &[SilentDeath, ColdFailover, ControlledShutdown, TopicCreation][..];
     let work = &[ControlledShutdown, TopicCreation, IsrChanges][..];
     let moves = &[Reassignment, CrashDuringMove][..];
@@ -82,8 +88,16 @@ fn everything() -> Vec<Heat> {
         vec![
             bout(Peer::Regent, Etcd, SMALL, &[&[SilentDeath]]),
             bout(Peer::Regent, Zookeeper, SMALL, &[&[SilentDeath]]),
+            bout(Peer::Kafka, Zookeeper, SMALL, &[&[BrokerCrash]]),
+            bout(Peer::Kafka, Zookeeper, SMALL, &[&[ColdFailover]]),
+            bout(Peer::Kraft, Raft, SMALL, &[&[BrokerCrash]]),
+            bout(Peer::Kraft, Raft, SMALL, &[&[ColdFailover]]),
         ],
         regent(Zookeeper, WITH_PEERS, &[compared]),
+        vec![bout(Peer::Takeover, Zookeeper, WITH_PEERS, &[compared])],
+        vec![bout(Peer::Kafka, Zookeeper, WITH_PEERS, &[compared])],
+        vec![bout(Peer::Kraft, Raft, WITH_PEERS, &[compared])],
+        vec![bout(Peer::Helix, Zookeeper, WITH_PEERS, &[compared])],
         regent(Etcd, WIDE, &[kills]),
         regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
     ]
@@ -96,9 +110,7 @@ impl Filter {
     }
 
     fn narrow(&self, Bout { mut setup, mut scenarios }: Bout) -> Option<Bout> {
-        let wanted = Scenario::value_variants().iter().filter(|it| allows(&self.scenario, it));
-        let sources: Vec<_> = wanted.map(|scenario| scenario.source()).collect();
-        scenarios.retain(|scenario| sources.contains(scenario));
+        scenarios.retain(|scenario| allows(&self.scenario, scenario));
         let is_wanted = !scenarios.is_empty()
             && allows(&self.peer, &setup.peer)
             && allows(&self.store, &setup.store)
@@ -114,6 +126,8 @@ fn allows<T: PartialEq>(list: &[T], item: &T) -> bool {
 
 #[cfg(test)]
 mod tests {
+    use clap::ValueEnum;
+
     use super::*;
 
     #[test]
@@ -144,7 +158,7 @@ mod tests {
             ..Filter::default()
         };
         let setup = Setup { size: tiny, peer: Peer::Regent, store: Store::Etcd };
-        let scenarios = vec![Scenario::BrokerCrash, Scenario::CrashDuringMove];
+        let scenarios = vec![Scenario::BrokerReturn, Scenario::CrashDuringMove];
         assert_eq!(filter.plan(), [[Bout { setup, scenarios }]]);
     }
 }

@@ -1,16 +1,19 @@
 //! Runs a plan, and saves each figure as it comes.
 
 use std::fs;
+use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
-use std::sync::{Mutex, PoisonError};
+use std::sync::{Mutex, MutexGuard, PoisonError};
 use std::thread;
 use std::time::Instant;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result};
 
 use crate::figures::{Label, Peer, Results, Scenario, Setup};
-use crate::plan::{Bout, Contender, Heat};
-use crate::regent::Regent;
+use crate::helix::Helix;
+use crate::kafka::Kafka;
+use crate::plan::{Bout, Contender};
+use crate::regent::{self, Regent};
 use crate::report::words;
 use crate::stopwatch::Sample;
 
@@ -20,60 +23,96 @@ pub(crate) struct Session {
     runs: usize,
     earlier: Results,
     fresh: Mutex<Results>,
+    failed: Mutex<Vec<String>>,
     started: Instant,
+}
+
+/// A bout under way.
+struct Entrant {
+    setup: Setup,
+    cluster: Box<dyn Contender>,
+    /// The runs to come, the next one last.
+    runs: Vec<Scenario>,
 }
 
 impl Session {
     pub(crate) fn new(file: &Path, runs: usize, earlier: Results) -> Self {
         let (file, started) = (file.to_owned(), Instant::now());
-        Self { file, runs, earlier, fresh: Mutex::default(), started }
+        Self { file, runs, earlier, fresh: Mutex::default(), failed: Mutex::default(), started }
     }
 
-    /// Goes on after a bout that fails, and names those that did.
-    pub(crate) fn run(&self, plan: &[Heat]) -> Vec<String> {
-        let attempt = |bout: &Bout| {
-            let error = self.run_bout(bout).err()?;
-            self.say(bout.setup, &format!("FAILED: {error:#}"));
-            Some(name(bout.setup))
-        };
-        let run_heat = |heat: &Heat| {
-            thread::scope(|scope| {
-                let threads: Vec<_> = heat.iter().map(|it| scope.spawn(|| attempt(it))).collect();
-                let outcomes = threads.into_iter().map(thread::ScopedJoinHandle::join);
-                let failed =
-                    outcomes.filter_map(|it| it.unwrap_or_else(|_| Some("a panic".into())));
-                failed.collect::<Vec<_>>()
-            })
-        };
-        plan.iter().flat_map(run_heat).collect()
+    /// Runs the bouts in step, so that none is timed while another restarts a JVM.
+    pub(crate) fn run(&self, heat: &[Bout]) {
+        let bouts = heat.iter().collect();
+        let mut entrants = self.together(bouts, |bout| bout.setup, |bout| self.start(bout));
+        let setup = |entrant: &Entrant| entrant.setup;
+        while !entrants.is_empty() {
+            entrants = self.together(entrants, setup, |mut it| it.cluster.prepare().map(|()| it));
+            entrants = self.together(entrants, setup, |it| self.run_next(it));
+            entrants.retain(|entrant| !entrant.runs.is_empty());
+        }
     }
 
     pub(crate) fn results(&self) -> Results {
         let mut results = self.earlier.clone();
-        results.merge(self.fresh.lock().unwrap_or_else(PoisonError::into_inner).clone());
+        results.merge(lock(&self.fresh).clone());
         results
     }
 
-    fn run_bout(&self, Bout { setup, scenarios }: &Bout) -> Result<()> {
-        self.say(*setup, "starting");
-        let mut cluster = start(*setup)?;
-        for &scenario in scenarios {
-            // A cold failover gives the memory of the process too.
-            let is_covered =
-                scenario == Scenario::Memory && scenarios.contains(&Scenario::ColdFailover);
-            if scenario == Scenario::Memory {
-                self.keep(*setup, &[crate::regent::core_heap(setup.size)?])?;
-            }
-            for _ in 0..if is_covered { 0 } else { self.runs } {
-                let samples = cluster.run(scenario).with_context(|| scenario.to_string())?;
-                self.keep(*setup, &samples)?;
-            }
+    /// The bouts that ended early.
+    pub(crate) fn failed(&self) -> Vec<String> {
+        lock(&self.failed).clone()
+    }
+
+    /// Takes a step with each of `all` at once. One that fails is reported, and drops out.
+    fn together<T: Send>(
+        &self,
+        all: Vec<T>,
+        setup_of: impl Fn(&T) -> Setup,
+        step: impl Fn(T) -> Result<Entrant> + Sync,
+    ) -> Vec<Entrant> {
+        thread::scope(|scope| {
+            let start = |one| (setup_of(&one), scope.spawn(|| step(one)));
+            let threads: Vec<_> = all.into_iter().map(start).collect();
+            let finish = |(setup, thread): (_, thread::ScopedJoinHandle<'_, Result<_>>)| {
+                let outcome =
+                    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
+                let report = |error: anyhow::Error| {
+                    self.say(setup, &format!("FAILED: {error:#}"));
+                    lock(&self.failed).push(name(setup));
+                };
+                outcome.map_err(report).ok()
+            };
+            threads.into_iter().filter_map(finish).collect()
+        })
+    }
+
+    fn start(&self, &Bout { setup, ref scenarios }: &Bout) -> Result<Entrant> {
+        self.say(setup, "starting");
+        if scenarios.contains(&Scenario::Memory) {
+            self.keep(setup, &[regent::core_heap(setup.size)?])?;
         }
-        Ok(())
+        let mut sources: Vec<_> = scenarios.iter().rev().map(|it| it.source()).collect();
+        sources.dedup();
+        let runs = sources.into_iter().flat_map(|it| repeat_n(it, self.runs)).collect();
+        let cluster: Box<dyn Contender> = match setup.peer {
+            Peer::Regent | Peer::Floor => Box::new(Regent::start(setup)?),
+            Peer::Takeover | Peer::Kafka | Peer::Kraft => Box::new(Kafka::start(setup)?),
+            Peer::Helix => Box::new(Helix::start(setup.size)?),
+        };
+        Ok(Entrant { setup, cluster, runs })
+    }
+
+    fn run_next(&self, mut entrant: Entrant) -> Result<Entrant> {
+        if let Some(scenario) = entrant.runs.pop() {
+            let samples = entrant.cluster.run(scenario).with_context(|| scenario.to_string())?;
+            self.keep(entrant.setup, &samples)?;
+        }
+        Ok(entrant)
     }
 
     fn keep(&self, setup: Setup, samples: &[Sample]) -> Result<()> {
-        let mut fresh = self.fresh.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut fresh = lock(&self.fresh);
         for samples in samples.chunk_by(|a, b| a.scenario == b.scenario) {
             let mut line = Vec::new();
             for &Sample { scenario, measure, value, is_floor } in samples {
@@ -94,11 +133,8 @@ impl Session {
     }
 }
 
-fn start(setup: Setup) -> Result<Box<dyn Contender>> {
-    Ok(match setup.peer {
-        Peer::Regent => Box::new(Regent::start(setup)?),
-        other => bail!("{other:?} has no cluster of its own"),
-    })
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
 fn name(setup: Setup) -> String {

@@ -6,7 +6,7 @@
 use std::thread;
 use std::time::{Duration, Instant, SystemTime};
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use serde::{Deserialize, Serialize};
 
 use crate::figures::{Measure, Scenario};
@@ -93,6 +93,18 @@ pub(crate) trait Watched {
     }
 }
 
+/// Asks every few milliseconds until there is an answer. An error ends the wait.
+pub(crate) fn poll<T>(what: &str, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
+    let started = Instant::now();
+    loop {
+        if let Some(answer) = ask()? {
+            return Ok(answer);
+        }
+        ensure!(started.elapsed() < PATIENCE, "gave up after {PATIENCE:?} waiting for {what}");
+        thread::sleep(Duration::from_millis(5));
+    }
+}
+
 /// One run's value of one figure.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub(crate) struct Sample {
@@ -141,6 +153,12 @@ impl Timeline {
             Some(Sample::time(scenario, measure, to?.since(from?)))
         };
         Ok(stretches.into_iter().filter_map(sample).collect())
+    }
+
+    /// For a run in which only a probe was led anew.
+    pub(crate) fn samples_of_probe(self, scenario: Scenario) -> Result<Vec<Sample>> {
+        let activity = Activity { first_led: None, last_led: None, ..self.activity };
+        Self { activity, ..self }.samples(scenario)
     }
 }
 

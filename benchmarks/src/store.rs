@@ -34,11 +34,16 @@ impl Server {
         })
     }
 
-    pub(crate) fn url(&self, root: &str) -> String {
+    pub(crate) fn address(&self) -> &str {
         match self {
-            Self::Etcd(etcd) => format!("etcd://{}/{root}", etcd.address()),
-            Self::ZooKeeper(zookeeper) => format!("zk://{}/{root}", zookeeper.address()),
+            Self::Etcd(etcd) => etcd.address(),
+            Self::ZooKeeper(zookeeper) => zookeeper.address(),
         }
+    }
+
+    pub(crate) fn url(&self, root: &str) -> String {
+        let scheme = if matches!(self, Self::Etcd(_)) { "etcd" } else { "zk" };
+        format!("{scheme}://{}/{root}", self.address())
     }
 }
 

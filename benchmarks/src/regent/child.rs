@@ -3,14 +3,13 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
-use std::time::Instant;
-use std::{env, fs, thread};
+use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
 use test_servers::Process;
 
 use super::host::{Brief, Office, Question, Status};
-use crate::stopwatch::PATIENCE;
+use crate::stopwatch::{PATIENCE, poll};
 
 #[derive(Debug)]
 pub(super) struct Child {
@@ -57,17 +56,5 @@ impl Child {
         let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
         let kibibytes = line.and_then(|line| line.split_whitespace().next());
         Ok(1024.0 * kibibytes.context("/proc gives no VmRSS")?.parse::<f64>()?)
-    }
-}
-
-/// Asks every few milliseconds until there is an answer. An error ends the wait.
-pub(super) fn poll<T>(what: &str, mut ask: impl FnMut() -> Result<Option<T>>) -> Result<T> {
-    let started = Instant::now();
-    loop {
-        if let Some(answer) = ask()? {
-            return Ok(answer);
-        }
-        ensure!(started.elapsed() < PATIENCE, "gave up after {PATIENCE:?} waiting for {what}");
-        thread::sleep(std::time::Duration::from_millis(5));
     }
 }

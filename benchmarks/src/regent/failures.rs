@@ -5,12 +5,12 @@ use cluster::BrokerId;
 use znodes::Key;
 
 use super::Regent;
-use super::child::{Child, poll};
+use super::child::Child;
 use super::host::{Brief, Office, Question};
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
 use crate::layout::{Topic, VICTIM};
-use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, Watched, real};
+use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, Watched, poll, real};
 
 /// For a silent death of which only the reaction matters.
 const SHORT_SESSION_MS: &str = "2000";
@@ -89,8 +89,7 @@ impl Regent {
         let noticed = Some(vacated.tripped()?);
         self.partitions += 1;
         let activity = self.reach(Shape::Balanced)?;
-        let mut samples = Timeline { fault, noticed, activity }.samples(scenario)?;
-        samples.retain(|sample| !matches!(sample.measure, Measure::FirstLed | Measure::Led));
+        let mut samples = Timeline { fault, noticed, activity }.samples_of_probe(scenario)?;
 
         let office = successor.office()?;
         ensure!(office == Office::Serving { warm }, "the successor is {office:?}");

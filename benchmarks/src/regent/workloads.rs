@@ -12,13 +12,12 @@ use wire::Connection;
 use znodes::{Key, StateZnode};
 
 use super::Regent;
-use super::child::poll;
 use super::host::{Question, Status};
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
 use crate::layout::{REPLICAS, Topic, VICTIM};
 use crate::runtime::{block_on, spawn};
-use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, real};
+use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, poll, real};
 
 /// As many as a node sends.
 const PROPOSALS_PER_REQUEST: usize = 4096;

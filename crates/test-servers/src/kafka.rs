@@ -30,6 +30,8 @@ const SETTINGS: [(&str, &str); 11] = [
 pub struct Kafka {
     jars: Jars,
     tuning: Tuning,
+    /// The JVM's option that says what brokers log.
+    logging: String,
 }
 
 impl Kafka {
@@ -42,13 +44,19 @@ impl Kafka {
         let tools = format!("org.apache.kafka:kafka-tools:{version}");
         let artifacts = ["org.slf4j:slf4j-reload4j:1.7.36", &broker, &tools];
         let jars = Jars::resolve(&format!("kafka-{version}"), &artifacts)?;
-        Ok(Self { jars, tuning: Tuning::Frugal })
+        Ok(Self { jars, tuning: Tuning::Frugal, logging: logging("broker") })
     }
 
     /// Changes how its brokers' JVMs are set up.
     #[must_use]
     pub fn tuned(self, tuning: Tuning) -> Self {
         Self { tuning, ..self }
+    }
+
+    /// Has its brokers log as this log4j 1 file says. It must let them say that they have started.
+    #[must_use]
+    pub fn logging_by(self, file: &Path) -> Self {
+        Self { logging: format!("-Dlog4j.configuration=file:{}", file.display()), ..self }
     }
 
     /// A command for a tool's main class, such as `org.apache.kafka.tools.TopicCommand`.
@@ -66,7 +74,7 @@ impl Kafka {
     pub fn broker(&self, id: i32, settings: &[(&str, &str)]) -> Result<Broker> {
         let (address, home) = (format!("127.0.0.1:{}", free_port()?), Scratch::new()?);
         let mut command = self.jars.java(self.tuning)?;
-        command.current_dir(home.path()).arg(logging("broker"));
+        command.current_dir(home.path()).arg(&self.logging);
         command.args(["kafka.Kafka", Broker::PROPERTIES]);
         let (number, listeners) = (id.to_string(), format!("PLAINTEXT://{address}"));
         let own = [("broker.id", &*number), ("listeners", &listeners)];

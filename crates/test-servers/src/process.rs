@@ -1,6 +1,7 @@
 //! Child processes that cannot outlive their test.
 
 use std::fs;
+use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
@@ -51,6 +52,14 @@ impl Process {
             Ok(bytes) => String::from_utf8_lossy(&bytes).into_owned(),
             Err(error) => format!("cannot read {}: {error}", self.log.path().display()),
         }
+    }
+
+    /// What it has written after its first `offset` bytes.
+    pub fn log_from(&self, offset: u64) -> Result<Vec<u8>> {
+        let (mut log, mut bytes) = (self.log.reopen()?, Vec::new());
+        log.seek(SeekFrom::Start(offset))?;
+        log.read_to_end(&mut bytes)?;
+        Ok(bytes)
     }
 
     /// The last lines of the log, for a failure message.
