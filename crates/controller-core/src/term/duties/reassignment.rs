@@ -22,6 +22,10 @@ impl Term {
         if plan.is_reserved(&name.topic) {
             return Ok(Progress::Blocked);
         }
+        if target.is_none() && self.is_doomed(&name.topic) {
+            // A deletion drops the topic's moves.
+            return Err(RequestError::NoReassignment(name.clone()));
+        }
         let (key, topic, partition) = self.open_partition(name)?;
         if plan.partitions.contains(&key) || partition.flaw == Some(Flaw::Orphan) {
             return Ok(Progress::Blocked);
