@@ -11,7 +11,7 @@ use test_servers::{Broker, Kafka, eventually, stdout_of};
 use crate::{Args, Case};
 
 pub(crate) const CASES: &[Case] =
-    &[Case { name: "brokers::survive_a_kill", is_quick: true, run: survive_a_kill }];
+    &[Case { name: "brokers::survive_a_kill", is_quick: false, run: survive_a_kill }];
 
 pub(crate) struct Brokers {
     pub(crate) store: Store,

@@ -100,6 +100,18 @@ fn a_wrong_outcome_is_caught_even_where_a_rule_applies() -> Result<()> {
 }
 
 #[test]
+fn a_wrong_reply_is_caught() -> Result<()> {
+    let kafka = Recording::load(CORNERS)?;
+    for verb in ["create", "grow", "config", "delete", "move", "cancel", "elect"] {
+        let mut wrong = kafka.clone();
+        let turn = wrong.turns.iter_mut().find(|turn| turn.step.starts_with(verb)).context(verb)?;
+        turn.refusal = Some("POLICY_VIOLATION".to_owned());
+        assert!(Tally::default().compare(&kafka, &wrong, RULES).is_err(), "{verb}");
+    }
+    Ok(())
+}
+
+#[test]
 fn every_rule_is_needed_and_documented() -> Result<()> {
     let page = include_str!("../../../docs/kafka-differences.md");
     let mut tally = Tally::default();
