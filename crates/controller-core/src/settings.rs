@@ -52,7 +52,8 @@ pub enum BrokerKind {
     ///
     /// They never say that they have lost records, and keep their own minimum ISR, so no replica is
     /// eligible and no topic exclusive. They take the metadata that they have for all there is, so
-    /// it comes whole, and ahead of any role. Their logs can be compacted and tiered.
+    /// it comes whole, and ahead of any role. Only a new role ends a leadership of theirs. Their logs
+    /// can be compacted and tiered.
     Kafka,
 }
 

@@ -67,6 +67,11 @@ pub(super) fn serves_and_hands_back(kafka: &Kafka, _: &Args) -> Result<Option<St
             brokers.broker(1)?.stop()?;
             let state = brokers.store.read_unchecked()?.state(JOBS)?;
             same(&(state.leader, state.isr), &(2, vec![2]))?;
+            // Merely stopped, it would go on acknowledging records that its successor never sees.
+            ensure!(
+                brokers.broker(1)?.log().contains("Follower jobs-0 starts"),
+                "it led to the end"
+            );
             brokers.broker(1)?.start()?;
             brokers.await_tree("its return", |tree| check_healthy(tree, &[1, 2]))
         })?;

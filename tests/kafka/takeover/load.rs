@@ -15,10 +15,42 @@ pub(super) const TOPICS: [&str; 2] = [PLAIN, TRANSACTIONAL];
 pub(super) struct Load<'a> {
     kafka: &'a Kafka,
     bootstrap: String,
-    producer: Process,
-    group: Process,
+    producer: Verifiable,
+    group: Verifiable,
     /// It commits one transaction after another, and exits if one fails.
     transactor: Process,
+}
+
+/// A client that prints a line of JSON for all that it does.
+struct Verifiable {
+    process: Process,
+    bytes_read: usize,
+    /// Those acknowledged to a producer, or read by a consumer.
+    values: BTreeSet<u64>,
+    commits: usize,
+}
+
+impl Verifiable {
+    fn new(process: Process) -> Self {
+        Self { process, bytes_read: 0, values: BTreeSet::new(), commits: 0 }
+    }
+
+    fn catch_up(&mut self) -> &Self {
+        let log = self.process.log();
+        for line in log[self.bytes_read..].split_inclusive('\n').filter(|it| it.ends_with('\n')) {
+            self.bytes_read += line.len();
+            let event: Value = serde_json::from_str(line).unwrap_or_default();
+            match event["name"].as_str() {
+                Some("producer_send_success" | "record_data") => {
+                    self.values
+                        .extend(event["value"].as_str().and_then(|it| it.parse::<u64>().ok()));
+                }
+                Some("offsets_committed") if event["success"] == true => self.commits += 1,
+                _ => {}
+            }
+        }
+        self
+    }
 }
 
 impl<'a> Load<'a> {
@@ -26,7 +58,7 @@ impl<'a> Load<'a> {
         let at = format!("--bootstrap-server {bootstrap}");
         let producer = spawn(
             kafka,
-            &format!("VerifiableProducer {at} --topic {PLAIN} --acks -1 --throughput 50"),
+            &format!("VerifiableProducer {at} --topic {PLAIN} --acks -1 --throughput 20"),
         )?;
         let group = spawn(
             kafka,
@@ -40,32 +72,26 @@ impl<'a> Load<'a> {
                  --producer-props bootstrap.servers={bootstrap} batch.size=1"
             ),
         )?;
+        let [producer, group] = [producer, group].map(Verifiable::new);
         Ok(Self { kafka, bootstrap, producer, group, transactor })
     }
 
     /// Waits until more records have been acknowledged, and the group has read them and committed.
     pub(super) fn await_progress(&mut self) -> Result<()> {
-        let goal = self.acknowledged().len() + 50;
+        let goal = self.producer.catch_up().values.len() + 20;
         let newest = eventually("more acknowledgements", || {
-            let all = self.acknowledged();
-            all.last()
+            let Verifiable { values, process, .. } = self.producer.catch_up();
+            values
+                .last()
                 .copied()
-                .filter(|_| all.len() >= goal)
-                .with_context(|| self.producer.log_tail())
+                .filter(|_| values.len() >= goal)
+                .with_context(|| process.log_tail())
         })?;
-        eventually("the group to read them", || {
-            ensure!(values(&self.group, "record_data").contains(&newest), self.group.log_tail());
+        let earlier_commits = self.group.catch_up().commits;
+        eventually("the group to read them and commit", || {
+            let Verifiable { values, commits, process, .. } = self.group.catch_up();
+            ensure!(values.contains(&newest) && *commits > earlier_commits, process.log_tail());
             Ok(())
-        })?;
-        let commits = || {
-            events(&self.group, "offsets_committed")
-                .iter()
-                .filter(|it| it["success"] == true)
-                .count()
-        };
-        let goal = commits() + 1;
-        eventually("the group to commit", || {
-            (commits() >= goal).then_some(()).context("it has not")
         })?;
         ensure!(self.transactor.exit_status()?.is_none(), self.transactor.log_tail());
         Ok(())
@@ -74,15 +100,15 @@ impl<'a> Load<'a> {
     /// Reads both topics afresh, and says how many records each producer had acknowledged.
     pub(super) fn verify(mut self) -> Result<[usize; 2]> {
         let now = u64::try_from(SystemTime::UNIX_EPOCH.elapsed()?.as_millis())?;
-        self.producer.kill()?;
-        let acknowledged = self.acknowledged();
+        self.producer.process.kill()?;
+        let acknowledged = self.producer.catch_up().values.clone();
         let reader = self.read(PLAIN)?;
         eventually("every acknowledged record to be read", || {
             let stored = records(&reader).into_iter().map(|(_, value)| value).collect();
             for (who, read) in
-                [("a new reader", stored), ("the group", values(&self.group, "record_data"))]
+                [("a new reader", &stored), ("the group", &self.group.catch_up().values)]
             {
-                let lost: Vec<_> = acknowledged.difference(&read).collect();
+                let lost: Vec<_> = acknowledged.difference(read).collect();
                 ensure!(lost.is_empty(), "{who} lacks {lost:?}");
             }
             Ok(())
@@ -107,10 +133,6 @@ impl<'a> Load<'a> {
         Ok([acknowledged.len(), committed])
     }
 
-    fn acknowledged(&self) -> BTreeSet<u64> {
-        values(&self.producer, "producer_send_success")
-    }
-
     fn read(&self, topic: &str) -> Result<Process> {
         let command = format!(
             "consumer.ConsoleConsumer --bootstrap-server {} --topic {topic} --from-beginning \
@@ -126,16 +148,6 @@ fn spawn(kafka: &Kafka, command: &str) -> Result<Process> {
     let mut words = command.split(' ');
     let class = format!("org.apache.kafka.tools.{}", words.next().unwrap_or_default());
     Process::spawn(kafka.tool(&class)?.args(words))
-}
-
-fn events(client: &Process, name: &str) -> Vec<Value> {
-    let log = client.log();
-    let named = log.lines().filter(|line| line.contains(name));
-    named.filter_map(|line| serde_json::from_str(line).ok()).collect()
-}
-
-fn values(client: &Process, event: &str) -> BTreeSet<u64> {
-    events(client, event).iter().filter_map(|it| it["value"].as_str()?.parse().ok()).collect()
 }
 
 /// The time and the value of each record that a console consumer has printed in full.

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use integration_tests::{Id, same};
-use test_servers::Kafka;
+use test_servers::{Kafka, stdout_of};
 
 use super::regent::{ID, Regent, await_kafkas_controller, command, free_address};
 use crate::Args;
@@ -41,7 +41,11 @@ pub(super) fn refuses(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
         broker.set("listener.name.sasl_plaintext.plain.sasl.jaas.config", login)?;
         broker.start()?;
         await_kafkas_controller(brokers)?;
-        is_refused(brokers, ID, &["version 3.8", "uses SASL_PLAINTEXT"]).map(|()| None)
+        let mut shell = kafka.tool("org.apache.zookeeper.ZooKeeperMain")?;
+        shell.args(["-server", &brokers.store.connect_string()]);
+        stdout_of(shell.args(["setAcl", "/brokers/topics", "world:anyone:r"]))?;
+        let causes = ["version 3.8", "uses SASL_PLAINTEXT", "/brokers/topics has znode ACLs"];
+        is_refused(brokers, ID, &causes).map(|()| None)
     })
 }
 

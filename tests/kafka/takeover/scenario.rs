@@ -53,7 +53,12 @@ pub(super) fn loses_no_record(kafka: &Kafka, _: &Args) -> Result<Option<String>>
             }
             tool(kafka, "TopicCommand", &bootstrap, "--delete --topic first")?;
             brokers.await_tree("the deletion", |tree| tree.lacks("/brokers/topics/first"))?;
-            let groups = tool(kafka, "consumer.group.ConsumerGroupCommand", &bootstrap, "--list")?;
+            let groups = tool(
+                kafka,
+                "consumer.group.ConsumerGroupCommand",
+                &bootstrap,
+                "--list --timeout 60000",
+            )?;
             same(&groups, &"readers\n")?;
             let transactions = tool(kafka, "TransactionsCommand", &bootstrap, "list")?;
             same(&transactions.matches("mover").count(), &1)?;

@@ -109,6 +109,8 @@ pub(super) struct Replica {
     pub(super) id: BrokerId,
     pub(super) state: ReplicaState,
     pub(super) failed: bool,
+    /// Its broker is leaving, and it is to follow its successor rather than be stopped.
+    pub(super) steps_down: bool,
 }
 
 impl Context {
@@ -273,7 +275,12 @@ impl Context {
         });
         for id in wanted() {
             if partition.replica(id).is_none() {
-                partition.replicas.push(Replica { id, state: first, failed: false });
+                partition.replicas.push(Replica {
+                    id,
+                    state: first,
+                    failed: false,
+                    steps_down: false,
+                });
                 self.hosted.entry(id).or_default().insert(key);
             }
         }

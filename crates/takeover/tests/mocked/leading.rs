@@ -4,7 +4,7 @@ use anyhow::{Context, Result};
 use serde_json::{Value, json};
 use takeover::Error;
 use tokio::time::timeout;
-use wire::messages::{ListGroupsRequest, UpdateMetadataRequest};
+use wire::messages::{ControlledShutdownRequest, ListGroupsRequest, UpdateMetadataRequest};
 
 use crate::support::{Heard, ID, PATIENCE, Site, ended, state_path};
 
@@ -59,6 +59,30 @@ async fn no_broker_hears_of_a_new_topic_while_it_names_us() -> Result<()> {
     site.sees("/brokers/topics/t", "/topic_id", json!(format!("{:A<22}", "t"))).await?;
     assert!(one.heard.borrow().iter().all(|heard| roles_of("wide")(heard).is_none()));
     Ok(())
+}
+
+#[tokio::test]
+async fn a_leaving_broker_follows_where_it_led_and_stops_where_it_followed() -> Result<()> {
+    let site = Site::new().await?;
+    let one = site.broker(1, &[]).await?;
+    site.broker(2, &[]).await?;
+    for (topic, replicas) in [("led", [1, 2]), ("followed", [2, 1])] {
+        site.put_topic(topic, &[&replicas]).await?;
+        site.put_state(topic, &replicas).await?;
+    }
+    let running = site.take_over(&one).await?;
+    running.ask(&ControlledShutdownRequest { broker_id: 1, ..Default::default() }).await?;
+    let stopped = one.hears(|heard| {
+        let Heard::Stops(stops) = heard else { return None };
+        Some(stops.topic_states.iter().map(|it| it.topic_name.clone()).collect::<Vec<_>>())
+    });
+    assert_eq!(stopped.await?, ["followed"]);
+    let deposed = one.hears(|heard| {
+        let Heard::Roles(roles) = heard else { return None };
+        let led = roles.topic_states.iter().find(|it| it.topic_name == "led")?;
+        (led.partition_states[0].leader == 2).then_some(())
+    });
+    deposed.await
 }
 
 #[tokio::test]

@@ -40,7 +40,7 @@ const SETTINGS: [(&str, &str); 11] = [
 pub(crate) enum Heard {
     Metadata(UpdateMetadataRequest),
     Roles(LeaderAndIsrRequest),
-    Stops,
+    Stops(StopReplicaRequest),
 }
 
 pub(crate) struct Broker {
@@ -62,7 +62,9 @@ impl Service for Broker {
             ApiKey::LeaderAndIsr => {
                 (Heard::Roles(call.decode()?), call.reply(&LeaderAndIsrResponse::default()))
             }
-            ApiKey::StopReplica => (Heard::Stops, call.reply(&StopReplicaResponse::default())),
+            ApiKey::StopReplica => {
+                (Heard::Stops(call.decode()?), call.reply(&StopReplicaResponse::default()))
+            }
             _ => (Heard::Metadata(call.decode()?), call.reply(&UpdateMetadataResponse::default())),
         };
         self.heard.send_modify(|all| all.push(heard));

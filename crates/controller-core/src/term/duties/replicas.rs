@@ -180,6 +180,7 @@ pub(super) fn take_offline(partition: &mut Partition, broker: BrokerId) -> bool 
         other => other,
     };
     move_replica(&mut replica.state, goal);
+    replica.steps_down = false;
     std::mem::take(&mut replica.failed)
 }
 
@@ -193,10 +194,9 @@ fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replic
     }
     let must_let_go =
         partition.state().and_then(|state| state.releasing).is_some_and(|it| it.id == replica.id);
-    let may_serve = context
-        .brokers
-        .get(&replica.id)
-        .is_some_and(|broker| !broker.leaving || partition.leader() == Some(replica.id));
+    let may_serve = context.brokers.get(&replica.id).is_some_and(|broker| {
+        !broker.leaving || replica.steps_down || partition.leader() == Some(replica.id)
+    });
     match replica.state {
         _ if !may_serve || must_let_go || replica.failed => ReplicaState::Offline,
         ReplicaState::New => ReplicaState::New,

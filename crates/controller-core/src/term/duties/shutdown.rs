@@ -6,9 +6,9 @@ use znodes::{Key, Leaving};
 
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
-use crate::term::context::Node;
+use crate::term::context::{Node, PartitionKey};
 use crate::term::plan::Plan;
-use crate::{Outcome, RequestError, Response};
+use crate::{BrokerKind, Outcome, RequestError, Response};
 
 #[derive(Clone, Copy, Debug)]
 pub(in crate::term) struct Mark {
@@ -67,6 +67,16 @@ impl Term {
             let leaving = self.is_leaving(id, node.epoch);
             self.set_node(id, Some(Node { leaving, ..node.clone() }));
         }
+    }
+
+    /// The partition's state is about to change. If one of Kafka's brokers were only told to stop a
+    /// replica that leads, it would go on acknowledging records that the next leader never sees.
+    pub(super) fn let_leader_step_down(&mut self, key: PartitionKey) -> Option<()> {
+        (self.settings.brokers == BrokerKind::Kafka).then_some(())?;
+        let leader = self.context.get(key)?.1.leader()?;
+        let is_leaving = self.context.brokers.get(&leader)?.leaving;
+        self.context.get_mut(key)?.replica_mut(leader)?.steps_down = is_leaving;
+        Some(())
     }
 
     pub(super) fn is_leaving(&self, id: BrokerId, epoch: BrokerEpoch) -> bool {

@@ -83,6 +83,7 @@ impl Term {
         {
             self.agenda.add(key, false);
         }
+        self.let_leader_step_down(key);
         if let Some(partition) = self.context.get_mut(key) {
             // It may have been found lost while this write was under way.
             partition.stored = partition
