@@ -77,7 +77,12 @@ fn every_znode_has_the_shape_that_kafka_requires(cluster: &mut Cluster) -> Resul
     assert_eq!(id, json!({"version": "1", "id": id["id"]}));
 
     let ephemeral = tree.znodes.iter().filter(|(_, znode)| znode.is_ephemeral);
-    let ephemeral: Vec<_> = ephemeral.map(|(path, _)| path).collect();
-    assert_eq!(ephemeral, ["/brokers/ids/1", "/brokers/ids/2", "/controller"]);
+    // A session's znode ends in that session's id.
+    let ephemeral: Vec<_> = ephemeral.filter_map(|(path, _)| path.split('-').next()).collect();
+    let sessions = ["/regent/sessions/1", "/regent/sessions/2"];
+    assert_eq!(
+        ephemeral,
+        [&["/brokers/ids/1", "/brokers/ids/2", "/controller"][..], &sessions].concat()
+    );
     Ok(())
 }

@@ -115,8 +115,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "replicas stay eligible once the ISR commits again",
         file: "replica-fsm/src/election/facts.rs",
-        right: "if !can_commit {",
-        wrong: "if !can_commit || true {",
+        right: "if !can_commit &&",
+        wrong: "if (!can_commit || true) &&",
     },
     Mutant {
         name: "a restart goes unnoticed",

@@ -153,7 +153,11 @@ async fn under_the_minimum_nothing_is_written_and_the_end_never_falls() {
 
 #[tokio::test]
 async fn what_a_silent_follower_lacks_is_neither_acknowledged_at_acks_all_nor_shown() {
-    let mut rig = Rig::with_topic(2, &[("session.timeout.ms", "600000")]).await;
+    let mut rig = Rig::with_topic(
+        2,
+        &[("session.timeout.ms", "600000"), ("crash.detection.enable", "false")],
+    )
+    .await;
     let batch = first_batch(&rig).await;
     rig.kill(2).await;
     assert_eq!(produce(&rig, 1, write(TOPIC, 1, &batch)).await, Ok(1));
