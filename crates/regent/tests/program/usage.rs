@@ -32,6 +32,21 @@ fn a_wrong_command_line_exits_2() {
 }
 
 #[test]
+#[cfg(feature = "takeover")]
+fn a_wrong_takeover_exits_2_without_asking_the_store() {
+    let store = format!("--store zk://127.0.0.1:{}", free_port().unwrap());
+    for (arguments, words) in [
+        ("--store memory://".to_owned(), "give --store zk://"),
+        (format!("{store} --set num.partitions=3"), "is taken from the brokers"),
+        (format!("{store} --advertise OTHER://127.0.0.1:0"), "matches no --listen"),
+    ] {
+        run(&mut regent(&format!("takeover --id 9 --listen 127.0.0.1:0 {arguments}")))
+            .fails(2, words);
+    }
+    assert!(run(&mut regent("takeover --help")).stdout.starts_with("Experimental"));
+}
+
+#[test]
 fn a_wrong_request_exits_2_without_asking_the_cluster() {
     let server = format!("127.0.0.1:{}", free_port().unwrap());
     let fails = |arguments: &str, words| {
