@@ -1,4 +1,4 @@
-//! Takes [ghosts](crate::ghosts) out of assignments.
+//! Takes [ghosts] out of assignments.
 
 use controller_core::{EventQueue, Request, Response};
 use coord_api::{Op, Znode};
