@@ -9,7 +9,8 @@ use crate::stopwatch::Sample;
 const SMALL: Size = Size { partitions: 1000, brokers: 3 };
 /// What Kafka's brokers, each with a log for every replica, get through in minutes on two cores.
 const WITH_PEERS: Size = Size { partitions: 4000, brokers: 4 };
-const WIDE: Size = Size { partitions: 10_000, brokers: 1000 };
+const WIDE: Size = Size { partitions: 1000, brokers: 300 };
+const WIDEST: Size = Size { partitions: 1000, brokers: 1000 };
 
 /// A running cluster.
 pub(crate) trait Contender: Send {
@@ -100,6 +101,7 @@ fn everything() -> Vec<Heat> {
         vec![bout(Peer::Helix, Zookeeper, WITH_PEERS, &[compared])],
         regent(Etcd, WIDE, &[kills]),
         regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
+        regent(Etcd, WIDEST, &[kills]),
     ]
 }
 
