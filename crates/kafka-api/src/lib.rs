@@ -36,7 +36,7 @@ mod tags;
 pub use admin::{Admin, AdminError, CreatedTopic, NewTopic, PartitionResults};
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use node_core::IsrAccepted;
-pub use orders::{send_order, send_order_listing};
+pub use orders::{OrderSender, send_order, send_order_listing};
 pub use router::{Route, Router, RouterError, Routes};
 pub use server::{Host, Server};
 pub use wire::ErrorCode;

@@ -1,15 +1,32 @@
+use std::cmp::Ordering;
 use std::fmt;
 
 use controller_core::NodeInfo;
 use replica_fsm::{FollowerToken, LeaderEpoch, TopicId, TopicPartition};
 
 /// A node's copy of one partition. Keep data by this: a topic's name may be used again.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct ReplicaId {
     /// The topic's id.
     pub topic_id: TopicId,
     /// The topic's name and the partition's number.
     pub partition: TopicPartition,
+}
+
+/// By id, number and then name, which is the slow part and nearly never decides.
+impl Ord for ReplicaId {
+    fn cmp(&self, other: &Self) -> Ordering {
+        let numbers = |it: &Self| (u128::from_be_bytes(it.topic_id.0), it.partition.partition);
+        numbers(self)
+            .cmp(&numbers(other))
+            .then_with(|| self.partition.topic.cmp(&other.partition.topic))
+    }
+}
+
+impl PartialOrd for ReplicaId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
 }
 
 impl fmt::Display for ReplicaId {

@@ -178,7 +178,7 @@ impl Node {
         self.review(now, id);
     }
 
-    pub(crate) fn nodes_changed(&mut self, now: Moment) {
+    pub(crate) fn node_came(&mut self, now: Moment) {
         if self.config.records == Records::None {
             self.review_all(now);
         }

@@ -34,8 +34,8 @@ pub struct Metadata {
 pub struct TopicMetadata {
     /// Its id.
     pub id: TopicId,
-    /// Its partitions.
-    pub partitions: BTreeMap<PartitionIndex, PartitionInfo>,
+    /// Its partitions, by rising number. Some may be missing while the node is being told of them.
+    pub partitions: Vec<PartitionInfo>,
     /// Of its partitions, and of the parts in them that the node is to play. A client keeps neither.
     pub(crate) digest: Digest,
     pub(crate) own_parts: Digest,
@@ -50,12 +50,12 @@ impl Metadata {
 
     /// One partition.
     pub fn partition(&self, partition: &TopicPartition) -> Option<&PartitionInfo> {
-        self.topics.get(&partition.topic)?.partitions.get(&partition.partition)
+        self.topics.get(&partition.topic)?.partition(partition.partition)
     }
 
     /// Every partition, by topic and number.
     pub fn partitions(&self) -> impl Iterator<Item = &PartitionInfo> {
-        self.topics.values().flat_map(|topic| topic.partitions.values())
+        self.topics.values().flat_map(|topic| &topic.partitions)
     }
 
     /// Takes in an UpdateMetadata.
@@ -70,7 +70,9 @@ impl Metadata {
         change: &MetadataChange,
     ) {
         self.version += 1;
-        self.nodes = Arc::clone(nodes);
+        if !nodes.is_empty() {
+            self.nodes = Arc::clone(nodes);
+        }
         if !nodes.is_sorted_by_key(|node| node.id) {
             Arc::make_mut(&mut self.nodes).sort_by_key(|node| node.id);
         }
@@ -101,21 +103,59 @@ impl Metadata {
         let [PartitionInfo { partition, topic_id: id, .. }, ..] = run else { return };
         let empty = || {
             let (digest, own_parts) = Default::default();
-            Arc::new(TopicMetadata { id: *id, partitions: BTreeMap::new(), digest, own_parts })
+            Arc::new(TopicMetadata { id: *id, partitions: Vec::new(), digest, own_parts })
         };
         let topic = self.topics.entry(partition.topic.clone()).or_insert_with(empty);
         if topic.id != *id {
             *topic = empty();
         }
-        let topic = Arc::make_mut(topic);
+        Arc::make_mut(topic).put(me, run);
+    }
+}
+
+impl TopicMetadata {
+    /// One partition.
+    pub fn partition(&self, index: PartitionIndex) -> Option<&PartitionInfo> {
+        self.partitions.get(self.position(index)?)
+    }
+
+    fn position(&self, index: PartitionIndex) -> Option<usize> {
+        let number = |info: &PartitionInfo| info.partition.partition;
+        let without_gaps = usize::try_from(index.0).ok();
+        without_gaps
+            .filter(|&position| self.partitions.get(position).map(number) == Some(index))
+            .or_else(|| self.partitions.binary_search_by_key(&index, number).ok())
+    }
+
+    fn put(&mut self, me: Option<BrokerId>, run: &[PartitionInfo]) {
+        let mut new = BTreeMap::new();
         for info in run {
-            let old = topic.partitions.insert(info.partition.partition, info.clone());
-            if let Some(me) = me {
-                let (old, new) =
-                    (old.map(|old| digests(me, &old)).unwrap_or_default(), digests(me, info));
-                topic.digest.replace(old.0, new.0);
-                topic.own_parts.replace(old.1, new.1);
+            if let Some(position) = self.position(info.partition.partition) {
+                let old = std::mem::replace(&mut self.partitions[position], info.clone());
+                self.recount(me, Some(&old), info);
+            } else {
+                let old = new.insert(info.partition.partition, info);
+                self.recount(me, old, info);
             }
+        }
+        let last = self.partitions.last().map(|info| info.partition.partition);
+        let fills_gaps = new.first_key_value().is_some_and(|(&first, _)| Some(first) < last);
+        // Doubling would waste up to half of a node's largest table.
+        if self.partitions.spare_capacity_mut().len() < new.len() {
+            self.partitions.reserve_exact(new.len().max(self.partitions.len() / 8));
+        }
+        self.partitions.extend(new.into_values().cloned());
+        if fills_gaps {
+            self.partitions.sort_by_key(|info| info.partition.partition);
+        }
+    }
+
+    fn recount(&mut self, me: Option<BrokerId>, old: Option<&PartitionInfo>, new: &PartitionInfo) {
+        if let Some(me) = me {
+            let (old, new) =
+                (old.map(|old| digests(me, old)).unwrap_or_default(), digests(me, new));
+            self.digest.replace(old.0, new.0);
+            self.own_parts.replace(old.1, new.1);
         }
     }
 }

@@ -175,7 +175,8 @@ impl Node {
     }
 
     fn update_metadata(&mut self, now: Moment, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
-        let nodes_changed = self.metadata.nodes != *nodes;
+        let brings_a_node =
+            nodes.iter().any(|node| !node.leaving && self.metadata.node(node.id) != Some(node));
         let is_known = |info: &PartitionInfo| {
             self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id == info.topic_id)
         };
@@ -217,8 +218,8 @@ impl Node {
             MetadataChange::Complete(_) => self.report_strays(),
             MetadataChange::Compare(_) => {}
         }
-        if nodes_changed {
-            self.nodes_changed(now);
+        if brings_a_node {
+            self.node_came(now);
         }
     }
 

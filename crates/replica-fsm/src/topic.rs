@@ -102,14 +102,20 @@ impl TopicId {
         let _ = URL_SAFE_NO_PAD.encode_slice(self.0, &mut text);
         text
     }
+
+    /// The reverse of [`to_ascii`](Self::to_ascii).
+    pub fn from_ascii(text: &[u8; 22]) -> Option<Self> {
+        let mut bytes = [0; 16];
+        (URL_SAFE_NO_PAD.decode_slice(text, &mut bytes) == Ok(bytes.len())).then_some(Self(bytes))
+    }
 }
 
 impl FromStr for TopicId {
     type Err = TopicIdError;
 
     fn from_str(text: &str) -> Result<Self, TopicIdError> {
-        let bytes = URL_SAFE_NO_PAD.decode(text).ok().and_then(|bytes| bytes.try_into().ok());
-        bytes.map(Self).ok_or_else(|| TopicIdError(text.chars().take(40).collect()))
+        let id = text.as_bytes().as_array().and_then(Self::from_ascii);
+        id.ok_or_else(|| TopicIdError(text.chars().take(40).collect()))
     }
 }
 

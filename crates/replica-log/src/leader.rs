@@ -48,7 +48,7 @@ impl Leaders {
         epoch: i32,
     ) -> Result<Arc<Leader>, ErrorCode> {
         let metadata = self.node.get().ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)?.metadata();
-        let info = metadata.topics.get(topic).and_then(|it| it.partitions.get(&partition.into()));
+        let info = metadata.topics.get(topic).and_then(|it| it.partition(partition.into()));
         let info = info.ok_or(if metadata.is_complete {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
         } else {

@@ -54,7 +54,7 @@ mod uuid;
 
 pub use api::{Api, ApiKey, Message, Request};
 pub use client::{ClientError, Connection, Failure};
-pub use codec::{CodecError, Fault, TagValue, Tags};
+pub use codec::{CodecError, Encoded, Fault, List, TagValue, Tags};
 pub use error_code::ErrorCode;
 pub use frame::{DEFAULT_MAX_FRAME_BYTES, FrameError};
 pub use header::RequestHeader;

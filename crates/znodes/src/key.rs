@@ -1,7 +1,7 @@
 use std::str::FromStr;
 
 use coord_api::{Select, SessionId, ZPath};
-use replica_fsm::{BrokerId, ControllerEpoch, TopicName, TopicPartition};
+use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicName, TopicPartition};
 
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -189,18 +189,20 @@ impl Key {
             Some(Folder::IsrChanges(_)) => Self::IsrChange(path.clone()),
             Some(Folder::DiskFailures) => Self::DiskFailure(path.clone()),
             Some(Folder::ConfigChanges) => Self::ConfigChange(path.clone()),
-            None => match path.as_str().strip_prefix("/brokers/topics/") {
-                Some(rest) => {
-                    let (topic, number) =
-                        rest.strip_suffix("/state")?.split_once("/partitions/")?;
-                    Self::State(TopicPartition::new(
-                        topic.parse().ok()?,
-                        plain_number::<i32>(number)?,
-                    ))
+            None => match Self::state_at(path) {
+                Some((topic, index)) => {
+                    Self::State(TopicPartition::new(topic.parse().ok()?, index))
                 }
                 None => SINGLES.into_iter().find(|(_, single)| *single == path.as_str())?.0,
             },
         })
+    }
+
+    /// The topic and partition whose state would stand at `path`. The topic's name is not checked.
+    pub fn state_at(path: &ZPath) -> Option<(&str, PartitionIndex)> {
+        let within = path.as_str().strip_prefix("/brokers/topics/")?.strip_suffix("/state")?;
+        let (topic, rest) = within.split_at(within.bytes().position(|byte| byte == b'/')?);
+        Some((topic, PartitionIndex(plain_number(rest.strip_prefix("/partitions/")?)?)))
     }
 
     /// Where it stands.

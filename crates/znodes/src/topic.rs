@@ -1,7 +1,8 @@
+use std::borrow::Cow;
 use std::collections::BTreeMap;
 
 use replica_fsm::{Assignment, BrokerId, BrokerIds, PartitionIndex, TopicId};
-use serde::Deserialize;
+use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
 use crate::json::{object, put_all, put_number};
@@ -24,7 +25,19 @@ pub struct TopicZnode {
     pub unknown: Unknown,
 }
 
-type Lists = BTreeMap<String, BrokerIds>;
+type Lists = BTreeMap<Number, BrokerIds>;
+
+/// A partition's number as an object's key; `None` if it is spelt otherwise than Kafka would.
+#[derive(PartialEq, Eq, PartialOrd, Ord)]
+struct Number(Option<i32>);
+
+impl<'de> Deserialize<'de> for Number {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        #[derive(Deserialize)]
+        struct Text<'a>(#[serde(borrow)] Cow<'a, str>);
+        Text::deserialize(deserializer).map(|Text(text)| Self(plain_number(&text)))
+    }
+}
 
 #[derive(Deserialize)]
 struct Json {
@@ -62,23 +75,23 @@ impl TopicZnode {
         if count == 0 {
             return Err(Unreadable::new("it has no partitions"));
         }
-        let mut partition = |number: usize| {
-            let name = number.to_string();
+        let mut partition = |number: i32| {
+            let name = Number(Some(number));
             let replicas = json.partitions.remove(&name).ok_or_else(|| {
                 Unreadable::new(format!(
-                    "it lacks partition {name}; number them from 0 without gaps"
+                    "it lacks partition {number}; number them from 0 without gaps"
                 ))
             })?;
             let adding = json.adding_replicas.remove(&name).unwrap_or_default();
             let removing = json.removing_replicas.remove(&name).unwrap_or_default();
             Assignment::from_parts(replicas, adding, removing)
-                .map_err(|cause| Unreadable::new(format!("partition {name}: {cause}")))
+                .map_err(|cause| Unreadable::new(format!("partition {number}: {cause}")))
         };
-        let partitions = (0..count).map(&mut partition).collect::<Result<Vec<_>, _>>()?;
+        let partitions = (0..).take(count).map(&mut partition).collect::<Result<Vec<_>, _>>()?;
 
         // A broker that is a replica again must never be told to delete its copy.
         let retiring = json.regent.retiring_replicas.into_iter().filter_map(|(name, mut ids)| {
-            let number = plain_number(&name)?;
+            let number = name.0?;
             let assignment = partitions.get(usize::try_from(number).ok()?)?;
             ids.truncate(replica_fsm::MAX_REPLICAS);
             ids.retain(|id| !assignment.contains(*id));

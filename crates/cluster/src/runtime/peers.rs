@@ -5,6 +5,7 @@ use std::time::Duration;
 
 use controller_core::{Answer, Envelope};
 use dashmap::DashMap;
+use kafka_api::OrderSender;
 use node_core::IsrAccepted;
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
 use wire::{ClientError, Connection};
@@ -23,13 +24,16 @@ pub(super) enum Line {
     Shutdown,
 }
 
-/// The connections that are between requests.
 #[derive(Clone, Default)]
-pub(super) struct Peers(Arc<DashMap<Line, (Endpoint, Connection)>>);
+pub(super) struct Peers {
+    /// The connections that are between requests.
+    idle: Arc<DashMap<Line, (Endpoint, Connection)>>,
+    orders: Arc<OrderSender>,
+}
 
 impl Peers {
     pub(super) fn hang_up(&self, line: Line) {
-        self.0.remove(&line);
+        self.idle.remove(&line);
     }
 
     pub(super) async fn send_order(
@@ -41,8 +45,8 @@ impl Peers {
         let line = Line::Orders(broker);
         let sent = async {
             let mut connection = self.take(line, &to).await?;
-            let answer = kafka_api::send_order(&mut connection, envelope).await?;
-            self.0.insert(line, (to, connection));
+            let answer = self.orders.send(&mut connection, envelope).await?;
+            self.idle.insert(line, (to, connection));
             Ok(answer)
         };
         sent.await.unwrap_or_else(|error: ClientError| Answer::Unreachable(error.to_string()))
@@ -56,7 +60,7 @@ impl Peers {
     ) -> Option<Vec<Option<IsrAccepted>>> {
         let mut connection = self.take(Line::IsrChanges, &to).await.ok()?;
         let results = kafka_api::alter_isr(&mut connection, sender, proposals).await.ok()?;
-        self.0.insert(Line::IsrChanges, (to, connection));
+        self.idle.insert(Line::IsrChanges, (to, connection));
         Some(results.into_iter().map(Result::ok).collect())
     }
 
@@ -71,7 +75,7 @@ impl Peers {
 
     /// The idle connection, unless it leads elsewhere or its peer has closed it; or else a new one.
     async fn take(&self, line: Line, to: &Endpoint) -> Result<Connection, ClientError> {
-        let idle = self.0.remove(&line).filter(|(_, (endpoint, _))| endpoint == to);
+        let idle = self.idle.remove(&line).filter(|(_, (endpoint, _))| endpoint == to);
         if let Some(open) = idle.and_then(|(_, (_, idle))| idle.if_open()) {
             return Ok(open);
         }

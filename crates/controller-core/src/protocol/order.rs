@@ -33,7 +33,7 @@ pub enum Order {
     LeaderAndIsr(Vec<Role>),
     /// Take in this news of the cluster.
     UpdateMetadata {
-        /// Every registered node.
+        /// Every registered node. It is empty if the broker has been told them already.
         nodes: Arc<[NodeInfo]>,
         /// What else has changed.
         change: MetadataChange,

@@ -1,6 +1,6 @@
 //! The controller's copy of the store. It changes only after a read, or a write that has landed.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
 use coord_api::{Revision, Stat, Version};
@@ -12,6 +12,7 @@ use replica_fsm::{
 use smallvec::SmallVec;
 use znodes::{Registration, StateZnode, TopicZnode, Unknown};
 
+use super::hosted::Hosted;
 use crate::topic_settings::Overrides;
 use crate::{Digest, PartitionInfo, TopicRef};
 
@@ -51,8 +52,7 @@ pub(super) struct Context {
     pub(super) by_name: BTreeMap<TopicName, TopicKey>,
     pub(super) by_id: BTreeMap<TopicId, TopicKey>,
     by_metric_spelling: BTreeMap<String, TopicName>,
-    /// Makes a broker's death cost what it holds, not what the cluster holds.
-    hosted: BTreeMap<BrokerId, BTreeSet<PartitionKey>>,
+    hosted: Hosted,
     pub(super) partition_count: usize,
     last_key: TopicKey,
 }
@@ -148,7 +148,7 @@ impl Context {
     }
 
     pub(super) fn hosted_by(&self, broker: BrokerId) -> impl Iterator<Item = PartitionKey> + '_ {
-        self.hosted.get(&broker).into_iter().flatten().copied()
+        self.hosted.by(broker)
     }
 
     pub(super) fn visit_hosted(
@@ -156,7 +156,7 @@ impl Context {
         broker: BrokerId,
         mut visit: impl FnMut(PartitionKey, &mut Partition),
     ) {
-        for &key in self.hosted.get(&broker).into_iter().flatten() {
+        for key in self.hosted.by(broker) {
             let topic = self.topics.get_mut(&key.topic);
             if let Some(partition) =
                 topic.and_then(|topic| topic.partitions.get_mut(key.position()))
@@ -181,8 +181,8 @@ impl Context {
         let is_assigned = |id, key| {
             self.get(key).is_some_and(|(topic, it)| !topic.deleting && it.assignment.contains(id))
         };
-        let mut absent = self.hosted.iter().filter(|(id, _)| !self.nodes.contains_key(id));
-        absent.any(|(&id, keys)| keys.iter().any(|&key| is_assigned(id, key)))
+        let mut absent = self.hosted.brokers().filter(|id| !self.nodes.contains_key(id));
+        absent.any(|id| self.hosted.by(id).any(|key| is_assigned(id, key)))
     }
 
     pub(super) fn update_digest(&mut self, key: PartitionKey) {
@@ -237,10 +237,8 @@ impl Context {
         self.by_id.remove(&topic.id);
         self.by_metric_spelling.remove(&topic.name.metric_spelling());
         self.partition_count -= topic.partitions.len();
-        for (index, partition) in (0..).zip(&topic.partitions) {
-            for replica in &partition.replicas {
-                unhost(&mut self.hosted, replica.id, key.partition(index));
-            }
+        for replica in topic.partitions.iter().flat_map(|partition| &partition.replicas) {
+            self.hosted.remove_topic(replica.id, key);
         }
         Some(topic)
     }
@@ -269,7 +267,7 @@ impl Context {
             let stays = retiring.contains(&id)
                 || (assignment.contains(id) && partition.assignment.contains(id));
             if !stays {
-                unhost(&mut self.hosted, id, key);
+                self.hosted.remove(id, key);
             }
             stays
         });
@@ -281,21 +279,11 @@ impl Context {
                     failed: false,
                     steps_down: false,
                 });
-                self.hosted.entry(id).or_default().insert(key);
+                self.hosted.add(id, key);
             }
         }
         partition.assignment = assignment.clone();
         true
-    }
-}
-
-fn unhost(
-    hosted: &mut BTreeMap<BrokerId, BTreeSet<PartitionKey>>,
-    id: BrokerId,
-    key: PartitionKey,
-) {
-    if hosted.get_mut(&id).is_some_and(|keys| keys.remove(&key) && keys.is_empty()) {
-        hosted.remove(&id);
     }
 }
 

@@ -174,7 +174,6 @@ impl Link {
         mut for_replicas: impl FnMut(&mut BTreeSet<PartitionKey>) -> Option<Order>,
         for_topics: impl Fn(&mut News, usize) -> Option<MetadataChange>,
     ) -> Option<Order> {
-        let update = |change| Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
         // Kafka's brokers would show clients a part of a topic as all of it, and their transaction
         // coordinators skip the markers of partitions that they have not heard of.
         let whole = kind == BrokerKind::Kafka;
@@ -185,8 +184,11 @@ impl Link {
             self.replicas_next = true;
             let change = self.greeting.take().map(MetadataChange::Compare);
             let change = change.or_else(|| whole.then(metadata).flatten());
-            return Some(update(change.unwrap_or(MetadataChange::Partitions(Vec::new()))));
+            let change = change.unwrap_or(MetadataChange::Partitions(Vec::new()));
+            return Some(Order::UpdateMetadata { nodes: Arc::clone(nodes), change });
         }
+        let nodes = if whole { Arc::clone(nodes) } else { Arc::default() };
+        let update = |change| Order::UpdateMetadata { nodes: Arc::clone(&nodes), change };
         let order = if self.replicas_next {
             for_replicas(&mut self.untold).or_else(|| metadata().map(update))
         } else {

@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use coord_api::{Select, Znode};
+use coord_api::{Select, ZPath, Znode};
 use replica_fsm::TopicName;
 use znodes::{Folder, Key};
 
 use super::Term;
+use super::context::TopicKey;
 
 /// Znodes that the context may be wrong about. One value is the backlog, another a single read.
 #[derive(Clone, Debug, Default)]
@@ -78,36 +79,59 @@ impl Stale {
 
 impl Term {
     /// Brings the context in line with a read. What was `asked` for and not found is gone.
-    pub(super) fn absorb(&mut self, asked: Stale, znodes: Vec<Znode>) {
+    pub(super) fn absorb(&mut self, asked: Stale, mut znodes: Vec<Znode>) {
         let has_all_topics = asked.has_all_topics();
+        let (states, keys): (Vec<_>, Vec<_>) =
+            asked.keys.into_iter().partition(|key| matches!(key, Key::State(_)));
         let known = asked.folders.iter().flat_map(|&folder| self.known_in(folder));
         let mut found: BTreeMap<Key, Option<Znode>> =
-            known.chain(asked.keys).map(|key| (key, None)).collect();
-        let mut states = Vec::new();
-        for znode in znodes {
+            known.chain(keys).map(|key| (key, None)).collect();
+        for znode in znodes.extract_if(.., |znode| Key::state_at(&znode.path).is_none()) {
             match Key::parse(&znode.path) {
-                Some(key @ Key::State(_)) => {
-                    found.remove(&key);
-                    states.push((key, Some(znode)));
-                }
                 Some(key) => drop(found.insert(key, Some(znode))),
-                None => {
-                    self.out.warn(format!("ignoring {}: its name is not valid there", znode.path));
-                }
+                None => self.ignore(&znode.path),
             }
         }
         // Topics come after brokers and settings, and of two with one id the older keeps it.
         let mut found: Vec<_> = found.into_iter().collect();
-        found.sort_by_key(|(key, znode)| match key {
-            Key::Topic(_) => (1, znode.as_ref().map(|znode| znode.stat.created)),
-            Key::State(_) => (2, None),
-            _ => (0, None),
+        found.sort_by_key(|(key, znode)| {
+            matches!(key, Key::Topic(_)).then(|| znode.as_ref().map(|znode| znode.stat.created))
         });
-        for (key, znode) in found.into_iter().chain(states) {
+        for (key, znode) in found {
             self.absorb_one(key, znode.as_ref());
         }
+        self.absorb_states(states.iter().map(Key::path).collect(), znodes);
         self.note_lingering();
         self.continue_loading(has_all_topics);
+    }
+
+    pub(super) fn ignore(&mut self, path: &ZPath) {
+        self.out.warn(format!("ignoring {path}: its name is not valid there"));
+    }
+
+    /// They come by the million, a topic at a time, so no name is copied or looked up twice.
+    fn absorb_states(&mut self, mut absent: BTreeSet<ZPath>, znodes: Vec<Znode>) {
+        let mut last: Option<(TopicName, TopicKey)> = None;
+        let mut absorb = |path: &ZPath, znode: Option<&Znode>| {
+            let Some((name, index)) = Key::state_at(path) else { return };
+            if last.as_ref().is_none_or(|(known, _)| known.as_str() != name) {
+                last = self
+                    .context
+                    .by_name
+                    .get_key_value(name)
+                    .map(|(name, &key)| (name.clone(), key));
+            }
+            match (&last, znode) {
+                (Some((_, topic)), _) => self.absorb_state(topic.partition(index), znode),
+                (None, Some(znode)) => self.recover_topic_id(name, znode),
+                (None, None) => {}
+            }
+        };
+        for znode in znodes {
+            absent.remove(&znode.path);
+            absorb(&znode.path, Some(&znode));
+        }
+        absent.iter().for_each(|path| absorb(path, None));
     }
 
     fn absorb_one(&mut self, key: Key, znode: Option<&Znode>) {
@@ -117,7 +141,6 @@ impl Term {
             Key::Leaving(id) => self.absorb_leaving(id, znode),
             Key::TopicConfig(name) => self.absorb_config(&name, znode),
             Key::Topic(name) => self.absorb_topic(&name, znode),
-            Key::State(partition) => self.absorb_state(&partition, znode),
             Key::DeleteTopic(name) => self.absorb_deletion_marker(name, znode),
             Key::Reassign => self.absorb_move_requests(znode),
             Key::PreferredElection(spelling) => self.absorb_election_requests(spelling, znode),

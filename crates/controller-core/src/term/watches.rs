@@ -108,7 +108,7 @@ impl Term {
                 Some(Key::Broker(_) | Key::Session(..)) => self.stale.add_folder(Folder::Brokers),
                 Some(key @ Key::Barrier(..)) => self.barrier_seen(&key),
                 Some(key) => self.stale.add(key),
-                None => self.out.warn(format!("ignoring {path}: its name is not valid there")),
+                None => self.ignore(&path),
             }
         }
     }

@@ -110,7 +110,7 @@ impl NewTopic {
 
     /// Whether `topic` is laid out as this one asks.
     pub(super) fn describes(&self, topic: &TopicMetadata) -> bool {
-        let assignments = || topic.partitions.values().map(|info| &info.assignment);
+        let assignments = || topic.partitions.iter().map(|info| &info.assignment);
         if !self.lists.is_empty() {
             return assignments().map(|it| numbers(it.replicas())).eq(self.lists.iter().cloned());
         }
@@ -123,7 +123,7 @@ impl NewTopic {
 
 impl CreatedTopic {
     pub(super) fn of(topic: &TopicMetadata) -> Self {
-        let first = topic.partitions.values().next();
+        let first = topic.partitions.first();
         Self {
             id: Some(topic.id),
             partitions: topic.partitions.len(),

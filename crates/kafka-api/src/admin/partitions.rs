@@ -142,14 +142,13 @@ async fn confirm_cancelled(
     }
     for (name, entries) in doubtful {
         let is_at_rest = |topic: &TopicMetadata| {
-            let mut infos =
-                entries.iter().filter_map(|(at, ..)| topic.partitions.get(&at.partition));
+            let mut infos = entries.iter().filter_map(|(at, ..)| topic.partition(at.partition));
             infos.all(|info| !info.assignment.is_moving())
         };
         // Without an answer the errors stand, and they say that the outcome is unknown.
         let Ok(Some(topic)) = errand.confirm(&name, is_at_rest).await else { continue };
         for (at, origin, result) in entries {
-            if topic.partitions.get(&at.partition).is_some_and(|info| info.assignment == origin) {
+            if topic.partition(at.partition).is_some_and(|info| info.assignment == origin) {
                 *result = Ok(());
             }
         }

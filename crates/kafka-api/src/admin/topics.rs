@@ -117,7 +117,7 @@ impl Admin {
         match (result, before.filter(|before| before.partitions.len() < total)) {
             (Err(error), Some(before)) if error.may_be_own_doing(ErrorCode::INVALID_PARTITIONS) => {
                 let has_grown = |now: &TopicMetadata| {
-                    let added = now.partitions.values().skip(before.partitions.len());
+                    let added = now.partitions.iter().skip(before.partitions.len());
                     let added = added.map(|info| numbers(info.assignment.replicas()));
                     (now.id, now.partitions.len()) == (before.id, total)
                         && lists.as_ref().is_none_or(|lists| added.eq(lists.iter().cloned()))

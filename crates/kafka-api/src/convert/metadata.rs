@@ -90,7 +90,7 @@ impl Description<'_> {
         MetadataResponseTopic {
             name: Some(name.to_string()),
             topic_id: Uuid(topic.id.0),
-            partitions: topic.partitions.values().map(|info| self.partition(info)).collect(),
+            partitions: topic.partitions.iter().map(|info| self.partition(info)).collect(),
             ..Default::default()
         }
     }

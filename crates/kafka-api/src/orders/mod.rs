@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod leader_and_isr;
+mod sender;
 pub(crate) mod stop_replica;
 pub(crate) mod update_metadata;
 
@@ -10,6 +11,8 @@ use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, TopicId};
 use wire::messages::UpdateMetadataBroker;
 use wire::{ClientError, CodecError, Connection, Tags, Uuid};
 
+pub use self::sender::OrderSender;
+use crate::convert::Malformed;
 use crate::{Host, tags};
 
 /// Sends one order, once, and gives the node's answer.
@@ -39,7 +42,7 @@ pub async fn send_order_listing(
             )
         }
         Order::UpdateMetadata { nodes, change } => {
-            let request = update_metadata::request(envelope, nodes, list(nodes), change);
+            let request = update_metadata::request(envelope, nodes, list(nodes).into(), change);
             update_metadata::answer(&connection.call(&request, update_metadata::VERSION).await?)
         }
         Order::StopReplica(stops) => {
@@ -47,7 +50,11 @@ pub async fn send_order_listing(
             stop_replica::answer(&connection.call(&request, stop_replica::VERSION).await?)
         }
     };
-    Ok(answer.unwrap_or_else(|flaw| Answer::Unreachable(format!("its answer is garbled: {flaw}"))))
+    Ok(answer.unwrap_or_else(|flaw| garbled(&flaw)))
+}
+
+fn garbled(flaw: &Malformed) -> Answer {
+    Answer::Unreachable(format!("its answer is garbled: {flaw}"))
 }
 
 fn envelope_tags(envelope: &Envelope) -> Tags {

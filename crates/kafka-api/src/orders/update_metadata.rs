@@ -11,7 +11,7 @@ use wire::messages::{
     UpdateMetadataBroker, UpdateMetadataEndpoint, UpdateMetadataPartitionState,
     UpdateMetadataRequest, UpdateMetadataResponse, UpdateMetadataTopicState,
 };
-use wire::{ErrorCode, Tags, Uuid};
+use wire::{ErrorCode, List, Tags, Uuid};
 
 use super::answer::{self, Notes, Verdict};
 use super::{Heading, envelope_tags, topic_id};
@@ -25,7 +25,7 @@ const PLAINTEXT: i16 = 0;
 pub(super) fn request(
     envelope: &Envelope,
     nodes: &[NodeInfo],
-    live_brokers: Vec<UpdateMetadataBroker>,
+    live_brokers: List<UpdateMetadataBroker>,
     change: &MetadataChange,
 ) -> UpdateMetadataRequest {
     let mut request = UpdateMetadataRequest {
@@ -38,17 +38,8 @@ pub(super) fn request(
     };
     match change {
         MetadataChange::Partitions(slices) => {
-            let registered = nodes.iter().map(|node| node.id).collect();
-            request.topic_states = by_topic(
-                slices.iter().flat_map(|slice| slice.iter()),
-                |info| (&info.partition.topic, info.topic_id),
-                |first, all| UpdateMetadataTopicState {
-                    topic_name: first.partition.topic.to_string(),
-                    topic_id: Uuid(first.topic_id.0),
-                    partition_states: all.iter().map(|it| write_state(it, &registered)).collect(),
-                    ..Default::default()
-                },
-            );
+            request.topic_states =
+                write_topics(slices.iter().flat_map(|slice| slice.iter()), nodes).into();
         }
         MetadataChange::Deleted(topics) => {
             request.topic_states = topics.iter().map(write_deleted).collect();
@@ -101,7 +92,7 @@ fn read_changes(
 ) -> Result<Vec<MetadataChange>, Malformed> {
     let registered: BTreeSet<_> = request.live_brokers.iter().map(|it| BrokerId(it.id)).collect();
     let (mut deleted, mut partitions) = (Vec::new(), Vec::new());
-    for topic in &request.topic_states {
+    for topic in request.topic_states.iter() {
         let name: TopicName = topic.topic_name.parse()?;
         let id = topic_id(host, &topic.topic_name, topic.topic_id);
         let states = &topic.partition_states;
@@ -147,6 +138,24 @@ fn read_changes(
     Ok(changes)
 }
 
+pub(super) fn write_topics<'a>(
+    partitions: impl IntoIterator<Item = &'a PartitionInfo>,
+    nodes: &[NodeInfo],
+) -> Vec<UpdateMetadataTopicState> {
+    let registered = nodes.iter().map(|node| node.id).collect();
+    by_topic(
+        partitions,
+        |info| (&info.partition.topic, info.topic_id),
+        |first, all| UpdateMetadataTopicState {
+            topic_name: first.partition.topic.to_string(),
+            topic_id: Uuid(first.topic_id.0),
+            partition_states: all.iter().map(|it| write_state(it, &registered)).collect(),
+            ..Default::default()
+        },
+    )
+}
+
+/// A broker that is sent no nodes works out for itself which are gone.
 fn write_state(
     info: &PartitionInfo,
     registered: &BTreeSet<BrokerId>,
@@ -159,7 +168,9 @@ fn write_state(
         isr: numbers(&info.isr),
         zk_version: info.partition_epoch.0,
         replicas: numbers(info.assignment.replicas()),
-        offline_replicas: partition::offline(info, |id| registered.contains(&id)),
+        offline_replicas: partition::offline(info, |id| {
+            registered.is_empty() || registered.contains(&id)
+        }),
         tags: partition::metadata_extras(info),
     }
 }

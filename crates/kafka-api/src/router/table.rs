@@ -96,7 +96,8 @@ impl Table {
         };
         let leaders: BTreeMap<_, _> = cluster.nodes.iter().cloned().map(leader).collect();
         let mut is_current = topic.partitions.len() >= self.slots.len();
-        for (index, info) in &topic.partitions {
+        for info in &topic.partitions {
+            let index = info.partition.partition;
             let Ok(index @ ..MAX_PARTITIONS) = usize::try_from(index.0) else { continue };
             self.slots.resize(self.slots.len().max(index + 1), Slot::default());
             let epoch = Some(info.leader_epoch);

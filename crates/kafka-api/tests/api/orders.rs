@@ -1,7 +1,7 @@
 use controller_core::{
     Answer, Envelope, MetadataChange, Note, Order, PartitionInfo, Role, Stop, TopicInfo,
 };
-use kafka_api::{ErrorCode, send_order};
+use kafka_api::{ErrorCode, OrderSender, send_order};
 use proptest::prelude::*;
 use wire::messages::*;
 
@@ -27,12 +27,18 @@ fn grouped(mut envelope: Envelope) -> Envelope {
 fn every_order_and_answer_survives_the_trip() {
     let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
     let node = runtime.block_on(Script::start(1));
+    let sender = OrderSender::default();
     proptest!(ProptestConfig::with_cases(600), |((envelope, answer) in strategies::exchange())| {
         *node.answer.lock().unwrap() = answer.clone();
         let trip = async { send_order(&mut node.connect().await, &envelope).await };
         let received = runtime.block_on(trip).unwrap();
-        prop_assert_eq!(node.take_orders(), [grouped(envelope)]);
-        prop_assert_eq!(received, answer);
+        prop_assert_eq!(node.take_orders(), [grouped(envelope.clone())]);
+        prop_assert_eq!(&received, &answer);
+
+        let trip = async { sender.send(&mut node.connect().await, &envelope).await };
+        prop_assert_eq!(runtime.block_on(trip).unwrap(), answer);
+        let arrived: Vec<_> = node.take_orders().into_iter().map(grouped).collect();
+        prop_assert_eq!(arrived, [grouped(envelope)]);
     });
 }
 
@@ -114,13 +120,14 @@ async fn kafkas_update_metadata_may_mix_deletions_with_news() {
         }],
         ..Default::default()
     };
+    let broker_on = |port| UpdateMetadataBroker {
+        id: 2,
+        endpoints: vec![UpdateMetadataEndpoint { port, ..Default::default() }],
+        ..Default::default()
+    };
     let mut request = UpdateMetadataRequest {
-        topic_states: vec![topic("kept", 1), topic("gone", -2)],
-        live_brokers: vec![UpdateMetadataBroker {
-            id: 2,
-            endpoints: vec![UpdateMetadataEndpoint::default()],
-            ..Default::default()
-        }],
+        topic_states: vec![topic("kept", 1), topic("gone", -2)].into(),
+        live_brokers: vec![broker_on(0)].into(),
         ..Default::default()
     };
     assert_eq!(node.ask(&request, 7).await.error_code, ErrorCode::NONE);
@@ -135,7 +142,7 @@ async fn kafkas_update_metadata_may_mix_deletions_with_news() {
         [MetadataChange::Deleted([gone].into()), MetadataChange::Partitions(vec![[kept].into()])]
     );
 
-    request.live_brokers[0].endpoints[0].port = 70_000;
+    request.live_brokers = vec![broker_on(70_000)].into();
     assert_eq!(node.ask(&request, 7).await.error_code, ErrorCode::INVALID_REQUEST);
     assert_eq!(orders(&node), []);
 }

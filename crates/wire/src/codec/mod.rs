@@ -2,6 +2,7 @@
 
 mod error;
 mod field;
+mod list;
 mod reader;
 mod structs;
 mod tags;
@@ -10,6 +11,7 @@ mod writer;
 
 pub use error::{CodecError, Fault};
 pub(crate) use field::Field;
+pub use list::{Encoded, List};
 pub(crate) use reader::Reader;
 pub(crate) use structs::structs;
 pub use tags::{TagValue, Tags};
@@ -30,7 +32,7 @@ pub trait Codec: Sized {
 }
 
 /// What decides a message's layout.
-#[derive(Clone, Copy, Debug)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) struct Format {
     pub(crate) version: i16,
     /// Lengths are varints, and every struct ends in tagged fields.

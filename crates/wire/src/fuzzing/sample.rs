@@ -4,7 +4,7 @@ use bytes::Bytes;
 use fastrand::Rng;
 
 use crate::codec::Field;
-use crate::{ErrorCode, Message, Tags, Uuid};
+use crate::{ErrorCode, List, Message, Tags, Uuid};
 
 /// A value that can be moved off its default.
 pub(crate) trait Sample: Default {
@@ -95,6 +95,14 @@ impl<T: Sample> Sample for Vec<T> {
         for item in self {
             item.fill(source);
         }
+    }
+}
+
+impl<T: Sample> Sample for List<T> {
+    fn fill(&mut self, source: &mut Source) {
+        let mut items = Vec::new();
+        Sample::fill(&mut items, source);
+        *self = items.into();
     }
 }
 

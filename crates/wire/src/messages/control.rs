@@ -1,7 +1,7 @@
 //! What the controller tells brokers.
 
 use crate::codec::structs;
-use crate::{ErrorCode, Uuid};
+use crate::{ErrorCode, List, Uuid};
 
 structs! {
     /// Tells a broker which of its replicas lead, and whom the others follow.
@@ -74,8 +74,8 @@ structs! {
         r#type: i8 [since 8, tag 0],
         controller_epoch: i32,
         broker_epoch: i64 = -1,
-        topic_states: Vec<UpdateMetadataTopicState>,
-        live_brokers: Vec<UpdateMetadataBroker>,
+        topic_states: List<UpdateMetadataTopicState>,
+        live_brokers: List<UpdateMetadataBroker>,
     }
 
     /// The partitions of one topic in an [`UpdateMetadataRequest`].

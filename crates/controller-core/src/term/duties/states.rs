@@ -4,8 +4,7 @@ use std::cmp::Ordering;
 
 use coord_api::{Op, Version, Znode};
 use replica_fsm::{
-    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members, Reason, StateChange, TopicPartition,
-    Wait,
+    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members, Reason, StateChange, Wait,
 };
 use znodes::{Key, StateZnode, Unknown};
 
@@ -103,12 +102,11 @@ impl Term {
         }
     }
 
-    pub(in crate::term) fn absorb_state(&mut self, name: &TopicPartition, znode: Option<&Znode>) {
-        let Some(key) = self.context.find(name) else {
-            return znode.into_iter().for_each(|znode| self.recover_topic_id(&name.topic, znode));
-        };
-        if self.loading.is_some() {
-            self.context.get_mut(key).into_iter().for_each(Partition::forget_state);
+    pub(in crate::term) fn absorb_state(&mut self, key: PartitionKey, znode: Option<&Znode>) {
+        if self.loading.is_some()
+            && let Some(partition) = self.context.get_mut(key)
+        {
+            partition.forget_state();
             self.agenda.add(key, false);
         }
         let Some((topic, partition)) = self.context.get(key) else { return };
@@ -122,6 +120,7 @@ impl Term {
             return;
         }
         if read.as_ref().is_some_and(|read| read.state.isr.is_empty()) {
+            let name = topic.name_of(key);
             self.out.warn(format!(
                 "{name} counts as having no in-sync replica, as its state is unreadable or names none"
             ));

@@ -157,7 +157,7 @@ impl Term {
     }
 
     /// An edit may have dropped a topic's id. Under a new one, it would start again empty.
-    pub(super) fn recover_topic_id(&mut self, name: &TopicName, state: &Znode) {
+    pub(in crate::term) fn recover_topic_id(&mut self, name: &str, state: &Znode) {
         if let Some((topic, stat)) = self.duties.topics.without_id.get_mut(name)
             && stat.version != Version::CREATED
             && state.stat.created >= stat.created
@@ -212,6 +212,9 @@ impl Term {
     /// Makes the context's topic what `znode` says.
     fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
         let first = if self.is_loaded() { ReplicaState::New } else { ReplicaState::Offline };
+        if let Some(Topic { partitions, .. }) = self.context.topics.get_mut(&key) {
+            partitions.reserve_exact(znode.partitions.len().saturating_sub(partitions.len()));
+        }
         for (index, assignment) in (0..).zip(&znode.partitions) {
             let partition = key.partition(index);
             let retiring = znode.retiring.get(&partition.index).map_or(&[][..], |ids| ids);

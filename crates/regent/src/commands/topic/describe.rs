@@ -92,8 +92,8 @@ impl Describe {
     }
 
     fn describe(&self, name: &TopicName, topic: &TopicMetadata, metadata: &Metadata) -> Topic {
-        let first = topic.partitions.values().next();
-        let shown = topic.partitions.values().filter(|info| self.shows(info));
+        let first = topic.partitions.first();
+        let shown = topic.partitions.iter().filter(|info| self.shows(info));
         Topic {
             name: name.clone(),
             id: topic.id,

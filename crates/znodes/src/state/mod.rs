@@ -1,3 +1,5 @@
+mod usual;
+
 use replica_fsm::{
     BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
     TopicId, UncleanElection,
@@ -44,7 +46,7 @@ pub struct StateZnode {
     pub topic_id: Option<TopicId>,
 }
 
-#[derive(Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Json {
     #[serde(default, rename = "version")]
@@ -61,7 +63,7 @@ struct Json {
 
 type Pair = (BrokerId, BrokerEpoch);
 
-#[derive(Default, Deserialize)]
+#[derive(Debug, Default, PartialEq, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Additions {
     topic_id: Option<TopicId>,
@@ -86,7 +88,7 @@ impl StateZnode {
         assume: impl Fn(BrokerId) -> BrokerEpoch,
     ) -> Result<Self, Unreadable> {
         // Nearly every state has only known fields, and is read in one pass.
-        let (json, unknown) = match object::<Json>(data) {
+        let (json, unknown) = match usual::read(data).map_or_else(|| object(data), Ok) {
             Ok(json) => (json, Unknown::default()),
             Err(_) => parse_with_unknown_fields(data)?,
         };

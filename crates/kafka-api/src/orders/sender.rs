@@ -1,0 +1,123 @@
+//! Encoding once what goes to every broker.
+
+use std::collections::VecDeque;
+use std::sync::{Arc, Mutex, PoisonError, Weak};
+
+use controller_core::{Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo};
+use wire::messages::{UpdateMetadataBroker, UpdateMetadataRequest, UpdateMetadataTopicState};
+use wire::{ClientError, CodecError, Connection, Encoded, List};
+
+use super::update_metadata::{self, VERSION, write_node, write_topics};
+use super::{garbled, send_order};
+
+/// A broker that is further behind has its metadata encoded anew.
+const MOST_REMEMBERED: usize = 256;
+
+/// Sends one controller's orders to all its brokers, and encodes only once what they share.
+#[derive(Debug, Default)]
+pub struct OrderSender {
+    nodes: Memo<NodeInfo, UpdateMetadataBroker>,
+    slices: Memo<PartitionInfo, UpdateMetadataTopicState>,
+}
+
+/// Encodings, by the allocation that each was made from.
+#[derive(Debug)]
+struct Memo<S, T>(Mutex<VecDeque<(Weak<[S]>, Encoded<T>)>>);
+
+impl OrderSender {
+    /// As [`send_order`], but entries are grouped by topic within each slice only.
+    pub async fn send(
+        &self,
+        connection: &mut Connection,
+        envelope: &Envelope,
+    ) -> Result<Answer, ClientError> {
+        // What cannot be encoded fails there too, with the peer's name.
+        let Ok(Some(request)) = self.shared_request(envelope) else {
+            return send_order(connection, envelope).await;
+        };
+        let response = connection.call(&request, VERSION).await?;
+        Ok(update_metadata::answer(&response).unwrap_or_else(|flaw| garbled(&flaw)))
+    }
+
+    fn shared_request(
+        &self,
+        envelope: &Envelope,
+    ) -> Result<Option<UpdateMetadataRequest>, CodecError> {
+        let Order::UpdateMetadata { nodes, change } = &envelope.order else { return Ok(None) };
+        Ok(Some(match change {
+            // With nodes, each partition's offline replicas would depend on them.
+            MetadataChange::Partitions(slices) if nodes.is_empty() => {
+                let encode = |slice: &[_]| {
+                    Encoded::new::<UpdateMetadataRequest>(&write_topics(slice, &[]), VERSION)
+                };
+                let runs = slices.iter().map(|slice| self.slices.get(slice, encode));
+                let nothing = MetadataChange::Partitions(Vec::new());
+                UpdateMetadataRequest {
+                    topic_states: List::of_encoded(runs.collect::<Result<_, _>>()?),
+                    ..update_metadata::request(envelope, nodes, List::default(), &nothing)
+                }
+            }
+            _ => {
+                let brokers = self.nodes.get(nodes, |nodes| {
+                    let brokers: Vec<_> = nodes.iter().map(write_node).collect();
+                    Encoded::new::<UpdateMetadataRequest>(&brokers, VERSION)
+                })?;
+                update_metadata::request(envelope, nodes, List::of_encoded(vec![brokers]), change)
+            }
+        }))
+    }
+}
+
+impl<S, T: Clone> Memo<S, T> {
+    /// Encodes under the lock, as all the brokers' senders ask at once.
+    fn get(
+        &self,
+        source: &Arc<[S]>,
+        encode: impl FnOnce(&[S]) -> Result<Encoded<T>, CodecError>,
+    ) -> Result<Encoded<T>, CodecError> {
+        if Arc::strong_count(source) == 1 && Arc::weak_count(source) == 0 {
+            return encode(source);
+        }
+        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let key = Arc::downgrade(source);
+        if let Some((_, encoded)) = known.iter().rfind(|(other, _)| other.ptr_eq(&key)) {
+            return Ok(encoded.clone());
+        }
+        known.retain(|(other, _)| other.strong_count() > 0);
+        if known.len() == MOST_REMEMBERED {
+            known.pop_front();
+        }
+        let encoded = encode(source)?;
+        known.push_back((key, encoded.clone()));
+        Ok(encoded)
+    }
+}
+
+impl<S, T> Default for Memo<S, T> {
+    fn default() -> Self {
+        Self(Mutex::default())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::cell::Cell;
+
+    use super::*;
+
+    #[test]
+    fn a_shared_slice_is_encoded_once_and_forgotten_when_it_is_gone() {
+        let (memo, encodings) = (Memo::default(), Cell::new(0));
+        let encode = |numbers: &[i32]| {
+            encodings.set(encodings.get() + 1);
+            Encoded::new::<UpdateMetadataRequest>(numbers, VERSION)
+        };
+        for number in 1..=3 {
+            let slice: Arc<[i32]> = Arc::new([number]);
+            let brokers = [Arc::clone(&slice), slice];
+            let [first, second] = brokers.map(|own| memo.get(&own, encode).unwrap());
+            assert_eq!((first, encodings.get()), (second, number));
+            assert_eq!(memo.0.lock().unwrap().len(), 1);
+        }
+    }
+}
