@@ -73,8 +73,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a node that lacks a role says that it is in step",
         file: "node-core/src/orders.rs",
-        right: "&& self.replicas.parts == topics().map(|topic| topic.own_parts).sum()",
-        wrong: "",
+        right: "&& plays_its_parts",
+        wrong: "&& (plays_its_parts || true)",
     },
     Mutant {
         name: "a node takes a stale controller's order",

@@ -15,6 +15,7 @@ pub(crate) const IN_STEP: Tag<bool> = Tag::new(10_004);
 pub(crate) const HELD_TOPICS: Tag<Vec<wire::Uuid>> = Tag::new(10_005);
 /// One for each of the held topics.
 pub(crate) const HELD_DIGESTS: Tag<Vec<u64>> = Tag::new(10_006);
+pub(crate) const CONSISTENT: Tag<bool> = Tag::new(10_007);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);

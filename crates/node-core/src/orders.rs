@@ -50,13 +50,14 @@ impl Node {
 
     fn compare(&self, controllers: Digest) -> Answer {
         let topics = || self.metadata.topics.values();
-        let is_in_step = self.metadata.is_complete
-            && controllers == topics().map(|topic| topic.digest).sum()
-            && self.replicas.parts == topics().map(|topic| topic.own_parts).sum();
-        if is_in_step {
-            Answer::InStep
-        } else {
-            Answer::Holds(topics().map(|topic| (topic.id, topic.digest)).collect())
+        let plays_its_parts = self.replicas.parts == topics().map(|topic| topic.own_parts).sum();
+        let is_consistent = self.metadata.is_complete && plays_its_parts;
+        if is_consistent && controllers == topics().map(|topic| topic.digest).sum() {
+            return Answer::InStep;
+        }
+        Answer::Holds {
+            topics: topics().map(|topic| (topic.id, topic.digest)).collect(),
+            is_consistent,
         }
     }
 
@@ -177,20 +178,20 @@ impl Node {
     fn update_metadata(&mut self, now: Moment, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
         let brings_a_node =
             nodes.iter().any(|node| !node.leaving && self.metadata.node(node.id) != Some(node));
-        let is_known = |info: &PartitionInfo| {
-            self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id == info.topic_id)
+        let has_namesake = |info: &PartitionInfo| {
+            self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id != info.topic_id)
         };
-        let brings_a_topic = match change {
+        let replaces_a_topic = match change {
             MetadataChange::Partitions(slices) => {
                 let mut runs =
                     slices.iter().flat_map(|slice| slice.chunk_by(PartitionInfo::shares_topic));
-                !runs.all(|run| is_known(&run[0]))
+                runs.any(|run| has_namesake(&run[0]))
             }
             _ => false,
         };
         Arc::make_mut(&mut self.metadata).update_as(Some(self.config.id), nodes, change);
         if self.metadata.is_complete
-            && (brings_a_topic || matches!(change, MetadataChange::Complete(_)))
+            && (replaces_a_topic || matches!(change, MetadataChange::Complete(_)))
         {
             self.pause_strays();
         }

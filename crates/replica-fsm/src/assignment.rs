@@ -59,10 +59,11 @@ impl Assignment {
         removing: BrokerIds,
     ) -> Result<Self, AssignmentError> {
         check_list(&replicas, 2 * MAX_REPLICAS)?;
-        let changing: BrokerIds = adding.iter().chain(&removing).copied().collect();
-        if !changing.is_empty() {
-            check_list(&changing, 2 * MAX_REPLICAS)?;
+        if adding.is_empty() && removing.is_empty() {
+            return Ok(Self { replicas, moving: None });
         }
+        let changing: BrokerIds = adding.iter().chain(&removing).copied().collect();
+        check_list(&changing, 2 * MAX_REPLICAS)?;
         if let Some(&stranger) = changing.iter().find(|id| !replicas.contains(id)) {
             return Err(AssignmentError::NotAReplica(stranger));
         }

@@ -122,7 +122,7 @@ impl Coverage {
     pub(crate) fn answer(&mut self, answer: &Answer) {
         self.reach(match answer {
             Answer::InStep => Path::InStep,
-            Answer::Holds(topics) if !topics.is_empty() => Path::OutOfStep,
+            Answer::Holds { is_consistent: true, .. } => Path::OutOfStep,
             Answer::Refused(OrderRefusal::StaleControllerEpoch) => Path::StaleController,
             Answer::Refused(OrderRefusal::StaleBrokerEpoch) => Path::StaleRegistration,
             Answer::Refused(OrderRefusal::NotRegistered) => Path::EarlyOrder,

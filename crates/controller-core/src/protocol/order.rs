@@ -169,8 +169,13 @@ pub enum Answer {
     Done(Vec<(TopicPartition, Note)>),
     /// The broker holds the very metadata that was compared, and plays its parts in it.
     InStep,
-    /// The broker is not in step, and holds these topics.
-    Holds(Vec<(TopicId, Digest)>),
+    /// The broker is not in step.
+    Holds {
+        /// The topics in its metadata.
+        topics: Vec<(TopicId, Digest)>,
+        /// Whether it has once been told all of those, and plays just its parts in them.
+        is_consistent: bool,
+    },
     /// The broker turned all of it away.
     Refused(OrderRefusal),
     /// No answer came. The order may still have arrived.

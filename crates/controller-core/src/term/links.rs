@@ -8,11 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
-use replica_fsm::{BrokerEpoch, BrokerId, Moment, TopicId};
+use replica_fsm::{BrokerEpoch, BrokerId, Moment};
 use znodes::Endpoint;
 
 use super::Term;
-use super::context::{Context, PartitionKey};
+use super::agenda::Agenda;
+use super::context::{Context, PartitionKey, TopicKey};
 use super::news::News;
 use super::orders::{self, PARTITIONS_PER_ORDER};
 use crate::{
@@ -46,7 +47,7 @@ struct Link {
     greeting: Option<Digest>,
     news: News,
 
-    untold: BTreeSet<PartitionKey>,
+    untold: Agenda,
     /// Replicas and metadata take turns, so that neither starves the other.
     replicas_next: bool,
     busy: BTreeSet<PartitionKey>,
@@ -74,7 +75,7 @@ impl Links {
             is_new: true,
             greeting: None,
             news: News::default(),
-            untold: BTreeSet::new(),
+            untold: Agenda::default(),
             replicas_next: true,
             busy: BTreeSet::new(),
             ask_again_at: None,
@@ -115,10 +116,31 @@ impl Links {
         self.open.values_mut().for_each(|link| link.news.retell_all(context));
     }
 
+    /// Has a new link open with a comparison, instead of telling everything.
+    pub(super) fn compare_first(&mut self, broker: BrokerId, digest: Digest) {
+        if let Some(link) = self.open.get_mut(&broker) {
+            (link.is_new, link.greeting) = (false, Some(digest));
+        }
+    }
+
+    pub(super) fn retell(&mut self, broker: BrokerId, topics: &[TopicKey], then_list_all: bool) {
+        if let Some(link) = self.open.get_mut(&broker) {
+            link.news.retell(topics.iter().copied(), then_list_all);
+        }
+    }
+
+    /// Has `broker` told, ahead of its other replicas, that this one is to take over as leader.
+    pub(super) fn tell_first(&mut self, broker: BrokerId, key: PartitionKey) {
+        if let Some(link) = self.open.get_mut(&broker) {
+            link.untold.routine.remove(&key);
+            link.untold.urgent.insert(key);
+        }
+    }
+
     /// Has `broker` told where its replica of the partition stands.
     pub(super) fn tell(&mut self, broker: BrokerId, key: PartitionKey) {
         if let Some(link) = self.open.get_mut(&broker) {
-            link.untold.insert(key);
+            link.untold.routine.insert(key);
         }
     }
 
@@ -189,10 +211,12 @@ impl Link {
         }
         let nodes = if whole { Arc::clone(nodes) } else { Arc::default() };
         let update = |change| Order::UpdateMetadata { nodes: Arc::clone(&nodes), change };
+        let Agenda { urgent, routine } = &mut self.untold;
+        let mut replicas = || for_replicas(urgent).or_else(|| for_replicas(routine));
         let order = if self.replicas_next {
-            for_replicas(&mut self.untold).or_else(|| metadata().map(update))
+            replicas().or_else(|| metadata().map(update))
         } else {
-            metadata().map(update).or_else(|| for_replicas(&mut self.untold))
+            metadata().map(update).or_else(replicas)
         };
         self.replicas_next = matches!(order, None | Some(Order::UpdateMetadata { .. }));
         order
@@ -207,7 +231,7 @@ impl Term {
         self.links.passes += 1;
         for (&id, link) in &mut self.links.open {
             if link.ask_again_at.take_if(|at| *at <= self.now).is_some() {
-                link.untold.append(&mut link.busy);
+                link.untold.routine.append(&mut link.busy);
             }
             if link.current.is_none() {
                 let inquiries = &self.duties.elections;
@@ -273,34 +297,14 @@ impl Term {
             Order::UpdateMetadata { change: MetadataChange::Compare(_), .. }
         );
         match answer {
-            Answer::Holds(topics) if compared => {
-                self.tell_difference(id, &topics.into_iter().collect());
+            Answer::Holds { topics, is_consistent } if compared => {
+                self.tell_difference(id, topics, is_consistent);
             }
-            Answer::Done(_) if compared => self.tell_difference(id, &BTreeMap::new()),
+            Answer::Done(_) if compared => self.tell_difference(id, Vec::new(), false),
             Answer::Done(notes) => {
                 self.order_taken(id, &envelope.order, &notes.into_iter().collect());
             }
             _ => {}
         }
-    }
-
-    /// Finds out what a broker already knows of the context that has just been loaded.
-    pub(super) fn greet(&mut self, id: BrokerId, digest: Digest) {
-        if self.settings.brokers == BrokerKind::Kafka {
-            self.tell_all_roles(id);
-        } else if let Some(link) = self.links.open.get_mut(&id) {
-            (link.is_new, link.greeting) = (false, Some(digest));
-        }
-    }
-
-    /// The digests are those of the loaded context. Every change since is in the broker's news.
-    fn tell_difference(&mut self, id: BrokerId, held: &BTreeMap<TopicId, Digest>) {
-        let differing =
-            self.context.staying().filter(|(_, it)| held.get(&it.id) != Some(&it.digest));
-        self.links
-            .open
-            .entry(id)
-            .and_modify(|link| link.news.retell(differing.map(|(key, _)| key)));
-        self.tell_all_roles(id);
     }
 }

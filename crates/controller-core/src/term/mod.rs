@@ -12,6 +12,7 @@ mod batch;
 mod calls;
 mod context;
 mod duties;
+mod greeting;
 mod hosted;
 mod links;
 mod loading;

@@ -13,9 +13,11 @@ pub(super) struct News {
     /// In the order in which they were made, so that nothing older follows anything newer.
     queue: VecDeque<MetadataChange>,
     weight: usize,
-    /// Topics to tell in full, each from this partition on, and then the list of all topics. Their
-    /// slices are made one at a time, as the broker takes them.
-    backlog: Option<VecDeque<PartitionKey>>,
+    /// Topics to tell in full, each from this partition on. Their slices are made one at a time, as
+    /// the broker takes them.
+    backlog: VecDeque<PartitionKey>,
+    /// Whether the list of all topics is to follow the backlog.
+    lists_all: bool,
 }
 
 impl News {
@@ -34,13 +36,13 @@ impl News {
         while let Some(oldest) = self.queue.pop_front_if(|_| self.weight > PARTITIONS_PER_ORDER) {
             self.weight -= weight(&oldest);
         }
-        self.backlog = None;
-        self.retell(context.staying().map(|(key, _)| key));
+        self.backlog.clear();
+        self.retell(context.staying().map(|(key, _)| key), true);
     }
 
-    /// Does nothing if everything is to be told again already.
-    pub(super) fn retell(&mut self, topics: impl Iterator<Item = TopicKey>) {
-        self.backlog.get_or_insert_with(|| topics.map(|topic| topic.partition(0)).collect());
+    pub(super) fn retell(&mut self, topics: impl Iterator<Item = TopicKey>, then_list_all: bool) {
+        self.backlog.extend(topics.map(|topic| topic.partition(0)));
+        self.lists_all |= then_list_all;
     }
 
     /// The next change, about `most` partitions at most. What the broker knows of a topic that is
@@ -51,18 +53,14 @@ impl News {
         context: &'a Context,
         set_aside: impl Iterator<Item = &'a TopicName>,
     ) -> Option<MetadataChange> {
-        if self.weight < most
-            && let Some(mut backlog) = self.backlog.take()
-        {
-            let keys = std::iter::from_fn(|| next_key(&mut backlog, context)).take(most);
+        if self.weight < most {
+            let keys = std::iter::from_fn(|| next_key(&mut self.backlog, context)).take(most);
             for slice in orders::metadata(context, keys) {
                 self.push(slice);
             }
-            if backlog.is_empty() {
+            if self.backlog.is_empty() && std::mem::take(&mut self.lists_all) {
                 let names = context.staying().map(|(_, topic)| &topic.name).chain(set_aside);
                 self.push(MetadataChange::Complete(names.cloned().collect()));
-            } else {
-                self.backlog = Some(backlog);
             }
         }
         let mut change = self.queue.pop_front()?;

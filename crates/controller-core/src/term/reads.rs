@@ -131,7 +131,9 @@ impl Term {
             absent.remove(&znode.path);
             absorb(&znode.path, Some(&znode));
         }
-        absent.iter().for_each(|path| absorb(path, None));
+        for path in &absent {
+            absorb(path, None);
+        }
     }
 
     fn absorb_one(&mut self, key: Key, znode: Option<&Znode>) {

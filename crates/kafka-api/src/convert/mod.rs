@@ -30,7 +30,12 @@ pub(crate) fn numbers(ids: &[BrokerId]) -> Vec<i32> {
 }
 
 pub(crate) fn broker_ids(numbers: &[i32]) -> BrokerIds {
-    numbers.iter().copied().map(BrokerId).collect()
+    // Every node does this six times for each partition that changes, and `collect` is slower.
+    let mut ids = BrokerIds::new();
+    for &number in numbers {
+        ids.push(BrokerId(number));
+    }
+    ids
 }
 
 pub(crate) fn assignment(

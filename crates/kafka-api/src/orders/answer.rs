@@ -63,11 +63,12 @@ impl From<Answer> for Verdict {
                 tags::IN_STEP.write(&mut verdict.extras, true);
                 verdict
             }
-            Answer::Holds(topics) => {
+            Answer::Holds { topics, is_consistent } => {
                 let (ids, digests) = topics.into_iter().map(|(id, it)| (Uuid(id.0), it.0)).unzip();
                 let mut verdict = Self::default();
                 tags::HELD_TOPICS.write_optional(&mut verdict.extras, Some(ids));
                 tags::HELD_DIGESTS.write(&mut verdict.extras, digests);
+                tags::CONSISTENT.write(&mut verdict.extras, is_consistent);
                 verdict
             }
             Answer::Refused(refusal) => refused(match refusal {
@@ -106,7 +107,8 @@ pub(super) fn read(
         ErrorCode::NONE => match tags::HELD_TOPICS.read_optional(extras)? {
             Some(ids) => {
                 let digests = tags::HELD_DIGESTS.read(extras)?.into_iter().map(Digest);
-                Answer::Holds(ids.into_iter().map(|id| TopicId(id.0)).zip(digests).collect())
+                let topics = ids.into_iter().map(|id| TopicId(id.0)).zip(digests).collect();
+                Answer::Holds { topics, is_consistent: tags::CONSISTENT.read(extras)? }
             }
             None => Answer::Done(notes()?.into_iter().collect()),
         },

@@ -22,7 +22,9 @@ pub struct OrderSender {
 
 /// Encodings, by the allocation that each was made from.
 #[derive(Debug)]
-struct Memo<S, T>(Mutex<VecDeque<(Weak<[S]>, Encoded<T>)>>);
+struct Memo<S, T>(Mutex<VecDeque<Entry<S, T>>>);
+
+type Entry<S, T> = (Weak<[S]>, Encoded<T>);
 
 impl OrderSender {
     /// As [`send_order`], but entries are grouped by topic within each slice only.

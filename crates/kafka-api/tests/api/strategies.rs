@@ -131,7 +131,11 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
     let compares =
         matches!(order, Order::UpdateMetadata { change: MetadataChange::Compare(_), .. });
     let holdings = vec((any::<[u8; 16]>().prop_map(TopicId), digest()), 0..3);
-    let verdict = prop_oneof![Just(Answer::InStep), holdings.prop_map(Answer::Holds)];
+    let verdict = prop_oneof![
+        Just(Answer::InStep),
+        (holdings, any::<bool>())
+            .prop_map(|(topics, is_consistent)| Answer::Holds { topics, is_consistent })
+    ];
     prop_oneof![
         4 => if compares { verdict.boxed() } else { done.boxed() },
         1 => select(refusals).prop_map(Answer::Refused),

@@ -76,15 +76,6 @@ impl Term {
         is_at_rest
     }
 
-    /// The broker may not know what its replicas were [settled](Self::settle_unheard) as.
-    pub(in crate::term) fn tell_all_roles(&mut self, broker: BrokerId) {
-        self.context.visit_hosted(broker, |key, partition| {
-            if partition.replica(broker).is_some_and(|it| it.state == ReplicaState::Online) {
-                self.links.tell(broker, key);
-            }
-        });
-    }
-
     pub(in crate::term) fn order_taken(
         &mut self,
         broker: BrokerId,

@@ -74,6 +74,9 @@ impl Term {
             let name = &decided.partition;
             self.out.warn(format!("{name}: the selection chose {choice}, which is no candidate"));
         }
+        let successor = decided
+            .leader
+            .filter(|_| partition.stored.is_some() && decided.leader != decided.former_leader);
         self.out.event(Event::Decided(decided));
 
         if partition.assignment.is_moving()
@@ -99,6 +102,9 @@ impl Term {
             // A leader's request was judged on its own, and the partition may be due more.
             Some(promise) => self.stored(promise),
             None => self.settle(key, wait),
+        }
+        if let Some(successor) = successor {
+            self.links.tell_first(successor, key);
         }
     }
 

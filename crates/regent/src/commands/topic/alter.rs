@@ -85,7 +85,7 @@ impl Alter {
         );
         let (old, new) = lists.split_at(present.len());
         admin.add_partitions_on(name.as_str(), total, new.to_vec()).await?;
-        if present.values().zip(old).any(|(info, listed)| info.assignment.replicas() != listed) {
+        if present.iter().zip(old).any(|(info, listed)| info.assignment.replicas() != listed) {
             output::remark(
                 "warning: old partitions keep their replicas; `regent reassign` moves them",
             );
