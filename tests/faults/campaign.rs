@@ -63,6 +63,7 @@ impl<'a> Campaign<'a> {
         cluster.set("session.timeout.ms", SESSION_TIMEOUT_MS);
         cluster.set("replica.lag.time.max.ms", REPLICA_LAG_MS);
         cluster.set("unclean.leader.election.enable", if run.unclean { "true" } else { "false" });
+        cluster.set("controller.standby.count", "1");
         // Otherwise the node that is never killed would end up leading all that it can.
         cluster.set("auto.leader.rebalance.enable", "true");
         cluster.set("leader.imbalance.check.interval.seconds", "7");

@@ -106,6 +106,11 @@ impl Tree {
     }
 
     /// The registered nodes, in order.
+    /// How many sessions of this node the store still keeps.
+    pub fn sessions(&self, id: Id) -> usize {
+        self.below("/regent/sessions").filter(|name| name.starts_with(&format!("{id}-"))).count()
+    }
+
     pub fn nodes(&self) -> Vec<Id> {
         let ids = self.below("/brokers/ids").filter_map(|name| name.parse().ok());
         sorted(&ids.filter(|&id| self.registration(id).is_ok()).collect::<Vec<_>>())

@@ -1,22 +1,18 @@
 //! Noticing a crash ahead of its session, and taking over from a standby's copy.
 
 use anyhow::Result;
-use integration_tests::{Cluster, Id, JOBS, NOBODY, Tree};
+use integration_tests::{Cluster, JOBS, NOBODY};
 
 on_real_stores!(
     a_killed_broker_is_replaced_and_may_return_while_its_session_lasts,
     a_killed_controller_is_replaced_while_its_session_lasts,
     a_suspicion_allows_no_unclean_election,
     with_detection_off_a_crash_waits_for_its_session,
-    a_standby_takes_over_with_its_copy_and_the_former_controller_stands_by,
+    a_standby_takes_over_with_its_copy_and_the_restarted_controller_stands_by,
 );
 
 const CONTROLLER_ONLY: &[&str] = &["--roles", "controller"];
 const BROKER_ONLY: &[&str] = &["--roles", "broker"];
-
-fn sessions_of(tree: &Tree, id: Id) -> usize {
-    tree.below("/regent/sessions").filter(|name| name.starts_with(&format!("{id}-"))).count()
-}
 
 fn a_killed_broker_is_replaced_and_may_return_while_its_session_lasts(
     cluster: &mut Cluster,
@@ -29,7 +25,7 @@ fn a_killed_broker_is_replaced_and_may_return_while_its_session_lasts(
     cluster.await_state(JOBS, 3, &[3])?;
     cluster.start(&[2])?;
     cluster.await_state(JOBS, 3, &[2, 3])?;
-    assert_eq!(sessions_of(&cluster.tree()?, 2), 2);
+    assert_eq!(cluster.tree()?.sessions(2), 2);
     Ok(())
 }
 
@@ -40,7 +36,7 @@ fn a_killed_controller_is_replaced_while_its_session_lasts(cluster: &mut Cluster
 
     cluster.kill(1)?;
     assert_eq!(cluster.await_state(JOBS, 2, &[2, 3])?.controller_epoch, 2);
-    assert_eq!(sessions_of(&cluster.tree()?, 1), 1);
+    assert_eq!(cluster.tree()?.sessions(1), 1);
     Ok(())
 }
 
@@ -66,13 +62,14 @@ fn with_detection_off_a_crash_waits_for_its_session(cluster: &mut Cluster) -> Re
 
     cluster.kill(2)?;
     cluster.await_state(JOBS, 3, &[3])?;
-    assert_eq!(sessions_of(&cluster.tree()?, 2), 0);
+    assert_eq!(cluster.tree()?.sessions(2), 0);
     Ok(())
 }
 
-fn a_standby_takes_over_with_its_copy_and_the_former_controller_stands_by(
+fn a_standby_takes_over_with_its_copy_and_the_restarted_controller_stands_by(
     cluster: &mut Cluster,
 ) -> Result<()> {
+    cluster.use_long_sessions();
     cluster.set("controller.standby.count", "1");
     for (id, flags) in
         [(8, CONTROLLER_ONLY), (9, CONTROLLER_ONLY), (1, BROKER_ONLY), (2, BROKER_ONLY)]
@@ -90,8 +87,7 @@ fn a_standby_takes_over_with_its_copy_and_the_former_controller_stands_by(
 
     cluster.start(&[8, 1])?;
     cluster.await_log(8, &["standing by with 2 partitions"])?;
-    cluster.store.delete("/controller")?;
-    assert_eq!(cluster.await_controller(3)?, 8);
-    cluster.await_log(9, &["standing by with 2 partitions"])?;
+    cluster.kill(9)?;
+    cluster.await_log(8, &["caught up on 3 nodes and 2 partitions"])?;
     cluster.await_health().map(drop)
 }

@@ -1,7 +1,7 @@
 //! What happens when no in-sync replica is alive.
 
 use anyhow::Result;
-use integration_tests::{Cluster, JOBS, NOBODY};
+use integration_tests::{Cluster, JOBS, NOBODY, same};
 
 on_real_stores!(
     by_default_a_stale_replica_is_elected_and_that_is_not_quiet,
@@ -23,6 +23,8 @@ fn strand(cluster: &mut Cluster) -> Result<()> {
     cluster.await_state(JOBS, 2, &[2])?;
     cluster.kill(2)?;
     cluster.await_state(JOBS, NOBODY, &[2])?;
+    // Until then its crash is a suspicion, which allows no unclean election whatever is set.
+    cluster.await_tree("its session to end", |tree| same(&tree.sessions(2), &0))?;
     cluster.start(&[3])
 }
 

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, ensure};
 
 use crate::simulate::simulator;
 
@@ -57,6 +57,12 @@ const MUTANTS: &[Mutant] = &[
         file: "controller-core/src/term/loading.rs",
         right: "self.stale.add_folder(Folder::Topics);",
         wrong: "let _ = Folder::Topics;",
+    },
+    Mutant {
+        name: "a standby does not wait for its barrier",
+        file: "controller-core/src/term/loading.rs",
+        right: "loading.has_read_all = false;",
+        wrong: "loading.has_read_all = false; self.stop_catching_up();",
     },
     Mutant {
         name: "a suspicion allows an unclean election",
@@ -163,23 +169,26 @@ impl Mutant {
         let file = tree.join("crates").join(self.file);
         let source = fs::read_to_string(&file)?;
         fs::write(&file, self.mutate(&source)?)?;
-        let mut run = simulator("simulate");
-        run.current_dir(tree).env("CARGO_TARGET_DIR", tree.join("target"));
-        let output = run.args(["--seeds", MOST_SEEDS]).output().context("cannot run cargo");
+        let seeds = failure(tree, "simulate", &["--seeds", MOST_SEEDS]);
+        let model_check = failure(tree, "model-check", &[]);
         fs::write(&file, source)?;
 
-        let output = output?;
-        let report = String::from_utf8_lossy(&output.stdout);
-        let verdict = report.lines().last().and_then(|line| line.strip_prefix("failed "));
-        let cause = report.lines().next().and_then(|line| line.split_once(": "));
-        match (verdict, cause) {
-            (Some(verdict), Some((_, cause))) => Ok(Some(format!("{verdict}: {cause:.70}"))),
-            _ if report.is_empty() => {
-                bail!("{}: {}", self.name, String::from_utf8_lossy(&output.stderr))
-            }
-            _ => Ok(None),
-        }
+        let also =
+            if model_check.context(self.name)?.is_some() { ", and by the model check" } else { "" };
+        Ok(seeds.context(self.name)?.map(|(when, cause)| format!("{when}{also}: {cause:.70}")))
     }
+}
+
+/// When and why one of the simulator's programs fails in `tree`, if it does.
+fn failure(tree: &Path, program: &str, args: &[&str]) -> Result<Option<(String, String)>> {
+    let mut run = simulator(program);
+    run.current_dir(tree).env("CARGO_TARGET_DIR", tree.join("target"));
+    let output = run.args(args).output().context("cannot run cargo")?;
+    let report = String::from_utf8_lossy(&output.stdout);
+    ensure!(!report.is_empty(), "{}", String::from_utf8_lossy(&output.stderr));
+    let when = report.lines().last().and_then(|line| line.strip_prefix("failed "));
+    let cause = report.lines().next().and_then(|line| line.split_once(": "));
+    Ok(when.zip(cause).map(|(when, (_, cause))| (when.to_owned(), cause.to_owned())))
 }
 
 pub(crate) fn run(only: Option<&str>) -> Result<String> {

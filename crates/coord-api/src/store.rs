@@ -62,6 +62,9 @@ pub trait Session: Debug + Send + Sync + 'static {
 
     /// Reports every change to the selected znodes that follows the return of this call.
     ///
+    /// One watch reports no change in an earlier notice than a change that preceded it. Between two
+    /// watches there is no order.
+    ///
     /// The watch mends itself after a break, and then reports [`Missed`](crate::Notice::Missed).
     /// It ends with the session, or when it is dropped.
     async fn watch(&self, select: Select) -> Result<Watch, StoreError>;

@@ -1,6 +1,6 @@
 //! The model check: every run of a small cluster that has at most a given number of faults.
 //!
-//! A world is deterministic, so its runs form a tree that forks wherever a fault can strike. The
+//! A world is deterministic, and takes its steps in the order of their times. So its runs form a tree that forks wherever a fault can strike. The
 //! search walks all of that tree, and forks the world where the tree does.
 
 use std::fmt;
@@ -62,7 +62,7 @@ pub struct Branch {
 
 impl Opening {
     /// All of them.
-    pub const ALL: [Self; 5] = [
+    pub const ALL: [Self; 6] = [
         Self {
             name: "write",
             settings: "unclean=false min-isr=2",
@@ -83,6 +83,12 @@ impl Opening {
             action: "leave 2",
         },
         Self { name: "delete", settings: "unclean=false", topic: "t 1:2:3", action: "delete t" },
+        Self {
+            name: "exclusive",
+            settings: "unclean=false",
+            topic: "t 2:3 exclusive.leadership.enable=true",
+            action: "move t-0 3:1",
+        },
     ];
 
     /// The root of its tree.

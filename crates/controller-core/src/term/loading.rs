@@ -3,11 +3,9 @@
 //! Until it is loaded a term believes whatever it reads, and writes and tells nothing. It sorts out
 //! the partitions that are as they should be, so that taking over costs only what the others need.
 
-use std::time::Duration;
-
-use coord_api::Op;
-use replica_fsm::Moment;
-use znodes::{Folder, Key};
+use coord_api::{Op, Znode};
+use replica_fsm::{Moment, TopicName};
+use znodes::{Folder, Key, TopicZnode};
 
 use super::Term;
 use super::agenda::Agenda;
@@ -19,8 +17,8 @@ use crate::{Event, StoreCall, Ticket};
 const KEYS_PER_READ: usize = 4096;
 /// Short enough that a standby is never slow to hear of the controller's death.
 const REVIEWS_PER_STEP: usize = 8192;
-/// A watch that is further behind is no better than a fresh read.
-const BARRIER_WAIT: Duration = Duration::from_secs(1);
+/// A watch that is behind by more than this part of a session is no better than a fresh read.
+const BARRIER_WAITS_A_SESSION: u32 = 8;
 
 #[derive(Clone, Debug)]
 pub(super) struct Loading {
@@ -71,7 +69,8 @@ impl Term {
         self.mandate = Some(mandate);
         let barrier = Key::Barrier(mandate.epoch, self.session.id);
         let ops = vec![mandate.check(), Op::create_ephemeral(barrier.path(), "")];
-        let (write, until) = (self.out.store(StoreCall::Commit(ops)), self.now + BARRIER_WAIT);
+        let write = self.out.store(StoreCall::Commit(ops));
+        let until = self.now + self.session.timeout / BARRIER_WAITS_A_SESSION;
         self.duties.notices.sweep(barrier.clone());
         loading.stage = Stage::CatchingUp { barrier, write, until };
         loading.has_read_all = false;
@@ -138,10 +137,42 @@ impl Term {
         }
     }
 
-    /// The topic is about to be taken in afresh, or is gone.
-    pub(super) fn drop_copy_of(&mut self, topic: TopicKey) {
-        self.context.remove_topic(topic);
-        self.loading.iter_mut().for_each(|loading| loading.unsettled.remove_topic(topic));
+    /// Whether the read under way brings the states of topics that the context already has.
+    pub(super) fn rereads_states(&self) -> bool {
+        self.stage() == Some(&Stage::LastRead)
+    }
+
+    /// A topic's znode was written by the last controller, and so is no edit to be undone.
+    pub(super) fn copy_topic(&mut self, name: &TopicName, znode: Option<&Znode>, has_states: bool) {
+        let Some(&key) = self.context.by_name.get(name) else {
+            return self.absorb_topic(name, znode);
+        };
+        if !has_states && znode.is_some_and(|znode| self.follow_move(key, znode)) {
+            return;
+        }
+        self.context.remove_topic(key);
+        self.loading.iter_mut().for_each(|loading| loading.unsettled.remove_topic(key));
+        if has_states {
+            self.absorb_topic(name, znode);
+        } else if znode.is_some() {
+            self.stale.add(Key::Topic(name.clone()));
+        }
+    }
+
+    /// A move rewrites its topic again and again, and must not have all its states read each time.
+    fn follow_move(&mut self, key: TopicKey, znode: &Znode) -> bool {
+        let (Some(topic), Ok(read)) =
+            (self.context.topics.get_mut(&key), TopicZnode::parse(&znode.data))
+        else {
+            return false;
+        };
+        let is_same = (znode.stat.created, read.id, read.partitions.len(), read.deleting)
+            == (topic.created, Some(topic.id), topic.partitions.len(), topic.deleting);
+        if is_same {
+            topic.version = znode.stat.version;
+            self.adopt(key, &read);
+        }
+        is_same
     }
 
     fn stage(&self) -> Option<&Stage> {

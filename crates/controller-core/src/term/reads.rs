@@ -97,8 +97,14 @@ impl Term {
         found.sort_by_key(|(key, znode)| {
             matches!(key, Key::Topic(_)).then(|| znode.as_ref().map(|znode| znode.stat.created))
         });
+        let has_states = has_all_topics || self.rereads_states();
         for (key, znode) in found {
-            self.absorb_one(key, znode.as_ref());
+            match key {
+                Key::Topic(name) if !self.is_loaded() => {
+                    self.copy_topic(&name, znode.as_ref(), has_states)
+                }
+                key => self.absorb_one(key, znode.as_ref()),
+            }
         }
         self.absorb_states(states.iter().map(Key::path).collect(), znodes);
         self.note_lingering();

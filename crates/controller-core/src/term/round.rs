@@ -89,7 +89,7 @@ impl Term {
         if matches!(self.rounds.phase, Phase::Idle) && !self.stale.is_empty() {
             self.rounds.phase = Phase::Reading(self.next_read(), None);
         }
-        let is_new = |name: &_| !(self.is_loaded() && self.context.by_name.contains_key(name));
+        let is_new = |name: &_| self.rereads_states() || !self.context.by_name.contains_key(name);
         let call = match (&self.rounds.phase, self.mandate) {
             _ if self.rounds.awaited.is_some() => return,
             (Phase::Reading(asked, _), _) => StoreCall::Read(asked.selects(is_new)),

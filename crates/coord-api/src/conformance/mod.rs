@@ -83,6 +83,7 @@ macro_rules! conformance_tests {
             watches: [
                 a_watch_reports_creation_writing_and_deletion,
                 a_watch_reports_only_what_it_selects,
+                a_watch_reports_changes_in_order_across_folders,
                 a_tree_watch_reports_each_deleted_znode,
                 a_watch_reports_sequential_names,
                 a_watch_is_silent_on_what_changed_nothing,

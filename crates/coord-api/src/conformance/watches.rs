@@ -1,12 +1,14 @@
 //! What a watch reports. A case shows silence by making a last change that must come alone.
 
+use std::collections::BTreeSet;
+
 use futures_util::FutureExt;
 
 use super::support::{
     assert_notified, check, connect, create, delete, delete_tree, ephemeral, node, path, populate,
     sequential, set, tree,
 };
-use crate::{Select, Store};
+use crate::{Notice, Select, Store};
 
 pub async fn a_watch_reports_creation_writing_and_deletion(store: &dyn Store) {
     let (writer, watcher) = (connect(store).await, connect(store).await);
@@ -38,6 +40,32 @@ pub async fn a_watch_reports_only_what_it_selects(store: &dyn Store) {
     assert_notified(&mut of_children, &["/t/a-b"]).await;
     session.commit(&[set("/t/a", None)]).await.unwrap();
     assert_notified(&mut of_node, &["/t/a"]).await;
+}
+
+pub async fn a_watch_reports_changes_in_order_across_folders(store: &dyn Store) {
+    let (writer, watcher) = (connect(store).await, connect(store).await);
+    let mut watch =
+        watcher.watch(Select::matching(path("/"), ["t/*/state", "marks/*"])).await.unwrap();
+    for round in 0..10 {
+        let states: Vec<_> = (0..200).map(|index| format!("/t/{round}-{index}/state")).collect();
+        let mark = format!("/marks/{round}");
+        let write = async {
+            populate(&*writer, &states).await;
+            watcher.commit(&[create(&mark)]).await.unwrap();
+        };
+        let read_up_to_the_mark = async {
+            let mut seen = BTreeSet::new();
+            while !seen.contains(&path(&mark)) {
+                let Some(Notice::Changed(paths)) = watch.next().await else {
+                    panic!("the watch broke")
+                };
+                seen.extend(paths);
+            }
+            seen
+        };
+        let ((), seen) = futures_util::future::join(write, read_up_to_the_mark).await;
+        assert_eq!(states.iter().find(|state| !seen.contains(&path(state))), None);
+    }
 }
 
 pub async fn a_tree_watch_reports_each_deleted_znode(store: &dyn Store) {

@@ -1,7 +1,7 @@
 //! Encoding once what goes to every broker.
 
 use std::collections::VecDeque;
-use std::sync::{Arc, Mutex, PoisonError, Weak};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
 use controller_core::{Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo};
 use wire::messages::{UpdateMetadataBroker, UpdateMetadataRequest, UpdateMetadataTopicState};
@@ -33,6 +33,8 @@ impl OrderSender {
         connection: &mut Connection,
         envelope: &Envelope,
     ) -> Result<Answer, ClientError> {
+        self.nodes.forget_unused();
+        self.slices.forget_unused();
         // What cannot be encoded fails there too, with the peer's name.
         let Ok(Some(request)) = self.shared_request(envelope) else {
             return send_order(connection, envelope).await;
@@ -80,18 +82,26 @@ impl<S, T: Clone> Memo<S, T> {
         if Arc::strong_count(source) == 1 && Arc::weak_count(source) == 0 {
             return encode(source);
         }
-        let mut known = self.0.lock().unwrap_or_else(PoisonError::into_inner);
+        let mut known = self.lock();
         let key = Arc::downgrade(source);
         if let Some((_, encoded)) = known.iter().rfind(|(other, _)| other.ptr_eq(&key)) {
             return Ok(encoded.clone());
         }
-        known.retain(|(other, _)| other.strong_count() > 0);
         if known.len() == MOST_REMEMBERED {
             known.pop_front();
         }
         let encoded = encode(source)?;
         known.push_back((key, encoded.clone()));
         Ok(encoded)
+    }
+
+    /// A weak reference keeps the whole allocation.
+    fn forget_unused(&self) {
+        self.lock().retain(|(source, _)| source.strong_count() > 0);
+    }
+
+    fn lock(&self) -> MutexGuard<'_, VecDeque<Entry<S, T>>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -119,7 +129,8 @@ mod tests {
             let brokers = [Arc::clone(&slice), slice];
             let [first, second] = brokers.map(|own| memo.get(&own, encode).unwrap());
             assert_eq!((first, encodings.get()), (second, number));
-            assert_eq!(memo.0.lock().unwrap().len(), 1);
+            memo.forget_unused();
+            assert!(memo.lock().is_empty());
         }
     }
 }

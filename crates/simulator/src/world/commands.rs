@@ -58,6 +58,11 @@ impl World {
         self.history.unclean_is_possible |= self.setup.settings.unclean_election
             && !self.hosts.is_empty()
             || command.contains("unclean") && words[0] != "set";
+        if let ["create", topic, _, ref settings @ ..] = words[..]
+            && settings.contains(&"exclusive.leadership.enable=true")
+        {
+            self.history.exclusive.insert(topic.to_owned());
+        }
         self.history.suspicion_may_be_overruled |=
             matches!(words[..], ["elect", "unclean", ..] | ["fail-disk", ..]);
         self.check()

@@ -29,6 +29,8 @@ pub(super) struct History {
     pub(super) cut_short: BTreeSet<SessionId>,
     /// Whether an unclean election has been asked for, or a live node's disk has failed.
     pub(super) suspicion_may_be_overruled: bool,
+    /// The topics that were asked to be created as exclusive.
+    pub(super) exclusive: BTreeSet<String>,
     /// Whether anything has happened that may call for an unclean election.
     pub(super) unclean_is_possible: bool,
     /// What the operator has written by hand. For a state, that voids promises.
@@ -285,8 +287,8 @@ impl World {
             let leads = process.service.leads_of(replica);
             leads.filter(|lead| session.is_some_and(|it| lead.worked_in == Some(it.id))).count()
         };
-        let is_promised =
-            replica.partition.topic.as_str().starts_with("exclusive") && self.setup.drift <= 50;
+        let topic = &replica.partition.topic;
+        let is_promised = self.history.exclusive.contains(topic.as_str()) && self.setup.drift <= 50;
         if is_promised && self.processes().map(workers).sum::<usize>() > 1 {
             self.violated(format!(
                 "node {id} began {replica} while an earlier leader still works on it"

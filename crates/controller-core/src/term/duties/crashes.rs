@@ -64,6 +64,7 @@ impl Term {
         if !std::mem::take(&mut crashes.is_outdated) {
             return;
         }
+        self.agenda.urgent.append(&mut self.duties.elections.awaiting_release);
         let all = crashes.sessions.iter().map(|(&(id, _), stat)| registration(id, stat));
         let present = all.filter(|&member| !self.context.is_registered(member)).collect();
         let before = std::mem::replace(&mut crashes.lingering, present);

@@ -17,6 +17,8 @@ pub(in crate::term) struct Elections {
     wishes: BTreeMap<PartitionKey, Wish>,
     inquiries: BTreeMap<PartitionKey, Inquiry>,
     inquiry_deadlines: VecDeque<(Moment, PartitionKey)>,
+    /// Exclusive partitions that wait for a former leader, which may be no replica any more.
+    pub(super) awaiting_release: BTreeSet<PartitionKey>,
     /// Exclusive partitions whose former leader has let go.
     released: BTreeSet<PartitionKey>,
     unclean_held_until: Option<Moment>,
@@ -67,6 +69,7 @@ impl Elections {
     }
 
     pub(super) fn state_written(&mut self, key: PartitionKey) {
+        self.awaiting_release.remove(&key);
         self.released.remove(&key);
     }
 
@@ -79,7 +82,9 @@ impl Elections {
     pub(super) fn forget_topic(&mut self, topic: TopicKey) {
         self.wishes.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
         self.inquiries.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
-        self.released.extract_if(topic.all_partitions(), |_| true).for_each(drop);
+        for keys in [&mut self.awaiting_release, &mut self.released] {
+            keys.extract_if(topic.all_partitions(), |_| true).for_each(drop);
+        }
     }
 
     pub(super) fn deadline(&self) -> Option<Moment> {

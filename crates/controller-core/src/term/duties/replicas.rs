@@ -42,6 +42,7 @@ impl Term {
         }
         if let Some(Wait::Release(holder)) = wait {
             self.links.tell(holder, key);
+            self.duties.elections.awaiting_release.insert(key);
         }
     }
 

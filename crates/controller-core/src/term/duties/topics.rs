@@ -106,9 +106,6 @@ impl Term {
     pub(in crate::term) fn absorb_topic(&mut self, name: &TopicName, znode: Option<&Znode>) {
         let was_unreadable = self.duties.topics.unreadable.remove(name);
         self.duties.topics.without_id.remove(name);
-        if let Some(&key) = self.context.by_name.get(name).filter(|_| !self.is_loaded()) {
-            self.drop_copy_of(key);
-        }
         if let Some((key, topic)) = self.context.named(name) {
             // A topic is its id, even if its znode has been removed and put back.
             let has_its_id = |znode: &Znode| {
@@ -210,7 +207,7 @@ impl Term {
     }
 
     /// Makes the context's topic what `znode` says.
-    fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
+    pub(in crate::term) fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
         let first = if self.is_loaded() { ReplicaState::New } else { ReplicaState::Offline };
         if let Some(Topic { partitions, .. }) = self.context.topics.get_mut(&key) {
             partitions.reserve_exact(znode.partitions.len().saturating_sub(partitions.len()));

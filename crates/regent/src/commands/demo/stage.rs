@@ -13,7 +13,7 @@ use znodes::{Key, Seat};
 use super::{PATIENCE, note};
 use crate::member::{self, Member};
 
-/// Each death takes this long to be noticed.
+/// A death that no live node sees takes this long to be noticed.
 const SESSION_TIMEOUT_MS: &str = "1500";
 
 pub(super) struct Stage {
