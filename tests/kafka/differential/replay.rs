@@ -54,6 +54,7 @@ fn the_cores_decide_as_kafka_did() -> Result<()> {
     Recording::names()?.iter().try_for_each(|name| compare(&mut tally, name, AS_KAFKA))?;
     println!("{tally}: {:#?}", tally.explained);
     assert!(tally.steps >= 300, "{tally}");
+    assert!(tally.set_aside * 5 < tally.equal, "too much goes uncompared: {tally}");
     Ok(())
 }
 

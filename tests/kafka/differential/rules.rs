@@ -141,6 +141,7 @@ fn deletion_overrules_move(it: &Difference) -> bool {
     let as_it_was = Row { leader: None, isr, requested, is_deleting: true, ..before.clone() };
     let can_go = has_no_state(before) || before.replicas.iter().all(|&id| it.is_live(id));
     it.topic_was_moving
+        && it.kafka_refusal == it.regent_refusal
         && it.kafka.is_none_or(|row| row.is_deleting)
         && it.regent.map_or(can_go, |row| *row == as_it_was)
 }
