@@ -73,7 +73,8 @@ impl Courier {
     }
 }
 
-async fn topics_besides(
+/// The topics that a broker has heard of, apart from `names`.
+pub(crate) async fn topics_besides(
     connection: &mut Connection,
     names: &[TopicName],
 ) -> Result<Vec<TopicInfo>, ClientError> {

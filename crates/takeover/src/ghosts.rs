@@ -30,6 +30,12 @@ impl Ghosts {
         topic.partitions.iter().any(|assignment| self.haunt(assignment)).then_some(topic)
     }
 
+    /// Whether every real replica is live, so that one with the records is sure to lead. Otherwise
+    /// an unclean election could take the empty newcomer, where there would have been a wait.
+    pub(crate) fn can_copy(&self, assignment: &Assignment, roster: &Roster) -> bool {
+        assignment.replicas().iter().all(|id| self.0.contains(id) || roster.0.contains_key(id))
+    }
+
     /// Where a partition that is in use should move: each ghost's place goes to a broker, from a
     /// rack that the partition lacks if there is one. `None` if there are too few brokers.
     pub(crate) fn replaced(&self, assignment: &Assignment, roster: &Roster) -> Option<Assignment> {

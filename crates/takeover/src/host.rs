@@ -1,15 +1,17 @@
 //! Puts clients' and brokers' requests to the core, less those that Kafka's brokers could not bear.
 
+use std::fmt::Display;
 use std::sync::Arc;
 
 use cluster::Metadata;
 use controller_core::{Answer, Envelope, Layout, OrderRefusal, Outcome, Request, RequestError};
 use kafka_api::Host;
 use replica_fsm::{BrokerId, TopicPartition};
-use wire::ErrorCode;
 use wire::messages::{AlterConfigsRequest, AlterConfigsResource, AlterableConfig};
+use wire::{Connection, ErrorCode};
 use znodes::Folder;
 
+use crate::courier::topics_besides;
 use crate::reign::Shared;
 use crate::roster::dial_any;
 
@@ -79,39 +81,53 @@ impl<'a> Judge<'a> {
     }
 
     /// Brokers trust the settings that they find in the store. But they will say whether some
-    /// would suit a topic that exists. With no such topic, the core's own checks must do.
+    /// would suit a topic that they know. With no such topic, the core's own checks must do.
     async fn try_out(&self, config: &[(String, String)]) -> Result<(), String> {
         let Shared { seat, roster, control_listener, .. } = self.shared;
-        let no_verdict =
-            |cause: &dyn std::fmt::Display| format!("none could be asked ({cause}); try again");
-        let topics = seat.session.children(&Folder::Topics.path()).await;
-        let Some(model) = topics.map_err(|it| no_verdict(&it))?.pop() else { return Ok(()) };
-        let setting = |(name, value): &(String, String)| AlterableConfig {
-            name: name.clone(),
-            value: Some(value.clone()),
-            ..Default::default()
-        };
-        let resource = AlterConfigsResource {
-            resource_type: TOPIC_RESOURCE,
-            resource_name: model,
-            configs: config.iter().map(setting).collect(),
-            ..Default::default()
-        };
-        let request = AlterConfigsRequest {
-            resources: vec![resource],
-            validate_only: true,
-            ..Default::default()
-        };
+        let mut stored = seat.session.children(&Folder::Topics.path()).await.map_err(no_verdict)?;
+        let Some(model) = stored.pop() else { return Ok(()) };
         let endpoints = roster.borrow().shuffled(control_listener);
-        let mut connection = dial_any(endpoints).await.map_err(|it| no_verdict(&it))?;
-        let response = connection.call(&request, 2).await.map_err(|it| no_verdict(&it))?;
-        match response.responses.into_iter().find(|result| result.error_code.is_error()) {
-            // The topic has been deleted meanwhile, or this broker has yet to hear of it.
-            Some(result) if result.error_code == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => Ok(()),
-            Some(result) => {
-                Err(result.error_message.unwrap_or_else(|| result.error_code.to_string()))
-            }
-            None => Ok(()),
+        let mut broker = dial_any(endpoints).await.map_err(no_verdict)?;
+        if let Some(verdict) = try_on(&mut broker, model, config).await {
+            return verdict;
         }
+        // That topic is being deleted, or has yet to start. Listing all of the broker's costs more.
+        let mut known = topics_besides(&mut broker, &[]).await.map_err(no_verdict)?;
+        let Some(model) = known.pop() else { return Ok(()) };
+        let verdict = try_on(&mut broker, model.name.to_string(), config).await;
+        verdict.unwrap_or_else(|| Err(no_verdict("the topic to try them on has just gone")))
     }
+}
+
+/// What `broker` thinks of `config` for the topic `model`, if it knows that topic.
+async fn try_on(
+    broker: &mut Connection,
+    model: String,
+    config: &[(String, String)],
+) -> Option<Result<(), String>> {
+    let setting = |(name, value): &(String, String)| AlterableConfig {
+        name: name.clone(),
+        value: Some(value.clone()),
+        ..Default::default()
+    };
+    let resources = vec![AlterConfigsResource {
+        resource_type: TOPIC_RESOURCE,
+        resource_name: model,
+        configs: config.iter().map(setting).collect(),
+        ..Default::default()
+    }];
+    let request = AlterConfigsRequest { resources, validate_only: true, ..Default::default() };
+    let result = match broker.call(&request, 2).await {
+        Ok(response) => response.responses.into_iter().next()?,
+        Err(error) => return Some(Err(no_verdict(error))),
+    };
+    match result.error_code {
+        ErrorCode::NONE => Some(Ok(())),
+        ErrorCode::UNKNOWN_TOPIC_OR_PARTITION => None,
+        code => Some(Err(result.error_message.unwrap_or_else(|| code.to_string()))),
+    }
+}
+
+fn no_verdict(cause: impl Display) -> String {
+    format!("none could be asked ({cause}); try again")
 }

@@ -22,11 +22,7 @@ use crate::ghosts::Ghosts;
 use crate::host::ControllerHost;
 use crate::roster::{self, Roster};
 use crate::seat::Seat;
-use crate::sweep::Core;
 use crate::{Error, Hazard, Prepared, handback, lookout};
-
-/// A read is repeated when it shows a new topic with a ghost. Past this, the core pauses first.
-const MOST_READS: usize = 16;
 
 /// What a term's tasks share.
 #[derive(Debug)]
@@ -230,14 +226,10 @@ impl Shared {
 
     /// A read for the core, which never sees a new topic with a ghost, and so never starts one.
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-        for _ in 0..MOST_READS {
-            let znodes = self.seat.session.read(selects).await?;
-            let repaired = self.ghosts.repair(&self.seat, &znodes, Core::Running).await;
-            if !repaired.map_err(|error| StoreError::Unavailable(error.to_string()))? {
-                self.roster.send_modify(|roster| roster.absorb(selects, &znodes));
-                return Ok(znodes);
-            }
-        }
-        Err(StoreError::Unavailable("brokers keep creating topics that name the controller".into()))
+        let mut znodes = self.seat.session.read(selects).await?;
+        let screened = self.ghosts.screen(&self.seat, &mut znodes).await;
+        screened.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        self.roster.send_modify(|roster| roster.absorb(selects, &znodes));
+        Ok(znodes)
     }
 }

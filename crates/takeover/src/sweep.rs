@@ -1,7 +1,9 @@
 //! Takes [ghosts] out of assignments.
 
+use std::collections::BTreeMap;
+
 use controller_core::{EventQueue, Request, Response};
-use coord_api::{Op, Znode};
+use coord_api::{Op, StoreError, Znode};
 use replica_fsm::{BrokerId, TopicName};
 use znodes::{Folder, Key};
 
@@ -12,7 +14,7 @@ use crate::seat::{Seat, find};
 
 /// Whether the core knows the topics, and so would undo an edit of one that is in use.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) enum Core {
+enum Core {
     Running,
     Stopped,
 }
@@ -27,14 +29,35 @@ enum Repair {
 }
 
 impl Ghosts {
-    /// Rewrites those of the haunted topics among `znodes` that need no move. Says whether any was.
-    pub(crate) async fn repair(
-        &self,
-        seat: &Seat,
-        znodes: &[Znode],
-        core: Core,
-    ) -> Result<bool, Error> {
-        let mut any = false;
+    /// Repairs the new topics in a read that the core is about to see, and puts in what they are now.
+    ///
+    /// One that has been created yet again is left out, and its notice brings the core back to it.
+    /// Clients can keep that up for ever, and a broker's death in the same read must not wait.
+    pub(crate) async fn screen(&self, seat: &Seat, znodes: &mut Vec<Znode>) -> Result<(), Error> {
+        let repaired = self.repair(seat, znodes, Core::Running).await?;
+        if repaired.is_empty() {
+            return Ok(());
+        }
+        let selects: Vec<_> = repaired.iter().map(Key::select).collect();
+        let mut births: BTreeMap<_, _> = repaired.iter().map(|key| (key.path(), None)).collect();
+        znodes.retain(|znode| {
+            births.get_mut(&znode.path).map(|birth| *birth = Some(znode.stat.created)).is_none()
+        });
+        for znode in seat.session.read(&selects).await? {
+            if self.haunted(&znode.data).is_none() {
+                znodes.push(znode);
+            } else if births.get(&znode.path) == Some(&Some(znode.stat.created)) {
+                // The core may know this one, and would take its absence for a deletion.
+                let cause = format!("someone keeps putting a controller's id in {}", znode.path);
+                return Err(StoreError::Unavailable(cause).into());
+            }
+        }
+        Ok(())
+    }
+
+    /// Rewrites those of the haunted topics among `znodes` that need no move, and names them.
+    async fn repair(&self, seat: &Seat, znodes: &[Znode], core: Core) -> Result<Vec<Key>, Error> {
+        let mut repaired = Vec::new();
         for name in self.topics_among(znodes) {
             let keys = [Key::Topic, Key::DeleteTopic].map(|key| key(name.clone()).select());
             let selects =
@@ -48,16 +71,16 @@ impl Ghosts {
                     tracing::warn!("undid the creation of topic `{name}`: {why}");
                 }
             }
-            any = true;
+            repaired.push(Key::Topic(name));
         }
-        Ok(any)
+        Ok(repaired)
     }
 
     /// Repairs every topic that can be while no core runs. Says whether the ghosts are all gone.
     pub(crate) async fn repair_all(&self, seat: &Seat) -> Result<bool, Error> {
         let all = [Folder::Topics.children()];
         let mut topics = seat.session.read(&all).await?;
-        if self.repair(seat, &topics, Core::Stopped).await? {
+        if !self.repair(seat, &topics, Core::Stopped).await?.is_empty() {
             topics = seat.session.read(&all).await?;
         }
         Ok(self.topics_among(&topics).is_empty())
@@ -68,7 +91,8 @@ impl Ghosts {
         let listed = core.call(vec![Request::ListPartitions]).await;
         let Some(Ok(Response::Partitions(mut haunted))) = listed.into_iter().next() else { return };
         haunted.retain(|(_, assignment)| self.haunt(&assignment.target()));
-        let moves = haunted.iter().filter_map(|(partition, assignment)| {
+        let movable = haunted.iter().filter(|(_, assignment)| self.can_copy(assignment, roster));
+        let moves = movable.filter_map(|(partition, assignment)| {
             let target = Some(self.replaced(assignment, roster)?);
             Some(Request::Reassign { partition: partition.clone(), target })
         });

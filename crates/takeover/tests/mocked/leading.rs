@@ -106,6 +106,26 @@ async fn a_predecessors_replicas_move_as_soon_as_there_is_a_broker_for_them() ->
 }
 
 #[tokio::test]
+async fn a_predecessors_replica_stays_while_the_broker_with_the_records_is_down() -> Result<()> {
+    let site = Site::new().await?;
+    let one = site.broker(1, &[("unclean.leader.election.enable", "true")]).await?;
+    site.broker(2, &[("unclean.leader.election.enable", "true")]).await?;
+    site.put("/regent/takeovers/77", "").await?;
+    for (topic, holder) in [("down", 3), ("up", 1)] {
+        site.put_topic(topic, &[&[77, holder]]).await?;
+        site.put_state(topic, &[holder]).await?;
+    }
+    let _running = site.take_over(&one).await?;
+    // Both would be moved by one call, and stored in one transaction.
+    site.sees("/brokers/topics/up", "/partitions/0", json!([2, 1, 77])).await?;
+    site.sees("/brokers/topics/down", "/partitions/0", json!([77, 3])).await?;
+
+    site.broker(3, &[]).await?;
+    site.sees("/brokers/topics/down", "/removing_replicas/0", json!([77])).await?;
+    site.sees(&state_path("down"), "/leader", json!(3)).await
+}
+
+#[tokio::test]
 async fn a_deletion_that_a_broker_may_have_missed_is_told_again() -> Result<()> {
     let site = Site::new().await?;
     let one = site.broker(1, &[]).await?;

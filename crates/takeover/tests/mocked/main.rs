@@ -3,4 +3,5 @@
 mod checks;
 mod leading;
 mod serving;
+mod storm;
 mod support;

@@ -58,6 +58,27 @@ async fn questions_about_us_are_answered_and_the_rest_go_to_a_broker() -> Result
 }
 
 #[tokio::test]
+async fn a_broker_judges_new_settings_though_it_does_not_know_every_topic() -> Result<()> {
+    let site = Site::new().await?;
+    let one = site.broker(1, &[]).await?;
+    site.put_topic("unstarted", &[&[2]]).await?;
+    let running = site.take_over(&one).await?;
+    for (bytes, verdict) in [("1", ErrorCode::INVALID_CONFIG), ("1048576", ErrorCode::NONE)] {
+        let (name, value) = ("segment.bytes".into(), Some(bytes.into()));
+        let topics = vec![CreatableTopic {
+            name: "t".into(),
+            num_partitions: 1,
+            replication_factor: 1,
+            configs: vec![CreatableTopicConfig { name, value, ..Default::default() }],
+            ..Default::default()
+        }];
+        let response = running.ask(&CreateTopicsRequest { topics, ..Default::default() }).await?;
+        assert_eq!(response.topics[0].error_code, verdict);
+    }
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_request_that_we_cannot_read_crosses_unchanged_both_ways() -> Result<()> {
     const REQUEST: &[u8] = b"\0\0\0\x09\x7f\x01\0\x03\0\0\0\x2a!";
     const RESPONSE: &[u8] = b"\0\0\0\x05\0\0\0\x2a?";

@@ -16,7 +16,9 @@ use tokio::sync::{oneshot, watch};
 use tokio::task::JoinHandle;
 use tokio::time::{sleep, timeout};
 use wire::messages::*;
-use wire::{Api, ApiKey, CodecError, Connection, Incoming, Limits, Reply, Request, Service};
+use wire::{
+    Api, ApiKey, CodecError, Connection, ErrorCode, Incoming, Limits, Reply, Request, Service,
+};
 
 pub(crate) const ID: i32 = 900;
 pub(crate) const PATIENCE: Duration = Duration::from_mins(1);
@@ -50,14 +52,16 @@ pub(crate) struct Broker {
 
 impl Service for Broker {
     fn apis(&self) -> Vec<Api> {
-        use ApiKey::{DescribeConfigs, LeaderAndIsr, Metadata, StopReplica, UpdateMetadata};
-        let keys = [DescribeConfigs, LeaderAndIsr, Metadata, StopReplica, UpdateMetadata];
-        keys.map(|key| Api { key, versions: key.versions() }).into()
+        let orders = [ApiKey::LeaderAndIsr, ApiKey::StopReplica, ApiKey::UpdateMetadata];
+        let questions = [ApiKey::AlterConfigs, ApiKey::DescribeConfigs, ApiKey::Metadata];
+        let keys = orders.into_iter().chain(questions);
+        keys.map(|key| Api { key, versions: key.versions() }).collect()
     }
 
     async fn handle(&self, call: Incoming) -> Result<Reply, CodecError> {
         let (heard, reply) = match call.header().api_key {
             ApiKey::DescribeConfigs => return Ok(call.reply(&self.describe())),
+            ApiKey::AlterConfigs => return Ok(call.reply(&judge(&call.decode()?))),
             ApiKey::Metadata => return Ok(call.reply(&cached_metadata())),
             ApiKey::LeaderAndIsr => {
                 (Heard::Roles(call.decode()?), call.reply(&LeaderAndIsrResponse::default()))
@@ -78,6 +82,21 @@ pub(crate) fn cached_metadata() -> MetadataResponse {
     let stale =
         MetadataResponseTopic { name: Some("stale".into()), partitions, ..Default::default() };
     MetadataResponse { topics: vec![stale], ..Default::default() }
+}
+
+/// A broker judges settings only for a topic that it knows, and finds the value 1 out of range.
+fn judge(request: &AlterConfigsRequest) -> AlterConfigsResponse {
+    let responses = request.resources.iter().map(|asked| {
+        let error_code = if asked.resource_name != "stale" {
+            ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
+        } else if asked.configs.iter().any(|it| it.value.as_deref() == Some("1")) {
+            ErrorCode::INVALID_CONFIG
+        } else {
+            ErrorCode::NONE
+        };
+        AlterConfigsResourceResponse { error_code, ..Default::default() }
+    });
+    AlterConfigsResponse { responses: responses.collect(), ..Default::default() }
 }
 
 impl Broker {
@@ -192,7 +211,13 @@ impl Site {
 
     /// Returns once `witness` has been told where the new controller is.
     pub(crate) async fn take_over(&self, witness: &Broker) -> Result<Running> {
-        let prepared = self.takeover(ID, any_port()?).prepare().await?;
+        Running::start(self.takeover(ID, any_port()?), witness).await
+    }
+}
+
+impl Running {
+    pub(crate) async fn start(takeover: Takeover, witness: &Broker) -> Result<Self> {
+        let prepared = takeover.prepare().await?;
         let (stop, stopped) = oneshot::channel();
         let ending = tokio::spawn(prepared.lead_until(async { stopped.await.unwrap_or(()) }));
         let address = witness.hears(|heard| {
@@ -200,11 +225,9 @@ impl Site {
             let ours = update.live_brokers.iter().find(|it| it.id == ID)?.endpoints.first()?;
             Some(format!("{}:{}", ours.host, ours.port))
         });
-        Ok(Running { address: address.await?, ending, stop })
+        Ok(Self { address: address.await?, ending, stop })
     }
-}
 
-impl Running {
     pub(crate) async fn connect(&self) -> Result<Connection> {
         Ok(Connection::open(&self.address, "test", PATIENCE).await?)
     }
