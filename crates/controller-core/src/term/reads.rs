@@ -101,7 +101,7 @@ impl Term {
         for (key, znode) in found {
             match key {
                 Key::Topic(name) if !self.is_loaded() => {
-                    self.copy_topic(&name, znode.as_ref(), has_states)
+                    self.copy_topic(&name, znode.as_ref(), has_states);
                 }
                 key => self.absorb_one(key, znode.as_ref()),
             }
