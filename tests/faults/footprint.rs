@@ -14,7 +14,12 @@ pub(crate) struct Footprint(BTreeMap<(Holder, Resource), Vec<u64>>);
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 enum Holder {
-    Node { id: Id, pid: u32 },
+    Node {
+        id: Id,
+        pid: u32,
+    },
+    /// Tasks move with the roles of controller and standby, so only their sum stays level.
+    AllNodes,
     Store,
 }
 
@@ -65,10 +70,11 @@ fn measure(cluster: &mut Cluster) -> Result<Sample> {
             // Unlike the whole resident set, this leaves out code that is paged in on first use.
             (Resource::MemoryKib, last_figure(&status, "RssAnon:")?),
             (Resource::Threads, last_figure(&status, "Threads:")?),
-            (Resource::Tasks, last_figure(&cluster.log(id), "tasks alive:")?),
             (Resource::Sockets, socket_count(pid)?),
         ];
         sample.extend(amounts.map(|(of, amount)| ((Holder::Node { id, pid }, of), amount)));
+        *sample.entry((Holder::AllNodes, Resource::Tasks)).or_default() +=
+            last_figure(&cluster.log(id), "tasks alive:")?;
     }
     let watches = (0..ENSEMBLE_SIZE).map(|index| cluster.store.member(index)?.watch_count());
     sample.insert((Holder::Store, Resource::Watches), watches.sum::<Result<_>>()?);
@@ -126,6 +132,7 @@ impl fmt::Display for Holder {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Node { id, pid } => write!(f, "node {id} (pid {pid})"),
+            Self::AllNodes => f.write_str("all nodes"),
             Self::Store => f.write_str("the store"),
         }
     }

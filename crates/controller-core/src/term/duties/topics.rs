@@ -105,7 +105,7 @@ impl Term {
 
     pub(in crate::term) fn absorb_topic(&mut self, name: &TopicName, znode: Option<&Znode>) {
         let was_unreadable = self.duties.topics.unreadable.remove(name);
-        self.duties.topics.without_id.remove(name);
+        let had_no_id = self.duties.topics.without_id.remove(name).is_some();
         if let Some((key, topic)) = self.context.named(name) {
             // A topic is its id, even if its znode has been removed and put back.
             let has_its_id = |znode: &Znode| {
@@ -128,7 +128,7 @@ impl Term {
             }
         }
         let Some(Znode { path, data, stat }) = znode else {
-            if was_unreadable.is_some() {
+            if was_unreadable.is_some() || had_no_id {
                 // Brokers may remember it from an earlier term, and we do not know its id.
                 self.links.announce_everything(&self.context);
             }
