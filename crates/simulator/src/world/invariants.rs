@@ -25,6 +25,8 @@ pub(super) struct History {
     stored: BTreeSet<(TopicPartition, LeaderEpoch, PartitionEpoch, BrokerIds)>,
     /// The latest controller that each process has taken an order from.
     heard: BTreeMap<Address, ControllerEpoch>,
+    /// Each node's latest registration.
+    registered: BTreeMap<BrokerId, BrokerEpoch>,
     /// Sessions that were ended before their nodes' clocks could tell.
     pub(super) cut_short: BTreeSet<SessionId>,
     /// Whether an unclean election has been asked for, or a live node's disk has failed.
@@ -100,6 +102,9 @@ impl World {
                         self.violated(format!("c{id} was elected without raising epoch {latest}"));
                     }
                 }
+                Key::Session(id, _) => {
+                    self.history.registered.insert(id, BrokerEpoch(self.store.tree.revision().0));
+                }
                 Key::State(partition) => self.check_state(&partition),
                 Key::Topic(name) => {
                     let partitions =
@@ -160,14 +165,13 @@ impl World {
         self.violated(format!("{partition} was stored with {flaw}: {state:?}"));
     }
 
-    /// Whether a replica that held every record has lost its registration, but not its session.
+    /// Whether a replica that held every record has lost its registration, but not its session, and
+    /// has not been back since.
     fn rests_on_suspicion(&self, last: &LeaderAndIsr, assignment: &Assignment) -> bool {
         let sessions = self.store.tree.read(&[Folder::Sessions.children()]);
         let is_suspected = |member: &Member| {
-            let is_own =
-                |path| matches!(Key::parse(path), Some(Key::Session(id, _)) if id == member.id);
-            let own: Vec<_> = sessions.iter().filter(|znode| is_own(&znode.path)).collect();
-            matches!(own[..], [only] if only.stat.modified.0 == member.epoch.0)
+            self.history.registered.get(&member.id) == Some(&member.epoch)
+                && sessions.iter().any(|session| session.stat.modified.0 == member.epoch.0)
                 && assignment.contains(member.id)
                 && self.store.tree.get(&Key::Broker(member.id).path()).is_none()
         };

@@ -1,3 +1,4 @@
+use std::fmt;
 use std::marker::PhantomData;
 use std::ops::Deref;
 
@@ -10,7 +11,7 @@ use crate::Message;
 /// An array whose items may have been encoded ahead, so that many messages can share the work.
 ///
 /// It reads as the items that were not, which in a received message is all of them.
-#[derive(Clone, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq)]
 pub struct List<T> {
     items: Vec<T>,
     encoded: Vec<Encoded<T>>,
@@ -51,6 +52,12 @@ impl<T> From<Vec<T>> for List<T> {
 impl<T> FromIterator<T> for List<T> {
     fn from_iter<I: IntoIterator<Item = T>>(items: I) -> Self {
         Vec::from_iter(items).into()
+    }
+}
+
+impl<T: fmt::Debug> fmt::Debug for List<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_list().entries(&self.encoded).entries(&self.items).finish()
     }
 }
 
