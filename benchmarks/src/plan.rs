@@ -8,7 +8,7 @@ use crate::stopwatch::Sample;
 
 const SMALL: Size = Size { partitions: 1000, brokers: 3 };
 /// What Kafka's brokers, each with a log for every replica, get through in minutes on two cores.
-const WITH_PEERS: Size = Size { partitions: 4000, brokers: 4 };
+const WITH_PEERS: Size = Size { partitions: 1000, brokers: 4 };
 const WIDE: Size = Size { partitions: 1000, brokers: 300 };
 const WIDEST: Size = Size { partitions: 1000, brokers: 1000 };
 

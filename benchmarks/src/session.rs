@@ -43,8 +43,10 @@ impl Session {
 
     /// Runs the bouts in step, so that none is timed while another restarts a JVM.
     pub(crate) fn run(&self, heat: &[Bout]) {
-        let bouts = heat.iter().collect();
-        let mut entrants = self.together(bouts, |bout| bout.setup, |bout| self.start(bout));
+        // One by one, as a dozen JVMs that all create their logs at once run into Kafka's timeouts.
+        let start =
+            |bout| self.together(vec![bout], |bout: &&Bout| bout.setup, |bout| self.start(bout));
+        let mut entrants: Vec<_> = heat.iter().flat_map(start).collect();
         let setup = |entrant: &Entrant| entrant.setup;
         while !entrants.is_empty() {
             entrants = self.together(entrants, setup, |mut it| it.cluster.prepare().map(|()| it));
