@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use replica_fsm::{
     BrokerId, Decision, PartitionState, ReplicaState, StateMachine, TopicId, TopicPartition, Wait,
 };
+use smallvec::SmallVec;
 
 use crate::term::Term;
 use crate::term::context::{Context, Partition, PartitionKey, Replica, Topic};
@@ -14,11 +15,7 @@ impl Term {
     /// The partition's stored state is right. Moves its machines there, and has brokers told.
     pub(super) fn settle(&mut self, key: PartitionKey, wait: Option<Wait>) {
         let Some((topic, partition)) = self.context.get(key) else { return };
-        let goals: smallvec::SmallVec<[ReplicaState; 4]> = partition
-            .replicas
-            .iter()
-            .map(|&replica| goal(&self.context, topic, partition, replica))
-            .collect();
+        let goals = goals(&self.context, topic, partition);
         let status = match (topic.deleting, partition.state(), wait) {
             (true, ..) => PartitionState::NonExistent,
             (false, None, _) => PartitionState::New,
@@ -50,11 +47,7 @@ impl Term {
     /// likely know. Any other is left so that its first look tells them all. Says which it was.
     pub(in crate::term) fn settle_unheard(&mut self, key: PartitionKey) -> bool {
         let Some((topic, partition)) = self.context.get(key) else { return true };
-        let goals: smallvec::SmallVec<[ReplicaState; 4]> = partition
-            .replicas
-            .iter()
-            .map(|&it| goal(&self.context, topic, partition, it))
-            .collect();
+        let goals = goals(&self.context, topic, partition);
         let needs_no_stop = |(replica, goal): (&Replica, &ReplicaState)| match goal {
             ReplicaState::Offline => !self.context.nodes.contains_key(&replica.id),
             other => *other == ReplicaState::Online,
@@ -174,6 +167,10 @@ pub(super) fn take_offline(partition: &mut Partition, broker: BrokerId) -> bool 
     move_replica(&mut replica.state, goal);
     replica.steps_down = false;
     std::mem::take(&mut replica.failed)
+}
+
+fn goals(context: &Context, topic: &Topic, partition: &Partition) -> SmallVec<[ReplicaState; 4]> {
+    partition.replicas.iter().map(|&replica| goal(context, topic, partition, replica)).collect()
 }
 
 fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replica) -> ReplicaState {
