@@ -88,6 +88,9 @@ pub(crate) struct Size {
     pub(crate) brokers: usize,
 }
 
+/// How often a scenario is played, unless the command says otherwise.
+pub(crate) const RUNS: usize = 5;
+
 /// One cluster.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(crate) struct Setup {
@@ -119,6 +122,7 @@ pub(crate) struct Spread {
     pub(crate) least: f64,
     pub(crate) median: f64,
     pub(crate) most: f64,
+    pub(crate) runs: usize,
 }
 
 /// Figures, sorted by label.
@@ -131,7 +135,7 @@ impl Spread {
         runs.sort_by(f64::total_cmp);
         let (&least, &most) = (runs.first()?, runs.last()?);
         let median = runs[(runs.len() - 1) / 2].midpoint(runs[runs.len() / 2]);
-        Some(Self { least, median, most })
+        Some(Self { least, median, most, runs: runs.len() })
     }
 }
 
@@ -256,9 +260,9 @@ pub(crate) mod tests {
 
     #[test]
     fn the_median_is_the_middle_run_or_between_the_two() {
-        let spread = |least, median, most| Some(Spread { least, median, most });
-        assert_eq!(Spread::of(&[9.0, 1.0, 100.0, 2.0, 3.0]), spread(1.0, 3.0, 100.0));
-        assert_eq!(Spread::of(&[4.0, 1.0]), spread(1.0, 2.5, 4.0));
+        let spread = |least, median, most, runs| Some(Spread { least, median, most, runs });
+        assert_eq!(Spread::of(&[9.0, 1.0, 100.0, 2.0, 3.0]), spread(1.0, 3.0, 100.0, 5));
+        assert_eq!(Spread::of(&[4.0, 1.0]), spread(1.0, 2.5, 4.0, 2));
         assert_eq!(Spread::of(&[]), None);
     }
 

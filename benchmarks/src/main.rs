@@ -24,10 +24,11 @@ use std::path::{Path, PathBuf};
 use std::process::ExitCode;
 
 use anyhow::{Context, Result, ensure};
+use clap::builder::RangedU64ValueParser;
 use clap::{Args, Parser, Subcommand};
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::figures::Results;
+use crate::figures::{RUNS, Results};
 use crate::plan::Filter;
 use crate::report::{chart, targets};
 use crate::session::{Session, save};
@@ -47,8 +48,8 @@ struct Measure {
     #[command(flatten)]
     filter: Filter,
     /// How often each scenario is played.
-    #[arg(long, default_value_t = 5, value_parser = clap::value_parser!(u8).range(1..))]
-    runs: u8,
+    #[arg(long, default_value_t = RUNS, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
+    runs: usize,
     /// Where the figures go. Those in the file that are not measured again stay.
     #[arg(long, value_name = "FILE", default_value = "target/bench/results.json")]
     out: PathBuf,
@@ -99,7 +100,7 @@ impl Measure {
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
         let earlier = self.out.exists().then(|| Results::load(&self.out)).transpose()?;
-        let session = Session::new(&self.out, self.runs.into(), earlier.unwrap_or_default());
+        let session = Session::new(&self.out, self.runs, earlier.unwrap_or_default());
         for heat in &plan {
             session.run(heat);
         }

@@ -9,6 +9,8 @@ use crate::stopwatch::Sample;
 const SMALL: Size = Size { partitions: 1000, brokers: 3 };
 /// What Kafka's brokers, each with a log for every replica, get through in minutes on two cores.
 const WITH_PEERS: Size = Size { partitions: 1000, brokers: 4 };
+/// Ten times that, for the scenarios in which no JVM has to start again and open all its logs.
+const WITH_KAFKA: Size = Size { partitions: 10_000, brokers: 4 };
 const WIDE: Size = Size { partitions: 1000, brokers: 300 };
 const WIDEST: Size = Size { partitions: 1000, brokers: 1000 };
 
@@ -76,6 +78,7 @@ fn everything() -> Vec<Heat> {
     let kills = &[BrokerCrash, ColdFailover][..];
     let at_scale = &[ColdFailover, Memory, WarmFailover, BrokerCrash, BrokerReturn][..];
     let compared = &[SilentDeath, ColdFailover, ControlledShutdown, TopicCreation][..];
+    let without_restarts = &[SilentDeath, ColdFailover][..];
     let work = &[ControlledShutdown, TopicCreation, IsrChanges][..];
     let moves = &[Reassignment, CrashDuringMove][..];
     vec![
@@ -89,6 +92,8 @@ fn everything() -> Vec<Heat> {
         vec![
             bout(Peer::Regent, Etcd, SMALL, &[&[SilentDeath]]),
             bout(Peer::Regent, Zookeeper, SMALL, &[&[SilentDeath]]),
+        ],
+        vec![
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[BrokerCrash]]),
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[ColdFailover]]),
             bout(Peer::Kraft, Raft, SMALL, &[&[BrokerCrash]]),
@@ -99,6 +104,9 @@ fn everything() -> Vec<Heat> {
         vec![bout(Peer::Kafka, Zookeeper, WITH_PEERS, &[compared])],
         vec![bout(Peer::Kraft, Raft, WITH_PEERS, &[compared])],
         vec![bout(Peer::Helix, Zookeeper, WITH_PEERS, &[compared])],
+        regent(Zookeeper, WITH_KAFKA, &[without_restarts]),
+        vec![bout(Peer::Takeover, Zookeeper, WITH_KAFKA, &[without_restarts])],
+        vec![bout(Peer::Kafka, Zookeeper, WITH_KAFKA, &[without_restarts])],
         regent(Etcd, WIDE, &[kills]),
         regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
         regent(Etcd, WIDEST, &[kills]),

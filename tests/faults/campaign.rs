@@ -2,11 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::time::{Duration, Instant};
-use std::{fmt, thread};
+use std::{fmt, fs, thread};
 
 use anyhow::{Context, Result, ensure};
 use integration_tests::{Cluster, Id, Kind, Producer, Record, Store};
-use test_servers::eventually;
+use test_servers::{ENSEMBLE_SIZE, eventually};
 
 use crate::damage::Damage;
 use crate::footprint::Footprint;
@@ -43,7 +43,7 @@ struct Campaign<'a> {
     faults: usize,
 }
 
-/// A run that fails leaves the nodes' logs behind, and says where.
+/// A run that fails leaves the logs of nodes and store behind, and says where.
 pub(crate) fn run(run: Run) -> Result<Summary> {
     let store = match run.store {
         Kind::Etcd => Store::etcd_ensemble(&[quota::FLAG]),
@@ -52,7 +52,12 @@ pub(crate) fn run(run: Run) -> Result<Summary> {
     let mut cluster = Cluster::new(store.context("the store did not start")?);
     let outcome = Campaign::start(run, &mut cluster).and_then(Campaign::play);
     if outcome.is_err() {
-        eprintln!("the nodes' logs are kept in {}", cluster.save_logs()?.display());
+        let folder = cluster.save_logs()?;
+        for index in 0..ENSEMBLE_SIZE {
+            let log = cluster.store.member(index)?.process().log();
+            fs::write(folder.join(format!("store-{index}.log")), log)?;
+        }
+        eprintln!("the logs are kept in {}", folder.display());
     }
     outcome
 }

@@ -19,6 +19,11 @@ pub struct Clients {
 }
 
 impl Clients {
+    /// For the nodes at these ports on loopback.
+    pub fn of(ports: impl Iterator<Item = u16>) -> Self {
+        Self { addresses: ports.map(|port| format!("127.0.0.1:{port}")).collect() }
+    }
+
     pub fn admin(&self, line: &str) -> Command {
         let mut regent = regent();
         regent.args(line.split(' ')).args(["--bootstrap-server", &self.bootstrap()]);

@@ -10,7 +10,7 @@ use std::{fs, thread};
 use anyhow::{Context, Result, ensure};
 use test_servers::{PATIENCE, Process, Proxy, Scratch, free_port};
 
-use crate::program::regent;
+use crate::program::regent_under;
 use crate::store::Store;
 use crate::{Clients, Id, Kind, SESSION_TIMEOUT_MS, Tree, invariants};
 
@@ -18,6 +18,8 @@ pub struct Cluster {
     pub store: Store,
     nodes: BTreeMap<Id, Node>,
     settings: BTreeMap<&'static str, &'static str>,
+    /// Options of the shell's `ulimit`.
+    caps: &'static [&'static str],
     /// Declared after the nodes, so that they are gone before their files are.
     disks: Option<Scratch>,
     last_read: RefCell<Tree>,
@@ -45,13 +47,14 @@ impl Cluster {
                 // Its first check comes after five seconds, which would race with the test.
                 ("auto.leader.rebalance.enable", "false"),
             ]),
+            caps: &[],
             disks: None,
             last_read: RefCell::default(),
         }
     }
 
     /// Runs `test` on a new cluster. A failure prints the tree and the logs.
-    pub fn run(kind: Kind, test: fn(&mut Self) -> Result<()>) {
+    pub fn run(kind: Kind, test: impl FnOnce(&mut Self) -> Result<()>) {
         let mut cluster = Self::new(Store::shared(kind));
         if let Err(error) = test(&mut cluster).and_then(|()| cluster.check_nodes()) {
             panic!("{error:?}");
@@ -68,6 +71,11 @@ impl Cluster {
         self.set("session.timeout.ms", "60000");
     }
 
+    /// Has the nodes that start from now on run under `ulimit` with each of these options.
+    pub fn cap(&mut self, options: &'static [&'static str]) {
+        self.caps = options;
+    }
+
     /// Gives each node a `--log-dir`.
     pub fn use_disks(&mut self) -> Result<()> {
         self.disks = Some(Scratch::new()?);
@@ -76,6 +84,12 @@ impl Cluster {
 
     pub fn disk(&self, id: Id) -> Option<PathBuf> {
         self.disks.as_ref().map(|disks| disks.path().join(id.to_string()))
+    }
+
+    /// Has the nodes, which are down, start on another store from now on.
+    pub fn move_to(&mut self, store: Store) {
+        self.nodes.values_mut().for_each(|node| node.store_url = store.url());
+        self.store = store;
     }
 
     /// Adds flags to each start of a node.
@@ -140,8 +154,8 @@ impl Cluster {
 
     /// The command that starts a node at `address`.
     pub fn command(&mut self, id: Id, address: &str) -> Result<Command> {
+        let mut command = regent_under(self.caps);
         let node = self.node(id)?;
-        let mut command = regent();
         command.args(["node", "--id", &id.to_string(), "--listen", address]);
         command.args(["--store", &node.store_url]).args(node.flags);
         if let Some(advertised) = &node.advertised {
@@ -204,6 +218,10 @@ impl Cluster {
             fs::write(folder.join(format!("{id}.log")), log)?;
         }
         Ok(folder)
+    }
+
+    pub fn address(&mut self, id: Id) -> Result<String> {
+        Ok(self.node(id)?.address.clone())
     }
 
     pub fn pid(&mut self, id: Id) -> Result<u32> {

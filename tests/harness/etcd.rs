@@ -90,6 +90,23 @@ impl Prefix<'_> {
         self.post("/v3/kv/put", &json!({"key": key, "value": value})).map(drop)
     }
 
+    /// Writes `tree` to a new server, each znode at the revisions that it had, as epochs are these.
+    pub fn load(&self, tree: &Tree) -> Result<()> {
+        let put = |key: &str, value: &str| {
+            let [key, value] = [key, value].map(|text| BASE64_STANDARD.encode(text));
+            json!({"request_put": {"key": key, "value": value}})
+        };
+        let last = tree.znodes.values().map(|znode| znode.modified).max().unwrap_or_default();
+        for revision in self.snapshot()?.1 + 1..=last {
+            let due =
+                tree.znodes.iter().filter(|(_, it)| [it.created, it.modified].contains(&revision));
+            let puts = due.map(|(path, znode)| put(&[self.root, path].concat(), &znode.data));
+            let puts: Value = puts.chain([put("filler", "")]).collect();
+            self.post("/v3/kv/txn", &json!({"success": puts}))?;
+        }
+        Ok(())
+    }
+
     /// Every revision that came after `last`, and the tree that they should lead to.
     pub fn history_after(&self, last: i64) -> Result<(Vec<Revision>, Tree)> {
         let (tree, newest) = self.snapshot()?;

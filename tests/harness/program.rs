@@ -17,7 +17,17 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_P
 
 /// A command for `regent`, free of the developer's own settings.
 pub fn regent() -> Command {
+    regent_under(&[])
+}
+
+/// As [`regent`], under the shell's `ulimit` with each of these options.
+pub(crate) fn regent_under(caps: &[&str]) -> Command {
     let mut regent = Command::new(&*PROGRAM);
+    if !caps.is_empty() {
+        let script = format!(r#"ulimit {} && exec "$0" "$@""#, caps.join(" && ulimit "));
+        regent = Command::new("/bin/sh");
+        regent.args(["-c", &script]).arg(&*PROGRAM);
+    }
     remove_variables(&mut regent, "REGENT_");
     regent.env("REGENT_LOG", "info,state_change=debug,tasks=debug");
     regent

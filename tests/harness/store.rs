@@ -128,7 +128,7 @@ impl Store {
         }
     }
 
-    pub(crate) fn address(&self) -> &str {
+    pub fn address(&self) -> &str {
         self.server().address()
     }
 
@@ -172,7 +172,7 @@ impl Store {
     }
 
     /// The URL for a node that reaches the server at `address`.
-    pub(crate) fn url_through(&self, address: &str) -> String {
+    pub fn url_through(&self, address: &str) -> String {
         match self.server() {
             Server::Etcd(_) => format!("etcd://{address}{}", self.root),
             Server::ZooKeeper(_) => format!("zk://{address}{}", self.root),

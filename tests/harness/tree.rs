@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use anyhow::{Context, Result, ensure};
-use serde::Deserialize;
 use serde::de::DeserializeOwned;
+use serde::{Deserialize, Serialize};
 use serde_json::Value;
 
 use crate::{Id, Partition, same, sorted};
@@ -16,7 +16,7 @@ pub struct Tree {
     pub znodes: BTreeMap<String, Znode>,
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Znode {
     pub data: String,
     /// The store's revision, as is `modified`.

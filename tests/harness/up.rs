@@ -34,8 +34,7 @@ impl Up {
                 .args(["up", "--store", &url, "--port", &ports.start.to_string()])
                 .args(["--set", "auto.leader.rebalance.enable=false"]),
         )?;
-        let addresses = ports.map(|port| format!("127.0.0.1:{port}")).collect();
-        Ok(Self { clients: Clients { addresses }, process })
+        Ok(Self { clients: Clients::of(ports), process })
     }
 
     fn await_nodes(&self) -> Result<()> {

@@ -5,7 +5,7 @@ use std::fs;
 use std::path::PathBuf;
 
 use anyhow::{Context, Result, ensure};
-use integration_tests::{Id, JOBS, Kind, Store, Tree, same, sorted};
+use integration_tests::{Id, JOBS, Kind, Store, Tree, regent, same, sorted};
 use test_servers::{Broker, Kafka, eventually, stdout_of};
 
 use crate::{Args, Case};
@@ -74,7 +74,8 @@ impl Brokers {
     }
 }
 
-/// Kafka alone. If this fails, the fault is the machine's or the harness's.
+/// Kafka alone, whose tree `doctor` must find sound. Any other failure is the machine's or the
+/// harness's.
 fn survive_a_kill(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
     Brokers::start(kafka, &[1, 2], &[])?.run(|brokers| {
         let said = stdout_of(
@@ -89,6 +90,7 @@ fn survive_a_kill(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
         brokers.await_tree("a new leader", |tree| same(&tree.state(JOBS)?.leader, &2))?;
         brokers.broker(1)?.start()?;
         brokers.await_tree("its return", |tree| same(&sorted(&tree.state(JOBS)?.isr), &[1, 2]))?;
+        stdout_of(regent().args(["doctor", "--store", &brokers.store.url()]))?;
         brokers.broker(2)?.stop()?;
         same(&brokers.store.read_unchecked()?.state(JOBS)?.leader, &1)?;
         Ok(None)

@@ -14,6 +14,9 @@
 mod stores;
 
 mod admin;
+mod balance;
+mod compatibility;
+mod config_file;
 mod controller;
 mod deletion;
 mod durability;
@@ -22,11 +25,16 @@ mod kafka_clients;
 mod kafka_shapes;
 mod late_messages;
 mod leaders;
+mod limits;
 mod membership;
+mod monitoring;
+mod mutual_tls;
 mod notices;
 mod preferred;
 mod reassignment;
+mod recovery;
 mod shutdown;
+mod store_access;
 mod topics;
 mod unclean;
 mod upheaval;

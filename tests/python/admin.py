@@ -1,6 +1,7 @@
 """Does one thing to a topic through kafka-python's admin client."""
 
 import json
+import os
 import sys
 
 from kafka.admin import KafkaAdminClient, NewPartitions, NewTopic
@@ -15,9 +16,21 @@ def describe(admin: KafkaAdminClient, topic: str) -> dict[int, dict[str, int | l
     }
 
 
+def security() -> dict[str, str]:
+    """Returns the options for mutual TLS, if the environment names its files."""
+    if "TEST_TLS_CA" not in os.environ:
+        return {}
+    return {
+        "security_protocol": "SSL",
+        "ssl_cafile": os.environ["TEST_TLS_CA"],
+        "ssl_certfile": os.environ["TEST_TLS_OWN"],
+        "ssl_keyfile": os.environ["TEST_TLS_OWN"],
+    }
+
+
 def main(bootstrap: str, *command: str) -> None:
     """Runs the command. The client raises an error for any refusal."""
-    admin = KafkaAdminClient(bootstrap_servers=bootstrap.split(","))
+    admin = KafkaAdminClient(bootstrap_servers=bootstrap.split(","), **security())
     match command:
         case ("create", topic, partitions, factor):
             admin.create_topics([NewTopic(topic, int(partitions), int(factor))])

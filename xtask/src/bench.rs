@@ -9,11 +9,7 @@ use anyhow::{Context, Result, ensure};
 use crate::cargo;
 
 pub(crate) fn run(args: &[OsString]) -> Result<String> {
-    let status = cargo::command()
-        .args(["build", "--release", "--package=benchmarks", "--bins"])
-        .status()
-        .context("cannot run `cargo build`")?;
-    ensure!(status.success(), "the build ended with {status}");
+    cargo::finish(cargo::command().args(["build", "--release", "--package=benchmarks", "--bins"]))?;
 
     // Cargo has put it in a folder beside this task's.
     let program = env::current_exe()?.with_file_name("../release/benchmarks");

@@ -1,11 +1,11 @@
 //! `cargo xtask fuzz`
 
+use std::fs;
 use std::num::NonZeroU32;
 use std::path::{Path, PathBuf};
 use std::process::Command;
-use std::{env, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Result, ensure};
 
 use crate::cargo;
 
@@ -15,7 +15,7 @@ const COVERAGE: &str = "-Cpasses=sancov-module -Cllvm-args=-sanitizer-coverage-l
     -Cllvm-args=-sanitizer-coverage-trace-compares";
 
 pub(crate) fn run(only: Option<&str>, seconds: NonZeroU32) -> Result<String> {
-    let home = target_folder()?.join("fuzzing");
+    let home = cargo::target_folder()?.join("fuzzing");
     let (program, corpus) = (build(&home)?, home.join("corpus"));
     let status = Command::new(&program).env("FUZZ_SEED_INTO", &corpus).status()?;
     ensure!(status.success(), "writing the seeds ended with {status}");
@@ -52,39 +52,15 @@ pub(crate) fn run(only: Option<&str>, seconds: NonZeroU32) -> Result<String> {
     Ok(format!("{inputs} inputs broke none of {} targets", targets.len()))
 }
 
-/// Lints the fuzzer without its C++, beside the workspace's build so as to share what they can.
-pub(crate) fn clippy() -> Result<Command> {
-    let mut clippy = cargo_on_fuzzer("clippy", &target_folder()?)?;
-    clippy.args(["--no-default-features", "--", "-D", "warnings"]);
-    Ok(clippy)
-}
-
 fn build(home: &Path) -> Result<PathBuf> {
-    let version = cargo::command().arg("-vV").output().context("cannot run cargo")?;
-    let version = String::from_utf8_lossy(&version.stdout);
-    let host = version.lines().find_map(|line| line.strip_prefix("host: "));
-    let host = host.context("cargo does not name its host")?;
+    let host = cargo::host()?;
     // Naming the target keeps the flags from build scripts, which have no libFuzzer to link.
-    let status = cargo_on_fuzzer("build", home)?
-        .args(["--profile=fuzz", "--target", host])
+    let status = cargo::outside("fuzz", "build", home)?
+        .args(["--profile=fuzz", "--target", &host])
         .env("RUSTFLAGS", COVERAGE)
         .status()?;
     ensure!(status.success(), "the build ended with {status}; it needs a C++ compiler");
     Ok(home.join(host).join("fuzz/fuzz"))
-}
-
-fn cargo_on_fuzzer(verb: &str, target_folder: &Path) -> Result<Command> {
-    // Starting from the workspace's lock, it tests the same versions and has no lock to go stale.
-    let workspace = cargo::workspace();
-    fs::copy(workspace.join("Cargo.lock"), workspace.join("fuzz/Cargo.lock"))?;
-    let mut cargo = cargo::command();
-    cargo.args([verb, "--manifest-path=fuzz/Cargo.toml", "--target-dir"]).arg(target_folder);
-    Ok(cargo)
-}
-
-fn target_folder() -> Result<PathBuf> {
-    let task = env::current_exe()?;
-    Ok(task.ancestors().nth(2).context("this task is in no target folder")?.to_owned())
 }
 
 fn inputs_tried(report: &str) -> Option<u64> {

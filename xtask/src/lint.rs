@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 
-use crate::{cargo, fuzz};
+use crate::{cargo, manifests, snapshots};
 
 pub(crate) fn run() -> Result<String> {
     let checks = [
@@ -18,9 +18,13 @@ pub(crate) fn run() -> Result<String> {
             cargo("doc --workspace --all-features --no-deps --document-private-items --keep-going"),
         ),
         ("rustfmt on fuzz/", cargo("fmt --check --manifest-path fuzz/Cargo.toml")),
-        ("clippy on fuzz/", fuzz::clippy()?),
+        ("clippy on fuzz/", clippy_outside("fuzz")?),
+        ("rustfmt on api-lister", cargo("fmt --check --manifest-path xtask/api-lister/Cargo.toml")),
+        ("clippy on api-lister", clippy_outside("xtask/api-lister")?),
         ("ruff check", ruff("check")?),
         ("ruff format", ruff("format --check")?),
+        ("biome", at_root(test_servers::biome()?, "ci --error-on-warnings")),
+        ("tsc", at_root(test_servers::tsc()?, "--checkJs --strict --project crates/regent/web")),
     ];
     // Every check runs even after one has failed, so that one run shows all there is to fix.
     let mut failed = Vec::new();
@@ -29,8 +33,17 @@ pub(crate) fn run() -> Result<String> {
             failed.push(name);
         }
     }
+    for (name, outcome) in
+        [("the manifests", manifests::check()), ("the snapshots", snapshots::run(false).map(drop))]
+    {
+        if let Err(error) = outcome {
+            println!("{error:#}");
+            failed.push(name);
+        }
+    }
     ensure!(failed.is_empty(), "see above for {}", failed.join(", "));
-    Ok("rustfmt, clippy, rustdoc and ruff found nothing".to_owned())
+    Ok("rustfmt, clippy, rustdoc, ruff, Biome and tsc found nothing; manifests and snapshots hold"
+        .to_owned())
 }
 
 fn cargo(args: &str) -> Command {
@@ -39,8 +52,18 @@ fn cargo(args: &str) -> Command {
     cargo
 }
 
+/// Beside the workspace's build, so as to share what they can, and without the fuzzer's C++.
+fn clippy_outside(folder: &str) -> Result<Command> {
+    let mut clippy = cargo::outside(folder, "clippy", &cargo::target_folder()?)?;
+    clippy.args(["--no-default-features", "--", "-D", "warnings"]);
+    Ok(clippy)
+}
+
 fn ruff(args: &str) -> Result<Command> {
-    let mut ruff = test_servers::ruff()?;
-    ruff.current_dir(cargo::workspace()).args(args.split(' ')).args(["--no-cache", "tests/python"]);
-    Ok(ruff)
+    Ok(at_root(test_servers::ruff()?, &format!("{args} --no-cache tests/python")))
+}
+
+fn at_root(mut command: Command, args: &str) -> Command {
+    command.current_dir(cargo::workspace()).args(args.split(' '));
+    command
 }

@@ -4,11 +4,17 @@
 //! exits 0 only on success.
 
 mod bench;
+mod browser;
 mod cargo;
+mod dist;
+mod features;
 mod fuzz;
 mod lint;
+mod manifests;
 mod mutants;
+mod packages;
 mod simulate;
+mod snapshots;
 mod suite;
 mod test;
 
@@ -30,8 +36,30 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Runs rustfmt, clippy, rustdoc and ruff, with warnings denied.
+    /// Drives the dashboard in headless Chromium. It needs node, 20 or later, and npm.
+    Browser {
+        /// Only the tests whose names match this.
+        filter: Option<OsString>,
+    },
+    /// Runs rustfmt, clippy, rustdoc, ruff, Biome and tsc, with warnings denied, and checks the
+    /// manifests and the snapshots.
     Lint,
+    /// Compares the public API and `--help` with their snapshots, and tells additions from breaks.
+    Snapshots {
+        /// Makes the snapshots say what is so now.
+        #[arg(long)]
+        rewrite: bool,
+    },
+    /// Checks that each crate compiles alone, and with each of its features alone.
+    Features,
+    /// Has the program write this release's fixture of each stored format.
+    Fixtures,
+    /// Makes the release archive, unpacks it elsewhere, and runs `regent demo` from it.
+    Dist {
+        /// Packs an unoptimised program, which is quicker to build.
+        #[arg(long)]
+        dev: bool,
+    },
     /// Sets up etcd, ZooKeeper and the Kafka clients, then runs every test and doctest.
     Test {
         /// Arguments for `cargo test`, such as `-p coord-etcd watch -- --no-capture`.
@@ -85,6 +113,11 @@ fn main() -> ExitCode {
     let started = Instant::now();
     let (name, outcome) = match Task::parse() {
         Task::Bench { args } => ("bench", bench::run(&args)),
+        Task::Browser { filter } => ("browser", browser::run(filter)),
+        Task::Dist { dev } => ("dist", dist::run(dev)),
+        Task::Features => ("features", features::run()),
+        Task::Fixtures => ("fixtures", suite::run("integration-tests", "fixtures", &[])),
+        Task::Snapshots { rewrite } => ("snapshots", snapshots::run(rewrite)),
         Task::Faults { args } => ("faults", suite::run("integration-tests", "faults", &args)),
         Task::Kafka { args } => ("kafka", suite::run("kafka-tests", "kafka-tests", &args)),
         Task::Fuzz { target, seconds } => ("fuzz", fuzz::run(target.as_deref(), seconds)),

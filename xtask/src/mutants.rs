@@ -35,6 +35,12 @@ const MUTANTS: &[Mutant] = &[
                 writes.in_flight.insert(ticket, sent);",
     },
     Mutant {
+        name: "a plan ignores its cap",
+        file: "controller-core/src/term/duties/balancing/pace.rs",
+        right: "moves >= self.cap",
+        wrong: "moves > self.cap",
+    },
+    Mutant {
         name: "an unknown write counts as applied",
         file: "controller-core/src/term/round.rs",
         right: "if transaction.shows_in(znodes) {",
@@ -141,6 +147,12 @@ const MUTANTS: &[Mutant] = &[
         file: "node-core/src/replica.rs",
         right: "if self.exclusive && self.holds > 0",
         wrong: "if false",
+    },
+    Mutant {
+        name: "the shortest log leads after a restore",
+        file: "replica-fsm/src/election/restored.rs",
+        right: "self.log_of(member.id)).max();",
+        wrong: "self.log_of(member.id)).min();",
     },
     Mutant {
         name: "a follower truncates to its high watermark",

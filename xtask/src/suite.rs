@@ -1,4 +1,4 @@
-//! `cargo xtask faults` and `cargo xtask kafka`: programs that test `regent` and print a verdict.
+//! `cargo xtask faults`, `fixtures` and `kafka`: programs that run `regent` and print a verdict.
 
 use std::env;
 use std::ffi::OsString;
@@ -10,11 +10,13 @@ use crate::cargo;
 
 pub(crate) fn run(package: &str, program: &str, args: &[OsString]) -> Result<String> {
     test_servers::set_up_tools()?;
-    let status = cargo::command()
-        .args(["build", "--package=regent", "--package", package, "--bins"])
-        .status()
-        .context("cannot run `cargo build`")?;
-    ensure!(status.success(), "the build ended with {status}");
+    cargo::finish(cargo::command().args([
+        "build",
+        "--package=regent",
+        "--package",
+        package,
+        "--bins",
+    ]))?;
 
     // Cargo has put both programs beside this task.
     let task = env::current_exe()?;

@@ -48,12 +48,11 @@ pub(crate) fn run(args: &[OsString]) -> Result<String> {
 fn build_program(args: &[OsString]) -> Result<PathBuf> {
     // Cargo has put this task where it is about to put the program.
     let program = env::current_exe()?.with_file_name("regent");
-    let status = cargo::command()
-        .args(["build", "--workspace", "--all-features", "--tests", "--bin=regent"])
-        .args(args.iter().filter(|arg| *arg == "--locked" || *arg == "--offline"))
-        .status()
-        .context("cannot run `cargo build`")?;
-    ensure!(status.success(), "the build ended with {status}");
+    cargo::finish(
+        cargo::command()
+            .args(["build", "--workspace", "--all-features", "--tests", "--bin=regent"])
+            .args(args.iter().filter(|arg| *arg == "--locked" || *arg == "--offline")),
+    )?;
     Ok(program)
 }
 

@@ -14,9 +14,7 @@ pub(super) enum Sign {
     Applied,
     /// KRaft's controller has found a broker's session to be over.
     Fenced,
-    /// A KRaft controller stands for election.
-    Standing,
-    /// It has won.
+    /// A KRaft controller has won an election.
     Active,
 }
 
@@ -36,11 +34,8 @@ pub(super) fn read(line: &str, id: i32, now: Stamp) -> Option<(Stamp, Sign)> {
         let leads = text.contains("] Leader ") && text.contains("starts at leader epoch");
         if leads && !has_led { Sign::Led } else { Sign::Applied }
     } else {
-        let signs = [
-            ("Fencing broker", Sign::Fenced),
-            ("Completed transition to Candidate", Sign::Standing),
-            ("Becoming the active controller", Sign::Active),
-        ];
+        let signs =
+            [("Fencing broker", Sign::Fenced), ("Becoming the active controller", Sign::Active)];
         signs.into_iter().find(|(words, _)| text.contains(words))?.1
     };
     Some((stamp(time, now)?, sign))

@@ -148,7 +148,7 @@ impl Kafka {
         let activities = self.signs.iter().filter_map(|&(at, sign)| match sign {
             Sign::Led => Some(Activity::led(at)),
             Sign::Applied => Some(Activity::applied(at)),
-            Sign::Fenced | Sign::Standing | Sign::Active => None,
+            Sign::Fenced | Sign::Active => None,
         });
         activities.fold(Activity::default(), Activity::and)
     }

@@ -16,8 +16,15 @@ const CLUSTER_ID: &str = "cmVnZW50LWJlbmNobWFyaw";
 const QUORUM: i32 = 3;
 const FIRST_CONTROLLER_ID: i32 = 100;
 
-const COMMON: [(&str, &str); 2] =
-    [("auto.leader.rebalance.enable", "false"), ("zookeeper.session.timeout.ms", "18000")];
+/// But for the first, these put Kafka's defaults back where the tests' brokers are more frugal.
+const COMMON: [(&str, &str); 6] = [
+    ("auto.leader.rebalance.enable", "false"),
+    ("zookeeper.session.timeout.ms", "18000"),
+    ("num.network.threads", "3"),
+    ("num.io.threads", "8"),
+    ("background.threads", "10"),
+    ("log.index.size.max.bytes", "10485760"),
+];
 /// For runs in which only the reaction is compared.
 const SHORT_SESSIONS: [(&str, &str); 3] = [
     ("zookeeper.session.timeout.ms", "3000"),

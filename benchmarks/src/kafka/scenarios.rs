@@ -46,6 +46,7 @@ impl Kafka {
         if scenario == Scenario::ControlledShutdown {
             self.take_down(id)?.jvm.process()?.wait(PATIENCE)?;
             // The broker closes its logs before it deregisters, and that is no part of a handover.
+            // KRaft has no such later step: it fences the broker before that stops.
             self.signs.retain(|&(at, sign)| sign == Sign::Led || gone.is_none_or(|gone| at < gone));
         }
         Timeline { fault, noticed, activity: self.activity_seen() }.samples(scenario)
@@ -54,19 +55,21 @@ impl Kafka {
     /// Changes the controller, with every broker alive, and then has the new one create a probe.
     ///
     /// Kafka 3.9's is deposed by deleting `/controller`, since its crash would take a broker along.
+    /// A takeover holds no election, so every peer's reaction starts once its winner is seated.
     pub(super) fn lose_controller(&mut self) -> Result<Vec<Sample>> {
         let probe = Topic::probe(self.next_serial())?;
-        let (mut fault, noticed) = (None, self.tripwire(&Key::Controller)?);
+        let mut fault = None;
+        let seated = self.tripwire(&Key::ControllerEpoch)?;
         if let Some(mut takeover) = self.takeover.take() {
             takeover.kill()?;
             self.start_takeover()?;
         } else if let Some((client, _)) = &self.zookeeper {
             client.write([Op::Delete { path: Key::Controller.path(), version: None }])?;
         }
-        let noticed = if let Some(((client, _), noticed)) = self.zookeeper.as_ref().zip(noticed) {
-            let noticed = noticed.tripped()?;
+        let noticed = if let Some(((client, _), seated)) = self.zookeeper.as_ref().zip(seated) {
+            let seated = seated.tripped()?;
             client.write([probe.znode()])?;
-            noticed
+            seated
         } else {
             fault = Some(Stamp::now());
             self.replace_kraft_controller(&probe)?
@@ -77,15 +80,14 @@ impl Kafka {
             .samples_of_probe(Scenario::ColdFailover)
     }
 
-    /// Gives the time at which the winner stood for election.
+    /// Gives the time at which the winner became active.
     fn replace_kraft_controller(&mut self, probe: &Topic) -> Result<Stamp> {
         let id = self.controller()?.context("there is no controller")?;
         let broker = self.live_brokers().next().context("no broker runs")?;
         let mut admin = Client::connect(broker.jvm.address())?;
         self.take_down(id)?.jvm.kill()?;
         admin.create(probe)?;
-        self.await_sign(Sign::Active)?;
-        self.await_sign(Sign::Standing)
+        self.await_sign(Sign::Active)
     }
 
     pub(super) fn create_topic(&mut self) -> Result<Vec<Sample>> {

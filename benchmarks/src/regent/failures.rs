@@ -79,12 +79,14 @@ impl Regent {
         let mut successor = self.start_controller(warm.into())?;
         poll("a successor", || Ok((successor.office()? == readiness).then_some(())))?;
         self.await_metadata_of(&mut successor)?;
+        // Every broker is told that the successor has joined.
+        self.reach(Shape::Balanced)?;
         let probe = Topic::probe(self.next_serial())?;
         let vacated = self.client.tripwire(Key::Controller.path())?;
         self.forget()?;
 
         let fault = Some(Stamp::now());
-        victim.process.kill()?;
+        victim.process.begin_to_kill()?;
         self.client.write([probe.znode()])?;
         let noticed = Some(vacated.tripped()?);
         self.partitions += 1;

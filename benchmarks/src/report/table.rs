@@ -85,7 +85,7 @@ mod tests {
             markdown(&results),
             "| Broker crash | Partitions × brokers | Reaction, ms | Floor, ms |\n\
              |---|--:|--:|--:|\n\
-             | Regent, etcd | 10,000 × 10 | 30 (20–70) | 8.0 |\n\
+             | Regent, etcd | 10,000 × 10 | 30 (20–70, 3 runs) | 8.0 |\n\
              | Helix | 10,000 × 10 | 1,500 |  |\n"
         );
     }

@@ -86,7 +86,7 @@ fn under(results: &Results, label: Label, limit: f64) -> Option<Verdict> {
 fn ratio(results: &Results, above: Label, below: Label) -> Option<(f64, String)> {
     let (more, less) = (results.median(above)?, results.median(below)?);
     let (ratio, divisor) = (more / less, words::amount(less, below.measure));
-    Some((ratio, format!("{} / {divisor} = {}", words::number(more), words::number(ratio))))
+    Some((ratio, format!("{} / {divisor} = {}", words::number(more), words::ratio(ratio))))
 }
 
 fn at_most(results: &Results, above: Label, below: Label, limit: f64) -> Option<Verdict> {
@@ -157,10 +157,10 @@ fn linear(results: &Results, label: Label) -> Option<Verdict> {
     let tenth = label.at(label.setup.size.partitions / 10);
     let Some(kind) = memory_kind(label) else {
         return at_most(results, label, tenth, LIMIT)
-            .filter(|_| is_main_reaction(label, Peer::Regent));
+            .filter(|_| (label.setup.peer, label.measure) == (Peer::Regent, Measure::Reaction));
     };
     let growth = 10.0 * ratio(results, label, tenth)?.0;
-    Some(Verdict { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::number(growth)) })
+    Some(Verdict { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::ratio(growth)) })
 }
 
 fn quick_in_move(results: &Results, label: Label) -> Option<Verdict> {

@@ -1,6 +1,6 @@
 //! Numbers and names, as the tables and the chart spell them.
 
-use crate::figures::{Measure, Peer, Setup, Size, Spread, Store};
+use crate::figures::{Measure, Peer, RUNS, Setup, Size, Spread, Store};
 
 /// One decimal below ten, and otherwise none.
 pub(crate) fn number(value: f64) -> String {
@@ -8,6 +8,11 @@ pub(crate) fn number(value: f64) -> String {
         return format!("{value:.1}");
     }
     grouped(&format!("{value:.0}"))
+}
+
+/// With a decimal wherever a target's limit may lie.
+pub(crate) fn ratio(value: f64) -> String {
+    if value < 19.95 { format!("{value:.1}") } else { number(value) }
 }
 
 pub(crate) fn count(count: usize) -> String {
@@ -28,10 +33,14 @@ pub(crate) fn amount(value: f64, measure: Measure) -> String {
     format!("{} {unit}", number(value))
 }
 
-/// The median, with the least and the most unless they read the same.
+/// The median, with the least and the most unless they read the same. Too few runs are owned up to.
 pub(crate) fn spread(spread: Spread) -> String {
     let [least, median, most] = [spread.least, spread.median, spread.most].map(number);
-    if least == most { median } else { format!("{median} ({least}–{most})") }
+    match spread.runs {
+        _ if least == most => median,
+        runs @ ..RUNS => format!("{median} ({least}–{most}, {runs} runs)"),
+        _ => format!("{median} ({least}–{most})"),
+    }
 }
 
 pub(crate) fn size(size: Size) -> String {

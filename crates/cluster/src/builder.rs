@@ -1,15 +1,20 @@
 use std::collections::BTreeMap;
-use std::net::TcpListener;
+use std::net::ToSocketAddrs;
 use std::sync::Arc;
 
 use coord_api::Store;
+use wire::BindError;
 use znodes::Registration;
 
 use crate::runtime::{self, DataService, Launch};
-use crate::{BrokerId, ClusterId, Endpoint, Error, Node, Records, ReplicaId, Settings};
+use crate::{
+    Access, BrokerId, ClusterId, Endpoint, Error, Node, Plaintext, Records, ReplicaId, Settings,
+    Transport,
+};
 
 /// What a node may be asked to do.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Roles {
     /// Hold replicas, and stand for controller.
     #[default]
@@ -28,6 +33,9 @@ pub struct NodeBuilder {
     id: BrokerId,
     listen: String,
     advertised: Option<String>,
+    transport: Transport,
+    access: Access,
+    plaintext: Plaintext,
     rack: Option<String>,
     addresses: BTreeMap<String, String>,
     roles: Roles,
@@ -39,12 +47,15 @@ pub struct NodeBuilder {
 }
 
 impl NodeBuilder {
-    pub(crate) fn new(store: Arc<dyn Store>, id: BrokerId) -> Self {
+    pub(crate) fn new(store: Arc<dyn Store>, transport: Transport, id: BrokerId) -> Self {
         Self {
             store,
             id,
             listen: "127.0.0.1:0".to_owned(),
             advertised: None,
+            transport,
+            access: Access::new(),
+            plaintext: Plaintext::default(),
             rack: None,
             addresses: BTreeMap::new(),
             roles: Roles::default(),
@@ -70,6 +81,19 @@ impl NodeBuilder {
     /// Where others reach that listener, if not at the address that it listens on.
     pub fn advertise_listener(mut self, address: impl Into<String>) -> Self {
         self.advertised = Some(address.into());
+        self
+    }
+
+    /// Which certificates are other nodes' and admins'. The name in the node's own counts as a
+    /// node's. This needs [TLS](crate::Cluster::with_transport).
+    pub fn access(mut self, access: Access) -> Self {
+        self.access = access;
+        self
+    }
+
+    /// Where the node may listen without TLS. The default is on loopback only.
+    pub fn plaintext(mut self, plaintext: Plaintext) -> Self {
+        self.plaintext = plaintext;
         self
     }
 
@@ -121,7 +145,8 @@ impl NodeBuilder {
 
     /// Serves more of Kafka's protocol on the node's port, such as Produce and Fetch.
     ///
-    /// The service runs on the library's threads, so it must never block.
+    /// The service runs on the library's threads, so it must never block. It sees only the requests
+    /// that [`access`](Self::access) allows.
     pub fn serve(mut self, service: impl wire::Service) -> Self {
         self.service = Some(DataService::new(service));
         self
@@ -142,21 +167,35 @@ impl NodeBuilder {
             return Err(invalid(format!("its id {} is negative; ids start at 0", self.id)));
         }
         let listen: Endpoint = self.listen.parse().map_err(invalid)?;
-        let advertised = self.advertised.map(|text| text.parse()).transpose().map_err(invalid)?;
+        let advertised: Option<Endpoint> =
+            self.advertised.map(|text| text.parse()).transpose().map_err(invalid)?;
         let unbound = |cause: std::io::Error| Error::Listen {
             address: listen.to_string(),
             cause: cause.to_string(),
         };
-        let listener = TcpListener::bind((listen.host.as_str(), listen.port)).map_err(unbound)?;
-        let bound = listener.local_addr().map_err(unbound)?;
-        if advertised.is_none() && bound.ip().is_unspecified() {
+        let addresses = (listen.host.as_str(), listen.port).to_socket_addrs().map_err(unbound)?;
+        let addresses: Vec<_> = addresses.collect();
+        if advertised.is_none() && addresses.iter().any(|it| it.ip().is_unspecified()) {
             return Err(invalid(format!(
                 "nobody can connect to {listen}; advertise an address as well"
             )));
         }
+        let host = &advertised.as_ref().unwrap_or(&listen).host;
+        let access = match self.transport.own_name(host).map_err(invalid)? {
+            Some(name) => self.access.node(name),
+            None if self.access == Access::new() => self.access,
+            None => return Err(invalid("without TLS it cannot tell nodes or admins; turn TLS on")),
+        };
+        let listener = match self.transport.bind(&addresses[..], self.plaintext) {
+            Ok(listener) => listener,
+            Err(BindError::Io(cause)) => return Err(unbound(cause)),
+            Err(BindError::Exposed) => return Err(Error::Exposed(listen)),
+        };
+        let bound = listener.local_addr().map_err(unbound)?;
 
         let mut registration =
             Registration::new(advertised.unwrap_or(Endpoint { port: bound.port(), ..listen }));
+        registration.has_tls = self.transport.is_tls();
         registration.rack = self.rack;
         registration.addresses = self.addresses;
         registration.holds_replicas = self.roles != Roles::Controller;
@@ -173,6 +212,8 @@ impl NodeBuilder {
         runtime::launch(Launch {
             store: self.store,
             listener,
+            transport: self.transport,
+            access,
             config,
             settings,
             service: self.service,

@@ -4,7 +4,9 @@ use std::time::Duration;
 use coord_api::Store;
 use znodes::{Folder, Registration};
 
-use crate::{Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, store_url};
+use crate::{
+    Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, StoreSecurity, Transport, store_url,
+};
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
 
@@ -12,21 +14,50 @@ const LOOKUP_SESSION: Duration = Duration::from_secs(10);
 #[derive(Clone, Debug)]
 pub struct Cluster {
     store: Arc<dyn Store>,
+    transport: Transport,
 }
 
 impl Cluster {
     /// The cluster at `memory://`, `etcd://HOST:PORT[,…][/PREFIX]` or `zk://HOST:PORT[,…][/CHROOT]`.
     ///
+    /// Kafka's `zookeeper.connect` form, which has no scheme, names a ZooKeeper too.
+    ///
     /// The store need not be up yet: a node that joins keeps trying. Each `memory://` is a new,
     /// empty store.
-    #[expect(clippy::unused_async, reason = "a store may come to need I/O here")]
     pub async fn connect(url: &str) -> Result<Self, Error> {
-        store_url::open(url).map(Self::over)
+        Self::connect_with(url, StoreSecurity::default()).await
+    }
+
+    /// As [`connect`](Self::connect), for a store that wants TLS or a login. A node that the store
+    /// denies access stops with an error.
+    ///
+    /// ```no_run
+    /// use std::fs::read_to_string;
+    ///
+    /// use cluster::{Cluster, StoreSecurity};
+    ///
+    /// # async fn connect() -> Result<Cluster, Box<dyn std::error::Error>> {
+    /// let security = StoreSecurity::default()
+    ///     .tls(read_to_string("etcd-ca.pem")?)
+    ///     .login("orders", std::env::var("ETCD_PASSWORD")?);
+    /// Ok(Cluster::connect_with("etcd://etcd1:2379/orders", security).await?)
+    /// # }
+    /// ```
+    #[expect(clippy::unused_async, reason = "a store may come to need I/O here")]
+    pub async fn connect_with(url: &str, security: StoreSecurity) -> Result<Self, Error> {
+        store_url::open(url, security).map(Self::over)
     }
 
     /// The cluster in any store.
     pub fn over(store: Arc<dyn Store>) -> Self {
-        Self { store }
+        Self { store, transport: Transport::default() }
+    }
+
+    /// Has the nodes and clients that are made from it speak over `transport`, in place of
+    /// plaintext. The store's own connection is not affected.
+    #[must_use]
+    pub fn with_transport(self, transport: Transport) -> Self {
+        Self { transport, ..self }
     }
 
     /// The store.
@@ -34,19 +65,24 @@ impl Cluster {
         &self.store
     }
 
+    /// How its nodes and clients connect.
+    pub fn transport(&self) -> &Transport {
+        &self.transport
+    }
+
     /// Begins to describe a node of this cluster.
     pub fn node(&self, id: impl Into<BrokerId>) -> NodeBuilder {
-        NodeBuilder::new(Arc::clone(&self.store), id.into())
+        NodeBuilder::new(Arc::clone(&self.store), self.transport.clone(), id.into())
     }
 
     /// A client that administers the cluster, starting from the nodes that are registered now.
     pub async fn admin(&self) -> Result<Admin, Error> {
-        self.endpoints().await.map(Admin::new)
+        Ok(Admin::new(self.endpoints().await?).with_transport(self.transport.clone()))
     }
 
     /// A client that finds each partition's leader, starting from the nodes that are registered now.
     pub async fn router(&self) -> Result<Router, Error> {
-        self.endpoints().await.map(Router::new)
+        Ok(Router::new(self.endpoints().await?).with_transport(self.transport.clone()))
     }
 
     async fn endpoints(&self) -> Result<Vec<Endpoint>, Error> {

@@ -1,6 +1,6 @@
 use coord_api::StoreError;
 
-use crate::JoinRefusal;
+use crate::{Endpoint, JoinRefusal, StoreSecurityError};
 
 /// Why a cluster cannot be reached, or a node cannot start or go on.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -12,11 +12,14 @@ pub enum Error {
          zk://HOST:PORT[,…][/CHROOT]"
     )]
     Url {
-        /// The URL.
+        /// The URL, or `…` if it may hold a password.
         url: String,
         /// What is wrong with it.
         cause: String,
     },
+    /// A certificate or a key is unusable, or the store has no such kind of security.
+    #[error(transparent)]
+    StoreSecurity(#[from] StoreSecurityError),
     /// What a node was given makes no sense.
     #[error("cannot start the node: {0}")]
     Invalid(String),
@@ -28,10 +31,17 @@ pub enum Error {
         /// The system's reason.
         cause: String,
     },
+    /// The node's port has no TLS and is not on loopback, and that was not
+    /// [allowed](crate::NodeBuilder::plaintext).
+    #[error(
+        "refusing to listen on {0} without TLS, as whoever reaches it could give orders; turn TLS \
+         on, or allow plaintext (--allow-plaintext)"
+    )]
+    Exposed(Endpoint),
     /// The cluster will not have the node.
     #[error(transparent)]
     Refused(#[from] JoinRefusal),
-    /// The store gave no answer.
+    /// The store gave no answer, or denies access.
     #[error(transparent)]
     Store(#[from] StoreError),
     /// No node is registered.

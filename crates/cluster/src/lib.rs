@@ -25,7 +25,11 @@
 //! # Ok(()) }
 //! ```
 //!
-//! Each store is a cargo feature: `memory` (the default), `etcd` and `zookeeper`.
+//! Metrics go to the recorder of the [`metrics`](https://docs.rs/metrics) crate that is installed
+//! when a node starts, and log lines to `tracing`.
+//!
+//! Each store is a cargo feature: `memory` (the default), `etcd` and `zookeeper`. The feature
+//! `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`].
 
 mod builder;
 mod change;
@@ -37,20 +41,32 @@ mod runtime;
 mod settings;
 mod store_url;
 
-pub use controller_core::{ConfigEdit, ConfigEntry, Decided, Event, NodeInfo, PartitionInfo};
+pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
+pub use controller_core::inspect;
+pub use controller_core::{
+    Balancing, ConfigEdit, ConfigEntry, Decided, Event, NodeInfo, PartitionInfo, PlanProgress,
+    Resignation, Summary, Tally, Trigger, UnderWay,
+};
+pub use coord_api::{
+    Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,
+};
 pub use kafka_api::{
-    Admin, AdminError, CreatedTopic, ErrorCode, NewTopic, PartitionResults, Route, Router,
+    Access, Admin, AdminError, CreatedTopic, ErrorCode, NewTopic, PartitionResults, Route, Router,
     RouterError, Routes,
 };
 pub use node_core::{JoinRefusal, Metadata, Records, ReplicaId, TopicMetadata};
 pub use replica_fsm::{
-    Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, ControllerEpoch, FollowerToken,
-    LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, Reason, Rule, Selection, StaleToken,
-    TopicId, TopicName, TopicNameError, TopicPartition, UncleanElection, Wish,
+    Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
+    FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId, PlanStage,
+    PlannedMove, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError, TopicName,
+    TopicNameError, TopicPartition, UncleanElection, Wait, Wish,
 };
 /// Kafka's protocol, for a service that [serves it](NodeBuilder::serve) on the node's port.
 pub use wire;
-pub use znodes::{ClusterId, Endpoint};
+#[cfg(feature = "tls")]
+pub use wire::Tls;
+pub use wire::{Plaintext, TlsError, Transport};
+pub use znodes::{ClusterId, Endpoint, EndpointError};
 
 pub use crate::builder::{NodeBuilder, Roles};
 pub use crate::change::{Change, Follow, LogQuestion, Removal};

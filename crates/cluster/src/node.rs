@@ -5,12 +5,13 @@ use tokio::sync::broadcast;
 use tokio::task::AbortHandle;
 
 use crate::runtime::{Shared, Status};
-use crate::{BrokerId, Change, Endpoint, Error, Event, Metadata, ReplicaId};
+use crate::{BrokerId, Change, Endpoint, Error, Event, Metadata, ReplicaId, Transport};
 
 /// A running node, and the one stream of its [`Change`]s.
 ///
-/// Dropping it is a crash: its roles end at once, and the cluster notices when its session runs
-/// out. To hand over first, [`leave`](Self::leave). The library installs no signal handler.
+/// Dropping it is a crash: its roles end at once, and others take over. Exclusive topics and
+/// unclean elections wait until its session has run out. To hand over first,
+/// [`leave`](Self::leave). The library installs no signal handler.
 #[derive(Debug)]
 #[must_use = "dropping a node stops it"]
 pub struct Node {
@@ -73,6 +74,12 @@ impl NodeHandle {
     /// Where others reach it in Kafka's protocol.
     pub fn endpoint(&self) -> &Endpoint {
         &self.0.endpoint
+    }
+
+    /// How it connects to other nodes. **That is under a node's certificate**, so a request that is
+    /// sent for someone else must be one that they may make.
+    pub fn transport(&self) -> &Transport {
+        &self.0.transport
     }
 
     /// What it has been told about the cluster.

@@ -55,13 +55,23 @@ impl Default for Settings {
 type Setter = fn(&mut Settings, &str) -> Result<(), String>;
 
 const LONGEST_MILLIS: u64 = i32::MAX as u64;
+const LEAST_RECORDING_BYTES: u64 = 16 << 10;
 const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 16] = [
+const SETTERS: [(&str, Setter); 23] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
     }),
+    ("brake.hold.ms", |it, text| millis(text, 0).map(|hold| it.controller.brake_hold = Some(hold))),
     ("controlled.shutdown.enable", |it, text| switch(text).map(|on| it.controlled_shutdown = on)),
+    ("controller.recording.dir", |it, text| {
+        it.controller.recording_dir = (!text.is_empty()).then(|| text.into());
+        Ok(())
+    }),
+    ("controller.recording.max.bytes", |it, text| {
+        number(text, LEAST_RECORDING_BYTES..=u64::MAX)
+            .map(|most| it.controller.recording_bytes = most)
+    }),
     ("controller.standby.count", |it, text| {
         number(text, 0..=MOST_STANDBYS).map(|count| it.controller.standbys = count)
     }),
@@ -76,6 +86,18 @@ const SETTERS: [(&str, Setter); 16] = [
     }),
     ("leader.imbalance.per.broker.percentage", |it, text| {
         number(text, 0..=100).map(|share| it.controller.imbalance_percentage = share)
+    }),
+    ("leader.return.batch.size", |it, text| {
+        number(text, 1..=usize::MAX).map(|size| it.controller.return_batch = size)
+    }),
+    ("leader.return.flapping.hold.ms", |it, text| {
+        millis(text, 0).map(|hold| it.controller.flap_hold = hold)
+    }),
+    ("leader.return.interval.ms", |it, text| {
+        millis(text, 100).map(|interval| it.controller.return_interval = interval)
+    }),
+    ("max.partitions", |it, text| {
+        number(text, 1..=usize::MAX).map(|most| it.controller.max_partitions = most)
     }),
     ("min.insync.replicas", |it, text| {
         number(text, 1..=u16::MAX).map(|least| it.controller.min_isr = least)

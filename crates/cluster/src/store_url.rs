@@ -1,75 +1,124 @@
+//! From a URL, or Kafka's `zookeeper.connect`, to a store.
+
 use std::sync::Arc;
 
 use coord_api::{Store, ZPath};
 
-use crate::{Endpoint, Error};
+use crate::{Endpoint, Error, StoreSecurity};
 
-/// The store that `url` names. Nothing is contacted yet.
-pub(crate) fn open(url: &str) -> Result<Arc<dyn Store>, Error> {
-    let store = || {
-        let (scheme, rest) = url.split_once("://").ok_or("it has no scheme")?;
-        match scheme {
-            "memory" if rest.is_empty() => memory(),
-            "memory" => Err("nothing may follow memory://".to_owned()),
-            "etcd" => etcd(Servers::parse(rest)?),
-            "zk" => zookeeper(Servers::parse(rest)?),
-            _ => Err(format!("there is no store called {scheme:?}")),
-        }
-    };
-    store().map_err(|cause| Error::Url { url: url.to_owned(), cause })
+const ZOOKEEPER_PORT: u16 = 2181;
+
+#[derive(Debug, PartialEq, Eq)]
+enum Place {
+    Memory,
+    Etcd(Servers),
+    ZooKeeper(Servers),
 }
 
-type Opened = Result<Arc<dyn Store>, String>;
-
-#[cfg_attr(not(any(feature = "etcd", feature = "zookeeper")), expect(dead_code))]
+#[derive(Debug, PartialEq, Eq)]
 struct Servers {
     addresses: Vec<String>,
     root: ZPath,
 }
 
-impl Servers {
-    fn parse(text: &str) -> Result<Self, String> {
-        let (list, root) = text.split_once('/').unwrap_or((text, ""));
-        let address = |text: &str| match text.trim().parse::<Endpoint>() {
-            Ok(endpoint) => Ok(endpoint.to_string()),
-            Err(_) => Err(format!("{text:?} is no HOST:PORT")),
-        };
-        let root = ZPath::new(format!("/{}", root.trim_end_matches('/')));
-        Ok(Self {
-            addresses: list.split(',').map(address).collect::<Result<_, _>>()?,
-            root: root.map_err(|_| "its path is not one that a znode may have")?,
-        })
+/// The store that `url` names. Nothing is contacted yet.
+#[cfg_attr(
+    not(any(feature = "etcd", feature = "zookeeper")),
+    expect(clippy::needless_pass_by_value, reason = "memory has no security")
+)]
+pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>, Error> {
+    // A password may hold any character, so no part of such a URL is safe to show.
+    if url.contains(['@', '?']) {
+        let cause = "it holds @ or ?, and a user and a password must be given apart from it";
+        return Err(Error::Url { url: "…".to_owned(), cause: cause.to_owned() });
+    }
+    let invalid = |cause: String| Error::Url { url: url.to_owned(), cause };
+    #[allow(unused_variables, reason = "a build may have every store")]
+    let lacks = |feature: &str| -> Result<Arc<dyn Store>, Error> {
+        Err(invalid(format!("this build lacks the `{feature}` feature of the `cluster` crate")))
+    };
+    match Place::parse(url.trim()).map_err(invalid)? {
+        Place::Memory
+            if security.tls.is_some() || security.login.is_some() || security.sets_acls =>
+        {
+            let flaw = "memory:// has no TLS, login or ACLs; give another store, or leave them out";
+            Err(crate::StoreSecurityError::new(flaw).into())
+        }
+        #[cfg(feature = "memory")]
+        Place::Memory => Ok(Arc::new(coord_memory::MemoryStore::new())),
+        #[cfg(feature = "etcd")]
+        Place::Etcd(Servers { addresses, root }) => {
+            let store = coord_etcd::EtcdStore::new(addresses, root);
+            Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
+        }
+        #[cfg(feature = "zookeeper")]
+        Place::ZooKeeper(Servers { addresses, root }) => {
+            let store = coord_zookeeper::ZooKeeperStore::new(addresses, root);
+            Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
+        }
+        #[cfg(not(feature = "memory"))]
+        Place::Memory => lacks("memory"),
+        #[cfg(not(feature = "etcd"))]
+        Place::Etcd(_) => lacks("etcd"),
+        #[cfg(not(feature = "zookeeper"))]
+        Place::ZooKeeper(_) => lacks("zookeeper"),
     }
 }
 
-#[cfg(feature = "memory")]
-#[expect(clippy::unnecessary_wraps, reason = "without the feature it fails")]
-fn memory() -> Opened {
-    Ok(Arc::new(coord_memory::MemoryStore::new()))
+impl Place {
+    fn parse(url: &str) -> Result<Self, String> {
+        match url.split_once("://") {
+            Some(("memory", "")) => Ok(Self::Memory),
+            Some(("memory", _)) => Err("nothing may follow memory://".to_owned()),
+            Some(("etcd", rest)) => Servers::parse(rest, None).map(Self::Etcd),
+            Some(("zk", rest)) => Servers::parse(rest, Some(ZOOKEEPER_PORT)).map(Self::ZooKeeper),
+            Some((scheme, _)) => Err(format!("there is no store called {scheme:?}")),
+            // Far likelier a slip than the name of a ZooKeeper server.
+            None if matches!(url.split([':', '/', ',']).next(), Some("memory" | "etcd")) => {
+                Err("it has no scheme".to_owned())
+            }
+            None => Servers::parse(url, Some(ZOOKEEPER_PORT)).map(Self::ZooKeeper),
+        }
+    }
 }
 
-#[cfg(feature = "etcd")]
-fn etcd(Servers { addresses, root }: Servers) -> Opened {
-    Ok(Arc::new(coord_etcd::EtcdStore::new(addresses, root).map_err(|error| error.to_string())?))
+impl Servers {
+    fn parse(text: &str, default_port: Option<u16>) -> Result<Self, String> {
+        let (list, root) = text.split_once('/').unwrap_or((text, ""));
+        let address = |text: &str| {
+            // A port alone is no host.
+            let default_port = default_port.filter(|_| text.parse::<u16>().is_err());
+            let with_default = || format!("{text}:{}", default_port?).parse().ok();
+            let endpoint: Option<Endpoint> = text.parse().ok().or_else(with_default);
+            endpoint.map(|it| it.to_string()).ok_or_else(|| format!("{text:?} is no HOST:PORT"))
+        };
+        // ZooKeeper's own client passes over an empty entry too.
+        let entries = list.split(',').map(str::trim).filter(|entry| !entry.is_empty());
+        let addresses: Vec<_> = entries.map(address).collect::<Result<_, _>>()?;
+        if addresses.is_empty() {
+            return Err("it names no server".to_owned());
+        }
+        let root = ZPath::new(format!("/{}", root.trim_end_matches('/')));
+        Ok(Self { addresses, root: root.map_err(|_| "its path is not one that a znode may have")? })
+    }
 }
 
-#[cfg(feature = "zookeeper")]
-fn zookeeper(Servers { addresses, root }: Servers) -> Opened {
-    let store = coord_zookeeper::ZooKeeperStore::new(addresses, root);
-    Ok(Arc::new(store.map_err(|error| error.to_string())?))
-}
+#[cfg(test)]
+mod tests {
+    use super::*;
 
-#[cfg(not(feature = "memory"))]
-fn memory() -> Opened {
-    Err("this build lacks the `memory` feature of the `cluster` crate".to_owned())
-}
-
-#[cfg(not(feature = "etcd"))]
-fn etcd(_: Servers) -> Opened {
-    Err("this build lacks the `etcd` feature of the `cluster` crate".to_owned())
-}
-
-#[cfg(not(feature = "zookeeper"))]
-fn zookeeper(_: Servers) -> Opened {
-    Err("this build lacks the `zookeeper` feature of the `cluster` crate".to_owned())
+    #[test]
+    fn kafkas_connect_string_names_a_zookeeper() {
+        for (text, addresses, root) in [
+            ("h1:2181,h2:2182/kafka/a", "h1:2181 h2:2182", "/kafka/a"),
+            ("h1:2181, h2:2182 ,/kafka/", "h1:2181 h2:2182", "/kafka"),
+            ("zookeeper", "zookeeper:2181", "/"),
+            ("zk:1,[::1],[::2]:2/", "zk:1 [::1]:2181 [::2]:2", "/"),
+        ] {
+            let addresses = addresses.split(' ').map(str::to_owned).collect();
+            let place = Ok(Place::ZooKeeper(Servers { addresses, root: root.parse().unwrap() }));
+            assert_eq!(Place::parse(text), place);
+            assert_eq!(Place::parse(&format!("zk://{text}")), place);
+        }
+    }
 }

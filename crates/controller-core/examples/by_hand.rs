@@ -140,3 +140,26 @@ impl Driver {
 fn the_example_runs() -> Result<()> {
     main()
 }
+
+/// Between two steps a driver can hand in a failure, so no step may take long.
+#[test]
+fn work_on_many_partitions_is_spread_over_steps() -> Result<()> {
+    let mut tree = Tree::new();
+    let session = register(&mut tree, 1)?;
+    let mut driver = Driver::new(BrokerId(1), tree, session);
+    driver.settle();
+
+    let check = Request::CreateTopic {
+        topic: "large".parse()?,
+        layout: Layout::Spread { partitions: Some(20_000), replication_factor: None },
+        config: Vec::new(),
+        validate_only: true,
+    };
+    let call = Input::Call { id: CallId(1), requests: vec![check; 3] };
+    let has_reply = [call, Input::Tick, Input::Tick].map(|input| {
+        let outputs = driver.controller.step(Moment::START, input);
+        outputs.into_iter().any(|output| matches!(output, Output::Reply { .. }))
+    });
+    assert_eq!(has_reply, [false, false, true]);
+    Ok(())
+}

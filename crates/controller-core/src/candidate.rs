@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use coord_api::{CommitError, Op, Version, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
-use znodes::{Key, Seat, encode_controller_epoch, parse_controller_epoch};
+use serde::{Deserialize, Serialize};
+use znodes::{Key, Seat, check_format, encode_controller_epoch, parse_controller_epoch};
 
+use crate::backoff::Backoff;
 use crate::lookout::Incumbent;
 use crate::outbox::Outbox;
-use crate::{Backoff, Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
+use crate::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
 
 /// How long a vacant seat is left to the standbys.
 const HEAD_START: Duration = Duration::from_millis(250);
 
 /// The right to write as controller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) struct Mandate {
     pub(crate) epoch: ControllerEpoch,
     /// The version of `/controller_epoch` that every write checks.
@@ -132,8 +134,9 @@ impl Candidate {
             (self.phase, self.doubt) = (Phase::Idle, true);
         }
         if self.phase == Phase::Idle && std::mem::take(&mut self.doubt) {
-            let both = vec![Key::Controller.select(), Key::ControllerEpoch.select()];
-            self.phase = Phase::Reading(self.out.store(StoreCall::Read(both)));
+            let keys = [Key::Controller, Key::ControllerEpoch, Key::Format, Key::Restoring];
+            let read = StoreCall::Read(keys.iter().map(Key::select).collect());
+            self.phase = Phase::Reading(self.out.store(read));
         }
     }
 
@@ -173,7 +176,7 @@ impl Candidate {
         None
     }
 
-    fn stumble(&mut self, now: Moment, error: &dyn std::error::Error) {
+    fn stumble(&mut self, now: Moment, error: &dyn std::fmt::Display) {
         if !self.backoff.is_failing() {
             self.out.warn(format!("the controller election is held up, and keeps trying: {error}"));
         }
@@ -214,6 +217,10 @@ impl Candidate {
         let own_turn = self.vacant_since.filter(|_| self.yields).map(|since| since + HEAD_START);
         match seat {
             _ if active.is_some() || is_kraft || !self.stands => self.backoff.reset(),
+            // A new format or a restore that comes after this read writes `/controller_epoch`, and so
+            // fails the claim.
+            _ if let Err(unknown) = check_format(znodes) => self.stumble(now, &unknown),
+            _ if find(Key::Restoring).is_some() => self.stumble(now, &"a restore is unfinished"),
             Some(seat) => self.clear(seat, fence),
             None if own_turn > Some(now) => self.phase = Phase::Yielding(own_turn.unwrap_or(now)),
             None => self.claim(now, fence),

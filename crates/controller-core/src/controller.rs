@@ -1,13 +1,15 @@
 use coord_api::Version;
-use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicPartition};
 
 use crate::candidate::{Candidate, Mandate, Verdict};
+use crate::inspect::{Explanation, Failure};
 use crate::lookout::Lookout;
 use crate::outbox::Outbox;
 use crate::slot::{Holders, Slot};
 use crate::term::Term;
 use crate::{
-    Event, Input, Output, RequestError, Resignation, SessionInfo, Settings, StoreAnswer, Ticket,
+    Census, Event, Input, Journal, Output, Rehearsal, RequestError, Resignation, SessionInfo,
+    Settings, StoreAnswer, Ticket,
 };
 
 /// One node's controller: it stands for election, and while it holds a term it runs the cluster.
@@ -52,6 +54,11 @@ impl Controller {
         Self { claim: Some(Mandate { epoch, fence }), ..self }
     }
 
+    /// Until its first step, all that it takes to make the same again.
+    pub(crate) fn origin(&self) -> (&Settings, u64, Option<Mandate>) {
+        (&self.settings, self.random.get_seed(), self.claim)
+    }
+
     /// The node that `/controller` was last seen to name.
     pub fn active_controller(&self) -> Option<BrokerId> {
         self.candidate.as_ref()?.active()
@@ -60,6 +67,30 @@ impl Controller {
     /// This node's epoch, while it believes that it is the controller.
     pub fn epoch(&self) -> Option<ControllerEpoch> {
         self.term.as_ref()?.epoch()
+    }
+
+    /// The cluster in numbers. They are kept up to date, so this costs next to nothing.
+    pub fn census(&self) -> Census {
+        self.term.as_ref().map(Term::census).unwrap_or_default()
+    }
+
+    /// Why a partition is as it is. `journal` must have seen all of this controller's events.
+    pub fn explain(
+        &self,
+        now: Moment,
+        journal: &Journal,
+        partition: &TopicPartition,
+    ) -> Result<Explanation, RequestError> {
+        self.term.as_ref().ok_or(RequestError::NotController)?.explain(now, journal, partition)
+    }
+
+    /// A copy on which to find out what `failure` would do.
+    pub fn rehearsal(&self, now: Moment, failure: &Failure) -> Result<Rehearsal, RequestError> {
+        self.term.as_ref().ok_or(RequestError::NotController)?.rehearsal(now, failure)
+    }
+
+    pub(crate) fn id(&self) -> BrokerId {
+        self.id
     }
 
     /// When an [`Input::Tick`] is next due. It may be now: long work is done in slices.

@@ -26,10 +26,14 @@
 
 mod backoff;
 mod candidate;
+mod clock;
 mod controller;
+pub mod inspect;
+mod journal;
 mod lookout;
 mod outbox;
 mod protocol;
+mod recording;
 mod settings;
 mod slot;
 mod store_calls;
@@ -38,9 +42,27 @@ mod term;
 mod thread;
 mod topic_settings;
 
-pub use backoff::Backoff;
 pub use controller::Controller;
-pub use outbox::Tickets;
-pub use protocol::*;
+pub use journal::Journal;
+pub use protocol::{
+    Answer, BalanceRequest, Balancing, CallId, Census, ConfigEdit, ConfigEntry, Decided, Digest,
+    Envelope, Event, HoldUp, Input, Layout, MetadataChange, NewPlan, NodeInfo, Note, Order,
+    OrderRefusal, Outcome, Output, PartitionInfo, PlanProgress, Request, RequestError, Resignation,
+    Response, Role, SessionInfo, Stop, StoreAnswer, StoreCall, Summary, Tally, Ticket, TopicInfo,
+    TopicRef, Trigger, UnderWay,
+};
+pub use recording::{Recorder, Replay, ReplayError, ReplayedStep};
 pub use settings::{BrokerKind, Settings};
-pub use thread::{Clock, EventQueue, EventThread};
+pub use store_calls::NoticePermit;
+pub use term::Rehearsal;
+pub use thread::{EventQueue, EventThread};
+
+/// What Regent's other crates share with this one. It is no part of the API, and may change in any
+/// release.
+#[doc(hidden)]
+pub mod internal {
+    pub use crate::backoff::Backoff;
+    pub use crate::outbox::Tickets;
+    pub use crate::thread::{GaugeRow, Gauges};
+    pub use crate::topic_settings::faulty_settings;
+}

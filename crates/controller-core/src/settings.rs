@@ -1,10 +1,13 @@
+use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use replica_fsm::{AssignmentOrder, Selection};
+use serde::{Deserialize, Serialize};
 
 /// How a node behaves as controller. Give every candidate the same settings.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Serialize, Deserialize)]
+#[serde(default)]
 #[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "they are independent switches")]
 pub struct Settings {
@@ -24,6 +27,9 @@ pub struct Settings {
     /// `unclean.leader.election.report.timeout.ms`: how long an unclean election waits to hear
     /// whose log is longest.
     pub log_report_timeout: Duration,
+    /// `brake.hold.ms`: how long unclean elections and automatic moves are held back once most
+    /// brokers have vanished together. `None` means one session timeout, and zero no brake.
+    pub brake_hold: Option<Duration>,
     /// `min.insync.replicas`, for topics that do not set it.
     pub min_isr: u16,
     /// `auto.leader.rebalance.enable`
@@ -32,18 +38,33 @@ pub struct Settings {
     pub imbalance_check_interval: Duration,
     /// `leader.imbalance.per.broker.percentage`
     pub imbalance_percentage: u8,
+    /// `leader.return.batch.size`: how many leaderships go back to one broker in one step.
+    pub return_batch: usize,
+    /// `leader.return.interval.ms`: the time between those steps.
+    pub return_interval: Duration,
+    /// `leader.return.flapping.hold.ms`: how long a broker must stay up not to count as flapping.
+    pub flap_hold: Duration,
     /// `delete.topic.enable`
     pub delete_topics: bool,
+    /// `max.partitions`: the most that the cluster may be given, in all its topics together.
+    pub max_partitions: usize,
     /// `num.partitions`
     pub default_partitions: i32,
     /// `default.replication.factor`
     pub default_replication_factor: i16,
     /// Who chooses among equally safe leaders.
+    #[serde(skip)]
     pub selection: Arc<dyn Selection>,
+    /// `controller.recording.dir`: where an [`EventThread`](crate::EventThread) records its inputs.
+    #[serde(skip)]
+    pub recording_dir: Option<PathBuf>,
+    /// `controller.recording.max.bytes`: the most that this node's recordings there take together.
+    #[serde(skip)]
+    pub recording_bytes: u64,
 }
 
 /// Brokers differ in what they can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum BrokerKind {
     /// Regent's own nodes.
@@ -67,14 +88,21 @@ impl Default for Settings {
             unclean_election: true,
             unclean_hold: None,
             log_report_timeout: Duration::from_secs(5),
+            brake_hold: None,
             min_isr: 1,
             auto_rebalance: true,
             imbalance_check_interval: Duration::from_mins(5),
             imbalance_percentage: 10,
+            return_batch: 100,
+            return_interval: Duration::from_secs(1),
+            flap_hold: Duration::from_mins(5),
             delete_topics: true,
+            max_partitions: 2_000_000,
             default_partitions: 1,
             default_replication_factor: 1,
             selection: Arc::new(AssignmentOrder),
+            recording_dir: None,
+            recording_bytes: 512 << 20,
         }
     }
 }

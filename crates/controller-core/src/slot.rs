@@ -6,8 +6,9 @@ use coord_api::{Op, Znode};
 use replica_fsm::{BrokerId, Moment};
 use znodes::{Folder, Key, Seat};
 
+use crate::backoff::Backoff;
 use crate::outbox::Outbox;
-use crate::{Backoff, SessionInfo, StoreAnswer, StoreCall, Ticket};
+use crate::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 
 /// The next standby's first read is large, and would compete with the failover for the store.
 const KEPT_BY_WINNER: Duration = Duration::from_secs(1);

@@ -1,37 +1,42 @@
 //! What every driver does with a store session.
 
 use std::sync::Arc;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use coord_api::{Notice, Session};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
+use crate::clock::unix_millis;
 use crate::{SessionInfo, StoreAnswer, StoreCall};
 
 const WATCH_RETRY: Duration = Duration::from_millis(200);
 
+/// Comes with a watch's notice. The watch takes its next one only once this is dropped.
+///
+/// Until then its notices merge, so a busy core finds one in its queue and not thousands.
+#[derive(Debug)]
+pub struct NoticePermit {
+    _turn: OwnedSemaphorePermit,
+}
+
 impl SessionInfo {
     /// Describes a session that has just begun.
     pub fn of(session: &dyn Session) -> Self {
-        let unix_time = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
         Self {
             id: session.id(),
             timeout: session.timeout(),
             limits: session.limits(),
-            unix_millis: u64::try_from(unix_time.as_millis()).unwrap_or(u64::MAX),
+            unix_millis: unix_millis(),
         }
     }
 }
 
 impl StoreCall {
     /// Makes the call, and hands each answer to `deliver`.
-    ///
-    /// A watch takes its next notice only once the last one's permit is dropped. Until then its
-    /// notices merge, so a busy core finds one in its queue and not thousands.
     pub async fn perform(
         self,
         session: Arc<dyn Session>,
-        deliver: impl Fn(StoreAnswer, Option<OwnedSemaphorePermit>),
+        deliver: impl Fn(StoreAnswer, Option<NoticePermit>),
     ) {
         let select = match self {
             Self::Read(selects) => {
@@ -58,7 +63,7 @@ impl StoreCall {
         while let Ok(permit) = Arc::clone(&turn).acquire_owned().await
             && let Some(notice) = watch.next().await
         {
-            deliver(StoreAnswer::Notice(notice), Some(permit));
+            deliver(StoreAnswer::Notice(notice), Some(NoticePermit { _turn: permit }));
         }
     }
 }

@@ -2,11 +2,15 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use znodes::ConfigZnode;
+
 use crate::{BrokerKind, ConfigEdit, ConfigEntry, Settings};
 
 const UNCLEAN: &str = "unclean.leader.election.enable";
 const MIN_ISR: &str = "min.insync.replicas";
 const EXCLUSIVE: &str = "exclusive.leadership.enable";
+/// The longest string in Kafka's protocol. No client could be told a longer value.
+const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
 pub(crate) type Values = BTreeMap<String, String>;
 
@@ -98,6 +102,9 @@ pub(crate) fn edit(
             return Err("it is no list; set it instead");
         }
     };
+    if value.len() > MAX_VALUE_BYTES {
+        return Err("its value would be over 32767 bytes; shorten it");
+    }
     check(kind(name, brokers).ok_or(UNKNOWN)?, &value)?;
     values.insert(name.to_owned(), value);
     Ok(())
@@ -174,9 +181,10 @@ impl Overrides {
 }
 
 /// The settings that the controller acts on whose values make no sense, each with a remedy.
-pub(crate) fn flaws(values: &Values) -> impl Iterator<Item = (&'static str, &'static str)> {
+pub fn faulty_settings(config: &ConfigZnode) -> impl Iterator<Item = String> {
     [UNCLEAN, MIN_ISR, EXCLUSIVE].into_iter().filter_map(|name| {
-        Some((name, check(kind(name, BrokerKind::Regent)?, values.get(name)?).err()?))
+        let remedy = check(kind(name, BrokerKind::Regent)?, config.values.get(name)?).err()?;
+        Some(format!("for {name}, {remedy}"))
     })
 }
 
@@ -193,4 +201,20 @@ pub(crate) fn describe(values: &Values, settings: &Settings) -> Vec<ConfigEntry>
     let entry =
         |(name, value)| ConfigEntry { is_default: !values.contains_key(&name), name, value };
     all.into_iter().map(entry).collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_list_cannot_be_grown_beyond_what_a_client_can_be_told() {
+        let (name, mut values) = ("leader.replication.throttled.replicas", Values::new());
+        let mut append =
+            |item: String| edit(&mut values, name, &ConfigEdit::Append(item), BrokerKind::Regent);
+        assert_eq!(append("1".repeat(MAX_VALUE_BYTES - 2)), Ok(()));
+        assert_eq!(append("2".to_owned()), Ok(()));
+        assert!(append("3".to_owned()).is_err());
+        assert_eq!(values[name].len(), MAX_VALUE_BYTES);
+    }
 }

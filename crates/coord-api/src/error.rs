@@ -2,6 +2,7 @@ use crate::ZPath;
 
 /// Why a call to a store gave no answer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum StoreError {
     /// The store could not be reached, or did not answer in time. Trying again may work.
@@ -10,13 +11,18 @@ pub enum StoreError {
     /// The session is over for good.
     #[error("the store session has ended; open a new one")]
     SessionEnded,
-    /// The store answered, and will not do this: it is full, say, or denies access.
+    /// The store answered, and will not do this: it is full, say.
     #[error("the store rejected the call: {0}")]
     Rejected(String),
+    /// The store and this client do not trust each other, or the client may not use this path.
+    /// Only an operator can change that.
+    #[error("access to the store is denied: {0}")]
+    Denied(String),
 }
 
 /// How a transaction ended, if it is not known to be applied.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum CommitError {
     /// A condition failed. The transaction was not applied.
     #[error("the store refused the transaction: {path} {refusal}")]
@@ -38,6 +44,7 @@ pub enum CommitError {
 
 /// The condition that an operation failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, thiserror::Error)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[non_exhaustive]
 pub enum Refusal {
     /// The znode had to exist.

@@ -22,16 +22,22 @@
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
+mod lifeline;
 mod op;
 mod path;
+mod security;
 mod select;
 mod store;
+#[cfg(feature = "tls")]
+mod tls;
 mod watch;
 mod znode;
 
 pub use error::{CommitError, Refusal, StoreError};
+pub use lifeline::Lifeline;
 pub use op::{Committed, CreateMode, Limits, Op};
 pub use path::{PathError, ZPath};
+pub use security::{Login, Secret, Security, SecurityError, Tls};
 pub use select::{Pattern, Select};
 pub use store::{SNAPSHOT_NODES, Session, SessionState, Store};
 pub use watch::{Notice, Notifier, Watch};

@@ -2,7 +2,7 @@ use std::collections::BTreeSet;
 
 use bytes::Bytes;
 
-use crate::{StoreError, Version, ZPath};
+use crate::{Refusal, StoreError, Version, ZPath};
 
 /// One step of an atomic transaction.
 ///
@@ -108,6 +108,22 @@ impl Op {
         }
     }
 
+    /// The condition that it fails, given the version of what stands at its path.
+    pub fn refusal(&self, found: Option<Version>) -> Option<Refusal> {
+        let wanted = match self {
+            Self::Create { mode: CreateMode::Sequential, .. } | Self::DeleteTree { .. } => {
+                return None;
+            }
+            Self::Create { .. } => return found.map(|_| Refusal::Exists),
+            Self::Check { version, .. } => Some(*version),
+            Self::Set { version, .. } | Self::Delete { version, .. } => *version,
+        };
+        match found {
+            None => Some(Refusal::Missing),
+            Some(found) => wanted.filter(|&wanted| wanted != found).map(|_| Refusal::OtherVersion),
+        }
+    }
+
     /// What it counts against [`Limits::bytes`].
     ///
     /// The path counts three times, for the conditions, reads and implied parents that a store
@@ -133,6 +149,7 @@ impl Op {
 
 /// The largest transaction that a store takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Limits {
     /// The greatest sum of [`Op::slots`].
     pub ops: usize,
@@ -173,6 +190,7 @@ impl Limits {
 
 /// A transaction that was applied.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Committed {
     /// The full path of each sequential znode that it created, in order.
     pub sequential: Vec<ZPath>,

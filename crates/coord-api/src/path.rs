@@ -4,6 +4,8 @@ use std::str::FromStr;
 
 /// An absolute znode path that every store accepts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+#[cfg_attr(feature = "serde", serde(try_from = "String"))]
 pub struct ZPath(String);
 
 /// Why some text is no [`ZPath`].
@@ -91,6 +93,14 @@ fn flaw(path: &str) -> Option<&'static str> {
         b"." | b".." => Some("it has a relative segment"),
         _ => None,
     })
+}
+
+impl TryFrom<String> for ZPath {
+    type Error = PathError;
+
+    fn try_from(path: String) -> Result<Self, PathError> {
+        Self::new(path)
+    }
 }
 
 impl FromStr for ZPath {

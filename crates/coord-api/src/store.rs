@@ -55,8 +55,14 @@ pub trait Session: Debug + Send + Sync + 'static {
         Err(CommitError::NotApplied(StoreError::Rejected(reason)))
     }
 
-    /// Whether the znode exists, and has an access list that keeps some client from something.
-    async fn is_guarded(&self, _path: &ZPath) -> Result<bool, StoreError> {
+    /// Whether the znodes that this session creates are closed to other clients.
+    fn sets_acls(&self) -> bool {
+        false
+    }
+
+    /// Whether the znode exists, and may be changed by other clients than one that this session
+    /// created could be. A root that is open to all does not count.
+    async fn has_other_acl(&self, _path: &ZPath) -> Result<bool, StoreError> {
         Ok(false)
     }
 

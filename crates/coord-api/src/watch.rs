@@ -10,6 +10,7 @@ const MAX_UNREAD_PATHS: usize = 100_000;
 
 /// A hint to read again. It never carries data, so nobody acts on an old value.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub enum Notice {
     /// These znodes were created, written or deleted, once or more.
     Changed(BTreeSet<ZPath>),

@@ -4,6 +4,7 @@ use crate::ZPath;
 
 /// Counts the writes to one znode: 0 at creation, and 0 again if it is created anew.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Version(pub i32);
 
 impl Version {
@@ -19,14 +20,17 @@ impl Version {
 
 /// Orders all of a store's transactions. The writes of one transaction share a revision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Revision(pub i64);
 
 /// Names a ZooKeeper session or an etcd lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SessionId(pub i64);
 
 /// What the store knows about a znode besides its bytes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Stat {
     /// How often it has been written since its creation.
     pub version: Version,
@@ -40,6 +44,7 @@ pub struct Stat {
 
 /// A znode as it was read.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Znode {
     /// Where it stands.
     pub path: ZPath,

@@ -19,7 +19,11 @@ enum Attempt {
 
 impl Client {
     pub(crate) async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
-        self.lease.deadline().and_then(|_| LIMITS.vet(ops)).map_err(CommitError::NotApplied)?;
+        self.lease
+            .life
+            .deadline()
+            .and_then(|_| LIMITS.vet(ops))
+            .map_err(CommitError::NotApplied)?;
         let parents: BTreeSet<_> = ops.iter().filter_map(numbered_under).collect();
         let deadline = Instant::now() + CALL_TIMEOUT;
         let _turn = if parents.is_empty() {
@@ -32,7 +36,7 @@ impl Client {
         // past any run of them in a few tries.
         let mut stride = 0_u64;
         while Instant::now() < deadline {
-            let counters = self.lease.during(self.counters(&parents, stride)).await.flatten();
+            let counters = self.lease.life.during(self.counters(&parents, stride)).await.flatten();
             match self.attempt(ops, counters.map_err(CommitError::NotApplied)?).await? {
                 Attempt::Applied(committed) => return Ok(committed),
                 Attempt::CounterMoved => {}
@@ -48,14 +52,14 @@ impl Client {
         counters: BTreeMap<ZPath, Counter>,
     ) -> Result<Attempt, CommitError> {
         let plan = Plan::new(&self.keys, self.lease.id, ops, counters);
-        let sent = self.lease.during(self.link.submit(&plan.txn)).await;
+        let sent = self.lease.life.during(self.link.submit(&plan.txn)).await;
         let reply = sent.map_err(CommitError::Unknown)??;
         if reply.succeeded {
             return Ok(Attempt::Applied(plan.committed));
         }
         match plan.obstacle(&reply) {
             Some(Obstacle::SessionGone) => {
-                self.lease.end();
+                self.lease.life.end();
                 Err(CommitError::NotApplied(StoreError::SessionEnded))
             }
             Some(Obstacle::Refused(index, refusal)) => {

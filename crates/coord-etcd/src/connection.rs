@@ -4,112 +4,124 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coord_api::StoreError;
-use http::uri::{Authority, PathAndQuery};
-use tokio::sync::watch;
+use http::uri::PathAndQuery;
+use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::metadata::MetadataValue;
-use tonic::transport::{Channel, Endpoint};
+use tonic::transport::Channel;
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::failure::{Failure, root_cause};
-use crate::proto::{Call, Range};
+use crate::failure::{Failure, Objection, unavailable};
+use crate::proto::{Call, Watch, WatchReply};
+use crate::token::{Token, Tokens};
 
 /// Outlasts the 7 s after which a default etcd gives up on a request and says why.
 pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
-const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
-/// etcd hangs up on a client that pings more often than every 5 s.
-const PING_INTERVAL: Duration = Duration::from_secs(10);
 /// The most that etcd sends. Reads bound their replies by a count of keys.
 const MAX_REPLY_BYTES: usize = i32::MAX as usize;
+/// Each change to any user or role makes tokens stale, and an operator makes several in a row.
+const LOGINS_PER_CALL: usize = 3;
 
-/// Where one member listens.
-#[derive(Clone, Debug)]
-pub(crate) struct Member {
-    address: Arc<str>,
-    endpoint: Endpoint,
-}
-
-/// Its clones share one socket and one fate: a transient failure of any call gives it up for all.
+/// Its clones share one socket and one fate: if any call finds it useless, it is given up for all.
 #[derive(Clone, Debug)]
 pub(crate) struct Connection {
     address: Arc<str>,
     grpc: Grpc<Channel>,
+    tokens: Arc<Tokens>,
+    /// Held while logging in, so that all who wait share the one new token.
+    logging_in: Arc<Mutex<()>>,
     given_up: watch::Sender<bool>,
 }
 
-impl Member {
-    /// `None` unless `address` is `HOST:PORT`.
-    pub(crate) fn parse(address: &str) -> Option<Self> {
-        let authority: Authority = address.parse().ok()?;
-        if authority.host().is_empty() || authority.port_u16().is_none() || address.contains('@') {
-            return None;
-        }
-        let endpoint = Endpoint::from_shared(format!("http://{authority}"))
-            .ok()?
-            .tcp_nodelay(true)
-            .connect_timeout(DIAL_TIMEOUT)
-            .http2_keep_alive_interval(PING_INTERVAL)
-            .keep_alive_timeout(CALL_TIMEOUT);
-        Some(Self { address: address.into(), endpoint })
-    }
-
-    /// Resolves the name, connects, and reads `probe`: an open socket alone does not show that the
-    /// member answers and has a leader.
-    pub(crate) async fn dial(&self, probe: Vec<u8>) -> Result<Connection, StoreError> {
-        let channel = match timeout(DIAL_TIMEOUT, Box::pin(self.endpoint.connect())).await {
-            Ok(connected) => connected.map_err(|error| root_cause(&error)),
-            Err(_) => Err(format!("no connection within {DIAL_TIMEOUT:?}")),
-        };
-        let channel = channel.map_err(|cause| unavailable(&self.address, &cause))?;
-        let connection = Connection {
-            address: Arc::clone(&self.address),
-            grpc: Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES),
-            given_up: watch::Sender::new(false),
-        };
-        let probe = Range { key: probe, serializable: true, keys_only: true, ..Range::default() };
-        connection.call(probe, DIAL_TIMEOUT).await?;
-        Ok(connection)
-    }
-}
-
 impl Connection {
+    pub(crate) fn new(address: Arc<str>, channel: Channel, tokens: Arc<Tokens>) -> Self {
+        let grpc = Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
+        let (logging_in, given_up) = (Arc::default(), watch::Sender::new(false));
+        Self { address, grpc, tokens, logging_in, given_up }
+    }
+
     pub(crate) fn is_given_up(&self) -> bool {
         *self.given_up.borrow()
     }
 
-    /// Sends one message and takes one reply.
+    /// Has etcd carry out one message, and takes its reply.
     pub(crate) async fn call<C: Call>(
         &self,
-        message: C,
+        message: &C,
         patience: Duration,
     ) -> Result<C::Reply, Failure> {
-        let exchange = async {
-            let method = PathAndQuery::from_static(C::METHOD);
-            self.ready().await?.unary(request(message), method, ProstCodec::default()).await
-        };
-        Ok(self.within(patience, Box::pin(exchange)).await?.into_inner())
+        let exchange = |token| self.unary(request(message.clone(), token));
+        self.within(patience, Box::pin(self.logged_in(exchange))).await
     }
 
-    /// Sends one message and takes the first reply, leaving the rest to [`next`](Self::next).
-    pub(crate) async fn subscribe<C: Call>(
-        &self,
-        message: C,
-    ) -> Result<(C::Reply, Streaming<C::Reply>), Failure> {
-        let exchange = async {
-            let method = PathAndQuery::from_static(C::METHOD);
-            let mut grpc = self.ready().await?;
-            let reply = grpc.server_streaming(request(message), method, ProstCodec::default());
-            let mut replies = reply.await?.into_inner();
-            Ok((receive(&mut replies).await?, replies))
-        };
-        self.within(CALL_TIMEOUT, Box::pin(exchange)).await
+    /// Returns once etcd has confirmed the watch, leaving its events to [`next`](Self::next).
+    pub(crate) async fn watch(&self, message: &Watch) -> Result<Streaming<WatchReply>, Failure> {
+        let exchange = |token| self.subscribe(request(message.clone(), token));
+        self.within(CALL_TIMEOUT, Box::pin(self.logged_in(exchange))).await
     }
 
     /// Waits for a stream's next reply, for as long as the connection is trusted.
     pub(crate) async fn next<T>(&self, replies: &mut Streaming<T>) -> Result<T, Failure> {
         self.unless_given_up(receive(replies)).await
+    }
+
+    /// Repeats `exchange` with a new token if etcd objects to the old one, which it does before it
+    /// acts.
+    async fn logged_in<T, F: Future<Output = Result<T, Status>>>(
+        &self,
+        exchange: impl Fn(Token) -> F,
+    ) -> Result<T, Status> {
+        // Without a token, etcd would take the client for the user that its certificate names.
+        if self.tokens.is_first_login_due() {
+            self.log_in(&Token::default()).await?;
+        }
+        let mut logins = 0;
+        loop {
+            let token = self.tokens.latest();
+            let status = match exchange(token.clone()).await {
+                Ok(reply) => return Ok(reply),
+                Err(status) => status,
+            };
+            match Objection::of(&status) {
+                Some(Objection::StaleToken) if logins < LOGINS_PER_CALL => {}
+                // Some versions say this of a watch whose token is merely stale.
+                Some(Objection::Anonymous | Objection::Forbidden) if logins == 0 => {}
+                _ => return Err(status),
+            }
+            self.log_in(&token).await?;
+            logins += 1;
+        }
+    }
+
+    async fn log_in(&self, stale: &Token) -> Result<(), Status> {
+        let _turn = self.logging_in.lock().await;
+        let Some(login) = self.tokens.login_after(stale) else { return Ok(()) };
+        match self.unary(request(login, Token::default())).await {
+            Ok(reply) => self.tokens.replace(Some(reply.token)),
+            Err(status) if Objection::of(&status) == Some(Objection::NeedlessLogin) => {
+                self.tokens.replace(None)
+            }
+            Err(status) => Err(status),
+        }
+    }
+
+    async fn unary<C: Call>(&self, request: Request<C>) -> Result<C::Reply, Status> {
+        let method = PathAndQuery::from_static(C::METHOD);
+        Ok(self.ready().await?.unary(request, method, ProstCodec::default()).await?.into_inner())
+    }
+
+    async fn subscribe(&self, request: Request<Watch>) -> Result<Streaming<WatchReply>, Status> {
+        let (method, mut grpc) = (PathAndQuery::from_static(Watch::METHOD), self.ready().await?);
+        let reply = grpc.server_streaming(request, method, ProstCodec::default());
+        let mut replies: Streaming<WatchReply> = reply.await?.into_inner();
+        let first = receive(&mut replies).await?;
+        if first.canceled {
+            Err(Status::invalid_argument(first.cancel_reason))
+        } else {
+            Ok(replies)
+        }
     }
 
     async fn ready(&self) -> Result<Grpc<Channel>, Status> {
@@ -143,7 +155,9 @@ impl Connection {
 
     fn judge(&self, status: &Status) -> Failure {
         let failure = Failure::from_status(&self.address, status);
-        if failure.is_transient() && !self.given_up.send_replace(true) {
+        // After a denial, the next dial finds out whether this client is still let in at all.
+        let is_useless = failure.is_transient() || matches!(failure.cause, StoreError::Denied(_));
+        if is_useless && !self.given_up.send_replace(true) {
             tracing::debug!(cause = %failure.cause, "giving up a connection");
         }
         failure
@@ -152,16 +166,15 @@ impl Connection {
 
 /// Asks a member that has lost its leader to fail the call, and to end its streams, rather than
 /// wait in silence.
-fn request<T>(message: T) -> Request<T> {
+fn request<T>(message: T, token: Token) -> Request<T> {
     let mut request = Request::new(message);
     request.metadata_mut().insert("hasleader", MetadataValue::from_static("true"));
+    if let Some(text) = token.text {
+        request.metadata_mut().insert("token", text);
+    }
     request
 }
 
 async fn receive<T>(replies: &mut Streaming<T>) -> Result<T, Status> {
     replies.message().await?.ok_or_else(|| Status::unavailable("the stream has ended"))
-}
-
-fn unavailable(address: &str, cause: &str) -> StoreError {
-    StoreError::Unavailable(format!("etcd at {address}: {cause}"))
 }

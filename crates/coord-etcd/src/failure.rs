@@ -13,6 +13,42 @@ pub(crate) struct Failure {
     pub(crate) in_doubt: bool,
 }
 
+/// What etcd has against the caller, as opposed to the call.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Objection {
+    /// The token has expired, or predates a change to etcd's users or roles.
+    StaleToken,
+    /// Authentication is off.
+    NeedlessLogin,
+    Anonymous,
+    WrongPassword,
+    Forbidden,
+}
+
+impl Objection {
+    pub(crate) fn of(status: &Status) -> Option<Self> {
+        match words(status) {
+            "invalid auth token"
+            | "revision of auth store is old"
+            | "revision in header is old" => Some(Self::StaleToken),
+            "authentication is not enabled" => Some(Self::NeedlessLogin),
+            "user name is empty" => Some(Self::Anonymous),
+            "permission denied" => Some(Self::Forbidden),
+            other => other.starts_with("authentication failed").then_some(Self::WrongPassword),
+        }
+    }
+
+    /// `None` if it may pass by itself.
+    fn remedy(self) -> Option<&'static str> {
+        match self {
+            Self::StaleToken | Self::NeedlessLogin => None,
+            Self::Anonymous => Some("give a user and a password, or a client certificate"),
+            Self::WrongPassword => Some("check the user and the password"),
+            Self::Forbidden => Some("grant the user a role with readwrite on the whole prefix"),
+        }
+    }
+}
+
 impl Failure {
     pub(crate) fn certain(cause: StoreError) -> Self {
         Self { cause, in_doubt: false }
@@ -24,45 +60,43 @@ impl Failure {
 
     /// A request is in doubt unless the status is one that etcd gives before it acts.
     pub(crate) fn from_status(address: &str, status: &Status) -> Self {
-        let message = status.message();
-        let unavailable =
-            |cause: &str| StoreError::Unavailable(format!("etcd at {address}: {cause}"));
-        let rejected =
-            |remedy| StoreError::Rejected(format!("etcd at {address}: {message}; {remedy}"));
         if status.source().is_some() {
-            let cause = unavailable(&root_cause(status));
+            let cause = unavailable(address, &root_cause(status));
             return Self { cause, in_doubt: !causes(status).any(<dyn Error>::is::<ConnectError>) };
         }
-        match (status.code(), message.trim_start_matches("etcdserver: ")) {
-            (Code::NotFound, "requested lease not found") => {
-                Self::certain(StoreError::SessionEnded)
-            }
-            (Code::Unavailable, "no leader") | (Code::ResourceExhausted, "too many requests") => {
-                Self::certain(unavailable(message))
-            }
+        let words = words(status);
+        let told = |remedy| format!("etcd at {address}: {words}; {remedy}");
+        let rejected = |remedy| StoreError::Rejected(told(remedy));
+        if let Some(objection) = Objection::of(status) {
+            let denied = |remedy| StoreError::Denied(told(remedy));
+            let cause = objection.remedy().map_or_else(|| unavailable(address, words), denied);
+            return Self::certain(cause);
+        }
+        match (status.code(), words) {
+            (_, "requested lease not found") => Self::certain(StoreError::SessionEnded),
+            (
+                _,
+                "no leader" | "too many requests" | "not capable" | "rpc not supported for learner",
+            ) => Self::certain(unavailable(address, words)),
             // etcd checks the quota again as it applies a write, and then gives this answer to a
             // write that it has applied.
-            (Code::ResourceExhausted, "mvcc: database space exceeded") => Self::doubtful(rejected(
+            (_, "mvcc: database space exceeded") => Self::doubtful(rejected(
                 "run `etcdctl compact`, `etcdctl defrag` and `etcdctl alarm disarm`, and start \
                  etcd with --auto-compaction-retention",
             )),
-            (Code::InvalidArgument, "too many operations in txn request") => {
+            (_, "corrupt cluster") => {
+                Self::certain(rejected("replace the member that `etcdctl alarm list` names"))
+            }
+            (_, "too many operations in txn request") => {
                 Self::certain(rejected("start etcd with --max-txn-ops of 128 or more"))
             }
-            (Code::InvalidArgument, "request is too large") => {
+            _ if words == "request is too large" || words.contains("received message larger") => {
                 Self::certain(rejected("start etcd with --max-request-bytes of 1572864 or more"))
-            }
-            (Code::ResourceExhausted, _) if message.contains("received message larger") => {
-                Self::certain(rejected("start etcd with --max-request-bytes of 1572864 or more"))
-            }
-            (Code::PermissionDenied | Code::Unauthenticated, _)
-            | (Code::InvalidArgument, "user name is empty") => {
-                Self::certain(rejected("use an etcd that asks for no authentication"))
             }
             (Code::InvalidArgument | Code::Unimplemented, _) => {
                 Self::certain(rejected("check that this is the client port of etcd 3.4 or later"))
             }
-            _ => Self::doubtful(unavailable(message)),
+            _ => Self::doubtful(unavailable(address, words)),
         }
     }
 
@@ -82,6 +116,17 @@ impl From<Failure> for CommitError {
     fn from(Failure { cause, in_doubt }: Failure) -> Self {
         if in_doubt { Self::Unknown(cause) } else { Self::NotApplied(cause) }
     }
+}
+
+pub(crate) fn unavailable(address: &str, cause: &str) -> StoreError {
+    StoreError::Unavailable(format!("etcd at {address}: {cause}"))
+}
+
+/// etcd's wording of an error is the same in every version, and its code is not. A refused watch
+/// has the wording alone, after a preamble.
+fn words(status: &Status) -> &str {
+    let message = status.message();
+    message.rsplit("etcdserver: ").next().unwrap_or(message).trim_start_matches("auth: ")
 }
 
 /// The innermost error's text; the layers above it say no more than "transport error".
@@ -107,6 +152,11 @@ mod tests {
             (Status::from_error(Box::new(refused)), false),
             (Status::unavailable("etcdserver: no leader"), false),
             (Status::resource_exhausted("etcdserver: too many requests"), false),
+            (Status::unknown("etcdserver: too many requests"), false),
+            (Status::unavailable("etcdserver: rpc not supported for learner"), false),
+            (Status::failed_precondition("etcdserver: rpc not supported for learner"), false),
+            (Status::unauthenticated("etcdserver: invalid auth token"), false),
+            (Status::unknown("auth: revision in header is old"), false),
             (Status::from_error(io_error(io::ErrorKind::ConnectionReset)), true),
             (Status::unavailable("etcdserver: request timed out"), true),
             (Status::unavailable("etcdserver: leader changed"), true),

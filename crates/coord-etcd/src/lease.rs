@@ -1,22 +1,22 @@
-//! A session's lease, and the local deadline that decides when it is lost.
+//! A session's lease, and its renewal.
 
-use std::time::Duration;
+use std::time::{Duration, Instant};
 
-use coord_api::{SessionId, SessionState, StoreError};
-use tokio::sync::watch;
-use tokio::time::{Instant, sleep, sleep_until, timeout_at};
+use coord_api::{Lifeline, SessionId, StoreError};
+use tokio::time::{sleep, sleep_until, timeout, timeout_at};
 
 use crate::connection::CALL_TIMEOUT;
 use crate::link::{Link, RETRY_PAUSE};
 use crate::proto::{Grant, KeepAlive, Revoke};
 
 const MAX_SECONDS: u64 = 24 * 60 * 60;
+const DENIAL_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug)]
 pub(crate) struct Lease {
     pub(crate) id: SessionId,
     pub(crate) timeout: Duration,
-    state: watch::Sender<SessionState>,
+    pub(crate) life: Lifeline,
 }
 
 impl Lease {
@@ -28,98 +28,60 @@ impl Lease {
         let sent = Instant::now();
         let reply = link.ask(grant, CALL_TIMEOUT).await?;
         let timeout = Duration::from_secs(reply.seconds.try_into().unwrap_or(0).min(MAX_SECONDS));
-        let state = watch::Sender::new(SessionState::Live { until: (sent + timeout).into_std() });
-        Ok(Self { id: SessionId(reply.lease), timeout, state })
-    }
-
-    pub(crate) fn state(&self) -> watch::Receiver<SessionState> {
-        self.state.subscribe()
-    }
-
-    /// Reads the clock itself, because after a pause the renewing task may not have run yet.
-    pub(crate) fn deadline(&self) -> Result<Instant, StoreError> {
-        let state = *self.state.borrow();
-        match state {
-            SessionState::Live { until } if Instant::now() < until.into() => Ok(until.into()),
-            SessionState::Live { .. } | SessionState::Ended => {
-                self.end();
-                Err(StoreError::SessionEnded)
-            }
-        }
-    }
-
-    pub(crate) fn end(&self) {
-        self.advance(SessionState::Ended);
-    }
-
-    /// Runs `work`, unless the session is over or ends first.
-    pub(crate) async fn during<T>(&self, work: impl Future<Output = T>) -> Result<T, StoreError> {
-        self.deadline()?;
-        let mut state = self.state();
-        tokio::select! {
-            biased;
-            done = work => Ok(done),
-            _ = state.wait_for(|state| *state == SessionState::Ended) => {
-                Err(StoreError::SessionEnded)
-            }
-        }
+        Ok(Self { id: SessionId(reply.lease), timeout, life: Lifeline::new(sent + timeout) })
     }
 
     /// Renews the lease until the session ends, and ends the session if it cannot.
     pub(crate) async fn keep_alive(&self, link: &Link) {
-        let renewals = async {
-            while let Ok(deadline) = self.deadline() {
-                sleep_until(deadline - self.timeout * 2 / 3).await;
-                match timeout_at(deadline, self.renew(link)).await {
-                    Ok(Some(until)) if Instant::now() < deadline => {
-                        self.advance(SessionState::Live { until: until.into_std() });
-                    }
-                    Ok(None) => return "etcd no longer has its lease",
-                    Ok(Some(_)) | Err(_) => break,
-                }
-            }
-            "its lease was not renewed in time"
-        };
-        if let Ok(cause) = self.during(renewals).await
-            && self.advance(SessionState::Ended)
-        {
+        if let Ok(cause) = self.life.during(self.renew_until_lost(link)).await {
+            self.life.end();
             tracing::warn!(lease = format_args!("{:x}", self.id.0), "etcd session lost: {cause}");
         }
     }
 
-    /// Tries until etcd answers, and returns the new deadline; `None` if the lease is gone.
-    async fn renew(&self, link: &Link) -> Option<Instant> {
+    /// Says why it is lost.
+    async fn renew_until_lost(&self, link: &Link) -> String {
+        while let Ok(deadline) = self.life.deadline().map(tokio::time::Instant::from_std) {
+            sleep_until(deadline - self.timeout * 2 / 3).await;
+            match timeout_at(deadline, self.renew(link)).await {
+                Ok(Ok(until)) => self.life.extend(until),
+                Ok(Err(cause)) => return cause,
+                Err(_) => break,
+            }
+        }
+        "its lease was not renewed in time".to_owned()
+    }
+
+    /// Tries until etcd answers, and returns the new deadline or why there will be none.
+    async fn renew(&self, link: &Link) -> Result<Instant, String> {
         // Short enough to leave time for another member.
         let patience = (self.timeout / 4).min(CALL_TIMEOUT);
+        let attempt = async || {
+            let connection = link.connection().await?;
+            let sent = Instant::now();
+            Ok((sent, connection.call(&KeepAlive { lease: self.id.0 }, patience).await?))
+        };
         loop {
-            if let Ok(connection) = link.connection().await {
-                let sent = Instant::now();
-                if let Ok(reply) = connection.call(KeepAlive { lease: self.id.0 }, patience).await {
-                    return (reply.seconds > 0).then(|| sent + self.timeout);
+            match attempt().await {
+                Ok((sent, reply)) if reply.seconds > 0 => return Ok(sent + self.timeout),
+                Ok(_) => return Err("etcd no longer has its lease".to_owned()),
+                // An operator may be halfway through changing a role. Each try costs etcd a login.
+                Err(denial @ StoreError::Denied(_)) => {
+                    tracing::warn!("cannot renew the session, and keep trying: {denial}");
+                    sleep(patience.min(DENIAL_PAUSE)).await;
                 }
+                Err(_) => sleep(RETRY_PAUSE).await,
             }
-            sleep(RETRY_PAUSE).await;
         }
     }
 
     /// Ends the session, and tries to delete its ephemerals for no longer than they would last.
     pub(crate) async fn revoke(&self, link: &Link) {
-        self.end();
+        self.life.end();
         let patience = self.timeout.min(CALL_TIMEOUT);
         let revoke = link.ask(Revoke { lease: self.id.0 }, patience);
-        if !matches!(timeout_at(Instant::now() + patience, revoke).await, Ok(Ok(()))) {
+        if !matches!(timeout(patience, revoke).await, Ok(Ok(()))) {
             tracing::debug!(lease = format_args!("{:x}", self.id.0), "lease left to expire");
         }
-    }
-
-    /// Whether the state moved, which it never does once it is `Ended`.
-    fn advance(&self, next: SessionState) -> bool {
-        self.state.send_if_modified(|state| {
-            let live = *state != SessionState::Ended;
-            if live {
-                *state = next;
-            }
-            live
-        })
     }
 }

@@ -5,6 +5,7 @@
 //! `etcdctl` puts or deletes there is a znode created or deleted.
 //!
 //! A session is a lease, and etcd itself checks in every transaction that the lease still lives.
+//! A role that may read and write the keys below PREFIX + `/` is all that it needs.
 //!
 //! ```no_run
 //! use std::time::Duration;
@@ -30,10 +31,12 @@ mod failure;
 mod keys;
 mod lease;
 mod link;
+mod member;
 mod plan;
 mod proto;
 mod read;
 mod store;
+mod token;
 mod watch;
 
 pub use store::{ConfigError, EtcdStore};

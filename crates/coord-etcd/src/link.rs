@@ -3,15 +3,18 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::StoreError;
+use coord_api::{Login, StoreError};
 use futures_util::StreamExt;
 use futures_util::stream::FuturesUnordered;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::connection::{CALL_TIMEOUT, Connection, Member};
+use crate::connection::{CALL_TIMEOUT, Connection};
 use crate::failure::Failure;
-use crate::proto::Call;
+use crate::keys::Span;
+use crate::member::Member;
+use crate::proto::{Action, Call, Range, Txn};
+use crate::token::Tokens;
 
 /// Between the rounds of work that lasts as long as its session: renewing, and mending a watch.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(100);
@@ -22,15 +25,16 @@ const ATTEMPTS: usize = 3;
 #[derive(Debug)]
 pub(crate) struct Link {
     members: Arc<[Member]>,
-    probe: Vec<u8>,
+    tokens: Arc<Tokens>,
+    /// All the keys that the session may come to use.
+    scope: Span,
     /// Locked while dialling, so that all who wait share the one new connection.
     current: Mutex<Option<(usize, Connection)>>,
 }
 
 impl Link {
-    /// `probe` is any key that this client may read.
-    pub(crate) fn new(members: Arc<[Member]>, probe: Vec<u8>) -> Self {
-        Self { members, probe, current: Mutex::new(None) }
+    pub(crate) fn new(members: Arc<[Member]>, login: Option<Login>, scope: Span) -> Self {
+        Self { members, tokens: Arc::new(Tokens::new(login)), scope, current: Mutex::new(None) }
     }
 
     /// Makes a call that is harmless to repeat.
@@ -40,13 +44,13 @@ impl Link {
         patience: Duration,
     ) -> Result<C::Reply, StoreError> {
         let message = &message;
-        let call = |via: Connection| async move { via.call(message.clone(), patience).await };
+        let call = |via: Connection| async move { via.call(message, patience).await };
         Ok(self.retry(call, Failure::is_transient).await?)
     }
 
     /// Makes a call that etcd must carry out at most once.
     pub(crate) async fn submit<C: Call>(&self, message: &C) -> Result<C::Reply, Failure> {
-        let call = |via: Connection| async move { via.call(message.clone(), CALL_TIMEOUT).await };
+        let call = |via: Connection| async move { via.call(message, CALL_TIMEOUT).await };
         self.retry(call, |failure| failure.is_transient() && !failure.in_doubt).await
     }
 
@@ -87,7 +91,7 @@ impl Link {
         for (turn, (index, member)) in (0..).zip(in_turn) {
             dials.push(async move {
                 sleep(HEAD_START * turn).await;
-                Ok((index, member.dial(self.probe.clone()).await?))
+                Ok((index, member.dial(Arc::clone(&self.tokens), self.probe()).await?))
             });
         }
         let (mut causes, mut rejection) = (Vec::new(), None);
@@ -100,9 +104,19 @@ impl Link {
         }
         Err(rejection.unwrap_or_else(|| unreachable(&causes)))
     }
+
+    /// etcd checks the right to read in both branches of a transaction, and runs only the empty
+    /// one. A learner, which would serve a plain read and then no write, refuses it.
+    fn probe(&self) -> Txn {
+        let Span { key, end } = self.scope.clone();
+        let read = Range { key, end, serializable: true, ..Range::default() };
+        Txn { failure: vec![Action::Range(read).into()], ..Txn::default() }
+    }
 }
 
 fn unreachable(causes: &[String]) -> StoreError {
     let causes = causes.join("; ");
-    StoreError::Unavailable(format!("{causes}; check the addresses, and that etcd has a quorum"))
+    StoreError::Unavailable(format!(
+        "{causes}; check the addresses, whether they speak TLS, and that etcd has a quorum"
+    ))
 }

@@ -22,6 +22,7 @@ macro_rules! calls {
 }
 
 calls! {
+    "Auth/Authenticate": Authenticate => AuthenticateReply,
     "KV/Range": Range => RangeReply,
     "KV/Put": Put => (),
     "KV/Txn": Txn => TxnReply,
@@ -29,6 +30,22 @@ calls! {
     "Lease/LeaseKeepAlive": KeepAlive => LeaseReply,
     "Lease/LeaseRevoke": Revoke => (),
     "Watch/Watch": Watch => WatchReply,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct Authenticate {
+    #[prost(string, tag = "1")]
+    pub(crate) user: String,
+    #[prost(string, tag = "2")]
+    pub(crate) password: String,
+}
+
+#[derive(Clone, Message)]
+#[prost(skip_debug)]
+pub(crate) struct AuthenticateReply {
+    #[prost(string, tag = "2")]
+    pub(crate) token: String,
 }
 
 #[derive(Clone, Message)]

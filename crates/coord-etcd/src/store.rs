@@ -5,16 +5,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use coord_api::{
-    CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState, Store,
-    StoreError, Watch, ZPath, Znode,
+    CommitError, Committed, Limits, Op, Security, SecurityError, Select, Session, SessionId,
+    SessionState, Store, StoreError, Watch, ZPath, Znode,
 };
 use tokio::sync::{Mutex, watch};
 
 use crate::client::Client;
-use crate::connection::{CALL_TIMEOUT, Member};
+use crate::connection::CALL_TIMEOUT;
 use crate::keys::Keys;
 use crate::lease::Lease;
 use crate::link::Link;
+use crate::member::Member;
 use crate::plan::LIMITS;
 use crate::proto::Put;
 
@@ -26,6 +27,7 @@ const MAX_PREFIX_BYTES: usize = 1024;
 pub struct EtcdStore {
     members: Arc<[Member]>,
     keys: Keys,
+    security: Security,
 }
 
 /// Why an [`EtcdStore`] cannot be made.
@@ -62,14 +64,29 @@ impl EtcdStore {
             .into_iter()
             .map(|address| Member::parse(&address).ok_or(ConfigError::Endpoint(address)))
             .collect::<Result<_, _>>()?;
-        Ok(Self { members, keys: Keys::new(&prefix) })
+        Ok(Self { members, keys: Keys::new(&prefix), security: Security::default() })
     }
-}
 
-#[async_trait]
-impl Store for EtcdStore {
-    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
-        let link = Link::new(Arc::clone(&self.members), self.keys.key(&ZPath::root()));
+    /// Has its sessions speak TLS and log in as `security` says. This does no I/O.
+    pub fn secured(self, security: Security) -> Result<Self, SecurityError> {
+        if security.sets_acls {
+            return Err(SecurityError::new("etcd has no ACLs; limit the prefix to a role instead"));
+        }
+        if security.login.as_ref().is_some_and(|login| login.is_digest) {
+            return Err(SecurityError::new("etcd has no digest scheme; use a plain login"));
+        }
+        let members = match &security.tls {
+            Some(tls) => {
+                self.members.iter().map(|it| it.with_tls(tls)).collect::<Result<_, _>>()?
+            }
+            None => self.members,
+        };
+        Ok(Self { members, keys: self.keys, security })
+    }
+
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        let (login, scope) = (self.security.login.clone(), self.keys.below(&ZPath::root()));
+        let link = Link::new(Arc::clone(&self.members), login, scope);
         let lease = Lease::grant(&link, timeout).await?;
         // etcd cannot make a transaction depend on a lease, but it can on a key that dies with one.
         let witness = Put { key: self.keys.session(lease.id), lease: lease.id.0, ..Put::default() };
@@ -80,6 +97,21 @@ impl Store for EtcdStore {
         let session = EtcdSession(Arc::clone(&client));
         tokio::spawn(async move { client.lease.keep_alive(&client.link).await });
         Ok(Arc::new(session))
+    }
+}
+
+#[async_trait]
+impl Store for EtcdStore {
+    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        match (self.open(timeout).await, &self.security.tls) {
+            #[cfg(feature = "tls")]
+            (Err(error), Some(tls)) => {
+                let addresses: Vec<_> =
+                    self.members.iter().map(|member| member.address.to_string()).collect();
+                Err(tls.explain(&addresses, error).await)
+            }
+            (outcome, _) => outcome,
+        }
     }
 }
 
@@ -98,15 +130,15 @@ impl Session for EtcdSession {
     }
 
     fn state(&self) -> watch::Receiver<SessionState> {
-        self.0.lease.state()
+        self.0.lease.life.state()
     }
 
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-        self.0.lease.during(self.0.read(selects)).await?
+        self.0.lease.life.during(self.0.read(selects)).await?
     }
 
     async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {
-        self.0.lease.during(self.0.children(parent)).await?
+        self.0.lease.life.during(self.0.children(parent)).await?
     }
 
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
@@ -114,7 +146,7 @@ impl Session for EtcdSession {
     }
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {
-        self.0.lease.during(self.0.watch(select)).await?
+        self.0.lease.life.during(self.0.watch(select)).await?
     }
 
     async fn close(&self) {
@@ -124,7 +156,7 @@ impl Session for EtcdSession {
 
 impl Drop for EtcdSession {
     fn drop(&mut self) {
-        self.0.lease.end();
+        self.0.lease.life.end();
     }
 }
 

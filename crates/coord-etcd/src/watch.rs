@@ -44,7 +44,7 @@ impl Client {
         let feed = relay.open().await?;
         tokio::spawn(async move {
             tokio::select! {
-                _ = relay.client.lease.during(relay.run(feed)) => {}
+                _ = relay.client.lease.life.during(relay.run(feed)) => {}
                 () = relay.notifier.closed() => {}
             }
         });
@@ -98,17 +98,9 @@ impl Relay {
         // that is too large breaks the watch instead, which then starts again.
         let request = &proto::Watch { create: CreateWatch { key, end } };
         let subscribe = |connection: Connection| async move {
-            let (first, replies) = connection.subscribe(request.clone()).await?;
-            Ok((first, Feed { connection, replies }))
+            Ok(Feed { replies: connection.watch(request).await?, connection })
         };
-        let (first, feed) = self.client.link.retry(subscribe, Failure::is_transient).await?;
-        if first.canceled {
-            let (root, reason) = (self.select.root(), first.cancel_reason);
-            return Err(StoreError::Rejected(format!(
-                "etcd will not watch {root}: {reason}; allow this client to read it"
-            )));
-        }
-        Ok(feed)
+        Ok(self.client.link.retry(subscribe, Failure::is_transient).await?)
     }
 }
 

@@ -9,8 +9,6 @@ use coord_api::{
     Version, ZPath, Znode,
 };
 
-use crate::rules;
-
 /// A tree of znodes with no clock: a session lasts until the caller ends it.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Tree {
@@ -32,6 +30,7 @@ struct Node {
 
 /// What a transaction did.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct Applied {
     /// The answer for the writer.
     pub committed: Committed,
@@ -134,8 +133,8 @@ impl Tree {
         }
         self.limits.vet(ops).map_err(CommitError::NotApplied)?;
         for (index, op) in ops.iter().enumerate() {
-            let found = self.nodes.get(op.path()).map(|node| node.stat);
-            if let Some(refusal) = rules::refusal(op, found) {
+            let found = self.nodes.get(op.path()).map(|node| node.stat.version);
+            if let Some(refusal) = op.refusal(found) {
                 return Err(CommitError::Refused { index, path: op.path().clone(), refusal });
             }
         }

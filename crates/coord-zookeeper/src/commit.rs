@@ -3,13 +3,13 @@
 use std::collections::{HashMap, HashSet};
 
 use coord_api::{
-    CommitError, Committed, CreateMode, Op, Refusal, Select, StoreError, Version, ZPath,
+    CommitError, Committed, CreateMode, Op, Refusal, Security, Select, StoreError, Version, ZPath,
 };
-use zookeeper_client::{self as zk, Acls, MultiWriteError, MultiWriteResult, MultiWriter};
+use zookeeper_client::{self as zk, MultiWriteError, MultiWriteResult, MultiWriter};
 
 use crate::link::Link;
-use crate::plan::{Flaw, Step, Survey, Transaction, deleted_trees};
-use crate::read;
+use crate::plan::{Step, Survey, Transaction, deleted_trees};
+use crate::{acl, read};
 
 /// An attempt is lost only to a rival's commit that succeeded, so a few are nearly always enough.
 const ATTEMPTS: usize = 32;
@@ -24,12 +24,6 @@ enum Setback {
 impl From<StoreError> for Setback {
     fn from(error: StoreError) -> Self {
         Self::Failed(CommitError::NotApplied(error))
-    }
-}
-
-impl From<Flaw> for Setback {
-    fn from(flaw: Flaw) -> Self {
-        StoreError::Rejected(flaw.to_string()).into()
     }
 }
 
@@ -104,10 +98,11 @@ async fn send(
     let unknown = |error| Setback::Failed(CommitError::Unknown(error));
     let mut multi = link.client().new_multi_writer();
     for step in steps {
-        add(&mut multi, step).map_err(|error| failure(step.path(), error))?;
+        add(&mut multi, step, &link.ensemble.security)
+            .map_err(|error| failure(step.path(), error))?;
     }
     link.connected().await?;
-    let (position, error) = match link.while_live(multi.commit()).await.map_err(unknown)? {
+    let (position, error) = match link.life.during(multi.commit()).await.map_err(unknown)? {
         Ok(results) => return Ok(results),
         Err(MultiWriteError::OperationFailed { index, source }) => (index, source),
         Err(MultiWriteError::RequestFailed { source }) => {
@@ -133,9 +128,9 @@ async fn send(
     })
 }
 
-fn add(multi: &mut MultiWriter<'_>, step: &Step<'_>) -> Result<(), zk::Error> {
+fn add(multi: &mut MultiWriter<'_>, step: &Step<'_>, security: &Security) -> Result<(), zk::Error> {
     let path = step.path().as_str();
-    let options = |mode: zk::CreateMode| mode.with_acls(Acls::anyone_all());
+    let options = |mode: zk::CreateMode| mode.with_acls(acl::of_new(step.path(), security));
     match step {
         Step::Asked(_, Op::Check { version, .. }) => multi.add_check_version(path, exact(*version)),
         Step::Asked(_, Op::Create { data, mode, .. }) => {
@@ -197,21 +192,8 @@ async fn earlier_refusal(
     let versions: HashMap<_, _> = znodes.iter().map(|it| (&it.path, it.stat.version)).collect();
     unjudged.into_iter().enumerate().find_map(|(index, op)| {
         let op = op?;
-        Some((index, judge(op, versions.get(op.path()).copied())?))
+        Some((index, op.refusal(versions.get(op.path()).copied())?))
     })
-}
-
-fn judge(op: &Op, found: Option<Version>) -> Option<Refusal> {
-    let wanted = match op {
-        Op::Create { mode: CreateMode::Sequential, .. } | Op::DeleteTree { .. } => return None,
-        Op::Create { .. } => return found.map(|_| Refusal::Exists),
-        Op::Check { version, .. } => Some(*version),
-        Op::Set { version, .. } | Op::Delete { version, .. } => *version,
-    };
-    match found {
-        None => Some(Refusal::Missing),
-        Some(found) => wanted.filter(|&wanted| wanted != found).map(|_| Refusal::OtherVersion),
-    }
 }
 
 fn sequential_names(

@@ -62,7 +62,7 @@ async fn fetch(
         }
         let Some((batch, reply)) = in_flight.pop_front() else { return Ok(()) };
         let results =
-            link.while_live(reply).await?.map_err(|error| link.failure("read", &error))?;
+            link.life.during(reply).await?.map_err(|error| link.failure("read", &error))?;
         if results.len() != batch.len() {
             let error = zk::Error::UnexpectedError("the reply does not fit the request".into());
             return Err(link.failure("read", &error));

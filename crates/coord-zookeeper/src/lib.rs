@@ -19,9 +19,11 @@
 //! # }
 //! ```
 
+mod acl;
 mod chroot;
 mod commit;
 mod connection;
+mod ensemble;
 mod fetch;
 mod link;
 mod plan;

@@ -4,161 +4,127 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::{Duration, Instant};
 
-use coord_api::{SessionState, StoreError};
+use coord_api::{Lifeline, StoreError, ZPath};
 use futures_util::FutureExt;
-use tokio::sync::watch;
 use tokio::time::{sleep_until, timeout, timeout_at};
 use tracing::{debug, warn};
 use zookeeper_client::{self as zk, Acls, Client, CreateMode};
 
+use crate::acl;
 use crate::chroot::Chroot;
 use crate::connection::Connection;
+use crate::ensemble::{Ensemble, RETRY_PAUSE};
 
 /// An outage shorter than five sixths of the timeout can be outlived.
 const RENEWALS_PER_TIMEOUT: u32 = 6;
 
-/// Keeps a call that fails at once from being repeated in a tight loop.
-pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(50);
-
 /// Past this a shutdown is better off leaving the session to expire.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
+
+const NO_RIGHT: &str = "log in as a client that the znode's ACL, or its parent's, allows";
+const NO_IDENTITY: &str = "ZooKeeper knows no identity of this client to put in an ACL; set up \
+                           SASL or client certificates on its servers";
 
 /// What a session shares with its background tasks.
 #[derive(Debug)]
 pub(crate) struct Link {
     connection: Connection,
-    servers: String,
+    pub(crate) ensemble: Ensemble,
     pub(crate) chroot: Chroot,
-    state: watch::Sender<SessionState>,
+    /// Its end bounds every call. Replies come in order, so a call that is never answered holds up
+    /// the next renewal, and the session ends within its timeout.
+    pub(crate) life: Lifeline,
 }
 
 impl Link {
     /// Opens a session, which stands still until [`Self::keep_alive`] runs.
     pub(crate) async fn open(
-        servers: &str,
+        ensemble: &Ensemble,
         chroot: &Chroot,
         session_timeout: Duration,
     ) -> Result<Self, StoreError> {
-        let opening = timeout(session_timeout, Self::try_open(servers, chroot, session_timeout));
-        opening.await.unwrap_or(Err(zk::Error::Timeout)).map_err(|error| match error {
-            zk::Error::NoAuth | zk::Error::AuthFailed | zk::Error::NoChildrenForEphemerals => {
-                StoreError::Rejected(format!(
-                    "cannot use {} on ZooKeeper at {servers}: {error}; choose a persistent \
-                     chroot that is open to unauthenticated clients",
-                    chroot.path()
-                ))
+        let opening = timeout(session_timeout, Self::try_open(ensemble, chroot, session_timeout));
+        opening.await.unwrap_or(Err(zk::Error::Timeout)).map_err(|error| {
+            let told =
+                |remedy| format!("cannot use {} on {ensemble}: {error}; {remedy}", chroot.path());
+            match error {
+                zk::Error::AuthFailed => {
+                    StoreError::Denied(told("give a user and a password that its servers know"))
+                }
+                zk::Error::NoAuth => StoreError::Denied(told(NO_RIGHT)),
+                zk::Error::InvalidAcl => StoreError::Denied(told(NO_IDENTITY)),
+                zk::Error::NoChildrenForEphemerals => {
+                    StoreError::Rejected(told("choose a persistent chroot"))
+                }
+                _ => StoreError::Unavailable(format!(
+                    "cannot connect to {ensemble}: {error}; check the address, whether it speaks \
+                     TLS, and that a quorum of its servers runs"
+                )),
             }
-            _ => StoreError::Unavailable(format!(
-                "cannot connect to ZooKeeper at {servers}: {error}; check the address, and that \
-                 a quorum of its servers runs"
-            )),
         })
     }
 
     async fn try_open(
-        servers: &str,
+        ensemble: &Ensemble,
         chroot: &Chroot,
         session_timeout: Duration,
     ) -> Result<Self, zk::Error> {
-        let connector = Client::connector().with_session_timeout(session_timeout);
-        let connection = Connection::open(connector, servers).await?;
+        let connection = ensemble.connect(session_timeout, None).await?;
         let root = chroot.path().as_str();
+        let acls = acl::of_new(&ZPath::root(), &ensemble.security);
         let sent = Instant::now();
-        connection.drive(create_if_missing(&connection.client, root)).await?;
+        connection.drive(create_if_missing(&connection.client, root, acls)).await?;
 
         let Connection { client, driver } = connection;
         let client = client.chroot(root).map_err(|_| zk::Error::BadArguments(&"bad chroot"))?;
-        let state = SessionState::Live { until: sent + client.session_timeout() };
         Ok(Self {
+            life: Lifeline::new(sent + client.session_timeout()),
             connection: Connection { client, driver },
-            servers: servers.to_owned(),
+            ensemble: ensemble.clone(),
             chroot: chroot.clone(),
-            state: watch::Sender::new(state),
         })
     }
 
-    /// Await its calls through [`Self::while_live`]: after the end, nothing answers them.
+    /// Await its calls through [`Lifeline::during`]: after the end, nothing answers them.
     pub(crate) fn client(&self) -> &Client {
         &self.connection.client
-    }
-
-    pub(crate) fn state(&self) -> watch::Receiver<SessionState> {
-        self.state.subscribe()
     }
 
     /// Runs the client and renews the session, until it ends.
     pub(crate) async fn keep_alive(&self) {
         let mut driver = self.connection.driver.clone();
         // A process that wakes past its deadline must not let the client speak first.
-        let driving = poll_fn(|context| match self.deadline() {
+        let driving = poll_fn(|context| match self.life.deadline() {
             Ok(_) => driver.poll_unpin(context),
             Err(_) => Poll::Ready(()),
         });
+        let mut last_deadline = None;
         tokio::select! {
-            _ = self.while_live(self.renew()) => {}
+            _ = self.life.during(self.renew(&mut last_deadline)) => {}
             () = driving => {}
         }
-        self.end();
+        self.life.end();
+        if last_deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+            warn!("the session with {} was not renewed in time", self.ensemble);
+        }
     }
 
     /// Returns once a renewal has gone unacknowledged past the deadline.
-    async fn renew(&self) {
+    async fn renew(&self, last_deadline: &mut Option<Instant>) {
         let session_timeout = self.client().session_timeout();
-        while let Ok(until) = self.deadline() {
+        while let Ok(until) = self.life.deadline() {
             let sent = Instant::now();
             // A follower answers pings and reads by itself; a sync must reach the leader.
             let pause = match timeout_at(until.into(), self.client().sync("/")).await {
                 Ok(Ok(())) => {
-                    self.extend(sent + session_timeout);
+                    self.life.extend(sent + session_timeout);
                     session_timeout / RENEWALS_PER_TIMEOUT
                 }
                 Ok(Err(_)) | Err(_) => RETRY_PAUSE,
             };
-            if let Ok(until) = self.deadline() {
+            if let Ok(until) = self.life.deadline() {
+                *last_deadline = Some(until);
                 sleep_until(until.min(Instant::now() + pause).into()).await;
-            }
-        }
-    }
-
-    fn extend(&self, new_deadline: Instant) {
-        self.state.send_if_modified(|state| match state {
-            SessionState::Live { until } if Instant::now() < *until => {
-                *until = new_deadline;
-                true
-            }
-            _ => false,
-        });
-    }
-
-    /// Ends the session if its deadline has passed, as a timer may be late to say so.
-    fn deadline(&self) -> Result<Instant, StoreError> {
-        let state = *self.state.borrow();
-        match state {
-            SessionState::Live { until } if Instant::now() < until => Ok(until),
-            SessionState::Live { .. } => {
-                warn!(servers = self.servers, "the ZooKeeper session was not renewed in time");
-                self.end();
-                Err(StoreError::SessionEnded)
-            }
-            SessionState::Ended => Err(StoreError::SessionEnded),
-        }
-    }
-
-    /// Gives up on `future` when the session ends.
-    ///
-    /// That bounds every call. Replies come in order, so a call that is never answered holds up
-    /// the next renewal, and the session ends within its timeout.
-    pub(crate) async fn while_live<T>(
-        &self,
-        future: impl Future<Output = T>,
-    ) -> Result<T, StoreError> {
-        self.deadline()?;
-        let mut state = self.state();
-        tokio::select! {
-            biased;
-            outcome = future => Ok(outcome),
-            _ = state.wait_for(|state| *state == SessionState::Ended) => {
-                Err(StoreError::SessionEnded)
             }
         }
     }
@@ -166,32 +132,24 @@ impl Link {
     /// Waits out a reconnection, so that no request sits in a queue with its fate in doubt.
     pub(crate) async fn connected(&self) -> Result<(), StoreError> {
         let mut watcher = self.client().state_watcher();
-        self.while_live(async {
-            while watcher.state() != zk::SessionState::SyncConnected {
-                watcher.changed().await;
-            }
-        })
-        .await?;
-        self.deadline().map(drop)
-    }
-
-    /// Falls silent, as a crash would.
-    pub(crate) fn end(&self) {
-        self.state.send_if_modified(|state| {
-            std::mem::replace(state, SessionState::Ended) != SessionState::Ended
-        });
+        self.life
+            .during(async {
+                while watcher.state() != zk::SessionState::SyncConnected {
+                    watcher.changed().await;
+                }
+            })
+            .await?;
+        self.life.deadline().map(drop)
     }
 
     /// Falls silent, then takes the session over on a new connection and closes it there.
     ///
     /// The first client would close it only once every call in flight had let go of its handle.
     pub(crate) async fn close(&self) {
-        self.end();
-        let connector = Client::connector()
-            .with_session(self.client().session().clone())
-            .with_session_timeout(self.client().session_timeout());
+        self.life.end();
+        let (client, session) = (self.client(), self.client().session());
         let closing = async {
-            Connection::open(connector, &self.servers).await?.close().await;
+            self.ensemble.connect(client.session_timeout(), Some(session)).await?.close().await;
             Ok(())
         };
         if let Err(error) = timeout(CLOSE_LIMIT, closing).await.unwrap_or(Err(zk::Error::Timeout)) {
@@ -202,18 +160,16 @@ impl Link {
     /// Words the failure of an attempt to do `what`, such as "read /a".
     pub(crate) fn failure(&self, what: &str, error: &zk::Error) -> StoreError {
         use zk::Error as E;
-        let told =
-            |remedy| format!("cannot {what} on ZooKeeper at {}: {error}; {remedy}", self.servers);
+        let told = |remedy| format!("cannot {what} on {}: {error}; {remedy}", self.ensemble);
         match error {
             E::SessionExpired | E::SessionMoved | E::ClientClosed | E::AuthFailed => {
-                self.end();
+                self.life.end();
                 StoreError::SessionEnded
             }
-            E::NoAuth | E::InvalidAcl => {
-                StoreError::Rejected(told("open the znode's ACL to unauthenticated clients"))
-            }
+            E::NoAuth => StoreError::Denied(told(NO_RIGHT)),
+            E::InvalidAcl => StoreError::Denied(told(NO_IDENTITY)),
             E::QuotaExceeded => StoreError::Rejected(told("raise the quota")),
-            E::Unimplemented => StoreError::Rejected(told("use ZooKeeper 3.6 or later")),
+            E::Unimplemented => StoreError::Rejected(told("upgrade ZooKeeper")),
             E::BadArguments(_) | E::NoChildrenForEphemerals => {
                 StoreError::Rejected(told("use another path"))
             }
@@ -222,11 +178,11 @@ impl Link {
     }
 }
 
-async fn create_if_missing(client: &Client, path: &str) -> Result<(), zk::Error> {
+async fn create_if_missing(client: &Client, path: &str, acls: Acls<'_>) -> Result<(), zk::Error> {
     // Looking first needs no right to create, which the parent's ACL may well withhold.
     let ((), found) = tokio::try_join!(biased; client.sync("/"), client.check_stat(path))?;
     match found {
         Some(_) => Ok(()),
-        None => client.mkdir(path, &CreateMode::Persistent.with_acls(Acls::anyone_all())).await,
+        None => client.mkdir(path, &CreateMode::Persistent.with_acls(acls)).await,
     }
 }

@@ -6,13 +6,19 @@
 
 use std::collections::{HashMap, HashSet};
 use std::iter::successors;
+use std::slice;
 
-use coord_api::{CreateMode, Op, ZPath};
+use coord_api::{CreateMode, Op, StoreError, ZPath};
 
 use crate::chroot::{Chroot, REQUEST_BYTES};
 
 #[cfg(test)]
 mod tests;
+
+/// The server writes the creator's identities into each new ACL, and cannot read back a log entry
+/// of over twice its `jute.maxbuffer`. The caller's own creates are too few to come near that, and
+/// this allowance keeps the implied parents few enough too.
+const CREATOR_BYTES: usize = 256;
 
 /// One operation of a multi.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -42,19 +48,6 @@ pub(crate) struct Plan<'a> {
     pub(crate) transaction: Vec<Step<'a>>,
 }
 
-/// Why a transaction cannot be sent.
-#[derive(Debug, PartialEq, Eq, thiserror::Error)]
-pub(crate) enum Flaw {
-    #[error("the transaction is too large for ZooKeeper; split it")]
-    TooLarge,
-    #[error("the transaction writes {0} twice; merge the writes or split the transaction")]
-    WrittenTwice(ZPath),
-    #[error("the transaction writes {0} and deletes a tree that holds it; split the transaction")]
-    BelowDeletedTree(ZPath),
-    #[error("{0} is not ours to write; use another path")]
-    Reserved(ZPath),
-}
-
 /// A transaction that keeps the contract's rules.
 #[derive(Debug)]
 pub(crate) struct Transaction<'a> {
@@ -65,27 +58,18 @@ pub(crate) struct Transaction<'a> {
 }
 
 impl<'a> Transaction<'a> {
-    pub(crate) fn new(ops: &'a [Op], chroot: &'a Chroot) -> Result<Self, Flaw> {
-        if !chroot.limits().admit(ops) {
-            return Err(Flaw::TooLarge);
-        }
+    pub(crate) fn new(ops: &'a [Op], chroot: &'a Chroot) -> Result<Self, StoreError> {
+        chroot.limits().vet(ops)?;
         let mut writes = HashMap::with_capacity(ops.len());
-        let trees: HashSet<_> = deleted_trees(ops).collect();
         for (index, op) in ops.iter().enumerate() {
             let path = op.path();
-            match op {
-                _ if chroot.hides(path) => return Err(Flaw::Reserved(path.clone())),
-                Op::Check { .. } => continue,
-                Op::DeleteTree { .. } => {}
-                _ if path.is_root() => return Err(Flaw::Reserved(path.clone())),
-                _ => {}
+            let may_be_root = matches!(op, Op::Check { .. } | Op::DeleteTree { .. });
+            if chroot.hides(path) || (path.is_root() && !may_be_root) {
+                let reason = format!("{path} is not ours to write; use another path");
+                return Err(StoreError::Rejected(reason));
             }
-            let is_sequential = matches!(op, Op::Create { mode: CreateMode::Sequential, .. });
-            if !is_sequential && writes.insert(path, index).is_some() {
-                return Err(Flaw::WrittenTwice(path.clone()));
-            }
-            if !trees.is_empty() && ancestors(path).any(|ancestor| trees.contains(&ancestor)) {
-                return Err(Flaw::BelowDeletedTree(path.clone()));
+            if !matches!(op, Op::Check { .. } | Op::Create { mode: CreateMode::Sequential, .. }) {
+                writes.insert(path, index);
             }
         }
         Ok(Self { ops, chroot, writes })
@@ -97,7 +81,7 @@ impl<'a> Transaction<'a> {
         creates.flat_map(|op| ancestors(op.path())).filter(|path| !path.is_root()).collect()
     }
 
-    pub(crate) fn plan(&self, survey: &'a Survey) -> Result<Plan<'a>, Flaw> {
+    pub(crate) fn plan(&self, survey: &'a Survey) -> Result<Plan<'a>, StoreError> {
         let mut steps: Vec<_> = self.checks().collect();
         steps.extend(survey.doomed.iter().rev().filter(|path| !path.is_root()).map(Step::Prune));
         steps.extend(self.asked(|op| matches!(op, Op::Set { .. } | Op::Delete { .. })));
@@ -144,7 +128,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Moves ahead of the transaction every step that can go there without changing its outcome.
-    fn split(&self, steps: Vec<Step<'a>>) -> Result<Plan<'a>, Flaw> {
+    fn split(&self, steps: Vec<Step<'a>>) -> Result<Plan<'a>, StoreError> {
         let checks: Vec<_> = self.checks().collect();
         // Every batch repeats the checks, so what they look at must be the last to go.
         let checked: HashSet<_> = checks.iter().flat_map(|check| lineage(check.path())).collect();
@@ -159,19 +143,19 @@ impl<'a> Transaction<'a> {
                 Step::Parent(path) => !lineage(path).any(is_remade),
             });
         if self.cost(&transaction) > REQUEST_BYTES {
-            return Err(Flaw::TooLarge);
+            return Err(too_large());
         }
 
         let room = REQUEST_BYTES - self.cost(&checks);
         let mut ahead: Vec<Vec<_>> = Vec::new();
         let mut left = 0;
         for step in movable {
-            let cost = self.chroot.cost(step.path());
+            let cost = self.cost(slice::from_ref(&step));
             if let Some(batch) = ahead.last_mut().filter(|_| cost <= left) {
                 batch.push(step);
                 left -= cost;
             } else {
-                left = room.checked_sub(cost).ok_or(Flaw::TooLarge)?;
+                left = room.checked_sub(cost).ok_or_else(too_large)?;
                 ahead.push(checks.iter().cloned().chain([step]).collect());
             }
         }
@@ -181,6 +165,7 @@ impl<'a> Transaction<'a> {
     fn cost(&self, steps: &[Step<'_>]) -> usize {
         let data = |step: &Step<'_>| match step {
             Step::Asked(_, Op::Create { data, .. } | Op::Set { data, .. }) => data.len(),
+            Step::Parent(_) => CREATOR_BYTES,
             _ => 0,
         };
         steps.iter().map(|step| self.chroot.cost(step.path()) + data(step)).sum()
@@ -199,6 +184,10 @@ impl Step<'_> {
 
 pub(crate) fn deleted_trees(ops: &[Op]) -> impl Iterator<Item = &ZPath> {
     ops.iter().filter(|op| matches!(op, Op::DeleteTree { .. })).map(Op::path)
+}
+
+fn too_large() -> StoreError {
+    StoreError::Rejected("the transaction is too large for ZooKeeper; split it".to_owned())
 }
 
 /// From the parent up to the root.

@@ -4,10 +4,10 @@ use std::collections::HashMap;
 use std::mem;
 
 use coord_api::{Select, StoreError, ZPath, Znode};
-use zookeeper_client::{self as zk, Acls};
+use zookeeper_client as zk;
 
-use crate::fetch;
 use crate::link::Link;
+use crate::{acl, fetch};
 
 pub(crate) async fn znodes(link: &Link, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
     up_to_date(link, async { fetch::znodes(link, &expand(link, selects).await?).await }).await
@@ -20,13 +20,23 @@ pub(crate) async fn children(link: &Link, parent: &ZPath) -> Result<Vec<String>,
     Ok(names)
 }
 
-pub(crate) async fn is_guarded(link: &Link, path: &ZPath) -> Result<bool, StoreError> {
+pub(crate) async fn has_other_acl(link: &Link, path: &ZPath) -> Result<bool, StoreError> {
+    let failure = |error| link.failure(&format!("judge the access list of {path}"), &error);
+    let security = &link.ensemble.security;
     link.connected().await?;
-    match link.while_live(link.client().get_acl(path.as_str())).await? {
-        Ok((granted, _)) => Ok(!Acls::anyone_all().iter().all(|open| granted.contains(open))),
-        Err(zk::Error::NoNode) => Ok(false),
-        Err(zk::Error::NoAuth) => Ok(true),
-        Err(error) => Err(link.failure(&format!("read the access list of {path}"), &error)),
+    let granted = match link.life.during(link.client().get_acl(path.as_str())).await? {
+        Ok((granted, _)) => granted,
+        Err(zk::Error::NoNode) => return Ok(false),
+        Err(zk::Error::NoAuth) => return Ok(true),
+        Err(error) => return Err(failure(error)),
+    };
+    match (acl::is_open(&granted), acl::is_open(&acl::of_new(path, security))) {
+        (true, would_be_open) => Ok(!would_be_open && !path.is_root()),
+        (false, true) => Ok(true),
+        (false, false) => {
+            let identities = link.life.during(link.client().list_auth_users()).await?;
+            Ok(!acl::is_own(&granted, &identities.map_err(failure)?, security.login.is_some()))
+        }
     }
 }
 
@@ -44,7 +54,7 @@ async fn up_to_date<T>(
     link.connected().await?;
     let sync = link.client().sync("/");
     let found = reading.await?;
-    link.while_live(sync).await?.map_err(|error| link.failure("read", &error))?;
+    link.life.during(sync).await?.map_err(|error| link.failure("read", &error))?;
     Ok(found)
 }
 

@@ -28,7 +28,7 @@ impl ZooKeeperSession {
 
 impl Drop for ZooKeeperSession {
     fn drop(&mut self) {
-        self.0.end();
+        self.0.life.end();
     }
 }
 
@@ -47,7 +47,7 @@ impl Session for ZooKeeperSession {
     }
 
     fn state(&self) -> tokio::sync::watch::Receiver<SessionState> {
-        self.0.state()
+        self.0.life.state()
     }
 
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
@@ -66,8 +66,12 @@ impl Session for ZooKeeperSession {
         commit::commit(&self.0, Some(old), ops).await
     }
 
-    async fn is_guarded(&self, path: &ZPath) -> Result<bool, StoreError> {
-        read::is_guarded(&self.0, path).await
+    fn sets_acls(&self) -> bool {
+        self.0.ensemble.security.sets_acls
+    }
+
+    async fn has_other_acl(&self, path: &ZPath) -> Result<bool, StoreError> {
+        read::has_other_acl(&self.0, path).await
     }
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {

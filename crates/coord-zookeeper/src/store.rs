@@ -5,16 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use coord_api::{Session, Store, StoreError, ZPath};
+use coord_api::{Security, SecurityError, Session, Store, StoreError, ZPath};
 
 use crate::chroot::Chroot;
+use crate::ensemble::Ensemble;
 use crate::link::Link;
 use crate::session::ZooKeeperSession;
 
 /// A ZooKeeper ensemble, or one subtree of it. Its sessions need a tokio runtime with timers.
 #[derive(Clone, Debug)]
 pub struct ZooKeeperStore {
-    servers: String,
+    ensemble: Ensemble,
     chroot: Chroot,
 }
 
@@ -55,7 +56,15 @@ impl ZooKeeperStore {
             return Err(ConfigError::NoServers);
         }
         let chroot = Chroot::new(chroot.clone()).ok_or(ConfigError::Chroot(chroot))?;
-        Ok(Self { servers: servers.join(","), chroot })
+        Ok(Self {
+            ensemble: Ensemble { addresses: servers, security: Security::default() },
+            chroot,
+        })
+    }
+
+    /// Has its sessions speak TLS, log in and set ACLs as `security` says. This does no I/O.
+    pub fn secured(self, security: Security) -> Result<Self, SecurityError> {
+        Ok(Self { ensemble: self.ensemble.secured(security)?, ..self })
     }
 }
 
@@ -64,8 +73,13 @@ impl Store for ZooKeeperStore {
     async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
         // The client derives its own deadlines from this, and sends it as 32-bit milliseconds.
         let timeout = timeout.clamp(Duration::from_secs(1), Duration::from_hours(24));
-        let link = Link::open(&self.servers, &self.chroot, timeout).await?;
-        Ok(Arc::new(ZooKeeperSession::start(link)))
+        let Self { ensemble, chroot } = self;
+        match (Link::open(ensemble, chroot, timeout).await, &ensemble.security.tls) {
+            (Ok(link), _) => Ok(Arc::new(ZooKeeperSession::start(link))),
+            #[cfg(feature = "tls")]
+            (Err(error), Some(tls)) => Err(tls.explain(&ensemble.addresses, error).await),
+            (Err(error), _) => Err(error),
+        }
     }
 }
 

@@ -7,7 +7,8 @@ use tracing::warn;
 use zookeeper_client::{AddWatchMode, EventType, PersistentWatcher, SessionState};
 
 use crate::chroot::REQUEST_BYTES;
-use crate::link::{Link, RETRY_PAUSE};
+use crate::ensemble::RETRY_PAUSE;
+use crate::link::Link;
 
 const MEND_ATTEMPTS: usize = 20;
 
@@ -23,7 +24,7 @@ pub(crate) async fn start(link: &Arc<Link>, select: Select) -> Result<Watch, Sto
         tokio::select! {
             () = notifier.closed() => {}
             // A watch that cannot be mended ends the session, the one end that its reader expects.
-            _ = link.while_live(forward(&link, &select, watcher, &notifier)) => link.end(),
+            _ = link.life.during(forward(&link, &select, watcher, &notifier)) => link.life.end(),
         }
     });
     Ok(watch)
@@ -34,7 +35,7 @@ pub(crate) async fn start(link: &Arc<Link>, select: Select) -> Result<Watch, Sto
 async fn add(link: &Link, root: &ZPath) -> Result<PersistentWatcher, StoreError> {
     link.connected().await?;
     let adding = link.client().watch(root.as_str(), AddWatchMode::PersistentRecursive);
-    link.while_live(adding).await?.map_err(|error| link.failure(&format!("watch {root}"), &error))
+    link.life.during(adding).await?.map_err(|error| link.failure(&format!("watch {root}"), &error))
 }
 
 /// Returns when no more events can come.

@@ -6,7 +6,7 @@
 //!
 //! | For | Use |
 //! |---|---|
-//! | A node | [`Server`] over a [`Host`]; [`send_order`], [`alter_isr`], [`controlled_shutdown`] |
+//! | A node | [`Server`] over a [`Host`], with its [`Access`]; [`send_order`], [`alter_isr`], [`controlled_shutdown`] |
 //! | An operator's program | [`Admin`] |
 //! | A client of the embedding service | [`Router`] |
 //!
@@ -23,6 +23,7 @@
 //! }
 //! ```
 
+mod access;
 mod admin;
 mod calls;
 mod client;
@@ -33,6 +34,7 @@ mod router;
 mod server;
 mod tags;
 
+pub use access::Access;
 pub use admin::{Admin, AdminError, CreatedTopic, NewTopic, PartitionResults};
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use node_core::IsrAccepted;

@@ -9,6 +9,7 @@ use wire::{CodecError, TagValue, Tags};
 // On an order, and on its answer.
 pub(crate) const SEQUENCE: Tag<u64> = Tag::new(10_000);
 pub(crate) const ALL_TOPICS: Tag<Vec<String>> = Tag::new(10_001);
+/// Also on a refusal for want of a role, where Kafka's response has no message.
 pub(crate) const REASON: Tag<String> = Tag::new(10_002);
 pub(crate) const COMPARE: Tag<u64> = Tag::new(10_003);
 pub(crate) const IN_STEP: Tag<bool> = Tag::new(10_004);
@@ -16,6 +17,8 @@ pub(crate) const HELD_TOPICS: Tag<Vec<wire::Uuid>> = Tag::new(10_005);
 /// One for each of the held topics.
 pub(crate) const HELD_DIGESTS: Tag<Vec<u64>> = Tag::new(10_006);
 pub(crate) const CONSISTENT: Tag<bool> = Tag::new(10_007);
+/// With it, the live brokers are only those that are new or different.
+pub(crate) const NODES_GONE: Tag<Vec<i32>> = Tag::new(10_008);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);

@@ -1,8 +1,10 @@
 //! The partitions that this node leads: their high watermarks, and their ISR proposals.
 
 use std::collections::BTreeSet;
+use std::time::Duration;
 
-use controller_core::{Backoff, Ticket};
+use controller_core::Ticket;
+use controller_core::internal::Backoff;
 use replica_fsm::{
     BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch, StaleToken,
     StoredIsr,
@@ -12,7 +14,7 @@ use crate::replica::{Replica, Role};
 use crate::{Node, Output, Records, ReplicaId, Turn};
 
 const PROPOSALS_PER_REQUEST: usize = 4096;
-const SHORTEST_LAG_CHECK: std::time::Duration = std::time::Duration::from_millis(10);
+const SHORTEST_LAG_CHECK: Duration = Duration::from_millis(10);
 
 /// What a leader's data plane acts on.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -254,7 +256,7 @@ impl Node {
         }
     }
 
-    fn lag_check_interval(&self) -> std::time::Duration {
+    fn lag_check_interval(&self) -> Duration {
         (self.config.max_lag / 2).max(SHORTEST_LAG_CHECK)
     }
 }

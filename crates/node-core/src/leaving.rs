@@ -1,6 +1,7 @@
 //! The node's side of a controlled shutdown.
 
-use controller_core::{Backoff, Ticket};
+use controller_core::Ticket;
+use controller_core::internal::Backoff;
 use replica_fsm::{Moment, TopicPartition};
 
 use crate::{Node, Output};

@@ -29,6 +29,7 @@ mod node;
 mod orders;
 mod output;
 mod replica;
+mod share;
 
 pub use change::{Change, Duty, ReplicaId, Turn};
 pub use config::{Config, Records};
@@ -36,3 +37,4 @@ pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};
 pub use node::Node;
 pub use output::{JoinRefusal, Output};
+pub use share::Share;

@@ -1,9 +1,12 @@
 //! Getting registered, and staying so.
 
-use controller_core::{Backoff, SessionInfo, StoreAnswer, StoreCall, Ticket};
-use coord_api::{CommitError, Op, SessionId, Znode};
+use std::sync::Arc;
+
+use controller_core::internal::Backoff;
+use controller_core::{SessionInfo, StoreAnswer, StoreCall, Ticket};
+use coord_api::{CommitError, Op, SessionId, StoreError, Znode};
 use replica_fsm::{BrokerEpoch, Moment};
-use znodes::{ClusterId, DiskFailure, Key};
+use znodes::{ClusterId, DiskFailure, Key, RESTORED_MARK, check_format};
 
 use crate::{JoinRefusal, Node, Output, Records};
 
@@ -37,6 +40,8 @@ pub(crate) struct History {
     has_joined: bool,
     /// The last session that may have registered. The store may keep it after we have given it up.
     last_session: Option<SessionId>,
+    /// The restore that made the tree in which it last tried to register, if one did.
+    last_restore: Option<Vec<u8>>,
     /// Whether the controller has yet to be told that a replica has failed.
     pub(crate) failure_to_post: bool,
 }
@@ -75,6 +80,11 @@ impl Node {
                 membership.doubt = true;
                 None
             }
+            (
+                StoreAnswer::Read(Err(StoreError::Denied(why)))
+                | StoreAnswer::Commit(Err(CommitError::NotApplied(StoreError::Denied(why)))),
+                Some(Call::Read(awaited) | Call::Register(awaited)),
+            ) if awaited == ticket => return self.refuse(JoinRefusal::Denied(why)),
             (StoreAnswer::Read(result), Some(Call::Read(awaited))) if awaited == ticket => {
                 membership.call = None;
                 result.map(|znodes| self.look(now, &znodes)).err().map(|error| error.to_string())
@@ -134,17 +144,28 @@ impl Node {
         }
         let id = self.config.id;
         if membership.epoch.is_some() && std::mem::take(&mut self.history.failure_to_post) {
-            let post = vec![DiskFailure { broker: id }.post()];
+            let post = vec![DiskFailure::post(id)];
             membership.call = Some(Call::PostFailure(self.out.store(StoreCall::Commit(post))));
         } else if std::mem::take(&mut membership.doubt) {
             let in_session = Key::Session(id, membership.session.id);
-            let keys = [Key::Broker(id), in_session, Key::LostRecords(id), Key::ClusterId];
+            let keys = [
+                Key::Broker(id),
+                in_session,
+                Key::LostRecords(id),
+                Key::ClusterId,
+                Key::Format,
+                Key::Restoring,
+                Key::Restored,
+            ];
             let read = StoreCall::Read(keys.iter().map(Key::select).collect());
             membership.call = Some(Call::Read(self.out.store(read)));
         }
     }
 
     fn look(&mut self, now: Moment, znodes: &[Znode]) {
+        if let Err(unknown) = check_format(znodes) {
+            return self.refuse(unknown.into());
+        }
         let find = |key: Key| znodes.iter().find(|znode| znode.path == key.path());
         let id = self.config.id;
         let Some(session) = self.membership.as_ref().map(|it| it.session) else { return };
@@ -153,6 +174,10 @@ impl Node {
         let own = registration.filter(|_| owner == Some(session.id));
         if own.is_none() && self.registration().is_some() {
             self.out.warn("this node's registration was removed, so it registers again".to_owned());
+        }
+        // One that begins after this read creates the cluster's id, and so fails the registration.
+        if own.is_none() && find(Key::Restoring).is_some() {
+            return self.keep_out_of_restore(now);
         }
         if own.is_none()
             && let Err(refusal) = self.check_cluster(find(Key::ClusterId))
@@ -171,6 +196,9 @@ impl Node {
                 find(Key::ClusterId).and_then(|it| ClusterId::parse(&it.data).ok());
         }
         self.set_registration(own.map(|znode| BrokerEpoch(znode.stat.created.0)));
+        if own.is_none() {
+            self.note_restore(find(Key::Restored));
+        }
 
         let in_session = find(Key::Session(id, session.id));
         let awaits_release = own.is_none() && in_session.is_some() && self.holds_exclusive_work();
@@ -200,6 +228,28 @@ impl Node {
         if !ops.is_empty() {
             self.history.last_session = Some(session.id);
             membership.call = Some(Call::Register(self.out.store(StoreCall::Commit(ops))));
+        }
+    }
+
+    /// A node that has outlived its store waits, as it does while the store is out of reach.
+    fn keep_out_of_restore(&mut self, now: Moment) {
+        if !self.history.has_joined {
+            return self.refuse(JoinRefusal::RestoreUnfinished);
+        }
+        self.set_registration(None);
+        let Some(membership) = &mut self.membership else { return };
+        if !membership.backoff.is_failing() {
+            self.out.warn("waiting for the store's restore to finish".to_owned());
+        }
+        (membership.doubt, membership.not_before) = (true, membership.backoff.retry_at(now));
+    }
+
+    /// A restored topic may have fewer partitions than the node remembers, which no order can say.
+    fn note_restore(&mut self, record: Option<&Znode>) {
+        let restore = record.map(|znode| znode.data.to_vec());
+        if self.history.last_restore != restore {
+            self.history.last_restore = restore;
+            Arc::make_mut(&mut self.metadata).forget_topics();
         }
     }
 
@@ -237,8 +287,9 @@ impl Node {
         let declares_loss = self.config.records == Records::MayBeLost && !self.history.has_joined;
         let mut registration = self.config.registration.clone();
         registration.reports_logs = self.config.records != Records::None;
+        let lost_at = loss.filter(|mark| mark.data != RESTORED_MARK).map(|mark| mark.stat.modified);
         registration.intact_since =
-            (!declares_loss).then(|| BrokerEpoch(loss.map_or(0, |mark| mark.stat.modified.0)));
+            (!declares_loss).then(|| BrokerEpoch(lost_at.map_or(0, |revision| revision.0)));
         let data =
             registration.encode(membership.session.unix_millis_after(now.since(membership.began)));
 
@@ -267,9 +318,7 @@ impl Node {
         if let (Some(epoch), Some(membership)) = (epoch, &mut self.membership) {
             membership.backoff.reset();
             self.history.has_joined = true;
-            std::sync::Arc::make_mut(&mut self.metadata)
-                .cluster_id
-                .clone_from(&self.config.cluster_id);
+            Arc::make_mut(&mut self.metadata).cluster_id.clone_from(&self.config.cluster_id);
             self.out.push(Output::Registered(epoch));
         }
     }

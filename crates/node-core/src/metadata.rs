@@ -5,6 +5,7 @@ use controller_core::{Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 use znodes::ClusterId;
 
+use crate::Share;
 use crate::replica::part_in;
 
 /// What one node has been told about the cluster. A clone shares the topics that stay the same.
@@ -18,7 +19,7 @@ pub struct Metadata {
     /// That controller's epoch.
     pub controller_epoch: ControllerEpoch,
     /// The registered nodes, by rising id.
-    pub nodes: Arc<[NodeInfo]>,
+    pub nodes: Arc<Vec<NodeInfo>>,
     /// The topics, except those being deleted.
     pub topics: BTreeMap<TopicName, Arc<TopicMetadata>>,
     /// Whether a controller has told the node everything since it last registered. Until then a
@@ -26,6 +27,8 @@ pub struct Metadata {
     pub is_complete: bool,
     /// Rises with every change. It means nothing to another node.
     pub version: u64,
+    /// A client has none.
+    pub(crate) share: Share,
 }
 
 /// One topic's part of the [`Metadata`].
@@ -59,21 +62,26 @@ impl Metadata {
     }
 
     /// Takes in an UpdateMetadata.
-    pub fn update(&mut self, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
+    pub fn update(&mut self, nodes: &[NodeInfo], change: &MetadataChange) {
         self.update_as(None, nodes, change);
     }
 
     pub(crate) fn update_as(
         &mut self,
         me: Option<BrokerId>,
-        nodes: &Arc<[NodeInfo]>,
+        nodes: &[NodeInfo],
         change: &MetadataChange,
     ) {
         self.version += 1;
-        if !nodes.is_empty() {
-            self.nodes = Arc::clone(nodes);
+        if let MetadataChange::NodesGone(gone) = change {
+            let outdated: BTreeSet<_> = nodes.iter().map(|node| &node.id).chain(gone).collect();
+            let known = Arc::make_mut(&mut self.nodes);
+            known.retain(|node| !outdated.contains(&node.id));
+            known.extend_from_slice(nodes);
+        } else if !nodes.is_empty() {
+            self.nodes = Arc::new(nodes.to_vec());
         }
-        if !nodes.is_sorted_by_key(|node| node.id) {
+        if !nodes.is_empty() {
             Arc::make_mut(&mut self.nodes).sort_by_key(|node| node.id);
         }
         match change {
@@ -85,17 +93,26 @@ impl Metadata {
             MetadataChange::Deleted(topics) => {
                 for gone in topics.iter() {
                     if self.topics.get(&gone.name).is_some_and(|topic| topic.id == gone.id) {
-                        self.topics.remove(&gone.name);
+                        self.remove(me, &gone.name);
                     }
                 }
             }
             MetadataChange::Complete(names) => {
                 let names: BTreeSet<_> = names.iter().collect();
-                self.topics.retain(|name, _| names.contains(name));
+                let gone = self.topics.keys().filter(|name| !names.contains(name));
+                for name in gone.cloned().collect::<Vec<_>>() {
+                    self.remove(me, &name);
+                }
                 self.is_complete = true;
             }
-            MetadataChange::Compare(_) => {}
+            MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
+    }
+
+    pub(crate) fn forget_topics(&mut self) {
+        self.topics.clear();
+        self.share = Share::default();
+        self.version += 1;
     }
 
     /// Takes in partitions of one topic.
@@ -107,9 +124,15 @@ impl Metadata {
         };
         let topic = self.topics.entry(partition.topic.clone()).or_insert_with(empty);
         if topic.id != *id {
-            *topic = empty();
+            std::mem::replace(topic, empty()).take_out_of(&mut self.share, me);
         }
-        Arc::make_mut(topic).put(me, run);
+        Arc::make_mut(topic).put(me, &mut self.share, run);
+    }
+
+    fn remove(&mut self, me: Option<BrokerId>, name: &TopicName) {
+        if let Some(topic) = self.topics.remove(name) {
+            topic.take_out_of(&mut self.share, me);
+        }
     }
 }
 
@@ -127,15 +150,21 @@ impl TopicMetadata {
             .or_else(|| self.partitions.binary_search_by_key(&index, number).ok())
     }
 
-    fn put(&mut self, me: Option<BrokerId>, run: &[PartitionInfo]) {
+    fn take_out_of(&self, share: &mut Share, me: Option<BrokerId>) {
+        if let Some(me) = me {
+            self.partitions.iter().for_each(|info| share.remove(me, info));
+        }
+    }
+
+    fn put(&mut self, me: Option<BrokerId>, share: &mut Share, run: &[PartitionInfo]) {
         let mut new = BTreeMap::new();
         for info in run {
             if let Some(position) = self.position(info.partition.partition) {
                 let old = std::mem::replace(&mut self.partitions[position], info.clone());
-                self.recount(me, Some(&old), info);
+                self.recount(me, share, Some(&old), info);
             } else {
                 let old = new.insert(info.partition.partition, info);
-                self.recount(me, old, info);
+                self.recount(me, share, old, info);
             }
         }
         let last = self.partitions.last().map(|info| info.partition.partition);
@@ -150,8 +179,18 @@ impl TopicMetadata {
         }
     }
 
-    fn recount(&mut self, me: Option<BrokerId>, old: Option<&PartitionInfo>, new: &PartitionInfo) {
+    fn recount(
+        &mut self,
+        me: Option<BrokerId>,
+        share: &mut Share,
+        old: Option<&PartitionInfo>,
+        new: &PartitionInfo,
+    ) {
         if let Some(me) = me {
+            if let Some(old) = old {
+                share.remove(me, old);
+            }
+            share.add(me, new);
             let (old, new) =
                 (old.map(|old| digests(me, old)).unwrap_or_default(), digests(me, new));
             self.digest.replace(old.0, new.0);

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use controller_core::Tickets;
+use controller_core::internal::Tickets;
 use replica_fsm::{BrokerEpoch, ControllerEpoch, Member, Moment};
 use znodes::Endpoint;
 
@@ -9,7 +9,7 @@ use crate::leaving::Departure;
 use crate::membership::{History, Membership};
 use crate::output::Outbox;
 use crate::replica::Replicas;
-use crate::{Config, Metadata, Output};
+use crate::{Config, Metadata, Output, Share};
 
 /// One node's protocol. After each call, its driver takes its [outputs](Self::take_outputs) and
 /// notes its [deadline](Self::deadline); its data plane takes its [changes](Self::next_change).
@@ -54,6 +54,12 @@ impl Node {
     /// What the node has been told about the cluster.
     pub fn metadata(&self) -> &Arc<Metadata> {
         &self.metadata
+    }
+
+    /// Its part of the cluster in numbers, which are kept up to date with the metadata. They are
+    /// zero from when it gives up its roles until it has been told everything again.
+    pub fn share(&self) -> Share {
+        if self.metadata.is_complete { self.metadata.share } else { Share::default() }
     }
 
     /// Whether it is registered, has been told everything, and is not leaving.

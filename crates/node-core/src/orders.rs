@@ -7,10 +7,11 @@ use controller_core::{
     Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
     Stop,
 };
-use replica_fsm::{BrokerEpoch, FollowerToken, Member, Moment};
+use replica_fsm::{BrokerEpoch, FollowerToken, LeaderEpoch, LogEnd, Member, Moment, StoredIsr};
 
+use crate::leaving::Departure;
 use crate::replica::{Report, Role};
-use crate::{Node, ReplicaId};
+use crate::{Node, Records, ReplicaId};
 
 /// Kafka's way to ask that the registration is not checked.
 const ANY_REGISTRATION: BrokerEpoch = BrokerEpoch(-1);
@@ -79,7 +80,7 @@ impl Node {
             metadata.version += 1;
             // The old controller may be frozen, and never answer.
             self.proposer.start_over();
-            self.departure.iter_mut().for_each(crate::leaving::Departure::start_over);
+            self.departure.iter_mut().for_each(Departure::start_over);
         }
         Ok(me)
     }
@@ -107,18 +108,17 @@ impl Node {
         replica.exclusive = info.exclusive;
         let is_repeat = known == Some(info.leader_epoch);
         // With no epoch in between, nobody else can have led.
-        let is_unbroken =
-            is_repeat || known.and_then(replica_fsm::LeaderEpoch::next) == Some(info.leader_epoch);
+        let is_unbroken = is_repeat || known.and_then(LeaderEpoch::next) == Some(info.leader_epoch);
 
         let leads = info.leader == Some(me.id) && info.isr.contains(&me.id);
         let leader =
             info.leader.filter(|&leader| leader != me.id).and_then(|it| self.metadata.node(it));
         let role = match (&replica.role, leader) {
             (Role::Offered(..) | Role::Leading(..), _) if leads && is_unbroken => {
-                self.take_in_stored(now, &id, info.stored_isr());
+                self.take_in_stored(now, &id, stored_isr(info));
                 return None;
             }
-            _ if leads => Role::Offered(info.leader_epoch, Box::new(info.stored_isr())),
+            _ if leads => Role::Offered(info.leader_epoch, Box::new(stored_isr(info))),
             (Role::Following(..), Some(_)) if is_repeat => return None,
             (_, Some(leader)) => {
                 let leader_epoch = info.leader_epoch;
@@ -135,6 +135,9 @@ impl Node {
     }
 
     fn ask_for_log(&mut self, id: &ReplicaId) -> Note {
+        if self.config.records == Records::None {
+            return Note::LogEnd(LogEnd::default());
+        }
         match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
             Some(Role::Paused(Report::Known(end))) => return Note::LogEnd(*end),
             Some(Role::Paused(report @ Report::NotWanted)) => {
@@ -175,7 +178,7 @@ impl Node {
         }
     }
 
-    fn update_metadata(&mut self, now: Moment, nodes: &Arc<[NodeInfo]>, change: &MetadataChange) {
+    fn update_metadata(&mut self, now: Moment, nodes: &[NodeInfo], change: &MetadataChange) {
         let brings_a_node =
             nodes.iter().any(|node| !node.leaving && self.metadata.node(node.id) != Some(node));
         let has_namesake = |info: &PartitionInfo| {
@@ -208,7 +211,7 @@ impl Node {
                         replica.filter(|it| it.leader_epoch == Some(info.leader_epoch))
                     {
                         replica.exclusive = info.exclusive;
-                        self.take_in_stored(now, &id, info.stored_isr());
+                        self.take_in_stored(now, &id, stored_isr(info));
                     }
                 }
             }
@@ -217,7 +220,7 @@ impl Node {
                 self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
             }
             MetadataChange::Complete(_) => self.report_strays(),
-            MetadataChange::Compare(_) => {}
+            MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {
             self.node_came(now);
@@ -244,5 +247,16 @@ impl Node {
                 names.join(", ")
             ));
         }
+    }
+}
+
+fn stored_isr(info: &PartitionInfo) -> StoredIsr {
+    StoredIsr {
+        leader_epoch: info.leader_epoch,
+        partition_epoch: info.partition_epoch,
+        replicas: info.assignment.replicas().into(),
+        isr: info.isr.clone(),
+        min_isr: info.min_isr,
+        recovering: info.recovering,
     }
 }

@@ -1,6 +1,7 @@
-use controller_core::{StoreCall, Ticket, Tickets};
+use controller_core::internal::Tickets;
+use controller_core::{StoreCall, Ticket};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
-use znodes::{ClusterId, Endpoint};
+use znodes::{ClusterId, Endpoint, UnknownFormat};
 
 use crate::{LeaderStatus, Turn};
 
@@ -63,6 +64,18 @@ pub enum JoinRefusal {
          or remove /regent/lost_records/{0} if it is to hold none from now on"
     )]
     RecordsMissing(BrokerId),
+    /// The store does not let the node register.
+    #[error("access to the store is denied: {0}")]
+    Denied(String),
+    /// The store holds a part of a backup.
+    #[error(
+        "the store holds an unfinished restore; let `regent store restore` finish, or run it \
+         again, and then start the node"
+    )]
+    RestoreUnfinished,
+    /// The store's tree is not for this release.
+    #[error(transparent)]
+    UnknownFormat(#[from] UnknownFormat),
     /// The node's data is from another cluster.
     #[error(
         "this node's data belongs to cluster {expected}, but the store holds {}; check the store's \

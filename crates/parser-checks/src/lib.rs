@@ -3,7 +3,10 @@
 //! **Invariant:** a check depends on its input alone, and does no I/O. So the fuzzer in `fuzz/` and
 //! this crate's seeded tests run the same code, and an input that fails one fails the other.
 
+mod backup;
+mod inspect;
 mod program;
+mod recording;
 mod znode;
 
 use replica_log::fuzzing as log;
@@ -27,11 +30,18 @@ pub struct Target {
 pub const TARGETS: &[Target] = &[
     Target { name: "frames", seeds: wire::fuzzing::frames, check: wire::fuzzing::check_frames },
     Target { name: "message", seeds: wire::fuzzing::messages, check: wire::fuzzing::check_message },
+    Target {
+        name: "question",
+        seeds: || bytes(inspect::QUESTIONS),
+        check: inspect::check_question,
+    },
     Target { name: "znode", seeds: || bytes(znode::CONTENTS), check: znode::check_content },
     Target { name: "path", seeds: || bytes(znode::PATHS), check: znode::check_path },
     Target { name: "settings", seeds: program::settings, check: program::check_settings },
     Target { name: "url", seeds: || bytes(program::URLS), check: program::check_url },
     Target { name: "plan", seeds: || bytes(program::PLANS), check: program::check_plan },
+    Target { name: "backup", seeds: backup::seeds, check: backup::check },
+    Target { name: "recording", seeds: recording::seeds, check: recording::check },
     Target { name: "batches", seeds: log::batches, check: log::check_batches },
     Target { name: "segment", seeds: log::segments, check: log::check_segment },
     Target { name: "meta", seeds: log::metas, check: log::check_meta },

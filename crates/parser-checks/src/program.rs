@@ -1,31 +1,49 @@
 //! What an operator gives the program: settings, a store's URL, and plans.
 
 // A program has no API to call, so its parsers are compiled here too.
-#[path = "../../regent/src/input/encoding.rs"]
-mod encoding;
-#[path = "../../regent/src/plan/format.rs"]
-mod plan;
-#[path = "../../regent/src/settings/properties.rs"]
-mod properties;
+#[path = "../../regent/src/formats/mod.rs"]
+mod formats;
 
 use std::fmt::Write;
 
-use cluster::{Cluster, Endpoint, Error, Settings};
+use cluster::{Assignment, Cluster, Endpoint, Error, Settings};
 use futures_util::FutureExt;
-use znodes::{ListEntry, PartitionList};
+use znodes::PartitionList;
 
-/// A properties file. Each property survives escaping, and a refused setting changes nothing.
+use self::formats::config::Config;
+use self::formats::plan::{self, Written};
+use self::formats::properties::{self, Property};
+use self::formats::{names, text};
+
+/// A properties file. Each property survives escaping, a refused setting changes nothing, and no
+/// line that comes after the file's is lost or given away.
 pub(crate) fn check_settings(data: &[u8]) {
-    let Ok(found) = properties::parse(&encoding::decode(data)) else { return };
+    let Ok(text) = text::decode(data.to_vec()) else { return };
+    for Property { key, value, .. } in properties::parse(&text).unwrap_or_default() {
+        let again = properties::parse(&format!("{}={}", escaped(&key), escaped(&value)));
+        assert!(names::flag(&key).is_none_or(|_| names::meaning(&key) == names::Meaning::Read));
+        assert_eq!(again, Ok(vec![Property { line: 1, key, value }]));
+    }
+    let [said, said_again] = ["one", "other"].map(|password| {
+        let more = format!("ssl.key.password={password}\nsecurity.inter.broker.protocol=SSL");
+        Config::parse(&format!("{text}\n\n{more}")).map(use_up).map_err(|flaw| flaw.to_string())
+    });
+    assert_eq!(said, said_again, "what is said depends on a password");
+}
+
+/// Takes all that a node would, and returns all that it might say.
+fn use_up(mut config: Config) -> String {
+    assert!(config.check_tls(false).is_err() && config.check_tls(true).is_ok());
     let mut settings = Settings::default();
-    for properties::Property { key, value, .. } in found {
+    for Property { key, value, .. } in config.take_settings() {
         let before = settings.clone();
         if settings.set(&key, &value).is_err() {
             assert_eq!(format!("{settings:?}"), format!("{before:?}"));
         }
-        let again = properties::parse(&format!("{}={}", escaped(&key), escaped(&value)));
-        assert_eq!(again, Ok(vec![properties::Property { line: 1, key, value }]));
     }
+    let place = (config.take_id(), config.take_store(), config.take_rack(), config.take_roles());
+    let rest = (config.take_log_dir(), config.take_listener(), config.take_advertised());
+    format!("{place:?} {rest:?} {:?}", config.warnings())
 }
 
 fn escaped(text: &str) -> String {
@@ -37,9 +55,14 @@ fn escaped(text: &str) -> String {
 
 pub(crate) fn settings() -> Vec<Vec<u8>> {
     let syntax = "# a\r\n! b\n num.partitions : \\\n  3\rdelete.topic.enable true\nk\\=\\u00e9=\\t";
-    let utf16 = "\u{feff}a=é".encode_utf16().flat_map(u16::to_le_bytes).collect();
+    let utf16 = "\u{feff}a.b=é".encode_utf16().flat_map(u16::to_le_bytes).collect();
     let each = Settings::names().map(|name| format!("{name}=100").into_bytes());
-    each.chain([syntax.into(), utf16]).collect()
+    let broker = "node.id=1\nprocess.roles=broker, controller\nlog.dirs=/a\nbroker.rack=r\n\
+        zookeeper.connect=h:1/a\nlog.retention.ms=1\nzookeeper.set.acl=false\nplug.in=1";
+    let listeners = "listeners=A://:1, B://[::1]:2\nadvertised.listeners=A://h:1\n\
+        listener.security.protocol.map=A:SSL,B:PLAINTEXT\ninter.broker.listener.name=A\n\
+        controller.listener.names=B";
+    each.chain([syntax.into(), utf16, broker.into(), listeners.into()]).collect()
 }
 
 /// A store's URL, or an address. Opening a store contacts nothing, and here it has no runtime to.
@@ -56,21 +79,32 @@ pub(crate) fn check_url(data: &[u8]) {
 pub(crate) const URLS: &[&str] =
     &["memory://", "etcd://localhost:1,127.0.0.1:2/a/b/", "zk://[::1]:1, localhost:2/a", "[::1]:1"];
 
-/// A plan file. It is taken whole, and means the same once it is written as a request.
+/// A plan file. It is taken whole, is never one of two, and means the same once it is written, also
+/// to the controller.
 pub(crate) fn check_plan(data: &[u8]) {
-    let text = encoding::decode(data);
-    let partitions = plan::parse_partitions(&text);
-    let Ok(moves) = plan::parse_moves(&text) else { return };
-    assert_eq!(partitions, Ok(moves.keys().cloned().collect()));
-    assert_eq!(PartitionList::parse(text.as_bytes()).map(|it| it.entries.len()), Ok(moves.len()));
+    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let listed = plan::parse::<()>(&text);
+    let Ok(found) = plan::parse::<Assignment>(&text) else { return };
+    let (listed, moves): (_, plan::Moves) = (listed.expect("it has partitions"), found.partitions);
+    assert!(listed.partitions.keys().eq(moves.keys()));
+    assert_eq!(listed.names_folders, found.names_folders);
+    if let Ok(list) = PartitionList::parse(text.as_bytes()) {
+        assert_eq!(list.entries.len(), moves.len());
+    }
 
-    let entries = moves.iter().map(|(partition, to)| ListEntry::moving(partition, to.replicas()));
-    let request = entries.collect::<PartitionList>().encode();
-    assert_eq!(plan::parse_moves(&encoding::decode(&request)), Ok(moves));
+    let written: Written = moves.iter().map(|(partition, to)| (partition, to.clone())).collect();
+    let written = written.to_string();
+    assert!(plan::parse::<()>(&format!("{text}\n{written}")).is_err());
+    let entries = PartitionList::parse(written.as_bytes()).expect("it is a request").entries;
+    let requested = entries.iter().map(|entry| Ok((entry.partition()?, entry.replicas()?)));
+    assert_eq!(requested.collect::<Result<_, znodes::Unreadable>>().as_ref(), Ok(&moves));
+    assert_eq!(plan::parse(&written).map(|plan| plan.partitions), Ok(moves));
 }
 
 pub(crate) const PLANS: &[&str] = &[
     r#"{"partitions":[{"topic":"t","partition":0}]}"#,
     r#"{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[1,2]},
         {"topic":"t","partition":1,"replicas":[3],"log_dirs":["any"]}]}"#,
+    "Current partition replica assignment\r\n\r\n\
+     {\"partitions\":[{\"topic\":\"t\",\"partition\":0,\"replicas\":[1]}]}\r\n\r\nSave this\r\n",
 ];

@@ -6,8 +6,9 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, DiskFailure, Key, Leaving, Listeners, PartitionList, ProducerIdBlock,
-    Registration, Seat, StateZnode, TopicZnode, Unreadable, parse_controller_epoch,
+    ClusterId, ConfigZnode, DiskFailure, Key, Leaving, Listeners, PartitionList, PlanPart,
+    PlanZnode, ProducerIdBlock, Registration, Seat, StateZnode, TopicZnode, Unreadable,
+    parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -34,6 +35,8 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PartitionList::parse, PartitionList::encode);
     assert_stable(data, ClusterId::parse, ClusterId::encode);
     assert_stable(data, Leaving::parse, |it| it.encode());
+    assert_stable(data, PlanZnode::parse, PlanZnode::encode);
+    assert_stable(data, PlanPart::parse, PlanPart::encode);
     assert_brief(Listeners::parse(data));
     assert_brief(ProducerIdBlock::after(data));
     assert_brief(Seat::parse(data));
@@ -55,15 +58,19 @@ pub(crate) const CONTENTS: &[&str] = &[
         "regent":{"addresses":{"app":"b1:1"},"lost_records":false,"intact_since":4}}"#,
     r#"{"version":3,"topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","partitions":{"0":[3,1,2]},
         "adding_replicas":{"0":[3]},"removing_replicas":{"0":[2]},
-        "regent":{"retiring_replicas":{"0":[7,8]},"deleting":true}}"#,
+        "regent":{"retiring_replicas":{"0":[7,8]},"deleting":true,"restored_epoch":9}}"#,
     r#"{"version":1,"leader":1,"leader_epoch":4,"controller_epoch":7,"isr":[2,1],
         "regent":{"registrations":[[1,5]],"eligible":[[3,6]],"min_isr":2,"releasing":[1,5],
-        "unclean_epoch":2,"unclean_log_end":9}}"#,
+        "restored":true,"unclean_epoch":2,"unclean_log_end":9}}"#,
     r#"{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[3,1]}],
         "later":9.452706955539222e-39}"#,
     r#"{"version":1,"config":{"unclean.leader.election.enable":"true"}}"#,
     r#"{"version":"1","id":"mB7uY2dKTx6Hq0sVe4Jp_A"}"#,
     r#"{"version":1,"broker":2,"event":1}"#,
+    r#"{"version":1,"id":7,"stage":"running","max_moves_per_broker":5,"drains":[3],"parts":1,
+        "moves":2,"done":0,"skipped":0}"#,
+    r#"{"version":1,"plan":7,"topics":[{"topic":"t","topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","moves":[
+        {"partition":0,"from":[3,1],"to":[2,1]},{"partition":1,"from":[3],"to":[1],"ending":"done"}]}]}"#,
     r#"{"version":1,"broker":2,"block_start":"1000","block_end":"1999"}"#,
 ];
 

@@ -1,11 +1,9 @@
-//! Values that several commands take, and what to say when the command line is wrong.
+//! Values that several commands take.
 
+use std::ffi::OsStr;
 use std::str::FromStr;
 
-use anyhow::Result;
-use clap::error::ErrorKind;
-
-use crate::exit::{Exit, wrong_usage};
+use clap::builder::{PossibleValue, TypedValueParser};
 
 /// `KEY=VALUE`
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,19 +23,24 @@ impl FromStr for KeyValue {
     }
 }
 
-/// Prints the help that was asked for, or fails with the mistake and clap's tip on one line.
-pub(crate) fn explain(error: &clap::Error) -> Result<Exit> {
-    if !error.use_stderr() || error.kind() == ErrorKind::DisplayHelpOnMissingArgumentOrSubcommand {
-        // Whoever closed the pipe has read enough.
-        let _ = error.print();
-        return Ok(if error.use_stderr() { Exit::WrongUsage } else { Exit::Done });
+/// Parses an item of a list, which may have spaces around its commas.
+#[derive(Clone, Debug)]
+pub(crate) struct Trimmed<P>(pub(crate) P);
+
+impl<P: TypedValueParser> TypedValueParser for Trimmed<P> {
+    type Value = P::Value;
+
+    fn parse_ref(
+        &self,
+        command: &clap::Command,
+        argument: Option<&clap::Arg>,
+        value: &OsStr,
+    ) -> Result<P::Value, clap::Error> {
+        let value = value.to_str().map_or(value, |text| text.trim().as_ref());
+        self.0.parse_ref(command, argument, value)
     }
-    let text = error.to_string();
-    let parts: Vec<_> = text
-        .trim_start_matches("error: ")
-        .split("\n\n")
-        .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"))
-        .map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "))
-        .collect();
-    Err(wrong_usage(format_args!("{}; see --help", parts.join("; "))))
+
+    fn possible_values(&self) -> Option<Box<dyn Iterator<Item = PossibleValue> + '_>> {
+        self.0.possible_values()
+    }
 }

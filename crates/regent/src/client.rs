@@ -1,25 +1,32 @@
 //! What every command that talks to a running cluster takes.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use cluster::{Admin, Endpoint, Metadata};
+use cluster::wire::Failure;
+use cluster::wire::messages::ApiVersionsRequest;
+use cluster::{Admin, Endpoint, Metadata, Transport};
 use futures_util::future::select_ok;
-use tokio::net::TcpStream;
 use tokio::time;
 
+use crate::arguments::Trimmed;
 use crate::output::{self, Format, Joined};
+use crate::tls::Certificates;
 
 /// Two seconds in all: enough for a node that was started a moment ago to open its port.
 const KNOCKS: u32 = 20;
 const KNOCK_PAUSE: Duration = Duration::from_millis(100);
+/// A node that is connected and silent for this long is left to [`Admin`], which tries the others.
+const GREETING_PATIENCE: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
 pub(crate) struct Client {
     /// Any of the cluster's nodes. The command finds the controller through them
     #[arg(long, global = true, env = "REGENT_BOOTSTRAP_SERVER", value_name = "HOST:PORT[,…]")]
-    #[arg(value_delimiter = ',', default_value = "127.0.0.1:9092")]
+    #[arg(value_delimiter = ',', value_parser = Trimmed(Endpoint::from_str))]
+    #[arg(default_value = "127.0.0.1:9092")]
     bootstrap_server: Vec<Endpoint>,
     /// How long each request may take, retries and a change of controller included
     #[arg(long, global = true, value_name = "SECONDS", default_value_t = 30)]
@@ -28,37 +35,54 @@ pub(crate) struct Client {
     /// How to print the result
     #[arg(long, global = true, ignore_case = true, default_value = "text")]
     pub(crate) format: Format,
+    #[command(flatten)]
+    certificates: Certificates,
 }
 
 impl Client {
-    /// Fails early if no node takes a connection. That is nearly always a wrong address, which
-    /// [`Admin`] would retry for the whole timeout.
+    /// Fails early if no node lets it in. That is nearly always a wrong address or certificate,
+    /// which [`Admin`] would retry for the whole timeout.
     pub(crate) async fn connect(&self) -> Result<Admin> {
         let timeout = Duration::from_secs(self.timeout.into());
-        let cause = match time::timeout(timeout, self.knock()).await {
+        let (transport, nodes) = (self.certificates.load()?, Joined(&self.bootstrap_server));
+        let cause = match time::timeout(timeout, self.knock(&transport, timeout)).await {
             Ok(Ok(())) => {
-                return Ok(Admin::new(self.bootstrap_server.clone()).with_timeout(timeout));
+                let admin = Admin::new(self.bootstrap_server.clone());
+                return Ok(admin.with_transport(transport).with_timeout(timeout));
             }
-            Ok(Err(cause)) => cause.to_string(),
+            Ok(Err(Failure::Connect(cause))) => cause.to_string(),
+            Ok(Err(cause)) => {
+                bail!("cannot talk to {nodes}: {cause} (see --tls-ca, --tls-cert and --tls-key)")
+            }
             Err(_) => format!("no connection within {timeout:?}"),
         };
         bail!(
-            "cannot reach a node at {}: {cause}; check --bootstrap-server, or start a cluster with \
-             `regent up`",
-            Joined(&self.bootstrap_server)
+            "cannot reach a node at {nodes}: {cause}; check --bootstrap-server, or start a cluster \
+             with `regent up`"
         )
     }
 
-    async fn knock(&self) -> std::io::Result<()> {
-        let connect = |node: &Endpoint| Box::pin(TcpStream::connect(node.to_string()));
-        let any = || select_ok(self.bootstrap_server.iter().map(connect));
+    async fn knock(&self, transport: &Transport, timeout: Duration) -> Result<(), Failure> {
+        let greet = |node| Box::pin(greet(transport, node, timeout));
+        let any = async || select_ok(self.bootstrap_server.iter().map(greet)).await.map(drop);
         for _ in 1..KNOCKS {
-            if any().await.is_ok() {
-                return Ok(());
+            match any().await {
+                Err(Failure::Connect(_)) => time::sleep(KNOCK_PAUSE).await,
+                outcome => return outcome,
             }
-            time::sleep(KNOCK_PAUSE).await;
         }
-        any().await.map(drop)
+        any().await
+    }
+}
+
+/// A server judges a certificate after the handshake, so it takes a request to learn the verdict.
+async fn greet(transport: &Transport, node: &Endpoint, timeout: Duration) -> Result<(), Failure> {
+    let connection = transport.connect(&node.to_string(), "regent-client", timeout).await;
+    let mut connection = connection.map_err(|error| error.failure)?;
+    connection.set_timeout(GREETING_PATIENCE.min(timeout / 4));
+    match connection.best_version::<ApiVersionsRequest>().await.map_err(|error| error.failure) {
+        Err(refusal @ Failure::Tls(_)) => Err(refusal),
+        _ => Ok(()),
     }
 }
 
@@ -70,7 +94,7 @@ pub(crate) async fn complete_metadata(admin: &Admin) -> Result<Metadata> {
         "the node that answered has yet to hear from a controller; see `regent status`"
     );
     if metadata.controller.is_none() {
-        output::remark("warning: no controller answers, so this is what one node last heard");
+        output::warn("no controller answers, so this is what one node last heard");
     }
     Ok(metadata)
 }

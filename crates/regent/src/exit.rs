@@ -27,7 +27,7 @@ pub(crate) fn wrong_usage(mistake: impl Display) -> anyhow::Error {
 impl Exit {
     /// Reports `error` in one line, and picks the status that goes with it.
     pub(crate) fn after(error: &anyhow::Error) -> Self {
-        output::remark(format_args!("error: {error:#}"));
+        output::fail(format_args!("{error:#}"));
         let cluster_error = match error.downcast_ref() {
             Some(replica_log::Error::Node(error)) => Some(error),
             _ => error.downcast_ref(),
@@ -35,7 +35,18 @@ impl Exit {
         let is_mistake = error.is::<WrongUsage>()
             || matches!(
                 cluster_error,
-                Some(cluster::Error::Url { .. } | cluster::Error::Invalid(_))
+                Some(
+                    cluster::Error::Url { .. }
+                        | cluster::Error::StoreSecurity(_)
+                        | cluster::Error::Invalid(_)
+                        | cluster::Error::Exposed(_)
+                )
+            );
+        #[cfg(feature = "takeover")]
+        let is_mistake = is_mistake
+            || matches!(
+                error.downcast_ref(),
+                Some(takeover::Error::Exposed(_) | takeover::Error::AccessWithoutTls)
             );
         if is_mistake { Self::WrongUsage } else { Self::Failed }
     }
@@ -44,5 +55,19 @@ impl Exit {
 impl From<Exit> for ExitCode {
     fn from(exit: Exit) -> Self {
         Self::from(exit as u8)
+    }
+}
+
+#[cfg(all(test, feature = "takeover"))]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_takeover_tells_wrong_security_flags_from_a_refusal() {
+        let exit = |error: takeover::Error| Exit::after(&error.into());
+        let exposed = takeover::Error::Exposed("db1:9092".parse().unwrap());
+        assert_eq!(exit(exposed), Exit::WrongUsage);
+        assert_eq!(exit(takeover::Error::AccessWithoutTls), Exit::WrongUsage);
+        assert_eq!(exit(takeover::Error::Unsafe(Vec::new())), Exit::Failed);
     }
 }

@@ -1,9 +1,18 @@
 //! What can be wrong with a partition, as Kafka's tools define it.
 
-use cluster::PartitionInfo;
+mod report;
 
-pub(crate) fn is_offline(partition: &PartitionInfo) -> bool {
-    partition.leader.is_none()
+use cluster::{BrokerId, Metadata, PartitionInfo};
+
+pub(crate) use self::report::{Node, Report};
+
+/// A node may hear that a leader is gone before it hears who follows it.
+pub(crate) fn live_leader(partition: &PartitionInfo, metadata: &Metadata) -> Option<BrokerId> {
+    partition.leader.filter(|&leader| metadata.node(leader).is_some())
+}
+
+pub(crate) fn is_offline(partition: &PartitionInfo, metadata: &Metadata) -> bool {
+    live_leader(partition, metadata).is_none()
 }
 
 /// Replicas that a move is still adding are not missed.
@@ -12,6 +21,6 @@ pub(crate) fn is_under_replicated(partition: &PartitionInfo) -> bool {
 }
 
 /// Without a leader the ISR only remembers who holds the records, and commits nothing.
-pub(crate) fn is_under_min_isr(partition: &PartitionInfo) -> bool {
-    is_offline(partition) || partition.isr.len() < partition.min_isr.into()
+pub(crate) fn is_under_min_isr(partition: &PartitionInfo, metadata: &Metadata) -> bool {
+    is_offline(partition, metadata) || partition.isr.len() < partition.min_isr.into()
 }

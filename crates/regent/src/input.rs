@@ -1,26 +1,72 @@
 //! Reading a file that the command line names.
 
-mod encoding;
-
+use std::fmt::Display;
 use std::fs::File;
 use std::io::Read;
 use std::path::Path;
 
 use anyhow::Result;
+use cluster::TopicPartition;
 
 use crate::exit::wrong_usage;
+use crate::formats::config::Config;
+use crate::formats::plan::{self, Moves};
+use crate::formats::{Flaw, text};
+use crate::output;
 
-/// Room for a plan of a million partitions, yet no trouble if the path is a device or a log.
-const MOST_MEBIBYTES: u64 = 128;
+/// Room for a million partitions, even with a line for each replica.
+const PLAN_MEBIBYTES: u64 = 256;
+const OTHER_MEBIBYTES: u64 = 1;
 
-pub(crate) fn read_text(path: &Path) -> Result<String> {
-    let unreadable = |cause: &dyn std::fmt::Display| {
-        wrong_usage(format_args!("cannot read {}: {cause}; check the path", path.display()))
-    };
-    let (mut bytes, most) = (Vec::new(), MOST_MEBIBYTES << 20);
-    let read = File::open(path).and_then(|file| file.take(most + 1).read_to_end(&mut bytes));
-    if read.map_err(|cause| unreadable(&cause))? as u64 > most {
-        return Err(unreadable(&format_args!("it is larger than {MOST_MEBIBYTES} MiB")));
+pub(crate) fn open(path: &Path) -> Result<File> {
+    // It may be a key, which the usual error would quote.
+    if path.to_string_lossy().contains("-----BEGIN") {
+        return Err(wrong_usage("PEM text stands where a path belongs; save it in a file"));
     }
-    Ok(encoding::decode(&bytes))
+    File::open(path).map_err(|cause| unreadable(path, cause))
+}
+
+pub(crate) fn read_moves(path: &Path) -> Result<Moves> {
+    let plan = read(path, PLAN_MEBIBYTES, plan::parse)?;
+    if plan.names_folders {
+        let file = path.display();
+        output::warn(format_args!("{file}: log_dirs is ignored; each node chooses the folder"));
+    }
+    Ok(plan.partitions)
+}
+
+pub(crate) fn read_partitions(path: &Path) -> Result<Vec<TopicPartition>> {
+    Ok(read(path, PLAN_MEBIBYTES, plan::parse::<()>)?.partitions.into_keys().collect())
+}
+
+pub(crate) fn read_config(path: &Path) -> Result<Config> {
+    read(path, OTHER_MEBIBYTES, Config::parse)
+}
+
+/// A small file, such as a certificate or a password.
+pub(crate) fn read_text(path: &Path) -> Result<String> {
+    read(path, OTHER_MEBIBYTES, |text| Ok(text.to_owned()))
+}
+
+/// `FILE:LINE: CAUSE`, as editors know it.
+pub(crate) fn flawed(path: &Path, flaw: &Flaw) -> anyhow::Error {
+    wrong_usage(format_args!("{}:{flaw}", path.display()))
+}
+
+fn read<T>(path: &Path, mebibytes: u64, parse: fn(&str) -> Result<T, Flaw>) -> Result<T> {
+    let (file, most, mut bytes) = (open(path)?, mebibytes << 20, Vec::new());
+    let mut size = file.metadata().map_err(|cause| unreadable(path, cause))?.len();
+    if size <= most {
+        // A pipe or a device claims no size.
+        let read = file.take(most + 1).read_to_end(&mut bytes);
+        size = read.map_err(|cause| unreadable(path, cause))? as u64;
+    }
+    if size > most {
+        return Err(unreadable(path, format_args!("it is larger than {mebibytes} MiB")));
+    }
+    text::decode(bytes).and_then(|text| parse(&text)).map_err(|flaw| flawed(path, &flaw))
+}
+
+fn unreadable(path: &Path, cause: impl Display) -> anyhow::Error {
+    wrong_usage(format_args!("cannot read {}: {cause}; check the path", path.display()))
 }

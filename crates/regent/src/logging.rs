@@ -8,11 +8,12 @@ use tracing_subscriber::filter::{Targets, filter_fn};
 use tracing_subscriber::prelude::*;
 
 use crate::exit::wrong_usage;
+use crate::output::Format;
 
 const FILTER_VARIABLE: &str = "REGENT_LOG";
 
 /// Logs what `REGENT_LOG` selects, or else what `default_filter` does.
-pub(crate) fn start(default_filter: &str) -> Result<()> {
+pub(crate) fn start(default_filter: &str, format: Format) -> Result<()> {
     let chosen = env::var_os(FILTER_VARIABLE).filter(|filter| !filter.is_empty());
     let filter = chosen.as_ref().map_or(default_filter.into(), |filter| filter.to_string_lossy());
     let targets: Targets = filter.parse().map_err(|cause| {
@@ -28,8 +29,11 @@ pub(crate) fn start(default_filter: &str) -> Result<()> {
     let wants_colour = env::var_os("NO_COLOR").is_none_or(|value| value.is_empty());
     let lines = tracing_subscriber::fmt::layer()
         .with_writer(io::stderr)
-        .with_ansi(wants_colour && io::stderr().is_terminal())
         // It would report a closed standard error there, and panic.
         .log_internal_errors(false);
+    let lines = match format {
+        Format::Text => lines.with_ansi(wants_colour && io::stderr().is_terminal()).boxed(),
+        Format::Json => lines.json().flatten_event(true).with_current_span(false).boxed(),
+    };
     Ok(tracing_subscriber::registry().with(filter).with(lines).try_init()?)
 }

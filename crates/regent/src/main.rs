@@ -12,18 +12,25 @@
 mod arguments;
 mod client;
 mod commands;
+mod dashboard;
 mod exit;
+mod formats;
 mod health;
+mod hosted;
 mod http;
 mod input;
 mod logging;
 mod member;
+mod metrics;
 mod outcomes;
 mod output;
-mod plan;
 mod recordless;
 mod settings;
 mod signals;
+mod store_access;
+mod store_security;
+mod tls;
+mod usage;
 
 use std::process::ExitCode;
 
@@ -32,6 +39,7 @@ use clap::Parser;
 
 use crate::commands::Command;
 use crate::exit::Exit;
+use crate::output::Format;
 
 /// Kafka's controller: elects one among a cluster's nodes, which decides who leads each partition.
 #[derive(Debug, Parser)]
@@ -39,21 +47,36 @@ use crate::exit::Exit;
 struct Cli {
     #[command(subcommand)]
     command: Command,
+    /// How to write the log, which goes to standard error
+    #[arg(long, env = "REGENT_LOG_FORMAT", value_name = "FORMAT", default_value = "text")]
+    #[arg(global = true, ignore_case = true, display_order = 1000)]
+    log_format: Format,
 }
 
 fn main() -> ExitCode {
     let outcome = match Cli::try_parse() {
-        Ok(cli) => run(cli.command),
-        Err(error) => arguments::explain(&error),
+        Ok(cli) => run(cli),
+        Err(error) => usage::explain(&error),
     };
     outcome.unwrap_or_else(|error| Exit::after(&error)).into()
 }
 
-fn run(command: Command) -> Result<Exit> {
-    logging::start(command.default_log_filter())?;
+fn run(Cli { command, log_format }: Cli) -> Result<Exit> {
+    output::remark_in(log_format);
+    logging::start(command.default_log_filter(), log_format)?;
+    allow_more_open_files();
     let runtime = tokio::runtime::Runtime::new().context("cannot start the program's threads")?;
     let outcome = runtime.block_on(command.run());
     // Dropping the runtime would wait for a name look-up or a disk that hangs.
     runtime.shutdown_background();
     outcome
+}
+
+/// The usual soft limit of 1,024 is too low for a controller, and it is ours to raise.
+fn allow_more_open_files() {
+    use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+    let limit = getrlimit(Resource::Nofile);
+    if let Err(cause) = setrlimit(Resource::Nofile, Rlimit { current: limit.maximum, ..limit }) {
+        tracing::debug!(%cause, "cannot raise the limit on open files");
+    }
 }

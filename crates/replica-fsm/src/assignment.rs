@@ -1,3 +1,4 @@
+use serde::{Deserialize, Deserializer, Serialize, Serializer, de};
 use smallvec::SmallVec;
 
 use crate::BrokerId;
@@ -138,6 +139,21 @@ impl Assignment {
 
 fn without(list: &[BrokerId], unwanted: &[BrokerId]) -> BrokerIds {
     list.iter().copied().filter(|id| !unwanted.contains(id)).collect()
+}
+
+/// As its replicas, those being added, and those being removed.
+impl Serialize for Assignment {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        (self.replicas(), self.adding(), self.removing()).serialize(serializer)
+    }
+}
+
+impl<'de> Deserialize<'de> for Assignment {
+    fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
+        // A `SmallVec` would reserve whatever length the input claims.
+        let [replicas, adding, removing] = <[Vec<BrokerId>; 3]>::deserialize(deserializer)?;
+        Self::from_parts(replicas.into(), adding.into(), removing.into()).map_err(de::Error::custom)
+    }
 }
 
 fn check_list(list: &[BrokerId], longest: usize) -> Result<(), AssignmentError> {

@@ -39,6 +39,8 @@ numbers! {
     PartitionIndex(i32);
     /// A position in a partition's log. As an end, it is one past the last record.
     Offset(i64);
+    /// Tells one plan of moves from another. Whoever asks for the plan draws it at random.
+    PlanId(i64);
 }
 
 impl BrokerId {
@@ -68,7 +70,9 @@ impl LeaderEpoch {
 }
 
 /// How far a replica's log reaches. The greater of two is the better one to elect.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(
+    Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize,
+)]
 pub struct LogEnd {
     /// The leader epoch of its last record; `None` for an empty log.
     pub last_epoch: Option<LeaderEpoch>,

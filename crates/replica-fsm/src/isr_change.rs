@@ -1,5 +1,7 @@
 //! The controller's side of an ISR change.
 
+use serde::{Deserialize, Serialize};
+
 use crate::election::Standing;
 use crate::{
     BrokerEpoch, BrokerId, Facts, LeaderAndIsr, LeaderEpoch, Member, Members, PartitionEpoch,
@@ -7,7 +9,7 @@ use crate::{
 };
 
 /// A leader's request for another ISR.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct IsrProposal {
     /// The leader epoch that the leader knows.
     pub leader_epoch: LeaderEpoch,

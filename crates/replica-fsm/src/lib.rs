@@ -33,6 +33,7 @@ mod isr_tracker;
 mod machines;
 mod moment;
 mod placement;
+mod planned;
 mod state;
 mod topic;
 
@@ -40,16 +41,17 @@ pub use assignment::{Assignment, AssignmentError, BrokerIds, MAX_REPLICAS};
 pub use broker::{Broker, Brokers};
 pub use election::{
     AssignmentOrder, Ballot, Decision, Facts, LogReports, Policy, Reason, Rule, Selection,
-    StateChange, Unclean, Wait, Wish,
+    StateChange, Unclean, Verdict, Wait, Wish,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, Offset, PartitionEpoch,
-    PartitionIndex,
+    PartitionIndex, PlanId,
 };
 pub use isr_change::{IsrProposal, IsrRefusal};
 pub use isr_tracker::{FollowerToken, IsrTracker, StaleToken, StoredIsr};
 pub use machines::{IllegalMove, PartitionState, ReplicaState, StateMachine};
 pub use moment::Moment;
 pub use placement::{Placement, PlacementError};
+pub use planned::{PlanStage, PlannedMove};
 pub use state::{LeaderAndIsr, Member, Members, UncleanElection, Violation};
 pub use topic::{TopicId, TopicIdError, TopicName, TopicNameError, TopicPartition};

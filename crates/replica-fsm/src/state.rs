@@ -1,3 +1,4 @@
+use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
 use crate::{Assignment, BrokerEpoch, BrokerId, BrokerIds, LeaderEpoch, Offset};
@@ -6,7 +7,7 @@ use crate::{Assignment, BrokerEpoch, BrokerId, BrokerIds, LeaderEpoch, Offset};
 ///
 /// Because the registration is stored with the ISR, any controller can tell that a member has
 /// restarted, even if that happened while there was no controller.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Member {
     /// The broker.
     pub id: BrokerId,
@@ -33,6 +34,8 @@ pub struct LeaderAndIsr {
     pub min_isr: u16,
     /// The leader was elected uncleanly and has yet to say that it has recovered.
     pub recovering: bool,
+    /// It comes from a backup, so nobody leads until the replicas have reported their logs.
+    pub restored: bool,
     /// On an exclusive topic, the former leader that must let go before another is elected.
     pub releasing: Option<Member>,
     /// The latest unclean election.
@@ -73,6 +76,7 @@ impl LeaderAndIsr {
             eligible: Vec::new(),
             min_isr: 1,
             recovering: false,
+            restored: false,
             releasing: None,
             last_unclean: None,
         }

@@ -222,7 +222,8 @@ impl Client {
         self.connections.retain(|_, connection| connection.closed().now_or_never().is_none());
         let mut connection = match self.connections.remove(&leader) {
             Some(connection) => connection,
-            None => Connection::open(&leader.to_string(), "regent-client", CONNECT_TIMEOUT)
+            None => (self.routes.transport())
+                .connect(&leader.to_string(), "regent-client", CONNECT_TIMEOUT)
                 .await
                 .map_err(|cause| Miss::Passing(cause.to_string()))?,
         };

@@ -26,6 +26,14 @@ pub enum Error {
         /// The node that was to start.
         node: BrokerId,
     },
+    /// A Kafka broker has used the folder. The node would start empty beside its records.
+    #[error(
+        "the log folder {folder:?} is Kafka's, which Regent cannot read; choose another folder"
+    )]
+    KafkaFolder {
+        /// The folder.
+        folder: PathBuf,
+    },
     /// A later release wrote the folder.
     #[error(
         "the log folder {folder:?} has format {found}, and this release reads up to format \

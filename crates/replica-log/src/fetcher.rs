@@ -9,8 +9,8 @@ use std::sync::{Arc, Mutex, PoisonError, Weak};
 use std::time::Duration;
 
 use cluster::wire::messages::{FetchPartition, FetchPartitionData, FetchRequest, FetchTopic};
-use cluster::wire::{ClientError, Connection};
-use cluster::{BrokerId, Endpoint, Follow, FollowerToken, ReplicaId};
+use cluster::wire::{ClientError, Connection, MAX_REQUEST_ITEMS};
+use cluster::{BrokerId, Endpoint, Follow, FollowerToken, ReplicaId, Transport};
 use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::AbortHandle;
@@ -31,17 +31,19 @@ const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PARTITION_BYTES: i32 = 8 << 20;
 /// A replica has one question out at a time, so a full queue only makes it wait its turn.
 const QUEUED_QUESTIONS: usize = 1024;
+/// Each is a topic and a partition. Those beyond this go unanswered, and are asked again.
+const QUESTIONS_PER_FETCH: usize = MAX_REQUEST_ITEMS / 2;
 
 /// A node's fetchers. Each lasts while a replica has a seat with it.
 #[derive(Default)]
 pub(crate) struct Fetchers(Mutex<HashMap<Endpoint, Weak<Fetcher>>>);
 
 impl Fetchers {
-    pub(crate) fn seat(&self, follow: &Follow) -> Seat {
+    pub(crate) fn seat(&self, follow: &Follow, transport: &Transport) -> Seat {
         let mut fetchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (leader, token) = (follow.endpoint(), follow.token());
         let fetcher = fetchers.get(leader).and_then(Weak::upgrade).unwrap_or_else(|| {
-            let fetcher = Fetcher::start(leader, token.follower);
+            let fetcher = Fetcher::start(leader, token.follower, transport.clone());
             fetchers.retain(|_, fetcher| fetcher.strong_count() > 0);
             fetchers.insert(leader.clone(), Arc::downgrade(&fetcher));
             fetcher
@@ -56,9 +58,9 @@ struct Fetcher {
 }
 
 impl Fetcher {
-    fn start(leader: &Endpoint, me: BrokerId) -> Arc<Self> {
+    fn start(leader: &Endpoint, me: BrokerId, transport: Transport) -> Arc<Self> {
         let (newcomers, queue) = mpsc::channel(QUEUED_QUESTIONS);
-        let link = Link { leader: leader.to_string(), me, connection: None };
+        let link = Link { leader: leader.to_string(), me, transport, connection: None };
         let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
         Arc::new(Self { newcomers, task })
     }
@@ -180,6 +182,7 @@ async fn gather(round: &mut mpsc::Receiver<Question>, questions: &mut Vec<Questi
 struct Link {
     leader: String,
     me: BrokerId,
+    transport: Transport,
     connection: Option<Connection>,
 }
 
@@ -192,13 +195,13 @@ impl Link {
     ) -> Result<Vec<FetchPartitionData>, ClientError> {
         let mut connection = match self.connection.take() {
             Some(connection) => connection,
-            None => Connection::open(&self.leader, "regent-follower", CALL_TIMEOUT).await?,
+            None => self.transport.connect(&self.leader, "regent-follower", CALL_TIMEOUT).await?,
         };
         let request = FetchRequest {
             replica_id: self.me.0,
             max_wait_ms,
             min_bytes: 1,
-            topics: questions.iter().map(|question| question.topic.clone()).collect(),
+            topics: questions.iter().take(QUESTIONS_PER_FETCH).map(|it| it.topic.clone()).collect(),
             ..Default::default()
         };
         let response = connection.call(&request, VERSION).await?;
@@ -225,7 +228,7 @@ mod tests {
     async fn a_slow_replica_holds_up_no_other_and_is_served_when_it_returns() {
         let cluster = Cluster::connect("memory://").await.unwrap();
         let leader = cluster.node(1).serve(LogService::new(Arc::default())).join().await.unwrap();
-        let fetcher = Fetcher::start(leader.handle().endpoint(), BrokerId(2));
+        let fetcher = Fetcher::start(leader.handle().endpoint(), BrokerId(2), Transport::default());
         let [mut slow, mut brisk] = [0, 1].map(|index| Seat {
             replica: ReplicaId {
                 topic_id: TopicId([7; 16]),

@@ -36,6 +36,7 @@ mod fetcher;
 #[doc(hidden)]
 pub mod fuzzing;
 mod leader;
+mod leaders;
 mod node;
 mod record;
 mod replica;

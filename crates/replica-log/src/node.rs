@@ -11,7 +11,7 @@ use tracing::Instrument;
 
 use crate::Error;
 use crate::fetcher::Fetchers;
-use crate::leader::Leaders;
+use crate::leaders::Leaders;
 use crate::replica::{self, Context, Mailbox};
 use crate::service::LogService;
 use crate::storage::{Disk, Folder, Log};

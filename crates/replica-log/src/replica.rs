@@ -15,7 +15,8 @@ use tracing::{debug, info, warn};
 
 use crate::batch::{Batch, Defect};
 use crate::fetcher::Fetchers;
-use crate::leader::{Leader, Leaders};
+use crate::leader::Leader;
+use crate::leaders::Leaders;
 use crate::storage::{Disk, EpochEnd, Log};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
@@ -155,7 +156,7 @@ impl Replica {
     }
 
     async fn follow(&mut self, follow: Follow) -> io::Result<Change> {
-        let mut seat = self.context.fetchers.seat(&follow);
+        let mut seat = self.context.fetchers.seat(&follow, self.context.node.transport());
         let mut pause = Duration::ZERO;
         loop {
             let tip = self.open().await?.tip();

@@ -2,6 +2,8 @@
 #![cfg(unix)]
 
 mod rig;
+#[path = "rig/steps.rs"]
+mod steps;
 
 use cluster::Records;
 use replica_log::ProduceError;

@@ -2,7 +2,7 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use controller_core::{Answer, Event, Note, OrderRefusal, RequestError, Resignation};
-use replica_fsm::{IsrRefusal, Reason, Rule, Wait};
+use replica_fsm::{IsrRefusal, PlanStage, Reason, Rule, Wait};
 
 macro_rules! paths {
     ($($name:ident: $text:literal,)+) => {
@@ -27,12 +27,21 @@ paths! {
     Eligible: "an eligible replica was elected",
     Unclean: "an unclean election did not ask for logs",
     LongestLog: "the longest log was elected",
+    Restored: "the longest log was elected after a restore",
     HeldBack: "an unclean election was held back",
+    Braked: "the brake was put on",
+    Flapping: "a broker was found to be flapping",
     Release: "an exclusive topic waited for a release",
     Voided: "a refused ISR proposal was voided",
     OutdatedProposal: "an ISR proposal built on an old state",
     FencedProposal: "a deposed leader proposed an ISR",
     WouldLoseRecords: "a move was refused as it would lose records",
+    CapReached: "a plan started as many moves as its cap allows",
+    PlanFinished: "a plan made all its moves",
+    PlanOvertaken: "a plan skipped a move that something had overtaken",
+    PlanCancelled: "a plan was cancelled",
+    PlanStale: "a plan was refused as stale",
+    Drained: "a drained broker was refused a replica",
     TopicDeleted: "a topic's deletion ended",
     Fenced: "a controller resigned at a refused fence",
     Unseated: "a controller found itself unseated",
@@ -89,6 +98,14 @@ impl Coverage {
     pub(crate) fn event(&mut self, event: &Event) {
         self.reach(match event {
             Event::TopicDeleted(_) => Path::TopicDeleted,
+            Event::Braked { .. } => Path::Braked,
+            Event::Flapping { .. } => Path::Flapping,
+            Event::Plan(plan) => match plan.stage {
+                PlanStage::Finished if plan.skipped > 0 => Path::PlanOvertaken,
+                PlanStage::Finished if plan.done > 0 => Path::PlanFinished,
+                PlanStage::Cancelled => Path::PlanCancelled,
+                _ => return,
+            },
             Event::Suspected(_) => Path::Suspected,
             Event::Loaded { warm: true, .. } => Path::WarmStart,
             Event::Resigned(Resignation::Fenced) => Path::Fenced,
@@ -101,6 +118,7 @@ impl Coverage {
                 Reason::Eligible => Path::Eligible,
                 Reason::Unclean { log_end: None } => Path::Unclean,
                 Reason::Unclean { log_end: Some(_) } => Path::LongestLog,
+                Reason::Restored { .. } => Path::Restored,
                 Reason::Leaderless(Wait::UncleanHeldBack) => Path::HeldBack,
                 Reason::Leaderless(Wait::Release(_)) => Path::Release,
                 Reason::ProposalVoided => Path::Voided,
@@ -114,6 +132,8 @@ impl Coverage {
         self.reach(match error {
             RequestError::Isr(IsrRefusal::Outdated) => Path::OutdatedProposal,
             RequestError::Isr(IsrRefusal::Fenced) => Path::FencedProposal,
+            RequestError::PlanStale(_) => Path::PlanStale,
+            RequestError::BrokerDrained { .. } => Path::Drained,
             RequestError::WouldLoseRecords(_) => Path::WouldLoseRecords,
             _ => return,
         });

@@ -9,6 +9,7 @@ use crate::{Coverage, World};
 
 const TOPICS: [&str; 3] = ["a", "b", "exclusive"];
 const EXCLUSIVE: &str = "exclusive.leadership.enable=true";
+const SEEDS_PER_RESTORE: u64 = 8;
 const TRACE_LINES: usize = 150;
 
 /// What one seed has the world go through. It ends by healing all faults and demanding convergence.
@@ -31,7 +32,7 @@ impl Scenario {
     /// The scenario of `seed`.
     pub fn new(seed: u64) -> Self {
         let mut author = Author::new(seed);
-        let setup = author.setup();
+        let mut setup = author.setup();
         // Each seed leaves out some kinds of action, so that the others meet more often.
         let mut kinds: Vec<_> = KINDS.iter().filter(|_| author.random.u8(..5) < 3).collect();
         kinds.push(&KINDS[0]);
@@ -46,6 +47,13 @@ impl Scenario {
                 author.one_of(&[0, 1, 2, 3, 5, 10, 30, 100, 200, 400, 1000, 3500])
             ));
         }
+        if seed % SEEDS_PER_RESTORE == SEEDS_PER_RESTORE - 1 {
+            // So that there is a backup however the actions are cut down.
+            setup.push("backup".to_owned());
+            let loss = author.random.usize(..=actions.len());
+            actions.insert(loss, author.restore());
+            actions.insert(author.random.usize(..=loss), "backup".to_owned());
+        }
         Self { seed, setup, actions }
     }
 
@@ -53,6 +61,14 @@ impl Scenario {
     pub fn run(&self) -> Result<Coverage, String> {
         let mut world = World::new(self.seed);
         self.run_in(&mut world).map(|()| world.coverage().clone())
+    }
+
+    /// Runs it with every controller recorded, and [checks the replays](World::check_replays).
+    pub fn replay(&self) -> Result<usize, String> {
+        let mut world = World::new(self.seed);
+        world.record();
+        self.run_in(&mut world)?;
+        world.check_replays().map_err(|error| format!("{error:#}"))
     }
 
     /// Runs it, and gives all that happened, with the time of each line.
@@ -110,7 +126,7 @@ impl fmt::Display for Failure {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 36] = [
+const KINDS: [Kind; 40] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -147,6 +163,13 @@ const KINDS: [Kind; 36] = [
     |it| format!("elect preferred {}", it.partition()),
     |it| format!("elect unclean {}", it.partition()),
     |it| format!("config {} min.insync.replicas={}", it.one_of(&TOPICS), it.random.u8(1..4)),
+    |it| format!("rebalance {}", it.random.u8(1..3)),
+    |it| format!("drain {} {}", it.random.u8(1..3), it.node()),
+    |it| format!("undrain {}; undrain {}", it.node(), it.node()),
+    |it| {
+        it.one_of(&["cancel-plan", "cancel-plan", "stop-plan", "plan", "rm /regent/plan"])
+            .to_owned()
+    },
     Author::edit_seat,
     Author::edit_requests,
     Author::edit_topics,
@@ -179,7 +202,10 @@ impl Author {
             self.one_of(&[0, 3000]),
         );
         if self.random.u8(..3) == 0 {
-            let _ = write!(settings, " rebalance={}", self.one_of(&[300, 2000]));
+            let interval = self.one_of(&[300, 2000]);
+            // Short enough that leadership is seen to return after them.
+            let _ =
+                write!(settings, " rebalance={interval} flap=2000 return-batch=1 return-every=200");
         }
         let _ = write!(
             settings,
@@ -237,6 +263,17 @@ impl Author {
         let (node, pause) = (self.node(), self.one_of(&[0, 2, 50, 1000]));
         let hurry = if self.random.bool() { format!("; expire {node}") } else { String::new() };
         format!("{how} {node}{hurry}; wait {pause}; start {node}")
+    }
+
+    /// Some nodes are restarted and the others keep running, and it may take two runs.
+    fn restore(&mut self) -> String {
+        let (all, pause) = (self.all(), self.one_of(&[0, 5, 1500]));
+        let down = if self.random.bool() { self.all() } else { self.node() };
+        format!(
+            "lose-store; crash {down}; begin-restore; mend; start {}; wait {pause}; restore 1000; \
+             start {all}",
+            self.node()
+        )
     }
 
     fn partition(&mut self) -> String {

@@ -1,7 +1,8 @@
 //! The model check: every run of a small cluster that has at most a given number of faults.
 //!
-//! A world is deterministic, and takes its steps in the order of their times. So its runs form a tree that forks wherever a fault can strike. The
-//! search walks all of that tree, and forks the world where the tree does.
+//! A world is deterministic, and takes its steps in the order of their times. So its runs form a
+//! tree that forks wherever a fault can strike. The search walks all of that tree, and forks the
+//! world where the tree does.
 
 use std::fmt;
 use std::panic::{AssertUnwindSafe, catch_unwind};

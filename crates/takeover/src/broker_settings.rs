@@ -50,6 +50,12 @@ impl BrokerSettings {
         self.get(name).is_some_and(is_true)
     }
 
+    /// Whether any of its listeners lets in only clients with a certificate.
+    pub(crate) fn demands_certificates(&self) -> bool {
+        let mut own = self.values.iter().filter(|(name, _)| name.ends_with("ssl.client.auth"));
+        own.any(|(_, value)| value.trim().eq_ignore_ascii_case("required"))
+    }
+
     /// The listener on which it expects its controller.
     pub(crate) fn control_listener(&self) -> String {
         let names = ["control.plane.listener.name", "inter.broker.listener.name"];

@@ -11,8 +11,8 @@ use tokio::sync::mpsc;
 use wire::messages::MetadataRequest;
 use wire::{ClientError, Connection};
 
+use crate::dial::dial;
 use crate::reign::Shared;
-use crate::roster::dial;
 
 pub(crate) type Parcel = (Ticket, Arc<Envelope>);
 
@@ -67,9 +67,10 @@ impl Courier {
             return Ok(self.connection.insert(open));
         }
         let listener = &self.shared.control_listener;
-        let endpoint = self.shared.roster.borrow().endpoint(self.broker, listener);
-        let endpoint = endpoint.ok_or_else(|| format!("it advertises no listener {listener}"))?;
-        Ok(self.connection.insert(dial(&endpoint).await.map_err(|error| error.to_string())?))
+        let address = self.shared.roster.borrow().address(self.broker, listener);
+        let address = address.ok_or_else(|| format!("it advertises no listener {listener}"))?;
+        let connection = dial(&self.shared.security.transport, &address).await;
+        Ok(self.connection.insert(connection.map_err(|error| error.to_string())?))
     }
 }
 

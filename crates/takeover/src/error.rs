@@ -19,6 +19,18 @@ pub enum Error {
     Deposed(Resignation),
     #[error("cannot listen on {address}: {cause}; free that port or choose another")]
     Listen { address: Endpoint, cause: io::Error },
+    #[error(
+        "refusing to listen on {0} without TLS, as whoever reaches it could change the cluster; if \
+         the brokers' own listener is as open, allow plaintext (--allow-plaintext)"
+    )]
+    Exposed(Endpoint),
+    #[error(
+        "nodes and admins cannot be told apart without TLS; turn it on, here and on the brokers' \
+         listeners, or name none"
+    )]
+    AccessWithoutTls,
+    #[error(transparent)]
+    Tls(#[from] wire::TlsError),
     #[error(transparent)]
     Store(#[from] StoreError),
     #[error(transparent)]

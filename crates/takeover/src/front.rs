@@ -8,12 +8,12 @@ use wire::messages::{
     DescribeLogDirsResult, IncrementalAlterConfigsRequest, ListGroupsResponse,
     ListTransactionsResponse,
 };
-use wire::{ApiKey, CodecError, Connection, Incoming, Relay, Reply, Service};
+use wire::{ApiKey, CodecError, Connection, Identity, Incoming, Relay, Reply, Service, Transport};
 
+use crate::dial::dial_any;
 use crate::host::ControllerHost;
 use crate::producer_ids;
 use crate::reign::Shared;
-use crate::roster::dial_any;
 use crate::survey::BROKER_RESOURCE;
 
 const LOGGER_RESOURCE: i8 = 8;
@@ -25,10 +25,15 @@ pub(crate) struct Front {
     pub(crate) server: Arc<Server<ControllerHost>>,
     /// What a broker answers depends on the listener that it is asked at.
     pub(crate) listener: String,
+    /// The port's own, so that nothing which came in plaintext goes on under our certificate.
+    pub(crate) transport: Transport,
 }
 
 impl Relay for Front {
     async fn answer(&self, call: Incoming) -> Result<Option<Reply>, CodecError> {
+        if let Some(refusal) = self.server.access().refusal(&call)? {
+            return Ok(Some(refusal));
+        }
         Ok(Some(match call.header().api_key {
             ApiKey::ApiVersions => call.reply(&self.shared.apis),
             ApiKey::AllocateProducerIds => {
@@ -40,6 +45,7 @@ impl Relay for Front {
             | ApiKey::DeleteTopics
             | ApiKey::CreatePartitions
             | ApiKey::ElectLeaders
+            | ApiKey::Inspect
             | ApiKey::AlterPartitionReassignments
             | ApiKey::ListPartitionReassignments => self.server.handle(call).await?,
             // These are asked of every node, so a broker's answer would count twice.
@@ -54,9 +60,13 @@ impl Relay for Front {
         }))
     }
 
+    fn trusts(&self, sender: &Identity, api_key: i16) -> bool {
+        self.server.access().allows(sender, api_key)
+    }
+
     async fn connect(&self) -> Result<Connection, String> {
-        let endpoints = self.shared.roster.borrow().shuffled(&self.listener);
-        dial_any(endpoints).await
+        let addresses = self.shared.roster.borrow().shuffled(&self.listener);
+        dial_any(&self.transport, addresses).await
     }
 }
 

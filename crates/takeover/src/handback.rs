@@ -11,8 +11,9 @@ use wire::messages::UpdateMetadataRequest;
 use znodes::Key;
 
 use crate::Error;
+use crate::dial::dial;
 use crate::reign::Shared;
-use crate::roster::{Roster, dial};
+use crate::roster::Roster;
 
 /// The cluster has no working controller meanwhile, so a stuck broker is not waited for longer.
 const FAREWELL_TIMEOUT: Duration = Duration::from_secs(5);
@@ -52,7 +53,8 @@ async fn say_farewell(shared: &Shared, roster: &Roster, broker: BrokerId) -> Opt
         live_brokers: roster.0.keys().filter_map(|&id| roster.entry(id)).collect(),
         ..Default::default()
     };
-    let mut connection = dial(&roster.endpoint(broker, &shared.control_listener)?).await.ok()?;
+    let address = roster.address(broker, &shared.control_listener)?;
+    let mut connection = dial(&shared.security.transport, &address).await.ok()?;
     let response = connection.call(&request, UPDATE_METADATA_VERSION).await.ok()?;
     Some(response.error_code == ErrorCode::NONE)
 }

@@ -3,9 +3,11 @@
 use std::net::IpAddr;
 
 use replica_fsm::BrokerId;
-use znodes::{Endpoint, Listeners};
+use wire::ApiKey;
+use znodes::{Endpoint, Listeners, UnknownFormat};
 
 use crate::Port;
+use crate::security::Security;
 use crate::survey::{Interview, Silence, Survey};
 
 /// The `inter.broker.protocol.version` of the brokers that the tests run.
@@ -33,17 +35,28 @@ pub enum Hazard {
     )]
     CreateTopicPolicy(BrokerId),
     #[error(
-        "{0} has znode ACLs, and Regent has no ZooKeeper identity to honour them with; keep Kafka's \
-         controller"
+        "{0} has other znode ACLs than Regent would set; log in to ZooKeeper as the brokers do, and \
+         set ACLs only if they have zookeeper.set.acl"
     )]
     Acls(String),
     #[error(
-        "listener {listener} of broker {broker} uses {protocol}, and Regent speaks only PLAINTEXT; \
-         keep Kafka's controller"
+        "listener {listener} of broker {broker} uses {protocol}, and Regent speaks PLAINTEXT, or \
+         SSL if it is given certificates; give it those, or keep Kafka's controller"
     )]
     ListenerProtocol { broker: BrokerId, listener: String, protocol: String },
+    #[error("broker {broker} has {holder}, so its requests would be refused; list that as a node")]
+    NoNode { broker: BrokerId, holder: String },
+    #[error(
+        "broker {0} demands certificates of clients, and Regent would relay for those without; do \
+         not allow anonymous clients"
+    )]
+    Anonymous(BrokerId),
     #[error("{0} shows a KRaft migration; finish it, or roll it back in full")]
     Migration(String),
+    #[error("the store holds an unfinished restore; stop the brokers, and run it again")]
+    RestoreUnfinished,
+    #[error(transparent)]
+    UnknownFormat(UnknownFormat),
     #[error(
         "broker {broker} has inter.broker.protocol.version {version}, and only {TESTED_PROTOCOL} is \
          tested; upgrade the cluster first"
@@ -69,14 +82,21 @@ pub enum Hazard {
 }
 
 /// All that speaks against node `id` taking over, with these ports.
-pub(crate) fn of_cluster(survey: &Survey, id: BrokerId, ports: &[Port]) -> Vec<Hazard> {
+pub(crate) fn of_cluster(
+    survey: &Survey,
+    id: BrokerId,
+    ports: &[Port],
+    security: &Security,
+) -> Vec<Hazard> {
     let mut hazards = Vec::new();
     if survey.seat.is_some_and(|seat| seat.is_kraft) {
         hazards.push(Hazard::Migration("/controller".to_owned()));
     } else if survey.has_migration {
         hazards.push(Hazard::Migration("/migration".to_owned()));
     }
-    hazards.extend(survey.guarded.first().map(|path| Hazard::Acls(path.to_string())));
+    hazards.extend(survey.unknown_format.map(Hazard::UnknownFormat));
+    hazards.extend(survey.is_restoring.then_some(Hazard::RestoreUnfinished));
+    hazards.extend(survey.other_acls.first().map(|path| Hazard::Acls(path.to_string())));
     if survey.interviews.is_empty() {
         hazards.push(Hazard::NoBrokers);
     }
@@ -85,7 +105,14 @@ pub(crate) fn of_cluster(survey: &Survey, id: BrokerId, ports: &[Port]) -> Vec<H
         hazards.push(Hazard::IdInUse(id));
     }
     for (&broker, interview) in &survey.interviews {
-        hazards.extend(of_broker(broker, survey.roster.0.get(&broker), interview, id));
+        hazards.extend(of_broker(
+            broker,
+            survey.roster.0.get(&broker),
+            interview,
+            id,
+            security,
+            survey.sets_acls,
+        ));
     }
 
     let names = survey.listener_names();
@@ -118,16 +145,18 @@ pub(crate) fn of_broker(
     listeners: Option<&Listeners>,
     interview: &Result<Interview, Silence>,
     id: BrokerId,
+    Security { transport, access }: &Security,
+    sets_acls: bool,
 ) -> Vec<Hazard> {
     let mut hazards = Vec::from_iter((broker == id).then_some(Hazard::IdInUse(id)));
     for (name, listener) in listeners.iter().flat_map(|listeners| &listeners.by_name) {
-        if !listener.is_plaintext() {
+        if !(listener.is_plaintext() || listener.is_tls() && transport.is_tls()) {
             let (listener, protocol) = (name.clone(), listener.protocol.clone());
             hazards.push(Hazard::ListenerProtocol { broker, listener, protocol });
         }
     }
-    let settings = match interview {
-        Ok(interview) => &interview.settings,
+    let Interview { settings, identity, .. } = match interview {
+        Ok(interview) => interview,
         Err(silence) => {
             hazards.push(match silence {
                 Silence::NotAuthorized => Hazard::Authorizer(broker),
@@ -137,13 +166,21 @@ pub(crate) fn of_broker(
         }
     };
 
+    if let Some(holder) = identity
+        && !access.allows(holder, ApiKey::AlterPartition.code())
+    {
+        hazards.push(Hazard::NoNode { broker, holder: holder.to_string() });
+    }
+    if transport.is_tls() && transport.admits_anonymous() && settings.demands_certificates() {
+        hazards.push(Hazard::Anonymous(broker));
+    }
     if settings.get("authorizer.class.name").is_some() {
         hazards.push(Hazard::Authorizer(broker));
     }
     if settings.get("create.topic.policy.class.name").is_some() {
         hazards.push(Hazard::CreateTopicPolicy(broker));
     }
-    if settings.is_on("zookeeper.set.acl") {
+    if settings.is_on("zookeeper.set.acl") != sets_acls {
         hazards.push(Hazard::Acls(format!("what broker {broker} writes")));
     }
     if settings.is_on("zookeeper.metadata.migration.enable") {
@@ -171,14 +208,14 @@ mod tests {
     use super::*;
 
     fn refusals(survey: &Survey) -> Vec<Hazard> {
-        let mut hazards = of_cluster(survey, BrokerId(9), &[]);
+        let mut hazards = of_cluster(survey, BrokerId(9), &[], &Security::default());
         hazards.retain(|hazard| *hazard != Hazard::NoBrokers);
         hazards
     }
 
     #[test]
-    fn one_guarded_znode_is_enough() {
-        let survey = Survey { guarded: vec![ZPath::root()], ..Survey::default() };
+    fn one_znode_with_another_acl_is_enough() {
+        let survey = Survey { other_acls: vec![ZPath::root()], ..Survey::default() };
         assert_eq!(refusals(&survey), [Hazard::Acls("/".into())]);
     }
 

@@ -4,6 +4,7 @@ use std::fmt::Display;
 use std::sync::Arc;
 
 use cluster::Metadata;
+use controller_core::inspect::{Finding, Question};
 use controller_core::{Answer, Envelope, Layout, OrderRefusal, Outcome, Request, RequestError};
 use kafka_api::Host;
 use replica_fsm::{BrokerId, TopicPartition};
@@ -12,15 +13,16 @@ use wire::{Connection, ErrorCode};
 use znodes::Folder;
 
 use crate::courier::topics_besides;
+use crate::dial::dial_any;
 use crate::reign::Shared;
-use crate::roster::dial_any;
 
 const TOPIC_RESOURCE: i8 = 2;
 
 #[derive(Debug)]
 pub(crate) struct ControllerHost(pub(crate) Arc<Shared>);
 
-/// Requests for metadata are relayed and orders are never ours, so only `call` is of use.
+/// Requests for metadata are relayed and orders are never ours, so only `call` and `inspect` are
+/// of use.
 impl Host for ControllerHost {
     fn id(&self) -> BrokerId {
         self.0.id
@@ -49,6 +51,10 @@ impl Host for ControllerHost {
         let mut outcomes = self.0.core.call(admitted).await.into_iter();
         let mut next = || outcomes.next().unwrap_or(Err(RequestError::NotController));
         verdicts.into_iter().map(|verdict| verdict.and_then(|()| next())).collect()
+    }
+
+    async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
+        self.0.core.inspect(question).await
     }
 }
 
@@ -83,11 +89,11 @@ impl<'a> Judge<'a> {
     /// Brokers trust the settings that they find in the store. But they will say whether some
     /// would suit a topic that they know. With no such topic, the core's own checks must do.
     async fn try_out(&self, config: &[(String, String)]) -> Result<(), String> {
-        let Shared { seat, roster, control_listener, .. } = self.shared;
+        let Shared { seat, roster, control_listener, security, .. } = self.shared;
         let mut stored = seat.session.children(&Folder::Topics.path()).await.map_err(no_verdict)?;
         let Some(model) = stored.pop() else { return Ok(()) };
-        let endpoints = roster.borrow().shuffled(control_listener);
-        let mut broker = dial_any(endpoints).await.map_err(no_verdict)?;
+        let addresses = roster.borrow().shuffled(control_listener);
+        let mut broker = dial_any(&security.transport, addresses).await.map_err(no_verdict)?;
         if let Some(verdict) = try_on(&mut broker, model, config).await {
             return verdict;
         }

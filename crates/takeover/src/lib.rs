@@ -22,6 +22,7 @@
 
 mod broker_settings;
 mod courier;
+mod dial;
 mod error;
 mod front;
 mod ghosts;
@@ -35,6 +36,7 @@ mod reign;
 mod report;
 mod roster;
 mod seat;
+mod security;
 mod survey;
 mod sweep;
 mod takeover;

@@ -23,8 +23,16 @@ pub(crate) async fn vet(shared: Arc<Shared>, broker: BrokerId) -> Vec<Hazard> {
         let Some(listeners) = shared.roster.borrow().0.get(&broker).cloned() else {
             return Vec::new();
         };
-        let interview = interview(broker, Some(&listeners)).await;
-        let mut hazards = hazard::of_broker(broker, Some(&listeners), &interview, shared.id);
+        let interview = interview(broker, Some(&listeners), &shared.security.transport).await;
+        let sets_acls = shared.seat.session.sets_acls();
+        let mut hazards = hazard::of_broker(
+            broker,
+            Some(&listeners),
+            &interview,
+            shared.id,
+            &shared.security,
+            sets_acls,
+        );
         hazards.retain(|hazard| !matches!(hazard, Hazard::Silent { .. }));
         let unserved =
             listeners.by_name.into_keys().filter(|it| !shared.advertised.contains_key(it));

@@ -13,15 +13,16 @@ use replica_fsm::BrokerId;
 use tokio::sync::{mpsc, watch};
 use tokio::task::{AbortHandle, JoinSet};
 use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
-use znodes::Endpoint;
 
 use crate::broker_settings::BrokerSettings;
 use crate::courier::{Courier, Parcel};
+use crate::dial::Address;
 use crate::front::{self, Front};
 use crate::ghosts::Ghosts;
 use crate::host::ControllerHost;
 use crate::roster::{self, Roster};
 use crate::seat::Seat;
+use crate::security::Security;
 use crate::{Error, Hazard, Prepared, handback, lookout};
 
 /// What a term's tasks share.
@@ -36,7 +37,8 @@ pub(crate) struct Shared {
     pub(crate) vetted: watch::Sender<BTreeMap<BrokerId, BrokerSettings>>,
     pub(crate) ghosts: Ghosts,
     pub(crate) control_listener: String,
-    pub(crate) advertised: BTreeMap<String, Endpoint>,
+    pub(crate) advertised: BTreeMap<String, Address>,
+    pub(crate) security: Security,
     pub(crate) apis: ApiVersionsResponse,
     /// Whether a deletion was under way, which a broker may not have heard of.
     pub(crate) inherits_deletions: bool,
@@ -56,7 +58,8 @@ struct Work {
 }
 
 pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    let Prepared { id, rack, session, survey, settings, sockets, advertised, leading } = prepared;
+    let Prepared { id, rack, session, survey, settings, sockets, advertised, security, leading } =
+        prepared;
     let seed = getrandom::u64().map_err(|cause| Error::System(cause.to_string()))?;
     let (reused, unused): (Vec<_>, Vec<_>) =
         survey.predecessors.iter().partition(|id| survey.interviews.contains_key(id));
@@ -88,6 +91,7 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         ghosts,
         control_listener: first.settings.control_listener(),
         advertised,
+        security,
         apis: front::offer(first.apis),
         inherits_deletions: survey.has_deletions,
         rack,
@@ -99,10 +103,16 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
 
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
     let mut ports = JoinSet::new();
-    let server = Arc::new(Server::new(ControllerHost(Arc::clone(&shared))));
+    let server = Server::new(ControllerHost(Arc::clone(&shared)));
+    let server = Arc::new(server.with_access(shared.security.access.clone()));
+    let mut limits = wire::Limits::default();
+    // The ports share the descriptors, and a relayed connection takes two.
+    limits.max_connections /= 2 * sockets.len().max(1);
     for (listener, socket) in sockets {
-        let front = Front { shared: Arc::clone(&shared), server: Arc::clone(&server), listener };
-        ports.spawn(wire::relay(socket, front, wire::Limits::default()));
+        let transport = shared.advertised[&listener].transport(&shared.security.transport);
+        let (socket, server) = (transport.secure(socket), Arc::clone(&server));
+        let front = Front { shared: Arc::clone(&shared), server, listener, transport };
+        ports.spawn(wire::relay(socket, front, limits));
     }
 
     let ending = work.drive(outputs, stop).await;
@@ -221,7 +231,7 @@ impl Shared {
         let rack = theirs.map(|theirs| self.rack.as_deref().unwrap_or(theirs).to_owned());
         let others =
             nodes.iter().filter(|it| it.id != self.id).filter_map(|it| roster.entry(it.id));
-        others.chain([roster::entry(self.id, &self.advertised, rack)]).collect()
+        others.chain([roster::entry(self.id, self.advertised.clone(), rack)]).collect()
     }
 
     /// A read for the core, which never sees a new topic with a ghost, and so never starts one.

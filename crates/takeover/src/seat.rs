@@ -5,7 +5,7 @@ use std::sync::Arc;
 use controller_core::{Resignation, SessionInfo};
 use coord_api::{CommitError, Op, Select, Session, Version, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch};
-use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
+use znodes::{Key, check_format, encode_controller_epoch, parse_controller_epoch};
 
 use crate::{Error, Hazard};
 
@@ -31,10 +31,13 @@ impl Seat {
         brokers: &[BrokerId],
     ) -> Result<Self, Error> {
         let mark = Key::Takeover(id);
-        let selects = [Key::Controller.select(), Key::ControllerEpoch.select(), mark.select()];
+        let selects =
+            [&Key::Controller, &Key::ControllerEpoch, &Key::Format, &Key::Restoring, &mark]
+                .map(Key::select);
         let mut attempts = 1..ATTEMPTS;
         loop {
             let znodes = session.read(&selects).await?;
+            check_format(&znodes).map_err(|it| Error::Unsafe(vec![Hazard::UnknownFormat(it)]))?;
             let (holder, counter) =
                 (find(&znodes, &Key::Controller), find(&znodes, &Key::ControllerEpoch));
             let (epoch, fence) = (epoch_in(counter)?, counter.map(|znode| znode.stat.version));
@@ -46,6 +49,9 @@ impl Seat {
             }
             if holder.is_some_and(|it| znodes::Seat::parse(&it.data).is_ok_and(|it| it.is_kraft)) {
                 return Err(Error::Unsafe(vec![Hazard::Migration("/controller".to_owned())]));
+            }
+            if find(&znodes, &Key::Restoring).is_some() {
+                return Err(Error::Unsafe(vec![Hazard::RestoreUnfinished]));
             }
 
             let exhausted = || Error::damaged(&Key::ControllerEpoch, "it cannot rise further");

@@ -8,19 +8,27 @@ use replica_fsm::{Assignment, BrokerId};
 use wire::messages::{
     ApiVersionsRequest, ApiVersionsResponse, DescribeConfigsRequest, DescribeConfigsResource,
 };
-use wire::{ClientError, ErrorCode};
-use znodes::{Folder, Key, Listeners, Seat, Spelling, TopicZnode};
+use wire::{ClientError, ErrorCode, Identity, Transport};
+use znodes::{
+    Folder, Key, Listener, Listeners, Seat, Spelling, TopicZnode, UnknownFormat, check_format,
+};
 
 use crate::broker_settings::BrokerSettings;
-use crate::roster::{Roster, dial_any};
+use crate::dial::{Address, dial, dial_any};
+use crate::roster::Roster;
 
 pub(crate) const BROKER_RESOURCE: i8 = 4;
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a finding of its own")]
 pub(crate) struct Survey {
     pub(crate) seat: Option<Seat>,
     pub(crate) has_migration: bool,
-    pub(crate) guarded: Vec<ZPath>,
+    pub(crate) is_restoring: bool,
+    pub(crate) unknown_format: Option<UnknownFormat>,
+    pub(crate) sets_acls: bool,
+    /// Znodes whose ACLs are not the ones that this node would give them.
+    pub(crate) other_acls: Vec<ZPath>,
     pub(crate) roster: Roster,
     /// One for each registration, readable or not.
     pub(crate) interviews: BTreeMap<BrokerId, Result<Interview, Silence>>,
@@ -36,6 +44,8 @@ pub(crate) struct Survey {
 pub(crate) struct Interview {
     pub(crate) settings: BrokerSettings,
     pub(crate) apis: ApiVersionsResponse,
+    /// Who it is on the controller's listener, if that has TLS.
+    pub(crate) identity: Option<Identity>,
 }
 
 /// Why a broker told us nothing.
@@ -52,12 +62,16 @@ impl From<ClientError> for Silence {
 }
 
 impl Survey {
-    pub(crate) async fn take(session: &dyn Session) -> Result<Self, StoreError> {
-        let mut survey = Self { guarded: guarded(session).await?, ..Self::default() };
+    pub(crate) async fn take(session: &dyn Session, tls: &Transport) -> Result<Self, StoreError> {
+        let (sets_acls, other_acls) = (session.sets_acls(), other_acls(session).await?);
+        let mut survey = Self { sets_acls, other_acls, ..Self::default() };
         let folders = [Folder::Brokers, Folder::Topics, Folder::DeleteTopics, Folder::Takeovers];
         let mut selects = folders.map(Folder::children).to_vec();
-        selects.extend([Key::Controller.select(), Key::Migration.select()]);
+        selects.extend(
+            [Key::Controller, Key::Migration, Key::Format, Key::Restoring].map(|key| key.select()),
+        );
         let znodes = session.read(&selects).await?;
+        survey.unknown_format = check_format(&znodes).err();
         survey.roster.absorb(&selects, &znodes);
 
         let mut registered = Vec::new();
@@ -65,6 +79,7 @@ impl Survey {
             match Key::parse(&znode.path) {
                 Some(Key::Controller) => survey.seat = Seat::parse(&znode.data).ok(),
                 Some(Key::Migration) => survey.has_migration = true,
+                Some(Key::Restoring) => survey.is_restoring = true,
                 Some(Key::DeleteTopic(_)) => survey.has_deletions = true,
                 Some(Key::Takeover(id)) => drop(survey.predecessors.insert(id)),
                 Some(Key::Broker(id)) if znode.stat.owner.is_some() => registered.push(id),
@@ -76,7 +91,7 @@ impl Survey {
                 _ => {}
             }
         }
-        let ask = async |&id| (id, interview(id, survey.roster.0.get(&id)).await);
+        let ask = async |&id| (id, interview(id, survey.roster.0.get(&id), tls).await);
         let interviews = join_all(registered.iter().map(ask)).await;
         survey.interviews = interviews.into_iter().collect();
         Ok(survey)
@@ -86,13 +101,17 @@ impl Survey {
         self.interviews.values().flatten()
     }
 
+    pub(crate) fn has_tls(&self, listener: &str) -> bool {
+        self.roster.0.values().filter_map(|it| it.by_name.get(listener)).any(Listener::is_tls)
+    }
+
     pub(crate) fn listener_names(&self) -> BTreeSet<String> {
         self.roster.0.values().flat_map(|broker| broker.by_name.keys().cloned()).collect()
     }
 }
 
 /// Kafka guards all its znodes or none, so these stand for the rest.
-async fn guarded(session: &dyn Session) -> Result<Vec<ZPath>, StoreError> {
+async fn other_acls(session: &dyn Session) -> Result<Vec<ZPath>, StoreError> {
     let keys = [Key::Controller, Key::ControllerEpoch, Key::ProducerIds].map(|key| key.path());
     let folders = [
         Folder::Brokers,
@@ -104,22 +123,23 @@ async fn guarded(session: &dyn Session) -> Result<Vec<ZPath>, StoreError> {
         Folder::IsrChanges(Spelling::Kafka),
     ];
     let paths = keys.into_iter().chain(folders.map(Folder::path)).chain([ZPath::root()]);
-    let ask = async |path| session.is_guarded(&path).await.map(|is| is.then_some(path));
+    let ask = async |path| session.has_other_acl(&path).await.map(|is| is.then_some(path));
     Ok(try_join_all(paths.map(ask)).await?.into_iter().flatten().collect())
 }
 
 pub(crate) async fn interview(
     id: BrokerId,
     listeners: Option<&Listeners>,
+    tls: &Transport,
 ) -> Result<Interview, Silence> {
     let unreadable = || Silence::Failed("its registration is unreadable".to_owned());
-    let plaintext =
-        listeners.ok_or_else(unreadable)?.by_name.values().filter(|it| it.is_plaintext());
-    let endpoints: Vec<_> = plaintext.map(|listener| listener.endpoint.clone()).collect();
-    if endpoints.is_empty() {
-        return Err(Silence::Failed("it has no plaintext listener".to_owned()));
+    let listeners = &listeners.ok_or_else(unreadable)?.by_name;
+    let spoken = |it: &Listener| Address::of(it).filter(|it| !it.has_tls || tls.is_tls());
+    let addresses: Vec<_> = listeners.values().filter_map(spoken).collect();
+    if addresses.is_empty() {
+        return Err(Silence::Failed("Regent speaks none of its listeners' protocols".to_owned()));
     }
-    let mut connection = dial_any(endpoints).await.map_err(Silence::Failed)?;
+    let mut connection = dial_any(tls, addresses).await.map_err(Silence::Failed)?;
 
     let request = ApiVersionsRequest {
         client_software_name: "regent".to_owned(),
@@ -142,9 +162,20 @@ pub(crate) async fn interview(
     };
     let version = connection.best_version::<DescribeConfigsRequest>().await?;
     let result = connection.call(&request, version).await?.results.pop().unwrap_or_default();
-    match result.error_code {
-        ErrorCode::NONE => Ok(Interview { settings: BrokerSettings::new(result.configs), apis }),
-        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => Err(Silence::NotAuthorized),
-        code => Err(Silence::Failed(format!("it answered {code}"))),
+    let settings = match result.error_code {
+        ErrorCode::NONE => BrokerSettings::new(result.configs),
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => return Err(Silence::NotAuthorized),
+        code => return Err(Silence::Failed(format!("it answered {code}"))),
+    };
+
+    let mut identity = None;
+    if let Some(control) = listeners.get(&settings.control_listener()).and_then(spoken)
+        && control.has_tls
+    {
+        let mut connection = dial(tls, &control).await?;
+        // Only an answer shows that it accepts our certificate.
+        connection.best_version::<ApiVersionsRequest>().await?;
+        identity = connection.identity().cloned();
     }
+    Ok(Interview { settings, apis, identity })
 }

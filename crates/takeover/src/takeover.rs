@@ -3,15 +3,17 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use cluster::{Cluster, Settings};
+use cluster::{Access, Cluster, Plaintext, Settings};
 use controller_core::BrokerKind;
 use coord_api::{Session, Store};
 use replica_fsm::BrokerId;
 use tokio::net::TcpListener;
 use tokio::sync::watch;
-use znodes::Endpoint;
+use wire::BindError;
 
 use crate::broker_settings::{TAKEN_SETTINGS, agreed};
+use crate::dial::Address;
+use crate::security::Security;
 use crate::survey::Survey;
 use crate::{Error, Hazard, Port, Report, hazard, reign};
 
@@ -23,6 +25,8 @@ pub struct Takeover {
     ports: Vec<Port>,
     rack: Option<String>,
     settings: Settings,
+    security: Security,
+    plaintext: Plaintext,
 }
 
 /// A takeover that has been found safe and holds its ports, but has changed nothing yet.
@@ -35,15 +39,20 @@ pub struct Prepared {
     pub(crate) settings: controller_core::Settings,
     /// By the name of the listener that each stands in for.
     pub(crate) sockets: BTreeMap<String, TcpListener>,
-    pub(crate) advertised: BTreeMap<String, Endpoint>,
+    pub(crate) advertised: BTreeMap<String, Address>,
+    pub(crate) security: Security,
     pub(crate) leading: watch::Sender<bool>,
 }
 
 impl Takeover {
     /// Node `id`, which must be no broker's, for the Kafka cluster in `cluster`'s store.
+    ///
+    /// If `cluster` has [TLS](Cluster::with_transport), that is used for the `SSL` listeners.
     pub fn new(cluster: &Cluster, id: impl Into<BrokerId>, ports: Vec<Port>) -> Self {
         let store = Arc::clone(cluster.store());
-        Self { store, id: id.into(), ports, rack: None, settings: Settings::default() }
+        let security = Security { transport: cluster.transport().clone(), access: Access::new() };
+        let (settings, plaintext) = Default::default();
+        Self { store, id: id.into(), ports, rack: None, settings, security, plaintext }
     }
 
     /// The rack to show if the brokers have racks, in place of one of theirs.
@@ -58,12 +67,27 @@ impl Takeover {
         Self { settings, ..self }
     }
 
+    /// Which certificates are brokers' and admins', on the ports that have TLS. The name in this
+    /// node's own counts as a broker's.
+    #[must_use]
+    pub fn access(mut self, access: Access) -> Self {
+        self.security.access = access;
+        self
+    }
+
+    /// Where it may stand in for a listener without TLS. The default is on loopback only.
+    #[must_use]
+    pub fn plaintext(self, plaintext: Plaintext) -> Self {
+        Self { plaintext, ..self }
+    }
+
     /// Says whether taking over is safe, and changes nothing.
     pub async fn check(&self) -> Result<Report, Error> {
         let session = self.store.connect(self.settings.session_timeout()).await?;
-        let survey = Survey::take(&*session).await;
+        let survey = Survey::take(&*session, &self.security.transport).await;
         session.close().await;
-        Ok(self.judge(&survey?).0)
+        let survey = survey?;
+        Ok(self.judge(&survey, &self.security.checked(&survey, &self.ports)?).0)
     }
 
     /// Checks, and opens the ports. It changes nothing, so it may be cancelled.
@@ -77,8 +101,9 @@ impl Takeover {
     }
 
     async fn prepare_in(self, session: Arc<dyn Session>) -> Result<Prepared, Error> {
-        let survey = Survey::take(&*session).await?;
-        let (report, settings) = self.judge(&survey);
+        let survey = Survey::take(&*session, &self.security.transport).await?;
+        let security = self.security.checked(&survey, &self.ports)?;
+        let (report, settings) = self.judge(&survey, &security);
         if !report.hazards.is_empty() {
             return Err(Error::Unsafe(report.hazards));
         }
@@ -86,31 +111,37 @@ impl Takeover {
         let (mut sockets, mut advertised) = (BTreeMap::new(), BTreeMap::new());
         for (port, name) in self.ports.iter().filter_map(|it| Some((it, it.name_among(&names)?))) {
             let failed = |cause| Error::Listen { address: port.listen.clone(), cause };
+            let mut address =
+                Address { endpoint: port.advertised().clone(), has_tls: survey.has_tls(name) };
+            let transport = address.transport(&security.transport);
             let socket =
-                TcpListener::bind((&*port.listen.host, port.listen.port)).await.map_err(failed)?;
-            let mut endpoint = port.advertised().clone();
-            if endpoint.port == 0 {
-                endpoint.port = socket.local_addr().map_err(failed)?.port();
+                match transport.bind((&*port.listen.host, port.listen.port), self.plaintext) {
+                    Ok(socket) => TcpListener::from_std(socket).map_err(failed)?,
+                    Err(BindError::Io(cause)) => return Err(failed(cause)),
+                    Err(BindError::Exposed) => return Err(Error::Exposed(port.listen.clone())),
+                };
+            if address.endpoint.port == 0 {
+                address.endpoint.port = socket.local_addr().map_err(failed)?.port();
             }
-            tracing::info!("standing in for listener {name} at {endpoint}");
+            tracing::info!("standing in for listener {name} at {}", address.endpoint);
             sockets.insert(name.clone(), socket);
-            advertised.insert(name.clone(), endpoint);
+            advertised.insert(name.clone(), address);
         }
         for (name, value) in report.settings {
             tracing::info!("the brokers have {name}={value}");
         }
         let (Self { id, rack, .. }, leading) = (self, watch::Sender::default());
-        Ok(Prepared { id, rack, session, survey, settings, sockets, advertised, leading })
+        Ok(Prepared { id, rack, session, survey, settings, sockets, advertised, security, leading })
     }
 
-    fn judge(&self, survey: &Survey) -> (Report, controller_core::Settings) {
+    fn judge(&self, survey: &Survey, security: &Security) -> (Report, controller_core::Settings) {
         let mut report = Report {
             brokers: survey.interviews.keys().copied().collect(),
             controller: survey.seat.and_then(|seat| seat.holder),
             partitions: survey.partitions,
             listeners: survey.listener_names().into_iter().collect(),
             settings: Vec::new(),
-            hazards: hazard::of_cluster(survey, self.id, &self.ports),
+            hazards: hazard::of_cluster(survey, self.id, &self.ports, security),
         };
         let mut settings = self.settings.clone();
         for name in TAKEN_SETTINGS {

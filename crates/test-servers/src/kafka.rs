@@ -128,6 +128,15 @@ impl Broker {
         self.write_settings()
     }
 
+    /// Has it log in to ZooKeeper by SASL from its next start on.
+    pub fn log_in_as(&mut self, user: &str, password: &str) -> Result<()> {
+        let module = "org.apache.zookeeper.server.auth.DigestLoginModule";
+        let login =
+            format!(r#"Client {{ {module} required username="{user}" password="{password}"; }};"#);
+        self.command.env("JDK_JAVA_OPTIONS", "-Djava.security.auth.login.config=jaas.conf");
+        Ok(fs::write(self.home().join("jaas.conf"), login)?)
+    }
+
     /// Starts it, and returns once it serves.
     ///
     /// Kafka exits if its id is still registered, so after a kill wait for its session to end.

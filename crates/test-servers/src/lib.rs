@@ -17,6 +17,8 @@
 //! # anyhow::Ok(())
 //! ```
 
+#[cfg(feature = "certificates")]
+mod certificates;
 mod ensemble;
 mod etcd;
 mod jvm;
@@ -30,6 +32,8 @@ mod server;
 mod tools;
 mod zookeeper;
 
+#[cfg(feature = "certificates")]
+pub use certificates::{Authority, Certificate};
 pub use ensemble::{ENSEMBLE_SIZE, Member};
 pub use etcd::Etcd;
 pub use jvm::{Jars, Tuning};
@@ -39,5 +43,7 @@ pub use port::{free_port, free_ports};
 pub use process::{Process, stdout_of};
 pub use proxy::Proxy;
 pub use scratch::Scratch;
-pub use tools::{kafka_python, kcat, ruff, set_up_tools};
+pub use tools::{
+    biome, kafka_python, kcat, playwright, promtool, resolve_names_by, ruff, set_up_tools, tsc,
+};
 pub use zookeeper::ZooKeeper;

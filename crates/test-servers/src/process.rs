@@ -77,6 +77,11 @@ impl Process {
         Ok(())
     }
 
+    /// Sends SIGKILL, and returns at once.
+    pub fn begin_to_kill(&mut self) -> Result<()> {
+        self.signal(Signal::KILL)
+    }
+
     /// Sends SIGTERM.
     pub fn terminate(&mut self) -> Result<()> {
         self.signal(Signal::TERM)

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::io::{self, Read, Write};
-use std::net::{Ipv4Addr, Shutdown, SocketAddr, TcpListener, TcpStream};
+use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
 
@@ -55,17 +55,25 @@ enum Direction {
 impl Proxy {
     /// Starts forwarding to `target`, a loopback `IP:PORT`.
     pub fn start(target: &str) -> Result<Self> {
-        let target: SocketAddr =
-            target.parse().with_context(|| format!("cannot proxy {target}: give an IP:PORT"))?;
-        ensure!(target.ip().is_loopback(), "cannot proxy {target}: give a loopback address");
-        let listener = TcpListener::bind((Ipv4Addr::LOCALHOST, 0))?;
+        Self::start_at("127.0.0.1:0", target)
+    }
+
+    /// As [`start`](Self::start), listening at a loopback `IP:PORT` of the caller's choice.
+    pub fn start_at(address: &str, target: &str) -> Result<Self> {
+        let loopback = |text: &str| {
+            let address: SocketAddr =
+                text.parse().with_context(|| format!("cannot proxy {text}: give an IP:PORT"))?;
+            ensure!(address.ip().is_loopback(), "cannot proxy {text}: give a loopback address");
+            Ok(address)
+        };
+        let (target, listener) = (loopback(target)?, TcpListener::bind(loopback(address)?)?);
         let proxy = Self { address: listener.local_addr()?.to_string(), network: Arc::default() };
         let network = Arc::clone(&proxy.network);
         thread::spawn(move || network.accept(&listener, target));
         Ok(proxy)
     }
 
-    /// Where clients connect: `127.0.0.1:PORT`.
+    /// Where clients connect: `IP:PORT`.
     pub fn address(&self) -> &str {
         &self.address
     }

@@ -3,6 +3,7 @@
 mod apt;
 mod maven;
 mod shelf;
+mod web;
 
 use std::env;
 use std::ffi::OsString;
@@ -13,6 +14,7 @@ use std::process::Command;
 use anyhow::{Context, Result};
 
 use self::shelf::{Source, Tool};
+pub use self::web::{biome, playwright, tsc};
 use crate::stdout_of;
 
 const ETCD: Tool = Tool {
@@ -24,10 +26,21 @@ const ETCD: Tool = Tool {
 const KCAT: Tool =
     Tool { name: "kcat", sources: &[Source::Debian(&["kcat"])], remedy: "put kcat on PATH" };
 
+const PROMTOOL: Tool = Tool {
+    name: "promtool",
+    // Debian 13 has split it off.
+    sources: &[
+        Source::DebianAlone(&["promtool"]),
+        Source::DebianAlone(&["prometheus"]),
+        Source::CondaForge("prometheus"),
+    ],
+    remedy: "put promtool, 2.42 or later, on PATH",
+};
+
 const JAVA: Tool = Tool {
     name: "java",
     sources: &[Source::Debian(&["default-jre-headless"]), Source::CondaForge("openjdk")],
-    remedy: "put java, 11 or later, on PATH",
+    remedy: "put java, 17 or later, on PATH",
 };
 
 const MAVEN: Tool = Tool {
@@ -47,6 +60,36 @@ const ZOOKEEPER: Tool = Tool {
     remedy: "unpack a ZooKeeper release, 3.6 or later, and set ZOOKEEPER_HOME to it",
 };
 
+const ZOOKEEPER_JARS: &[&str] =
+    &["zookeeper", "zookeeper-jute", "slf4j-api", "slf4j-simple", "metrics-core", "snappy-java"];
+
+/// What ZooKeeper serves TLS with.
+const NETTY: Tool = Tool {
+    name: "netty",
+    sources: &[Source::DebianAlone(&["libnetty-java", "libjctools-java"])],
+    remedy: ZOOKEEPER.remedy,
+};
+
+const NETTY_JARS: &[&str] = &[
+    "jctools-core",
+    "netty-buffer",
+    "netty-codec",
+    "netty-common",
+    "netty-handler",
+    "netty-resolver",
+    "netty-transport",
+    "netty-transport-native-epoll",
+    "netty-transport-native-unix-common",
+];
+
+const NSS_LIBRARY: &str = "libnss_wrapper.so";
+
+const NSS_WRAPPER: Tool = Tool {
+    name: "nss-wrapper",
+    sources: &[Source::DebianAlone(&["libnss-wrapper"])],
+    remedy: "install nss_wrapper",
+};
+
 const KAFKA_PYTHON: Tool = Tool {
     name: "kafka-python-2.3.3",
     sources: &[Source::PyPi("kafka-python==2.3.3")],
@@ -61,9 +104,10 @@ const RUFF: Tool = Tool {
 
 /// Sets up every tool of the tests now, rather than inside the first test that needs it.
 pub fn set_up_tools() -> Result<()> {
-    for command in [etcd("etcd"), etcd("etcdctl"), kcat(), java(), kafka_python()] {
+    for command in [etcd("etcd"), etcd("etcdctl"), kcat(), java(), kafka_python(), promtool()] {
         command?;
     }
+    nss_wrapper()?;
     zookeeper_class_path().map(drop)
 }
 
@@ -83,9 +127,33 @@ pub fn kafka_python() -> Result<Command> {
     })
 }
 
+/// A command for `promtool`, which checks Prometheus's metrics and rules.
+pub fn promtool() -> Result<Command> {
+    program(&PROMTOOL, "promtool", "--version")
+}
+
 /// A command for `ruff`, the Python linter. Never the machine's own, as its rules change.
 pub fn ruff() -> Result<Command> {
     RUFF.provide(|root| Some(root.join("bin/ruff")).filter(|it| it.is_file()).map(Command::new))
+}
+
+/// Has `command` look names up in the file `hosts`, which is read again whenever it is replaced.
+pub fn resolve_names_by(hosts: &Path, command: &mut Command) -> Result<()> {
+    // The loader splits LD_PRELOAD at spaces, so the folder is named apart.
+    command.env("LD_PRELOAD", NSS_LIBRARY).env("LD_LIBRARY_PATH", nss_wrapper()?);
+    command.env("NSS_WRAPPER_HOSTS", hosts);
+    Ok(())
+}
+
+/// The folder that holds [`NSS_LIBRARY`].
+fn nss_wrapper() -> Result<PathBuf> {
+    let find = |root: &Path| {
+        [&format!("usr/lib/{}-linux-gnu", env::consts::ARCH), "usr/lib64", "usr/lib"]
+            .iter()
+            .map(|dir| root.join(dir))
+            .find(|folder| folder.join(NSS_LIBRARY).is_file())
+    };
+    find(Path::new("/")).map_or_else(|| NSS_WRAPPER.provide(find), Ok)
 }
 
 pub(crate) fn etcd(name: &str) -> Result<Command> {
@@ -121,19 +189,17 @@ pub(crate) fn zookeeper_class_path() -> Result<OsString> {
     if let Some(home) = env::var_os("ZOOKEEPER_HOME") {
         return Ok(Path::new(&home).join("lib/*").into());
     }
-    let jars = match debian_jars(Path::new("/")) {
-        Some(jars) => jars,
-        None => ZOOKEEPER.provide(debian_jars)?,
-    };
-    env::join_paths(jars).context("cannot build ZooKeeper's class path")
+    let jars = [debian_jars(&ZOOKEEPER, ZOOKEEPER_JARS)?, debian_jars(&NETTY, NETTY_JARS)?];
+    env::join_paths(jars.concat()).context("cannot build ZooKeeper's class path")
 }
 
-fn debian_jars(root: &Path) -> Option<Vec<PathBuf>> {
-    ["zookeeper", "zookeeper-jute", "slf4j-api", "slf4j-simple", "metrics-core", "snappy-java"]
-        .iter()
-        .map(|name| root.join(format!("usr/share/java/{name}.jar")))
-        .map(|jar| jar.is_file().then_some(jar))
-        .collect()
+/// The machine's own jars of these names, or else `tool`'s.
+fn debian_jars(tool: &Tool, names: &[&str]) -> Result<Vec<PathBuf>> {
+    let find = |root: &Path| {
+        let jars = names.iter().map(|name| root.join(format!("usr/share/java/{name}.jar")));
+        jars.map(|jar| jar.is_file().then_some(jar)).collect::<Option<Vec<_>>>()
+    };
+    find(Path::new("/")).map_or_else(|| tool.provide(find), Ok)
 }
 
 /// The machine's own `name`, or else `tool`'s. Either counts only if it runs with `harmless_flag`.
@@ -157,7 +223,8 @@ fn unpacked(program: &Path, root: &Path) -> Command {
         .iter()
         .flat_map(|dir| fs::read_dir(root.join(dir)).into_iter().flatten().flatten())
         .filter(|entry| entry.file_name().to_string_lossy().contains("-linux-"))
-        .map(|entry| entry.path())
+        // PulseAudio, which Chromium links, names its own folder by an absolute path.
+        .flat_map(|entry| [entry.path(), entry.path().join("pulseaudio")])
         .collect();
     let mut command = Command::new(program);
     if let Ok(libraries) = env::join_paths(multiarch) {

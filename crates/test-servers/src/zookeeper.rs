@@ -46,6 +46,41 @@ impl ZooKeeper {
         Self::start_alone(&["-Xms1g", "-Xmx4g"], "")
     }
 
+    /// Starts one that knows these SASL users by their passwords. It also serves TLS, at the address
+    /// that comes with it, to those with a certificate from `clients`.
+    #[cfg(feature = "certificates")]
+    pub fn start_secured(
+        users: &[(&str, &str)],
+        own: &crate::Certificate,
+        clients: &crate::Authority,
+    ) -> Result<(Self, String)> {
+        let (home, port) = (Scratch::new()?, free_port()?);
+        let mut logins =
+            "Server { org.apache.zookeeper.server.auth.DigestLoginModule required".to_owned();
+        for (user, password) in users {
+            write!(logins, " user_{user}=\"{password}\"")?;
+        }
+        fs::write(home.path().join("jaas.conf"), logins + "; };")?;
+        let settings = format!(
+            "{QUICK_WRITES}\
+             authProvider.sasl=org.apache.zookeeper.server.auth.SASLAuthenticationProvider\n\
+             fips-mode=false\n\
+             serverCnxnFactory=org.apache.zookeeper.server.NettyServerCnxnFactory\n\
+             secureClientPortAddress=127.0.0.1\n\
+             secureClientPort={port}\n\
+             ssl.keyStore.location={}\n\
+             ssl.trustStore.location={}\n",
+            own.keystore.display(),
+            clients.certificate().display(),
+        );
+        let options = [&QUICK_START[..], &["-Djava.security.auth.login.config=jaas.conf"]].concat();
+        let mut zookeeper = Self::spawn(&options, "ZooKeeperServerMain", &settings, home)?;
+        zookeeper.await_service()?;
+        let address = format!("127.0.0.1:{port}");
+        crate::eventually("its TLS port", || Ok(std::net::TcpStream::connect(&address)?))?;
+        Ok((zookeeper, address))
+    }
+
     fn start_alone(options: &[&str], settings: &str) -> Result<Self> {
         let mut zookeeper = Self::spawn(options, "ZooKeeperServerMain", settings, Scratch::new()?)?;
         zookeeper.await_service()?;

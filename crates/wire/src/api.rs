@@ -6,7 +6,7 @@ use std::ops::RangeInclusive;
 use bytes::Bytes;
 
 use crate::codec::{Codec, Format, Reader, Writer};
-use crate::{CodecError, Fault, messages};
+use crate::{CodecError, Fault, MAX_REQUEST_ITEMS, messages};
 
 /// The body of a request or a response.
 pub trait Message:
@@ -16,8 +16,6 @@ pub trait Message:
     const KEY: ApiKey;
     /// The versions that this crate can read and write.
     const VERSIONS: RangeInclusive<i16> = Self::KEY.versions();
-    /// The first version with compact lengths and tagged fields.
-    const FIRST_FLEXIBLE: i16 = Self::KEY.first_flexible();
 
     /// The body alone, without size or header.
     ///
@@ -88,7 +86,7 @@ macro_rules! apis {
             }
 
             /// The first version with compact lengths and tagged fields.
-            pub const fn first_flexible(self) -> i16 {
+            pub(crate) const fn first_flexible(self) -> i16 {
                 match self {
                     $(Self::$name => $flexible,)*
                 }
@@ -151,12 +149,27 @@ apis! {
     ListTransactions = 66, 0..=1, flexible 0, ListTransactionsRequest => ListTransactionsResponse;
     AllocateProducerIds = 67, 0..=0, flexible 0,
         AllocateProducerIdsRequest => AllocateProducerIdsResponse;
+    Inspect = 10000, 0..=0, flexible 0, InspectRequest => InspectResponse;
+    Balance = 10001, 0..=0, flexible 0, BalanceRequest => BalanceResponse;
 }
 
 impl ApiKey {
     /// The number that stands for this API on the wire.
     pub const fn code(self) -> i16 {
         self as i16
+    }
+
+    /// The most entries that the arrays of one request may have together.
+    pub const fn max_items(self) -> usize {
+        match self {
+            // Their senders cannot split these, so only memory limits them.
+            Self::LeaderAndIsr
+            | Self::UpdateMetadata
+            | Self::AlterPartition
+            | Self::ListPartitionReassignments
+            | Self::Balance => usize::MAX,
+            _ => MAX_REQUEST_ITEMS,
+        }
     }
 
     /// The part of `offered` that this crate speaks. It may be empty.
@@ -169,7 +182,7 @@ impl ApiKey {
         if !self.versions().contains(&version) {
             return Err(Fault::UnsupportedVersion { api: self, version });
         }
-        Ok(Format { version, flexible: version >= self.first_flexible() })
+        Ok(Format::new(version, version >= self.first_flexible()))
     }
 }
 

@@ -8,9 +8,6 @@ use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncReadExt, AsyncWrite, AsyncWr
 use crate::codec::{Format, Writer};
 use crate::{CodecError, Fault};
 
-/// The largest frame read unless told otherwise: 100 MiB, as in Kafka.
-pub const DEFAULT_MAX_FRAME_BYTES: usize = 100 << 20;
-
 const SIZE_BYTES: usize = size_of::<i32>();
 /// Room given to a frame before any of it has arrived.
 const FIRST_READ: usize = 16 << 10;
@@ -27,7 +24,7 @@ pub enum FrameError {
     /// The size is negative or above the limit.
     #[error(
         "a frame declares {declared} bytes and the limit is {limit}; check that the peer speaks \
-         Kafka's protocol without TLS, or raise the limit"
+         Kafka's protocol without TLS, or ask for less at a time"
     )]
     Size {
         /// The size that the frame starts with.
@@ -41,11 +38,14 @@ pub enum FrameError {
 pub(crate) fn build(
     fill: impl FnOnce(&mut Writer) -> Result<(), CodecError>,
 ) -> Result<Bytes, CodecError> {
-    let mut writer = Writer { bytes: Vec::with_capacity(FIRST_WRITE), format: Format::CLASSIC };
+    let mut writer = Writer::new(Format::CLASSIC);
+    writer.bytes.reserve(FIRST_WRITE);
     writer.bytes.resize(SIZE_BYTES, 0);
     fill(&mut writer)?;
     let (size, content) = writer.bytes.split_at_mut(SIZE_BYTES);
     size.copy_from_slice(&i32::try_from(content.len()).or(Err(Fault::TooLong))?.to_be_bytes());
+    // A frame is accounted for by its length, and may wait long for its reader.
+    writer.bytes.shrink_to(FIRST_READ);
     Ok(writer.bytes.into())
 }
 
@@ -59,10 +59,11 @@ pub(crate) fn around(content: &[u8]) -> Result<Bytes, CodecError> {
 
 /// The next frame less its size, or `None` if the stream ended between frames.
 ///
-/// Cancelling this loses the stream's place.
+/// `on_growth` is told of all memory before it is taken. Cancelling this loses the stream's place.
 pub(crate) async fn read(
     stream: &mut (impl AsyncBufRead + Unpin),
     limit: usize,
+    on_growth: impl Fn(usize),
 ) -> Result<Option<Bytes>, FrameError> {
     if stream.fill_buf().await?.is_empty() {
         return Ok(None);
@@ -72,7 +73,7 @@ pub(crate) async fn read(
     let size = size.ok_or(FrameError::Size { declared, limit })?;
 
     let mut frame = Vec::new();
-    read_into(&mut frame, stream, size).await?;
+    read_into(&mut frame, stream, size, on_growth).await?;
     Ok(Some(frame.into()))
 }
 
@@ -81,11 +82,14 @@ async fn read_into(
     frame: &mut Vec<u8>,
     stream: &mut (impl AsyncBufRead + Unpin),
     size: usize,
+    on_growth: impl Fn(usize),
 ) -> io::Result<()> {
     let mut content = stream.take(size as u64);
     while frame.len() < size {
         if frame.len() == frame.capacity() {
-            frame.reserve_exact(frame.len().max(FIRST_READ).min(size - frame.len()));
+            let more = frame.len().max(FIRST_READ).min(size - frame.len());
+            on_growth(more);
+            frame.reserve_exact(more);
         }
         if content.read_buf(frame).await? == 0 {
             return Err(io::ErrorKind::UnexpectedEof.into());
@@ -111,7 +115,7 @@ mod tests {
     async fn room_follows_the_bytes_that_arrive() {
         for arrived in [0, 10, 100_000] {
             let (mut frame, bytes) = (Vec::new(), vec![7; arrived]);
-            let read = read_into(&mut frame, &mut &bytes[..], DEFAULT_MAX_FRAME_BYTES).await;
+            let read = read_into(&mut frame, &mut &bytes[..], usize::MAX, drop).await;
             assert_eq!(read.unwrap_err().kind(), io::ErrorKind::UnexpectedEof);
             assert!(frame.capacity() <= FIRST_READ.max(2 * arrived));
         }
@@ -121,14 +125,14 @@ mod tests {
     async fn frames_end_where_their_sizes_say() {
         let mut stream = &b"\0\0\0\x02ab\0\0\0\0\0\0\0\x01c"[..];
         for expected in [Some("ab"), Some(""), Some("c"), None] {
-            assert_eq!(read(&mut stream, 2).await.unwrap(), expected.map(Bytes::from));
+            assert_eq!(read(&mut stream, 2, drop).await.unwrap(), expected.map(Bytes::from));
         }
     }
 
     #[tokio::test]
     async fn sizes_beyond_the_limit_or_below_zero_are_refused() {
         for size in [3, i32::MAX, -1] {
-            let read = read(&mut &size.to_be_bytes()[..], 2).await;
+            let read = read(&mut &size.to_be_bytes()[..], 2, drop).await;
             assert!(matches!(read, Err(FrameError::Size { declared, .. }) if declared == size));
         }
     }

@@ -3,10 +3,11 @@
 use bytes::Bytes;
 
 use crate::codec::{Codec, Format, Reader};
-use crate::{ApiKey, CodecError, Message, Tags, frame};
+use crate::{ApiKey, CodecError, Fault, Message, Tags, frame};
 
 /// What a request says about itself.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct RequestHeader {
     /// The API that the body belongs to.
     pub api_key: ApiKey,
@@ -42,14 +43,19 @@ impl RequestHeader {
             }
             writer.format = format;
             Tags::default().write(writer)?;
-            body.write(writer)
+            body.write(writer)?;
+            // The server could only close the connection, which would not say why.
+            if writer.items > self.api_key.max_items() {
+                return Err(Fault::TooManyItems.into());
+            }
+            Ok(())
         })
     }
 
     /// Parts a request's frame, less its size, into header and body.
     pub(crate) fn split(frame: &Bytes) -> Result<(Self, Bytes), HeaderError> {
         // The client id keeps its classic length even in flexible versions.
-        let mut reader = Reader::new(frame, Format::CLASSIC);
+        let mut reader = Reader::for_request(frame, Format::CLASSIC, 0);
         let code = i16::read(&mut reader)?;
         let version = i16::read(&mut reader)?;
         let correlation_id = i32::read(&mut reader)?;

@@ -1,8 +1,8 @@
 //! Kafka's protocol: messages, frames and connections.
 //!
-//! **Invariant:** a peer can harm only its own connection. No input panics, memory is taken in
-//! proportion to the bytes that arrived and never to a length they declare, and a connection that
-//! might be out of step is closed.
+//! **Invariant:** no peer can crash a server or lock another out. No input panics, memory is taken
+//! in proportion to the bytes that arrived and never to a length they declare, all peers together
+//! stay within the [`Limits`], and a connection that might be out of step is closed.
 //!
 //! The codec is our own because `kafka-protocol` allocates what a length declares, so that a tiny
 //! frame can abort the process, and its later releases drop the requests a controller sends.
@@ -48,15 +48,24 @@ mod frame;
 #[doc(hidden)]
 pub mod fuzzing;
 mod header;
+mod limits;
 pub mod messages;
 mod server;
+mod transport;
 mod uuid;
 
 pub use api::{Api, ApiKey, Message, Request};
 pub use client::{ClientError, Connection, Failure};
 pub use codec::{CodecError, Encoded, Fault, List, TagValue, Tags};
 pub use error_code::ErrorCode;
-pub use frame::{DEFAULT_MAX_FRAME_BYTES, FrameError};
+pub use frame::FrameError;
 pub use header::RequestHeader;
-pub use server::{Incoming, Limits, Listener, Relay, Reply, Responder, Service, relay, serve};
+pub use limits::{Limits, MAX_REQUEST_ITEMS};
+pub use server::{Incoming, Listener, Relay, Reply, Responder, Service, relay, serve};
+#[cfg(feature = "tls")]
+pub use transport::Tls;
+pub use transport::{
+    BindError, CertificateFlaw, Identity, Plaintext, Socket, Stream, TlsError, TlsFailure,
+    Transport,
+};
 pub use uuid::Uuid;

@@ -6,8 +6,9 @@ mod common;
 use bytes::Bytes;
 use common::{BRIEF, PATIENCE, RawPeer, listen};
 use futures_util::FutureExt;
+use tokio::io::AsyncWriteExt;
 use wire::messages::*;
-use wire::{Connection, ErrorCode, Failure, FrameError, Message};
+use wire::{Connection, ErrorCode, Failure, Fault, FrameError, MAX_REQUEST_ITEMS, Message};
 
 async fn connect() -> (Connection, RawPeer) {
     let (listener, address) = listen().await.unwrap();
@@ -27,7 +28,6 @@ async fn call(connection: &mut Connection) -> Result<MetadataResponse, Failure> 
 }
 
 async fn assert_unusable(mut connection: Connection) {
-    assert!(!connection.is_usable());
     let failure = call(&mut connection).await.unwrap_err();
     assert!(matches!(failure, Failure::Unusable) && !failure.outcome_unknown());
 }
@@ -74,6 +74,11 @@ async fn a_request_that_cannot_be_encoded_leaves_the_connection_usable() {
     let (mut connection, server) = connect().await;
     let error = connection.call(&MetadataRequest::default(), 99).await.unwrap_err();
     assert!(matches!(error.failure, Failure::Encode(_)), "{error}");
+
+    let producer_id_filters = vec![0; MAX_REQUEST_ITEMS + 1];
+    let too_many = ListTransactionsRequest { producer_id_filters, ..Default::default() };
+    let failure = connection.call(&too_many, 0).await.unwrap_err().failure;
+    assert!(matches!(failure, Failure::Encode(cause) if cause.fault == Fault::TooManyItems));
     assert_usable(connection, server).await;
 }
 
@@ -101,21 +106,20 @@ async fn a_cancelled_call_ends_the_connection() {
 async fn a_bad_response_ends_the_connection() {
     async fn failure_on(response: Option<&[u8]>) -> Failure {
         let (mut connection, mut server) = connect().await;
-        connection.set_max_frame_bytes(8);
         let (outcome, ()) = tokio::join!(call(&mut connection), async move {
             server.receive().await.unwrap();
             if let Some(response) = response {
-                server.send(&[response]).await;
+                server.0.write_all(response).await.unwrap();
             }
         });
         assert_unusable(connection).await;
         outcome.unwrap_err()
     }
 
-    let misnumbered = failure_on(Some(&[0, 0, 0, 9])).await;
+    let misnumbered = failure_on(Some(&[0, 0, 0, 4, 0, 0, 0, 9])).await;
     assert!(matches!(misnumbered, Failure::OutOfStep { sent: 1, received: 9 }));
-    assert!(matches!(failure_on(Some(&[0, 0, 0, 1, 0])).await, Failure::Decode(_)));
-    assert!(matches!(failure_on(Some(&[0; 9])).await, Failure::Frame(FrameError::Size { .. })));
+    assert!(matches!(failure_on(Some(&[0, 0, 0, 5, 0, 0, 0, 1, 0])).await, Failure::Decode(_)));
+    assert!(matches!(failure_on(Some(b"HTTP")).await, Failure::Frame(FrameError::Size { .. })));
     assert!(matches!(failure_on(None).await, Failure::Closed));
 }
 

@@ -116,6 +116,19 @@ fn what_has_no_wire_form_is_refused() {
 }
 
 #[test]
+fn a_compact_string_is_no_longer_than_kafka_takes() {
+    let request = |len| FindCoordinatorRequest { key: "k".repeat(len), ..Default::default() };
+    assert_eq!(fault::<FindCoordinatorRequest>(&request(32_767).encode(3).unwrap(), 3), None);
+    assert_eq!(request(32_768).encode(3).unwrap_err().fault, Fault::TooLong);
+    let too_long = [&b"\x81\x80\x02"[..], &vec![b'k'; 32_768], b"\0\0"].concat();
+    assert_eq!(fault::<FindCoordinatorRequest>(&too_long, 3), Some(Fault::TooLong));
+
+    let (mut tags, text) = (Tags::default(), "k".repeat(32_768));
+    tags.set(10_000, &text);
+    assert_eq!(tags.get(10_000), Ok(Some(text)));
+}
+
+#[test]
 fn tags_keep_their_types_across_the_wire() {
     let names = vec![vec!["a".to_owned()], vec![]];
     let mut sent = UpdateMetadataResponse::default();

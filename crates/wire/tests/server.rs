@@ -11,22 +11,30 @@ use std::time::Duration;
 
 use common::{BRIEF, PATIENCE, RawPeer, listen};
 use futures_util::FutureExt;
-use tokio::io::{AsyncWriteExt, DuplexStream};
+use tokio::io::{AsyncReadExt, AsyncWriteExt, DuplexStream};
 use tokio::net::TcpStream;
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::JoinHandle;
 use tokio::time::timeout;
 use wire::messages::*;
 use wire::{
-    Api, ApiKey, CodecError, Connection, ErrorCode, Incoming, Limits, Listener, Message, Reply,
-    Service, serve,
+    Api, ApiKey, CodecError, Connection, ErrorCode, Identity, Incoming, Limits, Listener,
+    MAX_REQUEST_ITEMS, Message, Relay, Reply, Service, relay, serve,
 };
 
-/// A started Produce, which the test finishes.
+/// A started Produce or AlterPartition, which the test finishes.
 type Pending = (Incoming, oneshot::Sender<Reply>);
 
-/// Answers Metadata at once, and leaves each Produce to the test.
+/// Answers Metadata at once, and leaves each Produce and AlterPartition to the test.
 struct Desk(mpsc::UnboundedSender<Pending>);
+
+impl Desk {
+    fn defer(&self, incoming: Incoming) -> Reply {
+        let (finish, finished) = oneshot::channel();
+        self.0.send((incoming, finish)).unwrap();
+        Reply::deferred(finished.map(|reply| reply.unwrap_or(Reply::close("abandoned"))))
+    }
+}
 
 impl Service for Desk {
     fn apis(&self) -> Vec<Api> {
@@ -34,6 +42,7 @@ impl Service for Desk {
             Api::of::<ProduceRequest>(),
             Api { key: ApiKey::Metadata, versions: 1..=99 },
             Api::of::<ControlledShutdownRequest>(),
+            Api::of::<AlterPartitionRequest>(),
             Api::of::<DescribeClusterRequest>(),
         ]
     }
@@ -46,15 +55,21 @@ impl Service for Desk {
                 incoming.reply(&MetadataResponse { cluster_id, ..Default::default() })
             }
             ApiKey::Produce if incoming.decode::<ProduceRequest>()?.acks == 0 => Reply::nothing(),
-            ApiKey::Produce => {
-                let (finish, finished) = oneshot::channel();
-                self.0.send((incoming, finish)).unwrap();
-                Reply::deferred(finished.map(|reply| reply.unwrap_or(Reply::close("abandoned"))))
+            ApiKey::Produce => self.defer(incoming),
+            ApiKey::AlterPartition => {
+                incoming.decode::<AlterPartitionRequest>()?;
+                self.defer(incoming)
             }
             ApiKey::ControlledShutdown => incoming.reply(&MetadataResponse::default()),
             _ => panic!("a handler with a bug"),
         })
     }
+}
+
+fn limits(change: impl FnOnce(&mut Limits)) -> Limits {
+    let mut limits = Limits::default();
+    change(&mut limits);
+    limits
 }
 
 struct Running {
@@ -122,7 +137,7 @@ async fn too_new_an_api_versions_is_refused_in_version_zero() {
     let offers =
         response.api_keys.iter().map(|api| (api.api_key, api.min_version, api.max_version));
     let offers: Vec<_> = offers.collect();
-    assert_eq!(offers, [(0, 0, 9), (3, 1, 12), (7, 0, 3), (18, 0, 4), (60, 0, 1)]);
+    assert_eq!(offers, [(0, 0, 9), (3, 1, 12), (7, 0, 3), (18, 0, 4), (56, 0, 3), (60, 0, 1)]);
 
     peer.ask_metadata(2).await;
     assert_eq!(peer.answered().await, Some(2));
@@ -130,7 +145,7 @@ async fn too_new_an_api_versions_is_refused_in_version_zero() {
 
 #[tokio::test]
 async fn a_bad_request_or_handler_closes_only_its_own_connection() {
-    let server = Running::start(Limits { max_frame_bytes: 64, ..Limits::default() }).await;
+    let server = Running::start(limits(|it| it.max_frame_bytes = 64)).await;
     let mut bystander = server.raw().await;
     let cases: [(&str, (u8, u8), &[u8]); 9] = [
         ("unknown key", (200, 0), &[]),
@@ -208,23 +223,36 @@ async fn dropping_the_server_closes_connections_and_cancels_handlers() {
 }
 
 #[tokio::test]
-async fn connections_beyond_the_limit_are_closed_until_one_ends() {
-    let server = Running::start(Limits { max_connections: 1, ..Limits::default() }).await;
-    let mut first = server.raw().await;
-    first.ask_metadata(1).await;
-    assert_eq!(first.answered().await, Some(1));
-    assert_eq!(server.raw().await.answered().await, None);
+async fn at_the_limit_a_newcomer_takes_the_place_of_the_quietest() {
+    let server = Running::start(limits(|it| it.max_connections = 2)).await;
+    let ask = async |peer: &mut RawPeer| {
+        peer.ask_metadata(1).await;
+        assert_eq!(peer.answered().await, Some(1));
+    };
+    let (mut oldest, mut quietest) = (server.raw().await, server.raw().await);
+    ask(&mut quietest).await;
+    ask(&mut oldest).await;
 
-    first.0.shutdown().await.unwrap();
-    assert_eq!(first.answered().await, None);
-    let mut next = server.raw().await;
-    next.ask_metadata(2).await;
-    assert_eq!(next.answered().await, Some(2));
+    let mut newcomer = server.raw().await;
+    ask(&mut newcomer).await;
+    assert_eq!(quietest.answered().await, None);
+    ask(&mut oldest).await;
+}
+
+#[tokio::test]
+async fn a_request_with_too_many_items_reaches_no_handler() {
+    let server = Running::start(Limits::default()).await;
+    for (count, answer) in [(MAX_REQUEST_ITEMS, Some(1)), (MAX_REQUEST_ITEMS + 1, None)] {
+        let mut peer = server.raw().await;
+        let length = u32::try_from(count).unwrap().to_be_bytes();
+        peer.ask((3, 1), 1, &[&length[..], &b"\0\x06orders".repeat(count)].concat()).await;
+        assert_eq!(peer.answered().await, answer);
+    }
 }
 
 #[tokio::test]
 async fn a_silent_or_unfinished_request_times_out() {
-    let server = Running::start(Limits { idle_timeout: BRIEF, ..Limits::default() }).await;
+    let server = Running::start(limits(|it| it.idle_timeout = BRIEF)).await;
     for sent in [&[][..], &[0, 0, 0, 9, 0]] {
         let mut peer = server.raw().await;
         peer.0.write_all(sent).await.unwrap();
@@ -248,26 +276,55 @@ impl Listener for Scripted {
     }
 }
 
+/// Serves a pipe for each `true`, and fails to accept for each `false`.
+fn pipes(
+    limits: Limits,
+    accepts: &[bool],
+) -> (Vec<DuplexStream>, mpsc::UnboundedReceiver<Pending>) {
+    let (mut near_ends, mut script) = (Vec::new(), Vec::new());
+    for &succeeds in accepts {
+        let (near, far) = tokio::io::duplex(256);
+        near_ends.extend(succeeds.then_some(near));
+        script.insert(0, succeeds.then_some(far).ok_or(io::Error::from(rustix::io::Errno::MFILE)));
+    }
+    let (desk, pending) = mpsc::unbounded_channel();
+    tokio::spawn(serve(Scripted(script), Desk(desk), limits));
+    (near_ends, pending)
+}
+
 /// Serves one pipe after `failures` failed accepts, with `produces` requests waiting in it.
 async fn piped(
     limits: Limits,
     failures: usize,
     produces: usize,
 ) -> (DuplexStream, mpsc::UnboundedReceiver<Pending>) {
-    let (mut near, far) = tokio::io::duplex(256);
-    let frame = b"\0\0\0\x16\0\0\0\x03\0\0\0\x01\0\0\xff\xff\0\x01\0\0\0\0\0\0\0\0";
-    near.write_all(&frame.repeat(produces)).await.unwrap();
+    let (mut ends, pending) = pipes(limits, &[vec![false; failures], vec![true]].concat());
+    ends[0].write_all(&produce_frame(0).repeat(produces)).await.unwrap();
+    (ends.remove(0), pending)
+}
 
-    let mut script = vec![Ok(far)];
-    script.extend((0..failures).map(|_| Err(io::Error::other("too many open files"))));
-    let (desk, pending) = mpsc::unbounded_channel();
-    tokio::spawn(serve(Scripted(script), Desk(desk), limits));
-    (near, pending)
+/// A Produce of nothing, with `padding` bytes after it.
+fn produce_frame(padding: usize) -> Vec<u8> {
+    let request = b"\0\0\0\x03\0\0\0\x01\0\0\xff\xff\0\x01\0\0\0\0\0\0\0\0";
+    let size = u32::try_from(request.len() + padding).unwrap().to_be_bytes();
+    [&size[..], request, &vec![0; padding]].concat()
+}
+
+fn finish_at_length((incoming, finish): Pending, bytes: usize) {
+    let topic = TopicProduceResponse { name: "t".repeat(1018), ..Default::default() };
+    let response = ProduceResponse { responses: vec![topic; bytes >> 10], ..Default::default() };
+    finish.send(incoming.reply(&response)).unwrap();
+}
+
+/// Whether the server has closed the pipe. It reads nothing, so the peer stays as slow as it was.
+async fn is_closed(pipe: &mut DuplexStream) -> bool {
+    tokio::time::sleep(BRIEF).await;
+    pipe.write_all(&[0]).await.is_err()
 }
 
 #[tokio::test(start_paused = true)]
 async fn no_more_requests_start_than_may_be_in_flight() {
-    let limits = Limits { max_in_flight: NonZeroU16::new(2).unwrap(), ..Limits::default() };
+    let limits = limits(|it| it.max_in_flight = NonZeroU16::new(2).unwrap());
     let (_pipe, mut pending) = piped(limits, 0, 3).await;
     let (first, _second) = (pending.recv().await.unwrap(), pending.recv().await.unwrap());
     assert!(timeout(PATIENCE, pending.recv()).await.is_err());
@@ -285,11 +342,130 @@ async fn a_connection_that_is_owed_a_reply_is_not_idle() {
 #[tokio::test(start_paused = true)]
 async fn a_peer_that_does_not_read_is_dropped() {
     let (_pipe, mut pending) = piped(Limits::default(), 0, 2).await;
-    let ((first, finish), (_, mut second)) =
-        (pending.recv().await.unwrap(), pending.recv().await.unwrap());
-    let responses = vec![TopicProduceResponse::default(); 1000];
-    finish.send(first.reply(&ProduceResponse { responses, ..Default::default() })).unwrap();
+    let (first, (_, mut second)) = (pending.recv().await.unwrap(), pending.recv().await.unwrap());
+    finish_at_length(first, 4 << 10);
     assert!(timeout(PATIENCE, second.closed()).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn no_response_is_made_until_the_last_is_taken() {
+    let (mut pipe, mut pending) = piped(Limits::default(), 0, 2).await;
+    let (first, (_, second)) = (pending.recv().await.unwrap(), pending.recv().await.unwrap());
+    let (announce, mut begun) = oneshot::channel();
+    let make = async move {
+        announce.send(()).unwrap();
+        Reply::nothing()
+    };
+    second.send(Reply::deferred(make)).unwrap();
+    finish_at_length(first, 4 << 10);
+    assert!(timeout(BRIEF, &mut begun).await.is_err());
+
+    let size = pipe.read_u32().await.unwrap();
+    pipe.read_exact(&mut vec![0; size as usize]).await.unwrap();
+    begun.await.unwrap();
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_large_request_counts_as_several_in_flight() {
+    let limits = limits(|it| it.max_in_flight = NonZeroU16::new(2).unwrap());
+    let (mut pipe, mut pending) = piped(limits, 0, 0).await;
+    pipe.write_all(&[produce_frame(1 << 20), produce_frame(0)].concat()).await.unwrap();
+    let first = pending.recv().await.unwrap();
+    assert!(timeout(PATIENCE, pending.recv()).await.is_err());
+    finish(first);
+    assert!(timeout(PATIENCE, pending.recv()).await.is_ok());
+}
+
+#[tokio::test(start_paused = true)]
+async fn when_memory_runs_out_those_that_have_held_much_for_longest_are_closed() {
+    let limits = limits(|it| (it.max_held_bytes, it.max_connections) = (160 << 10, 16));
+    let (pipes, mut pending) = pipes(limits, &[true; 5]);
+    let [mut modest, mut deaf, mut slow, mut later, mut huge] = pipes.try_into().unwrap();
+    let unfinished = &produce_frame(1 << 20)[..60 << 10];
+    modest.write_all(&produce_frame(0)).await.unwrap();
+    let _waiting = pending.recv().await.unwrap();
+    deaf.write_all(&produce_frame(0)).await.unwrap();
+    finish_at_length(pending.recv().await.unwrap(), 64 << 10);
+    assert!(!is_closed(&mut deaf).await);
+    slow.write_all(unfinished).await.unwrap();
+    assert!(!is_closed(&mut slow).await);
+
+    later.write_all(unfinished).await.unwrap();
+    assert_eq!([is_closed(&mut deaf).await, is_closed(&mut slow).await], [true, false]);
+
+    huge.write_all(&produce_frame(256 << 10)).await.unwrap();
+    let _served = pending.recv().await.unwrap();
+    assert_eq!([is_closed(&mut slow).await, is_closed(&mut later).await], [true, true]);
+    assert_eq!([is_closed(&mut modest).await, is_closed(&mut huge).await], [false, false]);
+}
+
+#[tokio::test]
+async fn leaders_that_all_change_their_isrs_at_once_are_all_answered() {
+    // A million partitions and the default memory, each scaled down 256 times.
+    let mut server = Running::start(limits(|it| it.max_held_bytes >>= 8)).await;
+    let partition = AlterPartitionRequestPartition { new_isr: vec![1, 2, 3], ..Default::default() };
+    let topic =
+        AlterPartitionRequestTopic { partitions: vec![partition; 1_000], ..Default::default() };
+    let request = AlterPartitionRequest { topics: vec![topic], ..Default::default() };
+    let body = [&[0], &request.encode(2).unwrap()[..]].concat();
+    let mut waiting = Vec::new();
+    for id in 0..4 {
+        let mut leader = server.raw().await;
+        leader.ask((56, 2), id, &body).await;
+        waiting.push((id, leader, server.next().await));
+    }
+    for (id, mut leader, (incoming, finish)) in waiting {
+        drop(finish.send(incoming.reply(&AlterPartitionResponse::default())));
+        assert_eq!(leader.answered().await, Some(id));
+    }
+}
+
+/// Passes everything on to this address.
+struct Through(String);
+
+impl Relay for Through {
+    async fn answer(&self, _: Incoming) -> Result<Option<Reply>, CodecError> {
+        Ok(None)
+    }
+
+    fn trusts(&self, _: &Identity, _: i16) -> bool {
+        true
+    }
+
+    async fn connect(&self) -> Result<Connection, String> {
+        Connection::open(&self.0, "relay", 2 * PATIENCE).await.map_err(|error| error.to_string())
+    }
+}
+
+#[tokio::test]
+async fn a_relayed_response_counts_as_memory_while_it_arrives() {
+    let ((front, address), (back, behind)) = (listen().await.unwrap(), listen().await.unwrap());
+    tokio::spawn(relay(front, Through(behind), limits(|it| it.max_held_bytes = 100 << 10)));
+    let stall = async || {
+        let mut client = RawPeer(TcpStream::connect(&address).await.unwrap());
+        client.ask_metadata(1).await;
+        let (mut server, _) = back.accept().await.unwrap();
+        server.write_all(&produce_frame(1 << 20)[..60 << 10]).await.unwrap();
+        (client, server)
+    };
+    let ((mut first, _open), _second) = (stall().await, stall().await);
+    assert_eq!(first.answered().await, None);
+}
+
+#[tokio::test(start_paused = true)]
+async fn out_of_descriptors_the_quietest_makes_way() {
+    let (mut pipes, _pending) = pipes(Limits::default(), &[true, true, false, true]);
+    for (pipe, expected) in pipes.iter_mut().zip([true, false, false]) {
+        assert_eq!(is_closed(pipe).await, expected);
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn any_other_failure_to_accept_closes_no_connection() {
+    let [(mut first, a), (mut second, b)] = [(); 2].map(|()| tokio::io::duplex(256));
+    let script = vec![Err(io::ErrorKind::PermissionDenied.into()), Ok(b), Ok(a)];
+    tokio::spawn(serve(Scripted(script), Desk(mpsc::unbounded_channel().0), Limits::default()));
+    assert!(!is_closed(&mut first).await && !is_closed(&mut second).await);
 }
 
 #[tokio::test(start_paused = true)]

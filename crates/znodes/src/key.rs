@@ -3,6 +3,8 @@ use std::str::FromStr;
 use coord_api::{Select, SessionId, ZPath};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicName, TopicPartition};
 
+use crate::Folder;
+
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[non_exhaustive]
@@ -17,6 +19,12 @@ pub enum Key {
     ProducerIds,
     /// `/migration`: Kafka has begun to move the cluster to KRaft.
     Migration,
+    /// `/regent/format`: written by a release whose tree the first one would misread.
+    Format,
+    /// `/regent/restoring`: a restore has begun and not finished, so the tree is not to be used.
+    Restoring,
+    /// `/regent/restored`: names the restore that made this tree.
+    Restored,
     /// `/config/brokers/<default>`: the settings that Kafka's brokers were given while running.
     BrokerDefaults,
     /// `/brokers/ids/<id>`
@@ -34,6 +42,12 @@ pub enum Key {
     LostRecords(BrokerId),
     /// `/regent/takeovers/<id>`: Kafka's brokers may have taken this controller for one of them.
     Takeover(BrokerId),
+    /// `/regent/drained/<id>`: the broker is to be given no replica. What it holds means nothing.
+    Drained(BrokerId),
+    /// `/regent/plan`: the head of the latest plan of moves.
+    Plan,
+    /// `/regent/plan_parts/<n>`: some of that plan's moves.
+    PlanPart(u32),
     /// `/config/topics/<topic>`
     TopicConfig(TopicName),
     /// `/brokers/topics/<topic>`
@@ -63,107 +77,17 @@ pub enum Spelling {
     Described,
 }
 
-/// A znode whose children matter.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
-pub enum Folder {
-    /// Of [`Key::Broker`]
-    Brokers,
-    /// Of [`Key::Session`]
-    Sessions,
-    /// Of [`Key::Standby`]
-    Standbys,
-    /// Of [`Key::Barrier`]
-    Barriers,
-    /// Of [`Key::Leaving`]
-    Leaving,
-    /// Of [`Key::LostRecords`]
-    LostRecords,
-    /// Of [`Key::Takeover`]
-    Takeovers,
-    /// Of [`Key::TopicConfig`]
-    TopicConfigs,
-    /// Of [`Key::Topic`]
-    Topics,
-    /// Of [`Key::DeleteTopic`]
-    DeleteTopics,
-    /// Of [`Key::IsrChange`]
-    IsrChanges(Spelling),
-    /// Of [`Key::DiskFailure`]
-    DiskFailures,
-    /// Of [`Key::ConfigChange`]
-    ConfigChanges,
-}
-
-impl Folder {
-    const ALL: [Self; 14] = [
-        Self::Topics,
-        Self::Brokers,
-        Self::Sessions,
-        Self::Standbys,
-        Self::Barriers,
-        Self::Leaving,
-        Self::LostRecords,
-        Self::Takeovers,
-        Self::TopicConfigs,
-        Self::DeleteTopics,
-        Self::IsrChanges(Spelling::Kafka),
-        Self::IsrChanges(Spelling::Described),
-        Self::DiskFailures,
-        Self::ConfigChanges,
-    ];
-
-    /// Its path.
-    pub fn path(self) -> ZPath {
-        known_good(self.as_str().to_owned())
-    }
-
-    /// Its children.
-    pub fn children(self) -> Select {
-        Select::children(self.path())
-    }
-
-    /// The folder that `path` stands directly in.
-    pub fn of(path: &ZPath) -> Option<Self> {
-        let (parent, _) = path.as_str().rsplit_once('/')?;
-        Self::ALL.into_iter().find(|folder| folder.as_str() == parent)
-    }
-
-    const fn as_str(self) -> &'static str {
-        match self {
-            Self::Brokers => "/brokers/ids",
-            Self::Sessions => "/regent/sessions",
-            Self::Standbys => "/regent/standbys",
-            Self::Barriers => "/regent/barriers",
-            Self::Leaving => "/regent/leaving",
-            Self::LostRecords => "/regent/lost_records",
-            Self::Takeovers => "/regent/takeovers",
-            Self::TopicConfigs => "/config/topics",
-            Self::Topics => "/brokers/topics",
-            Self::DeleteTopics => "/admin/delete_topics",
-            Self::IsrChanges(Spelling::Kafka) => "/isr_change_notification",
-            Self::IsrChanges(Spelling::Described) => "/admin/isr_change_notification",
-            Self::DiskFailures => "/log_dir_event_notification",
-            Self::ConfigChanges => "/config/changes",
-        }
-    }
-
-    pub(crate) fn child(self, name: impl std::fmt::Display) -> ZPath {
-        known_good(format!("{}/{name}", self.as_str()))
-    }
-
-    fn child_in_session(self, number: i32, session: SessionId) -> ZPath {
-        self.child(format_args!("{number}-{}", session.0.cast_unsigned()))
-    }
-}
-
-const SINGLES: [(Key, &str); 9] = [
+const SINGLES: [(Key, &str); 13] = [
     (Key::Controller, "/controller"),
     (Key::ControllerEpoch, "/controller_epoch"),
     (Key::ClusterId, "/cluster/id"),
     (Key::ProducerIds, "/latest_producer_id_block"),
     (Key::Migration, "/migration"),
+    (Key::Format, "/regent/format"),
+    (Key::Restoring, "/regent/restoring"),
+    (Key::Restored, "/regent/restored"),
     (Key::BrokerDefaults, "/config/brokers/<default>"),
+    (Key::Plan, "/regent/plan"),
     (Key::Reassign, "/admin/reassign_partitions"),
     (Key::PreferredElection(Spelling::Kafka), "/admin/preferred_replica_election"),
     (Key::PreferredElection(Spelling::Described), "/admin/preferred-replica-election"),
@@ -183,6 +107,8 @@ impl Key {
             Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
             Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
+            Some(Folder::Drained) => Self::Drained(BrokerId(plain_number(name)?)),
+            Some(Folder::PlanParts) => Self::PlanPart(plain_number(name)?),
             Some(Folder::TopicConfigs) => Self::TopicConfig(name.parse().ok()?),
             Some(Folder::Topics) => Self::Topic(name.parse().ok()?),
             Some(Folder::DeleteTopics) => Self::DeleteTopic(name.parse().ok()?),
@@ -215,6 +141,8 @@ impl Key {
             Self::Leaving(id) => Folder::Leaving.child(id),
             Self::LostRecords(id) => Folder::LostRecords.child(id),
             Self::Takeover(id) => Folder::Takeovers.child(id),
+            Self::Drained(id) => Folder::Drained.child(id),
+            Self::PlanPart(number) => Folder::PlanParts.child(number),
             Self::TopicConfig(topic) => Folder::TopicConfigs.child(topic),
             Self::Topic(topic) => Folder::Topics.child(topic),
             Self::DeleteTopic(topic) => Folder::DeleteTopics.child(topic),
@@ -232,7 +160,11 @@ impl Key {
             | Self::ClusterId
             | Self::ProducerIds
             | Self::Migration
+            | Self::Format
+            | Self::Restoring
+            | Self::Restored
             | Self::BrokerDefaults
+            | Self::Plan
             | Self::Reassign
             | Self::PreferredElection(_) => {
                 let single = SINGLES.into_iter().find(|(key, _)| key == self);
@@ -275,7 +207,7 @@ fn number_and_session(name: &str) -> Option<(i32, SessionId)> {
     Some((plain_number(number)?, SessionId(plain_number::<u64>(session)?.cast_signed())))
 }
 
-fn known_good(path: String) -> ZPath {
+pub(crate) fn known_good(path: String) -> ZPath {
     ZPath::new(path).expect("constants, numbers and topic names make valid paths")
 }
 
@@ -291,8 +223,14 @@ mod tests {
             "/cluster/id",
             "/latest_producer_id_block",
             "/migration",
+            "/regent/format",
+            "/regent/restoring",
+            "/regent/restored",
             "/config/brokers/<default>",
             "/regent/takeovers/100",
+            "/regent/drained/4",
+            "/regent/plan",
+            "/regent/plan_parts/0",
             "/brokers/ids/0",
             "/regent/sessions/3-18446744073709551615",
             "/regent/standbys/0",

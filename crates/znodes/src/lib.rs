@@ -15,26 +15,36 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod cluster_id;
 mod config;
+mod endpoint;
+mod folder;
+mod format;
 mod json;
 mod key;
 mod listeners;
+mod marks;
 mod partition_list;
+mod plan;
 mod producer_ids;
 mod registration;
 mod seat;
-mod small;
 mod state;
 mod topic;
 
+pub use cluster_id::ClusterId;
 pub use config::ConfigZnode;
+pub use endpoint::{Endpoint, EndpointError};
+pub use folder::Folder;
+pub use format::{FORMAT, UnknownFormat, check_format, check_format_mark};
 pub use json::{Unknown, Unreadable};
-pub use key::{Folder, Key, Spelling};
+pub use key::{Key, Spelling};
 pub use listeners::{Listener, Listeners};
+pub use marks::{DiskFailure, Leaving, RESTORED_MARK};
 pub use partition_list::{ListEntry, PartitionList};
+pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;
-pub use registration::{Endpoint, EndpointError, Registration};
+pub use registration::Registration;
 pub use seat::{Seat, encode_controller_epoch, parse_controller_epoch};
-pub use small::{ClusterId, DiskFailure, Leaving};
 pub use state::StateZnode;
 pub use topic::TopicZnode;

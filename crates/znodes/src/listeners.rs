@@ -30,6 +30,11 @@ impl Listener {
     pub fn is_plaintext(&self) -> bool {
         self.protocol == "PLAINTEXT"
     }
+
+    /// Whether it has TLS, and no SASL.
+    pub fn is_tls(&self) -> bool {
+        self.protocol == "SSL"
+    }
 }
 
 impl Listeners {

@@ -1,55 +1,15 @@
 use std::collections::BTreeMap;
-use std::fmt;
-use std::str::FromStr;
 
 use replica_fsm::{Broker, BrokerEpoch};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
 
-use crate::Unreadable;
+use crate::endpoint::MAX_TEXT_LENGTH;
 use crate::json::{bytes, object};
+use crate::{Endpoint, Unreadable};
 
-/// The longest host, rack or advertised address. Every broker is sent them all.
-const MAX_TEXT_LENGTH: usize = 1024;
-
-/// A host and a port.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
-pub struct Endpoint {
-    /// A name or an address, without brackets.
-    pub host: String,
-    /// The port.
-    pub port: u16,
-}
-
-/// Why some text is no [`Endpoint`].
-#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
-#[error("{0:?} is no address; write HOST:PORT, such as 127.0.0.1:9092 or [::1]:9092")]
-pub struct EndpointError(String);
-
-impl FromStr for Endpoint {
-    type Err = EndpointError;
-
-    fn from_str(text: &str) -> Result<Self, EndpointError> {
-        let parse = || {
-            let (host, port) = text.rsplit_once(':')?;
-            let bracketed = host.strip_prefix('[').and_then(|host| host.strip_suffix(']'));
-            let legal = |c: char| {
-                c.is_ascii_alphanumeric() || ".-_%".contains(c) || (c == ':' && bracketed.is_some())
-            };
-            let host = bracketed.unwrap_or(host);
-            let sound = (1..=MAX_TEXT_LENGTH).contains(&host.len()) && host.chars().all(legal);
-            sound.then_some(Self { host: host.to_owned(), port: port.parse().ok()? })
-        };
-        parse().ok_or_else(|| EndpointError(text.to_owned()))
-    }
-}
-
-impl fmt::Display for Endpoint {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { host, port } = self;
-        if host.contains(':') { write!(f, "[{host}]:{port}") } else { write!(f, "{host}:{port}") }
-    }
-}
+/// Every broker is sent them all.
+const MAX_ADDRESSES: usize = 32;
 
 /// What a node says about itself under `/brokers/ids`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
@@ -57,6 +17,8 @@ impl fmt::Display for Endpoint {
 pub struct Registration {
     /// Where it speaks Kafka's protocol.
     pub endpoint: Endpoint,
+    /// Whether that port has TLS, which Kafka calls `SSL`.
+    pub has_tls: bool,
     /// Its rack.
     pub rack: Option<String>,
     /// The embedding service's own addresses, by name.
@@ -98,6 +60,7 @@ impl Registration {
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
             endpoint,
+            has_tls: false,
             rack: None,
             addresses: BTreeMap::new(),
             holds_replicas: true,
@@ -117,17 +80,20 @@ impl Registration {
     /// Reads versions 1 to 5. Of several endpoints it takes the plaintext one, or else the first.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
         let Json { host, port, endpoints, protocols, rack, regent } = object(data)?;
-        let is_plaintext = |endpoint: &&String| {
+        let speaks = |endpoint: &str, protocol: &str| {
             let name = endpoint.split("://").next().unwrap_or_default();
-            protocols.get(name).map_or(name, String::as_str) == "PLAINTEXT"
+            protocols.get(name).map_or(name, String::as_str) == protocol
         };
-        let listener = endpoints.iter().find(is_plaintext).or(endpoints.first());
+        let listener = endpoints.iter().find(|it| speaks(it, "PLAINTEXT")).or(endpoints.first());
         let address = match (listener, host, port) {
             (Some(listener), _, _) => listener.rsplit("://").next().unwrap_or_default().to_owned(),
             (None, Some(host), Some(port)) if host.contains(':') => format!("[{host}]:{port}"),
             (None, Some(host), Some(port)) => format!("{host}:{port}"),
             (None, _, _) => return Err(Unreadable::new("it has no endpoint, nor a host and port")),
         };
+        if regent.addresses.len() > MAX_ADDRESSES {
+            return Err(Unreadable::new(format!("it advertises over {MAX_ADDRESSES} addresses")));
+        }
         let addresses = regent.addresses.iter().flat_map(|(name, address)| [name, address]);
         if rack.iter().chain(addresses).any(|text| text.len() > MAX_TEXT_LENGTH) {
             return Err(Unreadable::new(format!(
@@ -136,6 +102,7 @@ impl Registration {
         }
         Ok(Self {
             endpoint: address.parse().map_err(Unreadable::new)?,
+            has_tls: listener.is_some_and(|it| speaks(it, "SSL")),
             rack,
             addresses: regent.addresses,
             holds_replicas: !regent.controller_only,
@@ -146,12 +113,18 @@ impl Registration {
 
     /// Writes version 5.
     pub fn encode(&self, unix_millis: u64) -> Vec<u8> {
+        // Readers of `host` and `port` know only plaintext.
+        let (protocol, host, port) = if self.has_tls {
+            ("SSL", None, -1)
+        } else {
+            ("PLAINTEXT", Some(&self.endpoint.host), i32::from(self.endpoint.port))
+        };
         let mut json = json!({
             "version": 5,
-            "host": self.endpoint.host,
-            "port": self.endpoint.port,
-            "endpoints": [format!("PLAINTEXT://{}", self.endpoint)],
-            "listener_security_protocol_map": {"PLAINTEXT": "PLAINTEXT"},
+            "host": host,
+            "port": port,
+            "endpoints": [format!("{protocol}://{}", self.endpoint)],
+            "listener_security_protocol_map": {protocol: protocol},
             "jmx_port": -1,
             "timestamp": unix_millis.to_string(),
             "features": {},

@@ -1,7 +1,7 @@
 use std::borrow::Cow;
 use std::collections::BTreeMap;
 
-use replica_fsm::{Assignment, BrokerId, BrokerIds, PartitionIndex, TopicId};
+use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderEpoch, PartitionIndex, TopicId};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
 
@@ -21,6 +21,9 @@ pub struct TopicZnode {
     pub retiring: BTreeMap<PartitionIndex, BrokerIds>,
     /// Its deletion has begun, and can no longer be called off.
     pub deleting: bool,
+    /// It was restored from a backup, so brokers may hold records of a partition that has no state.
+    /// Such a partition begins at this leader epoch.
+    pub restored_epoch: Option<LeaderEpoch>,
     /// Whatever else it holds.
     pub unknown: Unknown,
 }
@@ -58,6 +61,7 @@ struct Json {
 struct Additions {
     retiring_replicas: Lists,
     deleting: bool,
+    restored_epoch: Option<LeaderEpoch>,
     #[serde(flatten)]
     rest: Map<String, Value>,
 }
@@ -103,7 +107,11 @@ impl TopicZnode {
         // Kafka writes all zeroes for "none".
         let id = json.topic_id.filter(|id| id.0 != [0; 16]);
         let unknown = Unknown::besides(json.rest, &["version"]).and_additions(json.regent.rest);
-        Ok(Self { id, partitions, retiring, deleting: json.regent.deleting, unknown })
+        let Additions { deleting, restored_epoch, .. } = json.regent;
+        if restored_epoch.is_some_and(|epoch| epoch.0 < 0) {
+            return Err(Unreadable::new("its restored_epoch is negative"));
+        }
+        Ok(Self { id, partitions, retiring, deleting, restored_epoch, unknown })
     }
 
     /// Writes version 3.
@@ -118,12 +126,16 @@ impl TopicZnode {
         put_lists(&mut json, r#","partitions":{"#, column(Assignment::replicas));
         put_lists(&mut json, r#","adding_replicas":{"#, column(Assignment::adding));
         put_lists(&mut json, r#","removing_replicas":{"#, column(Assignment::removing));
-        let has_additions = self.deleting || !self.retiring.is_empty();
+        let has_additions =
+            self.deleting || !self.retiring.is_empty() || self.restored_epoch.is_some();
         if has_additions {
             let lists = self.retiring.iter().map(|(partition, ids)| (partition.0, &ids[..]));
             put_lists(&mut json, r#","regent":{"retiring_replicas":{"#, lists);
             if self.deleting {
                 json.extend_from_slice(br#","deleting":true"#);
+            }
+            if let Some(epoch) = self.restored_epoch {
+                put_number(&mut json, r#","restored_epoch":"#, epoch.0);
             }
             self.unknown.close_additions(&mut json);
         }

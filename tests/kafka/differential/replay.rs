@@ -9,7 +9,7 @@ use super::rules::{RULES, Rule};
 use super::view::{self, Row, View, join_ids};
 use super::{BROKERS, CORNERS};
 
-const AS_KAFKA: &str = "set unclean=false";
+const AS_KAFKA: &str = "set unclean=false brake=0";
 /// Virtual time. It outlasts a session, and so any election that is held back.
 const SETTLE: &str = "wait 4500";
 

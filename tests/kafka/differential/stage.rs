@@ -116,7 +116,7 @@ impl Stage<'_> {
             regent()
                 .args(["takeover", "--id", &id.to_string(), "--listen", &address])
                 .args(["--store", &self.brokers.store.url(), "--set", "session.timeout.ms=60000"])
-                .args(["--set", "unclean.leader.election.hold.ms=0"]),
+                .args(["--set", "unclean.leader.election.hold.ms=0", "--set", "brake.hold.ms=0"]),
         )?;
         self.takeovers.push(Takeover { address, process });
         Ok(())

@@ -1,7 +1,7 @@
 //! Terms that end without a hand-back.
 
 use anyhow::Result;
-use integration_tests::{JOBS, same};
+use integration_tests::{JOBS, Scrape, same};
 use test_servers::Kafka;
 use wire::ErrorCode;
 
@@ -15,6 +15,9 @@ pub(super) fn is_deposed(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
         let first = Regent::start(brokers, ID)?;
         same(&create(&first.address, "jobs", &[1, 2], &[])?, &ErrorCode::NONE)?;
         same(&producer_id(brokers.broker(1)?.address())?, &0)?;
+        let counts =
+            [("activecontrollercount", 1), ("activebrokercount", 2), ("globaltopiccount", 1)];
+        Scrape::await_values(|| first.process.log(), ID, &counts)?;
 
         // By another takeover, with no broker's term in between.
         let epoch = brokers.store.read_unchecked()?.controller_epoch()?;
@@ -33,8 +36,10 @@ pub(super) fn is_deposed(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
         brokers.kill(1)?;
         await_kafkas_controller(brokers)?;
         let led = brokers.await_tree("a new leader", |tree| {
-            same(&tree.state(JOBS)?.isr, &[2])?;
-            tree.state(JOBS)
+            // Kafka's controller may store the ISR first, and the leader in a write of its own.
+            let state = tree.state(JOBS)?;
+            same(&(state.leader, &state.isr[..]), &(2, &[2][..]))?;
+            Ok(state)
         })?;
         third.process.resume()?;
         third.await_failure("deposed")?;

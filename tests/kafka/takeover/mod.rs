@@ -1,5 +1,6 @@
 //! `regent takeover` as the controller of Kafka's brokers.
 
+mod acls;
 mod clients;
 mod duties;
 mod endings;
@@ -7,6 +8,7 @@ mod load;
 mod refusals;
 mod regent;
 mod scenario;
+mod tls;
 
 use crate::Case;
 
@@ -28,5 +30,11 @@ pub(crate) const CASES: &[Case] = &[
         run: endings::sweeps_after_a_crash,
     },
     Case { name: "takeover::refuses", is_quick: false, run: refusals::refuses },
+    Case { name: "takeover::honours_acls", is_quick: false, run: acls::honours_acls },
+    Case {
+        name: "takeover::leads_over_mutual_tls",
+        is_quick: false,
+        run: tls::leads_over_mutual_tls,
+    },
     Case { name: "takeover::loses_no_record", is_quick: false, run: scenario::loses_no_record },
 ];

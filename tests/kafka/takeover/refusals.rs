@@ -44,7 +44,7 @@ pub(super) fn refuses(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
         let mut shell = kafka.tool("org.apache.zookeeper.ZooKeeperMain")?;
         shell.args(["-server", &brokers.store.connect_string()]);
         stdout_of(shell.args(["setAcl", "/brokers/topics", "world:anyone:r"]))?;
-        let causes = ["version 3.8", "uses SASL_PLAINTEXT", "/brokers/topics has znode ACLs"];
+        let causes = ["version 3.8", "uses SASL_PLAINTEXT", "/brokers/topics has other znode ACLs"];
         is_refused(brokers, ID, &causes).map(|()| None)
     })
 }

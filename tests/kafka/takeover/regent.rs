@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
-use integration_tests::{Id, Metadata, Tree, regent, same};
+use integration_tests::{Id, Metadata, Scrape, Tree, regent, same};
 use test_servers::{PATIENCE, Process, eventually, free_port};
 
 use crate::brokers::Brokers;
@@ -31,7 +31,8 @@ impl Regent {
     /// Returns once every broker names it as the controller.
     pub(super) fn start(brokers: &mut Brokers, id: Id) -> Result<Self> {
         let address = free_address()?;
-        let process = Process::spawn(command(brokers, id).args(["--listen", &address]))?;
+        let process =
+            Process::spawn(command(brokers, id).args(["--listen", &address]).args(Scrape::FLAGS))?;
         Self { address, process }.in_control(brokers, id)
     }
 

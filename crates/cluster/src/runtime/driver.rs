@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::{Duration, Instant};
 
 use controller_core::{EventThread, Input, SessionInfo, StoreCall, Ticket};
-use coord_api::{Session, SessionState, Store};
+use coord_api::{Session, SessionState, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::Instrument;
@@ -16,6 +16,8 @@ use super::peers::{Line, Peers};
 use crate::Error;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+/// A store that is being set up, or is busy with other logins, may deny one by mistake.
+const MOST_DENIALS: usize = 3;
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) struct Driver {
@@ -54,7 +56,10 @@ impl Driver {
     pub(super) async fn run(&mut self) -> Error {
         loop {
             let session = tokio::select! {
-                session = self.connect() => session,
+                session = self.connect() => match session {
+                    Ok(session) => session,
+                    Err(denial) => return denial.into(),
+                },
                 () = self.shared.stop.notified() => return Error::Stopped,
             };
             let ending = self.serve(&session).await;
@@ -75,11 +80,19 @@ impl Driver {
         }
     }
 
-    async fn connect(&self) -> Arc<dyn Session> {
+    /// Waits out any failure but denials, which only an operator can mend.
+    async fn connect(&self) -> Result<Arc<dyn Session>, StoreError> {
         let mut last_complaint: Option<Instant> = None;
+        let mut denials = 0;
         loop {
             match self.store.connect(self.session_timeout).await {
-                Ok(session) => return session,
+                Ok(session) => return Ok(session),
+                Err(denial @ StoreError::Denied(_)) => {
+                    denials += 1;
+                    if denials == MOST_DENIALS {
+                        return Err(denial);
+                    }
+                }
                 Err(error) if last_complaint.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) => {
                     tracing::warn!("cannot reach the store, and keep trying: {error}");
                     last_complaint = Some(Instant::now());
@@ -99,7 +112,7 @@ impl Driver {
             tasks: JoinSet::new(),
             watches: BTreeMap::new(),
             lines: BTreeMap::new(),
-            peers: Peers::default(),
+            peers: Peers::new(shared.transport.clone()),
             stands_for_election: false,
         };
         let mut state = session.state();
@@ -192,8 +205,8 @@ impl Work {
                 self.watches.extend(is_watch.then_some((ticket, task)));
             }
             Output::Monitor { ticket, endpoint } => {
-                let task =
-                    self.spawn(monitor(endpoint, move || queue.push(Input::Vanished(ticket))));
+                let vanished = move || queue.push(Input::Vanished(ticket));
+                let task = self.spawn(monitor(self.shared.transport.clone(), endpoint, vanished));
                 self.watches.insert(ticket, task);
             }
             Output::Unwatch(ticket) => {

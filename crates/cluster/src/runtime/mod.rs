@@ -1,6 +1,7 @@
 //! The tasks and threads behind a [`Node`].
 
 mod driver;
+mod gauges;
 mod monitor;
 mod peers;
 mod server;
@@ -21,7 +22,7 @@ pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::shared::Switchboard;
 pub(crate) use self::shared::{Shared, Standing, Status};
-use crate::{Error, Node, Settings};
+use crate::{Access, Error, Node, Settings, Transport};
 
 const MOST_THREADS: usize = 8;
 const COUNT_TASKS_EVERY: Duration = Duration::from_secs(1);
@@ -41,13 +42,15 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 pub(crate) struct Launch {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) listener: std::net::TcpListener,
+    pub(crate) transport: Transport,
+    pub(crate) access: Access,
     pub(crate) config: node_core::Config,
     pub(crate) settings: Settings,
     pub(crate) service: Option<DataService>,
 }
 
 pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
-    let Launch { store, listener, config, settings, service } = launch;
+    let Launch { store, listener, transport, access, config, settings, service } = launch;
     let runtime = RUNTIME.as_ref().map_err(system)?;
     let runtimes = [runtime.handle().clone()].into_iter().chain(Handle::try_current()).collect();
     let _runtime = runtime.enter();
@@ -59,8 +62,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
              replica is down; set unclean.leader.election.enable=false to wait for one instead"
         );
     }
-    listener.set_nonblocking(true).map_err(system)?;
-    let listener = tokio::net::TcpListener::from_std(listener).map_err(system)?;
+    let listener = transport.secure(tokio::net::TcpListener::from_std(listener).map_err(system)?);
     let random = || getrandom::u64().map_err(system);
 
     // Both channels are bounded by the cores, which each have few calls under way at a time.
@@ -79,8 +81,16 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
     let queue = thread.queue().clone();
-    let shared = Arc::new(Shared::new(config, cluster_bits, &settings, board, queue, node_sender));
-    let port = Port::new(Arc::clone(&shared), service);
+    let shared = Arc::new(Shared::new(
+        config,
+        cluster_bits,
+        &settings,
+        transport,
+        board,
+        queue,
+        node_sender,
+    ));
+    let port = Port::new(Arc::clone(&shared), access, service);
     let mut driver = Driver::new(
         Arc::clone(&shared),
         store,

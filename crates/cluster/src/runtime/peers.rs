@@ -8,7 +8,7 @@ use dashmap::DashMap;
 use kafka_api::OrderSender;
 use node_core::IsrAccepted;
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
-use wire::{ClientError, Connection};
+use wire::{ClientError, Connection, Transport};
 
 use crate::{BrokerId, Endpoint, TopicPartition};
 
@@ -24,14 +24,19 @@ pub(super) enum Line {
     Shutdown,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone)]
 pub(super) struct Peers {
+    transport: Transport,
     /// The connections that are between requests.
     idle: Arc<DashMap<Line, (Endpoint, Connection)>>,
     orders: Arc<OrderSender>,
 }
 
 impl Peers {
+    pub(super) fn new(transport: Transport) -> Self {
+        Self { transport, idle: Arc::default(), orders: Arc::default() }
+    }
+
     pub(super) fn hang_up(&self, line: Line) {
         self.idle.remove(&line);
     }
@@ -79,7 +84,8 @@ impl Peers {
         if let Some(open) = idle.and_then(|(_, (_, idle))| idle.if_open()) {
             return Ok(open);
         }
-        let mut connection = Connection::open(&to.to_string(), CLIENT_ID, CONNECT_TIMEOUT).await?;
+        let mut connection =
+            self.transport.connect(&to.to_string(), CLIENT_ID, CONNECT_TIMEOUT).await?;
         connection.set_timeout(REQUEST_TIMEOUT);
         Ok(connection)
     }

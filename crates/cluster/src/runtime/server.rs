@@ -4,12 +4,13 @@ use std::fmt;
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use controller_core::{Answer, Envelope, Outcome, Request};
+use controller_core::inspect::{Finding, Question};
+use controller_core::{Answer, Envelope, Outcome, Request, RequestError};
 use kafka_api::{Host, Server};
 use wire::{Api, CodecError, Incoming, Reply, Service};
 
 use super::Shared;
-use crate::{BrokerId, Metadata};
+use crate::{Access, BrokerId, Metadata};
 
 pub(super) struct Port {
     own: Server<NodeHost>,
@@ -47,8 +48,9 @@ impl fmt::Debug for DataService {
 }
 
 impl Port {
-    pub(super) fn new(shared: Arc<Shared>, mut data: Option<DataService>) -> Self {
-        let own = Server::new(NodeHost(shared));
+    pub(super) fn new(shared: Arc<Shared>, access: Access, mut data: Option<DataService>) -> Self {
+        let transport = shared.transport.clone();
+        let own = Server::new(NodeHost(shared)).with_access(access).with_transport(transport);
         let taken = own.apis();
         if let Some(data) = &mut data {
             data.apis.retain(|api| taken.iter().all(|own| own.key != api.key));
@@ -69,7 +71,10 @@ impl Service for Port {
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
         let key = incoming.header().api_key;
         match self.data.as_ref().filter(|data| data.apis.iter().any(|api| api.key == key)) {
-            Some(data) => data.handler.start(incoming).await,
+            Some(data) => match self.own.access().refusal(&incoming)? {
+                Some(refusal) => Ok(refusal),
+                None => data.handler.start(incoming).await,
+            },
             None => self.own.handle(incoming).await,
         }
     }
@@ -97,5 +102,9 @@ impl Host for NodeHost {
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
         self.0.queue.call(requests).await
+    }
+
+    async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
+        self.0.queue.inspect(question).await
     }
 }

@@ -6,18 +6,23 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::{Duration, Instant};
 
 use controller_core::EventQueue;
+use controller_core::internal::Gauges;
 use dashmap::DashMap;
-use node_core::{Output, Turn};
+use node_core::{Output, Share, Turn};
 use replica_fsm::Moment;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
-use crate::{BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings};
+use super::gauges::SHARE;
+use crate::{
+    BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings, Transport,
+};
 
 const EVENTS_KEPT: usize = 4096;
 
 pub(crate) struct Shared {
     pub(crate) id: BrokerId,
     pub(crate) endpoint: Endpoint,
+    pub(crate) transport: Transport,
     pub(crate) holds_no_records: bool,
     pub(crate) controlled_shutdown: bool,
     pub(crate) stop: Notify,
@@ -27,6 +32,8 @@ pub(crate) struct Shared {
     pub(super) rescheduled: Notify,
     pub(crate) board: Switchboard,
     core: Mutex<node_core::Node>,
+    /// Locked only under `core`.
+    gauges: Mutex<Gauges<Share>>,
     to_driver: mpsc::UnboundedSender<Output>,
     leaderships: DashMap<Turn, watch::Sender<Standing>>,
     origin: Instant,
@@ -81,6 +88,7 @@ impl Shared {
         config: node_core::Config,
         random: u128,
         settings: &Settings,
+        transport: Transport,
         board: Switchboard,
         queue: EventQueue,
         to_driver: mpsc::UnboundedSender<Output>,
@@ -88,6 +96,7 @@ impl Shared {
         Self {
             id: config.id,
             endpoint: config.registration.endpoint.clone(),
+            transport,
             holds_no_records: config.records == Records::None,
             controlled_shutdown: settings.controlled_shutdown,
             stop: Notify::new(),
@@ -95,6 +104,7 @@ impl Shared {
             queue,
             rescheduled: Notify::new(),
             board,
+            gauges: Mutex::new(Gauges::new(config.id, &SHARE)),
             core: Mutex::new(node_core::Node::new(config, random)),
             to_driver,
             leaderships: DashMap::new(),
@@ -108,13 +118,16 @@ impl Shared {
     /// the core ends is seen to be over before the lock is released.
     pub(crate) fn with_core<T>(&self, act: impl FnOnce(&mut node_core::Node, Moment) -> T) -> T {
         let mut core = self.core.lock().unwrap_or_else(PoisonError::into_inner);
-        let deadline = core.deadline();
+        let (deadline, version) = (core.deadline(), core.metadata().version);
         let result = act(&mut core, Moment::START + self.origin.elapsed());
         for output in core.take_outputs() {
             self.pass_on(output);
         }
         if core.deadline() != deadline {
             self.rescheduled.notify_one();
+        }
+        if core.metadata().version != version {
+            self.gauges.lock().unwrap_or_else(PoisonError::into_inner).show(&core.share());
         }
         self.board.status.send_if_modified(|status| {
             let present = (core.is_ready(), core.has_changes(), core.metadata().version);

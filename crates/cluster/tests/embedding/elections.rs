@@ -2,7 +2,7 @@
 
 use cluster::{BrokerId, Change, LeaderEpoch, Node, Offset, Records};
 
-use crate::support::{Lab, join, next_where, numbers, offer};
+use crate::support::{Lab, join, next_where, numbers, offer, settings};
 
 /// Broker 1 is left alone in the ISR and then dies too.
 async fn lose_every_replica<const N: usize>(lab: &Lab, config: &[(&str, &str)]) {
@@ -65,4 +65,18 @@ async fn the_last_in_sync_replica_returns_empty_and_the_other_logs_survive() {
     let state = lab.state_where(|state| state.leader.is_some()).await;
     assert_eq!(state.leader, Some(BrokerId(2)));
     assert_eq!(state.last_unclean.unwrap().log_end, Some(Offset(5)));
+}
+
+#[test]
+fn the_settings_of_the_brake_and_of_returns_reach_the_controller() {
+    let given = [
+        ("brake.hold.ms", "0"),
+        ("leader.return.batch.size", "7"),
+        ("leader.return.interval.ms", "200"),
+        ("leader.return.flapping.hold.ms", "3000"),
+    ];
+    let taken = controller_core::Settings::from(settings(&given));
+    assert_eq!((taken.brake_hold.map(|it| it.as_millis()), taken.return_batch), (Some(0), 7));
+    assert_eq!((taken.return_interval.as_millis(), taken.flap_hold.as_millis()), (200, 3000));
+    assert!(settings(&[]).set("leader.return.batch.size", "0").is_err());
 }

@@ -86,7 +86,7 @@ async fn an_id_that_stays_taken_is_refused_and_its_holder_is_undisturbed() {
 
 #[tokio::test]
 async fn an_id_that_is_freed_in_time_is_taken_over() {
-    let lab = Lab::new().await;
+    let lab = Lab::with(settings(&[("crash.detection.enable", "false")])).await;
     let [crashed] = lab.replicas(&[]).await;
     let restarted = lab.broker(1).start().unwrap();
     let (handle, session) = (crashed.handle().clone(), lab.session_of(1).await.unwrap());

@@ -2,6 +2,8 @@
 
 #![expect(clippy::unwrap_used, reason = "a helper that fails should fail its test")]
 
+#[cfg(feature = "tls")]
+mod access;
 mod changes;
 mod commits;
 mod elections;
@@ -12,4 +14,6 @@ mod joining;
 mod leaving;
 mod line;
 mod mistakes;
+mod recorder;
 mod support;
+mod what_if;

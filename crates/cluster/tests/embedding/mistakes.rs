@@ -1,25 +1,71 @@
-//! A mistake gets an error that names it, before anything is contacted.
+//! A mistake gets an error that names it.
 
 use std::net::TcpListener;
 
-use cluster::{Cluster, Error, SettingError, Settings};
+use cluster::{Cluster, Error, NewTopic, SettingError, Settings, StoreSecurity};
+use coord_api::{Op, Store};
+use znodes::Key;
+
+use crate::support::{Lab, PATIENCE, TOPIC, join, soon};
 
 #[tokio::test]
 async fn a_bad_store_url_is_named() {
     for url in [
         "",
-        "127.0.0.1:1",
+        "memory",
+        "2181",
+        "etcd:/127.0.0.1:1",
+        "127.0.0.1:",
         "redis://127.0.0.1:1",
         "memory://more",
         "etcd://",
         "etcd://127.0.0.1",
-        "etcd://127.0.0.1:1,",
+        "etcd://,",
         "zk://127.0.0.1:65536",
         "zk://127.0.0.1:1/a//b",
     ] {
         let error = Cluster::connect(url).await.unwrap_err();
         assert!(matches!(&error, Error::Url { url: named, .. } if named == url), "{error}");
     }
+}
+
+#[tokio::test]
+async fn a_password_in_a_store_url_is_refused_and_not_repeated() {
+    for url in [
+        "etcd://me:hunter2@127.0.0.1:1",
+        "etcd://me:1/hunter2@127.0.0.1:1",
+        "zk://127.0.0.1:1/a?password=hunter2",
+        "https://me:hunter2@127.0.0.1:1",
+        "me:hunter2@127.0.0.1:1",
+    ] {
+        let error = Cluster::connect(url).await.unwrap_err();
+        let said = format!("{error} {error:?}");
+        assert!(said.contains("given apart") && !said.contains("hunter2"), "{said}");
+    }
+}
+
+#[tokio::test]
+async fn the_store_in_memory_is_not_passed_off_as_secured() {
+    let login = StoreSecurity::default().login("me", "hunter2");
+    let error = Cluster::connect_with("memory://", login).await.unwrap_err();
+    assert!(matches!(error, Error::StoreSecurity(_)), "{error}");
+}
+
+#[tokio::test]
+async fn a_stored_setting_that_is_too_long_to_send_is_named() {
+    const NAME: &str = "leader.replication.throttled.replicas";
+    let lab = Lab::new().await;
+    let _broker = join(lab.broker(1)).await;
+    let config = format!(r#"{{"version":1,"config":{{"{NAME}":"{}0:1"}}}}"#, "0:1,".repeat(9000));
+    lab.admin.create_topic(NewTopic::explicit(TOPIC, [[1]]).config(NAME, "*")).await.unwrap();
+    let path = Key::TopicConfig(TOPIC.parse().unwrap()).path();
+    let session = lab.store.connect(PATIENCE).await.unwrap();
+    session.commit(&[Op::put(path, config, Some(coord_api::Version::CREATED))]).await.unwrap();
+    // The next controller reads it.
+    session.commit(&[Op::DeleteTree { path: Key::Controller.path() }]).await.unwrap();
+    soon(lab.metadata_where(|it| it.controller_epoch == cluster::ControllerEpoch(2))).await;
+    let error = lab.admin.topic_config(TOPIC).await.unwrap_err().to_string();
+    assert!(error.contains(&format!("{NAME} is over 32767 bytes")), "{error}");
 }
 
 #[tokio::test]
@@ -60,7 +106,9 @@ fn a_bad_setting_is_named_and_changes_nothing() {
     assert_eq!(settings.set("min.isr", "2"), Err(SettingError::Unknown("min.isr".to_owned())));
     let too_small = [("min.insync.replicas", "0"), ("session.timeout.ms", "99")];
     let nonsense = |name| ["", "maybe", "-1", "1.5", "99999999999999999999"].map(|it| (name, it));
-    for (name, value) in Settings::names().flat_map(nonsense).chain(too_small) {
+    // Any of those could be a folder's name.
+    let typed = Settings::names().filter(|&name| name != "controller.recording.dir");
+    for (name, value) in typed.flat_map(nonsense).chain(too_small) {
         let message = settings.set(name, value).unwrap_err().to_string();
         assert!(message.starts_with(&format!("{name} cannot be {value:?}; give ")), "{message}");
     }

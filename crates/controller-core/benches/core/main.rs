@@ -5,10 +5,13 @@ mod rig;
 
 use std::time::Duration;
 
+use controller_core::inspect::Failure;
 use controller_core::{Request, TopicRef};
 use coord_api::Op;
 use criterion::{BenchmarkId, Criterion, SamplingMode};
-use replica_fsm::{Assignment, BrokerEpoch, BrokerId, IsrProposal, PartitionEpoch, TopicPartition};
+use replica_fsm::{
+    Assignment, BrokerEpoch, BrokerId, IsrProposal, Moment, PartitionEpoch, TopicPartition,
+};
 use znodes::{Key, ListEntry, PartitionList, StateZnode, TopicZnode};
 
 use crate::rig::{BROKERS, PARTITIONS_PER_TOPIC, Rig, Tally};
@@ -20,7 +23,7 @@ type Move = (TopicPartition, Assignment);
 
 fn time(rig: &Rig, runs: u64, part: fn(Tally) -> Duration, work: impl Fn(&mut Rig)) -> Duration {
     let run = |_| {
-        let mut rig = rig.clone();
+        let mut rig = rig.fork();
         work(&mut rig);
         part(rig.tally)
     };
@@ -45,6 +48,45 @@ fn broker_death(criterion: &mut Criterion) {
             bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.in_steps, kill));
         });
     }
+}
+
+/// The copy is all that the event thread does. The play runs on another.
+fn what_if(criterion: &mut Criterion) {
+    let rig = Rig::new(100);
+    let mut group = criterion.benchmark_group("what-if at 100000 partitions");
+    group.sampling_mode(SamplingMode::Flat);
+    for count in [1, 10, BROKERS] {
+        let failure = (0..count).fold(Failure::default(), Failure::broker);
+        let copy = |rig: &Rig| {
+            rig.controller.rehearsal(Moment::START, &failure).expect("registered brokers")
+        };
+        group.bench_function(
+            BenchmarkId::new("event thread held, failed of 30", count),
+            |bencher| {
+                bencher.iter_with_large_drop(|| copy(&rig));
+            },
+        );
+        group.bench_function(BenchmarkId::new("whole answer, failed of 30", count), |bencher| {
+            bencher.iter(|| assert!(copy(&rig).run().toll.touched > 9000));
+        });
+    }
+    // The worst case: a failover changes every topic while a copy still shares it.
+    group.bench_function("all steps of a death, with a copy out", |bencher| {
+        let kill = |rig: &mut Rig| {
+            let _copy = rig.controller.rehearsal(Moment::START, &Failure::default().broker(0));
+            rig.kill(BrokerId(7));
+        };
+        bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.in_steps, kill));
+    });
+    let mut rig = rig;
+    // That fills the history.
+    (0..20).for_each(|id| rig.kill(BrokerId(id)));
+    group.bench_function("explain, event thread held", |bencher| {
+        let partition = TopicPartition::new("topic-0".parse().expect("a topic name"), 0);
+        bencher.iter(|| {
+            rig.controller.explain(Moment::START, &rig.journal, &partition).expect("it exists")
+        });
+    });
 }
 
 /// For each of the first `count` partitions, its last replica swapped for another broker.
@@ -151,6 +193,7 @@ fn main() {
         .measurement_time(Duration::from_millis(300))
         .configure_from_args();
     broker_death(&mut criterion);
+    what_if(&mut criterion);
     reassignment(&mut criterion);
     criterion.final_summary();
 }

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet, VecDeque};
 use std::time::{Duration, Instant};
 
 use controller_core::{
-    Answer, CallId, Controller, Event, Input, Layout, Outcome, Output, Request, SessionInfo,
-    Settings, StoreAnswer, StoreCall, Ticket,
+    Answer, CallId, ConfigEdit, Controller, Event, Input, Journal, Layout, Outcome, Output,
+    Request, SessionInfo, Settings, StoreAnswer, StoreCall, Ticket,
 };
 use coord_api::{Notice, Op, Select, SessionId, ZPath};
 use coord_memory::Tree;
@@ -17,7 +17,8 @@ pub(crate) const PARTITIONS_PER_TOPIC: i32 = 1000;
 
 #[derive(Clone)]
 pub(crate) struct Rig {
-    controller: Controller,
+    pub(crate) controller: Controller,
+    pub(crate) journal: Journal,
     pub(crate) tree: Tree,
     session: SessionId,
     brokers: BTreeMap<BrokerId, (SessionId, BrokerEpoch)>,
@@ -60,6 +61,7 @@ impl Rig {
         settings.auto_rebalance = false;
         let mut rig = Self {
             controller: Controller::new(BrokerId(BROKERS), settings, 0),
+            journal: Journal::new(BrokerId(BROKERS)),
             tree,
             session,
             brokers,
@@ -81,6 +83,20 @@ impl Rig {
         rig.call((0..topics).map(create).collect());
         rig.tally = Tally::default();
         rig
+    }
+
+    /// A clone shares its partitions until it changes them, and that copying must not be measured.
+    /// So each partition is made to have a look, by a setting that is the default anyway.
+    pub(crate) fn fork(&self) -> Self {
+        let restate = |number| Request::AlterConfig {
+            topic: format!("topic-{number}").parse().expect("a topic name"),
+            edits: vec![("min.insync.replicas".to_owned(), ConfigEdit::Set("1".to_owned()))],
+            replace: false,
+            validate_only: false,
+        };
+        let mut fork = self.clone();
+        fork.call((0..self.controller.census().topics).map(restate).collect());
+        Self { tally: Tally::default(), ..fork }
     }
 
     pub(crate) fn member(&self, id: BrokerId) -> Member {
@@ -116,6 +132,11 @@ impl Rig {
         {
             let started = Instant::now();
             let outputs = self.controller.step(Moment::START, input);
+            for output in &outputs {
+                if let Output::Event(event) = output {
+                    self.journal.note(Moment::START, event);
+                }
+            }
             let elapsed = started.elapsed();
             self.tally.in_steps += elapsed;
             let writes = |output: &Output| {

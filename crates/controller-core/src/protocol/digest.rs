@@ -1,10 +1,12 @@
 use std::hash::{BuildHasher, Hash};
 use std::iter::Sum;
 
+use serde::{Deserialize, Serialize};
+
 /// The fingerprint of a set, which is kept up to date one member at a time.
 ///
 /// Builds that hash differently find that nothing matches, which costs only time.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Digest(pub u64);
 
 impl Digest {

@@ -1,8 +1,15 @@
 use std::fmt;
+use std::time::Duration;
 
 use replica_fsm::{
-    BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, Reason, TopicName, TopicPartition,
+    BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, Reason, TopicId, TopicName, TopicPartition,
+    Verdict,
 };
+use smallvec::SmallVec;
+
+use crate::inspect::Cause;
+use crate::inspect::words::{commas, counted};
+use crate::{PlanProgress, Summary};
 
 /// Something worth telling the operator. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -15,6 +22,7 @@ pub enum Event {
     /// This node is controller no longer.
     Resigned(Resignation),
     /// The new controller has read the store.
+    #[non_exhaustive]
     Loaded {
         /// The number of registered nodes.
         nodes: usize,
@@ -24,6 +32,7 @@ pub enum Event {
         warm: bool,
     },
     /// This node has a whole copy of the store, and is first in line to take over.
+    #[non_exhaustive]
     StandingBy {
         /// The number of partitions.
         partitions: usize,
@@ -34,10 +43,34 @@ pub enum Event {
     BrokerCame(BrokerId),
     /// A node's registration is gone.
     BrokerWent(BrokerId),
+    /// Most brokers have vanished together, so the brake is put on, or stays on for longer.
+    #[non_exhaustive]
+    Braked {
+        /// How many went within one session timeout, or were absent when the term began.
+        vanished: usize,
+        /// Of how many.
+        brokers: usize,
+        /// How long it stays on from now.
+        hold: Duration,
+    },
+    /// The brake's time is over. It also ends with the term, and then without this.
+    BrakeReleased,
+    /// A broker that keeps going away is back once more.
+    #[non_exhaustive]
+    Flapping {
+        /// The broker.
+        broker: BrokerId,
+        /// How much longer it must stay up to get leadership back.
+        hold: Duration,
+    },
     /// A topic and all its replicas are gone.
     TopicDeleted(TopicName),
+    /// A plan of moves has begun, is being cancelled, or has ended.
+    Plan(Box<PlanProgress>),
     /// A partition's new state is stored.
     Decided(Decided),
+    /// A burst of decisions is over.
+    Summary(Summary),
     /// Something is wrong, and the controller carries on. The text names subject and cause.
     Warning(String),
 }
@@ -48,6 +81,8 @@ pub enum Event {
 pub struct Decided {
     /// The partition.
     pub partition: TopicPartition,
+    /// Its topic's id.
+    pub topic_id: TopicId,
     /// Its leader before.
     pub former_leader: Option<BrokerId>,
     /// Its leader now.
@@ -56,8 +91,21 @@ pub struct Decided {
     pub leader_epoch: LeaderEpoch,
     /// Its ISR now.
     pub isr: BrokerIds,
-    /// Why.
+    /// By which rule.
     pub reason: Reason,
+    /// The event that led to it.
+    pub cause: Cause,
+    pub(crate) verdicts: Verdicts,
+    pub(crate) was_under_replicated: bool,
+}
+
+pub(crate) type Verdicts = SmallVec<[(BrokerId, Verdict); 3]>;
+
+impl Decided {
+    /// Why each replica leads, or does not, in order of preference.
+    pub fn verdicts(&self) -> &[(BrokerId, Verdict)] {
+        &self.verdicts
+    }
 }
 
 /// Why a term ended.
@@ -83,7 +131,12 @@ impl fmt::Display for Event {
             Self::Resigned(why) => write!(f, "resigned: {why}"),
             Self::Loaded { nodes, partitions, warm } => {
                 let how = if *warm { "caught up on" } else { "loaded" };
-                write!(f, "{how} {nodes} nodes and {partitions} partitions")
+                write!(
+                    f,
+                    "{how} {} and {}",
+                    counted(*nodes, "node"),
+                    counted(*partitions, "partition")
+                )
             }
             Self::StandingBy { partitions } => {
                 write!(f, "standing by with {partitions} partitions")
@@ -93,8 +146,21 @@ impl fmt::Display for Event {
             }
             Self::BrokerCame(id) => write!(f, "broker {id} has registered"),
             Self::BrokerWent(id) => write!(f, "broker {id} is gone"),
+            Self::Braked { vanished, brokers, hold } => write!(
+                f,
+                "the brake is on: {vanished} of {brokers} brokers have vanished, so unclean \
+                 elections and automatic moves wait for {hold:.1?}"
+            ),
+            Self::BrakeReleased => f.write_str("the brake is off"),
+            Self::Flapping { broker, hold } => write!(
+                f,
+                "broker {broker} is flapping, and gets no leadership back unless it stays up for \
+                 {hold:.1?}"
+            ),
             Self::TopicDeleted(topic) => write!(f, "topic `{topic}` is deleted"),
+            Self::Plan(progress) => progress.fmt(f),
             Self::Decided(decided) => decided.fmt(f),
+            Self::Summary(summary) => summary.fmt(f),
             Self::Warning(text) => f.write_str(text),
         }
     }
@@ -106,9 +172,8 @@ impl fmt::Display for Decided {
         if self.former_leader != self.leader {
             write!(f, "{} -> ", BrokerId::to_kafka(self.former_leader))?;
         }
-        let isr: Vec<_> = self.isr.iter().map(BrokerId::to_string).collect();
         let (leader, epoch) = (BrokerId::to_kafka(self.leader), self.leader_epoch);
-        write!(f, "{leader}, epoch {epoch}, isr {} ({})", isr.join(","), self.reason)
+        write!(f, "{leader}, epoch {epoch}, isr {} ({})", commas(&self.isr), self.reason)
     }
 }
 

@@ -3,12 +3,13 @@ use std::time::Duration;
 
 use coord_api::{CommitError, Committed, Limits, Notice, Op, Select, SessionId, StoreError, Znode};
 use replica_fsm::BrokerId;
+use serde::{Deserialize, Serialize};
 use znodes::Endpoint;
 
 use crate::{Answer, Envelope, Event, Outcome, Request};
 
-/// Something that happened.
-#[derive(Clone, Debug, PartialEq, Eq)]
+/// Something that happened. Its serde form is that of a [recording](crate::Recorder).
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Input {
     /// The node has a store session and is registered. Store calls now go to that session.
@@ -90,7 +91,7 @@ pub enum Output {
 }
 
 /// What the controller needs to know about its store session.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct SessionInfo {
     /// The owner of its ephemerals.
     pub id: SessionId,
@@ -110,7 +111,7 @@ impl SessionInfo {
 }
 
 /// Pairs an answer with its question. An answer meant for an earlier term matches nothing.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct Ticket {
     /// Counts the owners of tickets, such as terms.
     pub term: u64,
@@ -119,7 +120,7 @@ pub struct Ticket {
 }
 
 /// Pairs a reply with its call.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct CallId(pub u64);
 
 /// A call to the store.
@@ -135,7 +136,7 @@ pub enum StoreCall {
 }
 
 /// What came of a [`StoreCall`].
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum StoreAnswer {
     /// The znodes that exist.
     Read(Result<Vec<Znode>, StoreError>),

@@ -5,8 +5,9 @@ use std::sync::Arc;
 
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, LogEnd,
-    PartitionEpoch, StoredIsr, TopicId, TopicName, TopicPartition, UncleanElection,
+    PartitionEpoch, TopicId, TopicName, TopicPartition, UncleanElection,
 };
+use serde::{Deserialize, Serialize};
 use znodes::Endpoint;
 
 use crate::Digest;
@@ -33,7 +34,8 @@ pub enum Order {
     LeaderAndIsr(Vec<Role>),
     /// Take in this news of the cluster.
     UpdateMetadata {
-        /// Every registered node. It is empty if the broker has been told them already.
+        /// Every registered node, unless the change is [`MetadataChange::NodesGone`]. It is empty
+        /// if the broker has been told them already.
         nodes: Arc<[NodeInfo]>,
         /// What else has changed.
         change: MetadataChange,
@@ -44,6 +46,7 @@ pub enum Order {
 
 /// A registered node.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct NodeInfo {
     /// Its id.
     pub id: BrokerId,
@@ -61,8 +64,17 @@ pub struct NodeInfo {
     pub leaving: bool,
 }
 
+impl NodeInfo {
+    /// A broker that is staying, and has no rack and no addresses of a service.
+    pub fn new(id: BrokerId, epoch: BrokerEpoch, endpoint: Endpoint) -> Self {
+        let (rack, addresses) = (None, BTreeMap::new());
+        Self { id, epoch, endpoint, rack, addresses, holds_replicas: true, leaving: false }
+    }
+}
+
 /// A partition as it is stored. One that has never been led has epochs of -1 and an empty ISR.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
+#[non_exhaustive]
 pub struct PartitionInfo {
     /// The partition.
     pub partition: TopicPartition,
@@ -95,21 +107,30 @@ pub struct PartitionInfo {
 }
 
 impl PartitionInfo {
+    /// A partition that has never been led.
+    #[inline]
+    pub fn new(partition: TopicPartition, topic_id: TopicId, assignment: Assignment) -> Self {
+        Self {
+            partition,
+            topic_id,
+            assignment,
+            controller_epoch: ControllerEpoch(-1),
+            leader: None,
+            leader_epoch: LeaderEpoch(-1),
+            partition_epoch: PartitionEpoch(-1),
+            isr: BrokerIds::new(),
+            eligible: BrokerIds::new(),
+            failed: BrokerIds::new(),
+            min_isr: 1,
+            recovering: false,
+            exclusive: false,
+            last_unclean: None,
+        }
+    }
+
     /// Whether both belong to the very same topic.
     pub fn shares_topic(&self, other: &Self) -> bool {
         self.topic_id == other.topic_id && self.partition.topic == other.partition.topic
-    }
-
-    /// The part that its leader acts on.
-    pub fn stored_isr(&self) -> StoredIsr {
-        StoredIsr {
-            leader_epoch: self.leader_epoch,
-            partition_epoch: self.partition_epoch,
-            replicas: self.assignment.replicas().into(),
-            isr: self.isr.clone(),
-            min_isr: self.min_isr,
-            recovering: self.recovering,
-        }
     }
 }
 
@@ -124,11 +145,13 @@ pub struct TopicInfo {
     pub partitions: usize,
 }
 
-/// News of topics. The same slices go to every broker, so they are shared.
+/// News of the cluster. The same slices go to every broker, so they are shared.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum MetadataChange {
     /// These partitions are now so, if there are any. A later entry replaces an earlier one.
     Partitions(Vec<Arc<[PartitionInfo]>>),
+    /// The order lists only the nodes that are new or different. The others stay, but for these.
+    NodesGone(Vec<BrokerId>),
     /// These topics are gone.
     Deleted(Arc<[TopicInfo]>),
     /// Every partition has now been told, and there are no topics but these.
@@ -163,7 +186,7 @@ pub struct Stop {
 }
 
 /// What came of sending an order.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     /// The broker took it. Each replica without a note is as it was told to be.
     Done(Vec<(TopicPartition, Note)>),
@@ -183,7 +206,7 @@ pub enum Answer {
 }
 
 /// What a broker has to say about one replica.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Note {
     /// It is still stopping, deleting or looking at its log. Ask again.
     Busy,
@@ -196,7 +219,7 @@ pub enum Note {
 }
 
 /// Why a broker turned an order away.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error, Serialize, Deserialize)]
 pub enum OrderRefusal {
     /// It is between registrations, or has not yet learnt of this one.
     #[error("it does not know this registration yet")]

@@ -4,11 +4,12 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId, TopicName,
     TopicPartition, Wish,
 };
+use serde::{Deserialize, Serialize};
 
-use crate::{PartitionInfo, RequestError};
+use crate::{BalanceRequest, Balancing, PartitionInfo, RequestError};
 
 /// One thing asked of the controller.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[non_exhaustive]
 pub enum Request {
     /// Answered with [`Response::Created`] once every partition that can have a leader has one.
@@ -84,10 +85,12 @@ pub enum Request {
         /// Its registration, if the request's version carries one.
         epoch: Option<BrokerEpoch>,
     },
+    /// Starts, cancels or describes a plan of moves, or lets a drained broker back in.
+    Balance(BalanceRequest),
 }
 
 /// A topic, by name or by id.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum TopicRef {
     /// Whichever topic has this name now.
     Name(TopicName),
@@ -96,7 +99,8 @@ pub enum TopicRef {
 }
 
 /// Where a new topic's partitions go.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[non_exhaustive]
 pub enum Layout {
     /// Spread over the live brokers and their racks.
     Spread {
@@ -110,7 +114,7 @@ pub enum Layout {
 }
 
 /// A change to one setting.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum ConfigEdit {
     /// Give it this value.
     Set(String),
@@ -124,6 +128,7 @@ pub enum ConfigEdit {
 
 /// One of a topic's settings.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct ConfigEntry {
     /// Its name.
     pub name: String,
@@ -131,6 +136,13 @@ pub struct ConfigEntry {
     pub value: String,
     /// Whether that is the controller's default rather than the topic's own.
     pub is_default: bool,
+}
+
+impl ConfigEntry {
+    /// A setting with the value in force.
+    pub fn new(name: String, value: String, is_default: bool) -> Self {
+        Self { name, value, is_default }
+    }
 }
 
 /// How one [`Request`] ended.
@@ -162,6 +174,8 @@ pub enum Response {
     },
     /// Every move under way.
     Moves(Vec<(TopicPartition, Assignment)>),
+    /// The drained brokers, and the latest plan.
+    Balancing(Box<Balancing>),
     /// Every partition, except those of topics that are being deleted.
     Partitions(Vec<(TopicPartition, Assignment)>),
     /// A topic's own settings, and the defaults of those that the controller acts on.

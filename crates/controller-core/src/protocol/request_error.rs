@@ -2,7 +2,7 @@ use std::fmt;
 
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
 
-use crate::TopicRef;
+use crate::{HoldUp, PlanProgress, TopicRef};
 
 /// Why a request was refused. Each variant maps to one of Kafka's error codes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -48,6 +48,11 @@ pub enum RequestError {
          settings, or move fewer partitions at a time"
     )]
     TooLarge { topic: TopicName, limit: usize },
+    #[error(
+        "topic `{topic}` would take the cluster over {limit} partitions; ask for fewer, delete \
+         other topics, or raise max.partitions"
+    )]
+    TooManyPartitions { topic: TopicName, limit: usize },
     #[error("cannot place topic `{topic}`: {cause}")]
     Placement { topic: TopicName, cause: PlacementError },
     #[error(
@@ -67,6 +72,33 @@ pub enum RequestError {
          has caught up"
     )]
     WouldLoseRecords(TopicPartition),
+    #[error(
+        "that would leave partition {partition} with {in_sync} in sync, under its minimum of \
+         {least}; wait until the replicas that stay have caught up"
+    )]
+    WouldFallUnderMinIsr { partition: TopicPartition, in_sync: usize, least: u16 },
+    #[error(
+        "cannot put a replica of {partition} on broker {broker}, which is drained; name another, \
+         or let it back in with `regent undrain`"
+    )]
+    BrokerDrained { partition: TopicPartition, broker: BrokerId },
+    #[error(
+        "cannot place topic `{topic}`: replication factor {factor} exceeds the {live} live brokers \
+         that are not drained; lower it, or let broker {drained} back in with `regent undrain`"
+    )]
+    TooFewUndrained { topic: TopicName, factor: usize, live: usize, drained: BrokerId },
+    #[error("broker {0} is still being drained; wait for that, or cancel it")]
+    StillDraining(BrokerId),
+    #[error("another plan is under way ({0}); wait for it, or cancel it")]
+    PlanUnderWay(Box<PlanProgress>),
+    #[error("that plan is not under way, so there is nothing to cancel")]
+    NoPlan,
+    #[error("the plan cannot be taken, as {0}")]
+    PlanInvalid(&'static str),
+    #[error("partition {0} is not as it was when the plan was made; plan again")]
+    PlanStale(TopicPartition),
+    #[error("the move of {partition} could not end, as {hold_up}; mend that, or plan again")]
+    MoveCannotEnd { partition: TopicPartition, hold_up: HoldUp },
     #[error("partition {0} is led as asked already")]
     ElectionNotNeeded(TopicPartition),
     #[error("the preferred replica of {0} is not alive and in sync; wait until it has caught up")]
@@ -83,6 +115,14 @@ pub enum RequestError {
     ConfigUnreadable(TopicName),
     #[error("broker {0} is not registered; check its id")]
     UnknownBroker(BrokerId),
+    #[error("no registered node is in rack {0:?}; check its name")]
+    UnknownRack(String),
+    #[error("nothing is said to fail; name a broker or a rack")]
+    NothingFails,
+    #[error("the controller is still loading the cluster; allow longer")]
+    Loading,
+    #[error("the controller could not play the failure on its copy: {0}; see its log")]
+    RehearsalFailed(String),
     #[error("the request names a registration of broker {0} that is not the present one")]
     StaleBrokerEpoch(BrokerId),
     #[error("the ISR change is refused: {0}")]

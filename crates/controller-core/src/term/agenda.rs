@@ -2,7 +2,8 @@ use std::collections::BTreeSet;
 
 use super::context::{PartitionKey, TopicKey};
 
-/// Partitions that need a look, or that a broker must be told of. Listing one is always harmless, and listing it twice is free.
+/// Partitions that need a look, or that a broker must be told of. Listing one is always harmless,
+/// and listing it twice is free.
 #[derive(Clone, Debug, Default)]
 pub(super) struct Agenda {
     /// Those that may be without a leader. Nothing is planned ahead of them.

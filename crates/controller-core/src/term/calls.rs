@@ -11,7 +11,7 @@ use znodes::Spelling;
 use super::Term;
 use super::context::PartitionKey;
 use super::plan::Plan;
-use crate::{CallId, Outcome, Output, Request, RequestError, Response};
+use crate::{BalanceRequest, CallId, Outcome, Output, Request, RequestError, Response};
 
 /// A single call may be larger, so that no plan is too big to be asked for.
 const MAX_OPEN_REQUESTS: usize = 250_000;
@@ -27,12 +27,15 @@ pub(super) struct Job {
     pub(super) request: Arc<Request>,
     origin: Origin,
     attempts: u8,
+    has_stored_a_step: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
 pub(super) enum Origin {
     Call(CallId, usize),
     MoveZnode,
+    /// The stored plan of moves.
+    Plan,
     ElectionZnode(Spelling, Revision),
 }
 
@@ -57,6 +60,8 @@ pub(super) struct Promise {
 pub(super) enum Until {
     Stored(Box<Outcome>),
     IsrStored(PartitionKey),
+    /// The request takes several writes, and is planned again after this one.
+    NextStep,
     /// The topic has been read back, and each partition has had its look.
     Settled(TopicName, Box<Response>),
     Deleted(TopicName, Box<Response>),
@@ -86,11 +91,20 @@ struct Call {
 
 impl Job {
     pub(super) fn new(request: Request, origin: Origin) -> Self {
-        Self { request: Arc::new(request), origin, attempts: 0 }
+        Self { request: Arc::new(request), origin, attempts: 0, has_stored_a_step: false }
+    }
+
+    /// See [`Until::NextStep`].
+    pub(super) fn is_at_first_step(&self) -> bool {
+        !self.has_stored_a_step
     }
 
     pub(super) fn is_from_znode(&self) -> bool {
         !matches!(self.origin, Origin::Call(..))
+    }
+
+    pub(super) fn is_planned(&self) -> bool {
+        matches!(self.origin, Origin::Plan)
     }
 
     pub(super) fn promise(&self, until: Until) -> Promise {
@@ -148,7 +162,10 @@ impl Term {
         let only_reads = requests.iter().all(|request| {
             matches!(
                 request,
-                Request::ListReassignments | Request::ListPartitions | Request::DescribeConfig(_)
+                Request::ListReassignments
+                    | Request::ListPartitions
+                    | Request::DescribeConfig(_)
+                    | Request::Balance(BalanceRequest::Describe)
             )
         });
         let waits_for_brokers = !(from_leaders || only_reads);
@@ -205,6 +222,13 @@ impl Term {
         job: &Job,
     ) -> Result<Progress, RequestError> {
         match &*job.request {
+            Request::CreateTopic { .. }
+            | Request::AddPartitions { .. }
+            | Request::Reassign { .. }
+                if plan.changes_drains() =>
+            {
+                Ok(Progress::Blocked)
+            }
             Request::CreateTopic { topic, layout, config, validate_only } => {
                 self.create_topic(plan, job, topic, layout, config, *validate_only)
             }
@@ -214,10 +238,13 @@ impl Term {
             Request::Reassign { partition, target } => {
                 self.reassign(plan, job, partition, target.as_ref())
             }
+            Request::Balance(request) => self.balance(plan, job, request),
             Request::ListReassignments => {
+                plan.count_looks(self.context.partition_count);
                 Ok(Progress::Done(Response::Moves(self.assignments(Assignment::is_moving))))
             }
             Request::ListPartitions => {
+                plan.count_looks(self.context.partition_count);
                 Ok(Progress::Done(Response::Partitions(self.assignments(|_| true))))
             }
             Request::Elect { partition, wish } => self.elect(plan, job, partition, *wish),
@@ -239,6 +266,10 @@ impl Term {
         match promise.until {
             Until::Stored(outcome) => self.finish(&promise.job, *outcome),
             Until::IsrStored(key) => self.finish(&promise.job, self.isr_response(key)),
+            Until::NextStep => {
+                let job = Job { has_stored_a_step: true, ..promise.job };
+                self.calls.queue_for(&job).push_front(job);
+            }
             _ => self.calls.promised.push((promise, self.now + LONGEST_WAIT)),
         }
     }
@@ -257,7 +288,7 @@ impl Term {
                     self.election_outcome(*key, partition, *wish)
                 }
                 Until::HandedOver(broker) => self.shutdown_outcome(*broker),
-                Until::Stored(_) | Until::IsrStored(_) => None,
+                Until::Stored(_) | Until::IsrStored(_) | Until::NextStep => None,
             };
             match outcome.or((limit <= self.now).then_some(Err(RequestError::TimedOut))) {
                 Some(outcome) => self.finish(&promise.job, outcome),
@@ -272,6 +303,8 @@ impl Term {
         let hopeless = rejection.or((job.attempts >= MAX_ATTEMPTS).then_some("it keeps failing"));
         match (job.origin, hopeless) {
             (Origin::MoveZnode, _) => self.duties.move_requests.put_back(job),
+            // The plan finds the partition as it was, and queues the move again.
+            (Origin::Plan, _) => {}
             (_, Some(why)) => self.finish(&job, Err(RequestError::Store(why.to_owned()))),
             (_, None) => self.calls.queue_for(&job).push_front(job),
         }
@@ -283,6 +316,7 @@ impl Term {
         match job.origin {
             Origin::Call(id, position) => self.fill_in(id, position, outcome),
             Origin::MoveZnode => self.move_request_ended(job, outcome),
+            Origin::Plan => self.planned_move_ended(job, outcome),
             Origin::ElectionZnode(spelling, revision) => {
                 self.election_request_ended(spelling, revision, outcome);
             }

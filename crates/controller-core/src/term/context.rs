@@ -1,18 +1,21 @@
 //! The controller's copy of the store. It changes only after a read, or a write that has landed.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::ops::RangeInclusive;
 
 use coord_api::{Revision, Stat, Version};
 use replica_fsm::{
-    Assignment, BrokerEpoch, BrokerId, BrokerIds, Brokers, ControllerEpoch, LeaderAndIsr,
-    LeaderEpoch, Member, PartitionEpoch, PartitionIndex, PartitionState, ReplicaState, TopicId,
-    TopicName, TopicPartition,
+    Assignment, BrokerEpoch, BrokerId, BrokerIds, Brokers, LeaderAndIsr, LeaderEpoch, Member,
+    Moment, PartitionEpoch, PartitionIndex, PartitionState, ReplicaState, TopicId, TopicName,
+    TopicPartition,
 };
 use smallvec::SmallVec;
 use znodes::{Registration, StateZnode, TopicZnode, Unknown};
 
+use super::census::Counts;
 use super::hosted::Hosted;
+use super::shared::Shared;
 use crate::topic_settings::Overrides;
 use crate::{Digest, PartitionInfo, TopicRef};
 
@@ -48,12 +51,14 @@ pub(super) struct Context {
     pub(super) nodes: BTreeMap<BrokerId, Node>,
     /// The nodes that can hold replicas.
     pub(super) brokers: Brokers,
-    pub(super) topics: BTreeMap<TopicKey, Topic>,
-    pub(super) by_name: BTreeMap<TopicName, TopicKey>,
-    pub(super) by_id: BTreeMap<TopicId, TopicKey>,
-    by_metric_spelling: BTreeMap<String, TopicName>,
-    hosted: Hosted,
+    pub(super) topics: Shared<BTreeMap<TopicKey, Topic>>,
+    pub(super) by_name: Shared<BTreeMap<TopicName, TopicKey>>,
+    pub(super) by_id: Shared<BTreeMap<TopicId, TopicKey>>,
+    /// No request makes two of one spelling, but znodes can.
+    by_metric_spelling: Shared<BTreeMap<String, SmallVec<[TopicName; 1]>>>,
+    hosted: Shared<Hosted>,
     pub(super) partition_count: usize,
+    pub(super) counts: Counts,
     last_key: TopicKey,
 }
 
@@ -72,8 +77,11 @@ pub(super) struct Topic {
     pub(super) version: Version,
     pub(super) unknown: Unknown,
     pub(super) overrides: Overrides,
-    pub(super) partitions: Vec<Partition>,
+    pub(super) partitions: Shared<Vec<Partition>>,
     pub(super) deleting: bool,
+    /// If that began in this term.
+    pub(super) deleting_since: Option<Moment>,
+    pub(super) restored_epoch: Option<LeaderEpoch>,
     /// Its znode is unreadable or too large, and is left as it is. Elections go on.
     pub(super) frozen: bool,
     /// Of its partitions, as they were when the term was loaded.
@@ -86,6 +94,7 @@ pub(super) struct Partition {
     pub(super) status: PartitionState,
     /// The assigned replicas, and those moved away that have yet to be deleted.
     pub(super) replicas: SmallVec<[Replica; 3]>,
+    /// Changes only within [`Context::restate`].
     pub(super) stored: Option<StateZnode>,
     /// Of the state znode, if there is one.
     pub(super) version: Option<Version>,
@@ -123,6 +132,18 @@ impl Context {
         self.topics.get_mut(&key.topic)?.partitions.get_mut(key.position())
     }
 
+    /// Changes a partition's stored state, and keeps the counts right.
+    pub(super) fn restate(&mut self, key: PartitionKey, change: impl FnOnce(&mut Partition)) {
+        let Some(topic) = self.topics.get_mut(&key.topic) else { return };
+        let Some(partition) = topic.partitions.get_mut(key.position()) else { return };
+        if topic.deleting {
+            return change(partition);
+        }
+        self.counts.remove(partition);
+        change(partition);
+        self.counts.add(partition);
+    }
+
     pub(super) fn named(&self, name: &TopicName) -> Option<(TopicKey, &Topic)> {
         let key = *self.by_name.get(name)?;
         Some((key, self.topics.get(&key)?))
@@ -144,7 +165,7 @@ impl Context {
 
     /// A topic whose name Kafka's metrics would spell as they spell `name`.
     pub(super) fn namesake(&self, name: &TopicName) -> Option<&TopicName> {
-        self.by_metric_spelling.get(&name.metric_spelling())
+        self.by_metric_spelling.get(&name.metric_spelling())?.last()
     }
 
     pub(super) fn hosted_by(&self, broker: BrokerId) -> impl Iterator<Item = PartitionKey> + '_ {
@@ -176,13 +197,13 @@ impl Context {
         leader.is_some_and(|leader| self.is_registered(leader))
     }
 
-    /// Whether a broker that is not registered has been assigned a replica.
-    pub(super) fn misses_brokers(&self) -> bool {
+    /// The brokers that have been assigned a replica, and are not registered.
+    pub(super) fn missed_brokers(&self) -> impl Iterator<Item = BrokerId> + '_ {
         let is_assigned = |id, key| {
             self.get(key).is_some_and(|(topic, it)| !topic.deleting && it.assignment.contains(id))
         };
-        let mut absent = self.hosted.brokers().filter(|id| !self.nodes.contains_key(id));
-        absent.any(|id| self.hosted.by(id).any(|key| is_assigned(id, key)))
+        let absent = self.hosted.brokers().filter(|id| !self.nodes.contains_key(id));
+        absent.filter(move |&id| self.hosted.by(id).any(|key| is_assigned(id, key)))
     }
 
     pub(super) fn update_digest(&mut self, key: PartitionKey) {
@@ -219,15 +240,17 @@ impl Context {
             version: stat.version,
             unknown: Unknown::default(),
             overrides: Overrides::default(),
-            partitions: Vec::new(),
+            partitions: Shared::default(),
             deleting: false,
+            deleting_since: None,
+            restored_epoch: None,
             frozen: false,
             digest: Digest::default(),
         };
         self.topics.insert(self.last_key, topic);
         self.by_name.insert(name.clone(), self.last_key);
         self.by_id.insert(id, self.last_key);
-        self.by_metric_spelling.insert(name.metric_spelling(), name.clone());
+        self.by_metric_spelling.entry(name.metric_spelling()).or_default().push(name.clone());
         self.last_key
     }
 
@@ -235,8 +258,16 @@ impl Context {
         let topic = self.topics.remove(&key)?;
         self.by_name.remove(&topic.name);
         self.by_id.remove(&topic.id);
-        self.by_metric_spelling.remove(&topic.name.metric_spelling());
+        if let Entry::Occupied(mut names) =
+            self.by_metric_spelling.entry(topic.name.metric_spelling())
+        {
+            names.get_mut().retain(|name| *name != topic.name);
+            if names.get().is_empty() {
+                names.remove();
+            }
+        }
         self.partition_count -= topic.partitions.len();
+        self.counts.remove_topic(&topic);
         for replica in topic.partitions.iter().flat_map(|partition| &partition.replicas) {
             self.hosted.remove_topic(replica.id, key);
         }
@@ -254,7 +285,11 @@ impl Context {
     ) -> bool {
         let Some(topic) = self.topics.get_mut(&key.topic) else { return false };
         if key.position() == topic.partitions.len() {
-            topic.partitions.push(Partition::new(assignment.clone()));
+            let partition = Partition::new(assignment.clone());
+            if !topic.deleting {
+                self.counts.add(&partition);
+            }
+            topic.partitions.push(partition);
             self.partition_count += 1;
         }
         let Some(partition) = topic.partitions.get_mut(key.position()) else { return false };
@@ -282,7 +317,7 @@ impl Context {
                 self.hosted.add(id, key);
             }
         }
-        partition.assignment = assignment.clone();
+        self.restate(key, |partition| partition.assignment = assignment.clone());
         true
     }
 }
@@ -306,30 +341,27 @@ impl Topic {
             .map(|(index, partition)| (index, partition.retiring_under(&partition.assignment)));
         znode.retiring = retiring.filter(|(_, ids)| !ids.is_empty()).collect();
         znode.deleting = self.deleting;
+        znode.restored_epoch = self.restored_epoch;
         znode.unknown = self.unknown.clone();
         znode
     }
 
     pub(super) fn info(&self, key: PartitionKey, partition: &Partition) -> PartitionInfo {
-        let never_led = LeaderAndIsr::new(None, LeaderEpoch(-1), SmallVec::new());
-        let state = partition.state().unwrap_or(&never_led);
-        let written_by = partition.stored.as_ref().map(|stored| stored.controller_epoch);
-        PartitionInfo {
-            partition: self.name_of(key),
-            topic_id: self.id,
-            assignment: partition.assignment.clone(),
-            controller_epoch: written_by.unwrap_or(ControllerEpoch(-1)),
-            leader: state.leader,
-            leader_epoch: state.leader_epoch,
-            partition_epoch: partition.epoch(),
-            isr: state.isr_ids(),
-            eligible: state.eligible.iter().map(|member| member.id).collect(),
-            failed: partition.failed(),
-            min_isr: state.min_isr,
-            recovering: state.recovering,
-            exclusive: self.overrides.exclusive,
-            last_unclean: state.last_unclean,
+        let mut info = PartitionInfo::new(self.name_of(key), self.id, partition.assignment.clone());
+        info.failed = partition.failed();
+        info.exclusive = self.overrides.exclusive;
+        if let Some(StateZnode { state, controller_epoch, .. }) = &partition.stored {
+            info.controller_epoch = *controller_epoch;
+            info.leader = state.leader;
+            info.leader_epoch = state.leader_epoch;
+            info.partition_epoch = partition.epoch();
+            info.isr = state.isr_ids();
+            info.eligible = state.eligible.iter().map(|member| member.id).collect();
+            info.min_isr = state.min_isr;
+            info.recovering = state.recovering;
+            info.last_unclean = state.last_unclean;
         }
+        info
     }
 }
 
@@ -360,6 +392,11 @@ impl Partition {
 
     pub(super) fn leader(&self) -> Option<BrokerId> {
         self.state()?.leader
+    }
+
+    /// Replicas that a move is still adding are not missed.
+    pub(super) fn is_under_replicated(&self) -> bool {
+        self.state().is_some_and(|state| state.isr.len() < self.assignment.replication_factor())
     }
 
     pub(super) fn epoch(&self) -> PartitionEpoch {

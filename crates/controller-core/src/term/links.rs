@@ -16,9 +16,11 @@ use super::agenda::Agenda;
 use super::context::{Context, PartitionKey, TopicKey};
 use super::news::News;
 use super::orders::{self, PARTITIONS_PER_ORDER};
+use super::roll::Roll;
+use crate::backoff::Backoff;
 use crate::{
-    Answer, Backoff, BrokerKind, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal,
-    Output, Resignation, Ticket, TopicInfo,
+    Answer, BrokerKind, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output,
+    Resignation, Ticket, TopicInfo,
 };
 
 /// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
@@ -29,8 +31,7 @@ const OUTRANKED_FOR: Duration = Duration::from_secs(1);
 pub(super) struct Links {
     open: BTreeMap<BrokerId, Link>,
     in_flight: BTreeMap<Ticket, BrokerId>,
-    /// `None` once it is out of date.
-    nodes: Option<Arc<[NodeInfo]>>,
+    roll: Roll,
     changed: Vec<PartitionKey>,
     deleted: Vec<TopicInfo>,
     passes: u64,
@@ -40,7 +41,8 @@ pub(super) struct Links {
 struct Link {
     epoch: BrokerEpoch,
     endpoint: Endpoint,
-    knows_nodes: bool,
+    /// The list that it was last sent.
+    nodes: Option<Arc<[NodeInfo]>>,
     /// Whether it is to be told everything, from the end of this step on.
     is_new: bool,
     /// What to compare with first.
@@ -48,7 +50,7 @@ struct Link {
     news: News,
 
     untold: Agenda,
-    /// Replicas and metadata take turns, so that neither starves the other.
+    /// Replicas and metadata take turns, so that neither starves the other. A new leader cannot wait.
     replicas_next: bool,
     busy: BTreeSet<PartitionKey>,
     ask_again_at: Option<Moment>,
@@ -71,7 +73,7 @@ impl Links {
         let link = Link {
             epoch,
             endpoint,
-            knows_nodes: false,
+            nodes: None,
             is_new: true,
             greeting: None,
             news: News::default(),
@@ -101,7 +103,7 @@ impl Links {
     }
 
     pub(super) fn announce_nodes(&mut self) {
-        self.nodes = None;
+        self.roll.is_current = false;
     }
 
     pub(super) fn announce(&mut self, key: PartitionKey) {
@@ -164,8 +166,8 @@ impl Links {
         self.open.values().flat_map(|link| [link.retry_at, link.ask_again_at]).flatten().min()
     }
 
-    /// Queues this step's news for every broker, and gives the present list of nodes.
-    fn publish(&mut self, context: &Context) -> Arc<[NodeInfo]> {
+    /// Queues this step's news for every broker.
+    fn publish(&mut self, context: &Context) {
         // A deleted topic's name may be in use again, so the deletions go first.
         let deleted = std::mem::take(&mut self.deleted);
         let deleted = (!deleted.is_empty()).then(|| MetadataChange::Deleted(deleted.into()));
@@ -180,18 +182,14 @@ impl Links {
                 link.news.add(&changes, context);
             }
         }
-        let nodes = self.nodes.get_or_insert_with(|| {
-            self.open.values_mut().for_each(|link| link.knows_nodes = false);
-            orders::nodes(context)
-        });
-        Arc::clone(nodes)
+        self.roll.refresh(context);
     }
 }
 
 impl Link {
     fn next_order(
         &mut self,
-        nodes: &Arc<[NodeInfo]>,
+        roll: &mut Roll,
         kind: BrokerKind,
         mut for_replicas: impl FnMut(&mut BTreeSet<PartitionKey>) -> Option<Order>,
         for_topics: impl Fn(&mut News, usize) -> Option<MetadataChange>,
@@ -202,18 +200,22 @@ impl Link {
         let most = if whole { usize::MAX } else { PARTITIONS_PER_ORDER };
         let mut metadata = || for_topics(&mut self.news, most);
         // A follower must know its leader's address before it is told to follow.
-        if !std::mem::replace(&mut self.knows_nodes, true) {
+        if !self.nodes.as_ref().is_some_and(|told| roll.is(told)) {
             self.replicas_next = true;
+            if let Some(told) = self.nodes.replace(roll.nodes()).filter(|_| !whole) {
+                return Some(roll.amendment(told));
+            }
             let change = self.greeting.take().map(MetadataChange::Compare);
             let change = change.or_else(|| whole.then(metadata).flatten());
             let change = change.unwrap_or(MetadataChange::Partitions(Vec::new()));
-            return Some(Order::UpdateMetadata { nodes: Arc::clone(nodes), change });
+            return Some(Order::UpdateMetadata { nodes: roll.nodes(), change });
         }
-        let nodes = if whole { Arc::clone(nodes) } else { Arc::default() };
+        let nodes = if whole { roll.nodes() } else { Arc::default() };
         let update = |change| Order::UpdateMetadata { nodes: Arc::clone(&nodes), change };
         let Agenda { urgent, routine } = &mut self.untold;
+        let replicas_first = self.replicas_next || !(whole || urgent.is_empty());
         let mut replicas = || for_replicas(urgent).or_else(|| for_replicas(routine));
-        let order = if self.replicas_next {
+        let order = if replicas_first {
             replicas().or_else(|| metadata().map(update))
         } else {
             metadata().map(update).or_else(replicas)
@@ -227,7 +229,7 @@ impl Term {
     /// Gives each free link its next order, and sends again those whose pause is over.
     pub(super) fn send_orders(&mut self) {
         let Some(controller_epoch) = self.epoch().filter(|_| self.is_loaded()) else { return };
-        let nodes = self.links.publish(&self.context);
+        self.links.publish(&self.context);
         self.links.passes += 1;
         for (&id, link) in &mut self.links.open {
             if link.ask_again_at.take_if(|at| *at <= self.now).is_some() {
@@ -240,9 +242,12 @@ impl Term {
                 let for_topics = |news: &mut News, most| {
                     news.next(most, &self.context, self.duties.topics.set_aside())
                 };
-                let Some(order) =
-                    link.next_order(&nodes, self.settings.brokers, for_replicas, for_topics)
-                else {
+                let Some(order) = link.next_order(
+                    &mut self.links.roll,
+                    self.settings.brokers,
+                    for_replicas,
+                    for_topics,
+                ) else {
                     link.idle_at = self.links.passes;
                     if link.busy.is_empty() {
                         link.busy_backoff.reset();

@@ -12,7 +12,7 @@ use super::agenda::Agenda;
 use super::context::{PartitionKey, TopicKey};
 use super::reads::Stale;
 use crate::candidate::Mandate;
-use crate::{Event, StoreCall, Ticket};
+use crate::{Event, StoreCall, Ticket, Trigger};
 
 const KEYS_PER_READ: usize = 4096;
 /// Short enough that a standby is never slow to hear of the controller's death.
@@ -207,6 +207,7 @@ impl Term {
 
     fn finish_loading(&mut self) {
         let Some(Loading { unsettled, has_read_all, .. }) = self.loading.take() else { return };
+        self.triggered(Trigger::TookOver);
         self.agenda = unsettled;
         let (nodes, partitions) = (self.context.nodes.len(), self.context.partition_count);
         self.out.event(Event::Loaded { nodes, partitions, warm: !has_read_all });

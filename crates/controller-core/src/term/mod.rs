@@ -10,9 +10,11 @@
 mod agenda;
 mod batch;
 mod calls;
+mod census;
 mod context;
 mod duties;
 mod greeting;
+mod hold;
 mod hosted;
 mod links;
 mod loading;
@@ -20,7 +22,10 @@ mod news;
 mod orders;
 mod plan;
 mod reads;
+mod roll;
 mod round;
+mod shared;
+mod summary;
 mod watches;
 
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
@@ -29,10 +34,12 @@ use self::agenda::Agenda;
 use self::calls::Calls;
 use self::context::Context;
 use self::duties::Duties;
+pub use self::duties::Rehearsal;
 use self::links::Links;
 use self::loading::Loading;
 use self::reads::Stale;
 use self::round::Rounds;
+use self::summary::Burst;
 use self::watches::Watches;
 use crate::candidate::Mandate;
 use crate::outbox::Outbox;
@@ -58,6 +65,7 @@ pub(crate) struct Term {
     duties: Duties,
     calls: Calls,
     links: Links,
+    burst: Option<Burst>,
 }
 
 impl Term {
@@ -88,7 +96,16 @@ impl Term {
             duties: Duties::default(),
             calls: Calls::default(),
             links: Links::default(),
+            burst: None,
         }
+    }
+
+    /// What it knows, without the work in hand or anyone to talk to.
+    fn copy(&self, now: Moment) -> Self {
+        let (settings, random) = (self.settings.clone(), self.random.clone());
+        let blank =
+            Self::begin(now, self.id, self.mandate, self.session, settings, random, Outbox::new(0));
+        Self { loading: None, context: self.context.clone(), duties: self.duties.clone(), ..blank }
     }
 
     pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {
@@ -118,6 +135,7 @@ impl Term {
     pub(crate) fn advance(&mut self, outputs: &mut Vec<Output>) -> Result<(), Resignation> {
         if self.over.is_none() {
             self.fire_loading_timer();
+            self.fire_summary_timer();
             self.fire_timers();
             self.advance_round();
             self.send_orders();
@@ -134,11 +152,13 @@ impl Term {
             self.duties.deadline(),
             self.links.deadline(),
             self.calls.deadline(),
+            self.burst.as_ref().map(Burst::deadline),
         ];
         deadlines.into_iter().flatten().min()
     }
 
     pub(crate) fn end(mut self, outputs: &mut Vec<Output>) {
+        self.close_summary();
         self.out.drain_into(outputs);
         outputs.extend(
             self.watches.tickets().chain(self.duties.crashes.monitors()).map(Output::Unwatch),

@@ -98,6 +98,6 @@ fn weight(change: &MetadataChange) -> usize {
         MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
         MetadataChange::Deleted(topics) => topics.len(),
         MetadataChange::Complete(names) => names.len(),
-        MetadataChange::Compare(_) => 0,
+        MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => 0,
     }
 }

@@ -33,6 +33,8 @@ pub(super) struct Plan {
     /// What this round writes already. A second write would rest on a version that is gone.
     pub(super) partitions: BTreeSet<PartitionKey>,
     pub(super) keys: BTreeSet<Key>,
+    /// The partitions that this round adds, which the context has yet to count.
+    pub(super) new_partitions: usize,
     names: BTreeSet<String>,
     looks: usize,
 }
@@ -44,6 +46,11 @@ impl Plan {
         self.looks <= LOOKS_PER_ROUND && self.partitions.len() + self.keys.len() < WRITES_PER_ROUND
     }
 
+    /// Counts work on many partitions that a few bytes have asked for, so that it too ends a round.
+    pub(super) fn count_looks(&mut self, partitions: usize) {
+        self.looks += partitions;
+    }
+
     pub(super) fn add_chore(&mut self, ops: Vec<Op>, promise: Option<Promise>) {
         let keys: Vec<Key> = ops.iter().filter_map(|op| Key::parse(op.path())).collect();
         self.keys.extend(keys.iter().cloned());
@@ -53,6 +60,11 @@ impl Plan {
     /// Makes later requests about this topic, or a namesake, wait for the next round.
     pub(super) fn reserve(&mut self, topic: &TopicName) {
         self.names.insert(topic.metric_spelling());
+    }
+
+    /// Whether a request of this round may give a broker a replica.
+    pub(super) fn may_assign(&self) -> bool {
+        !self.names.is_empty() || self.drafts.values().any(TopicDraft::is_asked_for)
     }
 
     pub(super) fn is_reserved(&self, topic: &TopicName) -> bool {
@@ -72,6 +84,7 @@ impl Term {
             drafts: BTreeMap::new(),
             partitions: BTreeSet::new(),
             keys: BTreeSet::new(),
+            new_partitions: 0,
             names: BTreeSet::new(),
             looks: 0,
         };
@@ -81,6 +94,13 @@ impl Term {
             return plan;
         }
         self.plan_partitions(&mut plan, |agenda| agenda.urgent.pop_first());
+        // Alone too, so that no election shares a transaction, or the store's time, with work that
+        // can wait. Not while writes fail, or one that always does would starve all the rest.
+        if !plan.partitions.is_empty() && !self.rounds.is_failing() {
+            self.plan_topics(&mut plan);
+            self.rounds.plan_again = true;
+            return plan;
+        }
         self.plan_broker_requests(&mut plan);
         self.plan_topic_ids(&mut plan);
         self.plan_partitions(&mut plan, |agenda| agenda.routine.pop_first());
@@ -89,6 +109,7 @@ impl Term {
         self.plan_admin_requests(&mut plan);
         self.plan_move_requests(&mut plan);
         self.plan_election_requests(&mut plan);
+        self.plan_balancing(&mut plan);
         self.plan_leaving_marks(&mut plan);
         self.plan_notices(&mut plan);
         self.plan_topics(&mut plan);

@@ -108,6 +108,7 @@ impl Term {
         }
         self.absorb_states(states.iter().map(Key::path).collect(), znodes);
         self.note_lingering();
+        self.check_brake();
         self.continue_loading(has_all_topics);
     }
 
@@ -147,6 +148,9 @@ impl Term {
             Key::Broker(id) => self.absorb_broker(id, znode),
             Key::Session(id, session) => self.absorb_session(id, session, znode),
             Key::Leaving(id) => self.absorb_leaving(id, znode),
+            Key::Drained(id) => self.absorb_drained(id, znode),
+            Key::Plan => self.absorb_plan(znode),
+            Key::PlanPart(number) => self.absorb_plan_part(number, znode),
             Key::TopicConfig(name) => self.absorb_config(&name, znode),
             Key::Topic(name) => self.absorb_topic(&name, znode),
             Key::DeleteTopic(name) => self.absorb_deletion_marker(name, znode),
@@ -162,6 +166,7 @@ impl Term {
             Folder::Brokers => self.context.nodes.keys().copied().map(Key::Broker).collect(),
             Folder::Sessions => duties.crashes.keys().collect(),
             Folder::Leaving => duties.leaving.keys().copied().map(Key::Leaving).collect(),
+            Folder::Drained => duties.drained.iter().copied().map(Key::Drained).collect(),
             Folder::TopicConfigs => duties.configs.keys().cloned().map(Key::TopicConfig).collect(),
             Folder::Topics => {
                 let names = self.context.by_name.keys().chain(duties.topics.set_aside());

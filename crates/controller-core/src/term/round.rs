@@ -7,10 +7,11 @@ use replica_fsm::Moment;
 use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
 
 use super::Term;
-use super::batch::{Effect, Transaction};
+use super::batch::{Batch, Effect, Transaction};
 use super::reads::Stale;
+use crate::backoff::Backoff;
 use crate::candidate::Mandate;
-use crate::{Backoff, Resignation, StoreCall, Ticket};
+use crate::{Resignation, StoreCall, Ticket};
 
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
 
@@ -53,6 +54,22 @@ struct Writes {
     unknown: Vec<(Transaction, Option<String>)>,
     /// The store is out of reach, so nothing more is sent.
     is_halted: bool,
+}
+
+impl Rounds {
+    /// Whether the last round's writes went wrong.
+    pub(super) fn is_failing(&self) -> bool {
+        self.backoff.is_failing()
+    }
+
+    /// Whether writes are under way, or being looked into.
+    pub(super) fn is_writing(&self) -> bool {
+        match &self.phase {
+            Phase::Idle => false,
+            Phase::Reading(_, writes) | Phase::Confirming(_, writes, _) => writes.is_some(),
+            Phase::Writing(_) | Phase::MovingFence(_) => true,
+        }
+    }
 }
 
 impl Term {
@@ -121,6 +138,16 @@ impl Term {
         }
     }
 
+    /// For a copy of the term: plans a round, and applies it as if it had landed. What only a read
+    /// would show is left out.
+    pub(super) fn pretend_round(&mut self) {
+        let Some(plan) = self.mandate.map(|mandate| self.plan(mandate)) else { return };
+        let effects = |batch: Batch| batch.transactions.into_iter().flat_map(|it| it.effects);
+        effects(plan.states).for_each(|effect| self.apply(effect));
+        self.apply_held(effects(plan.moved_states).chain(effects(plan.topics)).collect());
+        self.out.drain_into(&mut Vec::new());
+    }
+
     /// Sends what may be sent, and ends the writing once nothing is in flight.
     fn write(&mut self, mut writes: Writes) {
         if !writes.is_halted && self.over.is_none() {
@@ -179,7 +206,7 @@ impl Term {
     ) {
         let rejection = match result {
             Err(CommitError::NotApplied(error) | CommitError::Unknown(error)) => match error {
-                StoreError::Rejected(why) => Some(why.clone()),
+                StoreError::Rejected(why) | StoreError::Denied(why) => Some(why.clone()),
                 _ => None,
             },
             Ok(_) | Err(CommitError::Refused { .. }) => None,

@@ -11,7 +11,7 @@ use crate::{Output, StoreCall, Ticket};
 
 /// State znodes are not watched: controllers write them, and anyone else's write shows as a
 /// conflict or is announced by an ISR notice.
-const SCOPES: [Scope; 13] = [
+const SCOPES: [Scope; 15] = [
     Scope::Folder(Folder::Brokers),
     Scope::Folder(Folder::Sessions),
     Scope::Folder(Folder::Leaving),
@@ -22,6 +22,8 @@ const SCOPES: [Scope; 13] = [
     Scope::Folder(Folder::IsrChanges(Spelling::Described)),
     Scope::Folder(Folder::DiskFailures),
     Scope::Folder(Folder::ConfigChanges),
+    Scope::Folder(Folder::Drained),
+    Scope::Single(Key::Plan),
     Scope::Single(Key::Reassign),
     Scope::Single(Key::PreferredElection(Spelling::Kafka)),
     Scope::Single(Key::PreferredElection(Spelling::Described)),

@@ -160,12 +160,26 @@ async fn a_watch_leaves_a_member_that_still_answers_but_has_no_leader() {
 
 /// `etcdctl` cannot choose a lease's id.
 fn grant_lease(etcd: &Etcd, id: impl std::fmt::Display) {
-    let body = format!(r#"{{"ID":"{id}","TTL":{}}}"#, LONG.as_secs());
+    post(etcd, "lease/grant", &format!(r#"{{"ID":"{id}","TTL":{}}}"#, LONG.as_secs()));
+}
+
+fn post(etcd: &Etcd, call: &str, body: &str) {
     let mut http = TcpStream::connect(etcd.address()).unwrap();
-    write!(http, "POST /v3/lease/grant HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
+    write!(http, "POST /v3/{call} HTTP/1.0\r\nContent-Length: {}\r\n\r\n{body}", body.len())
         .unwrap();
     let reply = std::io::read_to_string(http).unwrap();
     assert!(reply.starts_with("HTTP/1.0 200"), "{reply}");
+}
+
+#[tokio::test]
+async fn a_corrupt_store_names_the_remedy_and_applies_nothing() {
+    let etcd = Etcd::start().unwrap();
+    let session = connect(etcd.address(), LONG).await;
+    post(&etcd, "maintenance/alarm", r#"{"action":"ACTIVATE","alarm":"CORRUPT","memberID":"1"}"#);
+    match session.commit(&[create("/a")]).await {
+        Err(CommitError::NotApplied(StoreError::Rejected(why))) if why.contains("alarm list") => {}
+        other => panic!("{other:?}"),
+    }
 }
 
 #[tokio::test]

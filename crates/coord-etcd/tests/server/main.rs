@@ -4,12 +4,15 @@
 
 mod faults;
 mod keys;
+mod logins;
 mod scale;
+mod tls;
 
+use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::{Notice, Op, Select, Session, SessionState, Store, ZPath, Znode};
+use coord_api::{Notice, Op, Select, Session, SessionState, Store, StoreError, ZPath, Znode};
 use coord_etcd::EtcdStore;
 use test_servers::{Etcd, PATIENCE};
 
@@ -51,6 +54,14 @@ async fn get(session: &dyn Session, text: &str) -> Option<Znode> {
 
 async fn ended(session: &dyn Session) {
     soon(session.state().wait_for(|state| *state == SessionState::Ended)).await.unwrap();
+}
+
+#[track_caller]
+fn assert_denied<T: Debug>(outcome: Result<T, StoreError>, words: &str) {
+    match outcome {
+        Err(StoreError::Denied(why)) if why.contains(words) => {}
+        other => panic!("{other:?} is no denial that says {words:?}"),
+    }
 }
 
 /// Turns a hang into a failure.

@@ -78,7 +78,22 @@ fn parents_that_do_not_fit_go_ahead_unless_they_hang_from_a_new_znode() {
 #[test]
 fn the_root_and_the_servers_own_znodes_cannot_be_written() {
     for op in [Op::create_sequential(ZPath::root(), ""), Op::create(path("/zookeeper/a"), "")] {
-        let reserved = Flaw::Reserved(op.path().clone());
-        assert_eq!(Transaction::new(&[op], &no_chroot()).unwrap_err(), reserved);
+        let error = Transaction::new(&[op], &no_chroot()).unwrap_err();
+        assert!(error.to_string().contains("is not ours to write"), "{error}");
+    }
+}
+
+#[test]
+fn a_batch_of_parents_stays_readable_once_the_server_has_filled_in_the_acls() {
+    const READABLE_BYTES: usize = 2 * 1_048_575;
+    const IDENTITY_BYTES: usize = 400;
+    let deep = |n| Op::create(path(&format!("/{n}{}", "/p".repeat(20))), "");
+    let (ops, chroot) = ((0..1_000).map(deep).collect::<Vec<_>>(), no_chroot());
+    let transaction = Transaction::new(&ops, &chroot).unwrap();
+    let survey = Survey { missing: transaction.parents(), ..Survey::default() };
+    let plan = transaction.plan(&survey).unwrap();
+    for batch in plan.ahead.iter().chain([&plan.transaction]) {
+        let logged = batch.iter().map(|step| chroot.cost(step.path()) + IDENTITY_BYTES);
+        assert!(logged.sum::<usize>() <= READABLE_BYTES);
     }
 }

@@ -26,10 +26,9 @@ impl Admin {
         let read = |response: DescribeConfigsResponse| {
             let result = sole(response.results)?;
             check(result.error_code, result.error_message)?;
-            let entries = result.configs.into_iter().map(|it| ConfigEntry {
-                name: it.name,
-                value: it.value.unwrap_or_default(),
-                is_default: it.config_source != config::FROM_TOPIC,
+            let entries = result.configs.into_iter().map(|it| {
+                let is_default = it.config_source != config::FROM_TOPIC;
+                ConfigEntry::new(it.name, it.value.unwrap_or_default(), is_default)
             });
             Ok(entries.collect())
         };

@@ -8,7 +8,7 @@ use node_core::{Metadata, TopicMetadata};
 use replica_fsm::{ControllerEpoch, TopicName};
 use tokio::time::{self, Instant};
 use wire::messages::ListPartitionReassignmentsRequest;
-use wire::{ApiKey, ErrorCode, Request};
+use wire::{ApiKey, ClientError, ErrorCode, Failure, Request};
 use znodes::Endpoint;
 
 use super::survey::{Controller, Finding, Survey};
@@ -43,6 +43,8 @@ pub(super) struct Errand<'a> {
     last_setback: String,
     /// Whether the request last sent changes anything.
     is_change: bool,
+    /// It only asks, by an API that can also change things.
+    only_reads: bool,
     in_doubt: bool,
 }
 
@@ -56,7 +58,31 @@ impl<'a> Errand<'a> {
             suspect: None,
             last_setback: "no node answered; check the addresses, or allow longer".into(),
             is_change: false,
+            only_reads: false,
             in_doubt: false,
+        }
+    }
+
+    pub(super) fn reading(admin: &'a Admin) -> Self {
+        Self { only_reads: true, ..Self::new(admin) }
+    }
+
+    /// Whether the controller serves `R`. One that does not would only close the connection.
+    pub(super) async fn is_served<R: Request>(&mut self) -> Result<bool, AdminError> {
+        loop {
+            let mut controller = self.find_controller().await?;
+            let connection = &mut controller.peer.connection;
+            connection.set_timeout(PROBE_PATIENCE.min(self.time_left()));
+            match connection.best_version::<R>().await {
+                Err(error) if !matches!(error.failure, Failure::NoCommonVersion(_)) => {
+                    self.suspect = Some(controller.peer.address);
+                    self.pause(error.to_string()).await?;
+                }
+                version => {
+                    self.controller = Some(controller);
+                    return Ok(version.is_ok());
+                }
+            }
         }
     }
 
@@ -79,10 +105,14 @@ impl<'a> Errand<'a> {
         &mut self,
         build: impl Fn(Attempt) -> R,
     ) -> Result<R::Response, AdminError> {
-        self.is_change = !matches!(
-            R::KEY,
-            ApiKey::Metadata | ApiKey::DescribeConfigs | ApiKey::ListPartitionReassignments
-        );
+        self.is_change = !self.only_reads
+            && !matches!(
+                R::KEY,
+                ApiKey::Metadata
+                    | ApiKey::DescribeConfigs
+                    | ApiKey::ListPartitionReassignments
+                    | ApiKey::Inspect
+            );
         loop {
             let mut controller = self.find_controller().await?;
             let left = self.time_left();
@@ -96,6 +126,9 @@ impl<'a> Errand<'a> {
                     Ok(response) => {
                         self.controller = Some(controller);
                         return Ok(response);
+                    }
+                    Err(ClientError { failure: unfit @ Failure::Encode(_), .. }) => {
+                        return Err(self.refused(Refusal::invalid_request(unfit)));
                     }
                     Err(error) => (error.to_string(), error.failure.outcome_unknown()),
                 },
@@ -117,10 +150,11 @@ impl<'a> Errand<'a> {
         // A controller that resigns may have done the work already. One that is overloaded has not.
         self.in_doubt |= self.is_change && refusal.code != ErrorCode::THROTTLING_QUOTA_EXCEEDED;
         self.suspect = self.controller.take().map(|controller| controller.peer.address);
-        self.pause(refusal.message).await
+        self.pause(refusal.message.to_string()).await
     }
 
     pub(super) fn refused(&self, Refusal { code, message }: Refusal) -> AdminError {
+        let message = message.to_string();
         if self.in_doubt {
             AdminError::RetryRefused { code, message }
         } else {

@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use balancer::PlanError;
 use replica_fsm::TopicNameError;
 use wire::ErrorCode;
 
@@ -10,6 +11,9 @@ pub enum AdminError {
     /// The topic's name is illegal, so nothing was sent.
     #[error(transparent)]
     InvalidName(#[from] TopicNameError),
+    /// No plan can do what was asked, so nothing was sent.
+    #[error(transparent)]
+    NoPlan(#[from] PlanError),
     /// The controller refused.
     #[error("{message}")]
     Refused {
@@ -46,6 +50,7 @@ impl AdminError {
     pub fn code(&self) -> ErrorCode {
         match self {
             Self::InvalidName(_) => ErrorCode::INVALID_TOPIC_EXCEPTION,
+            Self::NoPlan(_) => ErrorCode::INVALID_REPLICA_ASSIGNMENT,
             Self::Refused { code, .. } | Self::RetryRefused { code, .. } => *code,
             Self::TimedOut { .. } => ErrorCode::REQUEST_TIMED_OUT,
         }
@@ -54,7 +59,7 @@ impl AdminError {
     /// Whether the change may have taken effect all the same.
     pub fn outcome_unknown(&self) -> bool {
         match self {
-            Self::InvalidName(_) => false,
+            Self::InvalidName(_) | Self::NoPlan(_) => false,
             Self::Refused { code, .. } => *code == ErrorCode::UNKNOWN_SERVER_ERROR,
             Self::RetryRefused { .. } => true,
             Self::TimedOut { outcome_unknown, .. } => *outcome_unknown,

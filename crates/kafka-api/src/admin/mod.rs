@@ -1,8 +1,10 @@
 //! A typed client for Kafka's admin requests.
 
+mod balance;
 mod configs;
 mod errand;
 mod error;
+mod inspect;
 mod new_topic;
 mod partitions;
 mod survey;
@@ -12,6 +14,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use node_core::Metadata;
+use wire::Transport;
 use znodes::Endpoint;
 
 use self::errand::Errand;
@@ -50,6 +53,12 @@ impl Admin {
     /// A client that starts from these nodes, of which one must be alive. It connects on first use.
     pub fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
         Self { directory: Arc::new(Directory::new(bootstrap)), timeout: DEFAULT_TIMEOUT }
+    }
+
+    /// Sets how it connects. The default is plaintext.
+    #[must_use]
+    pub fn with_transport(self, transport: Transport) -> Self {
+        Self { directory: Arc::new(self.directory.over(transport)), ..self }
     }
 
     /// Sets how long each call may take, retries included. The default is 30 seconds.

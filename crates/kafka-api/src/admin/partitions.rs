@@ -9,12 +9,13 @@ use wire::messages::{
     ElectLeadersResponse, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
     ReassignablePartition, ReassignableTopic, TopicPartitions,
 };
-use wire::{ErrorCode, Request};
+use wire::{ErrorCode, MAX_REQUEST_ITEMS, Request};
 
 use super::errand::{Attempt, Errand, garbled, may_pass};
 use super::{Admin, AdminError};
 use crate::convert::{assignment, by_topic, numbers};
 use crate::refusal::{Refusal, check};
+use crate::tags;
 
 /// How a call ended for each partition.
 pub type PartitionResults = BTreeMap<TopicPartition, Result<(), AdminError>>;
@@ -34,7 +35,9 @@ impl Admin {
     ) -> Result<PartitionResults, AdminError> {
         let targets: Moves = targets.into_iter().collect();
         let build = |left: &Partitions, attempt| write_moves(left, &targets, attempt);
-        batch(&mut Errand::new(self), targets.keys().cloned().collect(), build, read_moves).await
+        let longest = targets.values().map(|target| target.replicas().len()).max().unwrap_or(0);
+        let partitions = targets.keys().cloned().collect();
+        batch(&mut Errand::new(self), partitions, longest, build, read_moves).await
     }
 
     /// Cancels moves, so that each partition keeps the replicas that it had before.
@@ -46,7 +49,7 @@ impl Admin {
         let mut errand = Errand::new(self);
         let before = list_moves(&mut errand).await?;
         let build = |left: &Partitions, attempt| write_moves(left, &Moves::new(), attempt);
-        let mut results = batch(&mut errand, partitions, build, read_moves).await?;
+        let mut results = batch(&mut errand, partitions, 0, build, read_moves).await?;
         confirm_cancelled(&mut errand, &before, &mut results).await;
         Ok(results)
     }
@@ -66,7 +69,7 @@ impl Admin {
     ) -> Result<PartitionResults, AdminError> {
         let partitions = partitions.into_iter().collect();
         let build = |left: &Partitions, attempt| write_elections(wish, Some(left), attempt);
-        batch(&mut Errand::new(self), partitions, build, read_elections).await
+        batch(&mut Errand::new(self), partitions, 0, build, read_elections).await
     }
 
     /// Holds an election wherever one is needed, and gives the results of those.
@@ -78,32 +81,37 @@ impl Admin {
             write_elections(wish, Some(left).filter(|left| !left.is_empty()), attempt)
         };
         let mut results =
-            batch(&mut Errand::new(self), Partitions::new(), build, read_elections).await?;
+            batch(&mut Errand::new(self), Partitions::new(), 0, build, read_elections).await?;
         let is_needless = |error: &AdminError| error.code() == ErrorCode::ELECTION_NOT_NEEDED;
         results.retain(|_, result| !result.as_ref().is_err_and(is_needless));
         Ok(results)
     }
 }
 
-/// Asks again for just the partitions that are left. It fails as a whole only if none has a result.
+/// Asks for as many partitions at a time as fit into a request with `replicas` for each, and again
+/// for those that are left. It fails as a whole only if none has a result.
 async fn batch<R: Request>(
     errand: &mut Errand<'_>,
     mut left: Partitions,
+    replicas: usize,
     build: impl Fn(&Partitions, Attempt) -> R,
     read: impl Fn(R::Response) -> Round,
 ) -> Result<PartitionResults, AdminError> {
     let mut results = PartitionResults::new();
+    // Each partition may be the only one of its topic.
+    let at_once = MAX_REQUEST_ITEMS / (2 + replicas);
     let error = loop {
-        let round = match errand.ask(|attempt| build(&left, attempt), &read).await {
+        let asked: Partitions = left.iter().take(at_once).cloned().collect();
+        let round = match errand.ask(|attempt| build(&asked, attempt), &read).await {
             Ok(round) => round,
             Err(error) => break error,
         };
-        let mut setback = garbled("it leaves out a partition");
+        let mut setback = None;
         for (partition, result) in round {
             match result {
                 Err(refusal) if may_pass(&refusal) => {
                     left.insert(partition);
-                    setback = refusal;
+                    setback = Some(refusal);
                 }
                 result => {
                     left.remove(&partition);
@@ -114,7 +122,10 @@ async fn batch<R: Request>(
         if left.is_empty() {
             return Ok(results);
         }
-        if let Err(error) = errand.outlast(setback).await {
+        let omission = || (!asked.is_disjoint(&left)).then(|| garbled("it leaves out a partition"));
+        if let Some(setback) = setback.or_else(omission)
+            && let Err(error) = errand.outlast(setback).await
+        {
             break error;
         }
     };
@@ -237,7 +248,7 @@ fn write_elections(
 }
 
 fn read_elections(response: ElectLeadersResponse) -> Round {
-    check(response.error_code, None)?;
+    check(response.error_code, tags::REASON.read_optional(&response.tags).map_err(garbled)?)?;
     let mut round = Vec::new();
     for topic in response.replica_election_results {
         let name: TopicName = topic.topic.parse().map_err(garbled)?;

@@ -87,7 +87,7 @@ impl Survey<'_> {
     }
 
     async fn probe(&self, address: Endpoint) -> Result<(Peer, View), PeerError> {
-        let mut peer = Peer::open(address, self.patience).await?;
+        let mut peer = Peer::open(address, self.patience, self.directory).await?;
         let view = peer.view(Question::NODES, self.patience, self.directory).await?;
         Ok((peer, view))
     }

@@ -2,12 +2,14 @@ use std::collections::BTreeSet;
 use std::sync::{Mutex, MutexGuard, PoisonError};
 
 use node_core::Metadata;
+use wire::Transport;
 use znodes::{ClusterId, Endpoint};
 
-/// The addresses at which one cluster may be found.
+/// The addresses at which one cluster may be found, and how to connect to them.
 #[derive(Debug)]
 pub(crate) struct Directory {
     bootstrap: Vec<Endpoint>,
+    pub(crate) transport: Transport,
     learnt: Mutex<Learnt>,
 }
 
@@ -20,7 +22,13 @@ struct Learnt {
 
 impl Directory {
     pub(crate) fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
-        Self { bootstrap: bootstrap.into_iter().collect(), learnt: Mutex::default() }
+        let (transport, learnt) = Default::default();
+        Self { bootstrap: bootstrap.into_iter().collect(), transport, learnt }
+    }
+
+    /// One that starts afresh from the same addresses.
+    pub(crate) fn over(&self, transport: Transport) -> Self {
+        Self { transport, ..Self::new(self.bootstrap.clone()) }
     }
 
     /// Each address once: the controller's, those given at the start, and then the rest.

@@ -77,8 +77,13 @@ pub(crate) struct Peer {
 }
 
 impl Peer {
-    pub(crate) async fn open(address: Endpoint, timeout: Duration) -> Result<Self, PeerError> {
-        let connection = Connection::open(&address.to_string(), "regent-client", timeout).await?;
+    pub(crate) async fn open(
+        address: Endpoint,
+        timeout: Duration,
+        directory: &Directory,
+    ) -> Result<Self, PeerError> {
+        let transport = &directory.transport;
+        let connection = transport.connect(&address.to_string(), "regent-client", timeout).await?;
         Ok(Self { address, connection })
     }
 

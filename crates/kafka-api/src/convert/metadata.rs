@@ -15,10 +15,14 @@ use znodes::ClusterId;
 use super::{Malformed, node, numbers, partition, topic_partition};
 use crate::tags;
 
+const FIRST_WITH_NULL_NAMES: i16 = 12;
+
 /// Describes `metadata` to one client.
 pub(crate) struct Description<'a> {
     pub(crate) metadata: &'a Metadata,
     pub(crate) answered_by: BrokerId,
+    /// The request's.
+    pub(crate) version: i16,
     /// Regent's tags go only to a client that asks for them, so that others pay nothing.
     pub(crate) with_extras: bool,
 }
@@ -57,10 +61,11 @@ impl Description<'_> {
             }
             id => seen.insert((String::new(), id)).then(|| {
                 let by_id: &BTreeMap<_, _> = by_id.get_or_insert_with(index);
-                match by_id.get(&id) {
-                    Some(&(name, topic)) => self.topic(name, topic),
-                    None => self.missing(String::new(), id, ErrorCode::UNKNOWN_TOPIC_ID),
-                }
+                let Some(&(name, topic)) = by_id.get(&id) else {
+                    let name = (self.version < FIRST_WITH_NULL_NAMES).then(String::new);
+                    return self.missing(name, id, ErrorCode::UNKNOWN_TOPIC_ID);
+                };
+                self.topic(name, topic)
             }),
         };
         wanted.iter().filter_map(describe).collect()
@@ -70,7 +75,7 @@ impl Description<'_> {
         match self.metadata.topics.get_key_value(name.as_str()) {
             Some((name, topic)) => self.topic(name, topic),
             None if name.parse::<TopicName>().is_ok() => {
-                self.missing(name, Uuid::ZERO, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
+                self.missing(Some(name), Uuid::ZERO, ErrorCode::UNKNOWN_TOPIC_OR_PARTITION)
             }
             None => MetadataResponseTopic {
                 error_code: ErrorCode::INVALID_TOPIC_EXCEPTION,
@@ -80,10 +85,15 @@ impl Description<'_> {
         }
     }
 
-    fn missing(&self, name: String, topic_id: Uuid, unknown: ErrorCode) -> MetadataResponseTopic {
+    fn missing(
+        &self,
+        name: Option<String>,
+        topic_id: Uuid,
+        unknown: ErrorCode,
+    ) -> MetadataResponseTopic {
         let error_code =
             if self.metadata.is_complete { unknown } else { ErrorCode::LEADER_NOT_AVAILABLE };
-        MetadataResponseTopic { error_code, name: Some(name), topic_id, ..Default::default() }
+        MetadataResponseTopic { error_code, name, topic_id, ..Default::default() }
     }
 
     fn topic(&self, name: &TopicName, topic: &TopicMetadata) -> MetadataResponseTopic {
@@ -106,6 +116,15 @@ impl Description<'_> {
             offline_replicas: partition::offline(info, |id| self.metadata.node(id).is_some()),
             ..Default::default()
         };
+        if self.version == 0 {
+            // Its clients expect every replica that they are told of to be among the brokers.
+            for ids in [&mut described.replica_nodes, &mut described.isr_nodes] {
+                ids.retain(|&id| self.metadata.node(BrokerId(id)).is_some());
+            }
+            if described.replica_nodes.len() < info.assignment.replicas().len() {
+                described.error_code = ErrorCode::REPLICA_NOT_AVAILABLE;
+            }
+        }
         if leader_id < 0 {
             described.error_code = ErrorCode::LEADER_NOT_AVAILABLE;
         }
@@ -138,7 +157,7 @@ pub(crate) fn read(response: &MetadataResponse) -> Result<Metadata, Malformed> {
     let read_node = |it: &MetadataResponseBroker| {
         node::read(BrokerId(it.node_id), (&it.host, it.port), it.rack.clone(), &it.tags)
     };
-    let nodes = response.brokers.iter().map(read_node).collect::<Result<_, _>>()?;
+    let nodes: Vec<_> = response.brokers.iter().map(read_node).collect::<Result<_, _>>()?;
     let listed: BTreeSet<_> = response.brokers.iter().map(|it| BrokerId(it.node_id)).collect();
     let mut partitions = Vec::new();
     for topic in response.topics.iter().filter(|topic| !topic.error_code.is_error()) {

@@ -1,12 +1,14 @@
 //! Values that several messages carry, to and from their wire forms.
 
+pub(crate) mod balance;
 pub(crate) mod config;
 pub(crate) mod metadata;
 pub(crate) mod node;
 pub(crate) mod partition;
 
 use replica_fsm::{
-    Assignment, AssignmentError, BrokerId, BrokerIds, TopicName, TopicNameError, TopicPartition,
+    Assignment, AssignmentError, BrokerId, BrokerIds, MAX_REPLICAS, TopicName, TopicNameError,
+    TopicPartition,
 };
 use wire::CodecError;
 
@@ -23,6 +25,8 @@ pub(crate) enum Malformed {
     Partition(i32),
     #[error("node {0} has no usable address; give it a port from 0 to 65535")]
     Address(BrokerId),
+    #[error("{0} is out of range; check that both ends have the same version")]
+    Range(&'static str),
 }
 
 pub(crate) fn numbers(ids: &[BrokerId]) -> Vec<i32> {
@@ -36,6 +40,12 @@ pub(crate) fn broker_ids(numbers: &[i32]) -> BrokerIds {
         ids.push(BrokerId(number));
     }
     ids
+}
+
+/// Refuses a list of brokers that no partition could have, even in the middle of a move. Work on
+/// such lists grows with the square of their length.
+pub(crate) fn check_length(brokers: usize) -> Result<(), AssignmentError> {
+    if brokers > 2 * MAX_REPLICAS { Err(AssignmentError::TooLong) } else { Ok(()) }
 }
 
 pub(crate) fn assignment(

@@ -27,13 +27,11 @@ pub(crate) fn read(
 ) -> Result<NodeInfo, Malformed> {
     let port = port.try_into().map_err(|_| Malformed::Address(id))?;
     let mut texts = tags::ADDRESSES.read(extras)?.into_iter();
-    Ok(NodeInfo {
-        id,
-        epoch: BrokerEpoch(tags::BROKER_EPOCH.read(extras)?),
-        endpoint: Endpoint { host: host.to_owned(), port },
-        rack,
-        addresses: std::iter::from_fn(|| texts.next().zip(texts.next())).collect(),
-        holds_replicas: !tags::CONTROLLER_ONLY.read(extras)?,
-        leaving: tags::LEAVING.read(extras)?,
-    })
+    let epoch = BrokerEpoch(tags::BROKER_EPOCH.read(extras)?);
+    let mut node = NodeInfo::new(id, epoch, Endpoint { host: host.to_owned(), port });
+    node.rack = rack;
+    node.addresses = std::iter::from_fn(|| texts.next().zip(texts.next())).collect();
+    node.holds_replicas = !tags::CONTROLLER_ONLY.read(extras)?;
+    node.leaving = tags::LEAVING.read(extras)?;
+    Ok(node)
 }

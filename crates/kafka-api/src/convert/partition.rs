@@ -7,7 +7,7 @@ use replica_fsm::{
 };
 use wire::Tags;
 
-use super::{Malformed, assignment, broker_ids, numbers};
+use super::{Malformed, assignment, broker_ids, check_length, numbers};
 use crate::tags;
 
 const DEFAULT_MIN_ISR: u16 = 1;
@@ -63,22 +63,20 @@ impl State<'_> {
     ) -> Result<PartitionInfo, Malformed> {
         let log_end = tags::UNCLEAN_LOG_END.read_optional(self.extras)?.map(Offset);
         let unclean = |epoch| UncleanElection { leader_epoch: LeaderEpoch(epoch), log_end };
-        Ok(PartitionInfo {
-            partition: self.partition,
-            topic_id: self.topic_id,
-            assignment,
-            controller_epoch: ControllerEpoch(self.controller_epoch),
-            leader: BrokerId::from_kafka(self.leader),
-            leader_epoch: LeaderEpoch(self.leader_epoch),
-            partition_epoch: PartitionEpoch(self.partition_epoch),
-            isr: broker_ids(self.isr),
-            eligible: broker_ids(&tags::ELIGIBLE.read(self.extras)?),
-            failed: broker_ids(&tags::FAILED.read(self.extras)?),
-            min_isr: tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR),
-            recovering,
-            exclusive: tags::EXCLUSIVE.read(self.extras)?,
-            last_unclean: tags::UNCLEAN_EPOCH.read_optional(self.extras)?.map(unclean),
-        })
+        let mut info = PartitionInfo::new(self.partition, self.topic_id, assignment);
+        info.controller_epoch = ControllerEpoch(self.controller_epoch);
+        info.leader = BrokerId::from_kafka(self.leader);
+        info.leader_epoch = LeaderEpoch(self.leader_epoch);
+        info.partition_epoch = PartitionEpoch(self.partition_epoch);
+        info.isr = broker_ids(self.isr);
+        info.eligible = broker_ids(&tags::ELIGIBLE.read(self.extras)?);
+        info.failed = broker_ids(&tags::FAILED.read(self.extras)?);
+        check_length(info.isr.len().max(info.eligible.len()).max(info.failed.len()))?;
+        info.min_isr = tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR);
+        info.recovering = recovering;
+        info.exclusive = tags::EXCLUSIVE.read(self.extras)?;
+        info.last_unclean = tags::UNCLEAN_EPOCH.read_optional(self.extras)?.map(unclean);
+        Ok(info)
     }
 
     /// The reverse of [`metadata_extras`] and [`offline`].
@@ -88,6 +86,7 @@ impl State<'_> {
         offline: &[i32],
         is_registered: impl Fn(BrokerId) -> bool,
     ) -> Result<PartitionInfo, Malformed> {
+        check_length(offline.len())?;
         let extras = self.extras;
         let (adding, removing) = (tags::ADDING.read(extras)?, tags::REMOVING.read(extras)?);
         let assignment = assignment(replicas, &adding, &removing)?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use controller_core::{Answer, Digest, Note, OrderRefusal};
-use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicId, TopicPartition};
+use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicId, TopicName, TopicPartition};
 use tracing::warn;
 use wire::{ErrorCode, Tags, Uuid};
 
@@ -94,6 +94,11 @@ pub(super) fn admit<T>(
     let partition = partition(&entry).clone();
     sound.push(entry);
     Ok(partition)
+}
+
+/// A topic's name, for results that each repeat it. An illegal one may be huge, and is left out.
+pub(super) fn echo(name: &str) -> &str {
+    if name.parse::<TopicName>().is_ok() { name } else { "" }
 }
 
 /// The answer that a response's own code stands for. `notes` is asked only if that is no error.

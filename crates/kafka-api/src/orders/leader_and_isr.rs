@@ -78,8 +78,9 @@ pub(crate) fn serve(
                 ..Default::default()
             });
         } else {
+            let name = answer::echo(&topic.topic_name);
             response.partition_errors.extend(results.map(|result| LeaderAndIsrPartitionError {
-                topic_name: topic.topic_name.clone(),
+                topic_name: name.to_owned(),
                 ..result
             }));
         }

@@ -50,8 +50,7 @@ pub(crate) fn serve(
     for topic in &request.topic_states {
         let name = topic.topic_name.parse::<TopicName>();
         let id = topic_id(host, &topic.topic_name, tags::TOPIC_ID.read(&topic.tags)?);
-        // Each result repeats the name, so an illegal one, which may be huge, is not echoed.
-        let echo = if name.is_ok() { topic.topic_name.as_str() } else { "" };
+        let echo = answer::echo(&topic.topic_name);
         for state in &topic.partition_states {
             let stop = name.clone().map_err(Into::into).and_then(|name| read_stop(name, id, state));
             let entry = answer::admit(stop, |stop| &stop.partition, &mut stops);

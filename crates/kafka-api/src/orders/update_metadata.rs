@@ -41,6 +41,10 @@ pub(super) fn request(
             request.topic_states =
                 write_topics(slices.iter().flat_map(|slice| slice.iter()), nodes).into();
         }
+        MetadataChange::NodesGone(gone) => {
+            let gone = gone.iter().map(|id| id.0).collect();
+            tags::NODES_GONE.write_optional(&mut request.tags, Some(gone));
+        }
         MetadataChange::Deleted(topics) => {
             request.topic_states = topics.iter().map(write_deleted).collect();
         }
@@ -90,6 +94,9 @@ fn read_changes(
     host: &impl Host,
     request: &UpdateMetadataRequest,
 ) -> Result<Vec<MetadataChange>, Malformed> {
+    if let Some(gone) = tags::NODES_GONE.read_optional(&request.tags)? {
+        return Ok(vec![MetadataChange::NodesGone(gone.into_iter().map(BrokerId).collect())]);
+    }
     let registered: BTreeSet<_> = request.live_brokers.iter().map(|it| BrokerId(it.id)).collect();
     let (mut deleted, mut partitions) = (Vec::new(), Vec::new());
     for topic in request.topic_states.iter() {

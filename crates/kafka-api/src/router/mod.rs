@@ -10,6 +10,7 @@ use std::time::Duration;
 
 use replica_fsm::{TopicName, TopicNameError};
 use tokio::time;
+use wire::Transport;
 use znodes::Endpoint;
 
 pub use self::routes::Routes;
@@ -69,6 +70,12 @@ impl Router {
     pub fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
         let directory = Arc::new(Directory::new(bootstrap));
         Self { directory, timeout: DEFAULT_TIMEOUT, patience: DEFAULT_PATIENCE }
+    }
+
+    /// Sets how it connects. The default is plaintext.
+    #[must_use]
+    pub fn with_transport(self, transport: Transport) -> Self {
+        Self { directory: Arc::new(self.directory.over(transport)), ..self }
     }
 
     /// Sets how long [`topic`](Self::topic) may take. The default is 30 seconds.

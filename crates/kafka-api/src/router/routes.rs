@@ -5,6 +5,7 @@ use replica_fsm::{PartitionIndex, TopicId, TopicName};
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
 use tracing::debug;
+use wire::Transport;
 
 use super::murmur2;
 use super::table::{Route, Table};
@@ -21,6 +22,7 @@ pub struct Routes {
     topic: TopicName,
     table: Arc<ArcSwap<Table>>,
     changes: watch::Receiver<()>,
+    transport: Transport,
     _task: Arc<Task>,
 }
 
@@ -37,7 +39,7 @@ impl Routes {
     pub(super) fn spawn(topic: TopicName, mut tracker: Tracker) -> Self {
         let table = Arc::new(ArcSwap::from_pointee(tracker.table().clone()));
         let (announce, changes) = watch::channel(());
-        let shared = Arc::clone(&table);
+        let (shared, transport) = (Arc::clone(&table), tracker.transport().clone());
         let task = tokio::spawn(async move {
             loop {
                 if let Err(cause) = tracker.refresh().await {
@@ -49,7 +51,7 @@ impl Routes {
                 }
             }
         });
-        Self { topic, table, changes, _task: Arc::new(Task(task.abort_handle())) }
+        Self { topic, table, changes, transport, _task: Arc::new(Task(task.abort_handle())) }
     }
 
     /// Where `partition` is led; `None` if it has no live leader, or does not exist.
@@ -66,6 +68,11 @@ impl Routes {
     /// How many partitions the topic has, or had last.
     pub fn partitions(&self) -> usize {
         self.table.load().partitions()
+    }
+
+    /// How its router connects, which is how to reach a leader in Kafka's protocol.
+    pub fn transport(&self) -> &Transport {
+        &self.transport
     }
 
     /// The topic's name.

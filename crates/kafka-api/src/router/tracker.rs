@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use replica_fsm::{ControllerEpoch, TopicName};
 use tokio::time::{self, Instant};
+use wire::Transport;
 use znodes::Endpoint;
 
 use super::table::Table;
@@ -65,6 +66,10 @@ impl Tracker {
         &self.table
     }
 
+    pub(super) fn transport(&self) -> &Transport {
+        &self.directory.transport
+    }
+
     /// Polls once, after any pause that is due. The table may change even on a miss.
     pub(super) async fn refresh(&mut self) -> Result<(), Miss> {
         time::sleep_until(self.not_before).await;
@@ -84,7 +89,7 @@ impl Tracker {
             (peer, Some(version))
         } else {
             let address = referral.or_else(|| self.next_in_turn()).ok_or(Miss::NoAddress)?;
-            (Peer::open(address, self.patience).await?, None)
+            (Peer::open(address, self.patience, &self.directory).await?, None)
         };
         let wait = if seen.is_some() { self.patience } else { Duration::ZERO };
         let end_of_wait = deadline_after(wait);

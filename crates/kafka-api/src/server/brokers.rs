@@ -14,7 +14,7 @@ use wire::{ErrorCode, RequestHeader};
 
 use super::desk::{DEFAULT_PATIENCE, Decision, mismatch};
 use super::{Host, Server, items};
-use crate::convert::numbers;
+use crate::convert::{check_length, numbers};
 use crate::refusal::Refusal;
 
 const FIRST_WITH_TOPIC_IDS: i16 = 2;
@@ -90,6 +90,8 @@ fn known(broker_epoch: i64) -> Option<BrokerEpoch> {
 
 fn read_proposal(asked: &AlterPartitionRequestPartition) -> Result<IsrProposal, Refusal> {
     // A version has one of the two lists.
+    check_length(asked.new_isr.len() + asked.new_isr_with_epochs.len())
+        .map_err(Refusal::invalid_request)?;
     let bare = asked.new_isr.iter().map(|&id| (BrokerId(id), None));
     let with_epochs =
         asked.new_isr_with_epochs.iter().map(|it| (BrokerId(it.broker_id), known(it.broker_epoch)));

@@ -4,14 +4,15 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use node_core::Metadata;
-use tokio::time;
+use tokio::{task, time};
 use wire::messages::{
     DescribeClusterBroker, DescribeClusterRequest, DescribeClusterResponse, MetadataRequest,
     MetadataResponse,
 };
-use wire::{CodecError, ErrorCode, RequestHeader};
+use wire::{CodecError, ErrorCode, Incoming, Reply, Uuid};
 
 use super::{Host, Server};
+use crate::access::Role;
 use crate::convert::metadata::{Description, registered};
 use crate::tags;
 
@@ -19,44 +20,69 @@ use crate::tags;
 pub(super) const DEFAULT_WAIT: Duration = Duration::from_secs(3);
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
+/// A longer description is made aside, as the threads that serve requests also keep the session.
+const LARGE_PARTITIONS: usize = 2_000;
+pub(super) const LARGE_AT_ONCE: usize = 2;
+
 const BROKER_ENDPOINTS: i8 = 1;
 const KRAFT_CONTROLLER_ENDPOINTS: i8 = 2;
 
-/// There are no ACLs, so every operation that Kafka has for the resource is allowed. Each is one
-/// bit: read, write, create, delete, alter, describe, and describing and altering settings.
-const TOPIC_OPERATIONS: i32 = 0b0_1101_1111_1000;
-/// Create, alter, describe, cluster action, describing and altering settings, idempotent write.
-const CLUSTER_OPERATIONS: i32 = 0b1_1111_1010_0000;
+// Kafka's operations, as bits. Altering and describing each have a second, for settings.
+const READ: i32 = 1 << 3;
+const WRITE: i32 = 1 << 4;
+const CREATE: i32 = 1 << 5;
+const DELETE: i32 = 1 << 6;
+const ALTER: i32 = 1 << 7 | 1 << 11;
+const DESCRIBE: i32 = 1 << 8 | 1 << 10;
+const CLUSTER_ACTION: i32 = 1 << 9;
+const IDEMPOTENT_WRITE: i32 = 1 << 12;
+
+const fn topic_operations(role: Role) -> i32 {
+    match role {
+        Role::Client => READ | WRITE | DESCRIBE,
+        Role::Admin | Role::Node => topic_operations(Role::Client) | CREATE | DELETE | ALTER,
+    }
+}
+
+const fn cluster_operations(role: Role) -> i32 {
+    match role {
+        Role::Client => DESCRIBE | IDEMPOTENT_WRITE,
+        Role::Admin => cluster_operations(Role::Client) | CREATE | ALTER,
+        Role::Node => cluster_operations(Role::Admin) | CLUSTER_ACTION,
+    }
+}
 
 impl<H: Host> Server<H> {
-    pub(super) async fn metadata(
-        &self,
-        header: &RequestHeader,
-        request: MetadataRequest,
-    ) -> Result<MetadataResponse, CodecError> {
+    pub(super) async fn metadata(&self, call: &Incoming, role: Role) -> Result<Reply, CodecError> {
+        let (mut request, version) = (call.decode::<MetadataRequest>()?, call.header().api_version);
         let with_extras = tags::WANTS_EXTRAS.read(&request.tags)?;
         let seen = tags::SEEN_VERSION.read_optional(&request.tags)?;
         let wait = tags::MAX_WAIT_MS.read_optional(&request.tags)?;
         let wait = wait.map_or(DEFAULT_WAIT, |ms| Duration::from_millis(ms.into()).min(MAX_WAIT));
-        let metadata = self.await_metadata(seen, wait).await;
         // Version 0 has no null, and asks for every topic with an empty list.
-        let wanted = request.topics.filter(|topics| header.api_version > 0 || !topics.is_empty());
-        let description =
-            Description { metadata: &metadata, answered_by: self.host.id(), with_extras };
-        let mut response = description.of(wanted.as_deref());
-        if request.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+        request.topics.take_if(|topics| version == 0 && topics.is_empty());
+
+        let metadata = self.await_metadata(seen, wait).await;
+        let is_large = asks_for_much(&request, &metadata);
+        let (answered_by, responder) = (self.host.id(), call.responder());
+        let answer = move |metadata: Arc<Metadata>| {
+            let description =
+                Description { metadata: &metadata, answered_by, version, with_extras };
+            responder.reply(&describe(&description, &request, role))
+        };
+        if !is_large {
+            return Ok(answer(metadata));
         }
-        if request.include_topic_authorized_operations {
-            for topic in &mut response.topics {
-                topic.topic_authorized_operations = TOPIC_OPERATIONS;
-            }
-        }
-        Ok(response)
+        drop(metadata);
+        let turn = Arc::clone(&self.descriptions).acquire_owned().await;
+        let metadata = self.host.metadata();
+        let made = task::spawn_blocking(move || turn.map(|_turn| answer(metadata)).ok()).await;
+        Ok(made.ok().flatten().unwrap_or_else(|| Reply::close("cannot describe the cluster")))
     }
 
     pub(super) async fn describe_cluster(
         &self,
+        role: Role,
         request: DescribeClusterRequest,
     ) -> DescribeClusterResponse {
         if request.endpoint_type != BROKER_ENDPOINTS {
@@ -84,7 +110,7 @@ impl<H: Host> Server<H> {
             ..Default::default()
         };
         if request.include_cluster_authorized_operations {
-            response.cluster_authorized_operations = CLUSTER_OPERATIONS;
+            response.cluster_authorized_operations = cluster_operations(role);
         }
         response
     }
@@ -105,4 +131,37 @@ impl<H: Host> Server<H> {
         };
         time::timeout(wait, news).await.unwrap_or_else(|_| self.host.metadata())
     }
+}
+
+fn asks_for_much(request: &MetadataRequest, metadata: &Metadata) -> bool {
+    let mut total = 0;
+    let mut is_much = |partitions: usize| {
+        total += partitions.max(1);
+        total > LARGE_PARTITIONS
+    };
+    match &request.topics {
+        // An id is found by going through all topics.
+        Some(wanted) if wanted.iter().all(|it| it.topic_id == Uuid::ZERO) => {
+            let mut found = wanted.iter().map(|it| metadata.topics.get(it.name.as_deref()?));
+            found.any(|topic| is_much(topic.map_or(0, |topic| topic.partitions.len())))
+        }
+        _ => metadata.topics.values().any(|topic| is_much(topic.partitions.len())),
+    }
+}
+
+fn describe(
+    description: &Description<'_>,
+    request: &MetadataRequest,
+    role: Role,
+) -> MetadataResponse {
+    let mut response = description.of(request.topics.as_deref());
+    if request.include_cluster_authorized_operations {
+        response.cluster_authorized_operations = cluster_operations(role);
+    }
+    if request.include_topic_authorized_operations {
+        for topic in &mut response.topics {
+            topic.topic_authorized_operations = topic_operations(role);
+        }
+    }
+    response
 }

@@ -1,5 +1,7 @@
 //! Describing, replacing and editing settings.
 
+use std::collections::BTreeSet;
+
 use controller_core::{ConfigEdit, ConfigEntry, Request, Response};
 use replica_fsm::TopicName;
 use tracing::warn;
@@ -37,8 +39,12 @@ impl<H: Host> Server<H> {
         header: &RequestHeader,
         request: DescribeConfigsRequest,
     ) -> DescribeConfigsResponse {
-        let items = request.resources.iter().map(|asked| {
-            Ok(topic_of((asked.resource_type, &asked.resource_name))?.map(Request::DescribeConfig))
+        // Kafka answers every copy, which lets a small request ask for a huge response.
+        let resources = request.resources.iter().map(|it| (it.resource_type, &*it.resource_name));
+        let repeats = Repeats::among(resources.clone());
+        let items = resources.map(|resource| {
+            repeats.check(resource, format_args!("`{}`", resource.1))?;
+            Ok(topic_of(resource)?.map(Request::DescribeConfig))
         });
         let items = items.collect();
         let decisions = self.decide_configs(header, items).await;
@@ -212,12 +218,20 @@ fn describe(
     decision: Decision,
     with_synonyms: bool,
 ) -> DescribeConfigsResult {
-    let (error_code, error_message) = status(&decision);
+    let (mut error_code, mut error_message) = status(&decision);
     let mut entries =
         if let Ok(Response::Config(entries)) = decision { entries } else { Vec::new() };
     // As in Kafka, an empty list of keys means all of them.
     if let Some(keys) = asked.configuration_keys.filter(|keys| !keys.is_empty()) {
+        let keys: BTreeSet<_> = keys.into_iter().collect();
         entries.retain(|entry| keys.contains(&entry.name));
+    }
+    // Only a znode's editor can store one, and it would keep the whole response from being sent.
+    let is_too_long = |entry: &&ConfigEntry| i16::try_from(entry.value.len()).is_err();
+    if let Some(ConfigEntry { name, .. }) = entries.iter().find(is_too_long) {
+        let message = format!("the value of {name:.255} is over 32767 bytes; shorten or delete it");
+        (error_code, error_message) = (ErrorCode::INVALID_CONFIG, Some(message));
+        entries.clear();
     }
     let write = |entry: ConfigEntry| {
         let source = config::source(&entry);

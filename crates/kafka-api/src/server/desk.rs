@@ -7,7 +7,7 @@ use controller_core::{Outcome, Request, RequestError, Response};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time;
-use wire::{ErrorCode, RequestHeader};
+use wire::{ApiKey, ErrorCode, RequestHeader};
 
 use super::Host;
 use crate::refusal::Refusal;
@@ -40,12 +40,14 @@ pub(super) fn mismatch() -> Refusal {
 pub(super) struct Desk<H> {
     host: Arc<H>,
     /// A call is a task of its own, so that it is carried out even if its client stops waiting.
-    calls: Mutex<JoinSet<()>>,
+    admin_calls: Mutex<JoinSet<()>>,
+    /// Kept apart, so that no flood of admin requests holds up an ISR change or a shutdown.
+    broker_calls: Mutex<JoinSet<()>>,
 }
 
 impl<H: Host> Desk<H> {
     pub(super) fn new(host: Arc<H>) -> Self {
-        Self { host, calls: Mutex::default() }
+        Self { host, admin_calls: Mutex::default(), broker_calls: Mutex::default() }
     }
 
     /// A decision for each item, in order. Those refused already never reach the controller.
@@ -89,7 +91,8 @@ impl<H: Host> Desk<H> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
-        let outcomes = self.start(requests).map_err(|error| Refusal::of(&error, header))?;
+        let outcomes = self.start(header.api_key, requests);
+        let outcomes = outcomes.map_err(|error| Refusal::of(&error, header))?;
         time::timeout(patience, outcomes).await.ok().and_then(Result::ok).ok_or_else(|| {
             let message = format!(
                 "the controller did not finish within {patience:?}, and may yet; check the result \
@@ -101,9 +104,14 @@ impl<H: Host> Desk<H> {
 
     fn start(
         &self,
+        api: ApiKey,
         requests: Vec<Request>,
     ) -> Result<oneshot::Receiver<Vec<Outcome>>, RequestError> {
-        let mut calls = self.calls.lock().unwrap_or_else(PoisonError::into_inner);
+        let calls = match api {
+            ApiKey::AlterPartition | ApiKey::ControlledShutdown => &self.broker_calls,
+            _ => &self.admin_calls,
+        };
+        let mut calls = calls.lock().unwrap_or_else(PoisonError::into_inner);
         while calls.try_join_next().is_some() {}
         if calls.len() >= MAX_OPEN_CALLS {
             return Err(RequestError::Overloaded);

@@ -1,6 +1,7 @@
 use std::sync::Arc;
 
-use controller_core::{Answer, Envelope, Outcome, Request};
+use controller_core::inspect::{Finding, Question};
+use controller_core::{Answer, Envelope, Outcome, Request, RequestError};
 use node_core::Metadata;
 use replica_fsm::BrokerId;
 
@@ -23,6 +24,13 @@ pub trait Host: Send + Sync + 'static {
     /// Puts requests to this node's controller, and gives an outcome for each, in order.
     ///
     /// A node that is not the controller gives
-    /// [`NotController`](controller_core::RequestError::NotController). The server sets deadlines.
+    /// [`NotController`](RequestError::NotController). The server sets deadlines.
     fn call(&self, requests: Vec<Request>) -> impl Future<Output = Vec<Outcome>> + Send;
+
+    /// Asks this node's controller about itself, as
+    /// [`EventQueue::inspect`](controller_core::EventQueue::inspect) does.
+    fn inspect(
+        &self,
+        question: Question,
+    ) -> impl Future<Output = Result<Finding, RequestError>> + Send;
 }

@@ -4,7 +4,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use controller_core::{Request, Response};
+use futures_util::future::OptionFuture;
 use replica_fsm::{Assignment, TopicPartition, Wish};
+use tokio::time;
 use wire::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ElectLeadersRequest,
     ElectLeadersResponse, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
@@ -16,7 +18,7 @@ use wire::{ErrorCode, RequestHeader};
 use super::desk::{mismatch, patience};
 use super::{Host, Server, items};
 use crate::convert::{by_topic, numbers};
-use crate::refusal::{Refusal, status};
+use crate::refusal::{Refusal, rationed_status, status};
 
 /// Partition numbers by topic name. As in Kafka, naming one twice is naming it once.
 type Chosen = BTreeMap<String, BTreeSet<i32>>;
@@ -47,7 +49,7 @@ impl<H: Host> Server<H> {
         // Kafka's clients look for another controller only on an error of the whole request.
         let whole = items::misdirected(&decisions).cloned().map_or(Ok(()), Err);
         let (error_code, error_message) = status(&whole);
-        let mut statuses = decisions.iter().map(status);
+        let mut statuses = decisions.iter().map(rationed_status());
         let responses = targets.into_iter().map(|(name, targets)| {
             let results = targets.into_keys().zip(&mut statuses);
             let partitions = results.map(|(partition_index, (error_code, error_message))| {
@@ -119,6 +121,11 @@ impl<H: Host> Server<H> {
             _ => Err(Refusal::invalid_request("the election type is unknown; give 0 or 1")),
         };
         let is_sweep = request.topic_partitions.is_none();
+        let turn = OptionFuture::from(is_sweep.then(|| self.sweeps.lock()));
+        let Ok(_turn) = time::timeout(patience(request.timeout_ms), turn).await else {
+            let error_code = ErrorCode::REQUEST_TIMED_OUT;
+            return ElectLeadersResponse { error_code, ..Default::default() };
+        };
         let chosen = match request.topic_partitions {
             Some(topics) => Ok(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
             None => self.every_partition(header, patience(request.timeout_ms)).await,
@@ -139,11 +146,13 @@ impl<H: Host> Server<H> {
         let items = items.collect();
         let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
 
-        let mut statuses = decisions.iter().map(status);
+        let (mut decisions, mut status) = (decisions.iter(), rationed_status());
+        let is_needless = |refusal: &Refusal| refusal.code == ErrorCode::ELECTION_NOT_NEEDED;
         let results = chosen.into_iter().map(|(topic, indexes)| {
-            let results = indexes.into_iter().zip(&mut statuses);
+            let results = indexes.into_iter().zip(&mut decisions);
             let partition_result = results
-                .filter(|(_, (code, _))| !(is_sweep && *code == ErrorCode::ELECTION_NOT_NEEDED))
+                .filter(|(_, decision)| !(is_sweep && decision.as_ref().is_err_and(is_needless)))
+                .map(|(partition_id, decision)| (partition_id, status(decision)))
                 .map(|(partition_id, (error_code, error_message))| PartitionResult {
                     partition_id,
                     error_code,

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use tokio::time;
 use tracing::debug;
-use wire::{Connection, Request, Tags};
+use wire::{Request, Tags};
 
 use super::desk::Decision;
 use super::{Host, Server, items};
@@ -18,6 +18,8 @@ impl<H: Host> Server<H> {
     ///
     /// Otherwise those stand, and clients retry on their `NOT_CONTROLLER`. A request is marked on
     /// its way, so two nodes that take each other for the controller cannot pass it back and forth.
+    ///
+    /// It goes under this node's certificate, so its sender's role must have been checked here.
     pub(super) async fn relay<R: Request>(
         &self,
         local: &[Decision],
@@ -32,7 +34,8 @@ impl<H: Host> Server<H> {
         tags::RELAYED.write(tags_of(&mut request), true);
         let address = self.controller_address()?;
         let exchange = async {
-            let mut connection = Connection::open(&address, "regent-relay", RELAY_TIMEOUT).await?;
+            let mut connection =
+                self.transport.connect(&address, "regent-relay", RELAY_TIMEOUT).await?;
             // The newest version is sure to carry tags.
             connection.call(&request, *R::VERSIONS.end()).await
         };

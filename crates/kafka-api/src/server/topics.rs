@@ -16,6 +16,9 @@ use super::{Host, Server};
 use crate::convert::config;
 use crate::refusal::{Refusal, status};
 
+/// The controller works for each partition that is asked for, even if it is only to validate.
+const MAX_PARTITIONS_ASKED: usize = 1_000_000;
+
 impl<H: Host> Server<H> {
     pub(super) async fn create_topics(
         &self,
@@ -23,9 +26,11 @@ impl<H: Host> Server<H> {
         request: CreateTopicsRequest,
     ) -> CreateTopicsResponse {
         let repeats = Repeats::among(request.topics.iter().map(|asked| &asked.name));
+        let mut left = MAX_PARTITIONS_ASKED;
         let read = |asked: &CreatableTopic| {
             let topic = items::legal_name(&asked.name)?;
             repeats.check(&asked.name, format_args!("topic `{topic}`"))?;
+            take_partitions(&mut left, &topic, asked.num_partitions)?;
             Ok(Request::CreateTopic {
                 layout: read_layout(&topic, asked)?,
                 config: asked.configs.iter().map(read_setting).collect::<Result<_, _>>()?,
@@ -66,9 +71,11 @@ impl<H: Host> Server<H> {
         request: CreatePartitionsRequest,
     ) -> CreatePartitionsResponse {
         let repeats = Repeats::among(request.topics.iter().map(|asked| &asked.name));
+        let mut left = MAX_PARTITIONS_ASKED;
         let read = |asked: &CreatePartitionsTopic| {
             let topic = items::existing_name(&asked.name)?;
             repeats.check(&asked.name, format_args!("topic `{topic}`"))?;
+            take_partitions(&mut left, &topic, asked.count)?;
             let assignments = asked.assignments.as_ref().map(|lists| {
                 lists.iter().map(|list| items::replicas(&topic, &list.broker_ids)).collect()
             });
@@ -88,6 +95,17 @@ impl<H: Host> Server<H> {
         });
         CreatePartitionsResponse { results: results.collect(), ..Default::default() }
     }
+}
+
+fn take_partitions(left: &mut usize, topic: &TopicName, count: i32) -> Result<(), Refusal> {
+    *left = left.checked_sub(count.try_into().unwrap_or(0)).ok_or_else(|| {
+        let message = format_args!(
+            "topic `{topic}` cannot have {count} partitions, as one request may ask for \
+             {MAX_PARTITIONS_ASKED} in all; ask for fewer"
+        );
+        Refusal::new(ErrorCode::POLICY_VIOLATION, message)
+    })?;
+    Ok(())
 }
 
 fn read_layout(topic: &TopicName, asked: &CreatableTopic) -> Result<Layout, Refusal> {

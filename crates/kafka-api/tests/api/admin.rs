@@ -1,8 +1,6 @@
 use std::time::Duration;
 
-use controller_core::{
-    ConfigEdit, ConfigEntry, Layout, PartitionInfo, Request, RequestError, Response, TopicRef,
-};
+use controller_core::{ConfigEdit, ConfigEntry, Layout, Request, RequestError, Response, TopicRef};
 use kafka_api::{Admin, AdminError, ErrorCode, Host, NewTopic};
 use replica_fsm::{BrokerId, UncleanElection, Wish};
 use znodes::ClusterId;
@@ -61,11 +59,8 @@ async fn each_call_reaches_the_controller_from_any_node_and_any_task() {
 async fn settings_and_moves_come_back_as_the_controller_gave_them() {
     let [node] = cluster().await;
     let admin = Admin::new([node.endpoint()]);
-    let entries = [false, true].map(|is_default| ConfigEntry {
-        name: "a".into(),
-        value: "1".into(),
-        is_default,
-    });
+    let entries =
+        [false, true].map(|is_default| ConfigEntry::new("a".into(), "1".into(), is_default));
     node.always(Ok(Response::Config(entries.to_vec())));
     assert_eq!(admin.topic_config("t").await.unwrap(), entries);
 
@@ -92,15 +87,13 @@ async fn a_refusal_has_the_code_and_the_servers_words() {
 #[tokio::test]
 async fn metadata_arrives_whole_and_names_only_a_controller_that_answered() {
     let nodes = cluster::<3>().await;
-    let rich = PartitionInfo {
-        assignment: replicas(&[1, 2]).towards(&replicas(&[3, 2])),
-        eligible: ids(&[2]),
-        failed: ids(&[3]),
-        min_isr: 2,
-        recovering: true,
-        last_unclean: Some(UncleanElection { leader_epoch: 4.into(), log_end: Some(17.into()) }),
-        ..partition("t", 0, 1, 4)
-    };
+    let mut rich = partition("t", 0, 1, 4);
+    rich.assignment = replicas(&[1, 2]).towards(&replicas(&[3, 2]));
+    rich.eligible = ids(&[2]);
+    rich.failed = ids(&[3]);
+    rich.min_isr = 2;
+    rich.recovering = true;
+    rich.last_unclean = Some(UncleanElection { leader_epoch: 4.into(), log_end: Some(17.into()) });
     tell(&nodes, [rich, partition("u", 0, -1, -1)]);
     let admin = Admin::new([nodes[2].endpoint()]);
     assert_eq!(admin.metadata().await.unwrap(), *nodes[0].metadata());

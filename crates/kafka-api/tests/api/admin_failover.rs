@@ -92,8 +92,11 @@ async fn a_cancellation_is_done_only_where_the_move_did_not_end_first() {
         if *request == Request::ListReassignments {
             return Some(Ok(Response::Moves([0, 1].map(|n| (at("t", n), moving.clone())).into())));
         }
-        let rest =
-            |n, on| PartitionInfo { assignment: replicas(&[on]), ..partition("t", n, on, 1) };
+        let rest = |n, on| {
+            let mut info = partition("t", n, on, 1);
+            info.assignment = replicas(&[on]);
+            info
+        };
         tell(&all, [rest(0, 1), rest(1, 2)]);
         announce(&all, 2, 2);
         Some(Err(RequestError::NotController))

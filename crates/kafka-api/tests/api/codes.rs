@@ -24,6 +24,7 @@ async fn each_refusal_has_kafkas_code_and_our_message() {
         (E::TopicFrozen(topic()), 17),
         (E::TooFewPartitions { topic: topic(), asked: 0, least: 1 }, 37),
         (E::TooLarge { topic: topic(), limit: 1 }, 44),
+        (E::TooManyPartitions { topic: topic(), limit: 1 }, 44),
         (placement(PlacementError::BadFactor), 38),
         (placement(PlacementError::TooFewBrokers { factor: 3, live: 1 }), 38),
         (placement(PlacementError::MissingRack(broker)), 39),
@@ -32,6 +33,13 @@ async fn each_refusal_has_kafkas_code_and_our_message() {
         (E::ReassignmentInProgress(topic()), 60),
         (E::NoReassignment(partition()), 85),
         (E::WouldLoseRecords(partition()), 39),
+        (E::WouldFallUnderMinIsr { partition: partition(), in_sync: 1, least: 2 }, 39),
+        (E::BrokerDrained { partition: partition(), broker }, 39),
+        (E::TooFewUndrained { topic: topic(), factor: 3, live: 2, drained: broker }, 38),
+        (E::StillDraining(broker), 60),
+        (E::NoPlan, 85),
+        (E::PlanInvalid("it is bad"), 42),
+        (E::PlanStale(partition()), 95),
         (E::ElectionNotNeeded(partition()), 84),
         (E::PreferredNotAvailable(partition()), 80),
         (E::NoReplicaAvailable(partition()), 83),
@@ -55,5 +63,15 @@ async fn each_refusal_has_kafkas_code_and_our_message() {
         node.always(Err(error.clone()));
         let result = node.ask(&request, 6).await.responses.remove(0);
         assert_eq!((result.error_code.0, result.error_message), (code, Some(error.to_string())));
+    }
+}
+
+#[tokio::test]
+async fn a_client_older_than_quotas_hears_of_overload_in_a_code_that_it_retries() {
+    let node = Script::start(1).await;
+    node.always(Err(E::Overloaded));
+    let request = DeleteTopicsRequest { topic_names: vec!["t".into()], ..Default::default() };
+    for (version, code) in [(4, 7), (5, 89)] {
+        assert_eq!(node.ask(&request, version).await.responses[0].error_code.0, code);
     }
 }

@@ -19,8 +19,7 @@ fn describe(resources: &[(i8, &str)]) -> DescribeConfigsRequest {
 #[tokio::test]
 async fn any_node_describes_settings_in_every_version() {
     let [controller, other] = cluster().await;
-    let entry =
-        |name: &str, is_default| ConfigEntry { name: name.into(), value: "1".into(), is_default };
+    let entry = |name: &str, is_default| ConfigEntry::new(name.into(), "1".into(), is_default);
     controller.always(Ok(Response::Config(vec![entry("own", false), entry("other", true)])));
     let mut request = describe(&[(4, "2"), (2, "t"), (4, "x"), (8, "2"), (2, "a b")]);
     for version in 0..=4 {

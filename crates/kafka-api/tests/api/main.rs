@@ -4,9 +4,12 @@
 
 mod admin;
 mod admin_failover;
+mod balance;
 mod brokers;
 mod codes;
 mod configs;
+mod inspect;
+mod limits;
 mod metadata;
 mod orders;
 mod partitions;

@@ -1,4 +1,3 @@
-use controller_core::PartitionInfo;
 use kafka_api::ErrorCode;
 use wire::Uuid;
 use wire::messages::*;
@@ -14,14 +13,20 @@ fn about(names: &[&str]) -> MetadataRequest {
 #[tokio::test]
 async fn every_version_shows_what_a_client_can_reach() {
     let nodes = cluster::<2>().await;
-    let on_failed_disk = PartitionInfo { failed: ids(&[2]), min_isr: 2, ..partition("t", 0, 1, 4) };
+    let mut on_failed_disk = partition("t", 0, 1, 4);
+    (on_failed_disk.failed, on_failed_disk.min_isr) = (ids(&[2]), 2);
     tell(&nodes, [on_failed_disk, partition("t", 1, 3, 4)]);
     for version in 0..=12 {
         let response = nodes[1].ask(&about(&["t", "t", "missing", "a b"]), version).await;
         let codes: Vec<_> = response.topics.iter().map(|it| it.error_code.0).collect();
         assert_eq!((response.brokers.len(), codes), (2, vec![0, 3, 17]));
         let [led, orphan] = &response.topics[0].partitions[..] else { panic!() };
-        assert_eq!((led.leader_id, led.error_code), (1, ErrorCode::NONE));
+        let (code, replicas) = match version {
+            0 => (ErrorCode::REPLICA_NOT_AVAILABLE, &[1, 2][..]),
+            _ => (ErrorCode::NONE, &[1, 2, 3][..]),
+        };
+        assert_eq!((led.leader_id, led.error_code), (1, code));
+        assert_eq!([&led.replica_nodes, &led.isr_nodes], [replicas; 2]);
         assert_eq!((orphan.leader_id, orphan.error_code), (-1, ErrorCode::LEADER_NOT_AVAILABLE));
         assert!(
             response.tags.is_empty() && response.brokers[0].tags.is_empty() && led.tags.is_empty()
@@ -52,7 +57,7 @@ async fn topics_are_chosen_as_each_version_means_it() {
     let request = MetadataRequest { topics: Some(by_id.into()), ..Default::default() };
     let topics = nodes[0].ask(&request, 12).await.topics;
     assert_eq!(topics[0].name.as_deref(), Some("t"));
-    assert_eq!(topics[1].error_code, ErrorCode::UNKNOWN_TOPIC_ID);
+    assert_eq!((topics[1].error_code, &topics[1].name), (ErrorCode::UNKNOWN_TOPIC_ID, &None));
 }
 
 #[tokio::test]

@@ -1,6 +1,4 @@
-use controller_core::{
-    Answer, Envelope, MetadataChange, Note, Order, PartitionInfo, Role, Stop, TopicInfo,
-};
+use controller_core::{Answer, Envelope, MetadataChange, Note, Order, Role, Stop, TopicInfo};
 use kafka_api::{ErrorCode, OrderSender, send_order};
 use proptest::prelude::*;
 use wire::messages::*;
@@ -77,7 +75,7 @@ async fn kafkas_leader_and_isr_is_understood_and_a_bad_entry_harms_only_itself()
         ("orders", ErrorCode::KAFKA_STORAGE_ERROR),
         ("orders", ErrorCode::INVALID_REQUEST),
         ("orders", ErrorCode::INVALID_REQUEST),
-        ("../etc", ErrorCode::INVALID_TOPIC_EXCEPTION),
+        ("", ErrorCode::INVALID_TOPIC_EXCEPTION),
     ];
     assert_eq!(results, expected);
     let role = Role { info: partition("orders", 0, 1, 0), is_new: false, report_log: false };
@@ -136,7 +134,8 @@ async fn kafkas_update_metadata_may_mix_deletions_with_news() {
         other => panic!("unexpected {other:?}"),
     });
     let gone = TopicInfo { name: name("gone"), id: TOPIC_ID, partitions: 1 };
-    let kept = PartitionInfo { failed: ids(&[2]), ..partition("kept", 0, 1, 0) };
+    let mut kept = partition("kept", 0, 1, 0);
+    kept.failed = ids(&[2]);
     assert_eq!(
         changes.collect::<Vec<_>>(),
         [MetadataChange::Deleted([gone].into()), MetadataChange::Partitions(vec![[kept].into()])]

@@ -1,7 +1,6 @@
 use std::hint::black_box;
 use std::time::Duration;
 
-use controller_core::PartitionInfo;
 use kafka_api::{Router, RouterError, Routes};
 use replica_fsm::{PartitionIndex, TopicId};
 
@@ -102,7 +101,9 @@ async fn a_topic_is_followed_through_deletion_and_creation() {
     assert_eq!((routes.topic_id(), leader(&routes)), (None, None));
 
     let topic_id = TopicId([8; 16]);
-    tell(&nodes, [PartitionInfo { topic_id, ..partition("t", 0, 2, 0) }]);
+    let mut namesake = partition("t", 0, 2, 0);
+    namesake.topic_id = topic_id;
+    tell(&nodes, [namesake]);
     routes.changed().await;
     assert_eq!((routes.topic_id(), routes.partitions()), (Some(topic_id), 1));
     assert_eq!(leader(&routes), Some((2, 0)));

@@ -37,25 +37,18 @@ prop_compose! {
         unclean in option::of((0..3_i32, option::of(0..3_i64))),
     ) -> PartitionInfo {
         let target = replicas(target.as_ref().unwrap_or(&origin));
-        PartitionInfo {
-            partition,
-            topic_id,
-            assignment: replicas(&origin).towards(&target),
-            controller_epoch: epochs.0.into(),
-            leader: leader.map(BrokerId),
-            leader_epoch: epochs.1.into(),
-            partition_epoch: epochs.2.into(),
-            isr,
-            eligible,
-            failed,
-            min_isr,
-            recovering,
-            exclusive,
-            last_unclean: unclean.map(|(epoch, end)| UncleanElection {
-                leader_epoch: epoch.into(),
-                log_end: end.map(Into::into),
-            }),
-        }
+        let mut info = PartitionInfo::new(partition, topic_id, replicas(&origin).towards(&target));
+        info.controller_epoch = epochs.0.into();
+        info.leader = leader.map(BrokerId);
+        info.leader_epoch = epochs.1.into();
+        info.partition_epoch = epochs.2.into();
+        (info.isr, info.eligible, info.failed) = (isr, eligible, failed);
+        (info.min_isr, info.recovering, info.exclusive) = (min_isr, recovering, exclusive);
+        info.last_unclean = unclean.map(|(epoch, end)| UncleanElection {
+            leader_epoch: epoch.into(),
+            log_end: end.map(Into::into),
+        });
+        info
     }
 }
 
@@ -66,7 +59,10 @@ prop_compose! {
         addresses in btree_map("[a-c]{0,2}", "[a-c]{0,2}", 0..3),
         (holds_replicas, leaving) in any::<(bool, bool)>(),
     ) -> NodeInfo {
-        NodeInfo { epoch: epoch.into(), rack, addresses, holds_replicas, leaving, ..node(id, port) }
+        let mut info = node(id, port);
+        (info.epoch, info.rack, info.addresses) = (epoch.into(), rack, addresses);
+        (info.holds_replicas, info.leaving) = (holds_replicas, leaving);
+        info
     }
 }
 
@@ -82,6 +78,7 @@ fn change() -> impl Strategy<Value = MetadataChange> {
         vec(gone, 1..4).prop_map(|topics| MetadataChange::Deleted(topics.into())),
         names.prop_map(|names| MetadataChange::Complete(names.into())),
         digest().prop_map(MetadataChange::Compare),
+        vec((0..5).prop_map(Into::into), 0..3).prop_map(MetadataChange::NodesGone),
     ]
 }
 

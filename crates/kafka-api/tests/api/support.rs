@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
+use controller_core::inspect::{Finding, Question};
 use controller_core::{
     Answer, Envelope, MetadataChange, NodeInfo, Outcome, PartitionInfo, Request, RequestError,
     Response,
@@ -19,7 +20,7 @@ use replica_fsm::{
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
-use wire::{Api, CodecError, Connection, Incoming, Limits, Reply, Service};
+use wire::{Api, ApiKey, CodecError, Connection, Incoming, Limits, Reply, Service};
 use znodes::{ClusterId, Endpoint};
 
 pub(crate) const TOPIC_ID: TopicId = TopicId([7; 16]);
@@ -56,6 +57,11 @@ impl Deref for Script {
 impl Script {
     /// A node that is not the controller, and has been told nothing.
     pub(crate) async fn start(id: i32) -> Self {
+        Self::start_without(id, None).await
+    }
+
+    /// One that does not offer `api`.
+    pub(crate) async fn start_without(id: i32, api: Option<ApiKey>) -> Self {
         let listener = TcpListener::bind("127.0.0.1:0").await.expect("loopback has a free port");
         let port = listener.local_addr().expect("the socket is bound").port();
         let script = Self(Arc::new(State {
@@ -68,7 +74,7 @@ impl Script {
             is_frozen: AtomicBool::new(false),
             task: Mutex::default(),
         }));
-        let service = Freezable(script.clone(), Server::new(script.clone()));
+        let service = Freezable(script.clone(), Server::new(script.clone()), api);
         let task = tokio::spawn(wire::serve(listener, service, Limits::default()));
         *lock(&script.task) = Some(task.abort_handle());
         script
@@ -156,13 +162,17 @@ impl Host for Script {
             None => pending().await,
         }
     }
+
+    async fn inspect(&self, _: Question) -> Result<Finding, RequestError> {
+        Err(RequestError::NothingFails)
+    }
 }
 
-struct Freezable(Script, Server<Script>);
+struct Freezable(Script, Server<Script>, Option<ApiKey>);
 
 impl Service for Freezable {
     fn apis(&self) -> Vec<Api> {
-        self.1.apis()
+        self.1.apis().into_iter().filter(|api| Some(api.key) != self.2).collect()
     }
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
@@ -216,7 +226,7 @@ pub(crate) fn announce(nodes: &[Script], controller: i32, epoch: i32) {
 pub(crate) fn tell(nodes: &[Script], partitions: impl IntoIterator<Item = PartitionInfo>) {
     let change = MetadataChange::Partitions(vec![partitions.into_iter().collect()]);
     for node in nodes {
-        node.edit(|metadata| metadata.update(&Arc::clone(&metadata.nodes), &change));
+        node.edit(|metadata| metadata.update(&[], &change));
     }
 }
 
@@ -228,15 +238,10 @@ pub(crate) async fn until(holds: impl Fn() -> bool) {
 }
 
 pub(crate) fn node(id: i32, port: u16) -> NodeInfo {
-    NodeInfo {
-        id: BrokerId(id),
-        epoch: BrokerEpoch(100 + i64::from(id)),
-        endpoint: Endpoint { host: "127.0.0.1".into(), port },
-        rack: None,
-        addresses: [("app".into(), format!("db{id}:7000"))].into(),
-        holds_replicas: true,
-        leaving: false,
-    }
+    let endpoint = Endpoint { host: "127.0.0.1".into(), port };
+    let mut node = NodeInfo::new(BrokerId(id), BrokerEpoch(100 + i64::from(id)), endpoint);
+    node.addresses = [("app".into(), format!("db{id}:7000"))].into();
+    node
 }
 
 pub(crate) fn name(name: &str) -> TopicName {
@@ -257,20 +262,11 @@ pub(crate) fn replicas(brokers: &[i32]) -> Assignment {
 
 /// A partition on brokers 1, 2 and 3, all in sync.
 pub(crate) fn partition(topic: &str, index: i32, leader: i32, epoch: i32) -> PartitionInfo {
-    PartitionInfo {
-        partition: at(topic, index),
-        topic_id: TOPIC_ID,
-        assignment: replicas(&[1, 2, 3]),
-        controller_epoch: ControllerEpoch(1),
-        leader: BrokerId::from_kafka(leader),
-        leader_epoch: LeaderEpoch(epoch),
-        partition_epoch: PartitionEpoch(epoch),
-        isr: ids(&[1, 2, 3]),
-        eligible: ids(&[]),
-        failed: ids(&[]),
-        min_isr: 1,
-        recovering: false,
-        exclusive: false,
-        last_unclean: None,
-    }
+    let mut info = PartitionInfo::new(at(topic, index), TOPIC_ID, replicas(&[1, 2, 3]));
+    info.controller_epoch = ControllerEpoch(1);
+    info.leader = BrokerId::from_kafka(leader);
+    info.leader_epoch = LeaderEpoch(epoch);
+    info.partition_epoch = PartitionEpoch(epoch);
+    info.isr = ids(&[1, 2, 3]);
+    info
 }

@@ -8,8 +8,8 @@ use cluster::{TopicName, TopicPartition, Wish};
 
 use crate::client::Client;
 use crate::exit::Exit;
+use crate::input;
 use crate::outcomes::Outcomes;
-use crate::plan;
 
 #[derive(Debug, clap::Args)]
 #[command(group = ArgGroup::new("scope").required(true))]
@@ -50,7 +50,7 @@ impl Elect {
         };
         let chosen = match (self.topic.zip(self.partition), &self.path_to_json_file) {
             (Some((topic, partition)), _) => Some(vec![TopicPartition::new(topic, partition)]),
-            (None, Some(path)) => Some(plan::read_partitions(path)?),
+            (None, Some(path)) => Some(input::read_partitions(path)?),
             (None, None) => None,
         };
         let admin = self.client.connect().await?;

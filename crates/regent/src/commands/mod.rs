@@ -1,15 +1,21 @@
 //! One module for each command.
 
+mod balance;
 mod demo;
+mod doctor;
 mod elect;
+mod explain;
 mod node;
 mod reassign;
+mod reference;
+mod replay;
 mod status;
 mod store;
 #[cfg(feature = "takeover")]
 mod takeover;
 mod topic;
 mod up;
+mod what_if;
 
 use anyhow::Result;
 
@@ -32,11 +38,29 @@ pub(crate) enum Command {
     Topic(topic::Topic),
     /// Move partitions between nodes
     Reassign(reassign::Reassign),
+    /// Even out replicas and leaders over the brokers and racks, in the fewest moves
+    Rebalance(balance::Rebalance),
+    /// Move every replica off a broker, and give it nothing new
+    Drain(balance::Drain),
+    /// Let a drained broker be given replicas again
+    Undrain(balance::Undrain),
     /// Hold leader elections
     Elect(elect::Elect),
-    /// Read or remove znodes. Needs no running node
+    /// Say why a partition is as it is: its recent decisions, and what it waits for
+    Explain(explain::Explain),
+    /// Say what a failure of brokers or racks would do. Changes nothing
+    WhatIf(what_if::WhatIf),
+    /// Check the store against the invariants, and name each fault. Exits 3 if there is one
+    Doctor(doctor::Doctor),
+    /// Run a recording through the controller again, and check that it decides the same
+    Replay(replay::Replay),
+    /// Read or remove znodes, or back up and restore them all. Needs no running node
     #[command(subcommand)]
     Store(store::Store),
+    /// Print the script with which a shell completes commands and flags
+    Completions(reference::Completions),
+    /// Write a man page for each command
+    Man(reference::Man),
 }
 
 impl Command {
@@ -50,8 +74,17 @@ impl Command {
             Self::Status(status) => status.run().await,
             Self::Topic(topic) => topic.run().await,
             Self::Reassign(reassign) => reassign.run().await,
+            Self::Rebalance(rebalance) => rebalance.run().await,
+            Self::Drain(drain) => drain.run().await,
+            Self::Undrain(undrain) => undrain.run().await,
             Self::Elect(elect) => elect.run().await,
+            Self::Explain(explain) => explain.run().await,
+            Self::WhatIf(what_if) => what_if.run().await,
+            Self::Doctor(doctor) => doctor.run().await,
+            Self::Replay(replay) => replay.run(),
             Self::Store(store) => store.run().await,
+            Self::Completions(completions) => completions.run(),
+            Self::Man(man) => man.run(),
         }
     }
 

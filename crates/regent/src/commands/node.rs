@@ -1,17 +1,26 @@
 //! `regent node`
 
 use std::path::PathBuf;
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::Result;
-use cluster::{Cluster, Endpoint, NodeBuilder, Roles, Settings};
+use clap::builder::EnumValueParser;
+use cluster::{Endpoint, NodeBuilder, Roles, Settings};
 
+use crate::arguments::Trimmed;
+use crate::dashboard::{self, Guard, HostName};
 use crate::exit::Exit;
-use crate::http::Http;
+use crate::formats::config::Config;
+use crate::hosted::Hosted;
+use crate::http::{Http, HttpFlags};
 use crate::member::Member;
 use crate::settings::SettingSources;
 use crate::signals::Signals;
+use crate::store_security::StoreSecurityFlags;
+use crate::tls::{Security, SecurityFlags};
 
+const DEFAULT_LISTENER: &str = "127.0.0.1:9092";
 /// Leaves time to close the session within the 30 seconds that Kubernetes waits by default.
 const HANDOVER_DEADLINE: Duration = Duration::from_secs(20);
 
@@ -19,39 +28,60 @@ const HANDOVER_DEADLINE: Duration = Duration::from_secs(20);
 pub(crate) struct Node {
     /// The node's id, which no other node of the cluster may have
     #[arg(long, env = "REGENT_ID", value_name = "N", allow_negative_numbers = true)]
-    #[arg(value_parser = clap::value_parser!(i32).range(0..))]
-    id: i32,
+    #[arg(value_parser = clap::value_parser!(i32).range(0..), required_unless_present = "config")]
+    id: Option<i32>,
     /// The store: etcd://HOST:PORT/PREFIX or zk://HOST:PORT/CHROOT, with any number of hosts and
-    /// an optional path, or memory://
-    #[arg(long, env = "REGENT_STORE", value_name = "URL")]
-    store: String,
-    /// Where to speak Kafka's protocol
+    /// an optional path, or Kafka's zookeeper.connect, or memory://
+    #[arg(long, env = "REGENT_STORE", value_name = "URL", required_unless_present = "config")]
+    #[arg(hide_env_values = true)]
+    store: Option<String>,
+    // Clap must not fill the default in, as the file's value comes before it.
+    #[arg(help = format!("Where to speak Kafka's protocol [default: {DEFAULT_LISTENER}]"))]
     #[arg(long, env = "REGENT_LISTEN", value_name = "HOST:PORT")]
-    listen: Endpoint,
+    listen: Option<Endpoint>,
     /// Where others reach that port, if not at the address that it listens on
     #[arg(long, env = "REGENT_ADVERTISE", value_name = "HOST:PORT")]
     advertise: Option<Endpoint>,
     /// The node's rack. A partition's replicas are spread over racks
     #[arg(long, env = "REGENT_RACK")]
     rack: Option<String>,
-    /// What the node may be asked to do
+    /// What the node may be asked to do [default: broker,controller]
     #[arg(long, env = "REGENT_ROLES", value_delimiter = ',', ignore_case = true)]
-    #[arg(default_value = "broker,controller")]
+    #[arg(value_parser = Trimmed(EnumValueParser::<Role>::new()))]
     roles: Vec<Role>,
-    /// Where to serve /healthz and /readyz
+    /// Where to serve the dashboard, /metrics, /healthz and /readyz
     #[arg(long, env = "REGENT_HTTP", value_name = "HOST:PORT")]
     http: Option<Endpoint>,
+    /// A name by which browsers reach the dashboard, beyond the hosts of --http, --listen and
+    /// --advertise, localhost and any IP address
+    #[arg(long, env = "REGENT_HTTP_ALLOW_HOST", value_name = "NAME[,…]", value_delimiter = ',')]
+    #[arg(value_parser = Trimmed(HostName::from_str))]
+    http_allow_host: Vec<HostName>,
     /// Keep records in this folder, and serve them to Kafka's clients
     #[arg(long, env = "REGENT_LOG_DIR", value_name = "DIR")]
     log_dir: Option<PathBuf>,
     #[command(flatten)]
     settings: SettingSources,
+    #[command(flatten)]
+    security: SecurityFlags,
+    #[command(flatten)]
+    http_security: HttpFlags,
+    #[command(flatten)]
+    store_security: StoreSecurityFlags,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]
 enum Role {
     Broker,
     Controller,
+}
+
+/// What the flags and the file say together.
+struct Description {
+    builder: NodeBuilder,
+    /// Where it listens, and what it advertises.
+    addresses: Vec<Endpoint>,
+    log_dir: Option<PathBuf>,
 }
 
 impl Node {
@@ -71,33 +101,62 @@ impl Node {
     }
 
     async fn start(&self) -> Result<Member> {
-        let builder = self.describe().await?;
-        let http = Http::start(self.http.as_ref()).await?;
-        let member = Member::start(builder, self.log_dir.clone()).await?;
+        let (security, for_http) = (self.security.load()?, self.http_security.load()?);
+        let Description { builder, addresses, log_dir } = self.describe(security.clone()).await?;
+        let own = self.http.iter().chain(&addresses);
+        let hosted = Hosted::default();
+        let pages = dashboard::routes(&hosted, None, Guard::new(own, &self.http_allow_host));
+        let http = Http::start(self.http.as_ref(), &for_http, for_http.protect(pages, &security))?;
+        let member = Member::start(builder, log_dir).await?;
+        hosted.started(member.node());
         if let Some(http) = http {
-            http.answer_for(vec![member.node().clone()]);
+            http.answer_for(hosted);
         }
         Ok(member)
     }
 
-    async fn describe(&self) -> Result<NodeBuilder> {
-        let roles = match [Role::Broker, Role::Controller].map(|role| self.roles.contains(&role)) {
-            [true, true] => Roles::Both,
-            [true, false] => Roles::Broker,
-            [false, _] => Roles::Controller,
+    async fn describe(&self, security: Security) -> Result<Description> {
+        let mut sources = self.settings.read(security.transport.is_tls())?;
+        let id = sources.require("broker.id", self.id, Config::take_id)?;
+        let store = sources.require("zookeeper.connect", self.store.clone(), Config::take_store)?;
+        let advertise = sources.or_file(self.advertise.clone(), Config::take_advertised)?;
+        let listen = if advertise == self.advertise {
+            sources.or_file(self.listen.clone(), Config::take_listener)?
+        } else {
+            // Kafka's default is every interface, so the file may advertise one that ours is not on.
+            Some(sources.require("listeners", self.listen.clone(), Config::take_listener)?)
         };
-        let mut builder = Cluster::connect(&self.store)
+        let listen = listen.map_or_else(|| DEFAULT_LISTENER.parse(), Ok)?;
+        let rack = sources.or_file(self.rack.clone(), Config::take_rack)?;
+        let roles = sources.or_file(self.roles(), Config::take_roles)?;
+        let log_dir = sources.or_file(self.log_dir.clone(), Config::take_log_dir)?;
+        let mut builder = self
+            .store_security
+            .connect(&store)
             .await?
-            .node(self.id)
-            .listen(self.listen.to_string())
-            .roles(roles)
-            .settings(self.settings.apply(Settings::default())?);
-        if let Some(address) = &self.advertise {
+            .with_transport(security.transport)
+            .node(id)
+            .access(security.access)
+            .plaintext(security.plaintext)
+            .listen(listen.to_string())
+            .roles(roles.unwrap_or_default())
+            .settings(sources.apply(Settings::default())?);
+        if let Some(address) = &advertise {
             builder = builder.advertise_listener(address.to_string());
         }
-        if let Some(rack) = &self.rack {
+        if let Some(rack) = rack {
             builder = builder.rack(rack);
         }
-        Ok(builder)
+        let addresses = [listen].into_iter().chain(advertise).collect();
+        Ok(Description { builder, addresses, log_dir })
+    }
+
+    fn roles(&self) -> Option<Roles> {
+        match [Role::Broker, Role::Controller].map(|role| self.roles.contains(&role)) {
+            [true, true] => Some(Roles::Both),
+            [true, false] => Some(Roles::Broker),
+            [false, true] => Some(Roles::Controller),
+            [false, false] => None,
+        }
     }
 }

@@ -1,16 +1,16 @@
 //! `regent status`
 
-use std::collections::BTreeSet;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use cluster::{BrokerId, ControllerEpoch, Metadata, NodeInfo, PartitionInfo};
+use cluster::Balancing;
 use serde::Serialize;
 
+use super::balance;
 use crate::client::Client;
 use crate::exit::Exit;
-use crate::health;
-use crate::output::{Joined, Safe, Table, counted};
+use crate::health::{Node, Report};
+use crate::output::{self, Joined, Safe, Table};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Status {
@@ -20,98 +20,42 @@ pub(crate) struct Status {
 
 impl Status {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let metadata = self.client.connect().await?.metadata().await;
-        let report = Report::of(&metadata.context("cannot read the cluster's state")?);
-        self.client.format.print(&report)?;
-        Ok(if report.healthy { Exit::Done } else { Exit::Unhealthy })
-    }
-}
-
-#[derive(Debug, Serialize)]
-struct Report {
-    healthy: bool,
-    problems: Vec<String>,
-    cluster_id: Option<String>,
-    controller: Option<BrokerId>,
-    controller_epoch: ControllerEpoch,
-    nodes: Vec<Node>,
-    /// They are assigned replicas, but are not registered.
-    missing_nodes: BTreeSet<BrokerId>,
-    topics: usize,
-    partitions: usize,
-    offline_partitions: usize,
-    under_replicated_partitions: usize,
-    under_min_isr_partitions: usize,
-    moving_partitions: usize,
-}
-
-#[derive(Debug, Serialize)]
-struct Node {
-    id: BrokerId,
-    address: String,
-    rack: Option<String>,
-    holds_replicas: bool,
-    leaving: bool,
-    replicas: usize,
-    leaders: usize,
-}
-
-impl Report {
-    fn of(metadata: &Metadata) -> Self {
-        let count =
-            |test: fn(&PartitionInfo) -> bool| metadata.partitions().filter(|it| test(it)).count();
-        let assigned = metadata.partitions().flat_map(|it| it.assignment.replicas()).copied();
-        let mut report = Self {
-            healthy: true,
-            problems: Vec::new(),
-            cluster_id: metadata.cluster_id.as_ref().map(ToString::to_string),
-            controller: metadata.controller,
-            controller_epoch: metadata.controller_epoch,
-            nodes: metadata.nodes.iter().map(|node| Node::of(node, metadata)).collect(),
-            missing_nodes: assigned.filter(|&id| metadata.node(id).is_none()).collect(),
-            topics: metadata.topics.len(),
-            partitions: metadata.partitions().count(),
-            offline_partitions: count(health::is_offline),
-            under_replicated_partitions: count(health::is_under_replicated),
-            under_min_isr_partitions: count(health::is_under_min_isr),
-            moving_partitions: count(|it| it.assignment.is_moving()),
-        };
-        report.problems = report.problems(metadata.is_complete);
-        report.healthy = report.problems.is_empty();
-        report
-    }
-
-    fn problems(&self, is_complete: bool) -> Vec<String> {
-        let mut problems = Vec::new();
-        if self.controller.is_none() {
-            problems.push("no controller answers, so the rest may be stale".to_owned());
-        } else if !is_complete {
-            problems.push("the controller is still loading the cluster".to_owned());
-        }
-        for (count, state) in [
-            (self.offline_partitions, "offline"),
-            (self.under_replicated_partitions, "under-replicated"),
-            (self.under_min_isr_partitions, "under min ISR"),
-        ] {
-            if count > 0 {
-                problems.push(format!("{} {state}", counted(count, "partition")));
+        let admin = self.client.connect().await?;
+        let metadata = admin.metadata().await.context("cannot read the cluster's state")?;
+        let report = Report::of(&metadata, metadata.controller);
+        let exit = if report.healthy { Exit::Done } else { Exit::Unhealthy };
+        let mut balancing = Balancing::default();
+        if report.controller.is_some() {
+            match balance::balancing(&admin).await {
+                Ok(answer) => balancing = answer,
+                Err(error) => output::warn(format_args!("{error:#}")),
             }
         }
-        problems
+        self.client.format.print(&Overview { report, balancing })?;
+        Ok(exit)
     }
 }
 
-impl Node {
-    fn of(node: &NodeInfo, metadata: &Metadata) -> Self {
-        Self {
-            id: node.id,
-            address: node.endpoint.to_string(),
-            rack: node.rack.clone(),
-            holds_replicas: node.holds_replicas,
-            leaving: node.leaving,
-            replicas: metadata.partitions().filter(|it| it.assignment.contains(node.id)).count(),
-            leaders: metadata.partitions().filter(|it| it.leader == Some(node.id)).count(),
+#[derive(Debug, Serialize)]
+struct Overview {
+    #[serde(flatten)]
+    report: Report,
+    #[serde(flatten)]
+    balancing: Balancing,
+}
+
+impl fmt::Display for Overview {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Balancing { drained, plan, .. } = &self.balancing;
+        let active = plan.as_ref().filter(|plan| plan.stage.is_active());
+        self.report.fmt(f)?;
+        if !drained.is_empty() || active.is_some() {
+            writeln!(f)?;
         }
+        if !drained.is_empty() {
+            writeln!(f, "Drained:     {}", Joined(drained))?;
+        }
+        active.iter().try_for_each(|plan| writeln!(f, "Plan:        {plan}"))
     }
 }
 
@@ -136,7 +80,7 @@ impl fmt::Display for Report {
             self.moving_partitions
         )?;
         if !self.missing_nodes.is_empty() {
-            writeln!(f, "Nodes down:  {}", Joined(&self.missing_nodes))?;
+            writeln!(f, "Nodes down:  {}", Joined(&self.missing_nodes.keys().collect::<Vec<_>>()))?;
         }
         let mut table = Table::new(["NODE", "ADDRESS", "RACK", "REPLICAS", "LEADERS", ""]);
         for Node { id, address, rack, holds_replicas, leaving, replicas, leaders } in &self.nodes {

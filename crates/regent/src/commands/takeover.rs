@@ -4,19 +4,29 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
+use axum::Router;
+use axum::http::StatusCode;
 use cluster::{Cluster, Endpoint, Settings};
 use coord_api::{Select, ZPath};
 use takeover::{Port, Prepared, TAKEN_SETTINGS};
 use tokio::sync::oneshot;
 use znodes::EndpointError;
 
+use crate::arguments::Trimmed;
 use crate::exit::{Exit, wrong_usage};
-use crate::http::Http;
+use crate::http::{Http, HttpFlags};
 use crate::output;
 use crate::settings::SettingSources;
 use crate::signals::Signals;
+use crate::store_security::StoreSecurityFlags;
+use crate::tls::{Security, SecurityFlags};
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
+/// The dashboard draws what a node has been told, and a takeover is no node.
+const NO_DASHBOARD: (StatusCode, &str) = (
+    StatusCode::NOT_FOUND,
+    "regent takeover has no dashboard; it serves /metrics, /healthz and /readyz\n",
+);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Takeover {
@@ -24,21 +34,22 @@ pub(crate) struct Takeover {
     #[arg(long, env = "REGENT_ID", value_name = "N", allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(0..))]
     id: i32,
-    /// The brokers' zookeeper.connect, as zk://HOST:PORT/CHROOT
-    #[arg(long, env = "REGENT_STORE", value_name = "URL")]
+    /// The brokers' zookeeper.connect, with or without zk:// before it
+    #[arg(long, env = "REGENT_STORE", hide_env_values = true, value_name = "URL")]
     store: String,
     /// Where to speak Kafka's protocol. If the brokers have several listeners, give
     /// NAME://HOST:PORT for each
     #[arg(long, env = "REGENT_LISTEN", value_name = "HOST:PORT")]
-    #[arg(required = true, value_delimiter = ',')]
+    #[arg(required = true, value_delimiter = ',', value_parser = Trimmed(Listener::from_str))]
     listen: Vec<Listener>,
     /// Where brokers and clients reach a port, if not at the address that it listens on
     #[arg(long, env = "REGENT_ADVERTISE", value_name = "HOST:PORT", value_delimiter = ',')]
+    #[arg(value_parser = Trimmed(Listener::from_str))]
     advertise: Vec<Listener>,
     /// The rack to show if the brokers have racks. By default it is one of theirs
     #[arg(long, env = "REGENT_RACK")]
     rack: Option<String>,
-    /// Where to serve /healthz and /readyz
+    /// Where to serve /metrics, /healthz and /readyz. A takeover has no dashboard
     #[arg(long, env = "REGENT_HTTP", value_name = "HOST:PORT")]
     http: Option<Endpoint>,
     /// Change nothing, and only say whether taking over is safe. Exits 1 if it is not
@@ -46,6 +57,12 @@ pub(crate) struct Takeover {
     check: bool,
     #[command(flatten)]
     settings: SettingSources,
+    #[command(flatten)]
+    security: SecurityFlags,
+    #[command(flatten)]
+    http_security: HttpFlags,
+    #[command(flatten)]
+    store_security: StoreSecurityFlags,
 }
 
 /// `[NAME://]HOST:PORT`
@@ -89,9 +106,9 @@ impl Takeover {
     }
 
     async fn prepare(&self) -> Result<Prepared> {
-        let takeover = self.describe().await?;
-        let http = Http::start(self.http.as_ref()).await?;
-        let prepared = takeover.prepare().await?;
+        let pages = Router::new().fallback(NO_DASHBOARD);
+        let http = Http::start(self.http.as_ref(), &self.http_security.load()?, pages)?;
+        let prepared = self.describe().await?.prepare().await?;
         tracing::warn!("takeover is experimental; SIGTERM hands control back to the brokers");
         if let Some(http) = http {
             let is_leading = prepared.is_leading();
@@ -104,10 +121,13 @@ impl Takeover {
 
     async fn describe(&self) -> Result<takeover::Takeover> {
         let why = "is taken from the brokers; change it there";
-        let settings = self.settings.apply_except(Settings::default(), &TAKEN_SETTINGS, why)?;
+        let Security { transport, access, plaintext } = self.security.load()?;
+        let sources = self.settings.read(transport.is_tls())?;
+        let settings = sources.apply_except(Settings::default(), &TAKEN_SETTINGS, why)?;
         let ports = self.ports()?;
-        let cluster = self.find_cluster().await?;
+        let cluster = self.find_cluster().await?.with_transport(transport);
         let takeover = takeover::Takeover::new(&cluster, self.id, ports).settings(settings);
+        let takeover = takeover.access(access).plaintext(plaintext);
         Ok(self.rack.iter().fold(takeover, takeover::Takeover::rack))
     }
 
@@ -132,14 +152,16 @@ impl Takeover {
 
     /// A session creates its chroot, so a misspelt one is looked for from the root first.
     async fn find_cluster(&self) -> Result<Cluster> {
-        let Some(rest) = self.store.strip_prefix("zk://") else {
+        let url = self.store.trim();
+        let ("zk", rest) = url.split_once("://").unwrap_or(("zk", url)) else {
             bail!(wrong_usage(
                 "Kafka's brokers keep their cluster in ZooKeeper; give --store zk://…"
             ));
         };
-        let cluster = Cluster::connect(&self.store).await?;
+        let security = self.store_security.read()?;
+        let cluster = Cluster::connect_with(&self.store, security.clone()).await?;
         if let Some((servers, chroot)) = rest.trim_end_matches('/').split_once('/') {
-            let root = Cluster::connect(&format!("zk://{servers}")).await?;
+            let root = Cluster::connect_with(&format!("zk://{servers}"), security).await?;
             let session = root.store().connect(LOOKUP_SESSION).await?;
             let found = session.read(&[Select::Node(ZPath::new(format!("/{chroot}"))?)]).await;
             session.close().await;

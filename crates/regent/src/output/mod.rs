@@ -1,5 +1,6 @@
 //! All that the program prints, but for logs and progress.
 
+mod remarks;
 mod safe;
 mod text;
 
@@ -9,6 +10,7 @@ use std::io::{self, BufWriter, ErrorKind, Write};
 use anyhow::{Context, Result};
 use serde::Serialize;
 
+pub(crate) use self::remarks::{fail, remark, remark_in, warn};
 pub(crate) use self::safe::Safe;
 pub(crate) use self::text::{Joined, Table, counted};
 
@@ -38,10 +40,4 @@ pub(crate) fn print(text: impl Display) -> Result<()> {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),
         written => written.context("cannot write to standard output"),
     }
-}
-
-/// Writes one line to standard error, whatever characters `text` holds.
-pub(crate) fn remark(text: impl Display) {
-    // There is nowhere left to report a failure.
-    let _ = io::stderr().write_all(format!("{}\n", Safe(text)).as_bytes());
 }

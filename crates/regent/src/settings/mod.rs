@@ -1,38 +1,25 @@
 //! A node's settings, from a file, the environment and flags, each winning over the one before.
 
-mod properties;
+mod variables;
 
-use std::env;
 use std::fmt::Display;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cluster::{SettingError, Settings};
 
 use crate::arguments::KeyValue;
 use crate::exit::wrong_usage;
+use crate::formats::Flaw;
+use crate::formats::config::Config;
+use crate::formats::names::{self, Meaning};
+use crate::formats::properties::Property;
 use crate::input;
-
-const VARIABLE_PREFIX: &str = "REGENT_";
-/// How alike a name must be to a setting's, from 0 to 1, to pass for a misspelling of it.
-const LEAST_LIKENESS: f64 = 0.7;
-
-/// Kafka's settings that are flags here.
-const FLAGS: [(&str, &str); 9] = [
-    ("advertised.listeners", "--advertise"),
-    ("broker.id", "--id"),
-    ("broker.rack", "--rack"),
-    ("listeners", "--listen"),
-    ("log.dir", "--log-dir"),
-    ("log.dirs", "--log-dir"),
-    ("node.id", "--id"),
-    ("process.roles", "--roles"),
-    ("zookeeper.connect", "--store"),
-];
+use crate::output::Safe;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct SettingSources {
-    /// A Java properties file of settings
+    /// A Java properties file of settings, such as Kafka's server.properties
     #[arg(long, env = "REGENT_CONFIG", value_name = "FILE")]
     config: Option<PathBuf>,
     /// A setting. It wins over REGENT_* variables, which win over the file
@@ -40,88 +27,97 @@ pub(crate) struct SettingSources {
     set: Vec<KeyValue>,
 }
 
+/// The sources, with the file read.
+pub(crate) struct Sources<'a> {
+    path: &'a Path,
+    file: Config,
+    flags: &'a [KeyValue],
+}
+
 impl SettingSources {
-    /// Lays every source over `settings`.
-    pub(crate) fn apply(&self, settings: Settings) -> Result<Settings> {
+    /// Reads the file, which may ask for TLS only if the process `has_tls`.
+    pub(crate) fn read(&self, has_tls: bool) -> Result<Sources<'_>> {
+        let file = self.config.as_deref().map(input::read_config).transpose()?.unwrap_or_default();
+        let path = self.config.as_deref().unwrap_or(Path::new(""));
+        file.check_tls(has_tls).map_err(|flaw| input::flawed(path, &flaw))?;
+        Ok(Sources { path, file, flags: &self.set })
+    }
+}
+
+impl Sources<'_> {
+    /// What a `flag` or its variable gives, or else what `take` finds in the file.
+    pub(crate) fn or_file<T>(
+        &mut self,
+        flag: Option<T>,
+        take: fn(&mut Config) -> Result<Option<T>, Flaw>,
+    ) -> Result<Option<T>> {
+        match flag {
+            None => take(&mut self.file).map_err(|flaw| input::flawed(self.path, &flaw)),
+            given => Ok(given),
+        }
+    }
+
+    /// As [`or_file`](Self::or_file), for the flag that the file calls `name` and that is required.
+    pub(crate) fn require<T>(
+        &mut self,
+        name: &str,
+        flag: Option<T>,
+        take: fn(&mut Config) -> Result<Option<T>, Flaw>,
+    ) -> Result<T> {
+        self.or_file(flag, take)?.ok_or_else(|| {
+            let (file, flag) = (self.path.display(), names::flag(name).unwrap_or(name));
+            wrong_usage(format_args!("{file} has no {name}; add that, or give {flag}"))
+        })
+    }
+
+    /// Lays every source over `settings`, and logs what is left of the file.
+    pub(crate) fn apply(self, settings: Settings) -> Result<Settings> {
         self.apply_except(settings, &[], "")
     }
 
     /// As [`apply`](Self::apply), but naming a setting that is `fixed` is a mistake, and `why`
     /// ends the sentence that says so.
     pub(crate) fn apply_except(
-        &self,
+        mut self,
         mut settings: Settings,
         fixed: &[&str],
         why: &str,
     ) -> Result<Settings> {
-        let mut take = |name: &str, value: &str, source: &dyn Display| {
-            if fixed.contains(&name) {
-                return Err(wrong_usage(format_args!("{source}: {name} {why}")));
-            }
-            set(&mut settings, name, value, source)
+        let mut set = |name: &str, value: &str, source: &dyn Display| {
+            let mistake = if fixed.contains(&name) {
+                Some(format!("{name} {why}"))
+            } else {
+                settings.set(name, value).err().map(|error| explain(&error))
+            };
+            mistake.map_or(Ok(()), |it| Err(wrong_usage(format_args!("{source}: {it}"))))
         };
-        if let Some(path) = &self.config {
-            let file = path.display();
-            let properties = properties::parse(&input::read_text(path)?)
-                .map_err(|flaw| wrong_usage(format_args!("{file}:{}: {flaw}", flaw.line)))?;
-            for properties::Property { line, key, value } in properties {
-                take(&key, &value, &format_args!("{file}:{line}"))?;
-            }
+        let file = self.path.display();
+        for Property { line, key, value } in self.file.take_settings() {
+            set(&key, &value, &format_args!("{file}:{line}"))?;
         }
-        apply_variables(&mut take)?;
-        for KeyValue { key, value } in &self.set {
-            take(key, value, &"--set")?;
+        for variables::Variable { name, setting, value } in variables::read()? {
+            set(setting, &value, &name)?;
+        }
+        for KeyValue { key, value } in self.flags {
+            set(key, value, &"--set")?;
+        }
+        for warning in self.file.warnings() {
+            tracing::warn!(target: "regent", "{}: {warning}", Safe(&file));
         }
         Ok(settings)
     }
 }
 
-fn apply_variables(mut take: impl FnMut(&str, &str, &dyn Display) -> Result<()>) -> Result<()> {
-    let mut variables: Vec<_> = env::vars_os().collect();
-    // Which of a setting's two names wins must not depend on the order of the environment.
-    variables.sort();
-    for (variable, value) in variables {
-        let variable = variable.to_string_lossy();
-        let Some(rest) = variable.strip_prefix(VARIABLE_PREFIX) else { continue };
-        let name = rest.to_ascii_lowercase().replace('_', ".");
-        match closest_setting(&name) {
-            Some(known) if known == name => {
-                take(known, &value.to_string_lossy(), &variable)?;
-            }
-            Some(known) => {
-                let meant = known.to_ascii_uppercase().replace('.', "_");
-                return Err(wrong_usage(format_args!(
-                    "{variable} names no setting; did you mean {VARIABLE_PREFIX}{meant}?"
-                )));
-            }
-            // It is a flag's, or a stranger's: Kubernetes sets REGENT_PORT for a service so named.
-            None => {}
+fn explain(error: &SettingError) -> String {
+    let SettingError::Unknown(name) = error else { return error.to_string() };
+    match (names::flag(name), names::meaning(name)) {
+        (Some(flag), _) => format!("{name} is no setting here; use {flag}"),
+        (_, Meaning::Read | Meaning::Kafkas) => {
+            format!("{name} is Kafka's, and does not apply here; leave it out")
         }
+        (_, Meaning::NearlyRead(meant)) => {
+            format!("there is no setting called {name:?}; did you mean {meant}?")
+        }
+        (_, Meaning::NearlyKafkas(_) | Meaning::Unknown) => error.to_string(),
     }
-    Ok(())
-}
-
-fn set(settings: &mut Settings, name: &str, value: &str, source: impl Display) -> Result<()> {
-    settings.set(name, value).map_err(|error| {
-        let flag = FLAGS.iter().find(|(setting, _)| *setting == name);
-        let mistake = match (&error, flag, closest_setting(name)) {
-            (SettingError::Unknown(_), Some((_, flag)), _) => {
-                format!("{name} is no setting here; use {flag}")
-            }
-            (SettingError::Unknown(_), None, Some(meant)) => {
-                format!("there is no setting called {name:?}; did you mean {meant}?")
-            }
-            _ => error.to_string(),
-        };
-        wrong_usage(format_args!("{source}: {mistake}"))
-    })
-}
-
-fn closest_setting(name: &str) -> Option<&'static str> {
-    let name = name.to_ascii_lowercase();
-    Settings::names()
-        .map(|known| (strsim::normalized_damerau_levenshtein(&name, known), known))
-        .filter(|&(likeness, _)| likeness >= LEAST_LIKENESS)
-        .max_by(|one, other| one.0.total_cmp(&other.0))
-        .map(|(_, known)| known)
 }

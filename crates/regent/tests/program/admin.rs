@@ -2,7 +2,7 @@
 
 use serde_json::json;
 
-use crate::support::{each, file, up};
+use crate::support::{each, file, regent, run, up};
 
 #[test]
 fn status_shows_a_healthy_cluster() {
@@ -77,6 +77,22 @@ fn a_topic_grows_and_changes_its_settings() {
         (&topic["partition_count"], &topic["config"]),
         (&json!(3), &json!({"flush.ms": "7"}))
     );
+}
+
+#[test]
+fn a_list_may_have_spaces_around_its_commas() {
+    let (_up, operator) = up("--port 0");
+    let json = |arguments: &str, list: &str| {
+        let mut command = regent(arguments);
+        run(command.args([list, "--format", "JSON", "--bootstrap-server", &operator.server]))
+            .json(0)
+    };
+    json("topic create --topic t --config flush.ms=1 --replica-assignment", "1:2, 2 : 1");
+    json("topic alter --topic t --delete-config", "segment.ms, flush.ms");
+    assert_eq!(operator.json("topic describe --topic t")["topics"][0]["config"], json!({}));
+    assert_eq!(json("what-if --fail-broker", "1 , 2")["failed"], json!([1, 2]));
+    let servers = format!("{0}, {0}", operator.server);
+    run(regent("status").env("REGENT_BOOTSTRAP_SERVER", servers)).text();
 }
 
 #[test]

@@ -11,15 +11,15 @@ use tokio::runtime::Runtime;
 use crate::support::{Operator, each, exit_code, file};
 
 /// Node 0 is the controller. No node answers its changes, so no follower ever catches up.
-struct Stuck {
+pub(crate) struct Stuck {
     runtime: Runtime,
     cluster: Cluster,
-    operator: Operator,
+    pub(crate) operator: Operator,
     _controller: Node,
 }
 
 impl Stuck {
-    fn start() -> Self {
+    pub(crate) fn start() -> Self {
         let runtime = Runtime::new().unwrap();
         let cluster = runtime.block_on(Cluster::connect("memory://")).unwrap();
         let controller = runtime.block_on(cluster.node(0).roles(Roles::Controller).join()).unwrap();
@@ -28,7 +28,7 @@ impl Stuck {
         Self { runtime, cluster, operator, _controller: controller }
     }
 
-    fn join(&self, id: i32) -> Node {
+    pub(crate) fn join(&self, id: i32) -> Node {
         let mut settings = Settings::default();
         settings.set("controlled.shutdown.enable", "false").unwrap();
         let node = self.cluster.node(id).roles(Roles::Broker).records(Records::Intact);
@@ -37,7 +37,7 @@ impl Stuck {
         node
     }
 
-    fn stop(&self, node: Node) {
+    pub(crate) fn stop(&self, node: Node) {
         self.runtime.block_on(node.leave(Duration::ZERO));
     }
 
@@ -97,7 +97,7 @@ fn a_stuck_move_is_listed_awaited_and_cancelled() {
 
     let moving =
         json!({"topic": "t", "partition": 0, "replicas": [2, 1], "adding": [2], "removing": [1]});
-    assert_eq!(operator.json("reassign list"), json!({"partitions": [moving]}));
+    assert_eq!(operator.json("reassign list"), json!({"partitions": [moving], "plan": null}));
     assert_eq!(operator.json("status")["moving_partitions"], 1);
     operator.run(&format!("reassign verify {plan}")).fails(1, "under way");
 

@@ -69,3 +69,14 @@ fn closed_pipes_change_no_exit_status() {
         assert_eq!(command.status().unwrap().code(), Some(expected), "{arguments}");
     }
 }
+
+#[test]
+#[cfg(target_os = "linux")]
+fn a_result_that_cannot_be_written_exits_1() {
+    for arguments in ["--help", "doctor --store memory://"] {
+        let full = std::fs::File::options().write(true).open("/dev/full").unwrap();
+        let ran = run(regent(arguments).stdout(full));
+        assert_eq!(ran.status, Some(1), "{ran:#?}");
+        assert!(ran.stderr.contains("No space left"), "{ran:#?}");
+    }
+}

@@ -3,9 +3,18 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod admin;
+mod balance;
+mod config_files;
+mod dashboard;
 mod degraded;
+mod inspect;
 mod lifecycle;
+mod monitoring;
+mod plan_files;
 mod records;
+mod reference;
+mod replay;
+mod security;
 mod settings;
 mod support;
 mod usage;

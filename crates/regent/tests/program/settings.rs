@@ -55,9 +55,11 @@ fn a_wrong_setting_names_its_source_and_what_was_meant() {
     run(regent(NODE).env("REGENT_SESSION_TIMEOUT_MS", "soon"))
         .fails(2, "REGENT_SESSION_TIMEOUT_MS: session.timeout.ms cannot be \"soon\"");
     run(regent(NODE).env("REGENT_LOG", "wire=loud")).fails(2, "REGENT_LOG");
-    let config = file("num.partitions=1\nbroker.id=1\n");
-    run(regent(NODE).arg("--config").arg(config.path()))
-        .fails(2, ":2: broker.id is no setting here; use --id");
+    run(regent(NODE).args(["--set", "node.id=1"])).fails(2, "node.id is no setting here; use --id");
+    run(regent(NODE).args(["--set", "log.retention.ms=1"])).fails(2, "does not apply here");
+    let twice =
+        [("REGENT_SESSION_TIMEOUT_MS", "900"), ("REGENT_ZOOKEEPER_SESSION_TIMEOUT_MS", "800")];
+    run(regent(NODE).envs(twice)).fails(2, "the same setting; keep one");
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! Running the program, and reading what it says.
 
+use std::collections::BTreeMap;
 use std::io::{Read, Write};
 use std::net::TcpStream;
 use std::process::Command;
@@ -131,11 +132,53 @@ pub(crate) fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-pub(crate) fn http_status(address: &str, path: &str) -> Result<u16> {
+/// `text` as editors, shells and Java save it.
+pub(crate) fn saved_every_way(text: &str) -> Vec<Vec<u8>> {
+    let windows = text.replace('\n', "\r\n");
+    let marked = format!("\u{feff}{windows}");
+    let mut ways = vec![
+        text.trim_end().into(),
+        format!("\n \n{}\n", text.replace("\n\n", "\n \t\n\n")).into(),
+        text.replace('\n', "\r").into(),
+        text.replace("  ", "\u{a0} ").into(),
+        text.chars().map(|it| u8::try_from(it).unwrap()).collect(),
+        marked.clone().into(),
+    ];
+    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
+        ways.extend([&marked, &windows].map(|it| it.encode_utf16().flat_map(unit).collect()));
+    }
+    ways
+}
+
+#[derive(Debug)]
+pub(crate) struct Reply {
+    pub(crate) status: u16,
+    head: String,
+    pub(crate) body: String,
+}
+
+impl Reply {
+    #[track_caller]
+    pub(crate) fn header(&self, name: &str) -> &str {
+        self.head.lines().find_map(|line| line.strip_prefix(name)?.strip_prefix(": ")).unwrap()
+    }
+}
+
+/// Sends `request`, a method and a path. `Host` is the address, unless `headers` name another.
+pub(crate) fn http(address: &str, request: &str, headers: &[(&str, &str)]) -> Result<Reply> {
+    let mut all = BTreeMap::from([("Host", address), ("Connection", "close")]);
+    all.extend(headers.iter().copied());
+    let lines: Vec<_> = all.iter().map(|(name, value)| format!("{name}: {value}\r\n")).collect();
     let mut stream = TcpStream::connect(address)?;
     stream.set_read_timeout(Some(PATIENCE))?;
-    write!(stream, "GET {path} HTTP/1.1\r\nHost: {address}\r\nConnection: close\r\n\r\n")?;
+    stream.write_all(format!("{request} HTTP/1.1\r\n{}\r\n", lines.concat()).as_bytes())?;
     let mut response = String::new();
     stream.read_to_string(&mut response)?;
-    Ok(response.split(' ').nth(1).context("the response has no status")?.parse()?)
+    let (head, body) = response.split_once("\r\n\r\n").context("the response is cut short")?;
+    let status = head.split(' ').nth(1).context("the response has no status")?.parse()?;
+    Ok(Reply { status, head: head.to_owned(), body: body.to_owned() })
+}
+
+pub(crate) fn http_status(address: &str, path: &str) -> Result<u16> {
+    Ok(http(address, &format!("GET {path}"), &[])?.status)
 }

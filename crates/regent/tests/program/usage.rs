@@ -13,7 +13,7 @@ fn a_wrong_command_line_exits_2() {
     for (arguments, words) in [
         ("nod", "similar subcommand"),
         ("node --idd 1", "'--id'"),
-        (NODE, "--listen"),
+        ("node --id 1", "--store"),
         ("node --id -1 --store memory:// --listen 127.0.0.1:0", "'-1'"),
         ("node --id 1 --store mongo://x --listen 127.0.0.1:0", "no store called \"mongo\""),
         ("node --id 1 --store etcd://nohost --listen 127.0.0.1:0", "no HOST:PORT"),
@@ -23,6 +23,9 @@ fn a_wrong_command_line_exits_2() {
         ("up --port 65535", "lower --port"),
         ("up --port 0 --set nothing", "KEY=VALUE"),
         ("store ls brokers --store memory://", "'brokers'"),
+        ("store restore no/such/file --store memory://", "cannot read no/such/file"),
+        ("replay no/such/file", "cannot read no/such/file"),
+        ("doctor --store mongo://x", "no store called"),
         ("store rm / --store memory://", "cannot be removed"),
     ] {
         let ran = run(&mut regent(arguments));
@@ -63,20 +66,6 @@ fn a_wrong_request_exits_2_without_asking_the_cluster() {
     fails("elect --election-type preferred --topic t", "--partition");
     fails("elect --election-type preferred --all-topic-partitions --partition 0", "--partition");
     fails("reassign verify --reassignment-json-file no/such/file", "cannot read no/such/file");
-
-    let entry = r#"{"topic":"t","partition":0,"replicas":[1]}"#;
-    for (plan, words) in [
-        ("[1,".to_owned(), r#"write {"partitions""#),
-        (r#"{"partitions":[]}"#.to_owned(), "lists no partition"),
-        (format!(r#"{{"partitions":[{entry},{{"topic":"t","partition":1}}]}}"#), "entry 2"),
-        (format!(r#"{{"partitions":[{entry},{entry}]}}"#), "repeats t-0"),
-    ] {
-        let plan = file(plan);
-        fails(
-            &format!("reassign execute --reassignment-json-file {}", plan.path().display()),
-            words,
-        );
-    }
 }
 
 #[test]
@@ -105,4 +94,31 @@ fn help_is_a_result_only_when_asked_for() {
     let bare = run(&mut regent(""));
     assert_eq!((bare.status, &*bare.stdout), (Some(2), ""));
     assert!(bare.stderr.contains("reassign"));
+}
+
+#[test]
+fn a_mistake_in_the_stores_security_exits_2_and_repeats_no_password() {
+    let address = format!("127.0.0.1:{}", free_port().unwrap());
+    let secret = file("hunter2");
+    let secret = secret.path().display();
+    for (arguments, words) in [
+        (format!("etcd://me:hunter2@{address}"), "must be given apart"),
+        (format!("etcd://{address} --store-user me:hunter2"), "a name alone"),
+        (format!("etcd://{address} --store-user me --store-password hunter2"), "unexpected"),
+        (format!("{address} --store-user me --store-password-file hunter2"), "cannot read --store"),
+        (format!("etcd://{address} --store-user me"), "has no password"),
+        (format!("etcd://{address} --store-password-file {secret}"), "--store-user"),
+        (format!("etcd://{address} --store-cert {secret} --store-key {secret}"), "--store-ca"),
+        (format!("etcd://{address} --store-ca {secret}"), "certificate is unreadable"),
+        (format!("etcd://{address} --store-set-acl"), "etcd has no ACLs"),
+        (format!("{address} --store-set-acl"), "nobody to name"),
+        (format!("{address} --store-digest"), "has no user"),
+    ] {
+        let ran = run(&mut regent(&format!("doctor --store {arguments}")));
+        ran.fails(2, words);
+        assert!(!ran.stderr.contains("hunter2"), "{ran:?}");
+    }
+    let mut help = regent("doctor --help");
+    help.env("REGENT_STORE", "etcd://me:hunter2@host:1").env("REGENT_STORE_PASSWORD", "hunter2");
+    assert!(!run(&mut help).text().contains("hunter2"));
 }

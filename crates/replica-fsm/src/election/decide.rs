@@ -12,7 +12,12 @@ impl Facts<'_> {
     /// It goes straight to the end state, however many things have happened, so asking again with
     /// the result and the same facts changes nothing more.
     pub fn decide(&self, stored: Option<&LeaderAndIsr>) -> Decision {
-        let Some(old) = stored else { return self.first_leader() };
+        let old = match (stored, self.restored_epoch) {
+            (None, None) => return self.first_leader(),
+            (None, Some(epoch)) => return self.first_state_after_restore(epoch),
+            (Some(old), _) if old.restored => return self.decide_after_restore(old),
+            (Some(old), _) => old,
+        };
         let Some(next_epoch) = old.leader_epoch.next() else {
             let is_led = self.sitting_leader(old).is_some();
             return Decision { change: None, wait: (!is_led).then_some(Wait::EpochsExhausted) };

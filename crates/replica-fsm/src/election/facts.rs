@@ -1,6 +1,8 @@
+use serde::{Deserialize, Serialize};
+
 use crate::{
     Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, LeaderAndIsr,
-    LogEnd, Member, Members, Reason, Rule, Selection, StateChange, TopicPartition,
+    LeaderEpoch, LogEnd, Member, Members, Reason, Rule, Selection, StateChange, TopicPartition,
 };
 
 /// All that a decision about one partition depends on, besides its stored state.
@@ -27,6 +29,8 @@ pub struct Facts<'a> {
     pub logs: LogReports<'a>,
     /// Whether the broker named in [`LeaderAndIsr::releasing`] has said that it let go.
     pub released: bool,
+    /// If the topic was restored from a backup, the leader epoch for a partition with no state.
+    pub restored_epoch: Option<LeaderEpoch>,
     /// Who chooses among equal candidates.
     pub selection: &'a dyn Selection,
 }
@@ -48,6 +52,7 @@ pub struct Policy {
 
 /// Whether a partition may be given a leader that lacks committed records.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Unclean {
     /// Yes: availability comes first.
     Allow,
@@ -58,7 +63,7 @@ pub enum Unclean {
 }
 
 /// An election on request.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub enum Wish {
     /// Let the first replica lead, if it is in sync.
     Preferred,
@@ -68,11 +73,14 @@ pub enum Wish {
 
 /// The answers so far to the question of how far each replica's log reaches.
 #[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct LogReports<'a> {
     /// The answers of brokers that are still under the registration in which they answered.
     pub answers: &'a [(BrokerId, LogEnd)],
     /// Whether the time for answers has run out.
     pub overdue: bool,
+    /// The highest leader epoch that a replica has said is ahead of a restored state's.
+    pub later_epoch: Option<LeaderEpoch>,
 }
 
 /// What has become of a [`Member`].
@@ -114,13 +122,15 @@ impl<'a> Facts<'a> {
             wish: None,
             logs: LogReports::default(),
             released: false,
+            restored_epoch: None,
             selection: &AssignmentOrder,
         }
     }
 
     /// Whether `broker` is in the ISR under its present registration, and is staying.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
-        state.member(broker).is_some_and(|member| self.standing(member) == Standing::Serving)
+        let member = state.member(broker).filter(|_| !state.restored);
+        member.is_some_and(|member| self.standing(member) == Standing::Serving)
     }
 
     pub(crate) fn standing(&self, member: Member) -> Standing {
@@ -163,7 +173,8 @@ impl<'a> Facts<'a> {
         self.assignment.replicas().iter().filter_map(member).collect()
     }
 
-    pub(crate) fn min_isr(&self) -> u16 {
+    /// The minimum ISR in force: the setting, capped at the replication factor.
+    pub fn min_isr(&self) -> u16 {
         let factor = u16::try_from(self.assignment.replication_factor()).unwrap_or(u16::MAX);
         self.policy.min_isr.clamp(1, factor)
     }

@@ -3,10 +3,13 @@
 mod decide;
 mod facts;
 mod outcome;
+mod restored;
 mod selection;
 mod unclean;
+mod verdict;
 
 pub(crate) use facts::Standing;
 pub use facts::{Facts, LogReports, Policy, Unclean, Wish};
 pub use outcome::{Decision, Reason, StateChange, Wait};
 pub use selection::{AssignmentOrder, Ballot, Rule, Selection};
+pub use verdict::Verdict;

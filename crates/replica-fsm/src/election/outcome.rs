@@ -37,6 +37,11 @@ pub enum Reason {
         /// Where its log ended, if the candidates were asked.
         log_end: Option<Offset>,
     },
+    /// After a restore every replica has reported, and the longest log was elected.
+    Restored {
+        /// Where that log ended.
+        log_end: Offset,
+    },
     /// The partition has no leader.
     Leaderless(Wait),
     /// Followers that are dead, restarted or leaving were taken out of the ISR.
@@ -65,6 +70,8 @@ pub enum Wait {
     UncleanHeldBack,
     /// The live replicas' word on how far their logs reach.
     LogReports,
+    /// Every replica's word on its log, as the store was restored. This one has yet to give it.
+    Restored(BrokerId),
     /// The former leader of an exclusive topic.
     Release(BrokerId),
     /// An operator: the leader epoch cannot rise any further.
@@ -90,6 +97,9 @@ impl fmt::Display for Reason {
                 "unclean election of the longest log: committed records from offset {end} on may \
                  be lost"
             ),
+            Self::Restored { log_end } => {
+                write!(f, "election of the longest log after a restore, at offset {log_end}")
+            }
             Self::Leaderless(wait) => write!(f, "no leader: {wait}"),
             Self::FollowersLeft => f.write_str("followers left"),
             Self::ReplicasChanged => f.write_str("the replicas changed"),
@@ -112,6 +122,9 @@ impl fmt::Display for Wait {
                 f.write_str("no in-sync replica is alive and unclean election is held back")
             }
             Self::LogReports => f.write_str("the replicas are asked for their longest log"),
+            Self::Restored(broker) => {
+                write!(f, "the store was restored, and broker {broker} has yet to report its log")
+            }
             Self::Release(broker) => write!(f, "broker {broker} has yet to let go"),
             Self::EpochsExhausted => f.write_str("the leader epoch cannot rise any further"),
         }

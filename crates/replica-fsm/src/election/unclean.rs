@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
-    UncleanElection, Wait, Wish,
+    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
+    Unclean, UncleanElection, Wait, Wish,
 };
 
 /// How long to wait for the candidates' word on their logs.
@@ -60,9 +60,7 @@ impl Facts<'_> {
         mut live: Members,
         patience: Patience,
     ) -> Result<(Members, Option<LogEnd>), Wait> {
-        let answer = |member: &Member| {
-            self.logs.answers.iter().find(|(id, _)| *id == member.id).map(|&(_, end)| end)
-        };
+        let answer = |member: &Member| self.log_of(member.id);
         let owes_answer = |member: &Member| {
             answer(member).is_none()
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
@@ -74,5 +72,9 @@ impl Facts<'_> {
         let furthest = live.iter().filter_map(answer).max();
         live.retain(|member| answer(member) == furthest);
         Ok((live, furthest))
+    }
+
+    pub(super) fn log_of(&self, broker: BrokerId) -> Option<LogEnd> {
+        self.logs.answers.iter().find(|(id, _)| *id == broker).map(|&(_, end)| end)
     }
 }

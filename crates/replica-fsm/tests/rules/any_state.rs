@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use replica_fsm::{BrokerId, LeaderAndIsr, Member, Reason, Unclean, Wish};
+use replica_fsm::{BrokerId, LeaderAndIsr, Member, Reason, Unclean, Verdict, Wish};
 
 use crate::support::{World, assignment, fixed_cases, ids, led_by, member};
 
@@ -152,6 +152,25 @@ proptest! {
         let all_back = world.assignment.replicas().iter().all(|id| world.brokers.contains_key(id));
         let is_unclean = matches!(reason, Some(Reason::Unclean { .. }));
         prop_assert!(all_back || !is_unclean);
+    }
+
+    #[test]
+    fn a_replica_is_merely_not_chosen_exactly_if_the_selection_could_have_it_win(
+        (mut world, stored) in any_case(),
+    ) {
+        let Some(change) = world.decide(&stored).change else { return Ok(()) };
+        let replicas = world.assignment.replicas().to_vec();
+        let verdicts = world.with_facts(|facts| {
+            let verdict = |&id| facts.verdict_in(Some(&stored), &change, id);
+            replicas.iter().map(verdict).collect::<Vec<_>>()
+        });
+        for (id, verdict) in replicas.into_iter().zip(verdicts) {
+            world.favourite = Some(id);
+            let can_win = world.change(&stored).state.leader == Some(id);
+            prop_assert_eq!(verdict == Verdict::Leads, change.state.leader == Some(id));
+            prop_assert_eq!(matches!(verdict, Verdict::Leads | Verdict::NotChosen), can_win);
+            prop_assert_eq!(verdict == Verdict::Gone, !world.brokers.contains_key(&id));
+        }
     }
 
     #[test]

@@ -9,6 +9,7 @@ mod kafkas_elections;
 mod logs;
 mod machines;
 mod placement;
+mod restores;
 mod safer_elections;
 mod support;
 mod tracker;

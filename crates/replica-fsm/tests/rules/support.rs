@@ -3,8 +3,8 @@
 use proptest::test_runner::{Config, RngSeed};
 use replica_fsm::{
     Assignment, AssignmentOrder, Ballot, Broker, BrokerEpoch, BrokerId, Brokers, Decision, Facts,
-    LeaderAndIsr, LeaderEpoch, LogEnd, LogReports, Member, Offset, Policy, Reason, Selection,
-    StateChange, TopicPartition, Unclean, Wish,
+    LeaderAndIsr, LeaderEpoch, LogEnd, Member, Offset, Policy, Reason, Selection, StateChange,
+    TopicPartition, Unclean, Wish,
 };
 
 /// The registration that every broker starts with.
@@ -20,6 +20,8 @@ pub(crate) struct World {
     pub(crate) wish: Option<Wish>,
     pub(crate) answers: Vec<(BrokerId, LogEnd)>,
     pub(crate) overdue: bool,
+    pub(crate) later_epoch: Option<LeaderEpoch>,
+    pub(crate) restored_epoch: Option<LeaderEpoch>,
     pub(crate) released: bool,
     /// What the selection answers on every ballot; `None` for Kafka's.
     pub(crate) favourite: Option<BrokerId>,
@@ -50,6 +52,8 @@ impl World {
             wish: None,
             answers: Vec::new(),
             overdue: false,
+            later_epoch: None,
+            restored_epoch: None,
             released: false,
             favourite: None,
             partition: TopicPartition::new("orders".parse().unwrap(), 0),
@@ -97,7 +101,10 @@ impl World {
         facts.policy = self.policy;
         facts.forced = self.forced;
         facts.wish = self.wish;
-        facts.logs = LogReports { answers: &self.answers, overdue: self.overdue };
+        facts.logs.answers = &self.answers;
+        facts.logs.overdue = self.overdue;
+        facts.logs.later_epoch = self.later_epoch;
+        facts.restored_epoch = self.restored_epoch;
         facts.released = self.released;
         facts.selection = favourite.as_ref().map_or(&AssignmentOrder, |it| it as &dyn Selection);
         look(facts)

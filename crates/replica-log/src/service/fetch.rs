@@ -1,6 +1,5 @@
 //! Fetch: consumers read what is committed, and followers what is synced.
 
-use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 
 use cluster::wire::messages::{
@@ -12,16 +11,20 @@ use cluster::{
     ErrorCode, FollowerRefused, LeaderEpoch, Offset, ReplicaId, StaleToken, TopicPartition,
 };
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use tokio::sync::Semaphore;
 use tokio::time;
 
-use super::wait_of;
-use crate::leader::{Leader, Leaders};
+use super::{Named, wait_of};
+use crate::leader::Leader;
+use crate::leaders::Leaders;
 use crate::storage::{EpochEnd, Found, Tip};
 use crate::tags;
 
 const MOST_RESPONSE_BYTES: usize = 16 << 20;
 /// Finding an offset reads batches that are not returned, which a client's own limit leaves out.
 const MOST_SCANNED_BYTES: usize = 2 * MOST_RESPONSE_BYTES;
+/// An answer counts against the port's memory only once it is whole.
+pub(super) const ANSWERS_AT_ONCE: usize = 16;
 
 /// What one request may take, and has taken so far.
 #[derive(Default)]
@@ -52,35 +55,39 @@ impl From<ErrorCode> for Halt {
     }
 }
 
-pub(super) fn start(leaders: &Leaders, request: FetchRequest, responder: Responder) -> Reply {
+pub(super) fn start(
+    leaders: &Leaders,
+    request: FetchRequest,
+    responder: Responder,
+    answers: Arc<Semaphore>,
+) -> Reply {
     // A session id of 0 in every answer tells clients that no session was made.
     if request.session_epoch > 0 {
         let error_code = ErrorCode::FETCH_SESSION_ID_NOT_FOUND;
         return responder.reply(&FetchResponse { error_code, ..Default::default() });
     }
     let admit = if request.replica_id >= 0 { admit_follower } else { admit_consumer };
-    let mut named = HashMap::<String, HashSet<i32>>::new();
+    let mut named = Named::default();
     let topics = request.topics.into_iter().map(|topic| {
-        let named = named.entry(topic.topic.clone()).or_default();
+        let mut once = named.of(&topic.topic);
         let admitted = |asked: &FetchPartition| {
-            let cursor = if named.insert(asked.partition) {
-                admit(leaders, &topic.topic, asked)
-            } else {
-                Err(ErrorCode::INVALID_REQUEST.into())
-            };
-            (asked.partition, cursor)
+            let first = once(asked.partition).map_err(Halt::from);
+            (asked.partition, first.and_then(|()| admit(leaders, &topic.topic, asked)))
         };
         let partitions: Vec<_> = topic.partitions.iter().map(admitted).collect();
         (topic.topic, partitions)
     });
     let topics: Vec<_> = topics.collect();
 
+    // Counted from now, as a deferred reply starts only once those before it are written.
+    let deadline = time::Instant::now() + wait_of(request.max_wait_ms);
     Reply::deferred(async move {
         if request.min_bytes > 0 {
             let cursors = topics.iter().flat_map(|(_, partitions)| partitions);
             let mut news: FuturesUnordered<_> = cursors.map(|(_, it)| news_for(it)).collect();
-            let _ = time::timeout(wait_of(request.max_wait_ms), news.next()).await;
+            let _ = time::timeout_at(deadline, news.next()).await;
         }
+        let _turn = answers.acquire().await;
         let limit = bytes_of(request.max_bytes).min(MOST_RESPONSE_BYTES);
         let (mut response, mut budget) =
             (FetchResponse::default(), Budget { limit, ..Budget::default() });

@@ -5,27 +5,31 @@ mod offsets;
 mod produce;
 mod unsupported;
 
+use std::collections::{HashMap, HashSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use cluster::ErrorCode;
 use cluster::wire::messages::{
     FetchRequest, FindCoordinatorRequest, InitProducerIdRequest, OffsetForLeaderEpochRequest,
     ProduceRequest,
 };
 use cluster::wire::{Api, ApiKey, CodecError, Incoming, Reply, Service};
+use tokio::sync::Semaphore;
 
-use crate::leader::Leaders;
+use crate::leaders::Leaders;
 
 /// No request waits for longer, whatever it asks for.
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 pub(crate) struct LogService {
     leaders: Arc<Leaders>,
+    answers: Arc<Semaphore>,
 }
 
 impl LogService {
     pub(crate) fn new(leaders: Arc<Leaders>) -> Self {
-        Self { leaders }
+        Self { leaders, answers: Arc::new(Semaphore::new(fetch::ANSWERS_AT_ONCE)) }
     }
 }
 
@@ -48,7 +52,9 @@ impl Service for LogService {
         let version = incoming.header().api_version;
         Ok(match incoming.header().api_key {
             ApiKey::Produce => produce::start(leaders, incoming.decode()?, responder).await,
-            ApiKey::Fetch => fetch::start(leaders, incoming.decode()?, responder),
+            ApiKey::Fetch => {
+                fetch::start(leaders, incoming.decode()?, responder, Arc::clone(&self.answers))
+            }
             ApiKey::ListOffsets => {
                 responder.reply(&offsets::list(leaders, incoming.decode()?, version).await)
             }
@@ -61,6 +67,18 @@ impl Service for LogService {
             ApiKey::InitProducerId => responder.reply(&unsupported::init_producer_id()),
             other => Reply::close(format!("the log does not serve {other}")),
         })
+    }
+}
+
+/// The partitions that a request has named. One that is named again would be read again.
+#[derive(Default)]
+struct Named(HashMap<String, HashSet<i32>>);
+
+impl Named {
+    /// A check of one topic's partitions, which refuses all but the first mention of each.
+    fn of(&mut self, topic: &str) -> impl FnMut(i32) -> Result<(), ErrorCode> + use<'_> {
+        let named = self.0.entry(topic.to_owned()).or_default();
+        |partition| named.insert(partition).then_some(()).ok_or(ErrorCode::INVALID_REQUEST)
     }
 }
 

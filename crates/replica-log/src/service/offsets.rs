@@ -7,7 +7,8 @@ use cluster::wire::messages::{
 };
 use cluster::{ErrorCode, LeaderEpoch};
 
-use crate::leader::Leaders;
+use super::Named;
+use crate::leaders::Leaders;
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -23,11 +24,14 @@ pub(super) async fn list(
     } else {
         ErrorCode::LEADER_NOT_AVAILABLE
     };
-    let mut response = ListOffsetsResponse::default();
+    let (mut response, mut named) = (ListOffsetsResponse::default(), Named::default());
     for topic in request.topics {
-        let mut partitions = Vec::new();
+        let (mut partitions, mut once) = (Vec::new(), named.of(&topic.name));
         for asked in &topic.partitions {
-            let found = find_offset(leaders, &topic.name, asked, not_yet).await;
+            let found = match once(asked.partition_index) {
+                Ok(()) => find_offset(leaders, &topic.name, asked, not_yet).await,
+                Err(code) => Err(code),
+            };
             let error_code = found.err().unwrap_or_default();
             let (offset, timestamp) = found.unwrap_or((-1, -1));
             partitions.push(ListOffsetsPartitionResponse {

@@ -12,7 +12,8 @@ use tokio::time::{Instant, timeout_at};
 
 use super::{LONGEST_WAIT, wait_of};
 use crate::batch::{self, Defect};
-use crate::leader::{Appended, Leaders, Refusal};
+use crate::leader::{Appended, Refusal};
+use crate::leaders::Leaders;
 
 const TIMED_OUT: Refusal = Refusal::Code(ErrorCode::REQUEST_TIMED_OUT);
 

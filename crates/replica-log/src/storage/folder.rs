@@ -14,6 +14,8 @@ use crate::Error;
 const LOCK: &str = "lock";
 const META: &str = "meta";
 const META_DRAFT: &str = "meta.new";
+/// What Kafka puts into each of its `log.dirs`.
+const KAFKAS_META: &str = "meta.properties";
 
 #[derive(Debug)]
 pub(crate) struct Folder {
@@ -30,6 +32,9 @@ impl Folder {
     pub(crate) fn open(path: &Path) -> Result<Self, Error> {
         let disk = |cause| Error::Disk { folder: path.to_owned(), cause };
         let path = std::path::absolute(path).map_err(disk)?;
+        if path.join(KAFKAS_META).exists() {
+            return Err(Error::KafkaFolder { folder: path });
+        }
         create_folder(&path).map_err(disk)?;
         let lock = File::options().append(true).create(true).open(path.join(LOCK)).map_err(disk)?;
         lock.try_lock().map_err(|refusal| match refusal {

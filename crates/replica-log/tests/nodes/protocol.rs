@@ -168,7 +168,7 @@ async fn what_a_silent_follower_lacks_is_neither_acknowledged_at_acks_all_nor_sh
 }
 
 #[tokio::test]
-async fn a_fetch_reads_each_partition_once() {
+async fn a_request_reads_each_partition_once() {
     let rig = Rig::with_topic(1, &[]).await;
     first_batch(&rig).await;
     let mut request = read(0);
@@ -176,6 +176,12 @@ async fn a_fetch_reads_each_partition_once() {
     let answers = rig.call(1, &request).await.responses;
     let codes: Vec<_> = answers.iter().map(|topic| topic.partitions[0].error_code).collect();
     assert_eq!(codes, [ErrorCode::NONE, ErrorCode::INVALID_REQUEST]);
+
+    let partitions = vec![ListOffsetsPartition::default(); 2];
+    let topics = vec![ListOffsetsTopic { name: TOPIC.into(), partitions, ..Default::default() }];
+    let request = ListOffsetsRequest { topics, ..Default::default() };
+    let answers = rig.call(1, &request).await.topics.remove(0).partitions;
+    assert_eq!(answers.iter().map(|it| it.error_code).collect::<Vec<_>>(), codes);
 }
 
 #[tokio::test]

@@ -1,15 +1,10 @@
 //! Nodes in one process, over a memory store, with real sockets and files.
-#![allow(dead_code, reason = "each test program uses a part")]
 #![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
 
 use std::collections::BTreeMap;
-use std::fs;
 use std::path::PathBuf;
 
-use cluster::wire::{Connection, Request};
-use cluster::{
-    Admin, Cluster, NewTopic, Node, NodeHandle, PartitionInfo, Records, Roles, Router, Settings,
-};
+use cluster::{Admin, Cluster, NewTopic, Node, NodeHandle, Records, Roles, Router, Settings};
 use replica_log::{Client, ReplicaLog};
 use tempfile::TempDir;
 use test_servers::PATIENCE;
@@ -23,7 +18,7 @@ pub(crate) struct Rig {
     pub(crate) segment_bytes: u64,
     settings: Settings,
     controller: Node,
-    brokers: BTreeMap<i32, (NodeHandle, JoinHandle<Result<(), replica_log::Error>>)>,
+    pub(crate) brokers: BTreeMap<i32, (NodeHandle, JoinHandle<Result<(), replica_log::Error>>)>,
     dir: TempDir,
 }
 
@@ -48,11 +43,6 @@ impl Rig {
         Self { cluster, segment_bytes: 4096, settings, controller, brokers: BTreeMap::new(), dir }
     }
 
-    /// With brokers 1 to `count`, and one partition on all of them that broker 1 leads.
-    pub(crate) async fn with_topic(count: i32, overrides: &[(&str, &str)]) -> Self {
-        Self::new(overrides).await.add_topic(count).await
-    }
-
     pub(crate) async fn add_topic(mut self, count: i32) -> Self {
         for id in 1..=count {
             self.start(id).await;
@@ -72,20 +62,6 @@ impl Rig {
         records
     }
 
-    /// Drops a broker, whose session is left to run out.
-    pub(crate) async fn kill(&mut self, id: i32) {
-        let (_, serving) = self.brokers.remove(&id).unwrap();
-        serving.abort();
-        assert!(serving.await.unwrap_err().is_cancelled());
-    }
-
-    /// Kills a broker, and waits until the controller has noticed.
-    pub(crate) async fn crash(&mut self, id: i32) {
-        self.kill(id).await;
-        let gone = self.controller().metadata_where(|it| it.node(id.into()).is_none());
-        patiently("a session to end", gone).await.unwrap();
-    }
-
     pub(crate) fn controller(&self) -> &NodeHandle {
         self.controller.handle()
     }
@@ -98,11 +74,6 @@ impl Rig {
         self.dir.path().join(id.to_string())
     }
 
-    pub(crate) fn replica_folders(&self, id: i32) -> Vec<PathBuf> {
-        let entries = fs::read_dir(self.folder(id)).unwrap().map(|entry| entry.unwrap().path());
-        entries.filter(|path| path.is_dir()).collect()
-    }
-
     pub(crate) fn admin(&self) -> Admin {
         Admin::new([self.controller().endpoint().clone()])
     }
@@ -110,45 +81,6 @@ impl Rig {
     pub(crate) async fn client(&self) -> Client {
         let router = Router::new([self.controller().endpoint().clone()]);
         Client::new(router.topic(TOPIC).await.unwrap()).with_timeout(PATIENCE)
-    }
-
-    pub(crate) async fn produce(&self, values: &[&str]) -> i64 {
-        self.client().await.produce(0, values).await.unwrap().0
-    }
-
-    /// The committed values of partition 0, each at the index of its offset.
-    pub(crate) async fn values(&self) -> Vec<String> {
-        let records = self.client().await.read(0, 0).await.unwrap();
-        assert!(records.iter().zip(0..).all(|(record, nth)| record.offset.0 == nth));
-        records.into_iter().map(|it| String::from_utf8(it.value.unwrap().into()).unwrap()).collect()
-    }
-
-    /// Waits until the controller and every broker see partition 0 pass `test`.
-    pub(crate) async fn until(&self, test: impl Fn(&PartitionInfo) -> bool) -> PartitionInfo {
-        let mut seen = None;
-        for node in self.brokers.values().map(|(node, _)| node).chain([self.controller()]) {
-            let passed = node.metadata_where(|metadata| {
-                seen = metadata.partitions().next().cloned();
-                seen.as_ref().is_some_and(&test)
-            });
-            let outcome = tokio::time::timeout(PATIENCE, passed).await;
-            assert!(matches!(outcome, Ok(Ok(_))), "node {} is stuck at {seen:?}", node.id());
-        }
-        seen.unwrap()
-    }
-
-    pub(crate) async fn until_isr(&self, size: usize) -> PartitionInfo {
-        self.until(|it| it.leader.is_some() && it.isr.len() == size).await
-    }
-
-    pub(crate) async fn connect(&self, id: i32) -> Connection {
-        Connection::open(&self.broker(id).endpoint().to_string(), "test", PATIENCE).await.unwrap()
-    }
-
-    pub(crate) async fn call<R: Request>(&self, id: i32, request: &R) -> R::Response {
-        let mut connection = self.connect(id).await;
-        let version = connection.best_version::<R>().await.unwrap();
-        connection.call(request, version).await.unwrap()
     }
 }
 

@@ -3,10 +3,9 @@
 use std::process::ExitCode;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
+use std::time::Instant;
 
 use clap::Parser;
-use controller_core::Clock;
-use replica_fsm::Moment;
 use simulator::{Coverage, Scenario};
 
 /// Fewer seeds than this cannot be expected to reach every rare path.
@@ -33,14 +32,15 @@ fn main() -> ExitCode {
     for seed in (from..end).take_while(|_| trace) {
         println!("{}", Scenario::new(seed).trace().join("\n"));
     }
-    let clock = Clock::start();
+    #[expect(clippy::disallowed_methods, reason = "no run depends on it")]
+    let began = Instant::now();
     let (coverage, first_failure) = run(from, end);
     if let Some((seed, cause)) = first_failure {
         println!("seed {seed}: {cause}\n{}", Scenario::new(seed).shrink(cause.clone()));
         println!("failed after {} seeds", seed - from + 1);
         return ExitCode::FAILURE;
     }
-    let millis = u64::try_from(clock.now().since(Moment::START).as_millis()).unwrap_or(u64::MAX);
+    let millis = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
     let [steps, faults] = [coverage.steps, coverage.faults].map(|count| count / seeds.max(1));
     let rate = coverage.steps * 1000 / millis.max(1);
     print!("{coverage}");

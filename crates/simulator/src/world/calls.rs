@@ -142,6 +142,7 @@ impl World {
     }
 
     pub(super) fn ask(&mut self, command: &str, requests: Vec<Request>) {
+        self.plans.note_requests(&requests);
         let number = self.next_serial();
         self.client
             .open
@@ -187,6 +188,11 @@ impl World {
                                 "{command}: {}",
                                 own.collect::<Vec<_>>().join(" ")
                             ));
+                        }
+                        Ok(Response::Balancing(it)) => {
+                            let plan = it.plan.map_or("none".to_owned(), |plan| plan.to_string());
+                            let drained: Vec<_> = it.drained.iter().map(|id| id.0).collect();
+                            self.say(format_args!("{command}: {plan}; drained {drained:?}"));
                         }
                         Ok(_) => self.say(format_args!("{command}: ok")),
                         Err(error) => self.say(format_args!("{command}: {error}")),

@@ -3,18 +3,18 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
-use controller_core::{ConfigEdit, Layout, Request, TopicRef};
 use coord_api::{Limits, Op, ZPath};
 use coord_memory::Tree;
-use replica_fsm::{Assignment, BrokerId, TopicPartition, Wish};
+use replica_fsm::{BrokerId, TopicPartition};
 
 use super::calls::ClientMail;
 use super::network::Party;
+use super::requests::{parse_partition, request};
 use super::store::Store;
 use super::{Happening, World};
 
 impl World {
-    /// Runs one command. Only `wait`, `step` and `converge` let time pass.
+    /// Runs one command. Only `wait`, `step`, `lose-store` and `converge` let time pass.
     pub fn run(&mut self, command: &str) -> Result<()> {
         if self.setup.shows_time {
             self.say(format_args!("> {command}"));
@@ -26,6 +26,10 @@ impl World {
             ["heal"] => self.heal(),
             ["set", ref pairs @ ..] => pairs.iter().try_for_each(|pair| self.set(pair))?,
             ["show"] => self.show(),
+            ["counts"] => self.show_counts(),
+            ["explain", partition] => self.show_explanation(&parse_partition(partition)?),
+            ["what-if", ref names @ ..] => self.show_forecast(names),
+            ["timeline"] => self.show_timeline(),
             ["disks"] => self.show_disks(),
             ["write-every", pause] => {
                 self.client.writes_every = Some(millis(pause)?);
@@ -37,6 +41,10 @@ impl World {
             }
             ["cut", from, to] => self.network.cuts.extend([(self.party(from)?, self.party(to)?)]),
             ["deafen", id, root] => self.deafen(self.node_named(id)?, root.parse()?),
+            ["backup"] => self.back_up()?,
+            ["lose-store"] => self.lose_store()?,
+            ["begin-restore"] => self.restore(None)?,
+            ["restore", leap] => self.restore(Some(leap.parse()?))?,
             ["mend"] => self.mend(),
             ["step", count] => (0..count.parse::<u64>()?).try_for_each(|_| self.step())?,
             ["fate", skipped, fate] => self.network.doom(skipped.parse()?, fate.parse()?),
@@ -50,6 +58,7 @@ impl World {
             ["fail-disk", id, partition] => {
                 self.fail_disk(self.node_named(id)?, &parse_partition(partition)?);
             }
+            _ if self.balance(command, &words)? => {}
             _ => match request(&words)? {
                 Some(requests) => self.ask(command, requests),
                 None => self.act_on_nodes(&words)?,
@@ -75,7 +84,12 @@ impl World {
         match name {
             "unclean" => settings.unclean_election = value.parse()?,
             "hold" => settings.unclean_hold = Some(millis(value)?),
+            "brake" => settings.brake_hold = Some(millis(value)?),
+            "flap" => settings.flap_hold = millis(value)?,
+            "return-batch" => settings.return_batch = value.parse()?,
+            "return-every" => settings.return_interval = millis(value)?,
             "min-isr" => settings.min_isr = value.parse()?,
+            "max-partitions" => settings.max_partitions = value.parse()?,
             "detect" => settings.detect_crashes = value.parse()?,
             "standbys" => settings.standbys = value.parse()?,
             "delete" => settings.delete_topics = value.parse()?,
@@ -88,6 +102,7 @@ impl World {
             "drift" => setup.drift = value.parse()?,
             "orders" => setup.shows_orders = value.parse()?,
             "metadata" => setup.shows_metadata = value.parse()?,
+            "summaries" => setup.shows_summaries = value.parse()?,
             "time" => setup.shows_time = value.parse()?,
             "trouble" => self.network.trouble = value.parse()?,
             "jitter" => self.network.jitter = millis(value)?,
@@ -167,7 +182,7 @@ impl World {
         if name == "store" { Ok(Party::Store) } else { self.node_named(name).map(Party::Host) }
     }
 
-    fn set_stalled(&mut self, id: BrokerId, is_stalled: bool) {
+    pub(super) fn set_stalled(&mut self, id: BrokerId, is_stalled: bool) {
         if let Some(process) = self.process(id) {
             process.service.is_stalled = is_stalled;
         }
@@ -184,7 +199,7 @@ impl World {
     /// The node crashes, and its disk loses everything, or the end of each log.
     fn lose_records(&mut self, id: BrokerId, all: bool) {
         self.crash(id);
-        self.history.unclean_is_possible = true;
+        (self.history.unclean_is_possible, self.history.records_were_lost) = (true, true);
         let Some(host) = self.hosts.get_mut(&id) else { return };
         host.disk.may_have_lost = true;
         host.disk.logs.retain(|_, log| {
@@ -223,74 +238,6 @@ impl World {
             ));
         }
     }
-}
-
-/// The admin requests that a command stands for, if it is one.
-fn request(words: &[&str]) -> Result<Option<Vec<Request>>> {
-    let pair =
-        |text: &&str| text.split_once('=').map(|(name, value)| (name.to_owned(), value.to_owned()));
-    let one = match *words {
-        ["create", topic, layout, ref config @ ..] => Request::CreateTopic {
-            topic: topic.parse()?,
-            layout: match layout.split_once('x') {
-                Some((partitions, factor)) => Layout::Spread {
-                    partitions: Some(partitions.parse()?),
-                    replication_factor: Some(factor.parse()?),
-                },
-                None => Layout::Explicit(parse_lists(layout)?),
-            },
-            config: config.iter().filter_map(pair).collect(),
-            validate_only: false,
-        },
-        ["delete", topic] => Request::DeleteTopic(TopicRef::Name(topic.parse()?)),
-        ["grow", topic, total, ref lists @ ..] => Request::AddPartitions {
-            topic: topic.parse()?,
-            total: total.parse()?,
-            assignments: lists.first().map(|lists| parse_lists(lists)).transpose()?,
-            validate_only: false,
-        },
-        ["move", partitions, target] => {
-            return reassign(partitions, Some(&parse_list(target)?)).map(Some);
-        }
-        ["cancel", partitions] => return reassign(partitions, None).map(Some),
-        ["elect", kind @ ("preferred" | "unclean"), partition] => Request::Elect {
-            partition: parse_partition(partition)?,
-            wish: if kind == "preferred" { Wish::Preferred } else { Wish::Unclean },
-        },
-        ["config", topic] => Request::DescribeConfig(topic.parse()?),
-        ["config", topic, ref edits @ ..] => Request::AlterConfig {
-            topic: topic.parse()?,
-            edits: edits
-                .iter()
-                .filter_map(pair)
-                .map(|(name, value)| (name, ConfigEdit::Set(value)))
-                .collect(),
-            replace: false,
-            validate_only: false,
-        },
-        _ => return Ok(None),
-    };
-    Ok(Some(vec![one]))
-}
-
-fn reassign(partitions: &str, target: Option<&Assignment>) -> Result<Vec<Request>> {
-    let request =
-        |name| Ok(Request::Reassign { partition: parse_partition(name)?, target: target.cloned() });
-    partitions.split(',').map(request).collect()
-}
-
-fn parse_partition(text: &str) -> Result<TopicPartition> {
-    let (topic, number) = text.rsplit_once('-').context("write a partition as TOPIC-NUMBER")?;
-    Ok(TopicPartition::new(topic.parse()?, number.parse::<i32>()?))
-}
-
-fn parse_list(text: &str) -> Result<Assignment> {
-    let ids = text.split(':').map(|id| Ok(BrokerId(id.parse()?))).collect::<Result<Vec<_>>>()?;
-    Ok(Assignment::new(ids)?)
-}
-
-fn parse_lists(text: &str) -> Result<Vec<Assignment>> {
-    text.split(',').map(parse_list).collect()
 }
 
 fn millis(text: &str) -> Result<Duration> {

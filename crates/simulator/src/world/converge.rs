@@ -94,11 +94,14 @@ impl World {
                 "node {id} misses the controller"
             );
             self.check_metadata(process, &partitions).with_context(|| format!("on node {id}"))?;
+            self.check_counts(*id, process, &partitions)
+                .with_context(|| format!("on node {id}"))?;
             for replica in host.disk.logs.keys() {
                 let stored = partitions.iter().find(|it| it.replica == *replica);
                 let is_stray = process.node.strays().any(|stray| stray == replica);
                 ensure!(
-                    stored.map_or(is_stray, |it| it.assignment.contains(*id)),
+                    stored.map_or(is_stray, |it| it.assignment.contains(*id))
+                        || is_stray && self.restores.may_have_stranded(*id, replica),
                     "node {id} still holds {replica}"
                 );
             }

@@ -1,12 +1,11 @@
-//! A machine, and the driver of the process on it.
+//! A machine, the process on it, and the mail that reaches it.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{
-    Answer, CallId, Controller, Envelope, Event, Input, Outcome, Output, Request, StoreAnswer,
-    Ticket,
+    Answer, CallId, Controller, Envelope, Input, Journal, Outcome, Request, StoreAnswer, Ticket,
 };
 use coord_api::SessionId;
 use node_core::{Config, Node, Records};
@@ -18,6 +17,7 @@ use super::network::{Party, TIMEOUT};
 use super::service::{Disk, Service, ServiceMail};
 use super::session::Session;
 use super::store::Caller;
+use super::tape::Tape;
 use super::{Happening, World};
 use crate::coverage::Path;
 
@@ -41,8 +41,9 @@ pub(super) struct Profile {
 pub(super) struct Process {
     pub(super) address: Address,
     /// Its clock's speed, in thousandths.
-    pace: u32,
+    pub(super) pace: u32,
     pub(super) controller: Controller,
+    pub(super) journal: Journal,
     pub(super) node: Node,
     pub(super) service: Service,
     pub(super) session: Option<Session>,
@@ -51,8 +52,8 @@ pub(super) struct Process {
     pub(super) callers: BTreeMap<CallId, ReplyTo>,
     pub(super) monitors: BTreeMap<Ticket, BrokerId>,
     pub(super) is_leaving: bool,
-    has_stood_by: bool,
-    wake_at: Option<Moment>,
+    pub(super) has_stood_by: bool,
+    pub(super) wake_at: Option<Moment>,
 }
 
 /// One life of a node.
@@ -153,10 +154,16 @@ impl World {
         config.max_lag = self.setup.max_lag;
         let mut settings = self.setup.settings.clone();
         settings.candidate = !host.profile.never_controller;
+        let pace = 1000 - self.setup.drift + self.random.u32(..=2 * self.setup.drift);
+        let controller = Controller::new(id, settings, self.random.u64(..));
+        if let Some(tapes) = &mut self.tapes {
+            tapes.insert(address, Tape::new(&controller));
+        }
         host.process = Some(Box::new(Process {
             address,
-            pace: 1000 - self.setup.drift + self.random.u32(..=2 * self.setup.drift),
-            controller: Controller::new(id, settings, self.random.u64(..)),
+            pace,
+            controller,
+            journal: Journal::new(id),
             node: Node::new(config, self.random.u128(..)),
             service: Service::default(),
             session: None,
@@ -292,125 +299,6 @@ impl World {
             self.lose_session(id);
         } else if process.controller.deadline().is_some_and(|due| due <= clock) {
             self.control(id, Input::Tick);
-        }
-    }
-
-    /// Steps the node's controller, and carries out what it asks for.
-    pub(super) fn control(&mut self, id: BrokerId, input: Input) {
-        let now = self.now;
-        let Some(process) = self.process(id) else { return };
-        let (address, session, before) =
-            (process.address, process.session, process.controller.epoch());
-        let outputs = process.controller.step(process.clock(now), input);
-        let was_standby = process.has_stood_by;
-        for output in &outputs {
-            match output {
-                Output::Event(Event::StandingBy { .. }) => process.has_stood_by = true,
-                Output::Event(Event::Loaded { .. }) => process.has_stood_by = false,
-                _ => {}
-            }
-        }
-        // A write that goes out as a term ends is still that term's.
-        let term = process.controller.epoch().or(before);
-        for output in outputs {
-            let caller = |ticket| {
-                session.map(|it| Caller { address, session: it.id, core: Core::Controller, ticket })
-            };
-            match output {
-                Output::Store { ticket, call } => {
-                    let term = term.filter(|_| !super::invariants::is_election(&call));
-                    if let Some(caller) = caller(ticket) {
-                        self.call_store(caller, call, term);
-                    }
-                }
-                Output::Monitor { ticket, endpoint } => {
-                    self.monitor(address, ticket, owner_of(&endpoint));
-                }
-                Output::Unwatch(ticket) => {
-                    self.process(id).map(|process| process.monitors.remove(&ticket));
-                    drop(caller(ticket).map(|it| self.store.watches.remove(&it)));
-                }
-                Output::Send { ticket, endpoint, envelope, .. } => {
-                    self.check_order_sent(&envelope);
-                    self.request(id, owner_of(&endpoint), Mail::Order(address, ticket, envelope));
-                }
-                Output::Event(Event::Loaded { warm: false, .. }) if was_standby => {
-                    self.coverage.reach(Path::CopyDistrusted);
-                    self.say(format_args!("c{id}: loaded afresh"));
-                }
-                Output::Disconnect(_)
-                | Output::Event(Event::ActiveController(_) | Event::Loaded { warm: false, .. }) => {
-                }
-                Output::Reply { id: call, outcomes } => self.reply(id, call, outcomes),
-                Output::Event(event) => {
-                    self.coverage.event(&event);
-                    self.say(format_args!("c{id}: {event}"));
-                }
-            }
-        }
-    }
-
-    /// Carries out what the node's own core asks for, and sets the process's alarm.
-    pub(super) fn flush(&mut self, id: BrokerId) {
-        let Some(process) = self.process(id) else { return };
-        let address = process.address;
-        for output in process.node.take_outputs() {
-            self.for_node(address, output);
-        }
-        self.schedule_service(id);
-
-        let now = self.now;
-        let Some(process) = self.process(id) else { return };
-        let lease = process.session.map(|session| session.lease);
-        let Some(due) = [process.node.deadline(), process.controller.deadline(), lease]
-            .into_iter()
-            .flatten()
-            .min()
-        else {
-            return;
-        };
-        let left = due.since(process.clock(now));
-        // Rounding must not wake it just short of its deadline.
-        let delay = if left.is_zero() {
-            left
-        } else {
-            left * 1000 / process.pace + Duration::from_nanos(10)
-        };
-        if process.wake_at.is_none_or(|at| at > now + delay) {
-            process.wake_at = Some(now + delay);
-            self.after(delay, address.mail(Mail::Wake));
-        }
-    }
-
-    fn for_node(&mut self, address: Address, output: node_core::Output) {
-        use node_core::Output;
-        let id = address.id;
-        let session = self.process(id).and_then(|process| process.session);
-        match (output, session) {
-            (Output::Store { ticket, call }, Some(session)) => {
-                self.call_store(
-                    Caller { address, session: session.id, core: Core::Node, ticket },
-                    call,
-                    None,
-                );
-            }
-            (Output::Registered(_), Some(session)) => self.registered(id, session),
-            (Output::Store { .. } | Output::Registered(_), None) => {}
-            (Output::Refused(refusal), _) => {
-                self.say(format_args!("node {id} exits: {refusal}"));
-                self.crash(id);
-            }
-            (Output::AlterIsr { ticket, to, sender, proposals }, _) => {
-                self.propose(address, ticket, owner_of(&to), sender, proposals);
-            }
-            (Output::AskToLeave { ticket, to, sender }, _) => {
-                self.ask_to_leave(address, ticket, owner_of(&to), sender);
-            }
-            (Output::HandedOver | Output::GaveUp, _) => {
-                self.after(Duration::ZERO, address.mail(Mail::Exit));
-            }
-            (Output::Leadership(turn, status), _) => self.leadership_changed(id, &turn, status),
-            (Output::Warning(text), _) => self.say(format_args!("node {id}: {text}")),
         }
     }
 }

@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use controller_core::{Answer, Envelope, MetadataChange, Order, PartitionInfo, StoreCall};
+use controller_core::{Answer, Envelope, Event, MetadataChange, Order, PartitionInfo, StoreCall};
 use coord_api::{Op, SessionId, ZPath};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
-    Member, PartitionEpoch, TopicPartition,
+    Member, PartitionEpoch, Reason, TopicPartition,
 };
 use znodes::{Folder, Key, StateZnode};
 
@@ -31,12 +31,14 @@ pub(super) struct History {
     pub(super) cut_short: BTreeSet<SessionId>,
     /// Whether an unclean election has been asked for, or a live node's disk has failed.
     pub(super) suspicion_may_be_overruled: bool,
+    /// Whether a disk has lost records, which can leave nobody to wait for.
+    pub(super) records_were_lost: bool,
     /// The topics that were asked to be created as exclusive.
     pub(super) exclusive: BTreeSet<String>,
     /// Whether anything has happened that may call for an unclean election.
     pub(super) unclean_is_possible: bool,
     /// What the operator has written by hand. For a state, that voids promises.
-    tampered: BTreeSet<Key>,
+    pub(super) tampered: BTreeSet<Key>,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -60,6 +62,10 @@ pub(super) struct Acknowledged {
 impl History {
     fn is_tampered(&self, partition: &TopicPartition) -> bool {
         self.tampered.contains(&Key::State(partition.clone()))
+    }
+
+    pub(super) fn forget_registrations(&mut self) {
+        self.registered.clear();
     }
 
     pub(super) fn acknowledged(&mut self, replica: &ReplicaId, position: usize, record: Record) {
@@ -90,6 +96,10 @@ impl World {
                 "a write of c{id} took effect after epoch {latest} had begun: {ops:?}"
             ));
         }
+        if self.restores.is_unfinished {
+            self.violated(format!("node {id} wrote to half of a restore: {ops:?}"));
+        }
+        self.check_moves(changed);
         for key in changed.iter().filter_map(Key::parse) {
             match key {
                 Key::ControllerEpoch
@@ -118,8 +128,30 @@ impl World {
         }
     }
 
+    /// Every record that a restored replica holds is still promised. With a leap, so is every epoch.
+    pub(super) fn check_restore(&mut self, restored: &BTreeMap<ReplicaId, Assignment>, leap: u32) {
+        for (replica, history) in &mut self.history.partitions {
+            let holders = restored.get(replica).map_or(&[][..], Assignment::replicas).iter();
+            let logs = holders.filter_map(|id| self.hosts.get(id)?.disk.logs.get(replica));
+            let is_held = |it: &Acknowledged| {
+                logs.clone().any(|log| log.get(it.position) == Some(&it.record))
+            };
+            history.acknowledged.retain(is_held);
+            if leap == 0 {
+                (history.last, history.told, history.led) = Default::default();
+            }
+        }
+        if leap == 0 {
+            self.history.controller_epoch = ControllerEpoch(0);
+        }
+        for replica in restored.keys() {
+            self.check_state(&replica.partition);
+        }
+    }
+
     pub(super) fn note_hand_edit(&mut self, changed: &[ZPath]) {
         self.history.tampered.extend(changed.iter().filter_map(Key::parse));
+        self.note_edited_plans();
     }
 
     fn check_state(&mut self, partition: &TopicPartition) {
@@ -163,6 +195,16 @@ impl World {
             _ => return self.check_within_replicas(partition),
         };
         self.violated(format!("{partition} was stored with {flaw}: {state:?}"));
+    }
+
+    /// For what a controller reports in a step that it began with the brake on.
+    pub(super) fn check_under_brake(&mut self, event: &Event) {
+        if let Event::Decided(decided) = event
+            && matches!(decided.reason, Reason::Unclean { .. })
+            && !(self.history.suspicion_may_be_overruled || self.history.records_were_lost)
+        {
+            self.violated(format!("with the brake on, {decided}"));
+        }
     }
 
     /// Whether a replica that held every record has lost its registration, but not its session, and

@@ -3,13 +3,21 @@
 mod calls;
 mod commands;
 mod converge;
+mod counts;
+mod driver;
 mod host;
 mod invariants;
 mod monitors;
 mod network;
+mod plans;
+mod questions;
+mod requests;
+mod restores;
 mod service;
 mod session;
+mod show;
 mod store;
+mod tape;
 mod view;
 
 use std::collections::BTreeMap;
@@ -23,7 +31,9 @@ use self::calls::Client;
 use self::host::{Address, Host, Mail};
 use self::invariants::History;
 use self::network::Network;
+use self::restores::Restores;
 use self::store::{Caller, Store, StoreMail};
+use self::tape::Tape;
 use crate::Coverage;
 
 /// More steps than this at one moment mean that a core is spinning.
@@ -42,9 +52,12 @@ pub struct World {
     hosts: BTreeMap<BrokerId, Host>,
     client: Client,
     history: History,
+    restores: Restores,
+    plans: plans::Plans,
     coverage: Coverage,
     /// `None` unless someone reads it, as writing it takes most of the time.
     transcript: Option<Vec<String>>,
+    tapes: Option<BTreeMap<Address, Tape>>,
     violation: Option<String>,
 }
 
@@ -60,6 +73,7 @@ struct Setup {
     drift: u32,
     shows_orders: bool,
     shows_metadata: bool,
+    shows_summaries: bool,
     shows_time: bool,
 }
 
@@ -91,6 +105,7 @@ impl World {
                 drift: 0,
                 shows_orders: false,
                 shows_metadata: false,
+                shows_summaries: false,
                 shows_time: false,
             },
             network: Network::default(),
@@ -98,8 +113,11 @@ impl World {
             hosts: BTreeMap::new(),
             client: Client::default(),
             history: History::default(),
+            restores: Restores::default(),
+            plans: plans::Plans::default(),
             coverage: Coverage::default(),
             transcript: None,
+            tapes: None,
             violation: None,
         }
     }
@@ -187,6 +205,12 @@ impl World {
     fn next_serial(&mut self) -> u64 {
         self.serial += 1;
         self.serial
+    }
+
+    fn say_all(&mut self, lines: Vec<String>) {
+        for line in lines {
+            self.say(format_args!("{line}"));
+        }
     }
 
     fn say(&mut self, line: std::fmt::Arguments<'_>) {

@@ -20,7 +20,7 @@ const MEND_AFTER: Duration = Duration::from_millis(300);
 pub(super) struct Store {
     pub(super) tree: Tree,
     /// The session in which the tree is edited by hand.
-    operator: SessionId,
+    pub(super) operator: SessionId,
     pub(super) sessions: BTreeMap<SessionId, (BrokerId, Moment)>,
     pub(super) watches: BTreeMap<Caller, Watch>,
     /// Nodes whose watches of these paths stay broken.

@@ -1,6 +1,5 @@
-//! The store and the disks, as an outside observer reads them.
+//! The store, as an outside observer reads it.
 
-use controller_core::{Envelope, MetadataChange, Order};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ControllerEpoch, LeaderAndIsr, PartitionEpoch, TopicName,
@@ -17,7 +16,7 @@ pub(super) struct StoredPartition {
     pub(super) state: Option<(LeaderAndIsr, PartitionEpoch)>,
 }
 
-fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
+pub(super) fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
     ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",")
 }
 
@@ -25,23 +24,6 @@ impl World {
     /// How many transactions controllers have written in their terms.
     pub fn term_writes(&self) -> u64 {
         self.store.term_writes
-    }
-
-    /// What a run has come to, without the epochs and ids that depend on its way there.
-    pub fn summary(&self) -> String {
-        let mut lines: Vec<_> =
-            self.stored_partitions().iter().map(|it| self.describe(it, false)).collect();
-        for znode in self.store.tree.read(&[Folder::TopicConfigs.children()]) {
-            lines.push(format!("{} {}", znode.path, String::from_utf8_lossy(&znode.data)));
-        }
-        lines.extend(self.leftovers());
-        for (id, host) in &self.hosts {
-            let mut held: Vec<_> =
-                host.disk.logs.iter().map(|(it, log)| format!("{it}:{}", log.len())).collect();
-            held.sort();
-            lines.extend((!held.is_empty()).then(|| format!("disk {id} {}", held.join(" "))));
-        }
-        lines.join("\n")
     }
 
     pub(super) fn seated(&self) -> Option<BrokerId> {
@@ -115,6 +97,7 @@ impl World {
             .iter()
             .map(|it| format!("pending {}", it.path))
             .collect();
+        found.extend(self.unfinished_plan());
         for (name, topic) in self.stored_topics() {
             found.extend(topic.id.is_none().then(|| format!("{name} has no id")));
             found.extend(topic.deleting.then(|| format!("{name} is being deleted")));
@@ -124,86 +107,5 @@ impl World {
             }));
         }
         found
-    }
-
-    pub(super) fn show(&mut self) {
-        for partition in self.stored_partitions() {
-            let line = self.describe(&partition, true);
-            self.say(format_args!("{line}"));
-        }
-        for line in self.leftovers() {
-            self.say(format_args!("{line}"));
-        }
-    }
-
-    pub(super) fn show_disks(&mut self) {
-        let mut lines = Vec::new();
-        for (id, host) in &self.hosts {
-            for (replica, log) in &host.disk.logs {
-                let epochs: Vec<_> = log.iter().map(|record| record.epoch.0).collect();
-                lines.push(format!("{replica} on {id}: {epochs:?}"));
-            }
-        }
-        lines.sort();
-        for line in lines {
-            self.say(format_args!("{line}"));
-        }
-    }
-
-    pub(super) fn show_order(&mut self, id: BrokerId, envelope: &Envelope) {
-        let from = envelope.controller;
-        match &envelope.order {
-            Order::UpdateMetadata { change: MetadataChange::Partitions(slices), .. }
-                if self.setup.shows_metadata =>
-            {
-                for info in slices.iter().flat_map(|slice| slice.iter()) {
-                    self.say(format_args!("c{from} -> {id}: UpdateMetadata {}", info.partition));
-                }
-            }
-            Order::LeaderAndIsr(roles) => {
-                for info in roles.iter().map(|role| &role.info) {
-                    let (partition, leader) = (&info.partition, BrokerId::to_kafka(info.leader));
-                    self.say(format_args!(
-                        "c{from} -> {id}: LeaderAndIsr {partition} leader={leader} epoch={}",
-                        info.leader_epoch
-                    ));
-                }
-            }
-            Order::StopReplica(stops) => {
-                for stop in stops {
-                    self.say(format_args!(
-                        "c{from} -> {id}: StopReplica {} delete={}",
-                        stop.partition, stop.delete
-                    ));
-                }
-            }
-            Order::UpdateMetadata { .. } => {}
-        }
-    }
-
-    fn describe(&self, stored: &StoredPartition, exactly: bool) -> String {
-        let StoredPartition { replica, assignment, state } = stored;
-        let mut fields = vec![replica.to_string()];
-        let mut field = |name: &str, ids: &[BrokerId]| {
-            fields
-                .extend((!ids.is_empty()).then(|| format!("{name}={}", list(ids.iter().copied()))));
-        };
-        field("replicas", assignment.replicas());
-        field("adding", assignment.adding());
-        field("removing", assignment.removing());
-        if let Some((state, _)) = state {
-            let mut isr = state.isr_ids();
-            if !exactly {
-                isr.sort_unstable();
-            }
-            field("leader", &[BrokerId(BrokerId::to_kafka(state.leader))]);
-            field("isr", &isr);
-            field("eligible", &state.eligible.iter().map(|member| member.id).collect::<Vec<_>>());
-            fields.extend(exactly.then(|| format!("epoch={}", state.leader_epoch)));
-        }
-        let acknowledged =
-            self.history.partitions.get(replica).map_or(0, |it| it.acknowledged.len());
-        fields.extend((acknowledged > 0).then(|| format!("acknowledged={acknowledged}")));
-        fields.join(" ")
     }
 }

@@ -4,5 +4,8 @@ mod bulk;
 mod expiry;
 mod failover;
 mod pairs;
+mod plans;
+mod restores;
 mod scripts;
 mod seeds;
+mod what_if;

@@ -71,7 +71,9 @@ macro_rules! scripts {
 }
 
 scripts! {
+    explain, what_if,
     controller_election, fencing, sessions, brokers, unclean, lost_records, exclusive, isr,
     topics, deletion, reassignment, reassignment_znode, requested_elections, shutdown, settings,
-    bad_znodes, limits, late_news, crashes, standby,
+    bad_znodes, limits, late_news, crashes, standby, restore, brake, returns, counts,
+    plans,
 }

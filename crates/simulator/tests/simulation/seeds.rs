@@ -21,3 +21,11 @@ fn a_seed_replays_exactly() {
         assert_ne!(trace, Scenario::new(seed + 1).trace());
     }
 }
+
+#[test]
+fn each_controllers_recording_replays_to_the_very_same_outputs() {
+    for seed in 35..75 {
+        let steps = Scenario::new(seed).replay().unwrap_or_else(|why| panic!("seed {seed}: {why}"));
+        assert!(steps > 50, "seed {seed} records next to nothing");
+    }
+}

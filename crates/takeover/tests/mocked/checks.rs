@@ -99,6 +99,31 @@ async fn a_migration_that_begins_after_the_check_is_left_alone() -> Result<()> {
 }
 
 #[tokio::test]
+async fn a_newer_tree_is_left_alone_also_if_it_becomes_so_after_the_check() -> Result<()> {
+    let site = Site::new().await?;
+    site.broker(1, &[]).await?;
+    let prepared = site.takeover(ID, any_port()?).prepare().await?;
+    site.put("/regent/format", 2).await?;
+    let newer = Hazard::UnknownFormat(znodes::UnknownFormat::Newer(2));
+    assert_eq!(hazards(&site, ID, any_port()?).await?, [newer]);
+    assert!(matches!(prepared.lead_until(std::future::pending()).await, Err(Error::Unsafe(_))));
+    assert_eq!(site.get("/controller").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
+async fn an_unfinished_restore_is_left_alone_also_if_it_begins_after_the_check() -> Result<()> {
+    let site = Site::new().await?;
+    site.broker(1, &[]).await?;
+    let prepared = site.takeover(ID, any_port()?).prepare().await?;
+    site.put("/regent/restoring", "a backup").await?;
+    assert_eq!(hazards(&site, ID, any_port()?).await?, [Hazard::RestoreUnfinished]);
+    assert!(matches!(prepared.lead_until(std::future::pending()).await, Err(Error::Unsafe(_))));
+    assert_eq!(site.get("/controller").await?, None);
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_broker_that_joins_with_an_authorizer_ends_the_takeover() -> Result<()> {
     let site = Site::new().await?;
     let running = site.take_over(&*site.broker(2, &[]).await?).await?;

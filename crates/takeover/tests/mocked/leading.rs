@@ -193,3 +193,19 @@ async fn once_deposed_it_hangs_up_and_does_not_stand_again() -> Result<()> {
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn brokers_that_cannot_report_are_not_waited_for_after_a_restore() -> Result<()> {
+    let site = Site::new().await?;
+    let one = site.broker(1, &[]).await?;
+    site.broker(2, &[]).await?;
+    site.put_topic("t", &[&[1, 2]]).await?;
+    let state = json!({
+        "leader": -1, "leader_epoch": 4, "controller_epoch": 0, "isr": [2],
+        "regent": {"registrations": [[2, 0]], "restored": true},
+    });
+    site.put(&state_path("t"), state).await?;
+    let _running = site.take_over(&one).await?;
+    site.sees(&state_path("t"), "/leader", json!(2)).await?;
+    site.sees(&state_path("t"), "/regent/restored", Value::Null).await
+}

@@ -2,6 +2,7 @@
 
 use anyhow::{Context, Result};
 use futures_util::future::try_join_all;
+use serde_json::{Value, json};
 use tokio::io::{AsyncReadExt, AsyncWriteExt};
 use tokio::net::{TcpListener, TcpStream};
 use wire::ErrorCode;
@@ -54,6 +55,24 @@ async fn questions_about_us_are_answered_and_the_rest_go_to_a_broker() -> Result
     }
     assert!(running.ask(&UpdateMetadataRequest::default()).await.is_err());
     assert!(running.ask(&ProduceRequest::default()).await.is_err());
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_forecast_goes_by_the_minimum_isr_that_the_brokers_keep() -> Result<()> {
+    let site = Site::new().await?;
+    let (one, _two) = (site.broker(1, &[]).await?, site.broker(2, &[]).await?);
+    site.put("/config/topics/t", json!({"config": {"min.insync.replicas": "2"}})).await?;
+    site.put_topic("t", &[&[1, 2]]).await?;
+    site.put_state("t", &[1, 2]).await?;
+    let running = site.take_over(&one).await?;
+    let question = r#"{"what_if":{"brokers":[1]}}"#.into();
+    let response = running.ask(&InspectRequest { question, ..Default::default() }).await?;
+    let forecast: Value = serde_json::from_slice(&response.answer)?;
+    assert_eq!(
+        forecast["partitions"][0]["text"],
+        "leader 1 -> 2, ISR 2; it needs 2 in sync to commit"
+    );
     Ok(())
 }
 

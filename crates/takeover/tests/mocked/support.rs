@@ -18,6 +18,7 @@ use tokio::time::{sleep, timeout};
 use wire::messages::*;
 use wire::{
     Api, ApiKey, CodecError, Connection, ErrorCode, Incoming, Limits, Reply, Request, Service,
+    Transport,
 };
 
 pub(crate) const ID: i32 = 900;
@@ -144,12 +145,24 @@ impl Site {
     }
 
     pub(crate) async fn broker(&self, id: i32, settings: &[(&str, &str)]) -> Result<Arc<Broker>> {
-        let settings = SETTINGS.iter().chain(settings).map(|&(k, v)| (k.to_owned(), v.to_owned()));
+        self.broker_over(&Transport::default(), id, settings).await
+    }
+
+    pub(crate) async fn broker_over(
+        &self,
+        transport: &Transport,
+        id: i32,
+        settings: &[(&str, &str)],
+    ) -> Result<Arc<Broker>> {
+        let protocol = if transport.is_tls() { "SSL" } else { "PLAINTEXT" };
+        let own = [("security.inter.broker.protocol", protocol)];
+        let settings = SETTINGS.iter().chain(&own).chain(settings);
+        let settings = settings.map(|&(k, v)| (k.to_owned(), v.to_owned()));
         let broker =
             Arc::new(Broker { settings: settings.collect(), heard: watch::Sender::default() });
         let socket = TcpListener::bind("127.0.0.1:0").await?;
-        let endpoint = format!("PLAINTEXT://{}", socket.local_addr()?);
-        tokio::spawn(wire::serve(socket, Arc::clone(&broker), Limits::default()));
+        let endpoint = format!("{protocol}://{}", socket.local_addr()?);
+        tokio::spawn(wire::serve(transport.secure(socket), Arc::clone(&broker), Limits::default()));
         self.register(id, &json!({"endpoints": [endpoint], "rack": format!("r{id}")})).await?;
         Ok(broker)
     }

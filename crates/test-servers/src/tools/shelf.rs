@@ -29,6 +29,7 @@ pub(super) enum Source<'a> {
     DebianAlone(&'static [&'static str]),
     CondaForge(&'static str),
     PyPi(&'static str),
+    Npm(&'static str),
     /// Jars and all that they need at run time, each named `GROUP:ARTIFACT:VERSION`.
     Maven(&'a [&'a str]),
 }
@@ -88,6 +89,13 @@ impl Source<'_> {
             Self::PyPi(requirement) => stdout_of(
                 Command::new("python3")
                     .args(["-m", "pip", "install", "--quiet", requirement, "--target"])
+                    .arg(root),
+            )
+            .map(drop),
+            Self::Npm(package) => stdout_of(
+                Command::new("npm")
+                    .args(["install", "--no-save", "--ignore-scripts", "--no-audit", "--no-fund"])
+                    .args([package, "--prefix"])
                     .arg(root),
             )
             .map(drop),

@@ -1,11 +1,12 @@
 use std::io;
 use std::time::Duration;
 
-use crate::{ApiKey, CodecError, ErrorCode, FrameError};
+use crate::{ApiKey, CodecError, ErrorCode, FrameError, TlsFailure};
 
 /// Why a [`Connection`](crate::Connection) gave no answer.
 #[derive(Debug, thiserror::Error)]
 #[error("no answer from {peer}: {failure}")]
+#[non_exhaustive]
 pub struct ClientError {
     /// The server's address.
     pub peer: String,
@@ -20,6 +21,9 @@ pub enum Failure {
     /// No connection was made.
     #[error("cannot connect: {0}; check the address, and that the server is running")]
     Connect(io::Error),
+    /// The two ends did not get through a TLS handshake.
+    #[error(transparent)]
+    Tls(TlsFailure),
     /// An earlier call failed or was cancelled, or the server has closed the connection.
     #[error("the connection has ended; open a new one")]
     Unusable,
@@ -59,6 +63,7 @@ impl Failure {
     pub fn outcome_unknown(&self) -> bool {
         match self {
             Self::Connect(_)
+            | Self::Tls(_)
             | Self::Unusable
             | Self::Encode(_)
             | Self::NoCommonVersion(_)

@@ -2,20 +2,19 @@
 
 mod error;
 
-use std::io;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
-use tokio::net::TcpStream;
 use tokio::time;
 
 pub use self::error::{ClientError, Failure};
+use crate::limits::MAX_RESPONSE_BYTES;
 use crate::messages::{ApiVersion, ApiVersionsRequest};
 use crate::{
-    ApiKey, CodecError, DEFAULT_MAX_FRAME_BYTES, ErrorCode, Message, Request, RequestHeader, frame,
-    header,
+    ApiKey, CodecError, ErrorCode, Identity, Message, Request, RequestHeader, Socket, Transport,
+    frame, header, transport,
 };
 
 /// A connection to one server, with one request in flight at a time.
@@ -23,35 +22,29 @@ use crate::{
 /// A call that fails or is cancelled after it began to send closes the connection, so a late
 /// response is never taken for the answer to another request. Nothing is retried.
 #[derive(Debug)]
-pub struct Connection<S = TcpStream> {
+pub struct Connection<S = Socket> {
     /// A call takes the stream, and puts it back only once it has succeeded.
     stream: Option<BufReader<S>>,
     peer: String,
     client_id: String,
     timeout: Duration,
-    max_frame_bytes: usize,
     correlation_id: i32,
     offered: Option<Vec<ApiVersion>>,
 }
 
 impl Connection {
-    /// Connects to `address`, a `host:port`. `timeout` bounds this, and then each call.
+    /// [Connects](Transport::connect) in plaintext.
     pub async fn open(
         address: &str,
         client_id: &str,
         timeout: Duration,
     ) -> Result<Self, ClientError> {
-        let connect = async {
-            let stream = time::timeout(timeout, TcpStream::connect(address)).await??;
-            stream.set_nodelay(true)?;
-            io::Result::Ok(stream)
-        };
-        match connect.await {
-            Ok(stream) => Ok(Self::over(stream, address, client_id, timeout)),
-            Err(cause) => {
-                Err(ClientError { peer: address.into(), failure: Failure::Connect(cause) })
-            }
-        }
+        Transport::default().connect(address, client_id, timeout).await
+    }
+
+    /// Who the server is, while the connection is usable.
+    pub fn identity(&self) -> Option<&Identity> {
+        self.stream.as_ref().map(|stream| stream.get_ref().identity())
     }
 }
 
@@ -63,7 +56,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             peer: peer.to_owned(),
             client_id: client_id.to_owned(),
             timeout,
-            max_frame_bytes: DEFAULT_MAX_FRAME_BYTES,
             correlation_id: 0,
             offered: None,
         }
@@ -74,16 +66,6 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         self.timeout = timeout;
     }
 
-    /// Sets the largest response accepted, which starts as [`DEFAULT_MAX_FRAME_BYTES`].
-    pub fn set_max_frame_bytes(&mut self, limit: usize) {
-        self.max_frame_bytes = limit;
-    }
-
-    /// Whether a call could be tried. The server may have closed its end unnoticed.
-    pub fn is_usable(&self) -> bool {
-        self.stream.is_some()
-    }
-
     /// Sends `request` in `version`, and waits for the response.
     pub async fn call<R: Request>(
         &mut self,
@@ -91,10 +73,11 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         version: i16,
     ) -> Result<R::Response, ClientError> {
         let (mut stream, frame) = self.begin(request, version)?;
-        let (sent, limit) = (self.correlation_id, self.max_frame_bytes);
+        let sent = self.correlation_id;
         let exchange = async move {
             frame::write(&mut stream, &frame).await?;
-            let frame = frame::read(&mut stream, limit).await?.ok_or(Failure::Closed)?;
+            let frame = frame::read(&mut stream, MAX_RESPONSE_BYTES, drop).await?;
+            let frame = frame.ok_or(Failure::Closed)?;
             let (received, body) =
                 header::split_response(&frame, R::KEY, version).map_err(Failure::Decode)?;
             if received != sent {
@@ -141,12 +124,17 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     }
 
     /// Sends another client's request, less its size, and gives the response's whole frame.
-    pub(crate) async fn forward(&mut self, request: &[u8]) -> Result<Bytes, ClientError> {
+    /// `on_growth` is told of the memory that this takes as it arrives.
+    pub(crate) async fn forward(
+        &mut self,
+        request: &[u8],
+        on_growth: impl Fn(usize),
+    ) -> Result<Bytes, ClientError> {
         let mut stream = self.stream.take().ok_or_else(|| self.error(Failure::Unusable))?;
-        let limit = self.max_frame_bytes;
         let exchange = async move {
             frame::write(&mut stream, &frame::around(request).map_err(Failure::Encode)?).await?;
-            let response = frame::read(&mut stream, limit).await?.ok_or(Failure::Closed)?;
+            let response = frame::read(&mut stream, MAX_RESPONSE_BYTES, on_growth).await?;
+            let response = response.ok_or(Failure::Closed)?;
             Ok((stream, frame::around(&response).map_err(Failure::Decode)?))
         };
         self.finish(exchange).await
@@ -194,7 +182,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
     ) -> Result<T, ClientError> {
         let outcome = time::timeout(self.timeout, exchange).await;
         let outcome = outcome.unwrap_or(Err(Failure::TimedOut(self.timeout)));
-        let (stream, answer) = outcome.map_err(|failure| self.error(failure))?;
+        let (stream, answer) = outcome.map_err(|it| self.error(transport::diagnose(it)))?;
         self.stream = Some(stream);
         Ok(answer)
     }

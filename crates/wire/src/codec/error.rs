@@ -1,8 +1,9 @@
-use crate::ApiKey;
+use crate::{ApiKey, MAX_REQUEST_ITEMS};
 
 /// Why a message could not be encoded or decoded.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[error("{} {fault}", field.unwrap_or("the message"))]
+#[non_exhaustive]
 pub struct CodecError {
     /// The innermost field at fault, as `Struct.field`.
     pub field: Option<&'static str>,
@@ -49,7 +50,10 @@ pub enum Fault {
     /// The decoded message would be out of proportion to its bytes.
     #[error("would take too much memory once decoded; send fewer items at a time")]
     OverBudget,
-    /// A string, array or frame is longer than its length prefix can say.
+    /// A request's arrays have more entries than [its API allows](ApiKey::max_items).
+    #[error("passes the {MAX_REQUEST_ITEMS} items that one request may have; send fewer at a time")]
+    TooManyItems,
+    /// A string is over 32,767 bytes, or an array or frame is longer than its length can say.
     #[error("is too long for the protocol to carry; shorten or split it")]
     TooLong,
     /// An [essential](crate::messages) field is set, and this version lacks it.

@@ -29,8 +29,8 @@ pub struct Encoded<T> {
 impl<T: Codec> Encoded<T> {
     /// Encodes `items` as `version` of `M` has them.
     pub fn new<M: Message>(items: &[T], version: i16) -> Result<Self, CodecError> {
-        let format = Format { version, flexible: version >= M::FIRST_FLEXIBLE };
-        let mut writer = Writer { bytes: Vec::new(), format };
+        let format = M::KEY.format(version)?;
+        let mut writer = Writer::new(format);
         items.iter().try_for_each(|item| item.write(&mut writer))?;
         Ok(Self { count: items.len(), bytes: writer.bytes.into(), format, item: PhantomData })
     }

@@ -17,6 +17,8 @@ pub(crate) use structs::structs;
 pub use tags::{TagValue, Tags};
 pub(crate) use writer::Writer;
 
+use crate::limits::MAX_STRING_BYTES;
+
 /// A value with a wire form. Other crates cannot name this trait, which seals those built on it.
 pub trait Codec: Sized {
     /// Appends the value.
@@ -37,13 +39,23 @@ pub(crate) struct Format {
     pub(crate) version: i16,
     /// Lengths are varints, and every struct ends in tagged fields.
     pub(crate) flexible: bool,
+    /// Strings may be longer than Kafka takes, as they lie in a tag that it skips.
+    pub(crate) long_strings: bool,
 }
 
 impl Format {
     /// For unversioned values in a header.
-    pub(crate) const CLASSIC: Self = Self { version: 0, flexible: false };
+    pub(crate) const CLASSIC: Self = Self::new(0, false);
     /// For unversioned values in a tagged field.
-    pub(crate) const COMPACT: Self = Self { version: 0, flexible: true };
+    pub(crate) const COMPACT: Self = Self { long_strings: true, ..Self::new(0, true) };
+
+    pub(crate) const fn new(version: i16, flexible: bool) -> Self {
+        Self { version, flexible, long_strings: false }
+    }
+
+    fn check_string(self, len: usize) -> Result<(), Fault> {
+        if len <= MAX_STRING_BYTES || self.long_strings { Ok(()) } else { Err(Fault::TooLong) }
+    }
 }
 
 /// The integer that holds a length before flexible versions.

@@ -7,7 +7,9 @@ const BUDGET_PER_BYTE: usize = 16;
 /// Added to every budget, so that no small message is refused for its shape.
 const BUDGET_FLOOR: usize = 256 << 10;
 /// Enough for a frame of 100 MiB filled with partition states.
-const BUDGET_CEILING: usize = 512 << 20;
+const REQUEST_CEILING: usize = 512 << 20;
+/// Enough for the metadata of two million partitions.
+const BUDGET_CEILING: usize = 1 << 30;
 /// Roughly what an allocator adds to each block.
 const BLOCK_OVERHEAD: usize = 16;
 /// Room given to an array before any of its items is read. A replica list fits.
@@ -19,6 +21,11 @@ pub struct Reader<'a> {
     source: &'a Bytes,
     rest: &'a [u8],
     budget: usize,
+    /// The heap taken so far.
+    pub(crate) spent: usize,
+    max_items: usize,
+    /// The entries of all arrays so far.
+    pub(crate) items: usize,
     pub(crate) format: Format,
 }
 
@@ -26,7 +33,13 @@ impl<'a> Reader<'a> {
     pub(crate) fn new(source: &'a Bytes, format: Format) -> Self {
         let earned = source.len().saturating_mul(BUDGET_PER_BYTE);
         let budget = earned.saturating_add(BUDGET_FLOOR).min(BUDGET_CEILING);
-        Self { source, rest: source, budget, format }
+        Self { source, rest: source, budget, spent: 0, max_items: usize::MAX, items: 0, format }
+    }
+
+    /// A server is stricter than a client, which has chosen whom it listens to.
+    pub(crate) fn for_request(source: &'a Bytes, format: Format, max_items: usize) -> Self {
+        let reader = Self::new(source, format);
+        Self { budget: reader.budget.min(REQUEST_CEILING), max_items, ..reader }
     }
 
     pub(crate) fn into_rest(self) -> Bytes {
@@ -51,6 +64,7 @@ impl<'a> Reader<'a> {
 
     pub(super) fn string(&mut self, len: usize) -> Result<String, Fault> {
         let text = str::from_utf8(self.take(len)?).map_err(|_| Fault::NotUtf8)?;
+        self.format.check_string(len)?;
         self.charge(len)?;
         Ok(text.to_owned())
     }
@@ -88,6 +102,12 @@ impl<'a> Reader<'a> {
         }
     }
 
+    #[inline]
+    pub(super) fn count_items(&mut self, count: usize) -> Result<(), Fault> {
+        self.items = self.items.saturating_add(count);
+        if self.items > self.max_items { Err(Fault::TooManyItems) } else { Ok(()) }
+    }
+
     /// Reads `count` items. Room is earned by those already read: `count` can only cap it.
     #[inline]
     pub(super) fn items<T>(
@@ -112,16 +132,15 @@ impl<'a> Reader<'a> {
 
     /// Decodes the whole of a tagged field, on this reader's budget.
     pub(super) fn tagged<T: Codec>(&mut self, source: &Bytes) -> Result<T, CodecError> {
-        let mut inner = Reader { source, rest: source, budget: self.budget, format: self.format };
+        let mut inner = Reader { source, rest: source, ..*self };
         let value = T::read(&mut inner)?;
-        self.budget = inner.budget;
+        (self.spent, self.items) = (inner.spent, inner.items);
         if inner.rest.is_empty() { Ok(value) } else { Err(Fault::TagTooLong.into()) }
     }
 
     #[inline]
     fn charge(&mut self, bytes: usize) -> Result<(), Fault> {
-        let cost = bytes.saturating_add(BLOCK_OVERHEAD);
-        self.budget = self.budget.checked_sub(cost).ok_or(Fault::OverBudget)?;
-        Ok(())
+        self.spent = self.spent.saturating_add(bytes).saturating_add(BLOCK_OVERHEAD);
+        if self.spent > self.budget { Err(Fault::OverBudget) } else { Ok(()) }
     }
 }

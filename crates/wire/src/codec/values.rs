@@ -92,6 +92,7 @@ impl Sequence for String {
     }
 
     fn write_content(&self, writer: &mut Writer) -> Result<(), CodecError> {
+        writer.format.check_string(self.len())?;
         writer.put(self.as_bytes());
         Ok(())
     }
@@ -127,11 +128,13 @@ impl<T: Codec> Sequence for Vec<T> {
 
     #[inline]
     fn write_content(&self, writer: &mut Writer) -> Result<(), CodecError> {
+        writer.items += self.len();
         self.iter().try_for_each(|item| item.write(writer))
     }
 
     #[inline]
     fn read_content(reader: &mut Reader<'_>, len: usize) -> Result<Self, CodecError> {
+        reader.count_items(len)?;
         reader.items(len, T::read)
     }
 }

@@ -7,11 +7,17 @@ use super::{Codec, CodecError, Fault, Format, Prefix};
 pub struct Writer {
     pub(crate) bytes: Vec<u8>,
     pub(crate) format: Format,
+    /// The entries of all arrays so far.
+    pub(crate) items: usize,
 }
 
 impl Writer {
+    pub(crate) fn new(format: Format) -> Self {
+        Self { bytes: Vec::new(), format, items: 0 }
+    }
+
     pub(crate) fn encode(value: &impl Codec, format: Format) -> Result<Bytes, CodecError> {
-        let mut writer = Self { bytes: Vec::new(), format };
+        let mut writer = Self::new(format);
         value.write(&mut writer)?;
         Ok(writer.bytes.into())
     }

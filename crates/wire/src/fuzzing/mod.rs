@@ -7,7 +7,8 @@ use futures_util::FutureExt;
 
 pub(crate) use self::sample::{Sample, Source, sample};
 use crate::api::SUBJECTS;
-use crate::{ApiKey, DEFAULT_MAX_FRAME_BYTES, Message, RequestHeader, frame, header};
+use crate::limits::MAX_REQUEST_BYTES;
+use crate::{ApiKey, Message, RequestHeader, frame, header};
 
 /// One type of message.
 pub(crate) struct Subject {
@@ -59,7 +60,7 @@ fn assert_refused_or_stable<M: Message>(body: &Bytes, version: i16) {
 pub fn check_frames(mut stream: &[u8]) {
     loop {
         let before = stream;
-        let read = frame::read(&mut stream, DEFAULT_MAX_FRAME_BYTES).now_or_never();
+        let read = frame::read(&mut stream, MAX_REQUEST_BYTES, drop).now_or_never();
         let Ok(Some(frame)) = read.expect("a slice is always ready") else { return };
         let size = u32::try_from(frame.len()).expect("it is under the limit").to_be_bytes();
         assert_eq!([&size[..], &frame, stream].concat(), before);

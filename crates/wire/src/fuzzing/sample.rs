@@ -26,7 +26,7 @@ pub(crate) fn sample<M: Message + Sample>(version: i16, seed: u64) -> M {
     let mut message = M::default();
     message.fill(&mut Source {
         version,
-        flexible: version >= M::FIRST_FLEXIBLE,
+        flexible: version >= M::KEY.first_flexible(),
         nullable: false,
         last: 0,
         coin: (seed != 0).then(|| Rng::with_seed(seed)),
@@ -67,6 +67,8 @@ from_number! {
     i16: i16::from;
     i32: |number| i32::from(number) * 100_003;
     i64: |number| i64::from(number) * 10_000_000_019;
+    u16: i16::cast_unsigned;
+    u32: |number: i16| u32::from(number.cast_unsigned()) * 65_521;
     ErrorCode: ErrorCode;
     String: |number| format!("é{number}");
     Bytes: |number| Bytes::from(format!("\0{number}"));

@@ -15,8 +15,11 @@
 //! | `essential` | It changes what is asked, so versions without it take only the default. |
 //!
 //! Defaults are Kafka's, under which many optional fields start as `Some` of an empty value.
+//!
+//! A new version brings new fields, so end each literal with `..Default::default()`.
 
 mod api_versions;
+mod balance;
 mod configs;
 mod control;
 mod coordinator;
@@ -27,11 +30,13 @@ mod metadata;
 mod offsets;
 mod produce;
 mod reassignments;
+mod regent;
 #[cfg(test)]
 mod tests;
 mod topics;
 
 pub use api_versions::*;
+pub use balance::*;
 pub use configs::*;
 pub use control::*;
 pub use coordinator::*;
@@ -42,4 +47,5 @@ pub use metadata::*;
 pub use offsets::*;
 pub use produce::*;
 pub use reassignments::*;
+pub use regent::*;
 pub use topics::*;

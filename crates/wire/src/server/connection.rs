@@ -1,30 +1,36 @@
-//! One accepted connection, as three stages: start requests, settle replies, write responses.
+//! One accepted connection, as two stages that run side by side: start requests, and answer them.
 //!
-//! The stages run concurrently, so a slow reader never stops a deferred reply from being polled.
-//! A request holds a slot through all three, and each queue has room for every slot.
+//! A request holds its slots through both, and the queue between them has room for every slot. A
+//! deferred reply runs only once the last response is written, so a peer that does not read cannot
+//! have many large ones made.
 
+use std::convert::Infallible;
 use std::net::SocketAddr;
 use std::pin::pin;
 use std::sync::Arc;
 use std::time::Duration;
 
 use bytes::Bytes;
-use futures_util::stream::{FuturesOrdered, StreamExt};
-use tokio::io::{AsyncRead, AsyncWrite, BufReader};
+use futures_util::TryFutureExt;
+use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::time;
+use tokio::{task, time};
 use tracing::{debug, warn};
 
 use super::Server;
 use super::reply::{Action, Reply};
+use super::table::{Account, Charge};
 use crate::header::HeaderError;
 use crate::messages::ApiVersionsRequest;
 use crate::{
-    ApiKey, CodecError, ErrorCode, FrameError, Incoming, RequestHeader, Responder, Service, frame,
+    ApiKey, CodecError, ErrorCode, FrameError, Identity, Incoming, RequestHeader, Responder,
+    Service, Socket, Stream, frame,
 };
 
-type Started<'a> = (Reply, SemaphorePermit<'a>);
-type Settled<'a> = (Result<Option<Bytes>, String>, SemaphorePermit<'a>);
+/// A request takes one slot, and one more for each of these that it holds.
+const BYTES_PER_SLOT: usize = 1 << 20;
+
+type Started<'a> = (Reply, Charge, SemaphorePermit<'a>);
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -47,10 +53,13 @@ pub(super) enum End {
 
 pub(super) async fn run(
     server: Arc<Server<impl Service>>,
-    stream: impl AsyncRead + AsyncWrite,
+    stream: impl Stream,
     peer: SocketAddr,
+    account: Arc<Account>,
 ) {
-    server.converse(stream, peer).await.log(peer);
+    if let Some(socket) = server.transport.accept(stream, peer).await {
+        server.converse(socket, peer, &account).await.log(peer);
+    }
 }
 
 impl End {
@@ -65,22 +74,17 @@ impl End {
 }
 
 impl<S: Service> Server<S> {
-    async fn converse(&self, stream: impl AsyncRead + AsyncWrite, peer: SocketAddr) -> End {
+    async fn converse(&self, stream: Socket, peer: SocketAddr, account: &Arc<Account>) -> End {
+        let identity = stream.identity().clone();
         let capacity = usize::from(self.limits.max_in_flight.get());
         let slots = Semaphore::new(capacity);
         let (input, output) = tokio::io::split(stream);
-        let (started, to_settle) = mpsc::channel(capacity);
-        let (settled, to_write) = mpsc::channel(capacity);
+        let (started, to_answer) = mpsc::channel(capacity);
 
-        let mut answering = pin!(async {
-            tokio::try_join!(
-                settle_replies(to_settle, settled),
-                self.write_responses(to_write, output)
-            )
-        });
+        let mut answering = pin!(self.answer_in_turn(to_answer, output));
         let end = tokio::select! {
             biased;
-            end = self.start_requests(input, peer, &slots, started) => end,
+            Err(end) = self.start_requests(input, peer, &identity, account, &slots, started) => end,
             Err(end) = &mut answering => return end,
         };
         // Requests already started are still owed their answers.
@@ -94,28 +98,35 @@ impl<S: Service> Server<S> {
         &self,
         input: impl AsyncRead + Unpin,
         peer: SocketAddr,
+        identity: &Identity,
+        account: &Arc<Account>,
         slots: &'a Semaphore,
         started: mpsc::Sender<Started<'a>>,
-    ) -> End {
+    ) -> Result<Infallible, End> {
         let mut input = BufReader::new(input);
-        while let Ok(slot) = slots.acquire().await {
-            let frame = tokio::select! {
+        let take = |count: u16| slots.acquire_many(count.into()).map_err(|_| End::HungUp);
+        loop {
+            let mut held = take(1).await?;
+            let (frame, charge) = tokio::select! {
                 biased;
-                frame = frame::read(&mut input, self.limits.max_frame_bytes) => frame,
-                end = self.idle(slots) => return end,
+                request = read_request(&mut input, account, self.limits.max_frame_bytes) => request?,
+                end = self.idle(slots) => return Err(end),
             };
-            let reply = match frame {
-                Ok(Some(frame)) => self.start(&frame, peer).await,
-                Ok(None) => break,
-                Err(cause) => Err(cause.into()),
+            let reply = match self.start(frame, peer, identity, charge.clone()).await? {
+                Reply(Action::Close(reason)) => return Err(End::Handler(reason)),
+                reply => reply,
             };
-            match reply {
-                Ok(Reply(Action::Close(reason))) => return End::Handler(reason),
-                Ok(reply) => drop(started.send((reply, slot)).await),
-                Err(end) => return end,
+            if let Action::Send(response) = &reply.0 {
+                charge.replace(response.len());
+            }
+            let more = u16::try_from(charge.bytes() / BYTES_PER_SLOT).unwrap_or(u16::MAX);
+            held.merge(take(more.min(self.limits.max_in_flight.get() - 1)).await?);
+            drop(started.send((reply, charge, held)).await);
+            if !input.buffer().is_empty() {
+                // A peer with many requests waiting gets no more of the thread than any other.
+                task::yield_now().await;
             }
         }
-        End::HungUp
     }
 
     /// Waits until nothing is owed, which frees every slot but the caller's, and then times out.
@@ -125,8 +136,14 @@ impl<S: Service> Server<S> {
         End::Idle(self.limits.idle_timeout)
     }
 
-    async fn start(&self, frame: &Bytes, peer: SocketAddr) -> Result<Reply, End> {
-        let (header, body) = match self.admit(frame) {
+    async fn start(
+        &self,
+        frame: Bytes,
+        peer: SocketAddr,
+        identity: &Identity,
+        charge: Charge,
+    ) -> Result<Reply, End> {
+        let (header, body) = match self.admit(&frame) {
             Err(HeaderError::Unserved {
                 api: api @ ApiKey::ApiVersions, correlation_id, ..
             }) => {
@@ -137,7 +154,7 @@ impl<S: Service> Server<S> {
             admitted => admitted?,
         };
         let (api, version) = (header.api_key, header.api_version);
-        let incoming = Incoming { header, peer, body };
+        let incoming = Incoming { header, peer, identity: identity.clone(), body, charge };
         let reply = match api {
             ApiKey::ApiVersions => incoming
                 .decode::<ApiVersionsRequest>()
@@ -156,36 +173,39 @@ impl<S: Service> Server<S> {
         Ok((header, body))
     }
 
-    async fn write_responses(
+    async fn answer_in_turn(
         &self,
-        mut settled: mpsc::Receiver<Settled<'_>>,
+        mut started: mpsc::Receiver<Started<'_>>,
         mut output: impl AsyncWrite + Unpin,
     ) -> Result<(), End> {
-        let patience = self.limits.write_timeout;
-        while let Some((outcome, _slot)) = settled.recv().await {
-            if let Some(frame) = outcome.map_err(End::Handler)? {
-                let written = time::timeout(patience, frame::write(&mut output, &frame)).await;
-                written.map_err(|_| End::Stalled(patience))??;
+        while let Some((reply, charge, _slots)) = started.recv().await {
+            if let Some(frame) = reply.settle().await.map_err(End::Handler)? {
+                write_response(&mut output, &frame, &charge, self.limits.write_timeout).await?;
             }
         }
         Ok(())
     }
 }
 
-/// Runs replies concurrently, and passes them on in order.
-async fn settle_replies<'a>(
-    mut started: mpsc::Receiver<Started<'a>>,
-    settled: mpsc::Sender<Settled<'a>>,
+pub(super) async fn read_request(
+    input: &mut (impl AsyncBufRead + Unpin),
+    account: &Arc<Account>,
+    max_bytes: usize,
+) -> Result<(Bytes, Charge), End> {
+    // A connection counts as active from the first byte, however long it was idle before.
+    input.fill_buf().await.map_err(FrameError::Io)?;
+    let charge = account.open_charge();
+    let frame = frame::read(input, max_bytes, |bytes| charge.add(bytes)).await?;
+    Ok((frame.ok_or(End::HungUp)?, charge))
+}
+
+pub(super) async fn write_response(
+    output: &mut (impl AsyncWrite + Unpin),
+    frame: &[u8],
+    charge: &Charge,
+    patience: Duration,
 ) -> Result<(), End> {
-    let mut running = FuturesOrdered::new();
-    loop {
-        tokio::select! {
-            biased;
-            Some(outcome) = running.next() => drop(settled.send(outcome).await),
-            Some((reply, slot)) = started.recv() => {
-                running.push_back(async move { (reply.settle().await, slot) });
-            }
-            else => return Ok(()),
-        }
-    }
+    charge.replace(frame.len());
+    let written = time::timeout(patience, frame::write(output, frame)).await;
+    Ok(written.map_err(|_| End::Stalled(patience))??)
 }

@@ -27,10 +27,10 @@ impl Reply {
         Self(Action::Close(reason.into()))
     }
 
-    /// Lets later requests start while `reply` runs.
+    /// Lets later requests start before `reply` is ready.
     ///
-    /// A connection's deferred replies run concurrently, and are dropped if it ends. Each holds
-    /// back the responses after it, so each needs a deadline of its own.
+    /// It runs once the connection's earlier responses are written, and is dropped if that ends.
+    /// It holds back the responses after it, so it needs a deadline of its own.
     pub fn deferred(reply: impl Future<Output = Reply> + Send + 'static) -> Self {
         Self(Action::Await(Box::pin(reply)))
     }

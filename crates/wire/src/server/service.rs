@@ -3,7 +3,17 @@ use std::sync::Arc;
 
 use bytes::Bytes;
 
-use crate::{Api, CodecError, Message, Reply, Request, RequestHeader, Responder};
+use super::table::Charge;
+use crate::codec::Reader;
+use crate::{
+    Api, CodecError, Identity, MAX_REQUEST_ITEMS, Message, Reply, Request, RequestHeader, Responder,
+};
+
+/// Roughly what a handler takes for one item: its translation, its result and its message.
+const BYTES_PER_ITEM: usize = 512;
+/// The same in a request that grows with the cluster, whose items are mostly bare ids.
+const BYTES_PER_BULK_ITEM: usize = 64;
+const MOST_HANDLING_BYTES: usize = MAX_REQUEST_ITEMS * BYTES_PER_ITEM;
 
 /// What a server does with requests.
 pub trait Service: Send + Sync + 'static {
@@ -34,7 +44,9 @@ impl<S: Service> Service for Arc<S> {
 pub struct Incoming {
     pub(super) header: RequestHeader,
     pub(super) peer: SocketAddr,
+    pub(super) identity: Identity,
     pub(super) body: Bytes,
+    pub(super) charge: Charge,
 }
 
 impl Incoming {
@@ -48,10 +60,21 @@ impl Incoming {
         self.peer
     }
 
+    /// Who sent it, as far as TLS vouches for that.
+    pub fn identity(&self) -> &Identity {
+        &self.identity
+    }
+
     /// The body, as the request type of the header's API.
     pub fn decode<R: Request>(&self) -> Result<R, CodecError> {
         self.responder().check_api::<R>()?;
-        R::decode(&self.body, self.header.api_version)
+        let format = R::KEY.format(self.header.api_version)?;
+        let mut reader = Reader::for_request(&self.body, format, R::KEY.max_items());
+        let request = R::read(&mut reader)?;
+        let is_bulk = R::KEY.max_items() > MAX_REQUEST_ITEMS;
+        let each = if is_bulk { BYTES_PER_BULK_ITEM } else { BYTES_PER_ITEM };
+        self.charge.add(reader.spent + reader.items.saturating_mul(each).min(MOST_HANDLING_BYTES));
+        Ok(request)
     }
 
     /// Answers with `response`, in the request's version.

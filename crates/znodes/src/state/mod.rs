@@ -22,12 +22,13 @@ const FIELDS: [&str; 7] = [
     "regent",
 ];
 
-const ADDED_FIELDS: [&str; 7] = [
+const ADDED_FIELDS: [&str; 8] = [
     "topic_id",
     "registrations",
     "eligible",
     "min_isr",
     "releasing",
+    "restored",
     "unclean_epoch",
     "unclean_log_end",
 ];
@@ -72,6 +73,7 @@ struct Additions {
     eligible: Vec<Pair>,
     min_isr: u16,
     releasing: Option<Pair>,
+    restored: bool,
     unclean_epoch: Option<LeaderEpoch>,
     unclean_log_end: Option<Offset>,
 }
@@ -92,8 +94,9 @@ impl StateZnode {
             Ok(json) => (json, Unknown::default()),
             Err(_) => parse_with_unknown_fields(data)?,
         };
-        if json.leader_epoch.0 < 0 || json.isr.len() > 2 * replica_fsm::MAX_REPLICAS {
-            return Err(Unreadable::new("its leader epoch is negative, or its ISR far too long"));
+        let longest = json.isr.len().max(json.regent.eligible.len());
+        if json.leader_epoch.0 < 0 || longest > 2 * replica_fsm::MAX_REPLICAS {
+            return Err(Unreadable::new("its leader epoch is negative, or a list is far too long"));
         }
         let Additions { registrations, eligible, min_isr, releasing, .. } = &json.regent;
         let member = |&(id, epoch): &Pair| Member { id, epoch };
@@ -110,6 +113,7 @@ impl StateZnode {
         state.min_isr = (*min_isr).max(1);
         state.recovering = json.leader_recovery_state != 0;
         state.releasing = releasing.as_ref().map(member);
+        state.restored = json.regent.restored;
         let log_end = json.regent.unclean_log_end;
         state.last_unclean =
             json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end });
@@ -147,6 +151,9 @@ impl StateZnode {
         }
         if let Some(holder) = &state.releasing {
             put_all(json, [r#","releasing":"#, ""], [holder], put_member);
+        }
+        if state.restored {
+            json.extend_from_slice(br#","restored":true"#);
         }
         if let Some(election) = state.last_unclean {
             put_number(json, r#","unclean_epoch":"#, election.leader_epoch.0);

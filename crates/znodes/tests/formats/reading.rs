@@ -66,6 +66,7 @@ fn a_broker_is_read_in_versions_one_to_five() {
         json["jmx_port"] = json!(-1);
         let mut expected = Registration::new("b1:9092".parse().unwrap());
         expected.rack = rack.map(str::to_owned);
+        expected.has_tls = json["port"] == -1;
         assert_eq!(Registration::parse(json.to_string().as_bytes()), Ok(expected), "{json}");
     }
 }
@@ -76,6 +77,32 @@ fn an_endpoint_may_be_ipv6_but_must_be_reachable() {
     assert_eq!(read("PLAINTEXT://[::1]:9092").unwrap().endpoint.host, "::1");
     for endpoint in ["", "PLAINTEXT://b1", "PLAINTEXT://b1:65536", "PLAINTEXT://b 1:9092"] {
         assert!(read(endpoint).is_err(), "{endpoint}");
+    }
+}
+
+#[test]
+fn a_node_advertises_at_most_32_addresses() {
+    let mut registration = Registration::new("b1:9092".parse().unwrap());
+    for count in 1..=33 {
+        registration.addresses.insert(count.to_string(), "db:7000".to_owned());
+        assert_eq!(Registration::parse(&registration.encode(0)).is_ok(), count <= 32);
+    }
+}
+
+#[test]
+fn a_state_lists_no_more_brokers_than_a_node_would_take() {
+    for (count, is_read) in [(2048, true), (2049, false)] {
+        let eligible = json!({"eligible": vec![[1, 1]; count]});
+        assert_eq!(parse_state(with(STATE, "regent", eligible)).is_ok(), is_read);
+        assert_eq!(parse_state(with(STATE, "isr", json!(vec![1; count]))).is_ok(), is_read);
+    }
+}
+
+#[test]
+fn json_is_nested_at_most_127_deep() {
+    for (depth, is_read) in [(127, true), (128, false), (400_000, false)] {
+        let text = format!(r#"{{"x":{}{}}}"#, "[".repeat(depth - 1), "]".repeat(depth - 1));
+        assert_eq!(ConfigZnode::parse(text.as_bytes()).is_ok(), is_read, "{depth}");
     }
 }
 

@@ -42,14 +42,14 @@ proptest! {
     #[test]
     fn a_state_reads_back(
         (isr, eligible, releasing) in (any_members(), any_members(), option::of(any_members())),
-        (is_led, recovering) in any::<(bool, bool)>(),
+        (is_led, recovering, restored) in any::<(bool, bool, bool)>(),
         (leader_epoch, controller_epoch, min_isr) in (0..=i32::MAX, 0..=i32::MAX, 1..=3_u16),
         unclean in any::<Option<(i32, Option<i64>)>>(),
     ) {
         let leader = is_led.then_some(isr[0].id);
         let mut state = LeaderAndIsr::new(leader, LeaderEpoch(leader_epoch), isr.into());
         state.eligible = eligible[1..].to_vec();
-        (state.min_isr, state.recovering) = (min_isr, recovering);
+        (state.min_isr, state.recovering, state.restored) = (min_isr, recovering, restored);
         state.releasing = releasing.map(|members| members[0]);
         state.last_unclean = unclean.map(|(epoch, end)| UncleanElection {
             leader_epoch: LeaderEpoch(epoch),
@@ -64,9 +64,11 @@ proptest! {
         bits: u128,
         partitions in vec(any_assignment(), 1..14),
         (is_retiring, deleting) in any::<(bool, bool)>(),
+        restored_epoch in option::of(0..=i32::MAX),
     ) {
         let mut topic = TopicZnode::new(TopicId::from_random(bits), partitions);
         topic.deleting = deleting;
+        topic.restored_epoch = restored_epoch.map(LeaderEpoch);
         if is_retiring {
             topic.retiring.insert(PartitionIndex(0), [7, 8].map(BrokerId).into_iter().collect());
         }
@@ -77,12 +79,13 @@ proptest! {
     fn a_registration_reads_back(
         (host, port) in (select(&["b1", "b-1.example", "127.0.0.1", "::1"]), any::<u16>()),
         (rack, addresses) in (option::of(any_text()), btree_map(any_text(), any_text(), 0..3)),
-        (holds_replicas, reports_logs) in any::<(bool, bool)>(),
+        (holds_replicas, reports_logs, has_tls) in any::<(bool, bool, bool)>(),
         intact_since in option::of(0..3_i64),
     ) {
         let mut node = Registration::new(Endpoint { host: host.to_owned(), port });
         (node.rack, node.addresses) = (rack, addresses);
         (node.holds_replicas, node.reports_logs) = (holds_replicas, reports_logs);
+        node.has_tls = has_tls;
         node.intact_since = intact_since.map(BrokerEpoch);
         prop_assert_eq!(Registration::parse(&node.encode(0)), Ok(node));
     }
@@ -96,7 +99,7 @@ proptest! {
 
     #[test]
     fn a_leaving_mark_reads_back(epoch: i64) {
-        let mark = Leaving { broker_epoch: BrokerEpoch(epoch) };
+        let mark = Leaving::new(BrokerEpoch(epoch));
         prop_assert_eq!(Leaving::parse(&mark.encode()), Ok(mark));
     }
 }

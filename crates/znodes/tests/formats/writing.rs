@@ -48,6 +48,16 @@ fn a_broker_is_written_in_version_five() {
 }
 
 #[test]
+fn a_broker_with_tls_has_an_ssl_listener_and_no_plain_address() {
+    let mut registration = Registration::new("b1:9093".parse().unwrap());
+    registration.has_tls = true;
+    let written = value(registration.encode(0));
+    assert_eq!(written["endpoints"], json!(["SSL://b1:9093"]));
+    assert_eq!(written["listener_security_protocol_map"], json!({"SSL": "SSL"}));
+    assert_eq!((&written["host"], &written["port"]), (&json!(null), &json!(-1)));
+}
+
+#[test]
 fn a_rewrite_changes_nothing_that_kafka_reads() {
     for (sample, rewrite) in REWRITES {
         assert_eq!(as_kafka_sees(&rewrite(sample.as_bytes())), value(sample));
@@ -100,7 +110,7 @@ fn a_reassignment_has_no_key_that_would_make_kafka_read_it_as_empty() {
 fn the_cluster_id_and_notices_are_written_as_kafka_writes_them() {
     assert_eq!(value(ClusterId::new("mB7uY2dKTx6Hq0sVe4Jp_A").encode()), value(CLUSTER));
     assert_eq!(
-        notice(DiskFailure { broker: BrokerId(2) }.post()),
+        notice(DiskFailure::post(BrokerId(2))),
         ("/log_dir_event_notification/log_dir_event_".to_owned(), value(DISK_FAILURE))
     );
     let change = json!({"version": 2, "entity_path": "topics/t"});

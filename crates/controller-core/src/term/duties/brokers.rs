@@ -1,13 +1,13 @@
 //! Brokers that come, go or bounce.
 
 use coord_api::Znode;
-use replica_fsm::{BrokerEpoch, BrokerId};
+use replica_fsm::{Broker, BrokerEpoch, BrokerId};
 use znodes::Registration;
 
 use super::replicas::take_offline;
 use crate::term::Term;
 use crate::term::context::Node;
-use crate::{Event, Output};
+use crate::{Event, Output, Trigger};
 
 impl Term {
     pub(in crate::term) fn absorb_broker(&mut self, id: BrokerId, znode: Option<&Znode>) {
@@ -31,6 +31,11 @@ impl Term {
         self.set_node(id, node);
     }
 
+    /// Whether the broker may be given work.
+    pub(super) fn is_live(&self, id: BrokerId) -> bool {
+        self.context.brokers.get(&id).is_some_and(|broker| !broker.leaving)
+    }
+
     pub(super) fn set_node(&mut self, id: BrokerId, node: Option<Node>) {
         let known = self.context.nodes.get(&id);
         if known == node.as_ref() {
@@ -38,7 +43,7 @@ impl Term {
         }
         let (was, is) = (known.map(|node| node.epoch), node.as_ref().map(|node| node.epoch));
         self.context.nodes.remove(&id);
-        self.context.brokers.remove(&id);
+        let before = self.context.brokers.remove(&id);
         self.duties.crashes.is_outdated = true;
         let has_gone = was.is_some() && was != is;
         if has_gone && self.is_loaded() {
@@ -55,11 +60,12 @@ impl Term {
                 self.context.brokers.insert(id, broker);
             }
             self.context.nodes.insert(id, node);
-            if was != is && self.is_loaded() {
-                self.welcome(id);
-                self.duties.move_requests.unpark();
-                self.out.event(Event::BrokerCame(id));
-            }
+        }
+        self.note_change_of_broker(id, before);
+        if is.is_some() && was != is && self.is_loaded() {
+            self.out.event(Event::BrokerCame(id));
+            self.welcome(id);
+            self.duties.move_requests.unpark();
         }
         self.links.announce_nodes();
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
@@ -73,6 +79,28 @@ impl Term {
         self.agenda.add_sorted(urgent, routine);
     }
 
+    /// A standby counts comings and goings too, and so takes over knowing of them.
+    fn note_change_of_broker(&mut self, id: BrokerId, before: Option<Broker>) {
+        let after = self.context.brokers.get(&id).copied();
+        let is_same = before.map(|it| it.epoch) == after.map(|it| it.epoch);
+        if let Some(gone) = before.filter(|_| !is_same) {
+            if !gone.leaving {
+                self.duties.brake.vanished(id, self.now);
+            }
+            self.count_departure(id);
+            self.duties.rebalance.forget(id);
+            self.triggered(Trigger::Went(id));
+        }
+        match after {
+            Some(_) if !is_same => {
+                self.count_return(id);
+                self.triggered(Trigger::Came(id));
+            }
+            Some(Broker { leaving: true, .. }) => self.triggered(Trigger::Leaving(id)),
+            _ => {}
+        }
+    }
+
     /// Begins the term's dealings with a node's present registration.
     pub(in crate::term) fn welcome(&mut self, id: BrokerId) {
         let Some(Node { epoch, registration, .. }) = self.context.nodes.get(&id) else { return };
@@ -83,5 +111,6 @@ impl Term {
         if is_emptied {
             self.hold_back_emptied(id);
         }
+        self.hold_back_flapping(id);
     }
 }

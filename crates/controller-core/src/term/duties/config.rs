@@ -26,17 +26,9 @@ impl Term {
             let version = stat.version;
             let (config, flaws) = match (ConfigZnode::parse(data), known) {
                 (Ok(znode), _) => {
-                    let flaws = topic_settings::flaws(&znode.values);
-                    let flaws =
-                        flaws.map(|(name, remedy)| format!("for {name}, {remedy}")).collect();
-                    (
-                        Config {
-                            overrides: Overrides::of(&znode.values),
-                            znode: Some(znode),
-                            version,
-                        },
-                        flaws,
-                    )
+                    let flaws = topic_settings::faulty_settings(&znode).collect();
+                    let overrides = Overrides::of(&znode.values);
+                    (Config { znode: Some(znode), version, overrides }, flaws)
                 }
                 (Err(cause), Some(known)) => (Config { version, ..known }, vec![cause.to_string()]),
                 (Err(cause), None) => {

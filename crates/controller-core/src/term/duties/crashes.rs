@@ -69,12 +69,20 @@ impl Term {
         let present = all.filter(|&member| !self.context.is_registered(member)).collect();
         let before = std::mem::replace(&mut crashes.lingering, present);
         for ended in before.iter().filter(|member| !crashes.lingering.contains(member)) {
+            if !self.context.nodes.contains_key(&ended.id) {
+                self.duties.brake.session_ended(ended.id, self.now);
+            }
             self.context.visit_hosted(ended.id, |key, partition| {
                 if partition.leader().is_none() {
                     self.agenda.add(key, true);
                 }
             });
         }
+    }
+
+    /// Whether the broker is gone ahead of its session, and so may be alive after all.
+    pub(super) fn is_only_suspected(&self, id: BrokerId) -> bool {
+        self.duties.crashes.lingers(id) && !self.context.brokers.contains_key(&id)
     }
 
     pub(super) fn monitor(&mut self, id: BrokerId, endpoint: Endpoint) {

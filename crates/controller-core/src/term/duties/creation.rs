@@ -1,7 +1,7 @@
 //! New topics by request. This only writes the znodes, which are then taken in like anyone's.
 
 use coord_api::Op;
-use replica_fsm::{Assignment, Placement, TopicId, TopicName};
+use replica_fsm::{Assignment, Placement, PlacementError, TopicId, TopicName, TopicPartition};
 use znodes::{ConfigZnode, Key, TopicZnode};
 
 use super::topics::SPARE_BYTES;
@@ -29,10 +29,13 @@ impl Term {
             self.edit_config(name, &mut config, setting, &ConfigEdit::Set(value.clone()))?;
         }
         let partitions = self.lay_out(name, layout)?;
+        let count = partitions.len();
+        plan.count_looks(count);
+        self.check_room(name, plan.new_partitions + count)?;
         let id = TopicId::from_random(self.random.u128(..));
         let response = Response::Created {
             id: (!validate_only).then_some(id),
-            partitions: partitions.len(),
+            partitions: count,
             replication_factor: partitions[0].replicas().len(),
             config: topic_settings::describe(&config.values, &self.settings),
         };
@@ -46,6 +49,7 @@ impl Term {
             return Ok(Progress::Done(response));
         }
         plan.reserve(name);
+        plan.new_partitions += count;
         plan.add_chore(ops, Some(job.promise(Until::Settled(name.clone(), Box::new(response)))));
         Ok(Progress::Promised)
     }
@@ -84,6 +88,10 @@ impl Term {
             Layout::Explicit(lists) => {
                 let length = lists.first().ok_or(too_few(0))?.replicas().len();
                 check_lists(name, lists, lists.len(), length)?;
+                for (index, list) in (0..).zip(lists) {
+                    let partition = TopicPartition::new(name.clone(), index);
+                    self.check_not_drained(&partition, list.replicas())?;
+                }
                 Ok(lists.clone())
             }
             Layout::Spread { partitions, replication_factor } => {
@@ -110,15 +118,26 @@ impl Term {
             .context
             .nodes
             .iter()
-            .filter(|(_, it)| it.registration.holds_replicas && !it.leaving);
+            .filter(|(_, it)| it.registration.holds_replicas && !it.leaving)
+            .filter(|(id, _)| !self.duties.drained.contains(id));
         let placement =
             Placement::new(live.map(|(&id, node)| (id, node.registration.rack.as_deref())), factor)
-                .map_err(|cause| RequestError::Placement { topic: name.clone(), cause })?;
+                .map_err(|cause| self.cannot_place(name, cause))?;
         let least_bytes_each = r#""0":[]"#.len() + 2 * factor;
         if count.saturating_mul(least_bytes_each) > self.session.limits.bytes {
             return Err(self.too_large(name));
         }
         Ok(placement)
+    }
+
+    fn cannot_place(&self, name: &TopicName, cause: PlacementError) -> RequestError {
+        let topic = name.clone();
+        match (cause, self.duties.drained.iter().find(|&&id| self.is_live(id))) {
+            (PlacementError::TooFewBrokers { factor, live }, Some(&drained)) => {
+                RequestError::TooFewUndrained { topic, factor, live, drained }
+            }
+            _ => RequestError::Placement { topic, cause },
+        }
     }
 }
 

@@ -173,6 +173,8 @@ impl Term {
             return;
         };
         topic.deleting = true;
+        topic.deleting_since = self.loading.is_none().then_some(self.now);
+        self.context.counts.deletion_began(topic);
         self.agenda.routine.extend(topic.keys(key));
         self.duties.deletion.requested.remove(&topic.name);
         self.withdraw(key);
@@ -206,13 +208,14 @@ impl Term {
             partitions: partitions.len(),
         });
         self.duties.elections.forget_topic(key);
+        self.duties.reasons.forget_topic(key);
         self.duties.move_requests.drop_topic(name);
     }
 }
 
 /// A replica that was moved away earlier, to a broker that is dead now, is not waited for: that
 /// broker may have been retired for good.
-fn undeleted(topic: &Topic) -> impl Iterator<Item = &Replica> {
+pub(super) fn undeleted(topic: &Topic) -> impl Iterator<Item = &Replica> {
     topic.partitions.iter().flat_map(|partition: &Partition| {
         partition.replicas.iter().filter(|replica| match replica.state {
             ReplicaState::DeletionSuccessful => false,

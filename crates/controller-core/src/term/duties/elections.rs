@@ -1,14 +1,16 @@
 //! Elections on request, and what an election may have to wait for.
 
+use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use replica_fsm::{
-    Assignment, BrokerId, Facts, LogEnd, LogReports, Moment, PartitionState, TopicPartition, Wish,
+    BrokerId, Facts, LeaderEpoch, LogEnd, Moment, PartitionState, TopicPartition, Wish,
 };
 
+use crate::inspect::Cause;
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
-use crate::term::context::{Partition, PartitionKey, TopicKey};
+use crate::term::context::{PartitionKey, TopicKey};
 use crate::term::plan::Plan;
 use crate::{Outcome, RequestError, Response};
 
@@ -21,15 +23,13 @@ pub(in crate::term) struct Elections {
     pub(super) awaiting_release: BTreeSet<PartitionKey>,
     /// Exclusive partitions whose former leader has let go.
     released: BTreeSet<PartitionKey>,
-    unclean_held_until: Option<Moment>,
-    /// Brokers that have just come back without their records, and until when that is "just".
-    emptied_until: BTreeMap<BrokerId, Moment>,
 }
 
 /// The question of whose log is longest.
 #[derive(Clone, Debug)]
 struct Inquiry {
     answers: Vec<(BrokerId, LogEnd)>,
+    later_epoch: Option<LeaderEpoch>,
     /// `None` once it has passed.
     deadline: Option<Moment>,
 }
@@ -39,8 +39,9 @@ impl Elections {
         facts.wish = self.wishes.get(&key).copied();
         facts.released = self.released.contains(&key);
         if let Some(inquiry) = self.inquiries.get(&key) {
-            facts.logs =
-                LogReports { answers: &inquiry.answers, overdue: inquiry.deadline.is_none() };
+            facts.logs.answers = &inquiry.answers;
+            facts.logs.overdue = inquiry.deadline.is_none();
+            facts.logs.later_epoch = inquiry.later_epoch;
         }
     }
 
@@ -56,12 +57,12 @@ impl Elections {
         self.wishes.remove(&key);
     }
 
-    pub(super) fn holds_back(&self) -> bool {
-        self.unclean_held_until.is_some()
-    }
-
     pub(in crate::term) fn awaits_log(&self, key: PartitionKey, broker: BrokerId) -> bool {
         self.inquiries.get(&key).is_some_and(|it| it.answers.iter().all(|(id, _)| *id != broker))
+    }
+
+    pub(super) fn logs_due(&self, key: PartitionKey) -> Option<Moment> {
+        self.inquiries.get(&key)?.deadline
     }
 
     pub(super) fn released(&mut self, key: PartitionKey) {
@@ -88,12 +89,7 @@ impl Elections {
     }
 
     pub(super) fn deadline(&self) -> Option<Moment> {
-        let inquiry = self.inquiry_deadlines.front().map(|&(deadline, _)| deadline);
-        inquiry
-            .into_iter()
-            .chain(self.unclean_held_until)
-            .chain(self.emptied_until.values().copied())
-            .min()
+        self.inquiry_deadlines.front().map(|&(deadline, _)| deadline)
     }
 }
 
@@ -113,6 +109,8 @@ impl Term {
             return Err(RequestError::ElectionNotNeeded(name.clone()));
         }
         self.duties.elections.wish(key, wish);
+        let asker = if job.is_from_znode() { Cause::ElectionZnode } else { Cause::ElectionRequest };
+        self.duties.reasons.note_asker(key, Some(asker));
         self.agenda.add(key, false);
         self.stored(job.promise(Until::Elected(key, name.clone(), wish)));
         Ok(Progress::Promised)
@@ -147,10 +145,13 @@ impl Term {
         let elections = &mut self.duties.elections;
         if !wanted {
             elections.inquiries.remove(&key);
-        } else if let std::collections::btree_map::Entry::Vacant(e) = elections.inquiries.entry(key)
-        {
+        } else if let Entry::Vacant(place) = elections.inquiries.entry(key) {
             let deadline = self.now + self.settings.log_report_timeout;
-            e.insert(Inquiry { answers: Vec::new(), deadline: Some(deadline) });
+            place.insert(Inquiry {
+                answers: Vec::new(),
+                later_epoch: None,
+                deadline: Some(deadline),
+            });
             elections.inquiry_deadlines.push_back((deadline, key));
         }
     }
@@ -163,35 +164,12 @@ impl Term {
         }
     }
 
-    /// In a cold start the first broker up may be the stalest, and the others a moment behind.
-    pub(super) fn hold_back_unclean_elections(&mut self) {
-        let to_come =
-            self.duties.topics.without_id.values().flat_map(|(topic, _)| &topic.partitions);
-        let is_absent = |id| !self.context.nodes.contains_key(id);
-        if to_come.flat_map(Assignment::replicas).any(is_absent) || self.context.misses_brokers() {
-            self.duties.elections.unclean_held_until = self.end_of_hold();
+    /// A node that has outlived the store remembers a later epoch than the restored state has.
+    pub(super) fn later_epoch_reported(&mut self, key: PartitionKey, epoch: LeaderEpoch) {
+        if let Some(inquiry) = self.duties.elections.inquiries.get_mut(&key) {
+            inquiry.later_epoch = inquiry.later_epoch.max(Some(epoch));
+            self.agenda.add(key, true);
         }
-    }
-
-    /// An empty disk that is back first would win alone, and the others would truncate to it.
-    pub(super) fn hold_back_emptied(&mut self, broker: BrokerId) {
-        self.duties.elections.emptied_until.extend(self.end_of_hold().map(|until| (broker, until)));
-    }
-
-    pub(super) fn is_unclean_held_back(&self, partition: &Partition) -> bool {
-        let elections = &self.duties.elections;
-        let is_back = |id: &&BrokerId| self.context.brokers.contains_key(id);
-        let replicas = || partition.assignment.replicas().iter();
-        elections.holds_back()
-            || replicas().any(|id| self.duties.crashes.lingers(*id) && !is_back(&id))
-            || (!elections.emptied_until.is_empty()
-                && !replicas().all(|id| is_back(&id))
-                && replicas().filter(is_back).all(|id| elections.emptied_until.contains_key(id)))
-    }
-
-    fn end_of_hold(&self) -> Option<Moment> {
-        let hold = self.settings.unclean_hold.unwrap_or(self.session.timeout);
-        (!hold.is_zero()).then(|| self.now + hold)
     }
 
     pub(super) fn fire_election_timers(&mut self) {
@@ -205,12 +183,6 @@ impl Term {
                 self.agenda.add(key, true);
             }
         }
-        for (broker, _) in elections.emptied_until.extract_if(.., |_, until| *until <= self.now) {
-            self.agenda.routine.extend(self.context.hosted_by(broker));
-        }
-        if elections.unclean_held_until.take_if(|until| *until <= self.now).is_some() {
-            self.revisit_unled();
-        }
     }
 
     pub(crate) fn allow_unclean(&mut self, allowed: bool) {
@@ -219,7 +191,7 @@ impl Term {
         }
     }
 
-    fn revisit_unled(&mut self) {
+    pub(super) fn revisit_unled(&mut self) {
         // Not by status: a write that takes a leader away may be in flight.
         let unled = self.context.all().filter(|(_, _, partition)| {
             !self.context.is_led(partition) || !partition.failed().is_empty()

@@ -41,6 +41,7 @@ impl Term {
         let factor = first.replicas().len();
 
         let mut znode = topic.znode();
+        plan.count_looks(present);
         if let Some(lists) = lists {
             check_lists(name, lists, total - present, factor)?;
             for (index, list) in (0..).skip(present).zip(lists) {
@@ -51,6 +52,8 @@ impl Term {
             let placement = self.placement(name, total, factor)?;
             znode.partitions.extend(placement.extend(present..total, first.preferred()));
         }
+        plan.count_looks(total - present);
+        self.check_room(name, plan.new_partitions + total - present)?;
         let put = Op::create(Key::Topic(name.clone()).path(), znode.encode());
         if !plan.topics.admits(&[put], SPARE_BYTES) {
             return Err(self.too_large(name));
@@ -59,6 +62,7 @@ impl Term {
             return Ok(Progress::Done(Response::Done));
         }
         plan.reserve(name);
+        plan.new_partitions += total - present;
         let write = &mut plan.draft(key, topic).write;
         write.znode = znode;
         write.promises.push(job.promise(Until::Settled(name.clone(), Box::new(Response::Done))));

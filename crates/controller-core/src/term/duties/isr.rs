@@ -34,19 +34,25 @@ impl Term {
             // The repair will raise the leader epoch.
             return Err(IsrRefusal::Fenced.into());
         }
-        let verdict = self.with_facts(key, topic, partition, &partition.assignment, |facts| {
-            facts.judge(stored, partition.epoch(), sender, proposal)
+        let judged = self.with_facts(key, topic, partition, &partition.assignment, |facts| {
+            let (change, until) = match facts.judge(stored, partition.epoch(), sender, proposal) {
+                Ok(None) => return Ok(None),
+                Ok(Some(change)) => (change, Until::IsrStored(key)),
+                Err(refusal) => {
+                    let void = proposal.void(stored, refusal).ok_or(refusal)?;
+                    (void, Until::Stored(Box::new(Err(refusal.into()))))
+                }
+            };
+            Ok::<_, IsrRefusal>(Some((
+                self.state_write(key, partition, &facts, change, None),
+                until,
+            )))
         });
-        let (change, until) = match verdict {
-            Ok(None) => return self.isr_response(key).map(Progress::Done),
-            Ok(Some(change)) => (change, Until::IsrStored(key)),
-            Err(refusal) => {
-                let void = proposal.void(stored, refusal).ok_or(refusal)?;
-                (void, Until::Stored(Box::new(Err(refusal.into()))))
-            }
+        let Some((mut write, until)) = judged? else {
+            return self.isr_response(key).map(Progress::Done);
         };
         plan.partitions.insert(key);
-        let write = self.state_write(key, partition, change, None, Some(job.promise(until)));
+        write.promise = Some(job.promise(until));
         write.add_to(&mut plan.states, topic, partition);
         Ok(Progress::Promised)
     }

@@ -4,6 +4,7 @@ use coord_api::Op;
 use replica_fsm::{Assignment, Decision, Facts, Policy, Reason, Unclean, Wait};
 use znodes::Key;
 
+use super::StateWrite;
 use crate::BrokerKind;
 use crate::term::Term;
 use crate::term::agenda::Agenda;
@@ -44,20 +45,20 @@ impl Term {
             }
         }
         let forced = partition.flaw.map(|_| Reason::Repaired);
-        let Decision { change, wait, .. } =
-            self.decide(key, topic, partition, &partition.assignment, forced);
-        if let Some(change) = change {
-            let write = self.state_write(key, partition, change, wait, None);
+        let (write, wait) = self.decide(key, topic, partition, &partition.assignment, forced);
+        if let Some(write) = write {
             plan.partitions.insert(key);
             write.add_to(&mut plan.states, topic, partition);
         } else {
             if !matches!(wait, Some(Wait::LogReports | Wait::Release(_))) {
                 self.duties.elections.forget_wish(key);
+                self.duties.reasons.note_asker(key, None);
             }
             self.settle(key, wait);
         }
     }
 
+    /// The write that the partition needs, if any, and what it then waits for.
     pub(super) fn decide(
         &self,
         key: PartitionKey,
@@ -65,10 +66,11 @@ impl Term {
         partition: &Partition,
         assignment: &Assignment,
         forced: Option<Reason>,
-    ) -> Decision {
+    ) -> (Option<StateWrite>, Option<Wait>) {
         self.with_facts(key, topic, partition, assignment, |mut facts| {
             facts.forced = forced;
-            facts.decide(partition.state())
+            let Decision { change, wait, .. } = facts.decide(partition.state());
+            (change.map(|change| self.state_write(key, partition, &facts, change, wait)), wait)
         })
     }
 
@@ -89,6 +91,7 @@ impl Term {
         facts.failed = &failed;
         facts.lingering = &self.duties.crashes.lingering;
         facts.policy = self.policy(topic, partition);
+        facts.restored_epoch = topic.restored_epoch.filter(|_| self.heeds_restores());
         facts.selection = &*self.settings.selection;
         self.duties.elections.inform(key, &mut facts);
         ask(facts)
@@ -97,7 +100,7 @@ impl Term {
     fn policy(&self, topic: &Topic, partition: &Partition) -> Policy {
         let allowed = topic.overrides.unclean.unwrap_or(self.settings.unclean_election);
         let mut policy = Policy::default();
-        policy.unclean = match (allowed, self.is_unclean_held_back(partition)) {
+        policy.unclean = match (allowed, self.unclean_hold(partition).is_some()) {
             (false, _) => Unclean::Forbid,
             (true, true) => Unclean::HoldBack,
             (true, false) => Unclean::Allow,

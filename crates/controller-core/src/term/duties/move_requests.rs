@@ -10,6 +10,7 @@ use znodes::{Key, PartitionList};
 
 use crate::term::Term;
 use crate::term::calls::{Job, Origin, Progress};
+use crate::term::hold::HoldCause;
 use crate::term::plan::Plan;
 use crate::{Outcome, Request, RequestError};
 
@@ -174,7 +175,9 @@ impl Term {
                 Ok(Progress::Done(response)) => self.move_request_ended(&job, Ok(response)),
                 Ok(Progress::Promised) => {}
                 Ok(Progress::Blocked) => blocked.push(job),
-                Err(RequestError::BrokerNotLive { .. }) if self.duties.elections.holds_back() => {
+                Err(RequestError::BrokerNotLive { .. })
+                    if self.duties.holds.get(HoldCause::NewTerm).is_some() =>
+                {
                     self.duties.move_requests.parked.push(job);
                 }
                 Err(error) => self.move_request_ended(&job, Err(error)),

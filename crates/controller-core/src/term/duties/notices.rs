@@ -68,7 +68,7 @@ impl Term {
 
     /// Told its roles again, the broker says which of its replicas have failed.
     fn probe_replicas(&mut self, znode: &Znode) -> Result<(), Unreadable> {
-        let DiskFailure { broker } = DiskFailure::parse(&znode.data)?;
+        let broker = DiskFailure::parse(&znode.data)?.broker;
         self.context.hosted_by(broker).for_each(|key| self.links.tell(broker, key));
         Ok(())
     }

@@ -7,7 +7,7 @@ use replica_fsm::{Assignment, BrokerId, Reason, TopicPartition};
 
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Promise, Until};
-use crate::term::context::{Flaw, PartitionKey};
+use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
 use crate::term::plan::Plan;
 use crate::{RequestError, Response};
 
@@ -34,23 +34,26 @@ impl Term {
             return Err(RequestError::TopicFrozen(name.topic.clone()));
         }
         let present = &partition.assignment;
+        let is_cancel = target.is_none();
         let target = match target {
             Some(target) => target.target(),
             None if present.is_moving() => present.origin(),
-            None => return Err(RequestError::NoReassignment(name.clone())),
+            None => return self.cancel_planned(name),
         };
         let newcomers: Vec<_> =
             target.replicas().iter().copied().filter(|&id| !present.contains(id)).collect();
         self.check_live(name, &newcomers)?;
         let wanted =
             if self.can_move_at_once(key, &target) { target } else { present.towards(&target) };
-        if self.strands_records(key, &wanted) {
-            return Err(RequestError::WouldLoseRecords(name.clone()));
-        }
+        self.check_safe(name, key, &wanted)?;
         let unchanged = wanted == *present;
 
-        // The request znode must forget the partition first, or a successor would obey it again.
-        if !job.is_from_znode() && self.duties.move_requests.overrule(name) {
+        // The request znode and the stored plan must forget the partition first, or a successor
+        // would obey them again.
+        let wish = (!is_cancel).then(|| wanted.target());
+        let in_znode = !job.is_from_znode() && self.duties.move_requests.overrule(name);
+        let in_plan = !job.is_planned() && self.duties.plans.overrule(name, wish.as_ref());
+        if in_znode || in_plan {
             plan.partitions.insert(key);
             self.agenda.add(key, false);
             return Ok(Progress::Blocked);
@@ -61,6 +64,18 @@ impl Term {
         let promise = job.promise(Until::Stored(Box::new(Ok(Response::Done))));
         self.plan_assignment(plan, key, wanted, Some(promise));
         Ok(Progress::Promised)
+    }
+
+    /// The partition is at rest, but the stored plan may be about to move it.
+    fn cancel_planned(&mut self, name: &TopicPartition) -> Result<Progress, RequestError> {
+        let plans = &mut self.duties.plans;
+        if plans.overrule(name, None) {
+            Ok(Progress::Blocked)
+        } else if plans.has_skipped(name) {
+            Ok(Progress::Done(Response::Done))
+        } else {
+            Err(RequestError::NoReassignment(name.clone()))
+        }
     }
 
     pub(in crate::term) fn assignments(
@@ -76,10 +91,31 @@ impl Term {
         name: &TopicPartition,
         brokers: &[BrokerId],
     ) -> Result<(), RequestError> {
-        let is_live = |id: &&BrokerId| self.context.brokers.get(id).is_some_and(|it| !it.leaving);
-        match brokers.iter().find(|id| !is_live(id)) {
+        self.check_not_drained(name, brokers)?;
+        match brokers.iter().find(|&&id| !self.is_live(id)) {
             Some(&broker) => Err(RequestError::BrokerNotLive { partition: name.clone(), broker }),
             None => Ok(()),
+        }
+    }
+
+    /// Refuses replicas that would leave the partition leaderless, or take it under its minimum.
+    pub(super) fn check_safe(
+        &self,
+        name: &TopicPartition,
+        key: PartitionKey,
+        wanted: &Assignment,
+    ) -> Result<(), RequestError> {
+        if self.strands_records(key, wanted) {
+            return Err(RequestError::WouldLoseRecords(name.clone()));
+        }
+        let Some((topic, partition)) = self.context.get(key) else { return Ok(()) };
+        let least = self.with_facts(key, topic, partition, wanted, |facts| facts.min_isr());
+        let at_present = self.in_sync_among(key, &partition.assignment).unwrap_or(0);
+        match self.in_sync_among(key, wanted) {
+            Some(in_sync) if in_sync < at_present.min(least.into()) => {
+                Err(RequestError::WouldFallUnderMinIsr { partition: name.clone(), in_sync, least })
+            }
+            _ => Ok(()),
         }
     }
 
@@ -90,7 +126,11 @@ impl Term {
 
     /// Whether `wanted` drops an in-sync or eligible replica, and keeps no live in-sync one.
     fn strands_records(&self, key: PartitionKey, wanted: &Assignment) -> bool {
-        let Some((_, partition)) = self.context.get(key) else { return false };
+        let Some((topic, partition)) = self.context.get(key) else { return false };
+        // After a restore, any replica may be the one with the records.
+        if self.awaits_reports(topic, partition) {
+            return partition.assignment.replicas().iter().any(|&id| !wanted.contains(id));
+        }
         let mut members =
             partition.state().into_iter().flat_map(|state| state.isr.iter().chain(&state.eligible));
         members
@@ -98,10 +138,18 @@ impl Term {
             && self.in_sync_among(key, wanted) == Some(0)
     }
 
+    /// In a restored topic, even a partition without a state may have records.
+    fn awaits_reports(&self, topic: &Topic, partition: &Partition) -> bool {
+        let is_restored = topic.restored_epoch.is_some() && self.heeds_restores();
+        partition.state().map_or(is_restored, |state| state.restored)
+    }
+
     /// `None` if the partition has never been led.
     fn in_sync_among(&self, key: PartitionKey, assignment: &Assignment) -> Option<usize> {
         let (topic, partition) = self.context.get(key)?;
-        let state = partition.state()?;
+        let Some(state) = partition.state() else {
+            return self.awaits_reports(topic, partition).then_some(0);
+        };
         Some(self.with_facts(key, topic, partition, assignment, |facts| {
             assignment.replicas().iter().filter(|&&id| facts.is_in_sync(state, id)).count()
         }))
@@ -120,10 +168,8 @@ impl Term {
         let draft = plan.draft(key.topic, topic);
         // A partition that has never been led gets its state once the assignment is stored.
         if partition.stored.is_some() {
-            let decision =
-                self.decide(key, topic, partition, &assignment, Some(Reason::ReplicasChanged));
-            let write = |change| self.state_write(key, partition, change, decision.wait, None);
-            draft.states.extend(decision.change.map(write));
+            let forced = Some(Reason::ReplicasChanged);
+            draft.states.extend(self.decide(key, topic, partition, &assignment, forced).0);
         }
         let write = &mut draft.write;
         let retiring = partition.retiring_under(&assignment);

@@ -1,15 +1,10 @@
 //! Runs the partition and replica state machines. A replica's state is what its broker is told.
 
-use std::collections::BTreeMap;
-
-use replica_fsm::{
-    BrokerId, Decision, PartitionState, ReplicaState, StateMachine, TopicId, TopicPartition, Wait,
-};
+use replica_fsm::{BrokerId, Decision, PartitionState, ReplicaState, StateMachine, Wait};
 use smallvec::SmallVec;
 
 use crate::term::Term;
 use crate::term::context::{Context, Partition, PartitionKey, Replica, Topic};
-use crate::{Note, Order, Role, Stop};
 
 impl Term {
     /// The partition's stored state is right. Moves its machines there, and has brokers told.
@@ -25,8 +20,9 @@ impl Term {
         if topic.deleting {
             self.duties.deletion.check(key.topic);
         }
-        let asks_for_logs = wait == Some(Wait::LogReports);
+        let asks_for_logs = matches!(wait, Some(Wait::LogReports | Wait::Restored(_)));
         self.keep_inquiry(key, asks_for_logs);
+        self.duties.reasons.note_wait(key, wait, self.now);
 
         let Some(partition) = self.context.get_mut(key) else { return };
         move_partition(&mut partition.status, status);
@@ -55,10 +51,9 @@ impl Term {
         let is_at_rest = partition.flaw.is_none()
             && !partition.assignment.is_moving()
             && partition.replicas.iter().zip(&goals).all(needs_no_stop)
-            && matches!(
-                self.decide(key, topic, partition, &partition.assignment, None),
-                Decision { change: None, wait: None, .. }
-            );
+            && self.with_facts(key, topic, partition, &partition.assignment, |facts| {
+                matches!(facts.decide(partition.state()), Decision { change: None, wait: None, .. })
+            });
         let Some(partition) = self.context.get_mut(key) else { return true };
         partition.told = partition.state().filter(|_| is_at_rest).map(|state| state.leader_epoch);
         if is_at_rest {
@@ -68,88 +63,6 @@ impl Term {
             }
         }
         is_at_rest
-    }
-
-    pub(in crate::term) fn order_taken(
-        &mut self,
-        broker: BrokerId,
-        order: &Order,
-        notes: &BTreeMap<TopicPartition, Note>,
-    ) {
-        match order {
-            Order::LeaderAndIsr(roles) => {
-                for role in
-                    roles.iter().filter(|role| role.is_new || role.report_log || !notes.is_empty())
-                {
-                    self.role_taken(broker, role, notes.get(&role.info.partition).copied());
-                }
-            }
-            Order::StopReplica(stops) => {
-                for stop in stops {
-                    self.stop_taken(broker, stop, notes.get(&stop.partition).copied());
-                }
-            }
-            Order::UpdateMetadata { .. } => {}
-        }
-    }
-
-    fn key_of(&self, topic: TopicId, partition: &TopicPartition) -> Option<PartitionKey> {
-        Some(self.context.by_id.get(&topic)?.partition(partition.partition))
-    }
-
-    fn role_taken(&mut self, broker: BrokerId, role: &Role, note: Option<Note>) -> Option<()> {
-        let key = self.key_of(role.info.topic_id, &role.info.partition)?;
-        let partition = self.context.get_mut(key)?;
-        let is_current = partition.state()?.leader_epoch == role.info.leader_epoch;
-        let replica = partition.replica_mut(broker)?;
-        if replica.state == ReplicaState::New && role.is_new {
-            move_replica(&mut replica.state, ReplicaState::Online);
-        }
-        match note? {
-            Note::Busy => self.links.tell_again_later(broker, key, self.now),
-            Note::LogEnd(end) if is_current => self.log_reported(key, broker, end),
-            Note::Ahead(epoch) => self.distrust_state(key, broker, epoch),
-            Note::Failed if !replica.failed => {
-                replica.failed = true;
-                let name = &role.info.partition;
-                self.out.warn(format!("broker {broker}'s replica of {name} has failed"));
-                self.links.announce(key);
-                self.agenda.add(key, true);
-            }
-            Note::LogEnd(_) | Note::Failed => {}
-        }
-        Some(())
-    }
-
-    fn stop_taken(&mut self, broker: BrokerId, stop: &Stop, note: Option<Note>) -> Option<()> {
-        let key = self.key_of(stop.topic_id, &stop.partition)?;
-        if note == Some(Note::Busy) || (stop.delete && note.is_some()) {
-            self.links.tell_again_later(broker, key, self.now);
-            return Some(());
-        }
-        // A later registration may be another process, and cannot speak for the holder.
-        let has_let_go = self.context.get(key)?.1.state().is_some_and(|state| {
-            state.releasing.is_some_and(|it| it.id == broker && self.context.is_registered(it))
-                && stop.leader_epoch == Some(state.leader_epoch)
-        });
-        let partition = self.context.get_mut(key)?;
-        // Only the answer to a delete counts towards a deletion.
-        let deleted = partition
-            .replica_mut(broker)
-            .filter(|it| stop.delete && it.state == ReplicaState::DeletionStarted);
-        if let Some(replica) = deleted {
-            move_replica(&mut replica.state, ReplicaState::DeletionSuccessful);
-            if self.context.topics.get(&key.topic)?.deleting {
-                self.duties.deletion.check(key.topic);
-            } else {
-                self.duties.topics.rewrite(key.topic);
-            }
-        }
-        if has_let_go {
-            self.duties.elections.released(key);
-            self.agenda.add(key, true);
-        }
-        Some(())
     }
 }
 
@@ -194,7 +107,7 @@ fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replic
 }
 
 /// Says whether the replica moved.
-fn move_replica(state: &mut ReplicaState, goal: ReplicaState) -> bool {
+pub(super) fn move_replica(state: &mut ReplicaState, goal: ReplicaState) -> bool {
     let via = matches!(goal, ReplicaState::DeletionStarted | ReplicaState::DeletionIneligible);
     travel(state, via.then_some(ReplicaState::Offline), goal)
 }

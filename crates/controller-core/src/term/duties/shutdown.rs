@@ -35,7 +35,7 @@ impl Term {
         } else if plan.keys.contains(&key) {
             return Ok(Progress::Blocked);
         } else {
-            let mark = Leaving { broker_epoch: node.epoch }.encode();
+            let mark = Leaving::new(node.epoch).encode();
             let version = self.duties.leaving.get(&broker).map(|mark| mark.version);
             plan.add_chore(vec![Op::put(key.path(), mark, version)], Some(promise));
         }

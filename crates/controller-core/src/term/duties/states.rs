@@ -4,16 +4,17 @@ use std::cmp::Ordering;
 
 use coord_api::{Op, Version, Znode};
 use replica_fsm::{
-    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members, Reason, StateChange, Wait,
+    BrokerEpoch, BrokerId, Facts, LeaderAndIsr, LeaderEpoch, Members, Reason, StateChange, Wait,
 };
 use znodes::{Key, StateZnode, Unknown};
 
+use super::inspect::Grounds;
 use super::topics::SPARE_BYTES;
 use crate::term::Term;
 use crate::term::batch::{Batch, Effect};
 use crate::term::calls::Promise;
 use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
-use crate::{Decided, Event};
+use crate::{BrokerKind, Decided, Event};
 
 #[derive(Clone, Debug)]
 pub(in crate::term) struct StateWrite {
@@ -21,6 +22,7 @@ pub(in crate::term) struct StateWrite {
     pub(in crate::term) promise: Option<Promise>,
     znode: StateZnode,
     reason: Reason,
+    grounds: Grounds,
     overruled: Option<BrokerId>,
     wait: Option<Wait>,
 }
@@ -48,27 +50,33 @@ impl Term {
         &self,
         key: PartitionKey,
         partition: &Partition,
+        facts: &Facts<'_>,
         change: StateChange,
         wait: Option<Wait>,
-        promise: Option<Promise>,
     ) -> StateWrite {
+        let grounds = self.grounds(key, partition, facts, &change);
         let mut znode = StateZnode::new(change.state, self.epoch().unwrap_or_default());
         if let Some(stored) = &partition.stored {
             znode.unknown = stored.unknown.clone();
         }
-        StateWrite { key, promise, znode, reason: change.reason, overruled: change.overruled, wait }
+        let StateChange { reason, overruled, .. } = change;
+        StateWrite { key, promise: None, znode, reason, grounds, overruled, wait }
     }
 
     pub(in crate::term) fn apply_state(&mut self, write: StateWrite) {
-        let StateWrite { key, promise, znode, reason, overruled, wait } = write;
+        let StateWrite { key, promise, znode, reason, grounds, overruled, wait } = write;
         let Some((topic, partition)) = self.context.get(key) else { return };
         let decided = Decided {
             partition: topic.name_of(key),
+            topic_id: topic.id,
             former_leader: partition.leader(),
             leader: znode.state.leader,
             leader_epoch: znode.state.leader_epoch,
             isr: znode.state.isr_ids(),
             reason,
+            cause: grounds.cause,
+            verdicts: grounds.verdicts,
+            was_under_replicated: partition.is_under_replicated(),
         };
         if let Some(choice) = overruled {
             let name = &decided.partition;
@@ -77,16 +85,15 @@ impl Term {
         let successor = decided
             .leader
             .filter(|_| partition.stored.is_some() && decided.leader != decided.former_leader);
+        let is_moving = partition.assignment.is_moving();
+        self.sum_up(&decided);
         self.out.event(Event::Decided(decided));
 
-        if partition.assignment.is_moving()
-            || promise.is_some()
-            || self.duties.elections.is_wished(key)
-        {
+        if is_moving || promise.is_some() || self.duties.elections.is_wished(key) {
             self.agenda.add(key, false);
         }
         self.let_leader_step_down(key);
-        if let Some(partition) = self.context.get_mut(key) {
+        self.context.restate(key, |partition| {
             // It may have been found lost while this write was under way.
             partition.stored = partition
                 .stored
@@ -95,7 +102,7 @@ impl Term {
                 .or(Some(znode));
             partition.version = Some(partition.version.map_or(Version::CREATED, Version::next));
             partition.flaw = None;
-        }
+        });
         self.duties.elections.state_written(key);
         self.links.announce(key);
         match promise {
@@ -109,11 +116,11 @@ impl Term {
     }
 
     pub(in crate::term) fn absorb_state(&mut self, key: PartitionKey, znode: Option<&Znode>) {
-        if self.loading.is_some()
-            && let Some(partition) = self.context.get_mut(key)
-        {
-            partition.forget_state();
-            self.agenda.add(key, false);
+        if self.loading.is_some() {
+            self.context.restate(key, |partition| {
+                partition.forget_state();
+                self.agenda.add(key, false);
+            });
         }
         let Some((topic, partition)) = self.context.get(key) else { return };
         let (read, flaw) = match znode {
@@ -131,10 +138,10 @@ impl Term {
                 "{name} counts as having no in-sync replica, as its state is unreadable or names none"
             ));
         }
-        if let Some(partition) = self.context.get_mut(key) {
+        self.context.restate(key, |partition| {
             partition.stored = read.or(partition.stored.take());
             (partition.version, partition.flaw) = (version, flaw);
-        }
+        });
         if let Some((_, partition)) = self.is_loaded().then(|| self.context.get(key)).flatten() {
             self.agenda.add(key, !self.context.is_led(partition));
             self.links.announce(key);
@@ -150,17 +157,18 @@ impl Term {
         epoch: LeaderEpoch,
     ) {
         let Some((topic, partition)) = self.context.get(key) else { return };
-        if partition.state().is_none_or(|state| state.leader_epoch >= epoch) {
+        let Some(state) = partition.state().filter(|state| state.leader_epoch < epoch) else {
             return;
+        };
+        if state.restored {
+            return self.later_epoch_reported(key, epoch);
         }
         let (name, lost) = (topic.name_of(key), self.lost_state(epoch));
         self.out.warn(format!(
             "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
              {epoch}, which its state has lost"
         ));
-        if let Some(partition) = self.context.get_mut(key) {
-            partition.stored = Some(lost);
-        }
+        self.context.restate(key, |partition| partition.stored = Some(lost));
         self.links.announce(key);
         self.agenda.add(key, true);
     }
@@ -202,7 +210,14 @@ impl Term {
         let written = BrokerEpoch(znode.stat.modified.0);
         let assume =
             |id| self.context.nodes.get(&id).map_or(written, |node| node.epoch.min(written));
-        StateZnode::parse(&znode.data, assume)
+        let mut read = StateZnode::parse(&znode.data, assume)?;
+        read.state.restored &= self.heeds_restores();
+        Ok(read)
+    }
+
+    /// Kafka's brokers cannot report their logs, so they get what their own controller would do.
+    pub(super) fn heeds_restores(&self) -> bool {
+        self.settings.brokers != BrokerKind::Kafka
     }
 
     fn lost_state(&self, epoch: LeaderEpoch) -> StateZnode {

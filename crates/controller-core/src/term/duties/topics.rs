@@ -52,6 +52,12 @@ impl Topics {
     }
 }
 
+impl TopicDraft {
+    pub(in crate::term) fn is_asked_for(&self) -> bool {
+        !self.write.promises.is_empty()
+    }
+}
+
 impl Plan {
     pub(super) fn draft(&mut self, key: TopicKey, topic: &Topic) -> &mut TopicDraft {
         match self.drafts.entry(key) {
@@ -95,6 +101,15 @@ impl Term {
 
     pub(super) fn too_large(&self, name: &TopicName) -> RequestError {
         RequestError::TooLarge { topic: name.clone(), limit: self.session.limits.bytes }
+    }
+
+    /// Whether the cluster may have `more` partitions, the last of them for topic `name`.
+    pub(super) fn check_room(&self, name: &TopicName, more: usize) -> Result<(), RequestError> {
+        let limit = self.settings.max_partitions;
+        if self.context.partition_count + more > limit {
+            return Err(RequestError::TooManyPartitions { topic: name.clone(), limit });
+        }
+        Ok(())
     }
 
     pub(in crate::term) fn is_settled(&self, name: &TopicName) -> bool {
@@ -189,13 +204,21 @@ impl Term {
         if std::mem::take(&mut topic.frozen) {
             self.agenda.routine.extend(topic.keys(key));
         }
-        let mut wanted = topic.znode();
+        let (name, mut wanted) = (topic.name.clone(), topic.znode());
         wanted.unknown = read.unknown.clone();
-        if !topic.deleting {
-            wanted.partitions.extend(read.partitions.iter().skip(topic.partitions.len()).cloned());
+        let added = read.partitions.get(wanted.partitions.len()..).filter(|_| !topic.deleting);
+        let added = added.unwrap_or_default();
+        // Those that a loading term finds may have been its predecessor's, and hold records.
+        let is_news = self.is_loaded() && !added.is_empty();
+        let refusal = self.check_room(&name, added.len()).err().filter(|_| is_news);
+        if refusal.is_none() {
+            wanted.partitions.extend_from_slice(added);
         }
-        if wanted.partitions != read.partitions || read.id.is_some_and(|id| id != topic.id) {
-            let path = &znode.path;
+        let path = &znode.path;
+        if let Some(refusal) = refusal {
+            self.out.warn(format!("undoing an edit of {path}: {refusal}"));
+        } else if wanted.partitions != read.partitions || read.id.is_some() && read.id != wanted.id
+        {
             self.out.warn(format!(
                 "undoing an edit of {path}: only add partitions there, and reassign to move them"
             ));
@@ -210,7 +233,8 @@ impl Term {
     pub(in crate::term) fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
         let first = if self.is_loaded() { ReplicaState::New } else { ReplicaState::Offline };
         if let Some(Topic { partitions, .. }) = self.context.topics.get_mut(&key) {
-            partitions.reserve_exact(znode.partitions.len().saturating_sub(partitions.len()));
+            let more = znode.partitions.len().saturating_sub(partitions.len());
+            partitions.reserve_exact(more);
         }
         for (index, assignment) in (0..).zip(&znode.partitions) {
             let partition = key.partition(index);
@@ -218,10 +242,12 @@ impl Term {
             if self.context.assign(partition, assignment, retiring, first) {
                 self.agenda.add(partition, false);
                 self.links.announce(partition);
+                self.duties.plans.assigned(partition, assignment);
             }
         }
         let Some(topic) = self.context.topics.get_mut(&key) else { return };
         topic.unknown = znode.unknown.clone();
+        topic.restored_epoch = znode.restored_epoch;
         if znode.deleting {
             self.begin_deletion(key);
         }
@@ -276,22 +302,31 @@ impl Term {
 
     /// Each stays set aside until its write has been read back.
     pub(in crate::term) fn plan_topic_ids(&mut self, plan: &mut Plan) {
-        let mut oversized = Vec::new();
-        for (name, (znode, stat)) in &mut self.duties.topics.without_id {
+        let mut refused = Vec::new();
+        let mut waiting = std::mem::take(&mut self.duties.topics.without_id);
+        for (name, (znode, stat)) in &mut waiting {
             if !plan.take_turn() {
                 break;
+            }
+            // Only a topic that has never had an id is sure to hold no records.
+            let room = self.check_room(name, plan.new_partitions + znode.partitions.len());
+            if let (None, Err(refusal)) = (znode.id, room) {
+                refused.push((name.clone(), stat.version, refusal));
+                continue;
             }
             znode.id.get_or_insert_with(|| TopicId::from_random(self.random.u128(..)));
             let put =
                 vec![Op::put(Key::Topic(name.clone()).path(), znode.encode(), Some(stat.version))];
             if plan.chores.admits(&put, SPARE_BYTES) {
+                plan.new_partitions += znode.partitions.len();
                 plan.add_chore(put, None);
             } else {
-                oversized.push((name.clone(), stat.version));
+                refused.push((name.clone(), stat.version, self.too_large(name)));
             }
         }
-        for (name, version) in oversized {
-            self.out.warn(self.too_large(&name).to_string());
+        self.duties.topics.without_id = waiting;
+        for (name, version, refusal) in refused {
+            self.out.warn(refusal.to_string());
             self.duties.topics.without_id.remove(&name);
             self.duties.topics.unreadable.insert(name, version);
         }

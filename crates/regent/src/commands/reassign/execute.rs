@@ -5,26 +5,24 @@ use std::fmt;
 use anyhow::{Context, Result};
 use cluster::Metadata;
 use serde::Serialize;
-use serde_json::Value;
-use znodes::{ListEntry, PartitionList};
 
 use super::verify;
 use crate::client::{Client, complete_metadata};
 use crate::exit::Exit;
+use crate::formats::plan::{Moves, Written};
 use crate::outcomes::Outcomes;
 use crate::output;
-use crate::plan::Moves;
 
 #[derive(Debug, Serialize)]
 struct Started {
     #[serde(flatten)]
     outcomes: Outcomes,
-    undo: Value,
+    undo: Written,
 }
 
 pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Exit> {
     let admin = client.connect().await?;
-    let undo = undo_plan(moves, &complete_metadata(&admin).await?)?;
+    let undo = undo_plan(moves, &complete_metadata(&admin).await?);
     let results = match admin.reassign(moves.clone()).await {
         // The moves may have started, and then this is the last chance to print the way back.
         Err(error) if error.outcome_unknown() => {
@@ -43,17 +41,14 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
 }
 
 /// A partition that is moving already goes back to where that move began.
-fn undo_plan(moves: &Moves, metadata: &Metadata) -> Result<Value> {
+fn undo_plan(moves: &Moves, metadata: &Metadata) -> Written {
     let present = moves.keys().filter_map(|partition| metadata.partition(partition));
-    let plan: PartitionList = present
-        .map(|info| ListEntry::moving(&info.partition, info.assignment.origin().replicas()))
-        .collect();
-    Ok(serde_json::from_slice(&plan.encode())?)
+    present.map(|info| (&info.partition, info.assignment.origin())).collect()
 }
 
 impl fmt::Display for Started {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(
+        write!(
             f,
             "{}\nTo undo this, save the plan below and execute it:\n{}",
             self.outcomes, self.undo

@@ -3,16 +3,19 @@
 use std::fmt;
 
 use anyhow::{Context, Result};
-use cluster::{BrokerId, PartitionIndex, TopicName};
+use cluster::{BrokerId, PartitionIndex, PlanProgress, TopicName};
 use serde::Serialize;
 
 use crate::client::Client;
+use crate::commands::balance::balancing;
 use crate::exit::Exit;
 use crate::output::{Joined, Table};
 
 #[derive(Debug, Serialize)]
 struct UnderWay {
     partitions: Vec<Move>,
+    /// The rebalance or drain that is under way.
+    plan: Option<PlanProgress>,
 }
 
 #[derive(Debug, Serialize)]
@@ -25,7 +28,8 @@ struct Move {
 }
 
 pub(super) async fn run(client: &Client) -> Result<Exit> {
-    let moves = client.connect().await?.list_reassignments().await;
+    let admin = client.connect().await?;
+    let moves = admin.list_reassignments().await;
     let moves = moves.context("cannot list the moves")?.into_iter().map(|(subject, it)| Move {
         topic: subject.topic,
         partition: subject.partition,
@@ -33,12 +37,16 @@ pub(super) async fn run(client: &Client) -> Result<Exit> {
         adding: it.adding().to_vec(),
         removing: it.removing().to_vec(),
     });
-    client.format.print(&UnderWay { partitions: moves.collect() })?;
+    let plan = balancing(&admin).await?.plan.filter(|plan| plan.stage.is_active());
+    client.format.print(&UnderWay { partitions: moves.collect(), plan })?;
     Ok(Exit::Done)
 }
 
 impl fmt::Display for UnderWay {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(plan) = &self.plan {
+            writeln!(f, "Plan: {plan}\n")?;
+        }
         if self.partitions.is_empty() {
             return writeln!(f, "No move is under way.");
         }

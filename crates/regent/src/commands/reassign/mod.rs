@@ -10,8 +10,8 @@ use anyhow::{Context, Result};
 
 use crate::client::Client;
 use crate::exit::Exit;
+use crate::input;
 use crate::outcomes::Outcomes;
-use crate::plan;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Reassign {
@@ -54,10 +54,10 @@ impl Reassign {
         let client = &self.client;
         match self.action {
             Action::Execute(Awaited { file, wait }) => {
-                execute::run(client, &plan::read_moves(&file.path)?, wait).await
+                execute::run(client, &input::read_moves(&file.path)?, wait).await
             }
             Action::Verify(Awaited { file, wait }) => {
-                verify::run(client, &plan::read_moves(&file.path)?, wait).await
+                verify::run(client, &input::read_moves(&file.path)?, wait).await
             }
             Action::Cancel(file) => cancel(client, &file).await,
             Action::List => list::run(client).await,
@@ -66,7 +66,7 @@ impl Reassign {
 }
 
 async fn cancel(client: &Client, file: &PlanFile) -> Result<Exit> {
-    let partitions = plan::read_partitions(&file.path)?;
+    let partitions = input::read_partitions(&file.path)?;
     let results = client.connect().await?.cancel_reassignments(partitions).await;
     let outcomes = Outcomes::new(results.context("cannot cancel the moves")?, "cancelled");
     client.format.print(&outcomes)?;

@@ -10,8 +10,8 @@ use serde::Serialize;
 
 use crate::client::{Client, complete_metadata};
 use crate::exit::Exit;
+use crate::formats::plan::Moves;
 use crate::output::{Joined, Table};
-use crate::plan::Moves;
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
 const LONGEST_PAUSE: Duration = Duration::from_secs(2);

@@ -2,11 +2,12 @@
 
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
+use clap::builder::NonEmptyStringValueParser;
 use cluster::{Admin, ConfigEdit, TopicName};
 
 use super::replica_lists::ReplicaLists;
 use super::{Change, Changed, find};
-use crate::arguments::KeyValue;
+use crate::arguments::{KeyValue, Trimmed};
 use crate::client::{Client, complete_metadata};
 use crate::exit::wrong_usage;
 use crate::output::{self, counted};
@@ -29,6 +30,7 @@ pub(super) struct Alter {
     config: Vec<KeyValue>,
     /// A setting to put back to its default
     #[arg(long, group = "change", value_name = "KEY", value_delimiter = ',')]
+    #[arg(value_parser = Trimmed(NonEmptyStringValueParser::new()))]
     delete_config: Vec<String>,
 }
 
@@ -86,9 +88,7 @@ impl Alter {
         let (old, new) = lists.split_at(present.len());
         admin.add_partitions_on(name.as_str(), total, new.to_vec()).await?;
         if present.iter().zip(old).any(|(info, listed)| info.assignment.replicas() != listed) {
-            output::remark(
-                "warning: old partitions keep their replicas; `regent reassign` moves them",
-            );
+            output::warn("old partitions keep their replicas; `regent reassign` moves them");
         }
         Ok(())
     }

@@ -93,7 +93,7 @@ impl Describe {
 
     fn describe(&self, name: &TopicName, topic: &TopicMetadata, metadata: &Metadata) -> Topic {
         let first = topic.partitions.first();
-        let shown = topic.partitions.iter().filter(|info| self.shows(info));
+        let shown = topic.partitions.iter().filter(|info| self.shows(info, metadata));
         Topic {
             name: name.clone(),
             id: topic.id,
@@ -105,11 +105,11 @@ impl Describe {
     }
 
     /// As in Kafka, several filters show what any of them would.
-    fn shows(&self, info: &PartitionInfo) -> bool {
+    fn shows(&self, info: &PartitionInfo, metadata: &Metadata) -> bool {
         let filters = [
             self.under_replicated_partitions.then(|| health::is_under_replicated(info)),
-            self.unavailable_partitions.then(|| health::is_offline(info)),
-            self.under_min_isr_partitions.then(|| health::is_under_min_isr(info)),
+            self.unavailable_partitions.then(|| health::is_offline(info, metadata)),
+            self.under_min_isr_partitions.then(|| health::is_under_min_isr(info, metadata)),
         ];
         filters.contains(&Some(true)) || filters.iter().all(Option::is_none)
     }

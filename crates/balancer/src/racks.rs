@@ -1,0 +1,77 @@
+//! Where a partition's replicas may be.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use crate::board::{Piece, Tally};
+use crate::{BrokerShare, BrokerStanding, PlanError};
+
+#[derive(Debug)]
+pub(crate) struct Racks {
+    /// The rack of each broker that may be given replicas. Without racks, all share one.
+    of_open: Vec<Option<usize>>,
+    count: usize,
+}
+
+impl Racks {
+    pub(crate) fn new(brokers: &[BrokerShare]) -> Result<Self, PlanError> {
+        let is_open = |broker: &&BrokerShare| broker.standing == BrokerStanding::Live;
+        let names: BTreeSet<_> = brokers.iter().filter(is_open).map(|it| &it.rack).collect();
+        let rackless = brokers.iter().filter(is_open).find(|broker| broker.rack.is_none());
+        if let Some(broker) = rackless.filter(|_| names.len() > 1) {
+            return Err(PlanError::MissingRack(broker.id));
+        }
+        let numbers: BTreeMap<_, _> = names.into_iter().zip(0..).collect();
+        let of_open = brokers.iter().map(|it| is_open(&it).then(|| numbers[&it.rack])).collect();
+        Ok(Self { of_open, count: numbers.len() })
+    }
+
+    pub(crate) fn open(&self) -> impl Iterator<Item = usize> {
+        (0..self.of_open.len()).filter(|&broker| self.of_open[broker].is_some())
+    }
+
+    /// Whether a replica may go from one broker to another without making its partition less even.
+    pub(crate) fn allow(&self, seats: &[usize], from: usize, to: usize) -> bool {
+        self.of_open[to].is_some()
+            && !seats.contains(&to)
+            && self.crowding(seats, from, to) <= self.crowding(seats, from, from)
+    }
+
+    /// Moves the replicas that are on closed brokers, to new racks if there are any.
+    pub(crate) fn evacuate(&self, piece: &mut Piece, tally: &mut Tally) {
+        for from in piece.seats.clone() {
+            if self.of_open[from].is_none()
+                && let Some(to) = self.best_place(piece, tally, from)
+            {
+                tally.shift(piece, from, to);
+            }
+        }
+    }
+
+    /// Moves replicas out of their most crowded rack, for as long as another has fewer.
+    pub(crate) fn spread(&self, piece: &mut Piece, tally: &mut Tally) {
+        while self.count > 1
+            && let Some((crowding, _, from)) = (piece.seats.iter())
+                .map(|&seat| (self.crowding(&piece.seats, seat, seat), tally.loads[seat], seat))
+                .max()
+            && crowding > 0
+            && let Some(to) = self.best_place(piece, tally, from)
+            && self.crowding(&piece.seats, from, to) < crowding
+        {
+            tally.shift(piece, from, to);
+        }
+    }
+
+    fn best_place(&self, piece: &Piece, tally: &Tally, from: usize) -> Option<usize> {
+        let rank = |&to: &usize| {
+            let crowding = self.crowding(&piece.seats, from, to);
+            (crowding, tally.loads[to], tally.of_topic(piece.topic, to))
+        };
+        self.open().filter(|to| !piece.seats.contains(to)).min_by_key(rank)
+    }
+
+    /// How many of `seats`, other than `besides`, are in `broker`'s rack.
+    fn crowding(&self, seats: &[usize], besides: usize, broker: usize) -> usize {
+        let rack = self.of_open[broker];
+        seats.iter().filter(|&&seat| seat != besides && self.of_open[seat] == rack).count()
+    }
+}

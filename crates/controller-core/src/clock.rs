@@ -1,0 +1,26 @@
+//! The clocks that a driver reads on behalf of the pure code.
+
+#![expect(clippy::disallowed_methods, reason = "this is the driver")]
+
+use std::time::{Instant, SystemTime};
+
+use replica_fsm::Moment;
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Clock(Instant);
+
+impl Clock {
+    /// A monotonic clock that reads [`Moment::START`] now.
+    pub(crate) fn start() -> Self {
+        Self(Instant::now())
+    }
+
+    pub(crate) fn now(self) -> Moment {
+        Moment::START + self.0.elapsed()
+    }
+}
+
+pub(crate) fn unix_millis() -> u64 {
+    let elapsed = SystemTime::now().duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    elapsed.as_millis().try_into().unwrap_or(u64::MAX)
+}

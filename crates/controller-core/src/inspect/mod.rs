@@ -1,0 +1,48 @@
+//! What a controller can be asked about itself, and its answers.
+//!
+//! Asking changes nothing: it borrows the [`Controller`](crate::Controller), and is no input. Each
+//! answer has fields for programs and ready sentences for people, so that every front end says the
+//! same. Times are milliseconds since 1970, by the controller's clock.
+
+mod cause;
+mod explanation;
+mod forecast;
+mod timeline;
+pub(crate) mod words;
+
+use replica_fsm::TopicPartition;
+pub use replica_fsm::Verdict;
+use serde::{Deserialize, Serialize};
+
+pub use self::cause::Cause;
+pub use self::explanation::{
+    Candidate, DecisionKind, Explanation, Health, PastDecision, Pending, PendingKind,
+};
+pub use self::forecast::{Consequence, Failure, Fate, Forecast, Toll};
+pub use self::timeline::{Cursor, CursorError, Happening, Severity, Subject, Timeline};
+
+/// A question to the controller.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Question {
+    /// Why is this partition as it is?
+    Explain(TopicPartition),
+    /// What would this failure do?
+    WhatIf(Failure),
+    /// What has happened since this point, or since the controller's election?
+    Timeline(Option<Cursor>),
+}
+
+/// The answer to a [`Question`]. It is serialized as what it holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[serde(untagged)]
+#[non_exhaustive]
+pub enum Finding {
+    /// For [`Question::Explain`].
+    Explanation(Explanation),
+    /// For [`Question::WhatIf`].
+    Forecast(Forecast),
+    /// For [`Question::Timeline`].
+    Timeline(Timeline),
+}

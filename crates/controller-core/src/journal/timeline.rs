@@ -1,0 +1,205 @@
+//! A line for each event, and one for each burst of decisions.
+
+use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
+
+use super::Millis;
+use super::history::Entry;
+use super::ring::Ring;
+use crate::inspect::words::counted;
+use crate::inspect::{Cause, Cursor, DecisionKind, Happening, Severity, Subject};
+use crate::{Decided, Event, Summary};
+
+pub(super) const MAJOR_KEPT: usize = 1024;
+pub(super) const MINOR_KEPT: usize = 256;
+const PARTITIONS_NAMED: usize = 5;
+/// Of warnings, and of deleted topics. The rest of a period's are counted.
+const LINES_A_PERIOD: usize = 5;
+const PERIOD_MILLIS: u64 = 1000;
+/// A warning may quote a znode.
+const LONGEST_TEXT: usize = 500;
+
+/// An entry's `at_ms` counts from the start of the driver's clock until it is given out.
+#[derive(Clone, Debug)]
+pub(super) struct Happenings {
+    id: BrokerId,
+    latest: Cursor,
+    /// Elections, and what befalls controller and brokers.
+    major: Ring<Happening, MAJOR_KEPT>,
+    minor: Ring<Happening, MINOR_KEPT>,
+    burst: Option<Burst>,
+    warnings: Flood,
+    deletions: Flood,
+}
+
+/// What a [`Summary`] does not say about its decisions.
+#[derive(Clone, Debug)]
+struct Burst {
+    first: Entry,
+    ended: Millis,
+    /// The gravest first.
+    samples: Vec<(Severity, TopicPartition, Cause)>,
+    has_one_cause: bool,
+}
+
+/// Events of one kind that may come by the thousand.
+#[derive(Clone, Copy, Debug, Default)]
+struct Flood {
+    began: Millis,
+    count: usize,
+}
+
+impl Flood {
+    /// Counts one more, and says whether it gets a line.
+    fn admits(&mut self, now: Millis) -> bool {
+        if self.count == 0 {
+            self.began = now;
+        }
+        self.count += 1;
+        self.count <= LINES_A_PERIOD
+    }
+
+    /// Once the period is over, how many got no line.
+    fn end(&mut self, now: Millis) -> Option<usize> {
+        let is_over = now.0.saturating_sub(self.began.0) >= PERIOD_MILLIS;
+        let count = is_over.then(|| std::mem::take(&mut self.count))?;
+        count.checked_sub(LINES_A_PERIOD).filter(|&more| more > 0)
+    }
+}
+
+impl Happenings {
+    pub(super) fn new(id: BrokerId, epoch: ControllerEpoch) -> Self {
+        let (major, minor, burst, warnings, deletions) = Default::default();
+        Self { id, latest: Cursor { epoch, serial: 0 }, major, minor, burst, warnings, deletions }
+    }
+
+    pub(super) fn latest(&self) -> Cursor {
+        self.latest
+    }
+
+    /// The entries, and whether any are missing.
+    pub(super) fn after(&self, cursor: Option<Cursor>) -> (Vec<Happening>, bool) {
+        let own = cursor.filter(|it| it.epoch == self.latest.epoch && *it <= self.latest);
+        let is_new = |it: &&Happening| Some(it.id) > own;
+        let all = self.major.items.iter().chain(&self.minor.items);
+        let mut entries: Vec<_> = all.filter(is_new).cloned().collect();
+        entries.sort_by_key(|entry| entry.id);
+        let mut lost = self.major.last_lost.iter().chain(&self.minor.last_lost);
+        (entries, own != cursor || lost.any(|it| is_new(&it)))
+    }
+
+    pub(super) fn note(&mut self, now: Millis, event: &Event) {
+        if let Event::Decided(decided) = event {
+            return self.sample(now, decided);
+        }
+        self.sum_up_floods(now);
+        let (subject, severity, broker) = match *event {
+            Event::Summary(ref summary) => return self.sum_up(summary),
+            Event::ActiveController(_) | Event::StandingBy { .. } => return,
+            Event::Warning(_) if !self.warnings.admits(now) => return,
+            Event::TopicDeleted(_) if !self.deletions.admits(now) => return,
+            Event::Warning(_) | Event::Braked { .. } => {
+                (Subject::Controller, Severity::Warning, None)
+            }
+            Event::TopicDeleted(_) => (Subject::Topic, Severity::Notice, None),
+            Event::BrokerCame(id) => (Subject::Broker, Severity::Notice, Some(id)),
+            Event::BrokerWent(id) | Event::Suspected(id) | Event::Flapping { broker: id, .. } => {
+                (Subject::Broker, Severity::Warning, Some(id))
+            }
+            _ => (Subject::Controller, Severity::Notice, Some(self.id)),
+        };
+        let mut text = match event {
+            Event::Elected(_) | Event::Loaded { .. } => format!("node {}: {event}", self.id),
+            _ => event.to_string(),
+        };
+        text.truncate(text.floor_char_boundary(LONGEST_TEXT));
+        let entry = Happening { broker, ..self.entry(now, subject, severity, text) };
+        match event {
+            Event::Warning(_) | Event::TopicDeleted(_) => self.minor.push(entry),
+            _ => self.major.push(entry),
+        }
+    }
+
+    pub(super) fn sum_up_floods(&mut self, now: Millis) {
+        if let Some(more) = self.warnings.end(now) {
+            let text = format!("and {}", counted(more, "more warning"));
+            let entry =
+                self.entry(self.warnings.began, Subject::Controller, Severity::Warning, text);
+            self.minor.push(entry);
+        }
+        if let Some(more) = self.deletions.end(now) {
+            let text = format!("and {}", counted(more, "more deleted topic"));
+            let entry = self.entry(self.deletions.began, Subject::Topic, Severity::Notice, text);
+            self.minor.push(entry);
+        }
+    }
+
+    fn sample(&mut self, now: Millis, decided: &Decided) {
+        let Burst { ended, samples, has_one_cause, .. } = self.burst.get_or_insert_with(|| Burst {
+            first: Entry::new(now, decided),
+            ended: now,
+            samples: Vec::new(),
+            has_one_cause: true,
+        });
+        *ended = now;
+        *has_one_cause &= samples.first().is_none_or(|&(.., cause)| cause == decided.cause);
+        let gravity = match DecisionKind::of(decided.reason) {
+            DecisionKind::UncleanElection => Severity::Critical,
+            DecisionKind::Leaderless => Severity::Warning,
+            DecisionKind::IsrChanged => Severity::Routine,
+            _ => Severity::Notice,
+        };
+        let place = samples.partition_point(|&(other, ..)| other >= gravity);
+        if place < PARTITIONS_NAMED && samples[..place].iter().all(|it| it.1 != decided.partition) {
+            samples.retain(|it| it.1 != decided.partition);
+            samples.insert(place, (gravity, decided.partition.clone(), decided.cause));
+            samples.truncate(PARTITIONS_NAMED);
+        }
+    }
+
+    fn sum_up(&mut self, summary: &Summary) {
+        let Some(Burst { first, ended, samples, has_one_cause }) = self.burst.take() else {
+            return;
+        };
+        let Some(&(gravity, ref partition, cause)) = samples.first() else { return };
+        let tally = summary.tally;
+        let text = if tally.decisions() == 1 && tally.unclean == 0 {
+            format!("{partition}: {}, because {cause}", first.text())
+        } else if has_one_cause && summary.triggers.is_empty() {
+            format!("{summary}, because {cause}")
+        } else {
+            summary.to_string()
+        };
+        let severity = match gravity {
+            Severity::Warning if summary.offline > 0 => Severity::Critical,
+            // They were leaderless only on their way to a new leader.
+            Severity::Warning => Severity::Notice,
+            other => other,
+        };
+        let took = summary.took.as_millis().try_into().unwrap_or(u64::MAX);
+        let began = Millis(ended.0.saturating_sub(took));
+        let entry = Happening {
+            cause: Some(cause),
+            tally: Some(tally),
+            partitions: samples.into_iter().map(|(_, partition, _)| partition).collect(),
+            ..self.entry(began, Subject::Partition, severity, text)
+        };
+        if tally.elected + tally.returned + tally.unclean + tally.leaderless > 0 {
+            self.major.push(entry);
+        } else {
+            self.minor.push(entry);
+        }
+    }
+
+    fn entry(
+        &mut self,
+        at: Millis,
+        subject: Subject,
+        severity: Severity,
+        text: String,
+    ) -> Happening {
+        self.latest.serial += 1;
+        let (broker, cause, tally, partitions) = Default::default();
+        let (id, at_ms) = (self.latest, at.0);
+        Happening { id, at_ms, subject, severity, text, broker, cause, tally, partitions }
+    }
+}

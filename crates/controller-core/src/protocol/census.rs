@@ -1,0 +1,28 @@
+/// The cluster in numbers, as its controller has it. On any other node all are zero.
+///
+/// Partitions of a topic that is being deleted count nowhere.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Census {
+    /// Whether this node is the controller. The counts follow once it has read the store.
+    pub is_controller: bool,
+    /// Whether the [brake](crate::Event::Braked) is on.
+    pub is_braked: bool,
+    /// Registered nodes that can hold replicas.
+    pub brokers: usize,
+    /// Those of them that are [flapping](crate::Event::Flapping).
+    pub flapping_brokers: usize,
+    /// Topics, among them those being deleted.
+    pub topics: usize,
+    /// Topics whose deletion has begun.
+    pub topics_to_delete: usize,
+    /// Partitions.
+    pub partitions: usize,
+    /// Partitions that have yet to get their first leader.
+    pub never_led: usize,
+    /// Partitions that have had a leader, and have none now.
+    pub offline: usize,
+    /// Partitions that have had a leader, and are not led by their preferred replica. One that a
+    /// move is adding is preferred only once it is in sync.
+    pub not_preferred: usize,
+}

@@ -1,0 +1,108 @@
+//! Where the servers listen, and how a client makes itself known to them.
+
+use std::fmt;
+use std::time::Duration;
+
+use coord_api::{Login, Security, SecurityError};
+use tokio::time::sleep;
+use zookeeper_client::{self as zk, Client, Connector, SaslOptions, SessionInfo};
+
+use crate::connection::Connection;
+
+/// Keeps a call that fails at once from being repeated in a tight loop.
+pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// The client sends its login right behind its greeting. A busy server on Netty, as all with TLS
+/// are, may answer the login first, and the client then gives that server up for the round.
+const LOGIN_ROUNDS: usize = 16;
+
+/// It keeps no [`Connector`], whose `Debug` shows the password.
+#[derive(Clone, Debug)]
+pub(crate) struct Ensemble {
+    pub(crate) addresses: Vec<String>,
+    pub(crate) security: Security,
+}
+
+impl Ensemble {
+    pub(crate) fn secured(self, security: Security) -> Result<Self, SecurityError> {
+        let has_certificate = security.tls.as_ref().is_some_and(|tls| tls.identity.is_some());
+        if security.sets_acls && security.login.is_none() && !has_certificate {
+            let flaw = "an ACL has nobody to name; give a login or a client certificate";
+            return Err(SecurityError::new(flaw));
+        }
+        match &security.tls {
+            #[cfg(feature = "tls")]
+            Some(tls) => tls.vet(&self.addresses)?,
+            #[cfg(not(feature = "tls"))]
+            Some(_) => {
+                let flaw = "this build has no TLS towards ZooKeeper; turn on the `tls` feature";
+                return Err(SecurityError::new(flaw));
+            }
+            None => {}
+        }
+        Ok(Self { security, ..self })
+    }
+
+    /// Opens a session, or takes over `session`. The client resolves names at each connection, and
+    /// logs in again.
+    pub(crate) async fn connect(
+        &self,
+        session_timeout: Duration,
+        session: Option<&SessionInfo>,
+    ) -> Result<Connection, zk::Error> {
+        let mut rounds_left = if self.security.login.is_some() { 1..LOGIN_ROUNDS } else { 0..0 };
+        loop {
+            match self.try_each_server(session_timeout, session).await {
+                Err(zk::Error::NoHosts) if rounds_left.next().is_some() => sleep(RETRY_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    async fn try_each_server(
+        &self,
+        session_timeout: Duration,
+        session: Option<&SessionInfo>,
+    ) -> Result<Connection, zk::Error> {
+        let mut connector = Client::connector().with_session_timeout(session_timeout);
+        if let Some(session) = session {
+            connector = connector.with_session(session.clone());
+        }
+        if let Some(login) = &self.security.login {
+            connector = with_login(connector, login);
+        }
+        #[cfg(feature = "tls")]
+        if let Some(tls) = &self.security.tls {
+            connector = with_tls(connector, tls)?;
+        }
+        let scheme = if self.security.tls.is_some() { "tcp+tls" } else { "tcp" };
+        let servers: Vec<_> = self.addresses.iter().map(|it| format!("{scheme}://{it}")).collect();
+        Connection::open(connector, &servers.join(",")).await
+    }
+}
+
+impl fmt::Display for Ensemble {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ZooKeeper at {}", self.addresses.join(","))
+    }
+}
+
+fn with_login(connector: Connector, Login { user, password, is_digest, .. }: &Login) -> Connector {
+    if *is_digest {
+        connector.with_auth("digest", format!("{user}:{}", password.expose()).as_bytes())
+    } else {
+        connector.with_sasl(SaslOptions::digest_md5(user.clone(), password.expose().to_owned()))
+    }
+}
+
+#[cfg(feature = "tls")]
+fn with_tls(connector: Connector, tls: &coord_api::Tls) -> Result<Connector, zk::Error> {
+    // The client takes the process's default, and panics if it has to choose between two. One that
+    // is installed already stays.
+    let _ = rustls::crypto::aws_lc_rs::default_provider().install_default();
+    let mut options = zk::TlsOptions::new().with_pem_ca(&tls.authorities)?;
+    if let Some((chain, key)) = &tls.identity {
+        options = options.with_pem_identity(chain, key.expose())?;
+    }
+    Ok(connector.with_tls(options))
+}

@@ -1,0 +1,51 @@
+use controller_core::PartitionInfo;
+use replica_fsm::BrokerId;
+
+/// One node's part of the cluster in numbers, as its metadata has it.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Share {
+    /// Partitions of which it is assigned a replica.
+    pub replicas: usize,
+    /// Those of its replicas that have failed.
+    pub failed: usize,
+    /// Partitions that it leads. The counts below are of these, so that no partition is counted by
+    /// two nodes.
+    pub led: usize,
+    /// With fewer in sync than the replication factor. A move's newcomers are not missed.
+    pub under_replicated: usize,
+    /// With fewer in sync than `min.insync.replicas`.
+    pub under_min_isr: usize,
+    /// With just that many in sync.
+    pub at_min_isr: usize,
+    /// With a move under way.
+    pub moving: usize,
+}
+
+impl Share {
+    pub(crate) fn add(&mut self, me: BrokerId, info: &PartitionInfo) {
+        self.concerned(me, info).for_each(|count| *count += 1);
+    }
+
+    pub(crate) fn remove(&mut self, me: BrokerId, info: &PartitionInfo) {
+        self.concerned(me, info).for_each(|count| *count -= 1);
+    }
+
+    fn concerned(
+        &mut self,
+        me: BrokerId,
+        info: &PartitionInfo,
+    ) -> impl Iterator<Item = &mut usize> {
+        let (leads, in_sync) = (info.leader == Some(me), info.isr.len());
+        let counts = [
+            (&mut self.replicas, info.assignment.contains(me)),
+            (&mut self.failed, info.failed.contains(&me)),
+            (&mut self.led, leads),
+            (&mut self.under_replicated, leads && in_sync < info.assignment.replication_factor()),
+            (&mut self.under_min_isr, leads && in_sync < info.min_isr.into()),
+            (&mut self.at_min_isr, leads && in_sync == usize::from(info.min_isr)),
+            (&mut self.moving, leads && info.assignment.is_moving()),
+        ];
+        counts.into_iter().filter_map(|(count, applies)| applies.then_some(count))
+    }
+}

@@ -1,0 +1,134 @@
+//! A copy of all that must outlive a store.
+
+mod file;
+mod format;
+mod sieve;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::{Duration, SystemTime, UNIX_EPOCH};
+
+use bytes::Bytes;
+use coord_api::{Select, Session, StoreError, ZPath, Znode};
+use serde::Serialize;
+use znodes::{ClusterId, Folder, Key, TopicZnode, UnknownFormat, check_format};
+
+pub use self::file::SaveError;
+
+const LEAST_LEAP: u32 = 1000;
+/// Three years of seconds. It keeps a wrong clock from using up the epochs.
+const GREATEST_LEAP: u32 = 100_000_000;
+
+/// A cluster's lasting znodes, in a form that fits any store.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Backup {
+    unix_millis: u64,
+    discarded: u64,
+    pub(crate) znodes: BTreeMap<ZPath, Bytes>,
+}
+
+/// What a backup holds.
+#[derive(Clone, Debug, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Contents {
+    /// The cluster, if its id is readable.
+    pub cluster_id: Option<String>,
+    /// When it was taken, in milliseconds since 1970.
+    pub taken_unix_ms: u64,
+    /// The number of topics.
+    pub topics: usize,
+    /// The number of partitions in the readable ones.
+    pub partitions: usize,
+    /// The number of znodes.
+    pub znodes: usize,
+    /// The number of topics and states that were left out, as being deleted, orphaned or of no use.
+    pub discarded: u64,
+}
+
+/// Why no backup was taken.
+#[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+#[expect(missing_docs, reason = "each variant's message says what it means")]
+pub enum BackupError {
+    #[error("the store holds no cluster; check the URL, and its prefix or chroot")]
+    NoCluster,
+    #[error("the store holds an unfinished restore; run `regent store restore` again")]
+    RestoreUnfinished,
+    #[error(transparent)]
+    UnknownFormat(#[from] UnknownFormat),
+    #[error(transparent)]
+    Store(#[from] StoreError),
+}
+
+impl Backup {
+    /// Reads a store, whose cluster may be running.
+    ///
+    /// A read is no snapshot. A restore trusts no state, so all that matters is that each topic comes
+    /// with its settings. They are therefore read between two sightings of the topic.
+    pub async fn take(session: &dyn Session) -> Result<Self, BackupError> {
+        let began = SystemTime::now();
+        let mut tree = session.read(&[Select::Tree(ZPath::root())]).await?;
+        let is_in = |znode: &Znode, folder| Folder::of(&znode.path) == Some(folder);
+        let topics = tree.extract_if(.., |znode| is_in(znode, Folder::Topics));
+        let seen: BTreeSet<_> = topics.map(|znode| (znode.path, znode.stat.created)).collect();
+
+        tree.retain(|znode| !is_in(znode, Folder::TopicConfigs));
+        tree.extend(session.read(&[Folder::TopicConfigs.children()]).await?);
+
+        let topics: Vec<_> = seen.iter().map(|(path, _)| Select::Node(path.clone())).collect();
+        let topics = session.read(&topics).await?.into_iter();
+        tree.extend(topics.filter(|it| seen.contains(&(it.path.clone(), it.stat.created))));
+        Self::of(&tree, began)
+    }
+
+    /// The backup of a whole tree, as it was at `time`.
+    pub fn of(tree: &[Znode], time: SystemTime) -> Result<Self, BackupError> {
+        check_format(tree)?;
+        // A read may have listed the mark just too late, but the stand-in goes with it.
+        let (mark, id) = (Key::Restoring.path(), Key::ClusterId.path());
+        let shows_restore =
+            |it: &Znode| it.path == mark || (it.path == id && it.data == crate::restore::NO_ID_YET);
+        if tree.iter().any(shows_restore) {
+            return Err(BackupError::RestoreUnfinished);
+        }
+        let (znodes, discarded) = sieve::sift(tree);
+        let shows_cluster =
+            |key| matches!(key, Key::ClusterId | Key::ControllerEpoch | Key::Topic(_));
+        if !znodes.keys().filter_map(Key::parse).any(shows_cluster) {
+            return Err(BackupError::NoCluster);
+        }
+        let unix_millis = time.duration_since(UNIX_EPOCH).unwrap_or_default().as_millis();
+        Ok(Self { unix_millis: unix_millis.try_into().unwrap_or(u64::MAX), discarded, znodes })
+    }
+
+    /// What it holds.
+    pub fn contents(&self) -> Contents {
+        let size = |topic: Option<TopicZnode>| topic.map_or(0, |topic| topic.partitions.len());
+        let sizes: Vec<_> = self.topics().map(|(_, topic)| size(topic)).collect();
+        let id = self.znodes.get(&Key::ClusterId.path());
+        Contents {
+            cluster_id: id.and_then(|data| Some(ClusterId::parse(data).ok()?.to_string())),
+            taken_unix_ms: self.unix_millis,
+            topics: sizes.len(),
+            partitions: sizes.iter().sum(),
+            znodes: self.znodes.len(),
+            discarded: self.discarded,
+        }
+    }
+
+    /// How far a restore at `now` should raise every epoch: by 1,000, and one for each second of age.
+    ///
+    /// This passes the epochs that no replica can report, such as those that only clients remember.
+    /// As it grows with time, it also passes those of an earlier restore of the same file.
+    pub fn leap_at(&self, now: SystemTime) -> u32 {
+        let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
+        let age = now.saturating_sub(Duration::from_millis(self.unix_millis)).as_secs();
+        u32::try_from(age).unwrap_or(u32::MAX).saturating_add(LEAST_LEAP).min(GREATEST_LEAP)
+    }
+
+    /// Each with its content, if that is readable.
+    fn topics(&self) -> impl Iterator<Item = (&ZPath, Option<TopicZnode>)> {
+        let is_topic = |path| matches!(Key::parse(path), Some(Key::Topic(_)));
+        let topics = self.znodes.iter().filter(move |(path, _)| is_topic(*path));
+        topics.map(|(path, data)| (path, TopicZnode::parse(data).ok()))
+    }
+}

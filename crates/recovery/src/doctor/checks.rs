@@ -1,0 +1,313 @@
+//! The checks themselves, on one read.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fmt::Display;
+
+use controller_core::internal::faulty_settings;
+use coord_api::{Select, Znode};
+use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, TopicPartition, Violation};
+use znodes::{
+    ClusterId, ConfigZnode, Folder, Key, PartitionList, PlanPart, PlanZnode, Registration, Seat,
+    Spelling, Unreadable, check_format, parse_controller_epoch,
+};
+
+use super::{Examination, FaultKind as Kind};
+use crate::topics::{Flaw, Topics, parse_state};
+
+const FOLDERS: [Folder; 5] = [
+    Folder::Brokers,
+    Folder::TopicConfigs,
+    Folder::DeleteTopics,
+    Folder::Takeovers,
+    Folder::PlanParts,
+];
+
+/// All that the checks look at.
+pub(super) fn selects() -> Vec<Select> {
+    let singles = [
+        Key::Format,
+        Key::Restoring,
+        Key::ClusterId,
+        Key::Controller,
+        Key::ControllerEpoch,
+        Key::Plan,
+        Key::Reassign,
+        Key::PreferredElection(Spelling::Kafka),
+        Key::PreferredElection(Spelling::Described),
+    ];
+    let singles = singles.iter().map(Key::select);
+    singles.chain(FOLDERS.map(Folder::children)).chain([Key::topics_and_states()]).collect()
+}
+
+/// A read, by what each znode means.
+struct Tree<'a> {
+    by_key: BTreeMap<Key, &'a Znode>,
+    topics: Topics<'a>,
+    registered: BTreeSet<BrokerId>,
+}
+
+impl<'a> Tree<'a> {
+    fn of(znodes: &'a [Znode]) -> Self {
+        let by_key: BTreeMap<_, _> =
+            znodes.iter().filter_map(|znode| Some((Key::parse(&znode.path)?, znode))).collect();
+        let registered = by_key.iter().filter_map(|(key, znode)| match key {
+            Key::Broker(id) => znode.stat.owner.map(|_| *id),
+            _ => None,
+        });
+        Self { registered: registered.collect(), by_key, topics: Topics::of(znodes) }
+    }
+
+    fn get(&self, key: &Key) -> Option<&'a Znode> {
+        self.by_key.get(key).copied()
+    }
+
+    fn is_running(&self) -> bool {
+        !self.registered.is_empty()
+    }
+}
+
+fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
+    format!("[{}]", ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(","))
+}
+
+impl Examination {
+    pub(super) fn of(znodes: &[Znode]) -> Self {
+        let (mut found, tree) = (Self::default(), Tree::of(znodes));
+        (found.counts.nodes, found.counts.topics) = (tree.registered.len(), tree.topics.0.len());
+        if let Err(unknown) = check_format(znodes) {
+            // Any other finding might be a misreading, and its remedy do harm.
+            found.note(Kind::UnknownFormat, &Key::Format.path(), &[], unknown.to_string());
+        } else if let Some(mark) = tree.get(&Key::Restoring) {
+            // Whatever else is wrong may be what it has yet to write.
+            found.blame(Kind::RestoreUnfinished, mark, "no node can start");
+        } else if znodes.iter().all(|znode| znode.data.is_empty()) {
+            found.note(Kind::NoCluster, &Key::ClusterId.path(), &[], "it is missing".into());
+        } else {
+            if tree.get(&Key::ClusterId).is_none() && !tree.topics.0.is_empty() {
+                let path = Key::ClusterId.path();
+                found.note(Kind::UnreadableClusterId, &path, &[], "it is missing".into());
+            }
+            found.check_each_znode(znodes);
+            found.check_seat(&tree);
+            found.check_plan(&tree);
+            found.check_states(&tree);
+            found.check_topics(&tree);
+        }
+        found
+    }
+
+    fn blame(&mut self, kind: Kind, znode: &Znode, detail: impl Display) {
+        self.note(kind, &znode.path, &[znode], detail.to_string());
+    }
+
+    fn blame_if<T>(
+        &mut self,
+        kind: Kind,
+        znode: &Znode,
+        parse: fn(&[u8]) -> Result<T, Unreadable>,
+    ) {
+        if let Err(cause) = parse(&znode.data) {
+            self.blame(kind, znode, cause);
+        }
+    }
+
+    fn check_each_znode(&mut self, znodes: &[Znode]) {
+        let is_checked = |folder| folder == Folder::Topics || FOLDERS.contains(&folder);
+        for znode in znodes {
+            match Key::parse(&znode.path) {
+                Some(Key::ClusterId) => {
+                    self.blame_if(Kind::UnreadableClusterId, znode, ClusterId::parse);
+                }
+                Some(Key::Broker(_)) if znode.stat.owner.is_none() => {
+                    self.blame(Kind::UnownedRegistration, znode, "it counts for nothing");
+                }
+                Some(Key::Broker(_)) => {
+                    self.blame_if(Kind::UnreadableRegistration, znode, Registration::parse);
+                }
+                Some(Key::TopicConfig(_)) => self.check_settings(znode),
+                Some(Key::Reassign | Key::PreferredElection(_)) => {
+                    self.blame_if(Kind::UnreadableRequest, znode, PartitionList::parse);
+                }
+                None if Folder::of(&znode.path).is_some_and(is_checked) => {
+                    self.blame(Kind::InvalidName, znode, "it is ignored");
+                }
+                _ => {}
+            }
+        }
+    }
+
+    fn check_settings(&mut self, znode: &Znode) {
+        match ConfigZnode::parse(&znode.data) {
+            Ok(config) => {
+                let flaws: Vec<_> = faulty_settings(&config).collect();
+                if !flaws.is_empty() {
+                    self.blame(Kind::InvalidSetting, znode, flaws.join("; "));
+                }
+            }
+            Err(cause) => self.blame(Kind::UnreadableSettings, znode, cause),
+        }
+    }
+
+    /// Only an active plan needs its parts. Of those, the first that is wrong is named.
+    fn check_plan(&mut self, tree: &Tree<'_>) {
+        let Some(znode) = tree.get(&Key::Plan) else { return };
+        let head = match PlanZnode::parse(&znode.data) {
+            Ok(head) if head.stage.is_active() => head,
+            Ok(_) => return,
+            Err(cause) => return self.blame(Kind::DamagedPlan, znode, cause),
+        };
+        let mut partitions = Vec::new();
+        for key in (0..head.parts).map(Key::PlanPart) {
+            let found = tree.get(&key);
+            let flaw = match found.map(|part| PlanPart::parse(&part.data)) {
+                Some(Ok(part)) if part.plan == head.id => {
+                    partitions.extend(part.moves.into_iter().map(|(it, _)| it.partition));
+                    continue;
+                }
+                Some(Ok(_)) => "it belongs to another plan".to_owned(),
+                Some(Err(cause)) => cause.to_string(),
+                None => "it is missing".to_owned(),
+            };
+            let evidence = [znode, found.unwrap_or(znode)];
+            return self.note(Kind::DamagedPlan, &key.path(), &evidence, flaw);
+        }
+        if partitions.len() != head.moves || !partitions.is_sorted_by(|a, b| a < b) {
+            let detail = format!("its parts do not hold {} moves in order", head.moves);
+            self.blame(Kind::DamagedPlan, znode, detail);
+        }
+    }
+
+    fn check_seat(&mut self, tree: &Tree<'_>) {
+        if let Some(znode) = tree.get(&Key::Controller) {
+            match (Seat::parse(&znode.data), znode.stat.owner) {
+                (Ok(seat), owner)
+                    if seat.is_kraft || (seat.holder.is_some() && owner.is_some()) =>
+                {
+                    self.counts.controller = seat.holder;
+                }
+                (Ok(_), None) => self.blame(Kind::FalseController, znode, "no session owns it"),
+                (Ok(_), Some(_)) => self.blame(Kind::FalseController, znode, "it names no node"),
+                (Err(cause), _) => self.blame(Kind::FalseController, znode, cause),
+            }
+        } else if tree.is_running() {
+            let counter = tree.get(&Key::ControllerEpoch);
+            let detail = "it is missing".into();
+            self.note(Kind::NoController, &Key::Controller.path(), counter.as_slice(), detail);
+        }
+    }
+
+    /// What must hold of the states whether or not the cluster runs, and of the controller epoch.
+    fn check_states(&mut self, tree: &Tree<'_>) {
+        let mut last_writer = None;
+        for (key, &znode) in &tree.by_key {
+            let Key::State(partition) = key else { continue };
+            let state = parse_state(&znode.data);
+            last_writer = last_writer.max(state.as_ref().ok().map(|it| it.controller_epoch));
+            let Some(topic) = tree.topics.owner(partition, znode, state.as_ref().ok()) else {
+                let topic = tree.topics.0.get(&partition.topic).map(|topic| topic.znode);
+                let detail = match topic {
+                    Some(_) => "an earlier topic of that name has left it",
+                    None => "there is no such topic",
+                };
+                let evidence = [znode, topic.unwrap_or(znode)];
+                self.note(Kind::OrphanState, &znode.path, &evidence, detail.into());
+                continue;
+            };
+            let fault = match (&state, served_assignment(tree, partition)) {
+                (Err(cause), _) => Some((Kind::UnreadableState, cause.to_string())),
+                (Ok(read), Some(assignment)) => judge(tree, &read.state, assignment),
+                (Ok(_), None) => None,
+            };
+            if let Some((kind, detail)) = fault {
+                self.note(kind, &znode.path, &[znode, topic.znode], detail);
+            }
+        }
+
+        let counter = tree.get(&Key::ControllerEpoch);
+        let stored = counter.map(|znode| parse_controller_epoch(&znode.data));
+        let (kind, detail) = match (stored, last_writer) {
+            (Some(Err(cause)), _) => (Kind::BadControllerEpoch, cause.to_string()),
+            (Some(Ok(epoch)), _) if epoch.next().is_none() => {
+                (Kind::EpochExhausted, format!("it is {epoch}"))
+            }
+            (Some(Ok(epoch)), Some(writer)) if epoch < writer => {
+                (Kind::BadControllerEpoch, format!("it is {epoch}, and a state has {writer}"))
+            }
+            (None, Some(writer)) => {
+                (Kind::BadControllerEpoch, format!("it is missing, and a state has {writer}"))
+            }
+            _ => return,
+        };
+        self.note(kind, &Key::ControllerEpoch.path(), counter.as_slice(), detail);
+    }
+
+    fn check_topics(&mut self, tree: &Tree<'_>) {
+        let mut absent = BTreeMap::<BrokerId, usize>::new();
+        for (name, topic) in &tree.topics.0 {
+            let partitions = match &topic.content {
+                Ok(content) => &content.partitions[..],
+                Err(Flaw::Unreadable(cause)) => {
+                    self.blame(Kind::UnreadableTopic, topic.znode, cause);
+                    continue;
+                }
+                Err(Flaw::SharesId(owner)) => {
+                    let detail = format!("topic `{owner}` has it too, and is older");
+                    self.blame(Kind::DuplicateTopicId, topic.znode, detail);
+                    continue;
+                }
+            };
+            self.counts.partitions += partitions.len();
+            for (index, assignment) in (0..).zip(partitions).filter(|_| tree.is_running()) {
+                let replicas = assignment.replicas().iter().copied();
+                // Kafka's brokers may have taken a takeover's controller for one of them.
+                let is_broker = |id: &BrokerId| tree.get(&Key::Takeover(*id)).is_none();
+                for id in
+                    replicas.clone().filter(|id| !tree.registered.contains(id) && is_broker(id))
+                {
+                    *absent.entry(id).or_default() += 1;
+                }
+                let partition = TopicPartition::new(name.clone(), index);
+                let is_served = served_assignment(tree, &partition).is_some();
+                let key = Key::State(partition);
+                if is_served && tree.get(&key).is_none() {
+                    let detail = format!("its replicas are {}", list(replicas));
+                    self.note(Kind::MissingState, &key.path(), &[topic.znode], detail);
+                }
+            }
+        }
+        for (id, count) in absent {
+            let detail = format!("replicas assigned to it: {count}");
+            self.note(Kind::AbsentBroker, &Key::Broker(id).path(), &[], detail);
+        }
+    }
+}
+
+/// `None` if the topic is set aside or on its way out, when nothing is promised of its partitions.
+fn served_assignment<'a>(tree: &'a Tree<'_>, partition: &TopicPartition) -> Option<&'a Assignment> {
+    let topic = tree.topics.0.get(&partition.topic)?.content.as_ref().ok()?;
+    let is_doomed =
+        topic.deleting || tree.get(&Key::DeleteTopic(partition.topic.clone())).is_some();
+    topic.partitions.get(usize::try_from(partition.partition.0).ok()?).filter(|_| !is_doomed)
+}
+
+fn judge(tree: &Tree<'_>, state: &LeaderAndIsr, assignment: &Assignment) -> Option<(Kind, String)> {
+    let kind = match (state.check(assignment), state.leader) {
+        (Err(Violation::EmptyIsr), _) => Kind::EmptyIsr,
+        (Err(Violation::LeaderOutsideIsr), _) => Kind::LeaderOutsideIsr,
+        (Err(_), _) => Kind::IsrOutsideReplicas,
+        _ if state.leader_epoch.next().is_none() => Kind::EpochExhausted,
+        _ if !tree.is_running() => return None,
+        (Ok(()), Some(leader)) if tree.registered.contains(&leader) => return None,
+        (Ok(()), Some(_)) => Kind::DeadLeader,
+        (Ok(()), None) if state.restored => Kind::AwaitingReports,
+        (Ok(()), None) => Kind::Leaderless,
+    };
+    let detail = format!(
+        "leader {}, epoch {}, ISR {}, replicas {}",
+        BrokerId::to_kafka(state.leader),
+        state.leader_epoch,
+        list(state.isr_ids()),
+        list(assignment.replicas().iter().copied())
+    );
+    Some((kind, detail))
+}

@@ -1,0 +1,96 @@
+//! What a backup keeps.
+
+use std::time::{Duration, UNIX_EPOCH};
+
+use anyhow::Result;
+use recovery::{Backup, BackupError};
+use serde_json::json;
+
+use crate::restore::restored;
+use crate::support::{OTHER_ID, Site, TOPIC, TOPIC_ID, state, topic, with};
+
+#[test]
+fn sessions_requests_notices_and_parents_are_left_out() {
+    let mut site = Site::running();
+    site.hold("/someone/elses/lock", "held");
+    for transient in [
+        "/brokers/ids/9",
+        "/regent/leaving/1",
+        "/regent/plan",
+        "/regent/plan_parts/0",
+        "/admin/delete_topics/jobs",
+        "/admin/reassign_partitions",
+        "/admin/preferred-replica-election",
+        "/isr_change_notification/isr_change_0000000001",
+        "/log_dir_event_notification/log_dir_event_0000000001",
+        "/config/changes/config_change_0000000001",
+    ] {
+        site.put(transient, "{}");
+    }
+    for parent in ["/", "/admin", "/brokers", "/brokers/ids", "/brokers/topics/jobs/partitions"] {
+        site.put(parent, "");
+    }
+    assert_eq!(site.backup(), Site::stopped().backup());
+}
+
+#[test]
+fn a_broker_stays_drained() {
+    let mut site = Site::stopped();
+    site.put("/regent/drained/1", json!({"version": 1}));
+    assert_eq!(restored(&site.backup()).json("/regent/drained/1"), json!({"version": 1}));
+}
+
+#[test]
+fn orphans_copies_and_topics_that_are_being_deleted_are_discarded_and_counted() {
+    let mut site = Site::stopped();
+    site.put("/brokers/topics/gone/partitions/0/state", state(1, &[1]));
+    site.put("/brokers/topics/parent", "");
+    site.put("/brokers/topics/parent/partitions/0/state", state(1, &[1]));
+    site.put("/brokers/topics/copy", topic(TOPIC_ID, &[1]));
+    site.put("/config/topics/doomed", "{}");
+    site.put("/brokers/topics/doomed", with(topic(OTHER_ID, &[1]), json!({"deleting": true})));
+    site.put("/brokers/topics/doomed/partitions/0/state", state(1, &[1]));
+    assert_eq!(site.backup().contents().discarded, 6);
+    let kept = |site: &Site| {
+        let mut new = restored(&site.backup());
+        new.remove("/regent/restored");
+        new.contents()
+    };
+    assert_eq!(kept(&site), kept(&Site::stopped()));
+}
+
+#[test]
+fn an_empty_or_half_restored_tree_gives_no_backup() {
+    let refusal = |site: &Site| Backup::of(&site.znodes(), UNIX_EPOCH).unwrap_err();
+    let mut site = Site::empty();
+    site.put("/brokers/ids", "");
+    assert_eq!(refusal(&site), BackupError::NoCluster);
+    site.put("/regent/restoring", "a backup");
+    assert_eq!(refusal(&site), BackupError::RestoreUnfinished);
+}
+
+#[tokio::test]
+async fn a_topic_never_comes_without_its_settings() -> Result<()> {
+    // What a read shows that lists the settings just before a topic's creation, or its deletion.
+    let mut torn = Site::running();
+    torn.put("/brokers/topics/new", json!({"partitions": {"0": [1]}}));
+    torn.remove("/config/topics/jobs");
+    let session = torn.meddled(|call, site| {
+        if call == 1 {
+            site.put("/config/topics/new", json!({"config": {"a": "b"}}));
+            site.remove(TOPIC);
+        }
+        Ok(())
+    });
+    let backup = Backup::take(&session).await?;
+    assert_eq!(backup.contents().topics, 1);
+    assert_eq!(restored(&backup).json("/config/topics/new")["config"]["a"], "b");
+    Ok(())
+}
+
+#[test]
+fn the_leap_grows_with_age_and_no_clock_makes_it_absurd() {
+    let backup = Site::stopped().backup();
+    let leap = |seconds| backup.leap_at(UNIX_EPOCH + Duration::from_secs(seconds));
+    assert_eq!([leap(0), leap(1_700_000_060), leap(1 << 40)], [1000, 1060, 100_000_000]);
+}

@@ -1,0 +1,239 @@
+//! `regent rebalance`, `drain` and `undrain`
+
+mod follow;
+mod proposal;
+mod undrain;
+
+use std::collections::BTreeSet;
+use std::fmt;
+use std::num::NonZeroU16;
+
+use anyhow::{Context, Result, bail, ensure};
+use cluster::{
+    Admin, BalancePlan, Balancing, BrokerId, ErrorCode, PlanProgress, PlanStage, UnderWay,
+};
+use serde::Serialize;
+
+use self::proposal::Proposal;
+pub(crate) use self::undrain::Undrain;
+use crate::arguments::Trimmed;
+use crate::client::Client;
+use crate::exit::Exit;
+use crate::output::{self, Format, Joined, counted};
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Rebalance {
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Drain {
+    /// The broker to empty, which may be down. Repeat this to empty several at once
+    #[arg(long = "broker", value_name = "ID", required_unless_present = "cancel")]
+    #[arg(value_delimiter = ',', value_parser = Trimmed(clap::value_parser!(i32).range(0..)))]
+    brokers: Vec<i32>,
+    #[command(flatten)]
+    options: Options,
+}
+
+#[derive(Debug, clap::Args)]
+#[command(group = clap::ArgGroup::new("action").args(["execute", "cancel"]))]
+#[expect(clippy::struct_excessive_bools, reason = "they are the command's flags")]
+struct Options {
+    /// Have the controller carry the plan out, or follow it if it is under way already. Ctrl-C stops
+    /// the wait, not the plan
+    #[arg(long)]
+    execute: bool,
+    /// How many moves may add or remove a replica on one broker at a time
+    #[arg(long, value_name = "N", default_value = "5", conflicts_with = "cancel")]
+    max_moves_per_broker: NonZeroU16,
+    /// Stop the plan that is under way, and take back the moves that have started
+    #[arg(long)]
+    cancel: bool,
+    /// With --cancel: let the moves that have started run to their end
+    #[arg(long, requires = "action", conflicts_with = "execute")]
+    let_finish: bool,
+    /// Return as soon as the controller has the request
+    #[arg(long, requires = "action")]
+    detach: bool,
+    #[command(flatten)]
+    client: Client,
+}
+
+enum Aim {
+    Rebalance,
+    Drain(BTreeSet<BrokerId>),
+}
+
+/// What `--format json` gives once the controller has been asked to act.
+#[derive(Serialize)]
+struct Outcome<'a> {
+    #[serde(flatten)]
+    proposal: Option<Proposal<'a>>,
+    progress: Option<&'a PlanProgress>,
+}
+
+impl Rebalance {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        self.options.run(&Aim::Rebalance).await
+    }
+}
+
+impl Drain {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        self.options.run(&Aim::Drain(self.brokers.into_iter().map(BrokerId).collect())).await
+    }
+}
+
+/// For commands that also work over Kafka's brokers, where there are no plans and no drains.
+pub(super) async fn balancing(admin: &Admin) -> Result<Balancing> {
+    match admin.balancing().await {
+        Err(error) if error.code() == ErrorCode::UNSUPPORTED_VERSION => Ok(Balancing::default()),
+        answer => answer.context("cannot ask about plans and drained brokers"),
+    }
+}
+
+impl Options {
+    async fn run(&self, aim: &Aim) -> Result<Exit> {
+        let admin = self.client.connect().await?;
+        let latest = admin.balancing().await.with_context(|| format!("cannot {aim}"))?.plan;
+        match latest.filter(|plan| plan.stage.is_active()) {
+            active if self.cancel => self.cancel(&admin, aim, active).await,
+            Some(active) if self.execute => self.attach(&admin, aim, active).await,
+            None if self.execute => self.start(&admin, aim).await,
+            active => {
+                let plan = aim.plan(&admin).await?;
+                self.show(&plan);
+                self.client.format.print(&Proposal::of(&plan))?;
+                if let Some(active) = active {
+                    output::warn(format_args!("another plan is under way: {active}"));
+                } else if !is_idle(&plan) {
+                    output::remark("Nothing has changed. Add --execute to carry this out.");
+                }
+                Ok(Exit::Done)
+            }
+        }
+    }
+
+    async fn start(&self, admin: &Admin, aim: &Aim) -> Result<Exit> {
+        let plan = aim.plan(admin).await?;
+        self.show(&plan);
+        let mut id = None;
+        if !is_idle(&plan) {
+            let started = admin.start_plan(&plan, self.max_moves_per_broker).await;
+            id = Some(started.with_context(|| format!("cannot {aim}"))?);
+        }
+        if self.client.format == Format::Text {
+            output::print(Outcome { proposal: Some(Proposal::of(&plan)), progress: None })?;
+        }
+        let progress = match id {
+            Some(id) => Some(follow::look(admin, id, !self.detach).await?),
+            None => None,
+        };
+        self.conclude(Some(&plan), progress.as_ref())
+    }
+
+    async fn attach(&self, admin: &Admin, aim: &Aim, active: PlanProgress) -> Result<Exit> {
+        ensure!(
+            aim.is_served_by(&active) && active.stage == PlanStage::Running,
+            "cannot {aim}: another plan is under way ({active}); wait for it, or cancel it"
+        );
+        output::remark(format_args!("Following the plan that is under way: {active}"));
+        self.conclude(None, Some(&follow::look(admin, active.id, !self.detach).await?))
+    }
+
+    async fn cancel(&self, admin: &Admin, aim: &Aim, active: Option<PlanProgress>) -> Result<Exit> {
+        let Some(active) = active else {
+            output::remark("No plan is under way.");
+            return self.conclude(None, None);
+        };
+        let command = if active.drains.is_empty() { "rebalance" } else { "drain" };
+        ensure!(
+            aim.is_served_by(&active),
+            "the plan under way is another ({active}); cancel it with `regent {command} --cancel`"
+        );
+        let under_way = if self.let_finish { UnderWay::LetFinish } else { UnderWay::TakeBack };
+        match admin.cancel_plan(active.id, under_way).await {
+            Err(error) if error.code() == ErrorCode::INVALID_REPLICA_ASSIGNMENT => bail!(
+                "cannot take the started moves back: {error}, or add --let-finish to start no more"
+            ),
+            cancelled => cancelled.context("cannot cancel the plan")?,
+        }
+        let progress = follow::look(admin, active.id, !self.detach).await?;
+        let exit = self.conclude(None, Some(&progress))?;
+        if !progress.drains.is_empty() {
+            let brokers = Joined(&progress.drains);
+            output::remark(format_args!("Still drained: {brokers}. See `regent undrain`."));
+        }
+        Ok(exit)
+    }
+
+    fn show(&self, plan: &BalancePlan) {
+        if self.client.format == Format::Text {
+            proposal::summary(plan).lines().for_each(output::remark);
+            proposal::warnings(plan).into_iter().for_each(output::warn);
+        }
+    }
+
+    fn conclude(
+        &self,
+        plan: Option<&BalancePlan>,
+        progress: Option<&PlanProgress>,
+    ) -> Result<Exit> {
+        if self.client.format == Format::Json {
+            self.client.format.print(&Outcome { proposal: plan.map(Proposal::of), progress })?;
+        }
+        let Some(progress) = progress else { return Ok(Exit::Done) };
+        match progress.stage {
+            PlanStage::Cancelled if !self.cancel => bail!("{progress}"),
+            PlanStage::Damaged => bail!("{progress}; run the command again for a new plan"),
+            PlanStage::Finished if progress.skipped > 0 => bail!(
+                "{progress}; run the command again, as {} changed meanwhile",
+                counted(progress.skipped, "partition")
+            ),
+            _ => output::remark(progress),
+        }
+        Ok(Exit::Done)
+    }
+}
+
+/// A drain has its mark to store, even if nothing moves.
+fn is_idle(plan: &BalancePlan) -> bool {
+    plan.moves.is_empty() && plan.drains.is_empty()
+}
+
+impl Aim {
+    async fn plan(&self, admin: &Admin) -> Result<BalancePlan> {
+        let plan = match self {
+            Self::Rebalance => admin.plan_rebalance().await,
+            Self::Drain(brokers) => admin.plan_drain(brokers.clone()).await,
+        };
+        plan.with_context(|| format!("cannot {self}"))
+    }
+
+    fn is_served_by(&self, plan: &PlanProgress) -> bool {
+        match self {
+            Self::Rebalance => plan.drains.is_empty(),
+            Self::Drain(brokers) => {
+                !plan.drains.is_empty() && brokers.iter().all(|id| plan.drains.contains(id))
+            }
+        }
+    }
+}
+
+impl fmt::Display for Aim {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Rebalance => f.write_str("rebalance"),
+            Self::Drain(brokers) if brokers.is_empty() => f.write_str("cancel the drain"),
+            Self::Drain(brokers) => write!(f, "drain broker {}", Joined(brokers)),
+        }
+    }
+}
+
+impl fmt::Display for Outcome<'_> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.proposal.iter().try_for_each(|proposal| proposal.fmt(f))
+    }
+}

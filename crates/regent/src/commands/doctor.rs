@@ -1,0 +1,59 @@
+//! `regent doctor`
+
+use std::fmt;
+
+use anyhow::{Context, Result};
+use recovery::{Diagnosis, Example, Fault};
+use serde::Serialize;
+
+use crate::exit::Exit;
+use crate::output::{Safe, counted};
+use crate::store_access::StoreAccess;
+
+#[derive(Debug, clap::Args)]
+pub(crate) struct Doctor {
+    #[command(flatten)]
+    access: StoreAccess,
+}
+
+impl Doctor {
+    pub(crate) async fn run(self) -> Result<Exit> {
+        let diagnosis = self.access.with_session(async |session| {
+            Diagnosis::make(session).await.context("cannot read the store")
+        });
+        let report = Report(diagnosis.await?);
+        self.access.format.print(&report)?;
+        Ok(if report.0.healthy { Exit::Done } else { Exit::Unhealthy })
+    }
+}
+
+#[derive(Debug, Serialize)]
+struct Report(Diagnosis);
+
+impl fmt::Display for Report {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let Diagnosis { controller, nodes, topics, partitions, faults, .. } = &self.0;
+        match faults.iter().map(|fault| fault.count).sum() {
+            0 => writeln!(f, "Status:      healthy")?,
+            count => writeln!(f, "Status:      unhealthy: {}", counted(count, "fault"))?,
+        }
+        let controller = controller.map_or("none".to_owned(), |id| format!("node {id}"));
+        writeln!(f, "Controller:  {controller}")?;
+        match nodes {
+            0 => writeln!(f, "Nodes:       none, so nobody is expected to lead")?,
+            _ => writeln!(f, "Nodes:       {nodes}")?,
+        }
+        writeln!(f, "Topics:      {topics}\nPartitions:  {partitions}")?;
+        for Fault { summary, remedy, count, examples, .. } in faults {
+            writeln!(f, "\n{summary} ({count})")?;
+            for Example { path, detail, .. } in examples {
+                writeln!(f, "  {}: {}", Safe(path), Safe(detail))?;
+            }
+            if *count > examples.len() {
+                writeln!(f, "  and {} more", count - examples.len())?;
+            }
+            writeln!(f, "  Remedy: {remedy}")?;
+        }
+        Ok(())
+    }
+}

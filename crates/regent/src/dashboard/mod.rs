@@ -1,0 +1,31 @@
+//! The dashboard: the page in `web/`, and the JSON that it draws.
+//!
+//! The overview and the map come from what a node of this process has been told, so they need no
+//! controller. All else is asked of the controller, wherever it is. Only [`Buttons`] change anything.
+
+mod assets;
+mod buttons;
+mod guard;
+mod inquiries;
+mod map;
+mod overview;
+mod racks;
+mod reply;
+mod snapshots;
+
+use axum::{Router, middleware};
+
+pub(crate) use self::buttons::{Action, Buttons, Press};
+pub(crate) use self::guard::{Guard, HostName};
+use self::reply::Failure;
+use crate::hosted::Hosted;
+
+/// Every route of the dashboard. Without `buttons` there is none that stops or starts a node.
+pub(crate) fn routes(hosted: &Hosted, buttons: Option<Buttons>, guard: Guard) -> Router {
+    assets::routes()
+        .merge(snapshots::routes(hosted.clone(), buttons.is_some()))
+        .merge(inquiries::routes(hosted.clone()))
+        .merge(buttons.map(|buttons| buttons.routes(hosted.clone())).unwrap_or_default())
+        .fallback(async || Failure::not_found("there is no such page; the dashboard is at /"))
+        .layer(middleware::from_fn_with_state(guard, guard::check))
+}

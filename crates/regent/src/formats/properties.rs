@@ -1,0 +1,130 @@
+//! Java's `.properties` format.
+
+use super::Flaw;
+
+/// The white space that the format knows, and the no-break space of text copied from a web page.
+const BLANKS: [char; 4] = [' ', '\t', '\u{c}', '\u{a0}'];
+const BAD_ESCAPE: &str =
+    r"\u must be followed by four hexadecimal digits; write \\ for a backslash";
+
+#[derive(Debug, PartialEq, Eq)]
+pub(crate) struct Property {
+    /// Where it starts, counting from 1.
+    pub(crate) line: usize,
+    pub(crate) key: String,
+    pub(crate) value: String,
+}
+
+/// The properties in the order in which they stand, repeated keys included.
+pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
+    let mut lines = text.lines().map(|line| line.trim_start_matches(BLANKS)).zip(1..);
+    let mut properties = Vec::new();
+    while let Some((mut part, line)) = lines.next() {
+        if part.starts_with(['#', '!']) {
+            continue;
+        }
+        let mut whole = String::new();
+        while let Some(start) = continued(part) {
+            whole.push_str(start);
+            part = lines.next().map_or("", |(next, _)| next);
+        }
+        whole.push_str(part);
+        if !whole.is_empty() {
+            let (key, value) = split(&whole);
+            let unescaped = unescape(key).zip(unescape(value));
+            let (key, value) = unescaped.ok_or_else(|| Flaw::at(line, BAD_ESCAPE))?;
+            properties.push(Property { line, key, value });
+        }
+    }
+    Ok(properties)
+}
+
+/// The items of a value that is a list.
+pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
+    list.split(',').map(str::trim).filter(|item| !item.is_empty())
+}
+
+/// The line without its last backslash, if that one is not itself escaped.
+fn continued(line: &str) -> Option<&str> {
+    let backslashes = line.len() - line.trim_end_matches('\\').len();
+    line.strip_suffix('\\').filter(|_| backslashes % 2 == 1)
+}
+
+fn split(line: &str) -> (&str, &str) {
+    let mut is_escaped = false;
+    let key_end = line.find(|character| {
+        let ends_key =
+            !is_escaped && (matches!(character, '=' | ':') || BLANKS.contains(&character));
+        is_escaped = !is_escaped && character == '\\';
+        ends_key
+    });
+    let (key, rest) = line.split_at(key_end.unwrap_or(line.len()));
+    let rest = rest.trim_start_matches(BLANKS);
+    (key, rest.strip_prefix(['=', ':']).unwrap_or(rest).trim_start_matches(BLANKS))
+}
+
+fn unescape(text: &str) -> Option<String> {
+    // `\u` gives a UTF-16 unit, so one character may take two escapes.
+    let mut units = Vec::new();
+    let mut characters = text.chars();
+    while let Some(mut character) = characters.next() {
+        if character == '\\' {
+            character = match characters.next()? {
+                'u' => {
+                    let digit = |unit: u32, _| Some(unit * 16 + characters.next()?.to_digit(16)?);
+                    units.push((0..4).try_fold(0, digit)?.try_into().ok()?);
+                    continue;
+                }
+                'f' => '\u{c}',
+                'n' => '\n',
+                'r' => '\r',
+                't' => '\t',
+                itself => itself,
+            };
+        }
+        units.extend_from_slice(character.encode_utf16(&mut [0; 2]));
+    }
+    Some(String::from_utf16_lossy(&units))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    fn read(text: &str) -> Vec<String> {
+        let show = |Property { line, key, value }| format!("{line} <{key}> <{value}>");
+        parse(text).unwrap().into_iter().map(show).collect()
+    }
+
+    #[test]
+    fn any_separator_will_do() {
+        assert_eq!(
+            read("a=1\n  b\u{a0}: 2 \nc\t3\nd\ne = = 5"),
+            ["1 <a> <1>", "2 <b> <2 >", "3 <c> <3>", "4 <d> <>", "5 <e> <= 5>"]
+        );
+    }
+
+    #[test]
+    fn a_comment_takes_one_whole_line() {
+        assert_eq!(read("# a=1 \\\nb=2 # 3\n\n  ! c=4"), ["2 <b> <2 # 3>"]);
+    }
+
+    #[test]
+    fn an_odd_backslash_continues_the_line() {
+        assert_eq!(
+            read("a=1\\\n   2\\\n#3\nb=\\\\\nc=4\\"),
+            ["1 <a> <12#3>", "4 <b> <\\>", "5 <c> <4>"]
+        );
+    }
+
+    #[test]
+    fn escapes_work_in_keys_and_values() {
+        assert_eq!(read(r"a\=b\ c=\t\q\u00e9\ud83d\ude00"), ["1 <a=b c> <\tqé😀>"]);
+    }
+
+    #[test]
+    fn a_bad_escape_names_its_line() {
+        assert_eq!(parse("a=1\nb=C:\\users"), Err(Flaw::at(2, BAD_ESCAPE)));
+        assert_eq!(parse(r"a=\u12"), Err(Flaw::at(1, BAD_ESCAPE)));
+    }
+}

@@ -1,0 +1,42 @@
+//! The nodes of this process: one under `regent node`, and all of them under `regent up`.
+
+use std::collections::BTreeMap;
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+
+use cluster::{BrokerId, NodeHandle};
+
+/// A list that its clones share. It is empty until the first node has started.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Hosted(Arc<Mutex<BTreeMap<BrokerId, HostedNode>>>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct HostedNode {
+    pub(crate) handle: NodeHandle,
+    pub(crate) is_running: bool,
+}
+
+impl Hosted {
+    pub(crate) fn started(&self, node: &NodeHandle) {
+        self.lock().insert(node.id(), HostedNode { handle: node.clone(), is_running: true });
+    }
+
+    pub(crate) fn stopped(&self, id: BrokerId) {
+        self.lock().entry(id).and_modify(|node| node.is_running = false);
+    }
+
+    /// By rising id.
+    pub(crate) fn nodes(&self) -> Vec<HostedNode> {
+        self.lock().values().cloned().collect()
+    }
+
+    /// The best informed of them. With none running, it is the one that knew most.
+    pub(crate) fn witness(&self) -> Option<HostedNode> {
+        self.nodes().into_iter().rev().max_by_key(|HostedNode { handle, is_running }| {
+            (*is_running, handle.is_ready(), handle.metadata().controller_epoch)
+        })
+    }
+
+    fn lock(&self) -> MutexGuard<'_, BTreeMap<BrokerId, HostedNode>> {
+        self.0.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+}

@@ -1,0 +1,40 @@
+//! The metrics of this process's nodes, in Prometheus's text format.
+
+use std::sync::OnceLock;
+use std::time::Duration;
+
+use anyhow::{Context, Result};
+use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
+
+pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
+
+/// Kafka's names promise milliseconds. Regent's own end in `_seconds`.
+const BUCKETS_IN_MILLIS: [f64; 16] =
+    [0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1e3, 2.5e3, 5e3, 1e4, 3e4];
+/// Samples pile up until they are sorted into buckets, and nobody may be scraping.
+const UPKEEP_EVERY: Duration = Duration::from_secs(1);
+
+static RECORDER: OnceLock<PrometheusHandle> = OnceLock::new();
+
+/// Starts recording. Nodes that are running already are left out.
+pub(crate) fn start() -> Result<()> {
+    let in_seconds = BUCKETS_IN_MILLIS.map(|millis| millis / 1e3);
+    let recorder = PrometheusBuilder::new()
+        .set_buckets(&BUCKETS_IN_MILLIS)?
+        .set_buckets_for_metric(Matcher::Suffix("_seconds".to_owned()), &in_seconds)?
+        .install_recorder()
+        .context("cannot record metrics")?;
+    let recorder = RECORDER.get_or_init(|| recorder);
+    tokio::spawn(async {
+        loop {
+            tokio::time::sleep(UPKEEP_EVERY).await;
+            recorder.run_upkeep();
+        }
+    });
+    Ok(())
+}
+
+/// What a scrape gets. It asks no node, and so works while one is stuck.
+pub(crate) fn render() -> String {
+    RECORDER.get().map(PrometheusHandle::render).unwrap_or_default()
+}

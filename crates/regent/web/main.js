@@ -1,0 +1,114 @@
+// Keeps what the node last said, asks again every second, and has each panel show its part.
+
+import { changesOf, describe, post } from "./api.js";
+import { showBrokers } from "./brokers.js";
+import { byId } from "./dom.js";
+import { sentence } from "./format.js";
+import { Inspector } from "./inspector.js";
+import { MapPanel } from "./map/panel.js";
+import { showMoves } from "./moves.js";
+import { Poll } from "./poll.js";
+import { roster } from "./roster.js";
+import { rove } from "./roving.js";
+import { showFigures, showStanding } from "./summary.js";
+import { followTheme } from "./theme.js";
+import { TimelinePanel } from "./timeline.js";
+
+/** @import { Silence } from "./summary.js" */
+/** @import { Balancing, Overview, Run } from "./types.js" */
+
+const POLL_MS = 1000;
+/** The overview waits for no other node, so a late one means that this node hangs. */
+const OVERVIEW_PATIENCE_MS = 5000;
+
+/** @type {() => Promise<Overview | null>} */
+const nextOverview = changesOf("overview", OVERVIEW_PATIENCE_MS);
+/** @type {() => Promise<{runs: Run[]} | null>} */
+const nextMap = changesOf("map");
+/** @type {() => Promise<Balancing | null>} */
+const nextBalancing = changesOf("balancing");
+
+/** @type {Overview | null} */
+let overview = null;
+/** @type {Balancing} */
+let balancing = { drained: [], plan: null };
+/** @type {Silence | null} */
+let silence = null;
+/** @type {number | null} */
+let lastHeard = null;
+/** @type {string | null} */
+let mishap = null;
+/** Whether the controller that the node names has failed to answer it. */
+let isCutOff = false;
+/** @type {Set<string>} The buttons whose work is under way. */
+const pressed = new Set();
+
+const map = new MapPanel();
+const inspector = new Inspector();
+const timeline = new TimelinePanel();
+const nodePoll = new Poll(POLL_MS, askNode);
+const controllerPoll = new Poll(POLL_MS, askController);
+
+function showCluster() {
+  if (!overview) return;
+  const brokers = roster(overview, balancing.drained);
+  showFigures(overview.status, brokers);
+  showBrokers(brokers);
+  showMoves(overview, balancing.plan);
+  inspector.update(overview, brokers);
+}
+
+async function askNode() {
+  let [news, runs] = /** @type {[Overview | null, Run[] | undefined]} */ ([null, undefined]);
+  try {
+    news = await nextOverview();
+    runs = (await nextMap())?.runs;
+    [silence, lastHeard] = [null, Date.now()];
+  } catch (error) {
+    silence = { why: describe(error), lastHeard };
+  }
+  if (news) {
+    overview = news;
+    showCluster();
+    controllerPoll.hurry();
+  }
+  if (runs) map.update(runs);
+  const stale = overview?.stale ?? (isCutOff ? "it cannot reach the controller" : null);
+  showStanding(overview && { ...overview, stale }, silence, mishap);
+}
+
+async function askController() {
+  if (!overview || silence) return;
+  await timeline.catchUp(overview);
+  if (overview.status.controller === null) return;
+  const news = await nextBalancing().catch(() => undefined);
+  isCutOff = news === undefined;
+  if (!news) return;
+  balancing = news;
+  showCluster();
+}
+
+/** @param {MouseEvent} event */
+async function pressButton({ target }) {
+  const path = target instanceof HTMLElement && target.dataset.post;
+  if (!path || pressed.has(path)) return;
+  pressed.add(path);
+  mishap = await post(path).then(
+    () => null,
+    (error) => sentence(describe(error)),
+  );
+  pressed.delete(path);
+  nodePoll.hurry();
+}
+
+for (const id of ["brokers", "moves", "timeline"]) rove(byId(id, HTMLElement));
+followTheme(() => map.draw());
+inspector.follow();
+document.addEventListener("click", pressButton);
+document.addEventListener("visibilitychange", () => nodePoll.hurry());
+window.addEventListener("hashchange", () => {
+  inspector.follow();
+  showCluster();
+  timeline.show();
+  map.draw();
+});

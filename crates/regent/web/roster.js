@@ -1,0 +1,85 @@
+// Every broker, present or not, with how far its load is from an even share.
+
+/** @import { Overview } from "./types.js" */
+
+/**
+ * @typedef {object} Load
+ * @property {number} count
+ * @property {number} even What each broker would have, were all equal.
+ * @property {number} skew How far `count` is off, as a share of `even`; 0 if it could be no closer.
+ */
+
+/**
+ * @typedef {object} Broker
+ * @property {number} id
+ * @property {string | null} rack
+ * @property {string | null} address
+ * @property {boolean} isAbsent
+ * @property {boolean} isController
+ * @property {boolean} isDrained
+ * @property {boolean} isLeaving
+ * @property {boolean} holdsReplicas
+ * @property {boolean} takesShare Whether it is one of those that the load is to be spread over.
+ * @property {"start" | "stop" | null} button
+ * @property {Load} replicas
+ * @property {Load} leaders
+ */
+
+/**
+ * @param {Overview} overview
+ * @param {number[]} drained
+ * @returns {Broker[]} By rising id.
+ */
+export function roster({ status, absent, embedded }, drained) {
+  const running = new Map(embedded.map((node) => [node.id, node.running]));
+  const unseen = {
+    rack: null,
+    address: null,
+    holds_replicas: true,
+    leaving: false,
+    replicas: 0,
+    leaders: 0,
+  };
+  // Of two entries for one id, the later knows more.
+  const known = [...drained.map((id) => ({ id })), ...absent, ...status.nodes];
+  const nodes = [...new Map(known.map((node) => [node.id, { ...unseen, ...node }])).values()];
+
+  const brokers = nodes.map((node) => {
+    const isAbsent = node.address === null || running.get(node.id) === false;
+    const isDrained = drained.includes(node.id);
+    return {
+      node,
+      isAbsent,
+      isDrained,
+      takesShare: node.holds_replicas && !isAbsent && !isDrained,
+    };
+  });
+  const sharers = brokers.filter((it) => it.takesShare).map((it) => it.node);
+  /** @type {(what: "replicas" | "leaders") => number} */
+  const mean = (what) => sharers.reduce((sum, node) => sum + node[what], 0) / (sharers.length || 1);
+  const [evenReplicas, evenLeaders] = [mean("replicas"), mean("leaders")];
+
+  return brokers
+    .sort((one, other) => one.node.id - other.node.id)
+    .map(({ node, ...standing }) => ({
+      ...standing,
+      id: node.id,
+      rack: node.rack,
+      address: node.address,
+      isController: node.id === status.controller,
+      isLeaving: node.leaving,
+      holdsReplicas: node.holds_replicas,
+      button: running.has(node.id) ? (running.get(node.id) ? "stop" : "start") : null,
+      replicas: load(node.replicas, evenReplicas),
+      leaders: load(node.leaders, evenLeaders),
+    }));
+}
+
+/**
+ * @param {number} count
+ * @param {number} even
+ * @returns {Load}
+ */
+function load(count, even) {
+  return { count, even, skew: even === 0 || Math.abs(count - even) < 1 ? 0 : count / even - 1 };
+}

@@ -1,0 +1,120 @@
+// The JSON of `/api/…`, as far as the page reads it. Only the type checker loads this file.
+
+/**
+ * @typedef {object} Overview
+ * @property {number} node
+ * @property {string | null} stale
+ * @property {{id: number, running: boolean}[]} embedded
+ * @property {Status} status
+ * @property {{id: number, rack: string | null, replicas: number}[]} absent
+ * @property {Move[]} moves
+ */
+
+/**
+ * @typedef {object} Status
+ * @property {boolean} healthy
+ * @property {string[]} problems
+ * @property {string | null} cluster_id
+ * @property {number | null} controller
+ * @property {number} controller_epoch
+ * @property {RegisteredNode[]} nodes
+ * @property {number} topics
+ * @property {number} partitions
+ * @property {number} offline_partitions
+ * @property {number} under_replicated_partitions
+ * @property {number} under_min_isr_partitions
+ * @property {number} moving_partitions
+ */
+
+/**
+ * @typedef {object} RegisteredNode
+ * @property {number} id
+ * @property {string} address
+ * @property {string | null} rack
+ * @property {boolean} holds_replicas
+ * @property {boolean} leaving
+ * @property {number} replicas
+ * @property {number} leaders
+ */
+
+/** @typedef {{topic: string, partition: number}} PartitionName */
+/** @typedef {PartitionName & {from: number[], to: number[], behind: number[]}} Move */
+/** @typedef {{topic: string, first: number, states: string, leaders?: (number | null)[]}} Run */
+
+/**
+ * @typedef {object} Explanation
+ * @property {number} now_ms
+ * @property {string} health
+ * @property {string} text
+ * @property {number | null} leader
+ * @property {number | null} leader_epoch
+ * @property {number[]} isr
+ * @property {number} min_isr
+ * @property {Candidate[]} replicas
+ * @property {Pending[]} pending
+ * @property {Decision[]} decisions
+ * @property {number} history_since_ms
+ * @property {string} history_text
+ */
+
+/** @typedef {{broker: number, text: string}} Candidate */
+
+/**
+ * @typedef {object} Pending
+ * @property {string} text
+ * @property {string} remedy
+ * @property {number} since_ms
+ * @property {boolean} or_earlier
+ * @property {number | null} until_ms
+ */
+
+/**
+ * @typedef {object} Decision
+ * @property {number | null} at_ms
+ * @property {string} kind
+ * @property {string} text
+ * @property {string | null} cause_text
+ * @property {string} rule
+ * @property {Candidate[]} passed_over
+ */
+
+/**
+ * @typedef {object} Forecast
+ * @property {string} text
+ * @property {string[]} notes
+ * @property {{moved: number, offline: number, unclean: number, under_min_isr: number}} toll
+ * @property {(PartitionName & {fate: string, text: string})[]} partitions
+ * @property {number} unlisted
+ */
+
+/**
+ * @typedef {object} Timeline
+ * @property {Happening[]} entries
+ * @property {boolean} has_gap
+ * @property {string} cursor
+ */
+
+/**
+ * @typedef {object} Happening
+ * @property {string} id
+ * @property {number} at_ms
+ * @property {string} severity
+ * @property {string} text
+ * @property {PartitionName[]} partitions
+ */
+
+/** @typedef {{drained: number[], plan: Plan | null}} Balancing */
+
+/**
+ * @typedef {object} Plan
+ * @property {string} stage
+ * @property {number[]} drains
+ * @property {number} total
+ * @property {number} done
+ * @property {number} skipped
+ * @property {number} in_flight
+ * @property {number[]} waits_for
+ * @property {boolean} is_braked
+ */
+
+export {};

@@ -1,0 +1,176 @@
+//! Why each replica leads or does not, read from the facts that the decision itself rests on.
+
+use std::fmt;
+
+use serde::{Deserialize, Serialize};
+
+use super::Standing;
+use crate::{BrokerId, Facts, LeaderAndIsr, Reason, StateChange, Wish};
+
+/// Why a replica leads, or does not. It prints as words that follow "broker 1:".
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Verdict {
+    /// It is the leader.
+    Leads,
+    /// It is in the ISR, and could lead.
+    InSync,
+    /// It is outside the ISR, but holds every committed record.
+    Eligible,
+    /// It may lack committed records.
+    OutOfSync,
+    /// Its broker is not registered.
+    Gone,
+    /// Its broker has said that it has failed.
+    Failed,
+    /// Its broker is shutting down.
+    Leaving,
+    /// Its broker has registered anew since it was known to be in sync.
+    Restarted,
+    /// Its broker has lost records since it was known to be in sync.
+    LostRecords,
+    /// The state comes from a backup, so only its log can tell what it holds.
+    Unproven,
+    /// It is no replica any more.
+    MovedAway,
+    /// It led an exclusive partition, and has yet to let go.
+    LettingGo,
+    /// It was as fit as the winner, whom the [`Selection`](crate::Selection) chose.
+    NotChosen,
+    /// It was as fit as the winner, who is the preferred replica and was asked to lead.
+    NotPreferred,
+    /// Its log was shorter than the winner's.
+    ShorterLog,
+    /// It had not said how far its log reaches, and the winner had.
+    NoLogReport,
+}
+
+impl Facts<'_> {
+    /// How `broker` stands towards the `stored` state.
+    pub fn verdict(&self, stored: Option<&LeaderAndIsr>, broker: BrokerId) -> Verdict {
+        if !self.assignment.contains(broker) {
+            return Verdict::MovedAway;
+        }
+        let Some(registered) = self.brokers.get(&broker) else { return Verdict::Gone };
+        match self.tier(stored, broker) {
+            Some((_, Standing::Void)) => Verdict::LostRecords,
+            _ if self.failed.contains(&broker) => Verdict::Failed,
+            _ if registered.leaving => Verdict::Leaving,
+            _ if stored.is_some_and(|it| it.restored) => Verdict::Unproven,
+            None => Verdict::OutOfSync,
+            Some((List::Eligible, _)) => Verdict::Eligible,
+            Some((List::Isr, Standing::Returned)) => Verdict::Restarted,
+            Some(_) if stored.is_some_and(|it| it.leader == Some(broker)) => Verdict::Leads,
+            Some(_) => Verdict::InSync,
+        }
+    }
+
+    /// How `broker` fared in `change`, which these facts made of the `stored` state.
+    pub fn verdict_in(
+        &self,
+        stored: Option<&LeaderAndIsr>,
+        change: &StateChange,
+        broker: BrokerId,
+    ) -> Verdict {
+        let new = &change.state;
+        let Some(winner) = new.leader else {
+            let lets_go = new.releasing.is_some_and(|it| self.registered(broker) == Some(it));
+            return if lets_go {
+                Verdict::LettingGo
+            } else {
+                self.verdict(stored.or(Some(new)), broker)
+            };
+        };
+        if winner == broker {
+            return Verdict::Leads;
+        }
+        match change.reason {
+            Reason::Unclean { .. } | Reason::Restored { .. } if self.live(broker).is_some() => {
+                self.by_log(winner, broker)
+            }
+            Reason::Unclean { .. } => self.verdict(stored, broker),
+            Reason::Clean(_) | Reason::Eligible => self.by_tier(stored, winner, broker),
+            _ if new.member(broker).is_some() => Verdict::InSync,
+            _ => match self.verdict(stored, broker) {
+                Verdict::InSync | Verdict::Eligible => self.verdict(Some(new), broker),
+                other => other,
+            },
+        }
+    }
+
+    fn by_log(&self, winner: BrokerId, broker: BrokerId) -> Verdict {
+        match self.log_of(broker) {
+            own if own == self.log_of(winner) => self.tie_lost_to(winner),
+            Some(_) => Verdict::ShorterLog,
+            None => Verdict::NoLogReport,
+        }
+    }
+
+    fn by_tier(
+        &self,
+        stored: Option<&LeaderAndIsr>,
+        winner: BrokerId,
+        broker: BrokerId,
+    ) -> Verdict {
+        let is_equal = match (stored, self.tier(stored, broker), self.tier(stored, winner)) {
+            (None, ..) => self.live(broker).is_some(),
+            (
+                _,
+                Some((List::Eligible, Standing::Returned)),
+                Some((List::Eligible, Standing::Serving)),
+            ) => {
+                return Verdict::Restarted;
+            }
+            (_, own, its) => own == its,
+        };
+        if is_equal { self.tie_lost_to(winner) } else { self.verdict(stored, broker) }
+    }
+
+    fn tie_lost_to(&self, winner: BrokerId) -> Verdict {
+        if self.wish == Some(Wish::Preferred) && winner == self.assignment.preferred() {
+            Verdict::NotPreferred
+        } else {
+            Verdict::NotChosen
+        }
+    }
+
+    /// A clean election takes all its candidates from one tier.
+    fn tier(&self, stored: Option<&LeaderAndIsr>, broker: BrokerId) -> Option<(List, Standing)> {
+        let stored = stored?;
+        let eligible = || stored.eligible.iter().find(|member| member.id == broker);
+        match stored.member(broker) {
+            Some(member) => Some((List::Isr, self.standing(member))),
+            None => eligible().map(|&member| (List::Eligible, self.standing(member))),
+        }
+    }
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum List {
+    Isr,
+    Eligible,
+}
+
+impl fmt::Display for Verdict {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str(match self {
+            Self::Leads => "the leader",
+            Self::InSync => "in sync",
+            Self::Eligible => "outside the ISR, though it holds every committed record",
+            Self::OutOfSync => "out of sync",
+            Self::Gone => "not registered",
+            Self::Failed => "its replica has failed",
+            Self::Leaving => "shutting down",
+            Self::Restarted => "restarted since it was last in sync",
+            Self::LostRecords => "back without its records",
+            Self::Unproven => "after a restore, only its log can tell what it holds",
+            Self::MovedAway => "moved away",
+            Self::LettingGo => "the former leader, which has yet to let go",
+            Self::NotChosen => "as fit as the winner, but not the selection's first choice",
+            Self::NotPreferred => "as fit as the winner, but not the preferred replica",
+            Self::ShorterLog => "its log is shorter than the winner's",
+            Self::NoLogReport => "it did not report its log in time",
+        })
+    }
+}

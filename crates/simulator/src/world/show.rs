@@ -1,0 +1,103 @@
+//! The store, the disks and the orders in words, for scripts and traces.
+
+use controller_core::{Envelope, MetadataChange, Order};
+use replica_fsm::BrokerId;
+use znodes::Folder;
+
+use super::World;
+use super::view::{StoredPartition, list};
+
+impl World {
+    /// What a run has come to, without the epochs and ids that depend on its way there.
+    pub fn summary(&self) -> String {
+        let mut lines: Vec<_> =
+            self.stored_partitions().iter().map(|it| self.describe(it, false)).collect();
+        for znode in self.store.tree.read(&[Folder::TopicConfigs.children()]) {
+            lines.push(format!("{} {}", znode.path, String::from_utf8_lossy(&znode.data)));
+        }
+        lines.extend(self.leftovers());
+        for (id, host) in &self.hosts {
+            let mut held: Vec<_> =
+                host.disk.logs.iter().map(|(it, log)| format!("{it}:{}", log.len())).collect();
+            held.sort();
+            lines.extend((!held.is_empty()).then(|| format!("disk {id} {}", held.join(" "))));
+        }
+        lines.join("\n")
+    }
+
+    pub(super) fn show(&mut self) {
+        let mut lines: Vec<_> =
+            self.stored_partitions().iter().map(|it| self.describe(it, true)).collect();
+        lines.extend(self.leftovers());
+        self.say_all(lines);
+    }
+
+    pub(super) fn show_disks(&mut self) {
+        let mut lines = Vec::new();
+        for (id, host) in &self.hosts {
+            for (replica, log) in &host.disk.logs {
+                let epochs: Vec<_> = log.iter().map(|record| record.epoch.0).collect();
+                lines.push(format!("{replica} on {id}: {epochs:?}"));
+            }
+        }
+        lines.sort();
+        self.say_all(lines);
+    }
+
+    pub(super) fn show_order(&mut self, id: BrokerId, envelope: &Envelope) {
+        let from = envelope.controller;
+        match &envelope.order {
+            Order::UpdateMetadata { change: MetadataChange::Partitions(slices), .. }
+                if self.setup.shows_metadata =>
+            {
+                for info in slices.iter().flat_map(|slice| slice.iter()) {
+                    self.say(format_args!("c{from} -> {id}: UpdateMetadata {}", info.partition));
+                }
+            }
+            Order::LeaderAndIsr(roles) => {
+                for info in roles.iter().map(|role| &role.info) {
+                    let (partition, leader) = (&info.partition, BrokerId::to_kafka(info.leader));
+                    self.say(format_args!(
+                        "c{from} -> {id}: LeaderAndIsr {partition} leader={leader} epoch={}",
+                        info.leader_epoch
+                    ));
+                }
+            }
+            Order::StopReplica(stops) => {
+                for stop in stops {
+                    self.say(format_args!(
+                        "c{from} -> {id}: StopReplica {} delete={}",
+                        stop.partition, stop.delete
+                    ));
+                }
+            }
+            Order::UpdateMetadata { .. } => {}
+        }
+    }
+
+    fn describe(&self, stored: &StoredPartition, exactly: bool) -> String {
+        let StoredPartition { replica, assignment, state } = stored;
+        let mut fields = vec![replica.to_string()];
+        let mut field = |name: &str, ids: &[BrokerId]| {
+            fields
+                .extend((!ids.is_empty()).then(|| format!("{name}={}", list(ids.iter().copied()))));
+        };
+        field("replicas", assignment.replicas());
+        field("adding", assignment.adding());
+        field("removing", assignment.removing());
+        if let Some((state, _)) = state {
+            let mut isr = state.isr_ids();
+            if !exactly {
+                isr.sort_unstable();
+            }
+            field("leader", &[BrokerId(BrokerId::to_kafka(state.leader))]);
+            field("isr", &isr);
+            field("eligible", &state.eligible.iter().map(|member| member.id).collect::<Vec<_>>());
+            fields.extend(exactly.then(|| format!("epoch={}", state.leader_epoch)));
+        }
+        let acknowledged =
+            self.history.partitions.get(replica).map_or(0, |it| it.acknowledged.len());
+        fields.extend((acknowledged > 0).then(|| format!("acknowledged={acknowledged}")));
+        fields.join(" ")
+    }
+}

@@ -1,0 +1,34 @@
+//! Our certificate, and whom we take for a broker or an admin.
+
+use kafka_api::Access;
+use wire::Transport;
+
+use crate::survey::Survey;
+use crate::{Error, Port};
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Security {
+    /// For the listeners that have TLS. The others are spoken in plaintext.
+    pub(crate) transport: Transport,
+    pub(crate) access: Access,
+}
+
+impl Security {
+    /// Checks our certificate for each port that needs it, and counts its name as a node's.
+    pub(crate) fn checked(&self, survey: &Survey, ports: &[Port]) -> Result<Self, Error> {
+        let Self { transport, mut access } = self.clone();
+        let names = survey.listener_names();
+        let is_plaintext = !names.is_empty() && !names.iter().any(|name| survey.has_tls(name));
+        if (is_plaintext || !transport.is_tls()) && access != Access::new() {
+            return Err(Error::AccessWithoutTls);
+        }
+        for port in ports {
+            if port.name_among(&names).is_some_and(|name| survey.has_tls(name))
+                && let Some(own) = transport.own_name(&port.advertised().host)?
+            {
+                access = access.node(own);
+            }
+        }
+        Ok(Self { transport, access })
+    }
+}

@@ -1,0 +1,207 @@
+//! A server's connections, the memory that each holds, and which to close when room runs out.
+//!
+//! Turning newcomers away would let idle clients lock the controller out, and making them wait for
+//! memory would let a slow one stall it. So the connection that has been quiet for longest goes.
+
+use std::collections::BTreeMap;
+use std::fmt;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::atomic::{AtomicU64, AtomicUsize};
+use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
+use std::time::Duration;
+
+use tokio::sync::Notify;
+use tokio::time::Instant;
+use tracing::warn;
+
+use crate::Limits;
+
+const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+
+pub(super) struct Table {
+    limits: Limits,
+    /// Orders the connections' activity, and numbers them.
+    ticks: AtomicU64,
+    /// It includes what evicted connections have yet to let go of.
+    held: AtomicUsize,
+    seated: Mutex<Seated>,
+    last_complaint: Mutex<Option<Instant>>,
+}
+
+type Seated = BTreeMap<u64, Arc<Account>>;
+
+/// One connection's entry.
+pub(super) struct Account {
+    table: Arc<Table>,
+    last_active: AtomicU64,
+    held: AtomicUsize,
+    eviction: Notify,
+}
+
+/// Keeps a connection in the table.
+pub(super) struct Seat {
+    id: u64,
+    pub(super) account: Arc<Account>,
+}
+
+/// The memory of one request, and later of its response. It counts until the last clone is dropped.
+#[derive(Clone)]
+pub(super) struct Charge(Arc<Amount>);
+
+struct Amount {
+    account: Arc<Account>,
+    bytes: AtomicUsize,
+}
+
+impl Table {
+    pub(super) fn new(limits: Limits) -> Arc<Self> {
+        Arc::new(Self {
+            limits,
+            ticks: AtomicU64::new(0),
+            held: AtomicUsize::new(0),
+            seated: Mutex::default(),
+            last_complaint: Mutex::default(),
+        })
+    }
+
+    /// A seat for a newcomer. If there is none free, it is another's.
+    pub(super) fn seat(self: &Arc<Self>) -> Seat {
+        let id = self.ticks.fetch_add(1, Relaxed);
+        let account = Arc::new(Account {
+            table: Arc::clone(self),
+            last_active: AtomicU64::new(id),
+            held: AtomicUsize::new(0),
+            eviction: Notify::new(),
+        });
+        let limit = self.limits.max_connections;
+        let is_full = lock(&self.seated).len() >= limit;
+        lock(&self.seated).insert(id, Arc::clone(&account));
+        if is_full && self.evict_quietest() {
+            self.complain(format_args!(
+                "over {limit} connections are open, so the quietest are being closed; look for a \
+                 client that leaks them, or raise the limit on open files"
+            ));
+        }
+        Seat { id, account }
+    }
+
+    /// Closes one connection, unless it is the only one.
+    pub(super) fn evict_quietest(&self) -> bool {
+        let mut seated = lock(&self.seated);
+        let quietest = seated.iter().min_by_key(|(_, it)| it.last_active.load(Relaxed));
+        let id = quietest.map(|(&id, _)| id).filter(|_| seated.len() > 1);
+        id.inspect(|&id| evict(&mut seated, id)).is_some()
+    }
+
+    /// Warns, unless it has just done so: a flood must not fill the log as well.
+    pub(super) fn complain(&self, trouble: fmt::Arguments<'_>) {
+        let mut last = lock(&self.last_complaint);
+        if last.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
+            *last = Some(Instant::now());
+            warn!("{trouble}");
+        }
+    }
+
+    fn free_memory(&self) {
+        let Limits { max_held_bytes: limit, max_connections, .. } = self.limits;
+        let mut seated = lock(&self.seated);
+        let usage = |(&id, it): (&u64, &Arc<Account>)| {
+            (it.last_active.load(Relaxed), id, it.held.load(Relaxed))
+        };
+        let mut holders: Vec<_> = seated.iter().map(usage).collect();
+        let mut held: usize = holders.iter().map(|&(.., bytes)| bytes).sum();
+        // Those within an even share cannot pass the limit, even all together.
+        holders.retain(|&(.., bytes)| bytes > limit / max_connections.max(1));
+        holders.sort_unstable();
+        holders.pop();
+        for (_, id, bytes) in holders {
+            if held <= limit {
+                return;
+            }
+            held -= bytes;
+            evict(&mut seated, id);
+            self.complain(format_args!(
+                "requests and unread responses hold over {limit} bytes, so the slowest connections \
+                 are being closed; look for a client that stalls"
+            ));
+        }
+    }
+}
+
+impl Seat {
+    pub(super) async fn evicted(&self) {
+        self.account.eviction.notified().await;
+    }
+}
+
+impl Drop for Seat {
+    fn drop(&mut self) {
+        lock(&self.account.table.seated).remove(&self.id);
+    }
+}
+
+impl Account {
+    /// Notes that a request has begun to arrive.
+    pub(super) fn open_charge(self: &Arc<Self>) -> Charge {
+        self.note_activity();
+        Charge(Arc::new(Amount { account: Arc::clone(self), bytes: AtomicUsize::new(0) }))
+    }
+
+    fn note_activity(&self) {
+        self.last_active.store(self.table.ticks.fetch_add(1, Relaxed), Relaxed);
+    }
+}
+
+impl Charge {
+    pub(super) fn bytes(&self) -> usize {
+        self.0.bytes.load(Relaxed)
+    }
+
+    pub(super) fn add(&self, bytes: usize) {
+        let Amount { account, bytes: own } = &*self.0;
+        let table = &account.table;
+        account.held.fetch_add(bytes, Relaxed);
+        let held = table.held.fetch_add(bytes, Relaxed) + bytes;
+        own.fetch_add(bytes, Relaxed);
+        if held > table.limits.max_held_bytes {
+            table.free_memory();
+        }
+    }
+
+    /// Notes that the request has given way to a response of this size.
+    pub(super) fn replace(&self, bytes: usize) {
+        self.0.release();
+        self.0.account.note_activity();
+        self.add(bytes);
+    }
+}
+
+impl fmt::Debug for Charge {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{} bytes", self.bytes())
+    }
+}
+
+impl Amount {
+    fn release(&self) {
+        let bytes = self.bytes.swap(0, Relaxed);
+        self.account.held.fetch_sub(bytes, Relaxed);
+        self.account.table.held.fetch_sub(bytes, Relaxed);
+    }
+}
+
+impl Drop for Amount {
+    fn drop(&mut self) {
+        self.release();
+    }
+}
+
+fn evict(seated: &mut Seated, id: u64) {
+    if let Some(account) = seated.remove(&id) {
+        account.eviction.notify_one();
+    }
+}
+
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,47 @@
+use std::fmt;
+
+use replica_fsm::TopicId;
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::Unreadable;
+use crate::json::{bytes, object};
+
+/// Tells one cluster from another, so that a node's data never joins the wrong one.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+pub struct ClusterId {
+    id: String,
+}
+
+impl ClusterId {
+    /// A known id.
+    pub fn new(id: impl Into<String>) -> Self {
+        Self { id: id.into() }
+    }
+
+    /// A new id, which Kafka forms as it does a topic's.
+    pub fn from_random(bits: u128) -> Self {
+        Self::new(TopicId::from_random(bits).to_string())
+    }
+
+    /// The id as text.
+    pub fn as_str(&self) -> &str {
+        &self.id
+    }
+
+    /// Reads `/cluster/id`.
+    pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
+        object(data)
+    }
+
+    /// Writes `/cluster/id`.
+    pub fn encode(&self) -> Vec<u8> {
+        bytes(&json!({"version": "1", "id": self.id}))
+    }
+}
+
+impl fmt::Display for ClusterId {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        self.id.fmt(f)
+    }
+}

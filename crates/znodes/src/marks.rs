@@ -1,0 +1,59 @@
+//! Znodes that note one fact about a broker.
+
+use coord_api::Op;
+use replica_fsm::{BrokerEpoch, BrokerId};
+use serde::Deserialize;
+use serde_json::json;
+
+use crate::json::{bytes, object};
+use crate::{Folder, Unreadable};
+
+/// What a restore writes to a [`LostRecords`](crate::Key::LostRecords) znode. It still says that
+/// the broker has held records, but its revision is not that of a loss.
+pub const RESTORED_MARK: &str = "restored";
+
+/// Marks a controlled shutdown, so that it outlasts a controller.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct Leaving {
+    /// The registration that is leaving. The mark says nothing about a later one.
+    pub broker_epoch: BrokerEpoch,
+}
+
+impl Leaving {
+    /// The mark of this registration.
+    pub fn new(broker_epoch: BrokerEpoch) -> Self {
+        Self { broker_epoch }
+    }
+
+    /// Reads the mark.
+    pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
+        object(data)
+    }
+
+    /// Writes the mark.
+    pub fn encode(self) -> Vec<u8> {
+        bytes(&json!({"version": 1, "broker_epoch": self.broker_epoch}))
+    }
+}
+
+/// A broker's notice that some of its replicas have gone offline.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
+#[non_exhaustive]
+pub struct DiskFailure {
+    /// The broker, which the controller then asks about each replica.
+    pub broker: BrokerId,
+}
+
+impl DiskFailure {
+    /// Reads a notice.
+    pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
+        object(data)
+    }
+
+    /// The write that posts `broker`'s notice.
+    pub fn post(broker: BrokerId) -> Op {
+        let notice = json!({"version": 1, "broker": broker, "event": 1});
+        Op::create_sequential(Folder::DiskFailures.child("log_dir_event_"), bytes(&notice))
+    }
+}

@@ -1,0 +1,68 @@
+//! Kafka clients that we did not write, over mutual TLS.
+
+use std::path::Path;
+use std::process::Command;
+
+use anyhow::{Result, ensure};
+use integration_tests::{Clients, regent};
+use test_servers::{Authority, Process, eventually, free_ports, stdout_of};
+
+/// `regent up` with TLS, where `alice` is an admin.
+fn up(authority: &Authority) -> Result<(Process, Clients)> {
+    let (ports, own) = (free_ports(3)?, authority.issue("node")?.keystore);
+    let mut up = regent();
+    up.args(["up", "--port", &ports.start.to_string(), "--http", "127.0.0.1:0"]);
+    up.arg("--tls-ca").arg(authority.certificate()).arg("--tls-cert").arg(own);
+    let process = Process::spawn(up.args(["--tls-admin", "alice"]))?;
+    eventually("the welcome", || {
+        ensure!(process.log().contains("Ctrl-C"), "{}", process.log_tail());
+        Ok(())
+    })?;
+    Ok((process, Clients::of(ports)))
+}
+
+fn complaint(command: &mut Command) -> Result<String> {
+    let output = command.output()?;
+    ensure!(!output.status.success(), "{command:?} was let in");
+    Ok(String::from_utf8(output.stderr)?)
+}
+
+#[test]
+fn kcat_reads_and_writes_with_a_certificate_and_not_without() -> Result<()> {
+    let authority = Authority::new()?;
+    let ((_up, clients), own) = (up(&authority)?, authority.issue("guest")?);
+    let [ca, certificate, key] =
+        [authority.certificate(), &own.certificate, &own.key].map(Path::display);
+    let anonymous = format!("-X security.protocol=ssl -X ssl.ca.location={ca}");
+    let known =
+        format!("{anonymous} -X ssl.certificate.location={certificate} -X ssl.key.location={key}");
+
+    clients.kcat_produce(&format!("-t orders -p 0 -X acks=all {known}"), "one\ntwo\n")?;
+    let read = format!("-C -t orders -p 0 -o beginning -e {known}");
+    assert_eq!(stdout_of(&mut clients.kcat(&read)?)?, "one\ntwo\n");
+
+    let refused = Process::spawn(&mut clients.kcat(&format!("-L -m 600 {anonymous}"))?)?;
+    eventually("kcat to say why", || {
+        ensure!(refused.log().contains("certificate required"), "{}", refused.log_tail());
+        Ok(())
+    })
+}
+
+#[test]
+fn kafka_python_changes_topics_only_as_an_admin() -> Result<()> {
+    let authority = Authority::new()?;
+    let (_up, clients) = up(&authority)?;
+    let admin = |name, line| {
+        let mut python = clients.python("admin.py", line)?;
+        python
+            .env("TEST_TLS_CA", authority.certificate())
+            .env("TEST_TLS_OWN", authority.issue(name)?.keystore);
+        anyhow::Ok(python)
+    };
+    for change in ["create jobs 1 3", "grow orders 9", "delete orders"] {
+        let said = complaint(&mut admin("guest", change)?)?;
+        assert!(said.contains("TopicAuthorizationFailedError"), "{said}");
+    }
+    stdout_of(&mut admin("guest", "describe orders")?)?;
+    stdout_of(&mut admin("alice", "create jobs 1 3")?).map(drop)
+}
