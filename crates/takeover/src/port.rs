@@ -1,6 +1,9 @@
 use std::collections::BTreeSet;
 
+use wire::BindError;
 use znodes::Endpoint;
+
+use crate::Error;
 
 /// Where this node stands in for one of the brokers' listeners. It needs one for each.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -30,5 +33,17 @@ impl Port {
 
     pub(crate) fn advertised(&self) -> &Endpoint {
         self.advertise.as_ref().unwrap_or(&self.listen)
+    }
+
+    pub(crate) fn socket_address(&self) -> (&str, u16) {
+        (&self.listen.host, self.listen.port)
+    }
+
+    pub(crate) fn unopened(&self, cause: BindError) -> Error {
+        let address = self.listen.clone();
+        match cause {
+            BindError::Io(cause) => Error::Listen { address, cause },
+            BindError::Exposed => Error::Exposed(address),
+        }
     }
 }

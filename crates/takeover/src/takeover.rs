@@ -81,13 +81,22 @@ impl Takeover {
         Self { plaintext, ..self }
     }
 
-    /// Says whether taking over is safe, and changes nothing.
+    /// Says whether taking over is safe. It changes nothing and opens no port.
     pub async fn check(&self) -> Result<Report, Error> {
         let session = self.store.connect(self.settings.session_timeout()).await?;
         let survey = Survey::take(&*session, &self.security.transport).await;
         session.close().await;
         let survey = survey?;
-        Ok(self.judge(&survey, &self.security.checked(&survey, &self.ports)?).0)
+        let security = self.security.checked(&survey, &self.ports)?;
+        let (report, _) = self.judge(&survey, &security);
+        if report.hazards.is_empty() {
+            for (port, _, address) in self.stand_ins(&survey) {
+                let transport = address.transport(&security.transport);
+                let allowed = transport.listen_addresses(port.socket_address(), self.plaintext);
+                allowed.map_err(|cause| port.unopened(cause))?;
+            }
+        }
+        Ok(report)
     }
 
     /// Checks, and opens the ports. It changes nothing, so it may be cancelled.
@@ -107,31 +116,35 @@ impl Takeover {
         if !report.hazards.is_empty() {
             return Err(Error::Unsafe(report.hazards));
         }
-        let names = survey.listener_names();
         let (mut sockets, mut advertised) = (BTreeMap::new(), BTreeMap::new());
-        for (port, name) in self.ports.iter().filter_map(|it| Some((it, it.name_among(&names)?))) {
-            let failed = |cause| Error::Listen { address: port.listen.clone(), cause };
-            let mut address =
-                Address { endpoint: port.advertised().clone(), has_tls: survey.has_tls(name) };
+        for (port, name, mut address) in self.stand_ins(&survey) {
+            let failed = |cause| port.unopened(BindError::Io(cause));
             let transport = address.transport(&security.transport);
-            let socket =
-                match transport.bind((&*port.listen.host, port.listen.port), self.plaintext) {
-                    Ok(socket) => TcpListener::from_std(socket).map_err(failed)?,
-                    Err(BindError::Io(cause)) => return Err(failed(cause)),
-                    Err(BindError::Exposed) => return Err(Error::Exposed(port.listen.clone())),
-                };
+            let bound = transport.bind(port.socket_address(), self.plaintext);
+            let socket = bound.map_err(|cause| port.unopened(cause))?;
+            let socket = TcpListener::from_std(socket).map_err(failed)?;
             if address.endpoint.port == 0 {
                 address.endpoint.port = socket.local_addr().map_err(failed)?.port();
             }
             tracing::info!("standing in for listener {name} at {}", address.endpoint);
             sockets.insert(name.clone(), socket);
-            advertised.insert(name.clone(), address);
+            advertised.insert(name, address);
         }
         for (name, value) in report.settings {
             tracing::info!("the brokers have {name}={value}");
         }
         let (Self { id, rack, .. }, leading) = (self, watch::Sender::default());
         Ok(Prepared { id, rack, session, survey, settings, sockets, advertised, security, leading })
+    }
+
+    /// Each port, with the name of its listener and the address to advertise.
+    fn stand_ins(&self, survey: &Survey) -> impl Iterator<Item = (&Port, String, Address)> {
+        let names = survey.listener_names();
+        self.ports.iter().filter_map(move |port| {
+            let name = port.name_among(&names)?;
+            let (endpoint, has_tls) = (port.advertised().clone(), survey.has_tls(name));
+            Some((port, name.clone(), Address { endpoint, has_tls }))
+        })
     }
 
     fn judge(&self, survey: &Survey, security: &Security) -> (Report, controller_core::Settings) {

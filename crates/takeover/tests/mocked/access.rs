@@ -96,8 +96,10 @@ async fn plaintext_beyond_loopback_must_be_allowed() -> Result<()> {
     let mut port = Port::new(format!("0.0.0.0:{}", taken.local_addr()?.port()).parse()?);
     port.advertise = Some(taken.local_addr()?.to_string().parse()?);
     let takeover = site.takeover(ID, vec![port]);
+    assert!(matches!(takeover.check().await, Err(Error::Exposed(_))));
     assert!(matches!(takeover.clone().prepare().await, Err(Error::Exposed(_))));
-    let allowed = takeover.plaintext(Plaintext::Anywhere).prepare().await;
-    assert!(matches!(allowed, Err(Error::Listen { .. })));
+    let allowed = takeover.plaintext(Plaintext::Anywhere);
+    assert_eq!(allowed.check().await?.hazards, []);
+    assert!(matches!(allowed.prepare().await, Err(Error::Listen { .. })));
     Ok(())
 }

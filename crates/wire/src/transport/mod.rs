@@ -103,12 +103,21 @@ impl Transport {
         plaintext: Plaintext,
     ) -> Result<TcpListener, BindError> {
         // A name is resolved once, so that what is checked is what is bound.
+        Ok(tcp::bind(&self.listen_addresses(address, plaintext)?[..])?)
+    }
+
+    /// The addresses that [`bind`](Self::bind) would try, or its refusal. It opens nothing.
+    pub fn listen_addresses(
+        &self,
+        address: impl ToSocketAddrs,
+        plaintext: Plaintext,
+    ) -> Result<Vec<SocketAddr>, BindError> {
         let addresses: Vec<_> = address.to_socket_addrs()?.collect();
         let is_local = addresses.iter().all(|it| it.ip().to_canonical().is_loopback());
         if !(is_local || self.is_tls() || plaintext == Plaintext::Anywhere) {
             return Err(BindError::Exposed);
         }
-        Ok(tcp::bind(&addresses[..])?)
+        Ok(addresses)
     }
 
     /// Has a server secure each of `listener`'s connections in this way.
