@@ -31,11 +31,13 @@ pub(crate) fn check_settings(data: &[u8]) {
     assert_eq!(said, said_again, "what is said depends on a password");
 }
 
-/// Takes all that a node would, and returns all that it might say.
+/// Takes all that a node or a takeover would, and returns all that it might say.
 fn use_up(mut config: Config) -> String {
     assert!(config.check_tls(false).is_err() && config.check_tls(true).is_ok());
     let mut settings = Settings::default();
+    config.leave_to_brokers(&["min.insync.replicas"]);
     for Property { key, value, .. } in config.take_settings() {
+        assert_ne!(key, "min.insync.replicas");
         let before = settings.clone();
         if settings.set(&key, &value).is_err() {
             assert_eq!(format!("{settings:?}"), format!("{before:?}"));

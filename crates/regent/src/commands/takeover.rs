@@ -120,10 +120,9 @@ impl Takeover {
     }
 
     async fn describe(&self) -> Result<takeover::Takeover> {
-        let why = "is taken from the brokers; change it there";
         let Security { transport, access, plaintext } = self.security.load()?;
         let sources = self.settings.read(transport.is_tls())?;
-        let settings = sources.apply_except(Settings::default(), &TAKEN_SETTINGS, why)?;
+        let settings = sources.apply_except(Settings::default(), &TAKEN_SETTINGS)?;
         let ports = self.ports()?;
         let cluster = self.find_cluster().await?.with_transport(transport);
         let takeover = takeover::Takeover::new(&cluster, self.id, ports).settings(settings);

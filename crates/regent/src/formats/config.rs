@@ -59,6 +59,16 @@ impl Config {
         }
     }
 
+    /// Drops the settings that a takeover asks the brokers for, with a warning.
+    pub(crate) fn leave_to_brokers(&mut self, taken: &[&str]) {
+        let dropped = self.read.extract_if(.., |name, _| taken.contains(&&**name));
+        let names = dropped.map(|(name, _)| name).collect::<Vec<_>>().join(", ");
+        if !names.is_empty() {
+            let note = "these settings are taken from the brokers, not from this file";
+            self.notes.push(format!("{note}: {names}"));
+        }
+    }
+
     /// Regent's own settings, in the file's order.
     pub(crate) fn take_settings(&mut self) -> Vec<Property> {
         let settings = self.read.extract_if(.., |name, _| is_setting(name));

@@ -72,26 +72,27 @@ impl Sources<'_> {
 
     /// Lays every source over `settings`, and logs what is left of the file.
     pub(crate) fn apply(self, settings: Settings) -> Result<Settings> {
-        self.apply_except(settings, &[], "")
+        self.apply_except(settings, &[])
     }
 
-    /// As [`apply`](Self::apply), but naming a setting that is `fixed` is a mistake, and `why`
-    /// ends the sentence that says so.
+    /// As [`apply`](Self::apply), but for the settings that are `taken` from Kafka's brokers.
+    ///
+    /// The file may be a broker's own, so there they are only listed. Elsewhere one is a mistake.
     pub(crate) fn apply_except(
         mut self,
         mut settings: Settings,
-        fixed: &[&str],
-        why: &str,
+        taken: &[&str],
     ) -> Result<Settings> {
         let mut set = |name: &str, value: &str, source: &dyn Display| {
-            let mistake = if fixed.contains(&name) {
-                Some(format!("{name} {why}"))
+            let mistake = if taken.contains(&name) {
+                Some(format!("{name} is taken from the brokers; change it there"))
             } else {
                 settings.set(name, value).err().map(|error| explain(&error))
             };
             mistake.map_or(Ok(()), |it| Err(wrong_usage(format_args!("{source}: {it}"))))
         };
         let file = self.path.display();
+        self.file.leave_to_brokers(taken);
         for Property { line, key, value } in self.file.take_settings() {
             set(&key, &value, &format_args!("{file}:{line}"))?;
         }
