@@ -1,10 +1,10 @@
 //! Times `permit()`, beside the clock read that it cannot do without.
 
 use std::hint::black_box;
-use std::time::Instant;
 
 use anyhow::{Result, bail};
 use cluster::{Change, Cluster, NewTopic};
+use coord_api::BootInstant;
 use criterion::Criterion;
 
 #[tokio::main]
@@ -16,7 +16,7 @@ async fn main() -> Result<()> {
     let leadership = offer.ready(0);
 
     let mut criterion = Criterion::default().configure_from_args();
-    criterion.bench_function("clock", |bencher| bencher.iter(Instant::now));
+    criterion.bench_function("clock", |bencher| bencher.iter(BootInstant::now));
     criterion.bench_function("permit", |bencher| bencher.iter(|| black_box(&leadership).permit()));
     criterion.final_summary();
     // A refusal may cost less, and must not be what was timed.

@@ -19,6 +19,7 @@
 //! # Ok::<(), coord_api::PathError>(())
 //! ```
 
+mod clock;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod error;
@@ -33,6 +34,7 @@ mod tls;
 mod watch;
 mod znode;
 
+pub use clock::BootInstant;
 pub use error::{CommitError, Refusal, StoreError};
 pub use lifeline::Lifeline;
 pub use op::{Committed, CreateMode, Limits, Op};

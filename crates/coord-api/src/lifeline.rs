@@ -1,8 +1,6 @@
-use std::time::Instant;
-
 use tokio::sync::watch;
 
-use crate::{SessionState, StoreError};
+use crate::{BootInstant, SessionState, StoreError};
 
 /// A store's end of a [`SessionState`]. It ends the session by the local clock, and for good.
 #[derive(Debug)]
@@ -10,7 +8,7 @@ pub struct Lifeline(watch::Sender<SessionState>);
 
 impl Lifeline {
     /// A session that lives `until` then, unless it is extended.
-    pub fn new(until: Instant) -> Self {
+    pub fn new(until: BootInstant) -> Self {
         Self(watch::Sender::new(SessionState::Live { until }))
     }
 
@@ -20,10 +18,10 @@ impl Lifeline {
     }
 
     /// Ends the session if its deadline has passed, as after a pause no timer may have said so yet.
-    pub fn deadline(&self) -> Result<Instant, StoreError> {
+    pub fn deadline(&self) -> Result<BootInstant, StoreError> {
         let state = *self.0.borrow();
         match state {
-            SessionState::Live { until } if Instant::now() < until => Ok(until),
+            SessionState::Live { until } if BootInstant::now() < until => Ok(until),
             SessionState::Live { .. } | SessionState::Ended => {
                 self.end();
                 Err(StoreError::SessionEnded)
@@ -31,11 +29,11 @@ impl Lifeline {
         }
     }
 
-    /// Moves the deadline, unless it has passed.
-    pub fn extend(&self, new_deadline: Instant) {
+    /// Moves the deadline on, unless it has passed. Renewals may be confirmed in any order.
+    pub fn extend(&self, new_deadline: BootInstant) {
         self.0.send_if_modified(|state| match state {
-            SessionState::Live { until } if Instant::now() < *until => {
-                *until = new_deadline;
+            SessionState::Live { until } if BootInstant::now() < *until => {
+                *until = new_deadline.max(*until);
                 true
             }
             SessionState::Live { .. } | SessionState::Ended => false,
@@ -71,14 +69,15 @@ mod tests {
 
     #[test]
     fn a_renewal_that_comes_after_the_deadline_revives_nothing() {
-        let later = Instant::now() + Duration::from_hours(1);
-        let lapsed = Lifeline::new(Instant::now());
+        let later = BootInstant::now() + Duration::from_hours(1);
+        let lapsed = Lifeline::new(BootInstant::now());
         lapsed.extend(later);
         assert_eq!(lapsed.deadline(), Err(StoreError::SessionEnded));
         assert_eq!(*lapsed.state().borrow(), SessionState::Ended);
 
         let (live, latest) = (Lifeline::new(later), later + Duration::from_secs(1));
         live.extend(latest);
+        live.extend(later);
         assert_eq!(live.deadline(), Ok(latest));
     }
 }

@@ -1,11 +1,12 @@
 use std::fmt::Debug;
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 
 use crate::{
-    CommitError, Committed, Limits, Op, Select, SessionId, StoreError, Watch, ZPath, Znode,
+    BootInstant, CommitError, Committed, Limits, Op, Select, SessionId, StoreError, Watch, ZPath,
+    Znode,
 };
 
 /// A read of at most this many [`Select::Node`]s, and nothing else, sees one moment of the tree.
@@ -84,8 +85,8 @@ pub trait Session: Debug + Send + Sync + 'static {
 pub enum SessionState {
     /// The store will not expire the session before `until`.
     Live {
-        /// When the last acknowledged renewal was *sent*, plus the timeout.
-        until: Instant,
+        /// When the last renewal that the store's quorum has confirmed was *sent*, plus the timeout.
+        until: BootInstant,
     },
     /// Closed, expired, or not renewed in time by the local clock. This is final.
     ///

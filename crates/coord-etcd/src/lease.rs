@@ -1,9 +1,9 @@
 //! A session's lease, and its renewal.
 
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use coord_api::{Lifeline, SessionId, StoreError};
-use tokio::time::{sleep, sleep_until, timeout, timeout_at};
+use coord_api::{BootInstant, Lifeline, SessionId, StoreError};
+use tokio::time::{sleep, timeout};
 
 use crate::connection::CALL_TIMEOUT;
 use crate::link::{Link, RETRY_PAUSE};
@@ -25,7 +25,7 @@ impl Lease {
         let grant = Grant { seconds: seconds.clamp(1, MAX_SECONDS) };
         // Dial first, or the time that it takes would count against the lease.
         link.connection().await?;
-        let sent = Instant::now();
+        let sent = BootInstant::now();
         let reply = link.ask(grant, CALL_TIMEOUT).await?;
         let timeout = Duration::from_secs(reply.seconds.try_into().unwrap_or(0).min(MAX_SECONDS));
         Ok(Self { id: SessionId(reply.lease), timeout, life: Lifeline::new(sent + timeout) })
@@ -41,9 +41,9 @@ impl Lease {
 
     /// Says why it is lost.
     async fn renew_until_lost(&self, link: &Link) -> String {
-        while let Ok(deadline) = self.life.deadline().map(tokio::time::Instant::from_std) {
-            sleep_until(deadline - self.timeout * 2 / 3).await;
-            match timeout_at(deadline, self.renew(link)).await {
+        while let Ok(deadline) = self.life.deadline() {
+            sleep(deadline.time_left().saturating_sub(self.timeout * 2 / 3)).await;
+            match timeout(deadline.time_left(), self.renew(link)).await {
                 Ok(Ok(until)) => self.life.extend(until),
                 Ok(Err(cause)) => return cause,
                 Err(_) => break,
@@ -53,12 +53,12 @@ impl Lease {
     }
 
     /// Tries until etcd answers, and returns the new deadline or why there will be none.
-    async fn renew(&self, link: &Link) -> Result<Instant, String> {
+    async fn renew(&self, link: &Link) -> Result<BootInstant, String> {
         // Short enough to leave time for another member.
         let patience = (self.timeout / 4).min(CALL_TIMEOUT);
         let attempt = async || {
             let connection = link.connection().await?;
-            let sent = Instant::now();
+            let sent = BootInstant::now();
             Ok((sent, connection.call(&KeepAlive { lease: self.id.0 }, patience).await?))
         };
         loop {

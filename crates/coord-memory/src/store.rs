@@ -6,8 +6,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use coord_api::{
-    CommitError, Committed, Limits, Notifier, Op, Select, Session, SessionId, SessionState, Store,
-    StoreError, Watch, ZPath, Znode,
+    BootInstant, CommitError, Committed, Limits, Notifier, Op, Select, Session, SessionId,
+    SessionState, Store, StoreError, Watch, ZPath, Znode,
 };
 use tokio::sync::watch;
 use tokio::time::{Instant, sleep, sleep_until};
@@ -66,11 +66,12 @@ impl MemoryStore {
     async fn renew(self, session: SessionId, timeout: Duration, mut until: Instant) {
         loop {
             sleep(timeout / 3).await;
+            let live = SessionState::Live { until: BootInstant::now() + timeout };
             let now = Instant::now();
             let shared = self.lock();
             let Some(client) = shared.clients.get(&session).filter(|_| now < until) else { break };
             until = now + timeout;
-            client.state.send_replace(SessionState::Live { until: until.into_std() });
+            client.state.send_replace(live);
         }
         sleep_until(until).await;
         self.expire(session);
@@ -100,8 +101,9 @@ impl Drop for Client {
 impl Store for MemoryStore {
     async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
         let timeout = timeout.clamp(MIN_TIMEOUT, MAX_TIMEOUT);
+        let live = SessionState::Live { until: BootInstant::now() + timeout };
         let until = Instant::now() + timeout;
-        let (sender, state) = watch::channel(SessionState::Live { until: until.into_std() });
+        let (sender, state) = watch::channel(live);
         let mut shared = self.lock();
         let id = shared.tree.open_session();
         shared.clients.insert(id, Client { state: sender, watches: Vec::new() });

@@ -2,11 +2,11 @@
 
 use std::future::poll_fn;
 use std::task::Poll;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
-use coord_api::{Lifeline, StoreError, ZPath};
+use coord_api::{BootInstant, Lifeline, StoreError, ZPath};
 use futures_util::FutureExt;
-use tokio::time::{sleep_until, timeout, timeout_at};
+use tokio::time::{sleep, timeout};
 use tracing::{debug, warn};
 use zookeeper_client::{self as zk, Acls, Client, CreateMode};
 
@@ -72,7 +72,7 @@ impl Link {
         let connection = ensemble.connect(session_timeout, None).await?;
         let root = chroot.path().as_str();
         let acls = acl::of_new(&ZPath::root(), &ensemble.security);
-        let sent = Instant::now();
+        let sent = BootInstant::now();
         connection.drive(create_if_missing(&connection.client, root, acls)).await?;
 
         let Connection { client, driver } = connection;
@@ -104,18 +104,18 @@ impl Link {
             () = driving => {}
         }
         self.life.end();
-        if last_deadline.is_some_and(|deadline| deadline <= Instant::now()) {
+        if last_deadline.is_some_and(|deadline| deadline <= BootInstant::now()) {
             warn!("the session with {} was not renewed in time", self.ensemble);
         }
     }
 
     /// Returns once a renewal has gone unacknowledged past the deadline.
-    async fn renew(&self, last_deadline: &mut Option<Instant>) {
+    async fn renew(&self, last_deadline: &mut Option<BootInstant>) {
         let session_timeout = self.client().session_timeout();
         while let Ok(until) = self.life.deadline() {
-            let sent = Instant::now();
+            let sent = BootInstant::now();
             // A follower answers pings and reads by itself; a sync must reach the leader.
-            let pause = match timeout_at(until.into(), self.client().sync("/")).await {
+            let pause = match timeout(until.time_left(), self.client().sync("/")).await {
                 Ok(Ok(())) => {
                     self.life.extend(sent + session_timeout);
                     session_timeout / RENEWALS_PER_TIMEOUT
@@ -124,7 +124,7 @@ impl Link {
             };
             if let Ok(until) = self.life.deadline() {
                 *last_deadline = Some(until);
-                sleep_until(until.min(Instant::now() + pause).into()).await;
+                sleep(until.time_left().min(pause)).await;
             }
         }
     }

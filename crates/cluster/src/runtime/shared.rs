@@ -7,6 +7,7 @@ use std::time::{Duration, Instant};
 
 use controller_core::EventQueue;
 use controller_core::internal::Gauges;
+use coord_api::BootInstant;
 use dashmap::DashMap;
 use node_core::{Output, Share, Turn};
 use replica_fsm::Moment;
@@ -37,7 +38,7 @@ pub(crate) struct Shared {
     to_driver: mpsc::UnboundedSender<Output>,
     leaderships: DashMap<Turn, watch::Sender<Standing>>,
     origin: Instant,
-    /// Nanoseconds from `origin` until which the store keeps the session.
+    /// Nanoseconds from boot until which the store keeps the session.
     lease: AtomicU64,
     span: tracing::Span,
 }
@@ -181,15 +182,15 @@ impl Shared {
         Arc::clone(self.core.lock().unwrap_or_else(PoisonError::into_inner).metadata())
     }
 
-    /// How long the store is sure to keep the session. A paused process finds zero on waking,
-    /// before any task has noticed.
+    /// How long the store is sure to keep the session. A paused process or a suspended machine
+    /// finds zero on waking, before any task has noticed.
     pub(crate) fn lease_left(&self) -> Duration {
         Duration::from_nanos(self.lease.load(Ordering::SeqCst))
-            .saturating_sub(self.origin.elapsed())
+            .saturating_sub(BootInstant::now().since_boot())
     }
 
-    pub(super) fn extend_lease(&self, until: Instant) {
-        let nanos = until.saturating_duration_since(self.origin).as_nanos();
+    pub(super) fn extend_lease(&self, until: BootInstant) {
+        let nanos = until.since_boot().as_nanos();
         self.lease.store(u64::try_from(nanos).unwrap_or(u64::MAX), Ordering::SeqCst);
     }
 

@@ -1,13 +1,13 @@
 //! One node's line to the store, whose renewals a test can count and cut.
 
 use std::sync::Arc;
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use async_trait::async_trait;
 use cluster::Cluster;
 use coord_api::{
-    CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState, Store,
-    StoreError, Watch, ZPath, Znode,
+    BootInstant, CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState,
+    Store, StoreError, Watch, ZPath, Znode,
 };
 use coord_memory::MemoryStore;
 use tokio::sync::watch;
@@ -42,7 +42,7 @@ impl Line {
     /// After a cut it reports nothing more, not even the session's end.
     async fn renew(self, state: watch::Sender<SessionState>, timeout: Duration) {
         let renew_for =
-            |span| state.send_replace(SessionState::Live { until: Instant::now() + span });
+            |span| state.send_replace(SessionState::Live { until: BootInstant::now() + span });
         while !*self.is_cut.borrow() && state.sender_count() > 1 {
             renew_for(timeout);
             self.renewed.send_replace(());

@@ -82,9 +82,10 @@ pub async fn every_call_fails_after_the_end(store: &dyn Store) {
     assert_eq!(paths(&*connect(store).await, &[tree("/")]).await, ["/a"]);
 }
 
+/// On tokio's clock, which the suite may run with paused.
 fn deadline(session: &dyn Session) -> Instant {
     match *session.state().borrow() {
-        SessionState::Live { until } => until.into(),
+        SessionState::Live { until } => Instant::now() + until.time_left(),
         SessionState::Ended => panic!("the session ended while it was held"),
     }
 }
