@@ -1,7 +1,10 @@
 //! etcd, alone or as a member of an ensemble.
 
+use std::fs;
 use std::io::{self, Write};
+use std::path::Path;
 use std::process::Command;
+use std::time::Duration;
 
 use anyhow::Result;
 
@@ -14,6 +17,10 @@ const HEALTH: Probe =
     Probe { request: "GET /health HTTP/1.0\r\n\r\n", ready: r#""health":"true""# };
 
 const ROOT: &str = "root:root";
+
+/// The file that a new etcd appends to, and the name under which its syncs are held up.
+const WAL: &str = "data/member/wal/0000000000000000-0000000000000000.wal";
+const STALLED_WAL: &str = "stalled.wal";
 
 /// A real etcd with an empty data directory. It grants leases from one second up.
 #[derive(Debug)]
@@ -57,15 +64,32 @@ impl Etcd {
         let peer_url = free_url()?;
         // The election timeout decides both the time to start and the shortest lease.
         let flags = [&["--heartbeat-interval=20", "--election-timeout=200"], flags].concat();
-        let mut etcd = Self::spawn(0, &[peer_url], tls_address, &flags)?;
+        let mut etcd = Self::spawn(0, &[peer_url], tls_address, &flags, None)?;
         etcd.await_service()?;
         Ok(etcd)
     }
 
     /// Starts the members of one cluster, with etcd's default timing, and returns once all serve.
     pub fn start_ensemble(flags: &[&str]) -> Result<Vec<Self>> {
+        Self::start_members(flags, None)
+    }
+
+    /// Starts a cluster in which each sync takes `stall` after [`stall_disk`](Self::stall_disk).
+    /// A member's process is then `strace`, so it cannot be paused or restarted.
+    pub fn start_stallable_ensemble(stall: Duration) -> Result<Vec<Self>> {
+        Self::start_members(&[], Some(stall))
+    }
+
+    fn start_members(flags: &[&str], stall: Option<Duration>) -> Result<Vec<Self>> {
         let peer_urls = (0..ENSEMBLE_SIZE).map(|_| free_url()).collect::<Result<Vec<_>>>()?;
-        ensemble::start(|index| Self::spawn(index, &peer_urls, None, flags))
+        ensemble::start(|index| Self::spawn(index, &peer_urls, None, flags, stall))
+    }
+
+    /// Holds up the syncs of a [stallable](Self::start_stallable_ensemble) member's log, from its
+    /// next write on. The rest of it runs as before.
+    pub fn stall_disk(&self) -> Result<()> {
+        let home = self.server.data.path();
+        Ok(fs::rename(home.join(WAL), home.join(STALLED_WAL))?)
     }
 
     fn spawn(
@@ -73,12 +97,18 @@ impl Etcd {
         peer_urls: &[String],
         tls_address: Option<&str>,
         flags: &[&str],
+        stall: Option<Duration>,
     ) -> Result<Self> {
         let address = format!("127.0.0.1:{}", free_port()?);
         let tls_url = tls_address.map(|address| format!(",https://{address}")).unwrap_or_default();
         let peers: Vec<_> =
             peer_urls.iter().enumerate().map(|(index, url)| format!("m{index}={url}")).collect();
-        let mut command = without_inherited_settings(tools::etcd("etcd")?);
+        let (mut command, home) = (tools::etcd("etcd")?, Scratch::new()?);
+        if let Some(stall) = stall {
+            command =
+                with_slow_syncs(&command, &home.path().canonicalize()?.join(STALLED_WAL), stall)?;
+        }
+        let mut command = without_inherited_settings(command);
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
@@ -91,7 +121,7 @@ impl Etcd {
             .arg(format!("--initial-advertise-peer-urls={}", peer_urls[index]))
             .arg(format!("--initial-cluster={}", peers.join(",")))
             .args(flags);
-        let server = Server::spawn(command, address, HEALTH, Scratch::new()?)?;
+        let server = Server::spawn(command, address, HEALTH, home)?;
         Ok(Self { server, asks_for_login: false })
     }
 
@@ -181,6 +211,26 @@ impl Member for Etcd {
     fn watch_count(&self) -> Result<u64> {
         self.metric("etcd_debugging_mvcc_watcher_total")
     }
+}
+
+/// Runs `etcd` so that each sync of the file at `path` takes `stall`.
+///
+/// strace looks an open file's path up at each call, so a rename starts the stall. It has to start
+/// the program itself: many systems let only root attach to one that runs.
+fn with_slow_syncs(etcd: &Command, path: &Path, stall: Duration) -> Result<Command> {
+    let mut strace = tools::strace()?;
+    strace
+        .args(["-f", "--seccomp-bpf", "-o", "/dev/null", "-e", "trace=fdatasync", "-e"])
+        .arg(format!("inject=fdatasync:delay_enter={}", stall.as_micros()))
+        .arg("-P")
+        .arg(path);
+    for (name, value) in etcd.get_envs() {
+        let mut setting = name.to_owned();
+        setting.extend(value.iter().flat_map(|value| ["=".as_ref(), *value]));
+        strace.arg("-E").arg(setting);
+    }
+    strace.arg(etcd.get_program());
+    Ok(strace)
 }
 
 fn free_url() -> Result<String> {

@@ -24,7 +24,7 @@ pub(crate) struct Server {
     command: Command,
     probe: Probe,
     // Declared last, so that the process is gone before its files are.
-    _data: Scratch,
+    pub(crate) data: Scratch,
 }
 
 impl Server {
@@ -37,7 +37,7 @@ impl Server {
     ) -> Result<Self> {
         command.current_dir(data.path());
         let process = Process::spawn(&mut command)?;
-        Ok(Self { address, process, command, probe, _data: data })
+        Ok(Self { address, process, command, probe, data })
     }
 
     pub(crate) fn respawn(&mut self) -> Result<()> {

@@ -37,6 +37,12 @@ const PROMTOOL: Tool = Tool {
     remedy: "put promtool, 2.42 or later, on PATH",
 };
 
+const STRACE: Tool = Tool {
+    name: "strace",
+    sources: &[Source::Debian(&["strace"]), Source::CondaForge("strace")],
+    remedy: "put strace, 5.3 or later, on PATH",
+};
+
 const JAVA: Tool = Tool {
     name: "java",
     sources: &[Source::Debian(&["default-jre-headless"]), Source::CondaForge("openjdk")],
@@ -107,6 +113,7 @@ pub fn set_up_tools() -> Result<()> {
     for command in [etcd("etcd"), etcd("etcdctl"), kcat(), java(), kafka_python(), promtool()] {
         command?;
     }
+    strace()?;
     nss_wrapper()?;
     zookeeper_class_path().map(drop)
 }
@@ -158,6 +165,10 @@ fn nss_wrapper() -> Result<PathBuf> {
 
 pub(crate) fn etcd(name: &str) -> Result<Command> {
     program(&ETCD, name, "--help")
+}
+
+pub(crate) fn strace() -> Result<Command> {
+    program(&STRACE, "strace", "-V")
 }
 
 pub(crate) fn java() -> Result<Command> {
