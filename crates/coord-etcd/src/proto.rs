@@ -49,6 +49,13 @@ pub(crate) struct AuthenticateReply {
 }
 
 #[derive(Clone, Message)]
+pub(crate) struct Header {
+    /// The Raft term of the last entry that the answering member has applied.
+    #[prost(uint64, tag = "4")]
+    pub(crate) term: u64,
+}
+
+#[derive(Clone, Message)]
 pub(crate) struct KeyValue {
     #[prost(bytes = "vec", tag = "1")]
     pub(crate) key: Vec<u8>,
@@ -81,6 +88,8 @@ pub(crate) struct Range {
 
 #[derive(Clone, Message)]
 pub(crate) struct RangeReply {
+    #[prost(message, required, tag = "1")]
+    pub(crate) header: Header,
     #[prost(message, repeated, tag = "2")]
     pub(crate) found: Vec<KeyValue>,
     #[prost(bool, tag = "3")]
@@ -186,6 +195,9 @@ pub(crate) struct Revoke {
 
 #[derive(Clone, Message)]
 pub(crate) struct LeaseReply {
+    /// Filled in before the lease is renewed.
+    #[prost(message, required, tag = "1")]
+    pub(crate) header: Header,
     #[prost(int64, tag = "2")]
     pub(crate) lease: i64,
     /// 0 if the lease is gone, which etcd does not count as an error.
@@ -219,6 +231,9 @@ pub(crate) struct WatchReply {
 
 #[derive(Clone, Message)]
 pub(crate) struct Event {
+    /// etcd's enum of events, in which 0 is `PUT` and 1 is `DELETE`.
+    #[prost(bool, tag = "1")]
+    pub(crate) is_deletion: bool,
     #[prost(message, required, tag = "2")]
     pub(crate) subject: Key,
 }

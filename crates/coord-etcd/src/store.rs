@@ -11,13 +11,11 @@ use coord_api::{
 use tokio::sync::{Mutex, watch};
 
 use crate::client::Client;
-use crate::connection::CALL_TIMEOUT;
 use crate::keys::Keys;
 use crate::lease::Lease;
 use crate::link::Link;
 use crate::member::Member;
 use crate::plan::LIMITS;
-use crate::proto::Put;
 
 /// Keeps a transaction within etcd's request size, though the prefix is on each of its keys.
 const MAX_PREFIX_BYTES: usize = 1024;
@@ -87,15 +85,11 @@ impl EtcdStore {
     async fn open(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
         let (login, scope) = (self.security.login.clone(), self.keys.below(&ZPath::root()));
         let link = Link::new(Arc::clone(&self.members), login, scope);
-        let lease = Lease::grant(&link, timeout).await?;
-        // etcd cannot make a transaction depend on a lease, but it can on a key that dies with one.
-        let witness = Put { key: self.keys.session(lease.id), lease: lease.id.0, ..Put::default() };
-        link.ask(witness, CALL_TIMEOUT).await?;
-
+        let (lease, feed) = Lease::grant(&link, &self.keys, timeout).await?;
         let client =
             Arc::new(Client { link, keys: self.keys.clone(), lease, numbering: Mutex::new(()) });
         let session = EtcdSession(Arc::clone(&client));
-        tokio::spawn(async move { client.lease.keep_alive(&client.link).await });
+        tokio::spawn(async move { client.lease.keep_alive(&client.link, feed).await });
         Ok(Arc::new(session))
     }
 }

@@ -14,8 +14,8 @@ use crate::client::Client;
 use crate::connection::Connection;
 use crate::failure::Failure;
 use crate::keys::Span;
-use crate::link::RETRY_PAUSE;
-use crate::proto::{self, CreateWatch, WatchReply};
+use crate::link::{Link, RETRY_PAUSE};
+use crate::proto::{self, CreateWatch, Event, WatchReply};
 
 struct Relay {
     client: Arc<Client>,
@@ -25,7 +25,7 @@ struct Relay {
     notifier: Notifier,
 }
 
-struct Feed {
+pub(crate) struct Feed {
     connection: Connection,
     replies: Streaming<WatchReply>,
 }
@@ -61,11 +61,8 @@ impl Relay {
         }
     }
 
-    /// Passes events on until the stream breaks, or etcd cancels a watch that has fallen behind.
-    async fn forward(&self, Feed { connection, mut replies }: Feed) {
-        while let Ok(WatchReply { canceled: false, events, .. }) =
-            connection.next(&mut replies).await
-        {
+    async fn forward(&self, mut feed: Feed) {
+        while let Some(events) = feed.next().await {
             events
                 .iter()
                 .filter(|event| slashes(&event.subject.key) <= self.max_slashes)
@@ -86,21 +83,33 @@ impl Relay {
         }
     }
 
-    /// Returns once etcd has confirmed the watch.
     async fn open(&self) -> Result<Feed, StoreError> {
         let keys = &self.client.keys;
-        let Span { key, end } = match &self.select {
+        let span = match &self.select {
             Select::Node(path) => keys.node(path),
             Select::Matching { root, .. } => keys.below(root),
             Select::Tree(top) => Span { key: keys.key(top), ..keys.below(top) },
         };
+        Feed::open(&self.client.link, span).await
+    }
+}
+
+impl Feed {
+    /// Returns once etcd has confirmed the watch.
+    pub(crate) async fn open(link: &Link, Span { key, end }: Span) -> Result<Self, StoreError> {
         // etcd could split a large deletion's events, but takes quadratic time to do so. A reply
         // that is too large breaks the watch instead, which then starts again.
         let request = &proto::Watch { create: CreateWatch { key, end } };
         let subscribe = |connection: Connection| async move {
-            Ok(Feed { replies: connection.watch(request).await?, connection })
+            Ok(Self { replies: connection.watch(request).await?, connection })
         };
-        Ok(self.client.link.retry(subscribe, Failure::is_transient).await?)
+        Ok(link.retry(subscribe, Failure::is_transient).await?)
+    }
+
+    /// `None` once the stream breaks, or etcd cancels a watch that has fallen behind.
+    pub(crate) async fn next(&mut self) -> Option<Vec<Event>> {
+        let reply = self.connection.next(&mut self.replies).await.ok()?;
+        (!reply.canceled).then_some(reply.events)
     }
 }
 

@@ -57,19 +57,34 @@ async fn etcd_turns_away_a_commit_whose_lease_is_gone() {
     let session = &*connect(etcd.address(), LONG).await;
     etcd.etcdctl(&["lease", "revoke", &format!("{:x}", session.id().0)]).unwrap();
     let outcome = session.commit(&[create("/persistent")]).await;
-    assert_eq!(outcome, Err(CommitError::NotApplied(StoreError::SessionEnded)));
+    // The session may hear of the revocation before it hears the answer.
+    let ends =
+        [CommitError::NotApplied, CommitError::Unknown].map(|it| Err(it(StoreError::SessionEnded)));
+    assert!(ends.contains(&outcome), "{outcome:?}");
     ended(session).await;
     assert_eq!(get(&*connect(etcd.address(), LONG).await, "/persistent").await, None);
 }
 
+/// An old etcd revokes by itself the leases that a stalled leader has not seen renewed.
 #[tokio::test]
-async fn an_idle_session_learns_that_its_lease_is_gone() {
+async fn an_idle_session_learns_that_its_lease_is_gone_before_its_next_renewal() {
     let etcd = Etcd::start().unwrap();
-    let session = &*connect(etcd.address(), SHORT).await;
+    let session = &*connect(etcd.address(), Duration::from_hours(1)).await;
     let mut watch = session.watch(Select::Node(path("/a"))).await.unwrap();
     etcd.etcdctl(&["lease", "revoke", &format!("{:x}", session.id().0)]).unwrap();
     ended(session).await;
     assert_eq!(soon(watch.next()).await, None);
+}
+
+#[tokio::test]
+async fn a_session_that_was_cut_off_learns_that_its_lease_is_gone_on_its_return() {
+    let etcd = Etcd::start().unwrap();
+    let proxy = proxy(&etcd);
+    let session = &*connect(proxy.address(), Duration::from_hours(1)).await;
+    proxy.cut();
+    etcd.etcdctl(&["lease", "revoke", &format!("{:x}", session.id().0)]).unwrap();
+    proxy.heal();
+    ended(session).await;
 }
 
 #[tokio::test]
@@ -149,6 +164,8 @@ async fn a_watch_leaves_a_member_that_still_answers_but_has_no_leader() {
     let mut watch = session.watch(Select::Node(path("/a"))).await.unwrap();
     // A second server that knows the lease stands for the majority.
     grant_lease(&healthy, session.id().0);
+    let lease = format!("{:016x}", session.id().0);
+    healthy.etcdctl(&["put", &format!("//sessions/{lease}"), "", "--lease", &lease]).unwrap();
 
     second.heal();
     let peer_url = format!("--peer-urls=http://{}", absent_peer.address());
@@ -251,7 +268,8 @@ async fn dropping_a_watch_frees_it_on_the_server() {
     };
     let session = connect(etcd.address(), LONG).await;
     let watch = session.watch(Select::Node(path("/a"))).await.unwrap();
-    watchers_reach(1).unwrap();
+    // The other is the session's own.
+    watchers_reach(2).unwrap();
     drop(watch);
-    watchers_reach(0).unwrap();
+    watchers_reach(1).unwrap();
 }

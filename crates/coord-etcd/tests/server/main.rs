@@ -5,6 +5,7 @@
 mod faults;
 mod keys;
 mod logins;
+mod quorum;
 mod scale;
 mod tls;
 
