@@ -28,6 +28,7 @@ mod fetch;
 mod link;
 mod plan;
 mod read;
+mod renewal;
 mod session;
 mod store;
 mod watch;

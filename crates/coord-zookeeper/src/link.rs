@@ -5,18 +5,20 @@ use std::task::Poll;
 use std::time::Duration;
 
 use coord_api::{BootInstant, Lifeline, StoreError, ZPath};
-use futures_util::FutureExt;
-use tokio::time::{sleep, timeout};
+use futures_util::stream::FuturesUnordered;
+use futures_util::{FutureExt, StreamExt};
+use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
 use tracing::{debug, warn};
 use zookeeper_client::{self as zk, Acls, Client, CreateMode};
 
-use crate::acl;
 use crate::chroot::Chroot;
 use crate::connection::Connection;
-use crate::ensemble::{Ensemble, RETRY_PAUSE};
+use crate::ensemble::Ensemble;
+use crate::{acl, renewal};
 
-/// An outage shorter than five sixths of the timeout can be outlived.
-const RENEWALS_PER_TIMEOUT: u32 = 6;
+/// With a quarter of the timeout to confirm each, an ensemble's outage of up to two thirds of the
+/// timeout can be outlived.
+const RENEWALS_PER_TIMEOUT: u32 = 12;
 
 /// Past this a shutdown is better off leaving the session to expire.
 const CLOSE_LIMIT: Duration = Duration::from_secs(5);
@@ -69,17 +71,24 @@ impl Link {
         chroot: &Chroot,
         session_timeout: Duration,
     ) -> Result<Self, zk::Error> {
+        // The leader counts from the session's creation, which goes through the quorum.
+        let dialled = BootInstant::now();
         let connection = ensemble.connect(session_timeout, None).await?;
         let root = chroot.path().as_str();
         let acls = acl::of_new(&ZPath::root(), &ensemble.security);
-        let sent = BootInstant::now();
         connection.drive(create_if_missing(&connection.client, root, acls)).await?;
 
         let Connection { client, driver } = connection;
         let client = client.chroot(root).map_err(|_| zk::Error::BadArguments(&"bad chroot"))?;
+        let granted = client.session_timeout();
+        let (connection, mut until) = (Connection { client, driver }, dialled + granted);
+        // A silent server that was tried first may have used up much of the time.
+        if until.time_left() < granted * 2 / 3 {
+            until = connection.drive(renewal::renew(&connection.client)).await;
+        }
         Ok(Self {
-            life: Lifeline::new(sent + client.session_timeout()),
-            connection: Connection { client, driver },
+            life: Lifeline::new(until),
+            connection,
             ensemble: ensemble.clone(),
             chroot: chroot.clone(),
         })
@@ -109,22 +118,17 @@ impl Link {
         }
     }
 
-    /// Returns once a renewal has gone unacknowledged past the deadline.
+    /// Returns once the deadline has passed. Renewals overlap, as each takes a while to confirm.
     async fn renew(&self, last_deadline: &mut Option<BootInstant>) {
-        let session_timeout = self.client().session_timeout();
+        let mut starts = interval(self.client().session_timeout() / RENEWALS_PER_TIMEOUT);
+        starts.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let mut renewals = FuturesUnordered::new();
         while let Ok(until) = self.life.deadline() {
-            let sent = BootInstant::now();
-            // A follower answers pings and reads by itself; a sync must reach the leader.
-            let pause = match timeout(until.time_left(), self.client().sync("/")).await {
-                Ok(Ok(())) => {
-                    self.life.extend(sent + session_timeout);
-                    session_timeout / RENEWALS_PER_TIMEOUT
-                }
-                Ok(Err(_)) | Err(_) => RETRY_PAUSE,
-            };
-            if let Ok(until) = self.life.deadline() {
-                *last_deadline = Some(until);
-                sleep(until.time_left().min(pause)).await;
+            *last_deadline = Some(until);
+            tokio::select! {
+                Some(confirmed) = renewals.next() => self.life.extend(confirmed),
+                _ = starts.tick() => renewals.push(renewal::renew(self.client())),
+                () = sleep(until.time_left()) => {}
             }
         }
     }

@@ -1,6 +1,7 @@
 //! The store on a real ZooKeeper. One test binary, so that its cases share one JVM.
 
 mod faults;
+mod quorum;
 mod security;
 mod support;
 mod tree;
