@@ -23,11 +23,12 @@ fn main() -> Result<()> {
     if let Ok(address) = env::var(ADDRESS) {
         return wake_without_a_session(address);
     }
+    stdout_of(Command::new("unshare").args(["--user", "--map-root-user", "--time", "true"]))
+        .context("this test needs util-linux 2.36, and the right to make user namespaces")?;
     let etcd = Etcd::start()?;
     let mut client = Command::new("unshare");
     client.args(["--user", "--map-root-user"]).arg(env::current_exe()?);
-    stdout_of(client.env(ADDRESS, etcd.address()))
-        .context("this test needs util-linux 2.36, and the right to make user namespaces")?;
+    stdout_of(client.env(ADDRESS, etcd.address()))?;
     println!("test a_suspend_counts_against_a_session ... ok");
     Ok(())
 }
