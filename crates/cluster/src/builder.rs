@@ -1,12 +1,13 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
+use std::path::PathBuf;
 use std::sync::Arc;
 
 use coord_api::Store;
 use wire::BindError;
 use znodes::Registration;
 
-use crate::runtime::{self, DataService, Launch};
+use crate::runtime::{self, DataService, Launch, StampFile};
 use crate::{
     Access, BrokerId, ClusterId, Endpoint, Error, Node, Plaintext, Records, ReplicaId, Settings,
     Transport,
@@ -42,7 +43,9 @@ pub struct NodeBuilder {
     settings: Settings,
     records: Records,
     cluster_id: Option<ClusterId>,
-    holdings: Vec<ReplicaId>,
+    holdings: Option<Vec<ReplicaId>>,
+    damaged: Vec<ReplicaId>,
+    stamp_file: Option<PathBuf>,
     service: Option<DataService>,
 }
 
@@ -62,7 +65,9 @@ impl NodeBuilder {
             settings: Settings::default(),
             records: Records::default(),
             cluster_id: None,
-            holdings: Vec::new(),
+            holdings: None,
+            damaged: Vec::new(),
+            stamp_file: None,
             service: None,
         }
     }
@@ -122,7 +127,7 @@ impl NodeBuilder {
     }
 
     /// What the node's replicas hold. **A service that replicates anything must set this**: by
-    /// default replicas hold nothing, and a write commits without any follower.
+    /// default replicas hold nothing, and a node whose service replicates all the same is stopped.
     ///
     /// Go on saying [`Records::MayBeLost`] at each start until one [`join`](Self::join) has
     /// returned with it. From then on the cluster remembers the loss.
@@ -137,9 +142,29 @@ impl NodeBuilder {
         self
     }
 
-    /// The replicas on the node's disk, so that [strays](crate::NodeHandle::strays) are reported.
+    /// Every replica on the node's disk. One that is not among them counts as having lost its
+    /// records, and one that is not assigned is reported as a [stray](crate::NodeHandle::strays).
     pub fn holding(mut self, replicas: impl IntoIterator<Item = ReplicaId>) -> Self {
-        self.holdings.extend(replicas);
+        self.holdings.get_or_insert_default().extend(replicas);
+        self
+    }
+
+    /// Replicas that may have lost records, while the node's others are intact.
+    ///
+    /// Go on naming one at each start until a [change](crate::Change) has come for it. From then on
+    /// the cluster remembers the loss.
+    pub fn damaged(mut self, replicas: impl IntoIterator<Item = ReplicaId>) -> Self {
+        self.damaged.extend(replicas);
+        self
+    }
+
+    /// A small file for the library to keep, **among the service's data**, so that the two are only
+    /// ever copied, put back or lost together.
+    ///
+    /// With it, an older copy of the data counts as having lost records, a store that has gone back
+    /// in time is found out, and so is data of another node or cluster.
+    pub fn stamp_file(mut self, path: impl Into<PathBuf>) -> Self {
+        self.stamp_file = Some(path.into());
         self
     }
 
@@ -166,6 +191,12 @@ impl NodeBuilder {
         if self.id.0 < 0 {
             return Err(invalid(format!("its id {} is negative; ids start at 0", self.id)));
         }
+        let has_data = self.stamp_file.is_some() || !self.damaged.is_empty();
+        if has_data && self.records == Records::None {
+            return Err(invalid("it has data, but joins with `Records::None`; call `records` too"));
+        }
+        let stamped = self.stamp_file.map(|path| StampFile::open(&path, self.id)).transpose()?;
+        let (stamp_file, stamps) = stamped.unzip();
         let listen: Endpoint = self.listen.parse().map_err(invalid)?;
         let advertised: Option<Endpoint> =
             self.advertised.map(|text| text.parse()).transpose().map_err(invalid)?;
@@ -205,7 +236,7 @@ impl NodeBuilder {
         let mut config = node_core::Config::new(self.id, registration);
         config.records = self.records;
         config.cluster_id = self.cluster_id;
-        config.holdings = self.holdings;
+        (config.holdings, config.damaged, config.stamps) = (self.holdings, self.damaged, stamps);
         config.max_lag = self.settings.max_lag;
         let mut settings = self.settings;
         settings.controller.candidate = self.roles != Roles::Broker;
@@ -215,6 +246,7 @@ impl NodeBuilder {
             transport: self.transport,
             access,
             config,
+            stamp_file,
             settings,
             service: self.service,
         })

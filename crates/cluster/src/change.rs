@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
 use node_core::{Duty, Turn};
-use replica_fsm::LogEnd;
+use replica_fsm::{LogEnd, LogReport};
 
 use crate::runtime::Shared;
 use crate::{
-    BrokerId, Endpoint, FollowerToken, LeaderEpoch, NodeInfo, Offer, Offset, ReplicaId, TopicId,
-    TopicPartition,
+    BrokerId, Cut, Endpoint, FollowerToken, LeaderEpoch, NodeInfo, Offer, Offset, ReplicaId,
+    TopicId, TopicPartition, UncleanElection,
 };
 
 /// What a service is to do with its replica of one partition. It replaces whatever the replica was
@@ -33,10 +33,10 @@ impl Change {
     pub fn replica(&self) -> &ReplicaId {
         match self {
             Self::Lead(offer) => offer.replica(),
-            Self::Follow(Follow { replica, .. }) | Self::Pause(replica) => replica,
-            Self::ReportLog(LogQuestion { turn, .. }) | Self::Remove(Removal { turn, .. }) => {
-                turn.replica()
-            }
+            Self::Pause(replica) => replica,
+            Self::Follow(Follow { turn, .. })
+            | Self::ReportLog(LogQuestion { turn, .. })
+            | Self::Remove(Removal { turn, .. }) => turn.replica(),
         }
     }
 
@@ -58,13 +58,16 @@ impl Change {
             Some(match duty {
                 Duty::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
                 Duty::Follow { leader, token } => {
-                    Self::Follow(Follow { replica: turn.replica().clone(), leader, token })
+                    Self::Follow(Follow { shared, turn, leader, token })
                 }
                 Duty::Pause => Self::Pause(turn.replica().clone()),
-                Duty::ReportLog => Self::ReportLog(LogQuestion { shared, turn, end: None }),
-                Duty::Remove => {
-                    Self::Remove(Removal { deleted: shared.holds_no_records, shared, turn })
-                }
+                Duty::ReportLog => Self::ReportLog(LogQuestion { shared, turn, report: None }),
+                Duty::Remove { last_unclean } => Self::Remove(Removal {
+                    deleted: shared.holds_no_records,
+                    shared,
+                    turn,
+                    last_unclean,
+                }),
             })
         })
     }
@@ -73,7 +76,8 @@ impl Change {
 /// Whom to follow.
 #[derive(Clone, Debug)]
 pub struct Follow {
-    replica: ReplicaId,
+    shared: Arc<Shared>,
+    turn: Turn,
     leader: NodeInfo,
     token: FollowerToken,
 }
@@ -81,7 +85,7 @@ pub struct Follow {
 impl Follow {
     /// The replica.
     pub fn replica(&self) -> &ReplicaId {
-        &self.replica
+        self.turn.replica()
     }
 
     /// The leader.
@@ -104,6 +108,20 @@ impl Follow {
     pub fn token(&self) -> FollowerToken {
         self.token
     }
+
+    /// Asks whether the log may be cut back to `cut_to`, where it diverges from the leader's. Its last
+    /// record has `last_epoch`, and it is known to be `committed` up to that offset.
+    ///
+    /// A refusal tells the controller, which elects again or stops the partition.
+    pub fn check_cut(
+        &self,
+        cut_to: impl Into<Offset>,
+        last_epoch: Option<LeaderEpoch>,
+        committed: impl Into<Offset>,
+    ) -> Cut {
+        let (cut_to, committed) = (cut_to.into(), committed.into());
+        self.shared.with_core(|core, _| core.check_cut(&self.turn, cut_to, last_epoch, committed))
+    }
 }
 
 /// The controller is looking for the longest log. If this is dropped, it asks again.
@@ -111,19 +129,31 @@ impl Follow {
 pub struct LogQuestion {
     shared: Arc<Shared>,
     turn: Turn,
-    end: Option<LogEnd>,
+    report: Option<LogReport>,
 }
 
 impl LogQuestion {
     /// Gives the epoch of the last record, if there is one, and the offset after it.
-    pub fn answer(mut self, last_epoch: Option<LeaderEpoch>, end: impl Into<Offset>) {
-        self.end = Some(LogEnd { last_epoch, offset: end.into() });
+    pub fn answer(self, last_epoch: Option<LeaderEpoch>, end: impl Into<Offset>) {
+        self.answer_with_committed(last_epoch, end, 0);
+    }
+
+    /// As [`answer`](Self::answer), for a service that knows its log to be committed up to some
+    /// offset. No log that falls short of that is then preferred to this one.
+    pub fn answer_with_committed(
+        mut self,
+        last_epoch: Option<LeaderEpoch>,
+        end: impl Into<Offset>,
+        committed: impl Into<Offset>,
+    ) {
+        let end = LogEnd { last_epoch, offset: end.into() };
+        self.report = Some(LogReport { end, committed: end.offset.min(committed.into()) });
     }
 }
 
 impl Drop for LogQuestion {
     fn drop(&mut self) {
-        self.shared.with_core(|core, _| core.log_reported(&self.turn, self.end));
+        self.shared.with_core(|core, _| core.log_reported(&self.turn, self.report));
     }
 }
 
@@ -135,9 +165,17 @@ pub struct Removal {
     shared: Arc<Shared>,
     turn: Turn,
     deleted: bool,
+    last_unclean: Option<UncleanElection>,
 }
 
 impl Removal {
+    /// If the replica has been moved away, the partition's latest unclean election. Should that have
+    /// [come after](UncleanElection::came_after) the last record, this may be the last copy of some
+    /// that were committed. Keep it aside then, and say where.
+    pub fn last_unclean(&self) -> Option<UncleanElection> {
+        self.last_unclean
+    }
+
     /// Says that the data is gone, or was never there.
     pub fn done(mut self) {
         self.deleted = true;

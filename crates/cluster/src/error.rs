@@ -1,3 +1,5 @@
+use std::path::PathBuf;
+
 use coord_api::StoreError;
 
 use crate::{Endpoint, JoinRefusal, StoreSecurityError};
@@ -38,6 +40,24 @@ pub enum Error {
          on, or allow plaintext (--allow-plaintext)"
     )]
     Exposed(Endpoint),
+    /// The node's [stamp file](crate::NodeBuilder::stamp_file) cannot be read, or is not its own.
+    #[error(
+        "cannot use {}: {cause}; check whose data that is, or delete the file, and the node counts \
+         as having lost records",
+        path.display()
+    )]
+    StampFile {
+        /// The file.
+        path: PathBuf,
+        /// What is wrong with it.
+        cause: String,
+    },
+    /// The service has done what only one that replicates does, under [`Records::None`](crate::Records).
+    #[error(
+        "this service replicates, but its node has joined with `Records::None`, under which no write \
+         waits for a follower; say what it holds with `NodeBuilder::records`"
+    )]
+    RecordsUndeclared,
     /// The cluster will not have the node.
     #[error(transparent)]
     Refused(#[from] JoinRefusal),

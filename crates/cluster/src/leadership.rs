@@ -109,6 +109,9 @@ pub enum FollowerRefused {
     /// The leadership is over.
     #[error("this node no longer leads the partition")]
     NotLeader,
+    /// The node has joined with [`Records::None`](crate::Records), and now stops.
+    #[error("{}", crate::Error::RecordsUndeclared)]
+    RecordsUndeclared,
     /// The token is not of this leadership.
     #[error(transparent)]
     Stale(#[from] StaleToken),
@@ -213,12 +216,17 @@ impl Leadership {
     /// [`Permit::committed`] does this too. Call it yourself if you sync in batches.
     pub fn appended(&self, end: impl Into<Offset>) {
         let end = end.into();
+        // With no other replica, a write that waits for none is committed all the same.
+        if self.0.shared.holds_no_records && end > Offset(0) && self.has_followers() {
+            self.0.shared.refuse_to_replicate();
+        }
         self.0.shared.with_core(|core, _| core.appended(&self.0.turn, end));
     }
 
     /// Whether `token` was given out for this leadership. Ask before telling a follower where its
     /// log diverges: a leader that has missed an election would have it drop committed records.
     pub fn check_follower(&self, token: FollowerToken) -> Result<(), FollowerRefused> {
+        self.check_records()?;
         let verdict = self.0.shared.with_core(|core, _| core.check_follower(&self.0.turn, token));
         Ok(verdict.filter(|_| self.is_current()).ok_or(FollowerRefused::NotLeader)??)
     }
@@ -232,6 +240,7 @@ impl Leadership {
         token: FollowerToken,
         offset: impl Into<Offset>,
     ) -> Result<(), FollowerRefused> {
+        self.check_records()?;
         let offset = offset.into();
         let verdict =
             self.0.shared.with_core(|core, now| core.follower_at(now, &self.0.turn, token, offset));
@@ -264,6 +273,18 @@ impl Leadership {
     /// Waits until the leadership is over.
     pub async fn ended(&self) {
         self.committed_beyond(i64::MAX).await;
+    }
+
+    fn check_records(&self) -> Result<(), FollowerRefused> {
+        if self.0.shared.holds_no_records {
+            self.0.shared.refuse_to_replicate();
+            return Err(FollowerRefused::RecordsUndeclared);
+        }
+        Ok(())
+    }
+
+    fn has_followers(&self) -> bool {
+        self.0.shared.with_core(|core, _| core.has_followers(&self.0.turn))
     }
 
     fn standing(&self) -> Standing {

@@ -54,7 +54,9 @@ pub use kafka_api::{
     Access, Admin, AdminError, CreatedTopic, ErrorCode, NewTopic, PartitionResults, Route, Router,
     RouterError, Routes,
 };
-pub use node_core::{JoinRefusal, Metadata, Records, ReplicaId, TopicMetadata};
+pub use node_core::{
+    Cut, JoinRefusal, Metadata, Records, ReplicaId, ReplicaIdError, TopicMetadata,
+};
 pub use replica_fsm::{
     Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
     FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId, PlanStage,
@@ -75,5 +77,5 @@ pub use crate::error::Error;
 pub use crate::leadership::{
     FollowerRefused, Leadership, NotLeader, Offer, OutcomeUnknown, Permit, PermitRefused,
 };
-pub use crate::node::{Node, NodeHandle};
+pub use crate::node::{Handover, Node, NodeHandle};
 pub use crate::settings::{SettingError, Settings};

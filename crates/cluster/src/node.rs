@@ -23,6 +23,18 @@ pub struct Node {
 #[derive(Clone, Debug)]
 pub struct NodeHandle(Arc<Shared>);
 
+/// How a node's [orderly stop](NodeHandle::shut_down) went.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Handover {
+    /// All that could be handed over was.
+    Complete,
+    /// None could be made: controlled shutdown is off, or there was no session or no controller.
+    NotPossible,
+    /// Time ran out while it led a partition that has another live replica.
+    Failed,
+}
+
 impl Node {
     pub(crate) fn new(shared: Arc<Shared>, driver: AbortHandle) -> Self {
         Self { handle: NodeHandle(shared), driver }
@@ -61,7 +73,7 @@ impl Node {
 impl Drop for Node {
     fn drop(&mut self) {
         self.driver.abort();
-        self.handle.0.with_core(|core, _| core.session_ended());
+        self.handle.0.halt();
     }
 }
 
@@ -113,6 +125,12 @@ impl NodeHandle {
         self.0.board.status.borrow().ready
     }
 
+    /// Whether each of its replicas that has a leader has been in sync since it started. Wait for
+    /// this before stopping the next node.
+    pub fn has_caught_up(&self) -> bool {
+        self.0.with_core(|core, _| core.has_caught_up())
+    }
+
     /// Waits until it has registered for the first time.
     pub async fn joined(&self) -> Result<(), Error> {
         self.until(|status| status.joined).await
@@ -159,6 +177,11 @@ impl NodeHandle {
     ///
     /// There is no way back: cancelling the wait stops the node as the deadline would.
     pub async fn leave(&self, deadline: Duration) -> bool {
+        self.shut_down(deadline).await == Handover::Complete
+    }
+
+    /// As [`leave`](Self::leave), telling a handover that failed from one that could not be made.
+    pub async fn shut_down(&self, deadline: Duration) -> Handover {
         let stop = StopOnDrop(&self.0);
         let handed_over = tokio::time::timeout(deadline, async {
             let handed_over = self.0.controlled_shutdown && self.hand_over().await.ok()?;
@@ -167,8 +190,15 @@ impl NodeHandle {
             Some(handed_over)
         });
         let handed_over = handed_over.await == Ok(Some(true));
+        let has_failed = !handed_over
+            && self.active_controller().is_some()
+            && self.0.with_core(|core, _| core.has_more_to_hand_over());
         drop(stop);
-        self.stopped().await.is_ok() && handed_over
+        match self.stopped().await {
+            Ok(()) if handed_over => Handover::Complete,
+            _ if has_failed => Handover::Failed,
+            _ => Handover::NotPossible,
+        }
     }
 
     async fn hand_over(&self) -> Result<bool, Error> {

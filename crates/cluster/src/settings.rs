@@ -10,8 +10,9 @@ use crate::{Ballot, BrokerId, Selection};
 ///
 /// ```
 /// let mut settings = cluster::Settings::default();
-/// settings.set("unclean.leader.election.enable", "false")?;
 /// assert!(!settings.allows_unclean_election());
+/// settings.set("unclean.leader.election.enable", "true")?;
+/// assert!(settings.allows_unclean_election());
 /// # Ok::<(), cluster::SettingError>(())
 /// ```
 #[derive(Clone, Debug)]
@@ -77,7 +78,8 @@ const SETTERS: [(&str, Setter); 23] = [
     }),
     ("crash.detection.enable", |it, text| switch(text).map(|on| it.controller.detect_crashes = on)),
     ("default.replication.factor", |it, text| {
-        number(text, 1..=i16::MAX).map(|factor| it.controller.default_replication_factor = factor)
+        number(text, 1..=i16::MAX)
+            .map(|factor| it.controller.default_replication_factor = Some(factor))
     }),
     ("delete.topic.enable", |it, text| switch(text).map(|on| it.controller.delete_topics = on)),
     ("leader.imbalance.check.interval.seconds", |it, text| {
@@ -100,7 +102,7 @@ const SETTERS: [(&str, Setter); 23] = [
         number(text, 1..=usize::MAX).map(|most| it.controller.max_partitions = most)
     }),
     ("min.insync.replicas", |it, text| {
-        number(text, 1..=u16::MAX).map(|least| it.controller.min_isr = least)
+        number(text, 1..=u16::MAX).map(|least| it.controller.min_isr = Some(least))
     }),
     ("num.partitions", |it, text| {
         number(text, 1..=i32::MAX).map(|count| it.controller.default_partitions = count)
@@ -108,7 +110,7 @@ const SETTERS: [(&str, Setter); 23] = [
     ("replica.lag.time.max.ms", |it, text| millis(text, 1).map(|lag| it.max_lag = lag)),
     ("session.timeout.ms", set_session_timeout),
     ("unclean.leader.election.enable", |it, text| {
-        switch(text).map(|on| it.controller.unclean_election = on)
+        switch(text).map(|on| it.controller.unclean_election = Some(on))
     }),
     ("unclean.leader.election.hold.ms", |it, text| {
         millis(text, 0).map(|hold| it.controller.unclean_hold = Some(hold))
@@ -150,9 +152,9 @@ impl Settings {
         self.session_timeout
     }
 
-    /// `unclean.leader.election.enable`
+    /// Whether `unclean.leader.election.enable` is set to true, and so may cost records.
     pub fn allows_unclean_election(&self) -> bool {
-        self.controller.unclean_election
+        self.controller.unclean_election == Some(true)
     }
 }
 

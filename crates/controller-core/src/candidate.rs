@@ -2,10 +2,10 @@
 
 use std::time::Duration;
 
-use coord_api::{CommitError, Op, Version, Znode};
+use coord_api::{CommitError, Op, SessionId, Version, ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use serde::{Deserialize, Serialize};
-use znodes::{Key, Seat, check_format, encode_controller_epoch, parse_controller_epoch};
+use znodes::{Folder, Key, Seat, check_format, encode_controller_epoch, parse_controller_epoch};
 
 use crate::backoff::Backoff;
 use crate::lookout::Incumbent;
@@ -14,6 +14,8 @@ use crate::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
 
 /// How long a vacant seat is left to the standbys.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// Each election removes the last term's znode, so only hand edits leave more than one.
+const MOST_TERMS_ENDED: usize = 4;
 
 /// The right to write as controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -24,9 +26,14 @@ pub(crate) struct Mandate {
 }
 
 impl Mandate {
-    /// What every write of the term begins with.
-    pub(crate) fn check(self) -> Op {
-        Op::check(Key::ControllerEpoch.path(), self.fence)
+    /// What every write of the term begins with. The version would come round again if someone
+    /// deleted `/controller_epoch`, but the term's own znode never does.
+    pub(crate) fn checks(self, session: SessionId) -> [Op; 2] {
+        let term = Key::Term(self.epoch, session);
+        [
+            Op::check(Key::ControllerEpoch.path(), self.fence),
+            Op::check(term.path(), Version::CREATED),
+        ]
     }
 }
 
@@ -134,9 +141,15 @@ impl Candidate {
             (self.phase, self.doubt) = (Phase::Idle, true);
         }
         if self.phase == Phase::Idle && std::mem::take(&mut self.doubt) {
-            let keys = [Key::Controller, Key::ControllerEpoch, Key::Format, Key::Restoring];
-            let read = StoreCall::Read(keys.iter().map(Key::select).collect());
-            self.phase = Phase::Reading(self.out.store(read));
+            let keys = [
+                Key::Controller,
+                Key::ControllerEpoch,
+                Key::Format,
+                Key::Restoring,
+                Key::ClusterId,
+            ];
+            let selects = keys.iter().map(Key::select).chain([Folder::Terms.children()]);
+            self.phase = Phase::Reading(self.out.store(StoreCall::Read(selects.collect())));
         }
     }
 
@@ -185,11 +198,21 @@ impl Candidate {
     }
 
     fn look(&mut self, now: Moment, znodes: &[Znode]) -> Option<Verdict> {
-        let find = |key: Key| znodes.iter().find(|znode| znode.path == key.path());
+        let find = |key: Key| key.find(znodes);
         let (seat, counter) = (find(Key::Controller), find(Key::ControllerEpoch));
         let epoch = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
         let fence = counter.map(|znode| znode.stat.version);
-        self.highest_seen = self.highest_seen.max(epoch.unwrap_or_default());
+        let terms = || {
+            znodes.iter().filter_map(|znode| match Key::parse(&znode.path) {
+                Some(Key::Term(epoch, _)) => Some((epoch, &znode.path)),
+                _ => None,
+            })
+        };
+        self.highest_seen =
+            terms().map(|(it, _)| it).chain(epoch).fold(self.highest_seen, Ord::max);
+        let is_wiped = counter.is_none()
+            && find(Key::ClusterId).is_none()
+            && self.highest_seen > ControllerEpoch(0);
 
         let content = seat.and_then(|znode| Seat::parse(&znode.data).ok());
         let holder = content.and_then(|seat| seat.holder);
@@ -221,9 +244,11 @@ impl Candidate {
             // fails the claim.
             _ if let Err(unknown) = check_format(znodes) => self.stumble(now, &unknown),
             _ if find(Key::Restoring).is_some() => self.stumble(now, &"a restore is unfinished"),
+            // Whatever it wrote there would keep a restore out.
+            _ if is_wiped => self.stumble(now, &"the store has been wiped"),
             Some(seat) => self.clear(seat, fence),
             None if own_turn > Some(now) => self.phase = Phase::Yielding(own_turn.unwrap_or(now)),
-            None => self.claim(now, fence),
+            None => self.claim(now, fence, terms().map(|(_, path)| path.clone())),
         }
         was_seated.then_some(Verdict::Unseated)
     }
@@ -241,16 +266,18 @@ impl Candidate {
         self.phase = Phase::Clearing(self.out.store(StoreCall::Commit(ops)));
     }
 
-    fn claim(&mut self, now: Moment, fence: Option<Version>) {
+    fn claim(&mut self, now: Moment, fence: Option<Version>, terms: impl Iterator<Item = ZPath>) {
         let Some(epoch) = self.highest_seen.next() else {
             self.out.warn("no election is possible: /controller_epoch cannot rise further".into());
             return;
         };
         let seat = Seat::encode(self.id, self.session.unix_millis_after(now.since(self.began)));
-        let ops = vec![
+        let mut ops = vec![
             Op::create_ephemeral(Key::Controller.path(), seat),
             Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
+            Op::create_ephemeral(Key::Term(epoch, self.session.id).path(), ""),
         ];
+        ops.extend(terms.take(MOST_TERMS_ENDED).map(|path| Op::Delete { path, version: None }));
         self.claim =
             Claim::Made(Mandate { epoch, fence: fence.map_or(Version::CREATED, Version::next) });
         self.phase = Phase::Claiming(self.out.store(StoreCall::Commit(ops)));

@@ -48,7 +48,7 @@ impl Controller {
     }
 
     /// For a driver that has itself claimed `/controller` in the first session, storing `epoch` as
-    /// version `fence` of `/controller_epoch`. The term begins once a read bears that out.
+    /// version `fence` of `/controller_epoch` and creating the term's znode. The term begins once a read bears that out.
     #[must_use]
     pub fn having_claimed(self, epoch: ControllerEpoch, fence: Version) -> Self {
         Self { claim: Some(Mandate { epoch, fence }), ..self }
@@ -134,7 +134,7 @@ impl Controller {
                 }
             }
             Input::AllowUnclean(allowed) => {
-                self.settings.unclean_election = allowed;
+                self.settings.unclean_election = Some(allowed);
                 self.term.iter_mut().for_each(|term| term.allow_unclean(allowed));
             }
             Input::Tick => {}

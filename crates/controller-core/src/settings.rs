@@ -19,19 +19,21 @@ pub struct Settings {
     pub detect_crashes: bool,
     /// `controller.standby.count`: how many candidates keep a copy of the store, to take over with.
     pub standbys: u16,
-    /// `unclean.leader.election.enable`, for topics that do not set it. On by default.
-    pub unclean_election: bool,
+    /// `unclean.leader.election.enable`, for topics that do not set it. `None` allows it only
+    /// for partitions without records.
+    pub unclean_election: Option<bool>,
     /// `unclean.leader.election.hold.ms`: how long a term that starts with assigned brokers absent
     /// holds unclean elections back. `None` means one session timeout.
     pub unclean_hold: Option<Duration>,
-    /// `unclean.leader.election.report.timeout.ms`: how long an unclean election waits to hear
-    /// whose log is longest.
+    /// `unclean.leader.election.report.timeout.ms`: how long an election waits to hear whose
+    /// log is longest.
     pub log_report_timeout: Duration,
     /// `brake.hold.ms`: how long unclean elections and automatic moves are held back once most
     /// brokers have vanished together. `None` means one session timeout, and zero no brake.
     pub brake_hold: Option<Duration>,
-    /// `min.insync.replicas`, for topics that do not set it.
-    pub min_isr: u16,
+    /// `min.insync.replicas`, for topics that do not set it. `None` means half the replicas, rounded
+    /// up, and one for partitions without records.
+    pub min_isr: Option<u16>,
     /// `auto.leader.rebalance.enable`
     pub auto_rebalance: bool,
     /// `leader.imbalance.check.interval.seconds`
@@ -50,8 +52,8 @@ pub struct Settings {
     pub max_partitions: usize,
     /// `num.partitions`
     pub default_partitions: i32,
-    /// `default.replication.factor`
-    pub default_replication_factor: i16,
+    /// `default.replication.factor`. `None` means three, or as many as there are brokers.
+    pub default_replication_factor: Option<i16>,
     /// Who chooses among equally safe leaders.
     #[serde(skip)]
     pub selection: Arc<dyn Selection>,
@@ -78,6 +80,19 @@ pub enum BrokerKind {
     Kafka,
 }
 
+impl Settings {
+    /// Whether a topic that does not say may be given a leader that is out of sync.
+    pub(crate) fn allows_unclean(&self, holds_records: bool) -> bool {
+        self.unclean_election.unwrap_or(!holds_records && self.brokers != BrokerKind::Kafka)
+    }
+
+    /// The minimum ISR of a topic that does not say.
+    pub(crate) fn least_isr(&self, holds_records: bool, replication_factor: usize) -> u16 {
+        let half = u16::try_from(replication_factor.div_ceil(2)).unwrap_or(u16::MAX);
+        self.min_isr.unwrap_or(if holds_records { half } else { 1 })
+    }
+}
+
 impl Default for Settings {
     fn default() -> Self {
         Self {
@@ -85,11 +100,11 @@ impl Default for Settings {
             detect_crashes: true,
             standbys: 0,
             brokers: BrokerKind::Regent,
-            unclean_election: true,
+            unclean_election: None,
             unclean_hold: None,
             log_report_timeout: Duration::from_secs(5),
             brake_hold: None,
-            min_isr: 1,
+            min_isr: None,
             auto_rebalance: true,
             imbalance_check_interval: Duration::from_mins(5),
             imbalance_percentage: 10,
@@ -99,7 +114,7 @@ impl Default for Settings {
             delete_topics: true,
             max_partitions: 2_000_000,
             default_partitions: 1,
-            default_replication_factor: 1,
+            default_replication_factor: None,
             selection: Arc::new(AssignmentOrder),
             recording_dir: None,
             recording_bytes: 512 << 20,

@@ -189,11 +189,16 @@ pub fn faulty_settings(config: &ConfigZnode) -> impl Iterator<Item = String> {
 }
 
 /// A topic's own settings and the defaults in force, by name.
-pub(crate) fn describe(values: &Values, settings: &Settings) -> Vec<ConfigEntry> {
+pub(crate) fn describe(
+    values: &Values,
+    settings: &Settings,
+    holds_records: bool,
+    replication_factor: usize,
+) -> Vec<ConfigEntry> {
     let defaults = [
         (EXCLUSIVE, false.to_string()),
-        (MIN_ISR, settings.min_isr.to_string()),
-        (UNCLEAN, settings.unclean_election.to_string()),
+        (MIN_ISR, settings.least_isr(holds_records, replication_factor).to_string()),
+        (UNCLEAN, settings.allows_unclean(holds_records).to_string()),
     ];
     let mut all: Values = defaults.map(|(name, value)| (name.to_owned(), value)).into();
     all.retain(|name, _| kind(name, settings.brokers).is_some());

@@ -12,8 +12,10 @@ use wire::messages::{
     AlterPartitionResponsePartition, BrokerState, ControlledShutdownRequest, RemainingPartition,
 };
 use wire::{ClientError, Connection, ErrorCode, Uuid};
+use znodes::ClusterId;
 
 use crate::convert::{Malformed, broker_ids, by_topic, topic_partition};
+use crate::tags;
 
 const ALTER_PARTITION_VERSION: i16 = 3;
 const CONTROLLED_SHUTDOWN_VERSION: i16 = 3;
@@ -81,17 +83,19 @@ pub async fn alter_isr(
 
 /// Asks for leadership to be moved off `broker`, and gives the partitions that it still leads.
 ///
-/// As in Kafka, a node that is not the controller refuses with `STALE_CONTROLLER_EPOCH`.
+/// As in Kafka, a node that is not the controller refuses with `STALE_CONTROLLER_EPOCH`. One of
+/// another `cluster` refuses with `INCONSISTENT_CLUSTER_ID`.
 pub async fn controlled_shutdown(
     connection: &mut Connection,
-    broker: BrokerId,
-    epoch: BrokerEpoch,
+    cluster: Option<&ClusterId>,
+    broker: Member,
 ) -> Result<Vec<TopicPartition>, CallError> {
-    let request = ControlledShutdownRequest {
-        broker_id: broker.0,
-        broker_epoch: epoch.0,
+    let mut request = ControlledShutdownRequest {
+        broker_id: broker.id.0,
+        broker_epoch: broker.epoch.0,
         ..Default::default()
     };
+    tags::CLUSTER.write_optional(&mut request.tags, cluster.map(ToString::to_string));
     let response = connection.call(&request, CONTROLLED_SHUTDOWN_VERSION).await?;
     if response.error_code.is_error() {
         return Err(CallError::Refused(response.error_code));

@@ -19,6 +19,13 @@ pub(crate) const HELD_DIGESTS: Tag<Vec<u64>> = Tag::new(10_006);
 pub(crate) const CONSISTENT: Tag<bool> = Tag::new(10_007);
 /// With it, the live brokers are only those that are new or different.
 pub(crate) const NODES_GONE: Tag<Vec<i32>> = Tag::new(10_008);
+/// Also on a ControlledShutdown.
+pub(crate) const CLUSTER: Tag<String> = Tag::new(10_009);
+pub(crate) const ADDRESSEE: Tag<i32> = Tag::new(10_010);
+/// One for each reclaimed replica, as in the next two.
+pub(crate) const RECLAIMED_IDS: Tag<Vec<wire::Uuid>> = Tag::new(10_011);
+pub(crate) const RECLAIMED_TOPICS: Tag<Vec<String>> = Tag::new(10_012);
+pub(crate) const RECLAIMED_PARTITIONS: Tag<Vec<i32>> = Tag::new(10_013);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);
@@ -44,12 +51,16 @@ pub(crate) const RECOVERING: Tag<bool> = Tag::new(10_307);
 pub(crate) const PARTITION_EPOCH: Tag<i32> = Tag::new(10_308);
 pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
 pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
+pub(crate) const EXPECTS_RECORDS: Tag<bool> = Tag::new(10_311);
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);
 pub(crate) const LOG_END: Tag<i64> = Tag::new(10_401);
 pub(crate) const LAST_EPOCH: Tag<i32> = Tag::new(10_402);
 pub(crate) const EPOCH_SEEN: Tag<i32> = Tag::new(10_403);
+pub(crate) const COMMITTED: Tag<i64> = Tag::new(10_404);
+pub(crate) const LOST: Tag<bool> = Tag::new(10_405);
+pub(crate) const REFUSED_CUT: Tag<i64> = Tag::new(10_406);
 
 // On a Metadata request.
 pub(crate) const WANTS_EXTRAS: Tag<bool> = Tag::new(10_500);

@@ -1,39 +1,7 @@
-use std::cmp::Ordering;
-use std::fmt;
-
 use controller_core::NodeInfo;
-use replica_fsm::{FollowerToken, LeaderEpoch, TopicId, TopicPartition};
+use replica_fsm::{FollowerToken, LeaderEpoch, UncleanElection};
 
-/// A node's copy of one partition. Keep data by this: a topic's name may be used again.
-#[derive(Clone, Debug, PartialEq, Eq, Hash)]
-pub struct ReplicaId {
-    /// The topic's id.
-    pub topic_id: TopicId,
-    /// The topic's name and the partition's number.
-    pub partition: TopicPartition,
-}
-
-/// By id, number and then name, which is the slow part and nearly never decides.
-impl Ord for ReplicaId {
-    fn cmp(&self, other: &Self) -> Ordering {
-        let numbers = |it: &Self| (u128::from_be_bytes(it.topic_id.0), it.partition.partition);
-        numbers(self)
-            .cmp(&numbers(other))
-            .then_with(|| self.partition.topic.cmp(&other.partition.topic))
-    }
-}
-
-impl PartialOrd for ReplicaId {
-    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
-        Some(self.cmp(other))
-    }
-}
-
-impl fmt::Display for ReplicaId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.partition.fmt(f)
-    }
-}
+use crate::ReplicaId;
 
 /// One stretch of one duty of a replica. An answer from an earlier turn counts for nothing.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -64,7 +32,8 @@ pub enum Duty {
     /// Recover and call [`ready`](crate::Node::ready). Call [`let_go`](crate::Node::let_go) once
     /// nothing acts as this leader any more.
     Lead(LeaderEpoch),
-    /// Truncate to where the log diverges from the leader's, and copy from there.
+    /// Truncate to where the log diverges from the leader's, and copy from there. Ask
+    /// [`check_cut`](crate::Node::check_cut) first.
     Follow {
         /// The leader.
         leader: NodeInfo,
@@ -76,5 +45,21 @@ pub enum Duty {
     /// Call [`log_reported`](crate::Node::log_reported).
     ReportLog,
     /// Stop, delete the data, and call [`removal_ended`](crate::Node::removal_ended).
-    Remove,
+    Remove {
+        /// If this [came after](UncleanElection::came_after) the last record, keep the data aside.
+        last_unclean: Option<UncleanElection>,
+    },
+}
+
+/// Whether a follower may cut its log back as its leader asks.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[must_use = "a cut that is refused must not be made"]
+pub enum Cut {
+    /// Yes. Nothing says that the records were committed.
+    Allowed,
+    /// Yes, as an unclean election has given the records up. They may have been committed, so keep
+    /// them aside, and say where.
+    KeepAside,
+    /// No. Leave the log as it is, and wait for the replica's next change.
+    Refused,
 }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use replica_fsm::BrokerId;
 use znodes::{ClusterId, Registration};
 
-use crate::ReplicaId;
+use crate::{ReplicaId, Stamps};
 
 /// What a node is, and what it brings along.
 #[derive(Clone, Debug)]
@@ -17,13 +17,18 @@ pub struct Config {
     pub records: Records,
     /// The cluster that its data belongs to, if it has been in one.
     pub cluster_id: Option<ClusterId>,
-    /// The replicas that it finds on its disk.
-    pub holdings: Vec<ReplicaId>,
+    /// The replicas that it finds on its disk, if it says. Any other counts as lost.
+    pub holdings: Option<Vec<ReplicaId>>,
+    /// Replicas that it holds, but which may have lost records.
+    pub damaged: Vec<ReplicaId>,
+    /// What was last [saved](crate::Output::SaveStamps) with its data, or the default if that has
+    /// none. `None` if the node is to save nothing.
+    pub stamps: Option<Stamps>,
     /// `replica.lag.time.max.ms`
     pub max_lag: Duration,
 }
 
-/// What a joining node's replicas hold. Elections trust this, so when in doubt say `MayBeLost`.
+/// What a joining node's replicas hold. When in doubt say `MayBeLost`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Records {
@@ -44,7 +49,9 @@ impl Config {
             registration,
             records: Records::None,
             cluster_id: None,
-            holdings: Vec::new(),
+            holdings: None,
+            damaged: Vec::new(),
+            stamps: None,
             max_lag: Duration::from_secs(30),
         }
     }

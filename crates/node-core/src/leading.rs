@@ -100,6 +100,12 @@ impl Node {
         }
     }
 
+    /// Whether the leadership stands, and its partition has another replica.
+    pub fn has_followers(&mut self, turn: &Turn) -> bool {
+        let role = self.replicas.in_turn(turn).map(|replica| &replica.role);
+        matches!(role, Some(Role::Leading(tracker, _)) if tracker.stored().replicas.len() > 1)
+    }
+
     /// Whether `token` is that of a present follower. `None` if the turn is over.
     pub fn check_follower(
         &mut self,
@@ -155,6 +161,7 @@ impl Node {
                 {
                     let stored = StoredIsr { partition_epoch, isr, recovering, ..known.clone() };
                     self.take_in_stored(now, &id, stored);
+                    self.note_news(now);
                 }
                 _ => {
                     self.proposer.due.remove(&id);

@@ -2,26 +2,33 @@
 
 use controller_core::Ticket;
 use controller_core::internal::Backoff;
-use replica_fsm::{Moment, TopicPartition};
+use coord_api::{Op, Znode};
+use replica_fsm::{BrokerEpoch, Moment, TopicPartition};
+use znodes::{Key, Leaving};
 
+use crate::admission::put;
 use crate::{Node, Output};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Departure {
     stage: Stage,
     backoff: Backoff,
+    /// Whether the controller could not be asked, and so has stored no mark.
+    is_unheard: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Stage {
     AskAt(Moment),
     Asking(Ticket),
+    /// All is handed over, and the last stamp is on its way.
+    Stamping,
     Over,
 }
 
 impl Departure {
     pub(crate) fn start_over(&mut self) {
-        if self.stage != Stage::Over {
+        if matches!(self.stage, Stage::AskAt(_) | Stage::Asking(_)) {
             self.stage = Stage::AskAt(Moment::START);
         }
     }
@@ -31,8 +38,13 @@ impl Node {
     /// Begins a controlled shutdown, which ends in [`Output::HandedOver`] or [`Output::GaveUp`].
     /// The driver sets the limit.
     pub fn leave(&mut self, now: Moment) {
-        self.departure
-            .get_or_insert(Departure { stage: Stage::AskAt(now), backoff: Backoff::default() });
+        if self.departure.is_none() {
+            let (stage, backoff) = (Stage::AskAt(now), Backoff::default());
+            self.departure = Some(Departure { stage, backoff, is_unheard: false });
+            if self.holds_records() {
+                self.stamper.renew_at(now);
+            }
+        }
         self.advance(now);
     }
 
@@ -50,11 +62,34 @@ impl Node {
         else {
             return;
         };
-        if worth_waiting {
-            departure.stage = Stage::AskAt(departure.backoff.retry_at(now));
+        departure.stage = if worth_waiting {
+            Stage::AskAt(departure.backoff.retry_at(now))
         } else {
-            departure.stage = Stage::Over;
-            self.out.push(Output::HandedOver);
+            Stage::Stamping
+        };
+        if still_led.is_none() {
+            self.note_unheard_departure();
+        }
+        self.advance(now);
+    }
+
+    /// Whether it leads a partition that another live replica could take over, once in sync.
+    pub fn has_more_to_hand_over(&self) -> bool {
+        let mut led = self.metadata.partitions().filter(|info| info.leader == Some(self.config.id));
+        self.registration().is_some() && led.any(|info| self.has_successor(&info.partition))
+    }
+
+    /// The mark that has its partitions wait for it, unless a controller has stored that.
+    pub(crate) fn leaving_mark(&self, znodes: &[Znode], epoch: BrokerEpoch) -> Option<Op> {
+        let (key, mark) = (Key::Leaving(self.config.id), Leaving::new(epoch));
+        let is_stored = key.find(znodes).is_some_and(|it| Leaving::parse(&it.data) == Ok(mark));
+        let is_due = self.holds_records() && self.departure.as_ref()?.is_unheard && !is_stored;
+        is_due.then(|| put(&key, mark.encode(), znodes))
+    }
+
+    fn note_unheard_departure(&mut self) {
+        if self.departure.as_mut().is_some_and(|it| !std::mem::replace(&mut it.is_unheard, true)) {
+            self.read_again();
         }
     }
 
@@ -68,6 +103,7 @@ impl Node {
             _ if self.registration().is_none() => Some(Moment::START),
             Stage::AskAt(at) => Some(at),
             Stage::Asking(_) => None,
+            Stage::Stamping => self.stamper.is_at_rest().then_some(Moment::START),
         }
     }
 
@@ -76,8 +112,15 @@ impl Node {
             return;
         }
         let (sender, to) = (self.member(), self.controller_endpoint());
+        if to.is_none() {
+            self.note_unheard_departure();
+        }
         let Some(departure) = &mut self.departure else { return };
         departure.stage = match (sender, to) {
+            _ if departure.stage == Stage::Stamping => {
+                self.out.push(Output::HandedOver);
+                Stage::Over
+            }
             (None, _) => {
                 self.out.push(Output::GaveUp);
                 Stage::Over

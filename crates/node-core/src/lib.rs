@@ -19,6 +19,7 @@
 //! # Ok::<(), znodes::EndpointError>(())
 //! ```
 
+mod admission;
 mod change;
 mod config;
 mod leading;
@@ -29,12 +30,16 @@ mod node;
 mod orders;
 mod output;
 mod replica;
+mod replica_id;
 mod share;
+mod stamps;
 
-pub use change::{Change, Duty, ReplicaId, Turn};
+pub use change::{Change, Cut, Duty, Turn};
 pub use config::{Config, Records};
 pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};
 pub use node::Node;
 pub use output::{JoinRefusal, Output};
+pub use replica_id::{ReplicaId, ReplicaIdError};
 pub use share::Share;
+pub use stamps::Stamps;

@@ -4,10 +4,11 @@ use std::sync::Arc;
 
 use controller_core::internal::Backoff;
 use controller_core::{SessionInfo, StoreAnswer, StoreCall, Ticket};
-use coord_api::{CommitError, Op, SessionId, StoreError, Znode};
+use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
 use replica_fsm::{BrokerEpoch, Moment};
-use znodes::{ClusterId, DiskFailure, Key, RESTORED_MARK, check_format};
+use znodes::{ClusterId, DiskFailure, Folder, Key, check_format};
 
+use crate::stamps::{Age, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
 
 /// The node's standing in the store during one session.
@@ -15,13 +16,14 @@ use crate::{JoinRefusal, Node, Output, Records};
 pub(crate) struct Membership {
     session: SessionInfo,
     began: Moment,
-    watch: Ticket,
+    watches: [Ticket; 2],
     call: Option<Call>,
     /// Whether the registration may have changed since the last read began.
     doubt: bool,
     not_before: Moment,
     backoff: Backoff,
-    give_up_at: Option<Moment>,
+    /// Another registration stands in the way: when to stop waiting for it to go, and what to say then.
+    give_up: Option<(Moment, JoinRefusal)>,
     /// Registering again says that the last registration's exclusive work has ended.
     awaits_release: bool,
     pub(crate) epoch: Option<BrokerEpoch>,
@@ -30,7 +32,7 @@ pub(crate) struct Membership {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 enum Call {
     Read(Ticket),
-    Register(Ticket),
+    Write(Ticket),
     PostFailure(Ticket),
 }
 
@@ -42,8 +44,10 @@ pub(crate) struct History {
     last_session: Option<SessionId>,
     /// The restore that made the tree in which it last tried to register, if one did.
     last_restore: Option<Vec<u8>>,
-    /// Whether the controller has yet to be told that a replica has failed.
+    /// Whether the controller has yet to be told that a replica has failed, or has stopped following.
     pub(crate) failure_to_post: bool,
+    /// What the last read found, so that each finding is reported once.
+    age: Option<Age>,
 }
 
 impl Node {
@@ -53,12 +57,13 @@ impl Node {
         self.membership = Some(Membership {
             session,
             began: now,
-            watch: self.out.store(StoreCall::Watch(Key::Broker(self.config.id).select())),
+            watches: [Key::Broker(self.config.id), Key::Restored]
+                .map(|key| self.out.store(StoreCall::Watch(key.select()))),
             call: None,
             doubt: false,
             not_before: now,
             backoff: Backoff::default(),
-            give_up_at: None,
+            give_up: None,
             awaits_release: false,
             epoch: None,
         });
@@ -76,20 +81,20 @@ impl Node {
     pub fn store_answered(&mut self, now: Moment, ticket: Ticket, answer: StoreAnswer) {
         let Some(membership) = &mut self.membership else { return };
         let failure = match (answer, membership.call) {
-            (StoreAnswer::Notice(_), _) if ticket == membership.watch => {
+            (StoreAnswer::Notice(_), _) if membership.watches.contains(&ticket) => {
                 membership.doubt = true;
                 None
             }
             (
                 StoreAnswer::Read(Err(StoreError::Denied(why)))
                 | StoreAnswer::Commit(Err(CommitError::NotApplied(StoreError::Denied(why)))),
-                Some(Call::Read(awaited) | Call::Register(awaited)),
+                Some(Call::Read(awaited) | Call::Write(awaited)),
             ) if awaited == ticket => return self.refuse(JoinRefusal::Denied(why)),
             (StoreAnswer::Read(result), Some(Call::Read(awaited))) if awaited == ticket => {
                 membership.call = None;
                 result.map(|znodes| self.look(now, &znodes)).err().map(|error| error.to_string())
             }
-            (StoreAnswer::Commit(result), Some(Call::Register(awaited))) if awaited == ticket => {
+            (StoreAnswer::Commit(result), Some(Call::Write(awaited))) if awaited == ticket => {
                 (membership.call, membership.doubt) = (None, true);
                 // Nodes that start together race to create the cluster's id.
                 if let Err(CommitError::Refused { .. }) = result {
@@ -119,6 +124,21 @@ impl Node {
         self.advance(now);
     }
 
+    /// Takes the outcome of an [`Output::SaveStamps`]. An error names the file and the cause.
+    pub fn stamps_saved(&mut self, now: Moment, ticket: Ticket, result: Result<(), String>) {
+        self.stamper.saved(&mut self.out, ticket, result);
+        if self.stamper.is_renewing(now) {
+            self.read_again();
+        }
+        self.advance(now);
+    }
+
+    pub(crate) fn read_again(&mut self) {
+        if let Some(membership) = &mut self.membership {
+            membership.doubt = true;
+        }
+    }
+
     /// The data plane has let go of a leadership.
     pub(crate) fn note_release(&mut self) {
         if let Some(membership) = &mut self.membership {
@@ -130,14 +150,17 @@ impl Node {
         let membership = self.membership.as_ref()?;
         let has_work =
             membership.doubt || (self.history.failure_to_post && membership.epoch.is_some());
-        let retry = (has_work && membership.call.is_none()).then_some(membership.not_before);
-        retry.into_iter().chain(membership.give_up_at).min()
+        let renewal = self.stamper.due().filter(|_| membership.epoch.is_some());
+        let work = if has_work { Some(Moment::START) } else { renewal };
+        let retry =
+            work.filter(|_| membership.call.is_none()).map(|at| at.max(membership.not_before));
+        retry.into_iter().chain(membership.give_up.as_ref().map(|&(at, _)| at)).min()
     }
 
     pub(crate) fn advance_membership(&mut self, now: Moment) {
         let Some(membership) = &mut self.membership else { return };
-        if membership.give_up_at.is_some_and(|at| at <= now) {
-            return self.refuse(JoinRefusal::IdTaken(self.config.id));
+        if let Some((_, refusal)) = membership.give_up.take_if(|(at, _)| *at <= now) {
+            return self.refuse(refusal);
         }
         if membership.call.is_some() || now < membership.not_before {
             return;
@@ -146,89 +169,205 @@ impl Node {
         if membership.epoch.is_some() && std::mem::take(&mut self.history.failure_to_post) {
             let post = vec![DiskFailure::post(id)];
             membership.call = Some(Call::PostFailure(self.out.store(StoreCall::Commit(post))));
-        } else if std::mem::take(&mut membership.doubt) {
-            let in_session = Key::Session(id, membership.session.id);
-            let keys = [
-                Key::Broker(id),
-                in_session,
-                Key::LostRecords(id),
-                Key::ClusterId,
-                Key::Format,
-                Key::Restoring,
-                Key::Restored,
-            ];
-            let read = StoreCall::Read(keys.iter().map(Key::select).collect());
-            membership.call = Some(Call::Read(self.out.store(read)));
+        } else if std::mem::take(&mut membership.doubt)
+            || (membership.epoch.is_some() && self.stamper.due().is_some_and(|due| due <= now))
+        {
+            let session = membership.session.id;
+            let ticket = self.out.store(StoreCall::Read(self.selects(session)));
+            if let Some(membership) = &mut self.membership {
+                membership.call = Some(Call::Read(ticket));
+            }
         }
     }
 
+    fn selects(&self, session: SessionId) -> Vec<Select> {
+        let id = self.config.id;
+        let mut keys = vec![
+            Key::Broker(id),
+            Key::Session(id, session),
+            Key::LostRecords(id),
+            Key::ClusterId,
+            Key::Format,
+            Key::Restoring,
+            Key::Restored,
+        ];
+        if self.holds_records() {
+            keys.extend([Key::Stamp(id), Key::Leaving(id), Key::ControllerEpoch]);
+        }
+        let mut selects: Vec<_> = keys.iter().map(Key::select).collect();
+        if self.registration().is_none() {
+            selects.push(Folder::Brokers.children());
+        }
+        if !(self.holds_records() || self.history.has_joined) {
+            selects.push(Folder::LostRecords.children());
+        }
+        selects
+    }
+
     fn look(&mut self, now: Moment, znodes: &[Znode]) {
+        let Some(session) = self.membership.as_ref().map(|it| it.session.id) else { return };
         if let Err(unknown) = check_format(znodes) {
             return self.refuse(unknown.into());
         }
-        let find = |key: Key| znodes.iter().find(|znode| znode.path == key.path());
-        let id = self.config.id;
-        let Some(session) = self.membership.as_ref().map(|it| it.session) else { return };
-        let registration = find(Key::Broker(id));
-        let owner = registration.and_then(|znode| znode.stat.owner);
-        let own = registration.filter(|_| owner == Some(session.id));
+        let own =
+            Key::Broker(self.config.id).find(znodes).filter(|it| it.stat.owner == Some(session));
         if own.is_none() && self.registration().is_some() {
             self.out.warn("this node's registration was removed, so it registers again".to_owned());
+            self.set_registration(None);
+            // This read did not cover the other nodes.
+            return self.read_again();
         }
         // One that begins after this read creates the cluster's id, and so fails the registration.
-        if own.is_none() && find(Key::Restoring).is_some() {
+        if own.is_none() && Key::Restoring.find(znodes).is_some() {
             return self.keep_out_of_restore(now);
         }
-        if own.is_none()
-            && let Err(refusal) = self.check_cluster(find(Key::ClusterId))
-        {
-            return self.refuse(refusal);
+        let ops = match own {
+            Some(own) => self.stay(now, znodes, own),
+            None => self.join(now, znodes),
+        };
+        self.stamper.save(&mut self.out);
+        match (ops, &mut self.membership) {
+            (Err(refusal), _) => self.refuse(refusal),
+            (Ok(ops), Some(membership)) if !ops.is_empty() => {
+                membership.call = Some(Call::Write(self.out.store(StoreCall::Commit(ops))));
+            }
+            (Ok(_), _) => {}
         }
-        // It would pass for intact, and vouch for followers that have copied nothing.
-        let lacks_records =
-            self.config.records == Records::None && self.config.registration.holds_replicas;
-        let is_first_try = registration.is_none() && !self.history.has_joined;
-        if lacks_records && is_first_try && find(Key::LostRecords(id)).is_some() {
-            return self.refuse(JoinRefusal::RecordsMissing(id));
+    }
+
+    /// The write that a registered node needs next, if any.
+    fn stay(&mut self, now: Moment, znodes: &[Znode], own: &Znode) -> Result<Vec<Op>, JoinRefusal> {
+        if let Some(conflict) = self.conflict(znodes, Some(own)) {
+            return Err(conflict.refusal);
         }
-        if own.is_some() && self.config.cluster_id.is_none() {
+        if self.config.cluster_id.is_none() {
             self.config.cluster_id =
-                find(Key::ClusterId).and_then(|it| ClusterId::parse(&it.data).ok());
+                Key::ClusterId.find(znodes).and_then(|it| ClusterId::parse(&it.data).ok());
         }
-        self.set_registration(own.map(|znode| BrokerEpoch(znode.stat.created.0)));
-        if own.is_none() {
-            self.note_restore(find(Key::Restored));
+        let is_other_tree = self.history.last_restore != restore_in(znodes);
+        if self.age(znodes) != Age::Current || is_other_tree {
+            // Nothing that it was told under this registration can be relied on.
+            self.set_registration(None);
+            return Ok(vec![Op::delete(own.path.clone(), own.stat.version)]);
+        }
+        let epoch = BrokerEpoch(own.stat.created.0);
+        self.set_registration(Some(epoch));
+        if self.stamper.is_renewing(now)
+            && let Renewal::Write(renewal) = self.renew_stamp(znodes, false)
+        {
+            return Ok(vec![renewal]);
+        }
+        Ok(self.leaving_mark(znodes, epoch).into_iter().collect())
+    }
+
+    /// The write that brings an unregistered node nearer to being registered, if any.
+    fn join(&mut self, now: Moment, znodes: &[Znode]) -> Result<Vec<Op>, JoinRefusal> {
+        let Some((session, began)) = self.membership.as_ref().map(|it| (it.session, it.began))
+        else {
+            return Ok(Vec::new());
+        };
+        let id = self.config.id;
+        let in_session = Key::Session(id, session.id).find(znodes).is_some();
+        let is_known = in_session || Key::Stamp(id).find(znodes).is_some();
+        self.check_cluster(znodes, is_known && self.history.has_joined)?;
+        let (registration, conflict) = (Key::Broker(id).find(znodes), self.conflict(znodes, None));
+        let owner = registration.and_then(|znode| znode.stat.owner);
+        let obstacle = match conflict {
+            Some(conflict) if !conflict.may_pass => return Err(conflict.refusal),
+            _ if owner.is_some() && owner != self.history.last_session => {
+                Some(JoinRefusal::IdTaken(id))
+            }
+            conflict => conflict.map(|it| it.refusal),
+        };
+        if registration.is_none() && !self.history.has_joined {
+            self.check_records(znodes)?;
+        }
+        self.note_restore(restore_in(znodes));
+        let age = self.age(znodes);
+        let awaits_release = in_session && self.holds_exclusive_work();
+        let must_wait =
+            awaits_release || self.is_leaving() || obstacle.is_some() || owner.is_some();
+        self.wait_for(now, obstacle, awaits_release);
+        if age == Age::StoreIsBehind {
+            return Ok(self.finding_ops(znodes));
+        }
+        if let Some(Znode { path, stat, .. }) = registration.filter(|_| owner.is_none()) {
+            return Ok(vec![
+                Op::check(path.clone(), stat.version),
+                Op::DeleteTree { path: path.clone() },
+            ]);
+        }
+        if must_wait {
+            return Ok(Vec::new());
         }
 
-        let in_session = find(Key::Session(id, session.id));
-        let awaits_release = own.is_none() && in_session.is_some() && self.holds_exclusive_work();
-        let ops = match registration {
-            None if !(self.is_leaving() || awaits_release) => self.registration_ops(
-                now,
-                in_session,
-                find(Key::ClusterId),
-                find(Key::LostRecords(id)),
-            ),
-            Some(Znode { path, stat, .. }) if owner.is_none() => {
-                vec![Op::check(path.clone(), stat.version), Op::DeleteTree { path: path.clone() }]
-            }
-            _ => Vec::new(),
-        };
+        let says_so = self.config.records == Records::MayBeLost && !self.history.has_joined;
+        let declares_loss = says_so || age == Age::Superseded;
+        let unix_millis = session.unix_millis_after(now.since(began));
+        let mut ops = self.registration_ops(znodes, session, unix_millis, declares_loss);
+        match self.renew_stamp(znodes, declares_loss) {
+            Renewal::Saving => return Ok(Vec::new()),
+            Renewal::Write(renewal) => ops.push(renewal),
+            Renewal::Skipped => {}
+        }
+        self.history.last_session = Some(session.id);
+        Ok(ops)
+    }
+
+    fn wait_for(&mut self, now: Moment, obstacle: Option<JoinRefusal>, awaits_release: bool) {
         let Some(membership) = &mut self.membership else { return };
         membership.awaits_release = awaits_release;
-        let is_taken = owner.is_some() && own.is_none() && owner != self.history.last_session;
-        if is_taken && membership.give_up_at.is_none() {
-            let patience = session.timeout.saturating_mul(2);
-            self.out.warn(format!(
-                "node id {id} is taken; waiting up to {patience:?} for it to be freed"
-            ));
-            membership.give_up_at = Some(now + patience);
+        let Some(refusal) = obstacle else { return membership.give_up = None };
+        let patience = membership.session.timeout.saturating_mul(2);
+        if membership.give_up.is_none() {
+            self.out.warn(match &refusal {
+                JoinRefusal::Conflict { other, .. } => format!(
+                    "node {other} advertises this node's address; waiting up to {patience:?} for it to go"
+                ),
+                _ => format!(
+                    "node id {} is taken; waiting up to {patience:?} for it to be freed",
+                    self.config.id
+                ),
+            });
         }
-        membership.give_up_at = membership.give_up_at.filter(|_| is_taken);
-        if !ops.is_empty() {
-            self.history.last_session = Some(session.id);
-            membership.call = Some(Call::Register(self.out.store(StoreCall::Commit(ops))));
+        // No watch covers the other node's registration.
+        if matches!(refusal, JoinRefusal::Conflict { .. }) {
+            (membership.doubt, membership.not_before) = (true, membership.backoff.retry_at(now));
         }
+        let at = membership.give_up.take().map_or(now + patience, |(at, _)| at);
+        membership.give_up = Some((at, refusal));
+    }
+
+    fn age(&mut self, znodes: &[Znode]) -> Age {
+        if !self.holds_records() {
+            return Age::Current;
+        }
+        let age = self
+            .stamper
+            .compare(Key::Stamp(self.config.id).find(znodes), Key::Restored.find(znodes));
+        let is_news = self.history.age.replace(age) != Some(age);
+        match age {
+            Age::Superseded if is_news => self.out.warn(
+                "this node's data has been superseded, as the node has since run on other data; it \
+                 counts as having lost records, and copies them from the other replicas"
+                    .to_owned(),
+            ),
+            Age::StoreIsBehind if is_news => self.out.warn(
+                "the store has gone back in time, as it lacks this node's latest stamp; no partition \
+                 is led until all its replicas have reported their logs, so start every node"
+                    .to_owned(),
+            ),
+            Age::Current | Age::Superseded | Age::StoreIsBehind => {}
+        }
+        age
+    }
+
+    fn renew_stamp(&mut self, znodes: &[Znode], at_any_cost: bool) -> Renewal {
+        if !self.holds_records() {
+            return Renewal::Skipped;
+        }
+        let id = self.config.id;
+        self.stamper.renew(&mut self.out, id, Key::Stamp(id).find(znodes), at_any_cost)
     }
 
     /// A node that has outlived its store waits, as it does while the store is out of reach.
@@ -245,67 +384,11 @@ impl Node {
     }
 
     /// A restored topic may have fewer partitions than the node remembers, which no order can say.
-    fn note_restore(&mut self, record: Option<&Znode>) {
-        let restore = record.map(|znode| znode.data.to_vec());
+    fn note_restore(&mut self, restore: Option<Vec<u8>>) {
         if self.history.last_restore != restore {
             self.history.last_restore = restore;
             Arc::make_mut(&mut self.metadata).forget_topics();
         }
-    }
-
-    fn check_cluster(&mut self, znode: Option<&Znode>) -> Result<(), JoinRefusal> {
-        let found = match znode.map(|znode| ClusterId::parse(&znode.data)) {
-            Some(Ok(found)) => Some(found),
-            Some(Err(cause)) => {
-                self.out
-                    .warn(format!("cannot check the cluster's id, as it is unreadable: {cause}"));
-                return Ok(());
-            }
-            // It was there when this node joined, and the node puts it back.
-            None if self.history.has_joined => return Ok(()),
-            None => None,
-        };
-        match self.config.cluster_id.clone() {
-            Some(expected) if found.as_ref() != Some(&expected) => {
-                Err(JoinRefusal::WrongCluster { expected, found })
-            }
-            _ => Ok(()),
-        }
-    }
-
-    /// A loss is also noted in a znode that stays. So the mark outlives this registration, and
-    /// every later one can say since when the node has been intact.
-    fn registration_ops(
-        &self,
-        now: Moment,
-        in_session: Option<&Znode>,
-        cluster: Option<&Znode>,
-        loss: Option<&Znode>,
-    ) -> Vec<Op> {
-        let Some(membership) = &self.membership else { return Vec::new() };
-        let id = self.config.id;
-        let declares_loss = self.config.records == Records::MayBeLost && !self.history.has_joined;
-        let mut registration = self.config.registration.clone();
-        registration.reports_logs = self.config.records != Records::None;
-        let lost_at = loss.filter(|mark| mark.data != RESTORED_MARK).map(|mark| mark.stat.modified);
-        registration.intact_since =
-            (!declares_loss).then(|| BrokerEpoch(lost_at.map_or(0, |revision| revision.0)));
-        let data =
-            registration.encode(membership.session.unix_millis_after(now.since(membership.began)));
-
-        let mut ops = vec![Op::create_ephemeral(Key::Broker(id).path(), data)];
-        ops.push(match in_session {
-            Some(znode) => Op::put(znode.path.clone(), "", Some(znode.stat.version)),
-            None => Op::create_ephemeral(Key::Session(id, membership.session.id).path(), ""),
-        });
-        if declares_loss {
-            ops.push(Op::put(Key::LostRecords(id).path(), "", loss.map(|mark| mark.stat.version)));
-        }
-        if cluster.is_none() {
-            let id = self.config.cluster_id.clone().unwrap_or(ClusterId::from_random(self.random));
-            ops.push(Op::create(Key::ClusterId.path(), id.encode()));
-        }
-        ops
     }
 
     fn set_registration(&mut self, epoch: Option<BrokerEpoch>) {
@@ -317,6 +400,8 @@ impl Node {
         }
         if let (Some(epoch), Some(membership)) = (epoch, &mut self.membership) {
             membership.backoff.reset();
+            membership.give_up = None;
+            self.stamper.belong_to(self.config.cluster_id.as_ref());
             self.history.has_joined = true;
             Arc::make_mut(&mut self.metadata).cluster_id.clone_from(&self.config.cluster_id);
             self.out.push(Output::Registered(epoch));
@@ -327,4 +412,8 @@ impl Node {
         self.session_ended();
         self.out.push(Output::Refused(refusal));
     }
+}
+
+fn restore_in(znodes: &[Znode]) -> Option<Vec<u8>> {
+    Key::Restored.find(znodes).map(|znode| znode.data.to_vec())
 }

@@ -9,7 +9,8 @@ use crate::leaving::Departure;
 use crate::membership::{History, Membership};
 use crate::output::Outbox;
 use crate::replica::Replicas;
-use crate::{Config, Metadata, Output, Share};
+use crate::stamps::Stamper;
+use crate::{Config, Metadata, Output, Records, Share, Stamps};
 
 /// One node's protocol. After each call, its driver takes its [outputs](Self::take_outputs) and
 /// notes its [deadline](Self::deadline); its data plane takes its [changes](Self::next_change).
@@ -27,13 +28,24 @@ pub struct Node {
     pub(crate) replicas: Replicas,
     pub(crate) proposer: Proposer,
     pub(crate) departure: Option<Departure>,
+    pub(crate) stamper: Stamper,
+    pub(crate) has_caught_up: bool,
 }
 
 impl Node {
-    /// A node with no session yet. `random` may become the cluster's id.
+    /// A node with no session yet. `random` goes into its stamps, and may become the cluster's id.
     pub fn new(mut config: Config, random: u128) -> Self {
+        config.registration.reports_logs = config.records != Records::None;
+        let stamped = config.stamps.as_ref().and_then(Stamps::cluster);
+        config.cluster_id = config.cluster_id.or_else(|| stamped.cloned());
+        let (low, high) = (random % (1 << 64), random >> 64);
         Self {
-            replicas: Replicas::holding(std::mem::take(&mut config.holdings)),
+            replicas: Replicas::holding(
+                config.holdings.take(),
+                std::mem::take(&mut config.damaged),
+            ),
+            stamper: Stamper::new(config.stamps.take(), u64::try_from(low ^ high).unwrap_or(0)),
+            has_caught_up: false,
             config,
             random,
             out: Outbox { tickets: Tickets::new(0), outputs: Vec::new() },
@@ -65,6 +77,12 @@ impl Node {
     /// Whether it is registered, has been told everything, and is not leaving.
     pub fn is_ready(&self) -> bool {
         self.registration().is_some() && self.metadata.is_complete && !self.is_leaving()
+    }
+
+    /// Whether there has been a moment since its start at which each of its replicas that had a
+    /// leader was in sync. Until then, stopping another node may stop a partition.
+    pub fn has_caught_up(&self) -> bool {
+        self.has_caught_up
     }
 
     /// What the driver is to do, in order.

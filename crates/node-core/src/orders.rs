@@ -7,10 +7,10 @@ use controller_core::{
     Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
     Stop,
 };
-use replica_fsm::{BrokerEpoch, FollowerToken, LeaderEpoch, LogEnd, Member, Moment, StoredIsr};
+use replica_fsm::{BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, StoredIsr};
 
 use crate::leaving::Departure;
-use crate::replica::{Report, Role};
+use crate::replica::{Loss, Report, Role};
 use crate::{Node, Records, ReplicaId};
 
 /// Kafka's way to ask that the registration is not checked.
@@ -30,7 +30,7 @@ impl Node {
             _ if !self.config.registration.holds_replicas => {}
             Order::LeaderAndIsr(roles) => {
                 for role in roles.iter().filter(|role| role.info.assignment.contains(me.id)) {
-                    let note = self.take_role(now, me, &role.info, role.report_log);
+                    let note = self.take_role(now, me, role, envelope.addressee.is_some());
                     notes.extend(note.map(|note| (role.info.partition.clone(), note)));
                 }
             }
@@ -40,8 +40,19 @@ impl Node {
                 }
             }
         }
+        // Only its roles show that the controller has looked at a partition since it registered.
+        self.has_caught_up =
+            self.has_caught_up || (self.share().behind == 0 && self.is_consistent());
+        self.note_reclaimed(now);
         self.advance(now);
         match envelope.order {
+            Order::UpdateMetadata { change: MetadataChange::Complete(_), .. }
+                if self.stamper.reclaims() =>
+            {
+                Answer::Reclaims(
+                    self.strays().map(|it| (it.topic_id, it.partition.clone())).collect(),
+                )
+            }
             Order::UpdateMetadata { change: MetadataChange::Compare(digest), .. } => {
                 self.compare(digest)
             }
@@ -51,8 +62,8 @@ impl Node {
 
     fn compare(&self, controllers: Digest) -> Answer {
         let topics = || self.metadata.topics.values();
-        let plays_its_parts = self.replicas.parts == topics().map(|topic| topic.own_parts).sum();
-        let is_consistent = self.metadata.is_complete && plays_its_parts;
+        // Only a node that is told everything says what it reclaims.
+        let is_consistent = self.is_consistent() && !self.stamper.reclaims();
         if is_consistent && controllers == topics().map(|topic| topic.digest).sum() {
             return Answer::InStep;
         }
@@ -62,7 +73,32 @@ impl Node {
         }
     }
 
+    /// Whether it has been told everything, and plays just its parts in that.
+    fn is_consistent(&self) -> bool {
+        let topics = self.metadata.topics.values();
+        self.metadata.is_complete && self.replicas.parts == topics.map(|it| it.own_parts).sum()
+    }
+
+    fn note_reclaimed(&mut self, now: Moment) {
+        if self.stamper.reclaims() && self.metadata.is_complete && self.strays().next().is_none() {
+            self.stamper.has_reclaimed_all(now);
+        }
+    }
+
+    /// The store has changed, so an earlier copy of it is behind from now on.
+    pub(crate) fn note_news(&mut self, now: Moment) {
+        if self.holds_records() && !self.is_leaving() {
+            self.stamper.renew_soon(now);
+        }
+    }
+
     fn admit(&mut self, envelope: &Envelope) -> Result<Member, OrderRefusal> {
+        let clusters = envelope.cluster.as_ref().zip(self.config.cluster_id.as_ref());
+        if clusters.is_some_and(|(named, own)| named != own)
+            || envelope.addressee.is_some_and(|named| named != self.config.id)
+        {
+            return Err(OrderRefusal::WrongNode);
+        }
         let me = self.member().filter(|me| me.epoch >= envelope.broker_epoch);
         let me = me.ok_or(OrderRefusal::NotRegistered)?;
         if ![me.epoch, ANY_REGISTRATION].contains(&envelope.broker_epoch) {
@@ -85,34 +121,54 @@ impl Node {
         Ok(me)
     }
 
+    /// Only a controller that `checks_records` says whether it expects any.
     fn take_role(
         &mut self,
         now: Moment,
         me: Member,
-        info: &PartitionInfo,
-        report_log: bool,
+        role: &controller_core::Role,
+        checks_records: bool,
     ) -> Option<Note> {
+        let &controller_core::Role { ref info, report_log, expects_records, .. } = role;
         let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
-        let replica = self.replicas.all.entry(id.clone()).or_default();
+        self.note_news(now);
+        let replica = self.replicas.get_or_add(&id);
         replica.told_by = Some(self.latest_order.0);
         if replica.failed {
             return Some(Note::Failed);
         }
         let known = replica.leader_epoch;
-        if let Some(known) = known.filter(|&known| known > info.leader_epoch) {
+        let is_reused = known == Some(info.leader_epoch) && replica.leader != info.leader;
+        if let Some(known) = known.filter(|&known| known > info.leader_epoch || is_reused) {
             self.replicas.pause(&mut self.out, &id);
             return Some(Note::Ahead(known));
         }
-        replica.leader_epoch = Some(info.leader_epoch);
-        replica.recount(&id, &mut self.replicas.parts);
-        replica.exclusive = info.exclusive;
+        (replica.leader_epoch, replica.leader) = (Some(info.leader_epoch), info.leader);
+        (replica.exclusive, replica.last_unclean) = (info.exclusive, info.last_unclean);
+        let is_listed = info.isr.contains(&me.id) || info.eligible.contains(&me.id);
+        let matters =
+            |loss| expects_records || (!checks_records && is_listed && loss == Loss::Damaged);
+        replica.loss =
+            replica.loss.filter(|&it| self.config.records != Records::None && matters(it));
         let is_repeat = known == Some(info.leader_epoch);
+        let objection = match &replica.refusal {
+            _ if replica.loss.is_some() => Some(Note::Lost),
+            Some(refusal) if is_repeat && info.leader.is_some() && !report_log => {
+                Some(Note::RefusesCut(refusal.cut_to))
+            }
+            _ => None,
+        };
+        if objection.is_some() {
+            return objection;
+        }
+        let replica = self.replicas.all.get_mut(&id)?;
+        replica.recount(&id, &mut self.replicas.parts);
         // With no epoch in between, nobody else can have led.
         let is_unbroken = is_repeat || known.and_then(LeaderEpoch::next) == Some(info.leader_epoch);
 
         let leads = info.leader == Some(me.id) && info.isr.contains(&me.id);
-        let leader =
-            info.leader.filter(|&leader| leader != me.id).and_then(|it| self.metadata.node(it));
+        let leader = info.leader.filter(|&leader| leader != me.id && !report_log);
+        let leader = leader.and_then(|it| self.metadata.node(it));
         let role = match (&replica.role, leader) {
             (Role::Offered(..) | Role::Leading(..), _) if leads && is_unbroken => {
                 self.take_in_stored(now, &id, stored_isr(info));
@@ -136,10 +192,12 @@ impl Node {
 
     fn ask_for_log(&mut self, id: &ReplicaId) -> Note {
         if self.config.records == Records::None {
-            return Note::LogEnd(LogEnd::default());
+            return Note::Log(LogReport::default());
         }
-        match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
-            Some(Role::Paused(Report::Known(end))) => return Note::LogEnd(*end),
+        // A store that has lost a state does not know whose release to wait for.
+        let replica = self.replicas.all.get_mut(id).filter(|it| !(it.exclusive && it.holds > 0));
+        match replica.map(|replica| &mut replica.role) {
+            Some(Role::Paused(Report::Known(report))) => return Note::Log(*report),
             Some(Role::Paused(report @ Report::NotWanted)) => {
                 *report = Report::Wanted;
                 self.replicas.list(id);
@@ -154,8 +212,7 @@ impl Node {
         if !stop.delete && !self.replicas.all.contains_key(&id) {
             return None;
         }
-        // The data plane may hold a replica that it did not declare.
-        let replica = self.replicas.all.entry(id.clone()).or_default();
+        let replica = self.replicas.get_or_add(&id);
         if stop.leader_epoch.is_some() && stop.leader_epoch < replica.leader_epoch {
             return None;
         }
@@ -172,6 +229,7 @@ impl Node {
             }
             (Role::Removing | Role::Removed, true) => Some(Note::Busy),
             (_, true) => {
+                replica.last_unclean = stop.last_unclean;
                 self.replicas.set_role(&mut self.out, &id, Role::Removing);
                 Some(Note::Busy)
             }
@@ -240,7 +298,8 @@ impl Node {
     fn report_strays(&mut self) {
         let count = self.strays().count();
         if count > 0 {
-            let names: Vec<_> = self.strays().take(STRAYS_NAMED).map(ToString::to_string).collect();
+            let names: Vec<_> =
+                self.strays().take(STRAYS_NAMED).map(|it| it.partition.to_string()).collect();
             self.out.warn(format!(
                 "keeping {count} stray replicas that are not assigned to this node, unless the \
                  controller removes them: {}",

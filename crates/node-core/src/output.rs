@@ -3,7 +3,7 @@ use controller_core::{StoreCall, Ticket};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
 use znodes::{ClusterId, Endpoint, UnknownFormat};
 
-use crate::{LeaderStatus, Turn};
+use crate::{LeaderStatus, Stamps, Turn};
 
 /// Something for a node's driver to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -14,6 +14,14 @@ pub enum Output {
         ticket: Ticket,
         /// The call.
         call: StoreCall,
+    },
+    /// Durably replace the stamps that are kept with the node's data, and pass on
+    /// [the outcome](crate::Node::stamps_saved), also if the session has ended meanwhile.
+    SaveStamps {
+        /// Names the write in its outcome.
+        ticket: Ticket,
+        /// What to keep, and to give to the node's next life.
+        stamps: Stamps,
     },
     /// The node has registered, and may stand for controller in this session.
     Registered(BrokerEpoch),
@@ -64,6 +72,20 @@ pub enum JoinRefusal {
          or remove /regent/lost_records/{0} if it is to hold none from now on"
     )]
     RecordsMissing(BrokerId),
+    /// The node holds no records, and another has held some in this cluster.
+    #[error(
+        "this node conflicts with node {0}: it holds no records, and that node has held some; give \
+         it a log folder, or remove /regent/lost_records if no node is to hold any from now on"
+    )]
+    RecordsElsewhere(BrokerId),
+    /// The node cannot work beside one that has registered before it.
+    #[error("this node conflicts with node {other}: {cause}")]
+    Conflict {
+        /// That node.
+        other: BrokerId,
+        /// How, and the remedy.
+        cause: &'static str,
+    },
     /// The store does not let the node register.
     #[error("access to the store is denied: {0}")]
     Denied(String),
@@ -79,7 +101,7 @@ pub enum JoinRefusal {
     /// The node's data is from another cluster.
     #[error(
         "this node's data belongs to cluster {expected}, but the store holds {}; check the store's \
-         URL, or start with no data",
+         URL, restore the store from a backup, or start with no data",
         found.as_ref().map_or("no cluster".to_owned(), |id| format!("cluster {id}"))
     )]
     WrongCluster {

@@ -7,18 +7,20 @@ use std::collections::{BTreeMap, VecDeque};
 
 use controller_core::{Digest, NodeInfo};
 use replica_fsm::{
-    ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogEnd, PartitionIndex, StoredIsr,
-    TopicId,
+    BrokerId, ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogReport, Offset,
+    PartitionIndex, StoredIsr, TopicId, UncleanElection,
 };
 
 use crate::output::Outbox;
-use crate::{Change, Duty, LeaderStatus, Node, Output, ReplicaId, Turn};
+use crate::{Change, Cut, Duty, LeaderStatus, Node, Output, ReplicaId, Turn};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Replicas {
     pub(crate) all: BTreeMap<ReplicaId, Replica>,
     with_news: VecDeque<ReplicaId>,
     turns: u64,
+    /// Whether the data plane has named every replica that it holds.
+    are_all_named: bool,
     /// Of the parts that the replicas play.
     pub(crate) parts: Digest,
 }
@@ -28,6 +30,12 @@ pub(crate) struct Replica {
     pub(crate) role: Role,
     pub(crate) turn: u64,
     pub(crate) leader_epoch: Option<LeaderEpoch>,
+    /// Who leads in that epoch.
+    pub(crate) leader: Option<BrokerId>,
+    pub(crate) last_unclean: Option<UncleanElection>,
+    /// What was wrong with it at the start, for as long as the controller may count on it.
+    pub(crate) loss: Option<Loss>,
+    pub(crate) refusal: Option<Box<Refusal>>,
     /// The controller that last gave an order about it.
     pub(crate) told_by: Option<ControllerEpoch>,
     pub(crate) exclusive: bool,
@@ -38,6 +46,20 @@ pub(crate) struct Replica {
     listed: bool,
     /// What it adds to [`Replicas::parts`].
     part: Digest,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Loss {
+    /// The data plane did not hold it. It may be new.
+    Missing,
+    Damaged,
+}
+
+/// A cut that a follower has refused. It stands until the replica next leads or follows.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Refusal {
+    pub(crate) cut_to: Offset,
+    pub(crate) committed: Offset,
 }
 
 #[derive(Clone, Debug)]
@@ -58,7 +80,7 @@ pub(crate) enum Report {
     NotWanted,
     Wanted,
     Asked,
-    Known(LogEnd),
+    Known(LogReport),
 }
 
 /// The last thing that the data plane was told.
@@ -118,7 +140,7 @@ impl Replica {
                 self.holds += 1;
                 (Duty::Lead(*epoch), Known::Active(self.turn))
             }
-            Role::Removing => (Duty::Remove, Known::Removing),
+            Role::Removing => (Duty::Remove { last_unclean: self.last_unclean }, Known::Removing),
         };
         self.known = known;
         Some(duty)
@@ -126,11 +148,18 @@ impl Replica {
 }
 
 impl Replicas {
-    pub(crate) fn holding(ids: Vec<ReplicaId>) -> Self {
-        Self {
-            all: ids.into_iter().map(|id| (id, Replica::default())).collect(),
-            ..Self::default()
-        }
+    pub(crate) fn holding(ids: Option<Vec<ReplicaId>>, damaged: Vec<ReplicaId>) -> Self {
+        let are_all_named = ids.is_some();
+        let held = ids.into_iter().flatten().map(|id| (id, None));
+        let all = held.chain(damaged.into_iter().map(|id| (id, Some(Loss::Damaged))));
+        let all = all.map(|(id, loss)| (id, Replica { loss, ..Replica::default() })).collect();
+        Self { all, are_all_named, ..Self::default() }
+    }
+
+    /// The replica, which the data plane may hold without having said so.
+    pub(crate) fn get_or_add(&mut self, id: &ReplicaId) -> &mut Replica {
+        let loss = self.are_all_named.then_some(Loss::Missing);
+        self.all.entry(id.clone()).or_insert_with(|| Replica { loss, ..Replica::default() })
     }
 
     /// The replica, if `turn` is still its present one.
@@ -146,6 +175,9 @@ impl Replicas {
         }
         self.turns += 1;
         (replica.role, replica.turn) = (role, self.turns);
+        if replica.is_active() {
+            replica.refusal = None;
+        }
         replica.recount(id, &mut self.parts);
         self.list(id);
     }
@@ -198,10 +230,42 @@ impl Node {
     }
 
     /// Answers [`Duty::ReportLog`]. With `None` the question is put again.
-    pub fn log_reported(&mut self, turn: &Turn, end: Option<LogEnd>) {
-        if let Some(Replica { role: Role::Paused(report), .. }) = self.replicas.in_turn(turn) {
-            *report = end.map_or(Report::NotWanted, Report::Known);
+    pub fn log_reported(&mut self, turn: &Turn, answer: Option<LogReport>) {
+        if let Some(Replica { role: Role::Paused(report), refusal, .. }) =
+            self.replicas.in_turn(turn)
+        {
+            let at_least = refusal.as_ref().map(|it| it.committed).unwrap_or_default();
+            let known = |it: LogReport| LogReport { committed: it.committed.max(at_least), ..it };
+            *report = answer.map(known).map_or(Report::NotWanted, Report::Known);
         }
+    }
+
+    /// Asks whether a follower may cut its log back to `cut_to`, given the epoch of its last record and
+    /// how far it knows the log to be `committed`. If not, the replica pauses, and the
+    /// controller is told.
+    pub fn check_cut(
+        &mut self,
+        turn: &Turn,
+        cut_to: Offset,
+        last_epoch: Option<LeaderEpoch>,
+        committed: Offset,
+    ) -> Cut {
+        let Some(replica) = self.replicas.in_turn(turn) else { return Cut::Refused };
+        if replica.last_unclean.is_some_and(|it| it.came_after(last_epoch)) {
+            return Cut::KeepAside;
+        }
+        if cut_to >= committed {
+            return Cut::Allowed;
+        }
+        replica.refusal = Some(Box::new(Refusal { cut_to, committed }));
+        self.replicas.pause(&mut self.out, &turn.replica);
+        self.history.failure_to_post = true;
+        self.out.warn(format!(
+            "{} refuses to drop offsets {cut_to} to {committed}, which were committed and which its \
+             leader lacks; `regent explain` says what the partition waits for",
+            turn.replica.partition
+        ));
+        Cut::Refused
     }
 
     /// Answers [`Duty::Remove`]. If the data is not `deleted`, the change comes again.
@@ -222,7 +286,10 @@ impl Node {
             replica.failed = true;
             self.replicas.pause(&mut self.out, id);
             self.history.failure_to_post = true;
-            self.out.warn(format!("{id} is offline on this node until it restarts: {cause}"));
+            self.out.warn(format!(
+                "{} is offline on this node until it restarts: {cause}",
+                id.partition
+            ));
         }
     }
 

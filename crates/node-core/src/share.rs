@@ -9,6 +9,8 @@ pub struct Share {
     pub replicas: usize,
     /// Those of its replicas that have failed.
     pub failed: usize,
+    /// Those of its replicas that have a leader, and are outside the ISR.
+    pub behind: usize,
     /// Partitions that it leads. The counts below are of these, so that no partition is counted by
     /// two nodes.
     pub led: usize,
@@ -37,9 +39,12 @@ impl Share {
         info: &PartitionInfo,
     ) -> impl Iterator<Item = &mut usize> {
         let (leads, in_sync) = (info.leader == Some(me), info.isr.len());
+        let is_behind =
+            info.leader.is_some() && info.assignment.contains(me) && !info.isr.contains(&me);
         let counts = [
             (&mut self.replicas, info.assignment.contains(me)),
             (&mut self.failed, info.failed.contains(&me)),
+            (&mut self.behind, is_behind),
             (&mut self.led, leads),
             (&mut self.under_replicated, leads && in_sync < info.assignment.replication_factor()),
             (&mut self.under_min_isr, leads && in_sync < info.min_isr.into()),

@@ -3,8 +3,8 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow};
-use cluster::{NodeBuilder, NodeHandle};
+use anyhow::{Context, Result, anyhow, ensure};
+use cluster::{Handover, NodeBuilder, NodeHandle};
 use replica_log::ReplicaLog;
 use tempfile::TempDir;
 use tokio::task::{self, JoinSet};
@@ -50,12 +50,19 @@ impl Member {
         }
     }
 
-    /// Hands over what it can within `deadline`, and stops.
+    /// Hands over what it can within `deadline`, and stops. It fails if more could have been.
     pub(crate) async fn leave(mut self, deadline: Duration) -> Result<()> {
-        if !self.node.leave(deadline).await && self.node.stopped().await.is_ok() {
-            tracing::warn!("node {} stops without completing a handover", self.node.id());
+        let (id, handover) = (self.node.id(), self.node.shut_down(deadline).await);
+        self.stopped().await?;
+        ensure!(
+            handover != Handover::Failed,
+            "node {id} has stopped while it led partitions whose other replicas had not caught up; \
+             those wait for it, so start it again before stopping another node"
+        );
+        if handover != Handover::Complete {
+            tracing::warn!("node {id} stops without completing a handover");
         }
-        self.stopped().await
+        Ok(())
     }
 
     /// As [`leave`](Self::leave), for when the whole cluster stops and no handover is expected.

@@ -60,13 +60,33 @@ impl ControllerEpoch {
     pub fn next(self) -> Option<Self> {
         self.0.checked_add(1).map(Self)
     }
+
+    /// An epoch past those that may have been used without the store's knowledge.
+    #[must_use]
+    pub fn leap(self, by: u32) -> Self {
+        Self(leap(self.0, by))
+    }
 }
 
 impl LeaderEpoch {
+    /// How far an epoch [leaps](Self::leap) when the store is found to have gone back in time.
+    pub const LEAP: u32 = 1000;
+
     /// `None` on overflow: after a wrap, every deposed leader would outrank the new one.
     pub fn next(self) -> Option<Self> {
         self.0.checked_add(1).map(Self)
     }
+
+    /// An epoch past those that may have been used without the store's knowledge.
+    #[must_use]
+    pub fn leap(self, by: u32) -> Self {
+        Self(leap(self.0, by))
+    }
+}
+
+/// It never takes more than half of the room that is left.
+fn leap(epoch: i32, by: u32) -> i32 {
+    epoch.saturating_add_unsigned(by.min(i32::MAX.abs_diff(epoch) / 2))
 }
 
 /// How far a replica's log reaches. The greater of two is the better one to elect.
@@ -78,4 +98,19 @@ pub struct LogEnd {
     pub last_epoch: Option<LeaderEpoch>,
     /// One past its last record.
     pub offset: Offset,
+}
+
+/// What a replica says of its log.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct LogReport {
+    /// How far it reaches.
+    pub end: LogEnd,
+    /// It knows every record before this offset to be committed. More may be.
+    pub committed: Offset,
+}
+
+impl From<LogEnd> for LogReport {
+    fn from(end: LogEnd) -> Self {
+        Self { end, committed: Offset(0) }
+    }
 }

@@ -44,7 +44,7 @@ pub use election::{
     StateChange, Unclean, Verdict, Wait, Wish,
 };
 pub use ids::{
-    BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, Offset, PartitionEpoch,
+    BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, LogReport, Offset, PartitionEpoch,
     PartitionIndex, PlanId,
 };
 pub use isr_change::{IsrProposal, IsrRefusal};
@@ -53,5 +53,5 @@ pub use machines::{IllegalMove, PartitionState, ReplicaState, StateMachine};
 pub use moment::Moment;
 pub use placement::{Placement, PlacementError};
 pub use planned::{PlanStage, PlannedMove};
-pub use state::{LeaderAndIsr, Member, Members, UncleanElection, Violation};
+pub use state::{LeaderAndIsr, Member, Members, UncleanElection, Unheard, Violation};
 pub use topic::{TopicId, TopicIdError, TopicName, TopicNameError, TopicPartition};

@@ -1,7 +1,7 @@
 use serde::{Deserialize, Serialize};
 use smallvec::SmallVec;
 
-use crate::{Assignment, BrokerEpoch, BrokerId, BrokerIds, LeaderEpoch, Offset};
+use crate::{Assignment, Broker, BrokerEpoch, BrokerId, BrokerIds, LeaderEpoch, LogEnd, Offset};
 
 /// A broker, under the registration in which it was known to hold every committed record.
 ///
@@ -13,6 +13,18 @@ pub struct Member {
     pub id: BrokerId,
     /// The registration.
     pub epoch: BrokerEpoch,
+}
+
+impl Member {
+    /// Stands for a replica that has come back without its records. No registration is this early.
+    pub fn lost(id: BrokerId) -> Self {
+        Self { id, epoch: BrokerEpoch(-1) }
+    }
+
+    /// Whether it is [`lost`](Self::lost).
+    pub fn is_lost(self) -> bool {
+        self == Self::lost(self.id)
+    }
 }
 
 /// A short list of members, which usually needs no allocation.
@@ -34,12 +46,28 @@ pub struct LeaderAndIsr {
     pub min_isr: u16,
     /// The leader was elected uncleanly and has yet to say that it has recovered.
     pub recovering: bool,
-    /// It comes from a backup, so nobody leads until the replicas have reported their logs.
+    /// It may be older than the logs, so nobody leads until the replicas have reported their logs.
     pub restored: bool,
     /// On an exclusive topic, the former leader that must let go before another is elected.
     pub releasing: Option<Member>,
     /// The latest unclean election.
     pub last_unclean: Option<UncleanElection>,
+    /// Replicas that must show their logs before they follow.
+    pub unheard: Box<[Unheard]>,
+}
+
+/// A replica that an election went ahead without, though the winner's word was all there was. It may
+/// hold committed records that the winner lacked, and would drop them if it followed.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Unheard {
+    /// `None` after a restore, for whichever broker the partition is given to later.
+    pub broker: Option<BrokerId>,
+    /// Where the winner's log ended.
+    pub log_end: LogEnd,
+    /// As far as the store knew, nobody had led in this epoch or a later one.
+    pub unled_from: LeaderEpoch,
+    /// The epoch that the election began.
+    pub elected: LeaderEpoch,
 }
 
 /// The lasting record of an election that may have lost committed records.
@@ -49,6 +77,13 @@ pub struct UncleanElection {
     pub leader_epoch: LeaderEpoch,
     /// Where the winner's log ended, if it was asked. Whatever was committed beyond is lost.
     pub log_end: Option<Offset>,
+}
+
+impl UncleanElection {
+    /// Whether a log whose last record has this epoch may hold records that the election gave up.
+    pub fn came_after(self, last_epoch: Option<LeaderEpoch>) -> bool {
+        last_epoch.is_some_and(|epoch| epoch < self.leader_epoch)
+    }
 }
 
 /// An invariant that a new state would break.
@@ -79,7 +114,34 @@ impl LeaderAndIsr {
             restored: false,
             releasing: None,
             last_unclean: None,
+            unheard: Box::default(),
         }
+    }
+
+    /// What is left of the state once it is known to be older than the logs: no leader, an epoch
+    /// that has leapt, and no registration. The ISR says only who should still hold the partition.
+    #[must_use]
+    pub fn into_restored(self, leap: u32) -> Self {
+        let isr = self.isr.iter().map(|it| Member { id: it.id, epoch: BrokerEpoch(0) }).collect();
+        let Self { min_isr, last_unclean, unheard, .. } = self;
+        let blank = Self::new(None, self.leader_epoch.leap(leap), isr);
+        Self { min_isr, restored: true, last_unclean, unheard, ..blank }
+    }
+
+    /// The in-sync and the eligible replicas.
+    pub fn holders(&self) -> impl Iterator<Item = Member> + Clone + '_ {
+        self.isr.iter().chain(&self.eligible).copied()
+    }
+
+    /// Whether it takes broker `id`, now registered so, to hold records from an earlier life.
+    pub fn expects_records(&self, id: BrokerId, broker: &Broker) -> bool {
+        let earlier = broker.intact_since..broker.epoch;
+        self.holders().any(|member| member.id == id && earlier.contains(&member.epoch))
+    }
+
+    /// The entry of `broker`, if it has yet to show its log.
+    pub fn unheard_of(&self, broker: BrokerId) -> Option<Unheard> {
+        self.unheard.iter().copied().find(|it| it.broker == Some(broker))
     }
 
     /// The brokers in the ISR, in order.

@@ -156,7 +156,7 @@ impl Leader {
             read(&reader).inspect_err(|cause| {
                 // Once the leadership is over, a truncation or a removal explains the failure.
                 if leadership.is_current() {
-                    folder.note_if_loss(cause);
+                    folder.note_if_loss(leadership.replica(), cause);
                 }
             })
         });

@@ -1,6 +1,6 @@
 //! A node with a log: opening its folder, joining, and handing each change to its replica.
 
-use std::collections::HashMap;
+use std::collections::{BTreeSet, HashMap};
 use std::io;
 use std::path::Path;
 use std::sync::Arc;
@@ -12,7 +12,7 @@ use tracing::Instrument;
 use crate::Error;
 use crate::fetcher::Fetchers;
 use crate::leaders::Leaders;
-use crate::replica::{self, Context, Mailbox};
+use crate::replica::{self, Context, Mailbox, Recovered};
 use crate::service::LogService;
 use crate::storage::{Disk, Folder, Log};
 
@@ -41,8 +41,8 @@ impl ReplicaLog {
                 Err(cause) => unreadable.push((id, cause)),
             }
         }
-        if !unreadable.is_empty() {
-            folder.note_loss().map_err(|cause| folder.error(cause))?;
+        for (id, _) in &unreadable {
+            folder.note_loss(id).map_err(|cause| folder.error(cause))?;
         }
         Ok(Self { folder, logs, unreadable, segment_bytes: DEFAULT_SEGMENT_BYTES })
     }
@@ -53,14 +53,19 @@ impl ReplicaLog {
         Self { segment_bytes, ..self }
     }
 
-    /// What the node will say of its records when it joins.
+    /// The replicas that the node will say may have lost records.
+    pub fn damaged(&self) -> Vec<ReplicaId> {
+        self.folder.meta(|meta| meta.damaged.iter().cloned().collect())
+    }
+
+    /// What the node will say of its other records when it joins.
     pub fn records(&self) -> Records {
         if self.folder.meta(|meta| meta.intact) { Records::Intact } else { Records::MayBeLost }
     }
 
     /// Starts `node` on this log, without waiting for the store.
     ///
-    /// It sets the node's records, holdings and service, and its cluster once that is known.
+    /// It sets the node's records, holdings, stamp file and service, and its cluster once that is known.
     pub fn start(self, mut node: NodeBuilder) -> Result<Running, Error> {
         let meta = self.folder.meta(Clone::clone);
         if let Some(owner) = meta.node.filter(|&owner| owner != node.id()) {
@@ -74,6 +79,8 @@ impl ReplicaLog {
         let node = node
             .records(self.records())
             .holding(meta.replicas.into_keys())
+            .damaged(meta.damaged.iter().cloned())
+            .stamp_file(self.folder.stamp_path())
             .serve(LogService::new(Arc::clone(&leaders)))
             .start()?;
         leaders.belong_to(node.handle().clone());
@@ -85,6 +92,7 @@ impl ReplicaLog {
             replicas: JoinSet::new(),
             leaders,
             recovered: self.logs,
+            damaged: meta.damaged,
             segment_bytes: self.segment_bytes,
             folder: CloseOnDrop(self.folder),
         })
@@ -103,6 +111,8 @@ pub struct Running {
     replicas: JoinSet<()>,
     leaders: Arc<Leaders>,
     recovered: HashMap<ReplicaId, Log>,
+    /// Those that it has joined with as damaged, until a change comes for them.
+    damaged: BTreeSet<ReplicaId>,
     segment_bytes: u64,
     folder: CloseOnDrop,
 }
@@ -141,7 +151,8 @@ impl Running {
             let id = change.replica().clone();
             let mailbox = mailboxes.remove(&id).unwrap_or_else(|| {
                 let (mailbox, log) = (Arc::default(), self.recovered.remove(&id));
-                let task = replica::run(id.clone(), log, Arc::clone(&mailbox), context.clone());
+                let found = Recovered { log, is_damaged: self.damaged.remove(&id) };
+                let task = replica::run(id.clone(), found, Arc::clone(&mailbox), context.clone());
                 self.replicas.spawn(task.instrument(span.clone()));
                 mailbox
             });

@@ -8,19 +8,23 @@ use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
 use cluster::wire::messages::{DivergingEpoch, FetchPartitionData};
-use cluster::{Change, ErrorCode, Follow, LeaderEpoch, NodeHandle, Offer, Offset, ReplicaId};
+use cluster::{
+    Change, Cut, ErrorCode, Follow, LeaderEpoch, NodeHandle, Offer, Offset, Removal, ReplicaId,
+};
 use tokio::sync::Notify;
-use tokio::time;
+use tokio::time::{self, Instant};
 use tracing::{debug, info, warn};
 
 use crate::batch::{Batch, Defect};
 use crate::fetcher::Fetchers;
 use crate::leader::Leader;
 use crate::leaders::Leaders;
-use crate::storage::{Disk, EpochEnd, Log};
+use crate::storage::{Disk, EpochEnd, Log, Meta};
 
 const FIRST_RETRY: Duration = Duration::from_millis(5);
 const SLOWEST_RETRY: Duration = Duration::from_secs(1);
+/// The least time between two writes of a replica's high watermark.
+const STORE_COMMITTED_EVERY: Duration = Duration::from_millis(100);
 
 /// What a node's replicas share.
 pub(crate) struct Context {
@@ -29,6 +33,12 @@ pub(crate) struct Context {
     pub(crate) leaders: Arc<Leaders>,
     pub(crate) fetchers: Fetchers,
     pub(crate) segment_bytes: u64,
+}
+
+/// What the start has found of a replica.
+pub(crate) struct Recovered {
+    pub(crate) log: Option<Log>,
+    pub(crate) is_damaged: bool,
 }
 
 /// A replica's next change. A later one replaces it, so a slow disk skips to the present.
@@ -62,12 +72,13 @@ pub(crate) fn take_offline(node: &NodeHandle, id: &ReplicaId, cause: &io::Error)
 /// Acts on a replica's changes, until it is removed.
 pub(crate) async fn run(
     id: ReplicaId,
-    log: Option<Log>,
+    Recovered { log, is_damaged }: Recovered,
     mailbox: Arc<Mailbox>,
     context: Arc<Context>,
 ) {
     let mut change = mailbox.take().await;
-    let mut replica = Replica { id, log, committed: Offset(0), mailbox, context };
+    let (committed, store_at) = (Offset(0), Instant::now());
+    let mut replica = Replica { id, log, is_damaged, committed, store_at, mailbox, context };
     let mut has_failed = false;
     let removal = loop {
         let next = match change {
@@ -76,7 +87,8 @@ pub(crate) async fn run(
             Change::Follow(follow) if !has_failed => replica.follow(follow).await,
             Change::ReportLog(question) if !has_failed => match replica.open().await {
                 Ok(log) => {
-                    question.answer(log.tip().last_epoch, log.tip().end);
+                    let tip = log.tip();
+                    question.answer_with_committed(tip.last_epoch, tip.end, replica.committed);
                     Ok(replica.mailbox.take().await)
                 }
                 Err(cause) => Err(cause),
@@ -98,8 +110,7 @@ pub(crate) async fn run(
             }
         };
     };
-    let id = replica.id.clone();
-    match replica.context.disk.run(move |folder| folder.remove_replica(&id)).await {
+    match replica.remove(&removal).await {
         Ok(()) => removal.done(),
         Err(cause) => replica.fail(&io::Error::other(format!("cannot delete it: {cause}"))),
     }
@@ -109,8 +120,12 @@ struct Replica {
     id: ReplicaId,
     /// `None` until it is needed, while a write has it, and after an error.
     log: Option<Log>,
+    /// Whether `meta` still says so. Once it is given work, the cluster remembers that instead.
+    is_damaged: bool,
     /// The highest high watermark that it has heard of, within its own log.
     committed: Offset,
+    /// When that may next be stored.
+    store_at: Instant,
     mailbox: Arc<Mailbox>,
     context: Arc<Context>,
 }
@@ -122,6 +137,8 @@ enum Miss {
     NoAnswer,
     #[error("the leader answered {0}")]
     Refused(ErrorCode),
+    #[error("the leader lacks committed records")]
+    CutRefused,
     #[error(transparent)]
     Unsound(#[from] Defect),
 }
@@ -138,14 +155,23 @@ impl Replica {
         let _listed = context.leaders.list(&leader);
 
         let next = loop {
-            let group = tokio::select! {
+            let unstored = async {
+                leader.leadership().committed_beyond(self.committed).await;
+                time::sleep_until(self.store_at).await;
+            };
+            let written = tokio::select! {
                 biased;
                 change = self.mailbox.take() => break Ok(change),
-                Some(group) = queue.next_group() => group,
+                () = unstored, if leader.leadership().is_current() => {
+                    self.committed = self.committed.max(leader.leadership().high_watermark());
+                    self.store_committed().await
+                }
+                Some(group) = queue.next_group() => {
+                    let (leader, segment_bytes) = (Arc::clone(&leader), context.segment_bytes);
+                    self.write(move |log| leader.commit(log, group, segment_bytes)).await
+                }
             };
-            let (leader, segment_bytes) = (Arc::clone(&leader), context.segment_bytes);
-            let write = move |log: &mut Log| leader.commit(log, group, segment_bytes);
-            if let Err(cause) = self.write(write).await {
+            if let Err(cause) = written {
                 self.fail(&cause);
                 break Err(cause);
             }
@@ -173,7 +199,7 @@ impl Replica {
                 answer = fetch => answer,
             };
             let outcome = match answer {
-                Some(answer) => self.take_in(answer, follow.token().leader_epoch).await?,
+                Some(answer) => self.take_in(answer, &follow).await?,
                 None => Err(Miss::NoAnswer),
             };
             let Err(miss) = outcome else {
@@ -184,7 +210,7 @@ impl Replica {
             let longer = (pause * 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
             // Brief refusals are part of every election. Say so once, when they last.
             if longer == SLOWEST_RETRY && pause < SLOWEST_RETRY {
-                let (id, leader) = (&self.id, follow.leader());
+                let (id, leader) = (&self.id.partition, follow.leader());
                 warn!("{id} cannot copy from node {leader}, and keeps trying: {miss}");
             } else {
                 debug!(replica = %self.id, %miss, "will fetch again");
@@ -196,16 +222,17 @@ impl Replica {
     async fn take_in(
         &mut self,
         answer: FetchPartitionData,
-        leader_epoch: LeaderEpoch,
+        follow: &Follow,
     ) -> io::Result<Result<(), Miss>> {
         if answer.error_code.is_error() {
             return Ok(Err(Miss::Refused(answer.error_code)));
         }
         if answer.diverging_epoch.end_offset >= 0 {
-            return self.cut_back(&answer.diverging_epoch).await;
+            return self.cut_back(&answer.diverging_epoch, follow).await;
         }
         if let Some(records) = answer.records.filter(|records| !records.is_empty()) {
-            let segment_bytes = self.context.segment_bytes;
+            let (leader_epoch, segment_bytes) =
+                (follow.token().leader_epoch, self.context.segment_bytes);
             let copy = move |log: &mut Log| match continuing(log, &records, leader_epoch) {
                 Ok(batches) => log.append(&batches, segment_bytes).map(Ok),
                 Err(defect) => Ok(Err(defect)),
@@ -216,30 +243,86 @@ impl Replica {
         }
         let end = self.open().await?.tip().end;
         self.committed = self.committed.max(end.min(Offset(answer.high_watermark)));
+        // An idle leader still answers now and then, so what is put off here is not left for long.
+        if self.store_at <= Instant::now() {
+            self.store_committed().await?;
+        }
         Ok(Ok(()))
     }
 
-    async fn cut_back(&mut self, leaders: &DivergingEpoch) -> io::Result<Result<(), Miss>> {
+    async fn cut_back(
+        &mut self,
+        leaders: &DivergingEpoch,
+        follow: &Follow,
+    ) -> io::Result<Result<(), Miss>> {
         let epoch = (leaders.epoch >= 0).then_some(LeaderEpoch(leaders.epoch));
         let leaders = EpochEnd { epoch, end: Offset(leaders.end_offset) };
         let log = self.open().await?;
-        let (before, shared) = (log.tip().end, log.reader().index().last_shared(leaders));
-        if shared >= before {
+        let (before, shared) = (log.tip(), log.reader().index().last_shared(leaders));
+        if shared >= before.end {
             return Ok(Err(Defect::OutOfSequence.into()));
         }
-        let end = self.write(move |log| log.truncate(shared).map(|()| log.tip().end)).await?;
-        let id = &self.id;
-        if end < self.committed {
-            warn!("{id} drops committed records from offset {end}, after an unclean election");
-            self.committed = end;
-        } else {
-            info!("{id} drops offsets {end} to {before}, which its leader does not have");
+        let (name, end) = (self.id.partition.clone(), before.end);
+        match follow.check_cut(shared, before.last_epoch, self.committed) {
+            Cut::Refused => return Ok(Err(Miss::CutRefused)),
+            Cut::Allowed => {
+                self.write(move |log| log.truncate(shared)).await?;
+                info!("{name} drops offsets {shared} to {end}, which its leader does not have");
+            }
+            Cut::KeepAside => {
+                let copy = self.write(move |log| log.truncate_keeping(shared)).await?;
+                warn!(
+                    "{name} drops offsets {shared} to {end} after an unclean election; they may have \
+                     been committed, and are kept in {}",
+                    copy.display()
+                );
+            }
         }
+        let end = self.open().await?.tip().end;
+        self.committed = self.committed.min(end);
         Ok(Ok(()))
+    }
+
+    async fn store_committed(&mut self) -> io::Result<()> {
+        let committed = self.committed;
+        if self.open().await?.committed() < committed {
+            self.store_at = Instant::now() + STORE_COMMITTED_EVERY;
+            self.write(move |log| {
+                log.store_committed(committed);
+                Ok(())
+            })
+            .await?;
+        }
+        Ok(())
+    }
+
+    async fn remove(&mut self, removal: &Removal) -> io::Result<()> {
+        let (id, election) = (self.id.clone(), removal.last_unclean());
+        let may_be_last_copy = match election {
+            Some(it) => self.open().await.map_or(true, |log| it.came_after(log.tip().last_epoch)),
+            None => false,
+        };
+        let aside = self.context.disk.run(move |folder| {
+            if may_be_last_copy || (election.is_some() && folder.holds_cuts(&id)) {
+                folder.set_replica_aside(&id)
+            } else {
+                folder.remove_replica(&id).map(|()| None)
+            }
+        });
+        if let Some(aside) = aside.await? {
+            warn!(
+                "{} has been moved away after an unclean election; this may be the last copy of some \
+                 committed records, so it is kept in {}",
+                self.id.partition,
+                aside.display()
+            );
+        }
+        Ok(())
     }
 
     async fn open(&mut self) -> io::Result<&Log> {
         let log = self.take_log().await?;
+        self.committed = self.committed.max(log.committed());
         Ok(self.log.insert(log))
     }
 
@@ -255,6 +338,11 @@ impl Replica {
     }
 
     async fn take_log(&mut self) -> io::Result<Log> {
+        if std::mem::take(&mut self.is_damaged) {
+            let id = self.id.clone();
+            let mended = move |meta: &mut Meta| _ = meta.damaged.remove(&id);
+            self.context.disk.run(move |folder| folder.edit_meta(mended)).await?;
+        }
         if let Some(log) = self.log.take() {
             return Ok(log);
         }

@@ -28,6 +28,16 @@ paths! {
     Unclean: "an unclean election did not ask for logs",
     LongestLog: "the longest log was elected",
     Restored: "the longest log was elected after a restore",
+    Superseded: "a node came back on data that was known to be superseded",
+    StoreWasBehind: "a node found that the store had gone back in time",
+    WipeRefused: "a running node refused a wiped store",
+    ReplicaLost: "a node came back without a replica",
+    LogShown: "a replica showed its log before it followed",
+    CutRefused: "a follower refused to cut committed records",
+    KeptAside: "what an unclean election gave up was kept aside",
+    Diverged: "a partition stopped, as its logs had diverged",
+    Reclaimed: "a node reclaimed replicas after a restore",
+    ForeignOrder: "a node refused an order that was meant for another",
     HeldBack: "an unclean election was held back",
     Braked: "the brake was put on",
     Flapping: "a broker was found to be flapping",
@@ -121,6 +131,7 @@ impl Coverage {
                 Reason::Restored { .. } => Path::Restored,
                 Reason::Leaderless(Wait::UncleanHeldBack) => Path::HeldBack,
                 Reason::Leaderless(Wait::Release(_)) => Path::Release,
+                Reason::LogShown => Path::LogShown,
                 Reason::ProposalVoided => Path::Voided,
                 _ => return,
             },
@@ -146,6 +157,11 @@ impl Coverage {
             Answer::Refused(OrderRefusal::StaleControllerEpoch) => Path::StaleController,
             Answer::Refused(OrderRefusal::StaleBrokerEpoch) => Path::StaleRegistration,
             Answer::Refused(OrderRefusal::NotRegistered) => Path::EarlyOrder,
+            Answer::Refused(OrderRefusal::WrongNode) => Path::ForeignOrder,
+            Answer::Reclaims(replicas) if !replicas.is_empty() => Path::Reclaimed,
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Lost) => {
+                Path::ReplicaLost
+            }
             Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Failed) => {
                 Path::ReplicaFailed
             }

@@ -10,6 +10,7 @@ use crate::{Coverage, World};
 const TOPICS: [&str; 3] = ["a", "b", "exclusive"];
 const EXCLUSIVE: &str = "exclusive.leadership.enable=true";
 const SEEDS_PER_RESTORE: u64 = 8;
+const RESTORE: &str = "restore 100000";
 const TRACE_LINES: usize = 150;
 
 /// What one seed has the world go through. It ends by healing all faults and demanding convergence.
@@ -47,12 +48,17 @@ impl Scenario {
                 author.one_of(&[0, 1, 2, 3, 5, 10, 30, 100, 200, 400, 1000, 3500])
             ));
         }
-        if seed % SEEDS_PER_RESTORE == SEEDS_PER_RESTORE - 1 {
-            // So that there is a backup however the actions are cut down.
-            setup.push("backup".to_owned());
+        if seed % SEEDS_PER_RESTORE >= SEEDS_PER_RESTORE - 2 {
+            let (save, lose) = if seed % 2 == 1 {
+                ("backup", author.restore())
+            } else {
+                ("snapshot", author.roll_back())
+            };
+            // So that there is a copy however the actions are cut down.
+            setup.push(save.to_owned());
             let loss = author.random.usize(..=actions.len());
-            actions.insert(loss, author.restore());
-            actions.insert(author.random.usize(..=loss), "backup".to_owned());
+            actions.insert(loss, lose);
+            actions.insert(author.random.usize(..=loss), save.to_owned());
         }
         Self { seed, setup, actions }
     }
@@ -126,7 +132,7 @@ impl fmt::Display for Failure {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 40] = [
+const KINDS: [Kind; 45] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -134,6 +140,11 @@ const KINDS: [Kind; 40] = [
     |it| it.restart("crash"),
     |it| it.restart("wipe"),
     |it| it.restart("lose-tail"),
+    |it| format!("copy-disk {}", it.all()),
+    Author::damage_unnoticed,
+    Author::restart_all_in_order,
+    |it| format!("foreign-order {}", it.node()),
+    |_| "drop-epoch".to_owned(),
     |it| format!("kill {}; wait {}; start {}", it.all(), it.random.u8(..), it.node()),
     |it| format!("leave {}", it.victim()),
     |it| format!("pause {}", it.victim()),
@@ -161,7 +172,13 @@ const KINDS: [Kind; 40] = [
     |it| format!("move {} {}", it.partition(), it.replicas(":")),
     |it| format!("cancel {}", it.partition()),
     |it| format!("elect preferred {}", it.partition()),
-    |it| format!("elect unclean {}", it.partition()),
+    |it| {
+        format!(
+            "elect {} {}",
+            if it.accepts_loss { "unclean" } else { "preferred" },
+            it.partition()
+        )
+    },
     |it| format!("config {} min.insync.replicas={}", it.one_of(&TOPICS), it.random.u8(1..4)),
     |it| format!("rebalance {}", it.random.u8(1..3)),
     |it| format!("drain {} {}", it.random.u8(1..3), it.node()),
@@ -180,21 +197,24 @@ struct Author {
     /// Nodes 1 to this hold replicas. One more may only stand for controller.
     brokers: u8,
     nodes: u8,
+    /// Whether an unclean election may be asked for, or be turned on.
+    accepts_loss: bool,
 }
 
 impl Author {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed).fork();
         let brokers = random.u8(2..=5);
-        Self { nodes: brokers + u8::from(random.u8(..4) == 0), brokers, random }
+        let accepts_loss = random.bool();
+        Self { accepts_loss, nodes: brokers + u8::from(random.u8(..4) == 0), brokers, random }
     }
 
     fn setup(&mut self) -> Vec<String> {
         let mut settings = format!(
             "set batch={} unclean={} min-isr={} records={} jitter={} drift={} lag={} hold={}",
             self.one_of(&[8, 10, 128]),
-            self.random.bool(),
-            self.one_of(&[1, 2, 2]),
+            if self.accepts_loss { self.one_of(&["true", "true", "false"]) } else { "unset" },
+            self.one_of(&["1", "2", "unset", "unset"]),
             self.random.u8(..8) > 0,
             self.one_of(&[0, 1, 5, 30]),
             self.one_of(&[0, 20, 50, 300]),
@@ -209,7 +229,8 @@ impl Author {
         }
         let _ = write!(
             settings,
-            " detect={} standbys={}",
+            " stamps={} detect={} standbys={}",
+            self.random.u8(..4) > 0,
             self.random.u8(..4) > 0,
             self.one_of(&[0, 1, 2])
         );
@@ -221,7 +242,10 @@ impl Author {
         setup.push(format!("start {}; wait 500", self.all()));
         setup.extend(TOPICS.map(|topic| self.create(topic)));
         let (trouble, pace) = (self.one_of(&[0, 0, 3, 15, 50]), self.one_of(&[20, 50, 500]));
-        setup.push(format!("wait 500; set trouble={trouble}; write-every {pace}"));
+        setup.push(format!(
+            "wait 500; set trouble={trouble}; write-every {pace}; copy-disk {}",
+            self.all()
+        ));
         setup
     }
 
@@ -269,11 +293,50 @@ impl Author {
     fn restore(&mut self) -> String {
         let (all, pause) = (self.all(), self.one_of(&[0, 5, 1500]));
         let down = if self.random.bool() { self.all() } else { self.node() };
+        if self.random.u8(..3) == 0 {
+            return format!("wipe-store; crash {down}; {RESTORE}; {}", self.start_in_turn());
+        }
         format!(
-            "lose-store; crash {down}; begin-restore; mend; start {}; wait {pause}; restore 1000; \
+            "lose-store; crash {down}; begin-restore; mend; start {}; wait {pause}; {RESTORE}; \
              start {all}",
             self.node()
         )
+    }
+
+    fn roll_back(&mut self) -> String {
+        let down = if self.random.bool() { self.all() } else { self.node() };
+        format!("crash {down}; roll-back; {}", self.start_in_turn())
+    }
+
+    /// A node loses records and does not know, and may be the first one back after all have stopped.
+    fn damage_unnoticed(&mut self) -> String {
+        let node = self.node();
+        let damage = match self.random.u8(..3) {
+            0 => format!("old-disk {node}"),
+            1 => format!("shorten {node}"),
+            _ => format!("drop-replica {node} {}", self.partition()),
+        };
+        let down = if self.random.bool() { self.all() } else { node.clone() };
+        let pause = self.one_of(&[0, 300, 2500]);
+        format!("kill {down}; {damage}; start {node}; wait {pause}; {}", self.start_in_turn())
+    }
+
+    fn restart_all_in_order(&mut self) -> String {
+        let (stop, pause) = (self.in_turn("leave"), self.one_of(&[100, 3100]));
+        format!("{stop}; wait {pause}; {}", self.start_in_turn())
+    }
+
+    fn start_in_turn(&mut self) -> String {
+        self.in_turn("start")
+    }
+
+    /// Does the same to every node, in any order.
+    fn in_turn(&mut self, verb: &str) -> String {
+        let mut ids: Vec<_> = (1..=self.nodes).collect();
+        self.random.shuffle(&mut ids);
+        let pause = self.one_of(&[0, 20, 500, 1500]);
+        let commands: Vec<_> = ids.iter().map(|id| format!("{verb} {id}; wait {pause}")).collect();
+        commands.join("; ")
     }
 
     fn partition(&mut self) -> String {
@@ -342,7 +405,7 @@ impl Author {
             1 => format!("rm /admin/delete_topics/{topic}"),
             2 => format!(
                 r#"put /config/topics/{topic} {{"config":{{"unclean.leader.election.enable":"{}"}}}}"#,
-                self.random.bool()
+                self.accepts_loss && self.random.bool()
             ),
             3 => format!("rm /brokers/topics/{topic}"),
             _ => format!(

@@ -52,7 +52,7 @@ impl Courier {
         self.may_know_too_much = true;
         let change = MetadataChange::Deleted(gone.into());
         let order = Order::UpdateMetadata { nodes: Arc::clone(nodes), change };
-        self.send(&Envelope { order, ..*envelope }).await
+        self.send(&Envelope { order, ..envelope.clone() }).await
     }
 
     async fn send(&mut self, envelope: &Envelope) -> Result<Answer, String> {

@@ -60,6 +60,7 @@ impl Seat {
             let mut ops = vec![
                 Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
                 Op::create_ephemeral(Key::Controller.path(), claim),
+                Op::create_ephemeral(Key::Term(epoch, session.id()).path(), ""),
                 Op::put(mark.path(), "", find(&znodes, &mark).map(|znode| znode.stat.version)),
             ];
             ops.extend(brokers.iter().map(|&id| Op::DeleteTree { path: Key::Takeover(id).path() }));
@@ -97,7 +98,9 @@ impl Seat {
             if ops.is_empty() {
                 return Ok(result);
             }
+            let term = Key::Term(self.epoch, self.session.id());
             ops.insert(0, Op::check(counter.path.clone(), counter.stat.version));
+            ops.insert(1, Op::check(term.path(), Version::CREATED));
             match self.session.commit(&ops).await {
                 Ok(_) => return Ok(result),
                 Err(CommitError::Refused { .. }) if attempts.next().is_some() => {}

@@ -1,14 +1,19 @@
+use std::convert::Infallible;
 use std::fmt;
+use std::str::FromStr;
 
 use replica_fsm::TopicId;
-use serde::Deserialize;
+use serde::{Deserialize, Serialize};
 use serde_json::json;
 
 use crate::Unreadable;
 use crate::json::{bytes, object};
 
 /// Tells one cluster from another, so that a node's data never joins the wrong one.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+///
+/// It prints, parses and serialises as its text.
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
 pub struct ClusterId {
     id: String,
 }
@@ -31,7 +36,11 @@ impl ClusterId {
 
     /// Reads `/cluster/id`.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
-        object(data)
+        #[derive(Deserialize)]
+        struct Json {
+            id: ClusterId,
+        }
+        object(data).map(|Json { id }| id)
     }
 
     /// Writes `/cluster/id`.
@@ -43,5 +52,14 @@ impl ClusterId {
 impl fmt::Display for ClusterId {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         self.id.fmt(f)
+    }
+}
+
+/// Skips the line break that a file ends with.
+impl FromStr for ClusterId {
+    type Err = Infallible;
+
+    fn from_str(text: &str) -> Result<Self, Infallible> {
+        Ok(Self::new(text.trim()))
     }
 }

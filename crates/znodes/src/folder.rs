@@ -15,6 +15,10 @@ pub enum Folder {
     Standbys,
     /// Of [`Key::Barrier`](crate::Key::Barrier)
     Barriers,
+    /// Of [`Key::Term`](crate::Key::Term)
+    Terms,
+    /// Of [`Key::Stamp`](crate::Key::Stamp)
+    Stamps,
     /// Of [`Key::Leaving`](crate::Key::Leaving)
     Leaving,
     /// Of [`Key::LostRecords`](crate::Key::LostRecords)
@@ -40,12 +44,14 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 16] = [
+    const ALL: [Self; 18] = [
         Self::Topics,
         Self::Brokers,
         Self::Sessions,
         Self::Standbys,
         Self::Barriers,
+        Self::Terms,
+        Self::Stamps,
         Self::Leaving,
         Self::LostRecords,
         Self::Takeovers,
@@ -81,6 +87,8 @@ impl Folder {
             Self::Sessions => "/regent/sessions",
             Self::Standbys => "/regent/standbys",
             Self::Barriers => "/regent/barriers",
+            Self::Terms => "/regent/terms",
+            Self::Stamps => "/regent/stamps",
             Self::Leaving => "/regent/leaving",
             Self::LostRecords => "/regent/lost_records",
             Self::Takeovers => "/regent/takeovers",

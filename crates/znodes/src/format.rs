@@ -29,8 +29,7 @@ pub enum UnknownFormat {
 
 /// Checks the tree that `znodes` were read from. The read must have covered [`Key::Format`].
 pub fn check_format(znodes: &[Znode]) -> Result<(), UnknownFormat> {
-    let path = Key::Format.path();
-    znodes.iter().find(|znode| znode.path == path).map_or(Ok(()), |it| check_format_mark(&it.data))
+    Key::Format.find(znodes).map_or(Ok(()), |it| check_format_mark(&it.data))
 }
 
 /// Checks the data of [`Key::Format`].

@@ -1,6 +1,6 @@
 use std::str::FromStr;
 
-use coord_api::{Select, SessionId, ZPath};
+use coord_api::{Select, SessionId, ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicName, TopicPartition};
 
 use crate::Folder;
@@ -23,7 +23,8 @@ pub enum Key {
     Format,
     /// `/regent/restoring`: a restore has begun and not finished, so the tree is not to be used.
     Restoring,
-    /// `/regent/restored`: names the restore that made this tree.
+    /// `/regent/restored`: names the restore that made this tree, or the finding that it has gone
+    /// back in time. No state that was written before it is believed.
     Restored,
     /// `/config/brokers/<default>`: the settings that Kafka's brokers were given while running.
     BrokerDefaults,
@@ -36,6 +37,10 @@ pub enum Key {
     Standby(u16),
     /// `/regent/barriers/<epoch>-<session>`: a standby's first write once it is elected.
     Barrier(ControllerEpoch, SessionId),
+    /// `/regent/terms/<epoch>-<session>`: every write of that term requires it.
+    Term(ControllerEpoch, SessionId),
+    /// `/regent/stamps/<id>`: tells the broker's latest data from older copies of it.
+    Stamp(BrokerId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),
     /// `/regent/lost_records/<id>`: last written when the broker came back without its records.
@@ -104,6 +109,9 @@ impl Key {
             Some(Folder::Standbys) => Self::Standby(plain_number(name)?),
             Some(Folder::Barriers) => number_and_session(name)
                 .map(|(epoch, session)| Self::Barrier(ControllerEpoch(epoch), session))?,
+            Some(Folder::Terms) => number_and_session(name)
+                .map(|(epoch, session)| Self::Term(ControllerEpoch(epoch), session))?,
+            Some(Folder::Stamps) => Self::Stamp(BrokerId(plain_number(name)?)),
             Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
             Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
@@ -138,6 +146,8 @@ impl Key {
             Self::Session(id, session) => Folder::Sessions.child_in_session(id.0, *session),
             Self::Standby(slot) => Folder::Standbys.child(slot),
             Self::Barrier(epoch, session) => Folder::Barriers.child_in_session(epoch.0, *session),
+            Self::Term(epoch, session) => Folder::Terms.child_in_session(epoch.0, *session),
+            Self::Stamp(id) => Folder::Stamps.child(id),
             Self::Leaving(id) => Folder::Leaving.child(id),
             Self::LostRecords(id) => Folder::LostRecords.child(id),
             Self::Takeover(id) => Folder::Takeovers.child(id),
@@ -171,6 +181,12 @@ impl Key {
                 known_good(single.map_or("", |(_, path)| path).to_owned())
             }
         }
+    }
+
+    /// Its znode, if a read has found it.
+    pub fn find<'a>(&self, znodes: &'a [Znode]) -> Option<&'a Znode> {
+        let path = self.path();
+        znodes.iter().find(|znode| znode.path == path)
     }
 
     /// This one znode, to read or watch.
@@ -235,6 +251,8 @@ mod tests {
             "/regent/sessions/3-18446744073709551615",
             "/regent/standbys/0",
             "/regent/barriers/12-7",
+            "/regent/terms/12-7",
+            "/regent/stamps/3",
             "/regent/leaving/10",
             "/regent/lost_records/2",
             "/config/topics/a.b",

@@ -29,6 +29,7 @@ mod plan;
 mod producer_ids;
 mod registration;
 mod seat;
+mod stamp;
 mod state;
 mod topic;
 
@@ -46,5 +47,6 @@ pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;
 pub use registration::Registration;
 pub use seat::{Seat, encode_controller_epoch, parse_controller_epoch};
+pub use stamp::{Stamp, StampZnode};
 pub use state::StateZnode;
 pub use topic::TopicZnode;

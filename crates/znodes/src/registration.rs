@@ -77,6 +77,25 @@ impl Registration {
         self.holds_replicas.then_some(broker)
     }
 
+    /// What keeps two nodes that say so from working in one cluster, in words about this one.
+    pub fn conflict_with(&self, other: &Self) -> Option<&'static str> {
+        let both_hold_replicas = self.holds_replicas && other.holds_replicas;
+        Some(match (self.has_tls, self.reports_logs) {
+            (true, _) if !other.has_tls => "it has TLS and that node has none; give both the same",
+            (false, _) if other.has_tls => "it has no TLS and that node has; give both the same",
+            (_, true) if both_hold_replicas && !other.reports_logs => {
+                "it holds records and that node holds none; give both a log folder, or neither"
+            }
+            (_, false) if both_hold_replicas && other.reports_logs => {
+                "it holds no records and that node does; give both a log folder, or neither"
+            }
+            _ if self.endpoint == other.endpoint => {
+                "both advertise the same address; give each its own"
+            }
+            _ => return None,
+        })
+    }
+
     /// Reads versions 1 to 5. Of several endpoints it takes the plaintext one, or else the first.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
         let Json { host, port, endpoints, protocols, rack, regent } = object(data)?;

@@ -60,7 +60,7 @@ impl Driver {
                     Ok(session) => session,
                     Err(denial) => return denial.into(),
                 },
-                () = self.shared.stop.notified() => return Error::Stopped,
+                () = self.shared.stop.notified() => return self.shared.why_stopped(),
             };
             let ending = self.serve(&session).await;
             let holds_exclusive_work = self.shared.with_core(|core, _| {
@@ -133,7 +133,7 @@ impl Driver {
             }
             tokio::select! {
                 biased;
-                () = shared.stop.notified() => return Err(Error::Stopped),
+                () = shared.stop.notified() => return Err(shared.why_stopped()),
                 renewed = state.changed() => if renewed.is_err() { return Ok(()) },
                 Some(_) = work.tasks.join_next() => {}
                 Some(output) = self.from_node.recv() => work.for_node(output)?,
@@ -180,14 +180,19 @@ impl Work {
                 });
             }
             Output::AskToLeave { ticket, to, sender } => {
+                let cluster = shared.metadata().cluster_id.clone();
                 self.use_line(Line::Shutdown, async move {
-                    let still_led = peers.ask_to_leave(&to, sender).await;
+                    let still_led = peers.ask_to_leave(&to, cluster.as_ref(), sender).await;
                     shared.with_core(|core, now| {
                         core.shutdown_answered(now, ticket, still_led.as_deref());
                     });
                 });
             }
-            Output::HandedOver | Output::GaveUp | Output::Leadership(..) | Output::Warning(_) => {}
+            Output::HandedOver
+            | Output::GaveUp
+            | Output::Leadership(..)
+            | Output::SaveStamps { .. }
+            | Output::Warning(_) => {}
         }
         Ok(())
     }

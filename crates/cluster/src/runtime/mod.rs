@@ -6,6 +6,7 @@ mod monitor;
 mod peers;
 mod server;
 mod shared;
+mod stamp_file;
 
 use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
@@ -20,8 +21,9 @@ use tracing::Instrument;
 use self::driver::Driver;
 pub(crate) use self::server::DataService;
 use self::server::Port;
-use self::shared::Switchboard;
+use self::shared::{Outlets, Switchboard};
 pub(crate) use self::shared::{Shared, Standing, Status};
+pub(crate) use self::stamp_file::StampFile;
 use crate::{Access, Error, Node, Settings, Transport};
 
 const MOST_THREADS: usize = 8;
@@ -45,12 +47,14 @@ pub(crate) struct Launch {
     pub(crate) transport: Transport,
     pub(crate) access: Access,
     pub(crate) config: node_core::Config,
+    pub(crate) stamp_file: Option<StampFile>,
     pub(crate) settings: Settings,
     pub(crate) service: Option<DataService>,
 }
 
 pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
-    let Launch { store, listener, transport, access, config, settings, service } = launch;
+    let Launch { store, listener, transport, access, config, stamp_file, settings, service } =
+        launch;
     let runtime = RUNTIME.as_ref().map_err(system)?;
     let runtimes = [runtime.handle().clone()].into_iter().chain(Handle::try_current()).collect();
     let _runtime = runtime.enter();
@@ -65,9 +69,10 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let listener = transport.secure(tokio::net::TcpListener::from_std(listener).map_err(system)?);
     let random = || getrandom::u64().map_err(system);
 
-    // Both channels are bounded by the cores, which each have few calls under way at a time.
+    // These channels are bounded by the cores, which each have few calls under way at a time.
     let (node_sender, from_node) = mpsc::unbounded_channel();
     let (controller_sender, from_controller) = mpsc::unbounded_channel();
+    let (stamp_sender, stamps) = mpsc::unbounded_channel();
     let board = Switchboard::new();
     let controller = Controller::new(config.id, settings.controller.clone(), random()?);
     let thread = EventThread::spawn(controller, {
@@ -81,15 +86,18 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
     let queue = thread.queue().clone();
-    let shared = Arc::new(Shared::new(
-        config,
-        cluster_bits,
-        &settings,
-        transport,
-        board,
-        queue,
-        node_sender,
-    ));
+    let shared = Arc::new(
+        Shared::new(
+            config,
+            cluster_bits,
+            &settings,
+            transport,
+            board,
+            queue,
+            Outlets { driver: node_sender, stamp_file: stamp_sender },
+        )
+        .with_stamp_file(stamp_file),
+    );
     let port = Port::new(Arc::clone(&shared), access, service);
     let mut driver = Driver::new(
         Arc::clone(&shared),
@@ -100,10 +108,12 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
         from_controller,
     );
     let mut ending = Ending { shared: Arc::clone(&shared), why: Error::Stopped };
+    let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
     let run = async move {
         let why = tokio::select! {
             never = wire::serve(listener, port, wire::Limits::default()) => match never {},
             never = log_task_count(runtimes) => match never {},
+            never = keep_stamps => match never {},
             why = driver.run() => why,
         };
         ending.set(why);

@@ -10,7 +10,7 @@ use node_core::IsrAccepted;
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
 use wire::{ClientError, Connection, Transport};
 
-use crate::{BrokerId, Endpoint, TopicPartition};
+use crate::{BrokerId, ClusterId, Endpoint, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
@@ -72,10 +72,11 @@ impl Peers {
     pub(super) async fn ask_to_leave(
         &self,
         to: &Endpoint,
+        cluster: Option<&ClusterId>,
         sender: Member,
     ) -> Option<Vec<TopicPartition>> {
         let mut connection = self.take(Line::Shutdown, to).await.ok()?;
-        kafka_api::controlled_shutdown(&mut connection, sender.id, sender.epoch).await.ok()
+        kafka_api::controlled_shutdown(&mut connection, cluster, sender).await.ok()
     }
 
     /// The idle connection, unless it leads elsewhere or its peer has closed it; or else a new one.

@@ -2,17 +2,18 @@
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::sync::{Arc, Mutex, PoisonError};
+use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use controller_core::EventQueue;
 use controller_core::internal::Gauges;
+use controller_core::{EventQueue, Ticket};
 use coord_api::BootInstant;
 use dashmap::DashMap;
-use node_core::{Output, Share, Turn};
+use node_core::{Output, Share, Stamps, Turn};
 use replica_fsm::Moment;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
+use super::StampFile;
 use super::gauges::SHARE;
 use crate::{
     BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings, Transport,
@@ -27,6 +28,9 @@ pub(crate) struct Shared {
     pub(crate) holds_no_records: bool,
     pub(crate) controlled_shutdown: bool,
     pub(crate) stop: Notify,
+    /// Why it is to stop, if nobody has asked it to.
+    misuse: OnceLock<Error>,
+    pub(crate) stamp_file: Option<StampFile>,
     pub(crate) let_go: Notify,
     pub(super) queue: EventQueue,
     /// Wakes the driver when the core's deadline has moved.
@@ -35,12 +39,18 @@ pub(crate) struct Shared {
     core: Mutex<node_core::Node>,
     /// Locked only under `core`.
     gauges: Mutex<Gauges<Share>>,
-    to_driver: mpsc::UnboundedSender<Output>,
+    outlets: Outlets,
     leaderships: DashMap<Turn, watch::Sender<Standing>>,
     origin: Instant,
     /// Nanoseconds from boot until which the store keeps the session.
     lease: AtomicU64,
     span: tracing::Span,
+}
+
+/// Where the core's outputs go.
+pub(super) struct Outlets {
+    pub(super) driver: mpsc::UnboundedSender<Output>,
+    pub(super) stamp_file: mpsc::UnboundedSender<(Ticket, Stamps)>,
 }
 
 /// Where the event thread leaves its events.
@@ -92,7 +102,7 @@ impl Shared {
         transport: Transport,
         board: Switchboard,
         queue: EventQueue,
-        to_driver: mpsc::UnboundedSender<Output>,
+        outlets: Outlets,
     ) -> Self {
         Self {
             id: config.id,
@@ -101,18 +111,37 @@ impl Shared {
             holds_no_records: config.records == Records::None,
             controlled_shutdown: settings.controlled_shutdown,
             stop: Notify::new(),
+            misuse: OnceLock::new(),
+            stamp_file: None,
             let_go: Notify::new(),
             queue,
             rescheduled: Notify::new(),
             board,
             gauges: Mutex::new(Gauges::new(config.id, &SHARE)),
             core: Mutex::new(node_core::Node::new(config, random)),
-            to_driver,
+            outlets,
             leaderships: DashMap::new(),
             origin: Instant::now(),
             lease: AtomicU64::new(0),
             span: tracing::Span::current(),
         }
+    }
+
+    pub(super) fn with_stamp_file(self, stamp_file: Option<StampFile>) -> Self {
+        Self { stamp_file, ..self }
+    }
+
+    /// Stops a node whose service does what only one with records may. Its roles end at once.
+    pub(crate) fn refuse_to_replicate(&self) {
+        if self.misuse.set(Error::RecordsUndeclared).is_ok() {
+            self.span.in_scope(|| tracing::error!("{}", Error::RecordsUndeclared));
+        }
+        self.stop.notify_one();
+        self.with_core(|core, _| core.session_ended());
+    }
+
+    pub(super) fn why_stopped(&self) -> Error {
+        self.misuse.get().cloned().unwrap_or(Error::Stopped)
     }
 
     /// Runs `act` on the node's core, and passes on all that follows from it. A leadership that
@@ -158,7 +187,10 @@ impl Shared {
             Output::HandedOver => self.board.status.send_modify(|it| it.handed_over = Some(true)),
             Output::GaveUp => self.board.status.send_modify(|it| it.handed_over = Some(false)),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
-            other => drop(self.to_driver.send(other)),
+            Output::SaveStamps { ticket, stamps } => {
+                drop(self.outlets.stamp_file.send((ticket, stamps)))
+            }
+            other => drop(self.outlets.driver.send(other)),
         }
     }
 
@@ -204,8 +236,16 @@ impl Shared {
         }
     }
 
-    pub(super) fn mark_stopped(&self, why: Error) {
+    /// Ends its roles, and frees its data for its next life.
+    pub(crate) fn halt(&self) {
         self.with_core(|core, _| core.session_ended());
+        if let Some(file) = &self.stamp_file {
+            file.close();
+        }
+    }
+
+    pub(super) fn mark_stopped(&self, why: Error) {
+        self.halt();
         self.board.status.send_modify(|status| {
             status.active_controller = None;
             status.stopped = Some(why);

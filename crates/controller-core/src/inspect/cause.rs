@@ -54,6 +54,8 @@ pub enum Cause {
     Tampering,
     /// The controller found the partition so when it took over.
     Takeover,
+    /// A follower has refused to cut records that it knows to be committed.
+    CutRefused(BrokerId),
 }
 
 impl fmt::Display for Cause {
@@ -81,6 +83,7 @@ impl fmt::Display for Cause {
             Self::SettingsChanged => f.write_str("a setting changed"),
             Self::Restore => f.write_str("the store was restored"),
             Self::Tampering => f.write_str("someone else changed the stored state"),
+            Self::CutRefused(id) => write!(f, "broker {id} refused to cut committed records"),
             Self::Takeover => f.write_str("this controller took over"),
         }
     }

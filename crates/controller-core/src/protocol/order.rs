@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 
 use replica_fsm::{
-    Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, LogEnd,
-    PartitionEpoch, TopicId, TopicName, TopicPartition, UncleanElection,
+    Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, LogEnd, LogReport,
+    Offset, PartitionEpoch, TopicId, TopicName, TopicPartition, UncleanElection,
 };
 use serde::{Deserialize, Serialize};
-use znodes::Endpoint;
+use znodes::{ClusterId, Endpoint};
 
 use crate::Digest;
 
@@ -19,6 +19,10 @@ pub struct Envelope {
     pub controller: BrokerId,
     /// The sender's epoch.
     pub controller_epoch: ControllerEpoch,
+    /// The sender's cluster. Kafka's controller and Regent 0.1 name none.
+    pub cluster: Option<ClusterId>,
+    /// The node that it is meant for, as an address may since lead to another. They name none either.
+    pub addressee: Option<BrokerId>,
     /// The registration that it is meant for.
     pub broker_epoch: BrokerEpoch,
     /// Rises within a controller epoch, so that a copy delayed on an old connection is refused.
@@ -168,8 +172,11 @@ pub struct Role {
     pub info: PartitionInfo,
     /// Whether the replica is not expected to exist yet.
     pub is_new: bool,
-    /// Whether to answer with [`Note::LogEnd`], once the replica has paused.
+    /// Whether to pause, whoever leads, and then answer with [`Note::Log`].
     pub report_log: bool,
+    /// Whether the replica is taken to have every committed record from before this registration.
+    /// One that has not answers with [`Note::Lost`].
+    pub expects_records: bool,
 }
 
 /// One replica's part in a StopReplica.
@@ -183,6 +190,9 @@ pub struct Stop {
     pub leader_epoch: Option<LeaderEpoch>,
     /// Whether to delete the replica's data.
     pub delete: bool,
+    /// For a replica that was moved away, the partition's latest unclean election. The data may be
+    /// the last copy of what that gave up.
+    pub last_unclean: Option<UncleanElection>,
 }
 
 /// What came of sending an order.
@@ -203,6 +213,9 @@ pub enum Answer {
     Refused(OrderRefusal),
     /// No answer came. The order may still have arrived.
     Unreachable(String),
+    /// The broker took the list of all topics, and holds these replicas from before a restore,
+    /// though they are not assigned to it.
+    Reclaims(Vec<(TopicId, TopicPartition)>),
 }
 
 /// What a broker has to say about one replica.
@@ -212,10 +225,16 @@ pub enum Note {
     Busy,
     /// Its disk has failed.
     Failed,
-    /// Its log reaches this far.
+    /// Its log reaches this far. Regent 0.1 says no more than that.
     LogEnd(LogEnd),
     /// It has seen this later leader epoch, so the store has lost a state. It has paused.
     Ahead(LeaderEpoch),
+    /// Its log is so.
+    Log(LogReport),
+    /// It is missing or damaged. It has paused.
+    Lost,
+    /// It refuses to cut its log back to this offset, as more was committed. It has paused.
+    RefusesCut(Offset),
 }
 
 /// Why a broker turned an order away.
@@ -230,4 +249,7 @@ pub enum OrderRefusal {
     /// It has taken a later order, from this controller or a later one.
     #[error("it has heard from a later controller")]
     StaleControllerEpoch,
+    /// It is not the node that the order is for.
+    #[error("another node, or a node of another cluster, answers at its address")]
+    WrongNode,
 }

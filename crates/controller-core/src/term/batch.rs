@@ -6,6 +6,9 @@ use znodes::Key;
 use super::calls::Promise;
 use super::duties::{StateWrite, TopicWrite};
 
+/// How many operations each transaction begins with, to show that the term still stands.
+pub(super) const FENCE_OPS: usize = 2;
+
 /// What to do once a write has landed.
 #[derive(Clone, Debug)]
 pub(super) enum Effect {
@@ -29,7 +32,7 @@ impl Transaction {
     pub(super) fn keys(&self) -> impl Iterator<Item = Key> + '_ {
         self.ops
             .iter()
-            .skip(1)
+            .skip(FENCE_OPS)
             .filter(|op| !is_sequential(op))
             .filter_map(|op| Key::parse(op.path()))
     }
@@ -59,7 +62,7 @@ fn is_sequential(op: &Op) -> bool {
 /// A run of transactions, each under the store's limits and each with the fence.
 #[derive(Debug)]
 pub(super) struct Batch {
-    fence: Op,
+    fence: [Op; FENCE_OPS],
     limits: Limits,
     held: bool,
     /// What the last transaction still has room for.
@@ -69,15 +72,16 @@ pub(super) struct Batch {
 }
 
 impl Batch {
-    pub(super) fn new(fence: Op, limits: Limits, held: bool) -> Self {
+    pub(super) fn new(fence: [Op; FENCE_OPS], limits: Limits, held: bool) -> Self {
         let left = Limits { ops: 0, bytes: 0 };
         Self { fence, limits, held, left, last_guard: None, transactions: Vec::new() }
     }
 
     /// Whether `ops` fit into one transaction, with `spare` bytes left over.
     pub(super) fn admits(&self, ops: &[Op], spare: usize) -> bool {
-        let bytes = self.limits.bytes.saturating_sub(self.fence.size() + spare);
-        Limits { ops: self.limits.ops.saturating_sub(1), bytes }.admit(ops)
+        let fence: usize = self.fence.iter().map(Op::size).sum();
+        let bytes = self.limits.bytes.saturating_sub(fence + spare);
+        Limits { ops: self.limits.ops.saturating_sub(FENCE_OPS), bytes }.admit(ops)
     }
 
     /// Adds `ops`, which land together. Neighbours with the same `guard` share one copy of it.
@@ -93,7 +97,9 @@ impl Batch {
             let (ops, effects) = (Vec::with_capacity(room), Vec::with_capacity(room));
             self.transactions.push(Transaction { ops, effects, held: self.held });
             (self.left, self.last_guard) = (self.limits, None);
-            self.append(self.fence.clone());
+            for check in self.fence.clone() {
+                self.append(check);
+            }
         }
         if let Some(guard) = guard.filter(|guard| self.last_guard.as_ref() != Some(guard)) {
             self.last_guard = Some(guard.clone());

@@ -11,7 +11,7 @@ use replica_fsm::{
     TopicPartition,
 };
 use smallvec::SmallVec;
-use znodes::{Registration, StateZnode, TopicZnode, Unknown};
+use znodes::{ClusterId, Registration, StateZnode, TopicZnode, Unknown};
 
 use super::census::Counts;
 use super::hosted::Hosted;
@@ -48,6 +48,9 @@ impl PartitionKey {
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Context {
+    pub(super) cluster_id: Option<ClusterId>,
+    /// When the tree was restored, or found to have gone back in time.
+    pub(super) restored_at: Option<Revision>,
     pub(super) nodes: BTreeMap<BrokerId, Node>,
     /// The nodes that can hold replicas.
     pub(super) brokers: Brokers,
@@ -111,6 +114,8 @@ pub(super) enum Flaw {
     Orphan,
     /// Someone has damaged it, deleted it or wound it back.
     Tampered,
+    /// It was written before the store was found to have gone back in time.
+    Outdated,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -185,6 +190,16 @@ impl Context {
                 visit(key, partition);
             }
         }
+    }
+
+    /// Brokers that hold records and brokers that hold none refuse to join each other.
+    pub(super) fn holds_records(&self) -> bool {
+        self.brokers.values().any(|broker| broker.reports_logs)
+    }
+
+    /// Whether a znode was last written before the tree was restored, or found to be behind.
+    pub(super) fn predates_restore(&self, stat: Stat) -> bool {
+        self.restored_at.is_some_and(|at| stat.modified < at)
     }
 
     pub(super) fn is_registered(&self, member: Member) -> bool {

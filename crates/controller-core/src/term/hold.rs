@@ -23,6 +23,14 @@ pub(super) enum HoldCause {
     Suspected(BrokerId),
     /// This broker has just come back without its records, and does not win by being first.
     Emptied(BrokerId),
+    /// This broker has every committed record, and has shut down in order, so it is meant to return.
+    Left(BrokerId),
+    /// This broker is alive, and its failed replica has every committed record.
+    Failed(BrokerId),
+    /// Only replicas that a move is adding are alive, and a move is no leave to drop the records.
+    Newcomers,
+    /// After a restore, brokers may still come that hold replicas which the store has forgotten.
+    Reclaims,
     /// This broker keeps going away, and gets no leadership back until it has stayed.
     Flapping(BrokerId),
     /// Leadership returns in steps, and this partition's has yet to come.
@@ -40,6 +48,14 @@ impl fmt::Display for HoldCause {
                 write!(f, "broker {id} seems to have crashed, but its session has yet to end")
             }
             Self::Emptied(id) => write!(f, "broker {id} has just come back without its records"),
+            Self::Left(id) => write!(f, "broker {id} has shut down in order, with the records"),
+            Self::Failed(id) => {
+                write!(f, "broker {id} has the records, on a replica that has failed")
+            }
+            Self::Newcomers => f.write_str("only replicas that a move is still adding are alive"),
+            Self::Reclaims => {
+                f.write_str("the store was restored, and brokers are still coming back")
+            }
             Self::Flapping(id) => write!(f, "broker {id} keeps going away, and has yet to stay up"),
             Self::NextStep => f.write_str("leadership returns in steps, and its turn is to come"),
             Self::NextCheck => f.write_str(

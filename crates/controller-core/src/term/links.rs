@@ -258,6 +258,8 @@ impl Term {
                 link.current = Some(Arc::new(Envelope {
                     controller: self.id,
                     controller_epoch,
+                    cluster: self.context.cluster_id.clone(),
+                    addressee: Some(id),
                     broker_epoch: link.epoch,
                     sequence: self.links.passes,
                     order,
@@ -286,9 +288,12 @@ impl Term {
         if link.outranked_since.is_some_and(|since| self.now.since(since) >= OUTRANKED_FOR) {
             self.over = Some(Resignation::Outranked);
         }
-        if let Answer::Unreachable(why) = &answer
-            && !link.backoff.is_failing()
-        {
+        let obstacle = match &answer {
+            Answer::Unreachable(why) => Some(why.clone()),
+            Answer::Refused(why @ OrderRefusal::WrongNode) => Some(why.to_string()),
+            _ => None,
+        };
+        if let Some(why) = obstacle.filter(|_| !link.backoff.is_failing()) {
             self.out.warn(format!("cannot reach broker {id}, and keep trying: {why}"));
         }
         if matches!(answer, Answer::Unreachable(_) | Answer::Refused(_)) {
@@ -309,6 +314,7 @@ impl Term {
             Answer::Done(notes) => {
                 self.order_taken(id, &envelope.order, &notes.into_iter().collect());
             }
+            Answer::Reclaims(replicas) => self.note_reclaims(id, replicas),
             _ => {}
         }
     }

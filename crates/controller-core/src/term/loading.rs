@@ -68,7 +68,8 @@ impl Term {
         let Some(loading) = &mut self.loading else { return };
         self.mandate = Some(mandate);
         let barrier = Key::Barrier(mandate.epoch, self.session.id);
-        let ops = vec![mandate.check(), Op::create_ephemeral(barrier.path(), "")];
+        let mut ops = Vec::from(mandate.checks(self.session.id));
+        ops.push(Op::create_ephemeral(barrier.path(), ""));
         let write = self.out.store(StoreCall::Commit(ops));
         let until = self.now + self.session.timeout / BARRIER_WAITS_A_SESSION;
         self.duties.notices.sweep(barrier.clone());
@@ -119,7 +120,9 @@ impl Term {
     pub(super) fn continue_loading(&mut self, has_read_all: bool) {
         let Some(loading) = &mut self.loading else { return };
         loading.has_read_all |= has_read_all;
-        if loading.stage == Stage::LastRead {
+        if loading.stage == Stage::LastRead && self.stale.has_all_topics() {
+            loading.stage = Stage::LastReadDue;
+        } else if loading.stage == Stage::LastRead {
             self.review(usize::MAX);
             self.finish_loading();
         }
@@ -182,6 +185,7 @@ impl Term {
     fn stop_catching_up(&mut self) {
         self.loading.iter_mut().for_each(|loading| loading.stage = Stage::LastReadDue);
         self.stop_copying();
+        self.stale.add_origins();
     }
 
     fn review(&mut self, most: usize) {

@@ -78,6 +78,8 @@ impl Term {
         random: fastrand::Rng,
         mut out: Outbox,
     ) -> Self {
+        let mut stale = Stale::default();
+        stale.add_origins();
         Self {
             id,
             mandate,
@@ -89,7 +91,7 @@ impl Term {
             watches: Watches::start(&mut out, mandate.is_none()),
             out,
             over: None,
-            stale: Stale::default(),
+            stale,
             rounds: Rounds::default(),
             context: Context::default(),
             agenda: Agenda::default(),
@@ -105,7 +107,8 @@ impl Term {
         let (settings, random) = (self.settings.clone(), self.random.clone());
         let blank =
             Self::begin(now, self.id, self.mandate, self.session, settings, random, Outbox::new(0));
-        Self { loading: None, context: self.context.clone(), duties: self.duties.clone(), ..blank }
+        let (context, duties) = (self.context.clone(), self.duties.clone());
+        Self { loading: None, stale: Stale::default(), context, duties, ..blank }
     }
 
     pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {

@@ -85,6 +85,9 @@ fn instruction(
             topic_id: topic.id,
             leader_epoch,
             delete,
+            last_unclean: state
+                .filter(|_| delete && !topic.deleting)
+                .and_then(|it| it.last_unclean),
         })
     };
     let Some(replica) = partition.replica(broker) else {
@@ -92,13 +95,21 @@ fn instruction(
         return state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false));
     };
     match replica.state {
-        ReplicaState::New | ReplicaState::Online => state.filter(|_| !topic.deleting).map(|_| {
-            Instruction::Serve(Role {
-                info: topic.info(key, partition),
-                is_new: replica.state == ReplicaState::New,
-                report_log: elections.awaits_log(key, broker),
+        ReplicaState::New | ReplicaState::Online => {
+            state.filter(|_| !topic.deleting).map(|state| {
+                let report_log = match state.leader {
+                    Some(_) => state.unheard_of(broker).is_some(),
+                    None => elections.awaits_log(key, broker),
+                };
+                let registered = context.brokers.get(&broker);
+                Instruction::Serve(Role {
+                    info: topic.info(key, partition),
+                    is_new: replica.state == ReplicaState::New,
+                    report_log,
+                    expects_records: registered.is_some_and(|it| state.expects_records(broker, it)),
+                })
             })
-        }),
+        }
         // Until its first look of the term, every replica counts as offline.
         ReplicaState::Offline => partition.told.map(|_| stop(false)),
         ReplicaState::DeletionStarted => Some(stop(true)),

@@ -75,7 +75,7 @@ impl Plan {
 impl Term {
     pub(super) fn plan(&mut self, mandate: Mandate) -> Plan {
         self.rounds.plan_again = false;
-        let batch = |held| Batch::new(mandate.check(), self.session.limits, held);
+        let batch = |held| Batch::new(mandate.checks(self.session.id), self.session.limits, held);
         let mut plan = Plan {
             states: batch(false),
             chores: batch(false),
@@ -106,6 +106,7 @@ impl Term {
         self.plan_partitions(&mut plan, |agenda| agenda.routine.pop_first());
         // A deletion overrules every other wish for its topic, and a znode yields to the API.
         self.plan_deletions(&mut plan);
+        self.plan_reclaims(&mut plan);
         self.plan_admin_requests(&mut plan);
         self.plan_move_requests(&mut plan);
         self.plan_election_requests(&mut plan);

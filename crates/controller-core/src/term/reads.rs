@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coord_api::{Select, ZPath, Znode};
 use replica_fsm::TopicName;
-use znodes::{Folder, Key};
+use znodes::{ClusterId, Folder, Key};
 
 use super::Term;
 use super::context::TopicKey;
@@ -23,6 +23,11 @@ impl Stale {
             self.keys.insert(Key::TopicConfig(name.clone()));
         }
         self.keys.insert(key);
+    }
+
+    /// What says whose tree this is, and where it comes from. Neither changes within a term.
+    pub(super) fn add_origins(&mut self) {
+        self.keys.extend([Key::ClusterId, Key::Restored]);
     }
 
     pub(super) fn contains(&self, key: &Key) -> bool {
@@ -103,6 +108,7 @@ impl Term {
                 Key::Topic(name) if !self.is_loaded() => {
                     self.copy_topic(&name, znode.as_ref(), has_states);
                 }
+                Key::Restored => self.absorb_restore(znode.as_ref(), has_all_topics),
                 key => self.absorb_one(key, znode.as_ref()),
             }
         }
@@ -145,6 +151,9 @@ impl Term {
 
     fn absorb_one(&mut self, key: Key, znode: Option<&Znode>) {
         match key {
+            Key::ClusterId => {
+                self.context.cluster_id = znode.and_then(|it| ClusterId::parse(&it.data).ok());
+            }
             Key::Broker(id) => self.absorb_broker(id, znode),
             Key::Session(id, session) => self.absorb_session(id, session, znode),
             Key::Leaving(id) => self.absorb_leaving(id, znode),

@@ -7,7 +7,7 @@ use replica_fsm::Moment;
 use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
 
 use super::Term;
-use super::batch::{Batch, Effect, Transaction};
+use super::batch::{Batch, Effect, FENCE_OPS, Transaction};
 use super::reads::Stale;
 use crate::backoff::Backoff;
 use crate::candidate::Mandate;
@@ -111,13 +111,11 @@ impl Term {
             _ if self.rounds.awaited.is_some() => return,
             (Phase::Reading(asked, _), _) => StoreCall::Read(asked.selects(is_new)),
             (Phase::Confirming(..), _) => StoreCall::Read(vec![Key::ControllerEpoch.select()]),
-            (Phase::MovingFence(_), Some(Mandate { epoch, fence })) => {
+            (Phase::MovingFence(_), Some(mandate @ Mandate { epoch, fence })) => {
+                let [_, in_term] = mandate.checks(self.session.id);
                 let same_epoch = encode_controller_epoch(epoch);
-                StoreCall::Commit(vec![Op::put(
-                    Key::ControllerEpoch.path(),
-                    same_epoch,
-                    Some(fence),
-                )])
+                let moved = Op::put(Key::ControllerEpoch.path(), same_epoch, Some(fence));
+                StoreCall::Commit(vec![moved, in_term])
             }
             _ => return,
         };
@@ -214,7 +212,9 @@ impl Term {
         match result {
             Ok(_) if transaction.held => writes.held.extend(transaction.effects),
             Ok(_) => transaction.effects.into_iter().for_each(|effect| self.apply(effect)),
-            Err(CommitError::Refused { index: 0, .. }) => self.over = Some(Resignation::Fenced),
+            Err(CommitError::Refused { index: 0..FENCE_OPS, .. }) => {
+                self.over = Some(Resignation::Fenced)
+            }
             Err(CommitError::Refused { .. }) => writes.failed.push((transaction, None)),
             Err(CommitError::NotApplied(_)) => {
                 writes.is_halted |= rejection.is_none();

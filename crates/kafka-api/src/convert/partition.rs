@@ -20,11 +20,21 @@ pub(crate) fn extras(info: &PartitionInfo) -> Tags {
     tags::FAILED.write(&mut extras, numbers(&info.failed));
     tags::MIN_ISR.write_optional(&mut extras, min_isr);
     tags::EXCLUSIVE.write(&mut extras, info.exclusive);
-    if let Some(UncleanElection { leader_epoch, log_end }) = info.last_unclean {
-        tags::UNCLEAN_EPOCH.write_optional(&mut extras, Some(leader_epoch.0));
-        tags::UNCLEAN_LOG_END.write_optional(&mut extras, log_end.map(|end| end.0));
-    }
+    write_unclean(&mut extras, info.last_unclean);
     extras
+}
+
+pub(crate) fn write_unclean(extras: &mut Tags, election: Option<UncleanElection>) {
+    if let Some(UncleanElection { leader_epoch, log_end }) = election {
+        tags::UNCLEAN_EPOCH.write_optional(extras, Some(leader_epoch.0));
+        tags::UNCLEAN_LOG_END.write_optional(extras, log_end.map(|end| end.0));
+    }
+}
+
+pub(crate) fn read_unclean(extras: &Tags) -> Result<Option<UncleanElection>, Malformed> {
+    let log_end = tags::UNCLEAN_LOG_END.read_optional(extras)?.map(Offset);
+    let election = |epoch| UncleanElection { leader_epoch: LeaderEpoch(epoch), log_end };
+    Ok(tags::UNCLEAN_EPOCH.read_optional(extras)?.map(election))
 }
 
 /// The [`extras`], and what only LeaderAndIsr has a field for.
@@ -61,8 +71,6 @@ impl State<'_> {
         assignment: Assignment,
         recovering: bool,
     ) -> Result<PartitionInfo, Malformed> {
-        let log_end = tags::UNCLEAN_LOG_END.read_optional(self.extras)?.map(Offset);
-        let unclean = |epoch| UncleanElection { leader_epoch: LeaderEpoch(epoch), log_end };
         let mut info = PartitionInfo::new(self.partition, self.topic_id, assignment);
         info.controller_epoch = ControllerEpoch(self.controller_epoch);
         info.leader = BrokerId::from_kafka(self.leader);
@@ -75,7 +83,7 @@ impl State<'_> {
         info.min_isr = tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR);
         info.recovering = recovering;
         info.exclusive = tags::EXCLUSIVE.read(self.extras)?;
-        info.last_unclean = tags::UNCLEAN_EPOCH.read_optional(self.extras)?.map(unclean);
+        info.last_unclean = read_unclean(self.extras)?;
         Ok(info)
     }
 

@@ -3,11 +3,11 @@
 use std::collections::BTreeMap;
 
 use controller_core::{Answer, Digest, Note, OrderRefusal};
-use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicId, TopicName, TopicPartition};
+use replica_fsm::{LeaderEpoch, LogEnd, LogReport, Offset, TopicId, TopicName, TopicPartition};
 use tracing::warn;
 use wire::{ErrorCode, Tags, Uuid};
 
-use crate::convert::Malformed;
+use crate::convert::{Malformed, topic_partition};
 use crate::tags;
 
 /// One for each replica, though an order may name a replica twice.
@@ -44,13 +44,31 @@ impl Verdict {
                 ErrorCode::NONE
             }
             Ok(Some(Note::LogEnd(end))) => {
-                tags::LOG_END.write_optional(&mut extras, Some(end.offset.0));
-                tags::LAST_EPOCH.write_optional(&mut extras, end.last_epoch.map(|epoch| epoch.0));
+                write_log_end(&mut extras, *end);
                 ErrorCode::NONE
+            }
+            Ok(Some(Note::Log(report))) => {
+                write_log_end(&mut extras, report.end);
+                tags::COMMITTED.write_optional(&mut extras, Some(report.committed.0));
+                ErrorCode::NONE
+            }
+            // A controller that knows neither of these two tags takes the replica for failed.
+            Ok(Some(Note::Lost)) => {
+                tags::LOST.write(&mut extras, true);
+                ErrorCode::KAFKA_STORAGE_ERROR
+            }
+            Ok(Some(Note::RefusesCut(offset))) => {
+                tags::REFUSED_CUT.write_optional(&mut extras, Some(offset.0));
+                ErrorCode::KAFKA_STORAGE_ERROR
             }
         };
         (code, extras)
     }
+}
+
+fn write_log_end(extras: &mut Tags, end: LogEnd) {
+    tags::LOG_END.write_optional(extras, Some(end.offset.0));
+    tags::LAST_EPOCH.write_optional(extras, end.last_epoch.map(|epoch| epoch.0));
 }
 
 impl From<Answer> for Verdict {
@@ -71,7 +89,18 @@ impl From<Answer> for Verdict {
                 tags::CONSISTENT.write(&mut verdict.extras, is_consistent);
                 verdict
             }
+            Answer::Reclaims(replicas) => {
+                let ids = replicas.iter().map(|(id, _)| Uuid(id.0)).collect();
+                let (names, indexes) =
+                    replicas.iter().map(|(_, it)| (it.topic.to_string(), it.partition.0)).unzip();
+                let mut verdict = Self::default();
+                tags::RECLAIMED_IDS.write_optional(&mut verdict.extras, Some(ids));
+                tags::RECLAIMED_TOPICS.write(&mut verdict.extras, names);
+                tags::RECLAIMED_PARTITIONS.write(&mut verdict.extras, indexes);
+                verdict
+            }
             Answer::Refused(refusal) => refused(match refusal {
+                OrderRefusal::WrongNode => ErrorCode::INCONSISTENT_CLUSTER_ID,
                 OrderRefusal::NotRegistered => ErrorCode::BROKER_ID_NOT_REGISTERED,
                 OrderRefusal::StaleBrokerEpoch => ErrorCode::STALE_BROKER_EPOCH,
                 OrderRefusal::StaleControllerEpoch => ErrorCode::STALE_CONTROLLER_EPOCH,
@@ -109,6 +138,14 @@ pub(super) fn read(
 ) -> Result<Answer, Malformed> {
     Ok(match code {
         ErrorCode::NONE if tags::IN_STEP.read(extras)? => Answer::InStep,
+        ErrorCode::NONE if let Some(ids) = tags::RECLAIMED_IDS.read_optional(extras)? => {
+            let names = tags::RECLAIMED_TOPICS.read(extras)?;
+            let partitions = names.iter().zip(tags::RECLAIMED_PARTITIONS.read(extras)?);
+            let replicas = ids.into_iter().zip(partitions).map(|(id, (name, index))| {
+                Ok((TopicId(id.0), topic_partition(name.parse()?, index)?))
+            });
+            Answer::Reclaims(replicas.collect::<Result<_, Malformed>>()?)
+        }
         ErrorCode::NONE => match tags::HELD_TOPICS.read_optional(extras)? {
             Some(ids) => {
                 let digests = tags::HELD_DIGESTS.read(extras)?.into_iter().map(Digest);
@@ -118,6 +155,7 @@ pub(super) fn read(
             None => Answer::Done(notes()?.into_iter().collect()),
         },
         ErrorCode::BROKER_ID_NOT_REGISTERED => Answer::Refused(OrderRefusal::NotRegistered),
+        ErrorCode::INCONSISTENT_CLUSTER_ID => Answer::Refused(OrderRefusal::WrongNode),
         ErrorCode::STALE_BROKER_EPOCH => Answer::Refused(OrderRefusal::StaleBrokerEpoch),
         ErrorCode::STALE_CONTROLLER_EPOCH => Answer::Refused(OrderRefusal::StaleControllerEpoch),
         _ => {
@@ -130,10 +168,20 @@ pub(super) fn read(
 pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, Malformed> {
     Ok(match code {
         ErrorCode::NONE if tags::BUSY.read(extras)? => Some(Note::Busy),
+        ErrorCode::KAFKA_STORAGE_ERROR if tags::LOST.read(extras)? => Some(Note::Lost),
         ErrorCode::NONE => {
+            let committed = tags::COMMITTED.read_optional(extras)?.map(Offset);
             let last_epoch = tags::LAST_EPOCH.read_optional(extras)?.map(LeaderEpoch);
             let end = tags::LOG_END.read_optional(extras)?;
-            end.map(|end| Note::LogEnd(LogEnd { last_epoch, offset: Offset(end) }))
+            end.map(|end| LogEnd { last_epoch, offset: Offset(end) }).map(|end| match committed {
+                Some(committed) => Note::Log(LogReport { end, committed }),
+                None => Note::LogEnd(end),
+            })
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR
+            if let Some(offset) = tags::REFUSED_CUT.read_optional(extras)? =>
+        {
+            Some(Note::RefusesCut(Offset(offset)))
         }
         // The second comes from a Kafka broker whose disk holds an earlier topic of that name.
         ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::INCONSISTENT_TOPIC_ID => Some(Note::Failed),

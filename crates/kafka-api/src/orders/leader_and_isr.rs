@@ -105,9 +105,12 @@ pub(super) fn answer(roles: &[Role], response: &LeaderAndIsrResponse) -> Result<
     })
 }
 
-fn write_role(Role { info, is_new, report_log }: &Role) -> LeaderAndIsrPartitionState {
+fn write_role(
+    Role { info, is_new, report_log, expects_records }: &Role,
+) -> LeaderAndIsrPartitionState {
     let mut extras = partition::extras(info);
     tags::REPORT_LOG.write(&mut extras, *report_log);
+    tags::EXPECTS_RECORDS.write(&mut extras, *expects_records);
     LeaderAndIsrPartitionState {
         partition_index: info.partition.partition.0,
         controller_epoch: info.controller_epoch.0,
@@ -144,5 +147,6 @@ fn read_role(
         info: common.read(assignment, state.leader_recovery_state != 0)?,
         is_new: state.is_new,
         report_log: tags::REPORT_LOG.read(&state.tags)?,
+        expects_records: tags::EXPECTS_RECORDS.read(&state.tags)?,
     })
 }

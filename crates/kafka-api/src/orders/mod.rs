@@ -10,6 +10,7 @@ use controller_core::{Answer, Envelope, NodeInfo, Order};
 use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, TopicId};
 use wire::messages::UpdateMetadataBroker;
 use wire::{ClientError, CodecError, Connection, Tags, Uuid};
+use znodes::ClusterId;
 
 pub use self::sender::OrderSender;
 use crate::convert::Malformed;
@@ -60,6 +61,8 @@ fn garbled(flaw: &Malformed) -> Answer {
 fn envelope_tags(envelope: &Envelope) -> Tags {
     let mut extras = Tags::default();
     tags::SEQUENCE.write(&mut extras, envelope.sequence);
+    tags::CLUSTER.write_optional(&mut extras, envelope.cluster.as_ref().map(ToString::to_string));
+    tags::ADDRESSEE.write_optional(&mut extras, envelope.addressee.map(|id| id.0));
     extras
 }
 
@@ -76,6 +79,8 @@ impl Heading<'_> {
         Ok(host.order(Envelope {
             controller: BrokerId(self.controller_id),
             controller_epoch: ControllerEpoch(self.controller_epoch),
+            cluster: tags::CLUSTER.read_optional(self.extras)?.map(ClusterId::new),
+            addressee: tags::ADDRESSEE.read_optional(self.extras)?.map(BrokerId),
             broker_epoch: BrokerEpoch(self.broker_epoch),
             sequence: tags::SEQUENCE.read(self.extras)?,
             order,

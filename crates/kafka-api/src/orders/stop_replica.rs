@@ -10,7 +10,7 @@ use wire::{CodecError, Tags, Uuid};
 
 use super::answer::{self, Notes, Verdict};
 use super::{Heading, envelope_tags, topic_id};
-use crate::convert::{Malformed, by_topic, topic_partition};
+use crate::convert::{Malformed, by_topic, partition, topic_partition};
 use crate::{Host, tags};
 
 pub(super) const VERSION: i16 = 4;
@@ -87,11 +87,13 @@ pub(super) fn answer(response: &StopReplicaResponse) -> Result<Answer, Malformed
 
 fn write_stop(stop: &Stop) -> StopReplicaPartitionState {
     let unfenced = if stop.delete { EPOCH_DURING_DELETION } else { NO_EPOCH };
+    let mut extras = Tags::default();
+    partition::write_unclean(&mut extras, stop.last_unclean);
     StopReplicaPartitionState {
         partition_index: stop.partition.partition.0,
         leader_epoch: stop.leader_epoch.map_or(unfenced, |epoch| epoch.0),
         delete_partition: stop.delete,
-        ..Default::default()
+        tags: extras,
     }
 }
 
@@ -105,5 +107,6 @@ fn read_stop(
         topic_id,
         leader_epoch: (state.leader_epoch >= 0).then_some(LeaderEpoch(state.leader_epoch)),
         delete: state.delete_partition,
+        last_unclean: partition::read_unclean(&state.tags)?,
     })
 }

@@ -16,6 +16,7 @@ use super::desk::{DEFAULT_PATIENCE, Decision, mismatch};
 use super::{Host, Server, items};
 use crate::convert::{check_length, numbers};
 use crate::refusal::Refusal;
+use crate::tags;
 
 const FIRST_WITH_TOPIC_IDS: i16 = 2;
 
@@ -63,11 +64,18 @@ impl<H: Host> Server<H> {
     pub(super) async fn shut_down(
         &self,
         header: &RequestHeader,
-        ControlledShutdownRequest { broker_id, broker_epoch, .. }: ControlledShutdownRequest,
+        ControlledShutdownRequest { broker_id, broker_epoch, tags: extras }: ControlledShutdownRequest,
     ) -> ControlledShutdownResponse {
         let request =
             Request::ControlledShutdown { broker: BrokerId(broker_id), epoch: known(broker_epoch) };
         let mut response = ControlledShutdownResponse::default();
+        // Another cluster may well have a broker with this id and epoch.
+        let own = self.desk.host.metadata().cluster_id.as_ref().map(ToString::to_string);
+        if !tags::CLUSTER.read_optional(&extras).is_ok_and(|named| named.is_none() || named == own)
+        {
+            response.error_code = ErrorCode::INCONSISTENT_CLUSTER_ID;
+            return response;
+        }
         match self.desk.decide_one(header, request, DEFAULT_PATIENCE).await {
             Ok(Response::StillLeading(partitions)) => {
                 let remaining = partitions.iter().map(|it| RemainingPartition {

@@ -72,13 +72,23 @@ async fn a_controlled_shutdown_lists_what_is_still_led() {
     let [controller, other] = cluster().await;
     let Member { id: broker, epoch } = SENDER;
     controller.always(Ok(Response::StillLeading(vec![at("t", 4)])));
-    let led = controlled_shutdown(&mut controller.connect().await, broker, epoch).await;
+    let led = controlled_shutdown(&mut controller.connect().await, None, SENDER).await;
     assert_eq!(led.unwrap(), [at("t", 4)]);
 
     controller.ask(&ControlledShutdownRequest { broker_id: 2, ..Default::default() }, 0).await;
     let expected = [Some(epoch), None].map(|epoch| Request::ControlledShutdown { broker, epoch });
     assert_eq!(controller.take_requests(), expected);
 
-    let refused = controlled_shutdown(&mut other.connect().await, broker, epoch).await;
+    let refused = controlled_shutdown(&mut other.connect().await, None, SENDER).await;
     assert!(matches!(refused, Err(CallError::Refused(ErrorCode::STALE_CONTROLLER_EPOCH))));
+}
+
+#[tokio::test]
+async fn a_controlled_shutdown_of_another_clusters_broker_reaches_no_controller() {
+    let [controller, _] = cluster().await;
+    let foreign = znodes::ClusterId::new("another");
+    let refused =
+        controlled_shutdown(&mut controller.connect().await, Some(&foreign), SENDER).await;
+    assert!(matches!(refused, Err(CallError::Refused(ErrorCode::INCONSISTENT_CLUSTER_ID))));
+    assert_eq!(controller.take_requests(), []);
 }

@@ -78,7 +78,12 @@ async fn kafkas_leader_and_isr_is_understood_and_a_bad_entry_harms_only_itself()
         ("", ErrorCode::INVALID_TOPIC_EXCEPTION),
     ];
     assert_eq!(results, expected);
-    let role = Role { info: partition("orders", 0, 1, 0), is_new: false, report_log: false };
+    let role = Role {
+        info: partition("orders", 0, 1, 0),
+        is_new: false,
+        report_log: false,
+        expects_records: false,
+    };
     assert_eq!(orders(&nodes[0]), [Order::LeaderAndIsr(vec![role])]);
 }
 
@@ -97,8 +102,13 @@ async fn kafkas_stop_replica_means_the_topic_that_has_the_name() {
         ..Default::default()
     }];
     nodes[0].ask(&StopReplicaRequest { topic_states, ..Default::default() }, 3).await;
-    let stop =
-        Stop { partition: at("orders", 0), topic_id: TOPIC_ID, leader_epoch: None, delete: true };
+    let stop = Stop {
+        partition: at("orders", 0),
+        topic_id: TOPIC_ID,
+        leader_epoch: None,
+        delete: true,
+        last_unclean: None,
+    };
     assert_eq!(orders(&nodes[0]), [Order::StopReplica(vec![stop])]);
 }
 

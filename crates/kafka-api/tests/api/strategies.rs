@@ -8,7 +8,9 @@ use proptest::collection::{btree_map, vec};
 use proptest::option;
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use replica_fsm::{BrokerId, BrokerIds, LogEnd, TopicId, TopicPartition, UncleanElection};
+use replica_fsm::{
+    BrokerId, BrokerIds, LogEnd, LogReport, TopicId, TopicPartition, UncleanElection,
+};
 
 use crate::support::{at, ids, name, node, replicas};
 
@@ -87,14 +89,19 @@ fn digest() -> impl Strategy<Value = Digest> {
 }
 
 fn order() -> impl Strategy<Value = Order> {
-    let role = (partition(), any::<(bool, bool)>()).prop_map(|(info, (is_new, report_log))| Role {
-        info,
-        is_new,
-        report_log,
-    });
-    let stop = (place(), option::of(0..3_i32), any::<bool>()).prop_map(|(place, epoch, delete)| {
-        Stop { partition: place.0, topic_id: place.1, leader_epoch: epoch.map(Into::into), delete }
-    });
+    let role = (partition(), any::<[bool; 3]>()).prop_map(
+        |(info, [is_new, report_log, expects_records])| Role {
+            info,
+            is_new,
+            report_log,
+            expects_records,
+        },
+    );
+    let stop =
+        (partition(), option::of(0..3_i32), any::<bool>()).prop_map(|(info, epoch, delete)| {
+            let PartitionInfo { partition, topic_id, last_unclean, .. } = info;
+            Stop { partition, topic_id, leader_epoch: epoch.map(Into::into), delete, last_unclean }
+        });
     prop_oneof![
         vec(role, 0..8).prop_map(Order::LeaderAndIsr),
         vec(stop, 0..8).prop_map(Order::StopReplica),
@@ -111,11 +118,18 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
     };
     partitions.sort();
     partitions.dedup();
-    let log_end = (option::of(0..3_i32), 0..3_i64).prop_map(|(epoch, offset)| {
-        Note::LogEnd(LogEnd { last_epoch: epoch.map(Into::into), offset: offset.into() })
+    let log_end = (option::of(0..3_i32), 0..3_i64).prop_map(|(epoch, offset)| LogEnd {
+        last_epoch: epoch.map(Into::into),
+        offset: offset.into(),
     });
-    let note =
-        prop_oneof![Just(Note::Busy), Just(Note::Failed), Just(Note::Ahead(7.into())), log_end];
+    let note = prop_oneof![
+        select(&[Note::Busy, Note::Failed, Note::Lost]),
+        Just(Note::Ahead(7.into())),
+        (0..3_i64).prop_map(|offset| Note::RefusesCut(offset.into())),
+        log_end.clone().prop_map(Note::LogEnd),
+        (log_end, 0..3_i64)
+            .prop_map(|(end, it)| Note::Log(LogReport { end, committed: it.into() })),
+    ];
     let done = vec(option::of(note), partitions.len()).prop_map(move |notes| {
         let noted = partitions.iter().cloned().zip(notes);
         Answer::Done(noted.filter_map(|(at, note)| Some((at, note?))).collect())
@@ -124,12 +138,14 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
         OrderRefusal::NotRegistered,
         OrderRefusal::StaleBrokerEpoch,
         OrderRefusal::StaleControllerEpoch,
+        OrderRefusal::WrongNode,
     ];
     let compares =
         matches!(order, Order::UpdateMetadata { change: MetadataChange::Compare(_), .. });
     let holdings = vec((any::<[u8; 16]>().prop_map(TopicId), digest()), 0..3);
     let verdict = prop_oneof![
         Just(Answer::InStep),
+        vec(place().prop_map(|(at, id)| (id, at)), 0..3).prop_map(Answer::Reclaims),
         (holdings, any::<bool>())
             .prop_map(|(topics, is_consistent)| Answer::Holds { topics, is_consistent })
     ];
@@ -141,8 +157,11 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
 }
 
 pub(crate) fn exchange() -> impl Strategy<Value = (Envelope, Answer)> {
-    let envelope = (any::<(i32, i32, i64)>(), prop_oneof![Just(0), any::<u64>()], order())
-        .prop_map(|((id, epoch, broker_epoch), sequence, order)| Envelope {
+    let names = (option::of("[a-z]{0,3}"), option::of(0..3_i32));
+    let envelope = (any::<(i32, i32, i64)>(), names, prop_oneof![Just(0), any::<u64>()], order())
+        .prop_map(|((id, epoch, broker_epoch), (cluster, addressee), sequence, order)| Envelope {
+            cluster: cluster.map(znodes::ClusterId::new),
+            addressee: addressee.map(Into::into),
             controller: id.into(),
             controller_epoch: epoch.into(),
             broker_epoch: broker_epoch.into(),

@@ -48,6 +48,7 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
                 | Key::Session(..)
                 | Key::Standby(_)
                 | Key::Barrier(..)
+                | Key::Term(..)
                 | Key::Leaving(_)
                 | Key::Plan
                 | Key::PlanPart(_)

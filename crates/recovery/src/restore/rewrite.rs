@@ -4,9 +4,7 @@ use std::collections::BTreeMap;
 
 use bytes::Bytes;
 use coord_api::ZPath;
-use replica_fsm::{
-    Assignment, BrokerEpoch, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, TopicName,
-};
+use replica_fsm::{Assignment, BrokerEpoch, ControllerEpoch, LeaderAndIsr, Member, TopicName};
 use znodes::{Key, RESTORED_MARK, StateZnode, TopicZnode, parse_controller_epoch};
 
 use crate::topics::parse_state;
@@ -40,8 +38,7 @@ pub(super) fn for_new_store(
 
     // The backup may have read a state after an election, and the epoch before it.
     let writers = states.iter().map(|(_, state)| state.controller_epoch);
-    let controller_epoch =
-        ControllerEpoch(raised(writers.fold(controller_epoch, Ord::max).0, leap));
+    let controller_epoch = writers.fold(controller_epoch, Ord::max).leap(leap);
     for (partition, mut znode) in states {
         let mut assignment = None;
         if let Some(topic) = topics.get_mut(&partition.topic) {
@@ -61,7 +58,7 @@ pub(super) fn for_new_store(
         topic.retiring.clear();
         topic.deleting = false;
         let highest = topic.restored_epoch.unwrap_or_default();
-        topic.restored_epoch = Some(LeaderEpoch(raised(highest.0, leap)));
+        topic.restored_epoch = Some(highest.leap(leap));
         znodes.insert(Key::Topic(name).path(), topic.encode().into());
     }
     (controller_epoch, znodes)
@@ -76,15 +73,9 @@ fn leaderless(old: &StateZnode, assignment: Option<&Assignment>, leap: u32) -> L
             isr.extend_from_slice(assignment.replicas());
         }
     }
-    let isr = isr.into_iter().map(|id| Member { id, epoch: BrokerEpoch(0) }).collect();
-    let epoch = LeaderEpoch(raised(old.state.leader_epoch.0, leap));
-    let mut state = LeaderAndIsr::new(None, epoch, isr);
-    (state.min_isr, state.last_unclean) = (old.state.min_isr, old.state.last_unclean);
-    state.restored = true;
-    state
-}
-
-/// It never takes more than half of the room that is left.
-fn raised(epoch: i32, leap: u32) -> i32 {
-    epoch.saturating_add_unsigned(leap.min(i32::MAX.abs_diff(epoch) / 2))
+    let mut state = old.state.clone();
+    state.isr = isr.into_iter().map(|id| Member { id, epoch: BrokerEpoch(0) }).collect();
+    // Those replicas may have followed since, and all are asked anyway.
+    state.unheard = Box::default();
+    state.into_restored(leap)
 }

@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use self::connections::Bounds;
 pub(crate) use self::flags::{HttpFlags, HttpSecurity};
 use crate::exit::wrong_usage;
-use crate::hosted::Hosted;
+use crate::hosted::{Hosted, HostedNode};
 use crate::metrics;
 use crate::tls::Security;
 
@@ -78,10 +78,16 @@ impl Http {
     /// Makes readiness follow the `hosted` nodes, and says where it is served.
     pub(crate) fn answer_for(self, hosted: Hosted) -> String {
         self.answer_with(move || {
-            let id = hosted.nodes().iter().find(|node| !node.handle.is_ready())?.handle.id();
-            Some(format!(
-                "node {id} is not registered, has yet to hear from a controller, or is leaving"
-            ))
+            hosted.nodes().iter().find_map(|HostedNode { handle, .. }| {
+                let why = if !handle.is_ready() {
+                    "is not registered, has yet to hear from a controller, or is leaving"
+                } else if !handle.has_caught_up() {
+                    "has replicas that have yet to catch up with their leaders"
+                } else {
+                    return None;
+                };
+                Some(format!("node {} {why}", handle.id()))
+            })
         })
     }
 

@@ -12,23 +12,30 @@ impl Facts<'_> {
     /// It goes straight to the end state, however many things have happened, so asking again with
     /// the result and the same facts changes nothing more.
     pub fn decide(&self, stored: Option<&LeaderAndIsr>) -> Decision {
-        let old = match (stored, self.restored_epoch) {
+        let stored = match (stored, self.restored_epoch) {
             (None, None) => return self.first_leader(),
-            (None, Some(epoch)) => return self.first_state_after_restore(epoch),
-            (Some(old), _) if old.restored => return self.decide_after_restore(old),
-            (Some(old), _) => old,
+            (None, Some(epoch)) => return self.first_state_after_restore(epoch, None),
+            (Some(stored), _) => stored,
         };
+        let old = &*self.with_evidence(stored);
+        if old.restored {
+            return self.decide_after_restore(old, old != stored);
+        }
         let Some(next_epoch) = old.leader_epoch.next() else {
             let is_led = self.sitting_leader(old).is_some();
             return Decision { change: None, wait: (!is_led).then_some(Wait::EpochsExhausted) };
         };
+        // The state is lost, and only the replicas can tell who holds the records.
+        if old.isr.is_empty() && self.holds_records() == Some(true) {
+            return self.first_state_after_restore(next_epoch, Some(old));
+        }
         let mut change = self.end_state(old, next_epoch);
         let wait = match change.reason {
             Reason::Leaderless(wait) => Some(wait),
             _ => None,
         };
-        let differs = self.forced.is_some() || change.state != *old;
-        change.state.leader_epoch = next_epoch;
+        let differs = self.forced.is_some() || change.state != *stored;
+        change.state.leader_epoch = change.state.leader_epoch.max(next_epoch);
         // Only a stored ISR that is empty already can fail the check. It is not written again.
         let change = (differs && change.state.check(self.assignment).is_ok()).then_some(change);
         Decision { change, wait }
@@ -52,13 +59,10 @@ impl Facts<'_> {
             return self.awaiting_release(old, old.isr.clone(), holder);
         }
         let sitting = self.sitting_leader(old);
-        let change = sitting
-            .and_then(|leader| self.keep_or_hand_over(old, leader))
-            .or_else(|| self.elect_clean(old, sitting))
-            .unwrap_or_else(|| {
-                self.elect_unclean(old, next_epoch)
-                    .unwrap_or_else(|wait| self.leaderless(old, wait))
-            });
+        let change = self
+            .lead_cleanly(old, sitting, next_epoch)
+            .unwrap_or_else(|| self.elect_unclean(old, next_epoch))
+            .unwrap_or_else(|wait| self.leaderless(old, wait));
         let stays = sitting.is_some_and(|leader| change.state.leader == Some(leader.id));
         match old.leader.and_then(|id| old.member(id)) {
             Some(holder) if !stays && self.must_wait_for(holder) => {
@@ -68,6 +72,24 @@ impl Facts<'_> {
                 self.awaiting_release(old, isr, holder)
             }
             _ => change,
+        }
+    }
+
+    /// `None` if no live replica is known to hold every committed record.
+    fn lead_cleanly(
+        &self,
+        old: &LeaderAndIsr,
+        sitting: Option<Member>,
+        next_epoch: LeaderEpoch,
+    ) -> Option<Result<StateChange, Wait>> {
+        if self.is_contested(old)
+            && let Some(outcome) = self.elect_by_logs(old, next_epoch)
+        {
+            return Some(outcome);
+        }
+        match sitting.and_then(|leader| self.keep_or_hand_over(old, leader)) {
+            Some(change) => Some(Ok(change)),
+            None => self.elect_clean(old, sitting, next_epoch),
         }
     }
 
@@ -100,13 +122,27 @@ impl Facts<'_> {
     }
 
     fn keep(&self, old: &LeaderAndIsr, leader: Member, isr: Members) -> StateChange {
-        let own = if isr == old.isr { Reason::GuaranteesChanged } else { Reason::FollowersLeft };
-        let reason = self.forced.unwrap_or(own);
-        StateChange::new(self.restate(old, Some(leader.id), isr, self.min_isr()), reason)
+        let mut state = self.restate(old, Some(leader.id), isr, self.min_isr());
+        if !self.is_contested(old) {
+            state.unheard = self.still_unheard(&state.unheard);
+        }
+        let own = if state.isr != old.isr {
+            Reason::FollowersLeft
+        } else if state.unheard.len() < old.unheard.len() {
+            Reason::LogShown
+        } else {
+            Reason::GuaranteesChanged
+        };
+        StateChange::new(state, self.forced.unwrap_or(own))
     }
 
     /// Tries each kind of replica that holds every committed record, the readiest first.
-    fn elect_clean(&self, old: &LeaderAndIsr, sitting: Option<Member>) -> Option<StateChange> {
+    fn elect_clean(
+        &self,
+        old: &LeaderAndIsr,
+        sitting: Option<Member>,
+        next_epoch: LeaderEpoch,
+    ) -> Option<Result<StateChange, Wait>> {
         let moved_away = sitting.is_some_and(|leader| !self.assignment.contains(leader.id));
         let rule = if moved_away { Rule::Reassignment } else { Rule::Offline };
         let in_sync = |standing| {
@@ -120,13 +156,21 @@ impl Facts<'_> {
             Some(choice.into_change(state, reason))
         };
         let eligible = |standing| alone(self.those(&old.eligible, standing), Reason::Eligible);
-        in_sync(Standing::Serving)
-            .or_else(|| in_sync(Standing::Returned))
-            .or_else(|| eligible(Standing::Serving))
-            .or_else(|| eligible(Standing::Returned))
-            // A broker on its way out is a poor leader, but better than losing records.
-            .or_else(|| alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule)))
-            .or_else(|| eligible(Standing::Leaving))
+        let staying = if self.holds_records() == Some(true) {
+            let running = in_sync(Standing::Serving).or_else(|| eligible(Standing::Serving));
+            running.map(Ok).or_else(|| self.elect_by_logs(old, next_epoch))
+        } else {
+            in_sync(Standing::Serving)
+                .or_else(|| in_sync(Standing::Returned))
+                .or_else(|| eligible(Standing::Serving))
+                .or_else(|| eligible(Standing::Returned))
+                .map(Ok)
+        };
+        // A broker on its way out is a poor leader, but better than losing records.
+        staying.or_else(|| {
+            let in_sync = alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule));
+            in_sync.or_else(|| eligible(Standing::Leaving)).map(Ok)
+        })
     }
 
     fn elect(

@@ -2,7 +2,8 @@ use serde::{Deserialize, Serialize};
 
 use crate::{
     Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, LeaderAndIsr,
-    LeaderEpoch, LogEnd, Member, Members, Reason, Rule, Selection, StateChange, TopicPartition,
+    LeaderEpoch, LogReport, Member, Members, Offset, Reason, Rule, Selection, StateChange,
+    TopicPartition,
 };
 
 /// All that a decision about one partition depends on, besides its stored state.
@@ -21,6 +22,8 @@ pub struct Facts<'a> {
     pub lingering: &'a [Member],
     /// Registered brokers that cannot serve this partition, such as those whose disk has failed.
     pub failed: &'a [BrokerId],
+    /// Those of the replicas that this very change adds. They cannot be elected with it.
+    pub newcomers: &'a [BrokerId],
     /// The topic's settings.
     pub policy: Policy,
     /// An election that somebody asked for.
@@ -31,6 +34,10 @@ pub struct Facts<'a> {
     pub released: bool,
     /// If the topic was restored from a backup, the leader epoch for a partition with no state.
     pub restored_epoch: Option<LeaderEpoch>,
+    /// Whether the state was stored before the store was found to have gone back in time.
+    pub is_outdated: bool,
+    /// Whether brokers may still turn up that were given the partition after the backup.
+    pub expects_holders: bool,
     /// Who chooses among equal candidates.
     pub selection: &'a dyn Selection,
 }
@@ -76,7 +83,11 @@ pub enum Wish {
 #[non_exhaustive]
 pub struct LogReports<'a> {
     /// The answers of brokers that are still under the registration in which they answered.
-    pub answers: &'a [(BrokerId, LogEnd)],
+    pub answers: &'a [(BrokerId, LogReport)],
+    /// Replicas that have come back missing or damaged.
+    pub lost: &'a [BrokerId],
+    /// Followers that refuse to cut their logs back to this offset, as more was committed.
+    pub refusals: &'a [(BrokerId, Offset)],
     /// Whether the time for answers has run out.
     pub overdue: bool,
     /// The highest leader epoch that a replica has said is ahead of a restored state's.
@@ -100,7 +111,7 @@ pub(crate) enum Standing {
 
 impl Default for Policy {
     fn default() -> Self {
-        Self { unclean: Unclean::Allow, min_isr: 1, exclusive: false, keeps_eligible: true }
+        Self { unclean: Unclean::Forbid, min_isr: 1, exclusive: false, keeps_eligible: true }
     }
 }
 
@@ -118,29 +129,38 @@ impl<'a> Facts<'a> {
             brokers,
             lingering: &[],
             failed: &[],
+            newcomers: &[],
             policy: Policy::default(),
             wish: None,
             logs: LogReports::default(),
             released: false,
             restored_epoch: None,
+            is_outdated: false,
+            expects_holders: false,
             selection: &AssignmentOrder,
         }
     }
 
     /// Whether `broker` is in the ISR under its present registration, and is staying.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
-        let member = state.member(broker).filter(|_| !state.restored);
+        let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
         member.is_some_and(|member| self.standing(member) == Standing::Serving)
     }
 
     pub(crate) fn standing(&self, member: Member) -> Standing {
-        if !self.assignment.contains(member.id) {
+        if !self.assignment.contains(member.id) || member.is_lost() {
             return Standing::Void;
         }
         match self.brokers.get(&member.id) {
             None => Standing::Absent,
             Some(broker) if member.epoch < broker.intact_since => Standing::Void,
-            Some(_) if self.failed.contains(&member.id) => Standing::Absent,
+            Some(_) if self.is_out_of_service(member.id) => Standing::Absent,
+            // It would have to show its log, and a broker on its way out is not asked.
+            Some(broker)
+                if broker.leaving && broker.reports_logs && broker.epoch != member.epoch =>
+            {
+                Standing::Absent
+            }
             Some(broker) if broker.leaving => Standing::Leaving,
             Some(broker) if broker.epoch == member.epoch => Standing::Serving,
             Some(_) => Standing::Returned,
@@ -165,7 +185,23 @@ impl<'a> Facts<'a> {
 
     /// The broker, if it may take on work for this partition.
     pub(crate) fn live(&self, id: BrokerId) -> Option<&'a Broker> {
-        self.brokers.get(&id).filter(|broker| !broker.leaving && !self.failed.contains(&id))
+        self.brokers.get(&id).filter(|broker| !broker.leaving && !self.is_out_of_service(id))
+    }
+
+    fn is_out_of_service(&self, id: BrokerId) -> bool {
+        self.failed.contains(&id) || self.newcomers.contains(&id)
+    }
+
+    /// Whether the replicas hold records that they can be asked about. `None` if none is registered.
+    pub fn holds_records(&self) -> Option<bool> {
+        let brokers = self.assignment.replicas().iter().filter_map(|id| self.brokers.get(id));
+        brokers.map(|broker| broker.reports_logs).max()
+    }
+
+    /// What the broker has said of its log, if it could be elected on that.
+    pub(crate) fn report_of(&self, broker: BrokerId) -> Option<LogReport> {
+        self.live(broker)?;
+        self.logs.answers.iter().find(|(id, _)| *id == broker).map(|&(_, report)| report)
     }
 
     pub(crate) fn live_replicas(&self) -> Members {
@@ -217,7 +253,11 @@ impl<'a> Facts<'a> {
                 }
             }
         }
-        LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, ..*old }
+        let is_in_sync = |id| leader.is_some() && isr.iter().any(|member| member.id == id);
+        let is_due = |id| self.assignment.contains(id) && !is_in_sync(id);
+        let unheard =
+            old.unheard.iter().copied().filter(|it| it.broker.is_none_or(is_due)).collect();
+        LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, unheard, ..*old }
     }
 }
 

@@ -1,6 +1,8 @@
 //! One function decides a partition's leader and ISR, whatever event led to the question.
 
+mod compare;
 mod decide;
+mod evidence;
 mod facts;
 mod outcome;
 mod restored;

@@ -50,6 +50,8 @@ pub enum Reason {
     ReplicasChanged,
     /// The minimum ISR changes, or who is eligible.
     GuaranteesChanged,
+    /// A replica that an election went ahead without has shown its log, and may follow.
+    LogShown,
     /// The stored state was damaged, deleted or wound back by someone else.
     Repaired,
     /// The leader asked for another ISR.
@@ -72,10 +74,22 @@ pub enum Wait {
     LogReports,
     /// Every replica's word on its log, as the store was restored. This one has yet to give it.
     Restored(BrokerId),
+    /// After a restore, a broker that holds the partition, as those of the backup no longer do.
+    NoHolder,
+    /// An operator: this replica holds committed records that the others lack, and they have taken
+    /// other records in their place.
+    Diverged(BrokerId),
     /// The former leader of an exclusive topic.
     Release(BrokerId),
     /// An operator: the leader epoch cannot rise any further.
     EpochsExhausted,
+}
+
+impl Wait {
+    /// Whether the replicas are asked for their logs meanwhile.
+    pub fn needs_logs(self) -> bool {
+        matches!(self, Self::LogReports | Self::Restored(_) | Self::NoHolder | Self::Diverged(_))
+    }
 }
 
 impl StateChange {
@@ -104,6 +118,7 @@ impl fmt::Display for Reason {
             Self::FollowersLeft => f.write_str("followers left"),
             Self::ReplicasChanged => f.write_str("the replicas changed"),
             Self::GuaranteesChanged => f.write_str("the minimum ISR or who is eligible changed"),
+            Self::LogShown => f.write_str("a replica that was absent has shown its log"),
             Self::Repaired => f.write_str("the stored state had been tampered with"),
             Self::LeaderAsked => f.write_str("the leader asked"),
             Self::ProposalVoided => f.write_str("a refused ISR proposal is voided"),
@@ -125,6 +140,14 @@ impl fmt::Display for Wait {
             Self::Restored(broker) => {
                 write!(f, "the store was restored, and broker {broker} has yet to report its log")
             }
+            Self::NoHolder => {
+                f.write_str("the store was restored, and the replicas that it names are gone")
+            }
+            Self::Diverged(broker) => write!(
+                f,
+                "the logs have diverged, and broker {broker} holds committed records that the \
+                 others lack"
+            ),
             Self::Release(broker) => write!(f, "broker {broker} has yet to let go"),
             Self::EpochsExhausted => f.write_str("the leader epoch cannot rise any further"),
         }

@@ -1,29 +1,35 @@
-//! The first election after the store was restored from a backup.
+//! The first election after the store was restored from a backup, or has otherwise lost a state.
 //!
 //! The backup may be older than the logs, so its ISR proves nothing and its epoch may have been
 //! passed. Only the replicas know, and any one of them may hold the only copy of a record.
 
-use smallvec::smallvec;
-
+use super::evidence::add_unheard;
 use crate::{
-    BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, Member, Reason, Rule, StateChange,
-    UncleanElection, Wait, Wish,
+    BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Offset, Reason, Rule,
+    StateChange, Unheard, Wait, Wish,
 };
 
 impl Facts<'_> {
-    /// A partition that the backup has no state for may have been led since.
-    pub(super) fn first_state_after_restore(&self, epoch: LeaderEpoch) -> Decision {
+    /// A partition that has no state, or a `lost` one, may have been led all the same.
+    pub(super) fn first_state_after_restore(
+        &self,
+        epoch: LeaderEpoch,
+        lost: Option<&LeaderAndIsr>,
+    ) -> Decision {
         let member = |&id| self.registered(id).unwrap_or(Member { id, epoch: BrokerEpoch(0) });
         let isr = self.assignment.replicas().iter().map(member).collect();
         let mut state = LeaderAndIsr::new(None, epoch, isr);
         (state.min_isr, state.restored) = (self.min_isr(), true);
+        if let Some(lost) = lost {
+            (state.last_unclean, state.unheard) = (lost.last_unclean, lost.unheard.clone());
+        }
         let wait = self.awaited_report().unwrap_or(Wait::LogReports);
         let change = StateChange::new(state, Reason::Leaderless(wait));
         Decision { change: Some(change), wait: Some(wait) }
     }
 
-    pub(super) fn decide_after_restore(&self, old: &LeaderAndIsr) -> Decision {
-        let in_logs = self.logs.answers.iter().filter_map(|(_, end)| end.last_epoch);
+    pub(super) fn decide_after_restore(&self, old: &LeaderAndIsr, has_news: bool) -> Decision {
+        let in_logs = self.logs.answers.iter().filter_map(|(_, report)| report.end.last_epoch);
         let highest = in_logs.chain(self.logs.later_epoch).fold(old.leader_epoch, Ord::max);
         let Some(leader_epoch) = highest.next() else {
             return Decision { change: None, wait: Some(Wait::EpochsExhausted) };
@@ -32,7 +38,9 @@ impl Facts<'_> {
             Ok(change) => Decision { change: Some(change), wait: None },
             Err(wait) => {
                 // A reported epoch is stored at once, since its reporter may not come again.
-                let is_due = highest > old.leader_epoch || self.forced.is_some();
+                let is_used = self.logs.later_epoch >= Some(old.leader_epoch);
+                let is_due =
+                    highest > old.leader_epoch || is_used || has_news || self.forced.is_some();
                 let state = LeaderAndIsr { leader: None, leader_epoch, ..old.clone() };
                 let change = (is_due && state.check(self.assignment).is_ok())
                     .then(|| StateChange::new(state, Reason::Leaderless(wait)));
@@ -49,30 +57,60 @@ impl Facts<'_> {
         if let Some(wait) = self.awaited_report() {
             return Err(wait);
         }
-        let mut longest = self.live_replicas();
-        let all_are_back = longest.len() == self.assignment.replicas().len();
-        let end = longest.iter().filter_map(|member| self.log_of(member.id)).max();
-        let end = end.ok_or(Wait::NoLiveReplica)?;
-        longest.retain(|member| self.log_of(member.id) == Some(end));
-        let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
-
-        // Logs that end alike are alike.
-        let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, longest);
-        (state.min_isr, state.last_unclean) = (self.min_isr(), old.last_unclean);
-        if all_are_back && !self.has_lost_records_since(old) {
-            return Ok(choice.into_change(state, Reason::Restored { log_end: end.offset }));
+        let mut live = self.live_replicas();
+        let all_are_back = live.len() == self.assignment.replicas().len();
+        let diverged = self.diverged(old, &live);
+        if diverged.is_some() {
+            live.retain(|member| self.claims(old).all(|(id, ..)| id != member.id));
         }
-        let log_end = Some(end.offset);
-        (state.isr, state.recovering) = (smallvec![choice.leader], true);
-        state.last_unclean = Some(UncleanElection { leader_epoch, log_end });
-        Ok(choice.into_change(state, Reason::Unclean { log_end }))
+        let (end, longest) = self.longest_of(&live).ok_or(Wait::NoLiveReplica)?;
+        let is_asked_for = self.wish == Some(Wish::Unclean);
+        let wait = diverged.map(Wait::Diverged).or_else(|| self.awaited_holder(old, end));
+        if let Some(wait) = wait.filter(|_| !is_asked_for) {
+            return Err(wait);
+        }
+
+        let is_clean = all_are_back
+            && diverged.is_none()
+            && !self.lacks_holders(old)
+            && !self.has_lost_records_since(old);
+        let mut change = if is_clean {
+            let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
+            // Logs that end alike are alike.
+            let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, longest);
+            (state.min_isr, state.last_unclean) = (self.min_isr(), old.last_unclean);
+            choice.into_change(state, Reason::Restored { log_end: end.offset })
+        } else {
+            self.unclean_winner(&longest, Some(end), leader_epoch)?
+        };
+        // The store does not know every broker that was given the partition, nor any of its epochs.
+        if self.holds_records() == Some(true) && !is_asked_for {
+            let (unled_from, elected) = (LeaderEpoch(0), leader_epoch);
+            add_unheard(
+                &mut change.state,
+                Unheard { broker: None, log_end: end, unled_from, elected },
+            );
+        }
+        Ok(change)
+    }
+
+    /// Whether more replicas are missing than have turned up on other brokers.
+    fn lacks_holders(&self, old: &LeaderAndIsr) -> bool {
+        let missing = old.isr.iter().filter(|it| it.is_lost() && self.assignment.contains(it.id));
+        missing.count() > self.assignment.adding().len()
+    }
+
+    /// A partition that has moved away altogether would come back empty, so it waits for good.
+    fn awaited_holder(&self, old: &LeaderAndIsr, longest: LogEnd) -> Option<Wait> {
+        let is_gone = longest.offset == Offset(0) && old.isr.iter().all(|member| member.is_lost());
+        (self.lacks_holders(old) && (self.expects_holders || is_gone)).then_some(Wait::NoHolder)
     }
 
     /// An operator can give up on the replicas that are absent, but on none that is alive.
     fn awaited_report(&self) -> Option<Wait> {
         let replicas = || self.assignment.replicas().iter().copied();
         let absent = replicas().find(|&id| self.live(id).is_none());
-        let silent = replicas().find(|&id| self.live(id).is_some() && self.log_of(id).is_none());
+        let silent = replicas().find(|&id| self.live(id).is_some() && self.report_of(id).is_none());
         match self.wish {
             Some(Wish::Unclean) => silent.map(|_| Wait::LogReports),
             Some(Wish::Preferred) | None => absent.or(silent).map(Wait::Restored),
@@ -81,7 +119,7 @@ impl Facts<'_> {
 
     /// Any replica counts, since any may have been the whole ISR after the backup.
     fn has_lost_records_since(&self, old: &LeaderAndIsr) -> bool {
-        let written = old.isr.iter().map(|member| member.epoch).max().unwrap_or_default();
+        let written = old.isr.iter().map(|member| member.epoch).fold(BrokerEpoch(0), Ord::max);
         let mut brokers = self.assignment.replicas().iter().filter_map(|id| self.brokers.get(id));
         brokers.any(|broker| broker.intact_since > written)
     }

@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
-    Unclean, UncleanElection, Wait, Wish,
+    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
+    UncleanElection, Wait, Wish,
 };
 
 /// How long to wait for the candidates' word on their logs.
@@ -27,11 +27,20 @@ impl Facts<'_> {
         }
         let patience = self.permission(old, &live)?;
         let (longest, log_end) = self.longest_logs(live, patience)?;
-        let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
+        self.unclean_winner(&longest, log_end, leader_epoch)
+    }
 
+    /// The state in which one of `candidates` leads alone, and the loss is on record.
+    pub(super) fn unclean_winner(
+        &self,
+        candidates: &[Member],
+        log_end: Option<LogEnd>,
+        leader_epoch: LeaderEpoch,
+    ) -> Result<StateChange, Wait> {
+        let choice = self.choose(Rule::Offline, candidates).ok_or(Wait::NoLiveReplica)?;
         let log_end = log_end.map(|end| end.offset);
         let mut state =
-            LeaderAndIsr::new(Some(choice.leader.id), old.leader_epoch, smallvec![choice.leader]);
+            LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();
         state.recovering = true;
         state.last_unclean = Some(UncleanElection { leader_epoch, log_end });
@@ -57,24 +66,17 @@ impl Facts<'_> {
     /// The candidates whose logs reach furthest, and how far, if anyone said.
     fn longest_logs(
         &self,
-        mut live: Members,
+        live: Members,
         patience: Patience,
     ) -> Result<(Members, Option<LogEnd>), Wait> {
-        let answer = |member: &Member| self.log_of(member.id);
         let owes_answer = |member: &Member| {
-            answer(member).is_none()
+            self.report_of(member.id).is_none()
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
         };
         let out_of_time = self.logs.overdue && patience == Patience::Bounded;
         if live.len() > 1 && live.iter().any(owes_answer) && !out_of_time {
             return Err(Wait::LogReports);
         }
-        let furthest = live.iter().filter_map(answer).max();
-        live.retain(|member| answer(member) == furthest);
-        Ok((live, furthest))
-    }
-
-    pub(super) fn log_of(&self, broker: BrokerId) -> Option<LogEnd> {
-        self.logs.answers.iter().find(|(id, _)| *id == broker).map(|&(_, end)| end)
+        Ok(self.longest_of(&live).map_or((live, None), |(end, longest)| (longest, Some(end))))
     }
 }

@@ -30,7 +30,7 @@ pub enum Verdict {
     Restarted,
     /// Its broker has lost records since it was known to be in sync.
     LostRecords,
-    /// The state comes from a backup, so only its log can tell what it holds.
+    /// The state may be older than the logs, so only its log can tell what it holds.
     Unproven,
     /// It is no replica any more.
     MovedAway,
@@ -56,6 +56,7 @@ impl Facts<'_> {
         match self.tier(stored, broker) {
             Some((_, Standing::Void)) => Verdict::LostRecords,
             _ if self.failed.contains(&broker) => Verdict::Failed,
+            _ if self.newcomers.contains(&broker) => Verdict::OutOfSync,
             _ if registered.leaving => Verdict::Leaving,
             _ if stored.is_some_and(|it| it.restored) => Verdict::Unproven,
             None => Verdict::OutOfSync,
@@ -90,6 +91,9 @@ impl Facts<'_> {
                 self.by_log(winner, broker)
             }
             Reason::Unclean { .. } => self.verdict(stored, broker),
+            Reason::Clean(_) | Reason::Eligible if self.has_compared(stored, winner, broker) => {
+                self.by_log(winner, broker)
+            }
             Reason::Clean(_) | Reason::Eligible => self.by_tier(stored, winner, broker),
             _ if new.member(broker).is_some() => Verdict::InSync,
             _ => match self.verdict(stored, broker) {
@@ -99,9 +103,21 @@ impl Facts<'_> {
         }
     }
 
+    fn has_compared(
+        &self,
+        stored: Option<&LeaderAndIsr>,
+        winner: BrokerId,
+        broker: BrokerId,
+    ) -> bool {
+        let standing = self.tier(stored, broker).map(|(_, standing)| standing);
+        self.report_of(winner).is_some()
+            && matches!(standing, Some(Standing::Serving | Standing::Returned))
+    }
+
     fn by_log(&self, winner: BrokerId, broker: BrokerId) -> Verdict {
-        match self.log_of(broker) {
-            own if own == self.log_of(winner) => self.tie_lost_to(winner),
+        let end = |id| self.report_of(id).map(|report| report.end);
+        match end(broker) {
+            own if own == end(winner) => self.tie_lost_to(winner),
             Some(_) => Verdict::ShorterLog,
             None => Verdict::NoLogReport,
         }

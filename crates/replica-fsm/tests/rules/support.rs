@@ -3,8 +3,8 @@
 use proptest::test_runner::{Config, RngSeed};
 use replica_fsm::{
     Assignment, AssignmentOrder, Ballot, Broker, BrokerEpoch, BrokerId, Brokers, Decision, Facts,
-    LeaderAndIsr, LeaderEpoch, LogEnd, Member, Offset, Policy, Reason, Selection, StateChange,
-    TopicPartition, Unclean, Wish,
+    LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Offset, Policy, Reason, Selection,
+    StateChange, TopicPartition, Unclean, Wish,
 };
 
 /// The registration that every broker starts with.
@@ -18,7 +18,7 @@ pub(crate) struct World {
     pub(crate) policy: Policy,
     pub(crate) forced: Option<Reason>,
     pub(crate) wish: Option<Wish>,
-    pub(crate) answers: Vec<(BrokerId, LogEnd)>,
+    pub(crate) answers: Vec<(BrokerId, LogReport)>,
     pub(crate) overdue: bool,
     pub(crate) later_epoch: Option<LeaderEpoch>,
     pub(crate) restored_epoch: Option<LeaderEpoch>,
@@ -82,7 +82,7 @@ impl World {
 
     pub(crate) fn report(&mut self, id: i32, last_epoch: i32, offset: i64) {
         let end = LogEnd { last_epoch: Some(LeaderEpoch(last_epoch)), offset: Offset(offset) };
-        self.answers.push((BrokerId(id), end));
+        self.answers.push((BrokerId(id), end.into()));
     }
 
     pub(crate) fn is_registered(&self, member: Member) -> bool {

@@ -8,11 +8,13 @@ use std::sync::{Mutex, MutexGuard, PoisonError, RwLock};
 use cluster::ReplicaId;
 use tracing::error;
 
+use super::aside;
 use super::meta::{FORMAT, Meta, Unreadable};
 use crate::Error;
 
 const LOCK: &str = "lock";
 const META: &str = "meta";
+const STAMP: &str = "stamp";
 const META_DRAFT: &str = "meta.new";
 /// What Kafka puts into each of its `log.dirs`.
 const KAFKAS_META: &str = "meta.properties";
@@ -61,6 +63,10 @@ impl Folder {
         &self.path
     }
 
+    pub(crate) fn stamp_path(&self) -> PathBuf {
+        self.path.join(STAMP)
+    }
+
     pub(crate) fn error(&self, cause: io::Error) -> Error {
         Error::Disk { folder: self.path.clone(), cause }
     }
@@ -95,16 +101,16 @@ impl Folder {
         Ok(())
     }
 
-    /// Has the node say, when it next joins, that it may have lost records.
-    pub(crate) fn note_loss(&self) -> io::Result<()> {
-        self.edit_meta(|meta| meta.intact = false)
+    /// Has the node say, when it next joins, that this replica may have lost records.
+    pub(crate) fn note_loss(&self, id: &ReplicaId) -> io::Result<()> {
+        self.edit_meta(|meta| _ = meta.damaged.insert(id.clone()))
     }
 
     /// Notes a loss if `cause` says that synced data is missing or damaged. The next start may be
     /// unable to tell, since a shortened log looks like an unfinished write.
-    pub(crate) fn note_if_loss(&self, cause: &io::Error) {
+    pub(crate) fn note_if_loss(&self, id: &ReplicaId, cause: &io::Error) {
         if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidData)
-            && let Err(failure) = self.note_loss()
+            && let Err(failure) = self.note_loss(id)
         {
             let meta = self.path.join(META);
             error!(
@@ -115,14 +121,41 @@ impl Folder {
     }
 
     pub(crate) fn remove_replica(&self, id: &ReplicaId) -> io::Result<()> {
-        let unlist = || self.edit_meta(|meta| _ = meta.replicas.remove(id));
+        self.give_up_replica(id, |path| fs::remove_dir_all(path)).map(drop)
+    }
+
+    /// As [`remove_replica`](Self::remove_replica), but keeps the files, and says where.
+    pub(crate) fn set_replica_aside(&self, id: &ReplicaId) -> io::Result<Option<PathBuf>> {
+        self.give_up_replica(id, |path| {
+            let aside = aside::free_name(path, aside::REMOVED);
+            fs::rename(path, &aside).map(|()| aside)
+        })
+    }
+
+    /// Whether anything has been kept aside within the replica's folder.
+    pub(crate) fn holds_cuts(&self, id: &ReplicaId) -> bool {
+        aside::holds_cuts(&self.replica_path(id))
+    }
+
+    fn give_up_replica<T>(
+        &self,
+        id: &ReplicaId,
+        dispose: impl FnOnce(&Path) -> io::Result<T>,
+    ) -> io::Result<Option<T>> {
+        let unlist = || {
+            self.edit_meta(|meta| {
+                meta.replicas.remove(id);
+                meta.damaged.remove(id);
+            })
+        };
         // First, so that a crash does not look like a loss. But a full disk needs the room first.
         let unlisted = unlist();
-        match fs::remove_dir_all(self.replica_path(id)) {
-            Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
-            _ => sync_folder(&self.path)?,
-        }
-        unlisted.or_else(|_| unlist())
+        let disposed = match dispose(&self.replica_path(id)) {
+            Err(cause) if cause.kind() == ErrorKind::NotFound => None,
+            other => Some(other?),
+        };
+        sync_folder(&self.path)?;
+        unlisted.or_else(|_| unlist()).map(|()| disposed)
     }
 
     pub(super) fn while_open<T>(&self, job: impl FnOnce() -> io::Result<T>) -> io::Result<T> {

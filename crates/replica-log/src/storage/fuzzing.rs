@@ -71,6 +71,12 @@ pub fn check_meta(data: &[u8]) {
 pub fn metas() -> Vec<Vec<u8>> {
     let partition = TopicPartition::new("t".parse().expect("a valid name"), 0);
     let replicas = [(ReplicaId { topic_id: TopicId([7; 16]), partition }, Offset(9))].into();
-    let used = Meta { node: Some(1.into()), cluster: Some("c".into()), intact: true, replicas };
+    let used = Meta {
+        node: Some(1.into()),
+        cluster: Some("c".into()),
+        intact: true,
+        replicas,
+        ..Meta::default()
+    };
     [Meta::default(), used].map(|meta| meta.encode().expect("plain data").into_bytes()).into()
 }

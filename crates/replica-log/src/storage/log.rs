@@ -9,12 +9,12 @@ use std::path::{Path, PathBuf};
 use std::sync::{Arc, PoisonError, RwLock, RwLockReadGuard, RwLockWriteGuard};
 
 use cluster::{Offset, ReplicaId};
-use tracing::{error, trace};
+use tracing::{debug, error, trace};
 
 use super::folder::sync_folder;
 use super::index::{Index, Span, Tip};
 use super::segment::{self, Stop};
-use super::{Folder, recovery};
+use super::{Folder, aside, committed, recovery};
 use crate::batch::{Batch, Defect, Summary};
 
 /// The right to change a replica's log. After an error it must not be used again.
@@ -23,6 +23,8 @@ pub(crate) struct Log {
     id: ReplicaId,
     folder: Arc<Folder>,
     reader: Reader,
+    /// What its `committed` file was last given.
+    committed: Offset,
 }
 
 /// A view of what is synced. What it reads during a truncation may be an error, or stale.
@@ -45,9 +47,9 @@ impl Log {
     /// Recovers the replica, or creates it.
     pub(crate) fn open(folder: &Arc<Folder>, id: ReplicaId) -> io::Result<Self> {
         let path = folder.replica_path(&id);
-        let index = recovery::recover(folder, &id).map_err(about(&path))?;
+        let (index, committed) = recovery::recover(folder, &id).map_err(about(&path))?;
         let reader = Reader { path: path.into(), index: Arc::new(RwLock::new(index)) };
-        Ok(Self { id, folder: Arc::clone(folder), reader })
+        Ok(Self { id, folder: Arc::clone(folder), reader, committed })
     }
 
     pub(crate) fn reader(&self) -> &Reader {
@@ -60,12 +62,43 @@ impl Log {
 
     /// Writes `batches` under one sync, in a new segment if the last has reached `segment_bytes`.
     pub(crate) fn append(&mut self, batches: &[Batch<'_>], segment_bytes: u64) -> io::Result<()> {
-        self.extend(batches, segment_bytes).inspect_err(|cause| self.folder.note_if_loss(cause))
+        let extended = self.extend(batches, segment_bytes);
+        extended.inspect_err(|cause| self.folder.note_if_loss(&self.id, cause))
     }
 
-    /// Drops every batch that reaches beyond `end`.
+    /// The stored lower bound of the high watermark.
+    pub(crate) fn committed(&self) -> Offset {
+        self.committed
+    }
+
+    /// Raises that bound. If that fails the old one still holds, so it is no error.
+    pub(crate) fn store_committed(&mut self, offset: Offset) {
+        self.committed = self.committed.max(offset.min(self.tip().end));
+        if let Err(cause) = committed::raise(&self.reader.path, self.committed) {
+            debug!(replica = %self.id, %cause, "cannot store the high watermark");
+        }
+    }
+
+    /// Drops every batch that reaches beyond `end`. They are kept until the next such cut, if there
+    /// is room.
     pub(crate) fn truncate(&mut self, end: Offset) -> io::Result<()> {
-        self.cut(end).inspect_err(|cause| self.folder.note_if_loss(cause))
+        let copy = self.reader.path.join(aside::LAST_CUT);
+        self.cut(end, |log, kept| {
+            if let Err(cause) = log.copy_beyond(kept, &copy) {
+                debug!(replica = %log.id, %cause, "cannot keep what is cut");
+            }
+            Ok(())
+        })
+    }
+
+    /// As [`truncate`](Self::truncate), but keeps the batches for good, and says where.
+    pub(crate) fn truncate_keeping(&mut self, end: Offset) -> io::Result<PathBuf> {
+        let copy = aside::free_name(&self.reader.segment(end), aside::CUT);
+        self.cut(end, |log, kept| {
+            log.copy_beyond(kept, &copy)?.sync_all()?;
+            sync_folder(&log.reader.path)
+        })?;
+        Ok(copy)
     }
 
     fn extend(&mut self, batches: &[Batch<'_>], segment_bytes: u64) -> io::Result<()> {
@@ -86,17 +119,48 @@ impl Log {
         Ok(())
     }
 
-    fn cut(&mut self, end: Offset) -> io::Result<()> {
-        let Some(span) = self.reader.index().span_of(end) else { return Ok(()) };
+    fn cut(
+        &mut self,
+        end: Offset,
+        keep: impl FnOnce(&Self, &Index) -> io::Result<()>,
+    ) -> io::Result<()> {
+        let cut = || {
+            let Some(index) = self.index_up_to(end)? else { return Ok(None) };
+            keep(self, &index).map_err(about(&self.reader.path))?;
+            if index.tip().end < self.committed {
+                committed::forget(&self.reader.path).map_err(about(&self.reader.path))?;
+            }
+            self.cut_files(&index).map_err(about(&self.reader.path))?;
+            Ok(Some(index))
+        };
+        if let Some(index) = cut().inspect_err(|cause| self.folder.note_if_loss(&self.id, cause))? {
+            self.committed = self.committed.min(index.tip().end);
+            *self.index_mut() = index;
+        }
+        Ok(())
+    }
+
+    /// The index without the batches that reach beyond `end`; `None` if there are none.
+    fn index_up_to(&self, end: Offset) -> io::Result<Option<Index>> {
+        let Some(span) = self.reader.index().span_of(end) else { return Ok(None) };
         let mut index = self.reader.index().clone();
         index.rewind(span);
         let mut batches = self.reader.scan(span)?;
         while let Some(batch) = batches.next(&mut Vec::new())?.filter(|batch| batch.end <= end) {
             index.push(&batch);
         }
-        self.cut_files(&index).map_err(about(&self.reader.path))?;
-        *self.index_mut() = index;
-        Ok(())
+        Ok(Some(index))
+    }
+
+    /// Writes all that follows the `kept` part to one file, in a segment's format.
+    fn copy_beyond(&self, kept: &Index, path: &Path) -> io::Result<File> {
+        let (last, mut copy) = (kept.active(), File::create(path)?);
+        for base in segment::list(&self.reader.path)?.into_iter().filter(|&it| it >= last.base) {
+            let mut file = File::open(self.reader.segment(base))?;
+            file.seek(SeekFrom::Start(if base == last.base { last.bytes } else { 0 }))?;
+            io::copy(&mut file, &mut copy)?;
+        }
+        Ok(copy)
     }
 
     fn write(&self, path: &Path, synced: u64, batches: &[Batch<'_>]) -> io::Result<()> {
@@ -115,7 +179,7 @@ impl Log {
             // After a failed sync the cache shows bytes that the disk lacks, and later syncs
             // succeed. So the next start must not find them, or must not trust them.
             let undone = file.set_len(synced).and_then(|()| file.sync_all());
-            if let Err(cause) = undone.or_else(|_| self.folder.note_loss()) {
+            if let Err(cause) = undone.or_else(|_| self.folder.note_loss(&self.id)) {
                 error!(
                     "cannot undo a failed write to {}: {cause}; restart the machine before the node",
                     path.display()

@@ -2,7 +2,7 @@
 //!
 //! A first line of `replica-log <format> <CRC-32C of the rest>`, then JSON.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use cluster::{BrokerId, Offset, ReplicaId, TopicId, TopicPartition};
 use serde::{Deserialize, Deserializer, Serialize, Serializer};
@@ -15,11 +15,14 @@ pub(crate) struct Meta {
     /// Both are set by the first join.
     pub(crate) node: Option<BrokerId>,
     pub(crate) cluster: Option<String>,
-    /// False from when a loss is found, or the folder is new, until the cluster has been told.
+    /// False from when the folder is new until the cluster has been told.
     pub(crate) intact: bool,
     /// Each replica's newest segment, without which a missing one would look like a shorter log.
     #[serde(serialize_with = "write_replicas", deserialize_with = "read_replicas")]
     pub(crate) replicas: BTreeMap<ReplicaId, Offset>,
+    /// Those that may have lost records, until the cluster has been told.
+    #[serde(default, skip_serializing_if = "BTreeSet::is_empty")]
+    pub(crate) damaged: BTreeSet<ReplicaId>,
 }
 
 #[derive(Debug, PartialEq, Eq)]

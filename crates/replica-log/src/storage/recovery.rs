@@ -2,15 +2,15 @@
 
 use std::fs::{self, File};
 use std::io::{self, BufRead, BufReader};
-use std::path::{Path, PathBuf};
+use std::path::Path;
 
 use cluster::{Offset, ReplicaId};
 use tracing::{info, warn};
 
-use super::Folder;
 use super::folder::{create_folder, sync_folder};
 use super::index::Index;
 use super::segment::{self, Stop};
+use super::{Folder, aside, committed};
 
 /// What a crash cannot explain.
 #[derive(Debug, thiserror::Error)]
@@ -19,31 +19,39 @@ enum Damage {
     Missing(Offset),
     #[error("at offset {0}, {1}")]
     Unreadable(Offset, Stop),
+    #[error("the log ends before offset {0}, up to which it was committed")]
+    Shortened(Offset),
 }
 
-/// Leaves the replica's folder holding its longest sound prefix, synced and listed.
-pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<Index> {
+/// Leaves the replica's folder holding its longest sound prefix, synced and listed. Also says how
+/// far that is known to be committed.
+pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<(Index, Offset)> {
     let path = folder.replica_path(id);
     let listed = folder.meta(|meta| meta.replicas.get(id).copied());
     let bases = if path.try_exists()? { segment::list(&path)? } else { Vec::new() };
     let (index, damage) = survey(&path, &bases, listed)?;
+    let (end, committed) = (index.tip().end, committed::read(&path)?);
+    let damage = damage.or((committed > end).then_some(Damage::Shortened(committed)));
     let active = index.active();
     let active_path = segment::path(&path, active.base);
 
     if let Some(damage) = &damage {
         // Before the repair, which removes the evidence. Nothing was promised of an unlisted one.
         if listed.is_some() {
-            folder.note_loss()?;
+            folder.note_loss(id)?;
         }
         warn!(
-            "{id} may have lost records: in {}, {damage}; it keeps what lies before offset {} and \
+            "{} may have lost records: in {}, {damage}; it keeps what lies before offset {end} and \
              copies the rest from its leader; check the disk, then delete any *.damaged files there",
+            id.partition,
             path.display(),
-            index.tip().end,
         );
+        if committed > end {
+            committed::forget(&path)?;
+        }
         for &base in bases.iter().rev().filter(|&&base| base > active.base) {
             let file = segment::path(&path, base);
-            fs::rename(&file, aside(&file))?;
+            fs::rename(&file, aside::free_name(&file, aside::DAMAGED))?;
         }
     }
 
@@ -52,12 +60,15 @@ pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<Index> {
     let excess = file.metadata()?.len().saturating_sub(active.bytes);
     if excess > 0 {
         if damage.is_some() {
-            let copy = aside(&active_path);
+            let copy = aside::free_name(&active_path, aside::DAMAGED);
             fs::copy(&active_path, &copy)?;
             File::open(copy)?.sync_all()?;
             sync_folder(&path)?;
         } else {
-            info!("{id}: cut {excess} bytes of an unfinished write from the end of the log");
+            info!(
+                "{}: cut {excess} bytes of an unfinished write from the end of the log",
+                id.partition
+            );
         }
         file.set_len(active.bytes)?;
     }
@@ -67,7 +78,7 @@ pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<Index> {
     if listed != Some(active.base) {
         folder.edit_meta(|meta| _ = meta.replicas.insert(id.clone(), active.base))?;
     }
-    Ok(index)
+    Ok((index, committed.min(end)))
 }
 
 /// Indexes the segments up to the first fault. Changes nothing.
@@ -107,10 +118,4 @@ pub(super) fn index_segment(mut input: impl BufRead, index: &mut Index) -> Resul
         bytes.clear();
     }
     Ok(())
-}
-
-/// A free name for a file that may hold the last copy of some records.
-fn aside(file: &Path) -> PathBuf {
-    let mut names = (1..=u16::MAX).map(|nth| file.with_extension(format!("{nth}.damaged")));
-    names.find(|name| !name.exists()).unwrap_or_else(|| file.with_extension("damaged"))
 }

@@ -236,7 +236,13 @@ fn a_batch_that_does_not_continue_the_log_is_not_written() {
 #[test]
 fn the_meta_file_keeps_its_format() {
     let replicas = [(id(), Offset(9))].into();
-    let meta = Meta { node: Some(1.into()), cluster: Some("c".into()), intact: true, replicas };
+    let meta = Meta {
+        node: Some(1.into()),
+        cluster: Some("c".into()),
+        intact: true,
+        replicas,
+        ..Meta::default()
+    };
     let body = concat!(
         r#"{"node":1,"cluster":"c","intact":true,"replicas":[{"topic_id":"BwcHBwcHBwcHBwcHBwcHBw","#,
         r#""topic":"orders","partition":0,"newest_segment":9}]}"#,

@@ -1,11 +1,13 @@
 //! The language that steers a world. `docs/correctness.md` lists it.
 
+use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
 use coord_api::{Limits, Op, ZPath};
 use coord_memory::Tree;
 use replica_fsm::{BrokerId, TopicPartition};
+use znodes::Key;
 
 use super::calls::ClientMail;
 use super::network::Party;
@@ -14,7 +16,7 @@ use super::store::Store;
 use super::{Happening, World};
 
 impl World {
-    /// Runs one command. Only `wait`, `step`, `lose-store` and `converge` let time pass.
+    /// Runs one command. Only `wait`, `step`, `converge` and the loss of the store let time pass.
     pub fn run(&mut self, command: &str) -> Result<()> {
         if self.setup.shows_time {
             self.say(format_args!("> {command}"));
@@ -43,6 +45,13 @@ impl World {
             ["deafen", id, root] => self.deafen(self.node_named(id)?, root.parse()?),
             ["backup"] => self.back_up()?,
             ["lose-store"] => self.lose_store()?,
+            ["wipe-store"] => self.wipe_store()?,
+            ["snapshot"] => self.restores.snapshot = Some(self.store.clone()),
+            ["roll-back"] => self.roll_back()?,
+            ["drop-epoch"] => self.drop_epoch(),
+            ["drop-replica", id, partition] => {
+                self.drop_replica(self.node_named(id)?, &parse_partition(partition)?);
+            }
             ["begin-restore"] => self.restore(None)?,
             ["restore", leap] => self.restore(Some(leap.parse()?))?,
             ["mend"] => self.mend(),
@@ -64,9 +73,12 @@ impl World {
                 None => self.act_on_nodes(&words)?,
             },
         }
-        self.history.unclean_is_possible |= self.setup.settings.unclean_election
-            && !self.hosts.is_empty()
-            || command.contains("unclean") && words[0] != "set";
+        let is_on = self.setup.settings.unclean_election.unwrap_or(!self.setup.holds_records);
+        let is_named =
+            command.contains("unclean") && words[0] != "set" && !command.contains("false");
+        self.history.loss_is_accepted |= is_named || (is_on && !self.hosts.is_empty());
+        self.history.unclean_is_possible |= self.history.loss_is_accepted;
+        self.history.unclean_was_asked_for |= matches!(words[..], ["elect", "unclean", ..]);
         if let ["create", topic, _, ref settings @ ..] = words[..]
             && settings.contains(&"exclusive.leadership.enable=true")
         {
@@ -82,13 +94,13 @@ impl World {
         let setup = &mut self.setup;
         let settings = &mut setup.settings;
         match name {
-            "unclean" => settings.unclean_election = value.parse()?,
+            "unclean" => settings.unclean_election = unless_unset(value)?,
             "hold" => settings.unclean_hold = Some(millis(value)?),
             "brake" => settings.brake_hold = Some(millis(value)?),
             "flap" => settings.flap_hold = millis(value)?,
             "return-batch" => settings.return_batch = value.parse()?,
             "return-every" => settings.return_interval = millis(value)?,
-            "min-isr" => settings.min_isr = value.parse()?,
+            "min-isr" => settings.min_isr = unless_unset(value)?,
             "max-partitions" => settings.max_partitions = value.parse()?,
             "detect" => settings.detect_crashes = value.parse()?,
             "standbys" => settings.standbys = value.parse()?,
@@ -98,6 +110,7 @@ impl World {
                     (true, millis(value)?);
             }
             "records" => setup.holds_records = value.parse()?,
+            "stamps" => setup.keeps_stamps = value.parse()?,
             "lag" => setup.max_lag = millis(value)?,
             "drift" => setup.drift = value.parse()?,
             "orders" => setup.shows_orders = value.parse()?,
@@ -152,8 +165,12 @@ impl World {
             "resume" => Self::resume,
             "stall" => |world, id| world.set_stalled(id, true),
             "unstall" => |world, id| world.set_stalled(id, false),
-            "wipe" => |world, id| world.lose_records(id, true),
-            "lose-tail" => |world, id| world.lose_records(id, false),
+            "wipe" => Self::wipe,
+            "lose-tail" => Self::lose_tails,
+            "shorten" => Self::shorten,
+            "copy-disk" => Self::copy_disk,
+            "old-disk" => Self::put_back_disk,
+            "foreign-order" => Self::misdirect_orders,
             "break-watches" => Self::break_watches,
             "hold-writes" => |world, id| _ = world.store.held.entry(id).or_default(),
             "release-writes" => Self::release_writes,
@@ -162,8 +179,10 @@ impl World {
             _ => bail!("there is no command `{}`", words.join(" ")),
         };
         let ids = names.iter().map(|name| self.node_named(name)).collect::<Result<Vec<_>>>()?;
-        self.coverage.faults +=
-            u64::from(!matches!(*verb, "start" | "resume" | "unstall" | "release-writes"));
+        self.coverage.faults += u64::from(!matches!(
+            *verb,
+            "start" | "resume" | "unstall" | "release-writes" | "copy-disk"
+        ));
         for id in ids {
             act(self, id);
         }
@@ -196,16 +215,13 @@ impl World {
         }
     }
 
-    /// The node crashes, and its disk loses everything, or the end of each log.
-    fn lose_records(&mut self, id: BrokerId, all: bool) {
-        self.crash(id);
-        (self.history.unclean_is_possible, self.history.records_were_lost) = (true, true);
-        let Some(host) = self.hosts.get_mut(&id) else { return };
-        host.disk.may_have_lost = true;
-        host.disk.logs.retain(|_, log| {
-            log.truncate(self.random.usize(..=log.len()));
-            !all
-        });
+    /// Starts an election with a fence that begins again. Were there no term, so would the epoch.
+    fn drop_epoch(&mut self) {
+        if self.seated().is_some() {
+            for key in [Key::ControllerEpoch, Key::Controller] {
+                self.edit_by_hand(Op::Delete { path: key.path(), version: None });
+            }
+        }
     }
 
     fn fail_disk(&mut self, id: BrokerId, partition: &TopicPartition) {
@@ -242,4 +258,8 @@ impl World {
 
 fn millis(text: &str) -> Result<Duration> {
     Ok(Duration::from_millis(text.parse()?))
+}
+
+fn unless_unset<T: FromStr>(text: &str) -> Result<Option<T>, T::Err> {
+    (text != "unset").then(|| text.parse()).transpose()
 }

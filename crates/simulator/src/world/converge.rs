@@ -3,12 +3,16 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
+use controller_core::Request;
+use node_core::ReplicaId;
+use replica_fsm::Wish;
 use znodes::Key;
 
 use super::World;
-use super::host::Process;
+use super::host::{Host, Process};
 use super::service::Job;
 use super::view::StoredPartition;
+use crate::coverage::Path;
 
 const LOOK_EVERY: Duration = Duration::from_millis(250);
 const LOOKS: u32 = 200;
@@ -55,6 +59,9 @@ impl World {
                 .into_iter()
                 .for_each(|id| self.start(id));
             self.wait(LOOK_EVERY)?;
+            if self.now > faults_end + self.setup.session_timeout * 3 {
+                self.answer_dilemmas()?;
+            }
             flaw = self.check_converged().err();
             if flaw.is_none() && self.now > faults_end {
                 let before = self.store.tree.revision();
@@ -70,6 +77,50 @@ impl World {
             "the cluster does not converge: {}",
             flaw.map_or("it never stops writing".to_owned(), |it| format!("{it:#}"))
         )
+    }
+
+    /// Asks for the unclean elections that only an operator may. Only the choice between two
+    /// histories excuses a loss.
+    fn answer_dilemmas(&mut self) -> Result<()> {
+        for StoredPartition { replica, .. } in self.stored_partitions() {
+            let Ok(explanation) = self.explain(&replica.partition) else { continue };
+            let says = |words| explanation.pending.iter().any(|it| it.text.contains(words));
+            let records = &mut self.history.partitions.entry(replica.clone()).or_default().records;
+            if says("have diverged") {
+                ensure!(
+                    records.is_deceived,
+                    "{replica} has diverged, though nothing has gone back"
+                );
+                records.dispute();
+                self.coverage.reach(Path::Diverged);
+            } else if !says("waits for a broker that holds it") {
+                continue;
+            }
+            self.history.suspicion_may_be_overruled = true;
+            let (partition, wish) = (replica.partition, Wish::Unclean);
+            self.ask(
+                &format!("elect unclean {partition}"),
+                vec![Request::Elect { partition, wish }],
+            );
+        }
+        Ok(())
+    }
+
+    /// Whether a node may be left with a replica that the store does not give it.
+    fn may_stray(&self, host: &Host, replica: &ReplicaId, stored: &[StoredPartition]) -> bool {
+        let has_namesake = stored.iter().any(|it| {
+            it.replica.partition.topic == replica.partition.topic
+                && it.replica.topic_id != replica.topic_id
+        });
+        let is_stored = stored.iter().any(|it| it.replica == *replica);
+        let history = self.history.partitions.get(replica);
+        let is_given_up =
+            self.restores.has_begun && history.is_some_and(|it| !it.unclean.is_empty());
+        let was_removed = self.history.removed.contains(&replica.topic_id);
+        host.disk.revived.contains(replica)
+            || is_given_up
+            || (!is_stored && (has_namesake || was_removed || !self.setup.holds_records))
+            || (self.restores.has_begun && !self.setup.holds_records)
     }
 
     fn check_converged(&self) -> Result<()> {
@@ -100,8 +151,8 @@ impl World {
                 let stored = partitions.iter().find(|it| it.replica == *replica);
                 let is_stray = process.node.strays().any(|stray| stray == replica);
                 ensure!(
-                    stored.map_or(is_stray, |it| it.assignment.contains(*id))
-                        || is_stray && self.restores.may_have_stranded(*id, replica),
+                    stored.is_some_and(|it| it.assignment.contains(*id))
+                        || is_stray && self.may_stray(host, replica, &partitions),
                     "node {id} still holds {replica}"
                 );
             }
@@ -192,10 +243,8 @@ impl World {
 
     fn check_final_records(&mut self) -> Result<()> {
         for StoredPartition { replica, state, .. } in self.stored_partitions() {
-            if let Some((leader, epoch)) =
-                state.and_then(|(state, _)| Some((state.leader?, state.leader_epoch)))
-            {
-                self.check_records(leader, &replica, epoch);
+            if let Some(leader) = state.and_then(|(state, _)| state.leader) {
+                self.check_records(leader, &replica, None);
             }
         }
         self.check()

@@ -125,7 +125,14 @@ impl World {
             }
             (Output::Registered(_), Some(session)) => self.registered(id, session),
             (Output::Store { .. } | Output::Registered(_), None) => {}
+            (Output::SaveStamps { ticket, stamps }, _) => {
+                let delay = Duration::from_millis(1) + self.up_to(self.network.jitter);
+                self.after(delay, address.mail(Mail::SaveStamps(ticket, stamps)));
+            }
             (Output::Refused(refusal), _) => {
+                if self.restores.is_wiped {
+                    self.coverage.reach(Path::WipeRefused);
+                }
                 self.say(format_args!("node {id} exits: {refusal}"));
                 self.crash(id);
             }
@@ -135,7 +142,8 @@ impl World {
             (Output::AskToLeave { ticket, to, sender }, _) => {
                 self.ask_to_leave(address, ticket, owner_of(&to), sender);
             }
-            (Output::HandedOver | Output::GaveUp, _) => {
+            (ending @ (Output::HandedOver | Output::GaveUp), _) => {
+                self.hosts.entry(id).or_default().has_left = ending == Output::HandedOver;
                 self.after(Duration::ZERO, address.mail(Mail::Exit));
             }
             (Output::Leadership(turn, status), _) => self.leadership_changed(id, &turn, status),

@@ -5,16 +5,18 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{
-    Answer, CallId, Controller, Envelope, Input, Journal, Outcome, Request, StoreAnswer, Ticket,
+    Answer, CallId, Controller, Envelope, Input, Journal, MetadataChange, Order, Outcome, Request,
+    StoreAnswer, Ticket,
 };
 use coord_api::SessionId;
-use node_core::{Config, Node, Records};
-use replica_fsm::{BrokerId, Moment};
-use znodes::{Endpoint, Registration};
+use node_core::{Config, Node, Records, Stamps};
+use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+use znodes::{ClusterId, Endpoint, Registration};
 
 use super::calls::ReplyTo;
+use super::disks::{Disk, DiskCopy};
 use super::network::{Party, TIMEOUT};
-use super::service::{Disk, Service, ServiceMail};
+use super::service::{Service, ServiceMail};
 use super::session::Session;
 use super::store::Caller;
 use super::tape::Tape;
@@ -27,6 +29,9 @@ const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
 pub(super) struct Host {
     pub(super) profile: Profile,
     pub(super) disk: Disk,
+    pub(super) copy: Option<DiskCopy>,
+    /// Whether its last process stopped in order, having handed over what it could.
+    pub(super) has_left: bool,
     pub(super) process: Option<Box<Process>>,
 }
 
@@ -84,6 +89,7 @@ pub(super) enum Mail {
     IsrAnswered(Ticket, Vec<Outcome>),
     ShutdownAnswered(Ticket, Vec<Outcome>),
     Service(ServiceMail),
+    SaveStamps(Ticket, Stamps),
     Exit,
 }
 
@@ -150,7 +156,11 @@ impl World {
             (true, false) => Records::Intact,
             (true, true) => Records::MayBeLost,
         };
-        config.holdings = host.disk.logs.keys().cloned().collect();
+        config.holdings = Some(host.disk.logs.keys().cloned().collect());
+        config.cluster_id.clone_from(&host.disk.cluster);
+        let keeps_stamps = self.setup.holds_records && self.setup.keeps_stamps;
+        config.stamps = keeps_stamps.then(|| host.disk.stamps.clone());
+        host.has_left = false;
         config.max_lag = self.setup.max_lag;
         let mut settings = self.setup.settings.clone();
         settings.candidate = !host.profile.never_controller;
@@ -214,6 +224,32 @@ impl World {
         self.flush(id);
     }
 
+    /// Has the node told to drop every topic, by the controller of a cluster whose numbers are alike,
+    /// and then by its own in an order for another node.
+    pub(super) fn misdirect_orders(&mut self, id: BrokerId) {
+        let Some(process) = self.process(id).filter(|it| it.frozen.is_none()) else { return };
+        let Some(broker_epoch) = process.node.registration() else { return };
+        let known = Arc::clone(process.node.metadata());
+        let (foreign, other) = (Some(ClusterId::new("another")), BrokerId(id.0 + 1));
+        for (cluster, addressee) in [(foreign, id), (known.cluster_id.clone(), other)] {
+            let change = MetadataChange::Complete(Arc::default());
+            let envelope = Envelope {
+                controller: other,
+                controller_epoch: ControllerEpoch(known.controller_epoch.0 + 1),
+                cluster,
+                addressee: Some(addressee),
+                broker_epoch,
+                sequence: 1,
+                order: Order::UpdateMetadata { nodes: Arc::default(), change },
+            };
+            let now = self.now;
+            let Some(process) = self.process(id) else { return };
+            let answer = process.node.order(process.clock(now), &envelope);
+            self.check_order_taken(id, &envelope, &answer);
+            self.coverage.answer(&answer);
+        }
+    }
+
     /// Sends a request to another node.
     pub(super) fn request(&mut self, from: BrokerId, to: BrokerId, mail: Mail) {
         let silence = mail.silence();
@@ -260,6 +296,13 @@ impl World {
                 super::calls::shutdown_answered(&mut process.node, clock, ticket, &outcomes);
             }
             Mail::Service(mail) => self.serve(id, mail),
+            Mail::SaveStamps(ticket, _) if process.service.has_failed => {
+                process.node.stamps_saved(clock, ticket, Err("its disk has failed".to_owned()));
+            }
+            Mail::SaveStamps(ticket, stamps) => {
+                process.node.stamps_saved(clock, ticket, Ok(()));
+                self.hosts.entry(id).or_default().disk.stamps = stamps;
+            }
             Mail::Exit => self.exit(id),
         }
         self.flush(id);

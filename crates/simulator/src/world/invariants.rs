@@ -7,13 +7,13 @@ use coord_api::{Op, SessionId, ZPath};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
-    Member, PartitionEpoch, Reason, TopicPartition,
+    Member, PartitionEpoch, Reason, TopicId, TopicName, TopicPartition,
 };
 use znodes::{Folder, Key, StateZnode};
 
 use super::World;
 use super::host::{Address, Process};
-use super::service::Record;
+use super::records::Records;
 use super::store::Caller;
 use crate::coverage::Path;
 
@@ -37,6 +37,11 @@ pub(super) struct History {
     pub(super) exclusive: BTreeSet<String>,
     /// Whether anything has happened that may call for an unclean election.
     pub(super) unclean_is_possible: bool,
+    /// Whether unclean election has been turned on or asked for.
+    pub(super) loss_is_accepted: bool,
+    pub(super) unclean_was_asked_for: bool,
+    /// The topics that have been deleted, or removed by hand.
+    pub(super) removed: BTreeSet<TopicId>,
     /// What the operator has written by hand. For a state, that voids promises.
     pub(super) tampered: BTreeSet<Key>,
 }
@@ -47,20 +52,12 @@ pub(super) struct PartitionHistory {
     told: BTreeMap<LeaderEpoch, Assignment>,
     /// The epochs in which a leadership has begun.
     led: BTreeSet<LeaderEpoch>,
-    unclean: BTreeSet<LeaderEpoch>,
-    pub(super) acknowledged: Vec<Acknowledged>,
-}
-
-#[derive(Clone, Copy, Debug)]
-pub(super) struct Acknowledged {
-    position: usize,
-    record: Record,
-    /// The latest epoch whose leader is known to have had it.
-    held_in: LeaderEpoch,
+    pub(super) unclean: BTreeSet<LeaderEpoch>,
+    pub(super) records: Records,
 }
 
 impl History {
-    fn is_tampered(&self, partition: &TopicPartition) -> bool {
+    pub(super) fn is_tampered(&self, partition: &TopicPartition) -> bool {
         self.tampered.contains(&Key::State(partition.clone()))
     }
 
@@ -68,9 +65,17 @@ impl History {
         self.registered.clear();
     }
 
-    pub(super) fn acknowledged(&mut self, replica: &ReplicaId, position: usize, record: Record) {
-        let acknowledged = Acknowledged { position, record, held_in: record.epoch };
-        self.partitions.entry(replica.clone()).or_default().acknowledged.push(acknowledged);
+    /// The store has gone back to a time at which this was the controller's epoch.
+    pub(super) fn forget_epochs(&mut self, controller_epoch: ControllerEpoch) {
+        self.controller_epoch = controller_epoch;
+        self.partitions.values_mut().for_each(PartitionHistory::forget_epochs);
+    }
+}
+
+impl PartitionHistory {
+    fn forget_epochs(&mut self) {
+        (self.last, self.told, self.led) = Default::default();
+        self.records.forget_epochs();
     }
 }
 
@@ -99,6 +104,9 @@ impl World {
         if self.restores.is_unfinished {
             self.violated(format!("node {id} wrote to half of a restore: {ops:?}"));
         }
+        if self.restores.is_wiped {
+            self.violated(format!("node {id} wrote to a store that was wiped: {ops:?}"));
+        }
         self.check_moves(changed);
         for key in changed.iter().filter_map(Key::parse) {
             match key {
@@ -112,11 +120,19 @@ impl World {
                         self.violated(format!("c{id} was elected without raising epoch {latest}"));
                     }
                 }
+                Key::Restored => {
+                    self.history.controller_epoch = self.stored_epoch().unwrap_or_default();
+                    self.coverage.reach(Path::StoreWasBehind);
+                    if !self.restores.has_begun {
+                        self.violated(format!("node {id} found a sound store to be behind"));
+                    }
+                }
                 Key::Session(id, _) => {
                     self.history.registered.insert(id, BrokerEpoch(self.store.tree.revision().0));
                 }
                 Key::State(partition) => self.check_state(&partition),
                 Key::Topic(name) => {
+                    self.note_removal_of(&name);
                     let partitions =
                         self.stored_topic(&name).map_or(0, |topic| topic.partitions.len());
                     for index in (0..).take(partitions) {
@@ -128,17 +144,16 @@ impl World {
         }
     }
 
-    /// Every record that a restored replica holds is still promised. With a leap, so is every epoch.
+    /// Every record is still promised. With a leap, so is every epoch of a partition in the backup.
     pub(super) fn check_restore(&mut self, restored: &BTreeMap<ReplicaId, Assignment>, leap: u32) {
         for (replica, history) in &mut self.history.partitions {
-            let holders = restored.get(replica).map_or(&[][..], Assignment::replicas).iter();
-            let logs = holders.filter_map(|id| self.hosts.get(id)?.disk.logs.get(replica));
-            let is_held = |it: &Acknowledged| {
-                logs.clone().any(|log| log.get(it.position) == Some(&it.record))
-            };
-            history.acknowledged.retain(is_held);
-            if leap == 0 {
-                (history.last, history.told, history.led) = Default::default();
+            let mut holders =
+                self.hosts.iter().filter(|(_, host)| host.disk.logs.contains_key(replica));
+            let is_known =
+                restored.get(replica).is_some_and(|it| holders.all(|(&id, _)| it.contains(id)));
+            history.records.is_deceived |= !is_known;
+            if leap == 0 || !restored.contains_key(replica) {
+                history.forget_epochs();
             }
         }
         if leap == 0 {
@@ -149,12 +164,23 @@ impl World {
         }
     }
 
+    fn note_removal_of(&mut self, name: &TopicName) {
+        let present = self.stored_topic(name).filter(|topic| !topic.deleting).and_then(|it| it.id);
+        let known = self.history.partitions.keys().filter(|it| it.partition.topic == *name);
+        self.history.removed.extend(known.map(|it| it.topic_id).filter(|&id| Some(id) != present));
+    }
+
     pub(super) fn note_hand_edit(&mut self, changed: &[ZPath]) {
+        for key in changed.iter().filter_map(Key::parse) {
+            if let Key::Topic(name) = key {
+                self.note_removal_of(&name);
+            }
+        }
         self.history.tampered.extend(changed.iter().filter_map(Key::parse));
         self.note_edited_plans();
     }
 
-    fn check_state(&mut self, partition: &TopicPartition) {
+    pub(super) fn check_state(&mut self, partition: &TopicPartition) {
         if let Some(znode) = self.store.tree.get(&Key::State(partition.clone()).path())
             && let Ok(StateZnode { state, .. }) = StateZnode::parse(&znode.data, |_| BrokerEpoch(0))
         {
@@ -183,6 +209,11 @@ impl World {
             _ if self.history.is_tampered(partition) => return,
             Some(last) if newly_unclean && self.rests_on_suspicion(&last, &stored.assignment) => {
                 "an unclean election on a mere suspicion"
+            }
+            Some(last)
+                if newly_unclean && self.rests_on_planned_work(&last, &stored.assignment) =>
+            {
+                "an unclean election while a node that has left in order holds every record"
             }
             Some(last) if state.leader_epoch < last.leader_epoch => {
                 "a leader epoch that has fallen"
@@ -219,6 +250,17 @@ impl World {
         };
         !self.history.suspicion_may_be_overruled
             && last.isr.iter().chain(&last.eligible).any(is_suspected)
+    }
+
+    fn rests_on_planned_work(&self, last: &LeaderAndIsr, assignment: &Assignment) -> bool {
+        let has_left = |member: Member| {
+            self.history.registered.get(&member.id) == Some(&member.epoch)
+                && assignment.contains(member.id)
+                && self.hosts.get(&member.id).is_some_and(|host| host.has_left)
+        };
+        self.setup.holds_records
+            && !self.history.unclean_was_asked_for
+            && last.holders().any(has_left)
     }
 
     fn check_within_replicas(&mut self, partition: &TopicPartition) {
@@ -273,7 +315,14 @@ impl World {
             return;
         };
         let (address, registration) = (process.address, process.node.registration());
+        let cluster = process.node.metadata().cluster_id.clone();
         let heard = self.history.heard.insert(address, envelope.controller_epoch);
+        let is_foreign = envelope.addressee != Some(id) || envelope.cluster != cluster;
+        if is_foreign && envelope.cluster.is_some() {
+            self.violated(format!(
+                "node {id} took an order that was meant for another: {envelope:?}"
+            ));
+        }
         if heard > Some(envelope.controller_epoch) || registration != Some(envelope.broker_epoch) {
             self.violated(format!("node {id} took a stale order: {envelope:?}"));
         }
@@ -296,32 +345,8 @@ impl World {
                 "node {id} began a second leadership of {replica} in epoch {epoch}"
             ));
         }
-        self.check_records(id, replica, epoch);
+        self.check_records(id, replica, Some(epoch));
         self.check_exclusive(id, replica);
-    }
-
-    /// The leader holds every acknowledged record that no recorded unclean election has cost.
-    pub(super) fn check_records(&mut self, id: BrokerId, replica: &ReplicaId, epoch: LeaderEpoch) {
-        let log = self.hosts.get(&id).and_then(|host| host.disk.logs.get(replica));
-        let Some(history) = self.history.partitions.get_mut(replica) else { return };
-        let mut lost = None;
-        history.acknowledged.retain_mut(|it| {
-            if it.held_in > epoch || log.and_then(|log| log.get(it.position)) == Some(&it.record) {
-                it.held_in = it.held_in.max(epoch);
-                return true;
-            }
-            if history.unclean.iter().any(|&unclean| it.held_in < unclean && unclean <= epoch) {
-                self.coverage.reach(Path::ExcusedLoss);
-            } else {
-                lost = Some(*it);
-            }
-            false
-        });
-        if let Some(lost) = lost.filter(|_| {
-            self.stored_partition(&replica.partition).is_some_and(|it| it.replica == *replica)
-        }) {
-            self.violated(format!("node {id} leads {replica} in epoch {epoch} without {lost:?}"));
-        }
     }
 
     fn check_exclusive(&mut self, id: BrokerId, replica: &ReplicaId) {

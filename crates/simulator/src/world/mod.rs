@@ -4,6 +4,7 @@ mod calls;
 mod commands;
 mod converge;
 mod counts;
+mod disks;
 mod driver;
 mod host;
 mod invariants;
@@ -11,6 +12,7 @@ mod monitors;
 mod network;
 mod plans;
 mod questions;
+mod records;
 mod requests;
 mod restores;
 mod service;
@@ -69,6 +71,8 @@ struct Setup {
     session_timeout: Duration,
     max_lag: Duration,
     holds_records: bool,
+    /// Whether services have the library keep a stamp with their data.
+    keeps_stamps: bool,
     /// How far each process's clock may be off, in thousandths.
     drift: u32,
     shows_orders: bool,
@@ -89,6 +93,8 @@ impl World {
     /// A world with an empty store and no node. `seed` decides all that is left to chance.
     pub fn new(seed: u64) -> Self {
         let mut settings = Settings::default();
+        // The boldest settings make for the shortest scripts. `unset` gives the defaults back.
+        (settings.unclean_election, settings.min_isr) = (Some(true), Some(1));
         settings.auto_rebalance = false;
         settings.detect_crashes = false;
         settings.log_report_timeout = Duration::from_secs(1);
@@ -102,6 +108,7 @@ impl World {
                 session_timeout: Duration::from_secs(3),
                 max_lag: Duration::from_secs(2),
                 holds_records: true,
+                keeps_stamps: true,
                 drift: 0,
                 shows_orders: false,
                 shows_metadata: false,

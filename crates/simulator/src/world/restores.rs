@@ -1,31 +1,26 @@
-//! Backing the store up, losing it, and restoring it to a new one whose numbers start again.
+//! Losing the store, and getting it back from a backup or from a snapshot of its own.
 
-use std::collections::BTreeMap;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use coord_api::{Select, ZPath, Znode};
 use coord_memory::Tree;
-use node_core::ReplicaId;
 use recovery::{Backup, Restore};
-use replica_fsm::{Assignment, BrokerId, Moment};
+use replica_fsm::Moment;
 
-use super::World;
 use super::network::{Party, TIMEOUT};
+use super::store::{Store, StoreMail};
+use super::{Happening, World};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Restores {
     backup: Option<Backup>,
+    pub(super) snapshot: Option<Store>,
+    /// Whether the store has ever been lost.
+    pub(super) has_begun: bool,
+    /// Whether nodes can reach a store that has lost everything.
+    pub(super) is_wiped: bool,
     pub(super) is_unfinished: bool,
-    /// The partitions as the last restore left them.
-    restored: Option<BTreeMap<ReplicaId, Assignment>>,
-}
-
-impl Restores {
-    /// Whether the store has forgotten that the node may hold this replica.
-    pub(super) fn may_have_stranded(&self, id: BrokerId, replica: &ReplicaId) -> bool {
-        self.restored.as_ref().is_some_and(|all| all.get(replica).is_none_or(|it| !it.contains(id)))
-    }
 }
 
 impl World {
@@ -37,15 +32,64 @@ impl World {
 
     /// Every node is cut off until it has noticed, and stays so. Then the store is a new, empty one.
     pub(super) fn lose_store(&mut self) -> Result<()> {
+        self.cut_off_store()?;
+        self.replace_store(Tree::with_limits(self.store.tree.limits()));
+        Ok(())
+    }
+
+    /// The store is a new, empty one at once, and nodes have time to find it so.
+    pub(super) fn wipe_store(&mut self) -> Result<()> {
         for id in self.hosts.keys().copied().collect::<Vec<_>>() {
-            self.network.cuts.insert((Party::Host(id), Party::Store));
+            // One that has never joined would found a new cluster.
+            if self.hosts[&id].disk.cluster.is_none() {
+                self.crash(id);
+            }
+        }
+        self.history.cut_short.extend(self.store.sessions.keys());
+        self.replace_store(Tree::with_limits(self.store.tree.limits()));
+        self.restores.is_wiped = true;
+        self.let_all_notice()
+    }
+
+    /// Every node is cut off until it has noticed. Then the store is as it was at the snapshot, with
+    /// the sessions of that time, which run out anew.
+    pub(super) fn roll_back(&mut self) -> Result<()> {
+        let snapshot = self.restores.snapshot.clone().context("there is no snapshot")?;
+        self.cut_off_store()?;
+        self.replace_store(snapshot.tree);
+        for session in snapshot.sessions.into_keys() {
+            self.after(
+                self.setup.session_timeout,
+                Happening::Store(StoreMail::CheckExpiry(session)),
+            );
+        }
+        self.history.forget_epochs(self.stored_epoch().unwrap_or_default());
+        self.history.unclean_is_possible = true;
+        for partition in self.stored_partitions() {
+            self.check_state(&partition.replica.partition);
+        }
+        self.note_edited_plans();
+        self.mend();
+        Ok(())
+    }
+
+    fn cut_off_store(&mut self) -> Result<()> {
+        let cuts = self.hosts.keys().map(|&id| (Party::Host(id), Party::Store));
+        self.network.cuts.extend(cuts);
+        self.let_all_notice()
+    }
+
+    fn let_all_notice(&mut self) -> Result<()> {
+        for id in self.hosts.keys().copied().collect::<Vec<_>>() {
             self.resume(id);
             self.set_stalled(id, false);
         }
-        self.wait(self.setup.session_timeout * 2 + 8 * TIMEOUT + Duration::from_secs(1))?;
+        self.wait(self.setup.session_timeout * 2 + 8 * TIMEOUT + Duration::from_secs(1))
+    }
+
+    fn replace_store(&mut self, mut tree: Tree) {
         // Real stores do not give out each other's session ids.
-        let (mut tree, last) =
-            (Tree::with_limits(self.store.tree.limits()), self.store.tree.open_session());
+        let last = self.store.tree.open_session();
         self.store.operator = tree.open_session();
         while self.store.operator <= last {
             tree.end_session(self.store.operator);
@@ -53,8 +97,9 @@ impl World {
         }
         self.store.tree = tree;
         self.store.sessions.clear();
+        self.store.watches.clear();
         self.history.forget_registrations();
-        Ok(())
+        self.restores.has_begun = true;
     }
 
     /// Without a `leap`, it stops after its first transaction.
@@ -69,7 +114,7 @@ impl World {
             }
         };
         self.store.tree.commit(self.store.operator, claim.ops())?;
-        self.restores.is_unfinished = leap.is_none();
+        (self.restores.is_wiped, self.restores.is_unfinished) = (false, leap.is_none());
         let Some(leap) = leap else { return Ok(()) };
         for ops in restore.transactions(&claim, &self.whole_tree(), limits) {
             self.store.tree.commit(self.store.operator, &ops)?;
@@ -77,7 +122,8 @@ impl World {
         let partitions = self.stored_partitions().into_iter();
         let restored = partitions.map(|it| (it.replica, it.assignment)).collect();
         self.check_restore(&restored, leap);
-        self.restores.restored = Some(restored);
+        // A partition whose replicas are gone is led again only by an unclean election.
+        self.history.unclean_is_possible = true;
         self.note_edited_plans();
         Ok(())
     }

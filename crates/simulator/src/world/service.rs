@@ -4,8 +4,10 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use coord_api::SessionId;
-use node_core::{Change, Duty, LeaderStatus, ReplicaId, Turn};
-use replica_fsm::{BrokerId, FollowerToken, LeaderEpoch, LogEnd, Offset, TopicPartition};
+use node_core::{Change, Cut, Duty, LeaderStatus, ReplicaId, Turn};
+use replica_fsm::{
+    BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
+};
 
 use super::host::{Address, Host, Mail};
 use super::{Happening, World};
@@ -22,19 +24,10 @@ pub(super) struct Record {
 }
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Disk {
-    pub(super) logs: BTreeMap<ReplicaId, Vec<Record>>,
-    /// Stays until the node has registered with it.
-    pub(super) may_have_lost: bool,
-}
-
-#[derive(Clone, Debug, Default)]
 pub(super) struct Service {
     pub(super) jobs: BTreeMap<ReplicaId, Job>,
     /// Leaderships that are over, whose last step of work has yet to end.
     ending: Vec<Lead>,
-    /// The high watermarks that it has heard from leaders.
-    committed: BTreeMap<ReplicaId, Offset>,
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
     pub(super) has_failed: bool,
@@ -105,7 +98,7 @@ impl ServiceMail {
     }
 }
 
-fn offset(position: usize) -> Offset {
+pub(super) fn offset(position: usize) -> Offset {
     Offset(i64::try_from(position).unwrap_or(i64::MAX))
 }
 
@@ -156,17 +149,17 @@ impl World {
             }
             ServiceMail::Recovered(turn) => {
                 let log = disk.logs.get(turn.replica()).map_or(0, Vec::len);
-                let committed = process.service.committed.remove(turn.replica());
-                process.node.ready(clock, &turn, offset(log), committed.unwrap_or_default());
+                let committed = disk.committed_of(turn.replica());
+                process.node.ready(clock, &turn, offset(log), committed);
             }
             ServiceMail::LetGo(turn) => {
                 process.service.ending.retain(|lead| lead.turn != turn);
                 process.node.let_go(&turn);
             }
             ServiceMail::Removed(turn) => {
-                disk.logs.remove(turn.replica());
-                process.service.committed.remove(turn.replica());
+                disk.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
+                self.note_removal(id, turn.replica());
             }
             ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
                 Some(Job::Follow(follow)) if follow.turn == turn && process.service.is_stalled => {
@@ -238,9 +231,10 @@ impl World {
             Duty::Pause => {}
             Duty::ReportLog => {
                 let end = end_of(disk.logs.get(&replica).map_or(&[], |log| log));
-                process.node.log_reported(&turn, Some(end));
+                let committed = disk.committed_of(&replica);
+                process.node.log_reported(&turn, Some(LogReport { end, committed }));
             }
-            Duty::Remove => self.work(address, ServiceMail::Removed(turn)),
+            Duty::Remove { .. } => self.work(address, ServiceMail::Removed(turn)),
         }
         if let Some(turn) = ended {
             self.after(LAST_STEP, address.mail(Mail::Service(ServiceMail::LetGo(turn))));
@@ -287,24 +281,40 @@ impl World {
         let Some(Job::Follow(follow)) = process.service.jobs.get_mut(replica) else { return };
         let awaited = follow.awaited.take_if(|awaited| *awaited == number);
         let (Some(log), Some(_)) = (disk.logs.get_mut(replica), awaited) else { return };
-        let turn = follow.turn.clone();
+        let (turn, leader, address) = (follow.turn.clone(), follow.leader, process.address);
         let pause = match fetched {
             Fetched::Records(records, committed) => {
                 let pause = if records.is_empty() { POLL } else { Duration::ZERO };
                 log.extend(records);
-                process.service.committed.insert(replica.clone(), committed);
+                disk.note_committed(replica, committed);
                 pause
             }
             Fetched::Diverged(epoch, end) => {
-                log.truncate(end.min(through(log, epoch)));
-                process.service.committed.remove(replica);
-                self.coverage.reach(Path::Truncated);
+                let (keep, last_epoch) = (end.min(through(log, epoch)), end_of(log).last_epoch);
+                match process.node.check_cut(
+                    &turn,
+                    offset(keep),
+                    last_epoch,
+                    disk.committed_of(replica),
+                ) {
+                    Cut::Refused => self.coverage.reach(Path::CutRefused),
+                    cut => {
+                        self.check_cut(id, leader, replica, keep, cut);
+                        self.cut(id, replica, keep);
+                    }
+                }
                 Duration::ZERO
             }
             Fetched::Nothing => POLL,
         };
-        let address = process.address;
         self.after(pause, address.mail(Mail::Service(ServiceMail::Poll(turn))));
+    }
+
+    fn cut(&mut self, id: BrokerId, replica: &ReplicaId, keep: usize) {
+        let Some(Host { disk, .. }) = self.hosts.get_mut(&id) else { return };
+        disk.logs.entry(replica.clone()).or_default().truncate(keep);
+        disk.note_committed(replica, Offset(0));
+        self.coverage.reach(Path::Truncated);
     }
 
     /// Appends a record wherever a node believes that it leads the partition.
@@ -356,9 +366,11 @@ impl World {
         for position in
             lead.waiting.extract_if(.., |position| offset(*position) < status.high_watermark)
         {
-            self.history.acknowledged(replica, position, log[position]);
+            let history = self.history.partitions.entry(replica.clone()).or_default();
+            history.records.acknowledge(position, log[position]);
             self.coverage.reach(Path::Acknowledged);
         }
+        disk.note_committed(replica, status.high_watermark);
         if begins {
             lead.worked_in = process.session.map(|session| session.id);
             self.check_new_leader(id, replica, epoch);

@@ -77,6 +77,7 @@ impl World {
             return;
         };
         disk.may_have_lost = false;
+        disk.cluster.clone_from(&process.node.metadata().cluster_id);
         process.session = Some(Session { stands: true, ..session });
         if !session.stands {
             let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());

@@ -17,8 +17,12 @@ impl World {
         }
         lines.extend(self.leftovers());
         for (id, host) in &self.hosts {
-            let mut held: Vec<_> =
-                host.disk.logs.iter().map(|(it, log)| format!("{it}:{}", log.len())).collect();
+            let mut held: Vec<_> = host
+                .disk
+                .logs
+                .iter()
+                .map(|(it, log)| format!("{}:{}", it.partition, log.len()))
+                .collect();
             held.sort();
             lines.extend((!held.is_empty()).then(|| format!("disk {id} {}", held.join(" "))));
         }
@@ -37,7 +41,7 @@ impl World {
         for (id, host) in &self.hosts {
             for (replica, log) in &host.disk.logs {
                 let epochs: Vec<_> = log.iter().map(|record| record.epoch.0).collect();
-                lines.push(format!("{replica} on {id}: {epochs:?}"));
+                lines.push(format!("{} on {id}: {epochs:?}", replica.partition));
             }
         }
         lines.sort();
@@ -77,7 +81,7 @@ impl World {
 
     fn describe(&self, stored: &StoredPartition, exactly: bool) -> String {
         let StoredPartition { replica, assignment, state } = stored;
-        let mut fields = vec![replica.to_string()];
+        let mut fields = vec![replica.partition.to_string()];
         let mut field = |name: &str, ids: &[BrokerId]| {
             fields
                 .extend((!ids.is_empty()).then(|| format!("{name}={}", list(ids.iter().copied()))));
@@ -93,10 +97,11 @@ impl World {
             field("leader", &[BrokerId(BrokerId::to_kafka(state.leader))]);
             field("isr", &isr);
             field("eligible", &state.eligible.iter().map(|member| member.id).collect::<Vec<_>>());
+            field("unheard", &state.unheard.iter().filter_map(|it| it.broker).collect::<Vec<_>>());
             fields.extend(exactly.then(|| format!("epoch={}", state.leader_epoch)));
         }
         let acknowledged =
-            self.history.partitions.get(replica).map_or(0, |it| it.acknowledged.len());
+            self.history.partitions.get(replica).map_or(0, |it| it.records.acknowledged.len());
         fields.extend((acknowledged > 0).then(|| format!("acknowledged={acknowledged}")));
         fields.join(" ")
     }

@@ -259,7 +259,7 @@ impl World {
             self.coverage.reach(Path::LateWrite);
         }
         if term.is_some() {
-            if matches!(ops, [only] if *only.path() == Key::ControllerEpoch.path()) {
+            if matches!(ops, [moved, _] if *moved.path() == Key::ControllerEpoch.path()) {
                 self.coverage.reach(Path::FenceMoved);
             }
             self.store.term_writes += 1;

@@ -2,7 +2,7 @@ mod usual;
 
 use replica_fsm::{
     BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
-    TopicId, UncleanElection,
+    TopicId, UncleanElection, Unheard,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -22,7 +22,7 @@ const FIELDS: [&str; 7] = [
     "regent",
 ];
 
-const ADDED_FIELDS: [&str; 8] = [
+const ADDED_FIELDS: [&str; 9] = [
     "topic_id",
     "registrations",
     "eligible",
@@ -31,6 +31,7 @@ const ADDED_FIELDS: [&str; 8] = [
     "restored",
     "unclean_epoch",
     "unclean_log_end",
+    "unheard",
 ];
 
 /// A partition's state znode.
@@ -76,6 +77,7 @@ struct Additions {
     restored: bool,
     unclean_epoch: Option<LeaderEpoch>,
     unclean_log_end: Option<Offset>,
+    unheard: Vec<Unheard>,
 }
 
 impl StateZnode {
@@ -94,7 +96,8 @@ impl StateZnode {
             Ok(json) => (json, Unknown::default()),
             Err(_) => parse_with_unknown_fields(data)?,
         };
-        let longest = json.isr.len().max(json.regent.eligible.len());
+        let longest =
+            json.isr.len().max(json.regent.eligible.len()).max(json.regent.unheard.len() / 2);
         if json.leader_epoch.0 < 0 || longest > 2 * replica_fsm::MAX_REPLICAS {
             return Err(Unreadable::new("its leader epoch is negative, or a list is far too long"));
         }
@@ -117,6 +120,7 @@ impl StateZnode {
         let log_end = json.regent.unclean_log_end;
         state.last_unclean =
             json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end });
+        state.unheard = json.regent.unheard.into();
         Ok(Self {
             state,
             controller_epoch: json.controller_epoch,
@@ -160,6 +164,9 @@ impl StateZnode {
             if let Some(end) = election.log_end {
                 put_number(json, r#","unclean_log_end":"#, end.0);
             }
+        }
+        if !state.unheard.is_empty() {
+            json.extend(format!(r#","unheard":{}"#, serde_json::json!(state.unheard)).bytes());
         }
         self.unknown.close_additions(json);
         self.unknown.close(json, true);

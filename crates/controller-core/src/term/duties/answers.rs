@@ -47,7 +47,14 @@ impl Term {
         }
         match note? {
             Note::Busy => self.links.tell_again_later(broker, key, self.now),
-            Note::LogEnd(end) if is_current => self.log_reported(key, broker, end),
+            Note::LogEnd(end) if is_current => self.log_reported(key, broker, end.into()),
+            Note::Log(report) if is_current => self.log_reported(key, broker, report),
+            // It stays paused until it is told again, and a change of the ISR alone tells nobody.
+            Note::Lost => {
+                self.loss_reported(key, broker);
+                self.links.tell_again_later(broker, key, self.now);
+            }
+            Note::RefusesCut(offset) if is_current => self.cut_refused(key, broker, offset),
             Note::Ahead(epoch) => self.distrust_state(key, broker, epoch),
             Note::Failed if !replica.failed => {
                 replica.failed = true;
@@ -56,7 +63,7 @@ impl Term {
                 self.links.announce(key);
                 self.agenda.add(key, true);
             }
-            Note::LogEnd(_) | Note::Failed => {}
+            Note::LogEnd(_) | Note::Log(_) | Note::RefusesCut(_) | Note::Failed => {}
         }
         Some(())
     }

@@ -52,6 +52,7 @@ impl Term {
             self.out.push(Output::Disconnect(id));
             self.out.event(Event::BrokerWent(id));
             self.duties.elections.forget_answers_of(id);
+            self.duties.reclaims.forget(id);
         }
         if let Some(node) = node {
             self.links.redirect(id, &node.registration.endpoint);
@@ -112,5 +113,6 @@ impl Term {
             self.hold_back_emptied(id);
         }
         self.hold_back_flapping(id);
+        self.expect_reclaims(id);
     }
 }

@@ -1,14 +1,14 @@
 //! Each topic's own settings. They take effect as soon as their znode changes.
 
 use coord_api::{Op, Version, Znode};
-use replica_fsm::TopicName;
+use replica_fsm::{Assignment, TopicName};
 use znodes::{ConfigZnode, Key};
 
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
 use crate::term::plan::Plan;
 use crate::topic_settings::{self, Overrides};
-use crate::{ConfigEdit, RequestError, Response};
+use crate::{ConfigEdit, ConfigEntry, RequestError, Response};
 
 #[derive(Clone, Debug)]
 pub(in crate::term) struct Config {
@@ -63,9 +63,15 @@ impl Term {
         if plan.is_reserved(name) {
             return Ok(Progress::Blocked);
         }
-        self.open_topic(name)?;
-        let values = self.config_of(name).values;
-        Ok(Progress::Done(Response::Config(topic_settings::describe(&values, &self.settings))))
+        let (_, topic) = self.open_topic(name)?;
+        let entries = self.entries_of(&self.config_of(name), &topic.partitions[0].assignment);
+        Ok(Progress::Done(Response::Config(entries)))
+    }
+
+    /// The settings of a topic whose first partition has these replicas.
+    pub(super) fn entries_of(&self, config: &ConfigZnode, first: &Assignment) -> Vec<ConfigEntry> {
+        let (holds_records, factor) = (self.context.holds_records(), first.replication_factor());
+        topic_settings::describe(&config.values, &self.settings, holds_records, factor)
     }
 
     pub(in crate::term) fn alter_config(

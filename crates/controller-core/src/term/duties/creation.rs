@@ -1,14 +1,18 @@
 //! New topics by request. This only writes the znodes, which are then taken in like anyone's.
 
 use coord_api::Op;
-use replica_fsm::{Assignment, Placement, PlacementError, TopicId, TopicName, TopicPartition};
+use replica_fsm::{
+    Assignment, BrokerId, Placement, PlacementError, TopicId, TopicName, TopicPartition,
+};
 use znodes::{ConfigZnode, Key, TopicZnode};
 
 use super::topics::SPARE_BYTES;
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
 use crate::term::plan::Plan;
-use crate::{ConfigEdit, Layout, RequestError, Response, topic_settings};
+use crate::{ConfigEdit, Layout, RequestError, Response};
+
+const USUAL_REPLICAS: usize = 3;
 
 impl Term {
     pub(in crate::term) fn create_topic(
@@ -37,7 +41,7 @@ impl Term {
             id: (!validate_only).then_some(id),
             partitions: count,
             replication_factor: partitions[0].replicas().len(),
-            config: topic_settings::describe(&config.values, &self.settings),
+            config: self.entries_of(&config, &partitions[0]),
         };
         let topic =
             Op::create(Key::Topic(name.clone()).path(), TopicZnode::new(id, partitions).encode());
@@ -60,7 +64,7 @@ impl Term {
             Err(RequestError::NameReserved(topic))
         } else if self.is_doomed(name) {
             Err(RequestError::NameStillInUse(topic))
-        } else if self.has_znode(name) {
+        } else if self.has_znode(name) || self.duties.reclaims.names(name) {
             Err(RequestError::TopicExists(topic))
         } else if let Some(other) = self.context.namesake(name) {
             Err(RequestError::NameCollides { topic, other: other.clone() })
@@ -98,9 +102,11 @@ impl Term {
                 let asked = partitions.unwrap_or(self.settings.default_partitions);
                 let count =
                     usize::try_from(asked).ok().filter(|&count| count > 0).ok_or(too_few(asked))?;
-                let factor = replication_factor.unwrap_or(self.settings.default_replication_factor);
-                let placement =
-                    self.placement(name, count, usize::try_from(factor).unwrap_or(0))?;
+                let factor = match replication_factor.or(self.settings.default_replication_factor) {
+                    Some(factor) => usize::try_from(factor).unwrap_or(0),
+                    None => self.placeable().count().clamp(1, USUAL_REPLICAS),
+                };
+                let placement = self.placement(name, count, factor)?;
                 let [start, shift] = [(); 2].map(|()| usize::from(self.random.u16(..)));
                 Ok(placement.place(count, start, shift))
             }
@@ -114,20 +120,22 @@ impl Term {
         count: usize,
         factor: usize,
     ) -> Result<Placement, RequestError> {
-        let live = self
-            .context
-            .nodes
-            .iter()
-            .filter(|(_, it)| it.registration.holds_replicas && !it.leaving)
-            .filter(|(id, _)| !self.duties.drained.contains(id));
-        let placement =
-            Placement::new(live.map(|(&id, node)| (id, node.registration.rack.as_deref())), factor)
-                .map_err(|cause| self.cannot_place(name, cause))?;
+        let placement = Placement::new(self.placeable(), factor)
+            .map_err(|cause| self.cannot_place(name, cause))?;
         let least_bytes_each = r#""0":[]"#.len() + 2 * factor;
         if count.saturating_mul(least_bytes_each) > self.session.limits.bytes {
             return Err(self.too_large(name));
         }
         Ok(placement)
+    }
+
+    /// The brokers that may be given a replica, with their racks.
+    fn placeable(&self) -> impl Iterator<Item = (BrokerId, Option<&str>)> {
+        let nodes = self.context.nodes.iter();
+        nodes
+            .filter(|(_, it)| it.registration.holds_replicas && !it.leaving)
+            .filter(|(id, _)| !self.duties.drained.contains(id))
+            .map(|(&id, node)| (id, node.registration.rack.as_deref()))
     }
 
     fn cannot_place(&self, name: &TopicName, cause: PlacementError) -> RequestError {

@@ -186,6 +186,7 @@ impl Term {
             self.withdraw(key);
         }
         let Some(Topic { name, deleting, .. }) = self.context.remove_topic(key) else { return };
+        self.review_reclaims();
         if deleting {
             // If someone else removed the topic, its marker is still there.
             self.stale.add(Key::DeleteTopic(name.clone()));

@@ -1,10 +1,9 @@
 //! Elections on request, and what an election may have to wait for.
 
-use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use replica_fsm::{
-    BrokerId, Facts, LeaderEpoch, LogEnd, Moment, PartitionState, TopicPartition, Wish,
+    BrokerId, Facts, LeaderEpoch, LogReport, Moment, Offset, PartitionState, TopicPartition, Wish,
 };
 
 use crate::inspect::Cause;
@@ -26,9 +25,11 @@ pub(in crate::term) struct Elections {
 }
 
 /// The question of whose log is longest.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Default)]
 struct Inquiry {
-    answers: Vec<(BrokerId, LogEnd)>,
+    answers: Vec<(BrokerId, LogReport)>,
+    lost: Vec<BrokerId>,
+    refusals: Vec<(BrokerId, Offset)>,
     later_epoch: Option<LeaderEpoch>,
     /// `None` once it has passed.
     deadline: Option<Moment>,
@@ -40,6 +41,8 @@ impl Elections {
         facts.released = self.released.contains(&key);
         if let Some(inquiry) = self.inquiries.get(&key) {
             facts.logs.answers = &inquiry.answers;
+            facts.logs.lost = &inquiry.lost;
+            facts.logs.refusals = &inquiry.refusals;
             facts.logs.overdue = inquiry.deadline.is_none();
             facts.logs.later_epoch = inquiry.later_epoch;
         }
@@ -75,9 +78,9 @@ impl Elections {
     }
 
     pub(super) fn forget_answers_of(&mut self, broker: BrokerId) {
-        self.inquiries
-            .values_mut()
-            .for_each(|inquiry| inquiry.answers.retain(|(id, _)| *id != broker));
+        for inquiry in self.inquiries.values_mut() {
+            inquiry.answers.retain(|(id, _)| *id != broker);
+        }
     }
 
     pub(super) fn forget_topic(&mut self, topic: TopicKey) {
@@ -142,26 +145,54 @@ impl Term {
 
     /// Opens or closes the question of whose log is longest.
     pub(super) fn keep_inquiry(&mut self, key: PartitionKey, wanted: bool) {
-        let elections = &mut self.duties.elections;
-        if !wanted {
-            elections.inquiries.remove(&key);
-        } else if let Entry::Vacant(place) = elections.inquiries.entry(key) {
-            let deadline = self.now + self.settings.log_report_timeout;
-            place.insert(Inquiry {
-                answers: Vec::new(),
-                later_epoch: None,
-                deadline: Some(deadline),
-            });
-            elections.inquiry_deadlines.push_back((deadline, key));
+        if wanted {
+            self.inquiry(key);
+        } else {
+            self.duties.elections.inquiries.remove(&key);
         }
     }
 
-    pub(super) fn log_reported(&mut self, key: PartitionKey, broker: BrokerId, end: LogEnd) {
-        if let Some(inquiry) = self.duties.elections.inquiries.get_mut(&key) {
-            inquiry.answers.retain(|(id, _)| *id != broker);
-            inquiry.answers.push((broker, end));
+    fn inquiry(&mut self, key: PartitionKey) -> &mut Inquiry {
+        let Elections { inquiries, inquiry_deadlines, .. } = &mut self.duties.elections;
+        inquiries.entry(key).or_insert_with(|| {
+            let deadline = self.now + self.settings.log_report_timeout;
+            inquiry_deadlines.push_back((deadline, key));
+            Inquiry { deadline: Some(deadline), ..Inquiry::default() }
+        })
+    }
+
+    /// The report must answer an order in the present leader epoch.
+    pub(super) fn log_reported(&mut self, key: PartitionKey, broker: BrokerId, report: LogReport) {
+        let Some(state) = self.context.get(key).and_then(|(_, it)| it.state()) else { return };
+        let is_unheard = state.unheard_of(broker).is_some();
+        // Nobody writes in a leaderless epoch. An unheard replica's records are judged by its entry.
+        let unknown_epoch = report.end.last_epoch.filter(|&epoch| {
+            state.leader.is_none() && !(state.restored || is_unheard) && epoch >= state.leader_epoch
+        });
+        if let Some(epoch) = unknown_epoch {
+            return self.distrust_state(key, broker, epoch);
+        }
+        if is_unheard || self.duties.elections.inquiries.contains_key(&key) {
+            let answers = &mut self.inquiry(key).answers;
+            answers.retain(|(id, _)| *id != broker);
+            answers.push((broker, report));
             self.agenda.add(key, true);
         }
+    }
+
+    pub(super) fn loss_reported(&mut self, key: PartitionKey, broker: BrokerId) {
+        let lost = &mut self.inquiry(key).lost;
+        if !lost.contains(&broker) {
+            lost.push(broker);
+        }
+        self.agenda.add(key, true);
+    }
+
+    pub(super) fn cut_refused(&mut self, key: PartitionKey, broker: BrokerId, offset: Offset) {
+        let refusals = &mut self.inquiry(key).refusals;
+        refusals.retain(|(id, _)| *id != broker);
+        refusals.push((broker, offset));
+        self.agenda.add(key, true);
     }
 
     /// A node that has outlived the store remembers a later epoch than the restored state has.
@@ -186,7 +217,7 @@ impl Term {
     }
 
     pub(crate) fn allow_unclean(&mut self, allowed: bool) {
-        if std::mem::replace(&mut self.settings.unclean_election, allowed) != allowed {
+        if self.settings.unclean_election.replace(allowed) != Some(allowed) {
             self.revisit_unled();
         }
     }

@@ -44,6 +44,9 @@ impl Term {
         if let Some(id) = replicas().find(|&id| self.is_only_suspected(id)) {
             return Some(Hold { cause: HoldCause::Suspected(id), until: None });
         }
+        if let Some(cause) = self.planned_work(partition) {
+            return Some(Hold { cause, until: None });
+        }
         let holds = Some(&self.duties.holds).filter(|holds| !holds.0.is_empty())?;
         let is_back = |id: &BrokerId| self.context.brokers.contains_key(id);
         // It takes all of those that are back to have been emptied, and another to wait for.
@@ -55,6 +58,26 @@ impl Term {
             .filter(|_| !replicas().all(|id| is_back(&id)));
         let all = [emptied, holds.get(HoldCause::NewTerm), holds.get(HoldCause::Brake)];
         all.into_iter().flatten().max_by_key(|hold| hold.until)
+    }
+
+    /// Unclean election is for a copy that is gone. A restart, a full disk or a move leaves it whole.
+    fn planned_work(&self, partition: &Partition) -> Option<HoldCause> {
+        let (brokers, assignment) = (&self.context.brokers, &partition.assignment);
+        let registered =
+            || assignment.replicas().iter().filter_map(|id| Some((id, brokers.get(id)?)));
+        let state = partition.state().filter(|_| registered().any(|(_, it)| it.reports_logs))?;
+        let has_failed = |id| partition.replica(id).is_some_and(|replica| replica.failed);
+        let mut holders = state.holders().filter(|it| assignment.contains(it.id) && !it.is_lost());
+        let awaited = holders.find_map(|member| match brokers.get(&member.id) {
+            Some(broker) if member.epoch < broker.intact_since => None,
+            Some(_) if has_failed(member.id) => Some(HoldCause::Failed(member.id)),
+            Some(broker) if !broker.leaving => None,
+            _ => self.has_left(member).then_some(HoldCause::Left(member.id)),
+        });
+        let mut live = registered().filter(|&(&id, it)| !it.leaving && !has_failed(id));
+        awaited.or(live
+            .all(|(id, _)| assignment.adding().contains(id))
+            .then_some(HoldCause::Newcomers))
     }
 
     /// What keeps the controller from starting a move, of replicas or of leadership, by itself.
@@ -105,6 +128,9 @@ impl Term {
             if cause == HoldCause::Brake {
                 self.out.event(Event::BrakeReleased);
                 self.rounds.plan_again = true;
+            }
+            if cause == HoldCause::Reclaims {
+                self.review_reclaims();
             }
             match cause {
                 HoldCause::Emptied(id) => self.agenda.routine.extend(self.context.hosted_by(id)),

@@ -1,14 +1,16 @@
 //! A look at one partition: every election and every ISR repair comes through here.
 
 use coord_api::Op;
-use replica_fsm::{Assignment, Decision, Facts, Policy, Reason, Unclean, Wait};
+use replica_fsm::{Assignment, BrokerIds, Decision, Facts, Policy, Reason, Unclean, Wait};
 use znodes::Key;
 
 use super::StateWrite;
+use super::reclaims::without_missing;
 use crate::BrokerKind;
 use crate::term::Term;
 use crate::term::agenda::Agenda;
 use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
+use crate::term::hold::HoldCause;
 use crate::term::plan::Plan;
 use crate::topic_settings::MinIsr;
 
@@ -39,6 +41,9 @@ impl Term {
             return plan.add_chore(vec![Op::DeleteTree { path }], None);
         }
         if partition.assignment.is_moving() && !topic.frozen {
+            if let Some(assignment) = without_missing(partition) {
+                return self.plan_assignment(plan, key, assignment, None);
+            }
             let target = partition.assignment.target();
             if self.can_move_at_once(key, &target) {
                 return self.plan_assignment(plan, key, target, None);
@@ -82,39 +87,45 @@ impl Term {
         assignment: &Assignment,
         ask: impl FnOnce(Facts<'_>) -> T,
     ) -> T {
-        let (name, mut failed) = (topic.name_of(key), partition.failed());
+        let (name, failed) = (topic.name_of(key), partition.failed());
         // The state is stored before the assignment, so a newcomer cannot be elected with it.
+        let mut newcomers = BrokerIds::new();
         for &id in assignment.replicas().iter().filter(|&&id| !partition.assignment.contains(id)) {
-            failed.push(id);
+            newcomers.push(id);
         }
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
-        facts.failed = &failed;
+        (facts.failed, facts.newcomers) = (&failed, &newcomers);
+        facts.is_outdated = partition.flaw == Some(Flaw::Outdated);
+        facts.expects_holders = self.duties.holds.get(HoldCause::Reclaims).is_some();
         facts.lingering = &self.duties.crashes.lingering;
-        facts.policy = self.policy(topic, partition);
+        facts.policy = self.policy(topic, partition, &facts);
         facts.restored_epoch = topic.restored_epoch.filter(|_| self.heeds_restores());
         facts.selection = &*self.settings.selection;
         self.duties.elections.inform(key, &mut facts);
         ask(facts)
     }
 
-    fn policy(&self, topic: &Topic, partition: &Partition) -> Policy {
-        let allowed = topic.overrides.unclean.unwrap_or(self.settings.unclean_election);
+    fn policy(&self, topic: &Topic, partition: &Partition, facts: &Facts<'_>) -> Policy {
+        let holds_records = facts.holds_records();
+        let by_default = self.settings.allows_unclean(holds_records != Some(false));
         let mut policy = Policy::default();
-        policy.unclean = match (allowed, self.unclean_hold(partition).is_some()) {
-            (false, _) => Unclean::Forbid,
-            (true, true) => Unclean::HoldBack,
-            (true, false) => Unclean::Allow,
-        };
+        if topic.overrides.unclean.unwrap_or(by_default) {
+            let is_held = self.unclean_hold(partition).is_some();
+            policy.unclean = if is_held { Unclean::HoldBack } else { Unclean::Allow };
+        }
         if self.settings.brokers == BrokerKind::Kafka {
             policy.keeps_eligible = false;
             return policy;
         }
-        policy.min_isr = match topic.overrides.min_isr {
-            MinIsr::Unset => self.settings.min_isr,
-            MinIsr::Set(least) => least,
-            MinIsr::Unreadable => {
-                partition.state().map_or(self.settings.min_isr, |state| state.min_isr)
+        let factor = facts.assignment.replication_factor();
+        policy.min_isr = match (topic.overrides.min_isr, partition.state()) {
+            (MinIsr::Set(least), _) => least,
+            (MinIsr::Unreadable, Some(state)) => state.min_isr,
+            // With no replica to say whether it holds records, what was last found stays.
+            (_, Some(state)) if holds_records.is_none() => {
+                self.settings.min_isr.unwrap_or(state.min_isr)
             }
+            _ => self.settings.least_isr(holds_records == Some(true), factor),
         };
         policy.exclusive = topic.overrides.exclusive;
         policy

@@ -25,6 +25,7 @@ mod move_requests;
 mod notices;
 mod reassignment;
 mod rebalance;
+mod reclaims;
 mod replicas;
 mod shutdown;
 mod states;
@@ -60,6 +61,7 @@ pub(super) struct Duties {
     brake: brake::Brake,
     flapping: flapping::Flapping,
     rebalance: rebalance::Rebalance,
+    reclaims: reclaims::Reclaims,
 }
 
 impl Duties {

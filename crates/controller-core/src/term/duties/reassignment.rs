@@ -3,7 +3,7 @@
 //! The topic's znode is the whole record: it lists the replicas being added and removed, and
 //! afterwards those whose brokers have yet to delete them.
 
-use replica_fsm::{Assignment, BrokerId, Reason, TopicPartition};
+use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, Reason, TopicPartition};
 
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Promise, Until};
@@ -131,17 +131,17 @@ impl Term {
         if self.awaits_reports(topic, partition) {
             return partition.assignment.replicas().iter().any(|&id| !wanted.contains(id));
         }
-        let mut members =
-            partition.state().into_iter().flat_map(|state| state.isr.iter().chain(&state.eligible));
+        let mut members = partition.state().into_iter().flat_map(LeaderAndIsr::holders);
         members
             .any(|member| partition.assignment.contains(member.id) && !wanted.contains(member.id))
             && self.in_sync_among(key, wanted) == Some(0)
     }
 
     /// In a restored topic, even a partition without a state may have records.
-    fn awaits_reports(&self, topic: &Topic, partition: &Partition) -> bool {
+    pub(super) fn awaits_reports(&self, topic: &Topic, partition: &Partition) -> bool {
         let is_restored = topic.restored_epoch.is_some() && self.heeds_restores();
-        partition.state().map_or(is_restored, |state| state.restored)
+        partition.flaw == Some(Flaw::Outdated)
+            || partition.state().map_or(is_restored, |state| state.restored)
     }
 
     /// `None` if the partition has never been led.

@@ -20,7 +20,7 @@ impl Term {
         if topic.deleting {
             self.duties.deletion.check(key.topic);
         }
-        let asks_for_logs = matches!(wait, Some(Wait::LogReports | Wait::Restored(_)));
+        let asks_for_logs = wait.is_some_and(Wait::needs_logs);
         self.keep_inquiry(key, asks_for_logs);
         self.duties.reasons.note_wait(key, wait, self.now);
 

@@ -83,13 +83,23 @@ impl Term {
         self.duties.leaving.get(&id).is_some_and(|mark| mark.epoch == Some(epoch))
     }
 
-    /// Removes the marks of registrations that have ended.
+    /// Whether the broker's last registration ended in a controlled shutdown, or is about to.
+    pub(super) fn has_left(&self, member: Member) -> bool {
+        self.duties.leaving.get(&member.id).is_some_and(|mark| mark.epoch >= Some(member.epoch))
+    }
+
+    /// Removes the marks of registrations that have ended. That of a broker with records stays until
+    /// it is back, as its partitions wait for it.
     pub(in crate::term) fn plan_leaving_marks(&mut self, plan: &mut Plan) {
         for (&id, mark) in &self.duties.leaving {
             let key = Key::Leaving(id);
             let in_force =
                 mark.epoch.is_some_and(|epoch| self.context.is_registered(Member { id, epoch }));
-            if !in_force && !plan.keys.contains(&key) && plan.take_turn() {
+            let context = &self.context;
+            let is_awaited = !context.nodes.contains_key(&id)
+                && context.hosted_by(id).next().is_some()
+                && (context.holds_records() || context.brokers.is_empty());
+            if !(in_force || is_awaited) && !plan.keys.contains(&key) && plan.take_turn() {
                 plan.add_chore(vec![Op::DeleteTree { path: key.path() }], None);
             }
         }

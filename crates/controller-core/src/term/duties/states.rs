@@ -124,7 +124,12 @@ impl Term {
         }
         let Some((topic, partition)) = self.context.get(key) else { return };
         let (read, flaw) = match znode {
-            Some(znode) => self.weigh_state(topic, partition, znode),
+            Some(znode) => match self.weigh_state(topic, partition, znode) {
+                (Some(read), _) if self.is_outdated(&read, znode) => {
+                    (Some(read), Some(Flaw::Outdated))
+                }
+                weighed => weighed,
+            },
             None => (None, partition.stored.as_ref().map(|_| Flaw::Tampered)),
         };
         let version = znode.map(|znode| znode.stat.version);
@@ -148,7 +153,11 @@ impl Term {
         }
     }
 
-    /// A broker knows a later leader epoch than the store, so the state was deleted or wound back
+    fn is_outdated(&self, read: &StateZnode, znode: &Znode) -> bool {
+        self.context.predates_restore(znode.stat) && !read.state.restored
+    }
+
+    /// A broker knows a leader epoch that the store does not, so the state was deleted or wound back
     /// while no controller remembered it. Its ISR then says nothing about who holds the records.
     pub(super) fn distrust_state(
         &mut self,
@@ -157,13 +166,14 @@ impl Term {
         epoch: LeaderEpoch,
     ) {
         let Some((topic, partition)) = self.context.get(key) else { return };
-        let Some(state) = partition.state().filter(|state| state.leader_epoch < epoch) else {
+        let Some(state) = partition.state().filter(|state| state.leader_epoch <= epoch) else {
             return;
         };
         if state.restored {
             return self.later_epoch_reported(key, epoch);
         }
-        let (name, lost) = (topic.name_of(key), self.lost_state(epoch));
+        let (name, mut lost) = (topic.name_of(key), self.lost_state(epoch));
+        (lost.state.last_unclean, lost.state.unheard) = (state.last_unclean, state.unheard.clone());
         self.out.warn(format!(
             "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
              {epoch}, which its state has lost"

@@ -8,6 +8,7 @@ use replica_fsm::{BrokerEpoch, ReplicaState, TopicId, TopicName, TopicPartition}
 use znodes::{Key, StateZnode, TopicZnode};
 
 use super::StateWrite;
+use super::reclaims::FIRST_RECLAIMED_EPOCH;
 use crate::term::Term;
 use crate::term::batch::Effect;
 use crate::term::calls::Promise;
@@ -154,7 +155,7 @@ impl Term {
                 Some(id) if self.context.by_id.contains_key(&id) => {
                     "another topic has its id".to_owned()
                 }
-                Some(id) => return self.take_in_topic(name, id, &read, *stat),
+                Some(id) => return self.take_in_topic(name, id, read, *stat),
                 None => {
                     self.duties.topics.without_id.insert(name.clone(), (read, *stat));
                     return;
@@ -180,13 +181,21 @@ impl Term {
         }
     }
 
-    fn take_in_topic(&mut self, name: &TopicName, id: TopicId, read: &TopicZnode, stat: Stat) {
+    fn take_in_topic(&mut self, name: &TopicName, id: TopicId, mut read: TopicZnode, stat: Stat) {
         let key = self.context.add_topic(name, id, stat);
         let overrides = self.overrides_of(name);
         if let Some(topic) = self.context.topics.get_mut(&key) {
             topic.overrides = overrides;
         }
-        self.adopt(key, read);
+        if self.context.predates_restore(stat) {
+            if !read.retiring.is_empty() {
+                self.duties.topics.rewrite(key);
+            }
+            // Such a broker may have been given the partition again, and hold the only copy.
+            read.retiring.clear();
+            read.restored_epoch.get_or_insert(FIRST_RECLAIMED_EPOCH);
+        }
+        self.adopt(key, &read);
     }
 
     /// Someone else has written a known topic's znode. Only added partitions count: any other

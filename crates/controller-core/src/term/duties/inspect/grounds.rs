@@ -72,11 +72,7 @@ impl Term {
         let (before, after) = (&partition.assignment, facts.assignment);
         let mut verdicts = Verdicts::new();
         for &id in after.replicas() {
-            verdicts.push(match facts.verdict_in(partition.state(), change, id) {
-                // A newcomer passes for failed, so that it is not elected before it is assigned.
-                Verdict::Failed if !before.contains(id) => (id, Verdict::OutOfSync),
-                verdict => (id, verdict),
-            });
+            verdicts.push((id, facts.verdict_in(partition.state(), change, id)));
         }
         let cause = if before == after {
             self.cause(key, partition, facts, change).unwrap_or(Cause::Takeover)
@@ -114,6 +110,7 @@ impl Term {
                 leader.map(Cause::LeaderAsked)
             }
             _ if partition.flaw.is_some() => Some(Cause::Tampering),
+            (Reason::LogShown, _) => Some(Cause::LogsReported),
             (_, None) => self.end_of_wait(key, facts, old, change),
             // On an exclusive topic a preferred election begins with a wait.
             (reason, Some(leader)) if is_election => trouble(facts, old, leader)
@@ -127,6 +124,9 @@ impl Term {
             gone.find_map(|member| trouble(facts, old, member.id))
         };
         direct
+            .or_else(|| facts.logs.lost.first().copied().map(Cause::RecordsLost))
+            .or_else(|| facts.logs.refusals.first().map(|&(id, _)| Cause::CutRefused(id)))
+            .or_else(|| (!facts.logs.answers.is_empty()).then_some(Cause::LogsReported))
             .or_else(|| dropped(|state| &state.isr))
             .or_else(|| (old.min_isr != new.min_isr).then_some(Cause::SettingsChanged))
             .or_else(|| dropped(|state| &state.eligible))

@@ -25,12 +25,15 @@ impl Term {
 
     /// The least ISR that may commit. Kafka's brokers keep their own, which no state holds.
     fn least_isr(&self, topic: &Topic, partition: &Partition) -> u16 {
+        let factor = partition.assignment.replication_factor();
         let setting = match (partition.state(), topic.overrides.min_isr) {
             (Some(state), _) if self.settings.brokers != BrokerKind::Kafka => return state.min_isr,
             (_, MinIsr::Set(least)) => least,
-            (_, MinIsr::Unset | MinIsr::Unreadable) => self.settings.min_isr,
+            (_, MinIsr::Unset | MinIsr::Unreadable) => {
+                self.settings.least_isr(self.context.holds_records(), factor)
+            }
         };
-        setting.min(partition.assignment.replication_factor().try_into().unwrap_or(u16::MAX))
+        setting.min(factor.try_into().unwrap_or(u16::MAX))
     }
 
     fn is_under_min_isr(&self, topic: &Topic, partition: &Partition) -> bool {

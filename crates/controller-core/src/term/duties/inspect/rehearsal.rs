@@ -4,7 +4,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use replica_fsm::{BrokerId, ControllerEpoch, LogEnd, Moment, UncleanElection, Wait};
+use replica_fsm::{BrokerId, ControllerEpoch, LogReport, Moment, UncleanElection, Wait};
 use znodes::Key;
 
 use crate::RequestError;
@@ -159,8 +159,9 @@ impl Rehearsal {
                 Wait::LogReports => {
                     touched.contenders = term.contenders(partition);
                     for &id in &touched.contenders {
-                        term.log_reported(key, id, LogEnd::default());
+                        term.log_reported(key, id, LogReport::default());
                     }
+                    needs_time = true;
                 }
                 _ => continue,
             }
@@ -169,6 +170,7 @@ impl Rehearsal {
         if needs_time {
             term.now = term.now + Duration::MAX;
             term.end_holds();
+            term.fire_election_timers();
             self.end_sessions(|_| true);
         }
         has_answered

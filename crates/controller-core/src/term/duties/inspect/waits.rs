@@ -1,6 +1,6 @@
 //! What a partition waits for, since when, and what would free it.
 
-use replica_fsm::{BrokerId, Facts, Moment, Unclean, Verdict, Wait, Wish};
+use replica_fsm::{BrokerId, Facts, LeaderAndIsr, Moment, Unclean, Verdict, Wait, Wish};
 
 use crate::inspect::words::{all_of, any_of, commas};
 use crate::inspect::{Pending, PendingKind};
@@ -9,6 +9,7 @@ use crate::term::Term;
 use crate::term::context::{Partition, PartitionKey, Topic};
 use crate::term::duties::balancing::{Behind, Queued};
 use crate::term::duties::deletion::undeleted;
+use crate::term::hold::HoldCause;
 use crate::{HoldUp, Journal};
 
 const UNLESS_STUCK: &str = "That takes a moment. If it lasts, look for a service that is stuck.";
@@ -68,6 +69,8 @@ impl Case<'_> {
             Wait::LogReports if is_restored => (PendingKind::LogReports, self.after_restore()),
             Wait::LogReports => (PendingKind::LogReports, self.log_reports()),
             Wait::Restored(_) => (PendingKind::LogReports, self.after_restore()),
+            Wait::NoHolder => (PendingKind::Leader, self.no_holder()),
+            Wait::Diverged(claimant) => (PendingKind::Leader, self.diverged(claimant)),
             Wait::Release(holder) => (PendingKind::Release, self.release(holder)),
             other => {
                 let remedy = "Copy its records to a new topic, and delete this one.".to_owned();
@@ -114,22 +117,34 @@ impl Case<'_> {
             "It waits for a replica that holds every committed record, while its unclean election \
              is held back{why}."
         );
-        let remedy = format!(
-            "{clean} Otherwise the election follows when the hold ends, or now with {}",
-            self.elect("unclean")
-        );
+        let otherwise = match hold.map(|hold| hold.cause) {
+            Some(HoldCause::Left(_) | HoldCause::Failed(_) | HoldCause::Newcomers) => {
+                "Or accept that records may be lost:"
+            }
+            _ => "Otherwise the election follows when the hold ends, or now with",
+        };
+        let remedy = format!("{clean} {otherwise} {}", self.elect("unclean"));
         Words { brokers, text, remedy, until: hold.and_then(|hold| hold.until) }
     }
 
     fn log_reports(&self) -> Words {
-        let mut brokers = self.term.contenders(self.partition);
-        brokers.retain(|&id| !self.has_reported(id));
+        let live = self.term.contenders(self.partition);
+        let holders = self.partition.state().into_iter().flat_map(LeaderAndIsr::holders);
+        let holders: Vec<_> = holders.map(|member| member.id).collect();
+        let is_clean = live
+            .iter()
+            .any(|&id| holders.contains(&id) && self.verdict(id) != Verdict::LostRecords);
+        let mut brokers = self.replicas(|_| true);
+        brokers.retain(|&id| {
+            !self.has_reported(id) && (live.contains(&id) || is_clean && holders.contains(&id))
+        });
         let text = format!(
             "It waits for log reports from {}, so that the longest log is elected.",
             all_of(&brokers)
         );
-        let is_bounded =
-            self.facts.policy.unclean == Unclean::Allow || self.facts.wish == Some(Wish::Unclean);
+        let is_bounded = is_clean
+            || self.facts.policy.unclean == Unclean::Allow
+            || self.facts.wish == Some(Wish::Unclean);
         let remedy = if is_bounded {
             "Nothing is needed: a replica that does not answer in time is passed over.".to_owned()
         } else {
@@ -155,6 +170,30 @@ impl Case<'_> {
             format!("Bring back {absent}. Or accept that records may be lost: {command}")
         };
         Words::new(brokers, text, remedy)
+    }
+
+    fn no_holder(&self) -> Words {
+        let text = "It waits for a broker that holds it, as it was moved or deleted after the backup \
+                    that the store was restored from.";
+        let remedy = format!(
+            "Start every node with its records. Or delete the topic, or accept that records may be \
+             lost: {}",
+            self.elect("unclean")
+        );
+        Words::new(Vec::new(), text.to_owned(), remedy)
+    }
+
+    fn diverged(&self, claimant: BrokerId) -> Words {
+        let text = format!(
+            "Its logs have diverged: broker {claimant} holds committed records that the others \
+             lack, and they have taken other records since."
+        );
+        let remedy = format!(
+            "Choose which to give up; those are kept aside. To keep the others', run {} To keep \
+             broker {claimant}'s, stop the other replicas first.",
+            self.elect("unclean")
+        );
+        Words::new(vec![claimant], text, remedy)
     }
 
     fn has_reported(&self, broker: BrokerId) -> bool {
@@ -305,7 +344,8 @@ impl Case<'_> {
     fn clean_way_out(&self) -> (Vec<BrokerId>, String) {
         let is_away = |verdict| matches!(verdict, Verdict::Gone | Verdict::Failed);
         let state = self.partition.state();
-        let members = || state.iter().flat_map(|state| state.isr.iter().chain(&state.eligible));
+        let members =
+            || state.into_iter().flat_map(LeaderAndIsr::holders).filter(|it| !it.is_lost());
         let mut holders = self.replicas(is_away);
         holders.retain(|&id| members().any(|member| member.id == id));
         if holders.is_empty() {

@@ -1,0 +1,134 @@
+//! Whether a node belongs in the tree that it has read, and what it writes there to join.
+
+use controller_core::SessionInfo;
+use coord_api::{Op, Znode};
+use replica_fsm::{BrokerEpoch, BrokerId, LeaderEpoch};
+use znodes::{
+    ClusterId, Key, RESTORED_MARK, Registration, encode_controller_epoch, parse_controller_epoch,
+};
+
+use crate::{JoinRefusal, Node, Records};
+
+/// Why the node cannot register beside another.
+pub(crate) struct Conflict {
+    pub(crate) refusal: JoinRefusal,
+    /// Whether the other may well be a dead process, whose registration will go.
+    pub(crate) may_pass: bool,
+}
+
+impl Node {
+    pub(crate) fn holds_records(&self) -> bool {
+        self.config.registration.holds_replicas && self.config.records != Records::None
+    }
+
+    /// `is_known` says that the store has some trace of this node, and so has not been wiped.
+    pub(crate) fn check_cluster(
+        &mut self,
+        znodes: &[Znode],
+        is_known: bool,
+    ) -> Result<(), JoinRefusal> {
+        let found = match Key::ClusterId.find(znodes).map(|znode| ClusterId::parse(&znode.data)) {
+            Some(Ok(found)) => Some(found),
+            Some(Err(cause)) => {
+                self.out
+                    .warn(format!("cannot check the cluster's id, as it is unreadable: {cause}"));
+                return Ok(());
+            }
+            // Someone has removed the id alone, and the node puts it back.
+            None if is_known => return Ok(()),
+            None => None,
+        };
+        match self.config.cluster_id.clone() {
+            Some(expected) if found.as_ref() != Some(&expected) => {
+                Err(JoinRefusal::WrongCluster { expected, found })
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// A node without records would pass for intact, and vouch for followers that have copied nothing.
+    pub(crate) fn check_records(&self, znodes: &[Znode]) -> Result<(), JoinRefusal> {
+        if self.holds_records() || !self.config.registration.holds_replicas {
+            return Ok(());
+        }
+        let holders = znodes.iter().filter_map(|znode| match Key::parse(&znode.path) {
+            Some(Key::LostRecords(id)) => Some(id),
+            _ => None,
+        });
+        match holders.min_by_key(|&id| id != self.config.id) {
+            Some(id) if id == self.config.id => Err(JoinRefusal::RecordsMissing(id)),
+            Some(other) => Err(JoinRefusal::RecordsElsewhere(other)),
+            None => Ok(()),
+        }
+    }
+
+    /// Of two nodes that register at once, the later gives way when it reads its registration back.
+    pub(crate) fn conflict(&self, znodes: &[Znode], own: Option<&Znode>) -> Option<Conflict> {
+        let is_earlier = |it: &&Znode| own.is_none_or(|own| it.stat.created < own.stat.created);
+        let earlier = znodes.iter().filter(|znode| znode.stat.owner.is_some()).filter(is_earlier);
+        let mine = &self.config.registration;
+        let conflicts = earlier.filter_map(|znode| {
+            let other = broker_at(znode).filter(|&other| other != self.config.id)?;
+            let theirs = Registration::parse(&znode.data).ok()?;
+            let refusal = JoinRefusal::Conflict { other, cause: mine.conflict_with(&theirs)? };
+            Some(Conflict { refusal, may_pass: own.is_none() && mine.endpoint == theirs.endpoint })
+        });
+        conflicts.min_by_key(|conflict| conflict.may_pass)
+    }
+
+    /// A loss is also noted in a znode that stays. So the mark outlives this registration, and
+    /// every later one can say since when the node has been intact.
+    pub(crate) fn registration_ops(
+        &self,
+        znodes: &[Znode],
+        session: SessionInfo,
+        unix_millis: u64,
+        declares_loss: bool,
+    ) -> Vec<Op> {
+        let id = self.config.id;
+        let (in_session, loss) = (Key::Session(id, session.id), Key::LostRecords(id).find(znodes));
+        let mut registration = self.config.registration.clone();
+        let lost_at = loss.filter(|mark| mark.data != RESTORED_MARK).map(|mark| mark.stat.modified);
+        registration.intact_since =
+            (!declares_loss).then(|| BrokerEpoch(lost_at.map_or(0, |revision| revision.0)));
+
+        let mut ops =
+            vec![Op::create_ephemeral(Key::Broker(id).path(), registration.encode(unix_millis))];
+        ops.push(match in_session.find(znodes) {
+            Some(znode) => Op::put(znode.path.clone(), "", Some(znode.stat.version)),
+            None => Op::create_ephemeral(in_session.path(), ""),
+        });
+        if declares_loss {
+            ops.push(put(&Key::LostRecords(id), Vec::new(), znodes));
+        }
+        if Key::ClusterId.find(znodes).is_none() {
+            let id = self.config.cluster_id.clone().unwrap_or(ClusterId::from_random(self.random));
+            ops.push(Op::create(Key::ClusterId.path(), id.encode()));
+        }
+        ops
+    }
+
+    /// Marks the tree as a restore does, and ends the term of a controller that still believes it.
+    pub(crate) fn finding_ops(&self, znodes: &[Znode]) -> Vec<Op> {
+        let counter = Key::ControllerEpoch.find(znodes);
+        let stored = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
+        let epoch = stored.unwrap_or_default().max(self.latest_order.0).leap(LeaderEpoch::LEAP);
+        vec![
+            put(&Key::Restored, self.stamper.finding(self.config.id).into_bytes(), znodes),
+            put(&Key::ControllerEpoch, encode_controller_epoch(epoch), znodes),
+            Op::DeleteTree { path: Key::Controller.path() },
+        ]
+    }
+}
+
+/// Writes a znode, provided that it is still as it was read.
+pub(crate) fn put(key: &Key, data: Vec<u8>, znodes: &[Znode]) -> Op {
+    Op::put(key.path(), data, key.find(znodes).map(|znode| znode.stat.version))
+}
+
+fn broker_at(znode: &Znode) -> Option<BrokerId> {
+    match Key::parse(&znode.path)? {
+        Key::Broker(id) => Some(id),
+        _ => None,
+    }
+}

@@ -1,0 +1,228 @@
+//! Telling whether the node's data, or the store, has been put back to an earlier time.
+//!
+//! A new stamp is saved with the data first, and then stored. So after a crash at any point the store
+//! holds one of the two that were saved, and any other proves that one side has gone back.
+
+use std::time::Duration;
+
+use controller_core::Ticket;
+use coord_api::{Op, Znode};
+use replica_fsm::{BrokerId, Moment};
+use serde::{Deserialize, Serialize};
+use znodes::{ClusterId, Key, Stamp, StampZnode};
+
+use crate::Output;
+use crate::output::Outbox;
+
+/// Long enough to keep a renewal out of the failover that causes it, and to share it among many.
+const RENEW_AFTER: Duration = Duration::from_secs(1);
+
+/// What a node keeps with its data, to know how that data stands to the store.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Stamps {
+    cluster: Option<ClusterId>,
+    /// The tree's `/regent/restored`, when the store last held `stored`.
+    restore: Option<Vec<u8>>,
+    /// The last that the store was seen to hold.
+    stored: Option<Stamp>,
+    /// One that it may hold by now.
+    next: Option<Stamp>,
+}
+
+impl Stamps {
+    pub(crate) fn cluster(&self) -> Option<&ClusterId> {
+        self.cluster.as_ref()
+    }
+}
+
+/// How the data stands to the store.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Age {
+    /// Neither is known to be behind, or the store already says that it is.
+    Current,
+    /// The node has since run on other data.
+    Superseded,
+    /// The store has lost writes, and does not know.
+    StoreIsBehind,
+}
+
+/// What a renewal needs next.
+#[derive(Debug)]
+pub(crate) enum Renewal {
+    Saving,
+    Write(Op),
+    /// The stamp cannot be saved. A node must work on a full disk, so the last one stays.
+    Skipped,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Stamper {
+    stamps: Stamps,
+    /// `None` if the service keeps no stamps, which then last as long as the process.
+    disk: Option<Disk>,
+    random: u64,
+    due: Option<Moment>,
+    reclaims: Reclaims,
+}
+
+#[derive(Clone, Debug)]
+struct Disk {
+    /// What was last given to it.
+    given: Stamps,
+    saving: Option<Ticket>,
+    has_failed: bool,
+}
+
+/// Whether the controller is to be told of replicas that the store has forgotten.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+enum Reclaims {
+    No,
+    Yes,
+    /// None is left, which the store has yet to note.
+    Done,
+}
+
+impl Stamper {
+    pub(crate) fn new(saved: Option<Stamps>, random: u64) -> Self {
+        let stamps = saved.clone().unwrap_or_default();
+        let disk = saved.map(|given| Disk { given, saving: None, has_failed: false });
+        Self { stamps, disk, random, due: None, reclaims: Reclaims::No }
+    }
+
+    /// Takes in the node's stamp znode and the tree's `/regent/restored`.
+    pub(crate) fn compare(&mut self, znode: Option<&Znode>, restore: Option<&Znode>) -> Age {
+        let read = parse(znode);
+        let predates_restore = restore
+            .is_some_and(|it| znode.is_none_or(|znode| znode.stat.modified < it.stat.modified));
+        let restore = restore.map(|znode| znode.data.to_vec());
+        let is_other_restore = predates_restore && restore != self.stamps.restore;
+        self.reclaims = match self.reclaims {
+            _ if !(predates_restore || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
+            Reclaims::Done if !is_other_restore => Reclaims::Done,
+            _ => Reclaims::Yes,
+        };
+
+        let (found, stamps) = (read.map(|it| it.stamp), &mut self.stamps);
+        if found.is_some()
+            && (found == stamps.next || (stamps.stored.is_none() && self.disk.is_none()))
+        {
+            (stamps.stored, stamps.next) = (found, None);
+        }
+        let generation = |stamp: Option<Stamp>| stamp.map(|it| it.generation);
+        if found == stamps.stored {
+            stamps.restore = restore;
+            Age::Current
+        } else if generation(found) >= generation(stamps.stored) {
+            Age::Superseded
+        } else if is_other_restore {
+            Age::Current
+        } else {
+            Age::StoreIsBehind
+        }
+    }
+
+    /// A name that no other finding has.
+    pub(crate) fn finding(&self, id: BrokerId) -> String {
+        let generation = self.stamps.stored.map_or(0, |it| it.generation);
+        format!("found behind by node {id}, at its stamp {generation}-{:x}", self.random)
+    }
+
+    /// With `at_any_cost` the store gets a new stamp even if the disk does not.
+    pub(crate) fn renew(
+        &mut self,
+        out: &mut Outbox,
+        id: BrokerId,
+        znode: Option<&Znode>,
+        at_any_cost: bool,
+    ) -> Renewal {
+        self.due = None;
+        let known = parse(znode).map(|it| it.stamp).into_iter().chain(self.stamps.stored);
+        let generation = known.map(|it| it.generation.saturating_add(1)).max().unwrap_or(1);
+        // One that may still land must not be forgotten.
+        let stamp = self.stamps.next.filter(|next| next.generation >= generation);
+        let stamp =
+            *self.stamps.next.insert(stamp.unwrap_or(Stamp { generation, random: self.random }));
+        self.save(out);
+        match &self.disk {
+            Some(disk) if disk.saving.is_some() => Renewal::Saving,
+            Some(disk) if disk.has_failed && !at_any_cost => {
+                self.stamps.next = None;
+                Renewal::Skipped
+            }
+            _ => {
+                let data = StampZnode { stamp, reclaims: self.reclaims() }.encode();
+                Renewal::Write(Op::put(
+                    Key::Stamp(id).path(),
+                    data,
+                    znode.map(|it| it.stat.version),
+                ))
+            }
+        }
+    }
+
+    /// Has the disk brought up to date, one write at a time.
+    pub(crate) fn save(&mut self, out: &mut Outbox) {
+        if let Some(disk) = &mut self.disk
+            && disk.saving.is_none()
+            && disk.given != self.stamps
+        {
+            let ticket = out.tickets.take();
+            (disk.given, disk.saving) = (self.stamps.clone(), Some(ticket));
+            out.push(Output::SaveStamps { ticket, stamps: self.stamps.clone() });
+        }
+    }
+
+    pub(crate) fn saved(&mut self, out: &mut Outbox, ticket: Ticket, result: Result<(), String>) {
+        let Some(disk) = self.disk.as_mut().filter(|disk| disk.saving == Some(ticket)) else {
+            return;
+        };
+        if let (Err(cause), false) = (&result, disk.has_failed) {
+            out.warn(format!(
+                "cannot save this node's stamp, so an older copy of its data may pass for the \
+                 latest: {cause}; free or repair the disk"
+            ));
+        }
+        (disk.saving, disk.has_failed) = (None, result.is_err());
+        self.save(out);
+    }
+
+    pub(crate) fn belong_to(&mut self, cluster: Option<&ClusterId>) {
+        self.stamps.cluster = cluster.cloned();
+    }
+
+    /// A copy of the data or of the store from before `now` should soon be told from the present.
+    pub(crate) fn renew_soon(&mut self, now: Moment) {
+        self.due.get_or_insert(now + RENEW_AFTER);
+    }
+
+    pub(crate) fn renew_at(&mut self, at: Moment) {
+        self.due = Some(at);
+    }
+
+    pub(crate) fn due(&self) -> Option<Moment> {
+        self.due
+    }
+
+    /// Whether a renewal is due, or has begun and not been seen in the store.
+    pub(crate) fn is_renewing(&self, now: Moment) -> bool {
+        self.due.is_some_and(|due| due <= now) || self.stamps.next.is_some()
+    }
+
+    pub(crate) fn is_at_rest(&self) -> bool {
+        let is_saving = self.disk.as_ref().is_some_and(|disk| disk.saving.is_some());
+        self.due.is_none() && self.stamps.next.is_none() && !is_saving
+    }
+
+    pub(crate) fn reclaims(&self) -> bool {
+        self.reclaims == Reclaims::Yes
+    }
+
+    pub(crate) fn has_reclaimed_all(&mut self, now: Moment) {
+        self.reclaims = Reclaims::Done;
+        self.renew_soon(now);
+    }
+}
+
+fn parse(znode: Option<&Znode>) -> Option<StampZnode> {
+    StampZnode::parse(&znode?.data).ok()
+}

@@ -1,0 +1,120 @@
+//! An election among replicas that have restarted, and so must show their logs first.
+//!
+//! A disk can be put back or cut short without its node knowing, and a store can go back in time.
+//! Comparing logs finds either out, as long as one replica with the records takes part.
+
+use super::Standing;
+use super::evidence::{add_unheard, claim};
+use crate::{
+    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unheard,
+    Wait, Wish,
+};
+
+/// How much further each replica leaps than the one before it.
+const LEAP_EACH: u32 = 100;
+
+impl Facts<'_> {
+    /// Whether a replica that an election went without has more than its winner had, or is being
+    /// asked while there is no leader anyway.
+    pub(super) fn is_contested(&self, old: &LeaderAndIsr) -> bool {
+        let is_being_asked = |id| self.live(id).is_some() && self.report_of(id).is_none();
+        let mut unheard = old.unheard.iter().filter_map(|it| it.broker);
+        self.claims(old).next().is_some()
+            || (old.leader.is_none() && !self.logs.overdue && unheard.any(is_being_asked))
+    }
+
+    /// Elects the longest log. `None` if no live replica should hold every committed record.
+    pub(super) fn elect_by_logs(
+        &self,
+        old: &LeaderAndIsr,
+        next_epoch: LeaderEpoch,
+    ) -> Option<Result<StateChange, Wait>> {
+        let holders: Members = old.holders().collect();
+        let mut present = self.those(&holders, Standing::Serving);
+        let is_vouched_for = present.iter().any(|member| self.report_of(member.id).is_some());
+        let awaits_holder = present.is_empty()
+            && holders
+                .iter()
+                .any(|&it| matches!(self.standing(it), Standing::Absent | Standing::Leaving));
+        present.extend(self.those(&holders, Standing::Returned));
+        if present.is_empty() {
+            return None;
+        }
+        let is_silent = |member: &Member| self.report_of(member.id).is_none();
+        let awaits_report = awaits_holder || self.live_replicas().iter().any(is_silent);
+        // A leader's log may still grow, so it is deposed before anyone is believed.
+        if old.leader.is_some() || (awaits_report && !self.logs.overdue) {
+            return Some(Err(Wait::LogReports));
+        }
+        Some(self.elect_among(old, &present, next_epoch).map(|mut change| {
+            if !is_vouched_for {
+                self.note_unheard(old, &mut change.state, next_epoch);
+            }
+            change
+        }))
+    }
+
+    fn elect_among(
+        &self,
+        old: &LeaderAndIsr,
+        holders: &[Member],
+        next_epoch: LeaderEpoch,
+    ) -> Result<StateChange, Wait> {
+        let (end, mut candidates) = self.longest_of(holders).ok_or(Wait::LogReports)?;
+        if let Some(claimant) = self.diverged(old, holders) {
+            if self.wish != Some(Wish::Unclean) {
+                return Err(Wait::Diverged(claimant));
+            }
+            return self.unclean_winner(&candidates, Some(end), next_epoch);
+        }
+        let live = self.live_replicas();
+        let rival =
+            Unheard { broker: None, log_end: end, unled_from: next_epoch, elected: next_epoch };
+        let has_more = |member: &&Member| {
+            let entry = old.unheard_of(member.id).filter(|it| end.offset <= it.log_end.offset);
+            let report = self.report_of(member.id);
+            report.is_some_and(|it| claim(old, member.id, it, entry.unwrap_or(rival)).is_some())
+        };
+        candidates.extend(live.iter().filter(has_more).copied());
+        let (end, candidates) = self.longest_of(&candidates).ok_or(Wait::LogReports)?;
+        let choice = self.choose(Rule::Offline, &candidates).ok_or(Wait::LogReports)?;
+
+        // Logs that end alike are alike.
+        let isr = self.ending_at(&live, end);
+        let leader = choice.leader.id;
+        let mut state = self.restate(old, Some(leader), isr, self.min_isr());
+        state.unheard = self.still_unheard(&state.unheard);
+        let was_eligible = old.eligible.iter().any(|member| member.id == leader);
+        let reason = if was_eligible { Reason::Eligible } else { Reason::Clean(Rule::Offline) };
+        Ok(choice.into_change(state, reason))
+    }
+
+    /// Has every replica that has not reported show its log before it follows.
+    fn note_unheard(&self, old: &LeaderAndIsr, new: &mut LeaderAndIsr, next_epoch: LeaderEpoch) {
+        let replicas = self.assignment.replicas();
+        let Some((position, report)) = (1..).zip(replicas).find_map(|(position, &id)| {
+            Some((position, self.report_of(id).filter(|_| new.leader == Some(id))?))
+        }) else {
+            return;
+        };
+        // One of them may have led in epochs that the store has lost, and two logs that share an
+        // epoch would pass for alike. It may have leapt too, so no two replicas leap equally far.
+        let elected = next_epoch.leap(position * LEAP_EACH);
+        for &id in replicas.iter().filter(|&&id| self.report_of(id).is_none()) {
+            let (broker, log_end, unled_from) = (Some(id), report.end, old.leader_epoch);
+            add_unheard(new, Unheard { broker, log_end, unled_from, elected });
+            new.leader_epoch = elected;
+        }
+    }
+
+    /// How far the logs of `members` reach at most, and whose do. `None` if none has reported.
+    pub(super) fn longest_of(&self, members: &[Member]) -> Option<(LogEnd, Members)> {
+        let end = members.iter().filter_map(|it| self.report_of(it.id)).map(|it| it.end).max()?;
+        Some((end, self.ending_at(members, end)))
+    }
+
+    fn ending_at(&self, members: &[Member], end: LogEnd) -> Members {
+        let ends_there = |it: &Member| self.report_of(it.id).is_some_and(|it| it.end == end);
+        members.iter().copied().filter(ends_there).collect()
+    }
+}

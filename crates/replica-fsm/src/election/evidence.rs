@@ -1,0 +1,110 @@
+//! What replicas have said that the stored state does not hold yet, and what a log proves.
+
+use std::borrow::Cow;
+
+use crate::{
+    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Offset, Unheard,
+};
+
+/// What one log has over the log that was, or would be, elected in its place.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Claim {
+    /// More records, which may never have been committed. Preferring it would lose nothing.
+    Longer,
+    /// Records that were committed, or that were written in an epoch which the store has lost.
+    Proven,
+}
+
+impl Facts<'_> {
+    /// `stored`, with the losses, refusals and newcomers that it has yet to note.
+    pub(super) fn with_evidence<'s>(&self, stored: &'s LeaderAndIsr) -> Cow<'s, LeaderAndIsr> {
+        let mut state = Cow::Borrowed(stored);
+        if self.is_outdated {
+            state = Cow::Owned(stored.clone().into_restored(LeaderEpoch::LEAP));
+        }
+        for &id in self.logs.lost {
+            let LeaderAndIsr { isr, eligible, .. } = state.to_mut();
+            for member in isr.iter_mut().chain(eligible).filter(|member| member.id == id) {
+                // Under its present registration it has caught up, or been elected, since.
+                if self.registered(id) != Some(*member) {
+                    *member = Member::lost(id);
+                }
+            }
+        }
+        let elected = stored.leader_epoch.next().unwrap_or(stored.leader_epoch);
+        let refusals = self.logs.refusals.iter().map(|&(id, offset)| Unheard {
+            broker: Some(id),
+            log_end: LogEnd { last_epoch: None, offset },
+            unled_from: elected,
+            elected,
+        });
+        let after_restore = stored.unheard.iter().filter(|it| it.broker.is_none());
+        let newcomers = after_restore
+            .flat_map(|it| self.newcomers.iter().map(|&id| Unheard { broker: Some(id), ..*it }));
+        for entry in refusals.chain(newcomers) {
+            add_unheard(state.to_mut(), entry);
+        }
+        state
+    }
+
+    /// The replicas that an election went without, and whose logs have turned out to matter.
+    pub(super) fn claims<'s>(
+        &'s self,
+        state: &'s LeaderAndIsr,
+    ) -> impl Iterator<Item = (BrokerId, Unheard, Claim)> + 's {
+        state.unheard.iter().filter_map(move |&entry| {
+            let id = entry.broker?;
+            Some((id, entry, claim(state, id, self.report_of(id)?, entry)?))
+        })
+    }
+
+    /// A replica whose committed records the others have overwritten. No leader could keep both.
+    pub(super) fn diverged(&self, state: &LeaderAndIsr, others: &[Member]) -> Option<BrokerId> {
+        let is_claimant = |id| self.claims(state).any(|(claimant, ..)| claimant == id);
+        let others = others.iter().filter(|member| !is_claimant(member.id));
+        let written =
+            others.filter_map(|it| self.report_of(it.id)).map(|it| it.end.offset).max()?;
+        let mut proven = self.claims(state).filter(|(.., claim)| *claim == Claim::Proven);
+        proven.find(|(_, entry, _)| written > entry.log_end.offset).map(|(id, ..)| id)
+    }
+
+    /// The entries of those that have yet to report.
+    pub(super) fn still_unheard(&self, unheard: &[Unheard]) -> Box<[Unheard]> {
+        let is_silent = |id| self.report_of(id).is_none();
+        unheard.iter().copied().filter(|it| it.broker.is_none_or(is_silent)).collect()
+    }
+}
+
+/// Of two entries for one replica, the one with the shorter log protects more.
+pub(super) fn add_unheard(state: &mut LeaderAndIsr, entry: Unheard) {
+    let mut all = std::mem::take(&mut state.unheard).into_vec();
+    match all.iter_mut().find(|known| known.broker == entry.broker) {
+        Some(known) if entry.log_end.offset < known.log_end.offset => *known = entry,
+        Some(_) => {}
+        None => all.push(entry),
+    }
+    state.unheard = all.into();
+}
+
+/// A later last epoch alone proves nothing. It may be a deposed leader's, whose successor has since
+/// committed older records at those offsets.
+pub(super) fn claim(
+    state: &LeaderAndIsr,
+    broker: BrokerId,
+    LogReport { end, committed }: LogReport,
+    Unheard { log_end, unled_from, elected, .. }: Unheard,
+) -> Option<Claim> {
+    let is_from = |epoch: LeaderEpoch| end.last_epoch >= Some(epoch);
+    if is_from(elected) {
+        return None;
+    }
+    let was_given_up = state
+        .last_unclean
+        .is_some_and(|it| it.leader_epoch < elected && it.came_after(end.last_epoch));
+    if !was_given_up && (committed > log_end.offset || (end > log_end && is_from(unled_from))) {
+        return Some(Claim::Proven);
+    }
+    let extends_it = end.last_epoch == log_end.last_epoch || log_end.offset == Offset(0);
+    let is_holder = state.holders().any(|member| member.id == broker && !member.is_lost());
+    (end > log_end && (extends_it || is_holder)).then_some(Claim::Longer)
+}

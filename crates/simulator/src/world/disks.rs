@@ -1,0 +1,133 @@
+//! A machine's disk, and the ways in which it loses records, with or without its node knowing.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use coord_api::Version;
+use node_core::{ReplicaId, Stamps};
+use replica_fsm::{BrokerId, Offset, TopicPartition};
+use znodes::{ClusterId, Key};
+
+use super::World;
+use super::service::{Record, offset};
+use crate::coverage::Path;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Disk {
+    pub(super) logs: BTreeMap<ReplicaId, Vec<Record>>,
+    /// A lower bound of each log's high watermark.
+    pub(super) committed: BTreeMap<ReplicaId, Offset>,
+    pub(super) stamps: Stamps,
+    pub(super) cluster: Option<ClusterId>,
+    /// Stays until the node has registered with it.
+    pub(super) may_have_lost: bool,
+    /// What an older copy has brought back, and may be assigned to it no longer.
+    pub(super) revived: BTreeSet<ReplicaId>,
+}
+
+#[derive(Clone, Debug)]
+pub(super) struct DiskCopy {
+    disk: Disk,
+    /// Of the node's stamp in the store at the time.
+    stamp_version: Option<Version>,
+}
+
+impl Disk {
+    pub(super) fn committed_of(&self, replica: &ReplicaId) -> Offset {
+        self.committed.get(replica).copied().unwrap_or_default()
+    }
+
+    pub(super) fn note_committed(&mut self, replica: &ReplicaId, high_watermark: Offset) {
+        let end = offset(self.logs.get(replica).map_or(0, Vec::len));
+        let known = self.committed_of(replica).max(high_watermark).min(end);
+        self.committed.insert(replica.clone(), known);
+    }
+
+    pub(super) fn remove(&mut self, replica: &ReplicaId) {
+        self.logs.remove(replica);
+        self.committed.remove(replica);
+    }
+}
+
+impl World {
+    pub(super) fn wipe(&mut self, id: BrokerId) {
+        self.damage(id, |disk, _| *disk = Disk { may_have_lost: true, ..Disk::default() });
+    }
+
+    /// Each log loses its end, and the node knows that it may have.
+    pub(super) fn lose_tails(&mut self, id: BrokerId) {
+        self.damage(id, |disk, random| {
+            disk.may_have_lost = true;
+            shorten(disk, random);
+        });
+    }
+
+    /// Each log loses its end, and the node goes on to say that it is intact.
+    pub(super) fn shorten(&mut self, id: BrokerId) {
+        self.deceive(id);
+        self.damage(id, shorten);
+    }
+
+    pub(super) fn drop_replica(&mut self, id: BrokerId, partition: &TopicPartition) {
+        self.damage(id, |disk, _| {
+            let named = disk.logs.keys().filter(|it| it.partition == *partition);
+            named.cloned().collect::<Vec<_>>().iter().for_each(|replica| disk.remove(replica));
+        });
+    }
+
+    pub(super) fn copy_disk(&mut self, id: BrokerId) {
+        let stamp_version = self.stamp_version(id);
+        if let Some(host) = self.hosts.get_mut(&id) {
+            host.copy = Some(DiskCopy { disk: host.disk.clone(), stamp_version });
+        }
+    }
+
+    pub(super) fn put_back_disk(&mut self, id: BrokerId) {
+        let Some(DiskCopy { mut disk, stamp_version }) =
+            self.hosts.get(&id).and_then(|host| host.copy.clone())
+        else {
+            return;
+        };
+        // The copy may hold the stamp that followed the one in the store, but no later one.
+        let latest_in_copy = stamp_version.map_or(Version::CREATED, Version::next);
+        let is_superseded = self.setup.keeps_stamps
+            && !self.restores.has_begun
+            && self.stamp_version(id).is_some_and(|stored| stored > latest_in_copy);
+        if is_superseded {
+            self.coverage.reach(Path::Superseded);
+        } else {
+            self.deceive(id);
+        }
+        disk.revived.extend(disk.logs.keys().cloned());
+        self.damage(id, |present, _| *present = disk);
+    }
+
+    fn stamp_version(&self, id: BrokerId) -> Option<Version> {
+        self.store.tree.get(&Key::Stamp(id).path()).map(|znode| znode.stat.version)
+    }
+
+    /// No check of its own can tell the node that its replicas are about to lose records.
+    fn deceive(&mut self, id: BrokerId) {
+        for replica in self.hosts.get(&id).into_iter().flat_map(|host| host.disk.logs.keys()) {
+            self.history.partitions.entry(replica.clone()).or_default().records.is_deceived = true;
+        }
+    }
+
+    /// The node crashes, and its disk is changed.
+    fn damage(&mut self, id: BrokerId, change: impl FnOnce(&mut Disk, &mut fastrand::Rng)) {
+        self.crash(id);
+        (self.history.unclean_is_possible, self.history.records_were_lost) = (true, true);
+        let Some(host) = self.hosts.get_mut(&id) else { return };
+        change(&mut host.disk, &mut self.random);
+        host.has_left = false;
+        self.forget_destroyed_records();
+    }
+}
+
+fn shorten(disk: &mut Disk, random: &mut fastrand::Rng) {
+    for (replica, log) in &mut disk.logs {
+        log.truncate(random.usize(..=log.len()));
+        if let Some(committed) = disk.committed.get_mut(replica) {
+            *committed = offset(log.len()).min(*committed);
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The promise that users care about: no acknowledged record is lost while a copy of it survives.
+//!
+//! Only an unclean election that someone has allowed or asked for may give one up, and then it is
+//! kept aside. Where a disk or the store has gone back unnoticed, a leader may lack a record for a
+//! time. It is then lost only if it was overwritten before its holder, which did not know it to be
+//! committed, came back.
+
+use node_core::{Cut, ReplicaId};
+use replica_fsm::{BrokerId, LeaderEpoch};
+
+use super::World;
+use super::host::Host;
+use super::service::{Record, offset};
+use crate::coverage::Path;
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct Records {
+    pub(super) acknowledged: Vec<Acknowledged>,
+    /// Those that an unclean election has cost.
+    given_up: Vec<Acknowledged>,
+    /// Whether a disk or the store has gone back in a way that its owner cannot tell.
+    pub(super) is_deceived: bool,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(super) struct Acknowledged {
+    position: usize,
+    record: Record,
+    /// The latest epoch whose leader is known to have had it.
+    held_in: LeaderEpoch,
+    /// Whether an operator has had to choose between it and another.
+    is_disputed: bool,
+}
+
+impl Acknowledged {
+    fn is_on(&self, host: &Host, replica: &ReplicaId) -> bool {
+        host.disk.logs.get(replica).and_then(|log| log.get(self.position)) == Some(&self.record)
+    }
+}
+
+impl Records {
+    pub(super) fn acknowledge(&mut self, position: usize, record: Record) {
+        let held_in = record.epoch;
+        self.acknowledged.push(Acknowledged { position, record, held_in, is_disputed: false });
+    }
+
+    pub(super) fn dispute(&mut self) {
+        self.acknowledged.iter_mut().for_each(|it| it.is_disputed = true);
+    }
+
+    /// The store has forgotten who held what in which epoch.
+    pub(super) fn forget_epochs(&mut self) {
+        self.is_deceived = true;
+        self.acknowledged.iter_mut().for_each(|it| it.held_in = LeaderEpoch(0));
+    }
+}
+
+impl World {
+    /// Nothing is promised of a record that no replica has any more.
+    pub(super) fn forget_destroyed_records(&mut self) {
+        for replica in self.history.partitions.keys().cloned().collect::<Vec<_>>() {
+            let stored =
+                self.stored_partition(&replica.partition).filter(|it| it.replica == replica);
+            let is_replica = |id| stored.as_ref().is_none_or(|it| it.assignment.contains(id));
+            let holders = || self.hosts.iter().filter(|&(&id, _)| is_replica(id));
+            if let Some(history) = self.history.partitions.get_mut(&replica) {
+                history
+                    .records
+                    .acknowledged
+                    .retain(|it| holders().any(|(_, host)| it.is_on(host, &replica)));
+            }
+        }
+    }
+
+    /// A leader that begins in `epoch`, or with `None` the last of all, holds what is promised.
+    pub(super) fn check_records(
+        &mut self,
+        id: BrokerId,
+        replica: &ReplicaId,
+        epoch: Option<LeaderEpoch>,
+    ) {
+        let loss_is_accepted = self.history.loss_is_accepted;
+        let (Some(host), Some(history)) =
+            (self.hosts.get(&id), self.history.partitions.get_mut(replica))
+        else {
+            return;
+        };
+        let (records, latest) = (&mut history.records, epoch.unwrap_or(LeaderEpoch(i32::MAX)));
+        let mut lost = None;
+        records.acknowledged.retain_mut(|it| {
+            if it.held_in > latest || it.is_on(host, replica) {
+                it.held_in = it.held_in.max(epoch.unwrap_or_default());
+                return true;
+            }
+            let is_recorded = history.unclean.iter().any(|&at| it.held_in < at && at <= latest);
+            if it.is_disputed || (is_recorded && loss_is_accepted) {
+                self.coverage.reach(Path::ExcusedLoss);
+                records.given_up.push(*it);
+                return false;
+            }
+            let may_return = records.is_deceived && epoch.is_some();
+            lost = lost.or((!may_return).then_some(*it));
+            may_return
+        });
+        let still_stands =
+            self.stored_partition(&replica.partition).is_some_and(|it| it.replica == *replica);
+        if let Some(lost) = lost.filter(|_| still_stands) {
+            self.violated(format!(
+                "node {id} leads {} in {epoch:?} without {lost:?}",
+                replica.partition
+            ));
+        }
+    }
+
+    /// A follower of `leader` is about to keep only the first `keep` records of its log.
+    pub(super) fn check_cut(
+        &mut self,
+        id: BrokerId,
+        leader: BrokerId,
+        replica: &ReplicaId,
+        keep: usize,
+        cut: Cut,
+    ) {
+        let (Some(host), Some(history)) =
+            (self.hosts.get(&id), self.history.partitions.get_mut(replica))
+        else {
+            return;
+        };
+        let records = &mut history.records;
+        let is_cut = |it: &Acknowledged| it.position >= keep && it.is_on(host, replica);
+        if cut == Cut::KeepAside {
+            return self.coverage.reach(Path::KeptAside);
+        }
+        let log_of = |id| self.hosts.get(&id).and_then(|host| host.disk.logs.get(replica));
+        let last_epoch = |id| log_of(id).and_then(|log| log.last()).map(|record| record.epoch);
+        let is_mere_prefix = log_of(leader).is_some_and(|log| log.len() == keep)
+            && (keep == 0 || last_epoch(leader) == last_epoch(id));
+        let is_known = |it: &Acknowledged| offset(it.position) < host.disk.committed_of(replica);
+        let is_excused =
+            |it: &Acknowledged| records.is_deceived && !is_known(it) && !is_mere_prefix;
+        let unkept = records.given_up.iter().filter(|_| !records.is_deceived).find(|it| is_cut(it));
+        let lost = records.acknowledged.iter().find(|it| is_cut(it) && !is_excused(it));
+        let flaw = lost.or(unkept).copied();
+        records.acknowledged.retain(|it| !is_cut(it));
+        if let Some(flaw) = flaw.filter(|_| !self.history.is_tampered(&replica.partition)) {
+            self.violated(format!(
+                "node {id} cut {flaw:?} of {}, and kept no copy",
+                replica.partition
+            ));
+        }
+    }
+
+    /// A move is the operator's word that a replica which has not been heard may go.
+    pub(super) fn note_removal(&mut self, id: BrokerId, replica: &ReplicaId) {
+        let Some(history) =
+            self.history.partitions.get_mut(replica).filter(|it| it.records.is_deceived)
+        else {
+            return;
+        };
+        let others = || self.hosts.iter().filter(|&(&other, _)| other != id);
+        history.records.acknowledged.retain(|it| others().any(|(_, host)| it.is_on(host, replica)));
+    }
+}
