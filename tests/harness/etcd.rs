@@ -81,6 +81,10 @@ impl Access for Prefix<'_> {
         ensure!(count.trim() == "1", "there is no {path} to delete");
         Ok(())
     }
+
+    fn delete_all(&self) -> Result<()> {
+        self.server.etcdctl(&["del", "--prefix", &[self.root, "/"].concat()]).map(drop)
+    }
 }
 
 impl Prefix<'_> {

@@ -6,6 +6,7 @@ use crate::tree::State;
 use crate::{NOBODY, Partition, Tree};
 
 pub fn check(earlier: &Tree, tree: &Tree) -> Result<()> {
+    let earlier = if earlier.timeline == tree.timeline { earlier } else { &Tree::default() };
     check_controller(earlier, tree)?;
     for partition in tree.partitions() {
         let Ok(state) = tree.state(partition) else { continue };

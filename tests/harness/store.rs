@@ -30,7 +30,7 @@ impl Display for Kind {
     }
 }
 
-enum Server {
+pub(crate) enum Server {
     Etcd(Etcd),
     ZooKeeper(ZooKeeper),
 }
@@ -49,6 +49,8 @@ pub struct Store {
     host: Host,
     /// The prefix or chroot. It is empty for the bare root.
     root: String,
+    /// See [`Tree::timeline`].
+    timeline: u32,
 }
 
 /// Reads and edits by means that owe nothing to Regent's code. Paths leave out the root.
@@ -57,6 +59,7 @@ pub(crate) trait Access {
     fn read(&self) -> Result<Tree>;
     fn put(&self, path: &str, data: &str) -> Result<()>;
     fn delete(&self, path: &str) -> Result<()>;
+    fn delete_all(&self) -> Result<()>;
 }
 
 impl Server {
@@ -91,7 +94,11 @@ impl Store {
     }
 
     fn ensemble(members: Vec<Server>) -> Self {
-        Self { host: Host::Ensemble { members, contact: 0 }, root: "/cluster".to_owned() }
+        Self {
+            host: Host::Ensemble { members, contact: 0 },
+            root: "/cluster".to_owned(),
+            timeline: 0,
+        }
     }
 
     /// An unused prefix or chroot on the server that all tests share.
@@ -106,7 +113,7 @@ impl Store {
             Kind::ZooKeeper => &*ZOOKEEPER,
         };
         let root = format!("/test-{}", TESTS.fetch_add(1, Ordering::Relaxed));
-        Self { host: Host::Shared(server), root }
+        Self { host: Host::Shared(server), root, timeline: 0 }
     }
 
     /// Moves to the bare root of a server that no other test uses.
@@ -115,7 +122,7 @@ impl Store {
             Server::Etcd(_) => Kind::Etcd,
             Server::ZooKeeper(_) => Kind::ZooKeeper,
         })?;
-        *self = Self { host: Host::Own(Box::new(server)), root: String::new() };
+        *self = Self { host: Host::Own(Box::new(server)), root: String::new(), timeline: 0 };
         Ok(())
     }
 
@@ -181,7 +188,7 @@ impl Store {
 
     /// The tree with no check of the invariants, for while a hand edit breaks one.
     pub fn read_unchecked(&self) -> Result<Tree> {
-        self.access().read()
+        Ok(Tree { timeline: self.timeline, ..self.access().read()? })
     }
 
     /// Creates or overwrites a znode.
@@ -191,6 +198,17 @@ impl Store {
 
     pub fn delete(&self, path: &str) -> Result<()> {
         self.access().delete(path)
+    }
+
+    /// Deletes every znode at one stroke. The server keeps running, and so do its sessions.
+    pub fn delete_all(&mut self) -> Result<()> {
+        self.begin_timeline();
+        self.access().delete_all()
+    }
+
+    /// Declares that the test breaks the store's history here, so that epochs may fall.
+    pub fn begin_timeline(&mut self) {
+        self.timeline += 1;
     }
 
     /// Writes a topic's znode in its oldest form, with each partition's replicas.
@@ -219,6 +237,14 @@ impl Store {
         match &self.host {
             Host::Ensemble { members, .. } => members,
             Host::Shared(_) | Host::Own(_) => slice::from_ref(self.server()),
+        }
+    }
+
+    pub(crate) fn own_servers(&mut self) -> Result<&mut [Server]> {
+        match &mut self.host {
+            Host::Shared(_) => bail!("it has no server to itself"),
+            Host::Own(server) => Ok(slice::from_mut(server)),
+            Host::Ensemble { members, .. } => Ok(members),
         }
     }
 

@@ -14,6 +14,8 @@ use crate::{Id, Partition, same, sorted};
 #[derive(Clone, Debug, Default)]
 pub struct Tree {
     pub znodes: BTreeMap<String, Znode>,
+    /// How often the test had rolled the store back or wiped it. Epochs rise within one timeline.
+    pub timeline: u32,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use anyhow::{Result, bail};
 use spawns_core::{Spawn, Task};
-use test_servers::{PATIENCE, ZooKeeper};
+use test_servers::{PATIENCE, ZooKeeper, eventually};
 use zookeeper_client::{Acls, Client, CreateMode, Error, MultiReadResult};
 
 use crate::RUNTIME;
@@ -50,6 +50,21 @@ impl Access for Chroot<'_> {
     fn delete(&self, path: &str) -> Result<()> {
         self.with_client(async |client| {
             Ok(client.delete(&[self.root, path].concat(), None).await?)
+        })
+    }
+
+    /// The transaction fails if a znode has come or gone since the read, and is then made anew.
+    fn delete_all(&self) -> Result<()> {
+        eventually("every znode to be deleted", || {
+            let tree = self.read()?;
+            let children_first = tree.znodes.keys().rev();
+            self.with_client(async |client| {
+                let mut writer = client.new_multi_writer();
+                for path in children_first.filter(|path| !path.starts_with("/zookeeper")) {
+                    writer.add_delete(&[self.root, path].concat(), None)?;
+                }
+                Ok(writer.commit().await.map(drop)?)
+            })
         })
     }
 }

@@ -31,7 +31,8 @@ fn for_each_release(test: impl Fn(&Path) -> Result<()>) -> Result<()> {
 }
 
 fn stored_tree(fixture: &Path) -> Result<Tree> {
-    Ok(Tree { znodes: serde_json::from_slice(&fs::read(fixture.join("tree.json"))?)? })
+    let znodes = serde_json::from_slice(&fs::read(fixture.join("tree.json"))?)?;
+    Ok(Tree { znodes, ..Tree::default() })
 }
 
 /// A cluster that is yet to start, whose nodes have copies of the fixture's log folders.
