@@ -13,13 +13,16 @@
 
 mod clients;
 mod cluster;
+mod disks;
 mod etcd;
 pub mod invariants;
+mod losses;
 mod metadata;
 mod program;
 mod records;
 mod rollback;
 mod scrape;
+mod slow_link;
 mod store;
 mod tree;
 mod up;
@@ -37,12 +40,15 @@ use wire::{Connection, Request};
 
 pub use clients::{Clients, Plan};
 pub use cluster::Cluster;
+pub use disks::{FillableNode, FolderCopy};
 pub use etcd::{Prefix, Revision};
+pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
 pub use program::regent;
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};
 pub use scrape::Scrape;
+pub use slow_link::SlowLink;
 pub use store::{Kind, Store};
 pub use tree::{Assignment, State, Tree, UncleanElection, Znode};
 pub use up::Up;

@@ -97,23 +97,25 @@ fn data_folders(servers: &mut [Server]) -> Result<Vec<PathBuf>> {
 }
 
 /// A line of `etcdctl member list`.
-struct Peer {
+struct Listed {
     name: String,
     peer_url: String,
     client_url: String,
 }
 
-fn peers_of(etcd: &Etcd) -> Result<Vec<Peer>> {
+fn peers_of(etcd: &Etcd) -> Result<Vec<Listed>> {
     let parse = |line: &str| match line.split(", ").collect::<Vec<_>>()[..] {
-        [_, _, name, peer_url, client_url, ..] => {
-            Ok(Peer { name: name.into(), peer_url: peer_url.into(), client_url: client_url.into() })
-        }
+        [_, _, name, peer_url, client_url, ..] => Ok(Listed {
+            name: name.into(),
+            peer_url: peer_url.into(),
+            client_url: client_url.into(),
+        }),
         _ => bail!("{line:?} describes no member"),
     };
     etcd.etcdctl(&["member", "list"])?.lines().map(parse).collect()
 }
 
-fn restore_etcd(etcd: &Etcd, peers: &[Peer], snapshot: &Snapshot, folder: &Path) -> Result<()> {
+fn restore_etcd(etcd: &Etcd, peers: &[Listed], snapshot: &Snapshot, folder: &Path) -> Result<()> {
     let own = peers.iter().find(|peer| peer.client_url.ends_with(etcd.address()));
     let own = own.context("etcd does not list one of its members")?;
     let all: Vec<_> = peers.iter().map(|it| format!("{}={}", it.name, it.peer_url)).collect();

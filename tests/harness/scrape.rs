@@ -16,16 +16,16 @@ impl Scrape {
 
     /// Asks the process that wrote `log`.
     pub fn of(log: &str) -> Result<Self> {
-        let (_, rest) = log.split_once("http://127.0.0.1:").context("it serves no HTTP yet")?;
-        let (port, _) = rest.split_once(|it: char| !it.is_ascii_digit()).context("no port yet")?;
-        let mut stream = TcpStream::connect(("127.0.0.1", port.parse()?))?;
-        stream.set_read_timeout(Some(PATIENCE))?;
-        write!(stream, "GET /metrics HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n")?;
-        let mut response = String::new();
-        stream.read_to_string(&mut response)?;
+        let response = get(log, "/metrics")?;
         let (head, body) = response.split_once("\r\n\r\n").context("the response has no body")?;
         ensure!(head.contains(" 200 ") && head.contains("text/plain; version=0.0.4"), "{head}");
         Ok(Self(body.to_owned()))
+    }
+
+    /// The status with which the process that wrote `log` answers `/readyz`.
+    pub fn readiness(log: &str) -> Result<u16> {
+        let response = get(log, "/readyz")?;
+        Ok(response.split(' ').nth(1).context("the response has no status")?.parse()?)
     }
 
     /// The sum of a node's series whose name ends in `ending`. There must be one.
@@ -47,4 +47,15 @@ impl Scrape {
             })
         })
     }
+}
+
+fn get(log: &str, path: &str) -> Result<String> {
+    let (_, rest) = log.split_once("http://127.0.0.1:").context("it serves no HTTP yet")?;
+    let (port, _) = rest.split_once(|it: char| !it.is_ascii_digit()).context("no port yet")?;
+    let mut stream = TcpStream::connect(("127.0.0.1", port.parse()?))?;
+    stream.set_read_timeout(Some(PATIENCE))?;
+    write!(stream, "GET {path} HTTP/1.0\r\nHost: 127.0.0.1:{port}\r\n\r\n")?;
+    let mut response = String::new();
+    stream.read_to_string(&mut response)?;
+    Ok(response)
 }
