@@ -139,6 +139,11 @@ impl LeaderAndIsr {
         self.holders().any(|member| member.id == id && earlier.contains(&member.epoch))
     }
 
+    /// How many of the replicas that `assignment` is adding are known to hold the partition.
+    pub fn replacements(&self, assignment: &Assignment) -> usize {
+        self.holders().filter(|it| !it.is_lost() && assignment.adding().contains(&it.id)).count()
+    }
+
     /// The entry of `broker`, if it has yet to show its log.
     pub fn unheard_of(&self, broker: BrokerId) -> Option<Unheard> {
         self.unheard.iter().copied().find(|it| it.broker == Some(broker))

@@ -49,7 +49,7 @@ impl Scenario {
             ));
         }
         if seed % SEEDS_PER_RESTORE >= SEEDS_PER_RESTORE - 2 {
-            let (save, lose) = if seed % 2 == 1 {
+            let (save, lose) = if seed % 2 == 1 || !author.holds_records {
                 ("backup", author.restore())
             } else {
                 ("snapshot", author.roll_back())
@@ -199,23 +199,30 @@ struct Author {
     nodes: u8,
     /// Whether an unclean election may be asked for, or be turned on.
     accepts_loss: bool,
+    holds_records: bool,
 }
 
 impl Author {
     fn new(seed: u64) -> Self {
         let mut random = Rng::with_seed(seed).fork();
         let brokers = random.u8(2..=5);
-        let accepts_loss = random.bool();
-        Self { accepts_loss, nodes: brokers + u8::from(random.u8(..4) == 0), brokers, random }
+        let (accepts_loss, holds_records) = (random.bool(), random.u8(..8) > 0);
+        Self {
+            accepts_loss,
+            holds_records,
+            nodes: brokers + u8::from(random.u8(..4) == 0),
+            brokers,
+            random,
+        }
     }
 
     fn setup(&mut self) -> Vec<String> {
+        let holds_records = self.holds_records;
         let mut settings = format!(
-            "set batch={} unclean={} min-isr={} records={} jitter={} drift={} lag={} hold={}",
-            self.one_of(&[8, 10, 128]),
+            "set batch={} unclean={} min-isr={} records={holds_records} jitter={} drift={} lag={} hold={}",
+            self.one_of(&[9, 11, 128]),
             if self.accepts_loss { self.one_of(&["true", "true", "false"]) } else { "unset" },
             self.one_of(&["1", "2", "unset", "unset"]),
-            self.random.u8(..8) > 0,
             self.one_of(&[0, 1, 5, 30]),
             self.one_of(&[0, 20, 50, 300]),
             self.one_of(&[600, 2000, 5000]),

@@ -178,7 +178,7 @@ impl DecisionKind {
             Reason::Clean(_) | Reason::Eligible | Reason::Restored { .. } => Self::CleanElection,
             Reason::Unclean { .. } => Self::UncleanElection,
             Reason::Leaderless(_) => Self::Leaderless,
-            Reason::ReplicasChanged => Self::ReplicasChanged,
+            Reason::ReplicasChanged | Reason::Reclaimed => Self::ReplicasChanged,
             _ => Self::IsrChanged,
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use replica_fsm::{BrokerId, ReplicaState};
+use replica_fsm::{BrokerId, LeaderAndIsr, ReplicaState};
 
 use super::context::{Context, Node, PartitionKey};
 use super::duties::Elections;
@@ -94,22 +94,23 @@ fn instruction(
         // A leader that was moved away must still say that it has let go.
         return state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false));
     };
+    // A lost state of a partition with records is about to be replaced, and all are told then.
+    let is_fit =
+        |it: &&LeaderAndIsr| !(topic.deleting || it.isr.is_empty() && context.holds_records());
     match replica.state {
-        ReplicaState::New | ReplicaState::Online => {
-            state.filter(|_| !topic.deleting).map(|state| {
-                let report_log = match state.leader {
-                    Some(_) => state.unheard_of(broker).is_some(),
-                    None => elections.awaits_log(key, broker),
-                };
-                let registered = context.brokers.get(&broker);
-                Instruction::Serve(Role {
-                    info: topic.info(key, partition),
-                    is_new: replica.state == ReplicaState::New,
-                    report_log,
-                    expects_records: registered.is_some_and(|it| state.expects_records(broker, it)),
-                })
+        ReplicaState::New | ReplicaState::Online => state.filter(is_fit).map(|state| {
+            let report_log = match state.leader {
+                Some(_) => state.unheard_of(broker).is_some(),
+                None => elections.awaits_log(key, broker),
+            };
+            let registered = context.brokers.get(&broker);
+            Instruction::Serve(Role {
+                info: topic.info(key, partition),
+                is_new: replica.state == ReplicaState::New,
+                report_log,
+                expects_records: registered.is_some_and(|it| state.expects_records(broker, it)),
             })
-        }
+        }),
         // Until its first look of the term, every replica counts as offline.
         ReplicaState::Offline => partition.told.map(|_| stop(false)),
         ReplicaState::DeletionStarted => Some(stop(true)),

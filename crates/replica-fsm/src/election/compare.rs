@@ -7,7 +7,7 @@ use super::Standing;
 use super::evidence::{add_unheard, claim};
 use crate::{
     Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unheard,
-    Wait, Wish,
+    Wait,
 };
 
 /// How much further each replica leaps than the one before it.
@@ -60,11 +60,9 @@ impl Facts<'_> {
         holders: &[Member],
         next_epoch: LeaderEpoch,
     ) -> Result<StateChange, Wait> {
-        let (end, mut candidates) = self.longest_of(holders).ok_or(Wait::LogReports)?;
-        if let Some(claimant) = self.diverged(old, holders) {
-            if self.wish != Some(Wish::Unclean) {
-                return Err(Wait::Diverged(claimant));
-            }
+        let undisputed = self.undisputed(old, holders.into())?;
+        let (end, mut candidates) = self.longest_of(&undisputed).ok_or(Wait::LogReports)?;
+        if self.diverged(old, holders).is_some() {
             return self.unclean_winner(&candidates, Some(end), next_epoch);
         }
         let live = self.live_replicas();
@@ -72,8 +70,9 @@ impl Facts<'_> {
             Unheard { broker: None, log_end: end, unled_from: next_epoch, elected: next_epoch };
         let has_more = |member: &&Member| {
             let entry = old.unheard_of(member.id).filter(|it| end.offset <= it.log_end.offset);
-            let report = self.report_of(member.id);
-            report.is_some_and(|it| claim(old, member.id, it, entry.unwrap_or(rival)).is_some())
+            let outdoes =
+                |other| self.report_of(member.id).and_then(|it| claim(old, member.id, it, other));
+            entry.and_then(outdoes).or_else(|| outdoes(rival)).is_some()
         };
         candidates.extend(live.iter().filter(has_more).copied());
         let (end, candidates) = self.longest_of(&candidates).ok_or(Wait::LogReports)?;

@@ -126,7 +126,9 @@ impl Facts<'_> {
         if !self.is_contested(old) {
             state.unheard = self.still_unheard(&state.unheard);
         }
-        let own = if state.isr != old.isr {
+        let own = if !self.logs.refusals.is_empty() {
+            Reason::CutRefused
+        } else if state.isr != old.isr {
             Reason::FollowersLeft
         } else if state.unheard.len() < old.unheard.len() {
             Reason::LogShown

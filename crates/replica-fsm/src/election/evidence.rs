@@ -3,7 +3,8 @@
 use std::borrow::Cow;
 
 use crate::{
-    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Offset, Unheard,
+    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Members, Offset, Reason,
+    Unheard, Wait, Wish,
 };
 
 /// What one log has over the log that was, or would be, elected in its place.
@@ -29,6 +30,16 @@ impl Facts<'_> {
                 if self.registered(id) != Some(*member) {
                     *member = Member::lost(id);
                 }
+            }
+        }
+        for &(id, _) in self.logs.refusals.iter().filter(|_| stored.leader.is_some()) {
+            state.to_mut().isr.retain(|member| member.id != id || stored.leader == Some(id));
+        }
+        if state.restored && self.forced == Some(Reason::Reclaimed) {
+            for holder in self.newcomers.iter().filter_map(|&id| self.registered(id)) {
+                let eligible = &mut state.to_mut().eligible;
+                eligible.retain(|member| member.id != holder.id);
+                eligible.push(holder);
             }
         }
         let elected = stored.leader_epoch.next().unwrap_or(stored.leader_epoch);
@@ -60,12 +71,30 @@ impl Facts<'_> {
 
     /// A replica whose committed records the others have overwritten. No leader could keep both.
     pub(super) fn diverged(&self, state: &LeaderAndIsr, others: &[Member]) -> Option<BrokerId> {
-        let is_claimant = |id| self.claims(state).any(|(claimant, ..)| claimant == id);
-        let others = others.iter().filter(|member| !is_claimant(member.id));
-        let written =
-            others.filter_map(|it| self.report_of(it.id)).map(|it| it.end.offset).max()?;
+        let (written, _) = self.longest_of(&self.without_claimants(state, others))?;
         let mut proven = self.claims(state).filter(|(.., claim)| *claim == Claim::Proven);
-        proven.find(|(_, entry, _)| written > entry.log_end.offset).map(|(id, ..)| id)
+        proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
+    }
+
+    /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may
+    /// choose, and gets the side that has gone on.
+    pub(super) fn undisputed(
+        &self,
+        state: &LeaderAndIsr,
+        candidates: Members,
+    ) -> Result<Members, Wait> {
+        match self.diverged(state, &candidates) {
+            None => Ok(candidates),
+            Some(_) if self.wish == Some(Wish::Unclean) => {
+                Ok(self.without_claimants(state, &candidates))
+            }
+            Some(claimant) => Err(Wait::Diverged(claimant)),
+        }
+    }
+
+    fn without_claimants(&self, state: &LeaderAndIsr, members: &[Member]) -> Members {
+        let is_claimant = |id| self.claims(state).any(|(claimant, ..)| claimant == id);
+        members.iter().copied().filter(|member| !is_claimant(member.id)).collect()
     }
 
     /// The entries of those that have yet to report.

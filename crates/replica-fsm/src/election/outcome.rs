@@ -52,6 +52,10 @@ pub enum Reason {
     GuaranteesChanged,
     /// A replica that an election went ahead without has shown its log, and may follow.
     LogShown,
+    /// A follower refuses to cut committed records, and is to show its log.
+    CutRefused,
+    /// After a restore, brokers that hold the partition become its replicas again.
+    Reclaimed,
     /// The stored state was damaged, deleted or wound back by someone else.
     Repaired,
     /// The leader asked for another ISR.
@@ -119,6 +123,8 @@ impl fmt::Display for Reason {
             Self::ReplicasChanged => f.write_str("the replicas changed"),
             Self::GuaranteesChanged => f.write_str("the minimum ISR or who is eligible changed"),
             Self::LogShown => f.write_str("a replica that was absent has shown its log"),
+            Self::CutRefused => f.write_str("a follower refuses to cut committed records"),
+            Self::Reclaimed => f.write_str("brokers that hold it have turned up after a restore"),
             Self::Repaired => f.write_str("the stored state had been tampered with"),
             Self::LeaderAsked => f.write_str("the leader asked"),
             Self::ProposalVoided => f.write_str("a refused ISR proposal is voided"),

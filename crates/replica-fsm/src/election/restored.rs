@@ -57,21 +57,18 @@ impl Facts<'_> {
         if let Some(wait) = self.awaited_report() {
             return Err(wait);
         }
-        let mut live = self.live_replicas();
+        let live = self.live_replicas();
         let all_are_back = live.len() == self.assignment.replicas().len();
-        let diverged = self.diverged(old, &live);
-        if diverged.is_some() {
-            live.retain(|member| self.claims(old).all(|(id, ..)| id != member.id));
-        }
-        let (end, longest) = self.longest_of(&live).ok_or(Wait::NoLiveReplica)?;
+        let has_diverged = self.diverged(old, &live).is_some();
+        let (end, longest) =
+            self.longest_of(&self.undisputed(old, live)?).ok_or(Wait::NoLiveReplica)?;
         let is_asked_for = self.wish == Some(Wish::Unclean);
-        let wait = diverged.map(Wait::Diverged).or_else(|| self.awaited_holder(old, end));
-        if let Some(wait) = wait.filter(|_| !is_asked_for) {
-            return Err(wait);
+        if !is_asked_for && self.awaits_holder(old, end) {
+            return Err(Wait::NoHolder);
         }
 
         let is_clean = all_are_back
-            && diverged.is_none()
+            && !has_diverged
             && !self.lacks_holders(old)
             && !self.has_lost_records_since(old);
         let mut change = if is_clean {
@@ -97,13 +94,13 @@ impl Facts<'_> {
     /// Whether more replicas are missing than have turned up on other brokers.
     fn lacks_holders(&self, old: &LeaderAndIsr) -> bool {
         let missing = old.isr.iter().filter(|it| it.is_lost() && self.assignment.contains(it.id));
-        missing.count() > self.assignment.adding().len()
+        missing.count() > old.replacements(self.assignment)
     }
 
     /// A partition that has moved away altogether would come back empty, so it waits for good.
-    fn awaited_holder(&self, old: &LeaderAndIsr, longest: LogEnd) -> Option<Wait> {
+    fn awaits_holder(&self, old: &LeaderAndIsr, longest: LogEnd) -> bool {
         let is_gone = longest.offset == Offset(0) && old.isr.iter().all(|member| member.is_lost());
-        (self.lacks_holders(old) && (self.expects_holders || is_gone)).then_some(Wait::NoHolder)
+        self.lacks_holders(old) && (self.expects_holders || is_gone)
     }
 
     /// An operator can give up on the replicas that are absent, but on none that is alive.

@@ -26,7 +26,7 @@ impl Facts<'_> {
             return Err(Wait::NoLiveReplica);
         }
         let patience = self.permission(old, &live)?;
-        let (longest, log_end) = self.longest_logs(live, patience)?;
+        let (longest, log_end) = self.longest_logs(old, live, patience)?;
         self.unclean_winner(&longest, log_end, leader_epoch)
     }
 
@@ -66,7 +66,8 @@ impl Facts<'_> {
     /// The candidates whose logs reach furthest, and how far, if anyone said.
     fn longest_logs(
         &self,
-        live: Members,
+        old: &LeaderAndIsr,
+        mut live: Members,
         patience: Patience,
     ) -> Result<(Members, Option<LogEnd>), Wait> {
         let owes_answer = |member: &Member| {
@@ -76,6 +77,9 @@ impl Facts<'_> {
         let out_of_time = self.logs.overdue && patience == Patience::Bounded;
         if live.len() > 1 && live.iter().any(owes_answer) && !out_of_time {
             return Err(Wait::LogReports);
+        }
+        if self.policy.unclean != Unclean::Allow {
+            live = self.undisputed(old, live)?;
         }
         Ok(self.longest_of(&live).map_or((live, None), |(end, longest)| (longest, Some(end))))
     }

@@ -215,9 +215,10 @@ impl World {
         }
     }
 
-    /// Starts an election with a fence that begins again. Were there no term, so would the epoch.
+    /// Starts an election with a fence that begins again. If no candidate remembers the epoch, that
+    /// does too, and climbs back one election at a time. So an epoch that has leapt is left alone.
     fn drop_epoch(&mut self) {
-        if self.seated().is_some() {
+        if !self.restores.has_begun {
             for key in [Key::ControllerEpoch, Key::Controller] {
                 self.edit_by_hand(Op::Delete { path: key.path(), version: None });
             }

@@ -88,7 +88,7 @@ impl World {
             let records = &mut self.history.partitions.entry(replica.clone()).or_default().records;
             if says("have diverged") {
                 ensure!(
-                    records.is_deceived,
+                    records.is_deceived || self.restores.has_begun,
                     "{replica} has diverged, though nothing has gone back"
                 );
                 records.dispute();
@@ -119,6 +119,8 @@ impl World {
         let was_removed = self.history.removed.contains(&replica.topic_id);
         host.disk.revived.contains(replica)
             || is_given_up
+            || (was_removed && self.restores.has_begun)
+            || self.restores.unnoticed.is_some()
             || (!is_stored && (has_namesake || was_removed || !self.setup.holds_records))
             || (self.restores.has_begun && !self.setup.holds_records)
     }
@@ -127,6 +129,11 @@ impl World {
         let controller = self.seated().context("there is no controller")?;
         if let Some(leftover) = self.leftovers().first() {
             bail!("{leftover}");
+        }
+        if let Some(id) =
+            self.restores.unnoticed.iter().flatten().find(|id| !self.hosts[id].was_damaged)
+        {
+            bail!("node {id} has not found that the store has gone back");
         }
         if let Some(asked) = self.client.open.values().next() {
             bail!("`{}` has had no reply", asked.command);

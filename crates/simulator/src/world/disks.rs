@@ -118,7 +118,7 @@ impl World {
         (self.history.unclean_is_possible, self.history.records_were_lost) = (true, true);
         let Some(host) = self.hosts.get_mut(&id) else { return };
         change(&mut host.disk, &mut self.random);
-        host.has_left = false;
+        (host.has_left, host.was_damaged) = (false, true);
         self.forget_destroyed_records();
     }
 }

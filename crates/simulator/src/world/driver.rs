@@ -26,7 +26,9 @@ impl World {
         };
         let was_standby = process.has_stood_by;
         for output in &outputs {
-            if let (Output::Event(event), true) = (output, is_read) {
+            if let Output::Event(event) = output
+                && (is_read || !matches!(event, Event::Decided(_) | Event::Summary(_)))
+            {
                 process.journal.note(process.clock(now), event);
             }
             match output {

@@ -29,6 +29,7 @@ const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
 pub(super) struct Host {
     pub(super) profile: Profile,
     pub(super) disk: Disk,
+    pub(super) was_damaged: bool,
     pub(super) copy: Option<DiskCopy>,
     /// Whether its last process stopped in order, having handed over what it could.
     pub(super) has_left: bool,

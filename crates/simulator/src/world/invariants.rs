@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use controller_core::{Answer, Envelope, Event, MetadataChange, Order, PartitionInfo, StoreCall};
+use controller_core::{
+    Answer, Envelope, Event, MetadataChange, Note, Order, PartitionInfo, StoreCall,
+};
 use coord_api::{Op, SessionId, ZPath};
 use node_core::ReplicaId;
 use replica_fsm::{
@@ -116,12 +118,14 @@ impl World {
                         && self.seated().is_some() =>
                 {
                     self.history.controller_epoch = self.stored_epoch().unwrap_or_default();
-                    if self.history.controller_epoch <= latest {
+                    let was_dropped = self.history.tampered.contains(&Key::ControllerEpoch);
+                    if self.history.controller_epoch <= latest && !was_dropped {
                         self.violated(format!("c{id} was elected without raising epoch {latest}"));
                     }
                 }
                 Key::Restored => {
                     self.history.controller_epoch = self.stored_epoch().unwrap_or_default();
+                    self.restores.unnoticed = None;
                     self.coverage.reach(Path::StoreWasBehind);
                     if !self.restores.has_begun {
                         self.violated(format!("node {id} found a sound store to be behind"));
@@ -166,8 +170,12 @@ impl World {
 
     fn note_removal_of(&mut self, name: &TopicName) {
         let present = self.stored_topic(name).filter(|topic| !topic.deleting).and_then(|it| it.id);
-        let known = self.history.partitions.keys().filter(|it| it.partition.topic == *name);
-        self.history.removed.extend(known.map(|it| it.topic_id).filter(|&id| Some(id) != present));
+        for (replica, history) in &mut self.history.partitions {
+            if replica.partition.topic == *name && Some(replica.topic_id) != present {
+                self.history.removed.insert(replica.topic_id);
+                history.records.acknowledged.clear();
+            }
+        }
     }
 
     pub(super) fn note_hand_edit(&mut self, changed: &[ZPath]) {
@@ -268,6 +276,8 @@ impl World {
         let Some((state, _)) = stored.state else { return };
         if !state.isr.iter().all(|member| stored.assignment.contains(member.id))
             && !self.history.is_tampered(partition)
+            // A topic whose znode alone was removed by hand has been reclaimed, and found its states.
+            && !self.history.removed.contains(&stored.replica.topic_id)
         {
             self.violated(format!(
                 "{partition}'s ISR lies outside {:?}: {state:?}",
@@ -317,6 +327,8 @@ impl World {
         let (address, registration) = (process.address, process.node.registration());
         let cluster = process.node.metadata().cluster_id.clone();
         let heard = self.history.heard.insert(address, envelope.controller_epoch);
+        let is_loss =
+            matches!(answer, Answer::Done(notes) if notes.iter().any(|it| it.1 == Note::Lost));
         let is_foreign = envelope.addressee != Some(id) || envelope.cluster != cluster;
         if is_foreign && envelope.cluster.is_some() {
             self.violated(format!(
@@ -326,6 +338,9 @@ impl World {
         if heard > Some(envelope.controller_epoch) || registration != Some(envelope.broker_epoch) {
             self.violated(format!("node {id} took a stale order: {envelope:?}"));
         }
+        // Nothing tells a replica that was never made from one that was deleted.
+        self.history.unclean_is_possible |= is_loss;
+        self.history.records_were_lost |= is_loss;
         if self.setup.shows_orders {
             self.show_order(id, envelope);
         }

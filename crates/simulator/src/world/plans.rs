@@ -156,6 +156,16 @@ impl World {
         is: &Assignment,
         all: &Assignments,
     ) -> Result<(), &'static str> {
+        let holds_it = |id| {
+            self.hosts
+                .get(id)
+                .is_some_and(|it| it.disk.logs.keys().any(|it| it.partition.topic == name.topic))
+        };
+        let added = if was.is_some() { is.adding() } else { is.replicas() };
+        if self.restores.has_begun && added.iter().any(holds_it) {
+            // It may be taking back what the store has lost.
+            return Ok(());
+        }
         let mut newcomers =
             is.replicas().iter().filter(|&&id| was.is_none_or(|it| !it.contains(id)));
         if newcomers.any(|&id| self.store.tree.get(&Key::Drained(id).path()).is_some()) {

@@ -8,7 +8,7 @@ use super::World;
 use super::host::Process;
 
 impl World {
-    /// What the controller says of a partition. Its journal is kept only along with a
+    /// What the controller says of a partition. Its past decisions are kept only along with a
     /// [transcript](Self::take_transcript).
     pub fn explain(&self, partition: &TopicPartition) -> Result<Explanation> {
         let process = self.controller()?;

@@ -61,7 +61,7 @@ impl World {
         for replica in self.history.partitions.keys().cloned().collect::<Vec<_>>() {
             let stored =
                 self.stored_partition(&replica.partition).filter(|it| it.replica == replica);
-            let is_replica = |id| stored.as_ref().is_none_or(|it| it.assignment.contains(id));
+            let is_replica = |id| stored.as_ref().is_none_or(|it| it.is_counted_on(id));
             let holders = || self.hosts.iter().filter(|&(&id, _)| is_replica(id));
             if let Some(history) = self.history.partitions.get_mut(&replica) {
                 history
@@ -129,6 +129,8 @@ impl World {
         let records = &mut history.records;
         let is_cut = |it: &Acknowledged| it.position >= keep && it.is_on(host, replica);
         if cut == Cut::KeepAside {
+            // A replica that has missed an unclean election cannot tell which records that spared.
+            records.acknowledged.retain(|it| !(records.is_deceived && is_cut(it)));
             return self.coverage.reach(Path::KeptAside);
         }
         let log_of = |id| self.hosts.get(&id).and_then(|host| host.disk.logs.get(replica));

@@ -1,12 +1,14 @@
 //! Losing the store, and getting it back from a backup or from a snapshot of its own.
 
+use std::collections::BTreeSet;
 use std::time::{Duration, UNIX_EPOCH};
 
 use anyhow::{Context, Result};
 use coord_api::{Select, ZPath, Znode};
 use coord_memory::Tree;
 use recovery::{Backup, Restore};
-use replica_fsm::Moment;
+use replica_fsm::{BrokerId, Moment};
+use znodes::Key;
 
 use super::network::{Party, TIMEOUT};
 use super::store::{Store, StoreMail};
@@ -20,6 +22,8 @@ pub(super) struct Restores {
     pub(super) has_begun: bool,
     /// Whether nodes can reach a store that has lost everything.
     pub(super) is_wiped: bool,
+    /// From a rollback until a node has found it out: the nodes whose disks are sure to show it.
+    pub(super) unnoticed: Option<BTreeSet<BrokerId>>,
     pub(super) is_unfinished: bool,
 }
 
@@ -56,6 +60,13 @@ impl World {
     pub(super) fn roll_back(&mut self) -> Result<()> {
         let snapshot = self.restores.snapshot.clone().context("there is no snapshot")?;
         self.cut_off_store()?;
+        // A stamp is stored only once the one before it is known to be.
+        let is_behind = |&id: &BrokerId| {
+            let [then, now] = [&snapshot.tree, &self.store.tree]
+                .map(|tree| tree.get(&Key::Stamp(id).path()).map_or(-1, |it| it.stat.version.0));
+            self.setup.keeps_stamps && now > then + 1 && !self.hosts[&id].was_damaged
+        };
+        self.restores.unnoticed = Some(self.hosts.keys().copied().filter(is_behind).collect());
         self.replace_store(snapshot.tree);
         for session in snapshot.sessions.into_keys() {
             self.after(

@@ -16,6 +16,16 @@ pub(super) struct StoredPartition {
     pub(super) state: Option<(LeaderAndIsr, PartitionEpoch)>,
 }
 
+impl StoredPartition {
+    /// Whether the broker is a replica, and not one that a move is done with.
+    pub(super) fn is_counted_on(&self, id: BrokerId) -> bool {
+        let is_holder = |(state, _): &(LeaderAndIsr, _)| state.holders().any(|it| it.id == id);
+        let is_done_with =
+            self.assignment.removing().contains(&id) && !self.state.iter().any(is_holder);
+        self.assignment.contains(id) && !is_done_with
+    }
+}
+
 pub(super) fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
     ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",")
 }

@@ -5,7 +5,7 @@ use simulator::World;
 
 /// Controllers hold no replicas here, so that killing one changes nothing else. Transactions are
 /// tiny, so that each plan spans many. The brake is off, or it would push the set-up into the duty.
-const CLUSTER: &str = "set batch=8 brake=0; node 1 role=broker; node 2 role=broker; node 3 role=broker; \
+const CLUSTER: &str = "set batch=9 brake=0; node 1 role=broker; node 2 role=broker; node 3 role=broker; \
     node 4 role=broker; node 8 role=controller; node 9 role=controller; start 1 2 3 4 8 9; wait 200; \
     create t 1:2:3,2:3:1,3:1:2,1:3:2,2:1:3,3:2:1,1:2:3,2:3:1,3:1:2; wait 200; write t-0; write t-8; wait 500";
 const ALL: &str = "t-0,t-1,t-2,t-3,t-4,t-5,t-6,t-7,t-8";

@@ -33,7 +33,7 @@ fn the_elections_end_the_same_after_whichever_write_the_controller_dies() -> Res
     let mut before = World::new(0);
     run(
         &mut before,
-        "set batch=8; node 1 role=broker; node 2 role=broker; node 8 role=controller; \
+        "set batch=9; node 1 role=broker; node 2 role=broker; node 8 role=controller; \
          node 9 role=controller; start 1 2 8 9; wait 200; create t 1:2,1:2,1:2,1:2,1:2,1:2,1:2,1:2; \
          wait 200; backup; kill 1; wait 200; write t-0; write t-7; wait 200; kill 2 8 9; lose-store; \
          restore 0; mend; start 8 9; wait 200",

@@ -42,11 +42,11 @@ impl Term {
         }
         if partition.assignment.is_moving() && !topic.frozen {
             if let Some(assignment) = without_missing(partition) {
-                return self.plan_assignment(plan, key, assignment, None);
+                return self.plan_assignment(plan, key, assignment, Reason::ReplicasChanged, None);
             }
             let target = partition.assignment.target();
             if self.can_move_at_once(key, &target) {
-                return self.plan_assignment(plan, key, target, None);
+                return self.plan_assignment(plan, key, target, Reason::ReplicasChanged, None);
             }
         }
         let forced = partition.flaw.map(|_| Reason::Repaired);

@@ -62,7 +62,7 @@ impl Term {
             return Ok(Progress::Done(Response::Done));
         }
         let promise = job.promise(Until::Stored(Box::new(Ok(Response::Done))));
-        self.plan_assignment(plan, key, wanted, Some(promise));
+        self.plan_assignment(plan, key, wanted, Reason::ReplicasChanged, Some(promise));
         Ok(Progress::Promised)
     }
 
@@ -161,6 +161,7 @@ impl Term {
         plan: &mut Plan,
         key: PartitionKey,
         assignment: Assignment,
+        reason: Reason,
         promise: Option<Promise>,
     ) {
         let Some((topic, partition)) = self.context.get(key) else { return };
@@ -168,8 +169,7 @@ impl Term {
         let draft = plan.draft(key.topic, topic);
         // A partition that has never been led gets its state once the assignment is stored.
         if partition.stored.is_some() {
-            let forced = Some(Reason::ReplicasChanged);
-            draft.states.extend(self.decide(key, topic, partition, &assignment, forced).0);
+            draft.states.extend(self.decide(key, topic, partition, &assignment, Some(reason)).0);
         }
         let write = &mut draft.write;
         let retiring = partition.retiring_under(&assignment);

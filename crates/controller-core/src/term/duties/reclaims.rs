@@ -7,7 +7,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coord_api::{Op, Znode};
 use replica_fsm::{
-    Assignment, BrokerId, BrokerIds, LeaderEpoch, PartitionIndex, TopicId, TopicName,
+    Assignment, BrokerId, BrokerIds, LeaderEpoch, PartitionIndex, Reason, TopicId, TopicName,
     TopicPartition,
 };
 use znodes::{Folder, Key, TopicZnode};
@@ -56,7 +56,7 @@ pub(super) fn without_missing(partition: &Partition) -> Option<Assignment> {
     let (present, state) = (&partition.assignment, partition.state().filter(|it| it.restored)?);
     let is_settled = |id| present.adding().contains(id) || present.removing().contains(id);
     let missing = state.isr.iter().filter(|it| it.is_lost() && !is_settled(&it.id));
-    let room = present.adding().len().saturating_sub(present.removing().len());
+    let room = state.replacements(present).saturating_sub(present.removing().len());
     let mut removing = BrokerIds::from_slice(present.removing());
     removing.extend(missing.map(|member| member.id).take(room));
     let wanted =
@@ -179,7 +179,7 @@ impl Term {
             if plan.partitions.contains(&key) {
                 plan.reserve(&topic.name);
             } else if plan.take_turn() {
-                self.plan_assignment(plan, key, wanted, None);
+                self.plan_assignment(plan, key, wanted, Reason::Reclaimed, None);
             }
             true
         });
