@@ -3,7 +3,7 @@
 use std::cell::RefCell;
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
@@ -20,6 +20,8 @@ pub struct Cluster {
     settings: BTreeMap<&'static str, &'static str>,
     /// Options of the shell's `ulimit`.
     caps: &'static [&'static str],
+    /// Another program than the one under test.
+    program: Option<PathBuf>,
     /// Declared after the nodes, so that they are gone before their files are.
     disks: Option<Scratch>,
     last_read: RefCell<Tree>,
@@ -48,6 +50,7 @@ impl Cluster {
                 ("auto.leader.rebalance.enable", "false"),
             ]),
             caps: &[],
+            program: None,
             disks: None,
             last_read: RefCell::default(),
         }
@@ -74,6 +77,11 @@ impl Cluster {
     /// Has the nodes that start from now on run under `ulimit` with each of these options.
     pub fn cap(&mut self, options: &'static [&'static str]) {
         self.caps = options;
+    }
+
+    /// Has the nodes that start from now on run another program, or again the one under test.
+    pub fn use_program(&mut self, program: Option<&Path>) {
+        self.program = program.map(Path::to_owned);
     }
 
     /// Gives each node a `--log-dir`.
@@ -154,7 +162,7 @@ impl Cluster {
 
     /// The command that starts a node at `address`.
     pub fn command(&mut self, id: Id, address: &str) -> Result<Command> {
-        let mut command = regent_under(self.caps);
+        let mut command = regent_under(self.program.as_deref(), self.caps);
         let node = self.node(id)?;
         command.args(["node", "--id", &id.to_string(), "--listen", address]);
         command.args(["--store", &node.store_url]).args(node.flags);

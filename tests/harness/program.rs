@@ -1,7 +1,7 @@
 //! The program under test.
 
 use std::env;
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -17,16 +17,18 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_P
 
 /// A command for `regent`, free of the developer's own settings.
 pub fn regent() -> Command {
-    regent_under(&[])
+    regent_under(None, &[])
 }
 
-/// As [`regent`], under the shell's `ulimit` with each of these options.
-pub(crate) fn regent_under(caps: &[&str]) -> Command {
-    let mut regent = Command::new(&*PROGRAM);
+/// As [`regent`], under the shell's `ulimit` with each of these options. `program` runs in
+/// place of the one under test.
+pub(crate) fn regent_under(program: Option<&Path>, caps: &[&str]) -> Command {
+    let program = program.unwrap_or_else(|| &PROGRAM);
+    let mut regent = Command::new(program);
     if !caps.is_empty() {
         let script = format!(r#"ulimit {} && exec "$0" "$@""#, caps.join(" && ulimit "));
         regent = Command::new("/bin/sh");
-        regent.args(["-c", &script]).arg(&*PROGRAM);
+        regent.args(["-c", &script]).arg(program);
     }
     remove_variables(&mut regent, "REGENT_");
     regent.env("REGENT_LOG", "info,state_change=debug,tasks=debug");

@@ -17,9 +17,11 @@ mod simulate;
 mod snapshots;
 mod suite;
 mod test;
+mod upgrade;
 
 use std::ffi::OsString;
 use std::num::NonZeroU32;
+use std::path::PathBuf;
 use std::process::ExitCode;
 use std::time::Instant;
 
@@ -100,6 +102,15 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Rolls a cluster from the released commit's program to today's, under writes.
+    Upgrade {
+        /// A program that was built from the released commit, to spare that build.
+        #[arg(long, value_name = "PROGRAM")]
+        released: Option<PathBuf>,
+        /// Only on this store: etcd or zookeeper.
+        #[arg(long)]
+        store: Option<OsString>,
+    },
     /// Tests with Apache Kafka's brokers and tools, from Maven: `[--quick] [FILTER]`.
     #[command(disable_help_flag = true)]
     Kafka {
@@ -126,6 +137,7 @@ fn main() -> ExitCode {
         Task::Simulate { args } => ("simulate", simulate::run("simulate", &args)),
         Task::ModelCheck { args } => ("model-check", simulate::run("model-check", &args)),
         Task::Test { args } => ("test", test::run(&args)),
+        Task::Upgrade { released, store } => ("upgrade", upgrade::run(released, store)),
     };
     let seconds = started.elapsed().as_secs();
     match outcome {
