@@ -1,0 +1,120 @@
+//! Keeps what a process has synced, so that a test can take all the rest away. It is loaded with
+//! `LD_PRELOAD`, and watches the folder that `POWER_CUT_FOLDER` names.
+//!
+//! **Invariant:** an image changes only in `fsync` or `fdatasync`. Syncing a file keeps its bytes
+//! but not its name, and syncing a folder keeps its names but not their bytes.
+//!
+//! The folder `POWER_CUT_IMAGES` holds:
+//!
+//! | File | Is |
+//! |---|---|
+//! | `file-ID` | A file's bytes |
+//! | `folder-ID`, `folder-root` | A folder's entries, each a line with its image and its name |
+//! | `off` | Made by the test. From then on no sync takes effect, or returns. |
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::fs::{self, File, Metadata};
+use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
+use std::os::unix::fs::MetadataExt;
+use std::path::Path;
+use std::sync::{Mutex, PoisonError};
+use std::time::SystemTime;
+use std::{env, mem, ptr, thread};
+
+/// Copying a whole log at each sync would starve the node. So a change is missed if it lies further
+/// than this before the end of the file, both as it was at the last sync and as it is now.
+const REWRITABLE_BYTES: u64 = 64 * 1024;
+
+/// Stands in for libc's `fsync`.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub extern "C" fn fsync(descriptor: c_int) -> c_int {
+    sync(c"fsync", descriptor)
+}
+
+/// Stands in for libc's `fdatasync`.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub extern "C" fn fdatasync(descriptor: c_int) -> c_int {
+    sync(c"fdatasync", descriptor)
+}
+
+/// The real call follows, so that a sync takes as long as it would.
+#[expect(unsafe_code, reason = "it calls the function that was replaced")]
+fn sync(name: &CStr, descriptor: c_int) -> c_int {
+    type Function = extern "C" fn(c_int) -> c_int;
+    const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+    unsafe extern "C" {
+        fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    }
+
+    keep(descriptor).expect("what is synced can be kept");
+    // SAFETY: `name` ends in a zero, and names a function of this type. Null becomes `None`.
+    let real =
+        unsafe { mem::transmute::<*mut c_void, Option<Function>>(dlsym(RTLD_NEXT, name.as_ptr())) };
+    real.expect("libc has the function")(descriptor)
+}
+
+fn keep(descriptor: c_int) -> io::Result<()> {
+    // Otherwise an earlier state could be written over a later one.
+    static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
+
+    let variable = |name| env::var_os(name).ok_or(io::Error::other(format!("{name} is not set")));
+    let (root, images) = (variable("POWER_CUT_FOLDER")?, variable("POWER_CUT_IMAGES")?);
+    let (open, images) = (format!("/proc/self/fd/{descriptor}"), Path::new(&images));
+    let path = fs::read_link(&open)?;
+    if !path.starts_with(&root) {
+        return Ok(());
+    }
+    let _turn = ONE_AT_A_TIME.lock().unwrap_or_else(PoisonError::into_inner);
+    if images.join("off").exists() {
+        loop {
+            thread::park();
+        }
+    }
+    let metadata = fs::metadata(&open)?;
+    let name = if path == root { "folder-root".to_owned() } else { image_name(&metadata)? };
+    if metadata.is_dir() {
+        keep_folder(open.as_ref(), &images.join(name))
+    } else {
+        keep_file(open.as_ref(), metadata.len(), &images.join(name))
+    }
+}
+
+/// It outlasts a rename. The time of birth tells apart the files that one inode has been.
+fn image_name(metadata: &Metadata) -> io::Result<String> {
+    let kind = if metadata.is_dir() { "folder" } else { "file" };
+    let born = metadata.created()?.duration_since(SystemTime::UNIX_EPOCH).unwrap_or_default();
+    Ok(format!("{kind}-{}-{}", metadata.ino(), born.as_nanos()))
+}
+
+fn keep_file(file: &Path, length: u64, image: &Path) -> io::Result<()> {
+    let mut file = File::open(file)?;
+    let mut image = File::options().write(true).create(true).truncate(false).open(image)?;
+    let start = length.min(image.metadata()?.len()).saturating_sub(REWRITABLE_BYTES);
+    file.seek(SeekFrom::Start(start))?;
+    image.seek(SeekFrom::Start(start))?;
+    let copied = io::copy(&mut file.take(length - start), &mut image)?;
+    image.set_len(start + copied)
+}
+
+fn keep_folder(folder: &Path, image: &Path) -> io::Result<()> {
+    let entries = loop {
+        match list(folder) {
+            // Another thread has renamed an entry, which must not be missed under both names.
+            Err(error) if error.kind() == ErrorKind::NotFound => {}
+            outcome => break outcome?,
+        }
+    };
+    // The process may be killed at any point.
+    let draft = image.with_file_name("draft");
+    fs::write(&draft, entries)?;
+    fs::rename(draft, image)
+}
+
+fn list(folder: &Path) -> io::Result<String> {
+    let line = |entry: fs::DirEntry| {
+        Ok(format!("{} {}\n", image_name(&entry.metadata()?)?, entry.file_name().display()))
+    };
+    fs::read_dir(folder)?.map(|entry| line(entry?)).collect()
+}
