@@ -13,7 +13,7 @@ use crate::footprint::Footprint;
 use crate::history::History;
 use crate::ledger::Ledger;
 use crate::plan::{
-    Fault, NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Step, TOPIC,
+    NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Scenario, Step, TOPIC,
 };
 use crate::{Run, quota};
 
@@ -67,7 +67,9 @@ impl<'a> Campaign<'a> {
         cluster.use_disks()?;
         cluster.set("session.timeout.ms", SESSION_TIMEOUT_MS);
         cluster.set("replica.lag.time.max.ms", REPLICA_LAG_MS);
-        cluster.set("unclean.leader.election.enable", if run.unclean { "true" } else { "false" });
+        if run.unclean {
+            cluster.set("unclean.leader.election.enable", "true");
+        }
         cluster.set("controller.standby.count", "1");
         // Otherwise the node that is never killed would end up leading all that it can.
         cluster.set("auto.leader.rebalance.enable", "true");
@@ -78,6 +80,7 @@ impl<'a> Campaign<'a> {
         survivor_last.reverse();
         cluster.form(&survivor_last)?;
         cluster.create_topic(TOPIC, &PARTITIONS)?;
+        await_standby(cluster)?;
         Ok(Self {
             producer: Producer::start_at(&cluster.clients(), TOPIC, RECORDS_PER_SECOND)?,
             run,
@@ -93,24 +96,43 @@ impl<'a> Campaign<'a> {
     }
 
     fn play(mut self) -> Result<Summary> {
+        let is_possible =
+            self.run.store == Kind::Etcd || self.run.only != Some(Scenario::Compaction);
+        ensure!(is_possible, "only etcd can be compacted");
         let mut plan = Plan::new(self.run.store, self.run.seed);
         self.converge()?;
         // However slow the start was, it takes nothing from the time for faults.
         self.started = Instant::now();
         while self.started.elapsed() < self.run.duration {
-            self.rounds += 1;
-            self.play_round(plan.next_round())?;
+            let round = plan.next_round();
+            if self.admits(&round) {
+                self.rounds += 1;
+                self.play_round(round)?;
+            }
         }
         self.audit()
     }
 
-    fn play_round(&mut self, Round { min_isr, steps }: Round) -> Result<()> {
-        let alter = format!("topic alter --topic {TOPIC} --config min.insync.replicas={min_isr}");
-        self.cluster.clients().regent(&alter)?;
-        self.report(format_args!("round {}, with a minimum ISR of {min_isr}", self.rounds));
+    /// The survivor lives through the second half of the run, so that a leak has time to show.
+    fn admits(&self, round: &Round) -> bool {
+        match self.run.only {
+            Some(scenario) => round.scenario == scenario,
+            None => !round.ends_survivor() || self.started.elapsed() < self.run.duration / 2,
+        }
+    }
+
+    fn play_round(&mut self, Round { scenario, min_isr, steps }: Round) -> Result<()> {
+        self.report(format_args!("round {}: {scenario:?}", self.rounds));
+        if self.run.unclean {
+            let setting = format!("min.insync.replicas={min_isr}");
+            self.cluster
+                .clients()
+                .regent(&format!("topic alter --topic {TOPIC} --config {setting}"))?;
+            self.report(format_args!("  with {setting}"));
+        }
         for Step { fault, hold } in steps {
             if let Some(effect) = self.damage.inflict(fault, self.cluster, &mut self.history)? {
-                self.faults += usize::from(!matches!(fault, Fault::Wake(_)));
+                self.faults += usize::from(fault.does_harm());
                 self.report(format_args!("  {fault:?} for {hold:.1?}: {effect}"));
                 self.observe_for(hold)?;
             }
@@ -215,6 +237,16 @@ impl<'a> Campaign<'a> {
             self.started.elapsed().as_secs_f64()
         );
     }
+}
+
+/// A first sample of the footprint that lacked the standby's watches would make them seem a leak.
+fn await_standby(cluster: &Cluster) -> Result<()> {
+    let standby = cluster.await_tree("a standby", |tree| {
+        let id: Id = serde_json::from_value(tree.json("/regent/standbys/0")?["brokerid"].take())?;
+        ensure!(id != tree.controller()?, "the controller has yet to free its slot");
+        Ok(id)
+    })?;
+    cluster.await_log(standby, &["standing by"])
 }
 
 impl fmt::Display for Summary {

@@ -1,22 +1,34 @@
 //! Doing a fault to a cluster, and undoing it.
 
-use std::collections::BTreeMap;
-use std::mem;
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+use std::{mem, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use integration_tests::{Cluster, Id, Tree};
 use test_servers::{ENSEMBLE_SIZE, Proxy, eventually};
 
+use crate::disk::Disk;
 use crate::history::History;
-use crate::plan::{Break, Fault, Halt, NODES, SURVIVOR, TOPIC, Victim};
+use crate::plan::{Break, Fault, Halt, Harm, NODES, PAIR_PARTITION, SURVIVOR, TOPIC, Victim};
 use crate::quota;
+use crate::saved::Saved;
+
+/// How long a node outlives its disk in a power cut. It syncs what it writes at once, so a plain
+/// kill would seldom find anything unsynced.
+const DYING_TIME: Duration = Duration::from_millis(300);
 
 /// What is broken at present, and the means to break more.
 pub(crate) struct Damage {
     links: BTreeMap<Id, Links>,
+    disks: BTreeMap<Id, Disk>,
+    /// A node that has ended in any way counts as killed.
     halted_nodes: BTreeMap<Id, Halt>,
+    /// Those that were sent SIGTERM, and whose exit has yet to be checked.
+    stopping_nodes: BTreeSet<Id>,
     halted_members: BTreeMap<usize, Halt>,
     quota_is_full: bool,
+    saved_store: Option<Saved>,
 }
 
 struct Links {
@@ -28,18 +40,24 @@ struct Links {
 type Effect = Option<String>;
 
 impl Damage {
-    /// Puts proxies around each node, before any has started.
+    /// Puts proxies around each node and watches its syncs, before any has started.
     pub(crate) fn prepare(cluster: &mut Cluster) -> Result<Self> {
-        let mut links = BTreeMap::new();
+        let (mut links, mut disks) = (BTreeMap::new(), BTreeMap::new());
         for id in NODES {
             let (to_store, to_port) = (cluster.proxy_members(id)?, cluster.proxy_port(id)?);
             links.insert(id, Links { to_store, to_port });
+            let disk = Disk::create(&cluster.disk(id).context("the nodes have no disks")?)?;
+            cluster.set_variables(id, disk.variables())?;
+            disks.insert(id, disk);
         }
         Ok(Self {
             links,
+            disks,
             halted_nodes: BTreeMap::new(),
+            stopping_nodes: BTreeSet::new(),
             halted_members: BTreeMap::new(),
             quota_is_full: false,
+            saved_store: None,
         })
     }
 
@@ -72,6 +90,34 @@ impl Damage {
                 sever(&self.links[&id].to_port, how);
                 format!("{how:?} at the port of node {id}")
             })),
+            Fault::PowerCut(victim) => match identify(victim, history.latest()) {
+                Some(id) => self.cut_power(cluster, id),
+                None => Ok(None),
+            },
+            Fault::Terminate(id) => {
+                cluster.terminate(id)?;
+                self.halted_nodes.insert(id, Halt::Kill);
+                self.stopping_nodes.insert(id);
+                Ok(Some(format!("SIGTERM to node {id}")))
+            }
+            Fault::KillAll => {
+                let ids = self.running_nodes();
+                self.kill_together(cluster, &ids)?;
+                Ok(Some(format!("Kill nodes {ids:?}")))
+            }
+            Fault::Start(id) => self.start_node(cluster, id),
+            Fault::CopyFolder(id) => {
+                cluster.pause(id)?;
+                self.disks[&id].take_copy()?;
+                cluster.resume(id)?;
+                Ok(Some(format!("copied the log folder of node {id}")))
+            }
+            Fault::Crash(harm, id) => self.crash(cluster, harm, id),
+            Fault::SaveStore(how) => {
+                self.saved_store = Some(Saved::take(how, &mut cluster.store, history)?);
+                Ok(Some("saved the store".to_owned()))
+            }
+            Fault::LoseStore => self.lose_store(cluster, history),
             _ if !self.store_has_quorum() => Ok(None),
             Fault::StoreLeader(halt) => {
                 let leader = self.await_store_leader(cluster)?;
@@ -122,6 +168,7 @@ impl Damage {
         for index in 0..ENSEMBLE_SIZE {
             cluster.store.member(index)?.await_service()?;
         }
+        self.await_stopping_nodes(cluster)?;
         if store_may_elect {
             nodes(Halt::Kill).try_for_each(|id| cluster.await_departure(id))?;
         }
@@ -141,6 +188,76 @@ impl Damage {
         }
         self.halted_nodes.insert(id, halt);
         Ok(Some(format!("{halt:?} node {id}")))
+    }
+
+    fn cut_power(&mut self, cluster: &mut Cluster, id: Id) -> Result<Effect> {
+        if id == SURVIVOR || self.halted_nodes.contains_key(&id) {
+            return Ok(None);
+        }
+        self.disks[&id].switch_off()?;
+        thread::sleep(DYING_TIME);
+        self.kill_together(cluster, &[id])?;
+        let bytes = self.disks[&id].drop_unsynced()?;
+        Ok(Some(format!("node {id} lost {bytes} unsynced bytes")))
+    }
+
+    fn crash(&mut self, cluster: &mut Cluster, harm: Harm, id: Id) -> Result<Effect> {
+        // Otherwise the harmed node might hold the only copy of a record.
+        let tree = cluster.await_health()?;
+        let ids: Vec<_> = NODES.into_iter().filter(|&id| id != SURVIVOR).collect();
+        self.kill_together(cluster, &ids)?;
+        let (disk, replica) =
+            (&self.disks[&id], format!("{}-{PAIR_PARTITION}", tree.topic_id(TOPIC)?));
+        let effect = match harm {
+            Harm::PutCopyBack => {
+                disk.put_copy_back()?;
+                "has its older folder back".to_owned()
+            }
+            Harm::Shorten { percent } => {
+                format!("lost {} bytes of {replica}", disk.shorten(&replica, percent)?)
+            }
+            Harm::DeleteReplica => {
+                disk.delete(&replica)?;
+                format!("lost {replica}")
+            }
+        };
+        // With no old session to wait for, the order of the starts is that of the returns.
+        ids.iter().try_for_each(|&id| cluster.await_departure(id))?;
+        Ok(Some(format!("Kill nodes {ids:?}; node {id} {effect}")))
+    }
+
+    fn lose_store(&mut self, cluster: &mut Cluster, history: &mut History) -> Result<Effect> {
+        let saved = self.saved_store.take().context("the store was not saved")?;
+        self.await_stopping_nodes(cluster)?;
+        cluster.check_running()?;
+        let exited = saved.go_back(cluster, history, self.running_nodes())?;
+        self.halted_nodes.extend(exited.iter().map(|&id| (id, Halt::Kill)));
+        Ok(Some(format!("the store is as it was saved; nodes {exited:?} exited")))
+    }
+
+    /// All are paused first, so that none goes on without another.
+    fn kill_together(&mut self, cluster: &mut Cluster, ids: &[Id]) -> Result<()> {
+        cluster.check_running()?;
+        ids.iter().try_for_each(|&id| cluster.pause(id))?;
+        ids.iter().try_for_each(|&id| cluster.kill(id))?;
+        self.halted_nodes.extend(ids.iter().map(|&id| (id, Halt::Kill)));
+        Ok(())
+    }
+
+    fn start_node(&mut self, cluster: &mut Cluster, id: Id) -> Result<Effect> {
+        ensure!(self.halted_nodes.remove(&id) == Some(Halt::Kill), "node {id} has not ended");
+        self.await_stopping_nodes(cluster)?;
+        cluster.await_departure(id)?;
+        cluster.start(&[id])?;
+        Ok(Some(format!("node {id} has registered")))
+    }
+
+    fn await_stopping_nodes(&mut self, cluster: &mut Cluster) -> Result<()> {
+        mem::take(&mut self.stopping_nodes).into_iter().try_for_each(|id| cluster.await_exit(id))
+    }
+
+    fn running_nodes(&self) -> Vec<Id> {
+        NODES.into_iter().filter(|id| !self.halted_nodes.contains_key(id)).collect()
     }
 
     fn halt_members(

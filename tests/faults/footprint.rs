@@ -138,11 +138,11 @@ impl fmt::Display for Holder {
     }
 }
 
-/// One line for each series that spans the whole run.
+/// One line for each series that spans over a third of the run.
 impl fmt::Display for Footprint {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let longest = self.0.values().map(Vec::len).max();
-        for ((holder, resource), series) in self.0.iter().filter(|it| Some(it.1.len()) == longest) {
+        let longest = self.0.values().map(Vec::len).max().unwrap_or(0);
+        for ((holder, resource), series) in self.0.iter().filter(|it| it.1.len() > longest / 3) {
             let Trend { early, late } = Trend::of(series);
             let peak = series.iter().max().unwrap_or(&0);
             writeln!(f, "{resource:?} of {holder}: {early} early, {late} late, {peak} at most")?;

@@ -17,7 +17,20 @@ pub(crate) struct History {
     snapshots: Chain,
     revisions: Chain,
     last_revision: i64,
+    revision_count: usize,
     elections: BTreeSet<Election>,
+}
+
+/// A point in etcd's history that has been checked.
+pub(crate) struct Checkpoint {
+    revision: i64,
+    tree: Tree,
+}
+
+impl Checkpoint {
+    pub(crate) fn empty() -> Self {
+        Self { revision: History::EMPTY_REVISION, tree: Tree::default() }
+    }
 }
 
 /// Successive trees, each checked against the one before.
@@ -37,6 +50,7 @@ impl History {
             snapshots: Chain::default(),
             revisions: Chain::default(),
             last_revision: Self::EMPTY_REVISION,
+            revision_count: 0,
             elections: BTreeSet::new(),
         }
     }
@@ -70,9 +84,31 @@ impl History {
         Ok(self.last_revision)
     }
 
+    /// Checks all that has happened so far. A snapshot that is taken later holds this point too.
+    pub(crate) fn checkpoint(&mut self, store: &Store) -> Result<Checkpoint> {
+        if self.store == Kind::Etcd {
+            self.replay(store)?;
+        }
+        Ok(Checkpoint { revision: self.last_revision, tree: self.revisions.last.clone() })
+    }
+
+    /// Checks the history that the store is about to lose. What follows is checked as the sequel
+    /// of `checkpoint`. Polled snapshots start again by their [`Tree::timeline`].
+    pub(crate) fn go_back(&mut self, store: &Store, checkpoint: Checkpoint) -> Result<()> {
+        self.checkpoint(store)?;
+        self.resume_at(checkpoint);
+        Ok(())
+    }
+
+    fn resume_at(&mut self, Checkpoint { revision, tree }: Checkpoint) {
+        self.last_revision = revision;
+        self.revisions.last = tree;
+    }
+
     fn apply(&mut self, Revision { number, changes }: Revision) -> Result<()> {
         ensure!(number == self.last_revision + 1, "the history skips to revision {number}");
         self.last_revision = number;
+        self.revision_count += 1;
         let mut tree = self.revisions.last.clone();
         for (path, znode) in changes {
             match znode {
@@ -101,7 +137,7 @@ impl Chain {
 impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.store {
-            Kind::Etcd => write!(f, "all {} revisions checked", self.last_revision),
+            Kind::Etcd => write!(f, "all {} revisions checked", self.revision_count),
             Kind::ZooKeeper => {
                 write!(f, "{} polled states checked (not every write)", self.snapshots.length)
             }
@@ -127,6 +163,18 @@ mod tests {
         history.apply(epoch_write(2, 5)).unwrap();
         let error = history.apply(epoch_write(3, 4)).unwrap_err();
         assert_eq!(error.root_cause().to_string(), "the controller epoch fell from 5 to 4");
+    }
+
+    #[test]
+    fn after_a_rollback_an_epoch_may_fall_only_to_where_it_was() {
+        for (epoch, is_sound) in [(6, true), (4, false)] {
+            let mut history = History::new(Kind::Etcd);
+            history.apply(epoch_write(2, 5)).unwrap();
+            let checkpoint = Checkpoint { revision: 2, tree: history.revisions.last.clone() };
+            history.apply(epoch_write(3, 9)).unwrap();
+            history.resume_at(checkpoint);
+            assert_eq!(history.apply(epoch_write(3, epoch)).is_ok(), is_sound);
+        }
     }
 
     #[test]

@@ -5,11 +5,13 @@
 
 mod campaign;
 mod damage;
+mod disk;
 mod footprint;
 mod history;
 mod ledger;
 mod plan;
 mod quota;
+mod saved;
 
 use std::process::ExitCode;
 use std::sync::mpsc::{self, Receiver, RecvTimeoutError};
@@ -17,10 +19,11 @@ use std::time::{Duration, Instant, SystemTime};
 use std::{fmt, thread};
 
 use anyhow::{Result, bail};
-use clap::Parser;
+use clap::{Parser, ValueEnum};
 use integration_tests::Kind;
 
 use crate::campaign::Summary;
+use crate::plan::Scenario;
 
 /// How long a run may take to start, and to finish once its time is up.
 const GRACE: Duration = Duration::from_mins(10);
@@ -38,9 +41,13 @@ struct Args {
     /// For how long to begin new rounds of faults, on each store
     #[arg(long, default_value_t = 60)]
     seconds: u32,
-    /// Turns unclean election on, and accepts the losses that a recorded one explains
+    /// Turns unclean election on, varies the minimum ISR, and accepts the losses that a recorded
+    /// unclean election explains
     #[arg(long)]
     unclean: bool,
+    /// Plays only rounds of this kind
+    #[arg(long)]
+    only: Option<Scenario>,
 }
 
 /// All that decides one campaign. It prints as the command that repeats it.
@@ -50,26 +57,31 @@ struct Run {
     seed: u64,
     duration: Duration,
     unclean: bool,
+    only: Option<Scenario>,
 }
 
 impl fmt::Display for Run {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { store, seed, duration, unclean } = self;
+        let Self { store, seed, duration, unclean, only } = self;
         let (seconds, unclean) = (duration.as_secs(), if *unclean { " --unclean" } else { "" });
-        write!(f, "cargo xtask faults --store {store} --seed {seed} --seconds {seconds}{unclean}")
+        write!(f, "cargo xtask faults --store {store} --seed {seed} --seconds {seconds}{unclean}")?;
+        match only.and_then(|scenario| scenario.to_possible_value()) {
+            Some(scenario) => write!(f, " --only {}", scenario.get_name()),
+            None => Ok(()),
+        }
     }
 }
 
 /// Progress goes to standard error, and the one line of the verdict to standard output.
 fn main() -> ExitCode {
-    let Args { store, seed, seconds, unclean } = Args::parse();
+    let Args { store, seed, seconds, unclean, only } = Args::parse();
     let seed = seed.unwrap_or_else(seed_from_clock);
     let duration = Duration::from_secs(seconds.into());
     let stores = store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]);
     // A campaign mostly waits, and one that is slowed down only meets more faults.
     let campaigns: Vec<_> = stores
         .into_iter()
-        .map(|store| Run { store, seed, duration, unclean })
+        .map(|store| Run { store, seed, duration, unclean, only })
         .inspect(|run| eprintln!("to repeat this run: {run}"))
         .map(|run| (run, start(run)))
         .collect();

@@ -3,19 +3,25 @@
 use std::ops::RangeInclusive;
 use std::time::Duration;
 
+use clap::ValueEnum;
 use fastrand::Rng;
 use integration_tests::{Id, Kind};
 
 pub(crate) const NODES: [Id; 4] = [1, 2, 3, 4];
 
-/// Suffers every fault but a kill, so that one process lives long enough to show a leak.
+/// Ends only when all nodes do, so that one process lives long enough to show a leak.
 pub(crate) const SURVIVOR: Id = 1;
+
+/// A partition that the survivor has no replica of, and its replicas. By default one of them may
+/// commit alone, and nothing but their logs can tell which holds more.
+pub(crate) const PAIR_PARTITION: usize = 4;
+const PAIR: [Id; 2] = [2, 3];
 
 pub(crate) const TOPIC: &str = "jobs";
 
 /// With only two replicas, the last partitions often have none in sync alive.
 pub(crate) const PARTITIONS: [&[Id]; 6] =
-    [&[1, 2, 3], &[2, 3, 4], &[3, 4, 1], &[4, 1, 2], &[2, 3], &[4, 1]];
+    [&[1, 2, 3], &[2, 3, 4], &[3, 4, 1], &[4, 1, 2], &PAIR, &[4, 1]];
 
 pub(crate) const SESSION_TIMEOUT_MS: &str = "5000";
 pub(crate) const REPLICA_LAG_MS: &str = "4000";
@@ -23,12 +29,50 @@ pub(crate) const REPLICA_LAG_MS: &str = "4000";
 /// From a blip that no session notices to an outage that none outlasts.
 const ANY_HOLD_MS: RangeInclusive<u64> = 200..=8000;
 const LONG_HOLD_MS: RangeInclusive<u64> = 7000..=9000;
+/// Well within the time that the controller waits for the logs of absent replicas.
+const BRIEF_HOLD_MS: RangeInclusive<u64> = 0..=1000;
+/// Time for some dozens of records.
+const WRITING_HOLD_MS: RangeInclusive<u64> = 1000..=3000;
+
+/// The kinds of round. None harms the data of more than one node.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
+pub(crate) enum Scenario {
+    /// Up to four faults of nodes, links and the store's members
+    Mixed,
+    /// A leader commits alone and dies, and the replica that lacks those records returns first
+    StaleHeir,
+    /// The controller misses changes that etcd then compacts
+    Compaction,
+    /// A leader commits alone, and loses all that it has not synced
+    PowerCut,
+    /// A node returns first, on an older copy of its log folder
+    OlderFolder,
+    /// A node returns first, with the end of a log cut off
+    ShortenedLog,
+    /// A node returns first, without one replica's folder
+    DeletedReplica,
+    /// Every node is stopped with SIGTERM, and started again
+    OrderlyRestart,
+    /// The store goes back to a snapshot
+    Rollback,
+    /// The store is wiped, and restored from a backup
+    Restore,
+}
 
 /// Faults that pile up one after another, and are then healed together.
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct Round {
+    pub(crate) scenario: Scenario,
+    /// It is set only with `--unclean`.
     pub(crate) min_isr: u8,
     pub(crate) steps: Vec<Step>,
+}
+
+impl Round {
+    pub(crate) fn ends_survivor(&self) -> bool {
+        let ends = |step: &Step| matches!(step.fault, Fault::KillAll | Fault::Terminate(SURVIVOR));
+        self.scenario == Scenario::Restore || self.steps.iter().any(ends)
+    }
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -53,6 +97,45 @@ pub(crate) enum Fault {
     Port(Break, Victim),
     Compaction,
     FullQuota,
+    /// Kills a node, and drops all that it has not synced.
+    PowerCut(Victim),
+    /// Sends SIGTERM, and does not wait.
+    Terminate(Id),
+    KillAll,
+    /// Starts a node that has been ended, ahead of the healing.
+    Start(Id),
+    CopyFolder(Id),
+    /// Kills all nodes but the survivor at one moment, and harms the log folder of this one.
+    Crash(Harm, Id),
+    SaveStore(Saving),
+    /// Takes the store back to what was saved.
+    LoseStore,
+}
+
+impl Fault {
+    /// The others prepare a fault, or end one.
+    pub(crate) fn does_harm(self) -> bool {
+        !matches!(self, Self::Wake(_) | Self::Start(_) | Self::CopyFolder(_) | Self::SaveStore(_))
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Harm {
+    PutCopyBack,
+    /// Of the newest segment of [`PAIR_PARTITION`].
+    Shorten {
+        percent: u64,
+    },
+    /// That of [`PAIR_PARTITION`].
+    DeleteReplica,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Saving {
+    /// The store's own, which is put back in place of its data.
+    Snapshot,
+    /// `regent store backup`, which is restored to an empty store.
+    Backup,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -99,21 +182,31 @@ impl Plan {
     fn shuffled_deck(&mut self) -> Vec<Round> {
         let mut faults = self.each_fault();
         self.random.shuffle(&mut faults);
-        let mut deck = vec![self.stale_heir()];
+        let mut deck = vec![
+            self.stale_heir(),
+            self.power_cut_of_the_only_copy(),
+            self.older_folder(),
+            self.shortened_log(),
+            self.deleted_replica(),
+            self.orderly_restart(),
+            self.lost_store(Scenario::Rollback, Saving::Snapshot),
+            self.lost_store(Scenario::Restore, Saving::Backup),
+        ];
         if self.store == Kind::Etcd {
             deck.push(self.compaction_behind_a_watch());
         }
         while !faults.is_empty() {
             let together = faults.split_off(faults.len().saturating_sub(self.random.usize(1..=4)));
             let steps = together.into_iter().map(|fault| self.step(fault, ANY_HOLD_MS)).collect();
-            deck.push(Round { min_isr: self.random.u8(1..=2), steps });
+            deck.push(self.round(Scenario::Mixed, steps));
         }
         self.random.shuffle(&mut deck);
         deck
     }
 
     fn each_fault(&mut self) -> Vec<Fault> {
-        let mut faults = Vec::new();
+        // There is only one, so that no round has two.
+        let mut faults = vec![Fault::PowerCut(self.any_leader())];
         for halt in [Halt::Kill, Halt::Pause] {
             faults.extend([
                 Fault::Node(halt, Victim::Controller),
@@ -143,7 +236,7 @@ impl Plan {
             self.step(Fault::Node(Halt::Kill, Victim::Node(2)), ANY_HOLD_MS),
             self.step(Fault::Wake(3), 11_000..=13_000),
         ];
-        Round { min_isr: 1, steps }
+        Round { scenario: Scenario::StaleHeir, min_isr: 1, steps }
     }
 
     /// The controller misses changes that are then compacted, usually within one session.
@@ -152,7 +245,84 @@ impl Plan {
             self.step(Fault::StoreLinks(Break::Cut, Victim::Controller), 200..=1000),
             self.step(Fault::Compaction, 200..=1000),
         ];
-        Round { min_isr: 2, steps }
+        Round { scenario: Scenario::Compaction, min_isr: 2, steps }
+    }
+
+    /// No other replica can make up for a record that was acknowledged before it was synced.
+    fn power_cut_of_the_only_copy(&mut self) -> Round {
+        let [leader, follower] = self.shuffled(PAIR);
+        let steps = vec![
+            self.step(Fault::Terminate(follower), WRITING_HOLD_MS),
+            self.step(Fault::PowerCut(Victim::Node(leader)), BRIEF_HOLD_MS),
+            self.step(Fault::Start(follower), ANY_HOLD_MS),
+        ];
+        Round { scenario: Scenario::PowerCut, min_isr: 1, steps }
+    }
+
+    /// A copy from an earlier life is known to be old, so the others may return at any time. One
+    /// from the same life may show its age only beside their logs.
+    fn older_folder(&mut self) -> Round {
+        let [id, _] = self.shuffled(PAIR);
+        let mut steps = vec![self.step(Fault::CopyFolder(id), WRITING_HOLD_MS)];
+        let mut lead = BRIEF_HOLD_MS;
+        if self.random.bool() {
+            steps.push(self.step(Fault::Terminate(id), BRIEF_HOLD_MS));
+            steps.push(self.step(Fault::Start(id), WRITING_HOLD_MS));
+            lead = ANY_HOLD_MS;
+        }
+        steps.extend(self.return_first(id, Harm::PutCopyBack, lead));
+        self.round(Scenario::OlderFolder, steps)
+    }
+
+    /// A log that is a little short looks like an unfinished write, except beside another.
+    fn shortened_log(&mut self) -> Round {
+        let ([id, _], percent) = (self.shuffled(PAIR), self.random.u64(1..=100));
+        let steps = self.return_first(id, Harm::Shorten { percent }, BRIEF_HOLD_MS);
+        self.round(Scenario::ShortenedLog, steps)
+    }
+
+    fn deleted_replica(&mut self) -> Round {
+        let [id, _] = self.shuffled(PAIR);
+        let steps = self.return_first(id, Harm::DeleteReplica, ANY_HOLD_MS);
+        self.round(Scenario::DeletedReplica, steps)
+    }
+
+    /// The harmed node is back `lead_ms` before those with whole logs are started.
+    fn return_first(&mut self, id: Id, harm: Harm, lead_ms: RangeInclusive<u64>) -> Vec<Step> {
+        vec![self.step(Fault::Crash(harm, id), BRIEF_HOLD_MS), self.step(Fault::Start(id), lead_ms)]
+    }
+
+    /// The node that stops first, and so holds the least, also returns first.
+    fn orderly_restart(&mut self) -> Round {
+        let order = self.shuffled(NODES);
+        let mut steps = Vec::new();
+        steps.extend(order.map(|id| self.step(Fault::Terminate(id), BRIEF_HOLD_MS)));
+        steps.extend(order.map(|id| self.step(Fault::Start(id), 0..=3000)));
+        self.round(Scenario::OrderlyRestart, steps)
+    }
+
+    /// What was saved counts a node as in sync that then misses records, and returns first.
+    fn lost_store(&mut self, scenario: Scenario, how: Saving) -> Round {
+        let [stale, _] = self.shuffled(PAIR);
+        let mut steps = vec![
+            self.step(Fault::SaveStore(how), BRIEF_HOLD_MS),
+            self.step(Fault::Terminate(stale), WRITING_HOLD_MS),
+        ];
+        if self.random.bool() {
+            steps.push(self.step(Fault::KillAll, BRIEF_HOLD_MS));
+        }
+        steps.push(self.step(Fault::LoseStore, BRIEF_HOLD_MS));
+        steps.push(self.step(Fault::Start(stale), ANY_HOLD_MS));
+        self.round(scenario, steps)
+    }
+
+    fn round(&mut self, scenario: Scenario, steps: Vec<Step>) -> Round {
+        Round { scenario, min_isr: self.random.u8(1..=2), steps }
+    }
+
+    fn shuffled<const N: usize>(&mut self, mut ids: [Id; N]) -> [Id; N] {
+        self.random.shuffle(&mut ids);
+        ids
     }
 
     fn step(&mut self, fault: Fault, hold_ms: RangeInclusive<u64>) -> Step {
@@ -181,6 +351,22 @@ mod tests {
     fn the_seed_decides_the_rounds() {
         assert_eq!(rounds(Kind::Etcd, 7), rounds(Kind::Etcd, 7));
         assert_ne!(rounds(Kind::Etcd, 7), rounds(Kind::Etcd, 8));
+    }
+
+    #[test]
+    fn every_kind_of_round_is_dealt() {
+        let rounds = rounds(Kind::Etcd, 1);
+        for scenario in Scenario::value_variants() {
+            assert!(rounds.iter().any(|round| round.scenario == *scenario), "{scenario:?}");
+        }
+    }
+
+    #[test]
+    fn no_round_harms_the_data_of_two_nodes() {
+        let harms = |step: &&Step| matches!(step.fault, Fault::Crash(..) | Fault::PowerCut(_));
+        for round in (0..20).flat_map(|seed| rounds(Kind::Etcd, seed)) {
+            assert!(round.steps.iter().filter(harms).count() <= 1, "{round:?}");
+        }
     }
 
     #[test]

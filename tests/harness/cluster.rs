@@ -1,8 +1,9 @@
 //! Nodes as separate processes: starting them, and doing them harm.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
@@ -32,8 +33,11 @@ struct Node {
     advertised: Option<String>,
     store_url: String,
     flags: &'static [&'static str],
+    variables: Vec<(&'static str, OsString)>,
     /// Each process that it has been. The earlier ones are kept for their logs.
     lives: Vec<Process>,
+    /// The indexes of the lives that had to fail, and so may log errors.
+    failed_lives: BTreeSet<usize>,
     /// Whether it should be answering: started, and neither ended nor paused by the test.
     is_up: bool,
 }
@@ -106,6 +110,16 @@ impl Cluster {
         Ok(())
     }
 
+    /// Adds environment variables to each start of a node.
+    pub fn set_variables(
+        &mut self,
+        id: Id,
+        variables: Vec<(&'static str, OsString)>,
+    ) -> Result<()> {
+        self.node(id)?.variables = variables;
+        Ok(())
+    }
+
     /// Puts a proxy between a node that has yet to start and the store.
     pub fn proxy_store(&mut self, id: Id) -> Result<Proxy> {
         let proxy = Proxy::start(self.store.address())?;
@@ -166,6 +180,7 @@ impl Cluster {
         let node = self.node(id)?;
         command.args(["node", "--id", &id.to_string(), "--listen", address]);
         command.args(["--store", &node.store_url]).args(node.flags);
+        command.envs(node.variables.clone());
         if let Some(advertised) = &node.advertised {
             command.args(["--advertise", advertised]);
         }
@@ -203,6 +218,15 @@ impl Cluster {
     pub fn await_exit(&mut self, id: Id) -> Result<()> {
         let status = self.process(id)?.wait(PATIENCE)?;
         ensure!(status.success(), "node {id} ended with {status}");
+        Ok(())
+    }
+
+    /// Waits for a node to give up by itself, which it must do with status 1.
+    pub fn await_failure(&mut self, id: Id) -> Result<()> {
+        let status = self.take_down(id)?.wait(PATIENCE)?;
+        ensure!(status.code() == Some(1), "node {id} ended with {status}");
+        let node = self.node(id)?;
+        node.failed_lives.insert(node.lives.len() - 1);
         Ok(())
     }
 
@@ -260,7 +284,9 @@ impl Cluster {
                 advertised: None,
                 store_url: self.store.url(),
                 flags: &[],
+                variables: Vec::new(),
                 lives: Vec::new(),
+                failed_lives: BTreeSet::new(),
                 is_up: false,
             }),
         })
@@ -278,8 +304,11 @@ impl Cluster {
     /// No test may leave a node dead of its own accord, or with an error in its log.
     pub fn check_nodes(&mut self) -> Result<()> {
         for (id, node) in &self.nodes {
-            for log in node.lives.iter().map(Process::log) {
-                let bad = log.lines().find(|it| it.contains("panicked") || it.contains(" ERROR "));
+            for (life, log) in node.lives.iter().map(Process::log).enumerate() {
+                let has_failed = node.failed_lives.contains(&life);
+                let bad = log
+                    .lines()
+                    .find(|it| it.contains("panicked") || (it.contains(" ERROR ") && !has_failed));
                 ensure!(bad.is_none(), "node {id} logged {bad:?}");
             }
         }

@@ -39,7 +39,7 @@ pub use clients::{Clients, Plan};
 pub use cluster::Cluster;
 pub use etcd::{Prefix, Revision};
 pub use metadata::{Metadata, Roles};
-pub use program::regent;
+pub use program::{build_library, regent};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};
 pub use scrape::Scrape;

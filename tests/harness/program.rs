@@ -12,7 +12,7 @@ use test_servers::stdout_of;
 /// `cargo xtask test` names the program that it has built along with the workspace's tests.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_PROGRAM") {
     Some(path) => path.into(),
-    None => build().expect("the program builds"),
+    None => build_program().expect("the program builds"),
 });
 
 /// A command for `regent`, free of the developer's own settings.
@@ -36,17 +36,29 @@ pub(crate) fn regent_under(program: Option<&Path>, caps: &[&str]) -> Command {
 }
 
 /// Cargo builds no other package's program for a test, and one that lies around may be stale.
-fn build() -> Result<PathBuf> {
+fn build_program() -> Result<PathBuf> {
+    build("regent", |message| message["executable"].as_str())
+}
+
+/// Builds a package of the workspace that is a shared library, and returns its file.
+pub fn build_library(package: &str) -> Result<PathBuf> {
+    build(package, |message| {
+        message["filenames"][0].as_str().filter(|_| message["target"]["kind"][0] == "cdylib")
+    })
+}
+
+fn build(package: &str, file_in: fn(&Value) -> Option<&str>) -> Result<PathBuf> {
     let mut cargo = Command::new(env!("CARGO"));
-    cargo.args(["build", "--package=regent", "--message-format=json-render-diagnostics"]);
+    cargo.current_dir(Path::new(env!("CARGO_MANIFEST_DIR")).join(".."));
+    cargo.args(["build", "--package", package, "--message-format=json-render-diagnostics"]);
     // These describe the tests' own package, and would make build scripts run again.
     remove_variables(&mut cargo, "CARGO_PKG_");
     remove_variables(&mut cargo, "CARGO_MANIFEST_");
     stdout_of(&mut cargo)?
         .lines()
         .filter_map(|line| serde_json::from_str::<Value>(line).ok())
-        .find_map(|message| message["executable"].as_str().map(PathBuf::from))
-        .context("cargo named no executable")
+        .find_map(|message| file_in(&message).map(PathBuf::from))
+        .with_context(|| format!("cargo named no file of {package}"))
 }
 
 fn remove_variables(command: &mut Command, prefix: &str) {

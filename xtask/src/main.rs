@@ -95,7 +95,8 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
-    /// Runs real nodes and stores under faults: `[--store S] [--seed N] [--seconds N] [--unclean]`.
+    /// Runs real nodes and stores under faults: `[--store S] [--seed N] [--seconds N] [--unclean]
+    /// [--only KIND]`.
     #[command(disable_help_flag = true)]
     Faults {
         /// Arguments for the campaign.
