@@ -189,9 +189,11 @@ impl Plan {
             self.shortened_log(),
             self.deleted_replica(),
             self.orderly_restart(),
-            self.lost_store(Scenario::Rollback, Saving::Snapshot),
-            self.lost_store(Scenario::Restore, Saving::Backup),
         ];
+        for nodes_die in [false, true] {
+            deck.push(self.lost_store(Saving::Snapshot, nodes_die));
+            deck.push(self.lost_store(Saving::Backup, nodes_die));
+        }
         if self.store == Kind::Etcd {
             deck.push(self.compaction_behind_a_watch());
         }
@@ -302,13 +304,17 @@ impl Plan {
     }
 
     /// What was saved counts a node as in sync that then misses records, and returns first.
-    fn lost_store(&mut self, scenario: Scenario, how: Saving) -> Round {
+    fn lost_store(&mut self, how: Saving, nodes_die: bool) -> Round {
+        let scenario = match how {
+            Saving::Snapshot => Scenario::Rollback,
+            Saving::Backup => Scenario::Restore,
+        };
         let [stale, _] = self.shuffled(PAIR);
         let mut steps = vec![
             self.step(Fault::SaveStore(how), BRIEF_HOLD_MS),
             self.step(Fault::Terminate(stale), WRITING_HOLD_MS),
         ];
-        if self.random.bool() {
+        if nodes_die {
             steps.push(self.step(Fault::KillAll, BRIEF_HOLD_MS));
         }
         steps.push(self.step(Fault::LoseStore, BRIEF_HOLD_MS));
