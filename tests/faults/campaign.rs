@@ -11,9 +11,10 @@ use test_servers::{ENSEMBLE_SIZE, eventually};
 use crate::damage::Damage;
 use crate::footprint::Footprint;
 use crate::history::History;
-use crate::ledger::Ledger;
+use crate::ledger::{Election, Ledger};
 use crate::plan::{
-    NODES, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Scenario, Step, TOPIC,
+    Fault, NODES, PAIR_PARTITION, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS,
+    Scenario, Step, TOPIC,
 };
 use crate::{Run, quota};
 
@@ -37,6 +38,7 @@ struct Campaign<'a> {
     producer: Producer,
     history: History,
     ledger: Ledger,
+    checked_elections: BTreeSet<Election>,
     footprint: Footprint,
     started: Instant,
     rounds: usize,
@@ -88,6 +90,7 @@ impl<'a> Campaign<'a> {
             damage,
             history: History::new(run.store),
             ledger: Ledger::default(),
+            checked_elections: BTreeSet::new(),
             footprint: Footprint::default(),
             started: Instant::now(),
             rounds: 0,
@@ -130,6 +133,7 @@ impl<'a> Campaign<'a> {
                 .regent(&format!("topic alter --topic {TOPIC} --config {setting}"))?;
             self.report(format_args!("  with {setting}"));
         }
+        let harms_a_log = steps.iter().any(|step| matches!(step.fault, Fault::Crash(..)));
         for Step { fault, hold } in steps {
             if let Some(effect) = self.damage.inflict(fault, self.cluster, &mut self.history)? {
                 self.faults += usize::from(fault.does_harm());
@@ -142,6 +146,18 @@ impl<'a> Campaign<'a> {
         self.converge()?;
         let (time, records) = (healed.elapsed(), self.ledger.len());
         self.report(format_args!("  whole {time:.1?} after healing; {records} records so far"));
+        self.check_elections(harms_a_log)
+    }
+
+    /// By default an election is unclean only if the last replica in sync has lost records, which
+    /// a harmed log can bring about in the pair. Even that one excuses no loss, as a copy is left.
+    fn check_elections(&mut self, harms_a_log: bool) -> Result<()> {
+        for election in self.history.elections() - &self.checked_elections {
+            self.report(format_args!("  unclean: {election:?}"));
+            let is_expected = harms_a_log && election.partition == PAIR_PARTITION;
+            ensure!(self.run.unclean || is_expected, "an election was unclean: {election:?}");
+            self.checked_elections.insert(election);
+        }
         Ok(())
     }
 
@@ -201,8 +217,7 @@ impl<'a> Campaign<'a> {
         ensure!(self.ledger.len() > 0, "no record was acknowledged");
 
         let read = self.read_every_replica()?;
-        let elections = self.history.elections();
-        ensure!(self.run.unclean || elections.is_empty(), "unclean elections: {elections:?}");
+        self.check_elections(false)?;
         self.cluster.check_nodes()?;
         Ok(Summary {
             rounds: self.rounds,

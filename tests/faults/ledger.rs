@@ -7,7 +7,7 @@ use integration_tests::{Record, Tree};
 /// An unclean election, as a partition's state records it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(crate) struct Election {
-    partition: usize,
+    pub(crate) partition: usize,
     leader_epoch: i32,
     /// Where the winner's log ended, if it was asked.
     log_end: Option<u64>,
