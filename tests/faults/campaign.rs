@@ -156,6 +156,9 @@ impl<'a> Campaign<'a> {
             self.report(format_args!("  unclean: {election:?}"));
             let is_expected = harms_a_log && election.partition == PAIR_PARTITION;
             ensure!(self.run.unclean || is_expected, "an election was unclean: {election:?}");
+            if self.run.unclean && harms_a_log {
+                self.ledger.reopen_for(election);
+            }
             self.checked_elections.insert(election);
         }
         Ok(())

@@ -51,6 +51,11 @@ impl Ledger {
         self.past_elections.extend(elections);
     }
 
+    /// A harmed log lacks records of earlier rounds too, so its election may cost those as well.
+    pub(crate) fn reopen_for(&mut self, election: Election) {
+        self.at_risk.extend(self.safe.extract_if(.., |record| election.may_lose(record)));
+    }
+
     pub(crate) fn len(&self) -> usize {
         self.safe.len() + self.at_risk.len()
     }
@@ -70,6 +75,15 @@ mod tests {
         let mut ledger = Ledger::default();
         ledger.close_round(records(&["0,4,a", "0,5,b", "1,5,c"]), &[election].into());
         assert_eq!(ledger.at_risk, records(&["0,5,b"]));
+    }
+
+    #[test]
+    fn the_election_of_a_harmed_log_explains_earlier_rounds_too() {
+        let mut ledger = Ledger::default();
+        ledger.close_round(records(&["0,4,a", "0,5,b", "1,5,c"]), &BTreeSet::new());
+        ledger.reopen_for(Election { partition: 0, leader_epoch: 3, log_end: Some(5) });
+        assert_eq!(ledger.at_risk, records(&["0,5,b"]));
+        assert_eq!(ledger.safe, records(&["0,4,a", "1,5,c"]));
     }
 
     #[test]
