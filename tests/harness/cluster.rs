@@ -1,9 +1,10 @@
 //! Nodes as separate processes: starting them, and doing them harm.
 
 use std::cell::RefCell;
-use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::path::PathBuf;
+use std::collections::{BTreeMap, BTreeSet};
+use std::ffi::OsString;
+use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::{fs, thread};
 
@@ -20,6 +21,8 @@ pub struct Cluster {
     settings: BTreeMap<&'static str, &'static str>,
     /// Options of the shell's `ulimit`.
     caps: &'static [&'static str],
+    /// Another program than the one under test.
+    program: Option<PathBuf>,
     /// Declared after the nodes, so that they are gone before their files are.
     disks: Option<Scratch>,
     last_read: RefCell<Tree>,
@@ -30,8 +33,11 @@ struct Node {
     advertised: Option<String>,
     store_url: String,
     flags: &'static [&'static str],
+    variables: Vec<(&'static str, OsString)>,
     /// Each process that it has been. The earlier ones are kept for their logs.
     lives: Vec<Process>,
+    /// The indexes of the lives that had to fail, and so may log errors.
+    failed_lives: BTreeSet<usize>,
     /// Whether it should be answering: started, and neither ended nor paused by the test.
     is_up: bool,
 }
@@ -48,6 +54,7 @@ impl Cluster {
                 ("auto.leader.rebalance.enable", "false"),
             ]),
             caps: &[],
+            program: None,
             disks: None,
             last_read: RefCell::default(),
         }
@@ -76,6 +83,11 @@ impl Cluster {
         self.caps = options;
     }
 
+    /// Has the nodes that start from now on run another program, or again the one under test.
+    pub fn use_program(&mut self, program: Option<&Path>) {
+        self.program = program.map(Path::to_owned);
+    }
+
     /// Gives each node a `--log-dir`.
     pub fn use_disks(&mut self) -> Result<()> {
         self.disks = Some(Scratch::new()?);
@@ -95,6 +107,16 @@ impl Cluster {
     /// Adds flags to each start of a node.
     pub fn set_flags(&mut self, id: Id, flags: &'static [&'static str]) -> Result<()> {
         self.node(id)?.flags = flags;
+        Ok(())
+    }
+
+    /// Adds environment variables to each start of a node.
+    pub fn set_variables(
+        &mut self,
+        id: Id,
+        variables: Vec<(&'static str, OsString)>,
+    ) -> Result<()> {
+        self.node(id)?.variables = variables;
         Ok(())
     }
 
@@ -154,10 +176,11 @@ impl Cluster {
 
     /// The command that starts a node at `address`.
     pub fn command(&mut self, id: Id, address: &str) -> Result<Command> {
-        let mut command = regent_under(self.caps);
+        let mut command = regent_under(self.program.as_deref(), self.caps);
         let node = self.node(id)?;
         command.args(["node", "--id", &id.to_string(), "--listen", address]);
         command.args(["--store", &node.store_url]).args(node.flags);
+        command.envs(node.variables.clone());
         if let Some(advertised) = &node.advertised {
             command.args(["--advertise", advertised]);
         }
@@ -195,6 +218,15 @@ impl Cluster {
     pub fn await_exit(&mut self, id: Id) -> Result<()> {
         let status = self.process(id)?.wait(PATIENCE)?;
         ensure!(status.success(), "node {id} ended with {status}");
+        Ok(())
+    }
+
+    /// Waits for a node to give up by itself, which it must do with status 1.
+    pub fn await_failure(&mut self, id: Id) -> Result<()> {
+        let status = self.take_down(id)?.wait(PATIENCE)?;
+        ensure!(status.code() == Some(1), "node {id} ended with {status}");
+        let node = self.node(id)?;
+        node.failed_lives.insert(node.lives.len() - 1);
         Ok(())
     }
 
@@ -252,7 +284,9 @@ impl Cluster {
                 advertised: None,
                 store_url: self.store.url(),
                 flags: &[],
+                variables: Vec::new(),
                 lives: Vec::new(),
+                failed_lives: BTreeSet::new(),
                 is_up: false,
             }),
         })
@@ -270,8 +304,11 @@ impl Cluster {
     /// No test may leave a node dead of its own accord, or with an error in its log.
     pub fn check_nodes(&mut self) -> Result<()> {
         for (id, node) in &self.nodes {
-            for log in node.lives.iter().map(Process::log) {
-                let bad = log.lines().find(|it| it.contains("panicked") || it.contains(" ERROR "));
+            for (life, log) in node.lives.iter().map(Process::log).enumerate() {
+                let has_failed = node.failed_lives.contains(&life);
+                let bad = log
+                    .lines()
+                    .find(|it| it.contains("panicked") || (it.contains(" ERROR ") && !has_failed));
                 ensure!(bad.is_none(), "node {id} logged {bad:?}");
             }
         }

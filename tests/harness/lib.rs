@@ -44,7 +44,7 @@ pub use disks::{FillableNode, FolderCopy};
 pub use etcd::{Prefix, Revision};
 pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
-pub use program::regent;
+pub use program::{build_library, regent};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};
 pub use scrape::Scrape;
