@@ -23,8 +23,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "writes are not fenced",
         file: "controller-core/src/term/batch.rs",
-        right: "self.append(self.fence.clone());",
-        wrong: "self.append(Op::check(Key::ClusterId.path(), Version::CREATED));",
+        right: "self.append(check);",
+        wrong: "let _ = check; self.append(Op::check(Key::ClusterId.path(), Version::CREATED));",
     },
     Mutant {
         name: "brokers are told before the store",
@@ -85,8 +85,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a node that lacks a role says that it is in step",
         file: "node-core/src/orders.rs",
-        right: "&& plays_its_parts",
-        wrong: "&& (plays_its_parts || true)",
+        right: "let is_consistent = self.is_consistent()",
+        wrong: "let is_consistent = self.metadata.is_complete",
     },
     Mutant {
         name: "a node takes a stale controller's order",
@@ -149,16 +149,100 @@ const MUTANTS: &[Mutant] = &[
         wrong: "if false",
     },
     Mutant {
-        name: "the shortest log leads after a restore",
-        file: "replica-fsm/src/election/restored.rs",
-        right: "self.log_of(member.id)).max();",
-        wrong: "self.log_of(member.id)).min();",
+        name: "the shortest log leads",
+        file: "replica-fsm/src/election/compare.rs",
+        right: ".map(|it| it.end).max()?;",
+        wrong: ".map(|it| it.end).min()?;",
+    },
+    Mutant {
+        name: "a restarted replica leads without showing its log",
+        file: "replica-fsm/src/election/decide.rs",
+        right: "let staying = if self.holds_records() == Some(true) {",
+        wrong: "let staying = if false {",
+    },
+    Mutant {
+        name: "an election forgets whom it went without",
+        file: "replica-fsm/src/election/compare.rs",
+        right: "if !is_vouched_for {",
+        wrong: "if !is_vouched_for && false {",
+    },
+    Mutant {
+        name: "diverged logs are given a leader",
+        file: "replica-fsm/src/election/evidence.rs",
+        right: "written.offset > entry.log_end.offset",
+        wrong: "written.offset > entry.log_end.offset && false",
+    },
+    Mutant {
+        name: "a follower cuts committed records",
+        file: "node-core/src/replica.rs",
+        right: "if cut_to >= committed {",
+        wrong: "if true {",
+    },
+    Mutant {
+        name: "what an unclean election cuts is not kept",
+        file: "node-core/src/replica.rs",
+        right: "return Cut::KeepAside;",
+        wrong: "return Cut::Allowed;",
+    },
+    Mutant {
+        name: "a missing replica passes for intact",
+        file: "node-core/src/replica.rs",
+        right: "self.are_all_named.then_some(Loss::Missing)",
+        wrong: "self.are_all_named.then_some(Loss::Missing).filter(|_| false)",
+    },
+    Mutant {
+        name: "superseded data passes for intact",
+        file: "node-core/src/membership.rs",
+        right: "says_so || age == Age::Superseded",
+        wrong: "says_so",
+    },
+    Mutant {
+        name: "a store that has gone back is believed",
+        file: "node-core/src/membership.rs",
+        right: "if age == Age::StoreIsBehind {",
+        wrong: "if false {",
+    },
+    Mutant {
+        name: "a wiped store is joined",
+        file: "node-core/src/admission.rs",
+        right: "None if is_known =>",
+        wrong: "None if is_known || true =>",
+    },
+    Mutant {
+        name: "a restore takes nothing back",
+        file: "controller-core/src/term/links.rs",
+        right: "=> self.note_reclaims(id, replicas),",
+        wrong: "=> self.note_reclaims(id, replicas[..0].to_vec()),",
+    },
+    Mutant {
+        name: "a node that has left in order is not waited for",
+        file: "controller-core/src/term/duties/holds.rs",
+        right: "self.has_left(member).then_some",
+        wrong: "(self.has_left(member) && false).then_some",
+    },
+    Mutant {
+        name: "a node obeys another cluster",
+        file: "node-core/src/orders.rs",
+        right: "|(named, own)| named != own",
+        wrong: "|(named, own)| named != own && false",
+    },
+    Mutant {
+        name: "a node takes another node's order",
+        file: "node-core/src/orders.rs",
+        right: "|named| named != self.config.id",
+        wrong: "|_| false",
+    },
+    Mutant {
+        name: "the fence is the version alone",
+        file: "controller-core/src/candidate.rs",
+        right: "Op::check(term.path(), Version::CREATED)",
+        wrong: "{ let _ = term; Op::check(Key::ClusterId.path(), Version::CREATED) }",
     },
     Mutant {
         name: "a follower truncates to its high watermark",
         file: "simulator/src/world/service.rs",
         right: "let follow = Follow { turn: turn.clone(),",
-        wrong: "let committed = process.service.committed.get(&replica).map_or(0, |it| it.0); \
+        wrong: "let committed = disk.committed_of(&replica).0; \
                 disk.logs.entry(replica.clone()).or_default().truncate(committed as usize); \
                 let follow = Follow { turn: turn.clone(),",
     },

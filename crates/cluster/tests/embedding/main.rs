@@ -7,6 +7,7 @@ mod access;
 mod changes;
 mod commits;
 mod elections;
+mod evidence;
 mod examples;
 mod exclusive;
 mod isolation;

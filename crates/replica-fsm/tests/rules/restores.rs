@@ -1,7 +1,8 @@
 //! The first election after the store was restored from a backup.
 
 use replica_fsm::{
-    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, LogEnd, Offset, Reason, Unclean, Wait, Wish,
+    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, LogReport, Offset, Reason, Unclean, Wait,
+    Wish,
 };
 
 use crate::support::{World, assignment, led_by, row};
@@ -52,7 +53,7 @@ fn a_lone_replica_is_asked_too_and_leads_above_its_last_record() {
 #[test]
 fn replicas_with_equal_logs_are_in_sync_at_once() {
     let mut world = World::new(&[2, 1]);
-    world.answers = [1, 2].map(|id| (BrokerId(id), LogEnd::default())).into();
+    world.answers = [1, 2].map(|id| (BrokerId(id), LogReport::default())).into();
     assert_eq!(row(&world.change(&restored()).state), (2, vec![2, 1], 6));
 }
 
@@ -90,7 +91,7 @@ fn a_replica_that_has_lost_records_since_makes_the_election_unclean() {
     let mut world = World::new(&[1, 2]);
     world.restart_empty(2);
     world.report(1, 3, 8);
-    world.answers.push((BrokerId(2), LogEnd::default()));
+    world.answers.push((BrokerId(2), LogReport::default()));
     assert_eq!(world.change(&restored()).reason, Reason::Unclean { log_end: Some(Offset(8)) });
 }
 
@@ -113,7 +114,7 @@ fn a_partition_that_the_backup_lacked_is_not_taken_for_empty() {
     assert_eq!((row(&state), state.restored), ((-1, vec![1, 2], 100), true));
     assert!(!world.with_facts(|facts| facts.is_in_sync(&state, BrokerId(1))));
 
-    world.answers.push((BrokerId(1), LogEnd::default()));
+    world.answers.push((BrokerId(1), LogReport::default()));
     world.report(2, 0, 4);
     let change = world.change(&state);
     assert_eq!(row(&change.state), (2, vec![2], 101));

@@ -117,7 +117,12 @@ impl World {
         self.crash(id);
         (self.history.unclean_is_possible, self.history.records_were_lost) = (true, true);
         let Some(host) = self.hosts.get_mut(&id) else { return };
+        let before = host.disk.logs.clone();
         change(&mut host.disk, &mut self.random);
+        for (replica, log) in before {
+            let records = &mut self.history.partitions.entry(replica.clone()).or_default().records;
+            records.is_damaged |= host.disk.logs.get(&replica) != Some(&log);
+        }
         (host.has_left, host.was_damaged) = (false, true);
         self.forget_destroyed_records();
     }

@@ -67,6 +67,11 @@ impl History {
         self.registered.clear();
     }
 
+    /// Nothing is promised of a topic that was removed, should the store bring it back.
+    pub(super) fn forget_removed(&mut self) {
+        self.partitions.retain(|replica, _| !self.removed.contains(&replica.topic_id));
+    }
+
     /// The store has gone back to a time at which this was the controller's epoch.
     pub(super) fn forget_epochs(&mut self, controller_epoch: ControllerEpoch) {
         self.controller_epoch = controller_epoch;
@@ -137,6 +142,7 @@ impl World {
                 Key::State(partition) => self.check_state(&partition),
                 Key::Topic(name) => {
                     self.note_removal_of(&name);
+                    self.forget_destroyed_records();
                     let partitions =
                         self.stored_topic(&name).map_or(0, |topic| topic.partitions.len());
                     for index in (0..).take(partitions) {
@@ -173,7 +179,7 @@ impl World {
         for (replica, history) in &mut self.history.partitions {
             if replica.partition.topic == *name && Some(replica.topic_id) != present {
                 self.history.removed.insert(replica.topic_id);
-                history.records.acknowledged.clear();
+                history.last = None;
             }
         }
     }

@@ -20,6 +20,8 @@ pub(super) struct Records {
     given_up: Vec<Acknowledged>,
     /// Whether a disk or the store has gone back in a way that its owner cannot tell.
     pub(super) is_deceived: bool,
+    /// Whether a disk has lost any of its records.
+    pub(super) is_damaged: bool,
 }
 
 #[derive(Clone, Copy, Debug)]
@@ -56,9 +58,11 @@ impl Records {
 }
 
 impl World {
-    /// Nothing is promised of a record that no replica has any more.
+    /// Nothing is promised of a record that damage has left on no replica. A move may end just before
+    /// the controller hears of the damage, so this follows each change of the replicas too.
     pub(super) fn forget_destroyed_records(&mut self) {
-        for replica in self.history.partitions.keys().cloned().collect::<Vec<_>>() {
+        let damaged = self.history.partitions.iter().filter(|(_, it)| it.records.is_damaged);
+        for replica in damaged.map(|(replica, _)| replica.clone()).collect::<Vec<_>>() {
             let stored =
                 self.stored_partition(&replica.partition).filter(|it| it.replica == replica);
             let is_replica = |id| stored.as_ref().is_none_or(|it| it.is_counted_on(id));

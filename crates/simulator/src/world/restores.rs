@@ -110,6 +110,7 @@ impl World {
         self.store.sessions.clear();
         self.store.watches.clear();
         self.history.forget_registrations();
+        self.history.forget_removed();
         self.restores.has_begun = true;
     }
 

@@ -185,8 +185,8 @@ impl Term {
         if self.context.topics.get(&key).is_some_and(|topic| !topic.deleting) {
             self.withdraw(key);
         }
-        let Some(Topic { name, deleting, .. }) = self.context.remove_topic(key) else { return };
-        self.review_reclaims();
+        let Some(Topic { name, id, deleting, .. }) = self.context.remove_topic(key) else { return };
+        self.give_up_reclaims(&name, id);
         if deleting {
             // If someone else removed the topic, its marker is still there.
             self.stale.add(Key::DeleteTopic(name.clone()));

@@ -32,6 +32,8 @@ pub(in crate::term) struct Reclaims {
     /// Only a broker's first arrival in a term prolongs the wait for others.
     arrived: BTreeSet<BrokerId>,
     warned: BTreeSet<TopicId>,
+    /// Topics that were deleted while brokers were still coming back.
+    deleted: BTreeSet<TopicId>,
 }
 
 impl Reclaims {
@@ -93,6 +95,15 @@ impl Term {
         self.review_reclaims();
     }
 
+    /// What brokers hold of a topic that is deleted must not bring it back.
+    pub(super) fn give_up_reclaims(&mut self, name: &TopicName, id: TopicId) {
+        let reclaims = &mut self.duties.reclaims;
+        if reclaims.names(name) || self.duties.holds.get(HoldCause::Reclaims).is_some() {
+            reclaims.deleted.insert(id);
+        }
+        self.review_reclaims();
+    }
+
     pub(super) fn review_reclaims(&mut self) {
         if !self.duties.reclaims.topics.is_empty() {
             (self.duties.reclaims.is_due, self.rounds.plan_again) = (true, true);
@@ -133,6 +144,9 @@ impl Term {
         id: TopicId,
         holders: &mut Holders,
     ) -> Result<(), RequestError> {
+        if self.duties.reclaims.deleted.contains(&id) {
+            holders.clear();
+        }
         let known = self.context.by_id.get(&id).copied();
         if let Some(key) = known {
             self.reclaim_moves(plan, key, holders);
