@@ -54,14 +54,4 @@ impl Cluster {
         })?;
         self.clients().await_records(JOBS.0, records).map(drop)
     }
-
-    /// Waits for a node to exit with status 1.
-    pub fn await_failure(&mut self, id: Id) -> Result<()> {
-        let ending = self.await_exit(id).err().map(|error| format!("{error:#}"));
-        // It is no longer expected to run.
-        self.kill(id)?;
-        let ending = ending.unwrap_or_else(|| format!("node {id} ended with status 0"));
-        ensure!(ending.ends_with("ended with exit status: 1"), "{ending}");
-        Ok(())
-    }
 }

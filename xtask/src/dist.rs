@@ -12,8 +12,9 @@ use crate::cargo;
 use crate::packages::{self, PROGRAM, Package};
 
 /// Each file or folder of the checkout that goes in, and the folder that it goes to.
-const COPIED: [(&str, &str); 8] = [
+const COPIED: [(&str, &str); 9] = [
     ("README.md", "."),
+    ("CHANGELOG.md", "."),
     ("LICENSE-APACHE", "."),
     ("LICENSE-MIT", "."),
     ("docs", "."),

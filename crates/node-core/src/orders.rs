@@ -159,6 +159,8 @@ impl Node {
             _ => None,
         };
         if objection.is_some() {
+            // That controller stores no loss, so its successor would count on the replica.
+            replica.failed = !checks_records && replica.loss.is_some();
             return objection;
         }
         let replica = self.replicas.all.get_mut(&id)?;

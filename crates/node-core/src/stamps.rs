@@ -9,7 +9,7 @@ use controller_core::Ticket;
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerId, Moment};
 use serde::{Deserialize, Serialize};
-use znodes::{ClusterId, Key, Stamp, StampZnode};
+use znodes::{ClusterId, Key, RECLAIM_MARK, Stamp, StampZnode};
 
 use crate::Output;
 use crate::output::Outbox;
@@ -95,17 +95,19 @@ impl Stamper {
         let predates_restore = restore
             .is_some_and(|it| znode.is_none_or(|znode| znode.stat.modified < it.stat.modified));
         let restore = restore.map(|znode| znode.data.to_vec());
+        let is_called_for = predates_restore
+            && restore.as_ref().is_some_and(|it| it.ends_with(RECLAIM_MARK.as_bytes()));
         let is_other_restore = predates_restore && restore != self.stamps.restore;
         self.reclaims = match self.reclaims {
-            _ if !(predates_restore || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
+            _ if !(is_called_for || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
             Reclaims::Done if !is_other_restore => Reclaims::Done,
             _ => Reclaims::Yes,
         };
 
         let (found, stamps) = (read.map(|it| it.stamp), &mut self.stamps);
-        if found.is_some()
-            && (found == stamps.next || (stamps.stored.is_none() && self.disk.is_none()))
-        {
+        // A service that keeps no stamps, or kept none until now, has none to show.
+        let is_owed = self.disk.is_some() && read.is_some_and(|it| it.is_kept);
+        if found.is_some() && (found == stamps.next || (stamps.stored.is_none() && !is_owed)) {
             (stamps.stored, stamps.next) = (found, None);
         }
         let generation = |stamp: Option<Stamp>| stamp.map(|it| it.generation);
@@ -124,7 +126,10 @@ impl Stamper {
     /// A name that no other finding has.
     pub(crate) fn finding(&self, id: BrokerId) -> String {
         let generation = self.stamps.stored.map_or(0, |it| it.generation);
-        format!("found behind by node {id}, at its stamp {generation}-{:x}", self.random)
+        format!(
+            "found behind by node {id}, at its stamp {generation}-{:x}{RECLAIM_MARK}",
+            self.random
+        )
     }
 
     /// With `at_any_cost` the store gets a new stamp even if the disk does not.
@@ -150,7 +155,9 @@ impl Stamper {
                 Renewal::Skipped
             }
             _ => {
-                let data = StampZnode { stamp, reclaims: self.reclaims() }.encode();
+                let data =
+                    StampZnode { stamp, is_kept: self.disk.is_some(), reclaims: self.reclaims() }
+                        .encode();
                 Renewal::Write(Op::put(
                     Key::Stamp(id).path(),
                     data,

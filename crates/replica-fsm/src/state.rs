@@ -118,12 +118,11 @@ impl LeaderAndIsr {
         }
     }
 
-    /// What is left of the state once it is known to be older than the logs: no leader, an epoch
-    /// that has leapt, and no registration. The ISR says only who should still hold the partition.
+    /// What is left of the state once it is known to be older than the logs: no leader, and an epoch
+    /// that has leapt. The ISR says only who should still hold the partition.
     #[must_use]
     pub fn into_restored(self, leap: u32) -> Self {
-        let isr = self.isr.iter().map(|it| Member { id: it.id, epoch: BrokerEpoch(0) }).collect();
-        let Self { min_isr, last_unclean, unheard, .. } = self;
+        let Self { isr, min_isr, last_unclean, unheard, .. } = self;
         let blank = Self::new(None, self.leader_epoch.leap(leap), isr);
         Self { min_isr, restored: true, last_unclean, unheard, ..blank }
     }

@@ -78,7 +78,8 @@ pub(crate) async fn run(
 ) {
     let mut change = mailbox.take().await;
     let (committed, store_at) = (Offset(0), Instant::now());
-    let mut replica = Replica { id, log, is_damaged, committed, store_at, mailbox, context };
+    let mut replica =
+        Replica { id, log, is_damaged, agreed_in: None, committed, store_at, mailbox, context };
     let mut has_failed = false;
     let removal = loop {
         let next = match change {
@@ -122,6 +123,8 @@ struct Replica {
     log: Option<Log>,
     /// Whether `meta` still says so. Once it is given work, the cluster remembers that instead.
     is_damaged: bool,
+    /// The latest leader epoch in which it has led, or its log has agreed with its leader's.
+    agreed_in: Option<LeaderEpoch>,
     /// The highest high watermark that it has heard of, within its own log.
     committed: Offset,
     /// When that may next be stored.
@@ -150,6 +153,7 @@ impl Replica {
         let fail = |cause: &io::Error| take_offline(&context.node, offer.replica(), cause);
         let reader = self.open().await.inspect_err(fail)?.reader().clone();
         let end = reader.index().tip().end;
+        self.agreed_in = Some(offer.epoch());
         let leadership = offer.ready_with_committed(end, self.committed);
         let (leader, mut queue) = Leader::new(leadership, reader, &context);
         let _listed = context.leaders.list(&leader);
@@ -230,6 +234,7 @@ impl Replica {
         if answer.diverging_epoch.end_offset >= 0 {
             return self.cut_back(&answer.diverging_epoch, follow).await;
         }
+        self.agreed_in = Some(follow.token().leader_epoch);
         if let Some(records) = answer.records.filter(|records| !records.is_empty()) {
             let (leader_epoch, segment_bytes) =
                 (follow.token().leader_epoch, self.context.segment_bytes);
@@ -298,7 +303,7 @@ impl Replica {
 
     async fn remove(&mut self, removal: &Removal) -> io::Result<()> {
         let (id, election) = (self.id.clone(), removal.last_unclean());
-        let may_be_last_copy = match election {
+        let may_be_last_copy = match election.filter(|it| self.agreed_in < Some(it.leader_epoch)) {
             Some(it) => self.open().await.map_or(true, |log| it.came_after(log.tip().last_epoch)),
             None => false,
         };

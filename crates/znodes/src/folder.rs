@@ -19,6 +19,8 @@ pub enum Folder {
     Terms,
     /// Of [`Key::Stamp`](crate::Key::Stamp)
     Stamps,
+    /// Of [`Key::Deleted`](crate::Key::Deleted)
+    Deleted,
     /// Of [`Key::Leaving`](crate::Key::Leaving)
     Leaving,
     /// Of [`Key::LostRecords`](crate::Key::LostRecords)
@@ -44,7 +46,7 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 18] = [
+    const ALL: [Self; 19] = [
         Self::Topics,
         Self::Brokers,
         Self::Sessions,
@@ -52,6 +54,7 @@ impl Folder {
         Self::Barriers,
         Self::Terms,
         Self::Stamps,
+        Self::Deleted,
         Self::Leaving,
         Self::LostRecords,
         Self::Takeovers,
@@ -89,6 +92,7 @@ impl Folder {
             Self::Barriers => "/regent/barriers",
             Self::Terms => "/regent/terms",
             Self::Stamps => "/regent/stamps",
+            Self::Deleted => "/regent/deleted",
             Self::Leaving => "/regent/leaving",
             Self::LostRecords => "/regent/lost_records",
             Self::Takeovers => "/regent/takeovers",

@@ -1,7 +1,7 @@
 use std::str::FromStr;
 
 use coord_api::{Select, SessionId, ZPath, Znode};
-use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicName, TopicPartition};
+use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 
 use crate::Folder;
 
@@ -41,6 +41,8 @@ pub enum Key {
     Term(ControllerEpoch, SessionId),
     /// `/regent/stamps/<id>`: tells the broker's latest data from older copies of it.
     Stamp(BrokerId),
+    /// `/regent/deleted/<topic id>`: a restored topic has been deleted, and is not to be reclaimed.
+    Deleted(TopicId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),
     /// `/regent/lost_records/<id>`: last written when the broker came back without its records.
@@ -112,6 +114,7 @@ impl Key {
             Some(Folder::Terms) => number_and_session(name)
                 .map(|(epoch, session)| Self::Term(ControllerEpoch(epoch), session))?,
             Some(Folder::Stamps) => Self::Stamp(BrokerId(plain_number(name)?)),
+            Some(Folder::Deleted) => Self::Deleted(name.parse().ok()?),
             Some(Folder::Leaving) => Self::Leaving(BrokerId(plain_number(name)?)),
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
             Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
@@ -148,6 +151,7 @@ impl Key {
             Self::Barrier(epoch, session) => Folder::Barriers.child_in_session(epoch.0, *session),
             Self::Term(epoch, session) => Folder::Terms.child_in_session(epoch.0, *session),
             Self::Stamp(id) => Folder::Stamps.child(id),
+            Self::Deleted(id) => Folder::Deleted.child(id),
             Self::Leaving(id) => Folder::Leaving.child(id),
             Self::LostRecords(id) => Folder::LostRecords.child(id),
             Self::Takeover(id) => Folder::Takeovers.child(id),
@@ -253,6 +257,7 @@ mod tests {
             "/regent/barriers/12-7",
             "/regent/terms/12-7",
             "/regent/stamps/3",
+            "/regent/deleted/HEuhJk1IkjK8jWq7hz0a2g",
             "/regent/leaving/10",
             "/regent/lost_records/2",
             "/config/topics/a.b",

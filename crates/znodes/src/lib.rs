@@ -41,7 +41,7 @@ pub use format::{FORMAT, UnknownFormat, check_format, check_format_mark};
 pub use json::{Unknown, Unreadable};
 pub use key::{Key, Spelling};
 pub use listeners::{Listener, Listeners};
-pub use marks::{DiskFailure, Leaving, RESTORED_MARK};
+pub use marks::{DiskFailure, Leaving, RECLAIM_MARK, RESTORED_MARK};
 pub use partition_list::{ListEntry, PartitionList};
 pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;

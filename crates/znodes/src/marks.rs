@@ -12,6 +12,10 @@ use crate::{Folder, Unreadable};
 /// the broker has held records, but its revision is not that of a loss.
 pub const RESTORED_MARK: &str = "restored";
 
+/// Ends a [`Restored`](crate::Key::Restored) znode that has nodes reclaim what the tree lacks. A
+/// restore by Regent 0.1 left that to the operator, who may since have given those replicas up.
+pub const RECLAIM_MARK: &str = "; nodes reclaim";
+
 /// Marks a controlled shutdown, so that it outlasts a controller.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Deserialize)]
 #[non_exhaustive]

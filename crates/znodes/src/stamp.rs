@@ -20,6 +20,9 @@ pub struct StampZnode {
     /// The latest stamp.
     #[serde(flatten)]
     pub stamp: Stamp,
+    /// Whether the broker keeps its stamps with its data, rather than in memory alone.
+    #[serde(default)]
+    pub is_kept: bool,
     /// Whether the broker may hold replicas that the store has forgotten, and is to get them back.
     #[serde(default)]
     pub reclaims: bool,
@@ -33,9 +36,9 @@ impl StampZnode {
 
     /// Writes the znode.
     pub fn encode(self) -> Vec<u8> {
-        let Self { stamp: Stamp { generation, random }, reclaims } = self;
+        let Self { stamp: Stamp { generation, random }, is_kept, reclaims } = self;
         bytes(
-            &json!({"version": 1, "generation": generation, "random": random, "reclaims": reclaims}),
+            &json!({"version": 1, "generation": generation, "random": random, "is_kept": is_kept, "reclaims": reclaims}),
         )
     }
 }

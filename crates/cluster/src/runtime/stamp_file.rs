@@ -20,7 +20,7 @@ const FORMAT: Format = Format::new("stamp", 1);
 pub(crate) struct StampFile {
     path: PathBuf,
     node: BrokerId,
-    /// Held while writing, so that no write of this life lands once the next may have begun.
+    /// Held while renaming, so that no write of this life lands once the next may have begun.
     is_open: Mutex<bool>,
 }
 
@@ -41,22 +41,28 @@ impl StampFile {
         Ok((Self { path, node, is_open: Mutex::new(true) }, stamps))
     }
 
-    /// Waits for a write that is under way, and refuses any more.
+    /// Lets no further write land. It waits for no sync, as the disk may have stalled.
     pub(crate) fn close(&self) {
         *self.is_open.lock().unwrap_or_else(PoisonError::into_inner) = false;
     }
 
-    fn save(&self, stamps: &Stamps) -> io::Result<()> {
+    fn while_open(&self, act: impl FnOnce() -> io::Result<()>) -> io::Result<()> {
         let is_open = self.is_open.lock().unwrap_or_else(PoisonError::into_inner);
-        let Some(folder) = self.path.parent().filter(|_| *is_open) else {
-            return Err(io::Error::other("the node has stopped"));
-        };
-        fs::create_dir_all(folder)?;
-        let draft = self.path.with_added_extension("new");
-        let mut writer = Writer::new(File::create(&draft)?, FORMAT)?;
+        if *is_open { act() } else { Err(io::Error::other("the node has stopped")) }
+    }
+
+    fn save(&self, stamps: &Stamps) -> io::Result<()> {
+        let (folder, draft) = (self.path.with_file_name(""), self.path.with_added_extension("new"));
+        self.while_open(|| fs::create_dir_all(&folder))?;
+        // The last life may still have its draft open.
+        match fs::remove_file(&draft) {
+            Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
+            _ => {}
+        }
+        let mut writer = Writer::new(File::create_new(&draft)?, FORMAT)?;
         writer.append(&(self.node, stamps))?;
         writer.into_inner().sync_all()?;
-        fs::rename(draft, &self.path)?;
+        self.while_open(|| fs::rename(&draft, &self.path))?;
         File::open(folder)?.sync_all()
     }
 }

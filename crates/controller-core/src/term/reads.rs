@@ -25,9 +25,10 @@ impl Stale {
         self.keys.insert(key);
     }
 
-    /// What says whose tree this is, and where it comes from. Neither changes within a term.
+    /// What says whose tree this is, and where it comes from. Nobody else changes it within a term.
     pub(super) fn add_origins(&mut self) {
         self.keys.extend([Key::ClusterId, Key::Restored]);
+        self.add_folder(Folder::Deleted);
     }
 
     pub(super) fn contains(&self, key: &Key) -> bool {
@@ -157,6 +158,7 @@ impl Term {
             Key::Broker(id) => self.absorb_broker(id, znode),
             Key::Session(id, session) => self.absorb_session(id, session, znode),
             Key::Leaving(id) => self.absorb_leaving(id, znode),
+            Key::Deleted(id) => self.absorb_deleted(id, znode),
             Key::Drained(id) => self.absorb_drained(id, znode),
             Key::Plan => self.absorb_plan(znode),
             Key::PlanPart(number) => self.absorb_plan_part(number, znode),

@@ -12,7 +12,7 @@ use std::iter::successors;
 use bytes::Bytes;
 use coord_api::{CommitError, Limits, Op, Select, Session, StoreError, Version, ZPath, Znode};
 use replica_fsm::ControllerEpoch;
-use znodes::{Key, encode_controller_epoch};
+use znodes::{Key, RECLAIM_MARK, encode_controller_epoch};
 
 use crate::Backup;
 
@@ -169,7 +169,8 @@ impl Restore {
             Some(data) => Op::Set { path, data, version: None },
             None => Op::Delete { path, version: None },
         };
-        let record = format!("{} at epoch {}", self.backup_name, self.controller_epoch);
+        let record =
+            format!("{} at epoch {}{RECLAIM_MARK}", self.backup_name, self.controller_epoch);
         let record = Op::create(Key::Restored.path(), record);
         claim.fenced([id, record, Op::Delete { path: Key::Restoring.path(), version: None }])
     }

@@ -79,8 +79,13 @@ impl Facts<'_> {
         let choice = self.choose(Rule::Offline, &candidates).ok_or(Wait::LogReports)?;
 
         // Logs that end alike are alike.
-        let isr = self.ending_at(&live, end);
-        let leader = choice.leader.id;
+        let (leader, mut isr) = (choice.leader.id, self.ending_at(&live, end));
+        // If one that never stopped has won, it is an ordinary failover for the others.
+        let running = self.those(&old.holders().collect::<Members>(), Standing::Serving);
+        if running.contains(&choice.leader) {
+            isr.retain(|member| !running.contains(member));
+            isr.insert_many(0, running);
+        }
         let mut state = self.restate(old, Some(leader), isr, self.min_isr());
         state.unheard = self.still_unheard(&state.unheard);
         let was_eligible = old.eligible.iter().any(|member| member.id == leader);

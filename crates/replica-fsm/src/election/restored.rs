@@ -5,8 +5,8 @@
 
 use super::evidence::add_unheard;
 use crate::{
-    BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Offset, Reason, Rule,
-    StateChange, Unheard, Wait, Wish,
+    BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Offset,
+    Reason, Rule, StateChange, Unheard, Wait, Wish,
 };
 
 impl Facts<'_> {
@@ -60,8 +60,8 @@ impl Facts<'_> {
         let live = self.live_replicas();
         let all_are_back = live.len() == self.assignment.replicas().len();
         let has_diverged = self.diverged(old, &live).is_some();
-        let (end, longest) =
-            self.longest_of(&self.undisputed(old, live)?).ok_or(Wait::NoLiveReplica)?;
+        let candidates = self.reaching_committed(old, self.undisputed(old, live)?);
+        let (end, longest) = self.longest_of(&candidates).ok_or(Wait::NoLiveReplica)?;
         let is_asked_for = self.wish == Some(Wish::Unclean);
         if !is_asked_for && self.awaits_holder(old, end) {
             return Err(Wait::NoHolder);
@@ -89,6 +89,18 @@ impl Facts<'_> {
             );
         }
         Ok(change)
+    }
+
+    /// A deposed leader's log may have the latest epoch, and yet end short of what was committed since.
+    fn reaching_committed(&self, old: &LeaderAndIsr, mut candidates: Members) -> Members {
+        let reports = candidates.iter().filter_map(|member| self.report_of(member.id));
+        let is_given_up =
+            |end: LogEnd| old.last_unclean.is_some_and(|it| it.came_after(end.last_epoch));
+        let standing = reports.filter(|report| !is_given_up(report.end));
+        let committed =
+            standing.map(|it| it.committed.min(it.end.offset)).max().unwrap_or_default();
+        candidates.retain(|it| self.report_of(it.id).is_some_and(|it| it.end.offset >= committed));
+        candidates
     }
 
     /// Whether more replicas are missing than have turned up on other brokers.

@@ -147,6 +147,9 @@ impl Term {
             (Some((_, topic)), _) if marker.modified < topic.created => {
                 "it is older than the topic"
             }
+            (Some((_, topic)), _) if let Some(mark) = self.mark_of_deletion(topic) => {
+                return plan.add_chore(vec![mark], None);
+            }
             // A znode that is too large to rewrite leaves the marker as the only record.
             (Some((key, topic)), _) if topic.frozen && !fits(plan, topic) => {
                 return self.begin_deletion(key);
@@ -185,8 +188,8 @@ impl Term {
         if self.context.topics.get(&key).is_some_and(|topic| !topic.deleting) {
             self.withdraw(key);
         }
-        let Some(Topic { name, id, deleting, .. }) = self.context.remove_topic(key) else { return };
-        self.give_up_reclaims(&name, id);
+        let Some(Topic { name, deleting, .. }) = self.context.remove_topic(key) else { return };
+        self.review_reclaims();
         if deleting {
             // If someone else removed the topic, its marker is still there.
             self.stale.add(Key::DeleteTopic(name.clone()));

@@ -15,7 +15,7 @@ use znodes::{Folder, Key, TopicZnode};
 use super::topics::SPARE_BYTES;
 use crate::RequestError;
 use crate::term::Term;
-use crate::term::context::{Partition, TopicKey};
+use crate::term::context::{Partition, Topic, TopicKey};
 use crate::term::hold::HoldCause;
 use crate::term::plan::Plan;
 
@@ -32,7 +32,7 @@ pub(in crate::term) struct Reclaims {
     /// Only a broker's first arrival in a term prolongs the wait for others.
     arrived: BTreeSet<BrokerId>,
     warned: BTreeSet<TopicId>,
-    /// Topics that were deleted while brokers were still coming back.
+    /// What brokers hold of these topics must not bring them back.
     deleted: BTreeSet<TopicId>,
 }
 
@@ -95,13 +95,17 @@ impl Term {
         self.review_reclaims();
     }
 
-    /// What brokers hold of a topic that is deleted must not bring it back.
-    pub(super) fn give_up_reclaims(&mut self, name: &TopicName, id: TopicId) {
-        let reclaims = &mut self.duties.reclaims;
-        if reclaims.names(name) || self.duties.holds.get(HoldCause::Reclaims).is_some() {
-            reclaims.deleted.insert(id);
-        }
-        self.review_reclaims();
+    pub(in crate::term) fn absorb_deleted(&mut self, id: TopicId, znode: Option<&Znode>) {
+        self.duties.reclaims.deleted.extend(znode.map(|_| id));
+    }
+
+    /// The mark that must be stored before a topic's deletion begins, if any. Only a topic from before
+    /// a restore can have replicas that the store does not know of.
+    pub(super) fn mark_of_deletion(&self, topic: &Topic) -> Option<Op> {
+        let is_due = topic.restored_epoch.is_some()
+            && self.heeds_restores()
+            && !self.duties.reclaims.deleted.contains(&topic.id);
+        is_due.then(|| Op::create(Key::Deleted(topic.id).path(), ""))
     }
 
     pub(super) fn review_reclaims(&mut self) {
@@ -144,10 +148,10 @@ impl Term {
         id: TopicId,
         holders: &mut Holders,
     ) -> Result<(), RequestError> {
-        if self.duties.reclaims.deleted.contains(&id) {
+        let known = self.context.by_id.get(&id).copied();
+        if known.is_none() && self.duties.reclaims.deleted.contains(&id) {
             holders.clear();
         }
-        let known = self.context.by_id.get(&id).copied();
         if let Some(key) = known {
             self.reclaim_moves(plan, key, holders);
         }

@@ -125,7 +125,11 @@ impl Term {
         let Some((topic, partition)) = self.context.get(key) else { return };
         let (read, flaw) = match znode {
             Some(znode) => match self.weigh_state(topic, partition, znode) {
-                (Some(read), _) if self.is_outdated(&read, znode) => {
+                (Some(mut read), _) if self.is_outdated(&read, znode) => {
+                    // Only a loss that was declared after this write can have cost records since.
+                    for member in read.state.isr.iter_mut().filter(|it| !it.is_lost()) {
+                        member.epoch = BrokerEpoch(znode.stat.modified.0);
+                    }
                     (Some(read), Some(Flaw::Outdated))
                 }
                 weighed => weighed,
