@@ -107,6 +107,8 @@ fn nodes_carry_on_from_each_releases_tree_and_log_folders() -> Result<()> {
 fn nodes_carry_on_from_each_releases_backup_on_another_kind_of_store() -> Result<()> {
     for_each_release(|fixture| {
         let mut cluster = with_logs(fixture, Store::shared(Kind::ZooKeeper))?;
+        // After a session timeout, a replica of the half-deleted topic would bring it back.
+        cluster.use_long_sessions();
         let restore = ["store", "restore", "--store", &cluster.store.url()];
         stdout_of(regent().args(restore).arg(fixture.join("store.backup")))?;
         carry_on(&mut cluster, &stored_tree(fixture)?)

@@ -167,7 +167,10 @@ fn only_the_controller_watches_brokers_and_topics(cluster: &mut Cluster) -> Resu
     let (controller, bystander) = (cluster.proxy_store(1)?, cluster.proxy_store(2)?);
     controller.record();
     bystander.record();
-    cluster.form(&[1, 2, 4711])?;
+    cluster.form(&[1, 2])?;
+    // A node reads the registrations when it joins, so this one comes after.
+    cluster.start(&[4711])?;
+    cluster.await_registration(4711, None)?;
     cluster.create_topic("jobs", &[&[2, 4711]])?;
     cluster.stop(4711)?;
     cluster.tree_when_settled(1)?;

@@ -132,6 +132,7 @@ fn produce(cluster: &Cluster, count: usize) -> Result<BTreeSet<Record>> {
 
 fn each_loss_matches_a_recorded_unclean_election(cluster: &mut Cluster) -> Result<()> {
     cluster.use_disks()?;
+    cluster.set(UNCLEAN, "true");
     cluster.form(&[1, 2, 3])?;
     cluster.create_topic("jobs", &[&[2, 3]])?;
     let mut kept = BTreeSet::new();
@@ -165,7 +166,7 @@ fn an_unclean_election_takes_the_longest_log_and_records_where_it_ends(
     cluster: &mut Cluster,
 ) -> Result<()> {
     cluster.use_disks()?;
-    cluster.set(UNCLEAN, "false");
+    cluster.set("min.insync.replicas", "1");
     cluster.form(&[1, 2, 3, 4])?;
     cluster.create_topic("jobs", &[&[2, 3, 4]])?;
     let mut acknowledged = produce(cluster, 10)?;

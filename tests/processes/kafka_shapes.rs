@@ -79,10 +79,10 @@ fn every_znode_has_the_shape_that_kafka_requires(cluster: &mut Cluster) -> Resul
     let ephemeral = tree.znodes.iter().filter(|(_, znode)| znode.is_ephemeral);
     // A session's znode ends in that session's id.
     let ephemeral: Vec<_> = ephemeral.filter_map(|(path, _)| path.split('-').next()).collect();
-    let sessions = ["/regent/sessions/1", "/regent/sessions/2"];
+    let own = ["/regent/sessions/1", "/regent/sessions/2", "/regent/terms/1"];
     assert_eq!(
         ephemeral,
-        [&["/brokers/ids/1", "/brokers/ids/2", "/controller"][..], &sessions].concat()
+        [&["/brokers/ids/1", "/brokers/ids/2", "/controller"][..], &own].concat()
     );
     Ok(())
 }

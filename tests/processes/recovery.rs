@@ -103,19 +103,15 @@ fn records_written_after_the_backup_survive_a_move_to_the_other_store(
 
     cluster.start(&[3])?;
     assert_eq!(cluster.await_state(JOBS, 3, &[2, 3])?.unclean.epoch, None);
+    // A topic that is younger than the backup comes back from its replica.
+    cluster.await_state(("later", 0), 3, &[3])?;
     let new = cluster.await_health()?;
+    assert_eq!(new.topic_id("later")?, old.topic_id("later")?);
     assert_epochs_rose(&old, &new)?;
     assert_eq!(new.json("/config/topics/jobs")?, old.json("/config/topics/jobs")?);
     records.extend(cluster.clients().produce("jobs", 5)?);
     assert_eq!(cluster.clients().await_records("jobs", &records)?.len(), 15);
     assert_eq!(faults(&cluster.store)?, [""; 0]);
-
-    // A topic that is younger than the backup is a stray, until its znode is written again.
-    cluster.await_log(3, &["stray", "later-0"])?;
-    let (id, restored) = (old.topic_id("later")?, json!({"restored_epoch": 1000}));
-    let topic = json!({"topic_id": id, "partitions": {"0": [3]}, "regent": restored});
-    cluster.store.put("/brokers/topics/later", topic)?;
-    cluster.await_health()?;
     cluster.clients().await_records("later", &later).map(drop)
 }
 

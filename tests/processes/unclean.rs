@@ -4,7 +4,8 @@ use anyhow::Result;
 use integration_tests::{Cluster, JOBS, NOBODY, same};
 
 on_real_stores!(
-    by_default_a_stale_replica_is_elected_and_that_is_not_quiet,
+    without_records_a_stale_replica_is_elected_and_that_is_not_quiet,
+    a_node_warns_when_unclean_election_is_turned_on,
     with_unclean_election_off_the_partition_waits_for_its_in_sync_replica,
     an_unclean_election_can_be_asked_for,
     a_topics_own_setting_overrules_the_default_and_takes_effect_at_once,
@@ -40,16 +41,21 @@ fn await_unclean_election(cluster: &Cluster) -> Result<()> {
     cluster.await_log(cluster.tree()?.controller()?, &["WARN", "jobs-0", "unclean election"])
 }
 
-fn by_default_a_stale_replica_is_elected_and_that_is_not_quiet(
+fn without_records_a_stale_replica_is_elected_and_that_is_not_quiet(
     cluster: &mut Cluster,
 ) -> Result<()> {
     strand(cluster)?;
     await_unclean_election(cluster)?;
-    cluster.await_log(1, &["WARN", "unclean leader election is on"])?;
 
     cluster.start(&[2])?;
     assert_eq!(cluster.await_health()?.state(JOBS)?.leader, 3);
     Ok(())
+}
+
+fn a_node_warns_when_unclean_election_is_turned_on(cluster: &mut Cluster) -> Result<()> {
+    cluster.set(UNCLEAN, "true");
+    cluster.form(&[1])?;
+    cluster.await_log(1, &["WARN", "unclean leader election is on"])
 }
 
 fn with_unclean_election_off_the_partition_waits_for_its_in_sync_replica(

@@ -271,6 +271,9 @@ impl Node {
         let is_known = in_session || Key::Stamp(id).find(znodes).is_some();
         self.check_cluster(znodes, is_known && self.history.has_joined)?;
         let (registration, conflict) = (Key::Broker(id).find(znodes), self.conflict(znodes, None));
+        if registration.is_none() && !self.history.has_joined {
+            self.check_records(znodes)?;
+        }
         let owner = registration.and_then(|znode| znode.stat.owner);
         let obstacle = match conflict {
             Some(conflict) if !conflict.may_pass => return Err(conflict.refusal),
@@ -279,9 +282,6 @@ impl Node {
             }
             conflict => conflict.map(|it| it.refusal),
         };
-        if registration.is_none() && !self.history.has_joined {
-            self.check_records(znodes)?;
-        }
         self.note_restore(restore_in(znodes));
         let age = self.age(znodes);
         let awaits_release = in_session && self.holds_exclusive_work();

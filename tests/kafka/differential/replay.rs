@@ -34,7 +34,9 @@ fn look(world: &mut World) -> Result<View> {
     let summary = world.summary();
     let rows = summary.lines().filter(|line| line.contains(" replicas="));
     let mut view = rows.map(Row::parse).collect::<Result<View>>()?;
-    for path in summary.lines().filter_map(|line| line.strip_prefix("pending ")) {
+    let pending = summary.lines().filter_map(|line| line.strip_prefix("pending "));
+    // That a broker has left in good order is no request: it stands until the broker is back.
+    for path in pending.filter(|path| !path.starts_with("/regent/leaving/")) {
         world.run(&format!("get {path}"))?;
         let report = world.take_transcript().concat();
         view::add_request(&mut view, path, report.split_once(" holds ").context("no data")?.1)?;

@@ -65,7 +65,8 @@ async fn followers_and_clients_learn_the_leaders_own_address() {
 #[tokio::test]
 async fn a_dropped_offer_or_leadership_or_a_failed_disk_fails_over() {
     let lab = Lab::new().await;
-    let [mut first, mut second, mut third, mut fourth] = lab.replicas(&[]).await;
+    let [mut first, mut second, mut third, mut fourth] =
+        lab.replicas(&[("min.insync.replicas", "1")]).await;
     drop(offer(&mut first).await);
     drop(offer(&mut second).await.ready(0));
     let on_a_bad_disk = offer(&mut third).await.ready(0);

@@ -140,7 +140,7 @@ async fn replicas_that_hold_no_records_are_in_sync_whenever_they_are_alive() {
 
     let _late = join(lab.broker(2).records(Records::None)).await;
     state_where(&leader, |state| numbers(&state.isr) == [1, 2]).await;
-    assert_eq!(soon(leadership.permit().unwrap().committed(1)).await, Ok(()));
+    assert!(leadership.is_current());
 }
 
 #[tokio::test]

@@ -1,8 +1,8 @@
 //! Who leads once every in-sync replica is gone.
 
-use cluster::{BrokerId, Change, LeaderEpoch, Node, Offset, Records};
+use cluster::{BrokerId, Offset, Records};
 
-use crate::support::{Lab, join, next_where, numbers, offer, settings};
+use crate::support::{Lab, join, numbers, offer, report_log, settings};
 
 /// Broker 1 is left alone in the ISR and then dies too.
 async fn lose_every_replica<const N: usize>(lab: &Lab, config: &[(&str, &str)]) {
@@ -10,11 +10,6 @@ async fn lose_every_replica<const N: usize>(lab: &Lab, config: &[(&str, &str)]) 
         lab.crash(node).await;
         lab.state_where(|state| state.leader.map_or(0, |_| state.isr.len()) == left).await;
     }
-}
-
-async fn report_log(node: &mut Node, last_epoch: Option<i32>, end: i64) {
-    let question = |change| if let Change::ReportLog(it) = change { Some(it) } else { None };
-    next_where(node, question).await.answer(last_epoch.map(LeaderEpoch), end);
 }
 
 #[tokio::test]
@@ -27,9 +22,9 @@ async fn the_longest_log_wins_an_unclean_election() {
     let mut shorter = join(lab.broker(4)).await;
 
     lab.crash(leader).await;
-    report_log(&mut stale_epoch, Some(0), 900).await;
-    report_log(&mut longest, Some(1), 8).await;
-    report_log(&mut shorter, Some(1), 7).await;
+    report_log(&mut stale_epoch, None, 900).await;
+    report_log(&mut longest, Some(0), 8).await;
+    report_log(&mut shorter, Some(0), 7).await;
     let leadership = offer(&mut longest).await.ready(8);
 
     let state = lab.state_where(|it| it.leader == Some(BrokerId(3)) && !it.recovering).await;
@@ -39,13 +34,14 @@ async fn the_longest_log_wins_an_unclean_election() {
 
 #[tokio::test]
 async fn an_eligible_replica_is_elected_cleanly_and_a_stale_one_is_not() {
-    let lab = Lab::new().await;
+    let lab = Lab::with(settings(&[("unclean.leader.election.report.timeout.ms", "0")])).await;
     lose_every_replica::<3>(&lab, &[("min.insync.replicas", "2")]).await;
     let _stale = join(lab.broker(3)).await;
     let waiting = lab.state_where(|_| true).await;
     assert_eq!((waiting.leader, numbers(&waiting.eligible)), (None, vec![2]));
 
-    let _eligible = join(lab.broker(2)).await;
+    let mut eligible = join(lab.broker(2)).await;
+    report_log(&mut eligible, None, 0).await;
     let state = lab.state_where(|state| state.leader.is_some()).await;
     assert_eq!((state.leader, state.last_unclean), (Some(BrokerId(2)), None));
 }

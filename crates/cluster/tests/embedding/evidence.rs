@@ -3,11 +3,13 @@
 use std::fs;
 
 use cluster::{
-    BrokerId, Change, ClusterId, Error, FollowerRefused, LeaderEpoch, NewTopic, Node,
-    OutcomeUnknown, Records, ReplicaId,
+    BrokerId, Change, ClusterId, Error, FollowerRefused, NewTopic, Node, OutcomeUnknown, Records,
+    ReplicaId,
 };
 
-use crate::support::{Lab, TOPIC, follow, join, next_where, numbers, offer, soon};
+use crate::support::{
+    Lab, TOPIC, follow, join, next_where, numbers, offer, partition, report_log, soon,
+};
 
 /// Stops the follower and then the leader of a partition on [1,2], and gives the replica's id.
 async fn stop_both(lab: &Lab, [mut first, second]: [Node; 2]) -> ReplicaId {
@@ -15,15 +17,15 @@ async fn stop_both(lab: &Lab, [mut first, second]: [Node; 2]) -> ReplicaId {
     lab.crash(second).await;
     lab.state_where(|it| numbers(&it.eligible) == [2]).await;
     lab.crash(first).await;
+    lab.state_where(|it| it.leader.is_none()).await;
     leadership.replica().clone()
 }
 
-async fn report(node: &mut Node, end: i64) {
-    let question = next_where(node, |change| match change {
-        Change::ReportLog(question) => Some(question),
-        _ => None,
-    });
-    question.await.answer(Some(LeaderEpoch(0)), end);
+/// Node 1 is back, and only node 2 is known to hold the records.
+async fn assert_waits_for_node_2(lab: &Lab) {
+    let explanation = lab.admin.explain(partition()).await.unwrap();
+    let wait = &explanation.pending[0];
+    assert!(wait.remedy.starts_with("Start broker 2 with its records"), "{wait:?}");
 }
 
 #[tokio::test]
@@ -31,14 +33,15 @@ async fn a_replica_that_an_intact_node_does_not_hold_counts_as_lost() {
     let lab = Lab::new().await;
     let replica = stop_both(&lab, lab.replicas(&[("min.insync.replicas", "2")]).await).await;
 
+    let before = lab.state_where(|it| it.leader.is_none()).await;
     let mut first = join(lab.broker(1).holding([])).await;
     // The loss is stored before the other replica is back.
-    let alone = lab.state_where(|it| it.leader.is_some() || numbers(&it.isr) == [2]).await;
-    assert_eq!(alone.leader, None);
+    lab.state_where(|it| it.leader_epoch > before.leader_epoch).await;
+    assert_waits_for_node_2(&lab).await;
 
     let mut second = join(lab.broker(2).holding([replica])).await;
-    report(&mut first, 0).await;
-    report(&mut second, 5).await;
+    report_log(&mut first, None, 0).await;
+    report_log(&mut second, Some(0), 5).await;
     let led = lab.state_where(|it| it.leader.is_some()).await;
     assert_eq!((led.leader, led.last_unclean), (Some(BrokerId(2)), None));
 }
@@ -56,8 +59,7 @@ async fn an_older_copy_of_the_data_counts_as_lost_though_it_is_called_intact() {
     stop_both(&lab, nodes).await;
     fs::copy(&copy, &stamp).unwrap();
     let _first = start().await;
-    let alone = lab.state_where(|it| it.leader.is_some() || numbers(&it.isr) == [2]).await;
-    assert_eq!(alone.leader, None);
+    assert_waits_for_node_2(&lab).await;
 }
 
 #[tokio::test]

@@ -33,6 +33,7 @@ async fn a_sole_replica_whose_session_ends_leads_again_under_a_later_epoch() {
     let [mut node] = lab.replicas(&[]).await;
     let before = offer(&mut node).await.ready(0);
     lab.expire(1).await;
+    crate::support::report_log(&mut node, None, 0).await;
     assert!(offer(&mut node).await.epoch() > before.epoch());
     assert!(!before.is_current());
 }
@@ -70,7 +71,7 @@ fn a_service_that_blocks_its_whole_runtime_stalls_neither_controller_nor_session
 #[tokio::test]
 async fn a_handler_that_panics_costs_only_its_replica() {
     let cluster = Cluster::connect("memory://").await.unwrap();
-    let mut controller = join(cluster.node(1).settings(settings(&[]))).await;
+    let mut controller = join(broker(&cluster, 1).roles(cluster::Roles::Both)).await;
     let mut other = join(broker(&cluster, 2)).await;
     let admin = cluster.admin().await.unwrap();
     admin.create_topic(NewTopic::explicit(TOPIC, [[1, 2]])).await.unwrap();

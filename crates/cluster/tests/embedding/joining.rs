@@ -11,7 +11,7 @@ use crate::support::{Lab, TOPIC, broker, is_pending, join, numbers, offer, setti
 async fn a_broker_only_node_leaves_the_seat_to_a_candidate_that_comes_later() {
     let cluster = Cluster::connect("memory://").await.unwrap();
     let early = soon(broker(&cluster, 1).join()).await.unwrap();
-    let _candidate = join(cluster.node(2).settings(settings(&[]))).await;
+    let _candidate = join(broker(&cluster, 2).roles(cluster::Roles::Both)).await;
     let metadata = soon(early.handle().metadata_where(|it| it.is_complete)).await.unwrap();
     assert_eq!((metadata.controller, metadata.controller_epoch.0), (Some(BrokerId(2)), 1));
 }

@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::{
-    Admin, BrokerId, Change, Cluster, Follow, Metadata, NewTopic, Node, NodeBuilder, Offer,
-    PartitionInfo, Records, Roles, Settings, TopicPartition, Wish,
+    Admin, BrokerId, Change, Cluster, Follow, LeaderEpoch, Metadata, NewTopic, Node, NodeBuilder,
+    Offer, PartitionInfo, Records, Roles, Settings, TopicPartition, Wish,
 };
 use coord_api::{SessionId, Store};
 use coord_memory::MemoryStore;
@@ -197,6 +197,11 @@ pub(crate) fn follow(node: &mut Node, leader: i32) -> impl Future<Output = Follo
 #[track_caller]
 pub(crate) fn pause(node: &mut Node) -> impl Future<Output = ()> {
     next_where(node, |change| matches!(change, Change::Pause(_)).then_some(()))
+}
+
+pub(crate) async fn report_log(node: &mut Node, last_epoch: Option<i32>, end: i64) {
+    let question = |change| if let Change::ReportLog(it) = change { Some(it) } else { None };
+    next_where(node, question).await.answer(last_epoch.map(LeaderEpoch), end);
 }
 
 pub(crate) fn is_pending(future: impl Future) -> bool {

@@ -75,11 +75,12 @@ impl Facts<'_> {
             entry.and_then(outdoes).or_else(|| outdoes(rival)).is_some()
         };
         candidates.extend(live.iter().filter(has_more).copied());
-        let (end, candidates) = self.longest_of(&candidates).ok_or(Wait::LogReports)?;
-        let choice = self.choose(Rule::Offline, &candidates).ok_or(Wait::LogReports)?;
+        let (end, _) = self.longest_of(&candidates).ok_or(Wait::LogReports)?;
 
         // Logs that end alike are alike.
-        let (leader, mut isr) = (choice.leader.id, self.ending_at(&live, end));
+        let mut isr = self.ending_at(&live, end);
+        let choice = self.choose(Rule::Offline, &isr).ok_or(Wait::LogReports)?;
+        let leader = choice.leader.id;
         // If one that never stopped has won, it is an ordinary failover for the others.
         let running = self.those(&old.holders().collect::<Members>(), Standing::Serving);
         if running.contains(&choice.leader) {

@@ -109,9 +109,14 @@ impl Facts<'_> {
         winner: BrokerId,
         broker: BrokerId,
     ) -> bool {
-        let standing = self.tier(stored, broker).map(|(_, standing)| standing);
-        self.report_of(winner).is_some()
-            && matches!(standing, Some(Standing::Serving | Standing::Returned))
+        let Some((stored, best)) = stored.zip(self.report_of(winner)) else { return false };
+        let has_running = stored.holders().any(|member| self.standing(member) == Standing::Serving);
+        let standing = self.tier(Some(stored), broker).map(|(_, standing)| standing);
+        let took_part = matches!(standing, Some(Standing::Serving | Standing::Returned))
+            || self.report_of(broker).is_some_and(|report| report.end == best.end);
+        self.holds_records() == Some(true)
+            && (!has_running || self.is_contested(stored))
+            && took_part
     }
 
     fn by_log(&self, winner: BrokerId, broker: BrokerId) -> Verdict {

@@ -2,7 +2,7 @@
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use replica_fsm::{BrokerId, LeaderAndIsr, Member, Reason, Unclean, Verdict, Wish};
+use replica_fsm::{BrokerId, LeaderAndIsr, LogEnd, Member, Reason, Unclean, Verdict, Wait, Wish};
 
 use crate::support::{World, assignment, fixed_cases, ids, led_by, member};
 
@@ -94,6 +94,15 @@ fn clean_candidates(world: &World, stored: &LeaderAndIsr) -> Vec<BrokerId> {
     stored.isr.iter().chain(&stored.eligible).filter(can_lead).map(|it| it.id).collect()
 }
 
+fn holds_records(world: &World) -> bool {
+    let mut replicas = world.assignment.replicas().iter();
+    replicas.any(|id| world.brokers.get(id).is_some_and(|broker| broker.reports_logs))
+}
+
+fn log_of(world: &World, broker: BrokerId) -> Option<LogEnd> {
+    world.answers.iter().find(|(id, _)| *id == broker).map(|(_, report)| report.end)
+}
+
 proptest! {
     #![proptest_config(fixed_cases(4_000))]
 
@@ -112,7 +121,11 @@ proptest! {
     }
 
     #[test]
-    fn deciding_twice_changes_nothing_more((world, stored) in any_case()) {
+    fn deciding_twice_changes_nothing_more((mut world, stored) in any_case()) {
+        // Records are asked about only once a state without a leader has been stored.
+        if holds_records(&world) && (stored.leader.is_some() || stored.isr.is_empty()) {
+            world.answers.clear();
+        }
         let first = world.decide(&stored);
         let second = world.decide(&first.change.map_or(stored, |change| change.state));
         prop_assert_eq!((second.change, second.wait), (None, first.wait));
@@ -134,12 +147,19 @@ proptest! {
     fn an_election_is_clean_exactly_when_it_can_be((world, stored) in any_case()) {
         let candidates = clean_candidates(&world, &stored);
         let decision = world.decide(&stored);
-        prop_assert!(world.policy.exclusive || candidates.is_empty() || decision.wait.is_none());
+        let is_staying = |it: &Member| world.is_registered(*it) && !world.brokers[&it.id].leaving;
+        let has_running = stored.holders().any(|it| candidates.contains(&it.id) && is_staying(&it));
+        // With records, a replica that has restarted shows its log first, and all do for a lost state.
+        let may_ask = holds_records(&world) && (!has_running || stored.isr.is_empty());
+        let is_asking = may_ask && decision.wait.is_some_and(Wait::needs_logs);
+        prop_assert!(world.policy.exclusive || candidates.is_empty() || decision.wait.is_none() || is_asking);
         let Some(change) = decision.change else { return Ok(()) };
         if matches!(change.reason, Reason::Unclean { .. }) {
             prop_assert_eq!(candidates, []);
         } else if change.state.leader.is_some() {
-            prop_assert!(change.state.isr.iter().all(|member| candidates.contains(&member.id)));
+            let logs = candidates.iter().filter_map(|&id| log_of(&world, id));
+            let has_as_much = |id| may_ask && logs.clone().any(|end| log_of(&world, id) >= Some(end));
+            prop_assert!(change.state.isr.iter().all(|it| candidates.contains(&it.id) || has_as_much(it.id)));
         }
     }
 

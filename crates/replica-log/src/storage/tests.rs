@@ -42,6 +42,7 @@ impl Bench {
 
     fn join(&self) {
         self.folder.edit_meta(|meta| meta.intact = true).unwrap();
+        self.folder.edit_meta(|meta| meta.damaged.clear()).unwrap();
     }
 
     fn append(&mut self, values: &[&str], epoch: i32, timestamp: i64, segment_bytes: u64) {
@@ -55,12 +56,13 @@ impl Bench {
         segment::path(&self.folder.replica_path(&id()), Offset(base))
     }
 
-    /// Whether the node is intact after a restart, and where the log ends.
+    /// Whether the replica is intact after a restart, and where the log ends.
     fn restart(&mut self) -> (bool, i64) {
         self.folder.close();
         self.folder = Arc::new(Folder::open(self.dir.path()).unwrap());
         self.log = Log::open(&self.folder, id()).unwrap();
-        (self.folder.meta(|meta| meta.intact), self.log.tip().end.0)
+        let is_intact = self.folder.meta(|meta| meta.intact && !meta.damaged.contains(&id()));
+        (is_intact, self.log.tip().end.0)
     }
 
     fn bases(&self, from: i64, until: i64, max_bytes: usize, at_least_one: bool) -> Vec<i64> {

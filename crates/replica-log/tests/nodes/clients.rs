@@ -26,8 +26,9 @@ fn run(command: &mut Command) -> (bool, String) {
 /// A client that doubts a broker sends its batches uncompressed, and says nothing.
 fn stored_codecs(rig: &Rig) -> BTreeSet<u8> {
     let mut codecs = BTreeSet::new();
-    for segment in fs::read_dir(&rig.replica_folders(1)[0]).unwrap() {
-        let bytes = fs::read(segment.unwrap().path()).unwrap();
+    let files = fs::read_dir(&rig.replica_folders(1)[0]).unwrap().map(|it| it.unwrap().path());
+    for segment in files.filter(|path| path.extension().is_some_and(|it| it == "log")) {
+        let bytes = fs::read(segment).unwrap();
         let mut rest = &bytes[..];
         while let Some(batch) = rest.get(4..) {
             codecs.insert(batch[22] & 0b111);

@@ -1,7 +1,7 @@
 use std::fs;
 
 use cluster::{BrokerId, NewTopic, Records};
-use replica_log::{Client, ProduceError};
+use replica_log::{Client, ProduceError, ReplicaLog};
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 
@@ -122,11 +122,13 @@ async fn a_failing_disk_takes_only_its_replica_offline() {
     assert_eq!(rig.client().await.produce(1, &["other"]).await, Ok(0.into()));
 
     rig.crash(1).await;
-    assert_eq!(rig.start(1).await, Records::MayBeLost);
+    assert_eq!(ReplicaLog::open(rig.folder(1)).unwrap().damaged().len(), 1);
+    assert_eq!(rig.start(1).await, Records::Intact);
     rig.until(|it| *it.failed == [BrokerId(1)]).await;
     rig.crash(1).await;
     fs::remove_file(&replica).unwrap();
-    assert_eq!(rig.start(1).await, Records::MayBeLost);
+    assert_eq!(ReplicaLog::open(rig.folder(1)).unwrap().damaged().len(), 1);
+    assert_eq!(rig.start(1).await, Records::Intact);
     rig.until_isr(2).await;
     rig.crash(2).await;
     assert_eq!(rig.values().await, ["a", "c"]);

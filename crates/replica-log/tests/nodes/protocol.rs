@@ -138,8 +138,9 @@ async fn under_the_minimum_nothing_is_written_and_the_end_never_falls() {
     assert_eq!(refused, Err(ErrorCode::NOT_ENOUGH_REPLICAS));
     assert_eq!(offset_at(&rig, 1, LATEST).await, Ok(1));
 
-    // Back alone, the leader cannot tell what was committed.
+    // Back alone and without its note of it, the leader cannot tell what was committed.
     rig.crash(1).await;
+    std::fs::remove_file(rig.replica_folders(1)[0].join("committed")).unwrap();
     rig.start(1).await;
     patiently("the leader", async { while offset_at(&rig, 1, EARLIEST).await != Ok(0) {} }).await;
     assert_eq!(offset_at(&rig, 1, LATEST).await, Err(ErrorCode::OFFSET_NOT_AVAILABLE));
@@ -193,5 +194,6 @@ async fn records_that_a_fetch_finds_missing_are_a_loss_at_the_next_start() {
     assert_eq!(fetch(&rig, 1, read(0)).await.error_code, ErrorCode::KAFKA_STORAGE_ERROR);
 
     rig.kill(1).await;
-    assert_eq!(ReplicaLog::open(rig.folder(1)).unwrap().records(), Records::MayBeLost);
+    let log = ReplicaLog::open(rig.folder(1)).unwrap();
+    assert_eq!((log.records(), log.damaged().len()), (Records::Intact, 1));
 }

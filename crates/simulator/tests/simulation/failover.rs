@@ -81,10 +81,10 @@ fn a_brokers_death() -> Result<()> {
 #[test]
 fn a_controlled_shutdown() -> Result<()> {
     let end = survives_every_failover("", "leave 1")?;
-    assert!(
-        end.contains("t-3 replicas=1,3,2 leader=3 isr=2,3") && !end.contains("pending"),
-        "{end}"
-    );
+    assert!(end.contains("t-3 replicas=1,3,2 leader=3 isr=2,3"), "{end}");
+    // The mark stays until the broker is back.
+    let pending: Vec<_> = end.lines().filter(|line| line.starts_with("pending")).collect();
+    assert_eq!(pending, ["pending /regent/leaving/1"]);
     Ok(())
 }
 

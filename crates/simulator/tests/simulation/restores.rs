@@ -15,7 +15,7 @@ fn a_node_that_starts_with_a_restore_either_keeps_it_out_or_is_kept_out() -> Res
         "node 1 role=broker; start 1; wait 100; backup; kill 1; lose-store; mend; start 1",
     )?;
     let mut outcomes = Vec::new();
-    for steps in 0..20 {
+    for steps in 0..40 {
         let mut world = before.clone();
         world.take_transcript();
         run(&mut world, &format!("step {steps}; begin-restore; wait 1000"))?;

@@ -28,6 +28,8 @@ impl Topic {
 
     pub(super) async fn create(&self, stage: &Stage, replicas: [i32; 3]) -> Result<()> {
         let topic = NewTopic::explicit(self.name(), [replicas])
+            // The story has the last replica in sync write alone, which the default refuses.
+            .config("min.insync.replicas", 1)
             .config("unclean.leader.election.enable", self.allows_unclean_election);
         stage.cluster.admin().await?.create_topic(topic).await?;
         Ok(())
