@@ -183,13 +183,14 @@ impl Stamper {
         let Some(disk) = self.disk.as_mut().filter(|disk| disk.saving == Some(ticket)) else {
             return;
         };
-        if let (Err(cause), false) = (&result, disk.has_failed) {
+        let had_failed = disk.has_failed;
+        (disk.saving, disk.has_failed) = (None, result.is_err());
+        if let (Err(cause), false) = (result, had_failed) {
             out.warn(format!(
                 "cannot save this node's stamp, so an older copy of its data may pass for the \
                  latest: {cause}; free or repair the disk"
             ));
         }
-        (disk.saving, disk.has_failed) = (None, result.is_err());
         self.save(out);
     }
 

@@ -56,9 +56,9 @@ impl Scenario {
             };
             // So that there is a copy however the actions are cut down.
             setup.push(save.to_owned());
-            let loss = author.random.usize(..=actions.len());
-            actions.insert(loss, lose);
-            actions.insert(author.random.usize(..=loss), save.to_owned());
+            let at = author.random.usize(..=actions.len());
+            actions.insert(at, lose);
+            actions.insert(author.random.usize(..=at), save.to_owned());
         }
         Self { seed, setup, actions }
     }

@@ -9,7 +9,8 @@ use super::rules::{RULES, Rule};
 use super::view::{self, Row, View, join_ids};
 use super::{BROKERS, CORNERS};
 
-const AS_KAFKA: &str = "set unclean=false brake=0";
+/// Kafka's brokers cannot be asked about their logs.
+const AS_KAFKA: &str = "set unclean=false brake=0 records=false";
 /// Virtual time. It outlasts a session, and so any election that is held back.
 const SETTLE: &str = "wait 4500";
 

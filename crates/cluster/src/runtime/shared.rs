@@ -188,7 +188,7 @@ impl Shared {
             Output::GaveUp => self.board.status.send_modify(|it| it.handed_over = Some(false)),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
             Output::SaveStamps { ticket, stamps } => {
-                drop(self.outlets.stamp_file.send((ticket, stamps)))
+                drop(self.outlets.stamp_file.send((ticket, stamps)));
             }
             other => drop(self.outlets.driver.send(other)),
         }

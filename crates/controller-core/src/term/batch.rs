@@ -11,6 +11,7 @@ pub(super) const FENCE_OPS: usize = 2;
 
 /// What to do once a write has landed.
 #[derive(Clone, Debug)]
+#[expect(clippy::large_enum_variant, reason = "nearly every effect is of the largest kind")]
 pub(super) enum Effect {
     State(StateWrite),
     Topic(TopicWrite),

@@ -213,7 +213,7 @@ impl Term {
             Ok(_) if transaction.held => writes.held.extend(transaction.effects),
             Ok(_) => transaction.effects.into_iter().for_each(|effect| self.apply(effect)),
             Err(CommitError::Refused { index: 0..FENCE_OPS, .. }) => {
-                self.over = Some(Resignation::Fenced)
+                self.over = Some(Resignation::Fenced);
             }
             Err(CommitError::Refused { .. }) => writes.failed.push((transaction, None)),
             Err(CommitError::NotApplied(_)) => {

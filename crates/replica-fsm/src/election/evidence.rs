@@ -109,7 +109,7 @@ pub(super) fn add_unheard(state: &mut LeaderAndIsr, entry: Unheard) {
     let mut all = std::mem::take(&mut state.unheard).into_vec();
     match all.iter_mut().find(|known| known.broker == entry.broker) {
         Some(known) if entry.broker.is_none() || entry.log_end.offset < known.log_end.offset => {
-            *known = entry
+            *known = entry;
         }
         Some(_) => {}
         None => all.push(entry),

@@ -23,7 +23,9 @@ impl Facts<'_> {
         if let Some(lost) = lost {
             (state.last_unclean, state.unheard) = (lost.last_unclean, lost.unheard.clone());
         }
-        let wait = self.awaited_report().unwrap_or(Wait::LogReports);
+        let otherwise =
+            if self.live_replicas().is_empty() { Wait::NoLiveReplica } else { Wait::LogReports };
+        let wait = self.awaited_report().unwrap_or(otherwise);
         let change = StateChange::new(state, Reason::Leaderless(wait));
         Decision { change: Some(change), wait: Some(wait) }
     }

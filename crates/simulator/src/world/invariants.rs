@@ -20,6 +20,7 @@ use super::store::Caller;
 use crate::coverage::Path;
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(super) struct History {
     controller_epoch: ControllerEpoch,
     pub(super) partitions: BTreeMap<ReplicaId, PartitionHistory>,

@@ -10,10 +10,9 @@ fn run(world: &mut World, commands: &str) -> Result<()> {
 #[test]
 fn a_node_that_starts_with_a_restore_either_keeps_it_out_or_is_kept_out() -> Result<()> {
     let mut before = World::new(0);
-    run(
-        &mut before,
-        "node 1 role=broker; start 1; wait 100; backup; kill 1; lose-store; mend; start 1",
-    )?;
+    run(&mut before, "node 1 role=broker; start 1; wait 100; backup; kill 1; lose-store; mend")?;
+    // Only a new node can race: one that knows its cluster refuses an empty store.
+    run(&mut before, "node 2 role=broker; start 2")?;
     let mut outcomes = Vec::new();
     for steps in 0..40 {
         let mut world = before.clone();
@@ -21,7 +20,7 @@ fn a_node_that_starts_with_a_restore_either_keeps_it_out_or_is_kept_out() -> Res
         run(&mut world, &format!("step {steps}; begin-restore; wait 1000"))?;
         let said = world.take_transcript().join("\n");
         outcomes
-            .push((said.contains("node 1 exits"), said.contains("restore: the tree is in use")));
+            .push((said.contains("node 2 exits"), said.contains("restore: the tree is in use")));
     }
     outcomes.dedup();
     assert_eq!(outcomes, [(true, false), (false, true)]);

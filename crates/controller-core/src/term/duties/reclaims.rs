@@ -212,8 +212,7 @@ impl Term {
         holders: &Holders,
     ) -> Result<(), RequestError> {
         let known = self.context.by_id.get(&id).and_then(|key| self.context.topics.get(key));
-        let mut znode =
-            known.map_or_else(|| TopicZnode::new(id, Vec::new()), |topic| topic.znode());
+        let mut znode = known.map_or_else(|| TopicZnode::new(id, Vec::new()), Topic::znode);
         let highest = holders.keys().next_back().and_then(|index| usize::try_from(index.0).ok());
         let more = highest.map_or(0, |it| it + 1).saturating_sub(znode.partitions.len());
         if more == 0 {
@@ -234,15 +233,14 @@ impl Term {
         plan.reserve(name);
         plan.new_partitions += more;
         plan.count_looks(more);
-        match self.context.by_id.get(&id).copied().zip(known) {
-            Some((key, topic)) => plan.draft(key, topic).write.znode = znode,
-            None => {
-                plan.add_chore(put, None);
-                self.out.warn(format!(
-                    "taking back topic `{name}`, which brokers hold and the restored store lacks; \
-                     give it its settings again, or delete it"
-                ));
-            }
+        if let Some((key, topic)) = self.context.by_id.get(&id).copied().zip(known) {
+            plan.draft(key, topic).write.znode = znode;
+        } else {
+            plan.add_chore(put, None);
+            self.out.warn(format!(
+                "taking back topic `{name}`, which brokers hold and the restored store lacks; \
+                 give it its settings again, or delete it"
+            ));
         }
         Ok(())
     }

@@ -99,7 +99,7 @@ impl Term {
             let is_awaited = !context.nodes.contains_key(&id)
                 && context.hosted_by(id).next().is_some()
                 && (context.holds_records() || context.brokers.is_empty());
-            if !(in_force || is_awaited) && !plan.keys.contains(&key) && plan.take_turn() {
+            if !(in_force || is_awaited || plan.keys.contains(&key)) && plan.take_turn() {
                 plan.add_chore(vec![Op::DeleteTree { path: key.path() }], None);
             }
         }
