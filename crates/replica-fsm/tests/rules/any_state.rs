@@ -151,7 +151,8 @@ proptest! {
         let has_running = stored.holders().any(|it| candidates.contains(&it.id) && is_staying(&it));
         // With records, a replica that has restarted shows its log first, and all do for a lost state.
         let may_ask = holds_records(&world) && (!has_running || stored.isr.is_empty());
-        let is_asking = may_ask && decision.wait.is_some_and(Wait::needs_logs);
+        let has_nobody_to_ask = stored.isr.is_empty() && decision.wait == Some(Wait::NoLiveReplica);
+        let is_asking = may_ask && (has_nobody_to_ask || decision.wait.is_some_and(Wait::needs_logs));
         prop_assert!(world.policy.exclusive || candidates.is_empty() || decision.wait.is_none() || is_asking);
         let Some(change) = decision.change else { return Ok(()) };
         if matches!(change.reason, Reason::Unclean { .. }) {
