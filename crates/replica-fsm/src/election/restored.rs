@@ -6,7 +6,7 @@
 use super::evidence::add_unheard;
 use crate::{
     BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Offset,
-    Reason, Rule, StateChange, Unheard, Wait, Wish,
+    Reason, Rule, StateChange, Unclean, Unheard, Wait, Wish,
 };
 
 impl Facts<'_> {
@@ -62,9 +62,20 @@ impl Facts<'_> {
         let live = self.live_replicas();
         let all_are_back = live.len() == self.assignment.replicas().len();
         let has_diverged = self.diverged(old, &live).is_some();
-        let candidates = self.reaching_committed(old, self.undisputed(old, live)?);
+        let undisputed = self.undisputed(old, live)?;
+        let candidates = self.reaching_committed(old, undisputed.clone());
         let (end, longest) = self.longest_of(&candidates).ok_or(Wait::NoLiveReplica)?;
         let is_asked_for = self.wish == Some(Wish::Unclean);
+        let overwriters = self.committed_after(end, undisputed);
+        if let Some((later_end, later)) = self.longest_of(&overwriters) {
+            // The store has lost an unclean election. Holding it again keeps what came of it.
+            return match longest.first() {
+                Some(rival) if !is_asked_for && self.policy.unclean != Unclean::Allow => {
+                    Err(Wait::Diverged(rival.id))
+                }
+                _ => self.unclean_winner(&later, Some(later_end), leader_epoch),
+            };
+        }
         if !is_asked_for && self.awaits_holder(old, end) {
             return Err(Wait::NoHolder);
         }
@@ -103,6 +114,16 @@ impl Facts<'_> {
             standing.map(|it| it.committed.min(it.end.offset)).max().unwrap_or_default();
         candidates.retain(|it| self.report_of(it.id).is_some_and(|it| it.end.offset >= committed));
         candidates
+    }
+
+    /// Those that have committed a record of a later epoch than a log that ends at `end` has.
+    fn committed_after(&self, end: LogEnd, mut members: Members) -> Members {
+        members.retain(|member| {
+            self.report_of(member.id).is_some_and(|it| {
+                it.end.last_epoch > end.last_epoch && it.committed >= it.end.offset
+            })
+        });
+        members
     }
 
     /// Whether more replicas are missing than have turned up on other brokers.
