@@ -3,7 +3,7 @@
 use anyhow::Result;
 use integration_tests::{Cluster, JOBS, same};
 use serde_json::json;
-use test_servers::{Process, eventually};
+use test_servers::{Process, Proxy, eventually};
 
 on_real_stores!(
     nodes_that_start_together_elect_one_controller_at_epoch_1,
@@ -113,11 +113,10 @@ fn a_controller_paused_past_its_session_changes_nothing_when_it_wakes(
     Ok(())
 }
 
-fn the_store_refuses_a_write_that_a_deposed_controller_sent_in_time(
-    cluster: &mut Cluster,
-) -> Result<()> {
+/// Leaves controller 1's write of a new partition on its way, until the link is healed.
+pub(crate) fn hold_up_a_write(cluster: &mut Cluster) -> Result<Proxy> {
     const NEW_PARTITION: &str = r#""1":["#;
-    // Its session lives throughout, so only the epoch can stop the write.
+    // Its session lives throughout, so only the fence can stop the write.
     cluster.use_long_sessions();
     let link = cluster.proxy_store(1)?;
     cluster.form(&[1, 2])?;
@@ -129,6 +128,13 @@ fn the_store_refuses_a_write_that_a_deposed_controller_sent_in_time(
     eventually("the write to be on its way", || same(&link.has_recorded(NEW_PARTITION), &true))?;
     // It would ask the next controller too.
     client.kill()?;
+    Ok(link)
+}
+
+fn the_store_refuses_a_write_that_a_deposed_controller_sent_in_time(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    let link = hold_up_a_write(cluster)?;
     cluster.store.delete("/controller")?;
     assert_eq!(cluster.await_controller(2)?, 2);
 

@@ -6,6 +6,8 @@ use anyhow::{Result, ensure};
 use integration_tests::{Cluster, Id, JOBS, Kind, Store, same};
 use test_servers::{Authority, Process, Proxy, eventually};
 
+use crate::controller::hold_up_a_write;
+
 on_real_stores!(
     a_node_refuses_the_orders_of_another_clusters_controller,
     a_broker_without_a_log_folder_cannot_join_brokers_that_have_one,
@@ -111,19 +113,7 @@ fn a_node_with_tls_cannot_join_nodes_that_speak_plaintext(cluster: &mut Cluster)
 fn a_deposed_controllers_write_is_refused_though_the_epoch_was_deleted(
     cluster: &mut Cluster,
 ) -> Result<()> {
-    const NEW_PARTITION: &str = r#""1":["#;
-    // Its session lives throughout, so only the fence can stop the write.
-    cluster.use_long_sessions();
-    let link = cluster.proxy_store(1)?;
-    cluster.form(&[1, 2])?;
-    cluster.create_topic("jobs", &[&[2]])?;
-
-    link.black_hole_at(NEW_PARTITION);
-    let mut grow = cluster.clients().admin("topic alter --topic jobs --partitions 2");
-    let mut client = Process::spawn(&mut grow)?;
-    eventually("the write to be on its way", || same(&link.has_recorded(NEW_PARTITION), &true))?;
-    // It would ask the next controller too.
-    client.kill()?;
+    let link = hold_up_a_write(cluster)?;
     cluster.store.begin_timeline();
     cluster.store.delete("/controller_epoch")?;
     cluster.store.delete("/controller")?;
