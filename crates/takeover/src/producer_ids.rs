@@ -7,7 +7,7 @@ use wire::messages::{AllocateProducerIdsRequest, AllocateProducerIdsResponse};
 use znodes::{Key, ProducerIdBlock};
 
 use crate::Error;
-use crate::seat::{Seat, find};
+use crate::seat::Seat;
 
 /// A block is given only once it is known to be stored. A write in doubt wastes one at most.
 pub(crate) async fn allocate(
@@ -16,13 +16,13 @@ pub(crate) async fn allocate(
 ) -> AllocateProducerIdsResponse {
     let broker = BrokerId(request.broker_id);
     let plan = |znodes: &[Znode]| {
-        let registration = find(znodes, &Key::Broker(broker));
+        let registration = Key::Broker(broker).find(znodes);
         if registration.is_none_or(|znode| znode.stat.created.0 != request.broker_epoch) {
             return Ok((Vec::new(), Err(ErrorCode::STALE_BROKER_EPOCH)));
         }
         // Brokers create it empty when they start. Counting from zero again would reuse ids.
         let missing = || Error::damaged(&Key::ProducerIds, "it is missing");
-        let latest = find(znodes, &Key::ProducerIds).ok_or_else(missing)?;
+        let latest = Key::ProducerIds.find(znodes).ok_or_else(missing)?;
         let block = ProducerIdBlock::after(&latest.data)
             .map_err(|cause| Error::damaged(&Key::ProducerIds, cause))?;
         let write = Op::put(latest.path.clone(), block.encode(broker), Some(latest.stat.version));

@@ -39,7 +39,7 @@ impl Seat {
             let znodes = session.read(&selects).await?;
             check_format(&znodes).map_err(|it| Error::Unsafe(vec![Hazard::UnknownFormat(it)]))?;
             let (holder, counter) =
-                (find(&znodes, &Key::Controller), find(&znodes, &Key::ControllerEpoch));
+                (Key::Controller.find(&znodes), Key::ControllerEpoch.find(&znodes));
             let (epoch, fence) = (epoch_in(counter)?, counter.map(|znode| znode.stat.version));
             // An earlier attempt has landed, though its reply was lost.
             if let Some(first_fence) = fence
@@ -50,7 +50,7 @@ impl Seat {
             if holder.is_some_and(|it| znodes::Seat::parse(&it.data).is_ok_and(|it| it.is_kraft)) {
                 return Err(Error::Unsafe(vec![Hazard::Migration("/controller".to_owned())]));
             }
-            if find(&znodes, &Key::Restoring).is_some() {
+            if Key::Restoring.find(&znodes).is_some() {
                 return Err(Error::Unsafe(vec![Hazard::RestoreUnfinished]));
             }
 
@@ -61,7 +61,7 @@ impl Seat {
                 Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
                 Op::create_ephemeral(Key::Controller.path(), claim),
                 Op::create_ephemeral(Key::Term(epoch, session.id()).path(), ""),
-                Op::put(mark.path(), "", find(&znodes, &mark).map(|znode| znode.stat.version)),
+                Op::put(mark.path(), "", mark.find(&znodes).map(|znode| znode.stat.version)),
             ];
             ops.extend(brokers.iter().map(|&id| Op::DeleteTree { path: Key::Takeover(id).path() }));
             let outcome = match holder {
@@ -91,7 +91,8 @@ impl Seat {
         let mut attempts = 1..ATTEMPTS;
         loop {
             let znodes = self.session.read(&selects).await?;
-            let counter = find(&znodes, &Key::ControllerEpoch)
+            let counter = Key::ControllerEpoch
+                .find(&znodes)
                 .filter(|&counter| epoch_in(Some(counter)).is_ok_and(|epoch| epoch == self.epoch))
                 .ok_or(Error::Deposed(Resignation::Fenced))?;
             let (mut ops, result) = plan(&znodes)?;
@@ -108,11 +109,6 @@ impl Seat {
             }
         }
     }
-}
-
-pub(crate) fn find<'a>(znodes: &'a [Znode], key: &Key) -> Option<&'a Znode> {
-    let path = key.path();
-    znodes.iter().find(|znode| znode.path == path)
 }
 
 fn epoch_in(counter: Option<&Znode>) -> Result<ControllerEpoch, Error> {

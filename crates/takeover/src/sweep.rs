@@ -10,7 +10,7 @@ use znodes::{Folder, Key};
 use crate::Error;
 use crate::ghosts::{self, Ghosts};
 use crate::roster::Roster;
-use crate::seat::{Seat, find};
+use crate::seat::Seat;
 
 /// Whether the core knows the topics, and so would undo an edit of one that is in use.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -115,7 +115,7 @@ impl Ghosts {
     }
 
     fn plan(&self, name: &TopicName, znodes: &[Znode], core: Core) -> (Vec<Op>, Repair) {
-        let found = find(znodes, &Key::Topic(name.clone()));
+        let found = Key::Topic(name.clone()).find(znodes);
         let Some((znode, mut topic)) = found.and_then(|it| Some((it, self.haunted(&it.data)?)))
         else {
             // Someone else has changed it since the caller's read.
@@ -125,7 +125,7 @@ impl Ghosts {
         roster.absorb(&[], znodes);
         roster.0.retain(|id: &BrokerId, _| !self.0.contains(id));
         let is_in_use = znodes.iter().any(|it| matches!(Key::parse(&it.path), Some(Key::State(_))));
-        let is_doomed = find(znodes, &Key::DeleteTopic(name.clone())).is_some();
+        let is_doomed = Key::DeleteTopic(name.clone()).find(znodes).is_some();
 
         let repair = if !is_in_use {
             match ghosts::spread(&topic, &roster) {
