@@ -24,20 +24,27 @@ struct Options {
     /// Print all that happens under each seed.
     #[arg(long)]
     trace: bool,
+    /// Go on after a failure, and list every seed that fails.
+    #[arg(long)]
+    keep_going: bool,
 }
 
 fn main() -> ExitCode {
-    let Options { from, seeds, trace } = Options::parse();
+    let Options { from, seeds, trace, keep_going } = Options::parse();
     let end = from.saturating_add(seeds);
     for seed in (from..end).take_while(|_| trace) {
         println!("{}", Scenario::new(seed).trace().join("\n"));
     }
     #[expect(clippy::disallowed_methods, reason = "no run depends on it")]
     let began = Instant::now();
-    let (coverage, first_failure) = run(from, end);
-    if let Some((seed, cause)) = first_failure {
-        println!("seed {seed}: {cause}\n{}", Scenario::new(seed).shrink(cause.clone()));
-        println!("failed after {} seeds", seed - from + 1);
+    let (coverage, failures) = run(from, end, keep_going);
+    if let Some((seed, cause)) = failures.first() {
+        if keep_going {
+            println!("{} of {seeds} seeds failed", failures.len());
+        } else {
+            println!("seed {seed}: {cause}\n{}", Scenario::new(*seed).shrink(cause.clone()));
+            println!("failed after {} seeds", seed - from + 1);
+        }
         return ExitCode::FAILURE;
     }
     let millis = u64::try_from(began.elapsed().as_millis()).unwrap_or(u64::MAX);
@@ -55,21 +62,25 @@ fn main() -> ExitCode {
     ExitCode::SUCCESS
 }
 
-/// Runs seeds on every core, and gives the lowest that fails.
-fn run(from: u64, end: u64) -> (Coverage, Option<(u64, String)>) {
+/// Runs seeds on every core, and gives those that fail, the lowest first.
+fn run(from: u64, end: u64, keep_going: bool) -> (Coverage, Vec<(u64, String)>) {
     let (next, end) = (AtomicU64::new(from), AtomicU64::new(end));
     let work = || {
-        let mut coverage = Coverage::default();
+        let (mut coverage, mut failures) = (Coverage::default(), Vec::new());
         loop {
             let seed = next.fetch_add(1, Ordering::Relaxed);
             if seed >= end.load(Ordering::Relaxed) {
-                return (coverage, None);
+                return (coverage, failures);
             }
             match Scenario::new(seed).run() {
                 Ok(reached) => coverage.add(&reached),
                 Err(cause) => {
-                    end.fetch_min(seed, Ordering::Relaxed);
-                    return (coverage, Some((seed, cause)));
+                    if keep_going {
+                        println!("seed {seed}: {cause}");
+                    } else {
+                        end.fetch_min(seed, Ordering::Relaxed);
+                    }
+                    failures.push((seed, cause));
                 }
             }
         }
@@ -77,13 +88,14 @@ fn run(from: u64, end: u64) -> (Coverage, Option<(u64, String)>) {
     thread::scope(|scope| {
         let cores = thread::available_parallelism().map_or(1, usize::from);
         let workers: Vec<_> = (0..cores).map(|_| scope.spawn(work)).collect();
-        let (mut total, mut failures) = (Coverage::default(), Vec::new());
+        let (mut total, mut all_failures) = (Coverage::default(), Vec::new());
         for worker in workers {
-            let (coverage, failure) =
+            let (coverage, failures) =
                 worker.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic));
             total.add(&coverage);
-            failures.extend(failure);
+            all_failures.extend(failures);
         }
-        (total, failures.into_iter().min())
+        all_failures.sort();
+        (total, all_failures)
     })
 }
