@@ -180,6 +180,11 @@ impl Overrides {
     }
 }
 
+/// Both switches in their safer positions.
+pub(crate) fn cautious_values() -> Values {
+    [(UNCLEAN, false), (EXCLUSIVE, true)].map(|(name, on)| (name.to_owned(), on.to_string())).into()
+}
+
 /// The settings that the controller acts on whose values make no sense, each with a remedy.
 pub fn faulty_settings(config: &ConfigZnode) -> impl Iterator<Item = String> {
     [UNCLEAN, MIN_ISR, EXCLUSIVE].into_iter().filter_map(|name| {

@@ -99,6 +99,10 @@ impl World {
         }
         disk.revived.extend(disk.logs.keys().cloned());
         self.damage(id, |present, _| *present = disk);
+        if !is_superseded {
+            // The copy also hides a loss that the node had yet to declare.
+            self.deceive(id);
+        }
     }
 
     fn stamp_version(&self, id: BrokerId) -> Option<Version> {

@@ -116,6 +116,13 @@ impl Term {
         Op::put(Key::TopicConfig(name.clone()).path(), config.encode(), version)
     }
 
+    /// For a topic whose settings are lost.
+    pub(super) fn put_cautious_config(&self, name: &TopicName) -> Op {
+        let mut config = self.config_of(name);
+        config.values.extend(topic_settings::cautious_values());
+        self.put_config(name, &config)
+    }
+
     fn config_of(&self, name: &TopicName) -> ConfigZnode {
         self.duties.configs.get(name).and_then(|config| config.znode.clone()).unwrap_or_default()
     }

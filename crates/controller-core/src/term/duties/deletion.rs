@@ -188,13 +188,14 @@ impl Term {
         if self.context.topics.get(&key).is_some_and(|topic| !topic.deleting) {
             self.withdraw(key);
         }
-        let Some(Topic { name, deleting, .. }) = self.context.remove_topic(key) else { return };
+        let Some(Topic { name, id, deleting, .. }) = self.context.remove_topic(key) else { return };
         self.review_reclaims();
         if deleting {
             // If someone else removed the topic, its marker is still there.
             self.stale.add(Key::DeleteTopic(name.clone()));
             self.out.event(Event::TopicDeleted(name));
         } else {
+            self.note_removal(id);
             self.out.warn(format!(
                 "topic `{name}` has vanished from the store; its replicas are left on disk"
             ));

@@ -165,10 +165,11 @@ impl Term {
     pub(super) fn log_reported(&mut self, key: PartitionKey, broker: BrokerId, report: LogReport) {
         let Some(state) = self.context.get(key).and_then(|(_, it)| it.state()) else { return };
         let is_unheard = state.unheard_of(broker).is_some();
-        // Nobody writes in a leaderless epoch. An unheard replica's records are judged by its entry.
-        let unknown_epoch = report.end.last_epoch.filter(|&epoch| {
-            state.leader.is_none() && !(state.restored || is_unheard) && epoch >= state.leader_epoch
-        });
+        // Nobody writes in a leaderless epoch.
+        let is_unknown = |epoch| {
+            epoch > state.leader_epoch || (epoch == state.leader_epoch && state.leader.is_none())
+        };
+        let unknown_epoch = report.end.last_epoch.filter(|&it| is_unknown(it) && !state.restored);
         if let Some(epoch) = unknown_epoch {
             return self.distrust_state(key, broker, epoch);
         }

@@ -34,6 +34,8 @@ pub(in crate::term) struct Reclaims {
     warned: BTreeSet<TopicId>,
     /// What brokers hold of these topics must not bring them back.
     deleted: BTreeSet<TopicId>,
+    /// Topics that were removed by hand, until the store says that they are deleted.
+    removed: BTreeSet<TopicId>,
 }
 
 impl Reclaims {
@@ -96,7 +98,18 @@ impl Term {
     }
 
     pub(in crate::term) fn absorb_deleted(&mut self, id: TopicId, znode: Option<&Znode>) {
-        self.duties.reclaims.deleted.extend(znode.map(|_| id));
+        if znode.is_some() {
+            self.duties.reclaims.deleted.insert(id);
+            self.duties.reclaims.removed.remove(&id);
+        }
+    }
+
+    /// Someone else has removed the topic's znode. A broker that turns up later must not undo that.
+    pub(super) fn note_removal(&mut self, id: TopicId) {
+        if self.context.restored_at.is_some() && !self.duties.reclaims.deleted.contains(&id) {
+            self.duties.reclaims.removed.insert(id);
+            self.rounds.plan_again = true;
+        }
     }
 
     /// The mark that must be stored before a topic's deletion begins, if any. Only a topic from before
@@ -115,6 +128,11 @@ impl Term {
     }
 
     pub(in crate::term) fn plan_reclaims(&mut self, plan: &mut Plan) {
+        for key in self.duties.reclaims.removed.iter().map(|&id| Key::Deleted(id)) {
+            if !self.stale.contains(&key) && plan.take_turn() {
+                plan.add_chore(vec![Op::create(key.path(), "")], None);
+            }
+        }
         if !std::mem::take(&mut self.duties.reclaims.is_due) {
             return;
         }
@@ -149,7 +167,8 @@ impl Term {
         holders: &mut Holders,
     ) -> Result<(), RequestError> {
         let known = self.context.by_id.get(&id).copied();
-        if known.is_none() && self.duties.reclaims.deleted.contains(&id) {
+        let Reclaims { deleted, removed, .. } = &self.duties.reclaims;
+        if known.is_none() && (deleted.contains(&id) || removed.contains(&id)) {
             holders.clear();
         }
         if let Some(key) = known {
@@ -226,7 +245,10 @@ impl Term {
         }
         znode.restored_epoch.get_or_insert(FIRST_RECLAIMED_EPOCH);
         let path = Key::Topic(name.clone()).path();
-        let put = vec![Op::put(path, znode.encode(), known.map(|topic| topic.version))];
+        let mut put = vec![Op::put(path, znode.encode(), known.map(|topic| topic.version))];
+        if known.is_none() {
+            put.push(self.put_cautious_config(name));
+        }
         if !plan.chores.admits(&put, SPARE_BYTES) {
             return Err(self.too_large(name));
         }
@@ -239,7 +261,7 @@ impl Term {
             plan.add_chore(put, None);
             self.out.warn(format!(
                 "taking back topic `{name}`, which brokers hold and the restored store lacks; \
-                 give it its settings again, or delete it"
+                 it is exclusive and elects no leader uncleanly until you give it its settings again"
             ));
         }
         Ok(())

@@ -125,7 +125,7 @@ impl Term {
         let Some((topic, partition)) = self.context.get(key) else { return };
         let (read, flaw) = match znode {
             Some(znode) => match self.weigh_state(topic, partition, znode) {
-                (Some(mut read), _) if self.is_outdated(&read, znode) => {
+                (Some(mut read), _) if self.is_outdated(topic, &read, znode) => {
                     // Only a loss that was declared after this write can have cost records since.
                     for member in read.state.isr.iter_mut().filter(|it| !it.is_lost()) {
                         member.epoch = BrokerEpoch(znode.stat.modified.0);
@@ -157,8 +157,12 @@ impl Term {
         }
     }
 
-    fn is_outdated(&self, read: &StateZnode, znode: &Znode) -> bool {
-        self.context.predates_restore(znode.stat) && !read.state.restored
+    fn is_outdated(&self, topic: &Topic, read: &StateZnode, znode: &Znode) -> bool {
+        // Left behind when the topic's znode was removed. It may have come back with other replicas.
+        let predates_reclaim = topic.restored_epoch.is_some()
+            && self.heeds_restores()
+            && znode.stat.modified < topic.created;
+        (self.context.predates_restore(znode.stat) || predates_reclaim) && !read.state.restored
     }
 
     /// A broker knows a leader epoch that the store does not, so the state was deleted or wound back
