@@ -33,7 +33,14 @@ pub(super) enum Unreadable {
 
 impl Meta {
     pub(super) fn encode(&self) -> serde_json::Result<String> {
-        Ok(with_first_line(&(serde_json::to_string(self)? + "\n")))
+        // A reader that does not know `damaged` must not take the node for intact. So the file lists
+        // those only beside `"intact": false`, where the list says that the rest is intact.
+        let mut stored = self.clone();
+        if !self.intact {
+            stored.damaged.clear();
+        }
+        stored.intact &= self.damaged.is_empty();
+        Ok(with_first_line(&(serde_json::to_string(&stored)? + "\n")))
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {
@@ -43,7 +50,8 @@ impl Meta {
         match (words.next(), words.next().and_then(|format| format.parse().ok()), words.next()) {
             (Some(MAGIC), Some(format), _) if format > FORMAT => Err(Unreadable::Newer(format)),
             (Some(MAGIC), Some(FORMAT), Some(sum)) if sum == checksum(body) => {
-                serde_json::from_str(body).or(Err(Unreadable::Damaged))
+                let meta: Self = serde_json::from_str(body).or(Err(Unreadable::Damaged))?;
+                Ok(Self { intact: meta.intact || !meta.damaged.is_empty(), ..meta })
             }
             _ => Err(Unreadable::Damaged),
         }
