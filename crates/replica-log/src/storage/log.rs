@@ -94,10 +94,7 @@ impl Log {
     /// As [`truncate`](Self::truncate), but keeps the batches for good, and says where.
     pub(crate) fn truncate_keeping(&mut self, end: Offset) -> io::Result<PathBuf> {
         let copy = aside::free_name(&self.reader.segment(end), aside::CUT);
-        self.cut(end, |log, kept| {
-            log.copy_beyond(kept, &copy)?.sync_all()?;
-            sync_folder(&log.reader.path)
-        })?;
+        self.cut(end, |log, kept| log.copy_beyond(kept, &copy))?;
         Ok(copy)
     }
 
@@ -153,14 +150,20 @@ impl Log {
     }
 
     /// Writes all that follows the `kept` part to one file, in a segment's format.
-    fn copy_beyond(&self, kept: &Index, path: &Path) -> io::Result<File> {
-        let (last, mut copy) = (kept.active(), File::create(path)?);
-        for base in segment::list(&self.reader.path)?.into_iter().filter(|&it| it >= last.base) {
-            let mut file = File::open(self.reader.segment(base))?;
-            file.seek(SeekFrom::Start(if base == last.base { last.bytes } else { 0 }))?;
-            io::copy(&mut file, &mut copy)?;
-        }
-        Ok(copy)
+    fn copy_beyond(&self, kept: &Index, path: &Path) -> io::Result<()> {
+        let attempt = || {
+            let (last, mut copy) = (kept.active(), File::create(path)?);
+            for base in segment::list(&self.reader.path)?.into_iter().filter(|&it| it >= last.base)
+            {
+                let mut file = File::open(self.reader.segment(base))?;
+                file.seek(SeekFrom::Start(if base == last.base { last.bytes } else { 0 }))?;
+                io::copy(&mut file, &mut copy)?;
+            }
+            copy.sync_all()?;
+            sync_folder(&self.reader.path)
+        };
+        // Half a copy would pass for a whole one, and keep the disk full.
+        attempt().inspect_err(|_| _ = fs::remove_file(path))
     }
 
     fn write(&self, path: &Path, synced: u64, batches: &[Batch<'_>]) -> io::Result<()> {
