@@ -195,6 +195,14 @@ impl NodeBuilder {
         if has_data && self.records == Records::None {
             return Err(invalid("it has data, but joins with `Records::None`; call `records` too"));
         }
+        if self.records == Records::Intact && (self.stamp_file.is_none() || self.holdings.is_none())
+        {
+            tracing::warn!(
+                "node {} says that its records are intact, which cannot be checked while it starts \
+                 alone; call `stamp_file` and `holding` on its builder",
+                self.id
+            );
+        }
         let stamped = self.stamp_file.map(|path| StampFile::open(&path, self.id)).transpose()?;
         let (stamp_file, stamps) = stamped.unzip();
         let listen: Endpoint = self.listen.parse().map_err(invalid)?;

@@ -46,12 +46,13 @@ impl Log {
         if shared == tip { Ok(&self.0[tip.len..]) } else { Err(shared) }
     }
 
-    pub(super) fn truncate(&mut self, keep: Tip) {
-        self.0.truncate(self.at_most(keep).len);
+    /// Gives back what it cuts.
+    pub(super) fn truncate(&mut self, keep: Tip) -> Vec<Record> {
+        self.0.split_off(self.at_most(keep).len)
     }
 
     /// The longest prefix that goes beyond `limit` in neither epoch nor length.
-    fn at_most(&self, limit: Tip) -> Tip {
+    pub(super) fn at_most(&self, limit: Tip) -> Tip {
         let epoch_end = self.0.partition_point(|record| Some(record.epoch) <= limit.epoch);
         self.tip_at(epoch_end.min(limit.len))
     }

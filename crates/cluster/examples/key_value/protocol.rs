@@ -34,7 +34,7 @@ pub(super) enum Request {
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Reply {
     Value(Option<String>),
-    Records(Vec<Record>),
+    Records { records: Vec<Record>, committed: i64 },
     Diverged { keep: Tip },
     Failed(String),
 }

@@ -30,15 +30,18 @@ async fn obey(mut node: Node, shards: &Shards) {
         let shard = Arc::clone(&shards.entry(id).or_default());
         // The old role ends first, so that nothing else touches the log from here on.
         fetchers.remove(&id).unwrap_or_default().shutdown().await;
-        let tip = shard.step_down();
+        let (tip, committed) = shard.step_down();
         match change {
             Change::Lead(offer) => shard.lead(offer.ready(tip.offset())),
             Change::Follow(leader) => {
                 fetchers.entry(id).or_default().spawn(shard.follow(id, leader));
             }
             Change::Pause(_) => {}
-            Change::ReportLog(question) => question.answer(tip.epoch, tip.offset()),
+            Change::ReportLog(question) => {
+                question.answer_with_committed(tip.epoch, tip.offset(), committed);
+            }
             Change::Remove(removal) => {
+                // With a disk, keep the log aside if `removal.may_be_last_copy(…)`.
                 shards.remove(&id);
                 removal.done();
             }

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
-use cluster::{Follow, FollowerToken, Leadership, PermitRefused};
+use cluster::{Cut, Follow, FollowerToken, Leadership, PermitRefused};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -24,6 +24,8 @@ pub(super) struct Shard {
 struct State {
     log: Log,
     leadership: Option<Leadership>,
+    /// How far the log is known to be committed.
+    committed: i64,
 }
 
 impl Shard {
@@ -31,17 +33,20 @@ impl Shard {
         self.lock().leadership = Some(leadership);
     }
 
-    pub(super) fn step_down(&self) -> Tip {
-        let mut state = self.lock();
-        state.leadership = None;
-        state.log.tip()
+    /// Gives the log's tip, and how far it is committed.
+    pub(super) fn step_down(&self) -> (Tip, i64) {
+        let State { log, leadership, committed } = &mut *self.lock();
+        if let Some(leadership) = leadership.take() {
+            *committed = leadership.high_watermark().0.max(*committed);
+        }
+        (log.tip(), *committed)
     }
 
     /// Answers with the key's value, once the record is committed.
     pub(super) async fn append(&self, key: String, value: Option<String>) -> Result<Reply> {
         ensure!(key.len() + value.as_ref().map_or(0, String::len) <= MAX_RECORD_BYTES, "too long");
         let (value, committed) = {
-            let State { log, leadership } = &mut *self.lock();
+            let State { log, leadership, .. } = &mut *self.lock();
             let permit = leadership.as_ref().ok_or(PermitRefused::NotLeader)?.permit()?;
             log.append([Record { epoch: permit.epoch(), key: key.clone(), value }]);
             (log.value(&key), permit.committed(log.tip().offset()))
@@ -53,8 +58,8 @@ impl Shard {
 
     pub(super) async fn serve_fetch(&self, token: FollowerToken, tip: Tip) -> Result<Reply> {
         let grown = self.grown.notified();
-        let records: Vec<_> = {
-            let State { log, leadership } = &*self.lock();
+        let (records, committed): (Vec<_>, _) = {
+            let State { log, leadership, .. } = &*self.lock();
             let leadership = leadership.as_ref().ok_or(PermitRefused::NotLeader)?;
             // A leader that is out of date must not make anyone truncate.
             leadership.check_follower(token)?;
@@ -63,13 +68,16 @@ impl Shard {
                 Err(keep) => return Ok(Reply::Diverged { keep }),
             };
             leadership.follower_at(token, tip.offset())?;
-            records.iter().take(MAX_FETCH_RECORDS).cloned().collect()
+            (
+                records.iter().take(MAX_FETCH_RECORDS).cloned().collect(),
+                leadership.high_watermark().0,
+            )
         };
         if records.is_empty() {
             // The follower asks again at once, so hold it until there is something to ask for.
             let _ = timeout(TIMEOUT / 5, grown).await;
         }
-        Ok(Reply::Records(records))
+        Ok(Reply::Records { records, committed })
     }
 
     /// Copies the leader's log until the task is aborted. Each fetch acknowledges the last.
@@ -77,8 +85,22 @@ impl Shard {
         loop {
             let fetch = Request::Fetch { token: leader.token(), tip: self.lock().log.tip() };
             match call(leader.address(ADDRESS), id, &fetch).await {
-                Ok(Reply::Records(records)) => self.lock().log.append(records),
-                Ok(Reply::Diverged { keep }) => self.lock().log.truncate(keep),
+                Ok(Reply::Records { records, committed }) => {
+                    let mut state = self.lock();
+                    state.log.append(records);
+                    state.committed = committed.min(state.log.tip().offset()).max(state.committed);
+                }
+                Ok(Reply::Diverged { keep }) => {
+                    let State { log, committed, .. } = &mut *self.lock();
+                    let cut_to = log.at_most(keep).offset();
+                    match leader.check_cut(cut_to, log.tip().epoch, *committed) {
+                        Cut::Refused => return,
+                        Cut::Allowed => drop(log.truncate(keep)),
+                        // With a disk, these would go to a file.
+                        Cut::KeepAside => eprintln!("{id:?} gives up {:?}", log.truncate(keep)),
+                    }
+                    *committed = cut_to.min(*committed);
+                }
                 Ok(Reply::Value(_) | Reply::Failed(_)) | Err(_) => sleep(RETRY_PAUSE).await,
             }
         }
