@@ -147,7 +147,8 @@ fn each_loss_matches_a_recorded_unclean_election(cluster: &mut Cluster) -> Resul
 
         cluster.start(&[follower])?;
         let state = cluster.await_state(JOBS, follower, &[follower])?;
-        assert_eq!(state.unclean.epoch, Some(before.leader_epoch + 1));
+        assert_eq!(state.unclean.epoch, Some(state.leader_epoch));
+        assert!(state.leader_epoch > before.leader_epoch);
         let epoch = format!("epoch {},", state.leader_epoch);
         cluster.await_log(1, &["WARN", "jobs-0", &epoch, "unclean election"])?;
 

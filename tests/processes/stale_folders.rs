@@ -16,6 +16,8 @@ on_real_stores!(
     a_log_shortened_after_a_crash_that_starts_last_loses_nothing,
     a_longer_log_that_comes_late_takes_over_from_a_leader_that_has_written_nothing,
     logs_that_have_diverged_stop_the_partition_until_an_operator_chooses,
+    a_longer_log_that_is_moved_away_while_it_is_absent_is_kept_aside,
+    records_that_were_overwritten_and_not_known_to_be_committed_are_kept_aside,
 );
 
 const REPORT_TIMEOUT: &str = "unclean.leader.election.report.timeout.ms";
@@ -219,4 +221,37 @@ fn logs_that_have_diverged_stop_the_partition_until_an_operator_chooses(
     let (chosen, loser) = if state.leader == 2 { (on_one_side, 1) } else { (on_the_other, 2) };
     cluster.clients().await_records("jobs", &chosen)?;
     cluster.await_kept_aside(loser, &cluster.replica_folder(loser, JOBS)?, ".cut").map(drop)
+}
+
+fn a_longer_log_that_is_moved_away_while_it_is_absent_is_kept_aside(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    cluster.set(REPORT_TIMEOUT, "500");
+    form(cluster, &[1, 2])?;
+    lead_with_a_short_log(cluster)?;
+    cluster.start(&[3])?;
+    cluster.clients().regent("drain --broker 2 --execute")?;
+    cluster.await_state(JOBS, 1, &[1, 3])?;
+
+    cluster.start(&[2])?;
+    cluster.await_kept_aside(2, &cluster.log_folder(2)?, ".removed").map(drop)
+}
+
+fn records_that_were_overwritten_and_not_known_to_be_committed_are_kept_aside(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    cluster.set(REPORT_TIMEOUT, "500");
+    form(cluster, &[1, 2, 3])?;
+    cluster.stop(3)?;
+    cluster.await_state(JOBS, 1, &[1, 2])?;
+    lead_with_a_short_log(cluster)?;
+    cluster.start(&[3])?;
+    cluster.await_state(JOBS, 1, &[1, 3])?;
+    cluster.write("jobs")?;
+
+    // As a power cut may, since that file is never synced.
+    let folder = cluster.replica_folder(2, JOBS)?;
+    fs::remove_file(folder.join("committed"))?;
+    cluster.start(&[2])?;
+    cluster.await_kept_aside(2, &folder, ".cut").map(drop)
 }

@@ -1,12 +1,12 @@
 use std::sync::Arc;
 
-use node_core::{Duty, Turn};
+use node_core::{Duty, Moved, Turn};
 use replica_fsm::{LogEnd, LogReport};
 
 use crate::runtime::Shared;
 use crate::{
     BrokerId, Cut, Endpoint, FollowerToken, LeaderEpoch, NodeInfo, Offer, Offset, ReplicaId,
-    TopicId, TopicPartition, UncleanElection,
+    TopicId, TopicPartition,
 };
 
 /// What a service is to do with its replica of one partition. It replaces whatever the replica was
@@ -62,12 +62,9 @@ impl Change {
                 }
                 Duty::Pause => Self::Pause(turn.replica().clone()),
                 Duty::ReportLog => Self::ReportLog(LogQuestion { shared, turn, report: None }),
-                Duty::Remove { last_unclean } => Self::Remove(Removal {
-                    deleted: shared.holds_no_records,
-                    shared,
-                    turn,
-                    last_unclean,
-                }),
+                Duty::Remove { moved } => {
+                    Self::Remove(Removal { deleted: shared.holds_no_records, shared, turn, moved })
+                }
             })
         })
     }
@@ -165,15 +162,23 @@ pub struct Removal {
     shared: Arc<Shared>,
     turn: Turn,
     deleted: bool,
-    last_unclean: Option<UncleanElection>,
+    moved: Option<Moved>,
 }
 
 impl Removal {
-    /// If the replica has been moved away, the partition's latest unclean election. Should that have
-    /// [come after](UncleanElection::came_after) the last record, this may be the last copy of some
-    /// that were committed. Keep it aside then, and say where.
-    pub fn last_unclean(&self) -> Option<UncleanElection> {
-        self.last_unclean
+    /// Whether the partition lives on elsewhere. Otherwise its topic is being deleted.
+    pub fn is_move(&self) -> bool {
+        self.moved.is_some()
+    }
+
+    /// Whether a log that ends so may be the last copy of some committed records, as an election went
+    /// ahead without them. Keep it aside then, and say where.
+    pub fn may_be_last_copy(
+        &self,
+        last_epoch: Option<LeaderEpoch>,
+        end: impl Into<Offset>,
+    ) -> bool {
+        self.moved.is_some_and(|it| it.may_be_last_copy(LogEnd { last_epoch, offset: end.into() }))
     }
 
     /// Says that the data is gone, or was never there.

@@ -26,6 +26,8 @@ pub(crate) const ADDRESSEE: Tag<i32> = Tag::new(10_010);
 pub(crate) const RECLAIMED_IDS: Tag<Vec<wire::Uuid>> = Tag::new(10_011);
 pub(crate) const RECLAIMED_TOPICS: Tag<Vec<String>> = Tag::new(10_012);
 pub(crate) const RECLAIMED_PARTITIONS: Tag<Vec<i32>> = Tag::new(10_013);
+/// One for each of [`ALL_TOPICS`].
+pub(crate) const TOPIC_SIZES: Tag<Vec<i32>> = Tag::new(10_014);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);
@@ -52,6 +54,8 @@ pub(crate) const PARTITION_EPOCH: Tag<i32> = Tag::new(10_308);
 pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
 pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 pub(crate) const EXPECTS_RECORDS: Tag<bool> = Tag::new(10_311);
+pub(crate) const ELECTED_LOG_END: Tag<i64> = Tag::new(10_312);
+pub(crate) const ELECTED_LAST_EPOCH: Tag<i32> = Tag::new(10_313);
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);

@@ -4,7 +4,8 @@ use controller_core::SessionInfo;
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerEpoch, BrokerId, LeaderEpoch};
 use znodes::{
-    ClusterId, Key, RESTORED_MARK, Registration, encode_controller_epoch, parse_controller_epoch,
+    ClusterId, Folder, Key, RESTORED_MARK, Registration, encode_controller_epoch,
+    parse_controller_epoch,
 };
 
 use crate::{JoinRefusal, Node, Records};
@@ -117,6 +118,8 @@ impl Node {
             put(&Key::Restored, self.stamper.finding(self.config.id).into_bytes(), znodes),
             put(&Key::ControllerEpoch, encode_controller_epoch(epoch), znodes),
             Op::DeleteTree { path: Key::Controller.path() },
+            // The epoch's version may now be one that a controller had before the store went back.
+            Op::DeleteTree { path: Folder::Terms.path() },
         ]
     }
 }

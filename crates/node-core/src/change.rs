@@ -1,5 +1,5 @@
 use controller_core::NodeInfo;
-use replica_fsm::{FollowerToken, LeaderEpoch, UncleanElection};
+use replica_fsm::{FollowerToken, LeaderEpoch, LogEnd, Offset, UncleanElection};
 
 use crate::ReplicaId;
 
@@ -46,9 +46,26 @@ pub enum Duty {
     ReportLog,
     /// Stop, delete the data, and call [`removal_ended`](crate::Node::removal_ended).
     Remove {
-        /// If this [came after](UncleanElection::came_after) the last record, keep the data aside.
-        last_unclean: Option<UncleanElection>,
+        /// `None` if the topic is being deleted.
+        moved: Option<Moved>,
     },
+}
+
+/// The elections that may have left a replica, now moved away, with records that no other has.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Moved {
+    pub(crate) last_unclean: Option<UncleanElection>,
+    /// The end of a log that was elected without this one.
+    pub(crate) elected_log: Option<LogEnd>,
+}
+
+impl Moved {
+    /// Whether a log that ends so may be the last copy of some committed records.
+    pub fn may_be_last_copy(self, log: LogEnd) -> bool {
+        let was_given_up = self.last_unclean.is_some_and(|it| it.came_after(log.last_epoch));
+        let was_missed = self.elected_log.is_some_and(|it| log > it || log.offset > it.offset);
+        log.offset > Offset(0) && (was_given_up || was_missed)
+    }
 }
 
 /// Whether a follower may cut its log back as its leader asks.
@@ -57,7 +74,7 @@ pub enum Duty {
 pub enum Cut {
     /// Yes. Nothing says that the records were committed.
     Allowed,
-    /// Yes, as an unclean election has given the records up. They may have been committed, so keep
+    /// Yes, as an election has gone ahead without the records. They may have been committed, so keep
     /// them aside, and say where.
     KeepAside,
     /// No. Leave the log as it is, and wait for the replica's next change.

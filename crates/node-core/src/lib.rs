@@ -34,7 +34,7 @@ mod replica_id;
 mod share;
 mod stamps;
 
-pub use change::{Change, Cut, Duty, Turn};
+pub use change::{Change, Cut, Duty, Moved, Turn};
 pub use config::{Config, Records};
 pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};

@@ -383,7 +383,7 @@ impl Node {
         (membership.doubt, membership.not_before) = (true, membership.backoff.retry_at(now));
     }
 
-    /// A restored topic may have fewer partitions than the node remembers, which no order can say.
+    /// What the node remembers of another tree must not be served as if it were of this one.
     fn note_restore(&mut self, restore: Option<Vec<u8>>) {
         if self.history.last_restore != restore {
             self.history.last_restore = restore;

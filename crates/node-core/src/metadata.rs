@@ -97,11 +97,14 @@ impl Metadata {
                     }
                 }
             }
-            MetadataChange::Complete(names) => {
-                let names: BTreeSet<_> = names.iter().collect();
+            MetadataChange::Complete(topics) => {
+                let names: BTreeSet<_> = topics.iter().map(|(name, _)| name).collect();
                 let gone = self.topics.keys().filter(|name| !names.contains(name));
                 for name in gone.cloned().collect::<Vec<_>>() {
                     self.remove(me, &name);
+                }
+                for (name, count) in topics.iter().filter_map(|(name, it)| Some((name, (*it)?))) {
+                    self.truncate(me, name, count);
                 }
                 self.is_complete = true;
             }
@@ -127,6 +130,20 @@ impl Metadata {
             std::mem::replace(topic, empty()).take_out_of(&mut self.share, me);
         }
         Arc::make_mut(topic).put(me, &mut self.share, run);
+    }
+
+    /// After the store has gone back, a topic may have fewer partitions than the node remembers.
+    fn truncate(&mut self, me: Option<BrokerId>, name: &TopicName, count: usize) {
+        let exists = |info: &PartitionInfo| {
+            usize::try_from(info.partition.partition.0).is_ok_and(|index| index < count)
+        };
+        let Some(topic) = self.topics.get(name) else { return };
+        if topic.partitions.last().is_none_or(exists) {
+            return;
+        }
+        let kept: Vec<_> = topic.partitions.iter().filter(|it| exists(it)).cloned().collect();
+        self.remove(me, name);
+        self.put(me, &kept);
     }
 
     fn remove(&mut self, me: Option<BrokerId>, name: &TopicName) {

@@ -11,7 +11,7 @@ use replica_fsm::{BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Mo
 
 use crate::leaving::Departure;
 use crate::replica::{Loss, Report, Role};
-use crate::{Node, Records, ReplicaId};
+use crate::{Moved, Node, Records, ReplicaId};
 
 /// Kafka's way to ask that the registration is not checked.
 const ANY_REGISTRATION: BrokerEpoch = BrokerEpoch(-1);
@@ -145,6 +145,8 @@ impl Node {
         }
         (replica.leader_epoch, replica.leader) = (Some(info.leader_epoch), info.leader);
         (replica.exclusive, replica.last_unclean) = (info.exclusive, info.last_unclean);
+        let is_in_sync = info.leader.is_some() && info.isr.contains(&me.id);
+        replica.was_compared = report_log || (replica.was_compared && !is_in_sync);
         let is_listed = info.isr.contains(&me.id) || info.eligible.contains(&me.id);
         let matters =
             |loss| expects_records || (!checks_records && is_listed && loss == Loss::Damaged);
@@ -160,7 +162,13 @@ impl Node {
         };
         if objection.is_some() {
             // That controller stores no loss, so its successor would count on the replica.
-            replica.failed = !checks_records && replica.loss.is_some();
+            if !checks_records && replica.loss.is_some() {
+                self.fail(
+                    &id,
+                    "it has lost records, which a 0.1.0 controller cannot note; restart \
+                    the node once the replica has left the ISR, or the controller is upgraded",
+                );
+            }
             return objection;
         }
         let replica = self.replicas.all.get_mut(&id)?;
@@ -229,10 +237,12 @@ impl Node {
                 self.replicas.all.remove(&id);
                 None
             }
-            (Role::Removing | Role::Removed, true) => Some(Note::Busy),
+            (Role::Removing(_) | Role::Removed, true) => Some(Note::Busy),
             (_, true) => {
-                replica.last_unclean = stop.last_unclean;
-                self.replicas.set_role(&mut self.out, &id, Role::Removing);
+                let &Stop { last_unclean, elected_log, .. } = stop;
+                let moved =
+                    stop.leader_epoch.map(|_| Box::new(Moved { last_unclean, elected_log }));
+                self.replicas.set_role(&mut self.out, &id, Role::Removing(moved));
                 Some(Note::Busy)
             }
         }

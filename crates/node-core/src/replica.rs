@@ -12,7 +12,7 @@ use replica_fsm::{
 };
 
 use crate::output::Outbox;
-use crate::{Change, Cut, Duty, LeaderStatus, Node, Output, ReplicaId, Turn};
+use crate::{Change, Cut, Duty, LeaderStatus, Moved, Node, Output, ReplicaId, Turn};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Replicas {
@@ -26,6 +26,7 @@ pub(crate) struct Replicas {
 }
 
 #[derive(Clone, Debug, Default)]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct Replica {
     pub(crate) role: Role,
     pub(crate) turn: u64,
@@ -33,6 +34,9 @@ pub(crate) struct Replica {
     /// Who leads in that epoch.
     pub(crate) leader: Option<BrokerId>,
     pub(crate) last_unclean: Option<UncleanElection>,
+    /// Whether its log has been asked for since it was last in sync. Logs are compared when a disk or
+    /// the store may have gone back, so the loser's records may have been committed.
+    pub(crate) was_compared: bool,
     /// What was wrong with it at the start, for as long as the controller may count on it.
     pub(crate) loss: Option<Loss>,
     pub(crate) refusal: Option<Box<Refusal>>,
@@ -69,7 +73,7 @@ pub(crate) enum Role {
     /// Elected in this epoch, and the data plane is not ready yet.
     Offered(LeaderEpoch, Box<StoredIsr>),
     Leading(Box<IsrTracker>, LeaderStatus),
-    Removing,
+    Removing(Option<Box<Moved>>),
     /// Kept until the controller has asked once more.
     Removed,
 }
@@ -140,7 +144,9 @@ impl Replica {
                 self.holds += 1;
                 (Duty::Lead(*epoch), Known::Active(self.turn))
             }
-            Role::Removing => (Duty::Remove { last_unclean: self.last_unclean }, Known::Removing),
+            Role::Removing(moved) => {
+                (Duty::Remove { moved: moved.as_deref().copied() }, Known::Removing)
+            }
         };
         self.known = known;
         Some(duty)
@@ -255,7 +261,7 @@ impl Node {
             return Cut::KeepAside;
         }
         if cut_to >= committed {
-            return Cut::Allowed;
+            return if replica.was_compared { Cut::KeepAside } else { Cut::Allowed };
         }
         replica.refusal = Some(Box::new(Refusal { cut_to, committed }));
         self.replicas.pause(&mut self.out, &turn.replica);
@@ -274,8 +280,8 @@ impl Node {
         replica.known = Known::Idle;
         replica.failed &= !deleted;
         match replica.role {
-            Role::Removing if deleted => replica.role = Role::Removed,
-            Role::Removing => replica.role = Role::default(),
+            Role::Removing(_) if deleted => replica.role = Role::Removed,
+            Role::Removing(_) => replica.role = Role::default(),
             _ => self.replicas.list(&turn.replica),
         }
     }

@@ -8,7 +8,7 @@ use serde::{Deserialize, Serialize, Serializer};
 /// A node's copy of one partition. Keep data by this: a topic's name may be used again.
 ///
 /// It prints, parses and serialises as `orders-0@HEuhJk1IkjK8jWq7hz0a2g`, which is fit to be a
-/// folder's name.
+/// folder's name. A file system allows 255 bytes, so that takes a topic's name of at most 220.
 ///
 /// ```
 /// let id: node_core::ReplicaId = "my-orders-0@HEuhJk1IkjK8jWq7hz0a2g".parse()?;

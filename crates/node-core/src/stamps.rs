@@ -95,13 +95,17 @@ impl Stamper {
         let predates_restore = restore
             .is_some_and(|it| znode.is_none_or(|znode| znode.stat.modified < it.stat.modified));
         let restore = restore.map(|znode| znode.data.to_vec());
-        let is_called_for = predates_restore
+        let is_new_restore = restore != self.stamps.restore;
+        let is_other_restore = predates_restore && is_new_restore;
+        // A stamp that was under way may have landed just after another node's finding.
+        let is_missed = is_new_restore && self.stamps.stored.is_some();
+        let is_called_for = (predates_restore || is_missed)
             && restore.as_ref().is_some_and(|it| it.ends_with(RECLAIM_MARK.as_bytes()));
-        let is_other_restore = predates_restore && restore != self.stamps.restore;
         self.reclaims = match self.reclaims {
+            Reclaims::Yes => Reclaims::Yes,
             _ if !(is_called_for || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
-            Reclaims::Done if !is_other_restore => Reclaims::Done,
-            _ => Reclaims::Yes,
+            Reclaims::Done if !(is_other_restore || is_missed) => Reclaims::Done,
+            Reclaims::No | Reclaims::Done => Reclaims::Yes,
         };
 
         let (found, stamps) = (read.map(|it| it.stamp), &mut self.stamps);

@@ -69,8 +69,9 @@ impl ControllerEpoch {
 }
 
 impl LeaderEpoch {
-    /// How far an epoch [leaps](Self::leap) when the store is found to have gone back in time.
-    pub const LEAP: u32 = 1000;
+    /// How far an epoch [leaps](Self::leap) at least when the store has gone back in time. That passes
+    /// ten of the leaps that elections make.
+    pub const LEAP: u32 = 1_000_000;
 
     /// `None` on overflow: after a wrap, every deposed leader would outrank the new one.
     pub fn next(self) -> Option<Self> {

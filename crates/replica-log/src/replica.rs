@@ -277,8 +277,8 @@ impl Replica {
             Cut::KeepAside => {
                 let copy = self.write(move |log| log.truncate_keeping(shared)).await?;
                 warn!(
-                    "{name} drops offsets {shared} to {end} after an unclean election; they may have \
-                     been committed, and are kept in {}",
+                    "{name} drops offsets {shared} to {end}, which an election went without; they may \
+                     have been committed, and are kept in {}",
                     copy.display()
                 );
             }
@@ -302,13 +302,16 @@ impl Replica {
     }
 
     async fn remove(&mut self, removal: &Removal) -> io::Result<()> {
-        let (id, election) = (self.id.clone(), removal.last_unclean());
-        let may_be_last_copy = match election.filter(|it| self.agreed_in < Some(it.leader_epoch)) {
-            Some(it) => self.open().await.map_or(true, |log| it.came_after(log.tip().last_epoch)),
-            None => false,
+        // A log that has agreed with a leader's is as good as one with a record of that epoch.
+        let (id, is_move, agreed_in) = (self.id.clone(), removal.is_move(), self.agreed_in);
+        let is_last_copy = |last_epoch: Option<LeaderEpoch>, end: Offset| {
+            removal.may_be_last_copy(last_epoch.max(agreed_in), end)
         };
+        // Opening a log may need room, so that is done only if the answer depends on it.
+        let may_be_last_copy = is_last_copy(Some(LeaderEpoch(0)), Offset(i64::MAX))
+            && self.open().await.map_or(true, |it| is_last_copy(it.tip().last_epoch, it.tip().end));
         let aside = self.context.disk.run(move |folder| {
-            if may_be_last_copy || (election.is_some() && folder.holds_cuts(&id)) {
+            if may_be_last_copy || (is_move && folder.holds_cuts(&id)) {
                 folder.set_replica_aside(&id)
             } else {
                 folder.remove_replica(&id).map(|()| None)
@@ -316,8 +319,8 @@ impl Replica {
         });
         if let Some(aside) = aside.await? {
             warn!(
-                "{} has been moved away after an unclean election; this may be the last copy of some \
-                 committed records, so it is kept in {}",
+                "{} has been moved away after an election that went without it; this may be the last \
+                 copy of some committed records, so it is kept in {}",
                 self.id.partition,
                 aside.display()
             );

@@ -10,7 +10,7 @@ use crate::{Coverage, World};
 const TOPICS: [&str; 3] = ["a", "b", "exclusive"];
 const EXCLUSIVE: &str = "exclusive.leadership.enable=true";
 const SEEDS_PER_RESTORE: u64 = 8;
-const RESTORE: &str = "restore 100000";
+const RESTORE: &str = "restore 10000000";
 const TRACE_LINES: usize = 150;
 
 /// What one seed has the world go through. It ends by healing all faults and demanding convergence.

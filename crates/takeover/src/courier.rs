@@ -37,7 +37,7 @@ impl Courier {
     }
 
     async fn deliver(&mut self, envelope: &Envelope) -> Result<Answer, String> {
-        let Order::UpdateMetadata { nodes, change: MetadataChange::Complete(names) } =
+        let Order::UpdateMetadata { nodes, change: MetadataChange::Complete(topics) } =
             &envelope.order
         else {
             return self.send(envelope).await;
@@ -46,7 +46,8 @@ impl Courier {
         let mut gone = Vec::new();
         if self.may_know_too_much {
             let connection = self.connect().await?;
-            gone = topics_besides(connection, names).await.map_err(|error| error.to_string())?;
+            let names: Vec<_> = topics.iter().map(|(name, _)| name.clone()).collect();
+            gone = topics_besides(connection, &names).await.map_err(|error| error.to_string())?;
         }
         // From now on, being told everything means that news was dropped.
         self.may_know_too_much = true;

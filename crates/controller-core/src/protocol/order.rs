@@ -158,8 +158,9 @@ pub enum MetadataChange {
     NodesGone(Vec<BrokerId>),
     /// These topics are gone.
     Deleted(Arc<[TopicInfo]>),
-    /// Every partition has now been told, and there are no topics but these.
-    Complete(Arc<[TopicName]>),
+    /// Every partition has now been told, and there are no topics but these. Each has this many
+    /// partitions, where the controller knows that.
+    Complete(Arc<[(TopicName, Option<usize>)]>),
     /// A new controller's first word: the sum over its every [`PartitionInfo`] is this. A broker that
     /// answers with neither [`Answer::InStep`] nor [`Answer::Holds`] is told everything.
     Compare(Digest),
@@ -193,6 +194,8 @@ pub struct Stop {
     /// For a replica that was moved away, the partition's latest unclean election. The data may be
     /// the last copy of what that gave up.
     pub last_unclean: Option<UncleanElection>,
+    /// For one that was moved away unheard, where the log ended that was elected without it.
+    pub elected_log: Option<LogEnd>,
 }
 
 /// What came of sending an order.

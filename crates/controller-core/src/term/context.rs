@@ -102,6 +102,8 @@ pub(super) struct Partition {
     /// Of the state znode, if there is one.
     pub(super) version: Option<Version>,
     pub(super) flaw: Option<Flaw>,
+    /// Whether the term found it when it loaded, rather than saw it made.
+    pub(super) was_loaded: bool,
     /// The leader epoch that its replicas have been, or are about to be, told.
     pub(super) told: Option<LeaderEpoch>,
     digest: Digest,
@@ -300,7 +302,7 @@ impl Context {
     ) -> bool {
         let Some(topic) = self.topics.get_mut(&key.topic) else { return false };
         if key.position() == topic.partitions.len() {
-            let partition = Partition::new(assignment.clone());
+            let partition = Partition::new(assignment.clone(), first != ReplicaState::New);
             if !topic.deleting {
                 self.counts.add(&partition);
             }
@@ -381,7 +383,7 @@ impl Topic {
 }
 
 impl Partition {
-    fn new(assignment: Assignment) -> Self {
+    fn new(assignment: Assignment, was_loaded: bool) -> Self {
         Self {
             assignment,
             status: PartitionState::New,
@@ -389,6 +391,7 @@ impl Partition {
             stored: None,
             version: None,
             flaw: None,
+            was_loaded,
             told: None,
             digest: Digest::default(),
         }

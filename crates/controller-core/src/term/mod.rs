@@ -45,6 +45,9 @@ use crate::candidate::Mandate;
 use crate::outbox::Outbox;
 use crate::{Output, Resignation, SessionInfo, Settings, StoreAnswer, Ticket};
 
+/// Wide enough that two terms hardly ever leap to the same epochs.
+const LEAPS: std::ops::Range<u32> = 100..100_000;
+
 #[derive(Clone, Debug)]
 pub(crate) struct Term {
     id: BrokerId,
@@ -54,6 +57,8 @@ pub(crate) struct Term {
     session: SessionInfo,
     settings: Settings,
     random: fastrand::Rng,
+    /// This term's [`Facts::leap`](replica_fsm::Facts::leap).
+    leap: u32,
     now: Moment,
     out: Outbox,
     over: Option<Resignation>,
@@ -86,6 +91,7 @@ impl Term {
             loading: Some(Loading::new(mandate.is_none())),
             session,
             settings,
+            leap: random.clone().u32(LEAPS),
             random,
             now,
             watches: Watches::start(&mut out, mandate.is_none()),
@@ -108,7 +114,7 @@ impl Term {
         let blank =
             Self::begin(now, self.id, self.mandate, self.session, settings, random, Outbox::new(0));
         let (context, duties) = (self.context.clone(), self.duties.clone());
-        Self { loading: None, stale: Stale::default(), context, duties, ..blank }
+        Self { loading: None, stale: Stale::default(), leap: self.leap, context, duties, ..blank }
     }
 
     pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {

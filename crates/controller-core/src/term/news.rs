@@ -59,8 +59,11 @@ impl News {
                 self.push(slice);
             }
             if self.backlog.is_empty() && std::mem::take(&mut self.lists_all) {
-                let names = context.staying().map(|(_, topic)| &topic.name).chain(set_aside);
-                self.push(MetadataChange::Complete(names.cloned().collect()));
+                let known = context.staying().map(|(_, it)| (&it.name, Some(it.partitions.len())));
+                let all = known.chain(set_aside.map(|name| (name, None)));
+                self.push(MetadataChange::Complete(
+                    all.map(|(name, it)| (name.clone(), it)).collect(),
+                ));
             }
         }
         let mut change = self.queue.pop_front()?;
@@ -97,7 +100,7 @@ fn weight(change: &MetadataChange) -> usize {
     match change {
         MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
         MetadataChange::Deleted(topics) => topics.len(),
-        MetadataChange::Complete(names) => names.len(),
+        MetadataChange::Complete(topics) => topics.len(),
         MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => 0,
     }
 }

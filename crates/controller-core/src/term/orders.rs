@@ -80,14 +80,14 @@ fn instruction(
     let state = partition.state();
     let stop = |delete| {
         let leader_epoch = state.filter(|_| !topic.deleting).map(|state| state.leader_epoch);
+        let moved_from = state.filter(|_| delete && !topic.deleting);
         Instruction::Stop(Stop {
             partition: topic.name_of(key),
             topic_id: topic.id,
             leader_epoch,
             delete,
-            last_unclean: state
-                .filter(|_| delete && !topic.deleting)
-                .and_then(|it| it.last_unclean),
+            last_unclean: moved_from.and_then(|it| it.last_unclean),
+            elected_log: moved_from.and_then(|it| it.unheard_of(broker)).map(|it| it.log_end),
         })
     };
     let Some(replica) = partition.replica(broker) else {

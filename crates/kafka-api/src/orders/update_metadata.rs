@@ -48,9 +48,12 @@ pub(super) fn request(
         MetadataChange::Deleted(topics) => {
             request.topic_states = topics.iter().map(write_deleted).collect();
         }
-        MetadataChange::Complete(names) => {
-            let names = names.iter().map(ToString::to_string).collect();
+        MetadataChange::Complete(topics) => {
+            let names = topics.iter().map(|(name, _)| name.to_string()).collect();
             tags::ALL_TOPICS.write_optional(&mut request.tags, Some(names));
+            let size = |count: Option<usize>| count.and_then(|it| it.try_into().ok()).unwrap_or(-1);
+            let sizes = topics.iter().map(|&(_, count)| size(count)).collect();
+            tags::TOPIC_SIZES.write(&mut request.tags, sizes);
         }
         MetadataChange::Compare(digest) => {
             tags::COMPARE.write_optional(&mut request.tags, Some(digest.0));
@@ -133,8 +136,10 @@ fn read_changes(
         changes.push(MetadataChange::Partitions(vec![partitions.into()]));
     }
     if let Some(names) = tags::ALL_TOPICS.read_optional(&request.tags)? {
-        let names = names.iter().map(|name| name.parse()).collect::<Result<_, _>>()?;
-        changes.push(MetadataChange::Complete(names));
+        let sizes = tags::TOPIC_SIZES.read(&request.tags)?;
+        let size = |position: usize| sizes.get(position).and_then(|&it| it.try_into().ok());
+        let topics = names.iter().enumerate().map(|(at, name)| Ok((name.parse()?, size(at))));
+        changes.push(MetadataChange::Complete(topics.collect::<Result<_, Malformed>>()?));
     }
     changes.extend(
         tags::COMPARE.read_optional(&request.tags)?.map(Digest).map(MetadataChange::Compare),

@@ -108,6 +108,7 @@ async fn kafkas_stop_replica_means_the_topic_that_has_the_name() {
         leader_epoch: None,
         delete: true,
         last_unclean: None,
+        elected_log: None,
     };
     assert_eq!(orders(&nodes[0]), [Order::StopReplica(vec![stop])]);
 }

@@ -74,7 +74,7 @@ fn change() -> impl Strategy<Value = MetadataChange> {
         id,
         partitions,
     });
-    let names = vec("[a-z]{1,5}".prop_map(|text| name(&text)), 0..4);
+    let names = vec(("[a-z]{1,5}".prop_map(|text| name(&text)), option::of(0..3_usize)), 0..4);
     prop_oneof![
         vec(vec(partition(), 0..4).prop_map(Into::into), 0..3).prop_map(MetadataChange::Partitions),
         vec(gone, 1..4).prop_map(|topics| MetadataChange::Deleted(topics.into())),
@@ -97,11 +97,17 @@ fn order() -> impl Strategy<Value = Order> {
             expects_records,
         },
     );
-    let stop =
-        (partition(), option::of(0..3_i32), any::<bool>()).prop_map(|(info, epoch, delete)| {
+    let log_end = (option::of(0..3_i32), 0..3_i64).prop_map(|(epoch, offset)| LogEnd {
+        last_epoch: epoch.map(Into::into),
+        offset: offset.into(),
+    });
+    let stop = (partition(), option::of(0..3_i32), any::<bool>(), option::of(log_end)).prop_map(
+        |(info, epoch, delete, elected_log)| {
             let PartitionInfo { partition, topic_id, last_unclean, .. } = info;
-            Stop { partition, topic_id, leader_epoch: epoch.map(Into::into), delete, last_unclean }
-        });
+            let leader_epoch = epoch.map(Into::into);
+            Stop { partition, topic_id, leader_epoch, delete, last_unclean, elected_log }
+        },
+    );
     prop_oneof![
         vec(role, 0..8).prop_map(Order::LeaderAndIsr),
         vec(stop, 0..8).prop_map(Order::StopReplica),

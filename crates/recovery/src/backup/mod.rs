@@ -9,12 +9,12 @@ use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
 use coord_api::{Select, Session, StoreError, ZPath, Znode};
+use replica_fsm::LeaderEpoch;
 use serde::Serialize;
 use znodes::{ClusterId, Folder, Key, TopicZnode, UnknownFormat, check_format};
 
 pub use self::file::SaveError;
 
-const LEAST_LEAP: u32 = 1000;
 /// Three years of seconds. It keeps a wrong clock from using up the epochs.
 const GREATEST_LEAP: u32 = 100_000_000;
 
@@ -115,14 +115,14 @@ impl Backup {
         }
     }
 
-    /// How far a restore at `now` should raise every epoch: by 1,000, and one for each second of age.
+    /// How far a restore at `now` should raise every epoch: by a million, and one for each second of age.
     ///
     /// This passes the epochs that no replica can report, such as those that only clients remember.
     /// As it grows with time, it also passes those of an earlier restore of the same file.
     pub fn leap_at(&self, now: SystemTime) -> u32 {
         let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
         let age = now.saturating_sub(Duration::from_millis(self.unix_millis)).as_secs();
-        u32::try_from(age).unwrap_or(u32::MAX).saturating_add(LEAST_LEAP).min(GREATEST_LEAP)
+        u32::try_from(age).unwrap_or(u32::MAX).saturating_add(LeaderEpoch::LEAP).min(GREATEST_LEAP)
     }
 
     /// Each with its content, if that is readable.

@@ -82,11 +82,11 @@ kinds! {
         "start it, or move its replicas with `regent reassign`; a deletion waits for it too";
     MissingState: "A partition has no state", "start one of its replicas, and a controller";
     AwaitingReports: "A restored partition waits for its replicas to report",
-        "start all its replicas; if one is gone for good, `regent elect --election-type unclean` \
-         goes on without it, and may lose records";
+        "start all its replicas, or ask `regent explain` if they run; if one is gone for good, \
+         `regent elect --election-type unclean` goes on without it, and may lose records";
     DeadLeader: "A leader is not registered",
         "see the controller's log for why it elects no other";
     Leaderless: "A partition has no leader",
-        "start a replica that was in sync; `regent elect --election-type unclean` takes any other, \
-         and may lose records";
+        "start a replica that was in sync, or ask `regent explain` if all run; \
+         `regent elect --election-type unclean` takes any other, and may lose records";
 }

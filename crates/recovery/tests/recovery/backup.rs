@@ -92,5 +92,5 @@ async fn a_topic_never_comes_without_its_settings() -> Result<()> {
 fn the_leap_grows_with_age_and_no_clock_makes_it_absurd() {
     let backup = Site::stopped().backup();
     let leap = |seconds| backup.leap_at(UNIX_EPOCH + Duration::from_secs(seconds));
-    assert_eq!([leap(0), leap(1_700_000_060), leap(1 << 40)], [1000, 1060, 100_000_000]);
+    assert_eq!([leap(0), leap(1_700_000_060), leap(1 << 40)], [1_000_000, 1_000_060, 100_000_000]);
 }

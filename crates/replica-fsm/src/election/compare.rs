@@ -10,14 +10,13 @@ use crate::{
     Wait,
 };
 
-/// How much further each replica leaps than the one before it.
-const LEAP_EACH: u32 = 100;
-
 impl Facts<'_> {
     /// Whether a replica that an election went without has more than its winner had, or is being
     /// asked while there is no leader anyway.
     pub(super) fn is_contested(&self, old: &LeaderAndIsr) -> bool {
-        let is_being_asked = |id| self.live(id).is_some() && self.report_of(id).is_none();
+        let is_being_asked = |id| {
+            self.assignment.contains(id) && self.live(id).is_some() && self.report_of(id).is_none()
+        };
         let mut unheard = old.unheard.iter().filter_map(|it| it.broker);
         self.claims(old).next().is_some()
             || (old.leader.is_none() && !self.logs.overdue && unheard.any(is_being_asked))
@@ -96,16 +95,10 @@ impl Facts<'_> {
 
     /// Has every replica that has not reported show its log before it follows.
     fn note_unheard(&self, old: &LeaderAndIsr, new: &mut LeaderAndIsr, next_epoch: LeaderEpoch) {
-        let replicas = self.assignment.replicas();
-        let Some((position, report)) = (1..).zip(replicas).find_map(|(position, &id)| {
-            Some((position, self.report_of(id).filter(|_| new.leader == Some(id))?))
-        }) else {
-            return;
-        };
-        // One of them may have led in epochs that the store has lost, and two logs that share an
-        // epoch would pass for alike. It may have leapt too, so no two replicas leap equally far.
-        let elected = next_epoch.leap(position * LEAP_EACH);
-        for &id in replicas.iter().filter(|&&id| self.report_of(id).is_none()) {
+        let Some(report) = new.leader.and_then(|id| self.report_of(id)) else { return };
+        // One of them may have led in epochs that the store has lost.
+        let elected = self.leapt(next_epoch);
+        for &id in self.assignment.replicas().iter().filter(|&&id| self.report_of(id).is_none()) {
             let (broker, log_end, unled_from) = (Some(id), report.end, old.leader_epoch);
             add_unheard(new, Unheard { broker, log_end, unled_from, elected });
             new.leader_epoch = elected;

@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    Decision, Facts, LeaderAndIsr, LeaderEpoch, Member, Members, Reason, Rule, StateChange, Wait,
-    Wish,
+    Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
+    Unheard, Wait, Wish,
 };
 
 impl Facts<'_> {
@@ -35,7 +35,10 @@ impl Facts<'_> {
             _ => None,
         };
         let differs = self.forced.is_some() || change.state != *stored;
-        change.state.leader_epoch = change.state.leader_epoch.max(next_epoch);
+        // Nobody leads in an epoch that an unheard replica may have used.
+        let elected = change.state.unheard.iter().map(|it| it.elected);
+        let least = elected.filter(|_| change.state.leader.is_some()).fold(next_epoch, Ord::max);
+        change.state.leader_epoch = change.state.leader_epoch.max(least);
         // Only a stored ISR that is empty already can fail the check. It is not written again.
         let change = (differs && change.state.check(self.assignment).is_ok()).then_some(change);
         Decision { change, wait }
@@ -46,10 +49,25 @@ impl Facts<'_> {
         let Some(choice) = self.choose(Rule::NewPartition, &isr) else {
             return Decision { change: None, wait: Some(Wait::NoLiveReplica) };
         };
+        if self.may_have_been_led && self.holds_records() == Some(true) {
+            return self.asking_for_logs_first(isr);
+        }
         let mut state = LeaderAndIsr::new(Some(choice.leader.id), LeaderEpoch(0), isr);
         state.min_isr = self.min_isr();
         let change = choice.into_change(state, Reason::Clean(Rule::NewPartition));
         Decision { change: Some(change), wait: None }
+    }
+
+    /// A first state without a leader, in which any record at all shows that the store has lost one.
+    fn asking_for_logs_first(&self, isr: Members) -> Decision {
+        let (unled_from, elected) = (LeaderEpoch(0), self.leapt(LeaderEpoch(1)));
+        let entry =
+            |&id| Unheard { broker: Some(id), log_end: LogEnd::default(), unled_from, elected };
+        let mut state = LeaderAndIsr::new(None, unled_from, isr);
+        state.min_isr = self.min_isr();
+        state.unheard = self.assignment.replicas().iter().map(entry).collect();
+        let change = StateChange::new(state, Reason::Leaderless(Wait::LogReports));
+        Decision { change: Some(change), wait: Some(Wait::LogReports) }
     }
 
     fn end_state(&self, old: &LeaderAndIsr, next_epoch: LeaderEpoch) -> StateChange {

@@ -21,7 +21,9 @@ impl Facts<'_> {
     pub(super) fn with_evidence<'s>(&self, stored: &'s LeaderAndIsr) -> Cow<'s, LeaderAndIsr> {
         let mut state = Cow::Borrowed(stored);
         if self.is_outdated {
-            state = Cow::Owned(stored.clone().into_restored(LeaderEpoch::LEAP));
+            state = Cow::Owned(
+                stored.clone().into_restored(LeaderEpoch::LEAP.saturating_add(self.leap)),
+            );
         }
         for &id in self.logs.lost {
             let LeaderAndIsr { isr, eligible, .. } = state.to_mut();
@@ -64,9 +66,14 @@ impl Facts<'_> {
         state: &'s LeaderAndIsr,
     ) -> impl Iterator<Item = (BrokerId, Unheard, Claim)> + 's {
         state.unheard.iter().filter_map(move |&entry| {
-            let id = entry.broker?;
+            let id = entry.broker.filter(|&id| self.assignment.contains(id))?;
             Some((id, entry, claim(state, id, self.report_of(id)?, entry)?))
         })
+    }
+
+    /// Whether `broker` has shown records that an election without it has missed.
+    pub fn has_missed_records_of(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
+        self.claims(state).any(|(id, _, claim)| id == broker && claim == Claim::Proven)
     }
 
     /// A replica whose committed records the others have overwritten. No leader could keep both.
@@ -99,7 +106,7 @@ impl Facts<'_> {
 
     /// The entries of those that have yet to report.
     pub(super) fn still_unheard(&self, unheard: &[Unheard]) -> Box<[Unheard]> {
-        let is_silent = |id| self.report_of(id).is_none();
+        let is_silent = |id| self.report_of(id).is_none() || !self.assignment.contains(id);
         unheard.iter().copied().filter(|it| it.broker.is_none_or(is_silent)).collect()
     }
 }

@@ -9,6 +9,7 @@ use crate::{
 /// All that a decision about one partition depends on, besides its stored state.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Facts<'a> {
     /// The partition.
     pub partition: &'a TopicPartition,
@@ -24,6 +25,8 @@ pub struct Facts<'a> {
     pub failed: &'a [BrokerId],
     /// Those of the replicas that this very change adds. They cannot be elected with it.
     pub newcomers: &'a [BrokerId],
+    /// Brokers that have been, or are being, moved away, and have yet to delete their copies.
+    pub retiring: &'a [BrokerId],
     /// The topic's settings.
     pub policy: Policy,
     /// An election that somebody asked for.
@@ -38,6 +41,11 @@ pub struct Facts<'a> {
     pub is_outdated: bool,
     /// Whether brokers may still turn up that were given the partition after the backup.
     pub expects_holders: bool,
+    /// Whether a partition without a state may have had one that the store has lost.
+    pub may_have_been_led: bool,
+    /// How far an election leaps when a replica may know epochs that the store does not. Two logs that
+    /// share an epoch pass for alike, so each controller should draw its own at random.
+    pub leap: u32,
     /// Who chooses among equal candidates.
     pub selection: &'a dyn Selection,
 }
@@ -130,6 +138,7 @@ impl<'a> Facts<'a> {
             lingering: &[],
             failed: &[],
             newcomers: &[],
+            retiring: &[],
             policy: Policy::default(),
             wish: None,
             logs: LogReports::default(),
@@ -137,6 +146,8 @@ impl<'a> Facts<'a> {
             restored_epoch: None,
             is_outdated: false,
             expects_holders: false,
+            may_have_been_led: false,
+            leap: 0,
             selection: &AssignmentOrder,
         }
     }
@@ -145,6 +156,12 @@ impl<'a> Facts<'a> {
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
         let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
         member.is_some_and(|member| self.standing(member) == Standing::Serving)
+    }
+
+    /// Whether every replica that held all committed records has since lost some.
+    pub fn has_lost_all_holders(&self, state: &LeaderAndIsr) -> bool {
+        self.holds_records() == Some(true)
+            && state.holders().all(|member| self.standing(member) == Standing::Void)
     }
 
     pub(crate) fn standing(&self, member: Member) -> Standing {
@@ -215,6 +232,14 @@ impl<'a> Facts<'a> {
         self.policy.min_isr.clamp(1, factor)
     }
 
+    /// `epoch`, clear of any that a log may have and the store has lost. No number of leaps uses the epochs up.
+    pub(crate) fn leapt(&self, epoch: LeaderEpoch) -> LeaderEpoch {
+        if self.holds_records() == Some(false) {
+            return epoch;
+        }
+        epoch.leap(if epoch.0 < i32::MAX / 2 { self.leap } else { self.leap % 100 })
+    }
+
     /// Lets the selection choose among `members`; `None` if there are none.
     pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
@@ -254,7 +279,8 @@ impl<'a> Facts<'a> {
             }
         }
         let is_in_sync = |id| leader.is_some() && isr.iter().any(|member| member.id == id);
-        let is_due = |id| self.assignment.contains(id) && !is_in_sync(id);
+        let is_due =
+            |id| (self.assignment.contains(id) && !is_in_sync(id)) || self.retiring.contains(&id);
         let unheard =
             old.unheard.iter().copied().filter(|it| it.broker.is_none_or(is_due)).collect();
         LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, unheard, ..*old }

@@ -18,7 +18,7 @@ impl Facts<'_> {
     ) -> Decision {
         let member = |&id| self.registered(id).unwrap_or(Member { id, epoch: BrokerEpoch(0) });
         let isr = self.assignment.replicas().iter().map(member).collect();
-        let mut state = LeaderAndIsr::new(None, epoch, isr);
+        let mut state = LeaderAndIsr::new(None, self.leapt(epoch), isr);
         (state.min_isr, state.restored) = (self.min_isr(), true);
         if let Some(lost) = lost {
             (state.last_unclean, state.unheard) = (lost.last_unclean, lost.unheard.clone());
@@ -32,17 +32,17 @@ impl Facts<'_> {
 
     pub(super) fn decide_after_restore(&self, old: &LeaderAndIsr, has_news: bool) -> Decision {
         let in_logs = self.logs.answers.iter().filter_map(|(_, report)| report.end.last_epoch);
-        let highest = in_logs.chain(self.logs.later_epoch).fold(old.leader_epoch, Ord::max);
-        let Some(leader_epoch) = highest.next() else {
+        let reported = in_logs.chain(self.logs.later_epoch).max();
+        let used = reported.filter(|&epoch| epoch >= old.leader_epoch);
+        // A replica that has yet to turn up may have gone on from there.
+        let Some(leader_epoch) = used.map_or(old.leader_epoch, |it| self.leapt(it)).next() else {
             return Decision { change: None, wait: Some(Wait::EpochsExhausted) };
         };
         match self.elect_longest_log(old, leader_epoch) {
             Ok(change) => Decision { change: Some(change), wait: None },
             Err(wait) => {
                 // A reported epoch is stored at once, since its reporter may not come again.
-                let is_used = self.logs.later_epoch >= Some(old.leader_epoch);
-                let is_due =
-                    highest > old.leader_epoch || is_used || has_news || self.forced.is_some();
+                let is_due = used.is_some() || has_news || self.forced.is_some();
                 let state = LeaderAndIsr { leader: None, leader_epoch, ..old.clone() };
                 let change = (is_due && state.check(self.assignment).is_ok())
                     .then(|| StateChange::new(state, Reason::Leaderless(wait)));
@@ -89,12 +89,15 @@ impl Facts<'_> {
             // Logs that end alike are alike.
             let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, longest);
             (state.min_isr, state.last_unclean) = (self.min_isr(), old.last_unclean);
+            let is_retiring =
+                |it: &Unheard| it.broker.is_some_and(|id| self.retiring.contains(&id));
+            state.unheard = old.unheard.iter().copied().filter(is_retiring).collect();
             choice.into_change(state, Reason::Restored { log_end: end.offset })
         } else {
             self.unclean_winner(&longest, Some(end), leader_epoch)?
         };
         // The store does not know every broker that was given the partition, nor any of its epochs.
-        if self.holds_records() == Some(true) && !is_asked_for {
+        if self.holds_records() == Some(true) && (is_clean || !is_asked_for) {
             let (unled_from, elected) = (LeaderEpoch(0), leader_epoch);
             add_unheard(
                 &mut change.state,

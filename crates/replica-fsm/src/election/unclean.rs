@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
-    UncleanElection, Wait, Wish,
+    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
+    Unclean, UncleanElection, Wait, Wish,
 };
 
 /// How long to wait for the candidates' word on their logs.
@@ -39,6 +39,13 @@ impl Facts<'_> {
     ) -> Result<StateChange, Wait> {
         let choice = self.choose(Rule::Offline, candidates).ok_or(Wait::NoLiveReplica)?;
         let log_end = log_end.map(|end| end.offset);
+        // An absent replica may have led in epochs that the store has lost.
+        let is_absent = |&id: &BrokerId| self.live(id).is_none();
+        let leader_epoch = if self.assignment.replicas().iter().any(is_absent) {
+            self.leapt(leader_epoch)
+        } else {
+            leader_epoch
+        };
         let mut state =
             LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();

@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use controller_core::{
     Answer, Envelope, Event, MetadataChange, Note, Order, PartitionInfo, StoreCall,
 };
-use coord_api::{Op, SessionId, ZPath};
+use coord_api::{Op, SessionId, Version, ZPath};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
@@ -142,6 +142,7 @@ impl World {
                 }
                 Key::State(partition) => self.check_state(&partition),
                 Key::Topic(name) => {
+                    self.note_reclaim_of(&name);
                     self.note_removal_of(&name);
                     self.forget_destroyed_records();
                     let partitions =
@@ -162,7 +163,8 @@ impl World {
                 self.hosts.iter().filter(|(_, host)| host.disk.logs.contains_key(replica));
             let is_known =
                 restored.get(replica).is_some_and(|it| holders.all(|(&id, _)| it.contains(id)));
-            history.records.is_deceived |= !is_known;
+            // The backup may lack an unclean election, which the logs do not always show.
+            history.records.is_deceived |= !is_known || !history.unclean.is_empty();
             if leap == 0 || !restored.contains_key(replica) {
                 history.forget_epochs();
             }
@@ -172,6 +174,16 @@ impl World {
         }
         for replica in restored.keys() {
             self.check_state(&replica.partition);
+        }
+    }
+
+    /// A topic that was removed while no controller looked may be made again from what nodes hold.
+    fn note_reclaim_of(&mut self, name: &TopicName) {
+        let znode = self.store.tree.get(&Key::Topic(name.clone()).path());
+        let is_new = znode.is_some_and(|it| it.stat.version == Version::CREATED);
+        let id = self.stored_topic(name).and_then(|topic| topic.id);
+        if let Some(id) = id.filter(|id| is_new && self.history.removed.contains(id)) {
+            self.history.partitions.retain(|replica, _| replica.topic_id != id);
         }
     }
 

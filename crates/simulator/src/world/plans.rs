@@ -157,12 +157,16 @@ impl World {
         all: &Assignments,
     ) -> Result<(), &'static str> {
         let holds_it = |id| {
-            self.hosts
-                .get(id)
-                .is_some_and(|it| it.disk.logs.keys().any(|it| it.partition.topic == name.topic))
+            self.hosts.get(id).is_some_and(|host| {
+                // A stalled service has yet to make what its node was given.
+                let strays = host.process.iter().flat_map(|process| process.node.strays());
+                host.disk.logs.keys().chain(strays).any(|it| it.partition.topic == name.topic)
+            })
         };
         let added = if was.is_some() { is.adding() } else { is.replicas() };
-        if self.restores.has_begun && added.iter().any(holds_it) {
+        let state = self.stored_partition(name).and_then(|it| it.state);
+        let is_restored = state.is_some_and(|(state, _)| state.restored);
+        if self.restores.has_begun && (is_restored || added.iter().any(holds_it)) {
             // It may be taking back what the store has lost.
             return Ok(());
         }

@@ -2,8 +2,8 @@
 //!
 //! Only an unclean election that someone has allowed or asked for may give one up, and then it is
 //! kept aside. Where a disk or the store has gone back unnoticed, a leader may lack a record for a
-//! time. It is then lost only if it was overwritten before its holder, which did not know it to be
-//! committed, came back.
+//! time. If it is overwritten before its holder is back, which does not know it to be committed, or if
+//! that holder is moved away meanwhile, it is kept aside too.
 
 use node_core::{Cut, ReplicaId};
 use replica_fsm::{BrokerId, LeaderEpoch};
@@ -84,6 +84,15 @@ impl World {
         epoch: Option<LeaderEpoch>,
     ) {
         let loss_is_accepted = self.history.loss_is_accepted;
+        // Until a rollback is noticed, a copy that a later move has made is only a stray.
+        let stored =
+            self.restores.unnoticed.as_ref().and(self.stored_partition(&replica.partition));
+        let is_stray = |record: &Acknowledged| {
+            stored.as_ref().is_some_and(|stored| {
+                let mut replicas = self.hosts.iter().filter(|&(&id, _)| stored.is_counted_on(id));
+                !replicas.any(|(_, host)| record.is_on(host, replica))
+            })
+        };
         let (Some(host), Some(history)) =
             (self.hosts.get(&id), self.history.partitions.get_mut(replica))
         else {
@@ -97,7 +106,10 @@ impl World {
                 return true;
             }
             let is_recorded = history.unclean.iter().any(|&at| it.held_in < at && at <= latest);
-            if it.is_disputed || (is_recorded && loss_is_accepted) {
+            if it.is_disputed
+                || (is_recorded && loss_is_accepted)
+                || (epoch.is_none() && is_stray(it))
+            {
                 self.coverage.reach(Path::ExcusedLoss);
                 records.given_up.push(*it);
                 return false;
@@ -142,8 +154,11 @@ impl World {
         let is_mere_prefix = log_of(leader).is_some_and(|log| log.len() == keep)
             && (keep == 0 || last_epoch(leader) == last_epoch(id));
         let is_known = |it: &Acknowledged| offset(it.position) < host.disk.committed_of(replica);
-        let is_excused =
-            |it: &Acknowledged| records.is_deceived && !is_known(it) && !is_mere_prefix;
+        // A restart between showing its log and cutting it makes a replica forget the comparison.
+        let has_shown = host.process.as_ref().is_some_and(|it| it.service.shown.contains(replica));
+        let is_excused = |it: &Acknowledged| {
+            records.is_deceived && !is_known(it) && !is_mere_prefix && !has_shown
+        };
         let unkept = records.given_up.iter().filter(|_| !records.is_deceived).find(|it| is_cut(it));
         let lost = records.acknowledged.iter().find(|it| is_cut(it) && !is_excused(it));
         let flaw = lost.or(unkept).copied();
@@ -156,14 +171,20 @@ impl World {
         }
     }
 
-    /// A move is the operator's word that a replica which has not been heard may go.
-    pub(super) fn note_removal(&mut self, id: BrokerId, replica: &ReplicaId) {
+    /// A replica has been removed. That `is_harmless` if it was kept aside, or its topic is deleted.
+    pub(super) fn check_removal(&mut self, id: BrokerId, replica: &ReplicaId, is_harmless: bool) {
         let Some(history) =
             self.history.partitions.get_mut(replica).filter(|it| it.records.is_deceived)
         else {
             return;
         };
-        let others = || self.hosts.iter().filter(|&(&other, _)| other != id);
-        history.records.acknowledged.retain(|it| others().any(|(_, host)| it.is_on(host, replica)));
+        let is_gone =
+            |it: &mut Acknowledged| !self.hosts.values().any(|host| it.is_on(host, replica));
+        let gone = history.records.acknowledged.extract_if(.., is_gone).last();
+        if let Some(gone) =
+            gone.filter(|_| !is_harmless && !self.history.removed.contains(&replica.topic_id))
+        {
+            self.violated(format!("node {id} deleted the last copy of {gone:?} of {replica}"));
+        }
     }
 }

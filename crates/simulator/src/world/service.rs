@@ -1,10 +1,10 @@
 //! The simplest data plane that keeps the rules: a log for each replica, and followers that poll.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use coord_api::SessionId;
-use node_core::{Change, Cut, Duty, LeaderStatus, ReplicaId, Turn};
+use node_core::{Change, Cut, Duty, LeaderStatus, Moved, ReplicaId, Turn};
 use replica_fsm::{
     BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
 };
@@ -31,6 +31,8 @@ pub(super) struct Service {
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
     pub(super) has_failed: bool,
+    /// The replicas whose logs this process has reported.
+    pub(super) shown: BTreeSet<ReplicaId>,
     is_scheduled: bool,
 }
 
@@ -65,7 +67,7 @@ pub(super) struct Lead {
 pub(super) enum ServiceMail {
     TakeChanges,
     Recovered(Turn),
-    Removed(Turn),
+    Removed(Turn, Option<Moved>),
     LetGo(Turn),
     Poll(Turn),
     Fetch(Address, ReplicaId, u64, FollowerToken, LogEnd),
@@ -156,10 +158,15 @@ impl World {
                 process.service.ending.retain(|lead| lead.turn != turn);
                 process.node.let_go(&turn);
             }
-            ServiceMail::Removed(turn) => {
+            ServiceMail::Removed(turn, moved) => {
+                let end = end_of(disk.logs.get(turn.replica()).map_or(&[], |log| log));
                 disk.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
-                self.note_removal(id, turn.replica());
+                self.check_removal(
+                    id,
+                    turn.replica(),
+                    moved.is_none_or(|it| it.may_be_last_copy(end)),
+                );
             }
             ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
                 Some(Job::Follow(follow)) if follow.turn == turn && process.service.is_stalled => {
@@ -233,8 +240,9 @@ impl World {
                 let end = end_of(disk.logs.get(&replica).map_or(&[], |log| log));
                 let committed = disk.committed_of(&replica);
                 process.node.log_reported(&turn, Some(LogReport { end, committed }));
+                process.service.shown.insert(replica);
             }
-            Duty::Remove { .. } => self.work(address, ServiceMail::Removed(turn)),
+            Duty::Remove { moved } => self.work(address, ServiceMail::Removed(turn, moved)),
         }
         if let Some(turn) = ended {
             self.after(LAST_STEP, address.mail(Mail::Service(ServiceMail::LetGo(turn))));

@@ -94,7 +94,10 @@ impl Term {
             newcomers.push(id);
         }
         let mut facts = Facts::new(&name, assignment, &self.context.brokers);
-        (facts.failed, facts.newcomers) = (&failed, &newcomers);
+        let retiring = partition.retiring_under(assignment);
+        (facts.failed, facts.newcomers, facts.retiring) = (&failed, &newcomers, &retiring);
+        facts.may_have_been_led = self.may_have_been_led(topic, partition);
+        facts.leap = self.leap;
         facts.is_outdated = partition.flaw == Some(Flaw::Outdated);
         facts.expects_holders = self.duties.holds.get(HoldCause::Reclaims).is_some();
         facts.lingering = &self.duties.crashes.lingering;
@@ -103,6 +106,16 @@ impl Term {
         facts.selection = &*self.settings.selection;
         self.duties.elections.inform(key, &mut facts);
         ask(facts)
+    }
+
+    /// Whether the term found the partition without a state, and a replica's broker has registered
+    /// since the topic was made. So it is after a store has gone back.
+    fn may_have_been_led(&self, topic: &Topic, partition: &Partition) -> bool {
+        let replicas = partition.assignment.replicas().iter();
+        let mut brokers = replicas.filter_map(|id| self.context.brokers.get(id));
+        partition.stored.is_none()
+            && partition.was_loaded
+            && brokers.any(|broker| broker.epoch.0 > topic.created.0)
     }
 
     fn policy(&self, topic: &Topic, partition: &Partition, facts: &Facts<'_>) -> Policy {

@@ -105,7 +105,7 @@ impl Term {
         key: PartitionKey,
         wanted: &Assignment,
     ) -> Result<(), RequestError> {
-        if self.strands_records(key, wanted) {
+        if self.strands_records(key, wanted) || self.drops_missed_records(key, wanted) {
             return Err(RequestError::WouldLoseRecords(name.clone()));
         }
         let Some((topic, partition)) = self.context.get(key) else { return Ok(()) };
@@ -122,13 +122,32 @@ impl Term {
     /// Whether all of `target` is in sync, or there has never been a record to copy.
     pub(super) fn can_move_at_once(&self, key: PartitionKey, target: &Assignment) -> bool {
         self.in_sync_among(key, target).is_none_or(|count| count == target.replicas().len())
+            && !self.drops_missed_records(key, target)
+    }
+
+    /// Whether `wanted` drops a replica that has shown committed records which the others lack.
+    fn drops_missed_records(&self, key: PartitionKey, wanted: &Assignment) -> bool {
+        let Some((topic, partition)) = self.context.get(key) else { return false };
+        let Some(state) = partition.state().filter(|it| !it.unheard.is_empty()) else {
+            return false;
+        };
+        let mut dropped =
+            partition.assignment.replicas().iter().filter(|&&id| !wanted.contains(id));
+        self.with_facts(key, topic, partition, &partition.assignment, |facts| {
+            dropped.any(|&id| facts.has_missed_records_of(state, id))
+        })
     }
 
     /// Whether `wanted` drops an in-sync or eligible replica, and keeps no live in-sync one.
     fn strands_records(&self, key: PartitionKey, wanted: &Assignment) -> bool {
         let Some((topic, partition)) = self.context.get(key) else { return false };
-        // After a restore, any replica may be the one with the records.
-        if self.awaits_reports(topic, partition) {
+        let is_orphaned = |state| {
+            self.with_facts(key, topic, partition, &partition.assignment, |facts| {
+                facts.has_lost_all_holders(state)
+            })
+        };
+        // After a restore or such a loss, any replica may be the one with the records.
+        if self.awaits_reports(topic, partition) || partition.state().is_some_and(is_orphaned) {
             return partition.assignment.replicas().iter().any(|&id| !wanted.contains(id));
         }
         let mut members = partition.state().into_iter().flat_map(LeaderAndIsr::holders);

@@ -182,6 +182,10 @@ impl Term {
         }
         let (name, mut lost) = (topic.name_of(key), self.lost_state(epoch));
         (lost.state.last_unclean, lost.state.unheard) = (state.last_unclean, state.unheard.clone());
+        // An unheard replica has not followed since that election, whatever its epochs.
+        for entry in lost.state.unheard.iter_mut().filter(|it| it.broker == Some(broker)) {
+            entry.elected = epoch.next().unwrap_or(epoch);
+        }
         self.out.warn(format!(
             "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
              {epoch}, which its state has lost"
