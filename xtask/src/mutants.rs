@@ -185,6 +185,18 @@ const MUTANTS: &[Mutant] = &[
         wrong: "return Cut::Allowed;",
     },
     Mutant {
+        name: "what the loser of a comparison cuts is not kept",
+        file: "node-core/src/replica.rs",
+        right: "if replica.was_compared {",
+        wrong: "if replica.was_compared && false {",
+    },
+    Mutant {
+        name: "a replica that is moved away unheard is deleted",
+        file: "node-core/src/change.rs",
+        right: "(was_given_up || was_missed)",
+        wrong: "(was_given_up || (was_missed && false))",
+    },
+    Mutant {
         name: "a missing replica passes for intact",
         file: "node-core/src/replica.rs",
         right: "self.are_all_named.then_some(Loss::Missing)",
