@@ -31,16 +31,15 @@ impl Facts<'_> {
         let holders: Members = old.holders().collect();
         let mut present = self.those(&holders, Standing::Serving);
         let is_vouched_for = present.iter().any(|member| self.report_of(member.id).is_some());
-        let awaits_holder = present.is_empty()
-            && holders
-                .iter()
-                .any(|&it| matches!(self.standing(it), Standing::Absent | Standing::Leaving));
+        // One that has left the ISR may still have more than a disk that has gone back.
+        let awaits_absent = present.is_empty()
+            && self.assignment.replicas().iter().any(|&id| self.live(id).is_none());
         present.extend(self.those(&holders, Standing::Returned));
         if present.is_empty() {
             return None;
         }
         let is_silent = |member: &Member| self.report_of(member.id).is_none();
-        let awaits_report = awaits_holder || self.live_replicas().iter().any(is_silent);
+        let awaits_report = awaits_absent || self.live_replicas().iter().any(is_silent);
         // A leader's log may still grow, so it is deposed before anyone is believed.
         if old.leader.is_some() || (awaits_report && !self.logs.overdue) {
             return Some(Err(Wait::LogReports));

@@ -82,7 +82,8 @@ impl Facts<'_> {
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
         };
         let out_of_time = self.logs.overdue && patience == Patience::Bounded;
-        if live.len() > 1 && live.iter().any(owes_answer) && !out_of_time {
+        // Even a lone candidate answers: its log may have later epochs than the store.
+        if live.iter().any(owes_answer) && !out_of_time {
             return Err(Wait::LogReports);
         }
         if self.policy.unclean != Unclean::Allow {

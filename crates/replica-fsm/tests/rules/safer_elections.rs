@@ -132,11 +132,14 @@ fn a_later_epoch_beats_a_longer_log_and_silence_is_waited_for_only_so_long() {
 }
 
 #[test]
-fn a_sole_candidate_is_not_asked_for_its_log() {
+fn a_sole_candidate_is_asked_for_its_log_too() {
     let mut world = World::new(&[1, 2]);
     world.policy.unclean = Unclean::Allow;
     world.kill(1);
     all_report_logs(&mut world);
+    assert_eq!(world.decide(&led_by(1, &[1])).wait, Some(Wait::LogReports));
+
+    world.report(2, 0, 5);
     assert_eq!(world.change(&led_by(1, &[1])).state.leader, Some(BrokerId(2)));
 }
 

@@ -171,8 +171,14 @@ impl World {
         }
     }
 
-    /// A replica has been removed. That `is_harmless` if it was kept aside, or its topic is deleted.
-    pub(super) fn check_removal(&mut self, id: BrokerId, replica: &ReplicaId, is_harmless: bool) {
+    /// A replica with this `log` has been removed. That `is_harmless` if it was kept aside, or its topic is deleted.
+    pub(super) fn check_removal(
+        &mut self,
+        id: BrokerId,
+        replica: &ReplicaId,
+        log: &[Record],
+        is_harmless: bool,
+    ) {
         let Some(history) =
             self.history.partitions.get_mut(replica).filter(|it| it.records.is_deceived)
         else {
@@ -180,7 +186,8 @@ impl World {
         };
         let is_gone =
             |it: &mut Acknowledged| !self.hosts.values().any(|host| it.is_on(host, replica));
-        let gone = history.records.acknowledged.extract_if(.., is_gone).last();
+        let gone = history.records.acknowledged.extract_if(.., is_gone);
+        let gone = gone.filter(|it| log.get(it.position) == Some(&it.record)).last();
         if let Some(gone) =
             gone.filter(|_| !is_harmless && !self.history.removed.contains(&replica.topic_id))
         {

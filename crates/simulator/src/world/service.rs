@@ -159,14 +159,11 @@ impl World {
                 process.node.let_go(&turn);
             }
             ServiceMail::Removed(turn, moved) => {
-                let end = end_of(disk.logs.get(turn.replica()).map_or(&[], |log| log));
+                let log = disk.logs.get(turn.replica()).cloned().unwrap_or_default();
+                let is_harmless = moved.is_none_or(|it| it.may_be_last_copy(end_of(&log)));
                 disk.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
-                self.check_removal(
-                    id,
-                    turn.replica(),
-                    moved.is_none_or(|it| it.may_be_last_copy(end)),
-                );
+                self.check_removal(id, turn.replica(), &log, is_harmless);
             }
             ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
                 Some(Job::Follow(follow)) if follow.turn == turn && process.service.is_stalled => {
