@@ -135,9 +135,7 @@ impl Case<'_> {
             .iter()
             .any(|&id| holders.contains(&id) && self.verdict(id) != Verdict::LostRecords);
         let mut brokers = self.replicas(|_| true);
-        brokers.retain(|&id| {
-            !self.has_reported(id) && (live.contains(&id) || is_clean && holders.contains(&id))
-        });
+        brokers.retain(|&id| !self.has_reported(id) && (is_clean || live.contains(&id)));
         let text = format!(
             "It waits for log reports from {}, so that the longest log is elected.",
             all_of(&brokers)
