@@ -54,13 +54,11 @@ pub(crate) const PARTITION_EPOCH: Tag<i32> = Tag::new(10_308);
 pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
 pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 pub(crate) const EXPECTS_RECORDS: Tag<bool> = Tag::new(10_311);
-pub(crate) const ELECTED_LOG_END: Tag<i64> = Tag::new(10_312);
-pub(crate) const ELECTED_LAST_EPOCH: Tag<i32> = Tag::new(10_313);
+pub(crate) const ELECTED_LOG: (Tag<i64>, Tag<i32>) = (Tag::new(10_312), Tag::new(10_313));
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);
-pub(crate) const LOG_END: Tag<i64> = Tag::new(10_401);
-pub(crate) const LAST_EPOCH: Tag<i32> = Tag::new(10_402);
+pub(crate) const LOG_END: (Tag<i64>, Tag<i32>) = (Tag::new(10_401), Tag::new(10_402));
 pub(crate) const EPOCH_SEEN: Tag<i32> = Tag::new(10_403);
 pub(crate) const COMMITTED: Tag<i64> = Tag::new(10_404);
 pub(crate) const LOST: Tag<bool> = Tag::new(10_405);

@@ -2,13 +2,13 @@
 
 use controller_core::PartitionInfo;
 use replica_fsm::{
-    Assignment, BrokerId, ControllerEpoch, LeaderEpoch, Offset, PartitionEpoch, TopicId,
+    Assignment, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, Offset, PartitionEpoch, TopicId,
     TopicPartition, UncleanElection,
 };
 use wire::Tags;
 
 use super::{Malformed, assignment, broker_ids, check_length, numbers};
-use crate::tags;
+use crate::tags::{self, Tag};
 
 const DEFAULT_MIN_ISR: u16 = 1;
 
@@ -35,6 +35,22 @@ pub(crate) fn read_unclean(extras: &Tags) -> Result<Option<UncleanElection>, Mal
     let log_end = tags::UNCLEAN_LOG_END.read_optional(extras)?.map(Offset);
     let election = |epoch| UncleanElection { leader_epoch: LeaderEpoch(epoch), log_end };
     Ok(tags::UNCLEAN_EPOCH.read_optional(extras)?.map(election))
+}
+
+/// The tags of a log's end, and of its last record's epoch.
+type LogEndTags = (Tag<i64>, Tag<i32>);
+
+pub(crate) fn write_log_end(extras: &mut Tags, (offset, epoch): LogEndTags, end: LogEnd) {
+    offset.write_optional(extras, Some(end.offset.0));
+    epoch.write_optional(extras, end.last_epoch.map(|epoch| epoch.0));
+}
+
+pub(crate) fn read_log_end(
+    extras: &Tags,
+    (offset, epoch): LogEndTags,
+) -> Result<Option<LogEnd>, Malformed> {
+    let last_epoch = epoch.read_optional(extras)?.map(LeaderEpoch);
+    Ok(offset.read_optional(extras)?.map(|end| LogEnd { last_epoch, offset: Offset(end) }))
 }
 
 /// The [`extras`], and what only LeaderAndIsr has a field for.

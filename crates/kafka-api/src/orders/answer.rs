@@ -3,10 +3,11 @@
 use std::collections::BTreeMap;
 
 use controller_core::{Answer, Digest, Note, OrderRefusal};
-use replica_fsm::{LeaderEpoch, LogEnd, LogReport, Offset, TopicId, TopicName, TopicPartition};
+use replica_fsm::{LeaderEpoch, LogReport, Offset, TopicId, TopicName, TopicPartition};
 use tracing::warn;
 use wire::{ErrorCode, Tags, Uuid};
 
+use crate::convert::partition::{read_log_end, write_log_end};
 use crate::convert::{Malformed, topic_partition};
 use crate::tags;
 
@@ -44,11 +45,11 @@ impl Verdict {
                 ErrorCode::NONE
             }
             Ok(Some(Note::LogEnd(end))) => {
-                write_log_end(&mut extras, *end);
+                write_log_end(&mut extras, tags::LOG_END, *end);
                 ErrorCode::NONE
             }
             Ok(Some(Note::Log(report))) => {
-                write_log_end(&mut extras, report.end);
+                write_log_end(&mut extras, tags::LOG_END, report.end);
                 tags::COMMITTED.write_optional(&mut extras, Some(report.committed.0));
                 ErrorCode::NONE
             }
@@ -64,11 +65,6 @@ impl Verdict {
         };
         (code, extras)
     }
-}
-
-fn write_log_end(extras: &mut Tags, end: LogEnd) {
-    tags::LOG_END.write_optional(extras, Some(end.offset.0));
-    tags::LAST_EPOCH.write_optional(extras, end.last_epoch.map(|epoch| epoch.0));
 }
 
 impl From<Answer> for Verdict {
@@ -171,9 +167,7 @@ pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, 
         ErrorCode::KAFKA_STORAGE_ERROR if tags::LOST.read(extras)? => Some(Note::Lost),
         ErrorCode::NONE => {
             let committed = tags::COMMITTED.read_optional(extras)?.map(Offset);
-            let last_epoch = tags::LAST_EPOCH.read_optional(extras)?.map(LeaderEpoch);
-            let end = tags::LOG_END.read_optional(extras)?;
-            end.map(|end| LogEnd { last_epoch, offset: Offset(end) }).map(|end| match committed {
+            read_log_end(extras, tags::LOG_END)?.map(|end| match committed {
                 Some(committed) => Note::Log(LogReport { end, committed }),
                 None => Note::LogEnd(end),
             })

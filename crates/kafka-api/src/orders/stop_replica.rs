@@ -1,7 +1,7 @@
 //! StopReplica.
 
 use controller_core::{Answer, Envelope, Order, Stop};
-use replica_fsm::{LeaderEpoch, LogEnd, Offset, TopicId, TopicName};
+use replica_fsm::{LeaderEpoch, TopicId, TopicName};
 use wire::messages::{
     StopReplicaPartitionError, StopReplicaPartitionState, StopReplicaRequest, StopReplicaResponse,
     StopReplicaTopicState,
@@ -89,9 +89,8 @@ fn write_stop(stop: &Stop) -> StopReplicaPartitionState {
     let unfenced = if stop.delete { EPOCH_DURING_DELETION } else { NO_EPOCH };
     let mut extras = Tags::default();
     partition::write_unclean(&mut extras, stop.last_unclean);
-    if let Some(LogEnd { last_epoch, offset }) = stop.elected_log {
-        tags::ELECTED_LOG_END.write_optional(&mut extras, Some(offset.0));
-        tags::ELECTED_LAST_EPOCH.write_optional(&mut extras, last_epoch.map(|epoch| epoch.0));
+    if let Some(end) = stop.elected_log {
+        partition::write_log_end(&mut extras, tags::ELECTED_LOG, end);
     }
     StopReplicaPartitionState {
         partition_index: stop.partition.partition.0,
@@ -106,14 +105,12 @@ fn read_stop(
     topic_id: TopicId,
     state: &StopReplicaPartitionState,
 ) -> Result<Stop, Malformed> {
-    let last_epoch = tags::ELECTED_LAST_EPOCH.read_optional(&state.tags)?.map(LeaderEpoch);
-    let elected_end = tags::ELECTED_LOG_END.read_optional(&state.tags)?.map(Offset);
     Ok(Stop {
         partition: topic_partition(topic, state.partition_index)?,
         topic_id,
         leader_epoch: (state.leader_epoch >= 0).then_some(LeaderEpoch(state.leader_epoch)),
         delete: state.delete_partition,
         last_unclean: partition::read_unclean(&state.tags)?,
-        elected_log: elected_end.map(|offset| LogEnd { last_epoch, offset }),
+        elected_log: partition::read_log_end(&state.tags, tags::ELECTED_LOG)?,
     })
 }
