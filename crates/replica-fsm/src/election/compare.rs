@@ -32,8 +32,7 @@ impl Facts<'_> {
         let mut present = self.those(&holders, Standing::Serving);
         let is_vouched_for = present.iter().any(|member| self.report_of(member.id).is_some());
         // One that has left the ISR may still have more than a disk that has gone back.
-        let awaits_absent = present.is_empty()
-            && self.assignment.replicas().iter().any(|&id| self.live(id).is_none());
+        let awaits_absent = present.is_empty() && !self.are_all_live();
         present.extend(self.those(&holders, Standing::Returned));
         if present.is_empty() {
             return None;

@@ -221,6 +221,10 @@ impl<'a> Facts<'a> {
         self.logs.answers.iter().find(|(id, _)| *id == broker).map(|&(_, report)| report)
     }
 
+    pub(crate) fn are_all_live(&self) -> bool {
+        self.assignment.replicas().iter().all(|&id| self.live(id).is_some())
+    }
+
     pub(crate) fn live_replicas(&self) -> Members {
         let member = |&id| self.live(id).map(|broker| Member { id, epoch: broker.epoch });
         self.assignment.replicas().iter().filter_map(member).collect()
@@ -232,7 +236,8 @@ impl<'a> Facts<'a> {
         self.policy.min_isr.clamp(1, factor)
     }
 
-    /// `epoch`, clear of any that a log may have and the store has lost. No number of leaps uses the epochs up.
+    /// `epoch`, clear of any that a log may have and the store has lost. No number of leaps
+    /// uses the epochs up.
     pub(crate) fn leapt(&self, epoch: LeaderEpoch) -> LeaderEpoch {
         if self.holds_records() == Some(false) {
             return epoch;

@@ -60,7 +60,6 @@ impl Facts<'_> {
             return Err(wait);
         }
         let live = self.live_replicas();
-        let all_are_back = live.len() == self.assignment.replicas().len();
         let has_diverged = self.diverged(old, &live).is_some();
         let undisputed = self.undisputed(old, live)?;
         let candidates = self.reaching_committed(old, undisputed.clone());
@@ -80,7 +79,7 @@ impl Facts<'_> {
             return Err(Wait::NoHolder);
         }
 
-        let is_clean = all_are_back
+        let is_clean = self.are_all_live()
             && !has_diverged
             && !self.lacks_holders(old)
             && !self.has_lost_records_since(old);

@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
-    Unclean, UncleanElection, Wait, Wish,
+    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
+    UncleanElection, Wait, Wish,
 };
 
 /// How long to wait for the candidates' word on their logs.
@@ -25,7 +25,7 @@ impl Facts<'_> {
         if live.is_empty() {
             return Err(Wait::NoLiveReplica);
         }
-        let patience = self.permission(old, &live)?;
+        let patience = self.permission(old)?;
         let (longest, log_end) = self.longest_logs(old, live, patience)?;
         self.unclean_winner(&longest, log_end, leader_epoch)
     }
@@ -40,12 +40,8 @@ impl Facts<'_> {
         let choice = self.choose(Rule::Offline, candidates).ok_or(Wait::NoLiveReplica)?;
         let log_end = log_end.map(|end| end.offset);
         // An absent replica may have led in epochs that the store has lost.
-        let is_absent = |&id: &BrokerId| self.live(id).is_none();
-        let leader_epoch = if self.assignment.replicas().iter().any(is_absent) {
-            self.leapt(leader_epoch)
-        } else {
-            leader_epoch
-        };
+        let leader_epoch =
+            if self.are_all_live() { leader_epoch } else { self.leapt(leader_epoch) };
         let mut state =
             LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();
@@ -54,12 +50,12 @@ impl Facts<'_> {
         Ok(choice.into_change(state, Reason::Unclean { log_end }))
     }
 
-    fn permission(&self, old: &LeaderAndIsr, live: &[Member]) -> Result<Patience, Wait> {
+    fn permission(&self, old: &LeaderAndIsr) -> Result<Patience, Wait> {
         if self.wish == Some(Wish::Unclean) || self.policy.unclean == Unclean::Allow {
             return Ok(Patience::Bounded);
         }
         // Every replica is back, and those that held all the records have lost them.
-        let nobody_to_wait_for = live.len() == self.assignment.replicas().len()
+        let nobody_to_wait_for = self.are_all_live()
             && old.isr.iter().any(|&member| {
                 self.assignment.contains(member.id) && self.standing(member) == Standing::Void
             });
