@@ -46,7 +46,7 @@ impl Courier {
         let mut gone = Vec::new();
         if self.may_know_too_much {
             let connection = self.connect().await?;
-            let names: Vec<_> = topics.iter().map(|(name, _)| name.clone()).collect();
+            let names = topics.iter().map(|(name, _)| name).collect();
             gone = topics_besides(connection, &names).await.map_err(|error| error.to_string())?;
         }
         // From now on, being told everything means that news was dropped.
@@ -78,9 +78,8 @@ impl Courier {
 /// The topics that a broker has heard of, apart from `names`.
 pub(crate) async fn topics_besides(
     connection: &mut Connection,
-    names: &[TopicName],
+    names: &BTreeSet<&TopicName>,
 ) -> Result<Vec<TopicInfo>, ClientError> {
-    let names: BTreeSet<_> = names.iter().collect();
     let version = connection.best_version::<MetadataRequest>().await?;
     let all = MetadataRequest { topics: None, ..Default::default() };
     let others = connection.call(&all, version).await?.topics.into_iter().filter_map(|topic| {

@@ -98,7 +98,7 @@ impl<'a> Judge<'a> {
             return verdict;
         }
         // That topic is being deleted, or has yet to start. Listing all of the broker's costs more.
-        let mut known = topics_besides(&mut broker, &[]).await.map_err(no_verdict)?;
+        let mut known = topics_besides(&mut broker, &[].into()).await.map_err(no_verdict)?;
         let Some(model) = known.pop() else { return Ok(()) };
         let verdict = try_on(&mut broker, model.name.to_string(), config).await;
         verdict.unwrap_or_else(|| Err(no_verdict("the topic to try them on has just gone")))

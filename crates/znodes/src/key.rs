@@ -41,7 +41,7 @@ pub enum Key {
     Term(ControllerEpoch, SessionId),
     /// `/regent/stamps/<id>`: tells the broker's latest data from older copies of it.
     Stamp(BrokerId),
-    /// `/regent/deleted/<topic id>`: a restored topic has been deleted, and is not to be reclaimed.
+    /// `/regent/deleted/<topic id>`: the topic is gone since a restore, and is not to be reclaimed.
     Deleted(TopicId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),

@@ -5,9 +5,9 @@ use std::path::{Path, PathBuf};
 
 /// A segment that was cut for damage.
 pub(super) const DAMAGED: &str = "damaged";
-/// What a follower cut after an unclean election.
+/// What a follower cut after an election that went without those records.
 pub(super) const CUT: &str = "cut";
-/// A replica that was moved away after an unclean election.
+/// A replica that was moved away after such an election.
 pub(super) const REMOVED: &str = "removed";
 /// What a follower last cut in the usual way. The next such cut replaces it.
 pub(super) const LAST_CUT: &str = "last-cut";

@@ -62,7 +62,7 @@ pub fn check_meta(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
     let mended = meta::with_first_line(text.split_once('\n').map_or("", |(_, body)| body));
     for meta in [data, mended.as_bytes()].map(Meta::decode).into_iter().flatten() {
-        let again = meta.encode().expect("what was read can be written");
+        let again = meta.clone().encode().expect("what was read can be written");
         assert_eq!(Meta::decode(again.as_bytes()), Ok(meta));
     }
 }

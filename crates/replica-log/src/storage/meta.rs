@@ -32,15 +32,14 @@ pub(super) enum Unreadable {
 }
 
 impl Meta {
-    pub(super) fn encode(&self) -> serde_json::Result<String> {
+    pub(super) fn encode(mut self) -> serde_json::Result<String> {
         // A reader that does not know `damaged` must not take the node for intact. So the file lists
         // those only beside `"intact": false`, where the list says that the rest is intact.
-        let mut stored = self.clone();
         if !self.intact {
-            stored.damaged.clear();
+            self.damaged.clear();
         }
-        stored.intact &= self.damaged.is_empty();
-        Ok(with_first_line(&(serde_json::to_string(&stored)? + "\n")))
+        self.intact &= self.damaged.is_empty();
+        Ok(with_first_line(&(serde_json::to_string(&self)? + "\n")))
     }
 
     pub(super) fn decode(bytes: &[u8]) -> Result<Self, Unreadable> {

@@ -251,7 +251,7 @@ fn the_meta_file_keeps_its_format() {
         "\n"
     );
     let text = format!("replica-log 1 {:08x}\n{body}", crc32c::crc32c(body.as_bytes()));
-    assert_eq!(meta.encode().unwrap(), text);
+    assert_eq!(meta.clone().encode().unwrap(), text);
     assert_eq!(Meta::decode(text.as_bytes()), Ok(meta));
     assert_eq!(Meta::decode(text.replace(":9", ":8").as_bytes()), Err(Unreadable::Damaged));
 }
