@@ -278,6 +278,7 @@ impl World {
             }
             Mail::Order(from, ticket, ref envelope) => {
                 let answer = process.node.order(clock, envelope);
+                process.service.note_order(&envelope.order, &answer);
                 self.check_order_taken(id, envelope, &answer);
                 self.coverage.answer(&answer);
                 self.transmit(

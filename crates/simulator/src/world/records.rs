@@ -66,7 +66,11 @@ impl World {
             let stored =
                 self.stored_partition(&replica.partition).filter(|it| it.replica == replica);
             let is_replica = |id| stored.as_ref().is_none_or(|it| it.is_counted_on(id));
-            let holders = || self.hosts.iter().filter(|&(&id, _)| is_replica(id));
+            // A move may name a broker again before it has deleted the copy that an earlier one dropped.
+            let is_dismissed =
+                |host: &Host| host.process.iter().any(|it| it.service.dismissed.contains(&replica));
+            let holders =
+                || self.hosts.iter().filter(|&(&id, host)| is_replica(id) && !is_dismissed(host));
             if let Some(history) = self.history.partitions.get_mut(&replica) {
                 history
                     .records

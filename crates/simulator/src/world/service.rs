@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
+use controller_core::{Answer, Order, Role};
 use coord_api::SessionId;
 use node_core::{Change, Cut, Duty, LeaderStatus, Moved, ReplicaId, Turn};
 use replica_fsm::{
@@ -33,6 +34,8 @@ pub(super) struct Service {
     pub(super) has_failed: bool,
     /// The replicas whose logs this process has reported.
     pub(super) shown: BTreeSet<ReplicaId>,
+    /// The replicas that this process has been told to delete, and has been given no role in since.
+    pub(super) dismissed: BTreeSet<ReplicaId>,
     is_scheduled: bool,
 }
 
@@ -90,6 +93,27 @@ impl Service {
             _ => None,
         };
         self.ending.iter().filter(move |lead| lead.turn.replica() == replica).chain(present)
+    }
+}
+
+impl Service {
+    pub(super) fn note_order(&mut self, order: &Order, answer: &Answer) {
+        match order {
+            _ if matches!(answer, Answer::Refused(_)) => {}
+            Order::StopReplica(stops) => {
+                for stop in stops.iter().filter(|stop| stop.delete) {
+                    let partition = stop.partition.clone();
+                    self.dismissed.insert(ReplicaId { topic_id: stop.topic_id, partition });
+                }
+            }
+            Order::LeaderAndIsr(roles) => {
+                for Role { info, .. } in roles.iter() {
+                    let partition = info.partition.clone();
+                    self.dismissed.remove(&ReplicaId { topic_id: info.topic_id, partition });
+                }
+            }
+            Order::UpdateMetadata { .. } => {}
+        }
     }
 }
 
