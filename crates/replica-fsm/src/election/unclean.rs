@@ -39,9 +39,10 @@ impl Facts<'_> {
     ) -> Result<StateChange, Wait> {
         let choice = self.choose(Rule::Offline, candidates).ok_or(Wait::NoLiveReplica)?;
         let log_end = log_end.map(|end| end.offset);
-        // An absent replica may have led in epochs that the store has lost.
-        let leader_epoch =
-            if self.are_all_live() { leader_epoch } else { self.leapt(leader_epoch) };
+        // A replica that has not reported may have led in epochs that the store has lost.
+        let all_reported =
+            self.assignment.replicas().iter().all(|&id| self.report_of(id).is_some());
+        let leader_epoch = if all_reported { leader_epoch } else { self.leapt(leader_epoch) };
         let mut state =
             LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();
@@ -78,8 +79,12 @@ impl Facts<'_> {
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
         };
         let out_of_time = self.logs.overdue && patience == Patience::Bounded;
-        // Even a lone candidate answers: its log may have later epochs than the store.
         if live.iter().any(owes_answer) && !out_of_time {
+            return Err(Wait::LogReports);
+        }
+        // Even a lone candidate answers: its log may have later epochs than the store.
+        live.retain(|member| !owes_answer(member));
+        if live.is_empty() {
             return Err(Wait::LogReports);
         }
         if self.policy.unclean != Unclean::Allow {

@@ -144,6 +144,36 @@ fn a_sole_candidate_is_asked_for_its_log_too() {
 }
 
 #[test]
+fn a_silent_candidate_is_never_elected() {
+    let mut world = World::new(&[1, 2]);
+    (world.policy.unclean, world.overdue) = (Unclean::Allow, true);
+    world.kill(1);
+    all_report_logs(&mut world);
+    assert_eq!(world.decide(&led_by(1, &[1])).wait, Some(Wait::LogReports));
+}
+
+#[test]
+fn an_unclean_election_leaps_unless_every_replica_has_reported() {
+    let mut world = World::new(&[1, 2, 3]);
+    (world.policy.unclean, world.overdue) = (Unclean::Allow, true);
+    world.restart_empty(1);
+    all_report_logs(&mut world);
+    world.report(1, 0, 0);
+    world.report(2, 0, 5);
+    let epoch = |world: &World| {
+        let decision = world.with_facts(|mut facts| {
+            facts.leap = 500;
+            facts.decide(Some(&led_by(1, &[1])))
+        });
+        decision.change.unwrap().state.leader_epoch.0
+    };
+    assert_eq!(epoch(&world), 501);
+
+    world.report(3, 0, 4);
+    assert_eq!(epoch(&world), 1);
+}
+
+#[test]
 fn a_hold_delays_unclean_elections_only() {
     let mut world = World::new(&[1, 2]);
     world.policy.unclean = Unclean::HoldBack;

@@ -143,7 +143,10 @@ impl Case<'_> {
         let is_bounded = is_clean
             || self.facts.policy.unclean == Unclean::Allow
             || self.facts.wish == Some(Wish::Unclean);
-        let remedy = if is_bounded {
+        let remedy = if is_bounded && self.facts.logs.overdue {
+            "Find out why no answer comes. A replica leads only once it has shown its log."
+                .to_owned()
+        } else if is_bounded {
             "Nothing is needed: a replica that does not answer in time is passed over.".to_owned()
         } else {
             format!("Find out why no answer comes. Or go on without it: {}", self.elect("unclean"))
