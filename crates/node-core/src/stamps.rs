@@ -238,3 +238,30 @@ impl Stamper {
 fn parse(znode: Option<&Znode>) -> Option<StampZnode> {
     StampZnode::parse(&znode?.data).ok()
 }
+
+#[cfg(test)]
+mod tests {
+    use coord_api::{Revision, Stat, Version};
+
+    use super::*;
+
+    fn znode(key: &Key, data: Vec<u8>, written: Revision) -> Znode {
+        let stat =
+            Stat { version: Version::CREATED, created: written, modified: written, owner: None };
+        Znode { path: key.path(), data: data.into(), stat }
+    }
+
+    #[test]
+    fn a_stamp_that_lands_just_after_a_finding_still_leads_to_a_reclaim() {
+        let [stored, next] = [1, 2].map(|generation| Stamp { generation, random: 7 });
+        let saved = Stamps { stored: Some(stored), next: Some(next), ..Stamps::default() };
+        let mut stamper = Stamper::new(Some(saved), 7);
+        let finding = Stamper::new(None, 8).finding(BrokerId(2));
+        let finding = znode(&Key::Restored, finding.into_bytes(), Revision(10));
+        let landed = StampZnode { stamp: next, is_kept: true, reclaims: false };
+        let landed = znode(&Key::Stamp(BrokerId(1)), landed.encode(), Revision(11));
+
+        assert_eq!(stamper.compare(Some(&landed), Some(&finding)), Age::Current);
+        assert!(stamper.reclaims());
+    }
+}

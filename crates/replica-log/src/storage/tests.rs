@@ -256,6 +256,17 @@ fn the_meta_file_keeps_its_format() {
     assert_eq!(Meta::decode(text.replace(":9", ":8").as_bytes()), Err(Unreadable::Damaged));
 }
 
+#[test]
+fn a_reader_that_knows_no_damaged_replicas_finds_their_node_not_intact() {
+    let meta = Meta { intact: true, damaged: [id()].into(), ..Meta::default() };
+    let text = meta.clone().encode().unwrap();
+    assert!(text.contains(r#""intact":false"#), "{text}");
+    assert_eq!(Meta::decode(text.as_bytes()), Ok(meta.clone()));
+
+    let text = Meta { intact: false, ..meta }.encode().unwrap();
+    assert!(!Meta::decode(text.as_bytes()).unwrap().intact);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,
