@@ -85,8 +85,14 @@ impl World {
         for StoredPartition { replica, .. } in self.stored_partitions() {
             let Ok(explanation) = self.explain(&replica.partition) else { continue };
             let says = |words| explanation.pending.iter().any(|it| it.text.contains(words));
+            let logs = || self.hosts.values().filter_map(|host| host.disk.logs.get(&replica));
             let records = &mut self.history.partitions.entry(replica.clone()).or_default().records;
             if says("have diverged") {
+                let longest = logs().max_by_key(|log| log.len());
+                ensure!(
+                    longest.is_some_and(|longest| logs().any(|log| !longest.starts_with(log))),
+                    "{replica} is said to have diverged, though its logs agree"
+                );
                 ensure!(
                     records.is_deceived || self.restores.has_begun,
                     "{replica} has diverged, though nothing has gone back"

@@ -43,6 +43,8 @@ pub(super) struct History {
     /// Whether unclean election has been turned on or asked for.
     pub(super) loss_is_accepted: bool,
     pub(super) unclean_was_asked_for: bool,
+    /// The topic that the store last had under each name.
+    topics: BTreeMap<TopicName, Option<TopicId>>,
     /// The topics that have been deleted, or removed by hand.
     pub(super) removed: BTreeSet<TopicId>,
     /// What the operator has written by hand. For a state, that voids promises.
@@ -157,14 +159,20 @@ impl World {
     }
 
     /// Every record is still promised. With a leap, so is every epoch of a partition in the backup.
-    pub(super) fn check_restore(&mut self, restored: &BTreeMap<ReplicaId, Assignment>, leap: u32) {
+    pub(super) fn check_restore(&mut self, leap: u32) {
+        self.note_stored_topics();
+        let partitions = self.stored_partitions().into_iter();
+        let restored: BTreeMap<_, _> = partitions.map(|it| (it.replica.clone(), it)).collect();
         for (replica, history) in &mut self.history.partitions {
             let mut holders =
                 self.hosts.iter().filter(|(_, host)| host.disk.logs.contains_key(replica));
+            let stored = restored.get(replica);
             let is_known =
-                restored.get(replica).is_some_and(|it| holders.all(|(&id, _)| it.contains(id)));
+                stored.is_some_and(|it| holders.all(|(&id, _)| it.assignment.contains(id)));
             // The backup may lack an unclean election, which the logs do not always show.
-            history.records.is_deceived |= !is_known || !history.unclean.is_empty();
+            let noted = stored.and_then(|it| it.state.as_ref()?.0.last_unclean);
+            let lacks_unclean = history.unclean.last().copied() > noted.map(|it| it.leader_epoch);
+            history.records.is_deceived |= !is_known || lacks_unclean;
             if leap == 0 || !restored.contains_key(replica) {
                 history.forget_epochs();
             }
@@ -187,10 +195,21 @@ impl World {
         }
     }
 
+    /// The store has been replaced, which removes no topic.
+    pub(super) fn note_stored_topics(&mut self) {
+        let topics = self.stored_topics().into_iter();
+        self.history.topics = topics.map(|(name, topic)| (name, topic.id)).collect();
+    }
+
     fn note_removal_of(&mut self, name: &TopicName) {
-        let present = self.stored_topic(name).filter(|topic| !topic.deleting).and_then(|it| it.id);
+        let topic = self.stored_topic(name);
+        // A namesake that the store has lost was not removed.
+        let before =
+            self.history.topics.insert(name.clone(), topic.as_ref().and_then(|it| it.id)).flatten();
+        let present = topic.filter(|topic| !topic.deleting).and_then(|it| it.id);
         for (replica, history) in &mut self.history.partitions {
-            if replica.partition.topic == *name && Some(replica.topic_id) != present {
+            let is_gone = replica.partition.topic == *name && Some(replica.topic_id) != present;
+            if is_gone && before == Some(replica.topic_id) {
                 self.history.removed.insert(replica.topic_id);
                 history.last = None;
             }

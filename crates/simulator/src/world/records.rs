@@ -93,8 +93,8 @@ impl World {
             self.restores.unnoticed.as_ref().and(self.stored_partition(&replica.partition));
         let is_stray = |record: &Acknowledged| {
             stored.as_ref().is_some_and(|stored| {
-                let mut replicas = self.hosts.iter().filter(|&(&id, _)| stored.is_counted_on(id));
-                !replicas.any(|(_, host)| record.is_on(host, replica))
+                let holders = || self.hosts.iter().filter(|(_, host)| record.is_on(host, replica));
+                holders().next().is_some() && !holders().any(|(&id, _)| stored.is_counted_on(id))
             })
         };
         let (Some(host), Some(history)) =

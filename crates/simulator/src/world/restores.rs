@@ -111,6 +111,7 @@ impl World {
         self.store.watches.clear();
         self.history.forget_registrations();
         self.history.forget_removed();
+        self.note_stored_topics();
         self.restores.has_begun = true;
     }
 
@@ -131,9 +132,7 @@ impl World {
         for ops in restore.transactions(&claim, &self.whole_tree(), limits) {
             self.store.tree.commit(self.store.operator, &ops)?;
         }
-        let partitions = self.stored_partitions().into_iter();
-        let restored = partitions.map(|it| (it.replica, it.assignment)).collect();
-        self.check_restore(&restored, leap);
+        self.check_restore(leap);
         // A partition whose replicas are gone is led again only by an unclean election.
         self.history.unclean_is_possible = true;
         self.note_edited_plans();
