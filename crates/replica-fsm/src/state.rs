@@ -122,9 +122,15 @@ impl LeaderAndIsr {
     /// that has leapt. The ISR says only who should still hold the partition.
     #[must_use]
     pub fn into_restored(self, leap: u32) -> Self {
-        let Self { isr, min_isr, last_unclean, unheard, .. } = self;
+        let unheard = self.unheard_in_past_elections();
+        let Self { isr, min_isr, last_unclean, .. } = self;
         let blank = Self::new(None, self.leader_epoch.leap(leap), isr);
         Self { min_isr, restored: true, last_unclean, unheard, ..blank }
+    }
+
+    /// The unheard replicas, without those that a first state lists ahead of its election.
+    pub fn unheard_in_past_elections(&self) -> Box<[Unheard]> {
+        self.unheard.iter().copied().filter(|it| it.elected <= self.leader_epoch).collect()
     }
 
     /// The in-sync and the eligible replicas.

@@ -103,7 +103,9 @@ pub enum RequestError {
     ElectionNotNeeded(TopicPartition),
     #[error("the preferred replica of {0} is not alive and in sync; wait until it has caught up")]
     PreferredNotAvailable(TopicPartition),
-    #[error("no replica of {0} is alive; start one of its brokers")]
+    #[error(
+        "no replica of {0} is alive and answers; start one of its brokers, or ask `regent explain`"
+    )]
     NoReplicaAvailable(TopicPartition),
     #[error("cannot set `{name}` for topic `{topic}`: {cause}")]
     InvalidConfig { topic: TopicName, name: String, cause: &'static str },

@@ -118,7 +118,7 @@ impl Backup {
     /// How far a restore at `now` should raise every epoch: by a million, and one for each second of age.
     ///
     /// This passes the epochs that no replica can report, such as those that only clients remember.
-    /// As it grows with time, it also passes those of an earlier restore of the same file.
+    /// It does not pass those that elections have leapt to since an earlier restore of the same file.
     pub fn leap_at(&self, now: SystemTime) -> u32 {
         let now = now.duration_since(UNIX_EPOCH).unwrap_or_default();
         let age = now.saturating_sub(Duration::from_millis(self.unix_millis)).as_secs();

@@ -17,9 +17,11 @@ impl Facts<'_> {
         let is_being_asked = |id| {
             self.assignment.contains(id) && self.live(id).is_some() && self.report_of(id).is_none()
         };
+        // One that the state names, as a first state does, would otherwise lead unasked.
+        let is_awaited = |id| !self.logs.overdue || old.holders().any(|member| member.id == id);
         let mut unheard = old.unheard.iter().filter_map(|it| it.broker);
         self.claims(old).next().is_some()
-            || (old.leader.is_none() && !self.logs.overdue && unheard.any(is_being_asked))
+            || (old.leader.is_none() && unheard.any(|id| is_being_asked(id) && is_awaited(id)))
     }
 
     /// Elects the longest log. `None` if no live replica should hold every committed record.
@@ -79,13 +81,23 @@ impl Facts<'_> {
         let choice = self.choose(Rule::Offline, &isr).ok_or(Wait::LogReports)?;
         let leader = choice.leader.id;
         // If one that never stopped has won, it is an ordinary failover for the others.
-        let running = self.those(&old.holders().collect::<Members>(), Standing::Serving);
+        let mut running = self.those(&old.holders().collect::<Members>(), Standing::Serving);
+        running.retain(|member| old.unheard_of(member.id).is_none());
         if running.contains(&choice.leader) {
             isr.retain(|member| !running.contains(member));
             isr.insert_many(0, running);
         }
         let mut state = self.restate(old, Some(leader), isr, self.min_isr());
         state.unheard = self.still_unheard(&state.unheard);
+        if self.claims(old).any(|(id, ..)| id == leader) {
+            // Its log takes the first winner's place, so the others are measured against it.
+            let is_overtaken = |it: &&mut Unheard| {
+                it.log_end.offset < end.offset && end.last_epoch < Some(it.elected)
+            };
+            for entry in state.unheard.iter_mut().filter(is_overtaken) {
+                entry.log_end = end;
+            }
+        }
         let was_eligible = old.eligible.iter().any(|member| member.id == leader);
         let reason = if was_eligible { Reason::Eligible } else { Reason::Clean(Rule::Offline) };
         Ok(choice.into_change(state, reason))

@@ -78,8 +78,14 @@ impl Facts<'_> {
 
     /// A replica whose committed records the others have overwritten. No leader could keep both.
     pub(super) fn diverged(&self, state: &LeaderAndIsr, others: &[Member]) -> Option<BrokerId> {
-        let (written, _) = self.longest_of(&self.without_claimants(state, others))?;
-        let mut proven = self.claims(state).filter(|(.., claim)| *claim == Claim::Proven);
+        let mut heard = Members::from_slice(others);
+        heard.retain(|member| state.unheard_of(member.id).is_none());
+        let (written, _) = self.longest_of(&heard)?;
+        // Of two logs that end in one epoch, the shorter is the start of the longer.
+        let agrees =
+            |id| self.report_of(id).is_some_and(|it| it.end.last_epoch == written.last_epoch);
+        let mut proven =
+            self.claims(state).filter(|&(id, _, claim)| claim == Claim::Proven && !agrees(id));
         proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
     }
 

@@ -63,14 +63,19 @@ impl Term {
             self.context.nodes.insert(id, node);
         }
         self.note_change_of_broker(id, before);
-        if is.is_some() && was != is && self.is_loaded() {
+        let has_come = is.is_some() && was != is;
+        if has_come && self.is_loaded() {
             self.out.event(Event::BrokerCame(id));
             self.welcome(id);
             self.duties.move_requests.unpark();
         }
         self.links.announce_nodes();
         let (mut urgent, mut routine) = (Vec::new(), Vec::new());
+        let logs_due = self.now + self.settings.log_report_timeout;
         self.context.visit_hosted(id, |key, partition| {
+            if has_come {
+                self.duties.elections.reopen_inquiry(key, logs_due);
+            }
             if has_gone && take_offline(partition, id) {
                 self.links.announce(key);
             }

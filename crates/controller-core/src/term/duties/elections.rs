@@ -68,6 +68,18 @@ impl Elections {
         self.inquiries.get(&key)?.deadline
     }
 
+    pub(super) fn are_logs_overdue(&self, key: PartitionKey) -> bool {
+        self.inquiries.get(&key).is_some_and(|it| it.deadline.is_none())
+    }
+
+    /// A replica that comes after the deadline gets its time too, or the first to answer would win.
+    pub(super) fn reopen_inquiry(&mut self, key: PartitionKey, deadline: Moment) {
+        if let Some(inquiry) = self.inquiries.get_mut(&key).filter(|it| it.deadline.is_none()) {
+            inquiry.deadline = Some(deadline);
+            self.inquiry_deadlines.push_back((deadline, key));
+        }
+    }
+
     pub(super) fn released(&mut self, key: PartitionKey) {
         self.released.insert(key);
     }

@@ -55,7 +55,11 @@ impl Term {
             plan.partitions.insert(key);
             write.add_to(&mut plan.states, topic, partition);
         } else {
-            if !matches!(wait, Some(Wait::LogReports | Wait::Release(_))) {
+            let is_under_way = match wait {
+                Some(Wait::LogReports) => !self.duties.elections.are_logs_overdue(key),
+                other => matches!(other, Some(Wait::Release(_))),
+            };
+            if !is_under_way {
                 self.duties.elections.forget_wish(key);
                 self.duties.reasons.note_asker(key, None);
             }

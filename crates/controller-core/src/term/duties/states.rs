@@ -180,11 +180,14 @@ impl Term {
         if state.restored {
             return self.later_epoch_reported(key, epoch);
         }
-        let (name, mut lost) = (topic.name_of(key), self.lost_state(epoch));
-        (lost.state.last_unclean, lost.state.unheard) = (state.last_unclean, state.unheard.clone());
-        // An unheard replica has not followed since that election, whatever its epochs.
-        for entry in lost.state.unheard.iter_mut().filter(|it| it.broker == Some(broker)) {
-            entry.elected = epoch.next().unwrap_or(epoch);
+        let (name, mut lost) = (topic.name_of(key), self.lost_state(epoch.next().unwrap_or(epoch)));
+        lost.state.last_unclean = state.last_unclean;
+        lost.state.unheard = state.unheard_in_past_elections();
+        // An unheard replica may have its epochs from before that election, however high they are.
+        if state.unheard_of(broker).is_some() {
+            for entry in lost.state.unheard.iter_mut().filter(|it| it.broker.is_some()) {
+                entry.elected = lost.state.leader_epoch;
+            }
         }
         self.out.warn(format!(
             "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
