@@ -89,8 +89,9 @@ impl World {
             let records = &mut self.history.partitions.entry(replica.clone()).or_default().records;
             if says("have diverged") {
                 let longest = logs().max_by_key(|log| log.len());
+                let differ = longest.is_some_and(|it| logs().any(|log| !it.starts_with(log)));
                 ensure!(
-                    longest.is_some_and(|longest| logs().any(|log| !longest.starts_with(log))),
+                    differ || records.has_stale_unheard,
                     "{replica} is said to have diverged, though its logs agree"
                 );
                 ensure!(
