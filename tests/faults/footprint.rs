@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
-use integration_tests::{Cluster, Id};
+use integration_tests::{Cluster, Id, Tree};
 use test_servers::{ENSEMBLE_SIZE, eventually};
 
 use crate::plan::NODES;
@@ -29,6 +29,8 @@ enum Resource {
     Threads,
     Tasks,
     Sockets,
+    /// A controller has a dozen more, so it is compared only with itself in that role.
+    SocketsAsController,
     Watches,
 }
 
@@ -63,14 +65,17 @@ impl Footprint {
 
 fn measure(cluster: &mut Cluster) -> Result<Sample> {
     let mut sample = Sample::new();
+    let controller = cluster.await_tree("a controller", Tree::controller)?;
     for id in NODES {
+        let sockets =
+            if id == controller { Resource::SocketsAsController } else { Resource::Sockets };
         let pid = cluster.pid(id)?;
         let status = fs::read_to_string(format!("/proc/{pid}/status"))?;
         let amounts = [
             // Unlike the whole resident set, this leaves out code that is paged in on first use.
             (Resource::MemoryKib, last_figure(&status, "RssAnon:")?),
             (Resource::Threads, last_figure(&status, "Threads:")?),
-            (Resource::Sockets, socket_count(pid)?),
+            (sockets, socket_count(pid)?),
         ];
         sample.extend(amounts.map(|(of, amount)| ((Holder::Node { id, pid }, of), amount)));
         *sample.entry((Holder::AllNodes, Resource::Tasks)).or_default() +=
@@ -96,7 +101,7 @@ impl Resource {
             Self::MemoryKib => 2048,
             Self::Threads => 8,
             Self::Tasks => 32,
-            Self::Sockets => 12,
+            Self::Sockets | Self::SocketsAsController => 12,
             Self::Watches => 4,
         }
     }
