@@ -91,7 +91,7 @@ impl World {
                 let longest = logs().max_by_key(|log| log.len());
                 let differ = longest.is_some_and(|it| logs().any(|log| !it.starts_with(log)));
                 ensure!(
-                    differ || records.has_stale_unheard,
+                    differ || self.restores.unnoticed.is_some(),
                     "{replica} is said to have diverged, though its logs agree"
                 );
                 ensure!(

@@ -20,8 +20,6 @@ pub(super) struct Records {
     given_up: Vec<Acknowledged>,
     /// Whether a disk or the store has gone back in a way that its owner cannot tell.
     pub(super) is_deceived: bool,
-    /// Whether the store has gone back to a time when a replica was unheard, which may have followed since.
-    pub(super) has_stale_unheard: bool,
     /// Whether a disk has lost any of its records.
     pub(super) is_damaged: bool,
 }

@@ -78,9 +78,6 @@ impl World {
         self.history.unclean_is_possible = true;
         for partition in self.stored_partitions() {
             self.check_state(&partition.replica.partition);
-            let records =
-                &mut self.history.partitions.entry(partition.replica).or_default().records;
-            records.has_stale_unheard |= partition.state.is_some_and(|it| !it.0.unheard.is_empty());
         }
         self.note_edited_plans();
         self.mend();
