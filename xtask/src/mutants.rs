@@ -248,7 +248,7 @@ const MUTANTS: &[Mutant] = &[
         name: "the fence is the version alone",
         file: "controller-core/src/candidate.rs",
         right: "Op::check(term.path(), Version::CREATED)",
-        wrong: "{ let _ = term; Op::check(Key::ClusterId.path(), Version::CREATED) }",
+        wrong: "{ let _ = term; Op::check(Key::ControllerEpoch.path(), self.fence) }",
     },
     Mutant {
         name: "a follower truncates to its high watermark",

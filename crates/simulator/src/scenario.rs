@@ -325,7 +325,12 @@ impl Author {
         };
         let down = if self.random.bool() { self.all() } else { node.clone() };
         let pause = self.one_of(&[0, 300, 2500]);
-        format!("kill {down}; {damage}; start {node}; wait {pause}; {}", self.start_in_turn())
+        let mut commands = format!("kill {down}; {damage}; start {node}; wait {pause}");
+        // An operator may give up on the others before they are back.
+        if self.random.u8(..4) == 0 {
+            commands = format!("{commands}; move {} {node}; wait 100", self.partition());
+        }
+        format!("{commands}; {}", self.start_in_turn())
     }
 
     fn restart_all_in_order(&mut self) -> String {

@@ -63,21 +63,29 @@ impl World {
     pub(super) fn forget_destroyed_records(&mut self) {
         let damaged = self.history.partitions.iter().filter(|(_, it)| it.records.is_damaged);
         for replica in damaged.map(|(replica, _)| replica.clone()).collect::<Vec<_>>() {
-            let stored =
-                self.stored_partition(&replica.partition).filter(|it| it.replica == replica);
-            let is_replica = |id| stored.as_ref().is_none_or(|it| it.is_counted_on(id));
-            // A move may name a broker again before it has deleted the copy that an earlier one dropped.
-            let is_dismissed =
-                |host: &Host| host.process.iter().any(|it| it.service.dismissed.contains(&replica));
-            let holders =
-                || self.hosts.iter().filter(|&(&id, host)| is_replica(id) && !is_dismissed(host));
-            if let Some(history) = self.history.partitions.get_mut(&replica) {
-                history
-                    .records
-                    .acknowledged
-                    .retain(|it| holders().any(|(_, host)| it.is_on(host, &replica)));
-            }
+            self.forget_destroyed_records_of(&replica);
         }
+    }
+
+    pub(super) fn forget_destroyed_records_of(&mut self, replica: &ReplicaId) {
+        let stored = self.stored_partition(&replica.partition).filter(|it| it.replica == *replica);
+        let state = stored.as_ref().and_then(|it| it.state.as_ref());
+        let is_replica = |id| stored.as_ref().is_none_or(|it| it.is_counted_on(id));
+        // A move may name a broker again before it has deleted the copy that an earlier one dropped.
+        let is_dismissed =
+            |host: &Host| host.process.iter().any(|it| it.service.dismissed.contains(replica));
+        // What an election has missed is promised even on a replica that has been moved away since.
+        let was_missed = |id, record: &Acknowledged| {
+            let entry = state.and_then(|(state, _)| state.unheard_of(id));
+            entry.is_some_and(|it| offset(record.position) >= it.log_end.offset)
+        };
+        let Some(history) = self.history.partitions.get_mut(replica) else { return };
+        history.records.acknowledged.retain(|record| {
+            let mut holders = self.hosts.iter().filter(|(_, host)| record.is_on(host, replica));
+            holders.any(|(&id, host)| {
+                (is_replica(id) && !is_dismissed(host)) || was_missed(id, record)
+            })
+        });
     }
 
     /// A leader that begins in `epoch`, or with `None` the last of all, holds what is promised.
@@ -146,6 +154,13 @@ impl World {
         else {
             return;
         };
+        let last = host.disk.logs.get(replica).and_then(|log| log.last());
+        let is_on_record = history.unclean.iter().any(|&at| last.is_some_and(|it| it.epoch < at));
+        if offset(keep) < host.disk.committed_of(replica) && !is_on_record {
+            return self.violated(format!(
+                "node {id} cut what it knew to be committed of {replica}, with no unclean election"
+            ));
+        }
         let records = &mut history.records;
         let is_cut = |it: &Acknowledged| it.position >= keep && it.is_on(host, replica);
         if cut == Cut::KeepAside {

@@ -392,17 +392,23 @@ impl World {
         }
         let (begins, epoch) = (std::mem::replace(&mut lead.status, status).is_none(), lead.epoch);
         let (Some(status), Some(log)) = (status, disk.logs.get(replica)) else { return };
+        let mut follows_damage = false;
         for position in
             lead.waiting.extract_if(.., |position| offset(*position) < status.high_watermark)
         {
             let history = self.history.partitions.entry(replica.clone()).or_default();
             history.records.acknowledge(position, log[position]);
+            follows_damage = history.records.is_damaged;
             self.coverage.reach(Path::Acknowledged);
         }
         disk.note_committed(replica, status.high_watermark);
         if begins {
             lead.worked_in = process.session.map(|session| session.id);
             self.check_new_leader(id, replica, epoch);
+        }
+        // A deposed leader may commit on a follower's word from before that follower's damage.
+        if follows_damage {
+            self.forget_destroyed_records_of(replica);
         }
     }
 }
