@@ -154,8 +154,8 @@ impl World {
         else {
             return;
         };
-        let last = host.disk.logs.get(replica).and_then(|log| log.last());
-        let is_on_record = history.unclean.iter().any(|&at| last.is_some_and(|it| it.epoch < at));
+        let newest = host.disk.logs.get(replica).and_then(|log| log.last());
+        let is_on_record = history.unclean.iter().any(|&at| newest.is_some_and(|it| it.epoch < at));
         if offset(keep) < host.disk.committed_of(replica) && !is_on_record {
             return self.violated(format!(
                 "node {id} cut what it knew to be committed of {replica}, with no unclean election"

@@ -107,7 +107,7 @@ impl Service {
                 }
             }
             Order::LeaderAndIsr(roles) => {
-                for Role { info, .. } in roles.iter() {
+                for Role { info, .. } in roles {
                     let partition = info.partition.clone();
                     self.dismissed.remove(&ReplicaId { topic_id: info.topic_id, partition });
                 }
