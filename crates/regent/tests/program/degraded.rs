@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use cluster::{Cluster, Node, Records, Roles, Settings};
+use cluster::{Change, Cluster, Node, Records, Roles, Settings};
 use serde_json::json;
 use test_servers::{Process, eventually};
 use tokio::runtime::Runtime;
@@ -122,7 +122,16 @@ fn an_unclean_election_on_request_is_shown_afterwards() {
     stuck.await_leaders("t", &json!([2]));
     stuck.stop(second);
     stuck.await_leaders("t", &json!([null]));
-    let _stale = stuck.join(1);
+    let mut stale = stuck.join(1);
+    stuck.runtime.spawn(async move {
+        let mut held = Vec::new();
+        while let Some(change) = stale.next().await {
+            match change {
+                Change::ReportLog(question) => question.answer(None, 0),
+                other => held.push(other),
+            }
+        }
+    });
 
     let outcomes = operator.json("elect --election-type unclean --all-topic-partitions");
     assert_eq!(each(&outcomes["partitions"], "result"), json!(["elected"]));
