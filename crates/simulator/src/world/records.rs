@@ -97,8 +97,11 @@ impl World {
     ) {
         let loss_is_accepted = self.history.loss_is_accepted;
         // Until a rollback is noticed, a copy that a later move has made is only a stray.
-        let stored =
-            self.restores.unnoticed.as_ref().and(self.stored_partition(&replica.partition));
+        let stored = self
+            .restores
+            .unnoticed
+            .as_ref()
+            .and_then(|_| self.stored_partition(&replica.partition));
         let is_stray = |record: &Acknowledged| {
             stored.as_ref().is_some_and(|stored| {
                 let holders = || self.hosts.iter().filter(|(_, host)| record.is_on(host, replica));

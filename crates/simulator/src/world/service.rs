@@ -94,9 +94,7 @@ impl Service {
         };
         self.ending.iter().filter(move |lead| lead.turn.replica() == replica).chain(present)
     }
-}
 
-impl Service {
     pub(super) fn note_order(&mut self, order: &Order, answer: &Answer) {
         match order {
             _ if matches!(answer, Answer::Refused(_)) => {}

@@ -35,6 +35,12 @@ struct Inquiry {
     deadline: Option<Moment>,
 }
 
+impl Inquiry {
+    fn is_overdue(&self) -> bool {
+        self.deadline.is_none()
+    }
+}
+
 impl Elections {
     pub(super) fn inform<'a>(&'a self, key: PartitionKey, facts: &mut Facts<'a>) {
         facts.wish = self.wishes.get(&key).copied();
@@ -43,7 +49,7 @@ impl Elections {
             facts.logs.answers = &inquiry.answers;
             facts.logs.lost = &inquiry.lost;
             facts.logs.refusals = &inquiry.refusals;
-            facts.logs.overdue = inquiry.deadline.is_none();
+            facts.logs.overdue = inquiry.is_overdue();
             facts.logs.later_epoch = inquiry.later_epoch;
         }
     }
@@ -69,12 +75,12 @@ impl Elections {
     }
 
     pub(super) fn are_logs_overdue(&self, key: PartitionKey) -> bool {
-        self.inquiries.get(&key).is_some_and(|it| it.deadline.is_none())
+        self.inquiries.get(&key).is_some_and(Inquiry::is_overdue)
     }
 
     /// A replica that comes after the deadline gets its time too, or the first to answer would win.
     pub(super) fn reopen_inquiry(&mut self, key: PartitionKey, deadline: Moment) {
-        if let Some(inquiry) = self.inquiries.get_mut(&key).filter(|it| it.deadline.is_none()) {
+        if let Some(inquiry) = self.inquiries.get_mut(&key).filter(|it| it.is_overdue()) {
             inquiry.deadline = Some(deadline);
             self.inquiry_deadlines.push_back((deadline, key));
         }

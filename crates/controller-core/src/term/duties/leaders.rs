@@ -57,7 +57,8 @@ impl Term {
         } else {
             let is_under_way = match wait {
                 Some(Wait::LogReports) => !self.duties.elections.are_logs_overdue(key),
-                other => matches!(other, Some(Wait::Release(_))),
+                Some(Wait::Release(_)) => true,
+                _ => false,
             };
             if !is_under_way {
                 self.duties.elections.forget_wish(key);
