@@ -193,8 +193,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a replica that is moved away unheard is deleted",
         file: "node-core/src/change.rs",
-        right: "(was_given_up || was_missed)",
-        wrong: "(was_given_up || (was_missed && false))",
+        right: "(was_given_up || was_missed || was_forgotten)",
+        wrong: "(was_given_up || (was_missed && false) || was_forgotten)",
     },
     Mutant {
         name: "a missing replica passes for intact",

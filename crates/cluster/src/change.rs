@@ -172,7 +172,7 @@ impl Removal {
     }
 
     /// Whether a log that ends so may be the last copy of some committed records, as an election went
-    /// ahead without them. Keep it aside then, and say where.
+    /// ahead without them or the store has forgotten them. Keep it aside then, and say where.
     pub fn may_be_last_copy(
         &self,
         last_epoch: Option<LeaderEpoch>,

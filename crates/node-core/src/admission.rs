@@ -2,7 +2,7 @@
 
 use controller_core::SessionInfo;
 use coord_api::{Op, Znode};
-use replica_fsm::{BrokerEpoch, BrokerId, LeaderEpoch};
+use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch};
 use znodes::{
     ClusterId, Folder, Key, RESTORED_MARK, Registration, encode_controller_epoch,
     parse_controller_epoch,
@@ -114,14 +114,21 @@ impl Node {
         let counter = Key::ControllerEpoch.find(znodes);
         let stored = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
         let epoch = stored.unwrap_or_default().max(self.latest_order.0).leap(LeaderEpoch::LEAP);
-        vec![
-            put(&Key::Restored, self.stamper.finding(self.config.id).into_bytes(), znodes),
-            put(&Key::ControllerEpoch, encode_controller_epoch(epoch), znodes),
-            Op::DeleteTree { path: Key::Controller.path() },
-            // The epoch's version may now be one that a controller had before the store went back.
-            Op::DeleteTree { path: Folder::Terms.path() },
-        ]
+        let finding = self.stamper.finding(self.config.id).into_bytes();
+        let mut ops = vec![put(&Key::Restored, finding, znodes)];
+        ops.extend(end_term_ops(epoch, znodes));
+        ops
     }
+}
+
+/// Ends the controller's term, and has the next one follow `epoch`.
+pub(crate) fn end_term_ops(epoch: ControllerEpoch, znodes: &[Znode]) -> Vec<Op> {
+    vec![
+        put(&Key::ControllerEpoch, encode_controller_epoch(epoch), znodes),
+        Op::DeleteTree { path: Key::Controller.path() },
+        // The epoch's version may now be one that a controller had before the store went back.
+        Op::DeleteTree { path: Folder::Terms.path() },
+    ]
 }
 
 /// Writes a znode, provided that it is still as it was read.

@@ -51,9 +51,11 @@ pub enum Duty {
     },
 }
 
-/// The elections that may have left a replica, now moved away, with records that no other has.
+/// What tells whether a replica, now moved away, may have records that no other has.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Moved {
+    /// The store's. A record of a later one shows that the store has gone back.
+    pub(crate) leader_epoch: LeaderEpoch,
     pub(crate) last_unclean: Option<UncleanElection>,
     /// The end of a log that was elected without this one.
     pub(crate) elected_log: Option<LogEnd>,
@@ -64,7 +66,8 @@ impl Moved {
     pub fn may_be_last_copy(self, log: LogEnd) -> bool {
         let was_given_up = self.last_unclean.is_some_and(|it| it.came_after(log.last_epoch));
         let was_missed = self.elected_log.is_some_and(|it| log > it || log.offset > it.offset);
-        log.offset > Offset(0) && (was_given_up || was_missed)
+        let was_forgotten = log.last_epoch > Some(self.leader_epoch);
+        log.offset > Offset(0) && (was_given_up || was_missed || was_forgotten)
     }
 }
 

@@ -5,9 +5,10 @@ use std::sync::Arc;
 use controller_core::internal::Backoff;
 use controller_core::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
-use replica_fsm::{BrokerEpoch, Moment};
-use znodes::{ClusterId, DiskFailure, Folder, Key, check_format};
+use replica_fsm::{BrokerEpoch, ControllerEpoch, Moment};
+use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller_epoch};
 
+use crate::admission::end_term_ops;
 use crate::stamps::{Age, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
 
@@ -20,6 +21,8 @@ pub(crate) struct Membership {
     call: Option<Call>,
     /// Whether the registration may have changed since the last read began.
     doubt: bool,
+    /// [`History::obeyed`] when the last read began. The store held that epoch by then.
+    obeyed_before_read: ControllerEpoch,
     not_before: Moment,
     backoff: Backoff,
     /// Another registration stands in the way: when to stop waiting for it to go, and what to say then.
@@ -46,6 +49,8 @@ pub(crate) struct History {
     last_restore: Option<Vec<u8>>,
     /// Whether the controller has yet to be told that a replica has failed, or has stopped following.
     pub(crate) failure_to_post: bool,
+    /// The latest controller whose orders named this cluster.
+    pub(crate) obeyed: ControllerEpoch,
     /// What the last read found, so that each finding is reported once.
     age: Option<Age>,
 }
@@ -61,6 +66,7 @@ impl Node {
                 .map(|key| self.out.store(StoreCall::Watch(key.select()))),
             call: None,
             doubt: false,
+            obeyed_before_read: ControllerEpoch(0),
             not_before: now,
             backoff: Backoff::default(),
             give_up: None,
@@ -176,6 +182,7 @@ impl Node {
             let ticket = self.out.store(StoreCall::Read(self.selects(session)));
             if let Some(membership) = &mut self.membership {
                 membership.call = Some(Call::Read(ticket));
+                membership.obeyed_before_read = self.history.obeyed;
             }
         }
     }
@@ -187,12 +194,13 @@ impl Node {
             Key::Session(id, session),
             Key::LostRecords(id),
             Key::ClusterId,
+            Key::ControllerEpoch,
             Key::Format,
             Key::Restoring,
             Key::Restored,
         ];
         if self.holds_records() {
-            keys.extend([Key::Stamp(id), Key::Leaving(id), Key::ControllerEpoch]);
+            keys.extend([Key::Stamp(id), Key::Leaving(id)]);
         }
         let mut selects: Vec<_> = keys.iter().map(Key::select).collect();
         if self.registration().is_none() {
@@ -252,12 +260,30 @@ impl Node {
         }
         let epoch = BrokerEpoch(own.stat.created.0);
         self.set_registration(Some(epoch));
+        if let Some(ops) = self.mend_controller_epoch(znodes) {
+            return Ok(ops);
+        }
         if self.stamper.is_renewing(now)
             && let Renewal::Write(renewal) = self.renew_stamp(znodes, false)
         {
             return Ok(vec![renewal]);
         }
         Ok(self.leaving_mark(znodes, epoch).into_iter().collect())
+    }
+
+    /// A controller of a lower epoch than this node has obeyed cannot give it orders, and may have no
+    /// cause to find that out.
+    fn mend_controller_epoch(&mut self, znodes: &[Znode]) -> Option<Vec<Op>> {
+        let obeyed = self.membership.as_ref()?.obeyed_before_read;
+        let stored = parse_controller_epoch(&Key::ControllerEpoch.find(znodes)?.data).ok()?;
+        if stored >= obeyed {
+            return None;
+        }
+        self.out.warn(format!(
+            "/controller_epoch is at {stored}, but this node has heard from a controller of epoch \
+             {obeyed}; putting that back, and having a controller elected again"
+        ));
+        Some(end_term_ops(obeyed, znodes))
     }
 
     /// The write that brings an unregistered node nearer to being registered, if any.

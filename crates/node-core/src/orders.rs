@@ -109,6 +109,10 @@ impl Node {
             return Err(OrderRefusal::StaleControllerEpoch);
         }
         self.latest_order = position;
+        if clusters.is_some() && envelope.controller_epoch > self.history.obeyed {
+            self.history.obeyed = envelope.controller_epoch;
+            self.read_again();
+        }
         let sender = (Some(envelope.controller), envelope.controller_epoch);
         if (self.metadata.controller, self.metadata.controller_epoch) != sender {
             let metadata = Arc::make_mut(&mut self.metadata);
@@ -132,10 +136,19 @@ impl Node {
         let &controller_core::Role { ref info, report_log, expects_records, .. } = role;
         let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
         self.note_news(now);
+        // The store has lost the partition, and it has been added again over the old records.
+        let is_forgotten = role.is_new
+            && info.leader_epoch == LeaderEpoch(0)
+            && info.leader.is_some()
+            && self.holds_records()
+            && self.replicas.is_held_from_before(&id);
         let replica = self.replicas.get_or_add(&id);
         replica.told_by = Some(self.latest_order.0);
         if replica.failed {
             return Some(Note::Failed);
+        }
+        if is_forgotten {
+            return Some(Note::Ahead(info.leader_epoch));
         }
         let known = replica.leader_epoch;
         let is_reused = known == Some(info.leader_epoch) && replica.leader != info.leader;
@@ -240,8 +253,9 @@ impl Node {
             (Role::Removing(_) | Role::Removed, true) => Some(Note::Busy),
             (_, true) => {
                 let &Stop { last_unclean, elected_log, .. } = stop;
-                let moved =
-                    stop.leader_epoch.map(|_| Box::new(Moved { last_unclean, elected_log }));
+                let moved = stop.leader_epoch.map(|leader_epoch| {
+                    Box::new(Moved { leader_epoch, last_unclean, elected_log })
+                });
                 self.replicas.set_role(&mut self.out, &id, Role::Removing(moved));
                 Some(Note::Busy)
             }

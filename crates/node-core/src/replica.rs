@@ -168,6 +168,13 @@ impl Replicas {
         self.all.entry(id.clone()).or_insert_with(|| Replica { loss, ..Replica::default() })
     }
 
+    /// Whether the data plane named it at the start, and it has had no role since.
+    pub(crate) fn is_held_from_before(&self, id: &ReplicaId) -> bool {
+        let is_untouched =
+            |it: &Replica| it.leader_epoch.is_none() && it.loss != Some(Loss::Missing);
+        self.are_all_named && self.all.get(id).is_some_and(is_untouched)
+    }
+
     /// The replica, if `turn` is still its present one.
     pub(crate) fn in_turn(&mut self, turn: &Turn) -> Option<&mut Replica> {
         self.all.get_mut(&turn.replica).filter(|replica| replica.turn == turn.serial)

@@ -307,9 +307,15 @@ impl Replica {
         let is_last_copy = |last_epoch: Option<LeaderEpoch>, end: Offset| {
             removal.may_be_last_copy(last_epoch.max(agreed_in), end)
         };
-        // Opening a log may need room, so that is done only if the answer depends on it.
-        let may_be_last_copy = is_last_copy(Some(LeaderEpoch(0)), Offset(i64::MAX))
-            && self.open().await.map_or(true, |it| is_last_copy(it.tip().last_epoch, it.tip().end));
+        let judge = |log: &Log| is_last_copy(log.tip().last_epoch, log.tip().end);
+        let may_be_last_copy = match &self.log {
+            Some(log) => judge(log),
+            // Opening a log may need room, so that is done only if an election may have missed it.
+            None if is_last_copy(Some(LeaderEpoch(0)), Offset(i64::MAX)) => {
+                self.open().await.map_or(true, judge)
+            }
+            None => false,
+        };
         let aside = self.context.disk.run(move |folder| {
             if may_be_last_copy || (is_move && folder.holds_cuts(&id)) {
                 folder.set_replica_aside(&id)
@@ -319,8 +325,8 @@ impl Replica {
         });
         if let Some(aside) = aside.await? {
             warn!(
-                "{} has been moved away after an election that went without it; this may be the last \
-                 copy of some committed records, so it is kept in {}",
+                "{} has been moved away, but its leader may lack some of its records; this \
+                 may be the last copy of some that were committed, so it is kept in {}",
                 self.id.partition,
                 aside.display()
             );

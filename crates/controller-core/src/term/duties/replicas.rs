@@ -90,8 +90,10 @@ fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replic
     if topic.deleting || !partition.assignment.contains(replica.id) {
         return match replica.state {
             ReplicaState::DeletionSuccessful => ReplicaState::DeletionSuccessful,
-            _ if context.nodes.contains_key(&replica.id) => ReplicaState::DeletionStarted,
-            _ => ReplicaState::DeletionIneligible,
+            _ if !context.nodes.contains_key(&replica.id) => ReplicaState::DeletionIneligible,
+            ReplicaState::DeletionStarted => ReplicaState::DeletionStarted,
+            _ if !topic.deleting && keeps_moved_copies(context, partition) => ReplicaState::Offline,
+            _ => ReplicaState::DeletionStarted,
         };
     }
     let must_let_go =
@@ -104,6 +106,13 @@ fn goal(context: &Context, topic: &Topic, partition: &Partition, replica: Replic
         ReplicaState::New => ReplicaState::New,
         _ => ReplicaState::Online,
     }
+}
+
+/// While no replica is fit to lead, a copy that a move has left may be the last one.
+pub(super) fn keeps_moved_copies(context: &Context, partition: &Partition) -> bool {
+    let is_stopped =
+        partition.state().is_some_and(|it| it.leader.is_none() && it.releasing.is_none());
+    is_stopped && context.holds_records()
 }
 
 /// Says whether the replica moved.

@@ -9,6 +9,7 @@ use crate::term::Term;
 use crate::term::context::{Partition, PartitionKey, Topic};
 use crate::term::duties::balancing::{Behind, Queued};
 use crate::term::duties::deletion::undeleted;
+use crate::term::duties::replicas::keeps_moved_copies;
 use crate::term::hold::HoldCause;
 use crate::{HoldUp, Journal};
 
@@ -303,7 +304,11 @@ impl Case<'_> {
                 "What a move has left on {} waits to be deleted. That holds nothing else up.",
                 all_of(&brokers)
             );
-            let remedy = self.deleting(&brokers);
+            let remedy = if keeps_moved_copies(&self.term.context, self.partition) {
+                "It is kept until the partition has a leader.".to_owned()
+            } else {
+                self.deleting(&brokers)
+            };
             self.pend(
                 PendingKind::Deletion,
                 self.past.last_move(),
