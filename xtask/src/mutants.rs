@@ -187,14 +187,14 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "what the loser of a comparison cuts is not kept",
         file: "node-core/src/replica.rs",
-        right: "if replica.was_compared {",
-        wrong: "if replica.was_compared && false {",
+        right: "if replica.compared_in.is_some() {",
+        wrong: "if replica.compared_in.is_some() && false {",
     },
     Mutant {
         name: "a replica that is moved away unheard is deleted",
         file: "node-core/src/change.rs",
-        right: "(was_given_up || was_missed || was_forgotten)",
-        wrong: "(was_given_up || (was_missed && false) || was_forgotten)",
+        right: "was_given_up || was_missed ||",
+        wrong: "was_given_up || (was_missed && false) ||",
     },
     Mutant {
         name: "a missing replica passes for intact",

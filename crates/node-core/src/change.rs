@@ -59,6 +59,8 @@ pub struct Moved {
     pub(crate) last_unclean: Option<UncleanElection>,
     /// The end of a log that was elected without this one.
     pub(crate) elected_log: Option<LogEnd>,
+    /// The epoch in which its log was asked for, if it has not been in sync since.
+    pub(crate) compared_in: Option<LeaderEpoch>,
 }
 
 impl Moved {
@@ -67,7 +69,8 @@ impl Moved {
         let was_given_up = self.last_unclean.is_some_and(|it| it.came_after(log.last_epoch));
         let was_missed = self.elected_log.is_some_and(|it| log > it || log.offset > it.offset);
         let was_forgotten = log.last_epoch > Some(self.leader_epoch);
-        log.offset > Offset(0) && (was_given_up || was_missed || was_forgotten)
+        let was_passed_over = self.compared_in.is_some_and(|it| log.last_epoch <= Some(it));
+        log.offset > Offset(0) && (was_given_up || was_missed || was_forgotten || was_passed_over)
     }
 }
 

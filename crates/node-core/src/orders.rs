@@ -159,7 +159,11 @@ impl Node {
         (replica.leader_epoch, replica.leader) = (Some(info.leader_epoch), info.leader);
         (replica.exclusive, replica.last_unclean) = (info.exclusive, info.last_unclean);
         let is_in_sync = info.leader.is_some() && info.isr.contains(&me.id);
-        replica.was_compared = report_log || (replica.was_compared && !is_in_sync);
+        if report_log {
+            replica.compared_in = Some(info.leader_epoch);
+        } else if is_in_sync {
+            replica.compared_in = None;
+        }
         let is_listed = info.isr.contains(&me.id) || info.eligible.contains(&me.id);
         let matters =
             |loss| expects_records || (!checks_records && is_listed && loss == Loss::Damaged);
@@ -252,9 +256,10 @@ impl Node {
             }
             (Role::Removing(_) | Role::Removed, true) => Some(Note::Busy),
             (_, true) => {
-                let &Stop { last_unclean, elected_log, .. } = stop;
+                let (&Stop { last_unclean, elected_log, .. }, compared_in) =
+                    (stop, replica.compared_in);
                 let moved = stop.leader_epoch.map(|leader_epoch| {
-                    Box::new(Moved { leader_epoch, last_unclean, elected_log })
+                    Box::new(Moved { leader_epoch, last_unclean, elected_log, compared_in })
                 });
                 self.replicas.set_role(&mut self.out, &id, Role::Removing(moved));
                 Some(Note::Busy)

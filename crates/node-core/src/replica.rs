@@ -34,9 +34,9 @@ pub(crate) struct Replica {
     /// Who leads in that epoch.
     pub(crate) leader: Option<BrokerId>,
     pub(crate) last_unclean: Option<UncleanElection>,
-    /// Whether its log has been asked for since it was last in sync. Logs are compared when a disk or
-    /// the store may have gone back, so the loser's records may have been committed.
-    pub(crate) was_compared: bool,
+    /// When its log was last asked for, unless it has been in sync since. Logs are compared when a disk
+    /// or the store may have gone back, so the loser's records may have been committed.
+    pub(crate) compared_in: Option<LeaderEpoch>,
     /// What was wrong with it at the start, for as long as the controller may count on it.
     pub(crate) loss: Option<Loss>,
     pub(crate) refusal: Option<Box<Refusal>>,
@@ -268,7 +268,7 @@ impl Node {
             return Cut::KeepAside;
         }
         if cut_to >= committed {
-            return if replica.was_compared { Cut::KeepAside } else { Cut::Allowed };
+            return if replica.compared_in.is_some() { Cut::KeepAside } else { Cut::Allowed };
         }
         replica.refusal = Some(Box::new(Refusal { cut_to, committed }));
         self.replicas.pause(&mut self.out, &turn.replica);

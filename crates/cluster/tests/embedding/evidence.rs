@@ -3,8 +3,8 @@
 use std::fs;
 
 use cluster::{
-    BrokerId, Change, ClusterId, Error, FollowerRefused, NewTopic, Node, OutcomeUnknown, Records,
-    ReplicaId,
+    BrokerId, Change, ClusterId, Error, FollowerRefused, LeaderEpoch, NewTopic, Node,
+    OutcomeUnknown, Records, ReplicaId,
 };
 
 use crate::support::{
@@ -44,6 +44,22 @@ async fn a_replica_that_an_intact_node_does_not_hold_counts_as_lost() {
     report_log(&mut second, Some(0), 5).await;
     let led = lab.state_where(|it| it.leader.is_some()).await;
     assert_eq!((led.leader, led.last_unclean), (Some(BrokerId(2)), None));
+}
+
+#[tokio::test]
+async fn a_log_that_was_passed_over_may_be_the_last_copy_until_it_has_followed() {
+    let lab = Lab::new().await;
+    stop_both(&lab, lab.replicas(&[("min.insync.replicas", "2")]).await).await;
+    let [mut first, mut second] = [join(lab.broker(1)).await, join(lab.broker(2)).await];
+    report_log(&mut first, Some(0), 5).await;
+    report_log(&mut second, Some(0), 3).await;
+    let led = lab.state_where(|it| it.leader == Some(BrokerId(1))).await;
+
+    lab.reassign(&[1]).await;
+    let removal = |change| if let Change::Remove(it) = change { Some(it) } else { None };
+    let removal = next_where(&mut second, removal).await;
+    assert!(removal.may_be_last_copy(Some(LeaderEpoch(0)), 3));
+    assert!(!removal.may_be_last_copy(Some(led.leader_epoch), 6));
 }
 
 #[tokio::test]

@@ -49,6 +49,8 @@ struct Writes {
     last: Vec<Transaction>,
     in_flight: BTreeMap<Ticket, Transaction>,
     held: Vec<Effect>,
+    /// What has landed, and reaches the context only through a read.
+    unread: Vec<Key>,
     /// Each with the store's reason, if asking again is unlikely to help.
     failed: Vec<(Transaction, Option<String>)>,
     unknown: Vec<(Transaction, Option<String>)>,
@@ -211,7 +213,14 @@ impl Term {
         };
         match result {
             Ok(_) if transaction.held => writes.held.extend(transaction.effects),
-            Ok(_) => transaction.effects.into_iter().for_each(|effect| self.apply(effect)),
+            Ok(_) => {
+                for effect in transaction.effects {
+                    if let Effect::Reread(keys, _) = &effect {
+                        writes.unread.extend(keys.iter().cloned());
+                    }
+                    self.apply(effect);
+                }
+            }
             Err(CommitError::Refused { index: 0..FENCE_OPS, .. }) => {
                 self.over = Some(Resignation::Fenced);
             }
@@ -352,9 +361,10 @@ impl Term {
     }
 }
 
-/// The read that shows what became of a round that went wrong.
-fn reread(writes: Writes) -> Phase {
+/// The read that shows what became of a round that went wrong. The next is planned straight from it.
+fn reread(mut writes: Writes) -> Phase {
     let mut asked = Stale::default();
+    writes.unread.drain(..).for_each(|key| asked.add(key));
     let sent = writes.failed.iter().chain(&writes.unknown).map(|(transaction, _)| transaction);
     let unsure = sent.chain(&writes.queued).chain(&writes.last);
     unsure.flat_map(Transaction::keys).for_each(|key| asked.add(key));

@@ -47,6 +47,8 @@ pub(super) struct History {
     topics: BTreeMap<TopicName, Option<TopicId>>,
     /// The topics that have been deleted, or removed by hand.
     pub(super) removed: BTreeSet<TopicId>,
+    /// Topics whose assignment landed after a rollback, which may have lost the states that went before.
+    written_across_rollback: BTreeSet<TopicName>,
     /// What the operator has written by hand. For a state, that voids promises.
     pub(super) tampered: BTreeSet<Key>,
 }
@@ -70,9 +72,13 @@ impl History {
         self.registered.clear();
     }
 
-    /// Nothing is promised of a topic that was removed, should the store bring it back.
+    /// Nothing that a removed topic held is promised, should the store bring it back.
     pub(super) fn forget_removed(&mut self) {
-        self.partitions.retain(|replica, _| !self.removed.contains(&replica.topic_id));
+        for (replica, history) in &mut self.partitions {
+            if self.removed.contains(&replica.topic_id) {
+                *history = PartitionHistory::default();
+            }
+        }
     }
 
     /// The store has gone back to a time at which this was the controller's epoch.
@@ -147,6 +153,9 @@ impl World {
                     self.note_reclaim_of(&name);
                     self.note_removal_of(&name);
                     self.forget_destroyed_records();
+                    if !self.store.sessions.contains_key(&caller.session) {
+                        self.history.written_across_rollback.insert(name.clone());
+                    }
                     let partitions =
                         self.stored_topic(&name).map_or(0, |topic| topic.partitions.len());
                     for index in (0..).take(partitions) {
@@ -314,6 +323,7 @@ impl World {
         let Some((state, _)) = stored.state else { return };
         if !state.isr.iter().all(|member| stored.assignment.contains(member.id))
             && !self.history.is_tampered(partition)
+            && !self.history.written_across_rollback.contains(&partition.topic)
             // A topic whose znode alone was removed by hand has been reclaimed, and found its states.
             && !self.history.removed.contains(&stored.replica.topic_id)
         {
