@@ -26,7 +26,6 @@ pub(crate) struct Replicas {
 }
 
 #[derive(Clone, Debug, Default)]
-#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub(crate) struct Replica {
     pub(crate) role: Role,
     pub(crate) turn: u64,
