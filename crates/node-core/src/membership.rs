@@ -12,6 +12,9 @@ use crate::admission::end_term_ops;
 use crate::stamps::{Age, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
 
+/// No faulty sender may use up the cluster's epochs.
+const HIGHEST_EPOCH_PUT_BACK: ControllerEpoch = ControllerEpoch(i32::MAX / 2);
+
 /// The node's standing in the store during one session.
 #[derive(Clone, Debug)]
 pub(crate) struct Membership {
@@ -276,7 +279,7 @@ impl Node {
     fn mend_controller_epoch(&mut self, znodes: &[Znode]) -> Option<Vec<Op>> {
         let obeyed = self.membership.as_ref()?.obeyed_before_read;
         let stored = parse_controller_epoch(&Key::ControllerEpoch.find(znodes)?.data).ok()?;
-        if stored >= obeyed {
+        if stored >= obeyed || obeyed > HIGHEST_EPOCH_PUT_BACK {
             return None;
         }
         self.out.warn(format!(

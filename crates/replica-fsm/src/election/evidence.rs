@@ -86,11 +86,7 @@ impl Facts<'_> {
             |id| self.report_of(id).is_some_and(|it| it.end.last_epoch == written.last_epoch);
         let mut proven =
             self.claims(state).filter(|&(id, _, claim)| claim == Claim::Proven && !agrees(id));
-        // The store may have lost an election that took the records in. Only following shows that.
-        let is_certain = |it: &Unheard| !state.restored || written.last_epoch <= Some(it.elected);
-        proven
-            .find(|(_, entry, _)| written.offset > entry.log_end.offset && is_certain(entry))
-            .map(|(id, ..)| id)
+        proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
     }
 
     /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may

@@ -82,7 +82,7 @@ impl World {
     /// Asks for the unclean elections that only an operator may. Only the choice between two
     /// histories excuses a loss.
     fn answer_dilemmas(&mut self) -> Result<()> {
-        for StoredPartition { replica, .. } in self.stored_partitions() {
+        for StoredPartition { replica, state, .. } in self.stored_partitions() {
             let Ok(explanation) = self.explain(&replica.partition) else { continue };
             let says = |words| explanation.pending.iter().any(|it| it.text.contains(words));
             let logs = || self.hosts.values().filter_map(|host| host.disk.logs.get(&replica));
@@ -90,8 +90,11 @@ impl World {
             if says("have diverged") {
                 let longest = logs().max_by_key(|log| log.len());
                 let differ = longest.is_some_and(|it| logs().any(|log| !it.starts_with(log)));
+                // The logs' ends cannot show whether an election that the store has lost joined them.
+                let has_lost_epochs = self.restores.unnoticed.is_some()
+                    || (self.restores.has_begun && state.is_some_and(|(it, _)| it.restored));
                 ensure!(
-                    differ || self.restores.unnoticed.is_some(),
+                    differ || has_lost_epochs,
                     "{replica} is said to have diverged, though its logs agree"
                 );
                 ensure!(
