@@ -14,6 +14,7 @@ on_real_stores!(
     a_store_rolled_back_under_a_running_leader_loses_no_record,
     a_rolled_back_store_is_noticed_though_no_node_restarts,
     a_rolled_back_store_is_distrusted_even_after_every_node_has_restarted,
+    a_lost_partition_and_the_one_added_in_its_place_do_not_pass_for_alike,
     running_nodes_refuse_a_new_empty_server,
     running_nodes_refuse_a_store_whose_every_key_is_deleted,
     a_restore_gives_a_partition_back_to_the_nodes_that_it_had_moved_to,
@@ -136,6 +137,40 @@ fn a_rolled_back_store_is_distrusted_even_after_every_node_has_restarted(
 
     cluster.start(&[2])?;
     cluster.await_whole(&[1, 2], &records)
+}
+
+fn a_lost_partition_and_the_one_added_in_its_place_do_not_pass_for_alike(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    let added = ("jobs", 1);
+    let add_and_write = |cluster: &Cluster, id: Id, lines: &str| {
+        let growth = format!("topic alter --topic jobs --partitions 2 --replica-assignment 2,{id}");
+        cluster.clients().regent(&growth)?;
+        cluster.await_state(added, id, &[id])?;
+        cluster.await_agreement()?;
+        cluster.clients().kcat_produce("-t jobs -p 1", lines)
+    };
+    cluster.store.use_own_server()?;
+    cluster.form_with_disks(&[2])?;
+    cluster.create_topic("jobs", &[&[2]])?;
+    let snapshot = cluster.store.snapshot()?;
+    add_and_write(cluster, 2, "a\nb\nc\n")?;
+    cluster.kill(BYSTANDER)?;
+    cluster.stop(2)?;
+
+    // Node 1 is new, so it cannot tell that the store has gone back.
+    cluster.store.roll_back(&snapshot)?;
+    cluster.await_tree("the snapshot's sessions to end", |tree| same(&tree.nodes(), &[0; 0]))?;
+    cluster.start(&[1])?;
+    add_and_write(cluster, 1, "d\n")?;
+    cluster.stop(1)?;
+
+    cluster.start(&[1, 2])?;
+    eventually("the partition to stop", || {
+        let explanation = cluster.clients().regent("explain --topic jobs --partition 1")?;
+        ensure!(explanation.contains("diverged"), "{explanation}");
+        Ok(())
+    })
 }
 
 fn running_nodes_refuse_a_new_empty_server(cluster: &mut Cluster) -> Result<()> {

@@ -7,7 +7,9 @@ use controller_core::{
     Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
     Stop,
 };
-use replica_fsm::{BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, StoredIsr};
+use replica_fsm::{
+    BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, PartitionEpoch, StoredIsr,
+};
 
 use crate::leaving::Departure;
 use crate::replica::{Loss, Report, Role};
@@ -138,7 +140,7 @@ impl Node {
         self.note_news(now);
         // The store has lost the partition, and it has been added again over the old records.
         let is_forgotten = role.is_new
-            && info.leader_epoch == LeaderEpoch(0)
+            && info.partition_epoch == PartitionEpoch(0)
             && info.leader.is_some()
             && self.holds_records()
             && self.replicas.is_held_from_before(&id);

@@ -81,6 +81,8 @@ pub(super) struct Topic {
     pub(super) unknown: Unknown,
     pub(super) overrides: Overrides,
     pub(super) partitions: Shared<Vec<Partition>>,
+    /// Whether it may have more partitions than it was created with.
+    pub(super) may_have_grown: bool,
     pub(super) deleting: bool,
     /// If that began in this term.
     pub(super) deleting_since: Option<Moment>,
@@ -258,6 +260,7 @@ impl Context {
             unknown: Unknown::default(),
             overrides: Overrides::default(),
             partitions: Shared::default(),
+            may_have_grown: false,
             deleting: false,
             deleting_since: None,
             restored_epoch: None,

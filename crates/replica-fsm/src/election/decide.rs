@@ -1,6 +1,7 @@
 use smallvec::smallvec;
 
 use super::Standing;
+use super::evidence::Claim;
 use crate::{
     Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
     Unheard, Wait, Wish,
@@ -52,7 +53,9 @@ impl Facts<'_> {
         if self.may_have_been_led && self.holds_records() == Some(true) {
             return self.asking_for_logs_first(isr);
         }
-        let mut state = LeaderAndIsr::new(Some(choice.leader.id), LeaderEpoch(0), isr);
+        let first = LeaderEpoch(0);
+        let epoch = if self.may_have_been_added { self.leapt(first) } else { first };
+        let mut state = LeaderAndIsr::new(Some(choice.leader.id), epoch, isr);
         state.min_isr = self.min_isr();
         let change = choice.into_change(state, Reason::Clean(Rule::NewPartition));
         Decision { change: Some(change), wait: None }
@@ -189,7 +192,10 @@ impl Facts<'_> {
         // A broker on its way out is a poor leader, but better than losing records.
         staying.or_else(|| {
             let in_sync = alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule));
-            in_sync.or_else(|| eligible(Standing::Leaving)).map(Ok)
+            let change = in_sync.or_else(|| eligible(Standing::Leaving))?;
+            // It shows no log, so it cannot be measured against a replica that has shown more.
+            let is_disputed = self.claims(old).any(|(.., claim)| claim == Claim::Proven);
+            Some(if is_disputed { Err(Wait::LogReports) } else { Ok(change) })
         })
     }
 

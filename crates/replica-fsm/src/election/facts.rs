@@ -43,6 +43,9 @@ pub struct Facts<'a> {
     pub expects_holders: bool,
     /// Whether a partition without a state may have had one that the store has lost.
     pub may_have_been_led: bool,
+    /// Whether the partition may have been added to its topic. If the store has gone back, it may have
+    /// been added before, and neither its topic's id nor its number tells the two apart.
+    pub may_have_been_added: bool,
     /// How far an election leaps when a replica may know epochs that the store does not. Two logs that
     /// share an epoch pass for alike, so each controller should draw its own at random.
     pub leap: u32,
@@ -147,6 +150,7 @@ impl<'a> Facts<'a> {
             is_outdated: false,
             expects_holders: false,
             may_have_been_led: false,
+            may_have_been_added: false,
             leap: 0,
             selection: &AssignmentOrder,
         }

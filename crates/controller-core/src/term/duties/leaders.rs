@@ -102,6 +102,7 @@ impl Term {
         let retiring = partition.retiring_under(assignment);
         (facts.failed, facts.newcomers, facts.retiring) = (&failed, &newcomers, &retiring);
         facts.may_have_been_led = self.may_have_been_led(topic, partition);
+        facts.may_have_been_added = topic.may_have_grown;
         facts.leap = self.leap;
         facts.is_outdated = partition.flaw == Some(Flaw::Outdated);
         facts.expects_holders = self.duties.holds.get(HoldCause::Reclaims).is_some();

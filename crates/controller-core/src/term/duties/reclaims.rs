@@ -79,7 +79,11 @@ impl Term {
 
     /// One broker's arrival suggests that more are starting, with more of what the store forgot.
     pub(super) fn expect_reclaims(&mut self, broker: BrokerId) {
-        if self.context.restored_at.is_some() && self.duties.reclaims.arrived.insert(broker) {
+        let Some(restored_at) = self.context.restored_at else { return };
+        // The store may have brought back the registration of a process that is long gone.
+        let has_yet_to_arrive =
+            self.context.nodes.get(&broker).is_some_and(|node| node.epoch.0 < restored_at.0);
+        if has_yet_to_arrive || self.duties.reclaims.arrived.insert(broker) {
             self.duties.holds.extend(HoldCause::Reclaims, self.now + self.session.timeout);
         }
     }

@@ -184,8 +184,9 @@ impl Term {
     fn take_in_topic(&mut self, name: &TopicName, id: TopicId, mut read: TopicZnode, stat: Stat) {
         let key = self.context.add_topic(name, id, stat);
         let overrides = self.overrides_of(name);
+        let may_have_grown = !self.is_loaded() && stat.version != Version::CREATED;
         if let Some(topic) = self.context.topics.get_mut(&key) {
-            topic.overrides = overrides;
+            (topic.overrides, topic.may_have_grown) = (overrides, may_have_grown);
         }
         if self.context.predates_restore(stat) {
             if !read.retiring.is_empty() {
@@ -241,8 +242,9 @@ impl Term {
     /// Makes the context's topic what `znode` says.
     pub(in crate::term) fn adopt(&mut self, key: TopicKey, znode: &TopicZnode) {
         let first = if self.is_loaded() { ReplicaState::New } else { ReplicaState::Offline };
-        if let Some(Topic { partitions, .. }) = self.context.topics.get_mut(&key) {
+        if let Some(Topic { partitions, may_have_grown, .. }) = self.context.topics.get_mut(&key) {
             let more = znode.partitions.len().saturating_sub(partitions.len());
+            *may_have_grown |= more > 0 && !partitions.is_empty();
             partitions.reserve_exact(more);
         }
         for (index, assignment) in (0..).zip(&znode.partitions) {
