@@ -138,12 +138,12 @@ impl Node {
         let &controller_core::Role { ref info, report_log, expects_records, .. } = role;
         let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
         self.note_news(now);
-        // The store has lost the partition, and it has been added again over the old records.
-        let is_forgotten = role.is_new
-            && info.partition_epoch == PartitionEpoch(0)
+        let is_first_leadership = role.is_new
             && info.leader.is_some()
-            && self.holds_records()
-            && self.replicas.is_held_from_before(&id);
+            && (info.partition_epoch == PartitionEpoch(0) || info.leader_epoch == LeaderEpoch(0));
+        // The store has lost the partition, and it has been added again over the old records.
+        let is_forgotten =
+            is_first_leadership && self.holds_records() && self.replicas.is_held_from_before(&id);
         let replica = self.replicas.get_or_add(&id);
         replica.told_by = Some(self.latest_order.0);
         if replica.failed {

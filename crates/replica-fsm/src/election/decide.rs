@@ -1,7 +1,6 @@
 use smallvec::smallvec;
 
 use super::Standing;
-use super::evidence::Claim;
 use crate::{
     Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
     Unheard, Wait, Wish,
@@ -53,20 +52,23 @@ impl Facts<'_> {
         if self.may_have_been_led && self.holds_records() == Some(true) {
             return self.asking_for_logs_first(isr);
         }
-        let first = LeaderEpoch(0);
-        let epoch = if self.may_have_been_added { self.leapt(first) } else { first };
-        let mut state = LeaderAndIsr::new(Some(choice.leader.id), epoch, isr);
+        let mut state = LeaderAndIsr::new(Some(choice.leader.id), self.first_epoch(), isr);
         state.min_isr = self.min_isr();
         let change = choice.into_change(state, Reason::Clean(Rule::NewPartition));
         Decision { change: Some(change), wait: None }
     }
 
+    fn first_epoch(&self) -> LeaderEpoch {
+        if self.may_have_been_added { self.leapt(LeaderEpoch(0)) } else { LeaderEpoch(0) }
+    }
+
     /// A first state without a leader, in which any record at all shows that the store has lost one.
     fn asking_for_logs_first(&self, isr: Members) -> Decision {
-        let (unled_from, elected) = (LeaderEpoch(0), self.leapt(LeaderEpoch(1)));
+        let first = self.first_epoch();
+        let (unled_from, elected) = (LeaderEpoch(0), self.leapt(first.leap(1)));
         let entry =
             |&id| Unheard { broker: Some(id), log_end: LogEnd::default(), unled_from, elected };
-        let mut state = LeaderAndIsr::new(None, unled_from, isr);
+        let mut state = LeaderAndIsr::new(None, first, isr);
         state.min_isr = self.min_isr();
         state.unheard = self.assignment.replicas().iter().map(entry).collect();
         let change = StateChange::new(state, Reason::Leaderless(Wait::LogReports));
@@ -193,9 +195,8 @@ impl Facts<'_> {
         staying.or_else(|| {
             let in_sync = alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule));
             let change = in_sync.or_else(|| eligible(Standing::Leaving))?;
-            // It shows no log, so it cannot be measured against a replica that has shown more.
-            let is_disputed = self.claims(old).any(|(.., claim)| claim == Claim::Proven);
-            Some(if is_disputed { Err(Wait::LogReports) } else { Ok(change) })
+            // It shows no log, so it cannot be measured against a replica that may have more.
+            Some(if self.is_contested(old) { Err(Wait::LogReports) } else { Ok(change) })
         })
     }
 

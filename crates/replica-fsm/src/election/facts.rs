@@ -43,8 +43,8 @@ pub struct Facts<'a> {
     pub expects_holders: bool,
     /// Whether a partition without a state may have had one that the store has lost.
     pub may_have_been_led: bool,
-    /// Whether the partition may have been added to its topic. If the store has gone back, it may have
-    /// been added before, and neither its topic's id nor its number tells the two apart.
+    /// Whether the partition may be younger than its topic. If the store has gone back, it may have been
+    /// added before, and only a first leader epoch of its own tells the two logs apart.
     pub may_have_been_added: bool,
     /// How far an election leaps when a replica may know epochs that the store does not. Two logs that
     /// share an epoch pass for alike, so each controller should draw its own at random.

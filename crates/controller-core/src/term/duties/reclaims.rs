@@ -29,7 +29,7 @@ pub(in crate::term) struct Reclaims {
     /// Who holds what, of each topic. An entry stays until the context shows it as assigned.
     topics: BTreeMap<TopicName, BTreeMap<TopicId, Holders>>,
     is_due: bool,
-    /// Only a broker's first arrival in a term prolongs the wait for others.
+    /// Of a broker's arrivals since the restore, only the first in a term prolongs the wait for others.
     arrived: BTreeSet<BrokerId>,
     warned: BTreeSet<TopicId>,
     /// What brokers hold of these topics must not bring them back.
@@ -81,9 +81,9 @@ impl Term {
     pub(super) fn expect_reclaims(&mut self, broker: BrokerId) {
         let Some(restored_at) = self.context.restored_at else { return };
         // The store may have brought back the registration of a process that is long gone.
-        let has_yet_to_arrive =
+        let predates_restore =
             self.context.nodes.get(&broker).is_some_and(|node| node.epoch.0 < restored_at.0);
-        if has_yet_to_arrive || self.duties.reclaims.arrived.insert(broker) {
+        if predates_restore || self.duties.reclaims.arrived.insert(broker) {
             self.duties.holds.extend(HoldCause::Reclaims, self.now + self.session.timeout);
         }
     }
