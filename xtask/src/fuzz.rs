@@ -55,7 +55,7 @@ pub(crate) fn run(only: Option<&str>, seconds: NonZeroU32) -> Result<String> {
 fn build(home: &Path) -> Result<PathBuf> {
     let host = cargo::host()?;
     // Naming the target keeps the flags from build scripts, which have no libFuzzer to link.
-    let status = cargo::outside("fuzz", "build", home)?
+    let status = cargo::outside("testing/fuzz", "build", home)?
         .args(["--profile=fuzz", "--target", &host])
         .env("RUSTFLAGS", COVERAGE)
         .status()?;

@@ -13,7 +13,6 @@ const MOST_SEEDS: &str = "20000";
 
 struct Mutant {
     name: &'static str,
-    /// Below `crates/`.
     file: &'static str,
     right: &'static str,
     wrong: &'static str,
@@ -22,13 +21,13 @@ struct Mutant {
 const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "writes are not fenced",
-        file: "controller-core/src/term/batch.rs",
+        file: "crates/controller-core/src/term/batch.rs",
         right: "self.append(check);",
         wrong: "let _ = check; self.append(Op::check(Key::ClusterId.path(), Version::CREATED));",
     },
     Mutant {
         name: "brokers are told before the store",
-        file: "controller-core/src/term/round.rs",
+        file: "crates/controller-core/src/term/round.rs",
         right: "writes.in_flight.insert(ticket, transaction);",
         wrong: "let mut sent = transaction; \
                 std::mem::take(&mut sent.effects).into_iter().for_each(|it| self.apply(it)); \
@@ -36,223 +35,223 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "a plan ignores its cap",
-        file: "controller-core/src/term/duties/balancing/pace.rs",
+        file: "crates/controller-core/src/term/duties/balancing/pace.rs",
         right: "moves >= self.cap",
         wrong: "moves > self.cap",
     },
     Mutant {
         name: "an unknown write counts as applied",
-        file: "controller-core/src/term/round.rs",
+        file: "crates/controller-core/src/term/round.rs",
         right: "if transaction.shows_in(znodes) {",
         wrong: "if transaction.shows_in(znodes) || true {",
     },
     Mutant {
         name: "a move stores its assignment but not its state",
-        file: "controller-core/src/term/duties/topics.rs",
+        file: "crates/controller-core/src/term/duties/topics.rs",
         right: "state.add_to(&mut plan.moved_states, topic, partition);",
         wrong: "plan.moved_states.push(None, [], Effect::State(state)); let _ = partition;",
     },
     Mutant {
         name: "a mended watch leads to no new read",
-        file: "controller-core/src/term/watches.rs",
+        file: "crates/controller-core/src/term/watches.rs",
         right: "Notice::Missed => self.missed(scope),",
         wrong: "Notice::Missed if self.is_loaded() => {} Notice::Missed => self.missed(scope),",
     },
     Mutant {
         name: "a standby trusts its copy after a break",
-        file: "controller-core/src/term/loading.rs",
+        file: "crates/controller-core/src/term/loading.rs",
         right: "self.stale.add_folder(Folder::Topics);",
         wrong: "let _ = Folder::Topics;",
     },
     Mutant {
         name: "a standby does not wait for its barrier",
-        file: "controller-core/src/term/loading.rs",
+        file: "crates/controller-core/src/term/loading.rs",
         right: "loading.has_read_all = false;",
         wrong: "loading.has_read_all = false; self.stop_catching_up();",
     },
     Mutant {
         name: "a suspicion allows an unclean election",
-        file: "controller-core/src/term/duties/crashes.rs",
+        file: "crates/controller-core/src/term/duties/crashes.rs",
         right: "|member| member.id == id)",
         wrong: "|member| member.id == id && false)",
     },
     Mutant {
         name: "a suspicion hands an exclusive topic over",
-        file: "replica-fsm/src/election/decide.rs",
+        file: "crates/replica-fsm/src/election/decide.rs",
         right: "self.lingering.contains(&holder)",
         wrong: "false",
     },
     Mutant {
         name: "a node that lacks a role says that it is in step",
-        file: "node-core/src/orders.rs",
+        file: "crates/node-core/src/orders.rs",
         right: "let is_consistent = self.is_consistent()",
         wrong: "let is_consistent = self.metadata.is_complete",
     },
     Mutant {
         name: "a node takes a stale controller's order",
-        file: "node-core/src/orders.rs",
+        file: "crates/node-core/src/orders.rs",
         right: "if position < self.latest_order {",
         wrong: "if false {",
     },
     Mutant {
         name: "a node takes an order for its earlier life",
-        file: "node-core/src/orders.rs",
+        file: "crates/node-core/src/orders.rs",
         right: "return Err(OrderRefusal::StaleBrokerEpoch);",
         wrong: "",
     },
     Mutant {
         name: "the high watermark ignores a proposed follower",
-        file: "replica-fsm/src/isr_tracker.rs",
+        file: "crates/replica-fsm/src/isr_tracker.rs",
         right: "|| proposed(it.id)",
         wrong: "|| (proposed(it.id) && false)",
     },
     Mutant {
         name: "records commit under the minimum ISR",
-        file: "replica-fsm/src/isr_tracker.rs",
+        file: "crates/replica-fsm/src/isr_tracker.rs",
         right: "if self.is_under_min_isr() {",
         wrong: "if false {",
     },
     Mutant {
         name: "a follower joins before the epoch's start",
-        file: "replica-fsm/src/isr_tracker.rs",
+        file: "crates/replica-fsm/src/isr_tracker.rs",
         right: "self.high_watermark.max(self.start)",
         wrong: "self.high_watermark",
     },
     Mutant {
         name: "a replica that lost records is a clean candidate",
-        file: "replica-fsm/src/election/facts.rs",
+        file: "crates/replica-fsm/src/election/facts.rs",
         right: "if member.epoch < broker.intact_since",
         wrong: "if member.epoch < broker.intact_since && false",
     },
     Mutant {
         name: "replicas stay eligible once the ISR commits again",
-        file: "replica-fsm/src/election/facts.rs",
+        file: "crates/replica-fsm/src/election/facts.rs",
         right: "if !can_commit &&",
         wrong: "if (!can_commit || true) &&",
     },
     Mutant {
         name: "a restart goes unnoticed",
-        file: "replica-fsm/src/election/decide.rs",
+        file: "crates/replica-fsm/src/election/decide.rs",
         right: "(self.registered(leader.id) == Some(leader)).then_some(leader)",
         wrong: "self.registered(leader.id)",
     },
     Mutant {
         name: "an exclusive topic waits for no release",
-        file: "replica-fsm/src/election/decide.rs",
+        file: "crates/replica-fsm/src/election/decide.rs",
         right: "self.policy.exclusive",
         wrong: "false",
     },
     Mutant {
         name: "a re-elected node overlaps with its own exclusive work",
-        file: "node-core/src/replica.rs",
+        file: "crates/node-core/src/replica.rs",
         right: "if self.exclusive && self.holds > 0",
         wrong: "if false",
     },
     Mutant {
         name: "the shortest log leads",
-        file: "replica-fsm/src/election/compare.rs",
+        file: "crates/replica-fsm/src/election/compare.rs",
         right: ".map(|it| it.end).max()?;",
         wrong: ".map(|it| it.end).min()?;",
     },
     Mutant {
         name: "a restarted replica leads without showing its log",
-        file: "replica-fsm/src/election/decide.rs",
+        file: "crates/replica-fsm/src/election/decide.rs",
         right: "let staying = if self.holds_records() == Some(true) {",
         wrong: "let staying = if false {",
     },
     Mutant {
         name: "an election forgets whom it went without",
-        file: "replica-fsm/src/election/compare.rs",
+        file: "crates/replica-fsm/src/election/compare.rs",
         right: "if !is_vouched_for {",
         wrong: "if !is_vouched_for && false {",
     },
     Mutant {
         name: "diverged logs are given a leader",
-        file: "replica-fsm/src/election/evidence.rs",
+        file: "crates/replica-fsm/src/election/evidence.rs",
         right: "written.offset > entry.log_end.offset",
         wrong: "written.offset > entry.log_end.offset && false",
     },
     Mutant {
         name: "a follower cuts committed records",
-        file: "node-core/src/replica.rs",
+        file: "crates/node-core/src/replica.rs",
         right: "if cut_to >= committed {",
         wrong: "if true {",
     },
     Mutant {
         name: "what an unclean election cuts is not kept",
-        file: "node-core/src/replica.rs",
+        file: "crates/node-core/src/replica.rs",
         right: "return Cut::KeepAside;",
         wrong: "return Cut::Allowed;",
     },
     Mutant {
         name: "what the loser of a comparison cuts is not kept",
-        file: "node-core/src/replica.rs",
+        file: "crates/node-core/src/replica.rs",
         right: "if replica.compared_in.is_some() {",
         wrong: "if replica.compared_in.is_some() && false {",
     },
     Mutant {
         name: "a replica that is moved away unheard is deleted",
-        file: "node-core/src/change.rs",
+        file: "crates/node-core/src/change.rs",
         right: "was_given_up || was_missed ||",
         wrong: "was_given_up || (was_missed && false) ||",
     },
     Mutant {
         name: "a missing replica passes for intact",
-        file: "node-core/src/replica.rs",
+        file: "crates/node-core/src/replica.rs",
         right: "self.are_all_named.then_some(Loss::Missing)",
         wrong: "self.are_all_named.then_some(Loss::Missing).filter(|_| false)",
     },
     Mutant {
         name: "superseded data passes for intact",
-        file: "node-core/src/membership.rs",
+        file: "crates/node-core/src/membership.rs",
         right: "says_so || age == Age::Superseded",
         wrong: "says_so",
     },
     Mutant {
         name: "a store that has gone back is believed",
-        file: "node-core/src/membership.rs",
+        file: "crates/node-core/src/membership.rs",
         right: "if age == Age::StoreIsBehind {",
         wrong: "if false {",
     },
     Mutant {
         name: "a wiped store is joined",
-        file: "node-core/src/admission.rs",
+        file: "crates/node-core/src/admission.rs",
         right: "None if is_known =>",
         wrong: "None if is_known || true =>",
     },
     Mutant {
         name: "a restore takes nothing back",
-        file: "controller-core/src/term/links.rs",
+        file: "crates/controller-core/src/term/links.rs",
         right: "=> self.note_reclaims(id, replicas),",
         wrong: "=> self.note_reclaims(id, replicas[..0].to_vec()),",
     },
     Mutant {
         name: "a node that has left in order is not waited for",
-        file: "controller-core/src/term/duties/holds.rs",
+        file: "crates/controller-core/src/term/duties/holds.rs",
         right: "self.has_left(member).then_some",
         wrong: "(self.has_left(member) && false).then_some",
     },
     Mutant {
         name: "a node obeys another cluster",
-        file: "node-core/src/orders.rs",
+        file: "crates/node-core/src/orders.rs",
         right: "|(named, own)| named != own",
         wrong: "|(named, own)| named != own && false",
     },
     Mutant {
         name: "a node takes another node's order",
-        file: "node-core/src/orders.rs",
+        file: "crates/node-core/src/orders.rs",
         right: "|named| named != self.config.id",
         wrong: "|_| false",
     },
     Mutant {
         name: "the fence is the version alone",
-        file: "controller-core/src/candidate.rs",
+        file: "crates/controller-core/src/candidate.rs",
         right: "Op::check(term.path(), Version::CREATED)",
         wrong: "{ let _ = term; Op::check(Key::ControllerEpoch.path(), self.fence) }",
     },
     Mutant {
         name: "a follower truncates to its high watermark",
-        file: "simulator/src/world/service.rs",
+        file: "testing/simulator/src/world/service.rs",
         right: "let follow = Follow { turn: turn.clone(),",
         wrong: "let committed = disk.committed_of(&replica).0; \
                 disk.logs.entry(replica.clone()).or_default().truncate(committed as usize); \
@@ -274,7 +273,7 @@ impl Mutant {
 
     /// After how many seeds the simulator fails, and why; `None` if it does not.
     fn hunt(&self, tree: &Path) -> Result<Option<String>> {
-        let file = tree.join("crates").join(self.file);
+        let file = tree.join(self.file);
         let source = fs::read_to_string(&file)?;
         fs::write(&file, self.mutate(&source)?)?;
         let seeds = failure(tree, "simulate", &["--seeds", MOST_SEEDS]);
@@ -341,7 +340,7 @@ mod tests {
     #[test]
     fn every_mutant_still_finds_its_place() -> Result<()> {
         for mutant in MUTANTS {
-            mutant.mutate(&fs::read_to_string(root().join("crates").join(mutant.file))?)?;
+            mutant.mutate(&fs::read_to_string(root().join(mutant.file))?)?;
         }
         Ok(())
     }

@@ -1,7 +1,7 @@
 //! What an operator gives the program: settings, a store's URL, and plans.
 
 // A program has no API to call, so its parsers are compiled here too.
-#[path = "../../regent/src/formats/mod.rs"]
+#[path = "../../../crates/regent/src/formats/mod.rs"]
 mod formats;
 
 use std::fmt::Write;

@@ -1,6 +1,6 @@
 //! What each parser must do with any bytes.
 //!
-//! **Invariant:** a check depends on its input alone, and does no I/O. So the fuzzer in `fuzz/` and
+//! **Invariant:** a check depends on its input alone, and does no I/O. So the fuzzer in `testing/fuzz` and
 //! this crate's seeded tests run the same code, and an input that fails one fails the other.
 
 mod backup;
