@@ -15,7 +15,7 @@ use anyhow::{Context, Result, bail, ensure};
 use cluster::{BrokerId, Cluster};
 use takeover::{Port, Takeover};
 use test_servers::{Process, eventually, free_port};
-use znodes::{Key, Seat};
+use znodes::{ControllerZnode, Key};
 
 use self::client::Client;
 use self::log::Sign;
@@ -113,7 +113,7 @@ impl Kafka {
         self.follow()?;
         let Some((client, _)) = &self.zookeeper else { return Ok(self.active.map(|(_, id)| id)) };
         let seat = client.read(&[Key::Controller.select()])?.pop();
-        let seat = seat.map(|znode| Seat::parse(&znode.data)).transpose()?;
+        let seat = seat.map(|znode| ControllerZnode::parse(&znode.data)).transpose()?;
         Ok(seat.and_then(|seat| seat.holder).map(|id| id.0))
     }
 

@@ -14,7 +14,7 @@ use std::process::Command;
 use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
-use cluster::{Admin, BrokerEpoch, BrokerId, Cluster, Wish};
+use cluster::{Admin, BrokerEpoch, BrokerId, Cluster, ElectionType};
 use coord_api::Op;
 use test_servers::{free_port, stdout_of};
 use znodes::{Folder, Key};
@@ -159,7 +159,7 @@ impl Regent {
             partitions.filter(|(_, it)| it.preferred() == id).map(|(name, _)| name).collect();
         let admin = self.admin()?;
         for some in preferring.chunks(ELECTIONS_PER_REQUEST) {
-            block_on(admin.elect(Wish::Preferred, some.iter().cloned()))?;
+            block_on(admin.elect(ElectionType::Preferred, some.iter().cloned()))?;
         }
         self.reach(Shape::Balanced).map(drop)
     }

@@ -59,9 +59,9 @@ pub use node_core::{
 };
 pub use replica_fsm::{
     Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
-    FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId, PlanStage,
-    PlannedMove, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError, TopicName,
-    TopicNameError, TopicPartition, UncleanElection, Wait, Wish,
+    ElectionType, FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId,
+    PlanStage, PlannedMove, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError, TopicName,
+    TopicNameError, TopicPartition, UncleanElection, Wait,
 };
 /// Kafka's protocol, for a service that [serves it](NodeBuilder::serve) on the node's port.
 pub use wire;

@@ -5,12 +5,14 @@ use std::time::Duration;
 use coord_api::{CommitError, Op, SessionId, Version, ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use serde::{Deserialize, Serialize};
-use znodes::{Folder, Key, Seat, check_format, encode_controller_epoch, parse_controller_epoch};
+use znodes::{
+    ControllerZnode, Folder, Key, check_format, encode_controller_epoch, parse_controller_epoch,
+};
 
-use crate::backoff::Backoff;
 use crate::lookout::Incumbent;
 use crate::outbox::Outbox;
 use crate::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
+use replica_fsm::Backoff;
 
 /// How long a vacant seat is left to the standbys.
 const HEAD_START: Duration = Duration::from_millis(250);
@@ -214,7 +216,7 @@ impl Candidate {
             && find(Key::ClusterId).is_none()
             && self.highest_seen > ControllerEpoch(0);
 
-        let content = seat.and_then(|znode| Seat::parse(&znode.data).ok());
+        let content = seat.and_then(|znode| ControllerZnode::parse(&znode.data).ok());
         let holder = content.and_then(|seat| seat.holder);
         let owner = seat.and_then(|znode| znode.stat.owner);
         let is_ours = owner == Some(self.session.id);
@@ -271,7 +273,8 @@ impl Candidate {
             self.out.warn("no election is possible: /controller_epoch cannot rise further".into());
             return;
         };
-        let seat = Seat::encode(self.id, self.session.unix_millis_after(now.since(self.began)));
+        let seat =
+            ControllerZnode::encode(self.id, self.session.unix_millis_after(now.since(self.began)));
         let mut ops = vec![
             Op::create_ephemeral(Key::Controller.path(), seat),
             Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),

@@ -8,8 +8,8 @@ use crate::outbox::Outbox;
 use crate::slot::{Holders, Slot};
 use crate::term::Term;
 use crate::{
-    Census, Event, Input, Journal, Output, Rehearsal, RequestError, Resignation, SessionInfo,
-    Settings, StoreAnswer, Ticket,
+    ClusterStats, Event, Input, Journal, Output, RequestError, Resignation, SessionInfo, Settings,
+    StoreAnswer, Ticket, WhatIf,
 };
 
 /// One node's controller: it stands for election, and while it holds a term it runs the cluster.
@@ -70,8 +70,8 @@ impl Controller {
     }
 
     /// The cluster in numbers. They are kept up to date, so this costs next to nothing.
-    pub fn census(&self) -> Census {
-        self.term.as_ref().map(Term::census).unwrap_or_default()
+    pub fn stats(&self) -> ClusterStats {
+        self.term.as_ref().map(Term::stats).unwrap_or_default()
     }
 
     /// Why a partition is as it is. `journal` must have seen all of this controller's events.
@@ -85,8 +85,8 @@ impl Controller {
     }
 
     /// A copy on which to find out what `failure` would do.
-    pub fn rehearsal(&self, now: Moment, failure: &Failure) -> Result<Rehearsal, RequestError> {
-        self.term.as_ref().ok_or(RequestError::NotController)?.rehearsal(now, failure)
+    pub fn what_if(&self, now: Moment, failure: &Failure) -> Result<WhatIf, RequestError> {
+        self.term.as_ref().ok_or(RequestError::NotController)?.what_if(now, failure)
     }
 
     pub(crate) fn id(&self) -> BrokerId {

@@ -24,45 +24,22 @@
 //! assert!(matches!(outputs[..], [Output::Store { call: StoreCall::Watch(_), .. }]));
 //! ```
 
-mod backoff;
 mod candidate;
-mod clock;
 mod controller;
-pub mod inspect;
 mod journal;
 mod lookout;
 mod outbox;
-mod protocol;
 mod recording;
+mod runtime;
 mod settings;
 mod slot;
-mod store_calls;
 mod suspect;
 mod term;
-mod thread;
-mod topic_settings;
 
 pub use controller::Controller;
+pub use controller_proto::*;
 pub use journal::Journal;
-pub use protocol::{
-    Answer, BalanceRequest, Balancing, CallId, Census, ConfigEdit, ConfigEntry, Decided, Digest,
-    Envelope, Event, HoldUp, Input, Layout, MetadataChange, NewPlan, NodeInfo, Note, Order,
-    OrderRefusal, Outcome, Output, PartitionInfo, PlanProgress, Request, RequestError, Resignation,
-    Response, Role, SessionInfo, Stop, StoreAnswer, StoreCall, Summary, Tally, Ticket, TopicInfo,
-    TopicRef, Trigger, UnderWay,
-};
 pub use recording::{Recorder, Replay, ReplayError, ReplayedStep};
-pub use settings::{BrokerKind, Settings};
-pub use store_calls::NoticePermit;
-pub use term::Rehearsal;
-pub use thread::{EventQueue, EventThread};
-
-/// What Regent's other crates share with this one. It is no part of the API, and may change in any
-/// release.
-#[doc(hidden)]
-pub mod internal {
-    pub use crate::backoff::Backoff;
-    pub use crate::outbox::Tickets;
-    pub use crate::thread::{GaugeRow, Gauges};
-    pub use crate::topic_settings::faulty_settings;
-}
+pub use runtime::{EventQueue, EventThread, GaugeRow, Gauges, NoticePermit, perform, session_info};
+pub use settings::Settings;
+pub use term::WhatIf;

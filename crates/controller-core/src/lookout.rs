@@ -6,10 +6,10 @@ use coord_api::{Op, SessionId, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use znodes::{Key, Registration, parse_controller_epoch};
 
-use crate::backoff::Backoff;
 use crate::outbox::Outbox;
 use crate::suspect::Suspect;
 use crate::{Event, Output, StoreAnswer, StoreCall, Ticket};
+use replica_fsm::Backoff;
 
 /// Another node's term.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

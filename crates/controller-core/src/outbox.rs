@@ -1,23 +1,6 @@
 use znodes::Endpoint;
 
-use crate::{Event, Output, StoreCall, Ticket};
-
-/// Hands out the tickets of one owner, such as a term.
-#[derive(Clone, Debug)]
-pub struct Tickets(Ticket);
-
-impl Tickets {
-    /// Tickets that match none of another `owner`.
-    pub fn new(owner: u64) -> Self {
-        Self(Ticket { term: owner, serial: 0 })
-    }
-
-    /// One that has not been handed out before.
-    pub fn take(&mut self) -> Ticket {
-        self.0.serial += 1;
-        self.0
-    }
-}
+use crate::{Event, Output, StoreCall, Ticket, Tickets};
 
 /// Gathers one owner's outputs, and hands out its tickets.
 #[derive(Clone, Debug)]
@@ -36,7 +19,7 @@ impl Outbox {
     }
 
     pub(crate) fn owns(&self, ticket: Ticket) -> bool {
-        ticket.term == self.tickets.0.term
+        self.tickets.owns(ticket)
     }
 
     pub(crate) fn monitor(&mut self, endpoint: Endpoint) -> Ticket {

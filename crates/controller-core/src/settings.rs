@@ -2,6 +2,7 @@ use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
+use controller_proto::BrokerKind;
 use replica_fsm::{AssignmentOrder, Selection};
 use serde::{Deserialize, Serialize};
 
@@ -63,21 +64,6 @@ pub struct Settings {
     /// `controller.recording.max.bytes`: the most that this node's recordings there take together.
     #[serde(skip)]
     pub recording_bytes: u64,
-}
-
-/// Brokers differ in what they can do.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub enum BrokerKind {
-    /// Regent's own nodes.
-    Regent,
-    /// Apache Kafka's brokers.
-    ///
-    /// They never say that they have lost records, and keep their own minimum ISR, so no replica is
-    /// eligible and no topic exclusive. They take the metadata that they have for all there is, so
-    /// it comes whole, and ahead of any role. Only a new role ends a leadership of theirs. Their logs
-    /// can be compacted and tiered.
-    Kafka,
 }
 
 impl Settings {

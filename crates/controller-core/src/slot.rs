@@ -4,11 +4,11 @@ use std::time::Duration;
 
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerId, Moment};
-use znodes::{Folder, Key, Seat};
+use znodes::{ControllerZnode, Folder, Key};
 
-use crate::backoff::Backoff;
 use crate::outbox::Outbox;
 use crate::{SessionInfo, StoreAnswer, StoreCall, Ticket};
+use replica_fsm::Backoff;
 
 /// The next standby's first read is large, and would compete with the failover for the store.
 const KEPT_BY_WINNER: Duration = Duration::from_secs(1);
@@ -101,7 +101,7 @@ impl Slot {
             && let Some(path) =
                 (0..self.count).map(|slot| Key::Standby(slot).path()).find(is_vacant)
         {
-            Op::create_ephemeral(path, Seat::encode(self.id, self.session.unix_millis))
+            Op::create_ephemeral(path, ControllerZnode::encode(self.id, self.session.unix_millis))
         } else {
             return self.backoff.reset();
         };

@@ -5,17 +5,17 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{
-    Answer, BalanceRequest, CallId, ConfigEdit, Controller, Digest, Input, Layout, NewPlan, Note,
-    OrderRefusal, Output, Recorder, Replay, Request, SessionInfo, Settings, StoreAnswer, Ticket,
-    TopicRef, UnderWay,
+    Answer, BalanceRequest, CallId, ConfigEdit, Controller, Digest, Input, Layout, NewPlan,
+    OrderRefusal, Output, Recorder, Replay, ReplicaStatus, Request, SessionInfo, Settings,
+    StoreAnswer, Ticket, TopicRef, UnderWay,
 };
 use coord_api::{
     CommitError, Committed, Limits, Notice, Refusal, Revision, SessionId, Stat, StoreError,
     Version, ZPath, Znode,
 };
 use replica_fsm::{
-    Assignment, Ballot, BrokerId, IsrProposal, LogEnd, Member, Moment, PlannedMove, Selection,
-    TopicId, TopicPartition, Wish,
+    Assignment, Ballot, BrokerId, ElectionType, IsrProposal, LogEnd, Member, Moment, PlannedMove,
+    Selection, TopicId, TopicPartition,
 };
 
 /// [`inputs`], as the first release recorded them. It must never change.
@@ -106,8 +106,8 @@ fn requests() -> Vec<Request> {
         },
         Request::ListReassignments,
         Request::ListPartitions,
-        Request::Elect { partition: partition(), wish: Wish::Preferred },
-        Request::Elect { partition: partition(), wish: Wish::Unclean },
+        Request::Elect { partition: partition(), election_type: ElectionType::Preferred },
+        Request::Elect { partition: partition(), election_type: ElectionType::Unclean },
         Request::DescribeConfig(topic()),
         Request::AlterConfig {
             topic: topic(),
@@ -149,7 +149,12 @@ fn store_answers() -> Vec<StoreAnswer> {
 
 fn broker_answers() -> Vec<Answer> {
     let end = LogEnd { last_epoch: Some(1.into()), offset: 2.into() };
-    let notes = [Note::Busy, Note::Failed, Note::LogEnd(end), Note::Ahead(3.into())];
+    let notes = [
+        ReplicaStatus::Busy,
+        ReplicaStatus::Failed,
+        ReplicaStatus::LogEnd(end),
+        ReplicaStatus::Ahead(3.into()),
+    ];
     vec![
         Answer::Done(notes.map(|note| (partition(), note)).into()),
         Answer::InStep,

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::Arc;
 
-use controller_core::{RequestError, TopicRef};
+use controller_proto::{RequestError, TopicRef};
 use replica_fsm::{IsrRefusal, PlacementError};
 use wire::{ApiKey, ErrorCode, RequestHeader};
 
@@ -141,6 +141,6 @@ fn usual_code(error: &RequestError) -> ErrorCode {
             IsrRefusal::Ineligible(_) => ErrorCode::INELIGIBLE_REPLICA,
             _ => ErrorCode::UNKNOWN_SERVER_ERROR,
         },
-        E::Store(_) | E::RehearsalFailed(_) | _ => ErrorCode::UNKNOWN_SERVER_ERROR,
+        E::Store(_) | E::WhatIfFailed(_) | _ => ErrorCode::UNKNOWN_SERVER_ERROR,
     }
 }

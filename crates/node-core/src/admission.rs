@@ -1,6 +1,6 @@
 //! Whether a node belongs in the tree that it has read, and what it writes there to join.
 
-use controller_core::SessionInfo;
+use controller_proto::SessionInfo;
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch};
 use znodes::{

@@ -1,4 +1,4 @@
-use controller_core::NodeInfo;
+use controller_proto::NodeInfo;
 use replica_fsm::{FollowerToken, LeaderEpoch, LogEnd, Offset, UncleanElection};
 
 use crate::ReplicaId;

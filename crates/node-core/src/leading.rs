@@ -3,8 +3,8 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use controller_core::Ticket;
-use controller_core::internal::Backoff;
+use controller_proto::Ticket;
+use replica_fsm::Backoff;
 use replica_fsm::{
     BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch, StaleToken,
     StoredIsr,

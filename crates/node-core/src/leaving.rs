@@ -1,8 +1,8 @@
 //! The node's side of a controlled shutdown.
 
-use controller_core::Ticket;
-use controller_core::internal::Backoff;
+use controller_proto::Ticket;
 use coord_api::{Op, Znode};
+use replica_fsm::Backoff;
 use replica_fsm::{BrokerEpoch, Moment, TopicPartition};
 use znodes::{Key, Leaving};
 

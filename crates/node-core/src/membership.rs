@@ -2,9 +2,9 @@
 
 use std::sync::Arc;
 
-use controller_core::internal::Backoff;
-use controller_core::{SessionInfo, StoreAnswer, StoreCall, Ticket};
+use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
+use replica_fsm::Backoff;
 use replica_fsm::{BrokerEpoch, ControllerEpoch, Moment};
 use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller_epoch};
 

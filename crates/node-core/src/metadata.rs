@@ -1,7 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
-use controller_core::{Digest, MetadataChange, NodeInfo, PartitionInfo};
+use controller_proto::{Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 use znodes::ClusterId;
 

@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use controller_core::internal::Tickets;
+use controller_proto::Tickets;
 use replica_fsm::{BrokerEpoch, ControllerEpoch, Member, Moment};
 use znodes::Endpoint;
 

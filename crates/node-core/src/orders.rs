@@ -3,9 +3,9 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use controller_core::{
-    Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
-    Stop,
+use controller_proto::{
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo,
+    ReplicaStatus, Stop,
 };
 use replica_fsm::{
     BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, PartitionEpoch, StoredIsr,
@@ -132,10 +132,10 @@ impl Node {
         &mut self,
         now: Moment,
         me: Member,
-        role: &controller_core::Role,
+        role: &controller_proto::Role,
         checks_records: bool,
-    ) -> Option<Note> {
-        let &controller_core::Role { ref info, report_log, expects_records, .. } = role;
+    ) -> Option<ReplicaStatus> {
+        let &controller_proto::Role { ref info, report_log, expects_records, .. } = role;
         let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
         self.note_news(now);
         let is_first_leadership = role.is_new
@@ -147,16 +147,16 @@ impl Node {
         let replica = self.replicas.get_or_add(&id);
         replica.told_by = Some(self.latest_order.0);
         if replica.failed {
-            return Some(Note::Failed);
+            return Some(ReplicaStatus::Failed);
         }
         if is_forgotten {
-            return Some(Note::Ahead(info.leader_epoch));
+            return Some(ReplicaStatus::Ahead(info.leader_epoch));
         }
         let known = replica.leader_epoch;
         let is_reused = known == Some(info.leader_epoch) && replica.leader != info.leader;
         if let Some(known) = known.filter(|&known| known > info.leader_epoch || is_reused) {
             self.replicas.pause(&mut self.out, &id);
-            return Some(Note::Ahead(known));
+            return Some(ReplicaStatus::Ahead(known));
         }
         (replica.leader_epoch, replica.leader) = (Some(info.leader_epoch), info.leader);
         (replica.exclusive, replica.last_unclean) = (info.exclusive, info.last_unclean);
@@ -173,9 +173,9 @@ impl Node {
             replica.loss.filter(|&it| self.config.records != Records::None && matters(it));
         let is_repeat = known == Some(info.leader_epoch);
         let objection = match &replica.refusal {
-            _ if replica.loss.is_some() => Some(Note::Lost),
+            _ if replica.loss.is_some() => Some(ReplicaStatus::Lost),
             Some(refusal) if is_repeat && info.leader.is_some() && !report_log => {
-                Some(Note::RefusesCut(refusal.cut_to))
+                Some(ReplicaStatus::RefusesCut(refusal.cut_to))
             }
             _ => None,
         };
@@ -219,24 +219,24 @@ impl Node {
         report_log.then(|| self.ask_for_log(&id))
     }
 
-    fn ask_for_log(&mut self, id: &ReplicaId) -> Note {
+    fn ask_for_log(&mut self, id: &ReplicaId) -> ReplicaStatus {
         if self.config.records == Records::None {
-            return Note::Log(LogReport::default());
+            return ReplicaStatus::Log(LogReport::default());
         }
         // A store that has lost a state does not know whose release to wait for.
         let replica = self.replicas.all.get_mut(id).filter(|it| !(it.exclusive && it.holds > 0));
         match replica.map(|replica| &mut replica.role) {
-            Some(Role::Paused(Report::Known(report))) => return Note::Log(*report),
+            Some(Role::Paused(Report::Known(report))) => return ReplicaStatus::Log(*report),
             Some(Role::Paused(report @ Report::NotWanted)) => {
                 *report = Report::Wanted;
                 self.replicas.list(id);
             }
             _ => {}
         }
-        Note::Busy
+        ReplicaStatus::Busy
     }
 
-    fn take_stop(&mut self, stop: &Stop) -> Option<Note> {
+    fn take_stop(&mut self, stop: &Stop) -> Option<ReplicaStatus> {
         let id = ReplicaId { topic_id: stop.topic_id, partition: stop.partition.clone() };
         if !stop.delete && !self.replicas.all.contains_key(&id) {
             return None;
@@ -250,13 +250,13 @@ impl Node {
         match (&replica.role, stop.delete) {
             (_, false) => {
                 self.replicas.pause(&mut self.out, &id);
-                is_held.then_some(Note::Busy)
+                is_held.then_some(ReplicaStatus::Busy)
             }
             (Role::Removed, true) if !(is_held && replica.exclusive) => {
                 self.replicas.all.remove(&id);
                 None
             }
-            (Role::Removing(_) | Role::Removed, true) => Some(Note::Busy),
+            (Role::Removing(_) | Role::Removed, true) => Some(ReplicaStatus::Busy),
             (_, true) => {
                 let (&Stop { last_unclean, elected_log, .. }, compared_in) =
                     (stop, replica.compared_in);
@@ -264,7 +264,7 @@ impl Node {
                     Box::new(Moved { leader_epoch, last_unclean, elected_log, compared_in })
                 });
                 self.replicas.set_role(&mut self.out, &id, Role::Removing(moved));
-                Some(Note::Busy)
+                Some(ReplicaStatus::Busy)
             }
         }
     }

@@ -1,5 +1,5 @@
-use controller_core::internal::Tickets;
-use controller_core::{StoreCall, Ticket};
+use controller_proto::Tickets;
+use controller_proto::{StoreCall, Ticket};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
 use znodes::{ClusterId, Endpoint, UnknownFormat};
 

@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use controller_core::{Digest, NodeInfo};
+use controller_proto::{Digest, NodeInfo};
 use replica_fsm::{
     BrokerId, ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogReport, Offset,
     PartitionIndex, StoredIsr, TopicId, UncleanElection,

@@ -1,4 +1,4 @@
-use controller_core::PartitionInfo;
+use controller_proto::PartitionInfo;
 use replica_fsm::BrokerId;
 
 /// One node's part of the cluster in numbers, as its metadata has it.

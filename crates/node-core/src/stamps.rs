@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use controller_core::Ticket;
+use controller_proto::Ticket;
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerId, Moment};
 use serde::{Deserialize, Serialize};

@@ -25,6 +25,7 @@
 //! ```
 
 mod assignment;
+mod backoff;
 mod broker;
 mod election;
 mod ids;
@@ -38,10 +39,11 @@ mod state;
 mod topic;
 
 pub use assignment::{Assignment, AssignmentError, BrokerIds, MAX_REPLICAS};
+pub use backoff::Backoff;
 pub use broker::{Broker, Brokers};
 pub use election::{
-    AssignmentOrder, Ballot, Decision, Facts, LogReports, Policy, Reason, Rule, Selection,
-    StateChange, Unclean, Verdict, Wait, Wish,
+    AssignmentOrder, Ballot, Decision, ElectionType, Facts, LogReports, Policy, Reason, Rule,
+    Selection, StateChange, Unclean, Verdict, Wait,
 };
 pub use ids::{
     BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, LogReport, Offset, PartitionEpoch,

@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use controller_core::perform;
 use controller_core::{Input, StoreCall};
 use replica_fsm::BrokerId;
 use tokio::sync::Notify;
@@ -56,7 +57,7 @@ pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
     let (session, select) = (&shared.seat.session, Key::BrokerDefaults.select());
     let changed = Notify::new();
     let watching =
-        StoreCall::Watch(select.clone()).perform(Arc::clone(session), |_, _| changed.notify_one());
+        perform(StoreCall::Watch(select.clone()), Arc::clone(session), |_, _| changed.notify_one());
     let reading = async {
         let mut vetted = shared.vetted.subscribe();
         loop {

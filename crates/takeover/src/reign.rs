@@ -7,6 +7,7 @@ use controller_core::{
     Controller, Event, EventQueue, EventThread, Input, NodeInfo, Output, Resignation, SessionInfo,
     StoreAnswer, StoreCall, Ticket,
 };
+use controller_core::{perform, session_info};
 use coord_api::{Select, SessionState, StoreError, Znode};
 use kafka_api::Server;
 use replica_fsm::BrokerId;
@@ -78,7 +79,7 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         Controller::new(id, settings, seed).having_claimed(seat.epoch, seat.first_fence);
     let thread = EventThread::spawn(controller, move |output| drop(sender.send(output)))
         .map_err(|cause| Error::System(cause.to_string()))?;
-    thread.queue().push(Input::SessionBegan(SessionInfo::of(&*seat.session)));
+    thread.queue().push(Input::SessionBegan(session_info(&*seat.session)));
 
     let first = survey.answers().next().cloned().unwrap_or_default();
     let vetted = survey.interviews.into_iter().filter_map(|(id, it)| Some((id, it.ok()?.settings)));
@@ -164,7 +165,7 @@ impl Work {
             Output::Store { ticket, call } => {
                 let is_watch = matches!(call, StoreCall::Watch(_));
                 let session = Arc::clone(&shared.seat.session);
-                let task = self.spawn(call.perform(session, move |answer, permit| {
+                let task = self.spawn(perform(call, session, move |answer, permit| {
                     shared.core.push_holding(Input::Store { ticket, answer }, permit);
                 }));
                 self.watches.extend(is_watch.then_some((ticket, task)));

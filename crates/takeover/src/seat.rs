@@ -2,6 +2,7 @@
 
 use std::sync::Arc;
 
+use controller_core::session_info;
 use controller_core::{Resignation, SessionInfo};
 use coord_api::{CommitError, Op, Select, Session, Version, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch};
@@ -47,7 +48,9 @@ impl Seat {
             {
                 return Ok(Self { session, epoch, first_fence });
             }
-            if holder.is_some_and(|it| znodes::Seat::parse(&it.data).is_ok_and(|it| it.is_kraft)) {
+            if holder.is_some_and(|it| {
+                znodes::ControllerZnode::parse(&it.data).is_ok_and(|it| it.is_kraft)
+            }) {
                 return Err(Error::Unsafe(vec![Hazard::Migration("/controller".to_owned())]));
             }
             if Key::Restoring.find(&znodes).is_some() {
@@ -56,7 +59,7 @@ impl Seat {
 
             let exhausted = || Error::damaged(&Key::ControllerEpoch, "it cannot rise further");
             let epoch = epoch.next().ok_or_else(exhausted)?;
-            let claim = znodes::Seat::encode(id, SessionInfo::of(&*session).unix_millis);
+            let claim = znodes::ControllerZnode::encode(id, session_info(&*session).unix_millis);
             let mut ops = vec![
                 Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
                 Op::create_ephemeral(Key::Controller.path(), claim),

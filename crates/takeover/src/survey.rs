@@ -10,7 +10,8 @@ use wire::messages::{
 };
 use wire::{ClientError, ErrorCode, Identity, Transport};
 use znodes::{
-    Folder, Key, Listener, Listeners, Seat, Spelling, TopicZnode, UnknownFormat, check_format,
+    ControllerZnode, Folder, Key, Listener, Listeners, Spelling, TopicZnode, UnknownFormat,
+    check_format,
 };
 
 use crate::broker_settings::BrokerSettings;
@@ -22,7 +23,7 @@ pub(crate) const BROKER_RESOURCE: i8 = 4;
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a finding of its own")]
 pub(crate) struct Survey {
-    pub(crate) seat: Option<Seat>,
+    pub(crate) seat: Option<ControllerZnode>,
     pub(crate) has_migration: bool,
     pub(crate) is_restoring: bool,
     pub(crate) unknown_format: Option<UnknownFormat>,
@@ -77,7 +78,7 @@ impl Survey {
         let mut registered = Vec::new();
         for znode in &znodes {
             match Key::parse(&znode.path) {
-                Some(Key::Controller) => survey.seat = Seat::parse(&znode.data).ok(),
+                Some(Key::Controller) => survey.seat = ControllerZnode::parse(&znode.data).ok(),
                 Some(Key::Migration) => survey.has_migration = true,
                 Some(Key::Restoring) => survey.is_restoring = true,
                 Some(Key::DeleteTopic(_)) => survey.has_deletions = true,

@@ -5,7 +5,6 @@ use crate::key::known_good;
 
 /// A znode whose children matter.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub enum Folder {
     /// Of [`Key::Broker`](crate::Key::Broker)
     Brokers,

@@ -7,7 +7,6 @@ use crate::Folder;
 
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-#[non_exhaustive]
 pub enum Key {
     /// `/controller`
     Controller,

@@ -17,6 +17,7 @@
 
 mod cluster_id;
 mod config;
+mod controller;
 mod endpoint;
 mod folder;
 mod format;
@@ -28,13 +29,13 @@ mod partition_list;
 mod plan;
 mod producer_ids;
 mod registration;
-mod seat;
 mod stamp;
 mod state;
 mod topic;
 
 pub use cluster_id::ClusterId;
 pub use config::ConfigZnode;
+pub use controller::{ControllerZnode, encode_controller_epoch, parse_controller_epoch};
 pub use endpoint::{Endpoint, EndpointError};
 pub use folder::Folder;
 pub use format::{FORMAT, UnknownFormat, check_format, check_format_mark};
@@ -46,7 +47,6 @@ pub use partition_list::{ListEntry, PartitionList};
 pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;
 pub use registration::Registration;
-pub use seat::{Seat, encode_controller_epoch, parse_controller_epoch};
 pub use stamp::{Stamp, StampZnode};
 pub use state::StateZnode;
 pub use topic::TopicZnode;

@@ -3,7 +3,7 @@
 use controller_core::{Replay, ReplayError};
 
 pub(crate) fn seeds() -> Vec<Vec<u8>> {
-    vec![include_bytes!("../../controller-core/tests/format-1.rec").to_vec()]
+    vec![include_bytes!("../../../crates/controller-core/tests/format-1.rec").to_vec()]
 }
 
 pub(crate) fn check(data: &[u8]) {

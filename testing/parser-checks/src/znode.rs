@@ -6,8 +6,8 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, DiskFailure, Key, Leaving, Listeners, PartitionList, PlanPart,
-    PlanZnode, ProducerIdBlock, Registration, Seat, StateZnode, TopicZnode, Unreadable,
+    ClusterId, ConfigZnode, ControllerZnode, DiskFailure, Key, Leaving, Listeners, PartitionList,
+    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, TopicZnode, Unreadable,
     parse_controller_epoch,
 };
 
@@ -39,7 +39,7 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PlanPart::parse, PlanPart::encode);
     assert_brief(Listeners::parse(data));
     assert_brief(ProducerIdBlock::after(data));
-    assert_brief(Seat::parse(data));
+    assert_brief(ControllerZnode::parse(data));
     assert_brief(DiskFailure::parse(data));
     assert_brief(parse_controller_epoch(data));
     for entry in PartitionList::parse(data).unwrap_or_default().entries {

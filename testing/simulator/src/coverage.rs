@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use controller_core::{Answer, Event, Note, OrderRefusal, RequestError, Resignation};
+use controller_core::{Answer, Event, OrderRefusal, ReplicaStatus, RequestError, Resignation};
 use replica_fsm::{IsrRefusal, PlanStage, Reason, Rule, Wait};
 
 macro_rules! paths {
@@ -159,13 +159,13 @@ impl Coverage {
             Answer::Refused(OrderRefusal::NotRegistered) => Path::EarlyOrder,
             Answer::Refused(OrderRefusal::WrongNode) => Path::ForeignOrder,
             Answer::Reclaims(replicas) if !replicas.is_empty() => Path::Reclaimed,
-            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Lost) => {
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == ReplicaStatus::Lost) => {
                 Path::ReplicaLost
             }
-            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Failed) => {
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == ReplicaStatus::Failed) => {
                 Path::ReplicaFailed
             }
-            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == Note::Busy) => {
+            Answer::Done(notes) if notes.iter().any(|(_, note)| *note == ReplicaStatus::Busy) => {
                 Path::ReplicaBusy
             }
             _ => return,

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use controller_core::{EventThread, Input, SessionInfo, StoreCall, Ticket};
+use controller_core::{EventThread, Input, StoreCall, Ticket};
+use controller_core::{perform, session_info};
 use coord_api::{Session, SessionState, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
@@ -116,7 +117,7 @@ impl Driver {
             stands_for_election: false,
         };
         let mut state = session.state();
-        shared.with_core(|core, now| core.session_began(now, SessionInfo::of(&**session)));
+        shared.with_core(|core, now| core.session_began(now, session_info(&**session)));
         loop {
             match *state.borrow_and_update() {
                 SessionState::Live { until } => shared.extend_lease(until),
@@ -161,14 +162,14 @@ impl Work {
         let (shared, peers) = (Arc::clone(&self.shared), self.peers.clone());
         match output {
             Output::Store { ticket, call } => {
-                self.spawn(call.perform(Arc::clone(&self.session), move |answer, _| {
+                self.spawn(perform(call, Arc::clone(&self.session), move |answer, _| {
                     shared.with_core(|core, now| core.store_answered(now, ticket, answer));
                 }));
             }
             Output::Registered(epoch) => {
                 tracing::info!("registered at {} with broker epoch {epoch}", shared.endpoint);
                 if !std::mem::replace(&mut self.stands_for_election, true) {
-                    shared.queue.push(Input::SessionBegan(SessionInfo::of(&*self.session)));
+                    shared.queue.push(Input::SessionBegan(session_info(&*self.session)));
                 }
                 shared.board.status.send_modify(|status| status.joined = true);
             }
@@ -204,7 +205,7 @@ impl Work {
             Output::Store { ticket, call } => {
                 let is_watch = matches!(call, StoreCall::Watch(_));
                 let task =
-                    self.spawn(call.perform(Arc::clone(&self.session), move |answer, permit| {
+                    self.spawn(perform(call, Arc::clone(&self.session), move |answer, permit| {
                         queue.push_holding(Input::Store { ticket, answer }, permit);
                     }));
                 self.watches.extend(is_watch.then_some((ticket, task)));

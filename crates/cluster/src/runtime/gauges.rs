@@ -1,6 +1,6 @@
 //! A broker's metrics. `docs/metrics.md` lists them.
 
-use controller_core::internal::GaugeRow;
+use controller_core::GaugeRow;
 use node_core::Share;
 
 pub(super) const SHARE: [GaugeRow<Share>; 7] = [

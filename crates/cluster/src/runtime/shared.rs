@@ -5,7 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use controller_core::internal::Gauges;
+use controller_core::Gauges;
 use controller_core::{EventQueue, Ticket};
 use coord_api::BootInstant;
 use dashmap::DashMap;

@@ -6,8 +6,8 @@ use std::sync::Arc;
 use cluster::wire::messages::*;
 use cluster::wire::{Api, CodecError, Incoming, Reply, Request, Service};
 use cluster::{
-    Access, BrokerId, Cluster, ConfigEdit, Error, ErrorCode, NewTopic, Node, Plaintext, Roles, Tls,
-    Transport, Wish,
+    Access, BrokerId, Cluster, ConfigEdit, ElectionType, Error, ErrorCode, NewTopic, Node,
+    Plaintext, Roles, Tls, Transport,
 };
 use coord_api::Store;
 use coord_memory::MemoryStore;
@@ -141,7 +141,7 @@ async fn a_client_may_look_but_not_change() {
             (admin.add_partitions(TOPIC, 2).await.unwrap_err(), ON_TOPIC),
             (admin.alter_topic_config(TOPIC, edit).await.unwrap_err(), ON_TOPIC),
             (admin.reassign([(partition(), target)]).await.unwrap_err(), ON_CLUSTER),
-            (admin.elect_all(Wish::Unclean).await.unwrap_err(), ON_CLUSTER),
+            (admin.elect_all(ElectionType::Unclean).await.unwrap_err(), ON_CLUSTER),
             (admin.undrain(BrokerId(1)).await.unwrap_err(), ON_CLUSTER),
             (admin.explain(partition()).await.unwrap_err(), ON_CLUSTER),
         ] {

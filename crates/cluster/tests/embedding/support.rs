@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::{
-    Admin, BrokerId, Change, Cluster, Follow, LeaderEpoch, Metadata, NewTopic, Node, NodeBuilder,
-    Offer, PartitionInfo, Records, Roles, Settings, TopicPartition, Wish,
+    Admin, BrokerId, Change, Cluster, ElectionType, Follow, LeaderEpoch, Metadata, NewTopic, Node,
+    NodeBuilder, Offer, PartitionInfo, Records, Roles, Settings, TopicPartition,
 };
 use coord_api::{SessionId, Store};
 use coord_memory::MemoryStore;
@@ -96,7 +96,7 @@ impl Lab {
     /// Moves the partition, and then asks that its first replica leads.
     pub(crate) async fn prefer(&self, replicas: &[i32]) {
         self.reassign(replicas).await;
-        let results = self.admin.elect(Wish::Preferred, [partition()]).await.unwrap();
+        let results = self.admin.elect(ElectionType::Preferred, [partition()]).await.unwrap();
         assert_eq!(results[&partition()], Ok(()));
     }
 

@@ -58,7 +58,7 @@ fn what_if(criterion: &mut Criterion) {
     for count in [1, 10, BROKERS] {
         let failure = (0..count).fold(Failure::default(), Failure::broker);
         let copy = |rig: &Rig| {
-            rig.controller.rehearsal(Moment::START, &failure).expect("registered brokers")
+            rig.controller.what_if(Moment::START, &failure).expect("registered brokers")
         };
         group.bench_function(
             BenchmarkId::new("event thread held, failed of 30", count),
@@ -73,7 +73,7 @@ fn what_if(criterion: &mut Criterion) {
     // The worst case: a failover changes every topic while a copy still shares it.
     group.bench_function("all steps of a death, with a copy out", |bencher| {
         let kill = |rig: &mut Rig| {
-            let _copy = rig.controller.rehearsal(Moment::START, &Failure::default().broker(0));
+            let _copy = rig.controller.what_if(Moment::START, &Failure::default().broker(0));
             rig.kill(BrokerId(7));
         };
         bencher.iter_custom(|runs| time(&rig, runs, |tally| tally.in_steps, kill));

@@ -95,7 +95,7 @@ impl Rig {
             validate_only: false,
         };
         let mut fork = self.clone();
-        fork.call((0..self.controller.census().topics).map(restate).collect());
+        fork.call((0..self.controller.stats().topics).map(restate).collect());
         Self { tally: Tally::default(), ..fork }
     }
 

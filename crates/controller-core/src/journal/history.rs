@@ -11,8 +11,8 @@ use smallvec::SmallVec;
 use super::ring::Ring;
 use super::{Journal, Millis};
 use crate::Decided;
-use crate::inspect::words::{commas, or_none};
-use crate::inspect::{Candidate, Cause, DecisionKind, PastDecision};
+use crate::inspect::{Cause, DecisionKind, PastDecision, ReplicaVerdict};
+use crate::words::{commas, or_none};
 
 pub(super) const ELECTIONS_KEPT: usize = 1 << 16;
 pub(super) const OTHERS_KEPT: usize = 1 << 13;
@@ -236,7 +236,9 @@ impl Entry {
             leader: self.leader(),
             leader_epoch: self.leader_epoch,
             isr: self.isr(),
-            passed_over: passed_over.map(|&(id, verdict, _)| Candidate::new(id, verdict)).collect(),
+            passed_over: passed_over
+                .map(|&(id, verdict, _)| ReplicaVerdict::new(id, verdict))
+                .collect(),
         }
     }
 

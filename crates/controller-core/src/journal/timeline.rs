@@ -5,8 +5,8 @@ use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 use super::Millis;
 use super::history::Entry;
 use super::ring::Ring;
-use crate::inspect::words::counted;
-use crate::inspect::{Cause, Cursor, DecisionKind, Happening, Severity, Subject};
+use crate::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
+use crate::words::counted;
 use crate::{Decided, Event, Summary};
 
 pub(super) const MAJOR_KEPT: usize = 1024;
@@ -24,8 +24,8 @@ pub(super) struct Happenings {
     id: BrokerId,
     latest: Cursor,
     /// Elections, and what befalls controller and brokers.
-    major: Ring<Happening, MAJOR_KEPT>,
-    minor: Ring<Happening, MINOR_KEPT>,
+    major: Ring<TimelineEntry, MAJOR_KEPT>,
+    minor: Ring<TimelineEntry, MINOR_KEPT>,
     burst: Option<Burst>,
     warnings: Flood,
     deletions: Flood,
@@ -77,9 +77,9 @@ impl Happenings {
     }
 
     /// The entries, and whether any are missing.
-    pub(super) fn after(&self, cursor: Option<Cursor>) -> (Vec<Happening>, bool) {
+    pub(super) fn after(&self, cursor: Option<Cursor>) -> (Vec<TimelineEntry>, bool) {
         let own = cursor.filter(|it| it.epoch == self.latest.epoch && *it <= self.latest);
-        let is_new = |it: &&Happening| Some(it.id) > own;
+        let is_new = |it: &&TimelineEntry| Some(it.id) > own;
         let all = self.major.items.iter().chain(&self.minor.items);
         let mut entries: Vec<_> = all.filter(is_new).cloned().collect();
         entries.sort_by_key(|entry| entry.id);
@@ -112,7 +112,7 @@ impl Happenings {
             _ => event.to_string(),
         };
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
-        let entry = Happening { broker, ..self.entry(now, subject, severity, text) };
+        let entry = TimelineEntry { broker, ..self.entry(now, subject, severity, text) };
         match event {
             Event::Warning(_) | Event::TopicDeleted(_) => self.minor.push(entry),
             _ => self.major.push(entry),
@@ -177,7 +177,7 @@ impl Happenings {
         };
         let took = summary.took.as_millis().try_into().unwrap_or(u64::MAX);
         let began = Millis(ended.0.saturating_sub(took));
-        let entry = Happening {
+        let entry = TimelineEntry {
             cause: Some(cause),
             tally: Some(tally),
             partitions: samples.into_iter().map(|(_, partition, _)| partition).collect(),
@@ -196,10 +196,10 @@ impl Happenings {
         subject: Subject,
         severity: Severity,
         text: String,
-    ) -> Happening {
+    ) -> TimelineEntry {
         self.latest.serial += 1;
         let (broker, cause, tally, partitions) = Default::default();
         let (id, at_ms) = (self.latest, at.0);
-        Happening { id, at_ms, subject, severity, text, broker, cause, tally, partitions }
+        TimelineEntry { id, at_ms, subject, severity, text, broker, cause, tally, partitions }
     }
 }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use coord_api::Revision;
-use replica_fsm::{Assignment, BrokerId, Moment, TopicName, TopicPartition, Wish};
+use replica_fsm::{Assignment, BrokerId, ElectionType, Moment, TopicName, TopicPartition};
 use znodes::Spelling;
 
 use super::Term;
@@ -65,7 +65,7 @@ pub(super) enum Until {
     /// The topic has been read back, and each partition has had its look.
     Settled(TopicName, Box<Response>),
     Deleted(TopicName, Box<Response>),
-    Elected(PartitionKey, TopicPartition, Wish),
+    Elected(PartitionKey, TopicPartition, ElectionType),
     HandedOver(BrokerId),
 }
 
@@ -247,7 +247,9 @@ impl Term {
                 plan.count_looks(self.context.partition_count);
                 Ok(Progress::Done(Response::Partitions(self.assignments(|_| true))))
             }
-            Request::Elect { partition, wish } => self.elect(plan, job, partition, *wish),
+            Request::Elect { partition, election_type } => {
+                self.elect(plan, job, partition, *election_type)
+            }
             Request::DescribeConfig(topic) => self.describe_config(plan, topic),
             Request::AlterConfig { topic, edits, replace, validate_only } => {
                 self.alter_config(plan, job, topic, edits, *replace, *validate_only)
@@ -284,8 +286,8 @@ impl Term {
                 Until::Deleted(topic, response) => {
                     self.is_deleted_for_now(topic).then(|| Ok((**response).clone()))
                 }
-                Until::Elected(key, partition, wish) => {
-                    self.election_outcome(*key, partition, *wish)
+                Until::Elected(key, partition, election_type) => {
+                    self.election_outcome(*key, partition, *election_type)
                 }
                 Until::HandedOver(broker) => self.shutdown_outcome(*broker),
                 Until::Stored(_) | Until::IsrStored(_) | Until::NextStep => None,

@@ -3,9 +3,9 @@
 use super::Term;
 use super::context::{Partition, Topic};
 use super::hold::HoldCause;
-use crate::Census;
+use crate::ClusterStats;
 
-/// Its fields are those of [`Census`].
+/// Its fields are those of [`ClusterStats`].
 #[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Counts {
     topics_to_delete: usize,
@@ -54,13 +54,16 @@ impl Counts {
 }
 
 impl Term {
-    pub(crate) fn census(&self) -> Census {
+    pub(crate) fn stats(&self) -> ClusterStats {
         if !self.is_loaded() {
-            return Census { is_controller: self.mandate.is_some(), ..Census::default() };
+            return ClusterStats {
+                is_controller: self.mandate.is_some(),
+                ..ClusterStats::default()
+            };
         }
         let Counts { topics_to_delete, partitions, never_led, offline, not_preferred } =
             self.context.counts;
-        Census {
+        ClusterStats {
             is_controller: true,
             is_braked: self.duties.holds.get(HoldCause::Brake).is_some(),
             brokers: self.context.brokers.len(),

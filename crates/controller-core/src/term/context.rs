@@ -16,7 +16,7 @@ use znodes::{ClusterId, Registration, StateZnode, TopicZnode, Unknown};
 use super::census::Counts;
 use super::hosted::Hosted;
 use super::shared::Shared;
-use crate::topic_settings::Overrides;
+use crate::topic_config::Overrides;
 use crate::{Digest, PartitionInfo, TopicRef};
 
 /// Names a topic within a term. None is used twice, so a new topic inherits nothing.

@@ -17,11 +17,11 @@ use super::context::{Context, PartitionKey, TopicKey};
 use super::news::News;
 use super::orders::{self, PARTITIONS_PER_ORDER};
 use super::roll::Roll;
-use crate::backoff::Backoff;
 use crate::{
     Answer, BrokerKind, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output,
     Resignation, Ticket, TopicInfo,
 };
+use replica_fsm::Backoff;
 
 /// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
 /// back by hand, where only more elections help, and it keeps those slow.

@@ -34,7 +34,7 @@ use self::agenda::Agenda;
 use self::calls::Calls;
 use self::context::Context;
 use self::duties::Duties;
-pub use self::duties::Rehearsal;
+pub use self::duties::WhatIf;
 use self::links::Links;
 use self::loading::Loading;
 use self::reads::Stale;

@@ -12,14 +12,13 @@ use crate::{MetadataChange, NodeInfo, Order, PartitionInfo, Role, Stop};
 pub(super) const PARTITIONS_PER_ORDER: usize = 4096;
 
 pub(super) fn nodes(context: &Context) -> Arc<[NodeInfo]> {
-    let info = |(&id, node): (&BrokerId, &Node)| NodeInfo {
-        id,
-        epoch: node.epoch,
-        endpoint: node.registration.endpoint.clone(),
-        rack: node.registration.rack.clone(),
-        addresses: node.registration.addresses.clone(),
-        holds_replicas: node.registration.holds_replicas,
-        leaving: node.leaving,
+    let info = |(&id, node): (&BrokerId, &Node)| {
+        let mut info = NodeInfo::new(id, node.epoch, node.registration.endpoint.clone());
+        info.rack.clone_from(&node.registration.rack);
+        info.addresses.clone_from(&node.registration.addresses);
+        info.holds_replicas = node.registration.holds_replicas;
+        info.leaving = node.leaving;
+        info
     };
     context.nodes.iter().map(info).collect()
 }

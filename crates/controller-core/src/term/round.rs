@@ -9,9 +9,9 @@ use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
 use super::Term;
 use super::batch::{Batch, Effect, FENCE_OPS, Transaction};
 use super::reads::Stale;
-use crate::backoff::Backoff;
 use crate::candidate::Mandate;
 use crate::{Resignation, StoreCall, Ticket};
+use replica_fsm::Backoff;
 
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
 

@@ -3,7 +3,7 @@
 use std::num::NonZeroU16;
 
 use balancer::{BalancePlan, PlanError, Survey};
-use controller_core::{BalanceRequest, Balancing, NewPlan, UnderWay};
+use controller_proto::{BalanceRequest, Balancing, NewPlan, UnderWay};
 use replica_fsm::{BrokerId, PlanId};
 use wire::ErrorCode;
 use wire::messages::{self, BalanceResponse};

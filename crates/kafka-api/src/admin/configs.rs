@@ -1,6 +1,6 @@
 //! Reading and editing a topic's settings.
 
-use controller_core::{ConfigEdit, ConfigEntry};
+use controller_proto::{ConfigEdit, ConfigEntry};
 use replica_fsm::TopicName;
 use wire::messages::{
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResponse,

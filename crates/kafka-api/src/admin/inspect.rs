@@ -1,6 +1,6 @@
 //! Asking the controller why, what if, and what has happened.
 
-use controller_core::inspect::{Cursor, Explanation, Failure, Forecast, Question, Timeline};
+use controller_proto::inspect::{Cursor, Explanation, Failure, Forecast, Question, Timeline};
 use replica_fsm::TopicPartition;
 use serde::de::DeserializeOwned;
 use wire::messages::{InspectRequest, InspectResponse};

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use node_core::TopicMetadata;
-use replica_fsm::{Assignment, TopicName, TopicPartition, Wish};
+use replica_fsm::{Assignment, ElectionType, TopicName, TopicPartition};
 use wire::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ElectLeadersRequest,
     ElectLeadersResponse, ListPartitionReassignmentsRequest, ListPartitionReassignmentsResponse,
@@ -64,21 +64,25 @@ impl Admin {
     /// Holds elections. A partition that is led as wished already gives `ELECTION_NOT_NEEDED`.
     pub async fn elect(
         &self,
-        wish: Wish,
+        election_type: ElectionType,
         partitions: impl IntoIterator<Item = TopicPartition>,
     ) -> Result<PartitionResults, AdminError> {
         let partitions = partitions.into_iter().collect();
-        let build = |left: &Partitions, attempt| write_elections(wish, Some(left), attempt);
+        let build =
+            |left: &Partitions, attempt| write_elections(election_type, Some(left), attempt);
         batch(&mut Errand::new(self), partitions, 0, build, read_elections).await
     }
 
     /// Holds an election wherever one is needed, and gives the results of those.
     ///
     /// An election that a lost try won is no longer needed, and so is not listed.
-    pub async fn elect_all(&self, wish: Wish) -> Result<PartitionResults, AdminError> {
+    pub async fn elect_all(
+        &self,
+        election_type: ElectionType,
+    ) -> Result<PartitionResults, AdminError> {
         // No partition is known to be left until a response has listed them.
         let build = |left: &Partitions, attempt| {
-            write_elections(wish, Some(left).filter(|left| !left.is_empty()), attempt)
+            write_elections(election_type, Some(left).filter(|left| !left.is_empty()), attempt)
         };
         let mut results =
             batch(&mut Errand::new(self), Partitions::new(), 0, build, read_elections).await?;
@@ -225,7 +229,7 @@ fn read_moves(response: AlterPartitionReassignmentsResponse) -> Round {
 }
 
 fn write_elections(
-    wish: Wish,
+    election_type: ElectionType,
     partitions: Option<&Partitions>,
     Attempt { timeout_ms, .. }: Attempt,
 ) -> ElectLeadersRequest {
@@ -240,9 +244,9 @@ fn write_elections(
             },
         )
     });
-    let election_type = match wish {
-        Wish::Preferred => 0,
-        Wish::Unclean => 1,
+    let election_type = match election_type {
+        ElectionType::Preferred => 0,
+        ElectionType::Unclean => 1,
     };
     ElectLeadersRequest { election_type, topic_partitions, timeout_ms, ..Default::default() }
 }

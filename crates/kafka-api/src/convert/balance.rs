@@ -2,7 +2,7 @@
 
 use std::num::NonZeroU16;
 
-use controller_core::{BalanceRequest, Balancing, NewPlan, PlanProgress, UnderWay};
+use controller_proto::{BalanceRequest, Balancing, NewPlan, PlanProgress, UnderWay};
 use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, PlannedMove, TopicId, TopicName};
 use wire::Uuid;
 use wire::messages::{self, BalanceResponse, DescribedPlan, PlannedPartition, PlannedTopic};

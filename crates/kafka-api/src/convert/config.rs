@@ -1,6 +1,6 @@
 //! The numbers that Kafka's requests about settings use.
 
-use controller_core::ConfigEntry;
+use controller_proto::ConfigEntry;
 
 // Kinds of resource.
 pub(crate) const TOPIC: i8 = 2;

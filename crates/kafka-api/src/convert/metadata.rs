@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use controller_core::{MetadataChange, NodeInfo, PartitionInfo};
+use controller_proto::{MetadataChange, NodeInfo, PartitionInfo};
 use node_core::{Metadata, TopicMetadata};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicId, TopicName};
 use wire::messages::{

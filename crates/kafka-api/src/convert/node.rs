@@ -1,6 +1,6 @@
 //! A [`NodeInfo`] on the wire.
 
-use controller_core::NodeInfo;
+use controller_proto::NodeInfo;
 use replica_fsm::{BrokerEpoch, BrokerId};
 use wire::Tags;
 use znodes::Endpoint;

@@ -1,6 +1,6 @@
 //! A [`PartitionInfo`] on the wire. Three messages carry one, each with other fields of Kafka's.
 
-use controller_core::PartitionInfo;
+use controller_proto::PartitionInfo;
 use replica_fsm::{
     Assignment, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, Offset, PartitionEpoch, TopicId,
     TopicPartition, UncleanElection,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use controller_core::{Answer, Digest, Note, OrderRefusal};
+use controller_proto::{Answer, Digest, OrderRefusal, ReplicaStatus};
 use replica_fsm::{LeaderEpoch, LogReport, Offset, TopicId, TopicName, TopicPartition};
 use tracing::warn;
 use wire::{ErrorCode, Tags, Uuid};
@@ -12,7 +12,7 @@ use crate::convert::{Malformed, topic_partition};
 use crate::tags;
 
 /// One for each replica, though an order may name a replica twice.
-pub(super) type Notes = BTreeMap<TopicPartition, Note>;
+pub(super) type Notes = BTreeMap<TopicPartition, ReplicaStatus>;
 
 /// An answer, ready to be written.
 #[derive(Default)]
@@ -35,30 +35,30 @@ impl Verdict {
         let code = match entry.as_ref().map(|partition| self.notes.get(partition)) {
             Err(&code) => code,
             Ok(None) => self.code,
-            Ok(Some(Note::Failed)) => ErrorCode::KAFKA_STORAGE_ERROR,
-            Ok(Some(Note::Ahead(epoch))) => {
+            Ok(Some(ReplicaStatus::Failed)) => ErrorCode::KAFKA_STORAGE_ERROR,
+            Ok(Some(ReplicaStatus::Ahead(epoch))) => {
                 tags::EPOCH_SEEN.write_optional(&mut extras, Some(epoch.0));
                 ErrorCode::STALE_CONTROLLER_EPOCH
             }
-            Ok(Some(Note::Busy)) => {
+            Ok(Some(ReplicaStatus::Busy)) => {
                 tags::BUSY.write(&mut extras, true);
                 ErrorCode::NONE
             }
-            Ok(Some(Note::LogEnd(end))) => {
+            Ok(Some(ReplicaStatus::LogEnd(end))) => {
                 write_log_end(&mut extras, tags::LOG_END, *end);
                 ErrorCode::NONE
             }
-            Ok(Some(Note::Log(report))) => {
+            Ok(Some(ReplicaStatus::Log(report))) => {
                 write_log_end(&mut extras, tags::LOG_END, report.end);
                 tags::COMMITTED.write_optional(&mut extras, Some(report.committed.0));
                 ErrorCode::NONE
             }
             // A controller that knows neither of these two tags takes the replica for failed.
-            Ok(Some(Note::Lost)) => {
+            Ok(Some(ReplicaStatus::Lost)) => {
                 tags::LOST.write(&mut extras, true);
                 ErrorCode::KAFKA_STORAGE_ERROR
             }
-            Ok(Some(Note::RefusesCut(offset))) => {
+            Ok(Some(ReplicaStatus::RefusesCut(offset))) => {
                 tags::REFUSED_CUT.write_optional(&mut extras, Some(offset.0));
                 ErrorCode::KAFKA_STORAGE_ERROR
             }
@@ -161,32 +161,37 @@ pub(super) fn read(
     })
 }
 
-pub(super) fn read_note(code: ErrorCode, extras: &Tags) -> Result<Option<Note>, Malformed> {
+pub(super) fn read_note(
+    code: ErrorCode,
+    extras: &Tags,
+) -> Result<Option<ReplicaStatus>, Malformed> {
     Ok(match code {
-        ErrorCode::NONE if tags::BUSY.read(extras)? => Some(Note::Busy),
-        ErrorCode::KAFKA_STORAGE_ERROR if tags::LOST.read(extras)? => Some(Note::Lost),
+        ErrorCode::NONE if tags::BUSY.read(extras)? => Some(ReplicaStatus::Busy),
+        ErrorCode::KAFKA_STORAGE_ERROR if tags::LOST.read(extras)? => Some(ReplicaStatus::Lost),
         ErrorCode::NONE => {
             let committed = tags::COMMITTED.read_optional(extras)?.map(Offset);
             read_log_end(extras, tags::LOG_END)?.map(|end| match committed {
-                Some(committed) => Note::Log(LogReport { end, committed }),
-                None => Note::LogEnd(end),
+                Some(committed) => ReplicaStatus::Log(LogReport { end, committed }),
+                None => ReplicaStatus::LogEnd(end),
             })
         }
         ErrorCode::KAFKA_STORAGE_ERROR
             if let Some(offset) = tags::REFUSED_CUT.read_optional(extras)? =>
         {
-            Some(Note::RefusesCut(Offset(offset)))
+            Some(ReplicaStatus::RefusesCut(Offset(offset)))
         }
         // The second comes from a Kafka broker whose disk holds an earlier topic of that name.
-        ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::INCONSISTENT_TOPIC_ID => Some(Note::Failed),
-        // Without the tag, this is how Kafka's brokers say that they knew as much already.
-        ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => {
-            tags::EPOCH_SEEN.read_optional(extras)?.map(|epoch| Note::Ahead(LeaderEpoch(epoch)))
+        ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::INCONSISTENT_TOPIC_ID => {
+            Some(ReplicaStatus::Failed)
         }
+        // Without the tag, this is how Kafka's brokers say that they knew as much already.
+        ErrorCode::STALE_CONTROLLER_EPOCH | ErrorCode::FENCED_LEADER_EPOCH => tags::EPOCH_SEEN
+            .read_optional(extras)?
+            .map(|epoch| ReplicaStatus::Ahead(LeaderEpoch(epoch))),
         // The replica is not as it was told to be, so the order must not count as done.
         _ => {
             warn!(%code, "a broker did not take an order for a replica; see its log");
-            Some(Note::Busy)
+            Some(ReplicaStatus::Busy)
         }
     })
 }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use controller_core::{Answer, Envelope, Order, Role};
+use controller_proto::{Answer, Envelope, Order, Role};
 use replica_fsm::{BrokerId, TopicId, TopicName};
 use wire::messages::{
     LeaderAndIsrPartitionError, LeaderAndIsrPartitionState, LeaderAndIsrRequest,

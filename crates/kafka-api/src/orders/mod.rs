@@ -6,7 +6,7 @@ mod sender;
 pub(crate) mod stop_replica;
 pub(crate) mod update_metadata;
 
-use controller_core::{Answer, Envelope, NodeInfo, Order};
+use controller_proto::{Answer, Envelope, NodeInfo, Order};
 use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, TopicId};
 use wire::messages::UpdateMetadataBroker;
 use wire::{ClientError, CodecError, Connection, Tags, Uuid};

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError, Weak};
 
-use controller_core::{Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo};
+use controller_proto::{Answer, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo};
 use wire::messages::{UpdateMetadataBroker, UpdateMetadataRequest, UpdateMetadataTopicState};
 use wire::{ClientError, CodecError, Connection, Encoded, List};
 

@@ -1,6 +1,6 @@
 //! StopReplica.
 
-use controller_core::{Answer, Envelope, Order, Stop};
+use controller_proto::{Answer, Envelope, Order, Stop};
 use replica_fsm::{LeaderEpoch, TopicId, TopicName};
 use wire::messages::{
     StopReplicaPartitionError, StopReplicaPartitionState, StopReplicaRequest, StopReplicaResponse,

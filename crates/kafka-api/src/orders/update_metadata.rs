@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::sync::Arc;
 
-use controller_core::{
+use controller_proto::{
     Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, PartitionInfo, TopicInfo,
 };
 use replica_fsm::{BrokerId, TopicName};

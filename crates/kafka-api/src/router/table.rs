@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-use controller_core::NodeInfo;
+use controller_proto::NodeInfo;
 use node_core::{Metadata, TopicMetadata};
 use replica_fsm::{BrokerId, LeaderEpoch, PartitionIndex, TopicId};
 use znodes::Endpoint;

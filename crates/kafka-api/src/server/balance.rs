@@ -1,6 +1,6 @@
 //! Plans of moves, and drained brokers.
 
-use controller_core::{Request, Response};
+use controller_proto::{Request, Response};
 use wire::RequestHeader;
 use wire::messages::{BalanceRequest, BalanceResponse};
 

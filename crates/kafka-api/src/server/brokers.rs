@@ -1,6 +1,6 @@
 //! AlterPartition and ControlledShutdown, which brokers ask of the controller.
 
-use controller_core::{Request, Response, TopicRef};
+use controller_proto::{Request, Response, TopicRef};
 use replica_fsm::{
     BrokerEpoch, BrokerId, IsrProposal, LeaderEpoch, Member, PartitionEpoch, PartitionIndex,
     TopicId,

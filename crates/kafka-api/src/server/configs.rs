@@ -2,7 +2,7 @@
 
 use std::collections::BTreeSet;
 
-use controller_core::{ConfigEdit, ConfigEntry, Request, Response};
+use controller_proto::{ConfigEdit, ConfigEntry, Request, Response};
 use replica_fsm::TopicName;
 use tracing::warn;
 use wire::messages::{

@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
 
-use controller_core::{Outcome, Request, RequestError, Response};
+use controller_proto::{Outcome, Request, RequestError, Response};
 use tokio::sync::oneshot;
 use tokio::task::JoinSet;
 use tokio::time;

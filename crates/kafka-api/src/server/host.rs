@@ -1,7 +1,7 @@
 use std::sync::Arc;
 
-use controller_core::inspect::{Finding, Question};
-use controller_core::{Answer, Envelope, Outcome, Request, RequestError};
+use controller_proto::inspect::{Finding, Question};
+use controller_proto::{Answer, Envelope, Outcome, Request, RequestError};
 use node_core::Metadata;
 use replica_fsm::BrokerId;
 
@@ -28,7 +28,7 @@ pub trait Host: Send + Sync + 'static {
     fn call(&self, requests: Vec<Request>) -> impl Future<Output = Vec<Outcome>> + Send;
 
     /// Asks this node's controller about itself, as
-    /// [`EventQueue::inspect`](controller_core::EventQueue::inspect) does.
+    /// `controller_core::EventQueue::inspect` does.
     fn inspect(
         &self,
         question: Question,

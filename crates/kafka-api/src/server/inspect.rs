@@ -1,6 +1,6 @@
 //! Questions about the controller itself, which travel as JSON.
 
-use controller_core::inspect::Question;
+use controller_proto::inspect::Question;
 use tokio::time;
 use wire::messages::{InspectRequest, InspectResponse};
 use wire::{ErrorCode, RequestHeader};

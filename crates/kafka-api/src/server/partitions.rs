@@ -3,9 +3,9 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use controller_core::{Request, Response};
+use controller_proto::{Request, Response};
 use futures_util::future::OptionFuture;
-use replica_fsm::{Assignment, TopicPartition, Wish};
+use replica_fsm::{Assignment, ElectionType, TopicPartition};
 use tokio::time;
 use wire::messages::{
     AlterPartitionReassignmentsRequest, AlterPartitionReassignmentsResponse, ElectLeadersRequest,
@@ -115,9 +115,9 @@ impl<H: Host> Server<H> {
         header: &RequestHeader,
         request: ElectLeadersRequest,
     ) -> ElectLeadersResponse {
-        let wish = match request.election_type {
-            0 => Ok(Wish::Preferred),
-            1 => Ok(Wish::Unclean),
+        let election_type = match request.election_type {
+            0 => Ok(ElectionType::Preferred),
+            1 => Ok(ElectionType::Unclean),
             _ => Err(Refusal::invalid_request("the election type is unknown; give 0 or 1")),
         };
         let is_sweep = request.topic_partitions.is_none();
@@ -137,10 +137,10 @@ impl<H: Host> Server<H> {
             }
         };
         let items = chosen.iter().flat_map(|(name, indexes)| {
-            let (topic, wish) = (items::existing_name(name), &wish);
+            let (topic, election_type) = (items::existing_name(name), &election_type);
             indexes.iter().map(move |&index| {
                 let partition = TopicPartition::new(topic.clone()?, index);
-                Ok(Request::Elect { partition, wish: wish.clone()? })
+                Ok(Request::Elect { partition, election_type: election_type.clone()? })
             })
         });
         let items = items.collect();

@@ -1,6 +1,6 @@
 //! Creating, deleting and growing topics.
 
-use controller_core::{ConfigEntry, Layout, Request, Response, TopicRef};
+use controller_proto::{ConfigEntry, Layout, Request, Response, TopicRef};
 use replica_fsm::{TopicId, TopicName};
 use wire::messages::{
     CreatableTopic, CreatableTopicConfig, CreatableTopicConfigs, CreatableTopicResult,

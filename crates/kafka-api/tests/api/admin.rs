@@ -1,8 +1,10 @@
 use std::time::Duration;
 
-use controller_core::{ConfigEdit, ConfigEntry, Layout, Request, RequestError, Response, TopicRef};
+use controller_proto::{
+    ConfigEdit, ConfigEntry, Layout, Request, RequestError, Response, TopicRef,
+};
 use kafka_api::{Admin, AdminError, ErrorCode, Host, NewTopic};
-use replica_fsm::{BrokerId, UncleanElection, Wish};
+use replica_fsm::{BrokerId, ElectionType, UncleanElection};
 use znodes::ClusterId;
 
 use crate::support::{
@@ -21,8 +23,8 @@ async fn each_call_reaches_the_controller_from_any_node_and_any_task() {
         admin.alter_topic_config("t", [("a", ConfigEdit::Delete)]).await?;
         admin.reassign([(at("t", 0), replicas(&[2]))]).await?;
         admin.cancel_reassignments([at("t", 0)]).await?;
-        admin.elect(Wish::Unclean, [at("t", 1)]).await?;
-        admin.elect_all(Wish::Preferred).await?;
+        admin.elect(ElectionType::Unclean, [at("t", 1)]).await?;
+        admin.elect_all(ElectionType::Preferred).await?;
         admin.metadata().await?;
         admin.delete_topic("t").await
     });
@@ -46,7 +48,7 @@ async fn each_call_reaches_the_controller_from_any_node_and_any_task() {
         Request::Reassign { partition: at("t", 0), target: Some(replicas(&[2])) },
         Request::ListReassignments,
         Request::Reassign { partition: at("t", 0), target: None },
-        Request::Elect { partition: at("t", 1), wish: Wish::Unclean },
+        Request::Elect { partition: at("t", 1), election_type: ElectionType::Unclean },
         Request::ListPartitions,
         Request::ListReassignments,
         Request::DeleteTopic(TopicRef::Name(topic())),

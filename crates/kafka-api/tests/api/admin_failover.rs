@@ -1,8 +1,8 @@
 use std::time::Duration;
 
-use controller_core::{Outcome, PartitionInfo, Request, RequestError, Response, TopicRef};
+use controller_proto::{Outcome, PartitionInfo, Request, RequestError, Response, TopicRef};
 use kafka_api::{Admin, AdminError, ErrorCode, NewTopic};
-use replica_fsm::Wish;
+use replica_fsm::ElectionType;
 
 use crate::support::{
     Script, TOPIC_ID, announce, at, cluster, name, partition, replicas, success, tell,
@@ -124,9 +124,10 @@ async fn a_batch_asks_the_successor_only_for_what_is_left() {
         }
     });
     nodes[1].always(Ok(Response::Done));
-    let results = Admin::new([nodes[0].endpoint()]).elect_all(Wish::Preferred).await.unwrap();
+    let results =
+        Admin::new([nodes[0].endpoint()]).elect_all(ElectionType::Preferred).await.unwrap();
     assert_eq!(results, [(at("t", 0), Ok(())), (at("t", 1), Ok(()))].into());
-    let rest = Request::Elect { partition: at("t", 1), wish: Wish::Preferred };
+    let rest = Request::Elect { partition: at("t", 1), election_type: ElectionType::Preferred };
     assert_eq!(nodes[1].take_requests(), [rest]);
 }
 

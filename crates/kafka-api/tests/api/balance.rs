@@ -3,7 +3,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicBool, Ordering};
 
 use balancer::BalancePlan;
-use controller_core::{MetadataChange, RequestError, Response};
+use controller_proto::{MetadataChange, RequestError, Response};
 use kafka_api::{Admin, ErrorCode};
 use wire::ApiKey;
 

@@ -1,4 +1,4 @@
-use controller_core::{Request, RequestError, Response, TopicRef};
+use controller_proto::{Request, RequestError, Response, TopicRef};
 use kafka_api::{CallError, ErrorCode, IsrAccepted, alter_isr, controlled_shutdown};
 use replica_fsm::{
     BrokerEpoch, BrokerId, IsrProposal, IsrRefusal, Member, PartitionIndex, TopicId,

@@ -1,4 +1,4 @@
-use controller_core::{RequestError as E, TopicRef};
+use controller_proto::{RequestError as E, TopicRef};
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, Violation};
 use wire::messages::{DeleteTopicState, DeleteTopicsRequest};
 

@@ -1,4 +1,4 @@
-use controller_core::{ConfigEdit, ConfigEntry, Request, Response};
+use controller_proto::{ConfigEdit, ConfigEntry, Request, Response};
 use kafka_api::ErrorCode;
 use wire::messages::*;
 

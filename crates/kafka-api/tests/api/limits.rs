@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
-use controller_core::{ConfigEdit, Request, Response};
+use controller_proto::{ConfigEdit, Request, Response};
 use futures_util::FutureExt;
 use kafka_api::{Admin, ErrorCode};
 use replica_fsm::MAX_REPLICAS;

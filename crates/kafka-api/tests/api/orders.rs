@@ -1,4 +1,6 @@
-use controller_core::{Answer, Envelope, MetadataChange, Note, Order, Role, Stop, TopicInfo};
+use controller_proto::{
+    Answer, Envelope, MetadataChange, Order, ReplicaStatus, Role, Stop, TopicInfo,
+};
 use kafka_api::{ErrorCode, OrderSender, send_order};
 use proptest::prelude::*;
 use wire::messages::*;
@@ -65,7 +67,7 @@ async fn kafkas_leader_and_isr_is_understood_and_a_bad_entry_harms_only_itself()
         topic("orders", vec![state(0, &[1, 2, 3]), state(1, &[]), state(-1, &[1])]),
         topic("../etc", vec![state(0, &[1])]),
     ];
-    *nodes[0].answer.lock().unwrap() = Answer::Done(vec![(at("orders", 0), Note::Failed)]);
+    *nodes[0].answer.lock().unwrap() = Answer::Done(vec![(at("orders", 0), ReplicaStatus::Failed)]);
 
     let response =
         nodes[0].ask(&LeaderAndIsrRequest { topic_states, ..Default::default() }, 4).await;

@@ -1,4 +1,4 @@
-use controller_core::{Request, RequestError, Response};
+use controller_proto::{Request, RequestError, Response};
 use kafka_api::ErrorCode;
 use wire::messages::*;
 

@@ -1,8 +1,8 @@
 //! Random orders and answers.
 
-use controller_core::{
-    Answer, Digest, Envelope, MetadataChange, NodeInfo, Note, Order, OrderRefusal, PartitionInfo,
-    Role, Stop, TopicInfo,
+use controller_proto::{
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo,
+    ReplicaStatus, Role, Stop, TopicInfo,
 };
 use proptest::collection::{btree_map, vec};
 use proptest::option;
@@ -129,12 +129,12 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
         offset: offset.into(),
     });
     let note = prop_oneof![
-        select(&[Note::Busy, Note::Failed, Note::Lost]),
-        Just(Note::Ahead(7.into())),
-        (0..3_i64).prop_map(|offset| Note::RefusesCut(offset.into())),
-        log_end.clone().prop_map(Note::LogEnd),
+        select(&[ReplicaStatus::Busy, ReplicaStatus::Failed, ReplicaStatus::Lost]),
+        Just(ReplicaStatus::Ahead(7.into())),
+        (0..3_i64).prop_map(|offset| ReplicaStatus::RefusesCut(offset.into())),
+        log_end.clone().prop_map(ReplicaStatus::LogEnd),
         (log_end, 0..3_i64)
-            .prop_map(|(end, it)| Note::Log(LogReport { end, committed: it.into() })),
+            .prop_map(|(end, it)| ReplicaStatus::Log(LogReport { end, committed: it.into() })),
     ];
     let done = vec(option::of(note), partitions.len()).prop_map(move |notes| {
         let noted = partitions.iter().cloned().zip(notes);

@@ -6,8 +6,8 @@ use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use controller_core::inspect::{Finding, Question};
-use controller_core::{
+use controller_proto::inspect::{Finding, Question};
+use controller_proto::{
     Answer, Envelope, MetadataChange, NodeInfo, Outcome, PartitionInfo, Request, RequestError,
     Response,
 };

@@ -1,4 +1,4 @@
-use controller_core::{Layout, Request, RequestError, TopicRef};
+use controller_proto::{Layout, Request, RequestError, TopicRef};
 use kafka_api::ErrorCode;
 use wire::Uuid;
 use wire::messages::*;

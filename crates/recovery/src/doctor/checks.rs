@@ -3,12 +3,12 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::fmt::Display;
 
-use controller_core::internal::faulty_settings;
+use controller_proto::topic_config::faulty_settings;
 use coord_api::{Select, Znode};
 use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, TopicPartition, Violation};
 use znodes::{
-    ClusterId, ConfigZnode, Folder, Key, PartitionList, PlanPart, PlanZnode, Registration, Seat,
-    Spelling, Unreadable, check_format, parse_controller_epoch,
+    ClusterId, ConfigZnode, ControllerZnode, Folder, Key, PartitionList, PlanPart, PlanZnode,
+    Registration, Spelling, Unreadable, check_format, parse_controller_epoch,
 };
 
 use super::{Examination, FaultKind as Kind};
@@ -179,7 +179,7 @@ impl Examination {
 
     fn check_seat(&mut self, tree: &Tree<'_>) {
         if let Some(znode) = tree.get(&Key::Controller) {
-            match (Seat::parse(&znode.data), znode.stat.owner) {
+            match (ControllerZnode::parse(&znode.data), znode.stat.owner) {
                 (Ok(seat), owner)
                     if seat.is_kraft || (seat.holder.is_some() && owner.is_some()) =>
                 {

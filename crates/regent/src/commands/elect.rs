@@ -4,7 +4,7 @@ use std::path::PathBuf;
 
 use anyhow::{Context, Result};
 use clap::ArgGroup;
-use cluster::{TopicName, TopicPartition, Wish};
+use cluster::{TopicName, TopicPartition};
 
 use crate::client::Client;
 use crate::exit::Exit;
@@ -44,9 +44,9 @@ enum ElectionType {
 
 impl Elect {
     pub(crate) async fn run(self) -> Result<Exit> {
-        let wish = match self.election_type {
-            ElectionType::Preferred => Wish::Preferred,
-            ElectionType::Unclean => Wish::Unclean,
+        let election_type = match self.election_type {
+            ElectionType::Preferred => cluster::ElectionType::Preferred,
+            ElectionType::Unclean => cluster::ElectionType::Unclean,
         };
         let chosen = match (self.topic.zip(self.partition), &self.path_to_json_file) {
             (Some((topic, partition)), _) => Some(vec![TopicPartition::new(topic, partition)]),
@@ -55,8 +55,8 @@ impl Elect {
         };
         let admin = self.client.connect().await?;
         let results = match chosen {
-            Some(partitions) => admin.elect(wish, partitions).await,
-            None => admin.elect_all(wish).await,
+            Some(partitions) => admin.elect(election_type, partitions).await,
+            None => admin.elect_all(election_type).await,
         };
         let outcomes = Outcomes::new(results.context("cannot hold the elections")?, "elected");
         self.client.format.print(&outcomes)?;

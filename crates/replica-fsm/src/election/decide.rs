@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange,
-    Unheard, Wait, Wish,
+    Decision, ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason,
+    Rule, StateChange, Unheard, Wait,
 };
 
 impl Facts<'_> {
@@ -128,7 +128,7 @@ impl Facts<'_> {
         match self.standing(leader) {
             Standing::Serving => {
                 let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
-                    self.wish == Some(Wish::Preferred)
+                    self.election_type == Some(ElectionType::Preferred)
                         && preferred != leader
                         && serving.contains(&preferred)
                 });

@@ -3,8 +3,8 @@
 use std::borrow::Cow;
 
 use crate::{
-    BrokerId, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Members, Offset, Reason,
-    Unheard, Wait, Wish,
+    BrokerId, ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Members,
+    Offset, Reason, Unheard, Wait,
 };
 
 /// What one log has over the log that was, or would be, elected in its place.
@@ -98,7 +98,7 @@ impl Facts<'_> {
     ) -> Result<Members, Wait> {
         match self.diverged(state, &candidates) {
             None => Ok(candidates),
-            Some(_) if self.wish == Some(Wish::Unclean) => {
+            Some(_) if self.election_type == Some(ElectionType::Unclean) => {
                 Ok(self.without_claimants(state, &candidates))
             }
             Some(claimant) => Err(Wait::Diverged(claimant)),

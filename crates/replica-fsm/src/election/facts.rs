@@ -30,7 +30,7 @@ pub struct Facts<'a> {
     /// The topic's settings.
     pub policy: Policy,
     /// An election that somebody asked for.
-    pub wish: Option<Wish>,
+    pub election_type: Option<ElectionType>,
     /// What replicas have said about their logs since the partition lost its leader.
     pub logs: LogReports<'a>,
     /// Whether the broker named in [`LeaderAndIsr::releasing`] has said that it let go.
@@ -82,7 +82,7 @@ pub enum Unclean {
 
 /// An election on request.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub enum Wish {
+pub enum ElectionType {
     /// Let the first replica lead, if it is in sync.
     Preferred,
     /// Give a leaderless partition a leader, even an unclean one.
@@ -143,7 +143,7 @@ impl<'a> Facts<'a> {
             newcomers: &[],
             retiring: &[],
             policy: Policy::default(),
-            wish: None,
+            election_type: None,
             logs: LogReports::default(),
             released: false,
             restored_epoch: None,
@@ -254,7 +254,7 @@ impl<'a> Facts<'a> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
         let mut candidates = BrokerIds::from_slice(self.assignment.replicas());
         candidates.retain(|id| find(*id).is_some());
-        if self.wish == Some(Wish::Preferred)
+        if self.election_type == Some(ElectionType::Preferred)
             && candidates.first() == Some(&self.assignment.preferred())
         {
             candidates.truncate(1);

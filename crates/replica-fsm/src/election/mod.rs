@@ -11,7 +11,7 @@ mod unclean;
 mod verdict;
 
 pub(crate) use facts::Standing;
-pub use facts::{Facts, LogReports, Policy, Unclean, Wish};
+pub use facts::{ElectionType, Facts, LogReports, Policy, Unclean};
 pub use outcome::{Decision, Reason, StateChange, Wait};
 pub use selection::{AssignmentOrder, Ballot, Rule, Selection};
 pub use verdict::Verdict;

@@ -5,8 +5,8 @@
 
 use super::evidence::add_unheard;
 use crate::{
-    BrokerEpoch, Decision, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Offset,
-    Reason, Rule, StateChange, Unclean, Unheard, Wait, Wish,
+    BrokerEpoch, Decision, ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members,
+    Offset, Reason, Rule, StateChange, Unclean, Unheard, Wait,
 };
 
 impl Facts<'_> {
@@ -64,7 +64,7 @@ impl Facts<'_> {
         let undisputed = self.undisputed(old, live)?;
         let candidates = self.reaching_committed(old, undisputed.clone());
         let (end, longest) = self.longest_of(&candidates).ok_or(Wait::NoLiveReplica)?;
-        let is_asked_for = self.wish == Some(Wish::Unclean);
+        let is_asked_for = self.election_type == Some(ElectionType::Unclean);
         let overwriters = self.committed_after(end, undisputed);
         if let Some((later_end, later)) = self.longest_of(&overwriters) {
             // The store has lost an unclean election. Holding it again keeps what came of it.
@@ -145,9 +145,9 @@ impl Facts<'_> {
         let replicas = || self.assignment.replicas().iter().copied();
         let absent = replicas().find(|&id| self.live(id).is_none());
         let silent = replicas().find(|&id| self.live(id).is_some() && self.report_of(id).is_none());
-        match self.wish {
-            Some(Wish::Unclean) => silent.map(|_| Wait::LogReports),
-            Some(Wish::Preferred) | None => absent.or(silent).map(Wait::Restored),
+        match self.election_type {
+            Some(ElectionType::Unclean) => silent.map(|_| Wait::LogReports),
+            Some(ElectionType::Preferred) | None => absent.or(silent).map(Wait::Restored),
         }
     }
 

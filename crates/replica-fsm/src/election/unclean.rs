@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::Standing;
 use crate::{
-    Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unclean,
-    UncleanElection, Wait, Wish,
+    ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule,
+    StateChange, Unclean, UncleanElection, Wait,
 };
 
 /// How long to wait for the candidates' word on their logs.
@@ -52,7 +52,9 @@ impl Facts<'_> {
     }
 
     fn permission(&self, old: &LeaderAndIsr) -> Result<Patience, Wait> {
-        if self.wish == Some(Wish::Unclean) || self.policy.unclean == Unclean::Allow {
+        if self.election_type == Some(ElectionType::Unclean)
+            || self.policy.unclean == Unclean::Allow
+        {
             return Ok(Patience::Bounded);
         }
         // Every replica is back, and those that held all the records have lost them.

@@ -5,7 +5,7 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::Standing;
-use crate::{BrokerId, Facts, LeaderAndIsr, Reason, StateChange, Wish};
+use crate::{BrokerId, ElectionType, Facts, LeaderAndIsr, Reason, StateChange};
 
 /// Why a replica leads, or does not. It prints as words that follow "broker 1:".
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -149,7 +149,9 @@ impl Facts<'_> {
     }
 
     fn tie_lost_to(&self, winner: BrokerId) -> Verdict {
-        if self.wish == Some(Wish::Preferred) && winner == self.assignment.preferred() {
+        if self.election_type == Some(ElectionType::Preferred)
+            && winner == self.assignment.preferred()
+        {
             Verdict::NotPreferred
         } else {
             Verdict::NotChosen

@@ -2,7 +2,9 @@
 
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
-use replica_fsm::{BrokerId, LeaderAndIsr, LogEnd, Member, Reason, Unclean, Verdict, Wait, Wish};
+use replica_fsm::{
+    BrokerId, ElectionType, LeaderAndIsr, LogEnd, Member, Reason, Unclean, Verdict, Wait,
+};
 
 use crate::support::{World, assignment, fixed_cases, ids, led_by, member};
 
@@ -49,7 +51,7 @@ prop_compose! {
         logs in prop::array::uniform5(prop::option::of((0..2, 0..3_i64))),
         unclean in select(&[Unclean::Allow, Unclean::HoldBack, Unclean::Forbid]),
         min_isr in 1..=3_u16,
-        wish in prop::option::of(select(&[Wish::Preferred, Wish::Unclean])),
+        election_type in prop::option::of(select(&[ElectionType::Preferred, ElectionType::Unclean])),
         favourite in prop::option::of(-1..=6),
         [exclusive, overdue, released, reports_logs] in any::<[bool; 4]>(),
     ) -> World {
@@ -71,7 +73,7 @@ prop_compose! {
         world.assignment = assignment(&replicas);
         (world.policy.unclean, world.policy.min_isr) = (unclean, min_isr);
         world.policy.exclusive = exclusive;
-        (world.wish, world.overdue, world.released) = (wish, overdue, released);
+        (world.election_type, world.overdue, world.released) = (election_type, overdue, released);
         world.favourite = favourite.map(BrokerId);
         world
     }
@@ -168,7 +170,7 @@ proptest! {
     fn with_unclean_election_off_records_are_risked_only_when_every_replica_is_back(
         (mut world, stored) in any_case(),
     ) {
-        (world.policy.unclean, world.wish) = (Unclean::Forbid, None);
+        (world.policy.unclean, world.election_type) = (Unclean::Forbid, None);
         let reason = world.decide(&stored).change.map(|change| change.reason);
         let all_back = world.assignment.replicas().iter().all(|id| world.brokers.contains_key(id));
         let is_unclean = matches!(reason, Some(Reason::Unclean { .. }));

@@ -5,7 +5,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use replica_fsm::{
-    BrokerEpoch, BrokerId, IsrProposal, LeaderAndIsr, Member, PartitionEpoch, Reason, Unclean, Wish,
+    BrokerEpoch, BrokerId, ElectionType, IsrProposal, LeaderAndIsr, Member, PartitionEpoch, Reason,
+    Unclean,
 };
 
 use crate::support::{World, assignment, fixed_cases};
@@ -24,7 +25,7 @@ enum Step {
     LetGo,
     SetMinimum(u16),
     Move(Vec<i32>),
-    Decide(Option<Wish>),
+    Decide(Option<ElectionType>),
 }
 
 fn any_step() -> impl Strategy<Value = Step> {
@@ -40,7 +41,7 @@ fn any_step() -> impl Strategy<Value = Step> {
         2 => Just(Step::LetGo),
         1 => (1..=3_u16).prop_map(Step::SetMinimum),
         1 => subsequence(&BROKERS, 1..=3).prop_shuffle().prop_map(Step::Move),
-        8 => prop::option::weighted(0.2, Just(Wish::Preferred)).prop_map(Step::Decide),
+        8 => prop::option::weighted(0.2, Just(ElectionType::Preferred)).prop_map(Step::Decide),
     ]
 }
 
@@ -81,7 +82,7 @@ impl History {
             Step::SetMinimum(least) => world.policy.min_isr = least,
             Step::Move(_) if world.assignment.is_moving() => {}
             Step::Move(to) => world.assignment = world.assignment.towards(&assignment(&to)),
-            Step::Decide(wish) => self.decide(wish),
+            Step::Decide(election_type) => self.decide(election_type),
         }
     }
 
@@ -127,9 +128,9 @@ impl History {
         }
     }
 
-    fn decide(&mut self, wish: Option<Wish>) {
+    fn decide(&mut self, election_type: Option<ElectionType>) {
         self.end_move();
-        self.world.wish = wish;
+        self.world.election_type = election_type;
         let Some(change) = self.world.decide(&self.stored).change else { return };
         assert!(change.state.leader_epoch > self.stored.leader_epoch);
         self.stored = change.state;

@@ -1,6 +1,6 @@
 //! Leaders and ISRs end as Kafka's do, with one epoch bump where Kafka may take several.
 
-use replica_fsm::{BrokerId, Decision, LeaderEpoch, Reason, Rule, Unclean, Wait, Wish};
+use replica_fsm::{BrokerId, Decision, ElectionType, LeaderEpoch, Reason, Rule, Unclean, Wait};
 
 use crate::support::{World, assignment, led_by, row};
 
@@ -71,7 +71,7 @@ fn an_unclean_leader_is_the_first_live_replica_alone_and_recovering() {
     by_setting.kill(1);
     let mut on_request = by_setting.clone();
     by_setting.policy.unclean = Unclean::Allow;
-    on_request.wish = Some(Wish::Unclean);
+    on_request.election_type = Some(ElectionType::Unclean);
     for world in [by_setting, on_request] {
         let change = world.change(&led_by(1, &[1]));
         assert_eq!((row(&change.state), change.state.recovering), ((2, vec![2], 1), true));
@@ -92,7 +92,7 @@ fn the_controller_never_ends_a_recovery() {
 #[test]
 fn a_preferred_election_keeps_the_isr_and_needs_the_first_replica_in_it() {
     let mut world = World::new(&[1, 2, 3]);
-    world.wish = Some(Wish::Preferred);
+    world.election_type = Some(ElectionType::Preferred);
     let change = world.change(&led_by(3, &[3, 2, 1]));
     assert_eq!(row(&change.state), (1, vec![3, 2, 1], 1));
     assert_eq!(change.reason, Reason::Clean(Rule::Preferred));

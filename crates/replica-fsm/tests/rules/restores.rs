@@ -1,8 +1,8 @@
 //! The first election after the store was restored from a backup.
 
 use replica_fsm::{
-    BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, LogReport, Offset, Reason, Unclean, Wait,
-    Wish,
+    BrokerEpoch, BrokerId, ElectionType, LeaderAndIsr, LeaderEpoch, LogReport, Offset, Reason,
+    Unclean, Wait,
 };
 
 use crate::support::{World, assignment, led_by, row};
@@ -72,7 +72,7 @@ fn a_reported_epoch_is_stored_while_the_wait_goes_on() {
 #[test]
 fn an_operator_can_give_up_on_absent_replicas_but_not_on_silent_ones() {
     let mut world = World::new(&[1, 2, 3]);
-    (world.wish, world.overdue) = (Some(Wish::Unclean), true);
+    (world.election_type, world.overdue) = (Some(ElectionType::Unclean), true);
     world.kill(1);
     world.report(2, 3, 8);
     assert_waits(&world, &restored(), Wait::LogReports);

@@ -1,6 +1,6 @@
 //! Where elections go beyond Kafka's: lost records, eligible replicas, logs and exclusive topics.
 
-use replica_fsm::{BrokerId, LeaderAndIsr, Offset, Reason, Unclean, Wait, Wish};
+use replica_fsm::{BrokerId, ElectionType, LeaderAndIsr, Offset, Reason, Unclean, Wait};
 
 use crate::support::{World, ids, led_by, member, row};
 
@@ -186,7 +186,7 @@ fn a_hold_delays_unclean_elections_only() {
 fn an_exclusive_partition_has_no_leader_until_the_old_one_lets_go_or_dies() {
     let mut world = World::new(&[1, 2]);
     world.policy.exclusive = true;
-    world.wish = Some(Wish::Preferred);
+    world.election_type = Some(ElectionType::Preferred);
     let waiting = world.change(&led_by(2, &[1, 2])).state;
     assert_eq!((waiting.leader, waiting.releasing), (None, Some(member(2))));
     let again = world.decide(&waiting);

@@ -2,9 +2,9 @@
 
 use proptest::test_runner::{Config, RngSeed};
 use replica_fsm::{
-    Assignment, AssignmentOrder, Ballot, Broker, BrokerEpoch, BrokerId, Brokers, Decision, Facts,
-    LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Offset, Policy, Reason, Selection,
-    StateChange, TopicPartition, Unclean, Wish,
+    Assignment, AssignmentOrder, Ballot, Broker, BrokerEpoch, BrokerId, Brokers, Decision,
+    ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Offset, Policy,
+    Reason, Selection, StateChange, TopicPartition, Unclean,
 };
 
 /// The registration that every broker starts with.
@@ -17,7 +17,7 @@ pub(crate) struct World {
     pub(crate) failed: Vec<BrokerId>,
     pub(crate) policy: Policy,
     pub(crate) forced: Option<Reason>,
-    pub(crate) wish: Option<Wish>,
+    pub(crate) election_type: Option<ElectionType>,
     pub(crate) answers: Vec<(BrokerId, LogReport)>,
     pub(crate) overdue: bool,
     pub(crate) later_epoch: Option<LeaderEpoch>,
@@ -49,7 +49,7 @@ impl World {
             failed: Vec::new(),
             policy,
             forced: None,
-            wish: None,
+            election_type: None,
             answers: Vec::new(),
             overdue: false,
             later_epoch: None,
@@ -100,7 +100,7 @@ impl World {
         facts.failed = &self.failed;
         facts.policy = self.policy;
         facts.forced = self.forced;
-        facts.wish = self.wish;
+        facts.election_type = self.election_type;
         facts.logs.answers = &self.answers;
         facts.logs.overdue = self.overdue;
         facts.logs.later_epoch = self.later_epoch;

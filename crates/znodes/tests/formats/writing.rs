@@ -4,8 +4,8 @@ use coord_api::{CreateMode, Op};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 use serde_json::{Value, json};
 use znodes::{
-    ClusterId, ConfigZnode, DiskFailure, ListEntry, PartitionList, Registration, Seat, TopicZnode,
-    encode_controller_epoch,
+    ClusterId, ConfigZnode, ControllerZnode, DiskFailure, ListEntry, PartitionList, Registration,
+    TopicZnode, encode_controller_epoch,
 };
 
 use crate::support::{
@@ -34,7 +34,7 @@ fn notice(op: Op) -> (String, Value) {
 
 #[test]
 fn the_controller_is_written_in_version_one() {
-    let seat = Seat::encode(BrokerId(0), 1_608_173_427_409);
+    let seat = ControllerZnode::encode(BrokerId(0), 1_608_173_427_409);
     assert_eq!(seat, br#"{"version":1,"brokerid":0,"timestamp":"1608173427409"}"#);
     assert_eq!(encode_controller_epoch(ControllerEpoch(7)), b"7");
 }

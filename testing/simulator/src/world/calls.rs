@@ -8,7 +8,7 @@ use node_core::{IsrAccepted, Node};
 use replica_fsm::{BrokerId, IsrProposal, Member, Moment, PartitionIndex, TopicId};
 
 use super::host::{Address, Mail};
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 
 const CLIENT_ATTEMPTS: u32 = 20;
 const CLIENT_PAUSE: Duration = Duration::from_millis(50);
@@ -44,13 +44,13 @@ pub(super) enum ClientMail {
 }
 
 impl ReplyTo {
-    pub(super) fn reply(self, outcomes: Vec<Outcome>) -> Happening {
+    pub(super) fn reply(self, outcomes: Vec<Outcome>) -> TimelineEntry {
         match self {
             Self::Isr(address, ticket) => address.mail(Mail::IsrAnswered(ticket, outcomes)),
             Self::Shutdown(address, ticket) => {
                 address.mail(Mail::ShutdownAnswered(ticket, outcomes))
             }
-            Self::Client(number) => Happening::Client(ClientMail::Reply(number, outcomes)),
+            Self::Client(number) => TimelineEntry::Client(ClientMail::Reply(number, outcomes)),
         }
     }
 }
@@ -159,7 +159,7 @@ impl World {
                 if let Some(replica) = self.random.choice(served) {
                     self.write(&replica.partition);
                 }
-                self.after(pause, Happening::Client(ClientMail::Write));
+                self.after(pause, TimelineEntry::Client(ClientMail::Write));
             }
             ClientMail::Send(number) => {
                 let Some(asked) = self.client.open.get(&number) else { return };
@@ -177,7 +177,8 @@ impl World {
                     outcomes.is_empty() || outcomes.contains(&Err(RequestError::NotController));
                 if moved && asked.attempts < CLIENT_ATTEMPTS {
                     self.client.open.insert(number, asked);
-                    return self.after(CLIENT_PAUSE, Happening::Client(ClientMail::Send(number)));
+                    return self
+                        .after(CLIENT_PAUSE, TimelineEntry::Client(ClientMail::Send(number)));
                 }
                 for outcome in outcomes {
                     let command = &asked.command;

@@ -13,7 +13,7 @@ use super::calls::ClientMail;
 use super::network::Party;
 use super::requests::{parse_partition, request};
 use super::store::Store;
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 
 impl World {
     /// Runs one command. Only `wait`, `step`, `converge` and the loss of the store let time pass.
@@ -58,7 +58,7 @@ impl World {
             ["step", count] => (0..count.parse::<u64>()?).try_for_each(|_| self.step())?,
             ["fate", skipped, fate] => self.network.doom(skipped.parse()?, fate.parse()?),
             ["later", span, ref command @ ..] => {
-                self.after(millis(span)?, Happening::Command(command.join(" ")));
+                self.after(millis(span)?, TimelineEntry::Command(command.join(" ")));
             }
             ["kill-after-write", count] => {
                 self.store.kill_after_write = Some(self.store.term_writes + count.parse::<u64>()?);
@@ -211,7 +211,7 @@ impl World {
     pub(super) fn release_writes(&mut self, id: BrokerId) {
         let held = self.store.held.remove(&id).unwrap_or_default();
         for mail in std::mem::take(&mut self.store.delayed).into_iter().chain(held) {
-            self.after(Duration::ZERO, Happening::Store(mail));
+            self.after(Duration::ZERO, TimelineEntry::Store(mail));
         }
     }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail, ensure};
 use controller_core::Request;
 use node_core::ReplicaId;
-use replica_fsm::Wish;
+use replica_fsm::ElectionType;
 use znodes::Key;
 
 use super::World;
@@ -107,10 +107,10 @@ impl World {
                 continue;
             }
             self.history.suspicion_may_be_overruled = true;
-            let (partition, wish) = (replica.partition, Wish::Unclean);
+            let (partition, election_type) = (replica.partition, ElectionType::Unclean);
             self.ask(
                 &format!("elect unclean {partition}"),
-                vec![Request::Elect { partition, wish }],
+                vec![Request::Elect { partition, election_type }],
             );
         }
         Ok(())

@@ -1,7 +1,7 @@
 //! The numbers behind the metrics. The cores keep them change by change, so a slip would last.
 
 use anyhow::{Result, ensure};
-use controller_core::Census;
+use controller_core::ClusterStats;
 use replica_fsm::BrokerId;
 
 use super::World;
@@ -21,8 +21,8 @@ impl World {
         };
         let leader = |it: &StoredPartition| it.state.as_ref().and_then(|(state, _)| state.leader);
 
-        let census = process.controller.census();
-        let mut expected = Census::default();
+        let census = process.controller.stats();
+        let mut expected = ClusterStats::default();
         if self.seated() == Some(id) {
             expected.is_controller = true;
             // The store does not say these.
@@ -53,7 +53,7 @@ impl World {
         let mut lines = Vec::new();
         for (id, host) in &self.hosts {
             let Some(process) = &host.process else { continue };
-            let (census, share) = (process.controller.census(), process.node.share());
+            let (census, share) = (process.controller.stats(), process.node.share());
             let counts = [
                 ("controller", census.is_controller.into()),
                 ("braked", census.is_braked.into()),

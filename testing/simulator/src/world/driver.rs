@@ -18,7 +18,7 @@ impl World {
         let Some(process) = process else { return };
         let (address, session, before) =
             (process.address, process.session, process.controller.epoch());
-        let was_braked = process.controller.census().is_braked;
+        let was_braked = process.controller.stats().is_braked;
         let clock = process.clock(now);
         let outputs = match self.tapes.as_mut().and_then(|tapes| tapes.get_mut(&address)) {
             Some(tape) => tape.step(&mut process.controller, clock, input),

@@ -20,7 +20,7 @@ use super::service::{Service, ServiceMail};
 use super::session::Session;
 use super::store::Caller;
 use super::tape::Tape;
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 use crate::coverage::Path;
 
 const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
@@ -99,8 +99,8 @@ impl Address {
         Self { id, life: None }
     }
 
-    pub(super) fn mail(self, mail: Mail) -> Happening {
-        Happening::Host(self, mail)
+    pub(super) fn mail(self, mail: Mail) -> TimelineEntry {
+        TimelineEntry::Host(self, mail)
     }
 
     pub(super) fn party(self) -> Party {
@@ -110,7 +110,7 @@ impl Address {
 
 impl Mail {
     /// What the sender of a request is told when no answer comes.
-    pub(super) fn silence(&self) -> Option<Happening> {
+    pub(super) fn silence(&self) -> Option<TimelineEntry> {
         match self {
             Self::Order(from, ticket, _) => Some(
                 from.mail(Self::Answered(*ticket, Answer::Unreachable("no answer".to_owned()))),

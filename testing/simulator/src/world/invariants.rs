@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use controller_core::{
-    Answer, Envelope, Event, MetadataChange, Note, Order, PartitionInfo, StoreCall,
+    Answer, Envelope, Event, MetadataChange, Order, PartitionInfo, ReplicaStatus, StoreCall,
 };
 use coord_api::{Op, SessionId, Version, ZPath};
 use node_core::ReplicaId;
@@ -375,8 +375,7 @@ impl World {
         let (address, registration) = (process.address, process.node.registration());
         let cluster = process.node.metadata().cluster_id.clone();
         let heard = self.history.heard.insert(address, envelope.controller_epoch);
-        let is_loss =
-            matches!(answer, Answer::Done(notes) if notes.iter().any(|it| it.1 == Note::Lost));
+        let is_loss = matches!(answer, Answer::Done(notes) if notes.iter().any(|it| it.1 == ReplicaStatus::Lost));
         let is_foreign = envelope.addressee != Some(id) || envelope.cluster != cluster;
         if is_foreign && envelope.cluster.is_some() {
             self.violated(format!(

@@ -46,7 +46,7 @@ const STEPS_PER_MOMENT: u32 = 100_000;
 pub struct World {
     now: Moment,
     random: fastrand::Rng,
-    queue: BTreeMap<(Moment, u64), Happening>,
+    queue: BTreeMap<(Moment, u64), TimelineEntry>,
     serial: u64,
     setup: Setup,
     network: Network,
@@ -82,7 +82,7 @@ struct Setup {
 }
 
 #[derive(Clone, Debug)]
-enum Happening {
+enum TimelineEntry {
     Host(Address, Mail),
     Store(StoreMail),
     Client(calls::ClientMail),
@@ -148,11 +148,11 @@ impl World {
     pub(crate) fn next_step(&self) -> Option<(Moment, Option<BrokerId>)> {
         let (&(at, _), happening) = self.queue.first_key_value()?;
         let node = match happening {
-            Happening::Host(address, _)
-            | Happening::Store(StoreMail::Call { caller: Caller { address, .. }, .. }) => {
+            TimelineEntry::Host(address, _)
+            | TimelineEntry::Store(StoreMail::Call { caller: Caller { address, .. }, .. }) => {
                 Some(address.id)
             }
-            Happening::Store(_) | Happening::Client(_) | Happening::Command(_) => None,
+            TimelineEntry::Store(_) | TimelineEntry::Client(_) | TimelineEntry::Command(_) => None,
         };
         Some((at, node.filter(|id| self.hosts.get(id).is_some_and(|host| host.process.is_some()))))
     }
@@ -185,10 +185,10 @@ impl World {
         self.now = at;
         self.coverage.steps += 1;
         match happening {
-            Happening::Host(address, mail) => self.deliver(address, mail),
-            Happening::Store(mail) => self.at_store(mail),
-            Happening::Client(mail) => self.at_client(mail),
-            Happening::Command(command) => self.run(&command)?,
+            TimelineEntry::Host(address, mail) => self.deliver(address, mail),
+            TimelineEntry::Store(mail) => self.at_store(mail),
+            TimelineEntry::Client(mail) => self.at_client(mail),
+            TimelineEntry::Command(command) => self.run(&command)?,
         }
         self.check()
     }
@@ -204,7 +204,7 @@ impl World {
         self.violation.get_or_insert(violation);
     }
 
-    fn after(&mut self, delay: Duration, happening: Happening) {
+    fn after(&mut self, delay: Duration, happening: TimelineEntry) {
         let serial = self.next_serial();
         self.queue.insert((self.now + delay, serial), happening);
     }

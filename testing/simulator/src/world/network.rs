@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use replica_fsm::BrokerId;
 
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 
 /// How long a driver waits for any answer.
 pub(super) const TIMEOUT: Duration = Duration::from_millis(700);
@@ -84,8 +84,8 @@ impl World {
         &mut self,
         from: Party,
         to: Party,
-        message: Happening,
-        timeout: Option<Happening>,
+        message: TimelineEntry,
+        timeout: Option<TimelineEntry>,
     ) {
         let delay = self.travel(from, to);
         if let Some(timeout) = timeout.filter(|_| delay.is_none_or(|delay| delay > TIMEOUT)) {

@@ -18,7 +18,7 @@ impl World {
     /// What the controller expects of a failure.
     pub fn what_if(&self, failure: &Failure) -> Result<Forecast> {
         let process = self.controller()?;
-        Ok(process.controller.rehearsal(process.clock(self.now), failure)?.run())
+        Ok(process.controller.what_if(process.clock(self.now), failure)?.run())
     }
 
     pub(super) fn show_explanation(&mut self, partition: &TopicPartition) {

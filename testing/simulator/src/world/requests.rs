@@ -2,7 +2,7 @@
 
 use anyhow::{Context, Result};
 use controller_core::{ConfigEdit, Layout, Request, TopicRef};
-use replica_fsm::{Assignment, BrokerId, TopicPartition, Wish};
+use replica_fsm::{Assignment, BrokerId, ElectionType, TopicPartition};
 
 /// The admin requests that a command stands for, if it is one.
 pub(super) fn request(words: &[&str]) -> Result<Option<Vec<Request>>> {
@@ -34,7 +34,11 @@ pub(super) fn request(words: &[&str]) -> Result<Option<Vec<Request>>> {
         ["cancel", partitions] => return reassign(partitions, None).map(Some),
         ["elect", kind @ ("preferred" | "unclean"), partition] => Request::Elect {
             partition: parse_partition(partition)?,
-            wish: if kind == "preferred" { Wish::Preferred } else { Wish::Unclean },
+            election_type: if kind == "preferred" {
+                ElectionType::Preferred
+            } else {
+                ElectionType::Unclean
+            },
         },
         ["config", topic] => Request::DescribeConfig(topic.parse()?),
         ["config", topic, ref edits @ ..] => Request::AlterConfig {

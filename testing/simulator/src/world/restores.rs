@@ -12,7 +12,7 @@ use znodes::Key;
 
 use super::network::{Party, TIMEOUT};
 use super::store::{Store, StoreMail};
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Restores {
@@ -71,7 +71,7 @@ impl World {
         for session in snapshot.sessions.into_keys() {
             self.after(
                 self.setup.session_timeout,
-                Happening::Store(StoreMail::CheckExpiry(session)),
+                TimelineEntry::Store(StoreMail::CheckExpiry(session)),
             );
         }
         self.history.forget_epochs(self.stored_epoch().unwrap_or_default());

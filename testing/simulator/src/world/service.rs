@@ -11,7 +11,7 @@ use replica_fsm::{
 };
 
 use super::host::{Address, Host, Mail};
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 use crate::coverage::Path;
 
 /// How long a leader goes on with what it had begun, once it is told to stop.
@@ -116,7 +116,7 @@ impl Service {
 }
 
 impl ServiceMail {
-    pub(super) fn silence(&self) -> Option<Happening> {
+    pub(super) fn silence(&self) -> Option<TimelineEntry> {
         let Self::Fetch(from, replica, number, ..) = self else { return None };
         Some(from.mail(Mail::Service(Self::Fetched(replica.clone(), *number, Fetched::Nothing))))
     }

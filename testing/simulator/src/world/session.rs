@@ -7,7 +7,7 @@ use replica_fsm::{BrokerId, Moment};
 use super::host::{Host, Mail};
 use super::network::Party;
 use super::store::StoreMail;
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 
 const UNIX_MILLIS: u64 = 1_700_000_000_000;
 
@@ -55,7 +55,7 @@ impl World {
                 let request = session.map_or(StoreMail::Connect(address, clock), |it| {
                     StoreMail::Renew(address, it.id, clock)
                 });
-                self.transmit(address.party(), Party::Store, Happening::Store(request), None);
+                self.transmit(address.party(), Party::Store, TimelineEntry::Store(request), None);
                 self.after(timeout / 4, address.mail(Mail::KeepSession));
             }
             _ => {}

@@ -11,7 +11,7 @@ use znodes::Key;
 
 use super::host::{Address, Core, Mail};
 use super::network::{Party, TIMEOUT};
-use super::{Happening, World};
+use super::{TimelineEntry, World};
 use crate::coverage::Path;
 
 const MEND_AFTER: Duration = Duration::from_millis(300);
@@ -93,11 +93,11 @@ impl Caller {
         Party::Host(self.address.id)
     }
 
-    fn answer(self, answer: StoreAnswer) -> Happening {
-        Happening::Host(self.address, Mail::Store(self, answer))
+    fn answer(self, answer: StoreAnswer) -> TimelineEntry {
+        TimelineEntry::Host(self.address, Mail::Store(self, answer))
     }
 
-    fn timeout(self, call: &StoreCall) -> Option<Happening> {
+    fn timeout(self, call: &StoreCall) -> Option<TimelineEntry> {
         let silence = StoreError::Unavailable("no answer".to_owned());
         match call {
             StoreCall::Read(_) => Some(self.answer(StoreAnswer::Read(Err(silence)))),
@@ -120,7 +120,7 @@ impl World {
             let watch = Watch { select, is_broken: true, last_arrival: self.now };
             self.store.watches.insert(caller, watch);
             let delay = self.travel(caller.party(), Party::Store).unwrap_or(MEND_AFTER);
-            return self.after(delay, Happening::Store(StoreMail::Mend(caller)));
+            return self.after(delay, TimelineEntry::Store(StoreMail::Mend(caller)));
         }
         let timeout = caller.timeout(&call);
         let is_held = term.is_some() && matches!(call, StoreCall::Commit(_));
@@ -131,7 +131,9 @@ impl World {
         }
         match self.store.held.get_mut(&caller.address.id).filter(|_| is_held) {
             Some(held) => held.push(mail),
-            None => self.transmit(caller.party(), Party::Store, Happening::Store(mail), timeout),
+            None => {
+                self.transmit(caller.party(), Party::Store, TimelineEntry::Store(mail), timeout)
+            }
         }
     }
 
@@ -142,7 +144,7 @@ impl World {
             StoreMail::Connect(address, sent) => {
                 let session = self.store.tree.open_session();
                 self.store.sessions.insert(session, (address.id, self.now + life));
-                self.after(life, Happening::Store(StoreMail::CheckExpiry(session)));
+                self.after(life, TimelineEntry::Store(StoreMail::CheckExpiry(session)));
                 self.answer_session(address, Mail::Connected(session, sent));
             }
             StoreMail::Renew(address, session, sent) => {
@@ -152,7 +154,7 @@ impl World {
             }
             StoreMail::CheckExpiry(session) => match self.store.sessions.get(&session) {
                 Some(&(_, expiry)) if expiry > self.now => {
-                    self.after(expiry.since(self.now), Happening::Store(mail));
+                    self.after(expiry.since(self.now), TimelineEntry::Store(mail));
                 }
                 _ => self.end_session(session),
             },
@@ -196,7 +198,12 @@ impl World {
     }
 
     fn answer_session(&mut self, address: Address, mail: Mail) {
-        self.transmit(Party::Store, Party::Host(address.id), Happening::Host(address, mail), None);
+        self.transmit(
+            Party::Store,
+            Party::Host(address.id),
+            TimelineEntry::Host(address, mail),
+            None,
+        );
     }
 
     fn answer_call(
@@ -295,7 +302,7 @@ impl World {
         if let Some(watch) = self.store.watches.get_mut(&caller).filter(|watch| !watch.is_broken) {
             watch.is_broken = true;
             self.coverage.reach(Path::WatchMended);
-            self.after(MEND_AFTER, Happening::Store(StoreMail::Mend(caller)));
+            self.after(MEND_AFTER, TimelineEntry::Store(StoreMail::Mend(caller)));
         }
     }
 
@@ -310,7 +317,7 @@ impl World {
             watch.is_broken = false;
             self.send_notice(caller, delay, Notice::Missed);
         } else {
-            self.after(MEND_AFTER, Happening::Store(StoreMail::Mend(caller)));
+            self.after(MEND_AFTER, TimelineEntry::Store(StoreMail::Mend(caller)));
         }
     }
 }

@@ -5,7 +5,7 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ControllerEpoch, LeaderAndIsr, PartitionEpoch, TopicName,
     TopicPartition,
 };
-use znodes::{Folder, Key, Seat, StateZnode, TopicZnode, parse_controller_epoch};
+use znodes::{ControllerZnode, Folder, Key, StateZnode, TopicZnode, parse_controller_epoch};
 
 use super::World;
 
@@ -39,7 +39,7 @@ impl World {
     pub(super) fn seated(&self) -> Option<BrokerId> {
         let znode =
             self.store.tree.get(&Key::Controller.path()).filter(|it| it.stat.owner.is_some())?;
-        Seat::parse(&znode.data).ok()?.holder
+        ControllerZnode::parse(&znode.data).ok()?.holder
     }
 
     pub(super) fn stored_epoch(&self) -> Option<ControllerEpoch> {

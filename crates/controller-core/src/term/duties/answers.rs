@@ -7,14 +7,14 @@ use replica_fsm::{BrokerId, ReplicaState, TopicId, TopicPartition};
 use super::replicas::move_replica;
 use crate::term::Term;
 use crate::term::context::PartitionKey;
-use crate::{Note, Order, Role, Stop};
+use crate::{Order, ReplicaStatus, Role, Stop};
 
 impl Term {
     pub(in crate::term) fn order_taken(
         &mut self,
         broker: BrokerId,
         order: &Order,
-        notes: &BTreeMap<TopicPartition, Note>,
+        notes: &BTreeMap<TopicPartition, ReplicaStatus>,
     ) {
         match order {
             Order::LeaderAndIsr(roles) => {
@@ -37,7 +37,12 @@ impl Term {
         Some(self.context.by_id.get(&topic)?.partition(partition.partition))
     }
 
-    fn role_taken(&mut self, broker: BrokerId, role: &Role, note: Option<Note>) -> Option<()> {
+    fn role_taken(
+        &mut self,
+        broker: BrokerId,
+        role: &Role,
+        note: Option<ReplicaStatus>,
+    ) -> Option<()> {
         let key = self.key_of(role.info.topic_id, &role.info.partition)?;
         let partition = self.context.get_mut(key)?;
         let is_current = partition.state()?.leader_epoch == role.info.leader_epoch;
@@ -46,31 +51,41 @@ impl Term {
             move_replica(&mut replica.state, ReplicaState::Online);
         }
         match note? {
-            Note::Busy => self.links.tell_again_later(broker, key, self.now),
-            Note::LogEnd(end) if is_current => self.log_reported(key, broker, end.into()),
-            Note::Log(report) if is_current => self.log_reported(key, broker, report),
+            ReplicaStatus::Busy => self.links.tell_again_later(broker, key, self.now),
+            ReplicaStatus::LogEnd(end) if is_current => self.log_reported(key, broker, end.into()),
+            ReplicaStatus::Log(report) if is_current => self.log_reported(key, broker, report),
             // It stays paused until it is told again, and a change of the ISR alone tells nobody.
-            Note::Lost => {
+            ReplicaStatus::Lost => {
                 self.loss_reported(key, broker);
                 self.links.tell_again_later(broker, key, self.now);
             }
-            Note::RefusesCut(offset) if is_current => self.cut_refused(key, broker, offset),
-            Note::Ahead(epoch) => self.distrust_state(key, broker, epoch),
-            Note::Failed if !replica.failed => {
+            ReplicaStatus::RefusesCut(offset) if is_current => {
+                self.cut_refused(key, broker, offset)
+            }
+            ReplicaStatus::Ahead(epoch) => self.distrust_state(key, broker, epoch),
+            ReplicaStatus::Failed if !replica.failed => {
                 replica.failed = true;
                 let name = &role.info.partition;
                 self.out.warn(format!("broker {broker}'s replica of {name} has failed"));
                 self.links.announce(key);
                 self.agenda.add(key, true);
             }
-            Note::LogEnd(_) | Note::Log(_) | Note::RefusesCut(_) | Note::Failed => {}
+            ReplicaStatus::LogEnd(_)
+            | ReplicaStatus::Log(_)
+            | ReplicaStatus::RefusesCut(_)
+            | ReplicaStatus::Failed => {}
         }
         Some(())
     }
 
-    fn stop_taken(&mut self, broker: BrokerId, stop: &Stop, note: Option<Note>) -> Option<()> {
+    fn stop_taken(
+        &mut self,
+        broker: BrokerId,
+        stop: &Stop,
+        note: Option<ReplicaStatus>,
+    ) -> Option<()> {
         let key = self.key_of(stop.topic_id, &stop.partition)?;
-        if note == Some(Note::Busy) || (stop.delete && note.is_some()) {
+        if note == Some(ReplicaStatus::Busy) || (stop.delete && note.is_some()) {
             self.links.tell_again_later(broker, key, self.now);
             return Some(());
         }

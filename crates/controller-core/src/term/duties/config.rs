@@ -7,7 +7,7 @@ use znodes::{ConfigZnode, Key};
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
 use crate::term::plan::Plan;
-use crate::topic_settings::{self, Overrides};
+use crate::topic_config::{self, Overrides};
 use crate::{ConfigEdit, ConfigEntry, RequestError, Response};
 
 #[derive(Clone, Debug)]
@@ -26,7 +26,7 @@ impl Term {
             let version = stat.version;
             let (config, flaws) = match (ConfigZnode::parse(data), known) {
                 (Ok(znode), _) => {
-                    let flaws = topic_settings::faulty_settings(&znode).collect();
+                    let flaws = topic_config::faulty_settings(&znode).collect();
                     let overrides = Overrides::of(&znode.values);
                     (Config { znode: Some(znode), version, overrides }, flaws)
                 }
@@ -71,7 +71,12 @@ impl Term {
     /// The settings of a topic whose first partition has these replicas.
     pub(super) fn entries_of(&self, config: &ConfigZnode, first: &Assignment) -> Vec<ConfigEntry> {
         let (holds_records, factor) = (self.context.holds_records(), first.replication_factor());
-        topic_settings::describe(&config.values, &self.settings, holds_records, factor)
+        topic_config::describe(
+            &config.values,
+            self.settings.least_isr(holds_records, factor),
+            self.settings.allows_unclean(holds_records),
+            self.settings.brokers.capabilities(),
+        )
     }
 
     pub(in crate::term) fn alter_config(
@@ -119,7 +124,7 @@ impl Term {
     /// For a topic whose settings are lost.
     pub(super) fn put_cautious_config(&self, name: &TopicName) -> Op {
         let mut config = self.config_of(name);
-        config.values.extend(topic_settings::cautious_values());
+        config.values.extend(topic_config::cautious_values());
         self.put_config(name, &config)
     }
 
@@ -134,12 +139,11 @@ impl Term {
         name: &str,
         edit: &ConfigEdit,
     ) -> Result<(), RequestError> {
-        topic_settings::edit(&mut config.values, name, edit, self.settings.brokers).map_err(
-            |cause| RequestError::InvalidConfig {
+        topic_config::edit(&mut config.values, name, edit, self.settings.brokers.capabilities())
+            .map_err(|cause| RequestError::InvalidConfig {
                 topic: topic.clone(),
                 name: name.chars().take(100).collect(),
                 cause,
-            },
-        )
+            })
     }
 }

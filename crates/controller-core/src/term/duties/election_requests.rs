@@ -1,7 +1,7 @@
 //! The znode that asks for preferred elections. It is removed once each has been held.
 
 use coord_api::{Op, Revision, Stat, Znode};
-use replica_fsm::Wish;
+use replica_fsm::ElectionType;
 use znodes::{Key, PartitionList, Spelling};
 
 use crate::term::Term;
@@ -37,7 +37,8 @@ impl Term {
         for entry in &list.entries {
             match entry.partition() {
                 Ok(partition) => {
-                    let request = Request::Elect { partition, wish: Wish::Preferred };
+                    let request =
+                        Request::Elect { partition, election_type: ElectionType::Preferred };
                     self.calls
                         .enqueue(Job::new(request, Origin::ElectionZnode(spelling, stat.modified)));
                     open += 1;

@@ -3,7 +3,8 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use replica_fsm::{
-    BrokerId, Facts, LeaderEpoch, LogReport, Moment, Offset, PartitionState, TopicPartition, Wish,
+    BrokerId, ElectionType, Facts, LeaderEpoch, LogReport, Moment, Offset, PartitionState,
+    TopicPartition,
 };
 
 use crate::inspect::Cause;
@@ -15,7 +16,7 @@ use crate::{Outcome, RequestError, Response};
 
 #[derive(Clone, Debug, Default)]
 pub(in crate::term) struct Elections {
-    wishes: BTreeMap<PartitionKey, Wish>,
+    wishes: BTreeMap<PartitionKey, ElectionType>,
     inquiries: BTreeMap<PartitionKey, Inquiry>,
     inquiry_deadlines: VecDeque<(Moment, PartitionKey)>,
     /// Exclusive partitions that wait for a former leader, which may be no replica any more.
@@ -43,7 +44,7 @@ impl Inquiry {
 
 impl Elections {
     pub(super) fn inform<'a>(&'a self, key: PartitionKey, facts: &mut Facts<'a>) {
-        facts.wish = self.wishes.get(&key).copied();
+        facts.election_type = self.wishes.get(&key).copied();
         facts.released = self.released.contains(&key);
         if let Some(inquiry) = self.inquiries.get(&key) {
             facts.logs.answers = &inquiry.answers;
@@ -54,8 +55,11 @@ impl Elections {
         }
     }
 
-    pub(super) fn wish(&mut self, key: PartitionKey, wish: Wish) {
-        self.wishes.entry(key).and_modify(|known| *known = wish.max(*known)).or_insert(wish);
+    pub(super) fn election_type(&mut self, key: PartitionKey, election_type: ElectionType) {
+        self.wishes
+            .entry(key)
+            .and_modify(|known| *known = election_type.max(*known))
+            .or_insert(election_type);
     }
 
     pub(super) fn is_wished(&self, key: PartitionKey) -> bool {
@@ -120,20 +124,20 @@ impl Term {
         plan: &Plan,
         job: &Job,
         name: &TopicPartition,
-        wish: Wish,
+        election_type: ElectionType,
     ) -> Result<Progress, RequestError> {
         let (key, _, _) = self.open_partition(name)?;
         if plan.partitions.contains(&key) {
             return Ok(Progress::Blocked);
         }
-        if self.is_led_as_wished(key, wish) {
+        if self.is_led_as_wished(key, election_type) {
             return Err(RequestError::ElectionNotNeeded(name.clone()));
         }
-        self.duties.elections.wish(key, wish);
+        self.duties.elections.election_type(key, election_type);
         let asker = if job.is_from_znode() { Cause::ElectionZnode } else { Cause::ElectionRequest };
         self.duties.reasons.note_asker(key, Some(asker));
         self.agenda.add(key, false);
-        self.stored(job.promise(Until::Elected(key, name.clone(), wish)));
+        self.stored(job.promise(Until::Elected(key, name.clone(), election_type)));
         Ok(Progress::Promised)
     }
 
@@ -141,22 +145,22 @@ impl Term {
         &self,
         key: PartitionKey,
         name: &TopicPartition,
-        wish: Wish,
+        election_type: ElectionType,
     ) -> Option<Outcome> {
         (!self.duties.elections.is_wished(key)).then(|| {
             self.open_partition(name)?;
-            match wish {
-                _ if self.is_led_as_wished(key, wish) => Ok(Response::Done),
-                Wish::Preferred => Err(RequestError::PreferredNotAvailable(name.clone())),
-                Wish::Unclean => Err(RequestError::NoReplicaAvailable(name.clone())),
+            match election_type {
+                _ if self.is_led_as_wished(key, election_type) => Ok(Response::Done),
+                ElectionType::Preferred => Err(RequestError::PreferredNotAvailable(name.clone())),
+                ElectionType::Unclean => Err(RequestError::NoReplicaAvailable(name.clone())),
             }
         })
     }
 
-    fn is_led_as_wished(&self, key: PartitionKey, wish: Wish) -> bool {
+    fn is_led_as_wished(&self, key: PartitionKey, election_type: ElectionType) -> bool {
         self.context.get(key).is_some_and(|(_, partition)| {
             partition.status == PartitionState::Online
-                && (wish == Wish::Unclean
+                && (election_type == ElectionType::Unclean
                     || partition.leader() == Some(partition.assignment.preferred()))
         })
     }

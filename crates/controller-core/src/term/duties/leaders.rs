@@ -12,7 +12,7 @@ use crate::term::agenda::Agenda;
 use crate::term::context::{Flaw, Partition, PartitionKey, Topic};
 use crate::term::hold::HoldCause;
 use crate::term::plan::Plan;
-use crate::topic_settings::MinIsr;
+use crate::topic_config::MinIsr;
 
 impl Term {
     pub(in crate::term) fn plan_partitions(

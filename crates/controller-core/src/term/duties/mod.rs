@@ -37,7 +37,7 @@ use replica_fsm::{BrokerId, Moment, TopicName};
 use znodes::Spelling;
 
 pub(super) use self::elections::Elections;
-pub use self::inspect::Rehearsal;
+pub use self::inspect::WhatIf;
 pub(super) use self::states::StateWrite;
 pub(super) use self::topics::{TopicDraft, TopicWrite};
 use super::Term;

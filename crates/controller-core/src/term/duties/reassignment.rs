@@ -50,9 +50,9 @@ impl Term {
 
         // The request znode and the stored plan must forget the partition first, or a successor
         // would obey them again.
-        let wish = (!is_cancel).then(|| wanted.target());
+        let election_type = (!is_cancel).then(|| wanted.target());
         let in_znode = !job.is_from_znode() && self.duties.move_requests.overrule(name);
-        let in_plan = !job.is_planned() && self.duties.plans.overrule(name, wish.as_ref());
+        let in_plan = !job.is_planned() && self.duties.plans.overrule(name, election_type.as_ref());
         if in_znode || in_plan {
             plan.partitions.insert(key);
             self.agenda.add(key, false);

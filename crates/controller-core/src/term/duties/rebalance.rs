@@ -6,7 +6,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use replica_fsm::{BrokerId, Moment, Wish};
+use replica_fsm::{BrokerId, ElectionType, Moment};
 
 use crate::term::Term;
 use crate::term::context::PartitionKey;
@@ -127,7 +127,7 @@ impl Term {
                 .filter(|&key| self.can_return(key, broker))
                 .take(self.return_batch());
             for key in ready.collect::<Vec<_>>() {
-                self.duties.elections.wish(key, Wish::Preferred);
+                self.duties.elections.election_type(key, ElectionType::Preferred);
                 self.agenda.add(key, false);
             }
         }

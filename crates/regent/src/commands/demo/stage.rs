@@ -8,7 +8,7 @@ use cluster::{Cluster, Decided, Event, NodeHandle, Reason, Settings};
 use coord_api::{Session, Znode};
 use tempfile::TempDir;
 use tokio::sync::broadcast::{self, error::TryRecvError};
-use znodes::{Key, Seat};
+use znodes::{ControllerZnode, Key};
 
 use super::{PATIENCE, note};
 use crate::member::{self, Member};
@@ -83,7 +83,7 @@ impl Stage {
     /// Waits for the election that begins `epoch`, and checks that one of `candidates` won it.
     pub(super) async fn expect_controller(&self, candidates: &[i32], epoch: i32) -> Result<()> {
         self.witness()?.metadata_where(|it| it.controller_epoch.0 >= epoch).await?;
-        let holder = Seat::parse(&self.show(Key::Controller).await?.data)?.holder;
+        let holder = ControllerZnode::parse(&self.show(Key::Controller).await?.data)?.holder;
         let stored = znodes::parse_controller_epoch(&self.show(Key::ControllerEpoch).await?.data)?;
         ensure!(
             holder.is_some_and(|id| candidates.contains(&id.0)) && stored.0 == epoch,

@@ -12,7 +12,7 @@ use super::remove_parts;
 use crate::term::Term;
 use crate::term::calls::{Job, Progress, Until};
 use crate::term::plan::Plan;
-use crate::{BalanceRequest, HoldUp, NewPlan, RequestError, Response, UnderWay};
+use crate::{BalanceRequest, MoveBlocker, NewPlan, RequestError, Response, UnderWay};
 
 const MAX_MOVES: usize = 2_000_000;
 /// Far below what any store takes, so that a part is quick to read and to rewrite.
@@ -123,9 +123,9 @@ impl Term {
         let name = &planned.partition;
         self.check_not_drained(name, &planned.adding().collect::<BrokerIds>())?;
         match self.standing(planned) {
-            Standing::Due | Standing::Held(HoldUp::OtherMove) => Ok(()),
-            Standing::Held(hold_up) => {
-                Err(RequestError::MoveCannotEnd { partition: name.clone(), hold_up })
+            Standing::Due | Standing::Held(MoveBlocker::OtherMove) => Ok(()),
+            Standing::Held(blocker) => {
+                Err(RequestError::MoveCannotEnd { partition: name.clone(), blocker })
             }
             _ => Err(RequestError::PlanStale(name.clone())),
         }

@@ -2,7 +2,9 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use replica_fsm::{Assignment, BrokerId, Moment, PlanStage, PlannedMove, TopicPartition, Wish};
+use replica_fsm::{
+    Assignment, BrokerId, ElectionType, Moment, PlanStage, PlannedMove, TopicPartition,
+};
 use znodes::{Ending, PlanZnode};
 
 use super::run::Run;
@@ -12,12 +14,12 @@ use crate::term::calls::{Job, Origin, Progress};
 use crate::term::context::PartitionKey;
 use crate::term::hold::{Hold, HoldCause};
 use crate::term::plan::Plan;
-use crate::{HoldUp, Outcome, Request, RequestError};
+use crate::{MoveBlocker, Outcome, Request, RequestError};
 
 /// What the context says of a planned move.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Standing {
-    Held(HoldUp),
+    Held(MoveBlocker),
     Due,
     Moving(PartitionKey),
     /// Its replicas are in place, but the first of them does not lead.
@@ -35,7 +37,7 @@ pub(in crate::term) struct Queued<'a> {
 
 /// What it waits for.
 pub(in crate::term) enum Behind {
-    HoldUp(HoldUp),
+    HoldUp(MoveBlocker),
     Brake(Hold),
     /// This broker has reached this cap.
     Cap(BrokerId, u16),
@@ -94,12 +96,12 @@ impl Term {
         if target != *from || planned.adding().any(|id| self.duties.drained.contains(&id)) {
             Standing::Over(Ending::Skipped)
         } else if !self.context.is_led(partition) {
-            Standing::Held(HoldUp::NoLeader)
+            Standing::Held(MoveBlocker::NoLeader)
         } else if let Some(&id) = to.replicas().iter().find(|&&id| is_down(id)) {
-            Standing::Held(HoldUp::BrokerDown(id))
+            Standing::Held(MoveBlocker::BrokerDown(id))
         } else if is_moving {
             let awaited = from.replicas().iter().copied().find(|&id| is_down(id));
-            Standing::Held(awaited.map_or(HoldUp::OtherMove, HoldUp::OtherMoveStuck))
+            Standing::Held(awaited.map_or(MoveBlocker::OtherMove, MoveBlocker::OtherMoveStuck))
         } else {
             Standing::Due
         }
@@ -200,7 +202,7 @@ impl Term {
         let (run, cap) = (plans.run.as_ref()?, head.max_moves_per_broker.get());
         let planned = run.get(run.find(name).filter(|&index| run.ending(index).is_none())?);
         let behind = match (self.standing(planned), self.move_hold()) {
-            (Standing::Held(hold_up), _) => Behind::HoldUp(hold_up),
+            (Standing::Held(blocker), _) => Behind::HoldUp(blocker),
             (Standing::Due, Some(hold)) => Behind::Brake(hold),
             (Standing::Due, None) => {
                 let traffic = self.traffic(run, cap);
@@ -228,7 +230,7 @@ impl Term {
             },
             (Standing::Held(_), _) => run.stall(index, self.now),
             (Standing::Placed(key), _) => {
-                self.duties.elections.wish(key, Wish::Preferred);
+                self.duties.elections.election_type(key, ElectionType::Preferred);
                 self.duties.reasons.note_asker(key, Some(Cause::Plan));
                 self.agenda.add(key, false);
                 run.electing.insert(index);

@@ -3,7 +3,7 @@
 use replica_fsm::{LeaderAndIsr, Moment, TopicPartition};
 
 use super::waits::Case;
-use crate::inspect::{Candidate, Explanation, Health};
+use crate::inspect::{Explanation, Health, ReplicaVerdict};
 use crate::term::Term;
 use crate::term::context::{Partition, Topic};
 use crate::{Journal, RequestError, TopicRef};
@@ -22,7 +22,7 @@ impl Term {
         let (past, state) = (history.of(topic.id, key.index), partition.state());
         let (replicas, pending) =
             self.with_facts(key, topic, partition, &partition.assignment, |facts| {
-                let candidate = |&id| Candidate::new(id, facts.verdict(state, id));
+                let candidate = |&id| ReplicaVerdict::new(id, facts.verdict(state, id));
                 let replicas = partition.assignment.replicas().iter().map(candidate).collect();
                 let past = &past;
                 let case = Case { term: self, now, journal, past, key, topic, partition, facts };

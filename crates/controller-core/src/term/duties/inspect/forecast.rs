@@ -4,16 +4,16 @@ use std::collections::BTreeMap;
 
 use replica_fsm::{BrokerId, LeaderAndIsr};
 
-use super::rehearsal::{Rehearsal, Touched};
-use crate::inspect::words::{all_of, any_of, commas, counted, or_none, series};
-use crate::inspect::{Consequence, Fate, Forecast, Toll};
+use super::rehearsal::{Touched, WhatIf};
+use crate::inspect::{Consequence, Fate, Forecast, Impact};
 use crate::term::context::PartitionKey;
+use crate::words::{all_of, any_of, commas, counted, or_none, series};
 
-impl Rehearsal {
+impl WhatIf {
     pub(super) fn forecast(&self, touched: BTreeMap<PartitionKey, Touched>) -> Forecast {
         let context = &self.term.context;
         let partitions = context.staying().map(|(_, topic)| topic.partitions.len()).sum();
-        let mut toll = Toll { partitions, touched: touched.len(), ..Toll::default() };
+        let mut toll = Impact { partitions, touched: touched.len(), ..Impact::default() };
         let mut hit = Vec::new();
         for (key, before) in touched {
             let Some((topic, partition)) = context.get(key) else { continue };
@@ -85,7 +85,7 @@ impl Rehearsal {
         Some(it)
     }
 
-    fn notes(&self, toll: &Toll) -> Vec<String> {
+    fn notes(&self, toll: &Impact) -> Vec<String> {
         let id = self.term.id;
         let controller = self.failed.contains(&id).then(|| match self.term.context.nodes.len() {
             0 => format!("The controller, node {id}, fails too, and no node is left to take over."),
@@ -120,7 +120,7 @@ fn words(it: &Consequence) -> String {
     parts.join("; ")
 }
 
-fn headline(failed: &[BrokerId], toll: &Toll) -> String {
+fn headline(failed: &[BrokerId], toll: &Impact) -> String {
     let counts = [
         (toll.unclean, "be elected uncleanly"),
         (toll.offline, "go offline"),

@@ -4,12 +4,12 @@
 use std::collections::BTreeMap;
 
 use replica_fsm::{
-    BrokerId, Facts, LeaderAndIsr, Member, Moment, Reason, Rule, StateChange, Unclean, Verdict,
-    Wait, Wish,
+    BrokerId, ElectionType, Facts, LeaderAndIsr, Member, Moment, Reason, Rule, StateChange,
+    Unclean, Verdict, Wait,
 };
 
+use crate::Verdicts;
 use crate::inspect::{Cause, DecisionKind};
-use crate::protocol::Verdicts;
 use crate::term::Term;
 use crate::term::context::{Partition, PartitionKey, TopicKey};
 
@@ -115,7 +115,7 @@ impl Term {
             // On an exclusive topic a preferred election begins with a wait.
             (reason, Some(leader)) if is_election => trouble(facts, old, leader)
                 .filter(|_| reason != Reason::Clean(Rule::Preferred))
-                .or_else(|| facts.wish.map(|_| self.asker(key))),
+                .or_else(|| facts.election_type.map(|_| self.asker(key))),
             _ => None,
         };
         let dropped = |list: fn(&LeaderAndIsr) -> &[Member]| {
@@ -154,7 +154,7 @@ impl Term {
         }
         let any_trouble = |ids: &[BrokerId]| ids.iter().find_map(|&id| trouble(facts, old, id));
         match self.duties.reasons.wait_of(key) {
-            _ if facts.wish == Some(Wish::Unclean) => Some(self.asker(key)),
+            _ if facts.election_type == Some(ElectionType::Unclean) => Some(self.asker(key)),
             _ if facts.logs.overdue && !old.restored && facts.policy.unclean == Unclean::Allow => {
                 Some(Cause::LogReportsOverdue)
             }

@@ -10,10 +10,10 @@ mod waits;
 use replica_fsm::ControllerEpoch;
 
 pub(super) use self::grounds::{Grounds, Reasons};
-pub use self::rehearsal::Rehearsal;
+pub use self::rehearsal::WhatIf;
 use crate::term::Term;
 use crate::term::context::{Partition, Topic};
-use crate::topic_settings::MinIsr;
+use crate::topic_config::MinIsr;
 use crate::{BrokerKind, RequestError};
 
 impl Term {

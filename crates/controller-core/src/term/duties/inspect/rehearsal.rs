@@ -21,7 +21,7 @@ const LEAST_ROUNDS: usize = 16;
 /// A failure, and a copy of the controller to play it on. The copy shares all that is large until
 /// either side changes it, so it is quick to take, and can be [run](Self::run) on any thread.
 #[derive(Debug)]
-pub struct Rehearsal {
+pub struct WhatIf {
     pub(super) term: Term,
     pub(super) epoch: ControllerEpoch,
     pub(super) failed: BTreeSet<BrokerId>,
@@ -38,11 +38,7 @@ pub(super) struct Touched {
 }
 
 impl Term {
-    pub(crate) fn rehearsal(
-        &self,
-        now: Moment,
-        failure: &Failure,
-    ) -> Result<Rehearsal, RequestError> {
+    pub(crate) fn what_if(&self, now: Moment, failure: &Failure) -> Result<WhatIf, RequestError> {
         let epoch = self.in_office()?;
         let nodes = &self.context.nodes;
         if let Some(&unknown) = failure.brokers.iter().find(|id| !nodes.contains_key(id)) {
@@ -61,7 +57,7 @@ impl Term {
         if failed.is_empty() {
             return Err(RequestError::NothingFails);
         }
-        Ok(Rehearsal { term: self.copy(now), epoch, failed, has_braked: false })
+        Ok(WhatIf { term: self.copy(now), epoch, failed, has_braked: false })
     }
 
     /// The replicas that an unclean election would choose from.
@@ -72,7 +68,7 @@ impl Term {
     }
 }
 
-impl Rehearsal {
+impl WhatIf {
     /// Plays the failure to its end. That costs about what the failure itself would cost the
     /// controller. It asks the [`Selection`](replica_fsm::Selection) as a real election does.
     pub fn run(mut self) -> Forecast {

@@ -1,8 +1,7 @@
 //! What a partition waits for, since when, and what would free it.
 
-use replica_fsm::{BrokerId, Facts, LeaderAndIsr, Moment, Unclean, Verdict, Wait, Wish};
+use replica_fsm::{BrokerId, ElectionType, Facts, LeaderAndIsr, Moment, Unclean, Verdict, Wait};
 
-use crate::inspect::words::{all_of, any_of, commas};
 use crate::inspect::{Pending, PendingKind};
 use crate::journal::{Past, Since};
 use crate::term::Term;
@@ -11,7 +10,8 @@ use crate::term::duties::balancing::{Behind, Queued};
 use crate::term::duties::deletion::undeleted;
 use crate::term::duties::replicas::keeps_moved_copies;
 use crate::term::hold::HoldCause;
-use crate::{HoldUp, Journal};
+use crate::words::{all_of, any_of, commas};
+use crate::{Journal, MoveBlocker};
 
 const UNLESS_STUCK: &str = "That takes a moment. If it lasts, look for a service that is stuck.";
 
@@ -143,7 +143,7 @@ impl Case<'_> {
         );
         let is_bounded = is_clean
             || self.facts.policy.unclean == Unclean::Allow
-            || self.facts.wish == Some(Wish::Unclean);
+            || self.facts.election_type == Some(ElectionType::Unclean);
         let remedy = if is_bounded && self.facts.logs.overdue {
             "Find out why no answer comes. A replica leads only once it has shown its log."
                 .to_owned()
@@ -271,7 +271,7 @@ impl Case<'_> {
         let Queued { to, behind, since } = self.term.queued_move(&self.topic.name_of(self.key))?;
         let mut until = None;
         let (brokers, why, remedy) = match behind {
-            Behind::HoldUp(why @ HoldUp::BrokerDown(id)) => {
+            Behind::HoldUp(why @ MoveBlocker::BrokerDown(id)) => {
                 let remedy = format!("Bring back broker {id}. Or cancel the plan, and drain it.");
                 (vec![id], why.to_string(), remedy)
             }

@@ -1,6 +1,6 @@
 //! What a controller can be asked about itself, and its answers.
 //!
-//! Asking changes nothing: it borrows the [`Controller`](crate::Controller), and is no input. Each
+//! Asking changes nothing: it only borrows the controller, and is no input. Each
 //! answer has fields for programs and ready sentences for people, so that every front end says the
 //! same. Times are milliseconds since 1970, by the controller's clock.
 
@@ -8,7 +8,6 @@ mod cause;
 mod explanation;
 mod forecast;
 mod timeline;
-pub(crate) mod words;
 
 use replica_fsm::TopicPartition;
 pub use replica_fsm::Verdict;
@@ -16,15 +15,14 @@ use serde::{Deserialize, Serialize};
 
 pub use self::cause::Cause;
 pub use self::explanation::{
-    Candidate, DecisionKind, Explanation, Health, PastDecision, Pending, PendingKind,
+    DecisionKind, Explanation, Health, PastDecision, Pending, PendingKind, ReplicaVerdict,
 };
-pub use self::forecast::{Consequence, Failure, Fate, Forecast, Toll};
-pub use self::timeline::{Cursor, CursorError, Happening, Severity, Subject, Timeline};
+pub use self::forecast::{Consequence, Failure, Fate, Forecast, Impact};
+pub use self::timeline::{Cursor, CursorError, Severity, Subject, Timeline, TimelineEntry};
 
 /// A question to the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Question {
     /// Why is this partition as it is?
     Explain(TopicPartition),

@@ -8,9 +8,8 @@ use znodes::Endpoint;
 
 use crate::{Answer, Envelope, Event, Outcome, Request};
 
-/// Something that happened. Its serde form is that of a [recording](crate::Recorder).
+/// Something that happened. Its serde form is that of a recording.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Input {
     /// The node has a store session and is registered. Store calls now go to that session.
     SessionBegan(SessionInfo),
@@ -41,7 +40,7 @@ pub enum Input {
     },
     /// The default of `unclean.leader.election.enable` is now this.
     AllowUnclean(bool),
-    /// The [deadline](crate::Controller::deadline) has come.
+    /// The controller's deadline has come.
     Tick,
 }
 
@@ -117,6 +116,28 @@ pub struct Ticket {
     pub term: u64,
     /// Counts that owner's tickets.
     pub serial: u64,
+}
+
+/// Hands out the tickets of one owner, such as a term.
+#[derive(Clone, Debug)]
+pub struct Tickets(Ticket);
+
+impl Tickets {
+    /// Tickets that match none of another `owner`.
+    pub fn new(owner: u64) -> Self {
+        Self(Ticket { term: owner, serial: 0 })
+    }
+
+    /// One that has not been handed out before.
+    pub fn take(&mut self) -> Ticket {
+        self.0.serial += 1;
+        self.0
+    }
+
+    /// Whether `ticket` is one of this owner's.
+    pub fn owns(&self, ticket: Ticket) -> bool {
+        ticket.term == self.0.term
+    }
 }
 
 /// Pairs a reply with its call.

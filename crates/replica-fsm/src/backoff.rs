@@ -1,6 +1,6 @@
 use std::time::Duration;
 
-use replica_fsm::Moment;
+use crate::Moment;
 
 const FIRST: Duration = Duration::from_millis(5);
 const LONGEST: Duration = Duration::from_millis(500);

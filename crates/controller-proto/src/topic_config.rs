@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use znodes::ConfigZnode;
 
-use crate::{BrokerKind, ConfigEdit, ConfigEntry, Settings};
+use crate::{BrokerKind, Capabilities, ConfigEdit, ConfigEntry};
 
 const UNCLEAN: &str = "unclean.leader.election.enable";
 const MIN_ISR: &str = "min.insync.replicas";
@@ -12,7 +12,8 @@ const EXCLUSIVE: &str = "exclusive.leadership.enable";
 /// The longest string in Kafka's protocol. No client could be told a longer value.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
-pub(crate) type Values = BTreeMap<String, String>;
+/// A topic's own settings, by name.
+pub type Values = BTreeMap<String, String>;
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Kind {
@@ -27,16 +28,15 @@ enum Kind {
 }
 
 /// Kafka's other topic settings are stored for whoever reads them, so that its tools work.
-fn kind(name: &str, brokers: BrokerKind) -> Option<Kind> {
-    let is_kafka = brokers == BrokerKind::Kafka;
+fn kind(name: &str, brokers: Capabilities) -> Option<Kind> {
     Some(match name {
-        EXCLUSIVE if is_kafka => return None,
+        EXCLUSIVE if !brokers.releases_leadership => return None,
         "remote.storage.enable" | "remote.log.copy.disable" | "remote.log.delete.on.disable"
-            if is_kafka =>
+            if brokers.compacts_logs =>
         {
             Kind::Switch
         }
-        "local.retention.bytes" | "local.retention.ms" if is_kafka => Kind::Whole,
+        "local.retention.bytes" | "local.retention.ms" if brokers.compacts_logs => Kind::Whole,
         UNCLEAN | EXCLUSIVE | "preallocate" | "message.downconversion.enable" => Kind::Switch,
         MIN_ISR => Kind::ReplicaCount,
         "compression.gzip.level"
@@ -64,7 +64,7 @@ fn kind(name: &str, brokers: BrokerKind) -> Option<Kind> {
             Kind::OneOf(&["producer", "uncompressed", "gzip", "snappy", "lz4", "zstd"])
         }
         "message.timestamp.type" => Kind::OneOf(&["CreateTime", "LogAppendTime"]),
-        "cleanup.policy" => Kind::CleanupPolicy { compacts: is_kafka },
+        "cleanup.policy" => Kind::CleanupPolicy { compacts: brokers.compacts_logs },
         "leader.replication.throttled.replicas" | "follower.replication.throttled.replicas" => {
             Kind::List
         }
@@ -74,11 +74,11 @@ fn kind(name: &str, brokers: BrokerKind) -> Option<Kind> {
 }
 
 /// Applies one edit, or says what is wrong with it.
-pub(crate) fn edit(
+pub fn edit(
     values: &mut Values,
     name: &str,
     edit: &ConfigEdit,
-    brokers: BrokerKind,
+    brokers: Capabilities,
 ) -> Result<(), &'static str> {
     const UNKNOWN: &str = "there is no such topic setting; check its spelling";
     let present = || items(values.get(name).map_or("", String::as_str));
@@ -148,16 +148,22 @@ fn replica_count(value: &str) -> Option<u16> {
 
 /// What a topic sets for itself.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) struct Overrides {
-    pub(crate) unclean: Option<bool>,
-    pub(crate) min_isr: MinIsr,
-    pub(crate) exclusive: bool,
+pub struct Overrides {
+    /// `unclean.leader.election.enable`
+    pub unclean: Option<bool>,
+    /// `min.insync.replicas`
+    pub min_isr: MinIsr,
+    /// `exclusive.leadership.enable`
+    pub exclusive: bool,
 }
 
+/// A topic's own `min.insync.replicas`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub(crate) enum MinIsr {
+pub enum MinIsr {
+    /// The controller's default applies.
     #[default]
     Unset,
+    /// The topic sets this.
     Set(u16),
     /// Whatever each partition has in force stays.
     Unreadable,
@@ -165,11 +171,11 @@ pub(crate) enum MinIsr {
 
 impl Overrides {
     /// For a topic whose settings cannot be read: a guess must not cost records.
-    pub(crate) const CAUTIOUS: Self =
+    pub const CAUTIOUS: Self =
         Self { unclean: Some(false), min_isr: MinIsr::Unreadable, exclusive: true };
 
     /// A switch that makes no sense counts as its safer position.
-    pub(crate) fn of(values: &Values) -> Self {
+    pub fn of(values: &Values) -> Self {
         Self {
             unclean: values.get(UNCLEAN).map(|value| switch(value).unwrap_or(false)),
             min_isr: values.get(MIN_ISR).map_or(MinIsr::Unset, |value| {
@@ -181,32 +187,34 @@ impl Overrides {
 }
 
 /// Both switches in their safer positions.
-pub(crate) fn cautious_values() -> Values {
+pub fn cautious_values() -> Values {
     [(UNCLEAN, false), (EXCLUSIVE, true)].map(|(name, on)| (name.to_owned(), on.to_string())).into()
 }
 
 /// The settings that the controller acts on whose values make no sense, each with a remedy.
 pub fn faulty_settings(config: &ConfigZnode) -> impl Iterator<Item = String> {
     [UNCLEAN, MIN_ISR, EXCLUSIVE].into_iter().filter_map(|name| {
-        let remedy = check(kind(name, BrokerKind::Regent)?, config.values.get(name)?).err()?;
+        let remedy =
+            check(kind(name, BrokerKind::Regent.capabilities())?, config.values.get(name)?)
+                .err()?;
         Some(format!("for {name}, {remedy}"))
     })
 }
 
 /// A topic's own settings and the defaults in force, by name.
-pub(crate) fn describe(
+pub fn describe(
     values: &Values,
-    settings: &Settings,
-    holds_records: bool,
-    replication_factor: usize,
+    default_min_isr: u16,
+    default_unclean: bool,
+    brokers: Capabilities,
 ) -> Vec<ConfigEntry> {
     let defaults = [
         (EXCLUSIVE, false.to_string()),
-        (MIN_ISR, settings.least_isr(holds_records, replication_factor).to_string()),
-        (UNCLEAN, settings.allows_unclean(holds_records).to_string()),
+        (MIN_ISR, default_min_isr.to_string()),
+        (UNCLEAN, default_unclean.to_string()),
     ];
     let mut all: Values = defaults.map(|(name, value)| (name.to_owned(), value)).into();
-    all.retain(|name, _| kind(name, settings.brokers).is_some());
+    all.retain(|name, _| kind(name, brokers).is_some());
     all.extend(values.clone());
     let entry =
         |(name, value)| ConfigEntry { is_default: !values.contains_key(&name), name, value };
@@ -220,8 +228,9 @@ mod tests {
     #[test]
     fn a_list_cannot_be_grown_beyond_what_a_client_can_be_told() {
         let (name, mut values) = ("leader.replication.throttled.replicas", Values::new());
-        let mut append =
-            |item: String| edit(&mut values, name, &ConfigEdit::Append(item), BrokerKind::Regent);
+        let mut append = |item: String| {
+            edit(&mut values, name, &ConfigEdit::Append(item), BrokerKind::Regent.capabilities())
+        };
         assert_eq!(append("1".repeat(MAX_VALUE_BYTES - 2)), Ok(()));
         assert_eq!(append("2".to_owned()), Ok(()));
         assert!(append("3".to_owned()).is_err());

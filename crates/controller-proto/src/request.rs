@@ -1,8 +1,8 @@
 //! What clients and brokers ask of the controller.
 
 use replica_fsm::{
-    Assignment, BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId, TopicName,
-    TopicPartition, Wish,
+    Assignment, BrokerEpoch, BrokerId, ElectionType, IsrProposal, Member, PartitionIndex, TopicId,
+    TopicName, TopicPartition,
 };
 use serde::{Deserialize, Serialize};
 
@@ -10,7 +10,6 @@ use crate::{BalanceRequest, Balancing, PartitionInfo, RequestError};
 
 /// One thing asked of the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Request {
     /// Answered with [`Response::Created`] once every partition that can have a leader has one.
     CreateTopic {
@@ -47,12 +46,12 @@ pub enum Request {
     ListReassignments,
     /// Answered with [`Response::Partitions`].
     ListPartitions,
-    /// Answered with [`Response::Done`] once the partition is led as wished.
+    /// Answered with [`Response::Done`] once the partition is led as asked.
     Elect {
         /// The partition.
         partition: TopicPartition,
         /// The kind of election.
-        wish: Wish,
+        election_type: ElectionType,
     },
     /// Answered with [`Response::Config`].
     DescribeConfig(TopicName),
@@ -100,7 +99,6 @@ pub enum TopicRef {
 
 /// Where a new topic's partitions go.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub enum Layout {
     /// Spread over the live brokers and their racks.
     Spread {

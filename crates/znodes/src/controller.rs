@@ -7,14 +7,14 @@ use crate::json::object;
 /// What `/controller` says.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub struct Seat {
+pub struct ControllerZnode {
     /// The node that it names.
     pub holder: Option<BrokerId>,
     /// Whether a KRaft controller wrote it, during a migration.
     pub is_kraft: bool,
 }
 
-impl Seat {
+impl ControllerZnode {
     /// Reads versions 1 and 2.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
         #[derive(Deserialize)]

@@ -2,8 +2,7 @@
 ///
 /// Partitions of a topic that is being deleted count nowhere.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub struct Census {
+pub struct ClusterStats {
     /// Whether this node is the controller. The counts follow once it has read the store.
     pub is_controller: bool,
     /// Whether the [brake](crate::Event::Braked) is on.

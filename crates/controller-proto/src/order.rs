@@ -173,10 +173,10 @@ pub struct Role {
     pub info: PartitionInfo,
     /// Whether the replica is not expected to exist yet.
     pub is_new: bool,
-    /// Whether to pause, whoever leads, and then answer with [`Note::Log`].
+    /// Whether to pause, whoever leads, and then answer with [`ReplicaStatus::Log`].
     pub report_log: bool,
     /// Whether the replica is taken to have every committed record from before this registration.
-    /// One that has not answers with [`Note::Lost`].
+    /// One that has not answers with [`ReplicaStatus::Lost`].
     pub expects_records: bool,
 }
 
@@ -202,7 +202,7 @@ pub struct Stop {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Answer {
     /// The broker took it. Each replica without a note is as it was told to be.
-    Done(Vec<(TopicPartition, Note)>),
+    Done(Vec<(TopicPartition, ReplicaStatus)>),
     /// The broker holds the very metadata that was compared, and plays its parts in it.
     InStep,
     /// The broker is not in step.
@@ -223,7 +223,7 @@ pub enum Answer {
 
 /// What a broker has to say about one replica.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum Note {
+pub enum ReplicaStatus {
     /// It is still stopping, deleting or looking at its log. Ask again.
     Busy,
     /// Its disk has failed.

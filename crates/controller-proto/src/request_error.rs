@@ -2,7 +2,7 @@ use std::fmt;
 
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
 
-use crate::{HoldUp, PlanProgress, TopicRef};
+use crate::{MoveBlocker, PlanProgress, TopicRef};
 
 /// Why a request was refused. Each variant maps to one of Kafka's error codes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -97,8 +97,8 @@ pub enum RequestError {
     PlanInvalid(&'static str),
     #[error("partition {0} is not as it was when the plan was made; plan again")]
     PlanStale(TopicPartition),
-    #[error("the move of {partition} could not end, as {hold_up}; mend that, or plan again")]
-    MoveCannotEnd { partition: TopicPartition, hold_up: HoldUp },
+    #[error("the move of {partition} could not end, as {blocker}; mend that, or plan again")]
+    MoveCannotEnd { partition: TopicPartition, blocker: MoveBlocker },
     #[error("partition {0} is led as asked already")]
     ElectionNotNeeded(TopicPartition),
     #[error("the preferred replica of {0} is not alive and in sync; wait until it has caught up")]
@@ -124,7 +124,7 @@ pub enum RequestError {
     #[error("the controller is still loading the cluster; allow longer")]
     Loading,
     #[error("the controller could not play the failure on its copy: {0}; see its log")]
-    RehearsalFailed(String),
+    WhatIfFailed(String),
     #[error("the request names a registration of broker {0} that is not the present one")]
     StaleBrokerEpoch(BrokerId),
     #[error("the ISR change is refused: {0}")]

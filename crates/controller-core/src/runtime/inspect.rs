@@ -6,7 +6,7 @@ use std::thread;
 use replica_fsm::Moment;
 use tokio::sync::oneshot;
 
-use super::{Entry, EventQueue};
+use super::queue::{Entry, EventQueue};
 use crate::inspect::{Failure, Finding, Forecast, Question};
 use crate::{Controller, Journal, RequestError};
 
@@ -42,13 +42,13 @@ impl EventQueue {
     async fn rehearse(&self, failure: Failure) -> Result<Forecast, RequestError> {
         let turn = Arc::clone(&self.room_for_rehearsals).acquire_owned().await;
         let rehearsal =
-            self.look(move |now, controller, _| controller.rehearsal(now, &failure)).await?;
+            self.look(move |now, controller, _| controller.what_if(now, &failure)).await?;
         let (sender, forecast) = oneshot::channel();
         // The turn lasts as long as the thread, also if the caller stops waiting.
         let play = move || drop((sender.send(rehearsal.run()), turn));
         let started = thread::Builder::new().name("controller-what-if".to_owned()).spawn(play);
-        started.map_err(|cause| RequestError::RehearsalFailed(cause.to_string()))?;
-        forecast.await.map_err(|_| RequestError::RehearsalFailed("it panicked".to_owned()))
+        started.map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+        forecast.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
     }
 
     async fn look<T: Send + 'static>(

@@ -9,7 +9,6 @@ use crate::Tally;
 
 /// What a controller has seen and done.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Timeline {
     /// The controller that answered.
     pub controller: BrokerId,
@@ -20,7 +19,7 @@ pub struct Timeline {
     /// When it was elected, which is where its timeline starts.
     pub since_ms: u64,
     /// What came after the cursor, the oldest first. An entry never changes once it is given.
-    pub entries: Vec<Happening>,
+    pub entries: Vec<TimelineEntry>,
     /// Whether entries after the cursor are lost, with an earlier controller or for lack of room.
     pub has_gap: bool,
     /// Where to go on from.
@@ -29,8 +28,7 @@ pub struct Timeline {
 
 /// One entry of a [`Timeline`]. It stands for all the decisions that one event led to.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Happening {
+pub struct TimelineEntry {
     /// Names it among the entries of all controllers.
     pub id: Cursor,
     /// When it began.
@@ -51,7 +49,7 @@ pub struct Happening {
     pub partitions: Vec<TopicPartition>,
 }
 
-/// What a [`Happening`] is about.
+/// What a [`TimelineEntry`] is about.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -66,7 +64,7 @@ pub enum Subject {
     Partition,
 }
 
-/// How much a [`Happening`] matters, the least first.
+/// How much a [`TimelineEntry`] matters, the least first.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
@@ -85,8 +83,10 @@ pub enum Severity {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 #[serde(into = "String", try_from = "String")]
 pub struct Cursor {
-    pub(crate) epoch: ControllerEpoch,
-    pub(crate) serial: u64,
+    /// The controller whose timeline it is in.
+    pub epoch: ControllerEpoch,
+    /// Counts that timeline's entries.
+    pub serial: u64,
 }
 
 /// Why some text is no [`Cursor`].

@@ -8,9 +8,9 @@ use metrics::{Counter, Gauge, Histogram, Label};
 use replica_fsm::{BrokerId, Moment, Reason};
 
 use super::gauges::{GaugeRow, Gauges, label};
-use crate::{Census, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket};
+use crate::{ClusterStats, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket};
 
-const CENSUS: [GaugeRow<Census>; 10] = [
+const CENSUS: [GaugeRow<ClusterStats>; 10] = [
     (
         "kafka_controller_kafkacontroller_activecontrollercount",
         "1 on the controller, and 0 on every other node.",
@@ -49,7 +49,7 @@ const CENSUS: [GaugeRow<Census>; 10] = [
 
 #[derive(Debug)]
 pub(super) struct Meters {
-    census: Gauges<Census>,
+    census: Gauges<ClusterStats>,
     queue_time: Histogram,
     election_time: Histogram,
     unclean_elections: Counter,
@@ -174,7 +174,7 @@ impl Meters {
         }
     }
 
-    pub(super) fn show(&mut self, census: &Census) {
+    pub(super) fn show(&mut self, census: &ClusterStats) {
         self.census.show(census);
     }
 }

@@ -34,7 +34,6 @@ impl Failure {
 
 /// What a [`Failure`] would do, once the failed nodes' sessions have ended.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Forecast {
     /// The controller that answered.
     pub controller: BrokerId,
@@ -49,7 +48,7 @@ pub struct Forecast {
     /// What else to know, a sentence each.
     pub notes: Vec<String>,
     /// The counts, which are always whole.
-    pub toll: Toll,
+    pub toll: Impact,
     /// Each partition that would move, go offline, fall under its minimum or be elected uncleanly,
     /// the gravest first. At most [`MOST_LISTED`](Self::MOST_LISTED) of each [`Fate`] are listed.
     pub partitions: Vec<Consequence>,
@@ -64,8 +63,7 @@ impl Forecast {
 
 /// How many partitions a [`Failure`] would affect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Toll {
+pub struct Impact {
     /// The cluster's partitions.
     pub partitions: usize,
     /// Those with a replica on a failed broker.
@@ -84,7 +82,6 @@ pub struct Toll {
 
 /// What would become of one partition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Consequence {
     /// The partition. In JSON its `topic` and `partition` stand at the top.
     #[serde(flatten)]

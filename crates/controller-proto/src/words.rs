@@ -6,18 +6,18 @@ use replica_fsm::BrokerId;
 const MOST_NAMED: usize = 10;
 
 /// `1,2,3`
-pub(crate) fn commas(ids: &[BrokerId]) -> String {
+pub fn commas(ids: &[BrokerId]) -> String {
     ids.iter().map(BrokerId::to_string).collect::<Vec<_>>().join(",")
 }
 
 /// `broker 1`, `brokers 1, 2 and 3`
-pub(crate) fn all_of(ids: &[BrokerId]) -> String {
+pub fn all_of(ids: &[BrokerId]) -> String {
     let noun = if ids.len() == 1 { "broker" } else { "brokers" };
     format!("{noun} {}", named(ids, "and"))
 }
 
 /// `broker 1`, `broker 1, 2 or 3`
-pub(crate) fn any_of(ids: &[BrokerId]) -> String {
+pub fn any_of(ids: &[BrokerId]) -> String {
     format!("broker {}", named(ids, "or"))
 }
 
@@ -28,7 +28,7 @@ fn named(ids: &[BrokerId], conjunction: &str) -> String {
 }
 
 /// `a, b and c`
-pub(crate) fn series(items: &[String], conjunction: &str) -> String {
+pub fn series(items: &[String], conjunction: &str) -> String {
     match items {
         [] => String::new(),
         [only] => only.clone(),
@@ -37,12 +37,12 @@ pub(crate) fn series(items: &[String], conjunction: &str) -> String {
 }
 
 /// `1 partition`, `2 partitions`
-pub(crate) fn counted(count: usize, noun: &str) -> String {
+pub fn counted(count: usize, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }
 
 /// `1`, `none`
-pub(crate) fn or_none(id: Option<BrokerId>) -> String {
+pub fn or_none(id: Option<BrokerId>) -> String {
     id.map_or("none".to_owned(), |id| id.to_string())
 }
 

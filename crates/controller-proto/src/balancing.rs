@@ -6,7 +6,7 @@ use std::num::NonZeroU16;
 use replica_fsm::{BrokerId, PlanId, PlanStage, PlannedMove};
 use serde::{Deserialize, Serialize};
 
-use crate::inspect::words::commas;
+use crate::words::commas;
 
 /// A request about plans or drained brokers.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -45,7 +45,6 @@ pub enum UnderWay {
 
 /// The drained brokers, and the latest plan.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct Balancing {
     /// The brokers that are given no replica, by id.
     pub drained: Vec<BrokerId>,
@@ -55,7 +54,6 @@ pub struct Balancing {
 
 /// How far a plan has come. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
 pub struct PlanProgress {
     /// Which plan it is.
     pub id: PlanId,
@@ -82,7 +80,7 @@ pub struct PlanProgress {
 /// Why a planned move has not started.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
-pub enum HoldUp {
+pub enum MoveBlocker {
     /// A broker that is to have the partition is down, or its disk has failed.
     BrokerDown(BrokerId),
     /// There is nobody to copy from.
@@ -139,7 +137,7 @@ impl fmt::Display for PlanProgress {
     }
 }
 
-impl fmt::Display for HoldUp {
+impl fmt::Display for MoveBlocker {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::BrokerDown(id) => write!(f, "its replica on broker {id} cannot get in sync"),

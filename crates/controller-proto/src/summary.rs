@@ -5,7 +5,7 @@ use replica_fsm::{BrokerId, Reason, Rule};
 use serde::{Deserialize, Serialize};
 
 use crate::Decided;
-use crate::inspect::words::counted;
+use crate::words::counted;
 
 const TRIGGERS_SHOWN: usize = 5;
 
@@ -64,7 +64,7 @@ pub enum Trigger {
 
 impl Summary {
     /// Its line without the counts by kind, for a log that has those as fields.
-    pub(crate) fn headline(&self) -> impl fmt::Display {
+    pub fn headline(&self) -> impl fmt::Display {
         fmt::from_fn(|f| {
             write!(f, "{}", counted(self.tally.decisions(), "decision"))?;
             for (position, trigger) in self.triggers.iter().take(TRIGGERS_SHOWN).enumerate() {
@@ -84,7 +84,8 @@ impl Tally {
         self.kinds().iter().map(|(count, _)| count).sum()
     }
 
-    pub(crate) fn count(&mut self, decided: &Decided) {
+    /// Counts one more decision.
+    pub fn count(&mut self, decided: &Decided) {
         *match decided.reason {
             Reason::Clean(Rule::NewPartition) => &mut self.created,
             Reason::Clean(Rule::Preferred) => &mut self.returned,

@@ -5,7 +5,6 @@ use super::Cause;
 
 /// Why a partition is as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Explanation {
     /// The partition. In JSON its `topic` and `partition` stand at the top.
     #[serde(flatten)]
@@ -31,7 +30,7 @@ pub struct Explanation {
     /// The least ISR that may commit.
     pub min_isr: u16,
     /// How each replica stands now, in order of preference.
-    pub replicas: Vec<Candidate>,
+    pub replicas: Vec<ReplicaVerdict>,
     /// What the partition waits for, the gravest first.
     pub pending: Vec<Pending>,
     /// Its recent decisions, the latest first.
@@ -45,7 +44,6 @@ pub struct Explanation {
 /// A partition's state in a word.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum Health {
     /// It has a leader, and every replica that a move is not adding is in sync.
     Healthy,
@@ -61,8 +59,7 @@ pub enum Health {
 
 /// One replica, and why it leads or does not.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
-pub struct Candidate {
+pub struct ReplicaVerdict {
     /// Its broker.
     pub broker: BrokerId,
     /// Why.
@@ -73,7 +70,6 @@ pub struct Candidate {
 
 /// Something that a partition waits for.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct Pending {
     /// What kind of wait it is.
     pub kind: PendingKind,
@@ -120,7 +116,6 @@ pub enum PendingKind {
 
 /// A stored change to a partition.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
-#[non_exhaustive]
 pub struct PastDecision {
     /// When it was stored. `None` for an unclean election that only the stored state remembers.
     pub at_ms: Option<u64>,
@@ -143,13 +138,12 @@ pub struct PastDecision {
     /// The ISR after, in order of preference; empty if it is not known.
     pub isr: Vec<BrokerId>,
     /// In an election, each replica that did not win. Otherwise, each that is not in the ISR.
-    pub passed_over: Vec<Candidate>,
+    pub passed_over: Vec<ReplicaVerdict>,
 }
 
 /// The kinds of [`PastDecision`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-#[non_exhaustive]
 pub enum DecisionKind {
     /// The partition got its first leader.
     FirstLeader,
@@ -165,14 +159,16 @@ pub enum DecisionKind {
     IsrChanged,
 }
 
-impl Candidate {
-    pub(crate) fn new(broker: BrokerId, verdict: Verdict) -> Self {
+impl ReplicaVerdict {
+    /// Puts the verdict in words too.
+    pub fn new(broker: BrokerId, verdict: Verdict) -> Self {
         Self { broker, verdict, text: verdict.to_string() }
     }
 }
 
 impl DecisionKind {
-    pub(crate) fn of(reason: Reason) -> Self {
+    /// The kind of a decision that was made for this reason.
+    pub fn of(reason: Reason) -> Self {
         match reason {
             Reason::Clean(Rule::NewPartition) => Self::FirstLeader,
             Reason::Clean(_) | Reason::Eligible | Reason::Restored { .. } => Self::CleanElection,

@@ -5,9 +5,9 @@ use metrics::Gauge;
 use replica_fsm::BrokerId;
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
+use super::clock::Clock;
 use super::inspect::{LOOKS_IN_QUEUE, Look, REHEARSALS_AT_ONCE};
-use super::meters::Queued;
-use crate::clock::Clock;
+use super::metrics::Queued;
 use crate::{Input, Outcome, Request, RequestError};
 
 const CALLS_IN_QUEUE: usize = 256;

@@ -8,7 +8,7 @@ use replica_fsm::{
 use smallvec::SmallVec;
 
 use crate::inspect::Cause;
-use crate::inspect::words::{commas, counted};
+use crate::words::{commas, counted};
 use crate::{PlanProgress, Summary};
 
 /// Something worth telling the operator. It prints as one line.
@@ -22,7 +22,6 @@ pub enum Event {
     /// This node is controller no longer.
     Resigned(Resignation),
     /// The new controller has read the store.
-    #[non_exhaustive]
     Loaded {
         /// The number of registered nodes.
         nodes: usize,
@@ -32,7 +31,6 @@ pub enum Event {
         warm: bool,
     },
     /// This node has a whole copy of the store, and is first in line to take over.
-    #[non_exhaustive]
     StandingBy {
         /// The number of partitions.
         partitions: usize,
@@ -44,7 +42,6 @@ pub enum Event {
     /// A node's registration is gone.
     BrokerWent(BrokerId),
     /// Most brokers have vanished together, so the brake is put on, or stays on for longer.
-    #[non_exhaustive]
     Braked {
         /// How many went within one session timeout, or were absent when the term began.
         vanished: usize,
@@ -56,7 +53,6 @@ pub enum Event {
     /// The brake's time is over. It also ends with the term, and then without this.
     BrakeReleased,
     /// A broker that keeps going away is back once more.
-    #[non_exhaustive]
     Flapping {
         /// The broker.
         broker: BrokerId,
@@ -77,7 +73,6 @@ pub enum Event {
 
 /// A stored change to a partition, with its reason.
 #[derive(Clone, Debug, PartialEq, Eq)]
-#[non_exhaustive]
 pub struct Decided {
     /// The partition.
     pub partition: TopicPartition,
@@ -95,18 +90,14 @@ pub struct Decided {
     pub reason: Reason,
     /// The event that led to it.
     pub cause: Cause,
-    pub(crate) verdicts: Verdicts,
-    pub(crate) was_under_replicated: bool,
-}
-
-pub(crate) type Verdicts = SmallVec<[(BrokerId, Verdict); 3]>;
-
-impl Decided {
     /// Why each replica leads, or does not, in order of preference.
-    pub fn verdicts(&self) -> &[(BrokerId, Verdict)] {
-        &self.verdicts
-    }
+    pub verdicts: Verdicts,
+    /// Whether it was under-replicated before.
+    pub was_under_replicated: bool,
 }
+
+/// A verdict for each of a partition's replicas.
+pub type Verdicts = SmallVec<[(BrokerId, Verdict); 3]>;
 
 /// Why a term ended.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

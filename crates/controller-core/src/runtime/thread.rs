@@ -1,24 +1,16 @@
 //! The one thread that owns the controller, and reads its queue.
 
-mod gauges;
-mod inspect;
-mod log;
-mod meters;
-mod queue;
-mod spool;
-
 use std::collections::BTreeMap;
 use std::{io, thread};
 
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
-pub use self::gauges::{GaugeRow, Gauges};
-use self::log::Log;
-use self::meters::{Meters, Queued};
-use self::queue::Entry;
-pub use self::queue::EventQueue;
-use self::spool::Spool;
-use crate::clock::{Clock, unix_millis};
+use super::clock::{Clock, unix_millis};
+use super::log::Log;
+use super::metrics::{Meters, Queued};
+use super::queue::Entry;
+use super::queue::EventQueue;
+use super::spool::{self, Spool};
 use crate::{CallId, Controller, Input, Journal, Output, Recorder};
 
 /// The thread that owns a [`Controller`], which therefore needs no lock. Dropping this stops it.
@@ -106,7 +98,7 @@ fn run(
             None => controller.step(began, input),
         };
         let now = clock.now();
-        meters.show(&controller.census());
+        meters.show(&controller.stats());
         for output in outputs {
             meters.output(now, &output);
             if let Output::Event(event) = &output {

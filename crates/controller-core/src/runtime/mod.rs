@@ -1,0 +1,16 @@
+//! What drives a controller in a real process: its thread, queue, log, metrics and store calls.
+
+mod clock;
+mod gauges;
+mod inspect;
+mod log;
+mod metrics;
+mod queue;
+mod spool;
+mod store_calls;
+mod thread;
+
+pub use self::gauges::{GaugeRow, Gauges};
+pub use self::queue::EventQueue;
+pub use self::store_calls::{NoticePermit, perform, session_info};
+pub use self::thread::EventThread;
