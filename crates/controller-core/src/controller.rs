@@ -1,15 +1,21 @@
+//! The controller as a whole: the election, and the term that it leads to.
+
 use coord_api::Version;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicPartition};
 
-use crate::candidate::{Candidate, Mandate, Verdict};
-use crate::inspect::{Explanation, Failure};
-use crate::lookout::Lookout;
+use crate::election::candidate::{Candidate, ElectionResult};
+use crate::election::fence::ControllerFence;
+use crate::election::monitor::ControllerMonitor;
+use crate::election::standby::{SlotHolders, StandbySlot};
+use crate::explain::explain;
+use crate::journal::Journal;
 use crate::outbox::Outbox;
-use crate::slot::{Holders, Slot};
+use crate::settings::Settings;
 use crate::term::Term;
-use crate::{
-    ClusterStats, Event, Input, Journal, Output, RequestError, Resignation, SessionInfo, Settings,
-    StoreAnswer, Ticket, WhatIf,
+use crate::term::what_if::WhatIf;
+use controller_proto::inspect::{Explanation, Failure};
+use controller_proto::{
+    ClusterStats, Event, Input, Output, RequestError, Resignation, SessionInfo, StoreAnswer, Ticket,
 };
 
 /// One node's controller: it stands for election, and while it holds a term it runs the cluster.
@@ -22,10 +28,10 @@ pub struct Controller {
     owners: u64,
     highest_epoch_seen: ControllerEpoch,
     /// A claim that the driver has made in the session to come.
-    claim: Option<Mandate>,
+    claim: Option<ControllerFence>,
     candidate: Option<Candidate>,
-    lookout: Option<Lookout>,
-    slot: Option<Slot>,
+    monitor: Option<ControllerMonitor>,
+    slot: Option<StandbySlot>,
     /// A standby has one that has yet to be elected.
     term: Option<Term>,
 }
@@ -41,21 +47,23 @@ impl Controller {
             highest_epoch_seen: ControllerEpoch(0),
             claim: None,
             candidate: None,
-            lookout: None,
+            monitor: None,
             slot: None,
             term: None,
         }
     }
 
     /// For a driver that has itself claimed `/controller` in the first session, storing `epoch` as
-    /// version `fence` of `/controller_epoch` and creating the term's znode. The term begins once a read bears that out.
+    /// version `fence` of `/controller_epoch` and creating the term's znode. The term begins once a
+    /// read confirms that.
     #[must_use]
     pub fn having_claimed(self, epoch: ControllerEpoch, fence: Version) -> Self {
-        Self { claim: Some(Mandate { epoch, fence }), ..self }
+        Self { claim: Some(ControllerFence { epoch, version: fence }), ..self }
     }
 
     /// Until its first step, all that it takes to make the same again.
-    pub(crate) fn origin(&self) -> (&Settings, u64, Option<Mandate>) {
+    #[cfg(feature = "runtime")]
+    pub(crate) fn origin(&self) -> (&Settings, u64, Option<ControllerFence>) {
         (&self.settings, self.random.get_seed(), self.claim)
     }
 
@@ -81,14 +89,15 @@ impl Controller {
         journal: &Journal,
         partition: &TopicPartition,
     ) -> Result<Explanation, RequestError> {
-        self.term.as_ref().ok_or(RequestError::NotController)?.explain(now, journal, partition)
+        explain(self.term.as_ref().ok_or(RequestError::NotController)?, now, journal, partition)
     }
 
     /// A copy on which to find out what `failure` would do.
     pub fn what_if(&self, now: Moment, failure: &Failure) -> Result<WhatIf, RequestError> {
-        self.term.as_ref().ok_or(RequestError::NotController)?.what_if(now, failure)
+        WhatIf::new(self.term.as_ref().ok_or(RequestError::NotController)?, now, failure)
     }
 
+    #[cfg(feature = "runtime")]
     pub(crate) fn id(&self) -> BrokerId {
         self.id
     }
@@ -97,8 +106,8 @@ impl Controller {
     pub fn deadline(&self) -> Option<Moment> {
         let deadlines = [
             self.candidate.as_ref().and_then(Candidate::deadline),
-            self.lookout.as_ref().and_then(Lookout::deadline),
-            self.slot.as_ref().and_then(Slot::deadline),
+            self.monitor.as_ref().and_then(ControllerMonitor::deadline),
+            self.slot.as_ref().and_then(StandbySlot::deadline),
             self.term.as_ref().and_then(Term::deadline),
         ];
         deadlines.into_iter().flatten().min()
@@ -114,20 +123,24 @@ impl Controller {
             Input::SessionBegan(session) => self.begin_session(now, session, &mut outputs),
             Input::SessionEnded => self.end_session(&mut outputs),
             Input::Store { ticket, answer } => {
-                self.store_answered(now, ticket, answer, &mut outputs);
+                self.handle_store_answer(now, ticket, answer, &mut outputs);
             }
             Input::Answered { ticket, answer } => {
                 if let Some(term) = &mut self.term {
-                    term.broker_answered(ticket, answer);
+                    term.handle_broker_answer(ticket, answer);
                 }
             }
             Input::Vanished(ticket) => {
-                self.lookout.iter_mut().for_each(|lookout| lookout.vanished(now, ticket));
-                self.term.iter_mut().for_each(|term| term.vanished(ticket));
+                if let Some(monitor) = &mut self.monitor {
+                    monitor.handle_vanished(now, ticket);
+                }
+                if let Some(term) = &mut self.term {
+                    term.handle_vanished(ticket);
+                }
             }
             Input::Call { id, requests } => {
                 if let Some(term) = self.term.as_mut().filter(|term| term.epoch().is_some()) {
-                    term.called(id, requests);
+                    term.handle_call(id, requests);
                 } else {
                     let outcomes = vec![Err(RequestError::NotController); requests.len()];
                     outputs.push(Output::Reply { id, outcomes });
@@ -135,7 +148,9 @@ impl Controller {
             }
             Input::AllowUnclean(allowed) => {
                 self.settings.unclean_election = Some(allowed);
-                self.term.iter_mut().for_each(|term| term.allow_unclean(allowed));
+                if let Some(term) = &mut self.term {
+                    term.allow_unclean(allowed);
+                }
             }
             Input::Tick => {}
         }
@@ -146,25 +161,28 @@ impl Controller {
     fn advance(&mut self, now: Moment, outputs: &mut Vec<Output>) {
         if let Some(why) = self.term.as_mut().and_then(|term| term.advance(outputs).err()) {
             self.end_term(why, outputs);
-            self.candidate.iter_mut().for_each(Candidate::step_down);
+            if let Some(candidate) = &mut self.candidate {
+                candidate.step_down();
+            }
         }
         let Some(candidate) = &mut self.candidate else { return };
-        candidate.yields = self.slot.as_ref().is_some_and(|it| it.holders == Holders::OnlyOthers);
+        candidate.yields =
+            self.slot.as_ref().is_some_and(|it| it.holders == SlotHolders::OnlyOthers);
         candidate.advance(now);
         candidate.out.drain_into(outputs);
         let (session, incumbent) = (candidate.session, candidate.incumbent);
 
         let incumbent = incumbent.filter(|_| self.settings.detect_crashes);
-        if self.lookout.as_ref().map(|lookout| lookout.incumbent) != incumbent {
-            let next =
-                incumbent.map(|it| Lookout::new(now, it, session.timeout, self.new_outbox()));
-            if let Some(last) = std::mem::replace(&mut self.lookout, next) {
+        if self.monitor.as_ref().map(|monitor| monitor.incumbent) != incumbent {
+            let next = incumbent
+                .map(|it| ControllerMonitor::new(now, it, session.timeout, self.new_outbox()));
+            if let Some(last) = std::mem::replace(&mut self.monitor, next) {
                 last.end(outputs);
             }
         }
-        if let Some(lookout) = &mut self.lookout {
-            lookout.advance(now);
-            lookout.out.drain_into(outputs);
+        if let Some(monitor) = &mut self.monitor {
+            monitor.advance(now);
+            monitor.out.drain_into(outputs);
         }
         self.advance_standby(now, session, outputs);
     }
@@ -174,7 +192,7 @@ impl Controller {
         let Some(slot) = &mut self.slot else { return };
         slot.advance(now, is_controller);
         slot.out.drain_into(outputs);
-        let is_held = slot.holders == Holders::ThisNode;
+        let is_held = slot.holders == SlotHolders::ThisNode;
         if is_held && self.term.is_none() {
             self.term = Some(self.new_term(now, session, None, outputs));
         } else if !(is_held || is_controller) {
@@ -182,7 +200,7 @@ impl Controller {
         }
     }
 
-    fn store_answered(
+    fn handle_store_answer(
         &mut self,
         now: Moment,
         ticket: Ticket,
@@ -191,25 +209,25 @@ impl Controller {
     ) {
         if let Some(candidate) = self.candidate.as_mut().filter(|it| it.out.owns(ticket)) {
             let session = candidate.session;
-            match candidate.answered(now, ticket, answer) {
-                Some(Verdict::Won(mandate)) => {
-                    outputs.push(Output::Event(Event::Elected(mandate.epoch)));
+            match candidate.handle_store_answer(now, ticket, answer) {
+                Some(ElectionResult::Won(fence)) => {
+                    outputs.push(Output::Event(Event::Elected(fence.epoch)));
                     match &mut self.term {
-                        Some(standby) => standby.take_over(mandate),
+                        Some(standby) => standby.take_over(fence),
                         None => {
-                            self.term = Some(self.new_term(now, session, Some(mandate), outputs));
+                            self.term = Some(self.new_term(now, session, Some(fence), outputs));
                         }
                     }
                 }
-                Some(Verdict::Unseated) => self.end_term(Resignation::Unseated, outputs),
+                Some(ElectionResult::Deposed) => self.end_term(Resignation::Unseated, outputs),
                 None => {}
             }
-        } else if let Some(lookout) = self.lookout.as_mut().filter(|it| it.out.owns(ticket)) {
-            lookout.answered(now, ticket, answer);
+        } else if let Some(monitor) = self.monitor.as_mut().filter(|it| it.out.owns(ticket)) {
+            monitor.handle_store_answer(now, ticket, answer);
         } else if let Some(slot) = self.slot.as_mut().filter(|it| it.out.owns(ticket)) {
-            slot.answered(now, ticket, answer);
+            slot.handle_store_answer(now, ticket, answer);
         } else if let Some(term) = &mut self.term {
-            term.store_answered(ticket, answer);
+            term.handle_store_answer(ticket, answer);
         }
     }
 
@@ -218,16 +236,18 @@ impl Controller {
         let Settings { candidate: stands, standbys, .. } = self.settings;
         let (highest, out) = (self.highest_epoch_seen, self.new_outbox());
         let mut candidate = Candidate::new(now, self.id, stands, session, highest, out);
-        self.claim.take().into_iter().for_each(|claim| candidate.has_claimed(claim));
+        if let Some(claim) = self.claim.take() {
+            candidate.assume_claim(claim);
+        }
         self.candidate = Some(candidate);
         if stands && standbys > 0 {
-            self.slot = Some(Slot::new(self.id, session, standbys, self.new_outbox()));
+            self.slot = Some(StandbySlot::new(self.id, session, standbys, self.new_outbox()));
         }
     }
 
     fn end_session(&mut self, outputs: &mut Vec<Output>) {
         self.end_term(Resignation::SessionEnded, outputs);
-        (self.lookout, self.slot) = (None, None);
+        (self.monitor, self.slot) = (None, None);
         if let Some(candidate) = self.candidate.take() {
             self.highest_epoch_seen = candidate.highest_seen;
             if candidate.active().is_some() {
@@ -240,12 +260,12 @@ impl Controller {
         &mut self,
         now: Moment,
         session: SessionInfo,
-        mandate: Option<Mandate>,
+        fence: Option<ControllerFence>,
         outputs: &mut Vec<Output>,
     ) -> Term {
         let (settings, random, out) =
             (self.settings.clone(), self.random.fork(), self.new_outbox());
-        let mut term = Term::begin(now, self.id, mandate, session, settings, random, out);
+        let mut term = Term::begin(now, self.id, fence, session, settings, random, out);
         term.drain_into(outputs);
         term
     }
@@ -254,7 +274,9 @@ impl Controller {
         if let Some(term) = self.term.take() {
             let was_elected = term.epoch().is_some();
             term.end(outputs);
-            outputs.extend(was_elected.then_some(Output::Event(Event::Resigned(why))));
+            if was_elected {
+                outputs.push(Output::Event(Event::Resigned(why)));
+            }
         }
     }
 

@@ -7,6 +7,13 @@
 //! No broker hears of a change before the store has it, every write is fenced on the controller
 //! epoch, and no duty keeps its progress in memory alone.
 //!
+//! To read the code, start at `controller.rs`. `election/` elects the controller, and `term/mod.rs`
+//! runs the cluster. `docs/architecture.md` follows a broker's death through the files, and
+//! `docs/glossary.md` has the words.
+//!
+//! The default feature `runtime` adds the event thread and the recorder. Without it the crate only
+//! decides.
+//!
 //! ```
 //! use controller_core::{Controller, Input, Output, SessionInfo, Settings, StoreCall};
 //! use coord_api::{Limits, SessionId};
@@ -19,27 +26,43 @@
 //!     limits: Limits { ops: 128, bytes: 1 << 20 },
 //!     unix_millis: 1_608_173_427_409,
 //! };
-//! // Its first wish is to watch `/controller`. A driver would do that, and answer with an input.
+//! // It first asks to watch `/controller`. A driver would do that, and answer with an input.
 //! let outputs = controller.step(Moment::START, Input::SessionBegan(session));
 //! assert!(matches!(outputs[..], [Output::Store { call: StoreCall::Watch(_), .. }]));
 //! ```
 
-mod candidate;
+mod brokers;
+mod catalog;
+mod channels;
+mod context;
 mod controller;
+mod duties;
+mod election;
+mod env;
+mod explain;
+mod follow_up;
+mod job;
 mod journal;
-mod lookout;
 mod outbox;
+mod partitions;
+#[cfg(feature = "runtime")]
 mod recording;
+mod requests;
+mod rounds;
+#[cfg(feature = "runtime")]
 mod runtime;
 mod settings;
-mod slot;
-mod suspect;
+mod shared;
+mod summary;
 mod term;
+mod topics;
 
 pub use controller::Controller;
 pub use controller_proto::*;
 pub use journal::Journal;
+#[cfg(feature = "runtime")]
 pub use recording::{Recorder, Replay, ReplayError, ReplayedStep};
+#[cfg(feature = "runtime")]
 pub use runtime::{EventQueue, EventThread, GaugeRow, Gauges, NoticePermit, perform, session_info};
 pub use settings::Settings;
-pub use term::WhatIf;
+pub use term::what_if::WhatIf;

@@ -1,6 +1,8 @@
+//! The outputs of one step, in order.
+
 use znodes::Endpoint;
 
-use crate::{Event, Output, StoreCall, Ticket, Tickets};
+use controller_proto::{Event, Output, StoreCall, Ticket, Tickets};
 
 /// Gathers one owner's outputs, and hands out its tickets.
 #[derive(Clone, Debug)]
@@ -10,8 +12,8 @@ pub(crate) struct Outbox {
 }
 
 impl Outbox {
-    pub(crate) fn new(term: u64) -> Self {
-        Self { tickets: Tickets::new(term), outputs: Vec::new() }
+    pub(crate) fn new(owner: u64) -> Self {
+        Self { tickets: Tickets::new(owner), outputs: Vec::new() }
     }
 
     pub(crate) fn ticket(&mut self) -> Ticket {

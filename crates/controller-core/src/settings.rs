@@ -69,7 +69,7 @@ pub struct Settings {
 impl Settings {
     /// Whether a topic that does not say may be given a leader that is out of sync.
     pub(crate) fn allows_unclean(&self, holds_records: bool) -> bool {
-        self.unclean_election.unwrap_or(!holds_records && self.brokers != BrokerKind::Kafka)
+        self.unclean_election.unwrap_or(!holds_records && self.brokers.capabilities().reports_logs)
     }
 
     /// The minimum ISR of a topic that does not say.

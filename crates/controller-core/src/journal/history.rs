@@ -8,11 +8,11 @@ use replica_fsm::{
 };
 use smallvec::SmallVec;
 
+use super::clock::{Millis, WallClock};
 use super::ring::Ring;
-use super::{Journal, Millis};
-use crate::Decided;
-use crate::inspect::{Cause, DecisionKind, PastDecision, ReplicaVerdict};
-use crate::words::{commas, or_none};
+use controller_proto::Decided;
+use controller_proto::inspect::{Cause, DecisionKind, PastDecision, ReplicaVerdict};
+use controller_proto::words::{commas, or_none};
 
 pub(super) const ELECTIONS_KEPT: usize = 1 << 16;
 pub(super) const OTHERS_KEPT: usize = 1 << 13;
@@ -101,10 +101,10 @@ impl Past<'_> {
     /// The latest of each kind. `stored` is the unclean election that the state itself remembers.
     pub(crate) fn decisions(
         &self,
-        journal: &Journal,
+        clock: WallClock,
         stored: Option<UncleanElection>,
     ) -> Vec<PastDecision> {
-        let mut decisions: Vec<_> = self.shown().map(|entry| entry.describe(journal)).collect();
+        let mut decisions: Vec<_> = self.shown().map(|entry| entry.describe(clock)).collect();
         let is_listed = |epoch| {
             let mut unclean =
                 decisions.iter().filter(|it| it.kind == DecisionKind::UncleanElection);
@@ -220,13 +220,13 @@ impl Entry {
         }
     }
 
-    fn describe(&self, journal: &Journal) -> PastDecision {
+    fn describe(&self, clock: WallClock) -> PastDecision {
         let kind = DecisionKind::of(self.reason);
         let passed_over = self.replicas.iter().filter(|&&(_, verdict, is_in_isr)| {
             if kind.is_election() { verdict != Verdict::Leads } else { !is_in_isr }
         });
         PastDecision {
-            at_ms: Some(journal.unix_millis(self.at)),
+            at_ms: Some(clock.unix_millis(self.at)),
             kind,
             text: self.text(),
             cause: Some(self.cause),

@@ -7,11 +7,11 @@ use replica_fsm::{
 };
 use smallvec::smallvec;
 
-use super::history::{ELECTIONS_KEPT, Entry, OTHERS_KEPT};
+use super::history::{ELECTIONS_KEPT, Entry, OTHERS_KEPT, Past};
 use super::timeline::{MAJOR_KEPT, MINOR_KEPT};
 use super::*;
-use crate::inspect::{Cause, DecisionKind};
-use crate::{Decided, Resignation, Summary};
+use controller_proto::inspect::{Cause, DecisionKind};
+use controller_proto::{Decided, Resignation, Summary};
 
 const TOPIC: TopicId = TopicId([7; 16]);
 const ELECTION: Reason = Reason::Clean(Rule::Offline);
@@ -56,7 +56,7 @@ fn past(journal: &Journal) -> Past<'_> {
 }
 
 fn kinds(journal: &Journal) -> Vec<DecisionKind> {
-    past(journal).decisions(journal, None).iter().map(|it| it.kind).collect()
+    past(journal).decisions(journal.clock(), None).iter().map(|it| it.kind).collect()
 }
 
 fn texts(journal: &Journal, after: Option<Cursor>) -> (Vec<String>, bool) {
@@ -96,7 +96,7 @@ fn a_large_failover_moves_the_start_and_leaves_the_unclean_elections() {
     burst(&mut journal, at(3), others);
 
     let stored = UncleanElection { leader_epoch: LeaderEpoch(1), log_end: None };
-    let decisions = past(&journal).decisions(&journal, Some(stored));
+    let decisions = past(&journal).decisions(journal.clock(), Some(stored));
     assert_eq!(decisions.iter().map(|it| it.at_ms).collect::<Vec<_>>(), [Some(2000)]);
     let why = "Older decisions have made room for newer ones.";
     assert_eq!(past(&journal).start(), (at(2).into(), why.to_owned()));

@@ -2,12 +2,12 @@
 
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 
-use super::Millis;
+use super::clock::Millis;
 use super::history::Entry;
 use super::ring::Ring;
-use crate::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
-use crate::words::counted;
-use crate::{Decided, Event, Summary};
+use controller_proto::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
+use controller_proto::words::counted;
+use controller_proto::{Decided, Event, Summary};
 
 pub(super) const MAJOR_KEPT: usize = 1024;
 pub(super) const MINOR_KEPT: usize = 256;
@@ -20,10 +20,10 @@ const LONGEST_TEXT: usize = 500;
 
 /// An entry's `at_ms` counts from the start of the driver's clock until it is given out.
 #[derive(Clone, Debug)]
-pub(super) struct Happenings {
+pub(super) struct TimelineLog {
     id: BrokerId,
     latest: Cursor,
-    /// Elections, and what befalls controller and brokers.
+    /// Elections, and what happens to controller and brokers.
     major: Ring<TimelineEntry, MAJOR_KEPT>,
     minor: Ring<TimelineEntry, MINOR_KEPT>,
     burst: Option<Burst>,
@@ -66,7 +66,7 @@ impl Flood {
     }
 }
 
-impl Happenings {
+impl TimelineLog {
     pub(super) fn new(id: BrokerId, epoch: ControllerEpoch) -> Self {
         let (major, minor, burst, warnings, deletions) = Default::default();
         Self { id, latest: Cursor { epoch, serial: 0 }, major, minor, burst, warnings, deletions }

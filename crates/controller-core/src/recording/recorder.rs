@@ -4,8 +4,9 @@ use std::io::{self, ErrorKind, Write};
 use frame_file::Writer;
 use replica_fsm::Moment;
 
-use super::{FORMAT, Frame, Origin, RELEASE, fingerprint};
-use crate::{Controller, Event, Input, Output};
+use super::format::{FORMAT, Frame, Origin, RELEASE, fingerprint};
+use crate::controller::Controller;
+use controller_proto::{Event, Input, Output};
 
 /// More than the header and a last frame take.
 const SPARE_BYTES: u64 = 128;

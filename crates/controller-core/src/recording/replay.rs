@@ -5,8 +5,10 @@ use std::sync::Arc;
 use frame_file::{ReadError, Reader};
 use replica_fsm::{BrokerId, Moment, Selection};
 
-use super::{FORMAT, Frame, Origin, RELEASE, fingerprint};
-use crate::{Controller, Input, Output, SessionInfo, Settings};
+use super::format::{FORMAT, Frame, Origin, RELEASE, fingerprint};
+use crate::controller::Controller;
+use crate::settings::Settings;
+use controller_proto::{Input, Output, SessionInfo};
 
 /// Runs a recording through a new controller, one step for each item. It touches nothing else.
 ///
@@ -76,7 +78,7 @@ impl<R: Read> Replay<R> {
         let settings = settings.map_err(|_| reader.damaged("its settings are unreadable"))?;
         let mut controller = Controller::new(id, Settings { selection, ..settings }, seed);
         if let Some(claim) = claim {
-            controller = controller.having_claimed(claim.epoch, claim.fence);
+            controller = controller.having_claimed(claim.epoch, claim.version);
         }
         Ok(Self { reader, controller, release, now: Moment::START, session: None, ending: None })
     }

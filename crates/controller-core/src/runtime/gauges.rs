@@ -9,47 +9,49 @@ pub type GaugeRow<T> = (&'static str, &'static str, fn(&T) -> usize);
 /// They only ever add to the recorder's values and subtract from them. So a node that starts while
 /// its namesake in the same process is still stopping is not overwritten.
 #[derive(Debug)]
-pub struct Gauges<T>(Vec<Dial<T>>);
+pub struct Gauges<T>(Vec<Tracked<T>>);
 
 #[derive(Debug)]
-struct Dial<T> {
-    gauge: Gauge,
+struct Tracked<T> {
+    handle: Gauge,
     read: fn(&T) -> usize,
-    shown: u32,
+    value: u32,
 }
 
 impl<T> Gauges<T> {
     /// Registers them with the present recorder, at zero.
     pub fn new(node: BrokerId, rows: &[GaugeRow<T>]) -> Self {
-        let dial = |&(name, help, read): &GaugeRow<T>| {
+        let gauge = |&(name, help, read): &GaugeRow<T>| {
             metrics::describe_gauge!(name, help);
-            Dial { gauge: metrics::gauge!(name, vec![label(node)]), read, shown: 0 }
+            Tracked { handle: metrics::gauge!(name, vec![label(node)]), read, value: 0 }
         };
-        Self(rows.iter().map(dial).collect())
+        Self(rows.iter().map(gauge).collect())
     }
 
     /// Brings them up to date.
     pub fn show(&mut self, values: &T) {
-        for dial in &mut self.0 {
-            dial.turn_to(u32::try_from((dial.read)(values)).unwrap_or(u32::MAX));
+        for gauge in &mut self.0 {
+            gauge.set(u32::try_from((gauge.read)(values)).unwrap_or(u32::MAX));
         }
     }
 }
 
-impl<T> Dial<T> {
-    fn turn_to(&mut self, value: u32) {
-        let before = std::mem::replace(&mut self.shown, value);
+impl<T> Tracked<T> {
+    fn set(&mut self, value: u32) {
+        let before = std::mem::replace(&mut self.value, value);
         if value > before {
-            self.gauge.increment(value - before);
+            self.handle.increment(value - before);
         } else if value < before {
-            self.gauge.decrement(before - value);
+            self.handle.decrement(before - value);
         }
     }
 }
 
 impl<T> Drop for Gauges<T> {
     fn drop(&mut self) {
-        self.0.iter_mut().for_each(|dial| dial.turn_to(0));
+        for gauge in &mut self.0 {
+            gauge.set(0);
+        }
     }
 }
 

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use replica_fsm::{Moment, Reason};
 
-use crate::{Decided, Event, Summary};
+use controller_proto::{Decided, Event, Summary};
 
 /// For each summary, which then gives their number.
 const LOUD_UNCLEAN_ELECTIONS: usize = 10;

@@ -8,9 +8,11 @@ use metrics::{Counter, Gauge, Histogram, Label};
 use replica_fsm::{BrokerId, Moment, Reason};
 
 use super::gauges::{GaugeRow, Gauges, label};
-use crate::{ClusterStats, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket};
+use controller_proto::{
+    ClusterStats, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket,
+};
 
-const CENSUS: [GaugeRow<ClusterStats>; 10] = [
+const STATS: [GaugeRow<ClusterStats>; 10] = [
     (
         "kafka_controller_kafkacontroller_activecontrollercount",
         "1 on the controller, and 0 on every other node.",
@@ -48,22 +50,22 @@ const CENSUS: [GaugeRow<ClusterStats>; 10] = [
 ];
 
 #[derive(Debug)]
-pub(super) struct Meters {
-    census: Gauges<ClusterStats>,
+pub(super) struct Metrics {
+    stats: Gauges<ClusterStats>,
     queue_time: Histogram,
     election_time: Histogram,
     unclean_elections: Counter,
     terms: Counter,
     brakings: Counter,
     lost_sessions: Counter,
-    reads: StoreMeters,
-    commits: StoreMeters,
+    reads: StoreMetrics,
+    commits: StoreMetrics,
     /// When each store call that is under way was asked for.
     calls: BTreeMap<Ticket, Moment>,
 }
 
 #[derive(Debug)]
-struct StoreMeters {
+struct StoreMetrics {
     time: Histogram,
     failures: Counter,
 }
@@ -75,12 +77,12 @@ pub(super) struct Queued {
     queue_size: Gauge,
 }
 
-impl Meters {
+impl Metrics {
     pub(super) fn new(node: BrokerId) -> Self {
         let own = || vec![label(node)];
         let store = |call: &'static str| {
             let labels = || vec![label(node), Label::new("call", call)];
-            StoreMeters {
+            StoreMetrics {
                 time: histogram(
                     "regent_store_call_duration_seconds",
                     "How long the store takes to answer the controller and its candidates.",
@@ -94,7 +96,7 @@ impl Meters {
             }
         };
         Self {
-            census: Gauges::new(node, &CENSUS),
+            stats: Gauges::new(node, &STATS),
             queue_time: histogram(
                 "kafka_controller_controllereventmanager_eventqueuetimems",
                 "Milliseconds that an event waits for the controller's thread.",
@@ -174,8 +176,8 @@ impl Meters {
         }
     }
 
-    pub(super) fn show(&mut self, census: &ClusterStats) {
-        self.census.show(census);
+    pub(super) fn show(&mut self, stats: &ClusterStats) {
+        self.stats.show(stats);
     }
 }
 

@@ -2,7 +2,6 @@
 
 mod clock;
 mod gauges;
-mod inspect;
 mod log;
 mod metrics;
 mod queue;

@@ -1,16 +1,29 @@
+//! The event queue. Questions wait in it like any input, but only borrow the controller.
+
 use std::sync::Arc;
+use std::thread;
 
 use crossbeam_channel::{Receiver, Sender};
 use metrics::Gauge;
-use replica_fsm::BrokerId;
+use replica_fsm::{BrokerId, Moment};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::clock::Clock;
-use super::inspect::{LOOKS_IN_QUEUE, Look, REHEARSALS_AT_ONCE};
 use super::metrics::Queued;
-use crate::{Input, Outcome, Request, RequestError};
+use crate::controller::Controller;
+use crate::journal::Journal;
+use controller_proto::inspect::{Failure, Finding, Forecast, Question};
+use controller_proto::{Input, Outcome, Request, RequestError};
 
 const CALLS_IN_QUEUE: usize = 256;
+
+/// Each takes a core, and memory for a copy of the partitions that it touches.
+const WHAT_IFS_AT_ONCE: usize = 2;
+
+/// However many ask, a failure waits behind this many questions at most.
+const QUESTIONS_IN_QUEUE: usize = 4;
+
+pub(super) type Ask = Box<dyn FnOnce(Moment, &Controller, &Journal) + Send>;
 
 /// Where inputs wait for the event thread, first in, first out.
 ///
@@ -20,8 +33,8 @@ const CALLS_IN_QUEUE: usize = 256;
 pub struct EventQueue {
     entries: Sender<(Entry, Queued)>,
     room_for_calls: Arc<Semaphore>,
-    pub(super) room_for_looks: Arc<Semaphore>,
-    pub(super) room_for_rehearsals: Arc<Semaphore>,
+    room_for_questions: Arc<Semaphore>,
+    room_for_what_ifs: Arc<Semaphore>,
     clock: Clock,
     size: Gauge,
 }
@@ -29,7 +42,7 @@ pub struct EventQueue {
 pub(super) enum Entry {
     Input(Input, Option<Box<dyn Send>>),
     Call(Vec<Request>, oneshot::Sender<Vec<Outcome>>, OwnedSemaphorePermit),
-    Look(Look),
+    Ask(Ask),
     Stop,
 }
 
@@ -41,8 +54,8 @@ impl EventQueue {
         let queue = Self {
             entries,
             room_for_calls: room(CALLS_IN_QUEUE),
-            room_for_looks: room(LOOKS_IN_QUEUE),
-            room_for_rehearsals: room(REHEARSALS_AT_ONCE),
+            room_for_questions: room(QUESTIONS_IN_QUEUE),
+            room_for_what_ifs: room(WHAT_IFS_AT_ONCE),
             clock,
             size: Queued::gauge(node),
         };
@@ -66,6 +79,49 @@ impl EventQueue {
         let room = Arc::clone(&self.room_for_calls).acquire_owned().await;
         let _ = room.map(move |permit| self.send(Entry::Call(requests, caller, permit)));
         reply.await.unwrap_or_else(|_| vec![Err(RequestError::NotController); count])
+    }
+
+    /// Asks the controller about itself. It answers also while the store holds it up.
+    ///
+    /// For [`Question::WhatIf`] the event thread only takes a copy, and another thread plays the
+    /// failure. Two may do so at once, and further questions wait their turn.
+    pub async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
+        match question {
+            Question::Explain(partition) => self
+                .ask(move |now, controller, journal| controller.explain(now, journal, &partition))
+                .await
+                .map(Finding::Explanation),
+            Question::WhatIf(failure) => self.what_if(failure).await.map(Finding::Forecast),
+            Question::Timeline(after) => self
+                .ask(move |now, _, journal| {
+                    journal.timeline(now, after).ok_or(RequestError::NotController)
+                })
+                .await
+                .map(Finding::Timeline),
+        }
+    }
+
+    async fn what_if(&self, failure: Failure) -> Result<Forecast, RequestError> {
+        let turn = Arc::clone(&self.room_for_what_ifs).acquire_owned().await;
+        let what_if = self.ask(move |now, controller, _| controller.what_if(now, &failure)).await?;
+        let (sender, forecast) = oneshot::channel();
+        // The turn lasts as long as the thread, also if the caller stops waiting.
+        let play = move || drop((sender.send(what_if.run()), turn));
+        let started = thread::Builder::new().name("controller-what-if".to_owned()).spawn(play);
+        started.map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+        forecast.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
+    }
+
+    async fn ask<T: Send + 'static>(
+        &self,
+        ask: impl FnOnce(Moment, &Controller, &Journal) -> Result<T, RequestError> + Send + 'static,
+    ) -> Result<T, RequestError> {
+        let (sender, seen) = oneshot::channel();
+        let turn = Arc::clone(&self.room_for_questions).acquire_owned().await;
+        self.send(Entry::Ask(Box::new(move |now, controller, journal| {
+            drop((sender.send(ask(now, controller, journal)), turn));
+        })));
+        seen.await.unwrap_or(Err(RequestError::NotController))
     }
 
     pub(super) fn send(&self, entry: Entry) {

@@ -8,7 +8,8 @@ use std::thread;
 use crossbeam_channel::Sender;
 use replica_fsm::BrokerId;
 
-use crate::{Controller, Recorder};
+use crate::controller::Controller;
+use crate::recording::Recorder;
 
 /// A node that keeps crashing leaves many small ones.
 const MOST_FILES: usize = 100;

@@ -7,7 +7,7 @@ use coord_api::{Notice, Session};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::clock::unix_millis;
-use crate::{SessionInfo, StoreAnswer, StoreCall};
+use controller_proto::{SessionInfo, StoreAnswer, StoreCall};
 
 const WATCH_RETRY: Duration = Duration::from_millis(200);
 

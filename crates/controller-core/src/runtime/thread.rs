@@ -7,11 +7,14 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::clock::{Clock, unix_millis};
 use super::log::Log;
-use super::metrics::{Meters, Queued};
+use super::metrics::{Metrics, Queued};
 use super::queue::Entry;
 use super::queue::EventQueue;
 use super::spool::{self, Spool};
-use crate::{CallId, Controller, Input, Journal, Output, Recorder};
+use crate::controller::Controller;
+use crate::journal::Journal;
+use crate::recording::Recorder;
+use controller_proto::{CallId, Input, Output};
 
 /// The thread that owns a [`Controller`], which therefore needs no lock. Dropping this stops it.
 #[derive(Debug)]
@@ -31,7 +34,7 @@ impl EventThread {
     ) -> io::Result<Self> {
         let span = tracing::Span::current();
         let (clock, id) = (Clock::start(), controller.id());
-        let meters = Meters::new(id);
+        let meters = Metrics::new(id);
         let (queue, receiver) = EventQueue::new(id, clock);
         let recorder = spool::record(&controller)?;
         thread::Builder::new().name("controller-event".to_owned()).spawn(move || {
@@ -57,7 +60,7 @@ fn run(
     mut recorder: Option<Recorder<Spool>>,
     queue: &Receiver<(Entry, Queued)>,
     clock: Clock,
-    mut meters: Meters,
+    mut meters: Metrics,
     mut sink: impl FnMut(Output),
 ) {
     let mut log = Log::default();
@@ -75,10 +78,10 @@ fn run(
                 callers.insert(id, caller);
                 (Input::Call { id, requests }, Some(Box::new(permit) as _))
             }
-            Ok(Entry::Look(look)) => {
+            Ok(Entry::Ask(ask)) => {
                 let now = clock.now();
                 journal.set_time(now, unix_millis());
-                look(now, &controller, &journal);
+                ask(now, &controller, &journal);
                 // A queue that questions never let run empty must not keep a timer waiting.
                 if controller.deadline().is_none_or(|deadline| deadline > now) {
                     continue;

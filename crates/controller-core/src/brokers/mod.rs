@@ -1,0 +1,390 @@
+//! The owner of what is known about brokers: registrations, shutdown and drain marks, and the holds
+//! that follow from brokers coming and going.
+
+mod brake;
+mod flapping;
+pub(crate) mod holds;
+mod sessions;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use controller_proto::{Event, RequestError, Trigger};
+use coord_api::{SessionId, Version, Znode};
+use replica_fsm::{Broker, BrokerEpoch, BrokerId, Brokers, Member, Moment, TopicPartition};
+use znodes::{Key, Leaving, Registration};
+
+use self::brake::Brake;
+use self::flapping::Flapping;
+use self::holds::{Hold, HoldCause, Holds};
+use self::sessions::Sessions;
+use crate::catalog::Catalog;
+use crate::catalog::topic::Partition;
+use crate::env::Env;
+use crate::follow_up::FollowUps;
+use crate::rounds::plan::RoundPlan;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct BrokerManager {
+    nodes: BTreeMap<BrokerId, Node>,
+    /// The nodes that can hold replicas, as elections see them.
+    brokers: Brokers,
+    sessions: Sessions,
+    leaving: BTreeMap<BrokerId, LeavingMark>,
+    drained: BTreeSet<BrokerId>,
+    holds: Holds,
+    brake: Brake,
+    flapping: Flapping,
+    /// The nodes that have registered in this term, since the store was restored.
+    back_since_restore: BTreeSet<BrokerId>,
+}
+
+/// A registered node. It is a broker if its registration says that it holds replicas.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(crate) struct Node {
+    pub(crate) epoch: BrokerEpoch,
+    pub(crate) registration: Registration,
+    /// Whether it is in a controlled shutdown.
+    pub(crate) leaving: bool,
+}
+
+/// The znode that records a controlled shutdown.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct LeavingMark {
+    /// The registration that asked for it. `None` if the znode is unreadable.
+    pub(crate) epoch: Option<BrokerEpoch>,
+    pub(crate) version: Version,
+}
+
+/// How a node has changed. One that has restarted has both gone and come.
+#[derive(Clone, Debug)]
+pub(crate) struct BrokerChange {
+    pub(crate) id: BrokerId,
+    pub(crate) has_gone: bool,
+    pub(crate) has_come: bool,
+    /// The same in the words of a summary. Empty for a node that holds no replicas.
+    pub(crate) triggers: Vec<Trigger>,
+}
+
+/// What changes it.
+impl BrokerManager {
+    /// Takes in `/brokers/ids/<id>`. No znode means that the broker has died.
+    pub(crate) fn handle_registration(
+        &mut self,
+        env: &Env,
+        catalog: &Catalog,
+        id: BrokerId,
+        znode: Option<&Znode>,
+        out: &mut FollowUps,
+    ) -> Option<BrokerChange> {
+        let node = znode.and_then(|znode| self.parse_node(id, znode, out));
+        self.set_node(env, catalog, id, node)
+    }
+
+    pub(crate) fn handle_leaving_mark(
+        &mut self,
+        env: &Env,
+        catalog: &Catalog,
+        id: BrokerId,
+        znode: Option<&Znode>,
+    ) -> Option<BrokerChange> {
+        self.leaving.remove(&id);
+        if let Some(znode) = znode {
+            let epoch = Leaving::parse(&znode.data).ok().map(|mark| mark.broker_epoch);
+            self.leaving.insert(id, LeavingMark { epoch, version: znode.stat.version });
+        }
+        let node = self.nodes.get(&id)?;
+        let node = Node { leaving: self.is_leaving(id, node.epoch), ..node.clone() };
+        self.set_node(env, catalog, id, Some(node))
+    }
+
+    pub(crate) fn handle_session(
+        &mut self,
+        id: BrokerId,
+        session: SessionId,
+        znode: Option<&Znode>,
+    ) {
+        self.sessions.handle_znode(id, session, znode);
+    }
+
+    pub(crate) fn handle_drain_mark(&mut self, id: BrokerId, znode: Option<&Znode>) {
+        if znode.is_some() {
+            self.drained.insert(id);
+        } else {
+            self.drained.remove(&id);
+        }
+    }
+
+    /// Starts the holds that a node's new registration calls for.
+    pub(crate) fn handle_arrival(&mut self, env: &Env, id: BrokerId, out: &mut FollowUps) {
+        let Some(node) = self.nodes.get(&id) else { return };
+        // An empty disk that is back first would win alone, and the others would truncate to it.
+        if node.registration.intact_since.is_none() {
+            self.holds.hold_unclean_elections(env, HoldCause::Emptied(id));
+        }
+        if let Some(until) = self.flapping.ends(id).filter(|&until| until > env.now) {
+            self.holds.extend(HoldCause::Flapping(id), until);
+            out.report(Event::Flapping { broker: id, hold: until.since(env.now) });
+        }
+        // One arrival suggests that more nodes are starting, with more of what the store forgot. A
+        // registration that the restore brought back may be of a process that is long gone, so it
+        // does not use up the node's one wait.
+        if let Some(restored_at) = env.restored_at
+            && (node.epoch.0 < restored_at.0 || self.back_since_restore.insert(id))
+        {
+            self.holds.extend(HoldCause::Reclaims, env.now + env.session.timeout);
+        }
+    }
+
+    /// In a cold start the first broker up may be the stalest, and the others a moment behind.
+    pub(crate) fn hold_for_absent(&mut self, env: &Env, absent: &[BrokerId], out: &mut FollowUps) {
+        if !absent.is_empty() {
+            self.holds.hold_unclean_elections(env, HoldCause::NewTerm);
+        }
+        // The store does not say when they went, so a failover puts the brake on anew.
+        for &id in absent {
+            self.brake.count_departure(id, env.now);
+        }
+        self.check_brake(env, out);
+    }
+
+    /// Runs after a whole read. Gives the brokers whose lingering sessions have ended, or `None` if
+    /// no node and no session has changed.
+    pub(crate) fn update_lingering(&mut self, now: Moment) -> Option<Vec<BrokerId>> {
+        let ended = self.sessions.update_lingering(|it| is_registered(&self.nodes, it))?;
+        for &id in ended.iter().filter(|id| !self.nodes.contains_key(id)) {
+            self.brake.session_ended(id, now);
+        }
+        Some(ended)
+    }
+
+    /// Runs after a whole read, so that brokers which went together are counted together, and
+    /// before anything is planned from it.
+    pub(crate) fn check_brake(&mut self, env: &Env, out: &mut FollowUps) {
+        if let Some(event) = self.brake.check(env, &self.brokers, &self.sessions, &mut self.holds) {
+            out.report(event);
+        }
+    }
+
+    pub(crate) fn end_holds(&mut self, now: Moment) -> Vec<HoldCause> {
+        self.holds.take_ended(now)
+    }
+
+    fn parse_node(&self, id: BrokerId, znode: &Znode, out: &mut FollowUps) -> Option<Node> {
+        let epoch = BrokerEpoch(znode.stat.created.0);
+        if znode.stat.owner.is_none() {
+            out.warn(format!("ignoring {}: no session owns it", znode.path));
+            return None;
+        }
+        match Registration::parse(&znode.data) {
+            Ok(registration) => {
+                Some(Node { epoch, registration, leaving: self.is_leaving(id, epoch) })
+            }
+            Err(cause) => {
+                out.warn(format!("ignoring what {} holds: {cause}", znode.path));
+                self.nodes.get(&id).filter(|known| known.epoch == epoch).cloned()
+            }
+        }
+    }
+
+    fn set_node(
+        &mut self,
+        env: &Env,
+        catalog: &Catalog,
+        id: BrokerId,
+        node: Option<Node>,
+    ) -> Option<BrokerChange> {
+        if self.nodes.get(&id) == node.as_ref() {
+            return None;
+        }
+        let old_epoch = self.nodes.remove(&id).map(|node| node.epoch);
+        let new_epoch = node.as_ref().map(|node| node.epoch);
+        let before = self.brokers.remove(&id);
+        if let Some(node) = node {
+            if let Some(mut broker) = node.registration.broker(node.epoch) {
+                broker.leaving = node.leaving;
+                self.brokers.insert(id, broker);
+            }
+            self.nodes.insert(id, node);
+        }
+        self.sessions.node_changed();
+        Some(BrokerChange {
+            id,
+            has_gone: old_epoch.is_some() && old_epoch != new_epoch,
+            has_come: new_epoch.is_some() && old_epoch != new_epoch,
+            triggers: self.count_change(env, catalog, id, before),
+        })
+    }
+
+    /// A standby counts comings and goings too, and so takes over knowing of them.
+    fn count_change(
+        &mut self,
+        env: &Env,
+        catalog: &Catalog,
+        id: BrokerId,
+        before: Option<Broker>,
+    ) -> Vec<Trigger> {
+        let after = self.brokers.get(&id).copied();
+        let is_same = before.map(|it| it.epoch) == after.map(|it| it.epoch);
+        let mut triggers = Vec::new();
+        if let Some(gone) = before.filter(|_| !is_same) {
+            if !gone.leaving {
+                self.brake.count_departure(id, env.now);
+            }
+            self.holds.lift(HoldCause::Flapping(id));
+            self.flapping.count_departure(id, env.now, catalog);
+            triggers.push(Trigger::Went(id));
+        }
+        match after {
+            Some(_) if !is_same => {
+                self.flapping.count_return(id, env.now + env.settings.flap_hold);
+                triggers.push(Trigger::Came(id));
+            }
+            Some(Broker { leaving: true, .. }) => triggers.push(Trigger::Leaving(id)),
+            _ => {}
+        }
+        triggers
+    }
+}
+
+/// What others may ask it.
+impl BrokerManager {
+    pub(crate) fn node(&self, id: BrokerId) -> Option<&Node> {
+        self.nodes.get(&id)
+    }
+
+    pub(crate) fn nodes(&self) -> &BTreeMap<BrokerId, Node> {
+        &self.nodes
+    }
+
+    /// The registered nodes that can hold replicas.
+    pub(crate) fn registered(&self) -> &Brokers {
+        &self.brokers
+    }
+
+    pub(crate) fn get(&self, id: BrokerId) -> Option<&Broker> {
+        self.brokers.get(&id)
+    }
+
+    /// Whether the broker may be given work.
+    pub(crate) fn is_live(&self, id: BrokerId) -> bool {
+        self.get(id).is_some_and(|broker| !broker.leaving)
+    }
+
+    pub(crate) fn is_registered(&self, member: Member) -> bool {
+        is_registered(&self.nodes, member)
+    }
+
+    /// Whether the process that was last elected to lead the partition is still registered.
+    pub(crate) fn is_led(&self, partition: &Partition) -> bool {
+        let leader = partition.state().and_then(|state| state.member(state.leader?));
+        leader.is_some_and(|leader| self.is_registered(leader))
+    }
+
+    /// The replicas that an unclean election would choose from.
+    pub(crate) fn live_replicas(&self, partition: &Partition) -> Vec<BrokerId> {
+        let failed = partition.failed();
+        let replicas = partition.assignment.replicas().iter().copied();
+        replicas.filter(|id| self.is_live(*id) && !failed.contains(id)).collect()
+    }
+
+    /// Brokers that hold records and brokers that hold none refuse to join each other.
+    pub(crate) fn hold_records(&self) -> bool {
+        self.brokers.values().any(|broker| broker.reports_logs)
+    }
+
+    pub(crate) fn holds(&self) -> &Holds {
+        &self.holds
+    }
+
+    /// What keeps the controller from starting a move, of replicas or of leadership, by itself.
+    pub(crate) fn move_hold(&self) -> Option<Hold> {
+        self.holds.get(HoldCause::Brake)
+    }
+
+    pub(crate) fn session_keys(&self) -> impl Iterator<Item = Key> + '_ {
+        self.sessions.keys()
+    }
+
+    /// Registrations that are gone, though their sessions are not.
+    pub(crate) fn lingering(&self) -> &[Member] {
+        self.sessions.lingering()
+    }
+
+    /// Whether the broker is gone ahead of its session, and so may be alive after all.
+    pub(crate) fn is_only_suspected(&self, id: BrokerId) -> bool {
+        self.sessions.lingers(id) && self.get(id).is_none()
+    }
+
+    pub(crate) fn leaving_marks(&self) -> &BTreeMap<BrokerId, LeavingMark> {
+        &self.leaving
+    }
+
+    /// Whether the broker's last registration ended in a controlled shutdown, or is about to.
+    pub(crate) fn has_left(&self, member: Member) -> bool {
+        self.leaving.get(&member.id).is_some_and(|mark| mark.epoch >= Some(member.epoch))
+    }
+
+    /// The brokers that are given no replica until they are let back in.
+    pub(crate) fn drained(&self) -> &BTreeSet<BrokerId> {
+        &self.drained
+    }
+
+    pub(crate) fn check_not_drained(
+        &self,
+        partition: &TopicPartition,
+        brokers: &[BrokerId],
+    ) -> Result<(), RequestError> {
+        match brokers.iter().find(|id| self.drained.contains(id)) {
+            Some(&broker) => {
+                Err(RequestError::BrokerDrained { partition: partition.clone(), broker })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Requires brokers that may be given a replica of `partition` now.
+    pub(crate) fn check_live(
+        &self,
+        partition: &TopicPartition,
+        brokers: &[BrokerId],
+    ) -> Result<(), RequestError> {
+        self.check_not_drained(partition, brokers)?;
+        match brokers.iter().find(|&&id| !self.is_live(id)) {
+            Some(&broker) => {
+                Err(RequestError::BrokerNotLive { partition: partition.clone(), broker })
+            }
+            None => Ok(()),
+        }
+    }
+
+    /// Ends the registrations of nodes that refuse connections, each given with how long it has been
+    /// monitored. Says whether it has planned any. Each is tried once, as its session runs out anyway.
+    pub(crate) fn plan_evictions(
+        &self,
+        env: &Env,
+        vanished: &[(BrokerId, Duration)],
+        plan: &mut RoundPlan,
+        out: &mut FollowUps,
+    ) -> bool {
+        let mut has_planned = false;
+        for &(id, monitored_for) in vanished {
+            if let Some(suspect) = self.sessions.suspect(id, |it| self.is_registered(it))
+                && !suspect.is_spared(monitored_for, env.session.timeout)
+            {
+                out.report(Event::Suspected(id));
+                plan.write(suspect.eviction().into(), None);
+                has_planned = true;
+            }
+        }
+        has_planned
+    }
+
+    fn is_leaving(&self, id: BrokerId, epoch: BrokerEpoch) -> bool {
+        self.leaving.get(&id).is_some_and(|mark| mark.epoch == Some(epoch))
+    }
+}
+
+fn is_registered(nodes: &BTreeMap<BrokerId, Node>, member: Member) -> bool {
+    nodes.get(&member.id).is_some_and(|node| node.epoch == member.epoch)
+}

@@ -1,0 +1,222 @@
+//! A topic, its partitions and their replicas.
+
+use controller_proto::topic_config::Overrides;
+use controller_proto::{Capabilities, Digest, PartitionInfo};
+use coord_api::{Revision, Stat, Version};
+use replica_fsm::{
+    Assignment, BrokerId, BrokerIds, LeaderAndIsr, LeaderEpoch, Moment, PartitionEpoch,
+    PartitionIndex, PartitionState, ReplicaState, TopicId, TopicName, TopicPartition,
+};
+use smallvec::SmallVec;
+use znodes::{StateZnode, TopicZnode, Unknown};
+
+use super::keys::{PartitionKey, TopicKey};
+use crate::shared::Shared;
+
+#[derive(Clone, Debug)]
+pub(crate) struct Topic {
+    pub(crate) name: TopicName,
+    pub(crate) id: TopicId,
+    pub(crate) created: Revision,
+    pub(crate) version: Version,
+    /// Fields of its znode that this release does not know, and keeps.
+    pub(crate) unknown: Unknown,
+    pub(crate) overrides: Overrides,
+    pub(crate) partitions: Shared<Vec<Partition>>,
+    /// Whether it may have more partitions than it was created with.
+    pub(crate) may_have_grown: bool,
+    pub(crate) deleting: bool,
+    /// When its deletion began, if that was in this term.
+    pub(crate) deleting_since: Option<Moment>,
+    /// If it was restored from a backup, the leader epoch for a partition that has no state.
+    pub(crate) restored_epoch: Option<LeaderEpoch>,
+    /// Its znode is unreadable or too large, and is left as it is. Elections go on.
+    pub(crate) frozen: bool,
+    /// Of its partitions, as they were when the term was loaded.
+    pub(crate) digest: Digest,
+}
+
+#[derive(Clone, Debug)]
+pub(crate) struct Partition {
+    pub(crate) assignment: Assignment,
+    pub(crate) status: PartitionState,
+    /// The assigned replicas, and those moved away that have yet to be deleted.
+    pub(crate) replicas: SmallVec<[Replica; 3]>,
+    /// Changes only within `Catalog::change_state`.
+    pub(crate) stored: Option<StateZnode>,
+    /// Of the state znode, if there is one.
+    pub(crate) version: Option<Version>,
+    pub(crate) flaw: Option<Flaw>,
+    /// Whether the term found it when it loaded, rather than saw it made.
+    pub(crate) was_loaded: bool,
+    /// The leader epoch that its replicas have been, or are about to be, told.
+    pub(crate) told: Option<LeaderEpoch>,
+    pub(super) digest: Digest,
+}
+
+/// Why a state znode is not what [`Partition::stored`] says.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Flaw {
+    /// It was left by an earlier topic of the same name.
+    Orphan,
+    /// Someone has damaged it, deleted it or wound it back.
+    Tampered,
+    /// It was written before the store was found to have gone back in time.
+    Outdated,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Replica {
+    pub(crate) id: BrokerId,
+    pub(crate) state: ReplicaState,
+    pub(crate) failed: bool,
+    /// Its broker is leaving, and it is to follow its successor rather than be stopped.
+    pub(crate) steps_down: bool,
+}
+
+impl Topic {
+    /// A topic that has no partitions yet.
+    pub(crate) fn new(name: TopicName, id: TopicId, stat: Stat) -> Self {
+        Self {
+            name,
+            id,
+            created: stat.created,
+            version: stat.version,
+            unknown: Unknown::default(),
+            overrides: Overrides::default(),
+            partitions: Shared::default(),
+            may_have_grown: false,
+            deleting: false,
+            deleting_since: None,
+            restored_epoch: None,
+            frozen: false,
+            digest: Digest::default(),
+        }
+    }
+
+    /// Whether it was restored from a backup, and its brokers can show what has happened since.
+    pub(crate) fn is_restored(&self, brokers: Capabilities) -> bool {
+        self.restored_epoch.is_some() && brokers.reports_logs
+    }
+
+    /// The replicas that its deletion waits for. One that was moved away earlier, from a broker that
+    /// is dead now, is not among them: that broker may have been retired for good.
+    pub(crate) fn undeleted(&self) -> impl Iterator<Item = &Replica> {
+        self.partitions.iter().flat_map(|partition| {
+            partition.replicas.iter().filter(|replica| match replica.state {
+                ReplicaState::DeletionSuccessful => false,
+                ReplicaState::DeletionIneligible => {
+                    partition.stored.is_some() && partition.assignment.contains(replica.id)
+                }
+                _ => true,
+            })
+        })
+    }
+
+    pub(crate) fn name_of(&self, key: PartitionKey) -> TopicPartition {
+        TopicPartition::new(self.name.clone(), key.index)
+    }
+
+    pub(crate) fn keys(&self, key: TopicKey) -> impl Iterator<Item = PartitionKey> + use<> {
+        (0..).take(self.partitions.len()).map(move |index| key.partition(index))
+    }
+
+    /// What its znode should hold.
+    pub(crate) fn znode(&self) -> TopicZnode {
+        let assignments = self.partitions.iter().map(|partition| partition.assignment.clone());
+        let mut znode = TopicZnode::new(self.id, assignments.collect());
+        let retiring = (0..)
+            .map(PartitionIndex)
+            .zip(&self.partitions)
+            .map(|(index, partition)| (index, partition.retiring_under(&partition.assignment)));
+        znode.retiring = retiring.filter(|(_, ids)| !ids.is_empty()).collect();
+        znode.deleting = self.deleting;
+        znode.restored_epoch = self.restored_epoch;
+        znode.unknown = self.unknown.clone();
+        znode
+    }
+
+    pub(crate) fn info(&self, key: PartitionKey, partition: &Partition) -> PartitionInfo {
+        let mut info = PartitionInfo::new(self.name_of(key), self.id, partition.assignment.clone());
+        info.failed = partition.failed();
+        info.exclusive = self.overrides.exclusive;
+        if let Some(StateZnode { state, controller_epoch, .. }) = &partition.stored {
+            info.controller_epoch = *controller_epoch;
+            info.leader = state.leader;
+            info.leader_epoch = state.leader_epoch;
+            info.partition_epoch = partition.epoch();
+            info.isr = state.isr_ids();
+            info.eligible = state.eligible.iter().map(|member| member.id).collect();
+            info.min_isr = state.min_isr;
+            info.recovering = state.recovering;
+            info.last_unclean = state.last_unclean;
+        }
+        info
+    }
+}
+
+impl Partition {
+    pub(super) fn new(assignment: Assignment, was_loaded: bool) -> Self {
+        Self {
+            assignment,
+            status: PartitionState::New,
+            replicas: SmallVec::new(),
+            stored: None,
+            version: None,
+            flaw: None,
+            was_loaded,
+            told: None,
+            digest: Digest::default(),
+        }
+    }
+
+    /// Leaves it as if no state had been read yet.
+    pub(crate) fn forget_state(&mut self) {
+        (self.stored, self.version, self.flaw, self.told) = (None, None, None, None);
+        self.status = PartitionState::New;
+        for replica in &mut self.replicas {
+            replica.state = ReplicaState::Offline;
+        }
+    }
+
+    pub(crate) fn state(&self) -> Option<&LeaderAndIsr> {
+        self.stored.as_ref().map(|stored| &stored.state)
+    }
+
+    pub(crate) fn leader(&self) -> Option<BrokerId> {
+        self.state()?.leader
+    }
+
+    /// Replicas that a move is still adding are not missed.
+    pub(crate) fn is_under_replicated(&self) -> bool {
+        self.state().is_some_and(|state| state.isr.len() < self.assignment.replication_factor())
+    }
+
+    pub(crate) fn epoch(&self) -> PartitionEpoch {
+        PartitionEpoch(self.stored.as_ref().and(self.version).map_or(-1, |version| version.0))
+    }
+
+    pub(crate) fn replica(&self, id: BrokerId) -> Option<&Replica> {
+        self.replicas.iter().find(|replica| replica.id == id)
+    }
+
+    pub(crate) fn replica_mut(&mut self, id: BrokerId) -> Option<&mut Replica> {
+        self.replicas.iter_mut().find(|replica| replica.id == id)
+    }
+
+    pub(crate) fn failed(&self) -> BrokerIds {
+        let mut failed = BrokerIds::new();
+        for replica in self.replicas.iter().filter(|replica| replica.failed) {
+            failed.push(replica.id);
+        }
+        failed
+    }
+
+    /// The brokers that would still hold a copy to delete, were `assignment` in force.
+    pub(crate) fn retiring_under(&self, assignment: &Assignment) -> BrokerIds {
+        let holds_copy =
+            |it: &&Replica| self.stored.is_some() && it.state != ReplicaState::DeletionSuccessful;
+        let holders = self.replicas.iter().filter(holds_copy).map(|replica| replica.id);
+        holders.filter(|&id| !assignment.contains(id)).collect()
+    }
+}

@@ -1,0 +1,92 @@
+//! The list of nodes, and how it differs from the lists that brokers were last sent.
+
+use std::sync::Arc;
+
+use controller_proto::{MetadataChange, NodeInfo, Order};
+use replica_fsm::BrokerId;
+
+use crate::brokers::{BrokerManager, Node};
+
+#[derive(Clone, Debug, Default)]
+pub(super) struct LiveBrokers {
+    /// By rising id.
+    nodes: Arc<[NodeInfo]>,
+    is_current: bool,
+    /// An earlier list, and the order that turns it into this one. Most brokers need the same.
+    last_amendment: Option<(Arc<[NodeInfo]>, Order)>,
+}
+
+impl LiveBrokers {
+    pub(super) fn invalidate(&mut self) {
+        self.is_current = false;
+    }
+
+    pub(super) fn refresh(&mut self, brokers: &BrokerManager) {
+        if !self.is_current {
+            *self = Self { nodes: list(brokers), is_current: true, last_amendment: None };
+        }
+    }
+
+    pub(super) fn nodes(&self) -> Arc<[NodeInfo]> {
+        Arc::clone(&self.nodes)
+    }
+
+    pub(super) fn is(&self, sent: &Arc<[NodeInfo]>) -> bool {
+        Arc::ptr_eq(&self.nodes, sent)
+    }
+
+    /// Telling every broker the whole list would cost the square of their number.
+    pub(super) fn amendment(&mut self, sent: Arc<[NodeInfo]>) -> Order {
+        self.last_amendment.take_if(|(known, _)| !Arc::ptr_eq(known, &sent));
+        let (_, order) = self.last_amendment.get_or_insert_with(|| {
+            let differs = |node: &&NodeInfo| find(&sent, node) != Some(node);
+            let nodes = self.nodes.iter().filter(differs).cloned().collect();
+            let gone = sent.iter().filter(|node| find(&self.nodes, node).is_none());
+            let change = MetadataChange::NodesGone(gone.map(|node| node.id).collect());
+            (sent, Order::UpdateMetadata { nodes, change })
+        });
+        order.clone()
+    }
+}
+
+fn list(brokers: &BrokerManager) -> Arc<[NodeInfo]> {
+    let info = |(&id, node): (&BrokerId, &Node)| {
+        let mut info = NodeInfo::new(id, node.epoch, node.registration.endpoint.clone());
+        info.rack.clone_from(&node.registration.rack);
+        info.addresses.clone_from(&node.registration.addresses);
+        info.holds_replicas = node.registration.holds_replicas;
+        info.leaving = node.leaving;
+        info
+    };
+    brokers.nodes().iter().map(info).collect()
+}
+
+fn find<'a>(list: &'a [NodeInfo], wanted: &NodeInfo) -> Option<&'a NodeInfo> {
+    list.get(list.binary_search_by_key(&wanted.id, |node| node.id).ok()?)
+}
+
+#[cfg(test)]
+mod tests {
+    use replica_fsm::BrokerEpoch;
+
+    use super::*;
+
+    /// From ids and epochs.
+    fn list(nodes: &[(i32, i64)]) -> Arc<[NodeInfo]> {
+        let node =
+            |&(id, epoch)| NodeInfo::new(BrokerId(id), BrokerEpoch(epoch), "a:1".parse().unwrap());
+        nodes.iter().map(node).collect()
+    }
+
+    #[test]
+    fn each_broker_is_told_just_what_its_own_list_lacks() {
+        let mut live =
+            LiveBrokers { nodes: list(&[(1, 1), (2, 9), (4, 8)]), ..LiveBrokers::default() };
+        let order = |nodes, gone: &[i32]| Order::UpdateMetadata {
+            nodes: list(nodes),
+            change: MetadataChange::NodesGone(gone.iter().copied().map(BrokerId).collect()),
+        };
+        assert_eq!(live.amendment(list(&[(1, 1), (2, 2), (3, 3)])), order(&[(2, 9), (4, 8)], &[3]));
+        assert_eq!(live.amendment(list(&[(1, 1), (2, 9)])), order(&[(4, 8)], &[]));
+    }
+}

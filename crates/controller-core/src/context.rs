@@ -1,0 +1,74 @@
+//! All that a duty or a request may read.
+
+use controller_proto::topic_config::MinIsr;
+use replica_fsm::BrokerId;
+
+use crate::brokers::BrokerManager;
+use crate::catalog::Catalog;
+use crate::catalog::topic::{Partition, Topic};
+use crate::env::Env;
+use crate::partitions::decider::Decider;
+use crate::partitions::dirty::DirtyPartitions;
+use crate::partitions::elections::Elections;
+use crate::rounds::stale::StaleZnodes;
+use crate::topics::TopicManager;
+
+/// The controller's copy of the store, and the work that is pending on it. What is stored changes
+/// here only after a read, or after a write that has landed.
+///
+/// Each field has private state. Only the term holds the context mutably.
+#[derive(Clone, Debug)]
+pub(crate) struct Context {
+    pub(crate) env: Env,
+    pub(crate) brokers: BrokerManager,
+    pub(crate) topics: TopicManager,
+    pub(crate) elections: Elections,
+    pub(crate) dirty: DirtyPartitions,
+    pub(crate) stale: StaleZnodes,
+}
+
+impl Context {
+    pub(crate) fn new(env: Env) -> Self {
+        let (brokers, topics, elections, dirty, stale) = Default::default();
+        Self { env, brokers, topics, elections, dirty, stale }
+    }
+
+    pub(crate) fn catalog(&self) -> &Catalog {
+        self.topics.catalog()
+    }
+
+    pub(crate) fn decider(&self) -> Decider<'_> {
+        let Self { env, brokers, topics, elections, .. } = self;
+        Decider { env, brokers, catalog: topics.catalog(), elections }
+    }
+
+    /// The brokers that have been assigned a replica, and are not registered. One may come twice.
+    pub(crate) fn absent_brokers(&self) -> Vec<BrokerId> {
+        let is_absent = |id: &BrokerId| self.brokers.node(*id).is_none();
+        let catalog = self.catalog();
+        let known = catalog.hosts().filter(is_absent).filter(|&id| catalog.is_assigned(id));
+        self.topics.replicas_without_id().filter(is_absent).chain(known).collect()
+    }
+
+    /// The least ISR that may commit. Brokers that enforce their own are taken to have our setting.
+    pub(crate) fn min_isr(&self, topic: &Topic, partition: &Partition) -> u16 {
+        if let Some(state) = partition.state()
+            && self.env.capabilities().takes_min_isr
+        {
+            return state.min_isr;
+        }
+        let factor = partition.assignment.replication_factor();
+        let setting = match topic.overrides.min_isr {
+            MinIsr::Set(least) => least,
+            MinIsr::Unset | MinIsr::Unreadable => {
+                self.env.settings.least_isr(self.brokers.hold_records(), factor)
+            }
+        };
+        setting.min(factor.try_into().unwrap_or(u16::MAX))
+    }
+
+    pub(crate) fn is_under_min_isr(&self, topic: &Topic, partition: &Partition) -> bool {
+        let least = usize::from(self.min_isr(topic, partition));
+        partition.state().is_some_and(|state| state.leader.is_some() && state.isr.len() < least)
+    }
+}

@@ -1,0 +1,223 @@
+//! Requests about plans and drained brokers.
+//!
+//! A new plan is stored a part each round, and each write also counts that part in the head. Only
+//! the last write lets the plan run, and marks its brokers as drained. So half a plan never runs.
+
+use controller_proto::{
+    BalanceRequest, Balancing, MoveBlocker, NewPlan, RequestError, Response, UnderWay,
+};
+use coord_api::Op;
+use replica_fsm::{BrokerId, BrokerIds, PlanId, PlanStage, PlannedMove, TopicPartition};
+use znodes::{Key, PlanPart, PlanZnode};
+
+use super::plans::{Plans, is_head_changing, remove_parts};
+use super::status::MoveStatus;
+use crate::context::Context;
+use crate::job::{Job, Progress, Until};
+use crate::rounds::plan::RoundPlan;
+
+const MAX_MOVES: usize = 2_000_000;
+/// Far below what any store takes, so that a part is quick to read and to rewrite.
+const MAX_PART_BYTES: usize = 256 << 10;
+
+pub(super) fn balance(
+    cx: &Context,
+    plans: &Plans,
+    job: &Job,
+    request: &BalanceRequest,
+    plan: &mut RoundPlan,
+) -> Result<Progress, RequestError> {
+    if is_head_changing(cx, plan) || plans.is_loading() {
+        return Ok(Progress::Blocked);
+    }
+    match request {
+        BalanceRequest::Describe => {
+            let drained = cx.brokers.drained().iter().copied().collect();
+            let balancing = Balancing { drained, plan: plans.progress(cx) };
+            Ok(Progress::Done(Response::Balancing(Box::new(balancing))))
+        }
+        BalanceRequest::Start(new) => store_plan(cx, plans, plan, job, new),
+        BalanceRequest::Cancel(id, under_way) => cancel_plan(cx, plans, plan, job, *id, *under_way),
+        BalanceRequest::Undrain(id) => undrain(cx, plans, plan, job, *id),
+    }
+}
+
+fn store_plan(
+    cx: &Context,
+    plans: &Plans,
+    plan: &mut RoundPlan,
+    job: &Job,
+    new: &NewPlan,
+) -> Result<Progress, RequestError> {
+    let begun = plans.head().cloned().filter(|head| head.id == new.id);
+    if begun.as_ref().is_some_and(|head| head.stage != PlanStage::Storing) {
+        return Ok(Progress::Done(Response::Done));
+    }
+    if let Some(progress) = plans.progress(cx).filter(|it| it.stage.is_active()) {
+        return Err(RequestError::PlanUnderWay(Box::new(progress)));
+    }
+    if job.is_at_first_step()
+        && let Some(flaw) = flaw_of(new)
+    {
+        return Err(RequestError::PlanInvalid(flaw));
+    }
+    let (ops, until) = match begun {
+        Some(head) if head.moves < new.moves.len() => {
+            (next_part(cx, plans, plan, head, new)?, Until::NextStep)
+        }
+        Some(mut head) if head.moves == new.moves.len() && head.drains == new.drains => {
+            if plan.may_assign() || plan.changes_drains() {
+                return Ok(Progress::Blocked);
+            }
+            check_feasible(cx, new)?;
+            head.stage = PlanStage::Running;
+            (last_write(cx, plans, &head), Until::Stored(Box::new(Ok(Response::Done))))
+        }
+        _ => {
+            check_feasible(cx, new)?;
+            let head = PlanZnode::new(new.id, new.max_moves_per_broker, new.drains.clone());
+            if !plan.fits(&last_write(cx, plans, &head), PlanPart::FRAME_BYTES) {
+                return Err(RequestError::PlanInvalid("it drains too many brokers at once"));
+            }
+            (vec![plans.put(&head), remove_parts()], Until::NextStep)
+        }
+    };
+    plan.write(ops, Some(job.promise(until)));
+    Ok(Progress::Promised)
+}
+
+fn next_part(
+    cx: &Context,
+    plans: &Plans,
+    plan: &RoundPlan,
+    mut head: PlanZnode,
+    new: &NewPlan,
+) -> Result<Vec<Op>, RequestError> {
+    let budget = MAX_PART_BYTES.min(cx.env.session.limits.bytes / 2);
+    let (mut room, mut moves) = (PlanPart::FRAME_BYTES, Vec::new());
+    for planned in &new.moves[head.moves..] {
+        room += PlanPart::room_for(planned);
+        if room > budget {
+            break;
+        }
+        moves.push((planned.clone(), None));
+    }
+    let (path, count) = (Key::PlanPart(head.parts).path(), moves.len());
+    (head.parts, head.moves) = (head.parts.saturating_add(1), head.moves + count);
+    let part = Op::create(path, PlanPart::new(head.id, moves).encode());
+    let ops = vec![plans.put(&head), part];
+    if count == 0 || !plan.fits(&ops, 0) {
+        return Err(RequestError::PlanInvalid("one of its moves does not fit into a znode"));
+    }
+    Ok(ops)
+}
+
+fn last_write(cx: &Context, plans: &Plans, head: &PlanZnode) -> Vec<Op> {
+    let unmarked = head.drains.iter().filter(|id| !cx.brokers.drained().contains(id));
+    let marks = unmarked.map(|&id| Op::create(Key::Drained(id).path(), r#"{"version":1}"#));
+    [plans.put(head)].into_iter().chain(marks).collect()
+}
+
+/// A plan is taken whole or not at all, and only if each of its moves could end. That is asked
+/// before the first write, which replaces the last plan's record, and again before the last,
+/// as the cluster may have changed in the rounds between.
+fn check_feasible(cx: &Context, new: &NewPlan) -> Result<(), RequestError> {
+    new.moves.iter().try_for_each(|planned| check_planned(cx, planned))?;
+    new.drains.iter().try_for_each(|&id| check_emptied(cx, id, &new.moves))
+}
+
+fn check_planned(cx: &Context, planned: &PlannedMove) -> Result<(), RequestError> {
+    let name = &planned.partition;
+    cx.brokers.check_not_drained(name, &planned.adding().collect::<BrokerIds>())?;
+    match MoveStatus::of(cx, planned) {
+        MoveStatus::Due | MoveStatus::Blocked(MoveBlocker::OtherMove) => Ok(()),
+        MoveStatus::Blocked(blocker) => {
+            Err(RequestError::MoveCannotEnd { partition: name.clone(), blocker })
+        }
+        _ => Err(RequestError::PlanStale(name.clone())),
+    }
+}
+
+fn check_emptied(cx: &Context, id: BrokerId, moves: &[PlannedMove]) -> Result<(), RequestError> {
+    let mut hosted = cx.catalog().hosted_by(id).peekable();
+    let is_known = cx.brokers.node(id).is_some() || cx.brokers.drained().contains(&id);
+    if !is_known && hosted.peek().is_none() {
+        return Err(RequestError::UnknownBroker(id));
+    }
+    let is_planned =
+        |name: &TopicPartition| moves.binary_search_by(|it| it.partition.cmp(name)).is_ok();
+    let mut staying = hosted.filter_map(|key| {
+        let (topic, partition) = cx.catalog().get(key)?;
+        let stays = !topic.deleting && partition.assignment.target().contains(id);
+        stays.then(|| topic.name_of(key))
+    });
+    staying.find(|name| !is_planned(name)).map_or(Ok(()), |it| Err(RequestError::PlanStale(it)))
+}
+
+fn cancel_plan(
+    cx: &Context,
+    plans: &Plans,
+    plan: &mut RoundPlan,
+    job: &Job,
+    id: PlanId,
+    under_way: UnderWay,
+) -> Result<Progress, RequestError> {
+    let stage = plans.head().filter(|head| head.id == id).map(|head| head.stage);
+    let next = match (stage, under_way) {
+        (Some(PlanStage::Running), UnderWay::LetFinish) => PlanStage::Cancelled,
+        (Some(PlanStage::Running), UnderWay::TakeBack) => {
+            for planned in plans.started() {
+                if let MoveStatus::Moving(key) = MoveStatus::of(cx, planned) {
+                    cx.decider().check_safe(&planned.partition, key, &planned.from)?;
+                }
+            }
+            PlanStage::Cancelling
+        }
+        (Some(PlanStage::Cancelling | PlanStage::Cancelled), _) => {
+            return Ok(Progress::Done(Response::Done));
+        }
+        _ => return Err(RequestError::NoPlan),
+    };
+    plan.write(plans.put_stage(next), Some(job.done_once_stored()));
+    Ok(Progress::Promised)
+}
+
+fn undrain(
+    cx: &Context,
+    plans: &Plans,
+    plan: &mut RoundPlan,
+    job: &Job,
+    id: BrokerId,
+) -> Result<Progress, RequestError> {
+    let key = Key::Drained(id);
+    if plan.writes(&key) {
+        return Ok(Progress::Blocked);
+    }
+    if !cx.brokers.drained().contains(&id) {
+        return Ok(Progress::Done(Response::Done));
+    }
+    if plans.active().is_some_and(|head| head.drains.contains(&id)) {
+        return Err(RequestError::StillDraining(id));
+    }
+    plan.write(vec![Op::DeleteTree { path: key.path() }], Some(job.done_once_stored()));
+    Ok(Progress::Promised)
+}
+
+/// What is wrong with a plan, whatever the cluster is like.
+fn flaw_of(NewPlan { moves, drains, .. }: &NewPlan) -> Option<&'static str> {
+    let uses_drained =
+        |it: &PlannedMove| it.to.replicas().iter().any(|id| drains.binary_search(id).is_ok());
+    if moves.len() > MAX_MOVES {
+        Some("it has over two million moves")
+    } else if !moves.is_sorted_by(|a, b| a.partition < b.partition) {
+        Some("its partitions are out of order, or one is named twice")
+    } else if !drains.is_sorted_by(|a, b| a < b) || drains.first().is_some_and(|id| id.0 < 0) {
+        Some("the brokers to drain are out of order, or one is named twice or has a negative id")
+    } else if moves.iter().any(|it| it.to.is_moving() || it.from == it.to) {
+        Some("one of its moves leads nowhere")
+    } else if moves.iter().any(uses_drained) {
+        Some("it leaves a replica on a broker that it drains")
+    } else {
+        None
+    }
+}

@@ -1,0 +1,70 @@
+//! The one procedure that starts, replaces or cancels a move.
+//!
+//! The topic's znode is the whole record: it lists the replicas being added and removed, and
+//! afterwards those whose brokers have yet to delete them.
+
+use controller_proto::{RequestError, Response};
+use replica_fsm::{Assignment, Reason, TopicPartition};
+
+use crate::catalog::topic::Flaw;
+use crate::context::Context;
+use crate::follow_up::{FollowUp, FollowUps};
+use crate::job::{Job, Progress};
+use crate::rounds::plan::RoundPlan;
+
+/// `overrule` has the other sources of moves forget the partition, given its new target. It says
+/// whether that has yet to be stored. The move waits until it is, or a successor would obey them again.
+pub(super) fn reassign(
+    cx: &Context,
+    job: &Job,
+    name: &TopicPartition,
+    target: Option<&Assignment>,
+    overrule: impl FnOnce(Option<&Assignment>) -> bool,
+    plan: &mut RoundPlan,
+    out: &mut FollowUps,
+) -> Result<Progress, RequestError> {
+    if plan.changes_drains() || plan.is_reserved(&name.topic) {
+        return Ok(Progress::Blocked);
+    }
+    let is_cancel = target.is_none();
+    if is_cancel && cx.topics.is_to_be_deleted(&name.topic) {
+        // A deletion drops the topic's moves.
+        return Err(RequestError::NoReassignment(name.clone()));
+    }
+    let (key, topic, partition) = cx.topics.open_partition(name)?;
+    if plan.has_claimed(key) || partition.flaw == Some(Flaw::Orphan) {
+        return Ok(Progress::Blocked);
+    }
+    if topic.frozen {
+        return Err(RequestError::TopicFrozen(name.topic.clone()));
+    }
+    let (present, decider) = (&partition.assignment, cx.decider());
+    let target = match target {
+        Some(target) => target.target(),
+        None if present.is_moving() => present.origin(),
+        None => return Err(RequestError::NoReassignment(name.clone())),
+    };
+    let newcomers: Vec<_> =
+        target.replicas().iter().copied().filter(|&id| !present.contains(id)).collect();
+    cx.brokers.check_live(name, &newcomers)?;
+    let wanted =
+        if decider.can_move_at_once(key, &target) { target } else { present.towards(&target) };
+    decider.check_safe(name, key, &wanted)?;
+
+    if overrule((!is_cancel).then(|| wanted.target()).as_ref()) {
+        plan.claim(key);
+        out.push(FollowUp::Reconcile(key));
+        return Ok(Progress::Blocked);
+    }
+    if wanted == *present {
+        return Ok(Progress::Done(Response::Done));
+    }
+    decider.plan_assignment(
+        plan,
+        key,
+        wanted,
+        Reason::ReplicasChanged,
+        Some(job.done_once_stored()),
+    );
+    Ok(Progress::Promised)
+}

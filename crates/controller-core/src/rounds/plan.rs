@@ -1,0 +1,216 @@
+//! One round's writes, while the owners and duties add to them.
+
+use std::collections::btree_map::Entry;
+use std::collections::{BTreeMap, BTreeSet};
+
+use coord_api::{Limits, Op};
+use replica_fsm::{Assignment, BrokerId, TopicName};
+use znodes::{Key, Unknown};
+
+use super::batch::{Batch, FENCE_OPS, Transaction};
+use super::effect::{Effect, StateWrite, TopicWrite};
+use crate::catalog::keys::{PartitionKey, TopicKey};
+use crate::catalog::topic::{Partition, Topic};
+use crate::job::Promise;
+
+/// What a request must leave free in a topic's znode, for the controller's own notes.
+pub(crate) const SPARE_BYTES: usize = 256;
+/// A failure waits behind one round at most, so this bounds its delay.
+const WRITES_PER_ROUND: usize = 2048;
+/// Most partitions need no write when they are reconciled, and that costs far less than one.
+const TURNS_PER_ROUND: usize = 8 * WRITES_PER_ROUND;
+
+#[derive(Debug)]
+pub(crate) struct RoundPlan {
+    /// States that brokers hear of as soon as each transaction lands.
+    states: Batch,
+    /// Everything that is neither a state nor the rewrite of a known topic.
+    others: Batch,
+    /// The states that go with new assignments. They land before `topics`, so that every prefix
+    /// keeps the ISR within the replicas. They are sent to brokers after, so that the new leader
+    /// epoch never goes out with the old replicas.
+    moved_states: Batch,
+    topics: Batch,
+    drafts: BTreeMap<TopicKey, TopicDraft>,
+    /// What this round writes already. A second write would rest on a version that is gone.
+    partitions: BTreeSet<PartitionKey>,
+    keys: BTreeSet<Key>,
+    reserved_names: BTreeSet<String>,
+    /// The partitions that this round adds, which the catalog does not count yet.
+    pub(crate) new_partitions: usize,
+    /// Whether any request has been left for a later round. It is known once the duties plan.
+    pub(crate) has_requests_waiting: bool,
+    turns: usize,
+}
+
+/// A topic's znode as this round will leave it. However much changes, it is written once.
+#[derive(Debug)]
+pub(crate) struct TopicDraft {
+    pub(crate) write: TopicWrite,
+    pub(crate) states: Vec<StateWrite>,
+}
+
+impl RoundPlan {
+    pub(super) fn new(fence: &[Op; FENCE_OPS], limits: Limits) -> Self {
+        let batch = |is_deferred| Batch::new(fence.clone(), limits, is_deferred);
+        Self {
+            states: batch(false),
+            others: batch(false),
+            moved_states: batch(true),
+            topics: batch(true),
+            drafts: BTreeMap::new(),
+            partitions: BTreeSet::new(),
+            keys: BTreeSet::new(),
+            reserved_names: BTreeSet::new(),
+            new_partitions: 0,
+            has_requests_waiting: false,
+            turns: 0,
+        }
+    }
+
+    /// Counts one more item of work. Says whether the round still has room for it.
+    pub(crate) fn take_turn(&mut self) -> bool {
+        self.turns += 1;
+        self.turns <= TURNS_PER_ROUND && self.partitions.len() + self.keys.len() < WRITES_PER_ROUND
+    }
+
+    /// Counts work on many partitions that a few bytes have asked for, so that it too ends a round.
+    pub(crate) fn count_turns(&mut self, partitions: usize) {
+        self.turns += partitions;
+    }
+
+    /// Whether `ops` fit into one transaction, with `spare` bytes left over.
+    pub(crate) fn fits(&self, ops: &[Op], spare: usize) -> bool {
+        self.others.admits(ops, spare)
+    }
+
+    /// Adds `ops`, which land together. Their znodes are then read back, like anyone else's write.
+    pub(crate) fn write(&mut self, ops: Vec<Op>, promise: Option<Promise>) {
+        let keys: Vec<Key> = ops.iter().filter_map(|op| Key::parse(op.path())).collect();
+        self.keys.extend(keys.iter().cloned());
+        self.others.push(None, ops, Effect::Reread(keys, promise));
+    }
+
+    pub(crate) fn write_state(&mut self, write: StateWrite, topic: &Topic, partition: &Partition) {
+        self.claim(write.key);
+        push_state(&mut self.states, write, topic, partition);
+    }
+
+    /// Keeps everything else in this round away from the partition.
+    pub(crate) fn claim(&mut self, key: PartitionKey) {
+        let is_first = self.partitions.insert(key);
+        debug_assert!(is_first, "a round writes a partition once");
+    }
+
+    pub(crate) fn has_claimed(&self, key: PartitionKey) -> bool {
+        self.partitions.contains(&key)
+    }
+
+    pub(crate) fn has_claimed_any(&self) -> bool {
+        !self.partitions.is_empty()
+    }
+
+    pub(crate) fn writes(&self, key: &Key) -> bool {
+        self.keys.contains(key)
+    }
+
+    /// Whether this round writes or removes a drain mark, which the context does not show yet.
+    pub(crate) fn changes_drains(&self) -> bool {
+        let all = Key::Drained(BrokerId(0))..=Key::Drained(BrokerId(i32::MAX));
+        self.keys.range(all).next().is_some()
+    }
+
+    /// Makes later requests about this topic, or one whose name collides, wait for the next round.
+    pub(crate) fn reserve(&mut self, topic: &TopicName) {
+        self.reserved_names.insert(topic.metric_spelling());
+    }
+
+    pub(crate) fn is_reserved(&self, topic: &TopicName) -> bool {
+        !self.reserved_names.is_empty() && self.reserved_names.contains(&topic.metric_spelling())
+    }
+
+    /// Whether a request of this round may give a broker a replica.
+    pub(crate) fn may_assign(&self) -> bool {
+        !self.reserved_names.is_empty()
+            || self.drafts.values().any(|draft| !draft.write.promises.is_empty())
+    }
+
+    pub(crate) fn draft(&mut self, key: TopicKey, topic: &Topic) -> &mut TopicDraft {
+        match self.drafts.entry(key) {
+            Entry::Occupied(draft) => draft.into_mut(),
+            Entry::Vacant(place) => {
+                self.keys.insert(Key::Topic(topic.name.clone()));
+                let (moved, promises, states) = Default::default();
+                let write = TopicWrite { key, znode: topic.znode(), moved, promises };
+                place.insert(TopicDraft { write, states })
+            }
+        }
+    }
+
+    pub(crate) fn has_drafts(&self) -> bool {
+        !self.drafts.is_empty()
+    }
+
+    /// The assignments that the drafts change, as they will be.
+    pub(crate) fn drafted_assignments(&self) -> impl Iterator<Item = &Assignment> {
+        self.drafts.values().flat_map(|TopicDraft { write, .. }| {
+            write.moved.iter().map(|key| &write.znode.partitions[key.position()])
+        })
+    }
+
+    pub(crate) fn pop_draft(&mut self) -> Option<TopicDraft> {
+        self.drafts.pop_first().map(|(_, draft)| draft)
+    }
+
+    /// Adds a finished draft, unless it is too large for the store: then it is handed back.
+    pub(crate) fn write_topic(&mut self, draft: TopicDraft, topic: &Topic) -> Option<TopicWrite> {
+        let TopicDraft { write, states } = draft;
+        let path = Key::Topic(topic.name.clone()).path();
+        let put = [Op::put(path, write.znode.encode(), Some(topic.version))];
+        if !self.fits(&put, if write.promises.is_empty() { 0 } else { SPARE_BYTES }) {
+            return Some(write);
+        }
+        for state in states {
+            let partition = &topic.partitions[state.key.position()];
+            push_state(&mut self.moved_states, state, topic, partition);
+        }
+        self.topics.push(None, put, Effect::Topic(write));
+        None
+    }
+
+    /// The transactions to send first, and those to send once all of them have ended.
+    pub(super) fn into_transactions(self) -> (Vec<Transaction>, Vec<Transaction>) {
+        debug_assert!(self.drafts.is_empty(), "topics are planned last");
+        let first = [self.states, self.others, self.moved_states];
+        (
+            first.into_iter().flat_map(Batch::into_transactions).collect(),
+            self.topics.into_transactions(),
+        )
+    }
+
+    /// What applying the round would do, had it landed. What only a read would show is left out.
+    pub(crate) fn into_effects(self) -> impl Iterator<Item = Effect> {
+        let batches = [self.states, self.topics, self.moved_states];
+        batches.into_iter().flat_map(Batch::into_transactions).flat_map(|it| it.effects)
+    }
+}
+
+fn push_state(batch: &mut Batch, mut write: StateWrite, topic: &Topic, partition: &Partition) {
+    write.znode.topic_id = Some(topic.id);
+    let put = |write: &StateWrite| {
+        [Op::put(
+            Key::State(topic.name_of(write.key)).path(),
+            write.znode.encode(),
+            partition.version,
+        )]
+    };
+    let mut ops = put(&write);
+    // Someone else's fields must not keep a partition from being led.
+    if !batch.admits(&ops, SPARE_BYTES) {
+        write.znode.unknown = Unknown::default();
+        ops = put(&write);
+    }
+    // Parents are implied, so an unguarded create would bring a deleted topic's znode back.
+    let topic_exists = || Op::check(Key::Topic(topic.name.clone()).path(), topic.version);
+    batch.push(partition.version.is_none().then(topic_exists), ops, Effect::State(write));
+}

@@ -1,0 +1,170 @@
+//! Plays a failure on a copy of the term. The real code plans as ever. Only the world is pretended:
+//! every write lands, and every live broker answers.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use controller_proto::RequestError;
+use controller_proto::inspect::{Failure, Forecast};
+use replica_fsm::{BrokerId, ControllerEpoch, LogReport, Moment, Wait};
+use znodes::Key;
+
+use super::Term;
+use super::forecast::{Touched, forecast};
+use crate::catalog::keys::PartitionKey;
+use crate::context::Context;
+use crate::outbox::Outbox;
+
+/// Each pass answers what the one before asked: a release, the end of a hold, the log reports.
+const PASSES: usize = 6;
+/// A round reconciles a thousand partitions at least, and each needs that a few times at most.
+const PARTITIONS_PER_ROUND: usize = 100;
+const LEAST_ROUNDS: usize = 16;
+
+/// A failure, and a copy of the controller to play it on. The copy shares all that is large until
+/// either side changes it, so it is quick to take, and can be [run](Self::run) on any thread.
+#[derive(Debug)]
+pub struct WhatIf {
+    term: Term,
+    epoch: ControllerEpoch,
+    failed: BTreeSet<BrokerId>,
+}
+
+impl WhatIf {
+    pub(crate) fn new(term: &Term, now: Moment, failure: &Failure) -> Result<Self, RequestError> {
+        let (epoch, cx, _) = term.inspect()?;
+        let nodes = cx.brokers.nodes();
+        if let Some(&unknown) = failure.brokers.iter().find(|id| !nodes.contains_key(id)) {
+            return Err(RequestError::UnknownBroker(unknown));
+        }
+        let racks: BTreeSet<_> = failure.racks.iter().collect();
+        let present: BTreeSet<_> = nodes.values().flat_map(|it| &it.registration.rack).collect();
+        if let Some(unknown) = racks.difference(&present).next() {
+            return Err(RequestError::UnknownRack(unknown.chars().take(100).collect()));
+        }
+        let in_racks = nodes.iter().filter(|(_, node)| {
+            node.registration.rack.as_ref().is_some_and(|rack| racks.contains(rack))
+        });
+        let failed: BTreeSet<_> =
+            in_racks.map(|(id, _)| id).chain(&failure.brokers).copied().collect();
+        if failed.is_empty() {
+            return Err(RequestError::NothingFails);
+        }
+        Ok(Self { term: copy(term, now), epoch, failed })
+    }
+
+    /// Plays the failure to its end. That costs about what the failure itself would cost the
+    /// controller. It asks the [`Selection`](replica_fsm::Selection) as a real election does.
+    pub fn run(mut self) -> Forecast {
+        let mut touched = self.touched();
+        let brake = self.term.context.brokers.move_hold();
+        self.fail();
+        let has_braked = self.term.context.brokers.move_hold() != brake;
+        for _ in 0..PASSES {
+            self.work_off();
+            if !self.answer_waits(&mut touched) {
+                break;
+            }
+        }
+        forecast(&self.term.context, self.epoch, &self.failed, has_braked, touched)
+    }
+
+    fn touched(&self) -> BTreeMap<PartitionKey, Touched> {
+        let cx = &self.term.context;
+        let keys = self.failed.iter().flat_map(|&id| cx.catalog().hosted_by(id));
+        let before = |key| {
+            let (topic, partition) = cx.catalog().get(key).filter(|(topic, _)| !topic.deleting)?;
+            let touched = Touched {
+                leader: partition.leader(),
+                was_under_min_isr: cx.is_under_min_isr(topic, partition),
+                last_unclean: partition.state().and_then(|state| state.last_unclean),
+                after_hold: false,
+                contenders: Vec::new(),
+            };
+            let is_hit = partition.assignment.replicas().iter().any(|id| self.failed.contains(id));
+            is_hit.then_some((key, touched))
+        };
+        keys.filter_map(before).collect()
+    }
+
+    /// As one read of the store would tell it.
+    fn fail(&mut self) {
+        for &id in &self.failed {
+            self.term.handle_znode(Key::Broker(id), None, false);
+        }
+        end_sessions(&mut self.term, |id| self.failed.contains(&id));
+        if self.failed.contains(&self.term.context.env.id) {
+            self.term.hold_for_absent_brokers();
+        }
+    }
+
+    /// Plans round after round, and applies each as if it had landed.
+    fn work_off(&mut self) {
+        let term = &mut self.term;
+        for _ in 0..LEAST_ROUNDS + term.context.catalog().partition_count() / PARTITIONS_PER_ROUND {
+            let plan = term.rounds.new_plan(&term.context.env);
+            let Some(mut plan) = plan.filter(|_| !term.context.dirty.is_empty()) else { return };
+            term.plan(&mut plan);
+            term.apply(plan.into_effects());
+            term.drain_into(&mut Vec::new());
+        }
+    }
+
+    /// Gives the touched partitions what they wait for, if it is sure to come. Says whether it did.
+    fn answer_waits(&mut self, touched: &mut BTreeMap<PartitionKey, Touched>) -> bool {
+        let term = &mut self.term;
+        let (mut has_answered, mut needs_time) = (false, false);
+        for (key, (wait, _)) in term.context.elections.waits().clone() {
+            let (Some(touched), Some(partition)) =
+                (touched.get_mut(&key), term.context.catalog().partition(key))
+            else {
+                continue;
+            };
+            match wait {
+                Wait::UncleanHeldBack => (touched.after_hold, needs_time) = (true, true),
+                Wait::Release(_) => term.partitions().handle_release(key),
+                Wait::LogReports => {
+                    touched.contenders = term.context.brokers.live_replicas(partition);
+                    for &id in &touched.contenders {
+                        term.partitions().handle_log_report(key, id, LogReport::default());
+                    }
+                    needs_time = true;
+                }
+                _ => continue,
+            }
+            has_answered = true;
+        }
+        if needs_time {
+            term.context.env.now = term.context.env.now + Duration::MAX;
+            term.end_holds();
+            term.partitions().handle_timeout();
+            end_sessions(term, |_| true);
+        }
+        has_answered
+    }
+}
+
+/// What the term knows, without the work in hand or anyone to talk to.
+fn copy(term: &Term, now: Moment) -> Term {
+    let Context { env, brokers, topics, elections, .. } = &term.context;
+    let mut context = Context {
+        brokers: brokers.clone(),
+        topics: topics.clone(),
+        elections: elections.clone(),
+        ..Context::new(env.clone())
+    };
+    context.env.now = now;
+    let (fence, settings, random) =
+        (term.rounds.fence(), env.settings.clone(), term.random.clone());
+    let blank = Term::begin(now, env.id, fence, env.session, settings, random, Outbox::new(0));
+    Term { context, duties: term.duties.clone(), ..blank }
+}
+
+fn end_sessions(term: &mut Term, ends: impl Fn(BrokerId) -> bool) {
+    for key in term.context.brokers.session_keys().collect::<Vec<_>>() {
+        if matches!(key, Key::Session(id, _) if ends(id)) {
+            term.handle_znode(key, None, false);
+        }
+    }
+    term.finish_broker_changes();
+}

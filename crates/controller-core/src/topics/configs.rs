@@ -1,0 +1,79 @@
+//! Each topic's own settings, from the znodes below `/config/topics`.
+
+use std::collections::BTreeMap;
+
+use controller_proto::topic_config::{self, Overrides};
+use coord_api::{Op, Version, Znode};
+use replica_fsm::TopicName;
+use znodes::{ConfigZnode, Key};
+
+use crate::follow_up::FollowUps;
+use crate::shared::Shared;
+
+#[derive(Clone, Debug, Default)]
+pub(crate) struct TopicConfigs(Shared<BTreeMap<TopicName, TopicConfig>>);
+
+#[derive(Clone, Debug)]
+struct TopicConfig {
+    /// `None` if it has been unreadable all through this term.
+    znode: Option<ConfigZnode>,
+    version: Version,
+    overrides: Overrides,
+}
+
+impl TopicConfigs {
+    pub(super) fn handle_znode(
+        &mut self,
+        name: &TopicName,
+        znode: Option<&Znode>,
+        out: &mut FollowUps,
+    ) {
+        let known = self.0.remove(name);
+        let Some(Znode { path, data, stat }) = znode else { return };
+        let version = stat.version;
+        let is_changed = known.as_ref().is_none_or(|known| known.version != version);
+        let (config, flaws) = match (ConfigZnode::parse(data), known) {
+            (Ok(znode), _) => {
+                let flaws = topic_config::faulty_settings(&znode).collect();
+                let overrides = Overrides::of(&znode.values);
+                (TopicConfig { znode: Some(znode), version, overrides }, flaws)
+            }
+            (Err(cause), Some(known)) => {
+                (TopicConfig { version, ..known }, vec![cause.to_string()])
+            }
+            (Err(cause), None) => {
+                let (znode, overrides) = (None, Overrides::CAUTIOUS);
+                (TopicConfig { znode, version, overrides }, vec![cause.to_string()])
+            }
+        };
+        if is_changed {
+            for flaw in flaws {
+                out.warn(format!("{path} is faulty, so safe values are in force: {flaw}"));
+            }
+        }
+        self.0.insert(name.clone(), config);
+    }
+
+    pub(crate) fn names(&self) -> impl Iterator<Item = &TopicName> {
+        self.0.keys()
+    }
+
+    pub(super) fn overrides(&self, name: &TopicName) -> Overrides {
+        self.0.get(name).map(|config| config.overrides).unwrap_or_default()
+    }
+
+    /// What the topic's znode held when it was last readable.
+    pub(crate) fn get(&self, name: &TopicName) -> ConfigZnode {
+        self.0.get(name).and_then(|config| config.znode.clone()).unwrap_or_default()
+    }
+
+    pub(crate) fn is_unreadable(&self, name: &TopicName) -> bool {
+        self.0.get(name).is_some_and(|known| known.znode.is_none())
+    }
+
+    /// The write that gives the topic these settings.
+    pub(crate) fn put(&self, name: &TopicName, config: &ConfigZnode) -> Op {
+        let version = self.0.get(name).map(|known| known.version);
+        Op::put(Key::TopicConfig(name.clone()).path(), config.encode(), version)
+    }
+}
