@@ -12,12 +12,15 @@ use crate::cargo;
 use crate::packages::{self, PROGRAM, Package};
 
 /// Each file or folder of the checkout that goes in, and the folder that it goes to.
-const COPIED: [(&str, &str); 9] = [
+const COPIED: [(&str, &str); 12] = [
     ("README.md", "."),
     ("CHANGELOG.md", "."),
     ("LICENSE-APACHE", "."),
     ("LICENSE-MIT", "."),
     ("docs", "."),
+    ("benchmarks/results.json", "benchmarks"),
+    ("benchmarks/results.md", "benchmarks"),
+    ("benchmarks/results.svg", "benchmarks"),
     ("monitoring/alerts.yml", "monitoring"),
     ("packaging/regent.env", "etc/regent"),
     ("packaging/regent.properties", "etc/regent"),
