@@ -192,6 +192,6 @@ fn the_manual_states_the_ports_limits() {
         ("Time to take a response", format!("{} s", limits.write_timeout.as_secs())),
     ] {
         let line = format!("\n| {row} | {value} ");
-        assert!(include_str!("../../docs/limits.md").contains(&line), "it lacks {line}");
+        assert!(include_str!("../../docs/settings.md").contains(&line), "it lacks {line}");
     }
 }

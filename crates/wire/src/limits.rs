@@ -1,4 +1,4 @@
-//! How much a peer may ask for. `docs/limits.md` states these.
+//! How much a peer may ask for. `docs/settings.md` states these.
 
 use std::num::NonZeroU16;
 use std::time::Duration;

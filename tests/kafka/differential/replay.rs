@@ -117,7 +117,7 @@ fn a_wrong_reply_is_caught() -> Result<()> {
 
 #[test]
 fn every_rule_is_needed_and_documented() -> Result<()> {
-    let page = include_str!("../../../docs/kafka-differences.md");
+    let page = include_str!("../../../docs/kafka.md");
     let mut tally = Tally::default();
     compare(&mut tally, CORNERS, AS_KAFKA)?;
     for Rule { name, .. } in RULES {

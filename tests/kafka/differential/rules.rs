@@ -1,4 +1,4 @@
-//! The deliberate differences. `docs/kafka-differences.md` gives the reason for each.
+//! The deliberate differences. `docs/kafka.md` gives the reason for each.
 //!
 //! A rule says when its case arises, and exactly what Regent must then do.
 

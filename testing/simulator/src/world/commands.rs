@@ -1,4 +1,4 @@
-//! The language that steers a world. `docs/correctness.md` lists it.
+//! The language that steers a world. `docs/testing.md` lists it.
 
 use std::str::FromStr;
 use std::time::Duration;
