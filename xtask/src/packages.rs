@@ -11,8 +11,8 @@ use crate::cargo;
 pub(crate) const PROGRAM: &str = "regent";
 
 /// The libraries that only test the others. Any other is held to what a release promises.
-const TEST_LIBRARIES: [&str; 4] =
-    ["integration-tests", "parser-checks", "simulator", "test-servers"];
+const TEST_LIBRARIES: [&str; 5] =
+    ["doc-snippets", "integration-tests", "parser-checks", "simulator", "test-servers"];
 
 /// Features that only the project's own tests turn on.
 const TEST_FEATURES: [&str; 2] = ["fuzzing", "server-tests"];
