@@ -21,57 +21,60 @@ struct Mutant {
 const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "writes are not fenced",
-        file: "crates/controller-core/src/term/batch.rs",
+        file: "crates/controller-core/src/rounds/batch.rs",
         right: "self.append(check);",
         wrong: "let _ = check; self.append(Op::check(Key::ClusterId.path(), Version::CREATED));",
     },
     Mutant {
         name: "brokers are told before the store",
-        file: "crates/controller-core/src/term/round.rs",
+        file: "crates/controller-core/src/rounds/mod.rs",
         right: "writes.in_flight.insert(ticket, transaction);",
-        wrong: "let mut sent = transaction; \
-                std::mem::take(&mut sent.effects).into_iter().for_each(|it| self.apply(it)); \
+        wrong: "let mut sent = transaction; landed.append(&mut sent.effects); \
                 writes.in_flight.insert(ticket, sent);",
     },
     Mutant {
         name: "a plan ignores its cap",
-        file: "crates/controller-core/src/term/duties/balancing/pace.rs",
+        file: "crates/controller-core/src/duties/reassignments/pace.rs",
         right: "moves >= self.cap",
         wrong: "moves > self.cap",
     },
     Mutant {
         name: "an unknown write counts as applied",
-        file: "crates/controller-core/src/term/round.rs",
+        file: "crates/controller-core/src/rounds/mod.rs",
         right: "if transaction.shows_in(znodes) {",
         wrong: "if transaction.shows_in(znodes) || true {",
     },
     Mutant {
         name: "a move stores its assignment but not its state",
-        file: "crates/controller-core/src/term/duties/topics.rs",
-        right: "state.add_to(&mut plan.moved_states, topic, partition);",
-        wrong: "plan.moved_states.push(None, [], Effect::State(state)); let _ = partition;",
+        file: "crates/controller-core/src/rounds/plan.rs",
+        right: "push_state(&mut self.moved_states, state, topic, partition);",
+        wrong: "self.moved_states.push(None, [], Effect::State(state)); let _ = partition;",
     },
     Mutant {
         name: "a mended watch leads to no new read",
-        file: "crates/controller-core/src/term/watches.rs",
-        right: "Notice::Missed => self.missed(scope),",
-        wrong: "Notice::Missed if self.is_loaded() => {} Notice::Missed => self.missed(scope),",
+        file: "crates/controller-core/src/rounds/watches.rs",
+        right: "if keeps_a_copy && !scope.concerns_a_standby() {",
+        wrong: "if (keeps_a_copy && !scope.concerns_a_standby()) \
+                || (notice == Notice::Missed && self.loading == Loading::Done) {",
     },
     Mutant {
         name: "a standby trusts its copy after a break",
-        file: "crates/controller-core/src/term/loading.rs",
-        right: "self.stale.add_folder(Folder::Topics);",
-        wrong: "let _ = Folder::Topics;",
+        file: "crates/controller-core/src/rounds/watches.rs",
+        right: "stale.add_folder(Folder::Topics);",
+        wrong: "",
     },
     Mutant {
         name: "a standby does not wait for its barrier",
-        file: "crates/controller-core/src/term/loading.rs",
-        right: "loading.has_read_all = false;",
-        wrong: "loading.has_read_all = false; self.stop_catching_up();",
+        file: "crates/controller-core/src/term/mod.rs",
+        right: "self.duties.notices.delete(barrier);",
+        wrong: "let seen = coord_api::Notice::Changed([barrier.path()].into()); \
+                let any_watch = Ticket { serial: 1, ..self.out.ticket() }; \
+                self.watches.handle_notice(any_watch, seen, &mut self.context.stale, &mut self.out); \
+                self.duties.notices.delete(barrier);",
     },
     Mutant {
         name: "a suspicion allows an unclean election",
-        file: "crates/controller-core/src/term/duties/crashes.rs",
+        file: "crates/controller-core/src/brokers/sessions.rs",
         right: "|member| member.id == id)",
         wrong: "|member| member.id == id && false)",
     },
@@ -221,15 +224,15 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "a restore takes nothing back",
-        file: "crates/controller-core/src/term/links.rs",
-        right: "=> self.note_reclaims(id, replicas),",
-        wrong: "=> self.note_reclaims(id, replicas[..0].to_vec()),",
+        file: "crates/controller-core/src/term/mod.rs",
+        right: ".handle_report(broker, replicas, ",
+        wrong: ".handle_report(broker, replicas[..0].to_vec(), ",
     },
     Mutant {
         name: "a node that has left in order is not waited for",
-        file: "crates/controller-core/src/term/duties/holds.rs",
-        right: "self.has_left(member).then_some",
-        wrong: "(self.has_left(member) && false).then_some",
+        file: "crates/controller-core/src/partitions/unclean.rs",
+        right: "brokers.has_left(member).then_some",
+        wrong: "(brokers.has_left(member) && false).then_some",
     },
     Mutant {
         name: "a node obeys another cluster",
@@ -245,9 +248,9 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "the fence is the version alone",
-        file: "crates/controller-core/src/candidate.rs",
+        file: "crates/controller-core/src/election/fence.rs",
         right: "Op::check(term.path(), Version::CREATED)",
-        wrong: "{ let _ = term; Op::check(Key::ControllerEpoch.path(), self.fence) }",
+        wrong: "{ let _ = term; Op::check(Key::ControllerEpoch.path(), self.version) }",
     },
     Mutant {
         name: "a follower truncates to its high watermark",
