@@ -17,10 +17,11 @@ use crate::output;
 /// Room for a million partitions, even with a line for each replica.
 const PLAN_MEBIBYTES: u64 = 256;
 const OTHER_MEBIBYTES: u64 = 1;
+const PEM_START: &str = "-----BEGIN";
 
 pub(crate) fn open(path: &Path) -> Result<File> {
     // It may be a key, which the usual error would quote.
-    if path.to_string_lossy().contains("-----BEGIN") {
+    if path.to_string_lossy().contains(PEM_START) {
         return Err(wrong_usage("PEM text stands where a path belongs; save it in a file"));
     }
     File::open(path).map_err(|cause| unreadable(path, cause))
@@ -45,7 +46,13 @@ pub(crate) fn read_config(path: &Path) -> Result<Config> {
 
 /// A small file, such as a certificate or a password.
 pub(crate) fn read_text(path: &Path) -> Result<String> {
-    read(path, OTHER_MEBIBYTES, |text| Ok(text.to_owned()))
+    read(path, OTHER_MEBIBYTES, |content| {
+        // What stands around a PEM block is a comment, and the PEM parser checks the block.
+        if !content.contains(PEM_START) {
+            text::check(content, 1)?;
+        }
+        Ok(content.to_owned())
+    })
 }
 
 /// `FILE:LINE: CAUSE`, as editors know it.
@@ -64,7 +71,7 @@ fn read<T>(path: &Path, mebibytes: u64, parse: fn(&str) -> Result<T, Flaw>) -> R
     if size > most {
         return Err(unreadable(path, format_args!("it is larger than {mebibytes} MiB")));
     }
-    text::decode(bytes).and_then(|text| parse(&text)).map_err(|flaw| flawed(path, &flaw))
+    parse(&text::decode(&bytes)).map_err(|flaw| flawed(path, &flaw))
 }
 
 fn unreadable(path: &Path, cause: impl Display) -> anyhow::Error {

@@ -18,7 +18,7 @@ use self::formats::{names, text};
 /// A properties file. Each property survives escaping, a refused setting changes nothing, and no
 /// line that comes after the file's is lost or given away.
 pub(crate) fn check_settings(data: &[u8]) {
-    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let text = text::decode(data);
     for Property { key, value, .. } in properties::parse(&text).unwrap_or_default() {
         let again = properties::parse(&format!("{}={}", escaped(&key), escaped(&value)));
         assert!(names::flag(&key).is_none_or(|_| names::meaning(&key) == names::Meaning::Read));
@@ -84,7 +84,7 @@ pub(crate) const URLS: &[&str] =
 /// A plan file. It is taken whole, is never one of two, and means the same once it is written, also
 /// to the controller.
 pub(crate) fn check_plan(data: &[u8]) {
-    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let text = text::decode(data);
     let listed = plan::parse::<()>(&text);
     let Ok(found) = plan::parse::<Assignment>(&text) else { return };
     let (listed, moves): (_, plan::Moves) = (listed.expect("it has partitions"), found.partitions);

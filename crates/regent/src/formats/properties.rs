@@ -1,6 +1,9 @@
 //! Java's `.properties` format.
+//!
+//! The `java-properties` crate (2.0) gives line numbers too. But unlike Java it unescapes comments,
+//! and so refuses `# C:\users`, and it refuses a character that is escaped as a surrogate pair.
 
-use super::Flaw;
+use super::{Flaw, text};
 
 /// The white space that the format knows, and the no-break space of text copied from a web page.
 const BLANKS: [char; 4] = [' ', '\t', '\u{c}', '\u{a0}'];
@@ -30,6 +33,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
         }
         whole.push_str(part);
         if !whole.is_empty() {
+            text::check(&whole, line)?;
             let (key, value) = split(&whole);
             let unescaped = unescape(key).zip(unescape(value));
             let (key, value) = unescaped.ok_or_else(|| Flaw::at(line, BAD_ESCAPE))?;
@@ -107,6 +111,15 @@ mod tests {
     #[test]
     fn a_comment_takes_one_whole_line() {
         assert_eq!(read("# a=1 \\\nb=2 # 3\n\n  ! c=4"), ["2 <b> <2 # 3>"]);
+    }
+
+    #[test]
+    fn a_comment_may_hold_anything_and_a_property_only_text() {
+        assert_eq!(read(&text::decode(b"# F\xfcr \0 C:\\users\na=Z\xc3\xbc")), ["2 <a> <Zü>"]);
+        for bytes in [&b"#\na=\xfc"[..], b"#\n\xfc=a", b"#\na=\\\n\xfc", b"#\0\n\0a\0"] {
+            let flaw = parse(&text::decode(bytes)).unwrap_err().to_string();
+            assert!(flaw.starts_with("2: this is no text in UTF-8"), "{flaw}");
+        }
     }
 
     #[test]

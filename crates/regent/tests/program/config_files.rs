@@ -6,7 +6,10 @@ use serde_json::{Value, json};
 use tempfile::TempDir;
 use test_servers::{Process, free_port};
 
-use crate::support::{Operator, Ran, await_log, file, regent, run, saved_every_way, word_after};
+use crate::support::{
+    Operator, Ran, await_log, file, latin1, regent, run, saved_every_way, saved_unreadably,
+    word_after,
+};
 
 const FLAGS: &str = "--id 1 --store memory:// --listen 127.0.0.1:0";
 const SECRET: &str = "opensesame";
@@ -25,7 +28,7 @@ fn only_node(operator: &Operator) -> Value {
     operator.json("status")["nodes"][0].clone()
 }
 
-fn refused(command: &str, content: &str) -> Ran {
+fn refused(command: &str, content: impl AsRef<[u8]>) -> Ran {
     let config = file(content);
     let mut ran = run(regent(command).arg("--config").arg(config.path()));
     ran.stderr = ran.stderr.replace(config.path().to_str().unwrap(), "FILE");
@@ -37,13 +40,32 @@ fn refused(command: &str, content: &str) -> Ran {
 fn a_file_reads_the_same_however_it_was_saved() {
     let text = "# Für Zürich\n\n! Old\nbroker.rack  : Zürich\\u002d\\\n    S\\u00fcd \n\n\
                 num\\.partitions 2\ndelete.topic.enable=FALSE\ndelete.topic.enable = false\n";
-    for content in saved_every_way(text) {
+    let latin1_comment = latin1(&text.replace(": Zü", ": Z\\u00fc"));
+    for content in saved_every_way(text).into_iter().chain([latin1_comment]) {
         let (node, operator) = start(FLAGS, content);
         operator.run("topic create --topic t").text();
         assert_eq!(operator.described("t", "partition"), json!([0, 1]));
         assert_eq!(only_node(&operator)["rack"], "Zürich-Süd");
         operator.run("topic delete --topic t").fails(1, "delete.topic.enable");
         assert!(!node.log().contains("WARN regent"), "{}", node.log());
+    }
+}
+
+#[test]
+fn a_value_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
+    for content in saved_unreadably("broker.rack=Zürich\n") {
+        refused(&format!("node {FLAGS}"), content)
+            .fails(2, "FILE:1: this is no text in UTF-8; save the file as UTF-8");
+    }
+}
+
+#[test]
+fn a_password_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
+    for content in saved_unreadably("Zürich\n") {
+        let password = file(content);
+        let mut node = regent(&format!("node {FLAGS} --store-user u --store-password-file"));
+        run(node.arg(password.path()))
+            .fails(2, "--store-password-file:1: this is no text in UTF-8; save the file as UTF-8");
     }
 }
 
@@ -178,10 +200,9 @@ fn a_password_that_has_lost_its_separator_is_not_logged() {
 #[test]
 fn a_file_over_a_cap_is_refused() {
     let node = format!("node {FLAGS}");
-    refused(&node, &"#".repeat((1 << 20) + 1)).fails(2, "it is larger than 1 MiB");
-    refused(&node, &"a.b=1\n".repeat(2001)).fails(2, "FILE:2001: there are over 2000 settings");
-    refused(&node, &format!("listeners={}", "a,".repeat(9000)))
-        .fails(2, "listeners is over 16 KiB");
+    refused(&node, "#".repeat((1 << 20) + 1)).fails(2, "it is larger than 1 MiB");
+    refused(&node, "a.b=1\n".repeat(2001)).fails(2, "FILE:2001: there are over 2000 settings");
+    refused(&node, format!("listeners={}", "a,".repeat(9000))).fails(2, "listeners is over 16 KiB");
     run(regent(&node).args(["--config", "/dev/zero"])).fails(2, "it is larger than 1 MiB");
 }
 

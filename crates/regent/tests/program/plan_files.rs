@@ -3,7 +3,7 @@
 use serde_json::json;
 use test_servers::free_port;
 
-use crate::support::{Operator, Ran, each, file, saved_every_way, up};
+use crate::support::{Operator, Ran, each, file, latin1, saved_every_way, saved_unreadably, up};
 
 const PLAN: &str = r#"{"version": 1, "note": "Zürich", "partitions": [
 
@@ -38,7 +38,10 @@ fn a_plan_reads_the_same_however_it_was_saved_and_whatever_prose_surrounds_it() 
         format!("[2026-01-01 00:00:00,000] WARN no class \"Logger\"\n  {PLAN}"),
         format!("// From the wiki\n```json\n{PLAN}```\n"),
     ];
-    for content in saved_every_way(PLAN).into_iter().chain(surrounded.map(String::into_bytes)) {
+    let mut contents = saved_every_way(PLAN);
+    contents.extend(surrounded.map(String::into_bytes));
+    contents.push([latin1("Für Zürich\n"), PLAN.into(), latin1("Grüße\n")].concat());
+    for content in contents {
         let verified = with(&operator, VERIFY, &content);
         assert_eq!(each(&verified.json(0)["partitions"], "planned"), json!([[1, 2], [2, 3]]));
         assert_eq!(verified.stderr, "");
@@ -49,6 +52,14 @@ fn a_plan_reads_the_same_however_it_was_saved_and_whatever_prose_surrounds_it() 
     let placed = with(&operator, VERIFY, PLAN.replace("any", "/disk1"));
     assert_eq!(placed.json(0)["complete"], true);
     assert!(placed.stderr.starts_with("warning: FILE: log_dirs is ignored"), "{placed:#?}");
+}
+
+#[test]
+fn a_plan_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
+    for content in saved_unreadably(&format!("{PROPOSED}\n{PLAN}")) {
+        with(&nobody(), VERIFY, content)
+            .fails(2, "FILE:2: this is no text in UTF-8; save the file as UTF-8");
+    }
 }
 
 #[test]

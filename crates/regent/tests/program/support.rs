@@ -132,22 +132,31 @@ pub(crate) fn file(content: impl AsRef<[u8]>) -> NamedTempFile {
     file
 }
 
-/// `text` as editors, shells and Java save it.
+/// `text` as editors and shells save it, in the encodings that Regent reads.
 pub(crate) fn saved_every_way(text: &str) -> Vec<Vec<u8>> {
-    let windows = text.replace('\n', "\r\n");
-    let marked = format!("\u{feff}{windows}");
-    let mut ways = vec![
+    let marked = format!("\u{feff}{}", text.replace('\n', "\r\n"));
+    vec![
         text.trim_end().into(),
         format!("\n \n{}\n", text.replace("\n\n", "\n \t\n\n")).into(),
         text.replace('\n', "\r").into(),
         text.replace("  ", "\u{a0} ").into(),
-        text.chars().map(|it| u8::try_from(it).unwrap()).collect(),
-        marked.clone().into(),
-    ];
-    for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-        ways.extend([&marked, &windows].map(|it| it.encode_utf16().flat_map(unit).collect()));
-    }
-    ways
+        utf16(&marked, u16::to_le_bytes),
+        utf16(&marked, u16::to_be_bytes),
+        marked.into(),
+    ]
+}
+
+/// `text` in Latin-1, and in both kinds of UTF-16 without a byte-order mark.
+pub(crate) fn saved_unreadably(text: &str) -> [Vec<u8>; 3] {
+    [latin1(text), utf16(text, u16::to_le_bytes), utf16(text, u16::to_be_bytes)]
+}
+
+pub(crate) fn latin1(text: &str) -> Vec<u8> {
+    text.chars().map(|it| u8::try_from(it).unwrap()).collect()
+}
+
+fn utf16(text: &str, unit: fn(u16) -> [u8; 2]) -> Vec<u8> {
+    text.encode_utf16().flat_map(unit).collect()
 }
 
 #[derive(Debug)]

@@ -12,7 +12,7 @@ use serde_json::error::Category;
 use self::json::File;
 pub(crate) use self::written::Written;
 use super::Flaw;
-use super::text::line_of;
+use super::text::{self, line_of};
 
 const VERSION: u8 = 1;
 /// What stands above the second of the two plans that `kafka-reassign-partitions --generate` prints.
@@ -63,6 +63,9 @@ pub(crate) fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
     let start = json_in(&text).unwrap_or(0);
     let (before, json) = text.split_at(start);
     let (line, indent) = (line_of(&text, start), before.rsplit('\n').next().unwrap_or_default());
+    // The prose around the JSON is like a comment, and may hold anything.
+    let end = json.rfind('}').map_or(text.len(), |at| start + at);
+    text::check(&text[start - indent.len()..end], line)?;
     let no_plan = || Flaw::at(line, format_args!("no plan starts here; write {}", T::EXAMPLE));
     if !json.starts_with('{') || !indent.trim().is_empty() {
         return Err(no_plan());
