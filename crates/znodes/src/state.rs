@@ -1,5 +1,3 @@
-mod usual;
-
 use replica_fsm::{
     BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
     TopicId, UncleanElection, Unheard,
@@ -48,7 +46,7 @@ pub struct StateZnode {
     pub topic_id: Option<TopicId>,
 }
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Json {
     #[serde(default, rename = "version")]
@@ -65,7 +63,7 @@ struct Json {
 
 type Pair = (BrokerId, BrokerEpoch);
 
-#[derive(Debug, Default, PartialEq, Deserialize)]
+#[derive(Debug, Default, Deserialize)]
 #[serde(default, deny_unknown_fields)]
 struct Additions {
     topic_id: Option<TopicId>,
@@ -92,7 +90,7 @@ impl StateZnode {
         assume: impl Fn(BrokerId) -> BrokerEpoch,
     ) -> Result<Self, Unreadable> {
         // Nearly every state has only known fields, and is read in one pass.
-        let (json, unknown) = match usual::read(data).map_or_else(|| object(data), Ok) {
+        let (json, unknown) = match object(data) {
             Ok(json) => (json, Unknown::default()),
             Err(_) => parse_with_unknown_fields(data)?,
         };
