@@ -69,7 +69,7 @@ fn unused_by_all(members: &[Package]) -> Result<Vec<String>> {
         .collect())
 }
 
-/// All the Rust below `folder`, with the modules that it borrows by `#[path]`.
+/// All the Rust below `folder`.
 fn sources_in(folder: &Path) -> Result<String> {
     let mut all = String::new();
     for entry in fs::read_dir(folder)? {
@@ -77,15 +77,7 @@ fn sources_in(folder: &Path) -> Result<String> {
         if path.is_dir() && !path.join("Cargo.toml").exists() {
             all += &sources_in(&path)?;
         } else if path.extension().is_some_and(|extension| extension == "rs") {
-            let source = fs::read_to_string(&path)?;
-            let borrowed = source.lines().filter_map(|line| line.strip_prefix("#[path = \""));
-            for file in borrowed.map(|rest| folder.join(rest.trim_end_matches("\"]"))) {
-                all += &match file.parent().filter(|_| file.ends_with("mod.rs")) {
-                    Some(module) => sources_in(module)?,
-                    None => fs::read_to_string(&file)?,
-                };
-            }
-            all += &source;
+            all += &fs::read_to_string(&path)?;
         }
     }
     Ok(all)

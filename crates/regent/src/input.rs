@@ -7,11 +7,11 @@ use std::path::Path;
 
 use anyhow::Result;
 use cluster::TopicPartition;
+use regent_formats::config::Config;
+use regent_formats::plan::{self, Moves};
+use regent_formats::{Flaw, text};
 
 use crate::exit::wrong_usage;
-use crate::formats::config::Config;
-use crate::formats::plan::{self, Moves};
-use crate::formats::{Flaw, text};
 use crate::output;
 
 /// Room for a million partitions, even with a line for each replica.

@@ -14,7 +14,6 @@ mod client;
 mod commands;
 mod dashboard;
 mod exit;
-mod formats;
 mod health;
 mod hosted;
 mod http;

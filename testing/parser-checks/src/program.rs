@@ -1,19 +1,14 @@
 //! What an operator gives the program: settings, a store's URL, and plans.
 
-// A program has no API to call, so its parsers are compiled here too.
-#[path = "../../../crates/regent/src/formats/mod.rs"]
-mod formats;
-
 use std::fmt::Write;
 
 use cluster::{Assignment, Cluster, Endpoint, Error, Settings};
 use futures_util::FutureExt;
+use regent_formats::config::Config;
+use regent_formats::plan::{self, Written};
+use regent_formats::properties::{self, Property};
+use regent_formats::{names, text};
 use znodes::PartitionList;
-
-use self::formats::config::Config;
-use self::formats::plan::{self, Written};
-use self::formats::properties::{self, Property};
-use self::formats::{names, text};
 
 /// A properties file. Each property survives escaping, a refused setting changes nothing, and no
 /// line that comes after the file's is lost or given away.

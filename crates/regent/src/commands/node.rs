@@ -7,11 +7,11 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::builder::EnumValueParser;
 use cluster::{Endpoint, NodeBuilder, Roles, Settings};
+use regent_formats::config::Config;
 
 use crate::arguments::Trimmed;
 use crate::dashboard::{self, Guard, HostName};
 use crate::exit::Exit;
-use crate::formats::config::Config;
 use crate::hosted::Hosted;
 use crate::http::{Http, HttpFlags};
 use crate::member::Member;

@@ -7,13 +7,13 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cluster::{SettingError, Settings};
+use regent_formats::Flaw;
+use regent_formats::config::Config;
+use regent_formats::names::{self, Meaning};
+use regent_formats::properties::Property;
 
 use crate::arguments::KeyValue;
 use crate::exit::wrong_usage;
-use crate::formats::Flaw;
-use crate::formats::config::Config;
-use crate::formats::names::{self, Meaning};
-use crate::formats::properties::Property;
 use crate::input;
 use crate::output::Safe;
 

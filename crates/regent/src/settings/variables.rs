@@ -4,10 +4,10 @@ use std::env;
 
 use anyhow::Result;
 use cluster::Settings;
+use regent_formats::config::is_same_value;
+use regent_formats::names::{closest, first_name};
 
 use crate::exit::wrong_usage;
-use crate::formats::config::is_same_value;
-use crate::formats::names::{closest, first_name};
 
 const PREFIX: &str = "REGENT_";
 

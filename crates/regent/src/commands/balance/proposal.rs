@@ -3,9 +3,9 @@
 use std::fmt::{self, Write};
 
 use cluster::{BalancePlan, BrokerShare, BrokerStanding, Share};
+use regent_formats::plan::Written;
 use serde::Serialize;
 
-use crate::formats::plan::Written;
 use crate::output::{Joined, Table, counted};
 
 /// It prints as the plan file. Its JSON is one too, with fields that Kafka's tool passes over.

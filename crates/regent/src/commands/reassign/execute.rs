@@ -4,12 +4,12 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use cluster::Metadata;
+use regent_formats::plan::{Moves, Written};
 use serde::Serialize;
 
 use super::verify;
 use crate::client::{Client, complete_metadata};
 use crate::exit::Exit;
-use crate::formats::plan::{Moves, Written};
 use crate::outcomes::Outcomes;
 use crate::output;
 

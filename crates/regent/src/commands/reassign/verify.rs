@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use cluster::{Admin, Assignment, BrokerId, Metadata, PartitionIndex, TopicName};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use regent_formats::plan::Moves;
 use serde::Serialize;
 
 use crate::client::{Client, complete_metadata};
 use crate::exit::Exit;
-use crate::formats::plan::Moves;
 use crate::output::{Joined, Table};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);

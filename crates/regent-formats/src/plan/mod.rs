@@ -10,29 +10,32 @@ use cluster::{Assignment, BrokerId, TopicPartition};
 use serde_json::error::Category;
 
 use self::json::File;
-pub(crate) use self::written::Written;
-use super::Flaw;
-use super::text::{self, line_of};
+pub use self::written::Written;
+use crate::Flaw;
+use crate::text::{self, line_of};
 
 const VERSION: u8 = 1;
 /// What stands above the second of the two plans that `kafka-reassign-partitions --generate` prints.
 const PROPOSAL_HEADING: &str = "Proposed partition reassignment";
 
 /// Where each partition is to go.
-pub(crate) type Moves = BTreeMap<TopicPartition, Assignment>;
+pub type Moves = BTreeMap<TopicPartition, Assignment>;
 
 /// What a file asks of each of its partitions.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Plan<T> {
-    pub(crate) partitions: BTreeMap<TopicPartition, T>,
+pub struct Plan<T> {
+    /// The entries.
+    pub partitions: BTreeMap<TopicPartition, T>,
     /// Whether an entry's `log_dirs` has more than `any`.
-    pub(crate) names_folders: bool,
+    pub names_folders: bool,
 }
 
 /// What an entry must say beyond its partition.
-pub(crate) trait Detail: Sized {
+pub trait Detail: Sized {
+    /// A valid plan, to show in errors.
     const EXAMPLE: &str;
 
+    /// Reads it from an entry's `replicas`, or says why it cannot.
     fn of(replicas: Option<Vec<BrokerId>>) -> Result<Self, String>;
 }
 
@@ -56,7 +59,7 @@ impl Detail for () {
 /// Takes all of a plan or none of it, since half a plan is rarely what its author wants.
 ///
 /// Lines of prose around the JSON are passed over, such as those that Kafka's tool prints.
-pub(crate) fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
+pub fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
     // Text copied from a web page is indented with no-break spaces, which no topic's name has.
     let text: Cow<'_, str> =
         if text.contains('\u{a0}') { text.replace('\u{a0}', " ").into() } else { text.into() };

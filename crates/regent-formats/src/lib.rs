@@ -1,14 +1,15 @@
-//! The files that people write by hand: plans, and a node's properties.
+//! Parsers for the files that people write for the `regent` program: plans, and a node's properties.
 //!
-//! **Invariant:** nothing here does I/O or uses the rest of the program. So `parser-checks` compiles
-//! this folder as it is, and fuzzes it.
+//! **Invariant:** nothing here does I/O, so `parser-checks` can fuzz it.
+//!
+//! The crate is a part of the program. Its API may change in any release.
 
-pub(crate) mod config;
+pub mod config;
 mod listeners;
-pub(crate) mod names;
-pub(crate) mod plan;
-pub(crate) mod properties;
-pub(crate) mod text;
+pub mod names;
+pub mod plan;
+pub mod properties;
+pub mod text;
 
 use std::fmt::{self, Display};
 
@@ -17,7 +18,7 @@ const LONGEST_CAUSE: usize = 500;
 
 /// Where a file is wrong, why, and what to do. It prints so as to follow `FILE:`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Flaw {
+pub struct Flaw {
     line: usize,
     column: Option<usize>,
     cause: String,
@@ -25,7 +26,7 @@ pub(crate) struct Flaw {
 
 impl Flaw {
     /// Lines count from 1.
-    pub(crate) fn at(line: usize, cause: impl Display) -> Self {
+    pub fn at(line: usize, cause: impl Display) -> Self {
         Self { line, column: None, cause: cause.to_string().chars().take(LONGEST_CAUSE).collect() }
     }
 }

@@ -8,10 +8,10 @@ use std::path::PathBuf;
 
 use cluster::{BrokerId, Endpoint, Roles};
 
-use super::Flaw;
-use super::listeners::{ADVERTISED, LISTENERS, Listeners, QUALIFIERS};
-use super::names::{self, Meaning, SAFEGUARDS};
-use super::properties::{self, Property, items};
+use crate::Flaw;
+use crate::listeners::{ADVERTISED, LISTENERS, Listeners, QUALIFIERS};
+use crate::names::{self, Meaning, SAFEGUARDS};
+use crate::properties::{self, Property, items};
 
 /// Kafka has some 400. Each unknown name is compared with them all.
 const MOST_PROPERTIES: usize = 2000;
@@ -20,7 +20,7 @@ const MOST_VALUE_BYTES: usize = 16 << 10;
 
 /// What a file says. Each `take_` uses a part of it up, and [`warnings`](Self::warnings) has the rest.
 #[derive(Debug, Default)]
-pub(crate) struct Config {
+pub struct Config {
     /// What Regent can read, by its first name, trimmed.
     read: BTreeMap<String, Property>,
     kafkas: Vec<String>,
@@ -30,7 +30,8 @@ pub(crate) struct Config {
 }
 
 impl Config {
-    pub(crate) fn parse(text: &str) -> Result<Self, Flaw> {
+    /// Reads the file's text, and refuses what is ambiguous or asks for security that Regent lacks.
+    pub fn parse(text: &str) -> Result<Self, Flaw> {
         let properties = properties::parse(text)?;
         if let Some(Property { line, .. }) = properties.get(MOST_PROPERTIES) {
             let cause = format!("there are over {MOST_PROPERTIES} settings; check the path");
@@ -48,7 +49,7 @@ impl Config {
     }
 
     /// Refuses a file that asks for TLS on a process that has none.
-    pub(crate) fn check_tls(&self, has_tls: bool) -> Result<(), Flaw> {
+    pub fn check_tls(&self, has_tls: bool) -> Result<(), Flaw> {
         match self.tls_line {
             Some(line) if !has_tls => Err(Flaw::at(
                 line,
@@ -60,7 +61,7 @@ impl Config {
     }
 
     /// Drops the settings that a takeover asks the brokers for, with a warning.
-    pub(crate) fn leave_to_brokers(&mut self, taken: &[&str]) {
+    pub fn leave_to_brokers(&mut self, taken: &[&str]) {
         let dropped = self.read.extract_if(.., |name, _| taken.contains(&&**name));
         let names = dropped.map(|(name, _)| name).collect::<Vec<_>>().join(", ");
         if !names.is_empty() {
@@ -70,14 +71,15 @@ impl Config {
     }
 
     /// Regent's own settings, in the file's order.
-    pub(crate) fn take_settings(&mut self) -> Vec<Property> {
+    pub fn take_settings(&mut self) -> Vec<Property> {
         let settings = self.read.extract_if(.., |name, _| is_setting(name));
         let mut settings: Vec<_> = settings.map(|(_, property)| property).collect();
         settings.sort_by_key(|property| property.line);
         settings
     }
 
-    pub(crate) fn take_id(&mut self) -> Result<Option<i32>, Flaw> {
+    /// `broker.id`
+    pub fn take_id(&mut self) -> Result<Option<i32>, Flaw> {
         self.take(names::ID, |text| {
             let id = text.parse().ok().and_then(BrokerId::from_kafka);
             id.map(|id| id.0)
@@ -85,15 +87,18 @@ impl Config {
         })
     }
 
-    pub(crate) fn take_store(&mut self) -> Result<Option<String>, Flaw> {
+    /// `zookeeper.connect`
+    pub fn take_store(&mut self) -> Result<Option<String>, Flaw> {
         self.take(names::STORE, |text| Ok(text.to_owned()))
     }
 
-    pub(crate) fn take_rack(&mut self) -> Result<Option<String>, Flaw> {
+    /// `broker.rack`
+    pub fn take_rack(&mut self) -> Result<Option<String>, Flaw> {
         self.take(names::RACK, |text| Ok(text.to_owned()))
     }
 
-    pub(crate) fn take_roles(&mut self) -> Result<Option<Roles>, Flaw> {
+    /// `process.roles`
+    pub fn take_roles(&mut self) -> Result<Option<Roles>, Flaw> {
         self.take(names::ROLES, |text| {
             let text = text.to_ascii_lowercase();
             match items(&text).collect::<Vec<_>>()[..] {
@@ -105,23 +110,26 @@ impl Config {
         })
     }
 
-    pub(crate) fn take_log_dir(&mut self) -> Result<Option<PathBuf>, Flaw> {
+    /// `log.dirs`
+    pub fn take_log_dir(&mut self) -> Result<Option<PathBuf>, Flaw> {
         self.take(names::LOG_DIRS, |text| match items(text).collect::<Vec<_>>()[..] {
             [folder] => Ok(folder.into()),
             _ => Err("a node keeps its records in one folder; give one".into()),
         })
     }
 
-    pub(crate) fn take_listener(&mut self) -> Result<Option<Endpoint>, Flaw> {
+    /// The node's entry in `listeners`.
+    pub fn take_listener(&mut self) -> Result<Option<Endpoint>, Flaw> {
         self.take_endpoint(LISTENERS)
     }
 
-    pub(crate) fn take_advertised(&mut self) -> Result<Option<Endpoint>, Flaw> {
+    /// The node's entry in `advertised.listeners`.
+    pub fn take_advertised(&mut self) -> Result<Option<Endpoint>, Flaw> {
         self.take_endpoint(ADVERTISED)
     }
 
     /// A sentence for each kind of thing in the file that has no effect.
-    pub(crate) fn warnings(self) -> Vec<String> {
+    pub fn warnings(self) -> Vec<String> {
         let Self { read, mut kafkas, unknown, mut notes, .. } = self;
         let left = read.into_values().map(|property| property.key);
         kafkas.extend(left.filter(|name| !QUALIFIERS.contains(&&**name)));
@@ -220,7 +228,7 @@ impl Config {
 }
 
 /// Whether `one` and `other` say the same. A switch does so in any letter case.
-pub(crate) fn is_same_value(one: &str, other: &str) -> bool {
+pub fn is_same_value(one: &str, other: &str) -> bool {
     let is_switch = ["true", "false"].iter().any(|word| one.eq_ignore_ascii_case(word));
     if is_switch { one.eq_ignore_ascii_case(other) } else { one == other }
 }

@@ -9,7 +9,7 @@ use super::VERSION;
 
 /// Moves, written as a plan file of one line.
 #[derive(Debug, Serialize)]
-pub(crate) struct Written {
+pub struct Written {
     version: u8,
     partitions: Vec<Entry>,
 }

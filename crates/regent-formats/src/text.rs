@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use super::Flaw;
+use crate::Flaw;
 
 const NOT_TEXT: &str =
     "this is no text in UTF-8; save the file as UTF-8, or as UTF-16 with a byte-order mark";
@@ -11,7 +11,7 @@ const NOT_TEXT: &str =
 ///
 /// Invalid bytes become U+FFFD, so that a comment may hold anything. A parser must [`check`] the
 /// parts that it reads.
-pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
+pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
     let (text, ..) = encoding_rs::UTF_8.decode(bytes);
     if !text.contains(['\r', '\u{feff}']) {
         return text;
@@ -21,7 +21,7 @@ pub(crate) fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Refuses a `part` of a file, which starts at `first_line`, if it held invalid bytes or has a NUL.
-pub(crate) fn check(part: &str, first_line: usize) -> Result<(), Flaw> {
+pub fn check(part: &str, first_line: usize) -> Result<(), Flaw> {
     match part.find([char::REPLACEMENT_CHARACTER, '\0']) {
         Some(at) => Err(Flaw::at(first_line + line_of(part, at) - 1, NOT_TEXT)),
         None => Ok(()),
@@ -29,7 +29,7 @@ pub(crate) fn check(part: &str, first_line: usize) -> Result<(), Flaw> {
 }
 
 /// The line that holds the byte at `offset`.
-pub(super) fn line_of(text: &str, offset: usize) -> usize {
+pub(crate) fn line_of(text: &str, offset: usize) -> usize {
     1 + text.bytes().take(offset).filter(|&byte| byte == b'\n').count()
 }
 

@@ -2,7 +2,7 @@
 
 use cluster::Settings;
 
-use super::listeners::{self, ADVERTISED, LISTENERS};
+use crate::listeners::{self, ADVERTISED, LISTENERS};
 
 /// The broker's other settings in Kafka 3.9 and 4.4, and a few that older files have, one a line.
 const KAFKAS: &str = include_str!("kafka_settings.txt");
@@ -11,11 +11,11 @@ const PER_LISTENER: &str = "listener.name.";
 /// A name passes for a misspelling if at most this many of its letters in ten are wrong.
 const MOST_WRONG_IN_TEN: usize = 3;
 
-pub(super) const ID: &str = "broker.id";
-pub(super) const STORE: &str = "zookeeper.connect";
-pub(super) const RACK: &str = "broker.rack";
-pub(super) const ROLES: &str = "process.roles";
-pub(super) const LOG_DIRS: &str = "log.dirs";
+pub(crate) const ID: &str = "broker.id";
+pub(crate) const STORE: &str = "zookeeper.connect";
+pub(crate) const RACK: &str = "broker.rack";
+pub(crate) const ROLES: &str = "process.roles";
+pub(crate) const LOG_DIRS: &str = "log.dirs";
 
 /// Kafka's settings that are flags here.
 const FLAGS: [(&str, &str); 7] = [
@@ -36,7 +36,7 @@ const SYNONYMS: [(&str, &str); 3] = [
 ];
 
 /// Kafka's safeguards that no file can turn on here, each with the flag that takes its place.
-pub(super) const SAFEGUARDS: [(&str, &str); 3] = [
+pub(crate) const SAFEGUARDS: [(&str, &str); 3] = [
     ("authorizer.class.name", "--tls-admin"),
     ("zookeeper.set.acl", "--store-set-acl"),
     ("zookeeper.ssl.client.enable", "--store-ca"),
@@ -44,7 +44,7 @@ pub(super) const SAFEGUARDS: [(&str, &str); 3] = [
 
 /// What a name means.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Meaning {
+pub enum Meaning {
     /// Regent reads it.
     Read,
     /// It is Kafka's, and does not apply.
@@ -53,10 +53,12 @@ pub(crate) enum Meaning {
     NearlyRead(&'static str),
     /// It is nearly this name of Kafka's.
     NearlyKafkas(&'static str),
+    /// It is like no known name.
     Unknown,
 }
 
-pub(crate) fn meaning(name: &str) -> Meaning {
+/// Looks `name` up among the settings of Regent and of Kafka.
+pub fn meaning(name: &str) -> Meaning {
     let is_read = |name: &str| read().any(|known| known == name);
     if is_read(name) {
         return Meaning::Read;
@@ -72,20 +74,17 @@ pub(crate) fn meaning(name: &str) -> Meaning {
 }
 
 /// The one name for a setting that has two.
-pub(crate) fn first_name(name: &str) -> &str {
+pub fn first_name(name: &str) -> &str {
     SYNONYMS.iter().find(|(second, _)| *second == name).map_or(name, |(_, first)| first)
 }
 
 /// The flag that does what this setting of Kafka's does.
-pub(crate) fn flag(name: &str) -> Option<&'static str> {
+pub fn flag(name: &str) -> Option<&'static str> {
     FLAGS.iter().find(|(setting, _)| *setting == first_name(name)).map(|&(_, flag)| flag)
 }
 
 /// The first of the `known` names that is most like `name`, if `name` could be meant as any.
-pub(crate) fn closest(
-    name: &str,
-    known: impl Iterator<Item = &'static str>,
-) -> Option<&'static str> {
+pub fn closest(name: &str, known: impl Iterator<Item = &'static str>) -> Option<&'static str> {
     let name = name.to_ascii_lowercase();
     let mut best: Option<(usize, &str)> = None;
     for known in known {

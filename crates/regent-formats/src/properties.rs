@@ -3,23 +3,26 @@
 //! The `java-properties` crate (2.0) gives line numbers too. But unlike Java it unescapes comments,
 //! and so refuses `# C:\users`, and it refuses a character that is escaped as a surrogate pair.
 
-use super::{Flaw, text};
+use crate::{Flaw, text};
 
 /// The white space that the format knows, and the no-break space of text copied from a web page.
 const BLANKS: [char; 4] = [' ', '\t', '\u{c}', '\u{a0}'];
 const BAD_ESCAPE: &str =
     r"\u must be followed by four hexadecimal digits; write \\ for a backslash";
 
+/// One key and its value, both unescaped.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Property {
+pub struct Property {
     /// Where it starts, counting from 1.
-    pub(crate) line: usize,
-    pub(crate) key: String,
-    pub(crate) value: String,
+    pub line: usize,
+    /// The name.
+    pub key: String,
+    /// The value, with any blanks at its end.
+    pub value: String,
 }
 
 /// The properties in the order in which they stand, repeated keys included.
-pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
+pub fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
     let mut lines = text.lines().map(|line| line.trim_start_matches(BLANKS)).zip(1..);
     let mut properties = Vec::new();
     while let Some((mut part, line)) = lines.next() {
@@ -44,7 +47,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
 }
 
 /// The items of a value that is a list.
-pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 

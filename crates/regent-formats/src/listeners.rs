@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use cluster::Endpoint;
 
-use super::Flaw;
-use super::properties::Property;
+use crate::Flaw;
+use crate::properties::Property;
 
-pub(super) const LISTENERS: &str = "listeners";
-pub(super) const ADVERTISED: &str = "advertised.listeners";
+pub(crate) const LISTENERS: &str = "listeners";
+pub(crate) const ADVERTISED: &str = "advertised.listeners";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const BROKERS_LISTENER: &str = "inter.broker.listener.name";
 const BROKERS_PROTOCOL: &str = "security.inter.broker.protocol";
@@ -16,14 +16,14 @@ const CONTROL_PLANE: &str = "control.plane.listener.name";
 const QUORUM: &str = "controller.listener.names";
 
 /// The settings that say what the listeners are for.
-pub(super) const QUALIFIERS: [&str; 5] =
+pub(crate) const QUALIFIERS: [&str; 5] =
     [PROTOCOL_MAP, BROKERS_LISTENER, BROKERS_PROTOCOL, CONTROL_PLANE, QUORUM];
 
 const PLAINTEXT: &str = "PLAINTEXT";
 const SSL: &str = "SSL";
 
 /// A file's properties, by name.
-pub(super) struct Listeners<'a>(pub(super) &'a BTreeMap<String, Property>);
+pub(crate) struct Listeners<'a>(pub(super) &'a BTreeMap<String, Property>);
 
 struct Listener<'a> {
     name: String,
@@ -32,7 +32,7 @@ struct Listener<'a> {
 
 impl Listeners<'_> {
     /// The first line that asks for TLS. One that asks for anything else but plaintext is a flaw.
-    pub(super) fn tls_line(&self) -> Result<Option<usize>, Flaw> {
+    pub(crate) fn tls_line(&self) -> Result<Option<usize>, Flaw> {
         let mut tls_lines = Vec::new();
         for key in [LISTENERS, ADVERTISED].into_iter().chain(QUALIFIERS) {
             let Some(&Property { line, .. }) = self.0.get(key) else { continue };
@@ -68,7 +68,7 @@ impl Listeners<'_> {
     }
 
     /// The node's entry in `listeners` or `advertised.listeners`, and whether that has others.
-    pub(super) fn choose(&self, key: &str) -> Result<(Endpoint, bool), String> {
+    pub(crate) fn choose(&self, key: &str) -> Result<(Endpoint, bool), String> {
         let mut list: Vec<_> = self.list(key).collect();
         let has_others = list.len() > 1;
         let reserved = [self.names(CONTROL_PLANE), self.names(QUORUM)].concat();
@@ -126,6 +126,6 @@ impl Listeners<'_> {
     }
 
     fn items(&self, key: &str) -> impl Iterator<Item = &str> {
-        super::properties::items(self.0.get(key).map_or("", |property| &property.value))
+        crate::properties::items(self.0.get(key).map_or("", |property| &property.value))
     }
 }
