@@ -18,9 +18,7 @@ pub(crate) fn run() -> Result<String> {
             cargo("doc --workspace --all-features --no-deps --document-private-items --keep-going"),
         ),
         ("rustfmt on the fuzzer", cargo("fmt --check --manifest-path testing/fuzz/Cargo.toml")),
-        ("clippy on the fuzzer", clippy_outside("testing/fuzz")?),
-        ("rustfmt on api-lister", cargo("fmt --check --manifest-path xtask/api-lister/Cargo.toml")),
-        ("clippy on api-lister", clippy_outside("xtask/api-lister")?),
+        ("clippy on the fuzzer", clippy_on_fuzzer()?),
         ("ruff check", ruff("check")?),
         ("ruff format", ruff("format --check")?),
         ("biome", at_root(test_servers::biome()?, "ci --error-on-warnings")),
@@ -33,16 +31,17 @@ pub(crate) fn run() -> Result<String> {
             failed.push(name);
         }
     }
-    for (name, outcome) in
-        [("the manifests", manifests::check()), ("the snapshots", snapshots::run(false).map(drop))]
-    {
+    for (name, outcome) in [
+        ("the manifests", manifests::check()),
+        ("the help snapshot", snapshots::run(false).map(drop)),
+    ] {
         if let Err(error) = outcome {
             println!("{error:#}");
             failed.push(name);
         }
     }
     ensure!(failed.is_empty(), "see above for {}", failed.join(", "));
-    Ok("rustfmt, clippy, rustdoc, ruff, Biome and tsc found nothing; manifests and snapshots hold"
+    Ok("rustfmt, clippy, rustdoc, ruff, Biome and tsc found nothing; manifests and --help hold"
         .to_owned())
 }
 
@@ -53,8 +52,8 @@ fn cargo(args: &str) -> Command {
 }
 
 /// Beside the workspace's build, so as to share what they can, and without the fuzzer's C++.
-fn clippy_outside(folder: &str) -> Result<Command> {
-    let mut clippy = cargo::outside(folder, "clippy", &cargo::target_folder()?)?;
+fn clippy_on_fuzzer() -> Result<Command> {
+    let mut clippy = cargo::outside("testing/fuzz", "clippy", &cargo::target_folder()?)?;
     clippy.args(["--no-default-features", "--", "-D", "warnings"]);
     Ok(clippy)
 }

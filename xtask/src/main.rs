@@ -44,11 +44,11 @@ enum Task {
         filter: Option<OsString>,
     },
     /// Runs rustfmt, clippy, rustdoc, ruff, Biome and tsc, with warnings denied, and checks the
-    /// manifests and the snapshots.
+    /// manifests and the snapshot of `--help`.
     Lint,
-    /// Compares the public API and `--help` with their snapshots, and tells additions from breaks.
+    /// Compares the commands and flags with their snapshot, and tells additions from breaks.
     Snapshots {
-        /// Makes the snapshots say what is so now.
+        /// Makes the snapshot say what is so now.
         #[arg(long)]
         rewrite: bool,
     },

@@ -10,7 +10,7 @@ use crate::cargo;
 
 pub(crate) const PROGRAM: &str = "regent";
 
-/// The libraries that only test the others. Any other is held to what a release promises.
+/// The libraries that only test the others. Any other is a part of a release.
 const TEST_LIBRARIES: [&str; 4] =
     ["integration-tests", "parser-checks", "simulator", "test-servers"];
 

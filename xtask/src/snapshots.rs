@@ -1,21 +1,52 @@
-//! The `--help` of every command, and what of it a script can rely on.
+//! `cargo xtask snapshots`: compares every command's `--help` with the committed copy, and says which
+//! differences would break a script.
 
 use std::collections::BTreeSet;
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
-use anyhow::Result;
+use anyhow::{Context, Result, ensure};
 use test_servers::stdout_of;
 
-use super::Changes;
 use crate::cargo;
 
+const SNAPSHOT: &str = "tests/snapshots/regent-help.txt";
 const PROMPT: &str = "$ ";
 const FLAG: &str = " --help";
 
-pub(super) fn take() -> Result<String> {
+/// How the help differs from its snapshot. Both lists are empty if only the wording does.
+#[derive(Debug, Default, PartialEq, Eq)]
+struct Changes {
+    breaks: Vec<String>,
+    additions: Vec<String>,
+}
+
+pub(crate) fn run(rewrite: bool) -> Result<String> {
+    let path = cargo::workspace().join(SNAPSHOT);
+    let old = fs::read_to_string(&path).with_context(|| format!("cannot read {SNAPSHOT}"))?;
     cargo::finish(cargo::command().args(["build", "--package=regent"]))?;
-    with_subcommands(&cargo::target_folder()?.join("debug/regent"), "regent")
+    let new = with_subcommands(&cargo::target_folder()?.join("debug/regent"), "regent")?;
+    if old == new {
+        return Ok("the commands and flags are as committed".to_owned());
+    }
+
+    let Changes { breaks, additions } = compare(&old, &new);
+    for change in &breaks {
+        println!("BREAK     {change}");
+    }
+    for change in &additions {
+        println!("addition  {change}");
+    }
+    let tally = format!("breaks: {}, additions: {}", breaks.len(), additions.len());
+    let advice = if breaks.is_empty() {
+        "that harms no user, so run `cargo xtask snapshots --rewrite`"
+    } else {
+        "undo each break, or see docs/compatibility.md"
+    };
+    ensure!(rewrite, "the help differs from {SNAPSHOT} ({tally}); {advice}");
+    fs::write(path, new)?;
+    Ok(format!("rewritten, with {tally}"))
 }
 
 fn with_subcommands(program: &Path, command: &str) -> Result<String> {
@@ -34,12 +65,13 @@ fn with_subcommands(program: &Path, command: &str) -> Result<String> {
     Ok(text)
 }
 
-pub(super) fn compare(old: &str, new: &str) -> Changes {
+fn compare(old: &str, new: &str) -> Changes {
     let (old, new) = (Interface::of(old), Interface::of(new));
-    let mut changes = Changes::between(&old.offers, &new.offers);
+    let gone = old.offers.difference(&new.offers);
+    let mut breaks: Vec<_> = gone.map(|it| format!("gone or changed: {it}")).collect();
     let demands = new.demands.difference(&old.demands).filter(|it| old.offers.contains(it.0));
-    changes.breaks.extend(demands.map(|(command, what)| format!("{command} now needs {what}")));
-    changes
+    breaks.extend(demands.map(|(command, what)| format!("{command} now needs {what}")));
+    Changes { breaks, additions: new.offers.difference(&old.offers).cloned().collect() }
 }
 
 #[derive(Debug, Default)]
