@@ -10,6 +10,7 @@ use replica_fsm::{
     StoredIsr,
 };
 
+use crate::output::Outbox;
 use crate::replica::{Replica, Role};
 use crate::{Node, Output, Records, ReplicaId, Turn};
 
@@ -78,6 +79,7 @@ impl Node {
             return;
         };
         let Role::Offered(began, stored) = &replica.role else { return };
+        debug_assert_eq!(replica.leader, Some(me.id), "only the elected node leads");
         // Followers may hold tokens from any epoch of this leadership.
         let first = StoredIsr { leader_epoch: *began, ..(**stored).clone() };
         let mut tracker = IsrTracker::new(now, me, first, log_end, committed);
@@ -96,7 +98,7 @@ impl Node {
             self.replicas.in_turn(turn)
         {
             tracker.appended(end);
-            self.out.outputs.extend(publish(turn, tracker, status));
+            publish(&mut self.out, turn, tracker, status);
         }
     }
 
@@ -130,7 +132,7 @@ impl Node {
             return None;
         };
         let result = tracker.follower_at(now, token, offset);
-        self.out.outputs.extend(publish(turn, tracker, status));
+        publish(&mut self.out, turn, tracker, status);
         if tracker.can_grow() {
             self.proposer.consider(&turn.replica);
             self.advance(now);
@@ -147,6 +149,7 @@ impl Node {
         else {
             return;
         };
+        debug_assert!(self.registration().is_some(), "proposals end with the registration");
         let mut answers = answers.into_iter();
         for id in ids {
             let Some(Role::Leading(tracker, _)) = self.replicas.all.get(&id).map(|it| &it.role)
@@ -170,6 +173,7 @@ impl Node {
             }
         }
         let proposer = &mut self.proposer;
+        debug_assert!(proposer.due.is_disjoint(&proposer.refused), "a refused proposal backs off");
         if proposer.refused.is_empty() {
             proposer.backoff.reset();
         } else {
@@ -204,11 +208,16 @@ impl Node {
 
     /// Publishes what has changed, and has the ISR looked at.
     fn review(&mut self, now: Moment, id: &ReplicaId) {
-        let Some(Replica { role: Role::Leading(tracker, status), turn, .. }) =
+        let Some(Replica { role: Role::Leading(tracker, status), turn, leader_epoch, .. }) =
             self.replicas.all.get_mut(id)
         else {
             return;
         };
+        debug_assert_eq!(
+            *leader_epoch,
+            Some(tracker.stored().leader_epoch),
+            "a leader acts in the latest epoch that the node was told"
+        );
         if self.config.records == Records::None {
             let StoredIsr { leader_epoch, replicas, .. } = tracker.stored().clone();
             let failed =
@@ -223,11 +232,7 @@ impl Node {
                 let _ = tracker.follower_at(now, token, Offset(i64::MAX));
             }
         }
-        self.out.outputs.extend(publish(
-            &Turn { replica: id.clone(), serial: *turn },
-            tracker,
-            status,
-        ));
+        publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
         self.proposer.consider(id);
     }
 
@@ -276,8 +281,13 @@ fn status_of(tracker: &IsrTracker) -> LeaderStatus {
     }
 }
 
-fn publish(turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) -> Option<Output> {
+/// Tells the driver the leader's status, if that has changed.
+fn publish(out: &mut Outbox, turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) {
     let status = status_of(tracker);
-    (std::mem::replace(published, status) != status)
-        .then(|| Output::Leadership(turn.clone(), Some(status)))
+    debug_assert!(published.leader_epoch <= status.leader_epoch, "the leader epoch never falls");
+    debug_assert!(published.high_watermark <= status.high_watermark, "a commit is never undone");
+    if status != *published {
+        *published = status;
+        out.push(Output::Leadership(turn.clone(), Some(status)));
+    }
 }

@@ -5,6 +5,8 @@
 //! socket, so the real node and a simulated one run the same decisions.
 //!
 //! A node acts only under its present registration, and only on the latest order that it has seen.
+//! Debug assertions state the finer invariants where they arise. No order, store answer or call by
+//! the data plane may trip one, however wrong it is.
 //!
 //! ```
 //! use node_core::{Config, Node};

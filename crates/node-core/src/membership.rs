@@ -9,6 +9,7 @@ use replica_fsm::{BrokerEpoch, ControllerEpoch, Moment};
 use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller_epoch};
 
 use crate::admission::end_term_ops;
+use crate::replica::Replica;
 use crate::stamps::{Age, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
 
@@ -240,6 +241,7 @@ impl Node {
         match (ops, &mut self.membership) {
             (Err(refusal), _) => self.refuse(refusal),
             (Ok(ops), Some(membership)) if !ops.is_empty() => {
+                debug_assert_eq!(membership.call, None, "one store call is under way at a time");
                 membership.call = Some(Call::Write(self.out.store(StoreCall::Commit(ops))));
             }
             (Ok(_), _) => {}
@@ -295,6 +297,7 @@ impl Node {
         else {
             return Ok(Vec::new());
         };
+        debug_assert_eq!(self.registration(), None, "a node has one registration at a time");
         let id = self.config.id;
         let in_session = Key::Session(id, session.id).find(znodes).is_some();
         let is_known = in_session || Key::Stamp(id).find(znodes).is_some();
@@ -427,6 +430,10 @@ impl Node {
         if std::mem::replace(&mut membership.epoch, epoch).is_some() {
             self.give_up_roles();
         }
+        debug_assert!(
+            !self.replicas.all.values().any(Replica::is_active),
+            "no role outlives the registration under which it was given"
+        );
         if let (Some(epoch), Some(membership)) = (epoch, &mut self.membership) {
             membership.backoff.reset();
             membership.give_up = None;

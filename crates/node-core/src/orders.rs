@@ -63,6 +63,7 @@ impl Node {
     }
 
     fn compare(&self, controllers: Digest) -> Answer {
+        debug_assert!(self.replicas.is_digest_current(), "the digest follows every change of role");
         let topics = || self.metadata.topics.values();
         // Only a node that is told everything says what it reclaims.
         let is_consistent = self.is_consistent() && !self.stamper.reclaims();
@@ -118,6 +119,10 @@ impl Node {
         let sender = (Some(envelope.controller), envelope.controller_epoch);
         if (self.metadata.controller, self.metadata.controller_epoch) != sender {
             let metadata = Arc::make_mut(&mut self.metadata);
+            debug_assert!(
+                metadata.controller_epoch <= sender.1,
+                "the controller epoch never falls"
+            );
             (metadata.controller, metadata.controller_epoch) = sender;
             metadata.version += 1;
             // The old controller may be frozen, and never answer.
@@ -158,7 +163,7 @@ impl Node {
             self.replicas.pause(&mut self.out, &id);
             return Some(ReplicaStatus::Ahead(known));
         }
-        (replica.leader_epoch, replica.leader) = (Some(info.leader_epoch), info.leader);
+        replica.set_leader(info.leader_epoch, info.leader);
         (replica.exclusive, replica.last_unclean) = (info.exclusive, info.last_unclean);
         let is_in_sync = info.leader.is_some() && info.isr.contains(&me.id);
         if report_log {
@@ -180,6 +185,7 @@ impl Node {
             _ => None,
         };
         if objection.is_some() {
+            debug_assert!(!replica.is_active(), "a replica that objects neither leads nor follows");
             // That controller stores no loss, so its successor would count on the replica.
             if !checks_records && replica.loss.is_some() {
                 self.fail(

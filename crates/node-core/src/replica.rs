@@ -108,13 +108,27 @@ pub(crate) fn part_in(topic: TopicId, index: PartitionIndex, epoch: LeaderEpoch)
 }
 
 impl Replica {
+    pub(crate) fn set_leader(&mut self, epoch: LeaderEpoch, leader: Option<BrokerId>) {
+        debug_assert!(self.leader_epoch <= Some(epoch), "the leader epoch never falls");
+        debug_assert!(
+            self.leader_epoch != Some(epoch) || self.leader == leader,
+            "an epoch has one leader"
+        );
+        (self.leader_epoch, self.leader) = (Some(epoch), leader);
+    }
+
     /// To be called whenever its role or its leader epoch has changed.
     pub(crate) fn recount(&mut self, id: &ReplicaId, parts: &mut Digest) {
-        let epoch = self.leader_epoch.filter(|_| self.is_active());
-        let part = epoch
-            .map(|epoch| part_in(id.topic_id, id.partition.partition, epoch))
-            .unwrap_or_default();
-        parts.replace(std::mem::replace(&mut self.part, part), part);
+        let part = self.current_digest(id);
+        parts.replace(self.part, part);
+        self.part = part;
+    }
+
+    fn current_digest(&self, id: &ReplicaId) -> Digest {
+        match self.leader_epoch {
+            Some(epoch) if self.is_active() => part_in(id.topic_id, id.partition.partition, epoch),
+            _ => Digest::default(),
+        }
     }
 
     pub(crate) fn is_active(&self) -> bool {
@@ -147,6 +161,10 @@ impl Replica {
                 (Duty::Remove { moved: moved.as_deref().copied() }, Known::Removing)
             }
         };
+        debug_assert!(
+            duty != Duty::ReportLog || was == Known::Idle,
+            "a log is reported only once the data plane was told to stop writing it"
+        );
         self.known = known;
         Some(duty)
     }
@@ -174,6 +192,10 @@ impl Replicas {
         self.are_all_named && self.all.get(id).is_some_and(is_untouched)
     }
 
+    pub(crate) fn is_digest_current(&self) -> bool {
+        self.parts == self.all.iter().map(|(id, replica)| replica.current_digest(id)).sum()
+    }
+
     /// The replica, if `turn` is still its present one.
     pub(crate) fn in_turn(&mut self, turn: &Turn) -> Option<&mut Replica> {
         self.all.get_mut(&turn.replica).filter(|replica| replica.turn == turn.serial)
@@ -188,6 +210,10 @@ impl Replicas {
         self.turns += 1;
         (replica.role, replica.turn) = (role, self.turns);
         if replica.is_active() {
+            debug_assert!(
+                !replica.failed && replica.loss.is_none(),
+                "a replica that has failed or lost records neither leads nor follows"
+            );
             replica.refusal = None;
         }
         replica.recount(id, &mut self.parts);

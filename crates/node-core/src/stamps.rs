@@ -158,7 +158,11 @@ impl Stamper {
                 self.stamps.next = None;
                 Renewal::Skipped
             }
-            _ => {
+            disk => {
+                debug_assert!(
+                    disk.as_ref().is_none_or(|disk| disk.given.next == Some(stamp)),
+                    "a stamp goes to the disk before it goes to the store"
+                );
                 let data =
                     StampZnode { stamp, is_kept: self.disk.is_some(), reclaims: self.reclaims() }
                         .encode();
