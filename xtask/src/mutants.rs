@@ -144,7 +144,7 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a re-elected node overlaps with its own exclusive work",
         file: "crates/node-core/src/replica.rs",
-        right: "if self.exclusive && self.holds > 0",
+        right: "if self.exclusive && self.open_offers > 0",
         wrong: "if false",
     },
     Mutant {
@@ -204,8 +204,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "superseded data passes for intact",
         file: "crates/node-core/src/membership.rs",
-        right: "says_so || age == Age::Superseded",
-        wrong: "says_so",
+        right: "starts_with_loss || age == Age::Superseded",
+        wrong: "starts_with_loss",
     },
     Mutant {
         name: "a store that has gone back is believed",

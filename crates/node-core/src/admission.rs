@@ -14,7 +14,7 @@ use crate::{JoinRefusal, Node, Records};
 pub(crate) struct Conflict {
     pub(crate) refusal: JoinRefusal,
     /// Whether the other may well be a dead process, whose registration will go.
-    pub(crate) may_pass: bool,
+    pub(crate) may_expire: bool,
 }
 
 impl Node {
@@ -47,7 +47,8 @@ impl Node {
         }
     }
 
-    /// A node without records would pass for intact, and vouch for followers that have copied nothing.
+    /// Refuses a node without records in a cluster that has some. It would count as intact, and as a
+    /// leader would add followers to the ISR that have copied nothing.
     pub(crate) fn check_records(&self, znodes: &[Znode]) -> Result<(), JoinRefusal> {
         if self.holds_records() || !self.config.registration.holds_replicas {
             return Ok(());
@@ -63,7 +64,7 @@ impl Node {
         }
     }
 
-    /// Of two nodes that register at once, the later gives way when it reads its registration back.
+    /// Of two nodes that register at once, the later is refused when it reads its registration back.
     pub(crate) fn conflict(&self, znodes: &[Znode], own: Option<&Znode>) -> Option<Conflict> {
         let is_earlier = |it: &&Znode| own.is_none_or(|own| it.stat.created < own.stat.created);
         let earlier = znodes.iter().filter(|znode| znode.stat.owner.is_some()).filter(is_earlier);
@@ -72,9 +73,12 @@ impl Node {
             let other = broker_at(znode).filter(|&other| other != self.config.id)?;
             let theirs = Registration::parse(&znode.data).ok()?;
             let refusal = JoinRefusal::Conflict { other, cause: mine.conflict_with(&theirs)? };
-            Some(Conflict { refusal, may_pass: own.is_none() && mine.endpoint == theirs.endpoint })
+            Some(Conflict {
+                refusal,
+                may_expire: own.is_none() && mine.endpoint == theirs.endpoint,
+            })
         });
-        conflicts.min_by_key(|conflict| conflict.may_pass)
+        conflicts.min_by_key(|conflict| conflict.may_expire)
     }
 
     /// A loss is also noted in a znode that stays. So the mark outlives this registration, and
@@ -109,13 +113,13 @@ impl Node {
         ops
     }
 
-    /// Marks the tree as a restore does, and ends the term of a controller that still believes it.
-    pub(crate) fn finding_ops(&self, znodes: &[Znode]) -> Vec<Op> {
+    /// The store has gone back in time. Marks the tree as a restore does, and ends the controller's term.
+    pub(crate) fn store_behind_ops(&self, znodes: &[Znode]) -> Vec<Op> {
         let counter = Key::ControllerEpoch.find(znodes);
         let stored = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
         let epoch = stored.unwrap_or_default().max(self.latest_order.0).leap(LeaderEpoch::LEAP);
-        let finding = self.stamper.finding(self.config.id).into_bytes();
-        let mut ops = vec![put(&Key::Restored, finding, znodes)];
+        let store_behind_mark = self.stamper.store_behind_mark(self.config.id).into_bytes();
+        let mut ops = vec![put(&Key::Restored, store_behind_mark, znodes)];
         ops.extend(end_term_ops(epoch, znodes));
         ops
     }

@@ -3,7 +3,7 @@ use replica_fsm::{FollowerToken, LeaderEpoch, LogEnd, Offset, UncleanElection};
 
 use crate::ReplicaId;
 
-/// One stretch of one duty of a replica. An answer from an earlier turn counts for nothing.
+/// Names the time that a replica spends in one role. An answer for an earlier turn is ignored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Turn {
     pub(crate) replica: ReplicaId,

@@ -58,13 +58,13 @@ impl Proposer {
         self.retry_at.into_iter().chain(self.next_lag_check).min()
     }
 
-    pub(crate) fn start_over(&mut self) {
+    pub(crate) fn resend(&mut self) {
         self.due.extend(self.in_flight.take().into_iter().flat_map(|(_, ids)| ids));
         self.due.append(&mut self.refused);
         self.backoff.reset();
     }
 
-    fn consider(&mut self, id: &ReplicaId) {
+    fn enqueue(&mut self, id: &ReplicaId) {
         if !self.refused.contains(id) {
             self.due.insert(id.clone());
         }
@@ -88,7 +88,7 @@ impl Node {
         replica.role = Role::Leading(Box::new(tracker), status);
         self.out.push(Output::Leadership(turn.clone(), Some(status)));
         self.proposer.next_lag_check.get_or_insert(now + self.lag_check_interval());
-        self.review(now, &turn.replica);
+        self.refresh_leadership(now, &turn.replica);
         self.advance(now);
     }
 
@@ -134,7 +134,7 @@ impl Node {
         let result = tracker.follower_at(now, token, offset);
         publish(&mut self.out, turn, tracker, status);
         if tracker.can_grow() {
-            self.proposer.consider(&turn.replica);
+            self.proposer.enqueue(&turn.replica);
             self.advance(now);
         }
         Some(result)
@@ -163,8 +163,8 @@ impl Node {
                     if partition_epoch >= known.partition_epoch =>
                 {
                     let stored = StoredIsr { partition_epoch, isr, recovering, ..known.clone() };
-                    self.take_in_stored(now, &id, stored);
-                    self.note_news(now);
+                    self.apply_stored_isr(now, &id, stored);
+                    self.handle_store_change(now);
                 }
                 _ => {
                     self.proposer.due.remove(&id);
@@ -182,32 +182,33 @@ impl Node {
         self.advance(now);
     }
 
-    pub(crate) fn take_in_stored(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
+    pub(crate) fn apply_stored_isr(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
         match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
             Some(Role::Leading(tracker, _)) => tracker.update(now, stored),
             Some(Role::Offered(_, known)) if stored.is_later_than(known) => **known = stored,
             _ => return,
         }
-        self.review(now, id);
+        self.refresh_leadership(now, id);
     }
 
-    pub(crate) fn node_came(&mut self, now: Moment) {
+    pub(crate) fn handle_node_joined(&mut self, now: Moment) {
         if self.config.records == Records::None {
-            self.review_all(now);
+            self.refresh_leaderships(now);
         }
     }
 
-    fn review_all(&mut self, now: Moment) -> usize {
+    /// Returns how many partitions the node leads.
+    fn refresh_leaderships(&mut self, now: Moment) -> usize {
         let led = self.replicas.all.iter().filter(|(_, it)| matches!(it.role, Role::Leading(..)));
         let led: Vec<_> = led.map(|(id, _)| id.clone()).collect();
         for id in &led {
-            self.review(now, id);
+            self.refresh_leadership(now, id);
         }
         led.len()
     }
 
-    /// Publishes what has changed, and has the ISR looked at.
-    fn review(&mut self, now: Moment, id: &ReplicaId) {
+    /// Publishes the leader's status, and queues the partition for a check of its ISR.
+    fn refresh_leadership(&mut self, now: Moment, id: &ReplicaId) {
         let Some(Replica { role: Role::Leading(tracker, status), turn, leader_epoch, .. }) =
             self.replicas.all.get_mut(id)
         else {
@@ -233,7 +234,7 @@ impl Node {
             }
         }
         publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
-        self.proposer.consider(id);
+        self.proposer.enqueue(id);
     }
 
     pub(crate) fn advance_proposals(&mut self, now: Moment) {
@@ -241,7 +242,7 @@ impl Node {
             self.proposer.due.append(&mut self.proposer.refused);
         }
         if self.proposer.next_lag_check.take_if(|at| *at <= now).is_some()
-            && self.review_all(now) > 0
+            && self.refresh_leaderships(now) > 0
         {
             self.proposer.next_lag_check = Some(now + self.lag_check_interval());
         }

@@ -25,7 +25,6 @@ mod admission;
 mod change;
 mod config;
 mod leading;
-mod leaving;
 mod membership;
 mod metadata;
 mod node;
@@ -34,6 +33,7 @@ mod output;
 mod replica;
 mod replica_id;
 mod share;
+mod shutdown;
 mod stamps;
 
 pub use change::{Change, Cut, Duty, Moved, Turn};

@@ -10,13 +10,13 @@ use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller
 
 use crate::admission::end_term_ops;
 use crate::replica::Replica;
-use crate::stamps::{Age, Renewal};
+use crate::stamps::{Freshness, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
 
-/// No faulty sender may use up the cluster's epochs.
+/// A higher epoch is not written back to the store, or one faulty sender could use up the epochs.
 const HIGHEST_EPOCH_PUT_BACK: ControllerEpoch = ControllerEpoch(i32::MAX / 2);
 
-/// The node's standing in the store during one session.
+/// The state of the node's registration during one store session.
 #[derive(Clone, Debug)]
 pub(crate) struct Membership {
     session: SessionInfo,
@@ -24,14 +24,15 @@ pub(crate) struct Membership {
     watches: [Ticket; 2],
     call: Option<Call>,
     /// Whether the registration may have changed since the last read began.
-    doubt: bool,
-    /// [`History::obeyed`] when the last read began. The store held that epoch by then.
-    obeyed_before_read: ControllerEpoch,
+    needs_read: bool,
+    /// [`History::controller_epoch_seen`] when the last read began. The store held that epoch by then.
+    epoch_seen_before_read: ControllerEpoch,
     not_before: Moment,
     backoff: Backoff,
     /// Another registration stands in the way: when to stop waiting for it to go, and what to say then.
     give_up: Option<(Moment, JoinRefusal)>,
-    /// Registering again says that the last registration's exclusive work has ended.
+    /// Whether the data plane must first let go of its exclusive partitions. The controller takes a
+    /// new registration as proof that it has.
     awaits_release: bool,
     pub(crate) epoch: Option<BrokerEpoch>,
 }
@@ -54,9 +55,9 @@ pub(crate) struct History {
     /// Whether the controller has yet to be told that a replica has failed, or has stopped following.
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
-    pub(crate) obeyed: ControllerEpoch,
-    /// What the last read found, so that each finding is reported once.
-    age: Option<Age>,
+    pub(crate) controller_epoch_seen: ControllerEpoch,
+    /// What the last read showed, so that each warning is given once.
+    freshness: Option<Freshness>,
 }
 
 impl Node {
@@ -69,8 +70,8 @@ impl Node {
             watches: [Key::Broker(self.config.id), Key::Restored]
                 .map(|key| self.out.store(StoreCall::Watch(key.select()))),
             call: None,
-            doubt: false,
-            obeyed_before_read: ControllerEpoch(0),
+            needs_read: false,
+            epoch_seen_before_read: ControllerEpoch(0),
             not_before: now,
             backoff: Backoff::default(),
             give_up: None,
@@ -84,7 +85,7 @@ impl Node {
         self.set_registration(None);
         self.membership = None;
         // With no role left, a departure has nothing to wait for.
-        self.advance_departure(Moment::START);
+        self.advance_shutdown(Moment::START);
     }
 
     /// Takes the answer to an [`Output::Store`].
@@ -92,7 +93,7 @@ impl Node {
         let Some(membership) = &mut self.membership else { return };
         let failure = match (answer, membership.call) {
             (StoreAnswer::Notice(_), _) if membership.watches.contains(&ticket) => {
-                membership.doubt = true;
+                membership.needs_read = true;
                 None
             }
             (
@@ -102,18 +103,25 @@ impl Node {
             ) if awaited == ticket => return self.refuse(JoinRefusal::Denied(why)),
             (StoreAnswer::Read(result), Some(Call::Read(awaited))) if awaited == ticket => {
                 membership.call = None;
-                result.map(|znodes| self.look(now, &znodes)).err().map(|error| error.to_string())
+                match result {
+                    Ok(znodes) => {
+                        self.handle_read(now, &znodes);
+                        None
+                    }
+                    Err(error) => Some(error.to_string()),
+                }
             }
             (StoreAnswer::Commit(result), Some(Call::Write(awaited))) if awaited == ticket => {
-                (membership.call, membership.doubt) = (None, true);
-                // Nodes that start together race to create the cluster's id.
-                if let Err(CommitError::Refused { .. }) = result {
-                    membership.not_before = membership.backoff.retry_at(now);
+                (membership.call, membership.needs_read) = (None, true);
+                match result {
+                    Ok(_) => None,
+                    // Nodes that start together race to create the cluster's id.
+                    Err(CommitError::Refused { .. }) => {
+                        membership.not_before = membership.backoff.retry_at(now);
+                        None
+                    }
+                    Err(error) => Some(error.to_string()),
                 }
-                result
-                    .err()
-                    .filter(|it| !matches!(it, CommitError::Refused { .. }))
-                    .map(|it| it.to_string())
             }
             (StoreAnswer::Commit(result), Some(Call::PostFailure(awaited)))
                 if awaited == ticket =>
@@ -128,7 +136,7 @@ impl Node {
             if !membership.backoff.is_failing() {
                 self.out.warn(format!("a call to the store failed, and is tried again: {error}"));
             }
-            membership.doubt = true;
+            membership.needs_read = true;
             membership.not_before = membership.backoff.retry_at(now);
         }
         self.advance(now);
@@ -145,21 +153,23 @@ impl Node {
 
     pub(crate) fn read_again(&mut self) {
         if let Some(membership) = &mut self.membership {
-            membership.doubt = true;
+            membership.needs_read = true;
         }
     }
 
     /// The data plane has let go of a leadership.
-    pub(crate) fn note_release(&mut self) {
-        if let Some(membership) = &mut self.membership {
-            membership.doubt |= std::mem::take(&mut membership.awaits_release);
+    pub(crate) fn handle_release(&mut self) {
+        if let Some(membership) = &mut self.membership
+            && membership.awaits_release
+        {
+            (membership.awaits_release, membership.needs_read) = (false, true);
         }
     }
 
     pub(crate) fn membership_deadline(&self) -> Option<Moment> {
         let membership = self.membership.as_ref()?;
         let has_work =
-            membership.doubt || (self.history.failure_to_post && membership.epoch.is_some());
+            membership.needs_read || (self.history.failure_to_post && membership.epoch.is_some());
         let renewal = self.stamper.due().filter(|_| membership.epoch.is_some());
         let work = if has_work { Some(Moment::START) } else { renewal };
         let retry =
@@ -179,14 +189,14 @@ impl Node {
         if membership.epoch.is_some() && std::mem::take(&mut self.history.failure_to_post) {
             let post = vec![DiskFailure::post(id)];
             membership.call = Some(Call::PostFailure(self.out.store(StoreCall::Commit(post))));
-        } else if std::mem::take(&mut membership.doubt)
+        } else if std::mem::take(&mut membership.needs_read)
             || (membership.epoch.is_some() && self.stamper.due().is_some_and(|due| due <= now))
         {
             let session = membership.session.id;
             let ticket = self.out.store(StoreCall::Read(self.selects(session)));
             if let Some(membership) = &mut self.membership {
                 membership.call = Some(Call::Read(ticket));
-                membership.obeyed_before_read = self.history.obeyed;
+                membership.epoch_seen_before_read = self.history.controller_epoch_seen;
             }
         }
     }
@@ -216,7 +226,8 @@ impl Node {
         selects
     }
 
-    fn look(&mut self, now: Moment, znodes: &[Znode]) {
+    /// Decides what to write next, given a fresh read of the znodes that concern this node.
+    fn handle_read(&mut self, now: Moment, znodes: &[Znode]) {
         let Some(session) = self.membership.as_ref().map(|it| it.session.id) else { return };
         if let Err(unknown) = check_format(znodes) {
             return self.refuse(unknown.into());
@@ -229,13 +240,13 @@ impl Node {
             // This read did not cover the other nodes.
             return self.read_again();
         }
-        // One that begins after this read creates the cluster's id, and so fails the registration.
+        // A restore that begins after this read creates the cluster's id, which fails the registration.
         if own.is_none() && Key::Restoring.find(znodes).is_some() {
-            return self.keep_out_of_restore(now);
+            return self.wait_for_restore(now);
         }
         let ops = match own {
-            Some(own) => self.stay(now, znodes, own),
-            None => self.join(now, znodes),
+            Some(own) => self.ops_while_registered(now, znodes, own),
+            None => self.ops_to_register(now, znodes),
         };
         self.stamper.save(&mut self.out);
         match (ops, &mut self.membership) {
@@ -249,7 +260,12 @@ impl Node {
     }
 
     /// The write that a registered node needs next, if any.
-    fn stay(&mut self, now: Moment, znodes: &[Znode], own: &Znode) -> Result<Vec<Op>, JoinRefusal> {
+    fn ops_while_registered(
+        &mut self,
+        now: Moment,
+        znodes: &[Znode],
+        own: &Znode,
+    ) -> Result<Vec<Op>, JoinRefusal> {
         if let Some(conflict) = self.conflict(znodes, Some(own)) {
             return Err(conflict.refusal);
         }
@@ -258,14 +274,14 @@ impl Node {
                 Key::ClusterId.find(znodes).and_then(|it| ClusterId::parse(&it.data).ok());
         }
         let is_other_tree = self.history.last_restore != restore_in(znodes);
-        if self.age(znodes) != Age::Current || is_other_tree {
+        if self.freshness(znodes) != Freshness::Current || is_other_tree {
             // Nothing that it was told under this registration can be relied on.
             self.set_registration(None);
             return Ok(vec![Op::delete(own.path.clone(), own.stat.version)]);
         }
         let epoch = BrokerEpoch(own.stat.created.0);
         self.set_registration(Some(epoch));
-        if let Some(ops) = self.mend_controller_epoch(znodes) {
+        if let Some(ops) = self.repair_controller_epoch(znodes) {
             return Ok(ops);
         }
         if self.stamper.is_renewing(now)
@@ -276,23 +292,23 @@ impl Node {
         Ok(self.leaving_mark(znodes, epoch).into_iter().collect())
     }
 
-    /// A controller of a lower epoch than this node has obeyed cannot give it orders, and may have no
-    /// cause to find that out.
-    fn mend_controller_epoch(&mut self, znodes: &[Znode]) -> Option<Vec<Op>> {
-        let obeyed = self.membership.as_ref()?.obeyed_before_read;
+    /// Raises `/controller_epoch` if it is below an epoch that this node has seen. The node would refuse
+    /// every order of that controller, which might never find out why.
+    fn repair_controller_epoch(&mut self, znodes: &[Znode]) -> Option<Vec<Op>> {
+        let controller_epoch_seen = self.membership.as_ref()?.epoch_seen_before_read;
         let stored = parse_controller_epoch(&Key::ControllerEpoch.find(znodes)?.data).ok()?;
-        if stored >= obeyed || obeyed > HIGHEST_EPOCH_PUT_BACK {
+        if stored >= controller_epoch_seen || controller_epoch_seen > HIGHEST_EPOCH_PUT_BACK {
             return None;
         }
         self.out.warn(format!(
             "/controller_epoch is at {stored}, but this node has heard from a controller of epoch \
-             {obeyed}; putting that back, and having a controller elected again"
+             {controller_epoch_seen}; putting that back, and having a controller elected again"
         ));
-        Some(end_term_ops(obeyed, znodes))
+        Some(end_term_ops(controller_epoch_seen, znodes))
     }
 
     /// The write that brings an unregistered node nearer to being registered, if any.
-    fn join(&mut self, now: Moment, znodes: &[Znode]) -> Result<Vec<Op>, JoinRefusal> {
+    fn ops_to_register(&mut self, now: Moment, znodes: &[Znode]) -> Result<Vec<Op>, JoinRefusal> {
         let Some((session, began)) = self.membership.as_ref().map(|it| (it.session, it.began))
         else {
             return Ok(Vec::new());
@@ -308,20 +324,20 @@ impl Node {
         }
         let owner = registration.and_then(|znode| znode.stat.owner);
         let obstacle = match conflict {
-            Some(conflict) if !conflict.may_pass => return Err(conflict.refusal),
+            Some(conflict) if !conflict.may_expire => return Err(conflict.refusal),
             _ if owner.is_some() && owner != self.history.last_session => {
                 Some(JoinRefusal::IdTaken(id))
             }
             conflict => conflict.map(|it| it.refusal),
         };
-        self.note_restore(restore_in(znodes));
-        let age = self.age(znodes);
+        self.handle_restore(restore_in(znodes));
+        let freshness = self.freshness(znodes);
         let awaits_release = in_session && self.holds_exclusive_work();
         let must_wait =
             awaits_release || self.is_leaving() || obstacle.is_some() || owner.is_some();
         self.wait_for(now, obstacle, awaits_release);
-        if age == Age::StoreIsBehind {
-            return Ok(self.finding_ops(znodes));
+        if freshness == Freshness::StoreIsBehind {
+            return Ok(self.store_behind_ops(znodes));
         }
         if let Some(Znode { path, stat, .. }) = registration.filter(|_| owner.is_none()) {
             return Ok(vec![
@@ -333,8 +349,9 @@ impl Node {
             return Ok(Vec::new());
         }
 
-        let says_so = self.config.records == Records::MayBeLost && !self.history.has_joined;
-        let declares_loss = says_so || age == Age::Superseded;
+        let starts_with_loss =
+            self.config.records == Records::MayBeLost && !self.history.has_joined;
+        let declares_loss = starts_with_loss || freshness == Freshness::Superseded;
         let unix_millis = session.unix_millis_after(now.since(began));
         let mut ops = self.registration_ops(znodes, session, unix_millis, declares_loss);
         match self.renew_stamp(znodes, declares_loss) {
@@ -349,7 +366,10 @@ impl Node {
     fn wait_for(&mut self, now: Moment, obstacle: Option<JoinRefusal>, awaits_release: bool) {
         let Some(membership) = &mut self.membership else { return };
         membership.awaits_release = awaits_release;
-        let Some(refusal) = obstacle else { return membership.give_up = None };
+        let Some(refusal) = obstacle else {
+            membership.give_up = None;
+            return;
+        };
         let patience = membership.session.timeout.saturating_mul(2);
         if membership.give_up.is_none() {
             self.out.warn(match &refusal {
@@ -364,34 +384,35 @@ impl Node {
         }
         // No watch covers the other node's registration.
         if matches!(refusal, JoinRefusal::Conflict { .. }) {
-            (membership.doubt, membership.not_before) = (true, membership.backoff.retry_at(now));
+            (membership.needs_read, membership.not_before) =
+                (true, membership.backoff.retry_at(now));
         }
         let at = membership.give_up.take().map_or(now + patience, |(at, _)| at);
         membership.give_up = Some((at, refusal));
     }
 
-    fn age(&mut self, znodes: &[Znode]) -> Age {
+    fn freshness(&mut self, znodes: &[Znode]) -> Freshness {
         if !self.holds_records() {
-            return Age::Current;
+            return Freshness::Current;
         }
-        let age = self
+        let freshness = self
             .stamper
             .compare(Key::Stamp(self.config.id).find(znodes), Key::Restored.find(znodes));
-        let is_news = self.history.age.replace(age) != Some(age);
-        match age {
-            Age::Superseded if is_news => self.out.warn(
+        let has_changed = self.history.freshness.replace(freshness) != Some(freshness);
+        match freshness {
+            Freshness::Superseded if has_changed => self.out.warn(
                 "this node's data has been superseded, as the node has since run on other data; it \
                  counts as having lost records, and copies them from the other replicas"
                     .to_owned(),
             ),
-            Age::StoreIsBehind if is_news => self.out.warn(
+            Freshness::StoreIsBehind if has_changed => self.out.warn(
                 "the store has gone back in time, as it lacks this node's latest stamp; no partition \
                  is led until all its replicas have reported their logs, so start every node"
                     .to_owned(),
             ),
-            Age::Current | Age::Superseded | Age::StoreIsBehind => {}
+            Freshness::Current | Freshness::Superseded | Freshness::StoreIsBehind => {}
         }
-        age
+        freshness
     }
 
     fn renew_stamp(&mut self, znodes: &[Znode], at_any_cost: bool) -> Renewal {
@@ -403,7 +424,7 @@ impl Node {
     }
 
     /// A node that has outlived its store waits, as it does while the store is out of reach.
-    fn keep_out_of_restore(&mut self, now: Moment) {
+    fn wait_for_restore(&mut self, now: Moment) {
         if !self.history.has_joined {
             return self.refuse(JoinRefusal::RestoreUnfinished);
         }
@@ -412,11 +433,11 @@ impl Node {
         if !membership.backoff.is_failing() {
             self.out.warn("waiting for the store's restore to finish".to_owned());
         }
-        (membership.doubt, membership.not_before) = (true, membership.backoff.retry_at(now));
+        (membership.needs_read, membership.not_before) = (true, membership.backoff.retry_at(now));
     }
 
     /// What the node remembers of another tree must not be served as if it were of this one.
-    fn note_restore(&mut self, restore: Option<Vec<u8>>) {
+    fn handle_restore(&mut self, restore: Option<Vec<u8>>) {
         if self.history.last_restore != restore {
             self.history.last_restore = restore;
             Arc::make_mut(&mut self.metadata).forget_topics();
@@ -437,7 +458,7 @@ impl Node {
         if let (Some(epoch), Some(membership)) = (epoch, &mut self.membership) {
             membership.backoff.reset();
             membership.give_up = None;
-            self.stamper.belong_to(self.config.cluster_id.as_ref());
+            self.stamper.set_cluster(self.config.cluster_id.as_ref());
             self.history.has_joined = true;
             Arc::make_mut(&mut self.metadata).cluster_id.clone_from(&self.config.cluster_id);
             self.out.push(Output::Registered(epoch));

@@ -6,7 +6,7 @@ use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName,
 use znodes::ClusterId;
 
 use crate::Share;
-use crate::replica::part_in;
+use crate::replica::digest_of_role;
 
 /// What one node has been told about the cluster. A clone shares the topics that stay the same.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -39,9 +39,10 @@ pub struct TopicMetadata {
     pub id: TopicId,
     /// Its partitions, by rising number. Some may be missing while the node is being told of them.
     pub partitions: Vec<PartitionInfo>,
-    /// Of its partitions, and of the parts in them that the node is to play. A client keeps neither.
+    /// A digest of its partitions. A client keeps none.
     pub(crate) digest: Digest,
-    pub(crate) own_parts: Digest,
+    /// A digest of the roles that they give this node.
+    pub(crate) roles_digest: Digest,
 }
 
 impl Metadata {
@@ -61,7 +62,7 @@ impl Metadata {
         self.topics.values().flat_map(|topic| &topic.partitions)
     }
 
-    /// Takes in an UpdateMetadata.
+    /// Applies an UpdateMetadata.
     pub fn update(&mut self, nodes: &[NodeInfo], change: &MetadataChange) {
         self.update_as(None, nodes, change);
     }
@@ -88,7 +89,9 @@ impl Metadata {
             MetadataChange::Partitions(slices) => {
                 let runs =
                     slices.iter().flat_map(|slice| slice.chunk_by(PartitionInfo::shares_topic));
-                runs.for_each(|run| self.put(me, run));
+                for run in runs {
+                    self.put(me, run);
+                }
             }
             MetadataChange::Deleted(topics) => {
                 for gone in topics.iter() {
@@ -118,16 +121,16 @@ impl Metadata {
         self.version += 1;
     }
 
-    /// Takes in partitions of one topic.
+    /// Adds or replaces partitions of one topic.
     fn put(&mut self, me: Option<BrokerId>, run: &[PartitionInfo]) {
         let [PartitionInfo { partition, topic_id: id, .. }, ..] = run else { return };
         let empty = || {
-            let (digest, own_parts) = Default::default();
-            Arc::new(TopicMetadata { id: *id, partitions: Vec::new(), digest, own_parts })
+            let (digest, roles_digest) = Default::default();
+            Arc::new(TopicMetadata { id: *id, partitions: Vec::new(), digest, roles_digest })
         };
         let topic = self.topics.entry(partition.topic.clone()).or_insert_with(empty);
         if topic.id != *id {
-            std::mem::replace(topic, empty()).take_out_of(&mut self.share, me);
+            std::mem::replace(topic, empty()).subtract_from(&mut self.share, me);
         }
         Arc::make_mut(topic).put(me, &mut self.share, run);
     }
@@ -148,7 +151,7 @@ impl Metadata {
 
     fn remove(&mut self, me: Option<BrokerId>, name: &TopicName) {
         if let Some(topic) = self.topics.remove(name) {
-            topic.take_out_of(&mut self.share, me);
+            topic.subtract_from(&mut self.share, me);
         }
     }
 }
@@ -167,9 +170,11 @@ impl TopicMetadata {
             .or_else(|| self.partitions.binary_search_by_key(&index, number).ok())
     }
 
-    fn take_out_of(&self, share: &mut Share, me: Option<BrokerId>) {
+    fn subtract_from(&self, share: &mut Share, me: Option<BrokerId>) {
         if let Some(me) = me {
-            self.partitions.iter().for_each(|info| share.remove(me, info));
+            for info in &self.partitions {
+                share.remove(me, info);
+            }
         }
     }
 
@@ -178,10 +183,10 @@ impl TopicMetadata {
         for info in run {
             if let Some(position) = self.position(info.partition.partition) {
                 let old = std::mem::replace(&mut self.partitions[position], info.clone());
-                self.recount(me, share, Some(&old), info);
+                self.update_digests(me, share, Some(&old), info);
             } else {
                 let old = new.insert(info.partition.partition, info);
-                self.recount(me, share, old, info);
+                self.update_digests(me, share, old, info);
             }
         }
         let last = self.partitions.last().map(|info| info.partition.partition);
@@ -196,7 +201,7 @@ impl TopicMetadata {
         }
     }
 
-    fn recount(
+    fn update_digests(
         &mut self,
         me: Option<BrokerId>,
         share: &mut Share,
@@ -211,14 +216,17 @@ impl TopicMetadata {
             let (old, new) =
                 (old.map(|old| digests(me, old)).unwrap_or_default(), digests(me, new));
             self.digest.replace(old.0, new.0);
-            self.own_parts.replace(old.1, new.1);
+            self.roles_digest.replace(old.1, new.1);
         }
     }
 }
 
 fn digests(me: BrokerId, info: &PartitionInfo) -> (Digest, Digest) {
-    let has_part = info.leader.is_some() && info.assignment.contains(me);
-    let part =
-        has_part.then(|| part_in(info.topic_id, info.partition.partition, info.leader_epoch));
-    (Digest::of(info), part.unwrap_or_default())
+    let has_role = info.leader.is_some() && info.assignment.contains(me);
+    let role_digest = if has_role {
+        digest_of_role(info.topic_id, info.partition.partition, info.leader_epoch)
+    } else {
+        Digest::default()
+    };
+    (Digest::of(info), role_digest)
 }

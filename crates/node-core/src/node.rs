@@ -5,10 +5,10 @@ use replica_fsm::{BrokerEpoch, ControllerEpoch, Member, Moment};
 use znodes::Endpoint;
 
 use crate::leading::Proposer;
-use crate::leaving::Departure;
 use crate::membership::{History, Membership};
 use crate::output::Outbox;
 use crate::replica::Replicas;
+use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
 use crate::{Config, Metadata, Output, Records, Share, Stamps};
 
@@ -27,7 +27,7 @@ pub struct Node {
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) replicas: Replicas,
     pub(crate) proposer: Proposer,
-    pub(crate) departure: Option<Departure>,
+    pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
     pub(crate) has_caught_up: bool,
 }
@@ -54,7 +54,7 @@ impl Node {
             latest_order: (ControllerEpoch(0), 0),
             metadata: Arc::default(),
             proposer: Proposer::default(),
-            departure: None,
+            shutdown: None,
         }
     }
 
@@ -93,7 +93,7 @@ impl Node {
     /// When to call [`advance`](Self::advance) next.
     pub fn deadline(&self) -> Option<Moment> {
         let deadlines =
-            [self.membership_deadline(), self.proposer.deadline(), self.departure_deadline()];
+            [self.membership_deadline(), self.proposer.deadline(), self.shutdown_deadline()];
         deadlines.into_iter().flatten().min()
     }
 
@@ -101,7 +101,7 @@ impl Node {
     pub fn advance(&mut self, now: Moment) {
         self.advance_membership(now);
         self.advance_proposals(now);
-        self.advance_departure(now);
+        self.advance_shutdown(now);
     }
 
     pub(crate) fn member(&self) -> Option<Member> {

@@ -1,4 +1,4 @@
-//! Taking or refusing the controller's orders.
+//! Applies or refuses the controller's LeaderAndIsr, StopReplica and UpdateMetadata requests.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -11,8 +11,7 @@ use replica_fsm::{
     BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, PartitionEpoch, StoredIsr,
 };
 
-use crate::leaving::Departure;
-use crate::replica::{Loss, Report, Role};
+use crate::replica::{Loss, ReportState, Role};
 use crate::{Moved, Node, Records, ReplicaId};
 
 /// Kafka's way to ask that the registration is not checked.
@@ -22,30 +21,35 @@ const STRAYS_NAMED: usize = 10;
 impl Node {
     /// Takes an order, unless it is stale. It never waits for the data plane.
     pub fn order(&mut self, now: Moment, envelope: &Envelope) -> Answer {
-        let me = match self.admit(envelope) {
+        let me = match self.accept_envelope(envelope) {
             Ok(me) => me,
             Err(refusal) => return Answer::Refused(refusal),
         };
-        let mut notes = Vec::new();
+        let mut statuses = Vec::new();
         match &envelope.order {
             Order::UpdateMetadata { nodes, change } => self.update_metadata(now, nodes, change),
             _ if !self.config.registration.holds_replicas => {}
             Order::LeaderAndIsr(roles) => {
                 for role in roles.iter().filter(|role| role.info.assignment.contains(me.id)) {
-                    let note = self.take_role(now, me, role, envelope.addressee.is_some());
-                    notes.extend(note.map(|note| (role.info.partition.clone(), note)));
+                    if let Some(status) =
+                        self.apply_role(now, me, role, envelope.addressee.is_some())
+                    {
+                        statuses.push((role.info.partition.clone(), status));
+                    }
                 }
             }
             Order::StopReplica(stops) => {
                 for stop in stops {
-                    notes.extend(self.take_stop(stop).map(|note| (stop.partition.clone(), note)));
+                    if let Some(status) = self.apply_stop(stop) {
+                        statuses.push((stop.partition.clone(), status));
+                    }
                 }
             }
         }
-        // Only its roles show that the controller has looked at a partition since it registered.
+        // The stored ISR may predate this registration, so the node must also have been given its roles.
         self.has_caught_up =
             self.has_caught_up || (self.share().behind == 0 && self.is_consistent());
-        self.note_reclaimed(now);
+        self.finish_reclaiming(now);
         self.advance(now);
         match envelope.order {
             Order::UpdateMetadata { change: MetadataChange::Complete(_), .. }
@@ -58,14 +62,15 @@ impl Node {
             Order::UpdateMetadata { change: MetadataChange::Compare(digest), .. } => {
                 self.compare(digest)
             }
-            _ => Answer::Done(notes),
+            _ => Answer::Done(statuses),
         }
     }
 
+    /// Answers the controller's check of whether this node has the same metadata as it has.
     fn compare(&self, controllers: Digest) -> Answer {
         debug_assert!(self.replicas.is_digest_current(), "the digest follows every change of role");
         let topics = || self.metadata.topics.values();
-        // Only a node that is told everything says what it reclaims.
+        // A node names the replicas that it reclaims only in answer to a full update, so it asks for one.
         let is_consistent = self.is_consistent() && !self.stamper.reclaims();
         if is_consistent && controllers == topics().map(|topic| topic.digest).sum() {
             return Answer::InStep;
@@ -76,26 +81,28 @@ impl Node {
         }
     }
 
-    /// Whether it has been told everything, and plays just its parts in that.
+    /// Whether it has been told everything, and has exactly the roles that its metadata gives it.
     fn is_consistent(&self) -> bool {
         let topics = self.metadata.topics.values();
-        self.metadata.is_complete && self.replicas.parts == topics.map(|it| it.own_parts).sum()
+        self.metadata.is_complete
+            && self.replicas.roles_digest == topics.map(|it| it.roles_digest).sum()
     }
 
-    fn note_reclaimed(&mut self, now: Moment) {
+    fn finish_reclaiming(&mut self, now: Moment) {
         if self.stamper.reclaims() && self.metadata.is_complete && self.strays().next().is_none() {
             self.stamper.has_reclaimed_all(now);
         }
     }
 
-    /// The store has changed, so an earlier copy of it is behind from now on.
-    pub(crate) fn note_news(&mut self, now: Moment) {
+    /// The store has changed. A new stamp lets the node notice if an earlier copy of it is put back.
+    pub(crate) fn handle_store_change(&mut self, now: Moment) {
         if self.holds_records() && !self.is_leaving() {
             self.stamper.renew_soon(now);
         }
     }
 
-    fn admit(&mut self, envelope: &Envelope) -> Result<Member, OrderRefusal> {
+    /// Refuses an order that is stale or meant for another node, and otherwise notes its sender.
+    fn accept_envelope(&mut self, envelope: &Envelope) -> Result<Member, OrderRefusal> {
         let clusters = envelope.cluster.as_ref().zip(self.config.cluster_id.as_ref());
         if clusters.is_some_and(|(named, own)| named != own)
             || envelope.addressee.is_some_and(|named| named != self.config.id)
@@ -112,8 +119,8 @@ impl Node {
             return Err(OrderRefusal::StaleControllerEpoch);
         }
         self.latest_order = position;
-        if clusters.is_some() && envelope.controller_epoch > self.history.obeyed {
-            self.history.obeyed = envelope.controller_epoch;
+        if clusters.is_some() && envelope.controller_epoch > self.history.controller_epoch_seen {
+            self.history.controller_epoch_seen = envelope.controller_epoch;
             self.read_again();
         }
         let sender = (Some(envelope.controller), envelope.controller_epoch);
@@ -126,14 +133,18 @@ impl Node {
             (metadata.controller, metadata.controller_epoch) = sender;
             metadata.version += 1;
             // The old controller may be frozen, and never answer.
-            self.proposer.start_over();
-            self.departure.iter_mut().for_each(Departure::start_over);
+            self.proposer.resend();
+            if let Some(shutdown) = &mut self.shutdown {
+                shutdown.resend();
+            }
         }
         Ok(me)
     }
 
-    /// Only a controller that `checks_records` says whether it expects any.
-    fn take_role(
+    /// Applies one partition of a LeaderAndIsr. Returns what the controller must hear about it, if anything.
+    ///
+    /// `checks_records` is false for a 0.1.0 controller, which does not set `expects_records`.
+    fn apply_role(
         &mut self,
         now: Moment,
         me: Member,
@@ -142,7 +153,7 @@ impl Node {
     ) -> Option<ReplicaStatus> {
         let &controller_proto::Role { ref info, report_log, expects_records, .. } = role;
         let id = ReplicaId { topic_id: info.topic_id, partition: info.partition.clone() };
-        self.note_news(now);
+        self.handle_store_change(now);
         let is_first_leadership = role.is_new
             && info.leader.is_some()
             && (info.partition_epoch == PartitionEpoch(0) || info.leader_epoch == LeaderEpoch(0));
@@ -150,7 +161,7 @@ impl Node {
         let is_forgotten =
             is_first_leadership && self.holds_records() && self.replicas.is_held_from_before(&id);
         let replica = self.replicas.get_or_add(&id);
-        replica.told_by = Some(self.latest_order.0);
+        replica.last_ordered_by = Some(self.latest_order.0);
         if replica.failed {
             return Some(ReplicaStatus::Failed);
         }
@@ -174,8 +185,9 @@ impl Node {
         let is_listed = info.isr.contains(&me.id) || info.eligible.contains(&me.id);
         let matters =
             |loss| expects_records || (!checks_records && is_listed && loss == Loss::Damaged);
-        replica.loss =
-            replica.loss.filter(|&it| self.config.records != Records::None && matters(it));
+        if self.config.records == Records::None || !replica.loss.is_some_and(matters) {
+            replica.loss = None;
+        }
         let is_repeat = known == Some(info.leader_epoch);
         let objection = match &replica.refusal {
             _ if replica.loss.is_some() => Some(ReplicaStatus::Lost),
@@ -197,7 +209,7 @@ impl Node {
             return objection;
         }
         let replica = self.replicas.all.get_mut(&id)?;
-        replica.recount(&id, &mut self.replicas.parts);
+        replica.update_digests(&id, &mut self.replicas.roles_digest);
         // With no epoch in between, nobody else can have led.
         let is_unbroken = is_repeat || known.and_then(LeaderEpoch::next) == Some(info.leader_epoch);
 
@@ -206,7 +218,7 @@ impl Node {
         let leader = leader.and_then(|it| self.metadata.node(it));
         let role = match (&replica.role, leader) {
             (Role::Offered(..) | Role::Leading(..), _) if leads && is_unbroken => {
-                self.take_in_stored(now, &id, stored_isr(info));
+                self.apply_stored_isr(now, &id, stored_isr(info));
                 return None;
             }
             _ if leads => Role::Offered(info.leader_epoch, Box::new(stored_isr(info))),
@@ -229,20 +241,23 @@ impl Node {
         if self.config.records == Records::None {
             return ReplicaStatus::Log(LogReport::default());
         }
-        // A store that has lost a state does not know whose release to wait for.
-        let replica = self.replicas.all.get_mut(id).filter(|it| !(it.exclusive && it.holds > 0));
+        // If the store has lost the state, the controller does not know that this node must let go
+        // first. Holding the report back makes it wait.
+        let replica =
+            self.replicas.all.get_mut(id).filter(|it| !(it.exclusive && it.open_offers > 0));
         match replica.map(|replica| &mut replica.role) {
-            Some(Role::Paused(Report::Known(report))) => return ReplicaStatus::Log(*report),
-            Some(Role::Paused(report @ Report::NotWanted)) => {
-                *report = Report::Wanted;
-                self.replicas.list(id);
+            Some(Role::Paused(ReportState::Known(report))) => return ReplicaStatus::Log(*report),
+            Some(Role::Paused(report @ ReportState::NotWanted)) => {
+                *report = ReportState::Wanted;
+                self.replicas.mark_changed(id);
             }
             _ => {}
         }
         ReplicaStatus::Busy
     }
 
-    fn take_stop(&mut self, stop: &Stop) -> Option<ReplicaStatus> {
+    /// Applies one partition of a StopReplica.
+    fn apply_stop(&mut self, stop: &Stop) -> Option<ReplicaStatus> {
         let id = ReplicaId { topic_id: stop.topic_id, partition: stop.partition.clone() };
         if !stop.delete && !self.replicas.all.contains_key(&id) {
             return None;
@@ -251,8 +266,8 @@ impl Node {
         if stop.leader_epoch.is_some() && stop.leader_epoch < replica.leader_epoch {
             return None;
         }
-        replica.told_by = Some(self.latest_order.0);
-        let is_held = replica.holds > 0;
+        replica.last_ordered_by = Some(self.latest_order.0);
+        let is_held = replica.open_offers > 0;
         match (&replica.role, stop.delete) {
             (_, false) => {
                 self.replicas.pause(&mut self.out, &id);
@@ -278,14 +293,14 @@ impl Node {
     fn update_metadata(&mut self, now: Moment, nodes: &[NodeInfo], change: &MetadataChange) {
         let brings_a_node =
             nodes.iter().any(|node| !node.leaving && self.metadata.node(node.id) != Some(node));
-        let has_namesake = |info: &PartitionInfo| {
+        let has_other_id = |info: &PartitionInfo| {
             self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id != info.topic_id)
         };
         let replaces_a_topic = match change {
             MetadataChange::Partitions(slices) => {
                 let mut runs =
                     slices.iter().flat_map(|slice| slice.chunk_by(PartitionInfo::shares_topic));
-                runs.any(|run| has_namesake(&run[0]))
+                runs.any(|run| has_other_id(&run[0]))
             }
             _ => false,
         };
@@ -308,7 +323,7 @@ impl Node {
                         replica.filter(|it| it.leader_epoch == Some(info.leader_epoch))
                     {
                         replica.exclusive = info.exclusive;
-                        self.take_in_stored(now, &id, stored_isr(info));
+                        self.apply_stored_isr(now, &id, stored_isr(info));
                     }
                 }
             }
@@ -320,17 +335,18 @@ impl Node {
             MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {
-            self.node_came(now);
+            self.handle_node_joined(now);
         }
     }
 
-    /// An order about a new topic may overtake the list, so only what an earlier controller
-    /// started is judged by it.
+    /// Pauses the replicas whose topic is not in the metadata. An order about a new topic may arrive
+    /// before its metadata, so roles from the present controller are left alone.
     fn pause_strays(&mut self) {
         let (metadata, controller) = (&self.metadata, Some(self.latest_order.0));
         self.replicas.pause_where(&mut self.out, |id, replica| {
             let topic = metadata.topics.get(&id.partition.topic);
-            replica.told_by < controller && topic.is_none_or(|topic| topic.id != id.topic_id)
+            replica.last_ordered_by < controller
+                && topic.is_none_or(|topic| topic.id != id.topic_id)
         });
     }
 

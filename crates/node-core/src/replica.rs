@@ -1,6 +1,6 @@
 //! What each replica should be doing, and what the data plane has yet to hear of it.
 //!
-//! Changes are not queued. A replica is listed once, and its change is made from its present role
+//! Changes are not queued. A replica is marked as changed once, and its change is made from its present role
 //! when the data plane asks. So a slow data plane costs no memory, and never gets a stale change.
 
 use std::collections::{BTreeMap, VecDeque};
@@ -17,12 +17,12 @@ use crate::{Change, Cut, Duty, LeaderStatus, Moved, Node, Output, ReplicaId, Tur
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Replicas {
     pub(crate) all: BTreeMap<ReplicaId, Replica>,
-    with_news: VecDeque<ReplicaId>,
+    changed: VecDeque<ReplicaId>,
     turns: u64,
     /// Whether the data plane has named every replica that it holds.
     are_all_named: bool,
-    /// Of the parts that the replicas play.
-    pub(crate) parts: Digest,
+    /// A digest of the replicas' roles, to compare with the roles that the metadata gives the node.
+    pub(crate) roles_digest: Digest,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -38,17 +38,17 @@ pub(crate) struct Replica {
     pub(crate) compared_in: Option<LeaderEpoch>,
     /// What was wrong with it at the start, for as long as the controller may count on it.
     pub(crate) loss: Option<Loss>,
-    pub(crate) refusal: Option<Box<Refusal>>,
+    pub(crate) refusal: Option<Box<RefusedCut>>,
     /// The controller that last gave an order about it.
-    pub(crate) told_by: Option<ControllerEpoch>,
+    pub(crate) last_ordered_by: Option<ControllerEpoch>,
     pub(crate) exclusive: bool,
     pub(crate) failed: bool,
     /// Offers that the data plane has taken and not let go of.
-    pub(crate) holds: usize,
-    known: Known,
-    listed: bool,
-    /// What it adds to [`Replicas::parts`].
-    part: Digest,
+    pub(crate) open_offers: usize,
+    last_change: LastChange,
+    is_marked: bool,
+    /// What it adds to [`Replicas::roles_digest`].
+    role_digest: Digest,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -60,14 +60,14 @@ pub(crate) enum Loss {
 
 /// A cut that a follower has refused. It stands until the replica next leads or follows.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Refusal {
+pub(crate) struct RefusedCut {
     pub(crate) cut_to: Offset,
     pub(crate) committed: Offset,
 }
 
 #[derive(Clone, Debug)]
 pub(crate) enum Role {
-    Paused(Report),
+    Paused(ReportState),
     Following(Box<NodeInfo>, FollowerToken),
     /// Elected in this epoch, and the data plane is not ready yet.
     Offered(LeaderEpoch, Box<StoredIsr>),
@@ -77,9 +77,9 @@ pub(crate) enum Role {
     Removed,
 }
 
-/// How far the question of the log's end has come.
+/// How far the controller's request for the log's end has come.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Report {
+pub(crate) enum ReportState {
     NotWanted,
     Wanted,
     Asked,
@@ -88,7 +88,7 @@ pub(crate) enum Report {
 
 /// The last thing that the data plane was told.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-enum Known {
+enum LastChange {
     #[default]
     Idle,
     Active(u64),
@@ -98,12 +98,12 @@ enum Known {
 
 impl Default for Role {
     fn default() -> Self {
-        Self::Paused(Report::NotWanted)
+        Self::Paused(ReportState::NotWanted)
     }
 }
 
-/// Stands for leading or following one partition in one leader epoch.
-pub(crate) fn part_in(topic: TopicId, index: PartitionIndex, epoch: LeaderEpoch) -> Digest {
+/// The digest of leading or following one partition in one leader epoch.
+pub(crate) fn digest_of_role(topic: TopicId, index: PartitionIndex, epoch: LeaderEpoch) -> Digest {
     Digest::of((topic, index, epoch))
 }
 
@@ -118,15 +118,17 @@ impl Replica {
     }
 
     /// To be called whenever its role or its leader epoch has changed.
-    pub(crate) fn recount(&mut self, id: &ReplicaId, parts: &mut Digest) {
-        let part = self.current_digest(id);
-        parts.replace(self.part, part);
-        self.part = part;
+    pub(crate) fn update_digests(&mut self, id: &ReplicaId, roles_digest: &mut Digest) {
+        let current = self.current_digest(id);
+        roles_digest.replace(self.role_digest, current);
+        self.role_digest = current;
     }
 
     fn current_digest(&self, id: &ReplicaId) -> Digest {
         match self.leader_epoch {
-            Some(epoch) if self.is_active() => part_in(id.topic_id, id.partition.partition, epoch),
+            Some(epoch) if self.is_active() => {
+                digest_of_role(id.topic_id, id.partition.partition, epoch)
+            }
             _ => Digest::default(),
         }
     }
@@ -136,36 +138,42 @@ impl Replica {
     }
 
     fn take_duty(&mut self) -> Option<Duty> {
-        let was = self.known;
-        let (duty, known) = match &mut self.role {
-            _ if was == Known::Removing || was == Known::Active(self.turn) => return None,
-            Role::Paused(_) if was != Known::Idle => (Duty::Pause, Known::Idle),
-            Role::Paused(report @ Report::Wanted) => {
-                *report = Report::Asked;
-                (Duty::ReportLog, Known::Idle)
+        let was = self.last_change;
+        let (duty, next) = match &mut self.role {
+            _ if was == LastChange::Removing || was == LastChange::Active(self.turn) => {
+                return None;
+            }
+            Role::Paused(_) if was != LastChange::Idle => (Duty::Pause, LastChange::Idle),
+            Role::Paused(report @ ReportState::Wanted) => {
+                *report = ReportState::Asked;
+                (Duty::ReportLog, LastChange::Idle)
             }
             Role::Paused(_) | Role::Leading(..) | Role::Removed => return None,
             Role::Following(leader, token) => (
                 Duty::Follow { leader: (**leader).clone(), token: *token },
-                Known::Active(self.turn),
+                LastChange::Active(self.turn),
             ),
-            // The controller sees no change of leader, so it waits for no release.
-            Role::Offered(..) if self.exclusive && self.holds > 0 => {
-                (was != Known::Idle).then_some((Duty::Pause, Known::Idle))?
+            // Re-elected while its earlier leadership is still held. The controller sees no change of
+            // leader and does not wait, so the node does.
+            Role::Offered(..) if self.exclusive && self.open_offers > 0 => {
+                if was == LastChange::Idle {
+                    return None;
+                }
+                (Duty::Pause, LastChange::Idle)
             }
             Role::Offered(epoch, _) => {
-                self.holds += 1;
-                (Duty::Lead(*epoch), Known::Active(self.turn))
+                self.open_offers += 1;
+                (Duty::Lead(*epoch), LastChange::Active(self.turn))
             }
             Role::Removing(moved) => {
-                (Duty::Remove { moved: moved.as_deref().copied() }, Known::Removing)
+                (Duty::Remove { moved: moved.as_deref().copied() }, LastChange::Removing)
             }
         };
         debug_assert!(
-            duty != Duty::ReportLog || was == Known::Idle,
+            duty != Duty::ReportLog || was == LastChange::Idle,
             "a log is reported only once the data plane was told to stop writing it"
         );
-        self.known = known;
+        self.last_change = next;
         Some(duty)
     }
 }
@@ -193,7 +201,7 @@ impl Replicas {
     }
 
     pub(crate) fn is_digest_current(&self) -> bool {
-        self.parts == self.all.iter().map(|(id, replica)| replica.current_digest(id)).sum()
+        self.roles_digest == self.all.iter().map(|(id, replica)| replica.current_digest(id)).sum()
     }
 
     /// The replica, if `turn` is still its present one.
@@ -216,8 +224,8 @@ impl Replicas {
             );
             replica.refusal = None;
         }
-        replica.recount(id, &mut self.parts);
-        self.list(id);
+        replica.update_digests(id, &mut self.roles_digest);
+        self.mark_changed(id);
     }
 
     pub(crate) fn pause(&mut self, out: &mut Outbox, id: &ReplicaId) {
@@ -238,10 +246,12 @@ impl Replicas {
         }
     }
 
-    pub(crate) fn list(&mut self, id: &ReplicaId) {
-        if self.all.get_mut(id).is_some_and(|replica| !std::mem::replace(&mut replica.listed, true))
+    pub(crate) fn mark_changed(&mut self, id: &ReplicaId) {
+        if let Some(replica) = self.all.get_mut(id)
+            && !replica.is_marked
         {
-            self.with_news.push_back(id.clone());
+            replica.is_marked = true;
+            self.changed.push_back(id.clone());
         }
     }
 }
@@ -249,18 +259,18 @@ impl Replicas {
 impl Node {
     /// Whether [`next_change`](Self::next_change) may have one.
     pub fn has_changes(&self) -> bool {
-        !self.replicas.with_news.is_empty()
+        !self.replicas.changed.is_empty()
     }
 
     /// What the data plane is to do next. It must act on changes in this order.
     pub fn next_change(&mut self) -> Option<Change> {
-        while let Some(id) = self.replicas.with_news.pop_front() {
+        while let Some(id) = self.replicas.changed.pop_front() {
             let Some(replica) = self.replicas.all.get_mut(&id) else { continue };
-            replica.listed = false;
+            replica.is_marked = false;
             let Some(duty) = replica.take_duty() else { continue };
             let turn = Turn { replica: id, serial: replica.turn };
-            if matches!(replica.role, Role::Paused(Report::Wanted)) {
-                self.replicas.list(&turn.replica);
+            if matches!(replica.role, Role::Paused(ReportState::Wanted)) {
+                self.replicas.mark_changed(&turn.replica);
             }
             return Some(Change { turn, duty });
         }
@@ -274,7 +284,7 @@ impl Node {
         {
             let at_least = refusal.as_ref().map(|it| it.committed).unwrap_or_default();
             let known = |it: LogReport| LogReport { committed: it.committed.max(at_least), ..it };
-            *report = answer.map(known).map_or(Report::NotWanted, Report::Known);
+            *report = answer.map(known).map_or(ReportState::NotWanted, ReportState::Known);
         }
     }
 
@@ -295,7 +305,7 @@ impl Node {
         if cut_to >= committed {
             return if replica.compared_in.is_some() { Cut::KeepAside } else { Cut::Allowed };
         }
-        replica.refusal = Some(Box::new(Refusal { cut_to, committed }));
+        replica.refusal = Some(Box::new(RefusedCut { cut_to, committed }));
         self.replicas.pause(&mut self.out, &turn.replica);
         self.history.failure_to_post = true;
         self.out.warn(format!(
@@ -309,12 +319,14 @@ impl Node {
     /// Answers [`Duty::Remove`]. If the data is not `deleted`, the change comes again.
     pub fn removal_ended(&mut self, turn: &Turn, deleted: bool) {
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
-        replica.known = Known::Idle;
-        replica.failed &= !deleted;
+        replica.last_change = LastChange::Idle;
+        if deleted {
+            replica.failed = false;
+        }
         match replica.role {
             Role::Removing(_) if deleted => replica.role = Role::Removed,
             Role::Removing(_) => replica.role = Role::default(),
-            _ => self.replicas.list(&turn.replica),
+            _ => self.replicas.mark_changed(&turn.replica),
         }
     }
 
@@ -335,18 +347,18 @@ impl Node {
     /// that another leads.
     pub fn let_go(&mut self, turn: &Turn) {
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
-        replica.holds = replica.holds.saturating_sub(1);
+        replica.open_offers = replica.open_offers.saturating_sub(1);
         if replica.turn == turn.serial {
             self.fail(&turn.replica, "the service dropped its leadership");
         } else if matches!(replica.role, Role::Offered(..)) {
-            self.replicas.list(&turn.replica);
+            self.replicas.mark_changed(&turn.replica);
         }
-        self.note_release();
+        self.handle_release();
     }
 
     /// Whether the data plane may still be acting as the leader of an exclusive partition.
     pub fn holds_exclusive_work(&self) -> bool {
-        self.replicas.all.values().any(|replica| replica.exclusive && replica.holds > 0)
+        self.replicas.all.values().any(|replica| replica.exclusive && replica.open_offers > 0)
     }
 
     /// The replicas that this node holds but is not assigned. They are never deleted on a guess.

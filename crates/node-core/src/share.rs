@@ -14,7 +14,7 @@ pub struct Share {
     /// Partitions that it leads. The counts below are of these, so that no partition is counted by
     /// two nodes.
     pub led: usize,
-    /// With fewer in sync than the replication factor. A move's newcomers are not missed.
+    /// With fewer in sync than the replication factor. Replicas that a move is adding do not raise that.
     pub under_replicated: usize,
     /// With fewer in sync than `min.insync.replicas`.
     pub under_min_isr: usize,
@@ -26,14 +26,19 @@ pub struct Share {
 
 impl Share {
     pub(crate) fn add(&mut self, me: BrokerId, info: &PartitionInfo) {
-        self.concerned(me, info).for_each(|count| *count += 1);
+        for count in self.counts_for(me, info) {
+            *count += 1;
+        }
     }
 
     pub(crate) fn remove(&mut self, me: BrokerId, info: &PartitionInfo) {
-        self.concerned(me, info).for_each(|count| *count -= 1);
+        for count in self.counts_for(me, info) {
+            *count -= 1;
+        }
     }
 
-    fn concerned(
+    /// The counts that include this partition.
+    fn counts_for(
         &mut self,
         me: BrokerId,
         info: &PartitionInfo,

@@ -17,7 +17,7 @@ use crate::output::Outbox;
 /// Long enough to keep a renewal out of the failover that causes it, and to share it among many.
 const RENEW_AFTER: Duration = Duration::from_secs(1);
 
-/// What a node keeps with its data, to know how that data stands to the store.
+/// What a node keeps with its data, to tell whether the data or the store has gone back in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamps {
     cluster: Option<ClusterId>,
@@ -35,9 +35,9 @@ impl Stamps {
     }
 }
 
-/// How the data stands to the store.
+/// What a comparison of the data's stamp with the store's shows.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Age {
+pub(crate) enum Freshness {
     /// Neither is known to be behind, or the store already says that it is.
     Current,
     /// The node has since run on other data.
@@ -89,46 +89,46 @@ impl Stamper {
         Self { stamps, disk, random, due: None, reclaims: Reclaims::No }
     }
 
-    /// Takes in the node's stamp znode and the tree's `/regent/restored`.
-    pub(crate) fn compare(&mut self, znode: Option<&Znode>, restore: Option<&Znode>) -> Age {
+    /// Compares the data's stamps with the node's stamp znode, given the tree's `/regent/restored`.
+    pub(crate) fn compare(&mut self, znode: Option<&Znode>, restore: Option<&Znode>) -> Freshness {
         let read = parse(znode);
         let predates_restore = restore
             .is_some_and(|it| znode.is_none_or(|znode| znode.stat.modified < it.stat.modified));
         let restore = restore.map(|znode| znode.data.to_vec());
         let is_new_restore = restore != self.stamps.restore;
         let is_other_restore = predates_restore && is_new_restore;
-        // A stamp that was under way may have landed just after another node's finding.
+        // A stamp that was under way may have landed just after another node marked the store as behind.
         let is_missed = is_new_restore && self.stamps.stored.is_some();
-        let is_called_for = (predates_restore || is_missed)
+        let must_reclaim = (predates_restore || is_missed)
             && restore.as_ref().is_some_and(|it| it.ends_with(RECLAIM_MARK.as_bytes()));
         self.reclaims = match self.reclaims {
             Reclaims::Yes => Reclaims::Yes,
-            _ if !(is_called_for || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
+            _ if !(must_reclaim || read.is_some_and(|it| it.reclaims)) => Reclaims::No,
             Reclaims::Done if !(is_other_restore || is_missed) => Reclaims::Done,
             Reclaims::No | Reclaims::Done => Reclaims::Yes,
         };
 
         let (found, stamps) = (read.map(|it| it.stamp), &mut self.stamps);
         // A service that keeps no stamps, or kept none until now, has none to show.
-        let is_owed = self.disk.is_some() && read.is_some_and(|it| it.is_kept);
-        if found.is_some() && (found == stamps.next || (stamps.stored.is_none() && !is_owed)) {
+        let must_match = self.disk.is_some() && read.is_some_and(|it| it.is_kept);
+        if found.is_some() && (found == stamps.next || (stamps.stored.is_none() && !must_match)) {
             (stamps.stored, stamps.next) = (found, None);
         }
         let generation = |stamp: Option<Stamp>| stamp.map(|it| it.generation);
         if found == stamps.stored {
             stamps.restore = restore;
-            Age::Current
+            Freshness::Current
         } else if generation(found) >= generation(stamps.stored) {
-            Age::Superseded
+            Freshness::Superseded
         } else if is_other_restore {
-            Age::Current
+            Freshness::Current
         } else {
-            Age::StoreIsBehind
+            Freshness::StoreIsBehind
         }
     }
 
-    /// A name that no other finding has.
-    pub(crate) fn finding(&self, id: BrokerId) -> String {
+    /// The content of `/regent/restored` when this node finds the store behind. It is unique.
+    pub(crate) fn store_behind_mark(&self, id: BrokerId) -> String {
         let generation = self.stamps.stored.map_or(0, |it| it.generation);
         format!(
             "found behind by node {id}, at its stamp {generation}-{:x}{RECLAIM_MARK}",
@@ -202,11 +202,11 @@ impl Stamper {
         self.save(out);
     }
 
-    pub(crate) fn belong_to(&mut self, cluster: Option<&ClusterId>) {
+    pub(crate) fn set_cluster(&mut self, cluster: Option<&ClusterId>) {
         self.stamps.cluster = cluster.cloned();
     }
 
-    /// A copy of the data or of the store from before `now` should soon be told from the present.
+    /// Schedules a new stamp, after which a copy of the data or the store from before `now` shows as old.
     pub(crate) fn renew_soon(&mut self, now: Moment) {
         self.due.get_or_insert(now + RENEW_AFTER);
     }
@@ -224,7 +224,7 @@ impl Stamper {
         self.due.is_some_and(|due| due <= now) || self.stamps.next.is_some()
     }
 
-    pub(crate) fn is_at_rest(&self) -> bool {
+    pub(crate) fn is_idle(&self) -> bool {
         let is_saving = self.disk.as_ref().is_some_and(|disk| disk.saving.is_some());
         self.due.is_none() && self.stamps.next.is_none() && !is_saving
     }
@@ -260,12 +260,12 @@ mod tests {
         let [stored, next] = [1, 2].map(|generation| Stamp { generation, random: 7 });
         let saved = Stamps { stored: Some(stored), next: Some(next), ..Stamps::default() };
         let mut stamper = Stamper::new(Some(saved), 7);
-        let finding = Stamper::new(None, 8).finding(BrokerId(2));
-        let finding = znode(&Key::Restored, finding.into_bytes(), Revision(10));
+        let store_behind_mark = Stamper::new(None, 8).store_behind_mark(BrokerId(2));
+        let store_behind_mark = znode(&Key::Restored, store_behind_mark.into_bytes(), Revision(10));
         let landed = StampZnode { stamp: next, is_kept: true, reclaims: false };
         let landed = znode(&Key::Stamp(BrokerId(1)), landed.encode(), Revision(11));
 
-        assert_eq!(stamper.compare(Some(&landed), Some(&finding)), Age::Current);
+        assert_eq!(stamper.compare(Some(&landed), Some(&store_behind_mark)), Freshness::Current);
         assert!(stamper.reclaims());
     }
 }

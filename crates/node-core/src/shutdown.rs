@@ -10,11 +10,11 @@ use crate::admission::put;
 use crate::{Node, Output};
 
 #[derive(Clone, Debug)]
-pub(crate) struct Departure {
+pub(crate) struct Shutdown {
     stage: Stage,
     backoff: Backoff,
     /// Whether the controller could not be asked, and so has stored no mark.
-    is_unheard: bool,
+    controller_unreachable: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,8 +26,8 @@ enum Stage {
     Over,
 }
 
-impl Departure {
-    pub(crate) fn start_over(&mut self) {
+impl Shutdown {
+    pub(crate) fn resend(&mut self) {
         if matches!(self.stage, Stage::AskAt(_) | Stage::Asking(_)) {
             self.stage = Stage::AskAt(Moment::START);
         }
@@ -38,9 +38,9 @@ impl Node {
     /// Begins a controlled shutdown, which ends in [`Output::HandedOver`] or [`Output::GaveUp`].
     /// The driver sets the limit.
     pub fn leave(&mut self, now: Moment) {
-        if self.departure.is_none() {
+        if self.shutdown.is_none() {
             let (stage, backoff) = (Stage::AskAt(now), Backoff::default());
-            self.departure = Some(Departure { stage, backoff, is_unheard: false });
+            self.shutdown = Some(Shutdown { stage, backoff, controller_unreachable: false });
             if self.holds_records() {
                 self.stamper.renew_at(now);
             }
@@ -57,18 +57,17 @@ impl Node {
         still_led: Option<&[TopicPartition]>,
     ) {
         let worth_waiting = still_led.is_none_or(|led| led.iter().any(|it| self.has_successor(it)));
-        let Some(departure) =
-            self.departure.as_mut().filter(|it| it.stage == Stage::Asking(ticket))
+        let Some(shutdown) = self.shutdown.as_mut().filter(|it| it.stage == Stage::Asking(ticket))
         else {
             return;
         };
-        departure.stage = if worth_waiting {
-            Stage::AskAt(departure.backoff.retry_at(now))
+        shutdown.stage = if worth_waiting {
+            Stage::AskAt(shutdown.backoff.retry_at(now))
         } else {
             Stage::Stamping
         };
         if still_led.is_none() {
-            self.note_unheard_departure();
+            self.handle_controller_unreachable();
         }
         self.advance(now);
     }
@@ -79,45 +78,49 @@ impl Node {
         self.registration().is_some() && led.any(|info| self.has_successor(&info.partition))
     }
 
-    /// The mark that has its partitions wait for it, unless a controller has stored that.
+    /// Writes `/regent/leaving/<id>` if no controller could, so that its partitions wait for it.
     pub(crate) fn leaving_mark(&self, znodes: &[Znode], epoch: BrokerEpoch) -> Option<Op> {
         let (key, mark) = (Key::Leaving(self.config.id), Leaving::new(epoch));
         let is_stored = key.find(znodes).is_some_and(|it| Leaving::parse(&it.data) == Ok(mark));
-        let is_due = self.holds_records() && self.departure.as_ref()?.is_unheard && !is_stored;
+        let is_due =
+            self.holds_records() && self.shutdown.as_ref()?.controller_unreachable && !is_stored;
         is_due.then(|| put(&key, mark.encode(), znodes))
     }
 
-    fn note_unheard_departure(&mut self) {
-        if self.departure.as_mut().is_some_and(|it| !std::mem::replace(&mut it.is_unheard, true)) {
+    fn handle_controller_unreachable(&mut self) {
+        if let Some(shutdown) = &mut self.shutdown
+            && !shutdown.controller_unreachable
+        {
+            shutdown.controller_unreachable = true;
             self.read_again();
         }
     }
 
     pub(crate) fn is_leaving(&self) -> bool {
-        self.departure.is_some()
+        self.shutdown.is_some()
     }
 
-    pub(crate) fn departure_deadline(&self) -> Option<Moment> {
-        match self.departure.as_ref()?.stage {
+    pub(crate) fn shutdown_deadline(&self) -> Option<Moment> {
+        match self.shutdown.as_ref()?.stage {
             Stage::Over => None,
             _ if self.registration().is_none() => Some(Moment::START),
             Stage::AskAt(at) => Some(at),
             Stage::Asking(_) => None,
-            Stage::Stamping => self.stamper.is_at_rest().then_some(Moment::START),
+            Stage::Stamping => self.stamper.is_idle().then_some(Moment::START),
         }
     }
 
-    pub(crate) fn advance_departure(&mut self, now: Moment) {
-        if self.departure_deadline().is_none_or(|due| due > now) {
+    pub(crate) fn advance_shutdown(&mut self, now: Moment) {
+        if self.shutdown_deadline().is_none_or(|due| due > now) {
             return;
         }
         let (sender, to) = (self.member(), self.controller_endpoint());
         if to.is_none() {
-            self.note_unheard_departure();
+            self.handle_controller_unreachable();
         }
-        let Some(departure) = &mut self.departure else { return };
-        departure.stage = match (sender, to) {
-            _ if departure.stage == Stage::Stamping => {
+        let Some(shutdown) = &mut self.shutdown else { return };
+        shutdown.stage = match (sender, to) {
+            _ if shutdown.stage == Stage::Stamping => {
                 self.out.push(Output::HandedOver);
                 Stage::Over
             }
@@ -125,7 +128,7 @@ impl Node {
                 self.out.push(Output::GaveUp);
                 Stage::Over
             }
-            (Some(_), None) => Stage::AskAt(departure.backoff.retry_at(now)),
+            (Some(_), None) => Stage::AskAt(shutdown.backoff.retry_at(now)),
             (Some(sender), Some(to)) => {
                 let ticket = self.out.tickets.take();
                 self.out.push(Output::AskToLeave { ticket, to, sender });
