@@ -1,6 +1,6 @@
 use std::sync::Arc;
 
-use node_core::{Duty, Moved, Turn};
+use node_core::{Moved, ReplicaAction, Turn};
 use replica_fsm::{LogEnd, LogReport};
 
 use crate::runtime::Shared;
@@ -53,16 +53,18 @@ impl Change {
     pub(crate) fn take(shared: &Arc<Shared>) -> Option<Self> {
         // Under the lock, so that an offer cannot be withdrawn before it is listed.
         shared.with_core(|core, _| {
-            let node_core::Change { turn, duty } = core.next_change()?;
+            let node_core::Change { turn, action } = core.next_change()?;
             let shared = Arc::clone(shared);
-            Some(match duty {
-                Duty::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
-                Duty::Follow { leader, token } => {
+            Some(match action {
+                ReplicaAction::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
+                ReplicaAction::Follow { leader, token } => {
                     Self::Follow(Follow { shared, turn, leader, token })
                 }
-                Duty::Pause => Self::Pause(turn.replica().clone()),
-                Duty::ReportLog => Self::ReportLog(LogQuestion { shared, turn, report: None }),
-                Duty::Remove { moved } => {
+                ReplicaAction::Pause => Self::Pause(turn.replica().clone()),
+                ReplicaAction::ReportLog => {
+                    Self::ReportLog(LogQuestion { shared, turn, report: None })
+                }
+                ReplicaAction::Remove { moved } => {
                     Self::Remove(Removal { deleted: shared.holds_no_records, shared, turn, moved })
                 }
             })

@@ -23,12 +23,12 @@ pub struct Change {
     /// Names this change in the answer to it.
     pub turn: Turn,
     /// What to do.
-    pub duty: Duty,
+    pub action: ReplicaAction,
 }
 
 /// What a replica is to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Duty {
+pub enum ReplicaAction {
     /// Recover and call [`ready`](crate::Node::ready). Call [`let_go`](crate::Node::let_go) once
     /// nothing acts as this leader any more.
     Lead(LeaderEpoch),

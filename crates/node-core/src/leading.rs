@@ -72,7 +72,7 @@ impl Proposer {
 }
 
 impl Node {
-    /// Answers [`Duty::Lead`](crate::Duty::Lead): the log ends at `log_end`, and is known to be
+    /// Answers [`ReplicaAction::Lead`](crate::ReplicaAction::Lead): the log ends at `log_end`, and is known to be
     /// committed up to `committed`.
     pub fn ready(&mut self, now: Moment, turn: &Turn, log_end: Offset, committed: Offset) {
         let (Some(me), Some(replica)) = (self.member(), self.replicas.in_turn(turn)) else {

@@ -36,7 +36,7 @@ mod share;
 mod shutdown;
 mod stamps;
 
-pub use change::{Change, Cut, Duty, Moved, Turn};
+pub use change::{Change, Cut, Moved, ReplicaAction, Turn};
 pub use config::{Config, Records};
 pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};

@@ -12,7 +12,7 @@ use replica_fsm::{
 };
 
 use crate::output::Outbox;
-use crate::{Change, Cut, Duty, LeaderStatus, Moved, Node, Output, ReplicaId, Turn};
+use crate::{Change, Cut, LeaderStatus, Moved, Node, Output, ReplicaAction, ReplicaId, Turn};
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Replicas {
@@ -137,20 +137,20 @@ impl Replica {
         matches!(self.role, Role::Following(..) | Role::Offered(..) | Role::Leading(..))
     }
 
-    fn take_duty(&mut self) -> Option<Duty> {
+    fn take_action(&mut self) -> Option<ReplicaAction> {
         let was = self.last_change;
-        let (duty, next) = match &mut self.role {
+        let (action, next) = match &mut self.role {
             _ if was == LastChange::Removing || was == LastChange::Active(self.turn) => {
                 return None;
             }
-            Role::Paused(_) if was != LastChange::Idle => (Duty::Pause, LastChange::Idle),
+            Role::Paused(_) if was != LastChange::Idle => (ReplicaAction::Pause, LastChange::Idle),
             Role::Paused(report @ ReportState::Wanted) => {
                 *report = ReportState::Asked;
-                (Duty::ReportLog, LastChange::Idle)
+                (ReplicaAction::ReportLog, LastChange::Idle)
             }
             Role::Paused(_) | Role::Leading(..) | Role::Removed => return None,
             Role::Following(leader, token) => (
-                Duty::Follow { leader: (**leader).clone(), token: *token },
+                ReplicaAction::Follow { leader: (**leader).clone(), token: *token },
                 LastChange::Active(self.turn),
             ),
             // Re-elected while its earlier leadership is still held. The controller sees no change of
@@ -159,22 +159,22 @@ impl Replica {
                 if was == LastChange::Idle {
                     return None;
                 }
-                (Duty::Pause, LastChange::Idle)
+                (ReplicaAction::Pause, LastChange::Idle)
             }
             Role::Offered(epoch, _) => {
                 self.open_offers += 1;
-                (Duty::Lead(*epoch), LastChange::Active(self.turn))
+                (ReplicaAction::Lead(*epoch), LastChange::Active(self.turn))
             }
             Role::Removing(moved) => {
-                (Duty::Remove { moved: moved.as_deref().copied() }, LastChange::Removing)
+                (ReplicaAction::Remove { moved: moved.as_deref().copied() }, LastChange::Removing)
             }
         };
         debug_assert!(
-            duty != Duty::ReportLog || was == LastChange::Idle,
+            action != ReplicaAction::ReportLog || was == LastChange::Idle,
             "a log is reported only once the data plane was told to stop writing it"
         );
         self.last_change = next;
-        Some(duty)
+        Some(action)
     }
 }
 
@@ -267,17 +267,17 @@ impl Node {
         while let Some(id) = self.replicas.changed.pop_front() {
             let Some(replica) = self.replicas.all.get_mut(&id) else { continue };
             replica.is_marked = false;
-            let Some(duty) = replica.take_duty() else { continue };
+            let Some(action) = replica.take_action() else { continue };
             let turn = Turn { replica: id, serial: replica.turn };
             if matches!(replica.role, Role::Paused(ReportState::Wanted)) {
                 self.replicas.mark_changed(&turn.replica);
             }
-            return Some(Change { turn, duty });
+            return Some(Change { turn, action });
         }
         None
     }
 
-    /// Answers [`Duty::ReportLog`]. With `None` the question is put again.
+    /// Answers [`ReplicaAction::ReportLog`]. With `None` the question is put again.
     pub fn log_reported(&mut self, turn: &Turn, answer: Option<LogReport>) {
         if let Some(Replica { role: Role::Paused(report), refusal, .. }) =
             self.replicas.in_turn(turn)
@@ -316,7 +316,7 @@ impl Node {
         Cut::Refused
     }
 
-    /// Answers [`Duty::Remove`]. If the data is not `deleted`, the change comes again.
+    /// Answers [`ReplicaAction::Remove`]. If the data is not `deleted`, the change comes again.
     pub fn removal_ended(&mut self, turn: &Turn, deleted: bool) {
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
         replica.last_change = LastChange::Idle;
@@ -343,7 +343,7 @@ impl Node {
         }
     }
 
-    /// Nothing acts on this [`Duty::Lead`] any more. If it is still in force, the replica fails, so
+    /// Nothing acts on this [`ReplicaAction::Lead`] any more. If it is still in force, the replica fails, so
     /// that another leads.
     pub fn let_go(&mut self, turn: &Turn) {
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };

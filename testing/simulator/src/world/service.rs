@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use controller_core::{Answer, Order, Role};
 use coord_api::SessionId;
-use node_core::{Change, Cut, Duty, LeaderStatus, Moved, ReplicaId, Turn};
+use node_core::{Change, Cut, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn};
 use replica_fsm::{
     BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
 };
@@ -223,7 +223,7 @@ impl World {
         }
     }
 
-    fn take_change(&mut self, id: BrokerId, Change { turn, duty }: Change) {
+    fn take_change(&mut self, id: BrokerId, Change { turn, action }: Change) {
         let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
             return;
         };
@@ -233,8 +233,8 @@ impl World {
             ended = Some(lead.turn.clone());
             process.service.ending.push(lead);
         }
-        match duty {
-            Duty::Lead(epoch) => {
+        match action {
+            ReplicaAction::Lead(epoch) => {
                 disk.logs.entry(replica.clone()).or_default();
                 let lead = Lead {
                     turn: turn.clone(),
@@ -246,7 +246,7 @@ impl World {
                 process.service.jobs.insert(replica, Job::Lead(lead));
                 self.work(address, ServiceMail::Recovered(turn));
             }
-            Duty::Follow { leader, token } => {
+            ReplicaAction::Follow { leader, token } => {
                 disk.logs.entry(replica.clone()).or_default();
                 let follow = Follow { turn: turn.clone(), leader: leader.id, token, awaited: None };
                 process.service.jobs.insert(replica, Job::Follow(follow));
@@ -254,14 +254,16 @@ impl World {
                     self.work(address, ServiceMail::Poll(turn));
                 }
             }
-            Duty::Pause => {}
-            Duty::ReportLog => {
+            ReplicaAction::Pause => {}
+            ReplicaAction::ReportLog => {
                 let end = end_of(disk.logs.get(&replica).map_or(&[], |log| log));
                 let committed = disk.committed_of(&replica);
                 process.node.log_reported(&turn, Some(LogReport { end, committed }));
                 process.service.shown.insert(replica);
             }
-            Duty::Remove { moved } => self.work(address, ServiceMail::Removed(turn, moved)),
+            ReplicaAction::Remove { moved } => {
+                self.work(address, ServiceMail::Removed(turn, moved));
+            }
         }
         if let Some(turn) = ended {
             self.after(LAST_STEP, address.mail(Mail::Service(ServiceMail::LetGo(turn))));
