@@ -162,8 +162,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "an election forgets whom it went without",
         file: "crates/replica-fsm/src/election/compare.rs",
-        right: "if !is_vouched_for {",
-        wrong: "if !is_vouched_for && false {",
+        right: "if !has_running_reporter {",
+        wrong: "if !has_running_reporter && false {",
     },
     Mutant {
         name: "diverged logs are given a leader",
@@ -204,13 +204,13 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "superseded data passes for intact",
         file: "crates/node-core/src/membership.rs",
-        right: "starts_with_loss || age == Age::Superseded",
+        right: "starts_with_loss || freshness == Freshness::Superseded",
         wrong: "starts_with_loss",
     },
     Mutant {
         name: "a store that has gone back is believed",
         file: "crates/node-core/src/membership.rs",
-        right: "if age == Age::StoreIsBehind {",
+        right: "if freshness == Freshness::StoreIsBehind {",
         wrong: "if false {",
     },
     Mutant {

@@ -25,7 +25,7 @@ macro_rules! numbers {
 }
 
 numbers! {
-    /// Names a node for all its lives. Never negative.
+    /// Names a node, and stays the same when it restarts. Never negative.
     BrokerId(i32);
     /// Tells one registration of a broker from the next: the store revision that created it.
     BrokerEpoch(i64);

@@ -2,7 +2,7 @@
 
 use serde::{Deserialize, Serialize};
 
-use crate::election::Standing;
+use crate::election::MemberStatus;
 use crate::{
     BrokerEpoch, BrokerId, Facts, LeaderAndIsr, LeaderEpoch, Member, Members, PartitionEpoch,
     Reason, StateChange, Violation,
@@ -77,7 +77,7 @@ impl Facts<'_> {
         };
         let isr: Members = proposal.isr.iter().map(admit).collect::<Result<_, _>>()?;
         // The minimum stays as the leader knows it: only a new leader epoch may change it.
-        let mut state = self.restate(stored, stored.leader, isr, stored.min_isr);
+        let mut state = self.next_state(stored, stored.leader, isr, stored.min_isr);
         state.recovering = proposal.recovering;
         state.check(self.assignment)?;
         Ok(Some(StateChange::new(state, Reason::LeaderAsked)))
@@ -98,7 +98,7 @@ impl Facts<'_> {
             (None, None) => self.registered(id),
         };
         member
-            .filter(|&member| self.standing(member) == Standing::Serving)
+            .filter(|&member| self.status(member) == MemberStatus::Serving)
             .ok_or(IsrRefusal::Ineligible(id))
     }
 }

@@ -9,7 +9,7 @@ use crate::{
     PartitionEpoch,
 };
 
-/// What a follower shows its leader: who it is, in which life, and whom it was told to follow.
+/// What a follower shows its leader: who it is, under which registration, and whom it was told to follow.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct FollowerToken {
     /// The follower.
@@ -115,7 +115,7 @@ impl IsrTracker {
             followers: Vec::new(),
             pending: None,
         };
-        tracker.take_in_stored(now);
+        tracker.update_followers(now);
         tracker
     }
 
@@ -171,7 +171,7 @@ impl IsrTracker {
         Ok(())
     }
 
-    /// Takes in a stored state of this same leadership. An older one is ignored.
+    /// Applies a stored state of this same leadership. An older one is ignored.
     pub fn update(&mut self, now: Moment, stored: StoredIsr) {
         if stored.is_later_than(&self.stored) {
             for follower in &mut self.followers {
@@ -181,7 +181,7 @@ impl IsrTracker {
             }
             self.stored = stored;
             self.pending = None;
-            self.take_in_stored(now);
+            self.update_followers(now);
         }
     }
 
@@ -241,16 +241,16 @@ impl IsrTracker {
         }
         let position = self.followers.iter().position(|follower| follower.id == token.follower);
         let position = position.ok_or(StaleToken::NotAReplica)?;
-        let reborn = self.followers[position]
+        let has_restarted = self.followers[position]
             .last
             .is_some_and(|last| last.registration > token.registration);
-        if token.leader_epoch < self.began || reborn {
+        if token.leader_epoch < self.began || has_restarted {
             return Err(StaleToken::Behind);
         }
         Ok(position)
     }
 
-    fn take_in_stored(&mut self, now: Moment) {
+    fn update_followers(&mut self, now: Moment) {
         self.followers.retain(|follower| self.stored.replicas.contains(&follower.id));
         for &id in &self.stored.replicas {
             if id != self.leader.id && self.follower(id).is_none() {

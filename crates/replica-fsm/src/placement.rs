@@ -56,16 +56,16 @@ impl Placement {
         if let Some(rackless) = by_rack.get(&None).filter(|_| by_rack.len() > 1) {
             return Err(PlacementError::MissingRack(rackless[0]));
         }
-        let mut seats = Vec::new();
+        let mut slots = Vec::new();
         for (rack, ids) in by_rack.values_mut().enumerate() {
             ids.sort_unstable();
-            seats.extend(ids.iter().enumerate().map(|(turn, &id)| (turn, rack, id)));
+            slots.extend(ids.iter().enumerate().map(|(turn, &id)| (turn, rack, id)));
         }
-        if seats.len() < factor {
-            return Err(PlacementError::TooFewBrokers { factor, live: seats.len() });
+        if slots.len() < factor {
+            return Err(PlacementError::TooFewBrokers { factor, live: slots.len() });
         }
-        seats.sort_unstable();
-        let ring = seats.into_iter().map(|(_, rack, id)| (id, rack)).collect();
+        slots.sort_unstable();
+        let ring = slots.into_iter().map(|(_, rack, id)| (id, rack)).collect();
         Ok(Self { ring, racks: by_rack.len(), factor })
     }
 

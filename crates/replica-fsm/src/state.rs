@@ -56,7 +56,7 @@ pub struct LeaderAndIsr {
     pub unheard: Box<[Unheard]>,
 }
 
-/// A replica that an election went ahead without, though the winner's word was all there was. It may
+/// A replica that an election went ahead without, with only the winner's report as evidence. It may
 /// hold committed records that the winner lacked, and would drop them if it followed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Unheard {

@@ -3,7 +3,7 @@
 //! A disk can be put back or cut short without its node knowing, and a store can go back in time.
 //! Comparing logs finds either out, as long as one replica with the records takes part.
 
-use super::Standing;
+use super::MemberStatus;
 use super::evidence::{add_unheard, claim};
 use crate::{
     Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule, StateChange, Unheard,
@@ -31,22 +31,22 @@ impl Facts<'_> {
         next_epoch: LeaderEpoch,
     ) -> Option<Result<StateChange, Wait>> {
         let holders: Members = old.holders().collect();
-        let mut present = self.those(&holders, Standing::Serving);
-        let is_vouched_for = present.iter().any(|member| self.report_of(member.id).is_some());
+        let mut present = self.with_status(&holders, MemberStatus::Serving);
+        let has_running_reporter = present.iter().any(|member| self.report_of(member.id).is_some());
         // One that has left the ISR may still have more than a disk that has gone back.
         let awaits_absent = present.is_empty() && !self.are_all_live();
-        present.extend(self.those(&holders, Standing::Returned));
+        present.extend(self.with_status(&holders, MemberStatus::Returned));
         if present.is_empty() {
             return None;
         }
         let is_silent = |member: &Member| self.report_of(member.id).is_none();
         let awaits_report = awaits_absent || self.live_replicas().iter().any(is_silent);
-        // A leader's log may still grow, so it is deposed before anyone is believed.
+        // A leader's log may still grow, so it is deposed before any report counts.
         if old.leader.is_some() || (awaits_report && !self.logs.overdue) {
             return Some(Err(Wait::LogReports));
         }
         Some(self.elect_among(old, &present, next_epoch).map(|mut change| {
-            if !is_vouched_for {
+            if !has_running_reporter {
                 self.note_unheard(old, &mut change.state, next_epoch);
             }
             change
@@ -76,18 +76,19 @@ impl Facts<'_> {
         candidates.extend(live.iter().filter(has_more).copied());
         let (end, _) = self.longest_of(&candidates).ok_or(Wait::LogReports)?;
 
-        // Logs that end alike are alike.
+        // Logs with the same last epoch and offset are equal, so all of those are in sync.
         let mut isr = self.ending_at(&live, end);
         let choice = self.choose(Rule::Offline, &isr).ok_or(Wait::LogReports)?;
         let leader = choice.leader.id;
         // If one that never stopped has won, it is an ordinary failover for the others.
-        let mut running = self.those(&old.holders().collect::<Members>(), Standing::Serving);
+        let mut running =
+            self.with_status(&old.holders().collect::<Members>(), MemberStatus::Serving);
         running.retain(|member| old.unheard_of(member.id).is_none());
         if running.contains(&choice.leader) {
             isr.retain(|member| !running.contains(member));
             isr.insert_many(0, running);
         }
-        let mut state = self.restate(old, Some(leader), isr, self.min_isr());
+        let mut state = self.next_state(old, Some(leader), isr, self.min_isr());
         state.unheard = self.still_unheard(&state.unheard);
         if self.claims(old).any(|(id, ..)| id == leader) {
             // Its log takes the first winner's place, so the others are measured against it.
@@ -107,7 +108,7 @@ impl Facts<'_> {
     fn note_unheard(&self, old: &LeaderAndIsr, new: &mut LeaderAndIsr, next_epoch: LeaderEpoch) {
         let Some(report) = new.leader.and_then(|id| self.report_of(id)) else { return };
         // One of them may have led in epochs that the store has lost.
-        let elected = self.leapt(next_epoch);
+        let elected = self.after_leap(next_epoch);
         for &id in self.assignment.replicas().iter().filter(|&&id| self.report_of(id).is_none()) {
             let (broker, log_end, unled_from) = (Some(id), report.end, old.leader_epoch);
             add_unheard(new, Unheard { broker, log_end, unled_from, elected });

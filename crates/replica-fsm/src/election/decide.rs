@@ -1,6 +1,6 @@
 use smallvec::smallvec;
 
-use super::Standing;
+use super::MemberStatus;
 use crate::{
     Decision, ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason,
     Rule, StateChange, Unheard, Wait,
@@ -22,7 +22,7 @@ impl Facts<'_> {
             return self.decide_after_restore(old, old != stored);
         }
         let Some(next_epoch) = old.leader_epoch.next() else {
-            let is_led = self.sitting_leader(old).is_some();
+            let is_led = self.current_leader(old).is_some();
             return Decision { change: None, wait: (!is_led).then_some(Wait::EpochsExhausted) };
         };
         // The state is lost, and only the replicas can tell who holds the records.
@@ -59,13 +59,13 @@ impl Facts<'_> {
     }
 
     fn first_epoch(&self) -> LeaderEpoch {
-        if self.may_have_been_added { self.leapt(LeaderEpoch(0)) } else { LeaderEpoch(0) }
+        if self.may_have_been_added { self.after_leap(LeaderEpoch(0)) } else { LeaderEpoch(0) }
     }
 
     /// A first state without a leader, in which any record at all shows that the store has lost one.
     fn asking_for_logs_first(&self, isr: Members) -> Decision {
         let first = self.first_epoch();
-        let (unled_from, elected) = (LeaderEpoch(0), self.leapt(first.leap(1)));
+        let (unled_from, elected) = (LeaderEpoch(0), self.after_leap(first.leap(1)));
         let entry =
             |&id| Unheard { broker: Some(id), log_end: LogEnd::default(), unled_from, elected };
         let mut state = LeaderAndIsr::new(None, first, isr);
@@ -81,12 +81,12 @@ impl Facts<'_> {
         {
             return self.awaiting_release(old, old.isr.clone(), holder);
         }
-        let sitting = self.sitting_leader(old);
+        let current = self.current_leader(old);
         let change = self
-            .lead_cleanly(old, sitting, next_epoch)
+            .lead_cleanly(old, current, next_epoch)
             .unwrap_or_else(|| self.elect_unclean(old, next_epoch))
             .unwrap_or_else(|wait| self.leaderless(old, wait));
-        let stays = sitting.is_some_and(|leader| change.state.leader == Some(leader.id));
+        let stays = current.is_some_and(|leader| change.state.leader == Some(leader.id));
         match old.leader.and_then(|id| old.member(id)) {
             Some(holder) if !stays && self.must_wait_for(holder) => {
                 // The election is held again after the release, so it must leave no trace now.
@@ -102,7 +102,7 @@ impl Facts<'_> {
     fn lead_cleanly(
         &self,
         old: &LeaderAndIsr,
-        sitting: Option<Member>,
+        current: Option<Member>,
         next_epoch: LeaderEpoch,
     ) -> Option<Result<StateChange, Wait>> {
         if self.is_contested(old)
@@ -110,23 +110,23 @@ impl Facts<'_> {
         {
             return Some(outcome);
         }
-        match sitting.and_then(|leader| self.keep_or_hand_over(old, leader)) {
+        match current.and_then(|leader| self.keep_or_hand_over(old, leader)) {
             Some(change) => Some(Ok(change)),
-            None => self.elect_clean(old, sitting, next_epoch),
+            None => self.elect_clean(old, current, next_epoch),
         }
     }
 
     /// The stored leader, if the process that was elected is still registered.
-    fn sitting_leader(&self, old: &LeaderAndIsr) -> Option<Member> {
+    fn current_leader(&self, old: &LeaderAndIsr) -> Option<Member> {
         let leader = old.member(old.leader?)?;
         (self.registered(leader.id) == Some(leader)).then_some(leader)
     }
 
     /// `None` if the sitting leader cannot go on whether or not anyone can follow it.
     fn keep_or_hand_over(&self, old: &LeaderAndIsr, leader: Member) -> Option<StateChange> {
-        let serving = self.those(&old.isr, Standing::Serving);
-        match self.standing(leader) {
-            Standing::Serving => {
+        let serving = self.with_status(&old.isr, MemberStatus::Serving);
+        match self.status(leader) {
+            MemberStatus::Serving => {
                 let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
                     self.election_type == Some(ElectionType::Preferred)
                         && preferred != leader
@@ -137,15 +137,15 @@ impl Facts<'_> {
                     None => Some(self.keep(old, leader, serving)),
                 }
             }
-            Standing::Leaving => self
+            MemberStatus::Leaving => self
                 .elect(old, Rule::ControlledShutdown, &serving, &serving)
                 .or_else(|| Some(self.keep(old, leader, smallvec![leader]))),
-            Standing::Returned | Standing::Absent | Standing::Void => None,
+            MemberStatus::Returned | MemberStatus::Absent | MemberStatus::Lost => None,
         }
     }
 
     fn keep(&self, old: &LeaderAndIsr, leader: Member, isr: Members) -> StateChange {
-        let mut state = self.restate(old, Some(leader.id), isr, self.min_isr());
+        let mut state = self.next_state(old, Some(leader.id), isr, self.min_isr());
         if !self.is_contested(old) {
             state.unheard = self.still_unheard(&state.unheard);
         }
@@ -165,36 +165,38 @@ impl Facts<'_> {
     fn elect_clean(
         &self,
         old: &LeaderAndIsr,
-        sitting: Option<Member>,
+        current: Option<Member>,
         next_epoch: LeaderEpoch,
     ) -> Option<Result<StateChange, Wait>> {
-        let moved_away = sitting.is_some_and(|leader| !self.assignment.contains(leader.id));
+        let moved_away = current.is_some_and(|leader| !self.assignment.contains(leader.id));
         let rule = if moved_away { Rule::Reassignment } else { Rule::Offline };
-        let in_sync = |standing| {
-            let members = self.those(&old.isr, standing);
+        let in_sync = |status| {
+            let members = self.with_status(&old.isr, status);
             self.elect(old, rule, &members, &members)
         };
         let alone = |members: Members, reason| {
             let choice = self.choose(rule, &members)?;
             let leader = choice.leader;
-            let state = self.restate(old, Some(leader.id), smallvec![leader], self.min_isr());
+            let state = self.next_state(old, Some(leader.id), smallvec![leader], self.min_isr());
             Some(choice.into_change(state, reason))
         };
-        let eligible = |standing| alone(self.those(&old.eligible, standing), Reason::Eligible);
+        let eligible = |status| alone(self.with_status(&old.eligible, status), Reason::Eligible);
         let staying = if self.holds_records() == Some(true) {
-            let running = in_sync(Standing::Serving).or_else(|| eligible(Standing::Serving));
+            let running =
+                in_sync(MemberStatus::Serving).or_else(|| eligible(MemberStatus::Serving));
             running.map(Ok).or_else(|| self.elect_by_logs(old, next_epoch))
         } else {
-            in_sync(Standing::Serving)
-                .or_else(|| in_sync(Standing::Returned))
-                .or_else(|| eligible(Standing::Serving))
-                .or_else(|| eligible(Standing::Returned))
+            in_sync(MemberStatus::Serving)
+                .or_else(|| in_sync(MemberStatus::Returned))
+                .or_else(|| eligible(MemberStatus::Serving))
+                .or_else(|| eligible(MemberStatus::Returned))
                 .map(Ok)
         };
         // A broker on its way out is a poor leader, but better than losing records.
         staying.or_else(|| {
-            let in_sync = alone(self.those(&old.isr, Standing::Leaving), Reason::Clean(rule));
-            let change = in_sync.or_else(|| eligible(Standing::Leaving))?;
+            let in_sync =
+                alone(self.with_status(&old.isr, MemberStatus::Leaving), Reason::Clean(rule));
+            let change = in_sync.or_else(|| eligible(MemberStatus::Leaving))?;
             // It shows no log, so it cannot be measured against a replica that may have more.
             Some(if self.is_contested(old) { Err(Wait::LogReports) } else { Ok(change) })
         })
@@ -209,7 +211,7 @@ impl Facts<'_> {
     ) -> Option<StateChange> {
         let choice = self.choose(rule, candidates)?;
         let state =
-            self.restate(old, Some(choice.leader.id), Members::from_slice(isr), self.min_isr());
+            self.next_state(old, Some(choice.leader.id), Members::from_slice(isr), self.min_isr());
         Some(choice.into_change(state, Reason::Clean(rule)))
     }
 
@@ -218,10 +220,10 @@ impl Facts<'_> {
         let leader_first =
             || old.leader.and_then(|id| old.member(id)).into_iter().chain(old.isr.clone());
         let last = leader_first()
-            .find(|&member| self.standing(member) != Standing::Void)
+            .find(|&member| self.status(member) != MemberStatus::Lost)
             .or_else(|| leader_first().find(|member| self.assignment.contains(member.id)))
             .or_else(|| leader_first().next());
-        let state = self.restate(old, None, last.into_iter().collect(), self.min_isr());
+        let state = self.next_state(old, None, last.into_iter().collect(), self.min_isr());
         StateChange::new(state, Reason::Leaderless(wait))
     }
 
@@ -239,7 +241,7 @@ impl Facts<'_> {
         if isr.iter().any(|member| self.assignment.contains(member.id)) {
             isr.retain(|member| self.assignment.contains(member.id));
         }
-        let mut state = self.restate(old, None, isr, self.min_isr());
+        let mut state = self.next_state(old, None, isr, self.min_isr());
         state.releasing = Some(holder);
         StateChange::new(state, Reason::Leaderless(Wait::Release(holder.id)))
     }

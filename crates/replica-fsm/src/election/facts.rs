@@ -107,7 +107,7 @@ pub struct LogReports<'a> {
 
 /// What has become of a [`Member`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Standing {
+pub(crate) enum MemberStatus {
     /// Still under that registration, and staying.
     Serving,
     /// Registered anew, with its records, and staying.
@@ -117,7 +117,7 @@ pub(crate) enum Standing {
     /// Not registered, or its disk has failed. It may come back with its records.
     Absent,
     /// It has lost its records, or is no replica any more.
-    Void,
+    Lost,
 }
 
 impl Default for Policy {
@@ -159,45 +159,45 @@ impl<'a> Facts<'a> {
     /// Whether `broker` is in the ISR under its present registration, and is staying.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
         let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
-        member.is_some_and(|member| self.standing(member) == Standing::Serving)
+        member.is_some_and(|member| self.status(member) == MemberStatus::Serving)
     }
 
     /// Whether every replica that held all committed records has since lost some.
     pub fn has_lost_all_holders(&self, state: &LeaderAndIsr) -> bool {
         self.holds_records() == Some(true)
-            && state.holders().all(|member| self.standing(member) == Standing::Void)
+            && state.holders().all(|member| self.status(member) == MemberStatus::Lost)
     }
 
-    pub(crate) fn standing(&self, member: Member) -> Standing {
+    pub(crate) fn status(&self, member: Member) -> MemberStatus {
         if !self.assignment.contains(member.id) || member.is_lost() {
-            return Standing::Void;
+            return MemberStatus::Lost;
         }
         match self.brokers.get(&member.id) {
-            None => Standing::Absent,
-            Some(broker) if member.epoch < broker.intact_since => Standing::Void,
-            Some(_) if self.is_out_of_service(member.id) => Standing::Absent,
+            None => MemberStatus::Absent,
+            Some(broker) if member.epoch < broker.intact_since => MemberStatus::Lost,
+            Some(_) if self.is_out_of_service(member.id) => MemberStatus::Absent,
             // It would have to show its log, and a broker on its way out is not asked.
             Some(broker)
                 if broker.leaving && broker.reports_logs && broker.epoch != member.epoch =>
             {
-                Standing::Absent
+                MemberStatus::Absent
             }
-            Some(broker) if broker.leaving => Standing::Leaving,
-            Some(broker) if broker.epoch == member.epoch => Standing::Serving,
-            Some(_) => Standing::Returned,
+            Some(broker) if broker.leaving => MemberStatus::Leaving,
+            Some(broker) if broker.epoch == member.epoch => MemberStatus::Serving,
+            Some(_) => MemberStatus::Returned,
         }
     }
 
-    /// Those of `members` that stand so, under their present registrations.
-    pub(crate) fn those(&self, members: &[Member], standing: Standing) -> Members {
-        let mut those = Members::from_slice(members);
-        those.retain(|member| self.standing(*member) == standing);
-        if standing != Standing::Serving {
-            for member in &mut those {
+    /// Those of `members` that have this status, under their present registrations.
+    pub(crate) fn with_status(&self, members: &[Member], status: MemberStatus) -> Members {
+        let mut found = Members::from_slice(members);
+        found.retain(|member| self.status(*member) == status);
+        if status != MemberStatus::Serving {
+            for member in &mut found {
                 *member = self.registered(member.id).unwrap_or(*member);
             }
         }
-        those
+        found
     }
 
     pub(crate) fn registered(&self, id: BrokerId) -> Option<Member> {
@@ -240,9 +240,9 @@ impl<'a> Facts<'a> {
         self.policy.min_isr.clamp(1, factor)
     }
 
-    /// `epoch`, clear of any that a log may have and the store has lost. No number of leaps
-    /// uses the epochs up.
-    pub(crate) fn leapt(&self, epoch: LeaderEpoch) -> LeaderEpoch {
+    /// Raises `epoch` past those that a log may hold and the store has lost. High epochs leap less,
+    /// so that they do not run out.
+    pub(crate) fn after_leap(&self, epoch: LeaderEpoch) -> LeaderEpoch {
         if self.holds_records() == Some(false) {
             return epoch;
         }
@@ -270,7 +270,7 @@ impl<'a> Facts<'a> {
     }
 
     /// `old` with another leader and ISR, and with the eligible replicas that follow from them.
-    pub(crate) fn restate(
+    pub(crate) fn next_state(
         &self,
         old: &LeaderAndIsr,
         leader: Option<BrokerId>,
@@ -282,7 +282,7 @@ impl<'a> Facts<'a> {
         if !can_commit && self.policy.keeps_eligible {
             for &member in old.eligible.iter().chain(&old.isr) {
                 let known = isr.iter().chain(&eligible).any(|other| other.id == member.id);
-                if !known && self.standing(member) != Standing::Void {
+                if !known && self.status(member) != MemberStatus::Lost {
                     eligible.push(member);
                 }
             }
@@ -296,7 +296,7 @@ impl<'a> Facts<'a> {
     }
 }
 
-/// The winner of a ballot.
+/// The leader that the [`Selection`] chose.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Choice {
     pub(crate) leader: Member,

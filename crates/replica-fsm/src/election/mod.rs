@@ -10,7 +10,7 @@ mod selection;
 mod unclean;
 mod verdict;
 
-pub(crate) use facts::Standing;
+pub(crate) use facts::MemberStatus;
 pub use facts::{ElectionType, Facts, LogReports, Policy, Unclean};
 pub use outcome::{Decision, Reason, StateChange, Wait};
 pub use selection::{AssignmentOrder, Ballot, Rule, Selection};

@@ -74,9 +74,9 @@ pub enum Wait {
     NoLiveReplicaInSync,
     /// An in-sync or eligible replica, or the end of the hold on unclean elections.
     UncleanHeldBack,
-    /// The live replicas' word on how far their logs reach.
+    /// The live replicas' reports of how far their logs reach.
     LogReports,
-    /// Every replica's word on its log, as the store was restored. This one has yet to give it.
+    /// Every replica's report of its log, as the store was restored. This one has yet to give it.
     Restored(BrokerId),
     /// After a restore, a broker that holds the partition, as those of the backup no longer do.
     NoHolder,

@@ -18,7 +18,7 @@ impl Facts<'_> {
     ) -> Decision {
         let member = |&id| self.registered(id).unwrap_or(Member { id, epoch: BrokerEpoch(0) });
         let isr = self.assignment.replicas().iter().map(member).collect();
-        let mut state = LeaderAndIsr::new(None, self.leapt(epoch), isr);
+        let mut state = LeaderAndIsr::new(None, self.after_leap(epoch), isr);
         (state.min_isr, state.restored) = (self.min_isr(), true);
         if let Some(lost) = lost {
             (state.last_unclean, state.unheard) = (lost.last_unclean, lost.unheard.clone());
@@ -30,19 +30,24 @@ impl Facts<'_> {
         Decision { change: Some(change), wait: Some(wait) }
     }
 
-    pub(super) fn decide_after_restore(&self, old: &LeaderAndIsr, has_news: bool) -> Decision {
+    pub(super) fn decide_after_restore(
+        &self,
+        old: &LeaderAndIsr,
+        has_new_evidence: bool,
+    ) -> Decision {
         let in_logs = self.logs.answers.iter().filter_map(|(_, report)| report.end.last_epoch);
         let reported = in_logs.chain(self.logs.later_epoch).max();
         let used = reported.filter(|&epoch| epoch >= old.leader_epoch);
         // A replica that has yet to turn up may have gone on from there.
-        let Some(leader_epoch) = used.map_or(old.leader_epoch, |it| self.leapt(it)).next() else {
+        let Some(leader_epoch) = used.map_or(old.leader_epoch, |it| self.after_leap(it)).next()
+        else {
             return Decision { change: None, wait: Some(Wait::EpochsExhausted) };
         };
         match self.elect_longest_log(old, leader_epoch) {
             Ok(change) => Decision { change: Some(change), wait: None },
             Err(wait) => {
                 // A reported epoch is stored at once, since its reporter may not come again.
-                let is_due = used.is_some() || has_news || self.forced.is_some();
+                let is_due = used.is_some() || has_new_evidence || self.forced.is_some();
                 let state = LeaderAndIsr { leader: None, leader_epoch, ..old.clone() };
                 let change = (is_due && state.check(self.assignment).is_ok())
                     .then(|| StateChange::new(state, Reason::Leaderless(wait)));
@@ -85,7 +90,7 @@ impl Facts<'_> {
             && !self.has_lost_records_since(old);
         let mut change = if is_clean {
             let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
-            // Logs that end alike are alike.
+            // Logs with the same last epoch and offset are equal, so all of those are in sync.
             let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, longest);
             (state.min_isr, state.last_unclean) = (self.min_isr(), old.last_unclean);
             let is_retiring =
@@ -111,9 +116,8 @@ impl Facts<'_> {
         let reports = candidates.iter().filter_map(|member| self.report_of(member.id));
         let is_given_up =
             |end: LogEnd| old.last_unclean.is_some_and(|it| it.came_after(end.last_epoch));
-        let standing = reports.filter(|report| !is_given_up(report.end));
-        let committed =
-            standing.map(|it| it.committed.min(it.end.offset)).max().unwrap_or_default();
+        let kept = reports.filter(|report| !is_given_up(report.end));
+        let committed = kept.map(|it| it.committed.min(it.end.offset)).max().unwrap_or_default();
         candidates.retain(|it| self.report_of(it.id).is_some_and(|it| it.end.offset >= committed));
         candidates
     }

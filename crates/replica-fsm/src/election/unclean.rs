@@ -1,14 +1,14 @@
 use smallvec::smallvec;
 
-use super::Standing;
+use super::MemberStatus;
 use crate::{
     ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule,
     StateChange, Unclean, UncleanElection, Wait,
 };
 
-/// How long to wait for the candidates' word on their logs.
+/// How long to wait for the candidates to report their logs.
 #[derive(Clone, Copy, PartialEq, Eq)]
-enum Patience {
+enum ReportWait {
     Bounded,
     /// The operator prefers downtime to loss, so the log that has not reported may be the one.
     UntilAllAnswer,
@@ -25,8 +25,8 @@ impl Facts<'_> {
         if live.is_empty() {
             return Err(Wait::NoLiveReplica);
         }
-        let patience = self.permission(old)?;
-        let (longest, log_end) = self.longest_logs(old, live, patience)?;
+        let report_wait = self.check_unclean_allowed(old)?;
+        let (longest, log_end) = self.longest_logs(old, live, report_wait)?;
         self.unclean_winner(&longest, log_end, leader_epoch)
     }
 
@@ -42,7 +42,7 @@ impl Facts<'_> {
         // A replica that has not reported may have led in epochs that the store has lost.
         let all_reported =
             self.assignment.replicas().iter().all(|&id| self.report_of(id).is_some());
-        let leader_epoch = if all_reported { leader_epoch } else { self.leapt(leader_epoch) };
+        let leader_epoch = if all_reported { leader_epoch } else { self.after_leap(leader_epoch) };
         let mut state =
             LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();
@@ -51,19 +51,19 @@ impl Facts<'_> {
         Ok(choice.into_change(state, Reason::Unclean { log_end }))
     }
 
-    fn permission(&self, old: &LeaderAndIsr) -> Result<Patience, Wait> {
+    fn check_unclean_allowed(&self, old: &LeaderAndIsr) -> Result<ReportWait, Wait> {
         if self.election_type == Some(ElectionType::Unclean)
             || self.policy.unclean == Unclean::Allow
         {
-            return Ok(Patience::Bounded);
+            return Ok(ReportWait::Bounded);
         }
         // Every replica is back, and those that held all the records have lost them.
         let nobody_to_wait_for = self.are_all_live()
             && old.isr.iter().any(|&member| {
-                self.assignment.contains(member.id) && self.standing(member) == Standing::Void
+                self.assignment.contains(member.id) && self.status(member) == MemberStatus::Lost
             });
         match self.policy.unclean {
-            _ if nobody_to_wait_for => Ok(Patience::UntilAllAnswer),
+            _ if nobody_to_wait_for => Ok(ReportWait::UntilAllAnswer),
             Unclean::HoldBack => Err(Wait::UncleanHeldBack),
             Unclean::Allow | Unclean::Forbid => Err(Wait::NoLiveReplicaInSync),
         }
@@ -74,13 +74,13 @@ impl Facts<'_> {
         &self,
         old: &LeaderAndIsr,
         mut live: Members,
-        patience: Patience,
+        report_wait: ReportWait,
     ) -> Result<(Members, Option<LogEnd>), Wait> {
         let owes_answer = |member: &Member| {
             self.report_of(member.id).is_none()
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
         };
-        let out_of_time = self.logs.overdue && patience == Patience::Bounded;
+        let out_of_time = self.logs.overdue && report_wait == ReportWait::Bounded;
         if live.iter().any(owes_answer) && !out_of_time {
             return Err(Wait::LogReports);
         }

@@ -4,7 +4,7 @@ use std::fmt;
 
 use serde::{Deserialize, Serialize};
 
-use super::Standing;
+use super::MemberStatus;
 use crate::{BrokerId, ElectionType, Facts, LeaderAndIsr, Reason, StateChange};
 
 /// Why a replica leads, or does not. It prints as words that follow "broker 1:".
@@ -54,14 +54,14 @@ impl Facts<'_> {
         }
         let Some(registered) = self.brokers.get(&broker) else { return Verdict::Gone };
         match self.tier(stored, broker) {
-            Some((_, Standing::Void)) => Verdict::LostRecords,
+            Some((_, MemberStatus::Lost)) => Verdict::LostRecords,
             _ if self.failed.contains(&broker) => Verdict::Failed,
             _ if self.newcomers.contains(&broker) => Verdict::OutOfSync,
             _ if registered.leaving => Verdict::Leaving,
             _ if stored.is_some_and(|it| it.restored) => Verdict::Unproven,
             None => Verdict::OutOfSync,
             Some((List::Eligible, _)) => Verdict::Eligible,
-            Some((List::Isr, Standing::Returned)) => Verdict::Restarted,
+            Some((List::Isr, MemberStatus::Returned)) => Verdict::Restarted,
             Some(_) if stored.is_some_and(|it| it.leader == Some(broker)) => Verdict::Leads,
             Some(_) => Verdict::InSync,
         }
@@ -110,9 +110,10 @@ impl Facts<'_> {
         broker: BrokerId,
     ) -> bool {
         let Some((stored, best)) = stored.zip(self.report_of(winner)) else { return false };
-        let has_running = stored.holders().any(|member| self.standing(member) == Standing::Serving);
-        let standing = self.tier(Some(stored), broker).map(|(_, standing)| standing);
-        let took_part = matches!(standing, Some(Standing::Serving | Standing::Returned))
+        let has_running =
+            stored.holders().any(|member| self.status(member) == MemberStatus::Serving);
+        let status = self.tier(Some(stored), broker).map(|(_, status)| status);
+        let took_part = matches!(status, Some(MemberStatus::Serving | MemberStatus::Returned))
             || self.report_of(broker).is_some_and(|report| report.end == best.end);
         self.holds_records() == Some(true)
             && (!has_running || self.is_contested(stored))
@@ -138,8 +139,8 @@ impl Facts<'_> {
             (None, ..) => self.live(broker).is_some(),
             (
                 _,
-                Some((List::Eligible, Standing::Returned)),
-                Some((List::Eligible, Standing::Serving)),
+                Some((List::Eligible, MemberStatus::Returned)),
+                Some((List::Eligible, MemberStatus::Serving)),
             ) => {
                 return Verdict::Restarted;
             }
@@ -159,12 +160,16 @@ impl Facts<'_> {
     }
 
     /// A clean election takes all its candidates from one tier.
-    fn tier(&self, stored: Option<&LeaderAndIsr>, broker: BrokerId) -> Option<(List, Standing)> {
+    fn tier(
+        &self,
+        stored: Option<&LeaderAndIsr>,
+        broker: BrokerId,
+    ) -> Option<(List, MemberStatus)> {
         let stored = stored?;
         let eligible = || stored.eligible.iter().find(|member| member.id == broker);
         match stored.member(broker) {
-            Some(member) => Some((List::Isr, self.standing(member))),
-            None => eligible().map(|&member| (List::Eligible, self.standing(member))),
+            Some(member) => Some((List::Isr, self.status(member))),
+            None => eligible().map(|&member| (List::Eligible, self.status(member))),
         }
     }
 }
