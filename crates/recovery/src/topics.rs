@@ -12,11 +12,11 @@ pub(crate) struct Topics<'a>(pub(crate) BTreeMap<TopicName, Topic<'a>>);
 #[derive(Debug)]
 pub(crate) struct Topic<'a> {
     pub(crate) znode: &'a Znode,
-    pub(crate) content: Result<TopicZnode, Flaw>,
+    pub(crate) content: Result<TopicZnode, TopicFault>,
 }
 
 #[derive(Debug)]
-pub(crate) enum Flaw {
+pub(crate) enum TopicFault {
     Unreadable(Unreadable),
     /// This older topic has the same id, and keeps it.
     SharesId(TopicName),
@@ -32,10 +32,10 @@ impl<'a> Topics<'a> {
         found.sort_by_key(|(name, znode)| (znode.stat.created, name.clone()));
         let mut owners = BTreeMap::new();
         let topics = found.into_iter().map(|(name, znode)| {
-            let content = TopicZnode::parse(&znode.data).map_err(Flaw::Unreadable);
+            let content = TopicZnode::parse(&znode.data).map_err(TopicFault::Unreadable);
             let content = content.and_then(|topic| {
                 match topic.id.map(|id| owners.entry(id).or_insert_with(|| name.clone())) {
-                    Some(owner) if *owner != name => Err(Flaw::SharesId(owner.clone())),
+                    Some(owner) if *owner != name => Err(TopicFault::SharesId(owner.clone())),
                     _ => Ok(topic),
                 }
             });

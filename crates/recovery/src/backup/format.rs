@@ -10,7 +10,7 @@ use serde::{Deserialize, Serialize};
 use znodes::{Key, UnknownFormat, check_format_mark};
 
 use super::Backup;
-use super::sieve::is_transient;
+use super::filter::is_transient;
 
 const FORMAT: Format = Format::new("backup", 1);
 

@@ -1,8 +1,8 @@
 //! A copy of all that must outlive a store.
 
 mod file;
+mod filter;
 mod format;
-mod sieve;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
@@ -63,7 +63,7 @@ impl Backup {
     /// Reads a store, whose cluster may be running.
     ///
     /// A read is no snapshot. A restore trusts no state, so all that matters is that each topic comes
-    /// with its settings. They are therefore read between two sightings of the topic.
+    /// with its settings. They are therefore read between two reads of the topic.
     pub async fn take(session: &dyn Session) -> Result<Self, BackupError> {
         let began = SystemTime::now();
         let mut tree = session.read(&[Select::Tree(ZPath::root())]).await?;
@@ -83,14 +83,14 @@ impl Backup {
     /// The backup of a whole tree, as it was at `time`.
     pub fn of(tree: &[Znode], time: SystemTime) -> Result<Self, BackupError> {
         check_format(tree)?;
-        // A read may have listed the mark just too late, but the stand-in goes with it.
+        // A read may have listed the mark just too late, but the placeholder id is written with it.
         let (mark, id) = (Key::Restoring.path(), Key::ClusterId.path());
         let shows_restore =
             |it: &Znode| it.path == mark || (it.path == id && it.data == crate::restore::NO_ID_YET);
         if tree.iter().any(shows_restore) {
             return Err(BackupError::RestoreUnfinished);
         }
-        let (znodes, discarded) = sieve::sift(tree);
+        let (znodes, discarded) = filter::select_znodes(tree);
         let shows_cluster =
             |key| matches!(key, Key::ClusterId | Key::ControllerEpoch | Key::Topic(_));
         if !znodes.keys().filter_map(Key::parse).any(shows_cluster) {

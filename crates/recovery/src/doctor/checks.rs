@@ -12,7 +12,7 @@ use znodes::{
 };
 
 use super::{Examination, FaultKind as Kind};
-use crate::topics::{Flaw, Topics, parse_state};
+use crate::topics::{TopicFault, Topics, parse_state};
 
 const FOLDERS: [Folder; 5] = [
     Folder::Brokers,
@@ -79,7 +79,7 @@ impl Examination {
             found.note(Kind::UnknownFormat, &Key::Format.path(), &[], unknown.to_string());
         } else if let Some(mark) = tree.get(&Key::Restoring) {
             // Whatever else is wrong may be what it has yet to write.
-            found.blame(Kind::RestoreUnfinished, mark, "no node can start");
+            found.report(Kind::RestoreUnfinished, mark, "no node can start");
         } else if znodes.iter().all(|znode| znode.data.is_empty()) {
             found.note(Kind::NoCluster, &Key::ClusterId.path(), &[], "it is missing".into());
         } else {
@@ -88,7 +88,7 @@ impl Examination {
                 found.note(Kind::UnreadableClusterId, &path, &[], "it is missing".into());
             }
             found.check_each_znode(znodes);
-            found.check_seat(&tree);
+            found.check_controller(&tree);
             found.check_plan(&tree);
             found.check_states(&tree);
             found.check_topics(&tree);
@@ -96,18 +96,18 @@ impl Examination {
         found
     }
 
-    fn blame(&mut self, kind: Kind, znode: &Znode, detail: impl Display) {
+    fn report(&mut self, kind: Kind, znode: &Znode, detail: impl Display) {
         self.note(kind, &znode.path, &[znode], detail.to_string());
     }
 
-    fn blame_if<T>(
+    fn report_unreadable<T>(
         &mut self,
         kind: Kind,
         znode: &Znode,
         parse: fn(&[u8]) -> Result<T, Unreadable>,
     ) {
         if let Err(cause) = parse(&znode.data) {
-            self.blame(kind, znode, cause);
+            self.report(kind, znode, cause);
         }
     }
 
@@ -116,20 +116,24 @@ impl Examination {
         for znode in znodes {
             match Key::parse(&znode.path) {
                 Some(Key::ClusterId) => {
-                    self.blame_if(Kind::UnreadableClusterId, znode, ClusterId::parse);
+                    self.report_unreadable(Kind::UnreadableClusterId, znode, ClusterId::parse);
                 }
                 Some(Key::Broker(_)) if znode.stat.owner.is_none() => {
-                    self.blame(Kind::UnownedRegistration, znode, "it counts for nothing");
+                    self.report(Kind::UnownedRegistration, znode, "it counts for nothing");
                 }
                 Some(Key::Broker(_)) => {
-                    self.blame_if(Kind::UnreadableRegistration, znode, Registration::parse);
+                    self.report_unreadable(
+                        Kind::UnreadableRegistration,
+                        znode,
+                        Registration::parse,
+                    );
                 }
                 Some(Key::TopicConfig(_)) => self.check_settings(znode),
                 Some(Key::Reassign | Key::PreferredElection(_)) => {
-                    self.blame_if(Kind::UnreadableRequest, znode, PartitionList::parse);
+                    self.report_unreadable(Kind::UnreadableRequest, znode, PartitionList::parse);
                 }
                 None if Folder::of(&znode.path).is_some_and(is_checked) => {
-                    self.blame(Kind::InvalidName, znode, "it is ignored");
+                    self.report(Kind::InvalidName, znode, "it is ignored");
                 }
                 _ => {}
             }
@@ -139,12 +143,12 @@ impl Examination {
     fn check_settings(&mut self, znode: &Znode) {
         match ConfigZnode::parse(&znode.data) {
             Ok(config) => {
-                let flaws: Vec<_> = faulty_settings(&config).collect();
-                if !flaws.is_empty() {
-                    self.blame(Kind::InvalidSetting, znode, flaws.join("; "));
+                let causes: Vec<_> = faulty_settings(&config).collect();
+                if !causes.is_empty() {
+                    self.report(Kind::InvalidSetting, znode, causes.join("; "));
                 }
             }
-            Err(cause) => self.blame(Kind::UnreadableSettings, znode, cause),
+            Err(cause) => self.report(Kind::UnreadableSettings, znode, cause),
         }
     }
 
@@ -154,12 +158,12 @@ impl Examination {
         let head = match PlanZnode::parse(&znode.data) {
             Ok(head) if head.stage.is_active() => head,
             Ok(_) => return,
-            Err(cause) => return self.blame(Kind::DamagedPlan, znode, cause),
+            Err(cause) => return self.report(Kind::DamagedPlan, znode, cause),
         };
         let mut partitions = Vec::new();
         for key in (0..head.parts).map(Key::PlanPart) {
             let found = tree.get(&key);
-            let flaw = match found.map(|part| PlanPart::parse(&part.data)) {
+            let cause = match found.map(|part| PlanPart::parse(&part.data)) {
                 Some(Ok(part)) if part.plan == head.id => {
                     partitions.extend(part.moves.into_iter().map(|(it, _)| it.partition));
                     continue;
@@ -169,25 +173,25 @@ impl Examination {
                 None => "it is missing".to_owned(),
             };
             let evidence = [znode, found.unwrap_or(znode)];
-            return self.note(Kind::DamagedPlan, &key.path(), &evidence, flaw);
+            return self.note(Kind::DamagedPlan, &key.path(), &evidence, cause);
         }
         if partitions.len() != head.moves || !partitions.is_sorted_by(|a, b| a < b) {
             let detail = format!("its parts do not hold {} moves in order", head.moves);
-            self.blame(Kind::DamagedPlan, znode, detail);
+            self.report(Kind::DamagedPlan, znode, detail);
         }
     }
 
-    fn check_seat(&mut self, tree: &Tree<'_>) {
+    fn check_controller(&mut self, tree: &Tree<'_>) {
         if let Some(znode) = tree.get(&Key::Controller) {
             match (ControllerZnode::parse(&znode.data), znode.stat.owner) {
-                (Ok(seat), owner)
-                    if seat.is_kraft || (seat.holder.is_some() && owner.is_some()) =>
+                (Ok(controller), owner)
+                    if controller.is_kraft || (controller.holder.is_some() && owner.is_some()) =>
                 {
-                    self.counts.controller = seat.holder;
+                    self.counts.controller = controller.holder;
                 }
-                (Ok(_), None) => self.blame(Kind::FalseController, znode, "no session owns it"),
-                (Ok(_), Some(_)) => self.blame(Kind::FalseController, znode, "it names no node"),
-                (Err(cause), _) => self.blame(Kind::FalseController, znode, cause),
+                (Ok(_), None) => self.report(Kind::FalseController, znode, "no session owns it"),
+                (Ok(_), Some(_)) => self.report(Kind::FalseController, znode, "it names no node"),
+                (Err(cause), _) => self.report(Kind::FalseController, znode, cause),
             }
         } else if tree.is_running() {
             let counter = tree.get(&Key::ControllerEpoch);
@@ -215,7 +219,7 @@ impl Examination {
             };
             let fault = match (&state, served_assignment(tree, partition)) {
                 (Err(cause), _) => Some((Kind::UnreadableState, cause.to_string())),
-                (Ok(read), Some(assignment)) => judge(tree, &read.state, assignment),
+                (Ok(read), Some(assignment)) => state_fault(tree, &read.state, assignment),
                 (Ok(_), None) => None,
             };
             if let Some((kind, detail)) = fault {
@@ -246,13 +250,13 @@ impl Examination {
         for (name, topic) in &tree.topics.0 {
             let partitions = match &topic.content {
                 Ok(content) => &content.partitions[..],
-                Err(Flaw::Unreadable(cause)) => {
-                    self.blame(Kind::UnreadableTopic, topic.znode, cause);
+                Err(TopicFault::Unreadable(cause)) => {
+                    self.report(Kind::UnreadableTopic, topic.znode, cause);
                     continue;
                 }
-                Err(Flaw::SharesId(owner)) => {
+                Err(TopicFault::SharesId(owner)) => {
                     let detail = format!("topic `{owner}` has it too, and is older");
-                    self.blame(Kind::DuplicateTopicId, topic.znode, detail);
+                    self.report(Kind::DuplicateTopicId, topic.znode, detail);
                     continue;
                 }
             };
@@ -282,15 +286,19 @@ impl Examination {
     }
 }
 
-/// `None` if the topic is set aside or on its way out, when nothing is promised of its partitions.
+/// `None` if the topic is faulty or being deleted, when nothing is promised of its partitions.
 fn served_assignment<'a>(tree: &'a Tree<'_>, partition: &TopicPartition) -> Option<&'a Assignment> {
     let topic = tree.topics.0.get(&partition.topic)?.content.as_ref().ok()?;
-    let is_doomed =
+    let is_deleting =
         topic.deleting || tree.get(&Key::DeleteTopic(partition.topic.clone())).is_some();
-    topic.partitions.get(usize::try_from(partition.partition.0).ok()?).filter(|_| !is_doomed)
+    topic.partitions.get(usize::try_from(partition.partition.0).ok()?).filter(|_| !is_deleting)
 }
 
-fn judge(tree: &Tree<'_>, state: &LeaderAndIsr, assignment: &Assignment) -> Option<(Kind, String)> {
+fn state_fault(
+    tree: &Tree<'_>,
+    state: &LeaderAndIsr,
+    assignment: &Assignment,
+) -> Option<(Kind, String)> {
     let kind = match (state.check(assignment), state.leader) {
         (Err(Violation::EmptyIsr), _) => Kind::EmptyIsr,
         (Err(Violation::LeaderOutsideIsr), _) => Kind::LeaderOutsideIsr,

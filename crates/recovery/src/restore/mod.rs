@@ -1,7 +1,7 @@
 //! Writing a backup to an empty tree.
 //!
-//! The first transaction creates `/regent/restoring`, and the last deletes it. Whoever finds it keeps
-//! off. The first also creates the cluster's id and the controller epoch, which a node or a
+//! The first transaction creates `/regent/restoring`, and the last deletes it. No node starts while
+//! it exists. The first also creates the cluster's id and the controller epoch, which a node or a
 //! controller that has just found the tree empty is about to create too. So only one side succeeds.
 
 mod rewrite;

@@ -21,8 +21,12 @@ fn the_controller_is_read_in_both_versions_and_minus_one_is_nobody() {
         (r#"{"version":1,"brokerid":-1}"#, None, false),
         (r#"{"version":2,"brokerid":3000,"kraftControllerEpoch":5}"#, Some(3000), true),
     ] {
-        let seat = ControllerZnode::parse(text.as_bytes()).unwrap();
-        assert_eq!((seat.holder, seat.is_kraft), (holder.map(BrokerId), is_kraft), "{text}");
+        let controller = ControllerZnode::parse(text.as_bytes()).unwrap();
+        assert_eq!(
+            (controller.holder, controller.is_kraft),
+            (holder.map(BrokerId), is_kraft),
+            "{text}"
+        );
     }
     for text in ["", "1", "[1,2]", "{}", r#"{"brokerid":"1"}"#] {
         assert!(ControllerZnode::parse(text.as_bytes()).is_err(), "{text}");

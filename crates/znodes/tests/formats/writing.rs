@@ -34,8 +34,8 @@ fn notice(op: Op) -> (String, Value) {
 
 #[test]
 fn the_controller_is_written_in_version_one() {
-    let seat = ControllerZnode::encode(BrokerId(0), 1_608_173_427_409);
-    assert_eq!(seat, br#"{"version":1,"brokerid":0,"timestamp":"1608173427409"}"#);
+    let controller = ControllerZnode::encode(BrokerId(0), 1_608_173_427_409);
+    assert_eq!(controller, br#"{"version":1,"brokerid":0,"timestamp":"1608173427409"}"#);
     assert_eq!(encode_controller_epoch(ControllerEpoch(7)), b"7");
 }
 

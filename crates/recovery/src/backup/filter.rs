@@ -6,10 +6,10 @@ use bytes::Bytes;
 use coord_api::{ZPath, Znode};
 use znodes::{Folder, Key};
 
-use crate::topics::{Flaw, Topic, Topics, parse_state};
+use crate::topics::{Topic, TopicFault, Topics, parse_state};
 
 /// The znodes to keep, and how many topics and states were discarded.
-pub(super) fn sift(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
+pub(super) fn select_znodes(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
     let (topics, all_topics) = (Topics::of(tree), Folder::Topics.path());
     let parents: BTreeSet<_> = tree.iter().filter_map(|znode| znode.path.parent()).collect();
     let (mut kept, mut discarded) = (BTreeMap::new(), 0);
@@ -38,7 +38,7 @@ pub(super) fn sift(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
 /// Whether it is a request, a notice, or about a session or this very store. A hand edit may have
 /// made such a znode persistent.
 pub(super) fn is_transient(path: &ZPath) -> bool {
-    let is_passing = |key| {
+    let is_transient_key = |key| {
         matches!(
             key,
             Key::Controller
@@ -58,7 +58,7 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
         )
     };
     matches!(path.as_str().split('/').nth(1), Some("" | "admin"))
-        || Key::parse(path).is_some_and(is_passing)
+        || Key::parse(path).is_some_and(is_transient_key)
 }
 
 /// A deletion that has begun may since have been given up, so it must neither go on nor be undone.
@@ -66,7 +66,7 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
 fn is_worth_keeping(topic: &Topic<'_>) -> bool {
     match &topic.content {
         Ok(content) => !content.deleting,
-        Err(Flaw::Unreadable(_)) => !topic.znode.data.is_empty(),
-        Err(Flaw::SharesId(_)) => false,
+        Err(TopicFault::Unreadable(_)) => !topic.znode.data.is_empty(),
+        Err(TopicFault::SharesId(_)) => false,
     }
 }
