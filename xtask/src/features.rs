@@ -23,7 +23,9 @@ pub(crate) fn run() -> Result<String> {
                 .status()
                 .context("cannot run cargo")?;
             builds += 1;
-            failed.extend((!status.success()).then_some(build));
+            if !status.success() {
+                failed.push(build);
+            }
         }
     }
     ensure!(failed.is_empty(), "see above for {}", failed.join(", "));

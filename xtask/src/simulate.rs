@@ -26,8 +26,8 @@ pub(crate) fn run(program: &str, args: &[OsString]) -> Result<String> {
     let output = simulator(program).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     let report = String::from_utf8_lossy(&output.stdout);
-    let (details, verdict) = report.trim_end().rsplit_once('\n').unwrap_or(("", "it did not run"));
+    let (details, summary) = report.trim_end().rsplit_once('\n').unwrap_or(("", "it did not run"));
     println!("{details}");
-    ensure!(output.status.success(), "{verdict}");
-    Ok(verdict.to_owned())
+    ensure!(output.status.success(), "{summary}");
+    Ok(summary.to_owned())
 }

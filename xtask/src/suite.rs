@@ -1,4 +1,4 @@
-//! `cargo xtask faults`, `fixtures` and `kafka`: programs that run `regent` and print a verdict.
+//! `cargo xtask faults`, `fixtures` and `kafka`: programs that run `regent` and print a summary.
 
 use std::env;
 use std::ffi::OsString;
@@ -26,8 +26,8 @@ pub(crate) fn run(package: &str, program: &str, args: &[OsString]) -> Result<Str
         .stderr(Stdio::inherit())
         .output()
         .with_context(|| format!("cannot start {program}"))?;
-    let verdict = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
-    ensure!(!verdict.is_empty(), "{program} ended with {}", output.status);
-    ensure!(output.status.success(), "{verdict}");
-    Ok(verdict)
+    let summary = String::from_utf8_lossy(&output.stdout).trim_end().to_owned();
+    ensure!(!summary.is_empty(), "{program} ended with {}", output.status);
+    ensure!(output.status.success(), "{summary}");
+    Ok(summary)
 }

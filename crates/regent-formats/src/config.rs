@@ -8,7 +8,7 @@ use std::path::PathBuf;
 
 use cluster::{BrokerId, Endpoint, Roles};
 
-use crate::Flaw;
+use crate::ParseError;
 use crate::listeners::{ADVERTISED, LISTENERS, Listeners, QUALIFIERS};
 use crate::names::{self, Meaning, SAFEGUARDS};
 use crate::properties::{self, Property, items};
@@ -21,7 +21,7 @@ const MOST_VALUE_BYTES: usize = 16 << 10;
 /// What a file says. Each `take_` uses a part of it up, and [`warnings`](Self::warnings) has the rest.
 #[derive(Debug, Default)]
 pub struct Config {
-    /// What Regent can read, by its first name, trimmed.
+    /// What Regent can read, by its canonical name, trimmed.
     read: BTreeMap<String, Property>,
     kafkas: Vec<String>,
     unknown: Vec<String>,
@@ -31,15 +31,15 @@ pub struct Config {
 
 impl Config {
     /// Reads the file's text, and refuses what is ambiguous or asks for security that Regent lacks.
-    pub fn parse(text: &str) -> Result<Self, Flaw> {
+    pub fn parse(text: &str) -> Result<Self, ParseError> {
         let properties = properties::parse(text)?;
         if let Some(Property { line, .. }) = properties.get(MOST_PROPERTIES) {
             let cause = format!("there are over {MOST_PROPERTIES} settings; check the path");
-            return Err(Flaw::at(*line, cause));
+            return Err(ParseError::at(*line, cause));
         }
         let mut config = Self::default();
         for property in properties {
-            config.sort_in(property)?;
+            config.classify(property)?;
         }
         // Kafka takes an empty value for none, unless it wants a number or a switch.
         config.read.retain(|name, property| !property.value.is_empty() || is_setting(name));
@@ -49,9 +49,9 @@ impl Config {
     }
 
     /// Refuses a file that asks for TLS on a process that has none.
-    pub fn check_tls(&self, has_tls: bool) -> Result<(), Flaw> {
+    pub fn check_tls(&self, has_tls: bool) -> Result<(), ParseError> {
         match self.tls_line {
-            Some(line) if !has_tls => Err(Flaw::at(
+            Some(line) if !has_tls => Err(ParseError::at(
                 line,
                 "this asks for SSL, and Regent reads no Java keystore; give the --tls-* flags, or \
                  change it to PLAINTEXT",
@@ -79,7 +79,7 @@ impl Config {
     }
 
     /// `broker.id`
-    pub fn take_id(&mut self) -> Result<Option<i32>, Flaw> {
+    pub fn take_id(&mut self) -> Result<Option<i32>, ParseError> {
         self.take(names::ID, |text| {
             let id = text.parse().ok().and_then(BrokerId::from_kafka);
             id.map(|id| id.0)
@@ -88,17 +88,17 @@ impl Config {
     }
 
     /// `zookeeper.connect`
-    pub fn take_store(&mut self) -> Result<Option<String>, Flaw> {
+    pub fn take_store(&mut self) -> Result<Option<String>, ParseError> {
         self.take(names::STORE, |text| Ok(text.to_owned()))
     }
 
     /// `broker.rack`
-    pub fn take_rack(&mut self) -> Result<Option<String>, Flaw> {
+    pub fn take_rack(&mut self) -> Result<Option<String>, ParseError> {
         self.take(names::RACK, |text| Ok(text.to_owned()))
     }
 
     /// `process.roles`
-    pub fn take_roles(&mut self) -> Result<Option<Roles>, Flaw> {
+    pub fn take_roles(&mut self) -> Result<Option<Roles>, ParseError> {
         self.take(names::ROLES, |text| {
             let text = text.to_ascii_lowercase();
             match items(&text).collect::<Vec<_>>()[..] {
@@ -111,7 +111,7 @@ impl Config {
     }
 
     /// `log.dirs`
-    pub fn take_log_dir(&mut self) -> Result<Option<PathBuf>, Flaw> {
+    pub fn take_log_dir(&mut self) -> Result<Option<PathBuf>, ParseError> {
         self.take(names::LOG_DIRS, |text| match items(text).collect::<Vec<_>>()[..] {
             [folder] => Ok(folder.into()),
             _ => Err("a node keeps its records in one folder; give one".into()),
@@ -119,12 +119,12 @@ impl Config {
     }
 
     /// The node's entry in `listeners`.
-    pub fn take_listener(&mut self) -> Result<Option<Endpoint>, Flaw> {
+    pub fn take_listener(&mut self) -> Result<Option<Endpoint>, ParseError> {
         self.take_endpoint(LISTENERS)
     }
 
     /// The node's entry in `advertised.listeners`.
-    pub fn take_advertised(&mut self) -> Result<Option<Endpoint>, Flaw> {
+    pub fn take_advertised(&mut self) -> Result<Option<Endpoint>, ParseError> {
         self.take_endpoint(ADVERTISED)
     }
 
@@ -145,7 +145,7 @@ impl Config {
         notes
     }
 
-    fn sort_in(&mut self, property: Property) -> Result<(), Flaw> {
+    fn classify(&mut self, property: Property) -> Result<(), ParseError> {
         let Property { line, key, value } = &property;
         // A word alone may be a password that has lost its separator, or the rest of one.
         let name = if value.is_empty() { "an empty one" } else { key };
@@ -153,7 +153,7 @@ impl Config {
             Meaning::Read => return self.keep(property),
             Meaning::NearlyRead(meant) => {
                 let cause = format!("there is no setting called {key:?}; did you mean {meant}?");
-                return Err(Flaw::at(*line, cause));
+                return Err(ParseError::at(*line, cause));
             }
             Meaning::Kafkas if is_plain(key) => self.kafkas.push(property.key),
             Meaning::NearlyKafkas(meant) if is_plain(key) => {
@@ -164,7 +164,7 @@ impl Config {
                 self.unknown.push(format!("{name} (line {line})"));
             }
             _ => {
-                return Err(Flaw::at(
+                return Err(ParseError::at(
                     *line,
                     r"this is no setting; write NAME=VALUE, or end the line above with \ if it goes on",
                 ));
@@ -173,13 +173,13 @@ impl Config {
         Ok(())
     }
 
-    fn keep(&mut self, Property { line, key, value }: Property) -> Result<(), Flaw> {
-        let (name, value) = (names::first_name(&key).to_owned(), value.trim().to_owned());
-        if let Some(slip) = slip_in(&name, &value) {
-            return Err(Flaw::at(line, format_args!("the value of {key} {slip}")));
+    fn keep(&mut self, Property { line, key, value }: Property) -> Result<(), ParseError> {
+        let (name, value) = (names::canonical_name(&key).to_owned(), value.trim().to_owned());
+        if let Some(mistake) = mistake_in(&name, &value) {
+            return Err(ParseError::at(line, format_args!("the value of {key} {mistake}")));
         }
         match self.read.get(&name) {
-            Some(earlier) if !is_same_value(&earlier.value, &value) => Err(Flaw::at(
+            Some(earlier) if !is_same_value(&earlier.value, &value) => Err(ParseError::at(
                 line,
                 format_args!(
                     "{key} differs from {} at line {}; keep one of the two",
@@ -194,19 +194,19 @@ impl Config {
         }
     }
 
-    fn check_safeguards(&self) -> Result<(), Flaw> {
+    fn check_safeguards(&self) -> Result<(), ParseError> {
         for (name, flag) in SAFEGUARDS {
             if let Some(Property { line, value, .. }) = self.read.get(name)
                 && !value.eq_ignore_ascii_case("false")
             {
                 let cause = format!("{name} would protect nothing here; remove it, and use {flag}");
-                return Err(Flaw::at(*line, cause));
+                return Err(ParseError::at(*line, cause));
             }
         }
         Ok(())
     }
 
-    fn take_endpoint(&mut self, name: &str) -> Result<Option<Endpoint>, Flaw> {
+    fn take_endpoint(&mut self, name: &str) -> Result<Option<Endpoint>, ParseError> {
         let chosen = Listeners(&self.read).choose(name);
         let Some((endpoint, has_others)) = self.take(name, |_| chosen)? else { return Ok(None) };
         if has_others {
@@ -219,10 +219,10 @@ impl Config {
         &mut self,
         name: &str,
         read: impl FnOnce(&str) -> Result<T, String>,
-    ) -> Result<Option<T>, Flaw> {
+    ) -> Result<Option<T>, ParseError> {
         let Some(Property { line, key, value }) = self.read.remove(name) else { return Ok(None) };
         let unsuitable =
-            |remedy| Flaw::at(line, format_args!("{key} cannot be {value:?}: {remedy}"));
+            |remedy| ParseError::at(line, format_args!("{key} cannot be {value:?}: {remedy}"));
         read(&value).map(Some).map_err(unsuitable)
     }
 }
@@ -234,7 +234,7 @@ pub fn is_same_value(one: &str, other: &str) -> bool {
 }
 
 /// What is wrong with a value that Java would take as it stands, though nobody means it so.
-fn slip_in(name: &str, value: &str) -> Option<&'static str> {
+fn mistake_in(name: &str, value: &str) -> Option<&'static str> {
     let holds_a_setting = value.split_once('=').is_some_and(|(before, _)| before.contains('.'));
     Some(if value.len() > MOST_VALUE_BYTES {
         "is over 16 KiB; shorten it"

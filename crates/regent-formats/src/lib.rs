@@ -18,20 +18,20 @@ const LONGEST_CAUSE: usize = 500;
 
 /// Where a file is wrong, why, and what to do. It prints so as to follow `FILE:`.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub struct Flaw {
+pub struct ParseError {
     line: usize,
     column: Option<usize>,
     cause: String,
 }
 
-impl Flaw {
+impl ParseError {
     /// Lines count from 1.
     pub fn at(line: usize, cause: impl Display) -> Self {
         Self { line, column: None, cause: cause.to_string().chars().take(LONGEST_CAUSE).collect() }
     }
 }
 
-impl Display for Flaw {
+impl Display for ParseError {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self { line, column: Some(column), cause } => write!(f, "{line}:{column}: {cause}"),

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use cluster::Endpoint;
 
-use crate::Flaw;
+use crate::ParseError;
 use crate::properties::Property;
 
 pub(crate) const LISTENERS: &str = "listeners";
@@ -31,8 +31,8 @@ struct Listener<'a> {
 }
 
 impl Listeners<'_> {
-    /// The first line that asks for TLS. One that asks for anything else but plaintext is a flaw.
-    pub(crate) fn tls_line(&self) -> Result<Option<usize>, Flaw> {
+    /// The first line that asks for TLS. One that asks for anything else but plaintext is an error.
+    pub(crate) fn tls_line(&self) -> Result<Option<usize>, ParseError> {
         let mut tls_lines = Vec::new();
         for key in [LISTENERS, ADVERTISED].into_iter().chain(QUALIFIERS) {
             let Some(&Property { line, .. }) = self.0.get(key) else { continue };
@@ -61,7 +61,7 @@ impl Listeners<'_> {
                          give it one of those in listener.security.protocol.map"
                     }
                 };
-                return Err(Flaw::at(line, format_args!("{key} {cause}")));
+                return Err(ParseError::at(line, format_args!("{key} {cause}")));
             }
         }
         Ok(tls_lines.into_iter().min())
@@ -94,7 +94,7 @@ impl Listeners<'_> {
         Ok((endpoint.map_err(|cause| cause.to_string())?, has_others))
     }
 
-    fn protocol(&self, name: String) -> Result<String, Flaw> {
+    fn protocol(&self, name: String) -> Result<String, ParseError> {
         let pairs = self.items(PROTOCOL_MAP).filter_map(|pair| pair.split_once(':'));
         let mut mapped = pairs
             .filter(|(listener, _)| listener.trim().eq_ignore_ascii_case(&name))
@@ -106,7 +106,7 @@ impl Listeners<'_> {
             return Ok(if is_quorum && !is_standard { PLAINTEXT.to_owned() } else { name });
         };
         match self.0.get(PROTOCOL_MAP) {
-            Some(map) if mapped.any(|other| other != protocol) => Err(Flaw::at(
+            Some(map) if mapped.any(|other| other != protocol) => Err(ParseError::at(
                 map.line,
                 format_args!("{PROTOCOL_MAP} gives {name} two protocols; keep one of them"),
             )),

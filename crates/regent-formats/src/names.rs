@@ -28,7 +28,7 @@ const FLAGS: [(&str, &str); 7] = [
     (LOG_DIRS, "--log-dir"),
 ];
 
-/// Second names, each with the first.
+/// Each synonym, with the canonical name.
 const SYNONYMS: [(&str, &str); 3] = [
     ("log.dir", LOG_DIRS),
     ("node.id", ID),
@@ -73,14 +73,14 @@ pub fn meaning(name: &str) -> Meaning {
     }
 }
 
-/// The one name for a setting that has two.
-pub fn first_name(name: &str) -> &str {
-    SYNONYMS.iter().find(|(second, _)| *second == name).map_or(name, |(_, first)| first)
+/// The name to use for a setting that has a synonym.
+pub fn canonical_name(name: &str) -> &str {
+    SYNONYMS.iter().find(|(synonym, _)| *synonym == name).map_or(name, |(_, canonical)| canonical)
 }
 
 /// The flag that does what this setting of Kafka's does.
 pub fn flag(name: &str) -> Option<&'static str> {
-    FLAGS.iter().find(|(setting, _)| *setting == first_name(name)).map(|&(_, flag)| flag)
+    FLAGS.iter().find(|(setting, _)| *setting == canonical_name(name)).map(|&(_, flag)| flag)
 }
 
 /// The first of the `known` names that is most like `name`, if `name` could be meant as any.

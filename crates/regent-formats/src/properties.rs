@@ -3,7 +3,7 @@
 //! The `java-properties` crate (2.0) gives line numbers too. But unlike Java it unescapes comments,
 //! and so refuses `# C:\users`, and it refuses a character that is escaped as a surrogate pair.
 
-use crate::{Flaw, text};
+use crate::{ParseError, text};
 
 /// The white space that the format knows, and the no-break space of text copied from a web page.
 const BLANKS: [char; 4] = [' ', '\t', '\u{c}', '\u{a0}'];
@@ -22,7 +22,7 @@ pub struct Property {
 }
 
 /// The properties in the order in which they stand, repeated keys included.
-pub fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
+pub fn parse(text: &str) -> Result<Vec<Property>, ParseError> {
     let mut lines = text.lines().map(|line| line.trim_start_matches(BLANKS)).zip(1..);
     let mut properties = Vec::new();
     while let Some((mut part, line)) = lines.next() {
@@ -39,7 +39,7 @@ pub fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
             text::check(&whole, line)?;
             let (key, value) = split(&whole);
             let unescaped = unescape(key).zip(unescape(value));
-            let (key, value) = unescaped.ok_or_else(|| Flaw::at(line, BAD_ESCAPE))?;
+            let (key, value) = unescaped.ok_or_else(|| ParseError::at(line, BAD_ESCAPE))?;
             properties.push(Property { line, key, value });
         }
     }
@@ -120,8 +120,8 @@ mod tests {
     fn a_comment_may_hold_anything_and_a_property_only_text() {
         assert_eq!(read(&text::decode(b"# F\xfcr \0 C:\\users\na=Z\xc3\xbc")), ["2 <a> <Zü>"]);
         for bytes in [&b"#\na=\xfc"[..], b"#\n\xfc=a", b"#\na=\\\n\xfc", b"#\0\n\0a\0"] {
-            let flaw = parse(&text::decode(bytes)).unwrap_err().to_string();
-            assert!(flaw.starts_with("2: this is no text in UTF-8"), "{flaw}");
+            let error = parse(&text::decode(bytes)).unwrap_err().to_string();
+            assert!(error.starts_with("2: this is no text in UTF-8"), "{error}");
         }
     }
 
@@ -140,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_bad_escape_names_its_line() {
-        assert_eq!(parse("a=1\nb=C:\\users"), Err(Flaw::at(2, BAD_ESCAPE)));
-        assert_eq!(parse(r"a=\u12"), Err(Flaw::at(1, BAD_ESCAPE)));
+        assert_eq!(parse("a=1\nb=C:\\users"), Err(ParseError::at(2, BAD_ESCAPE)));
+        assert_eq!(parse(r"a=\u12"), Err(ParseError::at(1, BAD_ESCAPE)));
     }
 }

@@ -2,7 +2,7 @@
 
 use std::borrow::Cow;
 
-use crate::Flaw;
+use crate::ParseError;
 
 const NOT_TEXT: &str =
     "this is no text in UTF-8; save the file as UTF-8, or as UTF-16 with a byte-order mark";
@@ -21,9 +21,9 @@ pub fn decode(bytes: &[u8]) -> Cow<'_, str> {
 }
 
 /// Refuses a `part` of a file, which starts at `first_line`, if it held invalid bytes or has a NUL.
-pub fn check(part: &str, first_line: usize) -> Result<(), Flaw> {
+pub fn check(part: &str, first_line: usize) -> Result<(), ParseError> {
     match part.find([char::REPLACEMENT_CHARACTER, '\0']) {
-        Some(at) => Err(Flaw::at(first_line + line_of(part, at) - 1, NOT_TEXT)),
+        Some(at) => Err(ParseError::at(first_line + line_of(part, at) - 1, NOT_TEXT)),
         None => Ok(()),
     }
 }
@@ -68,7 +68,7 @@ mod tests {
             ("an unpaired surrogate", b"\xff\xfea\0\n\0\0\xd8b\0", 2),
         ];
         for (name, bytes, line) in cases {
-            assert_eq!(check(&decode(bytes), 1), Err(Flaw::at(line, NOT_TEXT)), "{name}");
+            assert_eq!(check(&decode(bytes), 1), Err(ParseError::at(line, NOT_TEXT)), "{name}");
         }
     }
 }

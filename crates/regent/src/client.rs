@@ -15,10 +15,10 @@ use crate::output::{self, Format, Joined};
 use crate::tls::Certificates;
 
 /// Two seconds in all: enough for a node that was started a moment ago to open its port.
-const KNOCKS: u32 = 20;
-const KNOCK_PAUSE: Duration = Duration::from_millis(100);
+const CONNECT_TRIES: u32 = 20;
+const CONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// A node that is connected and silent for this long is left to [`Admin`], which tries the others.
-const GREETING_PATIENCE: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
@@ -45,7 +45,7 @@ impl Client {
     pub(crate) async fn connect(&self) -> Result<Admin> {
         let timeout = Duration::from_secs(self.timeout.into());
         let (transport, nodes) = (self.certificates.load()?, Joined(&self.bootstrap_server));
-        let cause = match time::timeout(timeout, self.knock(&transport, timeout)).await {
+        let cause = match time::timeout(timeout, self.probe_any(&transport, timeout)).await {
             Ok(Ok(())) => {
                 let admin = Admin::new(self.bootstrap_server.clone());
                 return Ok(admin.with_transport(transport).with_timeout(timeout));
@@ -62,12 +62,12 @@ impl Client {
         )
     }
 
-    async fn knock(&self, transport: &Transport, timeout: Duration) -> Result<(), Failure> {
-        let greet = |node| Box::pin(greet(transport, node, timeout));
-        let any = async || select_ok(self.bootstrap_server.iter().map(greet)).await.map(drop);
-        for _ in 1..KNOCKS {
+    async fn probe_any(&self, transport: &Transport, timeout: Duration) -> Result<(), Failure> {
+        let probe = |node| Box::pin(probe(transport, node, timeout));
+        let any = async || select_ok(self.bootstrap_server.iter().map(probe)).await.map(drop);
+        for _ in 1..CONNECT_TRIES {
             match any().await {
-                Err(Failure::Connect(_)) => time::sleep(KNOCK_PAUSE).await,
+                Err(Failure::Connect(_)) => time::sleep(CONNECT_PAUSE).await,
                 outcome => return outcome,
             }
         }
@@ -75,11 +75,11 @@ impl Client {
     }
 }
 
-/// A server judges a certificate after the handshake, so it takes a request to learn the verdict.
-async fn greet(transport: &Transport, node: &Endpoint, timeout: Duration) -> Result<(), Failure> {
+/// Sends a request, because a server refuses a client's certificate only after the handshake.
+async fn probe(transport: &Transport, node: &Endpoint, timeout: Duration) -> Result<(), Failure> {
     let connection = transport.connect(&node.to_string(), "regent-client", timeout).await;
     let mut connection = connection.map_err(|error| error.failure)?;
-    connection.set_timeout(GREETING_PATIENCE.min(timeout / 4));
+    connection.set_timeout(PROBE_TIMEOUT.min(timeout / 4));
     match connection.best_version::<ApiVersionsRequest>().await.map_err(|error| error.failure) {
         Err(refusal @ Failure::Tls(_)) => Err(refusal),
         _ => Ok(()),

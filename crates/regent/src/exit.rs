@@ -14,7 +14,7 @@ pub(crate) enum Exit {
     Unhealthy = 3,
 }
 
-/// A mistake in what the program was given, which no second try can mend.
+/// A mistake in what the program was given, which a retry cannot fix.
 #[derive(Debug, thiserror::Error)]
 #[error("{0}")]
 struct WrongUsage(String);

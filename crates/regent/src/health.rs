@@ -15,7 +15,7 @@ pub(crate) fn is_offline(partition: &PartitionInfo, metadata: &Metadata) -> bool
     live_leader(partition, metadata).is_none()
 }
 
-/// Replicas that a move is still adding are not missed.
+/// Replicas that a move is still adding do not count as missing.
 pub(crate) fn is_under_replicated(partition: &PartitionInfo) -> bool {
     partition.isr.len() < partition.assignment.replication_factor()
 }

@@ -29,8 +29,8 @@ impl Hosted {
         self.lock().values().cloned().collect()
     }
 
-    /// The best informed of them. With none running, it is the one that knew most.
-    pub(crate) fn witness(&self) -> Option<HostedNode> {
+    /// The node with the latest metadata, running ones first.
+    pub(crate) fn best_informed(&self) -> Option<HostedNode> {
         self.nodes().into_iter().rev().max_by_key(|HostedNode { handle, is_running }| {
             (*is_running, handle.is_ready(), handle.metadata().controller_epoch)
         })

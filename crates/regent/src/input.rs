@@ -9,7 +9,7 @@ use anyhow::Result;
 use cluster::TopicPartition;
 use regent_formats::config::Config;
 use regent_formats::plan::{self, Moves};
-use regent_formats::{Flaw, text};
+use regent_formats::{ParseError, text};
 
 use crate::exit::wrong_usage;
 use crate::output;
@@ -56,11 +56,11 @@ pub(crate) fn read_text(path: &Path) -> Result<String> {
 }
 
 /// `FILE:LINE: CAUSE`, as editors know it.
-pub(crate) fn flawed(path: &Path, flaw: &Flaw) -> anyhow::Error {
-    wrong_usage(format_args!("{}:{flaw}", path.display()))
+pub(crate) fn in_file(path: &Path, error: &ParseError) -> anyhow::Error {
+    wrong_usage(format_args!("{}:{error}", path.display()))
 }
 
-fn read<T>(path: &Path, mebibytes: u64, parse: fn(&str) -> Result<T, Flaw>) -> Result<T> {
+fn read<T>(path: &Path, mebibytes: u64, parse: fn(&str) -> Result<T, ParseError>) -> Result<T> {
     let (file, most, mut bytes) = (open(path)?, mebibytes << 20, Vec::new());
     let mut size = file.metadata().map_err(|cause| unreadable(path, cause))?.len();
     if size <= most {
@@ -71,7 +71,7 @@ fn read<T>(path: &Path, mebibytes: u64, parse: fn(&str) -> Result<T, Flaw>) -> R
     if size > most {
         return Err(unreadable(path, format_args!("it is larger than {mebibytes} MiB")));
     }
-    parse(&text::decode(&bytes)).map_err(|flaw| flawed(path, &flaw))
+    parse(&text::decode(&bytes)).map_err(|error| in_file(path, &error))
 }
 
 fn unreadable(path: &Path, cause: impl Display) -> anyhow::Error {

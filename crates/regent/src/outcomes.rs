@@ -23,7 +23,7 @@ struct Outcome {
 }
 
 impl Outcomes {
-    /// `done` is the word for success. A partition that is as wished already has not failed.
+    /// `done` is the word for success. A partition that needed no change has not failed.
     pub(crate) fn new(results: PartitionResults, done: &'static str) -> Self {
         const NEEDLESS: [ErrorCode; 2] =
             [ErrorCode::ELECTION_NOT_NEEDED, ErrorCode::NO_REASSIGNMENT_IN_PROGRESS];
@@ -40,7 +40,7 @@ impl Outcomes {
     }
 
     /// Fails if any partition did.
-    pub(crate) fn verdict(&self) -> Result<Exit> {
+    pub(crate) fn exit_status(&self) -> Result<Exit> {
         let errors: Vec<_> = self.partitions.iter().filter_map(|it| it.error.as_ref()).collect();
         match (&errors[..], self.partitions.len()) {
             ([], _) => Ok(Exit::Done),

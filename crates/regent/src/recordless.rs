@@ -1,4 +1,4 @@
-//! The data plane of a node without a log: every duty is done as soon as it is given.
+//! The data plane of a node without a log: it answers every change at once.
 
 use std::collections::HashMap;
 

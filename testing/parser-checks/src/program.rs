@@ -5,7 +5,7 @@ use std::fmt::Write;
 use cluster::{Assignment, Cluster, Endpoint, Error, Settings};
 use futures_util::FutureExt;
 use regent_formats::config::Config;
-use regent_formats::plan::{self, Written};
+use regent_formats::plan::{self, PlanJson};
 use regent_formats::properties::{self, Property};
 use regent_formats::{names, text};
 use znodes::PartitionList;
@@ -21,7 +21,7 @@ pub(crate) fn check_settings(data: &[u8]) {
     }
     let [said, said_again] = ["one", "other"].map(|password| {
         let more = format!("ssl.key.password={password}\nsecurity.inter.broker.protocol=SSL");
-        Config::parse(&format!("{text}\n\n{more}")).map(use_up).map_err(|flaw| flaw.to_string())
+        Config::parse(&format!("{text}\n\n{more}")).map(use_up).map_err(|error| error.to_string())
     });
     assert_eq!(said, said_again, "what is said depends on a password");
 }
@@ -89,7 +89,7 @@ pub(crate) fn check_plan(data: &[u8]) {
         assert_eq!(list.entries.len(), moves.len());
     }
 
-    let written: Written = moves.iter().map(|(partition, to)| (partition, to.clone())).collect();
+    let written: PlanJson = moves.iter().map(|(partition, to)| (partition, to.clone())).collect();
     let written = written.to_string();
     assert!(plan::parse::<()>(&format!("{text}\n{written}")).is_err());
     let entries = PartitionList::parse(written.as_bytes()).expect("it is a request").entries;

@@ -9,13 +9,13 @@ use serde::de::value::MapAccessDeserializer;
 use serde::de::{DeserializeSeed, Error, MapAccess, SeqAccess, Visitor};
 use serde::{Deserialize, Deserializer};
 
-use super::{Detail, Plan};
+use super::{Detail, PlanEntries};
 
 #[derive(Deserialize)]
 #[serde(bound = "T: Detail")]
 pub(super) struct File<T> {
     pub(super) version: Option<u64>,
-    pub(super) partitions: Plan<T>,
+    pub(super) partitions: PlanEntries<T>,
 }
 
 #[derive(Deserialize)]
@@ -34,7 +34,7 @@ enum Folder {
     Named,
 }
 
-impl<T: Detail> Plan<T> {
+impl<T: Detail> PlanEntries<T> {
     fn add(&mut self, entry: Entry) -> Result<(), String> {
         let partition = TopicPartition::new(entry.topic, entry.partition);
         if partition.partition.0 < 0 {
@@ -50,7 +50,7 @@ impl<T: Detail> Plan<T> {
     }
 }
 
-impl<'de, T: Detail> Deserialize<'de> for Plan<T> {
+impl<'de, T: Detail> Deserialize<'de> for PlanEntries<T> {
     fn deserialize<D: Deserializer<'de>>(deserializer: D) -> Result<Self, D::Error> {
         deserializer.deserialize_seq(Entries(PhantomData))
     }
@@ -59,20 +59,20 @@ impl<'de, T: Detail> Deserialize<'de> for Plan<T> {
 struct Entries<T>(PhantomData<T>);
 
 impl<'de, T: Detail> Visitor<'de> for Entries<T> {
-    type Value = Plan<T>;
+    type Value = PlanEntries<T>;
 
     fn expecting(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.write_str("a list of partitions")
     }
 
-    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<Plan<T>, A::Error> {
-        let mut plan = Plan { partitions: BTreeMap::new(), names_folders: false };
+    fn visit_seq<A: SeqAccess<'de>>(self, mut entries: A) -> Result<PlanEntries<T>, A::Error> {
+        let mut plan = PlanEntries { partitions: BTreeMap::new(), names_folders: false };
         while entries.next_element_seed(AddTo(&mut plan))?.is_some() {}
         Ok(plan)
     }
 }
 
-struct AddTo<'a, T>(&'a mut Plan<T>);
+struct AddTo<'a, T>(&'a mut PlanEntries<T>);
 
 impl<'de, T: Detail> DeserializeSeed<'de> for AddTo<'_, T> {
     type Value = ();

@@ -1,7 +1,7 @@
 //! Kafka's plan file, of partitions to move or to hold elections for.
 
 mod json;
-mod written;
+mod writer;
 
 use std::borrow::Cow;
 use std::collections::BTreeMap;
@@ -10,8 +10,8 @@ use cluster::{Assignment, BrokerId, TopicPartition};
 use serde_json::error::Category;
 
 use self::json::File;
-pub use self::written::Written;
-use crate::Flaw;
+pub use self::writer::PlanJson;
+use crate::ParseError;
 use crate::text::{self, line_of};
 
 const VERSION: u8 = 1;
@@ -23,7 +23,7 @@ pub type Moves = BTreeMap<TopicPartition, Assignment>;
 
 /// What a file asks of each of its partitions.
 #[derive(Debug, PartialEq, Eq)]
-pub struct Plan<T> {
+pub struct PlanEntries<T> {
     /// The entries.
     pub partitions: BTreeMap<TopicPartition, T>,
     /// Whether an entry's `log_dirs` has more than `any`.
@@ -59,7 +59,7 @@ impl Detail for () {
 /// Takes all of a plan or none of it, since half a plan is rarely what its author wants.
 ///
 /// Lines of prose around the JSON are passed over, such as those that Kafka's tool prints.
-pub fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
+pub fn parse<T: Detail>(text: &str) -> Result<PlanEntries<T>, ParseError> {
     // Text copied from a web page is indented with no-break spaces, which no topic's name has.
     let text: Cow<'_, str> =
         if text.contains('\u{a0}') { text.replace('\u{a0}', " ").into() } else { text.into() };
@@ -69,7 +69,8 @@ pub fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
     // The prose around the JSON is like a comment, and may hold anything.
     let end = json.rfind('}').map_or(text.len(), |at| start + at);
     text::check(&text[start - indent.len()..end], line)?;
-    let no_plan = || Flaw::at(line, format_args!("no plan starts here; write {}", T::EXAMPLE));
+    let no_plan =
+        || ParseError::at(line, format_args!("no plan starts here; write {}", T::EXAMPLE));
     if !json.starts_with('{') || !indent.trim().is_empty() {
         return Err(no_plan());
     }
@@ -81,10 +82,13 @@ pub fn parse<T: Detail>(text: &str) -> Result<Plan<T>, Flaw> {
     check_rest(&text, start + values.byte_offset(), line)?;
     if let Some(version) = version.filter(|&version| version != u64::from(VERSION)) {
         let cause = format!("the plan has version {version}; this release reads version {VERSION}");
-        return Err(Flaw::at(line, cause));
+        return Err(ParseError::at(line, cause));
     }
     if plan.partitions.is_empty() {
-        return Err(Flaw::at(line, format_args!("it lists no partition; write {}", T::EXAMPLE)));
+        return Err(ParseError::at(
+            line,
+            format_args!("it lists no partition; write {}", T::EXAMPLE),
+        ));
     }
     Ok(plan)
 }
@@ -95,7 +99,7 @@ fn json_in(text: &str) -> Option<usize> {
 }
 
 /// Nothing that follows `end` may be a plan, or a part of one that a stray brace has cut off.
-fn check_rest(text: &str, end: usize, first_line: usize) -> Result<(), Flaw> {
+fn check_rest(text: &str, end: usize, first_line: usize) -> Result<(), ParseError> {
     let rest = &text[end..];
     if let Some(at) = json_in(rest) {
         let line = line_of(text, end + at);
@@ -108,10 +112,10 @@ fn check_rest(text: &str, end: usize, first_line: usize) -> Result<(), Flaw> {
             let last_line = line_of(text, end);
             format!("the plan ended at line {last_line}, yet more JSON follows; check its braces")
         };
-        return Err(Flaw::at(line, cause));
+        return Err(ParseError::at(line, cause));
     }
     match rest.find(PROPOSAL_HEADING) {
-        Some(at) => Err(Flaw::at(
+        Some(at) => Err(ParseError::at(
             line_of(text, end + at),
             "no plan follows this heading, and the one above is no proposal; copy the proposal",
         )),
@@ -120,7 +124,7 @@ fn check_rest(text: &str, end: usize, first_line: usize) -> Result<(), Flaw> {
 }
 
 /// Moves `error` from its place in the JSON to its place in the file.
-fn locate<T: Detail>(error: &serde_json::Error, first_line: usize, indent: usize) -> Flaw {
+fn locate<T: Detail>(error: &serde_json::Error, first_line: usize, indent: usize) -> ParseError {
     let (line, column) = (error.line().max(1), error.column());
     let text = error.to_string();
     let cause = text.rsplit_once(" at line ").map_or(&*text, |(cause, _)| cause);
@@ -139,5 +143,5 @@ fn locate<T: Detail>(error: &serde_json::Error, first_line: usize, indent: usize
         }
     };
     let column = Some(if line == 1 { column + indent } else { column }.max(1));
-    Flaw { column, ..Flaw::at(first_line + line - 1, cause) }
+    ParseError { column, ..ParseError::at(first_line + line - 1, cause) }
 }

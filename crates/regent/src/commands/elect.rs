@@ -60,6 +60,6 @@ impl Elect {
         };
         let outcomes = Outcomes::new(results.context("cannot hold the elections")?, "elected");
         self.client.format.print(&outcomes)?;
-        outcomes.verdict()
+        outcomes.exit_status()
     }
 }

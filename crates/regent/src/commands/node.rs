@@ -14,7 +14,7 @@ use crate::dashboard::{self, Guard, HostName};
 use crate::exit::Exit;
 use crate::hosted::Hosted;
 use crate::http::{Http, HttpFlags};
-use crate::member::Member;
+use crate::running_node::RunningNode;
 use crate::settings::SettingSources;
 use crate::signals::Signals;
 use crate::store_security::StoreSecurityFlags;
@@ -90,29 +90,29 @@ impl Node {
         let Some(started) = signals.unless_signalled(self.start()).await else {
             return Ok(Exit::Done);
         };
-        let mut member = started?;
-        if let Some(stopped) = signals.unless_signalled(member.stopped()).await {
+        let mut running = started?;
+        if let Some(stopped) = signals.unless_signalled(running.stopped()).await {
             stopped?;
         }
         tracing::info!("shutting down; a second signal exits at once");
-        signals.shut_down(member.leave(HANDOVER_DEADLINE)).await?;
+        signals.shut_down(running.leave(HANDOVER_DEADLINE)).await?;
         tracing::info!("stopped");
         Ok(Exit::Done)
     }
 
-    async fn start(&self) -> Result<Member> {
+    async fn start(&self) -> Result<RunningNode> {
         let (security, for_http) = (self.security.load()?, self.http_security.load()?);
         let Description { builder, addresses, log_dir } = self.describe(security.clone()).await?;
         let own = self.http.iter().chain(&addresses);
         let hosted = Hosted::default();
         let pages = dashboard::routes(&hosted, None, Guard::new(own, &self.http_allow_host));
         let http = Http::start(self.http.as_ref(), &for_http, for_http.protect(pages, &security))?;
-        let member = Member::start(builder, log_dir).await?;
-        hosted.started(member.node());
+        let running = RunningNode::start(builder, log_dir).await?;
+        hosted.started(running.node());
         if let Some(http) = http {
-            http.answer_for(hosted);
+            http.ready_with_nodes(hosted);
         }
-        Ok(member)
+        Ok(running)
     }
 
     async fn describe(&self, security: Security) -> Result<Description> {

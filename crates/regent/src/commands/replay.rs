@@ -38,7 +38,7 @@ struct Line {
 }
 
 #[derive(Debug, Serialize)]
-struct Verdict {
+struct ReplaySummary {
     node: BrokerId,
     steps: usize,
     decisions: usize,
@@ -47,13 +47,13 @@ struct Verdict {
 
 impl Replay {
     pub(crate) fn run(self) -> Result<Exit> {
-        let verdict = self.play(input::open(&self.file)?);
-        let verdict = verdict.with_context(|| format!("cannot replay {}", self.file.display()));
-        self.format.print(&verdict?)?;
+        let summary = self.play(input::open(&self.file)?);
+        let summary = summary.with_context(|| format!("cannot replay {}", self.file.display()));
+        self.format.print(&summary?)?;
         Ok(Exit::Done)
     }
 
-    fn play(&self, file: File) -> Result<Verdict> {
+    fn play(&self, file: File) -> Result<ReplaySummary> {
         let mut replay = controller_core::Replay::new(BufReader::new(file))?;
         let release = replay.release().to_owned();
         let (mut steps, mut decisions) = (0, 0);
@@ -82,7 +82,7 @@ impl Replay {
                 })?;
             }
         }
-        Ok(Verdict { node: replay.node(), steps, decisions, was_full: replay.was_full() })
+        Ok(ReplaySummary { node: replay.node(), steps, decisions, was_full: replay.was_full() })
     }
 }
 
@@ -96,7 +96,7 @@ impl fmt::Display for Line {
     }
 }
 
-impl fmt::Display for Verdict {
+impl fmt::Display for ReplaySummary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let (steps, decisions) = (counted(self.steps, "step"), counted(self.decisions, "decision"));
         writeln!(f, "Node {}: {steps} and {decisions}, all as recorded.", self.node)?;

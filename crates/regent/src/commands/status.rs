@@ -55,7 +55,10 @@ impl fmt::Display for Overview {
         if !drained.is_empty() {
             writeln!(f, "Drained:     {}", Joined(drained))?;
         }
-        active.iter().try_for_each(|plan| writeln!(f, "Plan:        {plan}"))
+        if let Some(plan) = active {
+            writeln!(f, "Plan:        {plan}")?;
+        }
+        Ok(())
     }
 }
 

@@ -112,7 +112,7 @@ impl Takeover {
         tracing::warn!("takeover is experimental; SIGTERM hands control back to the brokers");
         if let Some(http) = http {
             let is_leading = prepared.is_leading();
-            http.answer_with(move || {
+            http.ready_unless(move || {
                 (!*is_leading.borrow()).then(|| "this node is not the controller".to_owned())
             });
         }

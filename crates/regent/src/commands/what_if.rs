@@ -12,7 +12,7 @@ use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{Safe, Table};
 
-/// Of each fate, in text. The grave ones must not scroll away behind a thousand harmless moves.
+/// How many partitions of each outcome the text shows, so that harmless moves do not hide the rest.
 const BRIEFLY: usize = 20;
 
 #[derive(Debug, clap::Args)]

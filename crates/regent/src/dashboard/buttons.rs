@@ -7,7 +7,7 @@ use axum::routing::post;
 use cluster::BrokerId;
 use tokio::sync::{mpsc, oneshot};
 
-use super::reply::Failure;
+use super::reply::ApiError;
 use crate::hosted::Hosted;
 
 /// Enough to stop every node at once.
@@ -19,25 +19,25 @@ pub(crate) enum Action {
     Stop,
 }
 
-/// A wish for whoever owns the nodes. One that is met already counts as done.
+/// A request to start or stop a node. It succeeds if the node is in that state already.
 #[derive(Debug)]
-pub(crate) struct Press {
+pub(crate) struct NodeCommand {
     pub(crate) node: BrokerId,
     pub(crate) action: Action,
     pub(crate) done: oneshot::Sender<anyhow::Result<()>>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Buttons(mpsc::Sender<Press>);
+pub(crate) struct Buttons(mpsc::Sender<NodeCommand>);
 
 impl Buttons {
-    pub(crate) fn new() -> (Self, mpsc::Receiver<Press>) {
-        let (sender, presses) = mpsc::channel(MOST_WAITING);
-        (Self(sender), presses)
+    pub(crate) fn new() -> (Self, mpsc::Receiver<NodeCommand>) {
+        let (sender, commands) = mpsc::channel(MOST_WAITING);
+        (Self(sender), commands)
     }
 
     pub(super) fn routes(self, hosted: Hosted) -> Router {
-        let button = |action| post(move |state, id| press(state, id, action));
+        let button = |action| post(move |state, id| handle_press(state, id, action));
         Router::new()
             .route("/api/nodes/{id}/start", button(Action::Start))
             .route("/api/nodes/{id}/stop", button(Action::Stop))
@@ -45,18 +45,18 @@ impl Buttons {
     }
 }
 
-async fn press(
+async fn handle_press(
     State((buttons, hosted)): State<(Buttons, Hosted)>,
     Path(id): Path<String>,
     action: Action,
-) -> Result<StatusCode, Failure> {
+) -> Result<StatusCode, ApiError> {
     let mut nodes = hosted.nodes().into_iter().map(|node| node.handle.id());
     let node = nodes.find(|node| node.to_string() == id);
-    let node = node.ok_or_else(|| Failure::not_found(format!("this process has no node {id}")))?;
+    let node = node.ok_or_else(|| ApiError::not_found(format!("this process has no node {id}")))?;
     let (done, outcome) = oneshot::channel();
-    let sent = buttons.0.try_send(Press { node, action, done });
-    sent.map_err(|_| Failure::unavailable("too many nodes wait to be stopped or started"))?;
-    let outcome = outcome.await.map_err(|_| Failure::unavailable("the program is stopping"))?;
-    outcome.map_err(|error| Failure::internal(format_args!("{error:#}")))?;
+    let sent = buttons.0.try_send(NodeCommand { node, action, done });
+    sent.map_err(|_| ApiError::unavailable("too many nodes wait to be stopped or started"))?;
+    let outcome = outcome.await.map_err(|_| ApiError::unavailable("the program is stopping"))?;
+    outcome.map_err(|error| ApiError::internal(format_args!("{error:#}")))?;
     Ok(StatusCode::NO_CONTENT)
 }

@@ -19,7 +19,7 @@ use axum::middleware::Next;
 use axum::response::{IntoResponse, Response};
 use cluster::Endpoint;
 
-use super::reply::Failure;
+use super::reply::ApiError;
 
 const POLICY: &str = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; \
     connect-src 'self'; base-uri 'none'; form-action 'none'; frame-ancestors 'none'; \
@@ -58,14 +58,14 @@ impl Guard {
         Self { own: own.map(|host| HostName(host.to_owned())).collect(), allowed: allowed.into() }
     }
 
-    fn admit(&self, path: &str, headers: &HeaderMap) -> Result<(), Failure> {
+    fn admit(&self, path: &str, headers: &HeaderMap) -> Result<(), ApiError> {
         let header = |name: &str| headers.get(name).map(|value| value.to_str().unwrap_or(""));
         let host = header(HOST.as_str()).and_then(|host| host.parse::<Authority>().ok());
-        let host = host.ok_or_else(|| Failure::bad_request("the request names no valid Host"))?;
+        let host = host.ok_or_else(|| ApiError::bad_request("the request names no valid Host"))?;
         let name = host.host();
         let is_address = name.trim_matches(['[', ']']).parse::<IpAddr>().is_ok();
         if !(is_address || holds(&self.own, name) || holds(&self.allowed, name)) {
-            return Err(Failure::forbidden(format_args!(
+            return Err(ApiError::forbidden(format_args!(
                 "the dashboard does not answer to the name {name}; use an IP address, or start \
                  regent with --http-allow-host {name}"
             )));
@@ -85,7 +85,7 @@ impl Guard {
         let is_from_elsewhere =
             matches!(header("sec-fetch-site"), Some("cross-site" | "same-site"));
         if !header(ORIGIN.as_str()).is_none_or(is_own) || (is_from_elsewhere && path != "/") {
-            return Err(Failure::forbidden(
+            return Err(ApiError::forbidden(
                 "the request comes from another site; if that is a proxy for the dashboard, name \
                  it with --http-allow-host",
             ));

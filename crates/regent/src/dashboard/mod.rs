@@ -6,26 +6,26 @@
 mod assets;
 mod buttons;
 mod guard;
-mod inquiries;
 mod map;
 mod overview;
+mod queries;
 mod racks;
 mod reply;
 mod snapshots;
 
 use axum::{Router, middleware};
 
-pub(crate) use self::buttons::{Action, Buttons, Press};
+pub(crate) use self::buttons::{Action, Buttons, NodeCommand};
 pub(crate) use self::guard::{Guard, HostName};
-use self::reply::Failure;
+use self::reply::ApiError;
 use crate::hosted::Hosted;
 
 /// Every route of the dashboard. Without `buttons` there is none that stops or starts a node.
 pub(crate) fn routes(hosted: &Hosted, buttons: Option<Buttons>, guard: Guard) -> Router {
     assets::routes()
         .merge(snapshots::routes(hosted.clone(), buttons.is_some()))
-        .merge(inquiries::routes(hosted.clone()))
+        .merge(queries::routes(hosted.clone()))
         .merge(buttons.map(|buttons| buttons.routes(hosted.clone())).unwrap_or_default())
-        .fallback(async || Failure::not_found("there is no such page; the dashboard is at /"))
+        .fallback(async || ApiError::not_found("there is no such page; the dashboard is at /"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
 }

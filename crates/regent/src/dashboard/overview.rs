@@ -9,9 +9,9 @@ use crate::hosted::HostedNode;
 
 const MOST_MOVES: usize = 50;
 
-/// Whose knowledge the overview is, and how far it can be trusted.
+/// The node whose metadata the overview shows, and how far it can be trusted.
 #[derive(Debug, PartialEq, Serialize)]
-pub(super) struct Viewpoint {
+pub(super) struct Observer {
     node: BrokerId,
     /// Why the cluster may have moved on.
     stale: Option<&'static str>,
@@ -30,7 +30,7 @@ struct Embedded {
 #[derive(Debug, Serialize)]
 pub(super) struct Overview<'a> {
     #[serde(flatten)]
-    viewpoint: &'a Viewpoint,
+    observer: &'a Observer,
     status: Report,
     absent: Vec<Absent>,
     moves: Vec<Move<'a>>,
@@ -53,46 +53,46 @@ struct Move<'a> {
     behind: Vec<BrokerId>,
 }
 
-impl Viewpoint {
+impl Observer {
     pub(super) fn of(
-        witness: &HostedNode,
+        source_node: &HostedNode,
         metadata: &Metadata,
         embedded: Option<Vec<HostedNode>>,
     ) -> Self {
-        let seated = witness.handle.active_controller().filter(|_| witness.is_running);
-        let stale = if !witness.is_running {
+        let active = source_node.handle.active_controller().filter(|_| source_node.is_running);
+        let stale = if !source_node.is_running {
             Some("no node is running")
-        } else if seated.is_none() {
+        } else if active.is_none() {
             Some("there is no controller, or the node cannot reach the store")
-        } else if seated != metadata.controller || !metadata.is_complete {
+        } else if active != metadata.controller || !metadata.is_complete {
             Some("the controller has yet to tell the node everything")
         } else {
             None
         };
         let embedded = embedded.into_iter().flatten();
         Self {
-            node: witness.handle.id(),
+            node: source_node.handle.id(),
             stale,
             embedded: embedded
                 .map(|node| Embedded { id: node.handle.id(), running: node.is_running })
                 .collect(),
-            controller: seated.filter(|_| seated == metadata.controller),
+            controller: active.filter(|_| active == metadata.controller),
         }
     }
 }
 
 impl<'a> Overview<'a> {
-    pub(super) fn of(metadata: &'a Metadata, viewpoint: &'a Viewpoint, racks: &Racks) -> Self {
-        let status = Report::of(metadata, viewpoint.controller);
+    pub(super) fn of(metadata: &'a Metadata, observer: &'a Observer, racks: &Racks) -> Self {
+        let status = Report::of(metadata, observer.controller);
         let mut absent = status.missing_nodes.clone();
-        for node in viewpoint.embedded.iter().filter(|node| metadata.node(node.id).is_none()) {
+        for node in observer.embedded.iter().filter(|node| metadata.node(node.id).is_none()) {
             absent.entry(node.id).or_default();
         }
         let absent =
             absent.into_iter().map(|(id, replicas)| Absent { id, rack: racks.of(id), replicas });
         let moving = metadata.partitions().filter(|partition| partition.assignment.is_moving());
         let moves = moving.take(MOST_MOVES.min(status.moving_partitions)).map(Move::of).collect();
-        Self { viewpoint, status, absent: absent.collect(), moves }
+        Self { observer, status, absent: absent.collect(), moves }
     }
 }
 

@@ -9,30 +9,30 @@ use cluster::{BrokerId, Metadata};
 
 use crate::hosted::Hosted;
 
-const LOOK_EVERY: Duration = Duration::from_secs(1);
+const REFRESH_EVERY: Duration = Duration::from_secs(1);
 const MOST_ABSENT: usize = 10_000;
 
 #[derive(Debug, Default)]
 pub(super) struct Racks(Mutex<BTreeMap<BrokerId, Option<String>>>);
 
 impl Racks {
-    /// A memory that keeps itself up to date for as long as it is held.
-    pub(super) fn following(hosted: Hosted) -> Arc<Self> {
+    /// Starts a task that updates the racks until they are dropped.
+    pub(super) fn watching(hosted: Hosted) -> Arc<Self> {
         let racks = Arc::new(Self::default());
         let weak = Arc::downgrade(&racks);
         tokio::spawn(async move {
             while let Some(racks) = weak.upgrade() {
-                if let Some(witness) = hosted.witness() {
-                    racks.learn(&witness.handle.metadata());
+                if let Some(node) = hosted.best_informed() {
+                    racks.update(&node.handle.metadata());
                 }
                 drop(racks);
-                tokio::time::sleep(LOOK_EVERY).await;
+                tokio::time::sleep(REFRESH_EVERY).await;
             }
         });
         racks
     }
 
-    pub(super) fn learn(&self, metadata: &Metadata) {
+    pub(super) fn update(&self, metadata: &Metadata) {
         let mut racks = self.lock();
         if racks.len() > metadata.nodes.len() + MOST_ABSENT {
             racks.clear();

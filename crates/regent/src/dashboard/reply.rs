@@ -27,8 +27,8 @@ impl Document {
         Self { media_type, body, tag: format!("\"{:016x}\"", hasher.finish()) }
     }
 
-    pub(super) fn json(value: &impl Serialize) -> Result<Self, Failure> {
-        Ok(Self::new(JSON, serde_json::to_vec(value).map_err(Failure::internal)?))
+    pub(super) fn json(value: &impl Serialize) -> Result<Self, ApiError> {
+        Ok(Self::new(JSON, serde_json::to_vec(value).map_err(ApiError::internal)?))
     }
 
     /// The body, or 304 if the `request` says that it has this one.
@@ -45,9 +45,9 @@ impl Document {
 
 /// Goes out as `{"error": SENTENCE}`.
 #[derive(Clone, Debug)]
-pub(super) struct Failure(StatusCode, String);
+pub(super) struct ApiError(StatusCode, String);
 
-impl Failure {
+impl ApiError {
     pub(super) fn bad_request(why: impl Display) -> Self {
         Self(StatusCode::BAD_REQUEST, why.to_string())
     }
@@ -74,7 +74,7 @@ impl Failure {
     }
 }
 
-impl IntoResponse for Failure {
+impl IntoResponse for ApiError {
     fn into_response(self) -> Response {
         let body = serde_json::json!({ "error": self.1 }).to_string();
         (self.0, [(CONTENT_TYPE, JSON), (CACHE_CONTROL, "no-store")], body).into_response()

@@ -14,9 +14,9 @@ use tokio::sync::Mutex;
 use tokio::task;
 
 use super::map::Map;
-use super::overview::{Overview, Viewpoint};
+use super::overview::{Observer, Overview};
 use super::racks::Racks;
-use super::reply::{Document, Failure};
+use super::reply::{ApiError, Document};
 use crate::hosted::Hosted;
 
 const LEAST_PAUSE: Duration = Duration::from_millis(200);
@@ -39,58 +39,61 @@ struct Snapshot {
 /// Tells whether anything has changed. To keep the metadata instead would make the node copy it.
 #[derive(PartialEq)]
 struct Source {
-    viewpoint: Viewpoint,
+    observer: Observer,
     /// A node that is started again counts its versions anew.
     registration: Option<BrokerEpoch>,
     version: u64,
 }
 
 pub(super) fn routes(hosted: Hosted, has_buttons: bool) -> Router {
-    let racks = Racks::following(hosted.clone());
+    let racks = Racks::watching(hosted.clone());
     Router::new()
         .route("/api/overview", get(overview))
         .route("/api/map", get(map))
         .with_state(Snapshots { hosted, has_buttons, racks, latest: Arc::default() })
 }
 
-async fn overview(State(state): State<Snapshots>, request: HeaderMap) -> Result<Response, Failure> {
+async fn overview(
+    State(state): State<Snapshots>,
+    request: HeaderMap,
+) -> Result<Response, ApiError> {
     Ok(state.current().await?.overview.answer(&request))
 }
 
-async fn map(State(state): State<Snapshots>, request: HeaderMap) -> Result<Response, Failure> {
+async fn map(State(state): State<Snapshots>, request: HeaderMap) -> Result<Response, ApiError> {
     Ok(state.current().await?.map.answer(&request))
 }
 
 impl Snapshots {
-    async fn current(self) -> Result<Arc<Snapshot>, Failure> {
+    async fn current(self) -> Result<Arc<Snapshot>, ApiError> {
         let mut latest = self.latest.lock_owned().await;
         if let Some(recent) = latest.as_ref().filter(|it| it.taken.elapsed() < LEAST_PAUSE) {
             return Ok(Arc::clone(recent));
         }
-        let witness = self.hosted.witness().ok_or_else(Failure::still_starting)?;
-        let metadata = witness.handle.metadata();
+        let source_node = self.hosted.best_informed().ok_or_else(ApiError::still_starting)?;
+        let metadata = source_node.handle.metadata();
         let embedded = self.has_buttons.then(|| self.hosted.nodes());
         let source = Source {
-            viewpoint: Viewpoint::of(&witness, &metadata, embedded),
-            registration: metadata.node(witness.handle.id()).map(|node| node.epoch),
+            observer: Observer::of(&source_node, &metadata, embedded),
+            registration: metadata.node(source_node.handle.id()).map(|node| node.epoch),
             version: metadata.version,
         };
         if let Some(unchanged) = latest.as_ref().filter(|it| it.source == source) {
             return Ok(Arc::clone(unchanged));
         }
-        // The lock goes along, so that a browser that hangs up cannot have a second one started.
+        // The task holds the lock, so no second snapshot starts if the browser hangs up.
         let taking = task::spawn_blocking(move || {
             let snapshot = Snapshot::take(source, &metadata, &self.racks)?;
             Ok(Arc::clone(latest.insert(Arc::new(snapshot))))
         });
-        taking.await.map_err(Failure::internal)?
+        taking.await.map_err(ApiError::internal)?
     }
 }
 
 impl Snapshot {
-    fn take(source: Source, metadata: &Metadata, racks: &Racks) -> Result<Self, Failure> {
-        racks.learn(metadata);
-        let overview = Document::json(&Overview::of(metadata, &source.viewpoint, racks))?;
+    fn take(source: Source, metadata: &Metadata, racks: &Racks) -> Result<Self, ApiError> {
+        racks.update(metadata);
+        let overview = Document::json(&Overview::of(metadata, &source.observer, racks))?;
         let map = Document::json(&Map::of(metadata))?;
         Ok(Self { source, taken: Instant::now(), overview, map })
     }

@@ -1,4 +1,4 @@
-//! The verdict on a cluster, which `regent status` and the dashboard both give.
+//! A cluster's health, which `regent status` and the dashboard both give.
 
 use std::collections::BTreeMap;
 
@@ -39,7 +39,7 @@ pub(crate) struct Node {
 }
 
 impl Report {
-    /// `controller` is the one known to be in office, which the metadata alone cannot tell.
+    /// `controller` is the one known to be active, which the metadata alone cannot tell.
     pub(crate) fn of(metadata: &Metadata, controller: Option<BrokerId>) -> Self {
         let mut report = Self {
             cluster_id: metadata.cluster_id.as_ref().map(ToString::to_string),

@@ -27,15 +27,15 @@ pub(super) struct Bounds {
     /// A further one closes the oldest. Were it refused, idle ones could fail a liveness probe.
     connections: usize,
     /// For the head of each request, which bounds the idle time before it too.
-    patience: Duration,
-    /// After this a connection has `patience` to finish, even if its peer does not read.
+    timeout: Duration,
+    /// After this a connection has `timeout` to finish, even if its peer does not read.
     lifetime: Duration,
 }
 
 impl Bounds {
     pub(super) const USUAL: Self = Self {
         connections: 256,
-        patience: Duration::from_secs(30),
+        timeout: Duration::from_secs(30),
         lifetime: Duration::from_mins(5),
     };
 }
@@ -58,22 +58,24 @@ pub(super) async fn serve(
             }
         };
         open.retain(|connection| !connection.is_finished());
-        if open.len() >= bounds.connections {
-            open.pop_front().iter().for_each(AbortHandle::abort);
+        if open.len() >= bounds.connections
+            && let Some(oldest) = open.pop_front()
+        {
+            oldest.abort();
         }
         // This fails only on a socket that is already dead, which the first read will report.
         let _ = stream.set_nodelay(true);
         let (transport, routes) = (transport.clone(), routes.clone());
         let connection = tokio::spawn(async move {
             if let Some(socket) = transport.accept(stream, peer).await {
-                converse(socket, routes, bounds).await;
+                serve_connection(socket, routes, bounds).await;
             }
         });
         open.push_back(connection.abort_handle());
     }
 }
 
-async fn converse(socket: Socket, routes: Router, bounds: Bounds) {
+async fn serve_connection(socket: Socket, routes: Router, bounds: Bounds) {
     let (sender, routes) = (socket.identity().clone(), TowerToHyperService::new(routes));
     let service = service_fn(move |mut request: Request<Incoming>| {
         request.extensions_mut().insert(sender.clone());
@@ -81,13 +83,13 @@ async fn converse(socket: Socket, routes: Router, bounds: Bounds) {
     });
     let connection = http1::Builder::new()
         .timer(TokioTimer::new())
-        .header_read_timeout(bounds.patience)
+        .header_read_timeout(bounds.timeout)
         .max_buf_size(MAX_HEAD_BYTES)
         .serve_connection(TokioIo::new(socket), service);
     let mut connection = pin!(connection);
     if time::timeout(bounds.lifetime, connection.as_mut()).await.is_err() {
         connection.as_mut().graceful_shutdown();
-        let _ = time::timeout(bounds.patience, connection).await;
+        let _ = time::timeout(bounds.timeout, connection).await;
     }
 }
 
@@ -106,11 +108,11 @@ mod tests {
     const NEVER: Duration = Duration::from_hours(1);
     const BRIEF: Duration = Duration::from_millis(20);
 
-    async fn start(connections: usize, patience: Duration, lifetime: Duration) -> SocketAddr {
+    async fn start(connections: usize, timeout: Duration, lifetime: Duration) -> SocketAddr {
         let listener = TcpListener::bind("127.0.0.1:0").await.unwrap();
         let address = listener.local_addr().unwrap();
         let routes = Router::new().route("/", get("ok")).route("/stuck", get(pending::<()>));
-        let bounds = Bounds { connections, patience, lifetime };
+        let bounds = Bounds { connections, timeout, lifetime };
         tokio::spawn(serve(listener, Transport::default(), routes, bounds));
         address
     }

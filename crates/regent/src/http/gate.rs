@@ -23,8 +23,8 @@ impl Gate {
         routes.layer(middleware::from_fn_with_state(self.clone(), check))
     }
 
-    /// The dashboard asks the controller under its node's certificate. So where Kafka's port tells
-    /// peers apart, it must too: by the token, or else by an admin's certificate.
+    /// The dashboard asks the controller with its node's certificate. So if the node has TLS, the
+    /// dashboard must authenticate its users too: by the token, or else by an admin's certificate.
     pub(super) fn before_dashboard(&self, dashboard: Router, node: &Security) -> Router {
         if self.token.is_some() || !node.transport.is_tls() {
             return dashboard;

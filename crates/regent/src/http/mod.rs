@@ -44,7 +44,7 @@ impl HttpSecurity {
 }
 
 impl Http {
-    /// Starts the server, if one is asked for. `pages` get every path that is not a machine's.
+    /// Starts the server, if one is asked for. `pages` get every path but the probes and `/metrics`.
     pub(crate) fn start(
         address: Option<&Endpoint>,
         HttpSecurity { transport, plaintext, gate }: &HttpSecurity,
@@ -75,9 +75,9 @@ impl Http {
         Ok(Some(Self { url, obstacle }))
     }
 
-    /// Makes readiness follow the `hosted` nodes, and says where it is served.
-    pub(crate) fn answer_for(self, hosted: Hosted) -> String {
-        self.answer_with(move || {
+    /// Makes readiness follow the `hosted` nodes, and returns the server's URL.
+    pub(crate) fn ready_with_nodes(self, hosted: Hosted) -> String {
+        self.ready_unless(move || {
             hosted.nodes().iter().find_map(|HostedNode { handle, .. }| {
                 let why = if !handle.is_ready() {
                     "is not registered, has yet to hear from a controller, or is leaving"
@@ -91,8 +91,8 @@ impl Http {
         })
     }
 
-    /// Makes it ready whenever there is no `obstacle`, and says where it is served.
-    pub(crate) fn answer_with(
+    /// Makes it ready whenever there is no `obstacle`, and returns the server's URL.
+    pub(crate) fn ready_unless(
         self,
         obstacle: impl Fn() -> Option<String> + Send + Sync + 'static,
     ) -> String {

@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 
 use anyhow::Result;
 use cluster::{SettingError, Settings};
-use regent_formats::Flaw;
+use regent_formats::ParseError;
 use regent_formats::config::Config;
 use regent_formats::names::{self, Meaning};
 use regent_formats::properties::Property;
@@ -39,7 +39,7 @@ impl SettingSources {
     pub(crate) fn read(&self, has_tls: bool) -> Result<Sources<'_>> {
         let file = self.config.as_deref().map(input::read_config).transpose()?.unwrap_or_default();
         let path = self.config.as_deref().unwrap_or(Path::new(""));
-        file.check_tls(has_tls).map_err(|flaw| input::flawed(path, &flaw))?;
+        file.check_tls(has_tls).map_err(|error| input::in_file(path, &error))?;
         Ok(Sources { path, file, flags: &self.set })
     }
 }
@@ -49,10 +49,10 @@ impl Sources<'_> {
     pub(crate) fn or_file<T>(
         &mut self,
         flag: Option<T>,
-        take: fn(&mut Config) -> Result<Option<T>, Flaw>,
+        take: fn(&mut Config) -> Result<Option<T>, ParseError>,
     ) -> Result<Option<T>> {
         match flag {
-            None => take(&mut self.file).map_err(|flaw| input::flawed(self.path, &flaw)),
+            None => take(&mut self.file).map_err(|error| input::in_file(self.path, &error)),
             given => Ok(given),
         }
     }
@@ -62,7 +62,7 @@ impl Sources<'_> {
         &mut self,
         name: &str,
         flag: Option<T>,
-        take: fn(&mut Config) -> Result<Option<T>, Flaw>,
+        take: fn(&mut Config) -> Result<Option<T>, ParseError>,
     ) -> Result<T> {
         self.or_file(flag, take)?.ok_or_else(|| {
             let (file, flag) = (self.path.display(), names::flag(name).unwrap_or(name));

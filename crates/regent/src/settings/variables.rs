@@ -5,7 +5,7 @@ use std::env;
 use anyhow::Result;
 use cluster::Settings;
 use regent_formats::config::is_same_value;
-use regent_formats::names::{closest, first_name};
+use regent_formats::names::{canonical_name, closest};
 
 use crate::exit::wrong_usage;
 
@@ -32,7 +32,8 @@ pub(super) fn read() -> Result<Vec<Variable>> {
                 "{name} names no setting; did you mean {PREFIX}{meant}?"
             )));
         }
-        let twin = variables.iter().find(|it| first_name(it.setting) == first_name(setting));
+        let twin =
+            variables.iter().find(|it| canonical_name(it.setting) == canonical_name(setting));
         if let Some(twin) = twin.filter(|twin| !is_same_value(twin.value.trim(), value.trim())) {
             return Err(wrong_usage(format_args!(
                 "{name} differs from {}, which is the same setting; keep one of the two",

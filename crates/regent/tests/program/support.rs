@@ -89,7 +89,7 @@ pub(crate) struct Up {
     pub(crate) temporary: TempDir,
 }
 
-/// Starts `regent up`, and waits for its welcome.
+/// Starts `regent up`, and waits for its banner.
 pub(crate) fn up(arguments: &str) -> (Up, Operator) {
     let temporary = TempDir::new().unwrap();
     let mut command = regent(&format!("up {arguments}"));

@@ -11,7 +11,7 @@ const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const LOST: &str = "lost sight of the plan, which goes on; run the command again to follow it";
 
 /// The plan as it is now, or at its end. Copying may rightly take days, so the wait has no limit.
-pub(super) async fn look(admin: &Admin, id: PlanId, waits: bool) -> Result<PlanProgress> {
+pub(super) async fn progress_of(admin: &Admin, id: PlanId, waits: bool) -> Result<PlanProgress> {
     let style = ProgressStyle::with_template("{bar:30} {elapsed:>3} {wide_msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let mut pause = FIRST_PAUSE;

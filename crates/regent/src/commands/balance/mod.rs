@@ -61,7 +61,7 @@ struct Options {
     client: Client,
 }
 
-enum Aim {
+enum Goal {
     Rebalance,
     Drain(BTreeSet<BrokerId>),
 }
@@ -76,13 +76,13 @@ struct Outcome<'a> {
 
 impl Rebalance {
     pub(crate) async fn run(self) -> Result<Exit> {
-        self.options.run(&Aim::Rebalance).await
+        self.options.run(&Goal::Rebalance).await
     }
 }
 
 impl Drain {
     pub(crate) async fn run(self) -> Result<Exit> {
-        self.options.run(&Aim::Drain(self.brokers.into_iter().map(BrokerId).collect())).await
+        self.options.run(&Goal::Drain(self.brokers.into_iter().map(BrokerId).collect())).await
     }
 }
 
@@ -95,15 +95,15 @@ pub(super) async fn balancing(admin: &Admin) -> Result<Balancing> {
 }
 
 impl Options {
-    async fn run(&self, aim: &Aim) -> Result<Exit> {
+    async fn run(&self, goal: &Goal) -> Result<Exit> {
         let admin = self.client.connect().await?;
-        let latest = admin.balancing().await.with_context(|| format!("cannot {aim}"))?.plan;
+        let latest = admin.balancing().await.with_context(|| format!("cannot {goal}"))?.plan;
         match latest.filter(|plan| plan.stage.is_active()) {
-            active if self.cancel => self.cancel(&admin, aim, active).await,
-            Some(active) if self.execute => self.attach(&admin, aim, active).await,
-            None if self.execute => self.start(&admin, aim).await,
+            active if self.cancel => self.cancel(&admin, goal, active).await,
+            Some(active) if self.execute => self.attach(&admin, goal, active).await,
+            None if self.execute => self.start(&admin, goal).await,
             active => {
-                let plan = aim.plan(&admin).await?;
+                let plan = goal.plan(&admin).await?;
                 self.show(&plan);
                 self.client.format.print(&Proposal::of(&plan))?;
                 if let Some(active) = active {
@@ -116,41 +116,46 @@ impl Options {
         }
     }
 
-    async fn start(&self, admin: &Admin, aim: &Aim) -> Result<Exit> {
-        let plan = aim.plan(admin).await?;
+    async fn start(&self, admin: &Admin, goal: &Goal) -> Result<Exit> {
+        let plan = goal.plan(admin).await?;
         self.show(&plan);
         let mut id = None;
         if !is_idle(&plan) {
             let started = admin.start_plan(&plan, self.max_moves_per_broker).await;
-            id = Some(started.with_context(|| format!("cannot {aim}"))?);
+            id = Some(started.with_context(|| format!("cannot {goal}"))?);
         }
         if self.client.format == Format::Text {
             output::print(Outcome { proposal: Some(Proposal::of(&plan)), progress: None })?;
         }
         let progress = match id {
-            Some(id) => Some(follow::look(admin, id, !self.detach).await?),
+            Some(id) => Some(follow::progress_of(admin, id, !self.detach).await?),
             None => None,
         };
-        self.conclude(Some(&plan), progress.as_ref())
+        self.print_outcome(Some(&plan), progress.as_ref())
     }
 
-    async fn attach(&self, admin: &Admin, aim: &Aim, active: PlanProgress) -> Result<Exit> {
+    async fn attach(&self, admin: &Admin, goal: &Goal, active: PlanProgress) -> Result<Exit> {
         ensure!(
-            aim.is_served_by(&active) && active.stage == PlanStage::Running,
-            "cannot {aim}: another plan is under way ({active}); wait for it, or cancel it"
+            goal.is_served_by(&active) && active.stage == PlanStage::Running,
+            "cannot {goal}: another plan is under way ({active}); wait for it, or cancel it"
         );
         output::remark(format_args!("Following the plan that is under way: {active}"));
-        self.conclude(None, Some(&follow::look(admin, active.id, !self.detach).await?))
+        self.print_outcome(None, Some(&follow::progress_of(admin, active.id, !self.detach).await?))
     }
 
-    async fn cancel(&self, admin: &Admin, aim: &Aim, active: Option<PlanProgress>) -> Result<Exit> {
+    async fn cancel(
+        &self,
+        admin: &Admin,
+        goal: &Goal,
+        active: Option<PlanProgress>,
+    ) -> Result<Exit> {
         let Some(active) = active else {
             output::remark("No plan is under way.");
-            return self.conclude(None, None);
+            return self.print_outcome(None, None);
         };
         let command = if active.drains.is_empty() { "rebalance" } else { "drain" };
         ensure!(
-            aim.is_served_by(&active),
+            goal.is_served_by(&active),
             "the plan under way is another ({active}); cancel it with `regent {command} --cancel`"
         );
         let under_way = if self.let_finish { UnderWay::LetFinish } else { UnderWay::TakeBack };
@@ -160,8 +165,8 @@ impl Options {
             ),
             cancelled => cancelled.context("cannot cancel the plan")?,
         }
-        let progress = follow::look(admin, active.id, !self.detach).await?;
-        let exit = self.conclude(None, Some(&progress))?;
+        let progress = follow::progress_of(admin, active.id, !self.detach).await?;
+        let exit = self.print_outcome(None, Some(&progress))?;
         if !progress.drains.is_empty() {
             let brokers = Joined(&progress.drains);
             output::remark(format_args!("Still drained: {brokers}. See `regent undrain`."));
@@ -171,12 +176,16 @@ impl Options {
 
     fn show(&self, plan: &BalancePlan) {
         if self.client.format == Format::Text {
-            proposal::summary(plan).lines().for_each(output::remark);
-            proposal::warnings(plan).into_iter().for_each(output::warn);
+            for line in proposal::summary(plan).lines() {
+                output::remark(line);
+            }
+            for warning in proposal::warnings(plan) {
+                output::warn(warning);
+            }
         }
     }
 
-    fn conclude(
+    fn print_outcome(
         &self,
         plan: Option<&BalancePlan>,
         progress: Option<&PlanProgress>,
@@ -203,7 +212,7 @@ fn is_idle(plan: &BalancePlan) -> bool {
     plan.moves.is_empty() && plan.drains.is_empty()
 }
 
-impl Aim {
+impl Goal {
     async fn plan(&self, admin: &Admin) -> Result<BalancePlan> {
         let plan = match self {
             Self::Rebalance => admin.plan_rebalance().await,
@@ -222,7 +231,7 @@ impl Aim {
     }
 }
 
-impl fmt::Display for Aim {
+impl fmt::Display for Goal {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Rebalance => f.write_str("rebalance"),
@@ -234,6 +243,9 @@ impl fmt::Display for Aim {
 
 impl fmt::Display for Outcome<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.proposal.iter().try_for_each(|proposal| proposal.fmt(f))
+        match &self.proposal {
+            Some(proposal) => proposal.fmt(f),
+            None => Ok(()),
+        }
     }
 }

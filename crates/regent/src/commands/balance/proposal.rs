@@ -3,7 +3,7 @@
 use std::fmt::{self, Write};
 
 use cluster::{BalancePlan, BrokerShare, BrokerStanding, Share};
-use regent_formats::plan::Written;
+use regent_formats::plan::PlanJson;
 use serde::Serialize;
 
 use crate::output::{Joined, Table, counted};
@@ -12,7 +12,7 @@ use crate::output::{Joined, Table, counted};
 #[derive(Serialize)]
 pub(super) struct Proposal<'a> {
     #[serde(flatten)]
-    file: Written,
+    file: PlanJson,
     copies: usize,
     racks_gained: usize,
     racks_lost: usize,
@@ -69,7 +69,7 @@ pub(super) fn summary(plan: &BalancePlan) -> String {
         }
         let _ = writeln!(text, "{racks}");
     }
-    text + &verdict(plan).join("\n")
+    text + &conclusion(plan).join("\n")
 }
 
 fn changes(before: Share, after: Share) -> [String; 2] {
@@ -77,7 +77,7 @@ fn changes(before: Share, after: Share) -> [String; 2] {
         .map(|(was, is)| if was == is { is.to_string() } else { format!("{was} -> {is}") })
 }
 
-fn verdict(plan: &BalancePlan) -> Vec<String> {
+fn conclusion(plan: &BalancePlan) -> Vec<String> {
     let leaders = plan.moves.iter().filter(|it| it.from.preferred() != it.to.preferred()).count();
     let mut lines = vec![if plan.moves.is_empty() {
         "Nothing needs to move.".to_owned()

@@ -7,8 +7,8 @@ use cluster::{BrokerId, NewTopic, Offset, PartitionInfo, TopicPartition};
 use replica_log::Client;
 use znodes::Key;
 
+use super::nodes::DemoNodes;
 use super::note;
-use super::stage::Stage;
 
 const RECORDS_PER_WRITE: usize = 100;
 
@@ -26,24 +26,24 @@ impl Topic {
         Ok(Self { partition, allows_unclean_election, owed: BTreeMap::new(), acknowledged: 0 })
     }
 
-    pub(super) async fn create(&self, stage: &Stage, replicas: [i32; 3]) -> Result<()> {
+    pub(super) async fn create(&self, nodes: &DemoNodes, replicas: [i32; 3]) -> Result<()> {
         let topic = NewTopic::explicit(self.name(), [replicas])
-            // The story has the last replica in sync write alone, which the default refuses.
+            // In the demo the last replica in sync writes alone, which the default refuses.
             .config("min.insync.replicas", 1)
             .config("unclean.leader.election.enable", self.allows_unclean_election);
-        stage.cluster.admin().await?.create_topic(topic).await?;
+        nodes.cluster.admin().await?.create_topic(topic).await?;
         Ok(())
     }
 
-    pub(super) fn info(&self, stage: &Stage) -> Result<PartitionInfo> {
-        let info = stage.witness()?.metadata().partition(&self.partition).cloned();
+    pub(super) fn info(&self, nodes: &DemoNodes) -> Result<PartitionInfo> {
+        let info = nodes.any_node()?.metadata().partition(&self.partition).cloned();
         info.with_context(|| format!("{} is gone", self.partition))
     }
 
     /// Waits for this leader and this ISR, in any order, and prints what the store then holds.
     pub(super) async fn expect_state(
         &self,
-        stage: &Stage,
+        nodes: &DemoNodes,
         leader: Option<i32>,
         isr: &[i32],
     ) -> Result<()> {
@@ -52,32 +52,32 @@ impl Topic {
                 && info.isr.len() == isr.len()
                 && info.isr.iter().all(|id| isr.contains(&id.0))
         };
-        let witness = stage.witness()?;
-        witness.metadata_where(|it| it.partition(&self.partition).is_some_and(is_expected)).await?;
-        stage.show(Key::State(self.partition.clone())).await.map(drop)
+        let node = nodes.any_node()?;
+        node.metadata_where(|it| it.partition(&self.partition).is_some_and(is_expected)).await?;
+        nodes.show(Key::State(self.partition.clone())).await.map(drop)
     }
 
     /// Writes more records at `acks=all`.
-    pub(super) async fn write(&mut self, stage: &Stage) -> Result<()> {
+    pub(super) async fn write(&mut self, nodes: &DemoNodes) -> Result<()> {
         let numbers = (self.acknowledged..).take(RECORDS_PER_WRITE);
         let values: Vec<_> =
             numbers.map(|number| format!("record {number}").into_bytes()).collect();
-        let first = self.client(stage).await?.produce(self.partition.partition, &values).await?;
+        let first = self.client(nodes).await?.produce(self.partition.partition, &values).await?;
         self.acknowledged += values.len();
         self.owed.extend((first.0..).map(Offset).zip(values));
         Ok(())
     }
 
     /// Stops expecting the records from `log_end` on, of which there must be some.
-    pub(super) fn write_off_from(&mut self, log_end: Offset) -> Result<()> {
+    pub(super) fn expect_loss_from(&mut self, log_end: Offset) -> Result<()> {
         let lost = self.owed.split_off(&log_end);
         ensure!(!lost.is_empty(), "a log that ends at {log_end} should have lacked records");
         Ok(())
     }
 
-    /// Checks that the log holds just the records that are owed, each at its offset.
-    pub(super) async fn expect_records(&self, stage: &Stage) -> Result<()> {
-        let records = self.client(stage).await?.read(self.partition.partition, 0).await?;
+    /// Checks that the log holds just the expected records, each at its offset.
+    pub(super) async fn expect_records(&self, nodes: &DemoNodes) -> Result<()> {
+        let records = self.client(nodes).await?.read(self.partition.partition, 0).await?;
         let found = records.iter().map(|it| (it.offset, it.value.as_deref()));
         let owed = self.owed.iter().map(|(offset, value)| (*offset, Some(&value[..])));
         let (name, read, acknowledged) = (self.name(), records.len(), self.acknowledged);
@@ -95,8 +95,8 @@ impl Topic {
         ))
     }
 
-    async fn client(&self, stage: &Stage) -> Result<Client> {
-        Ok(Client::new(stage.cluster.router().await?.topic(self.name()).await?))
+    async fn client(&self, nodes: &DemoNodes) -> Result<Client> {
+        Ok(Client::new(nodes.cluster.router().await?.topic(self.name()).await?))
     }
 
     fn name(&self) -> &str {

@@ -4,7 +4,7 @@ use std::fmt;
 
 use anyhow::{Context, Result};
 use cluster::Metadata;
-use regent_formats::plan::{Moves, Written};
+use regent_formats::plan::{Moves, PlanJson};
 use serde::Serialize;
 
 use super::verify;
@@ -17,7 +17,7 @@ use crate::output;
 struct Started {
     #[serde(flatten)]
     outcomes: Outcomes,
-    undo: Written,
+    undo: PlanJson,
 }
 
 pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Exit> {
@@ -32,16 +32,16 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
     };
     let started = Started { outcomes: Outcomes::new(results, "started"), undo };
     client.format.print(&started)?;
-    started.outcomes.verdict()?;
+    started.outcomes.exit_status()?;
     if wait {
-        verify::await_end(&admin, moves).await?.verdict()?;
+        verify::await_end(&admin, moves).await?.exit_status()?;
         output::remark("Every move is complete.");
     }
     Ok(Exit::Done)
 }
 
 /// A partition that is moving already goes back to where that move began.
-fn undo_plan(moves: &Moves, metadata: &Metadata) -> Written {
+fn undo_plan(moves: &Moves, metadata: &Metadata) -> PlanJson {
     let present = moves.keys().filter_map(|partition| metadata.partition(partition));
     present.map(|info| (&info.partition, info.assignment.origin())).collect()
 }

@@ -70,5 +70,5 @@ async fn cancel(client: &Client, file: &PlanFile) -> Result<Exit> {
     let results = client.connect().await?.cancel_reassignments(partitions).await;
     let outcomes = Outcomes::new(results.context("cannot cancel the moves")?, "cancelled");
     client.format.print(&outcomes)?;
-    outcomes.verdict()
+    outcomes.exit_status()
 }

@@ -50,7 +50,7 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
         Progress::of(moves, &complete_metadata(&admin).await?)
     };
     client.format.print(&progress)?;
-    progress.verdict()
+    progress.exit_status()
 }
 
 /// Waits until none of the moves is under way. Copying may rightly take days, so this has no limit.
@@ -94,7 +94,7 @@ impl Progress {
     }
 
     /// Fails unless the whole plan is complete.
-    pub(super) fn verdict(&self) -> Result<Exit> {
+    pub(super) fn exit_status(&self) -> Result<Exit> {
         let all = self.partitions.len();
         match (
             self.count(State::Differs) + self.count(State::NotFound),

@@ -21,7 +21,7 @@ impl FromStr for ReplicaLists {
             let replicas = text.split(':').map(id).collect::<Result<Vec<_>, _>>()?;
             match Assignment::new(replicas.iter().copied()) {
                 Ok(_) => Ok(replicas),
-                Err(flaw) => Err(format!("partition {partition}: {flaw}")),
+                Err(error) => Err(format!("partition {partition}: {error}")),
             }
         };
         text.split(',').enumerate().map(list).collect::<Result<_, _>>().map(Self)

@@ -11,15 +11,15 @@ use futures_util::future::{join_all, try_join_all};
 use tempfile::TempDir;
 use tokio::sync::mpsc;
 
-use crate::dashboard::{Action, Press};
+use crate::dashboard::{Action, NodeCommand};
 use crate::hosted::Hosted;
-use crate::member::{self, Member};
+use crate::running_node::{self, RunningNode};
 
 const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
 
-/// What a node keeps from one life to the next.
+/// What stays the same when a node is restarted.
 #[derive(Debug)]
-pub(super) struct Place {
+pub(super) struct NodeSpec {
     pub(super) port: u16,
     pub(super) rack: Option<String>,
 }
@@ -29,8 +29,8 @@ pub(super) struct Fleet {
     access: Access,
     settings: Settings,
     hosted: Hosted,
-    places: BTreeMap<BrokerId, Place>,
-    running: BTreeMap<BrokerId, Member>,
+    specs: BTreeMap<BrokerId, NodeSpec>,
+    running: BTreeMap<BrokerId, RunningNode>,
     logs: TempDir,
 }
 
@@ -39,15 +39,15 @@ impl Fleet {
         cluster: Cluster,
         access: Access,
         settings: Settings,
-        places: BTreeMap<BrokerId, Place>,
+        specs: BTreeMap<BrokerId, NodeSpec>,
         hosted: Hosted,
     ) -> Result<Self> {
-        let logs = member::temporary_folder()?;
-        Ok(Self { cluster, access, settings, hosted, places, running: BTreeMap::new(), logs })
+        let logs = running_node::temporary_folder()?;
+        Ok(Self { cluster, access, settings, hosted, specs, running: BTreeMap::new(), logs })
     }
 
     pub(super) async fn start_all(&mut self) -> Result<()> {
-        for id in self.places.keys().copied().collect::<Vec<_>>() {
+        for id in self.specs.keys().copied().collect::<Vec<_>>() {
             self.start(id).await?;
         }
         Ok(())
@@ -55,17 +55,20 @@ impl Fleet {
 
     /// Waits until a node stops without having been asked to.
     pub(super) async fn failure(&mut self) -> anyhow::Error {
-        match try_join_all(self.running.values_mut().map(Member::stopped)).await {
+        match try_join_all(self.running.values_mut().map(RunningNode::stopped)).await {
             Ok(_) => future::pending().await,
             Err(error) => error,
         }
     }
 
-    /// Carries out each press in turn, until a node fails.
-    pub(super) async fn obey(&mut self, mut presses: mpsc::Receiver<Press>) -> Result<Infallible> {
+    /// Carries out each command in turn, until a node fails.
+    pub(super) async fn handle_commands(
+        &mut self,
+        mut commands: mpsc::Receiver<NodeCommand>,
+    ) -> Result<Infallible> {
         loop {
-            let Press { node, action, done } = tokio::select! {
-                Some(press) = presses.recv() => press,
+            let NodeCommand { node, action, done } = tokio::select! {
+                Some(command) = commands.recv() => command,
                 error = self.failure() => return Err(error),
             };
             let outcome = match action {
@@ -79,7 +82,7 @@ impl Fleet {
 
     /// Stops every node, and only then removes the logs.
     pub(super) async fn stop_all(self) -> Result<()> {
-        let stops = self.running.into_values().map(|member| member.stop(LEAVE_DEADLINE));
+        let stops = self.running.into_values().map(|running| running.stop(LEAVE_DEADLINE));
         let outcome = join_all(stops).await.into_iter().collect();
         drop(self.logs);
         outcome
@@ -89,21 +92,24 @@ impl Fleet {
         if self.running.contains_key(&id) {
             return Ok(());
         }
-        let place = self.places.get_mut(&id).with_context(|| format!("there is no node {id}"))?;
-        let node = self.cluster.node(id).listen(format!("127.0.0.1:{}", place.port));
-        let node =
-            place.rack.iter().fold(node.access(self.access.clone()), cluster::NodeBuilder::rack);
+        let spec = self.specs.get_mut(&id).with_context(|| format!("there is no node {id}"))?;
+        let node = self.cluster.node(id).listen(format!("127.0.0.1:{}", spec.port));
+        let mut node = node.access(self.access.clone());
+        if let Some(rack) = &spec.rack {
+            node = node.rack(rack);
+        }
         let folder = self.logs.path().join(id.to_string());
-        let member = Member::start(node.settings(self.settings.clone()), Some(folder)).await?;
-        place.port = member.node().endpoint().port;
-        self.hosted.started(member.node());
-        self.running.insert(id, member);
+        let running =
+            RunningNode::start(node.settings(self.settings.clone()), Some(folder)).await?;
+        spec.port = running.node().endpoint().port;
+        self.hosted.started(running.node());
+        self.running.insert(id, running);
         Ok(())
     }
 
     async fn stop(&mut self, id: BrokerId) -> Result<()> {
-        let Some(member) = self.running.remove(&id) else { return Ok(()) };
+        let Some(running) = self.running.remove(&id) else { return Ok(()) };
         self.hosted.stopped(id);
-        member.stop(LEAVE_DEADLINE).await
+        running.stop(LEAVE_DEADLINE).await
     }
 }

@@ -12,7 +12,7 @@ use axum::Router;
 use cluster::{Admin, BrokerId, Endpoint, ErrorCode, NewTopic, Settings, Transport};
 use futures_util::future::try_join_all;
 
-use self::fleet::{Fleet, Place};
+use self::fleet::{Fleet, NodeSpec};
 use crate::arguments::Trimmed;
 use crate::dashboard::{self, Buttons, Guard, HostName};
 use crate::exit::{Exit, wrong_usage};
@@ -24,7 +24,7 @@ use crate::signals::Signals;
 use crate::store_security::StoreSecurityFlags;
 use crate::tls::SecurityFlags;
 
-/// Warnings, but for each node's one about unclean election: the welcome says that once for all.
+/// Logs warnings, except each node's about unclean election. The banner gives that one once.
 pub(super) const LOG_FILTER: &str = "warn,cluster::runtime=error,cluster::runtime::=warn";
 
 const SAMPLE_TOPIC: &str = "orders";
@@ -74,9 +74,9 @@ impl Up {
         settings.set("controlled.shutdown.enable", "false")?;
         let (security, for_http) = (self.security.load()?, self.http_security.load()?);
         let settings = self.settings.read(security.transport.is_tls())?.apply(settings)?;
-        let places = self.places()?;
+        let specs = self.specs()?;
         let hosted = Hosted::default();
-        let (buttons, presses) = Buttons::new();
+        let (buttons, commands) = Buttons::new();
         let guard = Guard::new(&self.http, &self.http_allow_host);
         let pages = for_http.protect(dashboard::routes(&hosted, Some(buttons), guard), &security);
         let http = self.start_http(&for_http, pages)?;
@@ -86,16 +86,16 @@ impl Up {
             .await?
             .with_transport(security.transport.clone());
         let mut fleet =
-            Fleet::new(cluster, security.access, settings.clone(), places, hosted.clone())?;
+            Fleet::new(cluster, security.access, settings.clone(), specs, hosted.clone())?;
 
         let serve = async {
             fleet.start_all().await?;
-            let http = http.map(|http| http.answer_for(hosted.clone()));
+            let http = http.map(|http| http.ready_with_nodes(hosted.clone()));
             tokio::select! {
                 error = fleet.failure() => return Err(error),
-                welcomed = self.welcome(&hosted, security.transport, http, settings) => welcomed?,
+                printed = self.print_banner(&hosted, security.transport, http, settings) => printed?,
             }
-            fleet.obey(presses).await.map(|never: Infallible| match never {})
+            fleet.handle_commands(commands).await.map(|never: Infallible| match never {})
         };
         let served = signals.unless_signalled(serve).await.unwrap_or(Ok(()));
 
@@ -104,14 +104,14 @@ impl Up {
         served.and(left).map(|()| Exit::Done)
     }
 
-    fn places(&self) -> Result<BTreeMap<BrokerId, Place>> {
+    fn specs(&self) -> Result<BTreeMap<BrokerId, NodeSpec>> {
         let Self { nodes, port: first, .. } = *self;
         let mut racks = self.rack.iter().cycle().cloned();
-        let place = |position: u16| {
+        let spec = |position: u16| {
             let port = if first == 0 { 0 } else { first.checked_add(position)? };
-            Some((BrokerId(i32::from(position) + 1), Place { port, rack: racks.next() }))
+            Some((BrokerId(i32::from(position) + 1), NodeSpec { port, rack: racks.next() }))
         };
-        (0..nodes.into()).map(place).collect::<Option<_>>().ok_or_else(|| {
+        (0..nodes.into()).map(spec).collect::<Option<_>>().ok_or_else(|| {
             wrong_usage(format_args!("{nodes} ports from {first} up pass 65535; lower --port"))
         })
     }
@@ -129,7 +129,7 @@ impl Up {
         Http::start(Some(&local(0)), security, pages)
     }
 
-    async fn welcome(
+    async fn print_banner(
         &self,
         hosted: &Hosted,
         transport: Transport,
@@ -141,7 +141,7 @@ impl Up {
         let endpoints: Vec<_> = nodes.iter().map(|node| node.handle.endpoint().clone()).collect();
         let has_tls = transport.is_tls();
         self.create_sample_topic(Admin::new(endpoints.clone()).with_transport(transport)).await?;
-        output::print(Welcome { store: &self.store, endpoints, has_tls, http, settings })
+        output::print(Banner { store: &self.store, endpoints, has_tls, http, settings })
     }
 
     async fn create_sample_topic(&self, admin: Admin) -> Result<()> {
@@ -155,7 +155,7 @@ impl Up {
 }
 
 /// What is running, and what to try next.
-struct Welcome<'a> {
+struct Banner<'a> {
     store: &'a str,
     endpoints: Vec<Endpoint>,
     has_tls: bool,
@@ -163,7 +163,7 @@ struct Welcome<'a> {
     settings: Settings,
 }
 
-impl fmt::Display for Welcome<'_> {
+impl fmt::Display for Banner<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "Regent is up on {}, with the sample topic `{SAMPLE_TOPIC}`.\n", self.store)?;
         for (id, endpoint) in (1..).zip(&self.endpoints) {

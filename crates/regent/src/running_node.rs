@@ -13,13 +13,13 @@ use crate::recordless;
 
 /// A running node whose changes are being answered.
 #[derive(Debug)]
-pub(crate) struct Member {
+pub(crate) struct RunningNode {
     node: NodeHandle,
     /// One task, which owns the node. Dropping the set ends both.
     data_plane: JoinSet<Result<()>>,
 }
 
-impl Member {
+impl RunningNode {
     /// Recovers the log in `folder`, if there is one, and starts the node without waiting for its
     /// store.
     pub(crate) async fn start(builder: NodeBuilder, folder: Option<PathBuf>) -> Result<Self> {

@@ -10,32 +10,32 @@ use tempfile::TempDir;
 use tokio::sync::broadcast::{self, error::TryRecvError};
 use znodes::{ControllerZnode, Key};
 
-use super::{PATIENCE, note};
-use crate::member::{self, Member};
+use super::{TIMEOUT, note};
+use crate::running_node::{self, RunningNode};
 
 /// A death that no live node sees takes this long to be noticed.
 const SESSION_TIMEOUT_MS: &str = "1500";
 
-pub(super) struct Stage {
+pub(super) struct DemoNodes {
     pub(super) cluster: Cluster,
-    onlooker: Arc<dyn Session>,
-    members: BTreeMap<i32, Member>,
+    session: Arc<dyn Session>,
+    running: BTreeMap<i32, RunningNode>,
     /// One for each node that was ever started.
     events: Vec<broadcast::Receiver<Event>>,
     unclean_elections: Vec<Decided>,
     folder: TempDir,
 }
 
-impl Stage {
+impl DemoNodes {
     pub(super) async fn new() -> Result<Self> {
         let cluster = Cluster::connect("memory://").await?;
         Ok(Self {
-            onlooker: cluster.store().connect(PATIENCE).await?,
+            session: cluster.store().connect(TIMEOUT).await?,
             cluster,
-            members: BTreeMap::new(),
+            running: BTreeMap::new(),
             events: Vec::new(),
             unclean_elections: Vec::new(),
-            folder: member::temporary_folder()?,
+            folder: running_node::temporary_folder()?,
         })
     }
 
@@ -46,13 +46,14 @@ impl Stage {
         // Whoever returns here does so well before the last death is noticed.
         settings.set("unclean.leader.election.hold.ms", "500")?;
         let folder = self.folder.path().join(id.to_string());
-        let member = Member::start(self.cluster.node(id).settings(settings), Some(folder)).await?;
-        self.events.push(member.node().events());
-        Ok(self.members.entry(id).insert_entry(member).into_mut().node())
+        let running =
+            RunningNode::start(self.cluster.node(id).settings(settings), Some(folder)).await?;
+        self.events.push(running.node().events());
+        Ok(self.running.entry(id).insert_entry(running).into_mut().node())
     }
 
     pub(super) async fn kill(&mut self, id: i32) -> Result<()> {
-        self.members
+        self.running
             .remove(&id)
             .with_context(|| format!("node {id} is not running"))?
             .crash()
@@ -61,20 +62,20 @@ impl Stage {
     }
 
     /// Stops every node, and only then removes the logs.
-    pub(super) async fn clear(self) {
-        for member in self.members.into_values() {
-            member.crash().await;
+    pub(super) async fn stop_all(self) {
+        for running in self.running.into_values() {
+            running.crash().await;
         }
     }
 
     /// A running node, through whose metadata the cluster is watched.
-    pub(super) fn witness(&self) -> Result<&NodeHandle> {
-        self.members.values().next().map(Member::node).context("no node is running")
+    pub(super) fn any_node(&self) -> Result<&NodeHandle> {
+        self.running.values().next().map(RunningNode::node).context("no node is running")
     }
 
     /// Prints a znode, and returns it.
     pub(super) async fn show(&self, key: Key) -> Result<Znode> {
-        let znode = self.onlooker.read(&[key.select()]).await?.pop();
+        let znode = self.session.read(&[key.select()]).await?.pop();
         let znode = znode.with_context(|| format!("the store has no {}", key.path()))?;
         note(format_args!("{} = {}", znode.path, String::from_utf8_lossy(&znode.data)))?;
         Ok(znode)
@@ -82,7 +83,7 @@ impl Stage {
 
     /// Waits for the election that begins `epoch`, and checks that one of `candidates` won it.
     pub(super) async fn expect_controller(&self, candidates: &[i32], epoch: i32) -> Result<()> {
-        self.witness()?.metadata_where(|it| it.controller_epoch.0 >= epoch).await?;
+        self.any_node()?.metadata_where(|it| it.controller_epoch.0 >= epoch).await?;
         let holder = ControllerZnode::parse(&self.show(Key::Controller).await?.data)?.holder;
         let stored = znodes::parse_controller_epoch(&self.show(Key::ControllerEpoch).await?.data)?;
         ensure!(

@@ -16,27 +16,27 @@ use serde::{Deserialize, Serialize};
 use tokio::sync::Semaphore;
 use tokio::time;
 
-use super::reply::{Document, Failure};
+use super::reply::{ApiError, Document};
 use crate::hosted::Hosted;
 
-/// For a turn, and then again for the answer. It outlasts a failover after a crash.
-const PATIENCE: Duration = Duration::from_secs(5);
+/// For a permit, and then again for the answer. It outlasts a failover after a crash.
+const TIMEOUT: Duration = Duration::from_secs(5);
 /// A forecast takes about as long as the failure would.
-const FORECAST_PATIENCE: Duration = Duration::from_secs(14);
+const FORECAST_TIMEOUT: Duration = Duration::from_secs(14);
 /// However many browsers there are, the controller sees no more questions than this from one node.
 const MOST_AT_ONCE: usize = 4;
 
 type Params<T> = Result<Query<T>, QueryRejection>;
 
 #[derive(Clone)]
-struct Desk {
+struct QueryState {
     hosted: Hosted,
-    turns: Arc<Semaphore>,
+    permits: Arc<Semaphore>,
 }
 
-/// One request's way to the controller.
-struct Inquiry {
-    desk: Desk,
+/// One HTTP request that the controller must answer.
+struct ControllerQuery {
+    state: QueryState,
     request: HeaderMap,
 }
 
@@ -52,18 +52,21 @@ pub(super) fn routes(hosted: Hosted) -> Router {
         .route("/api/what-if", get(what_if))
         .route("/api/timeline", get(timeline))
         .route("/api/balancing", get(balancing))
-        .with_state(Desk { hosted, turns: Arc::new(Semaphore::new(MOST_AT_ONCE)) })
+        .with_state(QueryState { hosted, permits: Arc::new(Semaphore::new(MOST_AT_ONCE)) })
 }
 
-async fn explain(inquiry: Inquiry, params: Params<TopicPartition>) -> Result<Response, Failure> {
+async fn explain(
+    query: ControllerQuery,
+    params: Params<TopicPartition>,
+) -> Result<Response, ApiError> {
     let Query(partition) = params?;
-    inquiry.ask(|admin| async move { admin.explain(partition).await }).await
+    query.ask(|admin| async move { admin.explain(partition).await }).await
 }
 
 async fn what_if(
-    inquiry: Inquiry,
+    query: ControllerQuery,
     params: Params<Vec<(String, String)>>,
-) -> Result<Response, Failure> {
+) -> Result<Response, ApiError> {
     let mut failure = inspect::Failure::default();
     for (name, value) in params?.0 {
         failure = match (name.as_str(), value.parse()) {
@@ -71,62 +74,66 @@ async fn what_if(
             ("rack", _) => failure.rack(value),
             _ => {
                 let why = format!("{name}={value} names nothing; give broker=ID or rack=NAME");
-                return Err(Failure::bad_request(why));
+                return Err(ApiError::bad_request(why));
             }
         };
     }
-    inquiry
-        .ask(|admin| async move { admin.with_timeout(FORECAST_PATIENCE).what_if(failure).await })
+    query
+        .ask(|admin| async move { admin.with_timeout(FORECAST_TIMEOUT).what_if(failure).await })
         .await
 }
 
-async fn timeline(inquiry: Inquiry, params: Params<Since>) -> Result<Response, Failure> {
+async fn timeline(query: ControllerQuery, params: Params<Since>) -> Result<Response, ApiError> {
     let Query(Since { after }) = params?;
-    inquiry.ask(|admin| async move { admin.timeline(after).await }).await
+    query.ask(|admin| async move { admin.timeline(after).await }).await
 }
 
-async fn balancing(inquiry: Inquiry) -> Result<Response, Failure> {
-    inquiry.ask(|admin| async move { admin.balancing().await }).await
+async fn balancing(query: ControllerQuery) -> Result<Response, ApiError> {
+    query.ask(|admin| async move { admin.balancing().await }).await
 }
 
-impl Inquiry {
-    async fn ask<T: Serialize, F>(self, put: impl FnOnce(Admin) -> F) -> Result<Response, Failure>
+impl ControllerQuery {
+    async fn ask<T: Serialize, F>(self, call: impl FnOnce(Admin) -> F) -> Result<Response, ApiError>
     where
         F: Future<Output = Result<T, AdminError>>,
     {
-        let turn = time::timeout(PATIENCE, self.desk.turns.acquire()).await;
-        let _turn = turn.map_err(|_| Failure::unavailable("too many questions wait; try again"))?;
-        let answer = put(self.admin()?).await?;
+        let permit = time::timeout(TIMEOUT, self.state.permits.acquire()).await;
+        let _permit =
+            permit.map_err(|_| ApiError::unavailable("too many questions wait; try again"))?;
+        let answer = call(self.admin()?).await?;
         Ok(Document::json(&answer)?.answer(&self.request))
     }
 
-    /// It tries the controller first.
-    fn admin(&self) -> Result<Admin, Failure> {
-        let node = self.desk.hosted.witness().ok_or_else(Failure::still_starting)?.handle;
+    /// A client that tries the controller first.
+    fn admin(&self) -> Result<Admin, ApiError> {
+        let node = self.state.hosted.best_informed().ok_or_else(ApiError::still_starting)?.handle;
         let metadata = node.metadata();
         let controller = node.active_controller().and_then(|id| metadata.node(id));
         let endpoints = controller.map(|it| &it.endpoint).into_iter().chain([node.endpoint()]);
         let others = metadata.nodes.iter().map(|it| &it.endpoint);
         let admin = Admin::new(endpoints.chain(others).cloned());
-        Ok(admin.with_transport(node.transport().clone()).with_timeout(PATIENCE))
+        Ok(admin.with_transport(node.transport().clone()).with_timeout(TIMEOUT))
     }
 }
 
-impl FromRequestParts<Desk> for Inquiry {
+impl FromRequestParts<QueryState> for ControllerQuery {
     type Rejection = std::convert::Infallible;
 
-    async fn from_request_parts(parts: &mut Parts, desk: &Desk) -> Result<Self, Self::Rejection> {
-        Ok(Self { desk: desk.clone(), request: parts.headers.clone() })
+    async fn from_request_parts(
+        parts: &mut Parts,
+        state: &QueryState,
+    ) -> Result<Self, Self::Rejection> {
+        Ok(Self { state: state.clone(), request: parts.headers.clone() })
     }
 }
 
-impl From<QueryRejection> for Failure {
+impl From<QueryRejection> for ApiError {
     fn from(rejection: QueryRejection) -> Self {
         Self::bad_request(rejection.body_text())
     }
 }
 
-impl From<AdminError> for Failure {
+impl From<AdminError> for ApiError {
     fn from(error: AdminError) -> Self {
         match error.code() {
             ErrorCode::UNKNOWN_TOPIC_OR_PARTITION | ErrorCode::BROKER_NOT_AVAILABLE => {

@@ -9,7 +9,7 @@ use super::VERSION;
 
 /// Moves, written as a plan file of one line.
 #[derive(Debug, Serialize)]
-pub struct Written {
+pub struct PlanJson {
     version: u8,
     partitions: Vec<Entry>,
 }
@@ -21,7 +21,7 @@ struct Entry {
     replicas: Vec<BrokerId>,
 }
 
-impl<'a> FromIterator<(&'a TopicPartition, Assignment)> for Written {
+impl<'a> FromIterator<(&'a TopicPartition, Assignment)> for PlanJson {
     fn from_iter<I: IntoIterator<Item = (&'a TopicPartition, Assignment)>>(moves: I) -> Self {
         let entries = moves.into_iter().map(|(partition, to)| Entry {
             partition: partition.clone(),
@@ -31,7 +31,7 @@ impl<'a> FromIterator<(&'a TopicPartition, Assignment)> for Written {
     }
 }
 
-impl Display for Written {
+impl Display for PlanJson {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "{}", serde_json::to_string(self).map_err(|_| fmt::Error)?)
     }
