@@ -147,7 +147,7 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a re-elected node overlaps with its own exclusive work",
         file: "crates/node-core/src/replica.rs",
-        right: "if self.exclusive && self.holds > 0",
+        right: "if self.exclusive && self.open_offers > 0",
         wrong: "if false",
     },
     Mutant {
@@ -165,8 +165,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "an election forgets whom it went without",
         file: "crates/replica-fsm/src/election/compare.rs",
-        right: "if !is_vouched_for {",
-        wrong: "if !is_vouched_for && false {",
+        right: "if !has_running_reporter {",
+        wrong: "if !has_running_reporter && false {",
     },
     Mutant {
         name: "diverged logs are given a leader",
@@ -207,13 +207,13 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "superseded data passes for intact",
         file: "crates/node-core/src/membership.rs",
-        right: "says_so || age == Age::Superseded",
-        wrong: "says_so",
+        right: "starts_with_loss || freshness == Freshness::Superseded",
+        wrong: "starts_with_loss",
     },
     Mutant {
         name: "a store that has gone back is believed",
         file: "crates/node-core/src/membership.rs",
-        right: "if age == Age::StoreIsBehind {",
+        right: "if freshness == Freshness::StoreIsBehind {",
         wrong: "if false {",
     },
     Mutant {

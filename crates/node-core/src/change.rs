@@ -3,7 +3,7 @@ use replica_fsm::{FollowerToken, LeaderEpoch, LogEnd, Offset, UncleanElection};
 
 use crate::ReplicaId;
 
-/// One stretch of one duty of a replica. An answer from an earlier turn counts for nothing.
+/// Names the time that a replica spends in one role. An answer for an earlier turn is ignored.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Turn {
     pub(crate) replica: ReplicaId,
@@ -23,12 +23,12 @@ pub struct Change {
     /// Names this change in the answer to it.
     pub turn: Turn,
     /// What to do.
-    pub duty: Duty,
+    pub action: ReplicaAction,
 }
 
 /// What a replica is to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
-pub enum Duty {
+pub enum ReplicaAction {
     /// Recover and call [`ready`](crate::Node::ready). Call [`let_go`](crate::Node::let_go) once
     /// nothing acts as this leader any more.
     Lead(LeaderEpoch),

@@ -10,6 +10,7 @@ use replica_fsm::{
     StoredIsr,
 };
 
+use crate::output::Outbox;
 use crate::replica::{Replica, Role};
 use crate::{Node, Output, Records, ReplicaId, Turn};
 
@@ -57,13 +58,13 @@ impl Proposer {
         self.retry_at.into_iter().chain(self.next_lag_check).min()
     }
 
-    pub(crate) fn start_over(&mut self) {
+    pub(crate) fn resend(&mut self) {
         self.due.extend(self.in_flight.take().into_iter().flat_map(|(_, ids)| ids));
         self.due.append(&mut self.refused);
         self.backoff.reset();
     }
 
-    fn consider(&mut self, id: &ReplicaId) {
+    fn enqueue(&mut self, id: &ReplicaId) {
         if !self.refused.contains(id) {
             self.due.insert(id.clone());
         }
@@ -71,13 +72,14 @@ impl Proposer {
 }
 
 impl Node {
-    /// Answers [`Duty::Lead`](crate::Duty::Lead): the log ends at `log_end`, and is known to be
+    /// Answers [`ReplicaAction::Lead`](crate::ReplicaAction::Lead): the log ends at `log_end`, and is known to be
     /// committed up to `committed`.
     pub fn ready(&mut self, now: Moment, turn: &Turn, log_end: Offset, committed: Offset) {
         let (Some(me), Some(replica)) = (self.member(), self.replicas.in_turn(turn)) else {
             return;
         };
         let Role::Offered(began, stored) = &replica.role else { return };
+        debug_assert_eq!(replica.leader, Some(me.id), "only the elected node leads");
         // Followers may hold tokens from any epoch of this leadership.
         let first = StoredIsr { leader_epoch: *began, ..(**stored).clone() };
         let mut tracker = IsrTracker::new(now, me, first, log_end, committed);
@@ -86,7 +88,7 @@ impl Node {
         replica.role = Role::Leading(Box::new(tracker), status);
         self.out.push(Output::Leadership(turn.clone(), Some(status)));
         self.proposer.next_lag_check.get_or_insert(now + self.lag_check_interval());
-        self.review(now, &turn.replica);
+        self.refresh_leadership(now, &turn.replica);
         self.advance(now);
     }
 
@@ -96,7 +98,7 @@ impl Node {
             self.replicas.in_turn(turn)
         {
             tracker.appended(end);
-            self.out.outputs.extend(publish(turn, tracker, status));
+            publish(&mut self.out, turn, tracker, status);
         }
     }
 
@@ -130,9 +132,9 @@ impl Node {
             return None;
         };
         let result = tracker.follower_at(now, token, offset);
-        self.out.outputs.extend(publish(turn, tracker, status));
+        publish(&mut self.out, turn, tracker, status);
         if tracker.can_grow() {
-            self.proposer.consider(&turn.replica);
+            self.proposer.enqueue(&turn.replica);
             self.advance(now);
         }
         Some(result)
@@ -147,6 +149,7 @@ impl Node {
         else {
             return;
         };
+        debug_assert!(self.registration().is_some(), "proposals end with the registration");
         let mut answers = answers.into_iter();
         for id in ids {
             let Some(Role::Leading(tracker, _)) = self.replicas.all.get(&id).map(|it| &it.role)
@@ -160,8 +163,8 @@ impl Node {
                     if partition_epoch >= known.partition_epoch =>
                 {
                     let stored = StoredIsr { partition_epoch, isr, recovering, ..known.clone() };
-                    self.take_in_stored(now, &id, stored);
-                    self.note_news(now);
+                    self.apply_stored_isr(now, &id, stored);
+                    self.handle_store_change(now);
                 }
                 _ => {
                     self.proposer.due.remove(&id);
@@ -170,6 +173,7 @@ impl Node {
             }
         }
         let proposer = &mut self.proposer;
+        debug_assert!(proposer.due.is_disjoint(&proposer.refused), "a refused proposal backs off");
         if proposer.refused.is_empty() {
             proposer.backoff.reset();
         } else {
@@ -178,37 +182,43 @@ impl Node {
         self.advance(now);
     }
 
-    pub(crate) fn take_in_stored(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
+    pub(crate) fn apply_stored_isr(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
         match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
             Some(Role::Leading(tracker, _)) => tracker.update(now, stored),
             Some(Role::Offered(_, known)) if stored.is_later_than(known) => **known = stored,
             _ => return,
         }
-        self.review(now, id);
+        self.refresh_leadership(now, id);
     }
 
-    pub(crate) fn node_came(&mut self, now: Moment) {
+    pub(crate) fn handle_node_joined(&mut self, now: Moment) {
         if self.config.records == Records::None {
-            self.review_all(now);
+            self.refresh_leaderships(now);
         }
     }
 
-    fn review_all(&mut self, now: Moment) -> usize {
+    /// Returns how many partitions the node leads.
+    fn refresh_leaderships(&mut self, now: Moment) -> usize {
         let led = self.replicas.all.iter().filter(|(_, it)| matches!(it.role, Role::Leading(..)));
         let led: Vec<_> = led.map(|(id, _)| id.clone()).collect();
         for id in &led {
-            self.review(now, id);
+            self.refresh_leadership(now, id);
         }
         led.len()
     }
 
-    /// Publishes what has changed, and has the ISR looked at.
-    fn review(&mut self, now: Moment, id: &ReplicaId) {
-        let Some(Replica { role: Role::Leading(tracker, status), turn, .. }) =
+    /// Publishes the leader's status, and queues the partition for a check of its ISR.
+    fn refresh_leadership(&mut self, now: Moment, id: &ReplicaId) {
+        let Some(Replica { role: Role::Leading(tracker, status), turn, leader_epoch, .. }) =
             self.replicas.all.get_mut(id)
         else {
             return;
         };
+        debug_assert_eq!(
+            *leader_epoch,
+            Some(tracker.stored().leader_epoch),
+            "a leader acts in the latest epoch that the node was told"
+        );
         if self.config.records == Records::None {
             let StoredIsr { leader_epoch, replicas, .. } = tracker.stored().clone();
             let failed =
@@ -223,12 +233,8 @@ impl Node {
                 let _ = tracker.follower_at(now, token, Offset(i64::MAX));
             }
         }
-        self.out.outputs.extend(publish(
-            &Turn { replica: id.clone(), serial: *turn },
-            tracker,
-            status,
-        ));
-        self.proposer.consider(id);
+        publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
+        self.proposer.enqueue(id);
     }
 
     pub(crate) fn advance_proposals(&mut self, now: Moment) {
@@ -236,7 +242,7 @@ impl Node {
             self.proposer.due.append(&mut self.proposer.refused);
         }
         if self.proposer.next_lag_check.take_if(|at| *at <= now).is_some()
-            && self.review_all(now) > 0
+            && self.refresh_leaderships(now) > 0
         {
             self.proposer.next_lag_check = Some(now + self.lag_check_interval());
         }
@@ -276,8 +282,13 @@ fn status_of(tracker: &IsrTracker) -> LeaderStatus {
     }
 }
 
-fn publish(turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) -> Option<Output> {
+/// Tells the driver the leader's status, if that has changed.
+fn publish(out: &mut Outbox, turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) {
     let status = status_of(tracker);
-    (std::mem::replace(published, status) != status)
-        .then(|| Output::Leadership(turn.clone(), Some(status)))
+    debug_assert!(published.leader_epoch <= status.leader_epoch, "the leader epoch never falls");
+    debug_assert!(published.high_watermark <= status.high_watermark, "a commit is never undone");
+    if status != *published {
+        *published = status;
+        out.push(Output::Leadership(turn.clone(), Some(status)));
+    }
 }

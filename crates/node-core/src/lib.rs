@@ -5,6 +5,8 @@
 //! socket, so the real node and a simulated one run the same decisions.
 //!
 //! A node acts only under its present registration, and only on the latest order that it has seen.
+//! Debug assertions state the finer invariants where they arise. No order, store answer or call by
+//! the data plane may trip one, however wrong it is.
 //!
 //! ```
 //! use node_core::{Config, Node};
@@ -23,7 +25,6 @@ mod admission;
 mod change;
 mod config;
 mod leading;
-mod leaving;
 mod membership;
 mod metadata;
 mod node;
@@ -32,9 +33,10 @@ mod output;
 mod replica;
 mod replica_id;
 mod share;
+mod shutdown;
 mod stamps;
 
-pub use change::{Change, Cut, Duty, Moved, Turn};
+pub use change::{Change, Cut, Moved, ReplicaAction, Turn};
 pub use config::{Config, Records};
 pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};

@@ -1,24 +1,19 @@
 //! What an operator gives the program: settings, a store's URL, and plans.
 
-// A program has no API to call, so its parsers are compiled here too.
-#[path = "../../../crates/regent/src/formats/mod.rs"]
-mod formats;
-
 use std::fmt::Write;
 
 use cluster::{Assignment, Cluster, Endpoint, Error, Settings};
 use futures_util::FutureExt;
+use regent_formats::config::Config;
+use regent_formats::plan::{self, PlanJson};
+use regent_formats::properties::{self, Property};
+use regent_formats::{names, text};
 use znodes::PartitionList;
-
-use self::formats::config::Config;
-use self::formats::plan::{self, Written};
-use self::formats::properties::{self, Property};
-use self::formats::{names, text};
 
 /// A properties file. Each property survives escaping, a refused setting changes nothing, and no
 /// line that comes after the file's is lost or given away.
 pub(crate) fn check_settings(data: &[u8]) {
-    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let text = text::decode(data);
     for Property { key, value, .. } in properties::parse(&text).unwrap_or_default() {
         let again = properties::parse(&format!("{}={}", escaped(&key), escaped(&value)));
         assert!(names::flag(&key).is_none_or(|_| names::meaning(&key) == names::Meaning::Read));
@@ -26,7 +21,7 @@ pub(crate) fn check_settings(data: &[u8]) {
     }
     let [said, said_again] = ["one", "other"].map(|password| {
         let more = format!("ssl.key.password={password}\nsecurity.inter.broker.protocol=SSL");
-        Config::parse(&format!("{text}\n\n{more}")).map(use_up).map_err(|flaw| flaw.to_string())
+        Config::parse(&format!("{text}\n\n{more}")).map(use_up).map_err(|error| error.to_string())
     });
     assert_eq!(said, said_again, "what is said depends on a password");
 }
@@ -84,7 +79,7 @@ pub(crate) const URLS: &[&str] =
 /// A plan file. It is taken whole, is never one of two, and means the same once it is written, also
 /// to the controller.
 pub(crate) fn check_plan(data: &[u8]) {
-    let Ok(text) = text::decode(data.to_vec()) else { return };
+    let text = text::decode(data);
     let listed = plan::parse::<()>(&text);
     let Ok(found) = plan::parse::<Assignment>(&text) else { return };
     let (listed, moves): (_, plan::Moves) = (listed.expect("it has partitions"), found.partitions);
@@ -94,7 +89,7 @@ pub(crate) fn check_plan(data: &[u8]) {
         assert_eq!(list.entries.len(), moves.len());
     }
 
-    let written: Written = moves.iter().map(|(partition, to)| (partition, to.clone())).collect();
+    let written: PlanJson = moves.iter().map(|(partition, to)| (partition, to.clone())).collect();
     let written = written.to_string();
     assert!(plan::parse::<()>(&format!("{text}\n{written}")).is_err());
     let entries = PartitionList::parse(written.as_bytes()).expect("it is a request").entries;

@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use replica_fsm::BrokerId;
 
-use super::{TimelineEntry, World};
+use super::{Happening, World};
 
 /// How long a driver waits for any answer.
 pub(super) const TIMEOUT: Duration = Duration::from_millis(700);
@@ -84,8 +84,8 @@ impl World {
         &mut self,
         from: Party,
         to: Party,
-        message: TimelineEntry,
-        timeout: Option<TimelineEntry>,
+        message: Happening,
+        timeout: Option<Happening>,
     ) {
         let delay = self.travel(from, to);
         if let Some(timeout) = timeout.filter(|_| delay.is_none_or(|delay| delay > TIMEOUT)) {

@@ -5,13 +5,13 @@ use std::time::Duration;
 
 use controller_core::{Answer, Order, Role};
 use coord_api::SessionId;
-use node_core::{Change, Cut, Duty, LeaderStatus, Moved, ReplicaId, Turn};
+use node_core::{Change, Cut, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn};
 use replica_fsm::{
     BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
 };
 
 use super::host::{Address, Host, Mail};
-use super::{TimelineEntry, World};
+use super::{Happening, World};
 use crate::coverage::Path;
 
 /// How long a leader goes on with what it had begun, once it is told to stop.
@@ -116,7 +116,7 @@ impl Service {
 }
 
 impl ServiceMail {
-    pub(super) fn silence(&self) -> Option<TimelineEntry> {
+    pub(super) fn silence(&self) -> Option<Happening> {
         let Self::Fetch(from, replica, number, ..) = self else { return None };
         Some(from.mail(Mail::Service(Self::Fetched(replica.clone(), *number, Fetched::Nothing))))
     }
@@ -223,7 +223,7 @@ impl World {
         }
     }
 
-    fn take_change(&mut self, id: BrokerId, Change { turn, duty }: Change) {
+    fn take_change(&mut self, id: BrokerId, Change { turn, action }: Change) {
         let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
             return;
         };
@@ -233,8 +233,8 @@ impl World {
             ended = Some(lead.turn.clone());
             process.service.ending.push(lead);
         }
-        match duty {
-            Duty::Lead(epoch) => {
+        match action {
+            ReplicaAction::Lead(epoch) => {
                 disk.logs.entry(replica.clone()).or_default();
                 let lead = Lead {
                     turn: turn.clone(),
@@ -246,7 +246,7 @@ impl World {
                 process.service.jobs.insert(replica, Job::Lead(lead));
                 self.work(address, ServiceMail::Recovered(turn));
             }
-            Duty::Follow { leader, token } => {
+            ReplicaAction::Follow { leader, token } => {
                 disk.logs.entry(replica.clone()).or_default();
                 let follow = Follow { turn: turn.clone(), leader: leader.id, token, awaited: None };
                 process.service.jobs.insert(replica, Job::Follow(follow));
@@ -254,14 +254,16 @@ impl World {
                     self.work(address, ServiceMail::Poll(turn));
                 }
             }
-            Duty::Pause => {}
-            Duty::ReportLog => {
+            ReplicaAction::Pause => {}
+            ReplicaAction::ReportLog => {
                 let end = end_of(disk.logs.get(&replica).map_or(&[], |log| log));
                 let committed = disk.committed_of(&replica);
                 process.node.log_reported(&turn, Some(LogReport { end, committed }));
                 process.service.shown.insert(replica);
             }
-            Duty::Remove { moved } => self.work(address, ServiceMail::Removed(turn, moved)),
+            ReplicaAction::Remove { moved } => {
+                self.work(address, ServiceMail::Removed(turn, moved));
+            }
         }
         if let Some(turn) = ended {
             self.after(LAST_STEP, address.mail(Mail::Service(ServiceMail::LetGo(turn))));

@@ -6,11 +6,11 @@ use std::time::Duration;
 use anyhow::{Context, Result, bail};
 use cluster::{Admin, Assignment, BrokerId, Metadata, PartitionIndex, TopicName};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
+use regent_formats::plan::Moves;
 use serde::Serialize;
 
 use crate::client::{Client, complete_metadata};
 use crate::exit::Exit;
-use crate::formats::plan::Moves;
 use crate::output::{Joined, Table};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -50,7 +50,7 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
         Progress::of(moves, &complete_metadata(&admin).await?)
     };
     client.format.print(&progress)?;
-    progress.verdict()
+    progress.exit_status()
 }
 
 /// Waits until none of the moves is under way. Copying may rightly take days, so this has no limit.
@@ -94,7 +94,7 @@ impl Progress {
     }
 
     /// Fails unless the whole plan is complete.
-    pub(super) fn verdict(&self) -> Result<Exit> {
+    pub(super) fn exit_status(&self) -> Result<Exit> {
         let all = self.partitions.len();
         match (
             self.count(State::Differs) + self.count(State::NotFound),

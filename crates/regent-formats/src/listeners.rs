@@ -4,11 +4,11 @@ use std::collections::BTreeMap;
 
 use cluster::Endpoint;
 
-use super::Flaw;
-use super::properties::Property;
+use crate::ParseError;
+use crate::properties::Property;
 
-pub(super) const LISTENERS: &str = "listeners";
-pub(super) const ADVERTISED: &str = "advertised.listeners";
+pub(crate) const LISTENERS: &str = "listeners";
+pub(crate) const ADVERTISED: &str = "advertised.listeners";
 const PROTOCOL_MAP: &str = "listener.security.protocol.map";
 const BROKERS_LISTENER: &str = "inter.broker.listener.name";
 const BROKERS_PROTOCOL: &str = "security.inter.broker.protocol";
@@ -16,14 +16,14 @@ const CONTROL_PLANE: &str = "control.plane.listener.name";
 const QUORUM: &str = "controller.listener.names";
 
 /// The settings that say what the listeners are for.
-pub(super) const QUALIFIERS: [&str; 5] =
+pub(crate) const QUALIFIERS: [&str; 5] =
     [PROTOCOL_MAP, BROKERS_LISTENER, BROKERS_PROTOCOL, CONTROL_PLANE, QUORUM];
 
 const PLAINTEXT: &str = "PLAINTEXT";
 const SSL: &str = "SSL";
 
 /// A file's properties, by name.
-pub(super) struct Listeners<'a>(pub(super) &'a BTreeMap<String, Property>);
+pub(crate) struct Listeners<'a>(pub(super) &'a BTreeMap<String, Property>);
 
 struct Listener<'a> {
     name: String,
@@ -31,8 +31,8 @@ struct Listener<'a> {
 }
 
 impl Listeners<'_> {
-    /// The first line that asks for TLS. One that asks for anything else but plaintext is a flaw.
-    pub(super) fn tls_line(&self) -> Result<Option<usize>, Flaw> {
+    /// The first line that asks for TLS. One that asks for anything else but plaintext is an error.
+    pub(crate) fn tls_line(&self) -> Result<Option<usize>, ParseError> {
         let mut tls_lines = Vec::new();
         for key in [LISTENERS, ADVERTISED].into_iter().chain(QUALIFIERS) {
             let Some(&Property { line, .. }) = self.0.get(key) else { continue };
@@ -61,14 +61,14 @@ impl Listeners<'_> {
                          give it one of those in listener.security.protocol.map"
                     }
                 };
-                return Err(Flaw::at(line, format_args!("{key} {cause}")));
+                return Err(ParseError::at(line, format_args!("{key} {cause}")));
             }
         }
         Ok(tls_lines.into_iter().min())
     }
 
     /// The node's entry in `listeners` or `advertised.listeners`, and whether that has others.
-    pub(super) fn choose(&self, key: &str) -> Result<(Endpoint, bool), String> {
+    pub(crate) fn choose(&self, key: &str) -> Result<(Endpoint, bool), String> {
         let mut list: Vec<_> = self.list(key).collect();
         let has_others = list.len() > 1;
         let reserved = [self.names(CONTROL_PLANE), self.names(QUORUM)].concat();
@@ -94,7 +94,7 @@ impl Listeners<'_> {
         Ok((endpoint.map_err(|cause| cause.to_string())?, has_others))
     }
 
-    fn protocol(&self, name: String) -> Result<String, Flaw> {
+    fn protocol(&self, name: String) -> Result<String, ParseError> {
         let pairs = self.items(PROTOCOL_MAP).filter_map(|pair| pair.split_once(':'));
         let mut mapped = pairs
             .filter(|(listener, _)| listener.trim().eq_ignore_ascii_case(&name))
@@ -106,7 +106,7 @@ impl Listeners<'_> {
             return Ok(if is_quorum && !is_standard { PLAINTEXT.to_owned() } else { name });
         };
         match self.0.get(PROTOCOL_MAP) {
-            Some(map) if mapped.any(|other| other != protocol) => Err(Flaw::at(
+            Some(map) if mapped.any(|other| other != protocol) => Err(ParseError::at(
                 map.line,
                 format_args!("{PROTOCOL_MAP} gives {name} two protocols; keep one of them"),
             )),
@@ -126,6 +126,6 @@ impl Listeners<'_> {
     }
 
     fn items(&self, key: &str) -> impl Iterator<Item = &str> {
-        super::properties::items(self.0.get(key).map_or("", |property| &property.value))
+        crate::properties::items(self.0.get(key).map_or("", |property| &property.value))
     }
 }

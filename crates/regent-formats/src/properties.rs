@@ -1,22 +1,28 @@
 //! Java's `.properties` format.
+//!
+//! The `java-properties` crate (2.0) gives line numbers too. But unlike Java it unescapes comments,
+//! and so refuses `# C:\users`, and it refuses a character that is escaped as a surrogate pair.
 
-use super::Flaw;
+use crate::{ParseError, text};
 
 /// The white space that the format knows, and the no-break space of text copied from a web page.
 const BLANKS: [char; 4] = [' ', '\t', '\u{c}', '\u{a0}'];
 const BAD_ESCAPE: &str =
     r"\u must be followed by four hexadecimal digits; write \\ for a backslash";
 
+/// One key and its value, both unescaped.
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Property {
+pub struct Property {
     /// Where it starts, counting from 1.
-    pub(crate) line: usize,
-    pub(crate) key: String,
-    pub(crate) value: String,
+    pub line: usize,
+    /// The name.
+    pub key: String,
+    /// The value, with any blanks at its end.
+    pub value: String,
 }
 
 /// The properties in the order in which they stand, repeated keys included.
-pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
+pub fn parse(text: &str) -> Result<Vec<Property>, ParseError> {
     let mut lines = text.lines().map(|line| line.trim_start_matches(BLANKS)).zip(1..);
     let mut properties = Vec::new();
     while let Some((mut part, line)) = lines.next() {
@@ -30,9 +36,10 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
         }
         whole.push_str(part);
         if !whole.is_empty() {
+            text::check(&whole, line)?;
             let (key, value) = split(&whole);
             let unescaped = unescape(key).zip(unescape(value));
-            let (key, value) = unescaped.ok_or_else(|| Flaw::at(line, BAD_ESCAPE))?;
+            let (key, value) = unescaped.ok_or_else(|| ParseError::at(line, BAD_ESCAPE))?;
             properties.push(Property { line, key, value });
         }
     }
@@ -40,7 +47,7 @@ pub(crate) fn parse(text: &str) -> Result<Vec<Property>, Flaw> {
 }
 
 /// The items of a value that is a list.
-pub(super) fn items(list: &str) -> impl Iterator<Item = &str> {
+pub(crate) fn items(list: &str) -> impl Iterator<Item = &str> {
     list.split(',').map(str::trim).filter(|item| !item.is_empty())
 }
 
@@ -110,6 +117,15 @@ mod tests {
     }
 
     #[test]
+    fn a_comment_may_hold_anything_and_a_property_only_text() {
+        assert_eq!(read(&text::decode(b"# F\xfcr \0 C:\\users\na=Z\xc3\xbc")), ["2 <a> <Zü>"]);
+        for bytes in [&b"#\na=\xfc"[..], b"#\n\xfc=a", b"#\na=\\\n\xfc", b"#\0\n\0a\0"] {
+            let error = parse(&text::decode(bytes)).unwrap_err().to_string();
+            assert!(error.starts_with("2: this is no text in UTF-8"), "{error}");
+        }
+    }
+
+    #[test]
     fn an_odd_backslash_continues_the_line() {
         assert_eq!(
             read("a=1\\\n   2\\\n#3\nb=\\\\\nc=4\\"),
@@ -124,7 +140,7 @@ mod tests {
 
     #[test]
     fn a_bad_escape_names_its_line() {
-        assert_eq!(parse("a=1\nb=C:\\users"), Err(Flaw::at(2, BAD_ESCAPE)));
-        assert_eq!(parse(r"a=\u12"), Err(Flaw::at(1, BAD_ESCAPE)));
+        assert_eq!(parse("a=1\nb=C:\\users"), Err(ParseError::at(2, BAD_ESCAPE)));
+        assert_eq!(parse(r"a=\u12"), Err(ParseError::at(1, BAD_ESCAPE)));
     }
 }
