@@ -34,6 +34,7 @@
 mod builder;
 mod change;
 mod cluster;
+pub mod driver;
 mod error;
 mod leadership;
 mod node;

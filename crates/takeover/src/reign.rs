@@ -3,20 +3,21 @@
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
+use cluster::driver::{ControllerDriver, ControllerIo};
 use controller_core::{
-    Controller, Event, EventQueue, EventThread, Input, NodeInfo, Output, Resignation, SessionInfo,
-    StoreAnswer, StoreCall, Ticket,
+    Answer, Controller, Envelope, Event, EventQueue, EventThread, Input, NodeInfo, Output,
+    Resignation, session_info,
 };
-use controller_core::{perform, session_info};
-use coord_api::{Select, SessionState, StoreError, Znode};
+use coord_api::{Select, Session, SessionState, StoreError, Znode};
 use kafka_api::Server;
 use replica_fsm::BrokerId;
 use tokio::sync::{mpsc, watch};
-use tokio::task::{AbortHandle, JoinSet};
+use tokio::task::JoinSet;
 use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
+use znodes::Endpoint;
 
 use crate::broker_settings::BrokerSettings;
-use crate::courier::{Courier, Parcel};
+use crate::courier::Courier;
 use crate::dial::Address;
 use crate::front::{self, Front};
 use crate::ghosts::Ghosts;
@@ -51,9 +52,7 @@ struct Work {
     shared: Arc<Shared>,
     /// A task ends with what it has found to speak against going on.
     tasks: JoinSet<Vec<Hazard>>,
-    watches: BTreeMap<Ticket, AbortHandle>,
-    /// The core gives each one order at a time.
-    couriers: BTreeMap<BrokerId, (mpsc::UnboundedSender<Parcel>, AbortHandle)>,
+    driver: ControllerDriver<Shared>,
     inherits_ghosts: bool,
     leading: watch::Sender<bool>,
 }
@@ -97,9 +96,15 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         inherits_deletions: survey.has_deletions,
         rack,
     });
-    let (tasks, watches, couriers) = Default::default();
-    let mut work =
-        Work { shared: Arc::clone(&shared), tasks, watches, couriers, inherits_ghosts, leading };
+    let session = Arc::clone(&shared.seat.session);
+    let driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
+    let mut work = Work {
+        shared: Arc::clone(&shared),
+        tasks: JoinSet::new(),
+        driver,
+        inherits_ghosts,
+        leading,
+    };
     work.spawn(lookout::follow_unclean_setting(Arc::clone(&shared)));
 
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
@@ -119,7 +124,7 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     let ending = work.drive(outputs, stop).await;
     work.leading.send_replace(false);
     drop(thread);
-    work.tasks.shutdown().await;
+    tokio::join!(work.tasks.shutdown(), work.driver.shutdown());
     if !matches!(ending, Err(Error::Deposed(_))) {
         handback::run(&shared).await?;
     }
@@ -148,46 +153,13 @@ impl Work {
                     Err(error) if error.is_panic() => return Err(panicked()),
                     _ => {}
                 },
-                output = outputs.recv() => self.carry_out(output.ok_or_else(panicked)?)?,
-            }
-        }
-    }
-
-    fn carry_out(&mut self, output: Output) -> Result<(), Error> {
-        let shared = Arc::clone(&self.shared);
-        match output {
-            Output::Store { ticket, call: StoreCall::Read(selects) } => {
-                self.spawn(async move {
-                    let answer = StoreAnswer::Read(shared.read(&selects).await);
-                    shared.core.push(Input::Store { ticket, answer });
-                });
-            }
-            Output::Store { ticket, call } => {
-                let is_watch = matches!(call, StoreCall::Watch(_));
-                let session = Arc::clone(&shared.seat.session);
-                let task = self.spawn(perform(call, session, move |answer, permit| {
-                    shared.core.push_holding(Input::Store { ticket, answer }, permit);
-                }));
-                self.watches.extend(is_watch.then_some((ticket, task)));
-            }
-            Output::Unwatch(ticket) => {
-                self.watches.remove(&ticket).iter().for_each(AbortHandle::abort);
-            }
-            Output::Send { ticket, to, envelope, .. } => {
-                if !self.couriers.contains_key(&to) {
-                    let (sender, parcels) = mpsc::unbounded_channel();
-                    let task = self.spawn(Courier::new(shared, to).run(parcels));
-                    self.couriers.insert(to, (sender, task));
+                step = self.driver.step(&mut outputs) => {
+                    if let Some(event) = step.map_err(|_| panicked())? {
+                        self.heed(&event)?;
+                    }
                 }
-                let _ = self.couriers[&to].0.send((ticket, envelope));
             }
-            Output::Disconnect(broker) => {
-                self.couriers.remove(&broker).iter().for_each(|(_, task)| task.abort());
-            }
-            Output::Event(event) => return self.heed(&event),
-            Output::Monitor { .. } | Output::Reply { .. } => {}
         }
-        Ok(())
     }
 
     fn heed(&mut self, event: &Event) -> Result<(), Error> {
@@ -215,11 +187,11 @@ impl Work {
         Ok(())
     }
 
-    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
+    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
         self.tasks.spawn(async {
             task.await;
             Vec::new()
-        })
+        });
     }
 }
 
@@ -234,10 +206,28 @@ impl Shared {
             nodes.iter().filter(|it| it.id != self.id).filter_map(|it| roster.entry(it.id));
         others.chain([roster::entry(self.id, self.advertised.clone(), rack)]).collect()
     }
+}
 
-    /// A read for the core, which never sees a new topic with a ghost, and so never starts one.
-    async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-        let mut znodes = self.seat.session.read(selects).await?;
+impl ControllerIo for Shared {
+    type Channel = Courier;
+
+    async fn send(
+        &self,
+        channel: &mut Courier,
+        to: BrokerId,
+        _: Endpoint,
+        envelope: &Envelope,
+    ) -> Answer {
+        channel.deliver(self, to, envelope).await.unwrap_or_else(Answer::Unreachable)
+    }
+
+    /// The core never sees a new topic with a ghost, and so never starts one.
+    async fn read(
+        &self,
+        session: &dyn Session,
+        selects: &[Select],
+    ) -> Result<Vec<Znode>, StoreError> {
+        let mut znodes = session.read(selects).await?;
         let screened = self.ghosts.screen(&self.seat, &mut znodes).await;
         screened.map_err(|error| StoreError::Unavailable(error.to_string()))?;
         self.roster.send_modify(|roster| roster.absorb(selects, &znodes));

@@ -2,8 +2,7 @@
 
 use std::sync::Arc;
 
-use controller_core::session_info;
-use controller_core::{Resignation, SessionInfo};
+use controller_core::{Resignation, session_info};
 use coord_api::{CommitError, Op, Select, Session, Version, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch};
 use znodes::{Key, check_format, encode_controller_epoch, parse_controller_epoch};

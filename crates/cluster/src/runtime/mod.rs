@@ -1,10 +1,10 @@
 //! The tasks and threads behind a [`Node`].
 
-mod driver;
 mod gauges;
 mod monitor;
 mod peers;
 mod server;
+mod sessions;
 mod shared;
 mod stamp_file;
 
@@ -18,9 +18,9 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use self::driver::Driver;
 pub(crate) use self::server::DataService;
 use self::server::Port;
+use self::sessions::SessionLoop;
 use self::shared::{Outlets, Switchboard};
 pub(crate) use self::shared::{Shared, Standing, Status};
 pub(crate) use self::stamp_file::StampFile;
@@ -99,7 +99,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
         .with_stamp_file(stamp_file),
     );
     let port = Port::new(Arc::clone(&shared), access, service);
-    let mut driver = Driver::new(
+    let mut sessions = SessionLoop::new(
         Arc::clone(&shared),
         store,
         settings.session_timeout,
@@ -114,7 +114,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
             never = wire::serve(listener, port, wire::Limits::default()) => match never {},
             never = log_task_count(runtimes) => match never {},
             never = keep_stamps => match never {},
-            why = driver.run() => why,
+            why = sessions.run() => why,
         };
         ending.set(why);
     };

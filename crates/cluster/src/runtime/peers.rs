@@ -1,60 +1,59 @@
 //! Connections to other nodes, each carrying one request at a time.
 
-use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{Answer, Envelope};
-use dashmap::DashMap;
 use kafka_api::OrderSender;
 use node_core::IsrAccepted;
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
+use tokio::sync::Mutex;
 use wire::{ClientError, Connection, Transport};
 
+use super::monitor::monitor;
+use crate::driver::ControllerIo;
 use crate::{BrokerId, ClusterId, Endpoint, TopicPartition};
 
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(5);
 const REQUEST_TIMEOUT: Duration = Duration::from_secs(30);
 const CLIENT_ID: &str = "regent-node";
 
-/// What a connection is used for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
-pub(super) enum Line {
-    Orders(BrokerId),
-    IsrChanges,
-    Shutdown,
-}
+/// A connection that is between requests, and where it leads.
+type Idle = Option<(Endpoint, Connection)>;
 
-#[derive(Clone)]
 pub(super) struct Peers {
     transport: Transport,
-    /// The connections that are between requests.
-    idle: Arc<DashMap<Line, (Endpoint, Connection)>>,
-    orders: Arc<OrderSender>,
+    orders: OrderSender,
+    /// The connection on which this node asks the controller for ISR changes.
+    isr_channel: Mutex<Idle>,
+}
+
+impl ControllerIo for Peers {
+    type Channel = Idle;
+
+    async fn send(
+        &self,
+        idle: &mut Idle,
+        _: BrokerId,
+        to: Endpoint,
+        envelope: &Envelope,
+    ) -> Answer {
+        let sent = async {
+            let mut connection = self.connect(idle.take(), &to).await?;
+            let answer = self.orders.send(&mut connection, envelope).await?;
+            *idle = Some((to, connection));
+            Ok(answer)
+        };
+        sent.await.unwrap_or_else(|error: ClientError| Answer::Unreachable(error.to_string()))
+    }
+
+    async fn monitor(&self, endpoint: Endpoint, vanished: impl Fn() + Send + Sync) {
+        monitor(self.transport.clone(), endpoint, vanished).await;
+    }
 }
 
 impl Peers {
     pub(super) fn new(transport: Transport) -> Self {
-        Self { transport, idle: Arc::default(), orders: Arc::default() }
-    }
-
-    pub(super) fn hang_up(&self, line: Line) {
-        self.idle.remove(&line);
-    }
-
-    pub(super) async fn send_order(
-        &self,
-        broker: BrokerId,
-        to: Endpoint,
-        envelope: &Envelope,
-    ) -> Answer {
-        let line = Line::Orders(broker);
-        let sent = async {
-            let mut connection = self.take(line, &to).await?;
-            let answer = self.orders.send(&mut connection, envelope).await?;
-            self.idle.insert(line, (to, connection));
-            Ok(answer)
-        };
-        sent.await.unwrap_or_else(|error: ClientError| Answer::Unreachable(error.to_string()))
+        Self { transport, orders: OrderSender::default(), isr_channel: Mutex::default() }
     }
 
     pub(super) async fn alter_isr(
@@ -63,9 +62,10 @@ impl Peers {
         sender: Member,
         proposals: &[(TopicId, PartitionIndex, IsrProposal)],
     ) -> Option<Vec<Option<IsrAccepted>>> {
-        let mut connection = self.take(Line::IsrChanges, &to).await.ok()?;
+        let mut idle = self.isr_channel.lock().await;
+        let mut connection = self.connect(idle.take(), &to).await.ok()?;
         let results = kafka_api::alter_isr(&mut connection, sender, proposals).await.ok()?;
-        self.idle.insert(Line::IsrChanges, (to, connection));
+        *idle = Some((to, connection));
         Some(results.into_iter().map(Result::ok).collect())
     }
 
@@ -75,14 +75,16 @@ impl Peers {
         cluster: Option<&ClusterId>,
         sender: Member,
     ) -> Option<Vec<TopicPartition>> {
-        let mut connection = self.take(Line::Shutdown, to).await.ok()?;
+        let mut connection = self.connect(None, to).await.ok()?;
         kafka_api::controlled_shutdown(&mut connection, cluster, sender).await.ok()
     }
 
-    /// The idle connection, unless it leads elsewhere or its peer has closed it; or else a new one.
-    async fn take(&self, line: Line, to: &Endpoint) -> Result<Connection, ClientError> {
-        let idle = self.idle.remove(&line).filter(|(_, (endpoint, _))| endpoint == to);
-        if let Some(open) = idle.and_then(|(_, (_, idle))| idle.if_open()) {
+    /// Reuses `idle` if it leads to `to` and is still open, and otherwise connects anew.
+    async fn connect(&self, idle: Idle, to: &Endpoint) -> Result<Connection, ClientError> {
+        if let Some((endpoint, connection)) = idle
+            && endpoint == *to
+            && let Some(open) = connection.if_open()
+        {
             return Ok(open);
         }
         let mut connection =

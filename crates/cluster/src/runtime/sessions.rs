@@ -1,27 +1,25 @@
 //! Opens one store session after another, and carries out what the two cores ask for in each.
 
-use std::collections::BTreeMap;
 use std::sync::Arc;
 use std::time::{Duration, Instant};
 
-use controller_core::{EventThread, Input, StoreCall, Ticket};
-use controller_core::{perform, session_info};
+use controller_core::{EventThread, Input, perform, session_info};
 use coord_api::{Session, SessionState, Store, StoreError};
 use tokio::sync::{mpsc, oneshot};
 use tokio::task::{AbortHandle, JoinSet};
 use tracing::Instrument;
 
 use super::Shared;
-use super::monitor::monitor;
-use super::peers::{Line, Peers};
+use super::peers::Peers;
 use crate::Error;
+use crate::driver::{ControllerDriver, Panicked};
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// A store that is being set up, or is busy with other logins, may deny one by mistake.
 const MOST_DENIALS: usize = 3;
 const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
 
-pub(super) struct Driver {
+pub(super) struct SessionLoop {
     shared: Arc<Shared>,
     store: Arc<dyn Store>,
     session_timeout: Duration,
@@ -30,18 +28,18 @@ pub(super) struct Driver {
     from_controller: mpsc::UnboundedReceiver<controller_core::Output>,
 }
 
-/// All that is under way in one session. Dropping it cancels the lot.
-struct Work {
+/// Runs what the node's core asks for during one session. Dropping it cancels all of that.
+struct NodeDriver {
     shared: Arc<Shared>,
     session: Arc<dyn Session>,
     tasks: JoinSet<()>,
-    watches: BTreeMap<Ticket, AbortHandle>,
-    lines: BTreeMap<Line, AbortHandle>,
-    peers: Peers,
+    peers: Arc<Peers>,
+    isr_request: Option<AbortHandle>,
+    shutdown_request: Option<AbortHandle>,
     stands_for_election: bool,
 }
 
-impl Driver {
+impl SessionLoop {
     pub(super) fn new(
         shared: Arc<Shared>,
         store: Arc<dyn Store>,
@@ -107,13 +105,16 @@ impl Driver {
     /// Returns `Ok` when the session is over, and an error if the node is.
     async fn serve(&mut self, session: &Arc<dyn Session>) -> Result<(), Error> {
         let shared = Arc::clone(&self.shared);
-        let mut work = Work {
+        let peers = Arc::new(Peers::new(shared.transport.clone()));
+        let mut controller =
+            ControllerDriver::new(Arc::clone(&peers), Arc::clone(session), shared.queue.clone());
+        let mut node = NodeDriver {
             shared: Arc::clone(&shared),
             session: Arc::clone(session),
             tasks: JoinSet::new(),
-            watches: BTreeMap::new(),
-            lines: BTreeMap::new(),
-            peers: Peers::new(shared.transport.clone()),
+            peers,
+            isr_request: None,
+            shutdown_request: None,
             stands_for_election: false,
         };
         let mut state = session.state();
@@ -136,10 +137,12 @@ impl Driver {
                 biased;
                 () = shared.stop.notified() => return Err(shared.why_stopped()),
                 renewed = state.changed() => if renewed.is_err() { return Ok(()) },
-                Some(_) = work.tasks.join_next() => {}
-                Some(output) = self.from_node.recv() => work.for_node(output)?,
-                output = self.from_controller.recv() => {
-                    work.for_controller(output.ok_or(super::system("its controller has panicked"))?);
+                Some(_) = node.tasks.join_next() => {}
+                Some(output) = self.from_node.recv() => node.handle_output(output)?,
+                step = controller.step(&mut self.from_controller) => {
+                    if matches!(step, Err(Panicked::Controller)) {
+                        return Err(super::system("its controller has panicked"));
+                    }
                 }
                 () = shared.rescheduled.notified() => {}
                 () = tokio::time::sleep(pause.map_or(lease, |pause| pause.min(lease))) => {}
@@ -156,10 +159,10 @@ impl Driver {
     }
 }
 
-impl Work {
-    fn for_node(&mut self, output: node_core::Output) -> Result<(), Error> {
+impl NodeDriver {
+    fn handle_output(&mut self, output: node_core::Output) -> Result<(), Error> {
         use node_core::Output;
-        let (shared, peers) = (Arc::clone(&self.shared), self.peers.clone());
+        let (shared, peers) = (Arc::clone(&self.shared), Arc::clone(&self.peers));
         match output {
             Output::Store { ticket, call } => {
                 self.spawn(perform(call, Arc::clone(&self.session), move |answer, _| {
@@ -175,19 +178,21 @@ impl Work {
             }
             Output::Refused(refusal) => return Err(refusal.into()),
             Output::AlterIsr { ticket, to, sender, proposals } => {
-                self.use_line(Line::IsrChanges, async move {
+                let request = self.spawn(async move {
                     let answers = peers.alter_isr(to, sender, &proposals).await.unwrap_or_default();
                     shared.with_core(|core, now| core.isr_answered(now, ticket, answers));
                 });
+                replace_request(&mut self.isr_request, request);
             }
             Output::AskToLeave { ticket, to, sender } => {
                 let cluster = shared.metadata().cluster_id.clone();
-                self.use_line(Line::Shutdown, async move {
+                let request = self.spawn(async move {
                     let still_led = peers.ask_to_leave(&to, cluster.as_ref(), sender).await;
                     shared.with_core(|core, now| {
                         core.shutdown_answered(now, ticket, still_led.as_deref());
                     });
                 });
+                replace_request(&mut self.shutdown_request, request);
             }
             Output::HandedOver
             | Output::GaveUp
@@ -198,47 +203,14 @@ impl Work {
         Ok(())
     }
 
-    fn for_controller(&mut self, output: controller_core::Output) {
-        use controller_core::Output;
-        let (queue, peers) = (self.shared.queue.clone(), self.peers.clone());
-        match output {
-            Output::Store { ticket, call } => {
-                let is_watch = matches!(call, StoreCall::Watch(_));
-                let task =
-                    self.spawn(perform(call, Arc::clone(&self.session), move |answer, permit| {
-                        queue.push_holding(Input::Store { ticket, answer }, permit);
-                    }));
-                self.watches.extend(is_watch.then_some((ticket, task)));
-            }
-            Output::Monitor { ticket, endpoint } => {
-                let vanished = move || queue.push(Input::Vanished(ticket));
-                let task = self.spawn(monitor(self.shared.transport.clone(), endpoint, vanished));
-                self.watches.insert(ticket, task);
-            }
-            Output::Unwatch(ticket) => {
-                self.watches.remove(&ticket).iter().for_each(AbortHandle::abort);
-            }
-            Output::Send { ticket, to, endpoint, envelope } => {
-                self.use_line(Line::Orders(to), async move {
-                    let answer = peers.send_order(to, endpoint, &envelope).await;
-                    queue.push(Input::Answered { ticket, answer });
-                });
-            }
-            Output::Disconnect(broker) => {
-                self.lines.remove(&Line::Orders(broker)).iter().for_each(AbortHandle::abort);
-                peers.hang_up(Line::Orders(broker));
-            }
-            Output::Reply { .. } | Output::Event(_) => {}
-        }
-    }
-
     fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         self.tasks.spawn(task.in_current_span())
     }
+}
 
-    /// Starts a request, and gives up the line's last one if that is still under way.
-    fn use_line(&mut self, line: Line, request: impl Future<Output = ()> + Send + 'static) {
-        let task = self.spawn(request);
-        self.lines.insert(line, task).iter().for_each(AbortHandle::abort);
+/// Records a request, and cancels the previous one of its kind if that is still under way.
+fn replace_request(slot: &mut Option<AbortHandle>, request: AbortHandle) {
+    if let Some(previous) = slot.replace(request) {
+        previous.abort();
     }
 }
