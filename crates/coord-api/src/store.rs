@@ -1,3 +1,4 @@
+use std::any::Any;
 use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
@@ -23,8 +24,10 @@ pub trait Store: Debug + Send + Sync + 'static {
 }
 
 /// One session with a store. Every call returns in bounded time, and fails once the session is over.
+///
+/// What only one store can do is a method of that store's own session type, reached through [`Any`].
 #[async_trait]
-pub trait Session: Debug + Send + Sync + 'static {
+pub trait Session: Any + Debug + Send + Sync {
     /// The owner named in this session's ephemerals.
     fn id(&self) -> SessionId;
 
@@ -48,24 +51,6 @@ pub trait Session: Debug + Send + Sync + 'static {
 
     /// Applies all of `ops` or none. It never resends one whose outcome is unknown.
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError>;
-
-    /// As [`commit`](Self::commit), with `old` deleted first if it exists. `ops` may create it anew,
-    /// and nobody ever finds it missing. Only ZooKeeper can do this.
-    async fn commit_replacing(&self, old: &ZPath, _ops: &[Op]) -> Result<Committed, CommitError> {
-        let reason = format!("it cannot replace {old} in one transaction; use ZooKeeper");
-        Err(CommitError::NotApplied(StoreError::Rejected(reason)))
-    }
-
-    /// Whether the znodes that this session creates are closed to other clients.
-    fn sets_acls(&self) -> bool {
-        false
-    }
-
-    /// Whether the znode exists, and may be changed by other clients than one that this session
-    /// created could be. A root that is open to all does not count.
-    async fn has_other_acl(&self, _path: &ZPath) -> Result<bool, StoreError> {
-        Ok(false)
-    }
 
     /// Reports every change to the selected znodes that follows the return of this call.
     ///

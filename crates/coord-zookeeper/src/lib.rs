@@ -33,4 +33,5 @@ mod session;
 mod store;
 mod watch;
 
+pub use session::ZooKeeperSession;
 pub use store::{ConfigError, ZooKeeperStore};

@@ -1,5 +1,6 @@
 //! The [`Session`] that callers hold.
 
+use std::any::Any;
 use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
@@ -13,7 +14,8 @@ use coord_api::{
 use crate::link::Link;
 use crate::{commit, read, watch};
 
-pub(crate) struct ZooKeeperSession(Arc<Link>);
+/// A session of a [`ZooKeeperStore`](crate::ZooKeeperStore), with the calls that only ZooKeeper has.
+pub struct ZooKeeperSession(Arc<Link>);
 
 impl ZooKeeperSession {
     pub(crate) fn start(link: Link) -> Self {
@@ -23,6 +25,32 @@ impl ZooKeeperSession {
         let keeper = Self(Arc::clone(&link));
         tokio::spawn(async move { keeper.0.keep_alive().await });
         Self(link)
+    }
+
+    /// Downcasts `session`. It is `None` for a session of any other store.
+    pub fn of(session: &dyn Session) -> Option<&Self> {
+        (session as &dyn Any).downcast_ref()
+    }
+
+    /// As [`commit`](Session::commit), with `old` deleted first if it exists. `ops` may create it
+    /// anew, and nobody ever finds it missing.
+    pub async fn commit_replacing(
+        &self,
+        old: &ZPath,
+        ops: &[Op],
+    ) -> Result<Committed, CommitError> {
+        commit::commit(&self.0, Some(old), ops).await
+    }
+
+    /// Whether the znodes that this session creates are closed to other clients.
+    pub fn sets_acls(&self) -> bool {
+        self.0.ensemble.security.sets_acls
+    }
+
+    /// Whether the znode exists, and its ACL lets other clients write than the ACL that this session
+    /// would give it. A root that is open to all does not count.
+    pub async fn has_other_acl(&self, path: &ZPath) -> Result<bool, StoreError> {
+        read::has_other_acl(&self.0, path).await
     }
 }
 
@@ -60,18 +88,6 @@ impl Session for ZooKeeperSession {
 
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
         commit::commit(&self.0, None, ops).await
-    }
-
-    async fn commit_replacing(&self, old: &ZPath, ops: &[Op]) -> Result<Committed, CommitError> {
-        commit::commit(&self.0, Some(old), ops).await
-    }
-
-    fn sets_acls(&self) -> bool {
-        self.0.ensemble.security.sets_acls
-    }
-
-    async fn has_other_acl(&self, path: &ZPath) -> Result<bool, StoreError> {
-        read::has_other_acl(&self.0, path).await
     }
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {

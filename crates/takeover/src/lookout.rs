@@ -25,14 +25,13 @@ pub(crate) async fn vet(shared: Arc<Shared>, broker: BrokerId) -> Vec<Hazard> {
             return Vec::new();
         };
         let interview = interview(broker, Some(&listeners), &shared.security.transport).await;
-        let sets_acls = shared.seat.session.sets_acls();
         let mut hazards = hazard::of_broker(
             broker,
             Some(&listeners),
             &interview,
             shared.id,
             &shared.security,
-            sets_acls,
+            shared.sets_acls,
         );
         hazards.retain(|hazard| !matches!(hazard, Hazard::Silent { .. }));
         let unserved =

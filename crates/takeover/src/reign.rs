@@ -41,6 +41,7 @@ pub(crate) struct Shared {
     pub(crate) control_listener: String,
     pub(crate) advertised: BTreeMap<String, Address>,
     pub(crate) security: Security,
+    pub(crate) sets_acls: bool,
     pub(crate) apis: ApiVersionsResponse,
     /// Whether a deletion was under way, which a broker may not have heard of.
     pub(crate) inherits_deletions: bool,
@@ -92,6 +93,7 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         control_listener: first.settings.control_listener(),
         advertised,
         security,
+        sets_acls: survey.sets_acls,
         apis: front::offer(first.apis),
         inherits_deletions: survey.has_deletions,
         rack,

@@ -3,7 +3,8 @@
 use std::sync::Arc;
 
 use controller_core::{Resignation, session_info};
-use coord_api::{CommitError, Op, Select, Session, Version, Znode};
+use coord_api::{CommitError, Op, Select, Session, StoreError, Version, Znode};
+use coord_zookeeper::ZooKeeperSession;
 use replica_fsm::{BrokerId, ControllerEpoch};
 use znodes::{Key, check_format, encode_controller_epoch, parse_controller_epoch};
 
@@ -66,9 +67,13 @@ impl Seat {
                 Op::put(mark.path(), "", mark.find(&znodes).map(|znode| znode.stat.version)),
             ];
             ops.extend(brokers.iter().map(|&id| Op::DeleteTree { path: Key::Takeover(id).path() }));
-            let outcome = match holder {
-                Some(holder) => session.commit_replacing(&holder.path, &ops).await,
-                None => session.commit(&ops).await,
+            let outcome = match (holder, ZooKeeperSession::of(&*session)) {
+                (None, _) => session.commit(&ops).await,
+                (Some(old), Some(zookeeper)) => zookeeper.commit_replacing(&old.path, &ops).await,
+                (Some(Znode { path, .. }), None) => {
+                    let why = format!("it cannot replace {path} in one transaction; use ZooKeeper");
+                    Err(CommitError::NotApplied(StoreError::Rejected(why)))
+                }
             };
             match outcome {
                 Ok(_) => {

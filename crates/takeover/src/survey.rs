@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use coord_api::{Session, StoreError, ZPath};
+use coord_zookeeper::ZooKeeperSession;
 use futures_util::future::{join_all, try_join_all};
 use replica_fsm::{Assignment, BrokerId};
 use wire::messages::{
@@ -64,8 +65,11 @@ impl From<ClientError> for Silence {
 
 impl Survey {
     pub(crate) async fn take(session: &dyn Session, tls: &Transport) -> Result<Self, StoreError> {
-        let (sets_acls, other_acls) = (session.sets_acls(), other_acls(session).await?);
-        let mut survey = Self { sets_acls, other_acls, ..Self::default() };
+        let mut survey = Self::default();
+        if let Some(zookeeper) = ZooKeeperSession::of(session) {
+            survey.sets_acls = zookeeper.sets_acls();
+            survey.other_acls = other_acls(zookeeper).await?;
+        }
         let folders = [Folder::Brokers, Folder::Topics, Folder::DeleteTopics, Folder::Takeovers];
         let mut selects = folders.map(Folder::children).to_vec();
         selects.extend(
@@ -112,7 +116,7 @@ impl Survey {
 }
 
 /// Kafka guards all its znodes or none, so these stand for the rest.
-async fn other_acls(session: &dyn Session) -> Result<Vec<ZPath>, StoreError> {
+async fn other_acls(session: &ZooKeeperSession) -> Result<Vec<ZPath>, StoreError> {
     let keys = [Key::Controller, Key::ControllerEpoch, Key::ProducerIds].map(|key| key.path());
     let folders = [
         Folder::Brokers,

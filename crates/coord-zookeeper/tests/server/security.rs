@@ -6,7 +6,7 @@ use std::sync::{Arc, LazyLock};
 
 use anyhow::Result;
 use coord_api::{CommitError, Notice, Op, Security, Select, Session, Store, StoreError, ZPath};
-use coord_zookeeper::ZooKeeperStore;
+use coord_zookeeper::{ZooKeeperSession, ZooKeeperStore};
 use test_servers::{Authority, Certificate, Proxy, ZooKeeper};
 
 use crate::support::{LONG, Site, create, path, shared_address, soon, store_at};
@@ -141,6 +141,7 @@ async fn a_session_tells_its_own_acls_from_any_other() -> Result<()> {
         let (site, case) = (Site::new(), format!("{:?} judges {:?}", judge.login, maker.login));
         connect(&site, maker).await?.commit(&[create("/a")]).await?;
         let judge = connect(&site, judge).await?;
+        let judge = ZooKeeperSession::of(&*judge).unwrap();
         assert_eq!(judge.has_other_acl(&path("/a")).await?, is_other, "{case}");
         assert!(!judge.has_other_acl(&path("/absent")).await?);
     }

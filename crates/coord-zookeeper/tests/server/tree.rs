@@ -2,6 +2,7 @@
 
 use anyhow::Result;
 use coord_api::{CommitError, Notice, Op, Refusal, Select, Store, StoreError, Version, ZPath};
+use coord_zookeeper::ZooKeeperSession;
 use futures_util::future::try_join_all;
 
 use crate::support::{LONG, Site, create, path, shared_address, soon, store_at};
@@ -168,7 +169,7 @@ async fn anothers_ephemeral_is_replaced_in_one_transaction_or_not_at_all() -> Re
     for (version, owner) in [(7, holder.id()), (0, usurper.id())] {
         let raise = Op::put(path("/epoch"), "next", Some(Version(version)));
         let ops = [raise, Op::create_ephemeral(seat.clone(), "new")];
-        let outcome = usurper.commit_replacing(&seat, &ops).await;
+        let outcome = ZooKeeperSession::of(&*usurper).unwrap().commit_replacing(&seat, &ops).await;
         assert_eq!(outcome.is_ok(), owner == usurper.id(), "{outcome:?}");
         assert_eq!(usurper.read(&[Select::Node(seat.clone())]).await?[0].stat.owner, Some(owner));
     }
