@@ -36,7 +36,9 @@ impl BrokerSettings {
             if name == UNCLEAN {
                 settings.unclean = synonyms;
             }
-            settings.values.extend(value.filter(|it| !it.is_empty()).map(|value| (name, value)));
+            if let Some(value) = value.filter(|it| !it.is_empty()) {
+                settings.values.insert(name, value);
+            }
         }
         settings
     }

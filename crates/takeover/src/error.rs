@@ -4,7 +4,7 @@ use controller_core::Resignation;
 use coord_api::{CommitError, StoreError};
 use znodes::Endpoint;
 
-use crate::Hazard;
+use crate::Blocker;
 
 /// Why a takeover did not begin, or ended unasked.
 #[derive(Debug, thiserror::Error)]
@@ -12,9 +12,9 @@ use crate::Hazard;
 #[expect(missing_docs, reason = "each variant's message says what it means")]
 pub enum Error {
     #[error("refusing to take over: {}", joined(.0))]
-    Unsafe(Vec<Hazard>),
+    Unsafe(Vec<Blocker>),
     #[error("control has been handed back, as it is no longer safe to keep: {}", joined(.0))]
-    BecameUnsafe(Vec<Hazard>),
+    BecameUnsafe(Vec<Blocker>),
     #[error("deposed: {0}; another controller leads or soon will, and a restart takes over again")]
     Deposed(Resignation),
     #[error("cannot listen on {address}: {cause}; free that port or choose another")]
@@ -47,6 +47,6 @@ impl Error {
     }
 }
 
-fn joined(hazards: &[Hazard]) -> String {
-    hazards.iter().map(Hazard::to_string).collect::<Vec<_>>().join(". Also, ")
+fn joined(blockers: &[Blocker]) -> String {
+    blockers.iter().map(Blocker::to_string).collect::<Vec<_>>().join(". Also, ")
 }

@@ -1,4 +1,5 @@
-//! Puts clients' and brokers' requests to the core, less those that Kafka's brokers could not bear.
+//! Passes requests from clients and brokers to the core, but refuses those that would break Kafka's
+//! brokers.
 
 use std::fmt::Display;
 use std::sync::Arc;
@@ -12,9 +13,9 @@ use wire::messages::{AlterConfigsRequest, AlterConfigsResource, AlterableConfig}
 use wire::{Connection, ErrorCode};
 use znodes::Folder;
 
-use crate::courier::topics_besides;
+use crate::channel::topics_besides;
 use crate::dial::dial_any;
-use crate::reign::Shared;
+use crate::term::Shared;
 
 const TOPIC_RESOURCE: i8 = 2;
 
@@ -41,16 +42,16 @@ impl Host for ControllerHost {
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
-        let mut verdicts = Vec::with_capacity(requests.len());
-        let mut judge = Judge { shared: &self.0, approved: &[] };
+        let mut results = Vec::with_capacity(requests.len());
+        let mut validator = Validator { shared: &self.0, approved: &[] };
         for request in &requests {
-            verdicts.push(judge.admit(request).await);
+            results.push(validator.validate(request).await);
         }
-        let admitted = requests.into_iter().zip(&verdicts).filter(|(_, verdict)| verdict.is_ok());
+        let admitted = requests.into_iter().zip(&results).filter(|(_, result)| result.is_ok());
         let admitted = admitted.map(|(request, _)| request).collect();
         let mut outcomes = self.0.core.call(admitted).await.into_iter();
         let mut next = || outcomes.next().unwrap_or(Err(RequestError::NotController));
-        verdicts.into_iter().map(|verdict| verdict.and_then(|()| next())).collect()
+        results.into_iter().map(|result| result.and_then(|()| next())).collect()
     }
 
     async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
@@ -58,20 +59,20 @@ impl Host for ControllerHost {
     }
 }
 
-struct Judge<'a> {
+struct Validator<'a> {
     shared: &'a Shared,
-    /// The settings last found fit. The topics of one request often have the same.
+    /// The settings that last passed validation. The topics of one request often share them.
     approved: &'a [(String, String)],
 }
 
-impl<'a> Judge<'a> {
-    async fn admit(&mut self, request: &'a Request) -> Result<(), RequestError> {
+impl<'a> Validator<'a> {
+    async fn validate(&mut self, request: &'a Request) -> Result<(), RequestError> {
         let Request::CreateTopic { topic, layout, config, .. } = request else { return Ok(()) };
-        // A new topic may name brokers that are down, so the core would let a ghost pass.
+        // A new topic may name brokers that are down, so the core would accept a takeover's id.
         if let Layout::Explicit(lists) = layout {
             for (index, list) in (0..).zip(lists) {
                 if let Some(&broker) =
-                    list.replicas().iter().find(|id| self.shared.ghosts.0.contains(id))
+                    list.replicas().iter().find(|id| self.shared.takeover_ids.0.contains(id))
                 {
                     let partition = TopicPartition::new(topic.clone(), index);
                     return Err(RequestError::BrokerNotLive { partition, broker });
@@ -80,33 +81,33 @@ impl<'a> Judge<'a> {
         }
         if !config.is_empty() && config != self.approved {
             let unfit = |cause| RequestError::ConfigUnfit { topic: topic.clone(), cause };
-            self.try_out(config).await.map_err(unfit)?;
+            self.validate_config(config).await.map_err(unfit)?;
             self.approved = config;
         }
         Ok(())
     }
 
-    /// Brokers trust the settings that they find in the store. But they will say whether some
-    /// would suit a topic that they know. With no such topic, the core's own checks must do.
-    async fn try_out(&self, config: &[(String, String)]) -> Result<(), String> {
-        let Shared { seat, roster, control_listener, security, .. } = self.shared;
-        let mut stored = seat.session.children(&Folder::Topics.path()).await.map_err(no_verdict)?;
+    /// Brokers do not check the settings that they read from the store, but will validate settings
+    /// for a topic that they know. If there is no such topic, only the core's own checks apply.
+    async fn validate_config(&self, config: &[(String, String)]) -> Result<(), String> {
+        let Shared { claim, registrations, control_listener, security, .. } = self.shared;
+        let mut stored = claim.session.children(&Folder::Topics.path()).await.map_err(unchecked)?;
         let Some(model) = stored.pop() else { return Ok(()) };
-        let addresses = roster.borrow().shuffled(control_listener);
-        let mut broker = dial_any(&security.transport, addresses).await.map_err(no_verdict)?;
-        if let Some(verdict) = try_on(&mut broker, model, config).await {
-            return verdict;
+        let addresses = registrations.borrow().shuffled(control_listener);
+        let mut broker = dial_any(&security.transport, addresses).await.map_err(unchecked)?;
+        if let Some(result) = validate_on(&mut broker, model, config).await {
+            return result;
         }
         // That topic is being deleted, or has yet to start. Listing all of the broker's costs more.
-        let mut known = topics_besides(&mut broker, &[].into()).await.map_err(no_verdict)?;
+        let mut known = topics_besides(&mut broker, &[].into()).await.map_err(unchecked)?;
         let Some(model) = known.pop() else { return Ok(()) };
-        let verdict = try_on(&mut broker, model.name.to_string(), config).await;
-        verdict.unwrap_or_else(|| Err(no_verdict("the topic to try them on has just gone")))
+        let result = validate_on(&mut broker, model.name.to_string(), config).await;
+        result.unwrap_or_else(|| Err(unchecked("the topic to try them on has just gone")))
     }
 }
 
-/// What `broker` thinks of `config` for the topic `model`, if it knows that topic.
-async fn try_on(
+/// Has `broker` validate `config` for the topic `model`. `None` if it does not know that topic.
+async fn validate_on(
     broker: &mut Connection,
     model: String,
     config: &[(String, String)],
@@ -125,7 +126,7 @@ async fn try_on(
     let request = AlterConfigsRequest { resources, validate_only: true, ..Default::default() };
     let result = match broker.call(&request, 2).await {
         Ok(response) => response.responses.into_iter().next()?,
-        Err(error) => return Some(Err(no_verdict(error))),
+        Err(error) => return Some(Err(unchecked(error))),
     };
     match result.error_code {
         ErrorCode::NONE => Some(Ok(())),
@@ -134,6 +135,6 @@ async fn try_on(
     }
 }
 
-fn no_verdict(cause: impl Display) -> String {
+fn unchecked(cause: impl Display) -> String {
     format!("none could be asked ({cause}); try again")
 }

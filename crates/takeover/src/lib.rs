@@ -20,30 +20,30 @@
 //! # }
 //! ```
 
+mod blocker;
 mod broker_settings;
-mod courier;
+mod channel;
+mod claim;
 mod dial;
 mod error;
-mod front;
-mod ghosts;
+mod facts;
 mod handback;
-mod hazard;
 mod host;
-mod lookout;
 mod port;
 mod producer_ids;
-mod reign;
+mod recheck;
+mod registrations;
+mod relay;
+mod repair;
 mod report;
-mod roster;
-mod seat;
 mod security;
-mod survey;
-mod sweep;
 mod takeover;
+mod takeover_ids;
+mod term;
 
+pub use blocker::Blocker;
 pub use broker_settings::TAKEN_SETTINGS;
 pub use error::Error;
-pub use hazard::Hazard;
 pub use port::Port;
 pub use report::Report;
 pub use takeover::{Prepared, Takeover};

@@ -39,7 +39,7 @@ impl Port {
         (&self.listen.host, self.listen.port)
     }
 
-    pub(crate) fn unopened(&self, cause: BindError) -> Error {
+    pub(crate) fn bind_error(&self, cause: BindError) -> Error {
         let address = self.listen.clone();
         match cause {
             BindError::Io(cause) => Error::Listen { address, cause },

@@ -7,11 +7,11 @@ use wire::messages::{AllocateProducerIdsRequest, AllocateProducerIdsResponse};
 use znodes::{Key, ProducerIdBlock};
 
 use crate::Error;
-use crate::seat::Seat;
+use crate::claim::ControllerClaim;
 
 /// A block is given only once it is known to be stored. A write in doubt wastes one at most.
 pub(crate) async fn allocate(
-    seat: &Seat,
+    claim: &ControllerClaim,
     request: &AllocateProducerIdsRequest,
 ) -> AllocateProducerIdsResponse {
     let broker = BrokerId(request.broker_id);
@@ -29,7 +29,7 @@ pub(crate) async fn allocate(
         Ok((vec![write], Ok(block)))
     };
     let outcome =
-        seat.update(&[Key::ProducerIds.select(), Key::Broker(broker).select()], plan).await;
+        claim.update(&[Key::ProducerIds.select(), Key::Broker(broker).select()], plan).await;
     let mut response = AllocateProducerIdsResponse::default();
     match outcome {
         Ok(Ok(block)) => {

@@ -2,7 +2,7 @@ use std::fmt;
 
 use replica_fsm::BrokerId;
 
-use crate::Hazard;
+use crate::Blocker;
 
 /// What a [check](crate::Takeover::check) found. It prints as a few lines for the operator.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -19,7 +19,7 @@ pub struct Report {
     /// The settings that a takeover would take from the brokers, with their values.
     pub settings: Vec<(&'static str, String)>,
     /// Why it would be refused. It is safe if there is nothing here.
-    pub hazards: Vec<Hazard>,
+    pub blockers: Vec<Blocker>,
 }
 
 impl fmt::Display for Report {
@@ -33,11 +33,11 @@ impl fmt::Display for Report {
         for (name, value) in &self.settings {
             line(format!("Setting:    {name}={value}"))?;
         }
-        if self.hazards.is_empty() {
+        if self.blockers.is_empty() {
             return line("Takeover is safe.".to_owned());
         }
         line("Takeover is not safe:".to_owned())?;
-        self.hazards.iter().try_for_each(|hazard| line(format!("- {hazard}")))
+        self.blockers.iter().try_for_each(|blocker| line(format!("- {blocker}")))
     }
 }
 

@@ -3,7 +3,7 @@
 use kafka_api::Access;
 use wire::Transport;
 
-use crate::survey::Survey;
+use crate::facts::ClusterFacts;
 use crate::{Error, Port};
 
 #[derive(Clone, Debug, Default)]
@@ -15,15 +15,15 @@ pub(crate) struct Security {
 
 impl Security {
     /// Checks our certificate for each port that needs it, and counts its name as a node's.
-    pub(crate) fn checked(&self, survey: &Survey, ports: &[Port]) -> Result<Self, Error> {
+    pub(crate) fn checked(&self, facts: &ClusterFacts, ports: &[Port]) -> Result<Self, Error> {
         let Self { transport, mut access } = self.clone();
-        let names = survey.listener_names();
-        let is_plaintext = !names.is_empty() && !names.iter().any(|name| survey.has_tls(name));
+        let names = facts.listener_names();
+        let is_plaintext = !names.is_empty() && !names.iter().any(|name| facts.has_tls(name));
         if (is_plaintext || !transport.is_tls()) && access != Access::new() {
             return Err(Error::AccessWithoutTls);
         }
         for port in ports {
-            if port.name_among(&names).is_some_and(|name| survey.has_tls(name))
+            if port.name_among(&names).is_some_and(|name| facts.has_tls(name))
                 && let Some(own) = transport.own_name(&port.advertised().host)?
             {
                 access = access.node(own);

@@ -1,4 +1,4 @@
-//! From a wish to take over to the moment before the seizure.
+//! Checks a takeover and opens its ports, before anything is written.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -13,9 +13,9 @@ use wire::BindError;
 
 use crate::broker_settings::{TAKEN_SETTINGS, agreed};
 use crate::dial::Address;
+use crate::facts::ClusterFacts;
 use crate::security::Security;
-use crate::survey::Survey;
-use crate::{Error, Hazard, Port, Report, hazard, reign};
+use crate::{Blocker, Error, Port, Report, blocker, term};
 
 /// A node that is to become the controller of a Kafka cluster.
 #[derive(Clone, Debug)]
@@ -35,7 +35,7 @@ pub struct Prepared {
     pub(crate) id: BrokerId,
     pub(crate) rack: Option<String>,
     pub(crate) session: Arc<dyn Session>,
-    pub(crate) survey: Survey,
+    pub(crate) facts: ClusterFacts,
     pub(crate) settings: controller_core::Settings,
     /// By the name of the listener that each stands in for.
     pub(crate) sockets: BTreeMap<String, TcpListener>,
@@ -84,16 +84,16 @@ impl Takeover {
     /// Says whether taking over is safe. It changes nothing and opens no port.
     pub async fn check(&self) -> Result<Report, Error> {
         let session = self.store.connect(self.settings.session_timeout()).await?;
-        let survey = Survey::take(&*session, &self.security.transport).await;
+        let facts = ClusterFacts::gather(&*session, &self.security.transport).await;
         session.close().await;
-        let survey = survey?;
-        let security = self.security.checked(&survey, &self.ports)?;
-        let (report, _) = self.judge(&survey, &security);
-        if report.hazards.is_empty() {
-            for (port, _, address) in self.stand_ins(&survey) {
+        let facts = facts?;
+        let security = self.security.checked(&facts, &self.ports)?;
+        let (report, _) = self.evaluate(&facts, &security);
+        if report.blockers.is_empty() {
+            for (port, _, address) in self.ports_by_listener(&facts) {
                 let transport = address.transport(&security.transport);
                 let allowed = transport.listen_addresses(port.socket_address(), self.plaintext);
-                allowed.map_err(|cause| port.unopened(cause))?;
+                allowed.map_err(|cause| port.bind_error(cause))?;
             }
         }
         Ok(report)
@@ -110,18 +110,18 @@ impl Takeover {
     }
 
     async fn prepare_in(self, session: Arc<dyn Session>) -> Result<Prepared, Error> {
-        let survey = Survey::take(&*session, &self.security.transport).await?;
-        let security = self.security.checked(&survey, &self.ports)?;
-        let (report, settings) = self.judge(&survey, &security);
-        if !report.hazards.is_empty() {
-            return Err(Error::Unsafe(report.hazards));
+        let facts = ClusterFacts::gather(&*session, &self.security.transport).await?;
+        let security = self.security.checked(&facts, &self.ports)?;
+        let (report, settings) = self.evaluate(&facts, &security);
+        if !report.blockers.is_empty() {
+            return Err(Error::Unsafe(report.blockers));
         }
         let (mut sockets, mut advertised) = (BTreeMap::new(), BTreeMap::new());
-        for (port, name, mut address) in self.stand_ins(&survey) {
-            let failed = |cause| port.unopened(BindError::Io(cause));
+        for (port, name, mut address) in self.ports_by_listener(&facts) {
+            let failed = |cause| port.bind_error(BindError::Io(cause));
             let transport = address.transport(&security.transport);
             let bound = transport.bind(port.socket_address(), self.plaintext);
-            let socket = bound.map_err(|cause| port.unopened(cause))?;
+            let socket = bound.map_err(|cause| port.bind_error(cause))?;
             let socket = TcpListener::from_std(socket).map_err(failed)?;
             if address.endpoint.port == 0 {
                 address.endpoint.port = socket.local_addr().map_err(failed)?.port();
@@ -134,38 +134,46 @@ impl Takeover {
             tracing::info!("the brokers have {name}={value}");
         }
         let (Self { id, rack, .. }, leading) = (self, watch::Sender::default());
-        Ok(Prepared { id, rack, session, survey, settings, sockets, advertised, security, leading })
+        Ok(Prepared { id, rack, session, facts, settings, sockets, advertised, security, leading })
     }
 
     /// Each port, with the name of its listener and the address to advertise.
-    fn stand_ins(&self, survey: &Survey) -> impl Iterator<Item = (&Port, String, Address)> {
-        let names = survey.listener_names();
+    fn ports_by_listener(
+        &self,
+        facts: &ClusterFacts,
+    ) -> impl Iterator<Item = (&Port, String, Address)> {
+        let names = facts.listener_names();
         self.ports.iter().filter_map(move |port| {
             let name = port.name_among(&names)?;
-            let (endpoint, has_tls) = (port.advertised().clone(), survey.has_tls(name));
+            let (endpoint, has_tls) = (port.advertised().clone(), facts.has_tls(name));
             Some((port, name.clone(), Address { endpoint, has_tls }))
         })
     }
 
-    fn judge(&self, survey: &Survey, security: &Security) -> (Report, controller_core::Settings) {
+    fn evaluate(
+        &self,
+        facts: &ClusterFacts,
+        security: &Security,
+    ) -> (Report, controller_core::Settings) {
         let mut report = Report {
-            brokers: survey.interviews.keys().copied().collect(),
-            controller: survey.seat.and_then(|seat| seat.holder),
-            partitions: survey.partitions,
-            listeners: survey.listener_names().into_iter().collect(),
+            brokers: facts.brokers.keys().copied().collect(),
+            controller: facts.controller.and_then(|znode| znode.holder),
+            partitions: facts.partitions,
+            listeners: facts.listener_names().into_iter().collect(),
             settings: Vec::new(),
-            hazards: hazard::of_cluster(survey, self.id, &self.ports, security),
+            blockers: blocker::of_cluster(facts, self.id, &self.ports, security),
         };
         let mut settings = self.settings.clone();
         for name in TAKEN_SETTINGS {
-            match agreed(survey.answers().map(|it| &it.settings), name) {
+            match agreed(facts.answers().map(|it| &it.settings), name) {
                 Some(value) => {
-                    let flaw = settings.set(name, value).err();
-                    report.hazards.extend(flaw.map(|flaw| Hazard::Setting(flaw.to_string())));
+                    if let Err(error) = settings.set(name, value) {
+                        report.blockers.push(Blocker::Setting(error.to_string()));
+                    }
                     report.settings.push((name, value.to_owned()));
                 }
-                None if report.hazards.is_empty() => {
-                    report.hazards.push(Hazard::Setting(format!("none tells its {name}")));
+                None if report.blockers.is_empty() => {
+                    report.blockers.push(Blocker::Setting(format!("none tells its {name}")));
                 }
                 None => {}
             }
@@ -191,7 +199,7 @@ impl Prepared {
     /// a crash: the brokers elect one of their own once the session has run out.
     pub async fn lead_until(self, stop: impl Future<Output = ()>) -> Result<(), Error> {
         let session = Arc::clone(&self.session);
-        let outcome = reign::run(self, stop).await;
+        let outcome = term::run(self, stop).await;
         session.close().await;
         outcome
     }

@@ -87,7 +87,7 @@ impl Takeover {
         if self.check {
             let report = self.describe().await?.check().await?;
             output::print(&report)?;
-            return Ok(if report.hazards.is_empty() { Exit::Done } else { Exit::Failed });
+            return Ok(if report.blockers.is_empty() { Exit::Done } else { Exit::Failed });
         }
         let mut signals = Signals::listen()?;
         let Some(prepared) = signals.unless_signalled(self.prepare()).await else {

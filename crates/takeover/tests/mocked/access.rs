@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use anyhow::Result;
 use cluster::{Access, BrokerId, Cluster, Plaintext, Tls, Transport};
-use takeover::{Error, Hazard, Port, Takeover};
+use takeover::{Blocker, Error, Port, Takeover};
 use test_servers::Authority;
 use wire::ErrorCode;
 use wire::messages::*;
@@ -64,17 +64,21 @@ async fn what_would_stall_brokers_or_let_strangers_past_them_is_refused() -> Res
     let (site, authority, one) = (Site::new().await?, Authority::new()?, BrokerId(1));
     let strict = [("listener.name.ssl.ssl.client.auth", "required")];
     site.broker_over(&tls(&authority, "broker")?.load()?, 1, &strict).await?;
-    let hazards = async |tls: Tls| anyhow::Ok(takeover(&site, tls.load()?)?.check().await?.hazards);
+    let blockers =
+        async |tls: Tls| anyhow::Ok(takeover(&site, tls.load()?)?.check().await?.blockers);
 
-    assert_eq!(hazards(tls(&authority, "broker")?).await?, []);
+    assert_eq!(blockers(tls(&authority, "broker")?).await?, []);
     let holder = r#"the certificate of "broker""#.to_owned();
-    assert_eq!(hazards(tls(&authority, "other")?).await?, [Hazard::NoNode { broker: one, holder }]);
+    assert_eq!(
+        blockers(tls(&authority, "other")?).await?,
+        [Blocker::NoNode { broker: one, holder }]
+    );
     let lenient = tls(&authority, "broker")?.admitting_anonymous();
-    assert_eq!(hazards(lenient).await?, [Hazard::Anonymous(one)]);
+    assert_eq!(blockers(lenient).await?, [Blocker::Anonymous(one)]);
 
     let expired = authority.issue_expired("broker")?;
     let expired = tls(&authority, "")?.presenting(expired.certificate, expired.key);
-    assert!(hazards(expired).await.is_err_and(|it| it.to_string().contains("has expired")));
+    assert!(blockers(expired).await.is_err_and(|it| it.to_string().contains("has expired")));
     Ok(())
 }
 
@@ -99,7 +103,7 @@ async fn plaintext_beyond_loopback_must_be_allowed() -> Result<()> {
     assert!(matches!(takeover.check().await, Err(Error::Exposed(_))));
     assert!(matches!(takeover.clone().prepare().await, Err(Error::Exposed(_))));
     let allowed = takeover.plaintext(Plaintext::Anywhere);
-    assert_eq!(allowed.check().await?.hazards, []);
+    assert_eq!(allowed.check().await?.blockers, []);
     assert!(matches!(allowed.prepare().await, Err(Error::Listen { .. })));
     Ok(())
 }

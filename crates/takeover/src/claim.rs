@@ -8,24 +8,26 @@ use coord_zookeeper::ZooKeeperSession;
 use replica_fsm::{BrokerId, ControllerEpoch};
 use znodes::{Key, check_format, encode_controller_epoch, parse_controller_epoch};
 
-use crate::{Error, Hazard};
+use crate::{Blocker, Error};
 
 /// An attempt is lost only to another writer's success.
 const ATTEMPTS: usize = 16;
 
-/// A claim to `/controller`.
+/// This node's hold on `/controller`, and the epoch that came with it.
 #[derive(Debug)]
-pub(crate) struct Seat {
+pub(crate) struct ControllerClaim {
     pub(crate) session: Arc<dyn Session>,
     pub(crate) epoch: ControllerEpoch,
     /// The version of `/controller_epoch` that the claim wrote. The core may move it on.
     pub(crate) first_fence: Version,
 }
 
-impl Seat {
-    /// Deposes the holder in one transaction. Brokers never find the seat empty, so none stands.
+impl ControllerClaim {
+    /// Replaces the current controller in one transaction. Brokers never find `/controller`
+    /// missing, so none starts an election.
     ///
-    /// It leaves the mark of `id` as a takeover's, and lifts those of ids that `brokers` now have.
+    /// It also marks `id` as a takeover's, and removes that mark from the ids that `brokers` now
+    /// use.
     pub(crate) async fn seize(
         session: Arc<dyn Session>,
         id: BrokerId,
@@ -38,7 +40,7 @@ impl Seat {
         let mut attempts = 1..ATTEMPTS;
         loop {
             let znodes = session.read(&selects).await?;
-            check_format(&znodes).map_err(|it| Error::Unsafe(vec![Hazard::UnknownFormat(it)]))?;
+            check_format(&znodes).map_err(|it| Error::Unsafe(vec![Blocker::UnknownFormat(it)]))?;
             let (holder, counter) =
                 (Key::Controller.find(&znodes), Key::ControllerEpoch.find(&znodes));
             let (epoch, fence) = (epoch_in(counter)?, counter.map(|znode| znode.stat.version));
@@ -51,18 +53,18 @@ impl Seat {
             if holder.is_some_and(|it| {
                 znodes::ControllerZnode::parse(&it.data).is_ok_and(|it| it.is_kraft)
             }) {
-                return Err(Error::Unsafe(vec![Hazard::Migration("/controller".to_owned())]));
+                return Err(Error::Unsafe(vec![Blocker::Migration("/controller".to_owned())]));
             }
             if Key::Restoring.find(&znodes).is_some() {
-                return Err(Error::Unsafe(vec![Hazard::RestoreUnfinished]));
+                return Err(Error::Unsafe(vec![Blocker::RestoreUnfinished]));
             }
 
             let exhausted = || Error::damaged(&Key::ControllerEpoch, "it cannot rise further");
             let epoch = epoch.next().ok_or_else(exhausted)?;
-            let claim = znodes::ControllerZnode::encode(id, session_info(&*session).unix_millis);
+            let data = znodes::ControllerZnode::encode(id, session_info(&*session).unix_millis);
             let mut ops = vec![
                 Op::put(Key::ControllerEpoch.path(), encode_controller_epoch(epoch), fence),
-                Op::create_ephemeral(Key::Controller.path(), claim),
+                Op::create_ephemeral(Key::Controller.path(), data),
                 Op::create_ephemeral(Key::Term(epoch, session.id()).path(), ""),
                 Op::put(mark.path(), "", mark.find(&znodes).map(|znode| znode.stat.version)),
             ];

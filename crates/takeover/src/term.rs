@@ -1,4 +1,4 @@
-//! One term as controller: the core's driver, from the seizure to the hand-back.
+//! One term as controller, from seizing `/controller` to handing it back.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -17,27 +17,27 @@ use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
 use znodes::Endpoint;
 
 use crate::broker_settings::BrokerSettings;
-use crate::courier::Courier;
+use crate::channel::BrokerChannel;
+use crate::claim::ControllerClaim;
 use crate::dial::Address;
-use crate::front::{self, Front};
-use crate::ghosts::Ghosts;
 use crate::host::ControllerHost;
-use crate::roster::{self, Roster};
-use crate::seat::Seat;
+use crate::registrations::{self, Registrations};
+use crate::relay::{self, PortRelay};
 use crate::security::Security;
-use crate::{Error, Hazard, Prepared, handback, lookout};
+use crate::takeover_ids::TakeoverIds;
+use crate::{Blocker, Error, Prepared, handback, recheck};
 
 /// What a term's tasks share.
 #[derive(Debug)]
 pub(crate) struct Shared {
     pub(crate) id: BrokerId,
-    pub(crate) seat: Seat,
+    pub(crate) claim: ControllerClaim,
     pub(crate) core: EventQueue,
-    /// It is brought up to date before the core sees a read, so it is never behind an order.
-    pub(crate) roster: watch::Sender<Roster>,
+    /// Updated before the core sees a read, so it knows every broker that an order can name.
+    pub(crate) registrations: watch::Sender<Registrations>,
     /// What each broker said when it last registered.
-    pub(crate) vetted: watch::Sender<BTreeMap<BrokerId, BrokerSettings>>,
-    pub(crate) ghosts: Ghosts,
+    pub(crate) broker_settings: watch::Sender<BTreeMap<BrokerId, BrokerSettings>>,
+    pub(crate) takeover_ids: TakeoverIds,
     pub(crate) control_listener: String,
     pub(crate) advertised: BTreeMap<String, Address>,
     pub(crate) security: Security,
@@ -48,66 +48,67 @@ pub(crate) struct Shared {
     rack: Option<String>,
 }
 
-/// All that is under way. Dropping it cancels the lot.
-struct Work {
+/// The term's running tasks. Dropping it cancels them.
+struct TermTasks {
     shared: Arc<Shared>,
-    /// A task ends with what it has found to speak against going on.
-    tasks: JoinSet<Vec<Hazard>>,
+    /// Each task returns the reasons that it has found to hand control back, if any.
+    tasks: JoinSet<Vec<Blocker>>,
     driver: ControllerDriver<Shared>,
-    inherits_ghosts: bool,
+    inherits_ids: bool,
     leading: watch::Sender<bool>,
 }
 
 pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    let Prepared { id, rack, session, survey, settings, sockets, advertised, security, leading } =
+    let Prepared { id, rack, session, facts, settings, sockets, advertised, security, leading } =
         prepared;
     let seed = getrandom::u64().map_err(|cause| Error::System(cause.to_string()))?;
     let (reused, unused): (Vec<_>, Vec<_>) =
-        survey.predecessors.iter().partition(|id| survey.interviews.contains_key(id));
-    let mut ghosts = Ghosts(unused.into_iter().collect());
-    let inherits_ghosts = !ghosts.0.is_empty();
-    ghosts.0.insert(id);
+        facts.predecessors.iter().partition(|id| facts.brokers.contains_key(id));
+    let mut takeover_ids = TakeoverIds(unused.into_iter().collect());
+    let inherits_ids = !takeover_ids.0.is_empty();
+    takeover_ids.0.insert(id);
 
-    let seat = Seat::seize(session, id, &reused).await?;
-    tracing::info!("seized /controller at epoch {}", seat.epoch);
-    if inherits_ghosts && survey.has_deletions {
-        ghosts.repair_all(&seat).await?;
+    let claim = ControllerClaim::seize(session, id, &reused).await?;
+    tracing::info!("seized /controller at epoch {}", claim.epoch);
+    if inherits_ids && facts.has_deletions {
+        takeover_ids.repair_all(&claim).await?;
     }
     // It is bounded by the core, which has few calls under way at a time.
     let (sender, outputs) = mpsc::unbounded_channel();
     let controller =
-        Controller::new(id, settings, seed).having_claimed(seat.epoch, seat.first_fence);
+        Controller::new(id, settings, seed).having_claimed(claim.epoch, claim.first_fence);
     let thread = EventThread::spawn(controller, move |output| drop(sender.send(output)))
         .map_err(|cause| Error::System(cause.to_string()))?;
-    thread.queue().push(Input::SessionBegan(session_info(&*seat.session)));
+    thread.queue().push(Input::SessionBegan(session_info(&*claim.session)));
 
-    let first = survey.answers().next().cloned().unwrap_or_default();
-    let vetted = survey.interviews.into_iter().filter_map(|(id, it)| Some((id, it.ok()?.settings)));
+    let first = facts.answers().next().cloned().unwrap_or_default();
+    let broker_settings =
+        facts.brokers.into_iter().filter_map(|(id, it)| Some((id, it.ok()?.settings)));
     let shared = Arc::new(Shared {
         id,
-        seat,
+        claim,
         core: thread.queue().clone(),
-        roster: watch::Sender::new(survey.roster),
-        vetted: watch::Sender::new(vetted.collect()),
-        ghosts,
+        registrations: watch::Sender::new(facts.registrations),
+        broker_settings: watch::Sender::new(broker_settings.collect()),
+        takeover_ids,
         control_listener: first.settings.control_listener(),
         advertised,
         security,
-        sets_acls: survey.sets_acls,
-        apis: front::offer(first.apis),
-        inherits_deletions: survey.has_deletions,
+        sets_acls: facts.sets_acls,
+        apis: relay::offer(first.apis),
+        inherits_deletions: facts.has_deletions,
         rack,
     });
-    let session = Arc::clone(&shared.seat.session);
+    let session = Arc::clone(&shared.claim.session);
     let driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
-    let mut work = Work {
+    let mut work = TermTasks {
         shared: Arc::clone(&shared),
         tasks: JoinSet::new(),
         driver,
-        inherits_ghosts,
+        inherits_ids,
         leading,
     };
-    work.spawn(lookout::follow_unclean_setting(Arc::clone(&shared)));
+    work.spawn(recheck::follow_unclean_setting(Arc::clone(&shared)));
 
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
     let mut ports = JoinSet::new();
@@ -119,8 +120,8 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     for (listener, socket) in sockets {
         let transport = shared.advertised[&listener].transport(&shared.security.transport);
         let (socket, server) = (transport.secure(socket), Arc::clone(&server));
-        let front = Front { shared: Arc::clone(&shared), server, listener, transport };
-        ports.spawn(wire::relay(socket, front, limits));
+        let relay = PortRelay { shared: Arc::clone(&shared), server, listener, transport };
+        ports.spawn(wire::relay(socket, relay, limits));
     }
 
     let ending = work.drive(outputs, stop).await;
@@ -134,14 +135,14 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     ending
 }
 
-impl Work {
+impl TermTasks {
     async fn drive(
         &mut self,
         mut outputs: mpsc::UnboundedReceiver<Output>,
         stop: impl Future<Output = ()>,
     ) -> Result<(), Error> {
         let mut stop = std::pin::pin!(stop);
-        let mut state = self.shared.seat.session.state();
+        let mut state = self.shared.claim.session.state();
         let panicked = || Error::System("a part of it has panicked".to_owned());
         loop {
             tokio::select! {
@@ -151,20 +152,20 @@ impl Work {
                 }
                 () = &mut stop => return Ok(()),
                 Some(ended) = self.tasks.join_next() => match ended {
-                    Ok(hazards) if !hazards.is_empty() => return Err(Error::BecameUnsafe(hazards)),
+                    Ok(blockers) if !blockers.is_empty() => return Err(Error::BecameUnsafe(blockers)),
                     Err(error) if error.is_panic() => return Err(panicked()),
                     _ => {}
                 },
                 step = self.driver.step(&mut outputs) => {
                     if let Some(event) = step.map_err(|_| panicked())? {
-                        self.heed(&event)?;
+                        self.handle_event(&event)?;
                     }
                 }
             }
         }
     }
 
-    fn heed(&mut self, event: &Event) -> Result<(), Error> {
+    fn handle_event(&mut self, event: &Event) -> Result<(), Error> {
         let shared = Arc::clone(&self.shared);
         let newcomers = match *event {
             Event::Resigned(why) => return Err(Error::Deposed(why)),
@@ -173,18 +174,26 @@ impl Work {
             }
             Event::Loaded { .. } => {
                 self.leading.send_replace(true);
-                let (roster, vetted) = (shared.roster.borrow(), shared.vetted.borrow());
-                roster.0.keys().copied().filter(|id| !vetted.contains_key(id)).collect()
+                let (registrations, broker_settings) =
+                    (shared.registrations.borrow(), shared.broker_settings.borrow());
+                registrations
+                    .0
+                    .keys()
+                    .copied()
+                    .filter(|id| !broker_settings.contains_key(id))
+                    .collect()
             }
             Event::BrokerCame(broker) => vec![broker],
             _ => return Ok(()),
         };
         for broker in newcomers {
-            self.tasks.spawn(lookout::vet(Arc::clone(&shared), broker));
+            self.tasks.spawn(recheck::check_new_broker(Arc::clone(&shared), broker));
         }
-        if self.inherits_ghosts {
-            let roster = shared.roster.borrow().clone();
-            self.spawn(async move { shared.ghosts.move_replicas(&shared.core, &roster).await });
+        if self.inherits_ids {
+            let registrations = shared.registrations.borrow().clone();
+            self.spawn(async move {
+                shared.takeover_ids.move_replicas(&shared.core, &registrations).await
+            });
         }
         Ok(())
     }
@@ -200,22 +209,22 @@ impl Work {
 impl Shared {
     /// The registered `nodes` and this one, as UpdateMetadata lists them.
     pub(crate) fn live_brokers(&self, nodes: &[NodeInfo]) -> Vec<UpdateMetadataBroker> {
-        let roster = self.roster.borrow();
+        let registrations = self.registrations.borrow();
         // Brokers create no topic unless all of them have a rack, or none has.
-        let theirs = roster.racks().find_map(|(_, rack)| rack);
+        let theirs = registrations.racks().find_map(|(_, rack)| rack);
         let rack = theirs.map(|theirs| self.rack.as_deref().unwrap_or(theirs).to_owned());
         let others =
-            nodes.iter().filter(|it| it.id != self.id).filter_map(|it| roster.entry(it.id));
-        others.chain([roster::entry(self.id, self.advertised.clone(), rack)]).collect()
+            nodes.iter().filter(|it| it.id != self.id).filter_map(|it| registrations.entry(it.id));
+        others.chain([registrations::entry(self.id, self.advertised.clone(), rack)]).collect()
     }
 }
 
 impl ControllerIo for Shared {
-    type Channel = Courier;
+    type Channel = BrokerChannel;
 
     async fn send(
         &self,
-        channel: &mut Courier,
+        channel: &mut BrokerChannel,
         to: BrokerId,
         _: Endpoint,
         envelope: &Envelope,
@@ -223,16 +232,16 @@ impl ControllerIo for Shared {
         channel.deliver(self, to, envelope).await.unwrap_or_else(Answer::Unreachable)
     }
 
-    /// The core never sees a new topic with a ghost, and so never starts one.
+    /// Repairs new topics first, so the core never starts one with a replica on a takeover's id.
     async fn read(
         &self,
         session: &dyn Session,
         selects: &[Select],
     ) -> Result<Vec<Znode>, StoreError> {
         let mut znodes = session.read(selects).await?;
-        let screened = self.ghosts.screen(&self.seat, &mut znodes).await;
-        screened.map_err(|error| StoreError::Unavailable(error.to_string()))?;
-        self.roster.send_modify(|roster| roster.absorb(selects, &znodes));
+        let repaired = self.takeover_ids.repair_read(&self.claim, &mut znodes).await;
+        repaired.map_err(|error| StoreError::Unavailable(error.to_string()))?;
+        self.registrations.send_modify(|registrations| registrations.apply_read(selects, &znodes));
         Ok(znodes)
     }
 }

@@ -7,8 +7,8 @@ use wire::ApiKey;
 use znodes::{Endpoint, Listeners, UnknownFormat};
 
 use crate::Port;
+use crate::facts::{BrokerFacts, ClusterFacts, DescribeError};
 use crate::security::Security;
-use crate::survey::{Interview, Silence, Survey};
 
 /// The `inter.broker.protocol.version` of the brokers that the tests run.
 const TESTED_PROTOCOL: &str = "3.9";
@@ -17,13 +17,13 @@ const TESTED_PROTOCOL: &str = "3.9";
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 #[expect(missing_docs, reason = "each variant's message says what it means")]
-pub enum Hazard {
+pub enum Blocker {
     #[error("no broker is registered; check the store's address and chroot")]
     NoBrokers,
     #[error(
         "broker {broker} cannot be asked for its settings, so wait until it serves or has gone: {cause}"
     )]
-    Silent { broker: BrokerId, cause: String },
+    Unresponsive { broker: BrokerId, cause: String },
     #[error(
         "broker {0} has an authorizer, whose rules requests to or through Regent would escape; keep \
          Kafka's controller"
@@ -81,124 +81,132 @@ pub enum Hazard {
     Setting(String),
 }
 
-/// All that speaks against node `id` taking over, with these ports.
+/// Every reason why node `id` must not take over with these ports.
 pub(crate) fn of_cluster(
-    survey: &Survey,
+    facts: &ClusterFacts,
     id: BrokerId,
     ports: &[Port],
     security: &Security,
-) -> Vec<Hazard> {
-    let mut hazards = Vec::new();
-    if survey.seat.is_some_and(|seat| seat.is_kraft) {
-        hazards.push(Hazard::Migration("/controller".to_owned()));
-    } else if survey.has_migration {
-        hazards.push(Hazard::Migration("/migration".to_owned()));
+) -> Vec<Blocker> {
+    let mut blockers = Vec::new();
+    if facts.controller.is_some_and(|znode| znode.is_kraft) {
+        blockers.push(Blocker::Migration("/controller".to_owned()));
+    } else if facts.has_migration {
+        blockers.push(Blocker::Migration("/migration".to_owned()));
     }
-    hazards.extend(survey.unknown_format.map(Hazard::UnknownFormat));
-    hazards.extend(survey.is_restoring.then_some(Hazard::RestoreUnfinished));
-    hazards.extend(survey.other_acls.first().map(|path| Hazard::Acls(path.to_string())));
-    if survey.interviews.is_empty() {
-        hazards.push(Hazard::NoBrokers);
+    if let Some(format) = facts.unknown_format {
+        blockers.push(Blocker::UnknownFormat(format));
     }
-    // A broker that is down has only its replicas to show for itself.
-    if survey.assigned.contains(&id) && !survey.predecessors.contains(&id) {
-        hazards.push(Hazard::IdInUse(id));
+    if facts.is_restoring {
+        blockers.push(Blocker::RestoreUnfinished);
     }
-    for (&broker, interview) in &survey.interviews {
-        hazards.extend(of_broker(
+    if let Some(path) = facts.other_acls.first() {
+        blockers.push(Blocker::Acls(path.to_string()));
+    }
+    if facts.brokers.is_empty() {
+        blockers.push(Blocker::NoBrokers);
+    }
+    // A broker that is down has no registration, so only its replicas show that the id is taken.
+    if facts.assigned.contains(&id) && !facts.predecessors.contains(&id) {
+        blockers.push(Blocker::IdInUse(id));
+    }
+    for (&broker, described) in &facts.brokers {
+        blockers.extend(of_broker(
             broker,
-            survey.roster.0.get(&broker),
-            interview,
+            facts.registrations.0.get(&broker),
+            described,
             id,
             security,
-            survey.sets_acls,
+            facts.sets_acls,
         ));
     }
 
-    let names = survey.listener_names();
+    let names = facts.listener_names();
     for name in &names {
         if ports.iter().filter(|port| port.name_among(&names) == Some(name)).count() != 1 {
-            hazards.push(Hazard::ListenerUnserved(name.clone()));
+            blockers.push(Blocker::ListenerUnserved(name.clone()));
         }
     }
     for port in ports {
         if !names.is_empty() && port.name_among(&names).is_none() {
-            hazards.push(Hazard::StrayPort(port.listen.clone()));
+            blockers.push(Blocker::StrayPort(port.listen.clone()));
         }
         if port.advertised().host.parse().is_ok_and(|host: IpAddr| host.is_unspecified()) {
-            hazards.push(Hazard::Unreachable(port.advertised().clone()));
+            blockers.push(Blocker::Unreachable(port.advertised().clone()));
         }
     }
 
     let mut distinct = Vec::new();
-    for hazard in hazards {
-        if !distinct.contains(&hazard) {
-            distinct.push(hazard);
+    for blocker in blockers {
+        if !distinct.contains(&blocker) {
+            distinct.push(blocker);
         }
     }
     distinct
 }
 
-/// All that speaks against node `id` being the controller of `broker`.
+/// Every reason why node `id` must not be the controller of `broker`.
 pub(crate) fn of_broker(
     broker: BrokerId,
     listeners: Option<&Listeners>,
-    interview: &Result<Interview, Silence>,
+    described: &Result<BrokerFacts, DescribeError>,
     id: BrokerId,
     Security { transport, access }: &Security,
     sets_acls: bool,
-) -> Vec<Hazard> {
-    let mut hazards = Vec::from_iter((broker == id).then_some(Hazard::IdInUse(id)));
+) -> Vec<Blocker> {
+    let mut blockers = if broker == id { vec![Blocker::IdInUse(id)] } else { Vec::new() };
     for (name, listener) in listeners.iter().flat_map(|listeners| &listeners.by_name) {
         if !(listener.is_plaintext() || listener.is_tls() && transport.is_tls()) {
             let (listener, protocol) = (name.clone(), listener.protocol.clone());
-            hazards.push(Hazard::ListenerProtocol { broker, listener, protocol });
+            blockers.push(Blocker::ListenerProtocol { broker, listener, protocol });
         }
     }
-    let Interview { settings, identity, .. } = match interview {
-        Ok(interview) => interview,
-        Err(silence) => {
-            hazards.push(match silence {
-                Silence::NotAuthorized => Hazard::Authorizer(broker),
-                Silence::Failed(cause) => Hazard::Silent { broker, cause: cause.clone() },
+    let BrokerFacts { settings, identity, .. } = match described {
+        Ok(described) => described,
+        Err(error) => {
+            blockers.push(match error {
+                DescribeError::NotAuthorized => Blocker::Authorizer(broker),
+                DescribeError::Failed(cause) => {
+                    Blocker::Unresponsive { broker, cause: cause.clone() }
+                }
             });
-            return hazards;
+            return blockers;
         }
     };
 
     if let Some(holder) = identity
         && !access.allows(holder, ApiKey::AlterPartition.code())
     {
-        hazards.push(Hazard::NoNode { broker, holder: holder.to_string() });
+        blockers.push(Blocker::NoNode { broker, holder: holder.to_string() });
     }
     if transport.is_tls() && transport.admits_anonymous() && settings.demands_certificates() {
-        hazards.push(Hazard::Anonymous(broker));
+        blockers.push(Blocker::Anonymous(broker));
     }
     if settings.get("authorizer.class.name").is_some() {
-        hazards.push(Hazard::Authorizer(broker));
+        blockers.push(Blocker::Authorizer(broker));
     }
     if settings.get("create.topic.policy.class.name").is_some() {
-        hazards.push(Hazard::CreateTopicPolicy(broker));
+        blockers.push(Blocker::CreateTopicPolicy(broker));
     }
     if settings.is_on("zookeeper.set.acl") != sets_acls {
-        hazards.push(Hazard::Acls(format!("what broker {broker} writes")));
+        blockers.push(Blocker::Acls(format!("what broker {broker} writes")));
     }
     if settings.is_on("zookeeper.metadata.migration.enable") {
         let sign = format!("zookeeper.metadata.migration.enable on broker {broker}");
-        hazards.push(Hazard::Migration(sign));
+        blockers.push(Blocker::Migration(sign));
     }
     let version = settings.get("inter.broker.protocol.version").unwrap_or("none");
     // Kafka takes `3.9`, `3.9.1` and `3.9-IV0` alike.
     if !version.split(['.', '-']).take(2).eq(TESTED_PROTOCOL.split('.')) {
-        hazards.push(Hazard::UntestedProtocol { broker, version: version.to_owned() });
+        blockers.push(Blocker::UntestedProtocol { broker, version: version.to_owned() });
     }
     let most = settings.get("reserved.broker.max.id").and_then(|most| most.parse().ok());
     if let Some(most) = most.filter(|&most| id.0 > most)
         && settings.is_on("broker.id.generation.enable")
     {
-        hazards.push(Hazard::IdNotReserved { id, most });
+        blockers.push(Blocker::IdNotReserved { id, most });
     }
-    hazards
+    blockers
 }
 
 #[cfg(test)]
@@ -207,23 +215,23 @@ mod tests {
 
     use super::*;
 
-    fn refusals(survey: &Survey) -> Vec<Hazard> {
-        let mut hazards = of_cluster(survey, BrokerId(9), &[], &Security::default());
-        hazards.retain(|hazard| *hazard != Hazard::NoBrokers);
-        hazards
+    fn refusals(facts: &ClusterFacts) -> Vec<Blocker> {
+        let mut blockers = of_cluster(facts, BrokerId(9), &[], &Security::default());
+        blockers.retain(|blocker| *blocker != Blocker::NoBrokers);
+        blockers
     }
 
     #[test]
     fn one_znode_with_another_acl_is_enough() {
-        let survey = Survey { other_acls: vec![ZPath::root()], ..Survey::default() };
-        assert_eq!(refusals(&survey), [Hazard::Acls("/".into())]);
+        let facts = ClusterFacts { other_acls: vec![ZPath::root()], ..ClusterFacts::default() };
+        assert_eq!(refusals(&facts), [Blocker::Acls("/".into())]);
     }
 
     #[test]
     fn an_id_with_replicas_is_a_brokers_unless_a_takeover_has_marked_it() {
-        let mut survey = Survey { assigned: [BrokerId(9)].into(), ..Survey::default() };
-        assert_eq!(refusals(&survey), [Hazard::IdInUse(BrokerId(9))]);
-        survey.predecessors.insert(BrokerId(9));
-        assert_eq!(refusals(&survey), []);
+        let mut facts = ClusterFacts { assigned: [BrokerId(9)].into(), ..ClusterFacts::default() };
+        assert_eq!(refusals(&facts), [Blocker::IdInUse(BrokerId(9))]);
+        facts.predecessors.insert(BrokerId(9));
+        assert_eq!(refusals(&facts), []);
     }
 }

@@ -13,18 +13,20 @@ const PLAINTEXT: i16 = 0;
 const SSL: i16 = 1;
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Roster(pub(crate) BTreeMap<BrokerId, Listeners>);
+pub(crate) struct Registrations(pub(crate) BTreeMap<BrokerId, Listeners>);
 
-impl Roster {
-    /// Takes in a read. A broker that was `asked` for and not `found` has gone.
-    pub(crate) fn absorb(&mut self, asked: &[Select], found: &[Znode]) {
+impl Registrations {
+    /// Applies the result of a read. A broker that was `asked` for and not `found` is removed.
+    pub(crate) fn apply_read(&mut self, asked: &[Select], found: &[Znode]) {
         self.0.retain(|&id, _| {
             let path = Key::Broker(id).path();
             !asked.iter().any(|select| select.covers(&path))
         });
         for znode in found.iter().filter(|znode| znode.stat.owner.is_some()) {
-            if let Some(Key::Broker(id)) = Key::parse(&znode.path) {
-                self.0.extend(Listeners::parse(&znode.data).map(|listeners| (id, listeners)));
+            if let Some(Key::Broker(id)) = Key::parse(&znode.path)
+                && let Ok(listeners) = Listeners::parse(&znode.data)
+            {
+                self.0.insert(id, listeners);
             }
         }
     }

@@ -17,58 +17,58 @@ use znodes::{
 
 use crate::broker_settings::BrokerSettings;
 use crate::dial::{Address, dial, dial_any};
-use crate::roster::Roster;
+use crate::registrations::Registrations;
 
 pub(crate) const BROKER_RESOURCE: i8 = 4;
 
 #[derive(Clone, Debug, Default)]
 #[expect(clippy::struct_excessive_bools, reason = "each is a finding of its own")]
-pub(crate) struct Survey {
-    pub(crate) seat: Option<ControllerZnode>,
+pub(crate) struct ClusterFacts {
+    pub(crate) controller: Option<ControllerZnode>,
     pub(crate) has_migration: bool,
     pub(crate) is_restoring: bool,
     pub(crate) unknown_format: Option<UnknownFormat>,
     pub(crate) sets_acls: bool,
     /// Znodes whose ACLs are not the ones that this node would give them.
     pub(crate) other_acls: Vec<ZPath>,
-    pub(crate) roster: Roster,
+    pub(crate) registrations: Registrations,
     /// One for each registration, readable or not.
-    pub(crate) interviews: BTreeMap<BrokerId, Result<Interview, Silence>>,
+    pub(crate) brokers: BTreeMap<BrokerId, Result<BrokerFacts, DescribeError>>,
     /// Every id in an assignment.
     pub(crate) assigned: BTreeSet<BrokerId>,
     pub(crate) partitions: usize,
     pub(crate) has_deletions: bool,
-    /// Takeovers that did not end with a clean sweep.
+    /// Earlier takeovers whose ids may still be in assignments.
     pub(crate) predecessors: BTreeSet<BrokerId>,
 }
 
 #[derive(Clone, Debug, Default)]
-pub(crate) struct Interview {
+pub(crate) struct BrokerFacts {
     pub(crate) settings: BrokerSettings,
     pub(crate) apis: ApiVersionsResponse,
     /// Who it is on the controller's listener, if that has TLS.
     pub(crate) identity: Option<Identity>,
 }
 
-/// Why a broker told us nothing.
+/// Why a broker could not be described.
 #[derive(Clone, Debug)]
-pub(crate) enum Silence {
+pub(crate) enum DescribeError {
     NotAuthorized,
     Failed(String),
 }
 
-impl From<ClientError> for Silence {
+impl From<ClientError> for DescribeError {
     fn from(error: ClientError) -> Self {
         Self::Failed(error.to_string())
     }
 }
 
-impl Survey {
-    pub(crate) async fn take(session: &dyn Session, tls: &Transport) -> Result<Self, StoreError> {
-        let mut survey = Self::default();
+impl ClusterFacts {
+    pub(crate) async fn gather(session: &dyn Session, tls: &Transport) -> Result<Self, StoreError> {
+        let mut facts = Self::default();
         if let Some(zookeeper) = ZooKeeperSession::of(session) {
-            survey.sets_acls = zookeeper.sets_acls();
-            survey.other_acls = other_acls(zookeeper).await?;
+            facts.sets_acls = zookeeper.sets_acls();
+            facts.other_acls = other_acls(zookeeper).await?;
         }
         let folders = [Folder::Brokers, Folder::Topics, Folder::DeleteTopics, Folder::Takeovers];
         let mut selects = folders.map(Folder::children).to_vec();
@@ -76,42 +76,48 @@ impl Survey {
             [Key::Controller, Key::Migration, Key::Format, Key::Restoring].map(|key| key.select()),
         );
         let znodes = session.read(&selects).await?;
-        survey.unknown_format = check_format(&znodes).err();
-        survey.roster.absorb(&selects, &znodes);
+        facts.unknown_format = check_format(&znodes).err();
+        facts.registrations.apply_read(&selects, &znodes);
 
         let mut registered = Vec::new();
         for znode in &znodes {
             match Key::parse(&znode.path) {
-                Some(Key::Controller) => survey.seat = ControllerZnode::parse(&znode.data).ok(),
-                Some(Key::Migration) => survey.has_migration = true,
-                Some(Key::Restoring) => survey.is_restoring = true,
-                Some(Key::DeleteTopic(_)) => survey.has_deletions = true,
-                Some(Key::Takeover(id)) => drop(survey.predecessors.insert(id)),
+                Some(Key::Controller) => {
+                    facts.controller = ControllerZnode::parse(&znode.data).ok()
+                }
+                Some(Key::Migration) => facts.has_migration = true,
+                Some(Key::Restoring) => facts.is_restoring = true,
+                Some(Key::DeleteTopic(_)) => facts.has_deletions = true,
+                Some(Key::Takeover(id)) => drop(facts.predecessors.insert(id)),
                 Some(Key::Broker(id)) if znode.stat.owner.is_some() => registered.push(id),
                 Some(Key::Topic(_)) => {
                     let partitions = TopicZnode::parse(&znode.data).unwrap_or_default().partitions;
-                    survey.assigned.extend(partitions.iter().flat_map(Assignment::replicas));
-                    survey.partitions += partitions.len();
+                    facts.assigned.extend(partitions.iter().flat_map(Assignment::replicas));
+                    facts.partitions += partitions.len();
                 }
                 _ => {}
             }
         }
-        let ask = async |&id| (id, interview(id, survey.roster.0.get(&id), tls).await);
-        let interviews = join_all(registered.iter().map(ask)).await;
-        survey.interviews = interviews.into_iter().collect();
-        Ok(survey)
+        let ask = async |&id| (id, describe_broker(id, facts.registrations.0.get(&id), tls).await);
+        let brokers = join_all(registered.iter().map(ask)).await;
+        facts.brokers = brokers.into_iter().collect();
+        Ok(facts)
     }
 
-    pub(crate) fn answers(&self) -> impl Iterator<Item = &Interview> {
-        self.interviews.values().flatten()
+    pub(crate) fn answers(&self) -> impl Iterator<Item = &BrokerFacts> {
+        self.brokers.values().flatten()
     }
 
     pub(crate) fn has_tls(&self, listener: &str) -> bool {
-        self.roster.0.values().filter_map(|it| it.by_name.get(listener)).any(Listener::is_tls)
+        self.registrations
+            .0
+            .values()
+            .filter_map(|it| it.by_name.get(listener))
+            .any(Listener::is_tls)
     }
 
     pub(crate) fn listener_names(&self) -> BTreeSet<String> {
-        self.roster.0.values().flat_map(|broker| broker.by_name.keys().cloned()).collect()
+        self.registrations.0.values().flat_map(|broker| broker.by_name.keys().cloned()).collect()
     }
 }
 
@@ -132,19 +138,21 @@ async fn other_acls(session: &ZooKeeperSession) -> Result<Vec<ZPath>, StoreError
     Ok(try_join_all(paths.map(ask)).await?.into_iter().flatten().collect())
 }
 
-pub(crate) async fn interview(
+pub(crate) async fn describe_broker(
     id: BrokerId,
     listeners: Option<&Listeners>,
     tls: &Transport,
-) -> Result<Interview, Silence> {
-    let unreadable = || Silence::Failed("its registration is unreadable".to_owned());
+) -> Result<BrokerFacts, DescribeError> {
+    let unreadable = || DescribeError::Failed("its registration is unreadable".to_owned());
     let listeners = &listeners.ok_or_else(unreadable)?.by_name;
     let spoken = |it: &Listener| Address::of(it).filter(|it| !it.has_tls || tls.is_tls());
     let addresses: Vec<_> = listeners.values().filter_map(spoken).collect();
     if addresses.is_empty() {
-        return Err(Silence::Failed("Regent speaks none of its listeners' protocols".to_owned()));
+        return Err(DescribeError::Failed(
+            "Regent speaks none of its listeners' protocols".to_owned(),
+        ));
     }
-    let mut connection = dial_any(tls, addresses).await.map_err(Silence::Failed)?;
+    let mut connection = dial_any(tls, addresses).await.map_err(DescribeError::Failed)?;
 
     let request = ApiVersionsRequest {
         client_software_name: "regent".to_owned(),
@@ -169,8 +177,8 @@ pub(crate) async fn interview(
     let result = connection.call(&request, version).await?.results.pop().unwrap_or_default();
     let settings = match result.error_code {
         ErrorCode::NONE => BrokerSettings::new(result.configs),
-        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => return Err(Silence::NotAuthorized),
-        code => return Err(Silence::Failed(format!("it answered {code}"))),
+        ErrorCode::CLUSTER_AUTHORIZATION_FAILED => return Err(DescribeError::NotAuthorized),
+        code => return Err(DescribeError::Failed(format!("it answered {code}"))),
     };
 
     let mut identity = None;
@@ -182,5 +190,5 @@ pub(crate) async fn interview(
         connection.best_version::<ApiVersionsRequest>().await?;
         identity = connection.identity().cloned();
     }
-    Ok(Interview { settings, apis, identity })
+    Ok(BrokerFacts { settings, apis, identity })
 }

@@ -11,16 +11,16 @@ use wire::messages::{
 use wire::{ApiKey, CodecError, Connection, Identity, Incoming, Relay, Reply, Service, Transport};
 
 use crate::dial::dial_any;
+use crate::facts::BROKER_RESOURCE;
 use crate::host::ControllerHost;
 use crate::producer_ids;
-use crate::reign::Shared;
-use crate::survey::BROKER_RESOURCE;
+use crate::term::Shared;
 
 const LOGGER_RESOURCE: i8 = 8;
 /// Only a controller serves these two, and we do not: changing SCRAM credentials, and features.
 const UNSERVED: [i16; 2] = [51, 57];
 
-pub(crate) struct Front {
+pub(crate) struct PortRelay {
     pub(crate) shared: Arc<Shared>,
     pub(crate) server: Arc<Server<ControllerHost>>,
     /// What a broker answers depends on the listener that it is asked at.
@@ -29,7 +29,7 @@ pub(crate) struct Front {
     pub(crate) transport: Transport,
 }
 
-impl Relay for Front {
+impl Relay for PortRelay {
     async fn answer(&self, call: Incoming) -> Result<Option<Reply>, CodecError> {
         if let Some(refusal) = self.server.access().refusal(&call)? {
             return Ok(Some(refusal));
@@ -37,7 +37,7 @@ impl Relay for Front {
         Ok(Some(match call.header().api_key {
             ApiKey::ApiVersions => call.reply(&self.shared.apis),
             ApiKey::AllocateProducerIds => {
-                call.reply(&producer_ids::allocate(&self.shared.seat, &call.decode()?).await)
+                call.reply(&producer_ids::allocate(&self.shared.claim, &call.decode()?).await)
             }
             ApiKey::AlterPartition
             | ApiKey::ControlledShutdown
@@ -65,12 +65,12 @@ impl Relay for Front {
     }
 
     async fn connect(&self) -> Result<Connection, String> {
-        let addresses = self.shared.roster.borrow().shuffled(&self.listener);
+        let addresses = self.shared.registrations.borrow().shuffled(&self.listener);
         dial_any(&self.transport, addresses).await
     }
 }
 
-impl Front {
+impl PortRelay {
     /// Tools ask each node about itself, and a broker would refuse a question about another.
     fn is_about_our_settings(&self, call: &Incoming) -> Result<bool, CodecError> {
         let is_us = |kind, name: &str| {

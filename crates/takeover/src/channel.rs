@@ -1,4 +1,4 @@
-//! Carries the core's orders to one broker.
+//! Sends the core's orders to one Kafka broker.
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
@@ -9,16 +9,16 @@ use wire::messages::MetadataRequest;
 use wire::{ClientError, Connection};
 
 use crate::dial::dial;
-use crate::reign::Shared;
+use crate::term::Shared;
 
 #[derive(Debug, Default)]
-pub(crate) struct Courier {
+pub(crate) struct BrokerChannel {
     connection: Option<Connection>,
     /// Whether complete metadata has been sent before. If it comes again, updates were dropped.
     has_sent_metadata: bool,
 }
 
-impl Courier {
+impl BrokerChannel {
     pub(crate) async fn deliver(
         &mut self,
         shared: &Shared,
@@ -65,7 +65,7 @@ impl Courier {
             return Ok(self.connection.insert(open));
         }
         let listener = &shared.control_listener;
-        let address = shared.roster.borrow().address(broker, listener);
+        let address = shared.registrations.borrow().address(broker, listener);
         let address = address.ok_or_else(|| format!("it advertises no listener {listener}"))?;
         let connection = dial(&shared.security.transport, &address).await;
         Ok(self.connection.insert(connection.map_err(|error| error.to_string())?))

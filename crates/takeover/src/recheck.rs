@@ -1,4 +1,4 @@
-//! What was true of the cluster at the seizure need not stay so.
+//! Repeats checks during the term, because brokers may join and their settings may change.
 
 use std::sync::Arc;
 use std::time::Duration;
@@ -10,41 +10,43 @@ use tokio::sync::Notify;
 use tokio::time::sleep;
 use znodes::{ConfigZnode, Key};
 
+use crate::blocker::{self, Blocker};
 use crate::broker_settings::UNCLEAN;
-use crate::hazard::{self, Hazard};
-use crate::reign::Shared;
-use crate::survey::{Interview, interview};
+use crate::facts::{BrokerFacts, describe_broker};
+use crate::term::Shared;
 
 const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
-/// What speaks against leading a broker that has just registered. It is asked until it answers or
-/// has gone.
-pub(crate) async fn vet(shared: Arc<Shared>, broker: BrokerId) -> Vec<Hazard> {
+/// Finds the reasons not to lead a broker that has just registered. It retries until the broker
+/// answers or is gone.
+pub(crate) async fn check_new_broker(shared: Arc<Shared>, broker: BrokerId) -> Vec<Blocker> {
     loop {
-        let Some(listeners) = shared.roster.borrow().0.get(&broker).cloned() else {
+        let Some(listeners) = shared.registrations.borrow().0.get(&broker).cloned() else {
             return Vec::new();
         };
-        let interview = interview(broker, Some(&listeners), &shared.security.transport).await;
-        let mut hazards = hazard::of_broker(
+        let described = describe_broker(broker, Some(&listeners), &shared.security.transport).await;
+        let mut blockers = blocker::of_broker(
             broker,
             Some(&listeners),
-            &interview,
+            &described,
             shared.id,
             &shared.security,
             shared.sets_acls,
         );
-        hazards.retain(|hazard| !matches!(hazard, Hazard::Silent { .. }));
+        blockers.retain(|blocker| !matches!(blocker, Blocker::Unresponsive { .. }));
         let unserved =
             listeners.by_name.into_keys().filter(|it| !shared.advertised.contains_key(it));
-        hazards.extend(unserved.map(Hazard::ListenerUnserved));
-        if shared.ghosts.0.contains(&broker) && broker != shared.id {
-            hazards.push(Hazard::IdInUse(broker));
+        blockers.extend(unserved.map(Blocker::ListenerUnserved));
+        if shared.takeover_ids.0.contains(&broker) && broker != shared.id {
+            blockers.push(Blocker::IdInUse(broker));
         }
-        if let Ok(Interview { settings, .. }) = interview {
-            shared.vetted.send_modify(|vetted| drop(vetted.insert(broker, settings)));
-            return hazards;
-        } else if !hazards.is_empty() {
-            return hazards;
+        if let Ok(BrokerFacts { settings, .. }) = described {
+            shared
+                .broker_settings
+                .send_modify(|broker_settings| drop(broker_settings.insert(broker, settings)));
+            return blockers;
+        } else if !blockers.is_empty() {
+            return blockers;
         }
         sleep(RETRY_PAUSE).await;
     }
@@ -53,16 +55,16 @@ pub(crate) async fn vet(shared: Arc<Shared>, broker: BrokerId) -> Vec<Hazard> {
 /// Tells the core whether the brokers allow unclean elections, whenever that may have changed:
 /// by a setting for them all, or by a restart.
 pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
-    let (session, select) = (&shared.seat.session, Key::BrokerDefaults.select());
+    let (session, select) = (&shared.claim.session, Key::BrokerDefaults.select());
     let changed = Notify::new();
     let watching =
         perform(StoreCall::Watch(select.clone()), Arc::clone(session), |_, _| changed.notify_one());
     let reading = async {
-        let mut vetted = shared.vetted.subscribe();
+        let mut broker_settings = shared.broker_settings.subscribe();
         loop {
             tokio::select! {
                 () = changed.notified() => {}
-                Ok(()) = vetted.changed() => {}
+                Ok(()) = broker_settings.changed() => {}
             }
             let Ok(found) = session.read(std::slice::from_ref(&select)).await else {
                 sleep(RETRY_PAUSE).await;
@@ -70,10 +72,10 @@ pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
                 continue;
             };
             let defaults = ConfigZnode::parse(found.first().map_or(&[], |znode| &znode.data));
-            // A guess must not cost records.
+            // An unreadable setting counts as off, since an unclean election can lose records.
             let allowed = defaults.is_ok_and(|defaults| {
                 let for_all = defaults.values.get(UNCLEAN).map(String::as_str);
-                vetted.borrow().values().all(|broker| broker.allows_unclean(for_all))
+                broker_settings.borrow().values().all(|broker| broker.allows_unclean(for_all))
             });
             shared.core.push(Input::AllowUnclean(allowed));
         }
