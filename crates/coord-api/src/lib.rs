@@ -22,8 +22,8 @@
 mod clock;
 #[cfg(feature = "conformance")]
 pub mod conformance;
+mod deadline;
 mod error;
-mod lifeline;
 mod op;
 mod path;
 mod security;
@@ -35,8 +35,8 @@ mod watch;
 mod znode;
 
 pub use clock::BootInstant;
+pub use deadline::SessionDeadline;
 pub use error::{CommitError, Refusal, StoreError};
-pub use lifeline::Lifeline;
 pub use op::{Committed, CreateMode, Limits, Op};
 pub use path::{PathError, ZPath};
 pub use security::{Login, Secret, Security, SecurityError, Tls};

@@ -159,7 +159,7 @@ pub struct Limits {
 
 impl Limits {
     /// Rejects a transaction that no state of the tree could make acceptable.
-    pub fn vet(self, ops: &[Op]) -> Result<(), StoreError> {
+    pub fn validate(self, ops: &[Op]) -> Result<(), StoreError> {
         let reject =
             |cause| Err(StoreError::Rejected(format!("the transaction {cause}; split it")));
         if !self.admit(ops) {

@@ -57,8 +57,8 @@ pub trait Session: Any + Debug + Send + Sync {
     /// One watch reports no change in an earlier notice than a change that preceded it. Between two
     /// watches there is no order.
     ///
-    /// The watch mends itself after a break, and then reports [`Missed`](crate::Notice::Missed).
-    /// It ends with the session, or when it is dropped.
+    /// The watch re-registers itself after a break, and then reports
+    /// [`Missed`](crate::Notice::Missed). It ends with the session, or when it is dropped.
     async fn watch(&self, select: Select) -> Result<Watch, StoreError>;
 
     /// Ends the session now, deleting its ephemerals if the store can be reached.

@@ -21,11 +21,11 @@ use crate::{SecurityError, StoreError, Tls};
 
 const HANDSHAKE_LIMIT: Duration = Duration::from_secs(5);
 /// In TLS 1.3 a server judges the client's certificate after the client's side of the handshake.
-const VERDICT_LIMIT: Duration = Duration::from_secs(2);
+const REJECTION_TIMEOUT: Duration = Duration::from_secs(2);
 
 impl Tls {
     /// Checks the certificates, the key, and that a certificate could name each `HOST:PORT`.
-    pub fn vet(&self, addresses: &[String]) -> Result<(), SecurityError> {
+    pub fn validate(&self, addresses: &[String]) -> Result<(), SecurityError> {
         if let Some(address) = addresses.iter().find(|address| server_name(address).is_none()) {
             let flaw = format!("no certificate can name {address}; give a DNS name or an address");
             return Err(SecurityError::new(flaw));
@@ -97,7 +97,7 @@ async fn shake_hands(connector: &TlsConnector, address: &str) -> io::Result<()> 
     let name = server_name(address).ok_or(io::ErrorKind::InvalidInput)?;
     let handshake = async { connector.connect(name, TcpStream::connect(address).await?).await };
     let mut stream = timeout(HANDSHAKE_LIMIT, handshake).await??;
-    timeout(VERDICT_LIMIT, stream.read_u8()).await.map_or(Ok(()), |read| read.map(drop))
+    timeout(REJECTION_TIMEOUT, stream.read_u8()).await.map_or(Ok(()), |read| read.map(drop))
 }
 
 /// `None` if the failure may pass by itself.

@@ -7,7 +7,7 @@ use tokio::time::{Instant, timeout_at};
 
 use crate::client::Client;
 use crate::connection::CALL_TIMEOUT;
-use crate::plan::{Counter, LIMITS, Obstacle, Plan, numbered_under};
+use crate::plan::{Conflict, Counter, LIMITS, TxnPlan, numbered_under};
 use crate::proto::{Action, KeyValue, Range, Txn};
 
 /// How one try ended, short of an error.
@@ -22,7 +22,7 @@ impl Client {
         self.lease
             .life
             .deadline()
-            .and_then(|_| LIMITS.vet(ops))
+            .and_then(|_| LIMITS.validate(ops))
             .map_err(CommitError::NotApplied)?;
         let parents: BTreeSet<_> = ops.iter().filter_map(numbered_under).collect();
         let deadline = Instant::now() + CALL_TIMEOUT;
@@ -51,22 +51,22 @@ impl Client {
         ops: &[Op],
         counters: BTreeMap<ZPath, Counter>,
     ) -> Result<Attempt, CommitError> {
-        let plan = Plan::new(&self.keys, self.lease.id, ops, counters);
+        let plan = TxnPlan::new(&self.keys, self.lease.id, ops, counters);
         let sent = self.lease.life.during(self.link.submit(&plan.txn)).await;
         let reply = sent.map_err(CommitError::Unknown)??;
         if reply.succeeded {
             return Ok(Attempt::Applied(plan.committed));
         }
-        match plan.obstacle(&reply) {
-            Some(Obstacle::SessionGone) => {
+        match plan.conflict(&reply) {
+            Some(Conflict::SessionGone) => {
                 self.lease.life.end();
                 Err(CommitError::NotApplied(StoreError::SessionEnded))
             }
-            Some(Obstacle::Refused(index, refusal)) => {
+            Some(Conflict::Refused(index, refusal)) => {
                 Err(CommitError::Refused { index, path: ops[index].path().clone(), refusal })
             }
-            Some(Obstacle::CounterMoved) => Ok(Attempt::CounterMoved),
-            Some(Obstacle::NameTaken) => Ok(Attempt::NameTaken),
+            Some(Conflict::CounterMoved) => Ok(Attempt::CounterMoved),
+            Some(Conflict::NameTaken) => Ok(Attempt::NameTaken),
             None => Err(CommitError::NotApplied(StoreError::Unavailable(
                 "etcd refused a transaction whose conditions hold; check its log".to_owned(),
             ))),

@@ -13,7 +13,7 @@ use tonic::transport::Channel;
 use tonic::{Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
-use crate::failure::{Failure, Objection, unavailable};
+use crate::failure::{AuthError, CallError, unavailable};
 use crate::proto::{Call, Watch, WatchReply};
 use crate::token::{Token, Tokens};
 
@@ -50,20 +50,20 @@ impl Connection {
     pub(crate) async fn call<C: Call>(
         &self,
         message: &C,
-        patience: Duration,
-    ) -> Result<C::Reply, Failure> {
+        call_timeout: Duration,
+    ) -> Result<C::Reply, CallError> {
         let exchange = |token| self.unary(request(message.clone(), token));
-        self.within(patience, Box::pin(self.logged_in(exchange))).await
+        self.within(call_timeout, Box::pin(self.logged_in(exchange))).await
     }
 
     /// Returns once etcd has confirmed the watch, leaving its events to [`next`](Self::next).
-    pub(crate) async fn watch(&self, message: &Watch) -> Result<Streaming<WatchReply>, Failure> {
+    pub(crate) async fn watch(&self, message: &Watch) -> Result<Streaming<WatchReply>, CallError> {
         let exchange = |token| self.subscribe(request(message.clone(), token));
         self.within(CALL_TIMEOUT, Box::pin(self.logged_in(exchange))).await
     }
 
     /// Waits for a stream's next reply, for as long as the connection is trusted.
-    pub(crate) async fn next<T>(&self, replies: &mut Streaming<T>) -> Result<T, Failure> {
+    pub(crate) async fn next<T>(&self, replies: &mut Streaming<T>) -> Result<T, CallError> {
         self.unless_given_up(receive(replies)).await
     }
 
@@ -84,10 +84,10 @@ impl Connection {
                 Ok(reply) => return Ok(reply),
                 Err(status) => status,
             };
-            match Objection::of(&status) {
-                Some(Objection::StaleToken) if logins < LOGINS_PER_CALL => {}
+            match AuthError::of(&status) {
+                Some(AuthError::StaleToken) if logins < LOGINS_PER_CALL => {}
                 // Some versions say this of a watch whose token is merely stale.
-                Some(Objection::Anonymous | Objection::Forbidden) if logins == 0 => {}
+                Some(AuthError::Anonymous | AuthError::Forbidden) if logins == 0 => {}
                 _ => return Err(status),
             }
             self.log_in(&token).await?;
@@ -100,7 +100,7 @@ impl Connection {
         let Some(login) = self.tokens.login_after(stale) else { return Ok(()) };
         match self.unary(request(login, Token::default())).await {
             Ok(reply) => self.tokens.replace(Some(reply.token)),
-            Err(status) if Objection::of(&status) == Some(Objection::NeedlessLogin) => {
+            Err(status) if AuthError::of(&status) == Some(AuthError::NeedlessLogin) => {
                 self.tokens.replace(None)
             }
             Err(status) => Err(status),
@@ -132,29 +132,30 @@ impl Connection {
 
     async fn within<T>(
         &self,
-        patience: Duration,
+        call_timeout: Duration,
         exchange: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, Failure> {
-        let late = |_| Err(Status::deadline_exceeded(format!("no answer within {patience:?}")));
-        self.unless_given_up(async { timeout(patience, exchange).await.unwrap_or_else(late) }).await
+    ) -> Result<T, CallError> {
+        let late = |_| Err(Status::deadline_exceeded(format!("no answer within {call_timeout:?}")));
+        self.unless_given_up(async { timeout(call_timeout, exchange).await.unwrap_or_else(late) })
+            .await
     }
 
     async fn unless_given_up<T>(
         &self,
         exchange: impl Future<Output = Result<T, Status>>,
-    ) -> Result<T, Failure> {
+    ) -> Result<T, CallError> {
         let mut given_up = self.given_up.subscribe();
         tokio::select! {
             biased;
             outcome = exchange => outcome.map_err(|status| self.judge(&status)),
             _ = given_up.wait_for(|given_up| *given_up) => {
-                Err(Failure::doubtful(unavailable(&self.address, "the connection has failed")))
+                Err(CallError::doubtful(unavailable(&self.address, "the connection has failed")))
             }
         }
     }
 
-    fn judge(&self, status: &Status) -> Failure {
-        let failure = Failure::from_status(&self.address, status);
+    fn judge(&self, status: &Status) -> CallError {
+        let failure = CallError::from_status(&self.address, status);
         // After a denial, the next dial finds out whether this client is still let in at all.
         let is_useless = failure.is_transient() || matches!(failure.cause, StoreError::Denied(_));
         if is_useless && !self.given_up.send_replace(true) {

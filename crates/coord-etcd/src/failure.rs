@@ -1,4 +1,4 @@
-//! What a failed call says about the request's fate.
+//! Classifies a failed call: its cause, and whether etcd may have carried it out.
 
 use std::error::Error;
 use std::iter::successors;
@@ -7,15 +7,15 @@ use coord_api::{CommitError, StoreError};
 use tonic::{Code, ConnectError, Status};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) struct Failure {
+pub(crate) struct CallError {
     pub(crate) cause: StoreError,
     /// Whether etcd may have carried out the request, or may yet.
     pub(crate) in_doubt: bool,
 }
 
-/// What etcd has against the caller, as opposed to the call.
+/// An authentication or authorization error, as opposed to an error in the call itself.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Objection {
+pub(crate) enum AuthError {
     /// The token has expired, or predates a change to etcd's users or roles.
     StaleToken,
     /// Authentication is off.
@@ -25,7 +25,7 @@ pub(crate) enum Objection {
     Forbidden,
 }
 
-impl Objection {
+impl AuthError {
     pub(crate) fn of(status: &Status) -> Option<Self> {
         match words(status) {
             "invalid auth token"
@@ -49,7 +49,7 @@ impl Objection {
     }
 }
 
-impl Failure {
+impl CallError {
     pub(crate) fn certain(cause: StoreError) -> Self {
         Self { cause, in_doubt: false }
     }
@@ -67,9 +67,9 @@ impl Failure {
         let words = words(status);
         let told = |remedy| format!("etcd at {address}: {words}; {remedy}");
         let rejected = |remedy| StoreError::Rejected(told(remedy));
-        if let Some(objection) = Objection::of(status) {
+        if let Some(auth_error) = AuthError::of(status) {
             let denied = |remedy| StoreError::Denied(told(remedy));
-            let cause = objection.remedy().map_or_else(|| unavailable(address, words), denied);
+            let cause = auth_error.remedy().map_or_else(|| unavailable(address, words), denied);
             return Self::certain(cause);
         }
         match (status.code(), words) {
@@ -106,14 +106,14 @@ impl Failure {
     }
 }
 
-impl From<Failure> for StoreError {
-    fn from(failure: Failure) -> Self {
+impl From<CallError> for StoreError {
+    fn from(failure: CallError) -> Self {
         failure.cause
     }
 }
 
-impl From<Failure> for CommitError {
-    fn from(Failure { cause, in_doubt }: Failure) -> Self {
+impl From<CallError> for CommitError {
+    fn from(CallError { cause, in_doubt }: CallError) -> Self {
         if in_doubt { Self::Unknown(cause) } else { Self::NotApplied(cause) }
     }
 }
@@ -163,7 +163,7 @@ mod tests {
             (Status::internal("something new"), true),
         ];
         for (status, in_doubt) in table {
-            let failure = Failure::from_status("db:2379", &status);
+            let failure = CallError::from_status("db:2379", &status);
             assert_eq!((failure.in_doubt, failure.is_transient()), (in_doubt, true), "{status}");
         }
     }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use coord_api::{BootInstant, Lifeline, SessionId, StoreError};
+use coord_api::{BootInstant, SessionDeadline, SessionId, StoreError};
 use tokio::time::{sleep, timeout};
 
 use crate::connection::CALL_TIMEOUT;
@@ -19,13 +19,13 @@ const GONE: &str = "etcd no longer has its lease, or the lease's key";
 pub(crate) struct Lease {
     pub(crate) id: SessionId,
     pub(crate) timeout: Duration,
-    pub(crate) life: Lifeline,
+    pub(crate) life: SessionDeadline,
     /// etcd cannot make a transaction depend on a lease, but it can on a key that dies with one.
-    witness: Vec<u8>,
+    session_key: Vec<u8>,
 }
 
 impl Lease {
-    /// Returns the lease, and a watch on its witness for [`keep_alive`](Self::keep_alive).
+    /// Returns the lease, and a watch on its session key for [`keep_alive`](Self::keep_alive).
     ///
     /// A grant goes through the quorum, so the first deadline needs no other proof.
     pub(crate) async fn grant(
@@ -41,10 +41,11 @@ impl Lease {
         let reply = link.ask(grant, CALL_TIMEOUT).await?;
         let timeout = Duration::from_secs(reply.seconds.try_into().unwrap_or(0).min(MAX_SECONDS));
         let id = SessionId(reply.lease);
-        let witness = keys.session(id);
-        let feed = watch(link, &witness).await?;
-        link.ask(Put { key: witness.clone(), lease: id.0, ..Put::default() }, CALL_TIMEOUT).await?;
-        Ok((Self { id, timeout, life: Lifeline::new(sent + timeout), witness }, feed))
+        let session_key = keys.session(id);
+        let feed = watch(link, &session_key).await?;
+        link.ask(Put { key: session_key.clone(), lease: id.0, ..Put::default() }, CALL_TIMEOUT)
+            .await?;
+        Ok((Self { id, timeout, life: SessionDeadline::new(sent + timeout), session_key }, feed))
     }
 
     /// Renews the lease until the session ends, and ends the session if it cannot.
@@ -81,23 +82,23 @@ impl Lease {
     /// member that renewed still led afterwards, and any later leader starts every lease afresh.
     async fn renew(&self, link: &Link) -> Result<BootInstant, &'static str> {
         // Short enough to leave time for another member.
-        let patience = (self.timeout / 4).min(CALL_TIMEOUT);
+        let call_timeout = (self.timeout / 4).min(CALL_TIMEOUT);
         let attempt = async || {
             let connection = link.connection().await?;
             let sent = BootInstant::now();
-            let renewal = connection.call(&KeepAlive { lease: self.id.0 }, patience).await?;
-            Ok((sent, renewal, connection.call(&self.read_witness(), patience).await?))
+            let renewal = connection.call(&KeepAlive { lease: self.id.0 }, call_timeout).await?;
+            Ok((sent, renewal, connection.call(&self.read_session_key(), call_timeout).await?))
         };
         loop {
             match attempt().await {
-                Ok((_, _, witness)) if witness.found.is_empty() => return Err(GONE),
-                Ok((sent, renewal, witness)) if confirms(&witness, &renewal) => {
+                Ok((_, _, session_key)) if session_key.found.is_empty() => return Err(GONE),
+                Ok((sent, renewal, session_key)) if confirms(&session_key, &renewal) => {
                     return Ok(sent + self.timeout);
                 }
                 // An operator may be halfway through changing a role. Each try costs etcd a login.
                 Err(denial @ StoreError::Denied(_)) => {
                     tracing::warn!("cannot renew the session, and keep trying: {denial}");
-                    sleep(patience.min(DENIAL_PAUSE)).await;
+                    sleep(call_timeout.min(DENIAL_PAUSE)).await;
                 }
                 Ok(_) | Err(_) => sleep(RETRY_PAUSE).await,
             }
@@ -121,12 +122,12 @@ impl Lease {
         }
     }
 
-    /// `None` if the witness went while nobody watched.
+    /// `None` if the session key went while nobody watched.
     async fn watch_again(&self, link: &Link) -> Option<Feed> {
         let attempt = async || {
-            let feed = watch(link, &self.witness).await?;
-            let witness = link.ask(self.read_witness(), CALL_TIMEOUT).await?;
-            Ok((!witness.found.is_empty()).then_some(feed))
+            let feed = watch(link, &self.session_key).await?;
+            let session_key = link.ask(self.read_session_key(), CALL_TIMEOUT).await?;
+            Ok((!session_key.found.is_empty()).then_some(feed))
         };
         loop {
             sleep(RETRY_PAUSE).await;
@@ -138,16 +139,16 @@ impl Lease {
         }
     }
 
-    fn read_witness(&self) -> Range {
-        Range { key: self.witness.clone(), serializable: false, ..Range::default() }
+    fn read_session_key(&self) -> Range {
+        Range { key: self.session_key.clone(), serializable: false, ..Range::default() }
     }
 
     /// Ends the session, and tries to delete its ephemerals for no longer than they would last.
     pub(crate) async fn revoke(&self, link: &Link) {
         self.life.end();
-        let patience = self.timeout.min(CALL_TIMEOUT);
-        let revoke = link.ask(Revoke { lease: self.id.0 }, patience);
-        if !matches!(timeout(patience, revoke).await, Ok(Ok(()))) {
+        let call_timeout = self.timeout.min(CALL_TIMEOUT);
+        let revoke = link.ask(Revoke { lease: self.id.0 }, call_timeout);
+        if !matches!(timeout(call_timeout, revoke).await, Ok(Ok(()))) {
             tracing::debug!(lease = format_args!("{:x}", self.id.0), "lease left to expire");
         }
     }

@@ -10,13 +10,13 @@ use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
 use crate::connection::{CALL_TIMEOUT, Connection};
-use crate::failure::Failure;
+use crate::failure::CallError;
 use crate::keys::Span;
 use crate::member::Member;
 use crate::proto::{Action, Call, Range, Txn};
 use crate::token::Tokens;
 
-/// Between the rounds of work that lasts as long as its session: renewing, and mending a watch.
+/// Between the rounds of work that lasts as long as its session: renewing, and reopening a watch.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(100);
 /// How long one member has to answer before the next is dialled as well.
 const HEAD_START: Duration = Duration::from_millis(100);
@@ -41,28 +41,28 @@ impl Link {
     pub(crate) async fn ask<C: Call>(
         &self,
         message: C,
-        patience: Duration,
+        call_timeout: Duration,
     ) -> Result<C::Reply, StoreError> {
         let message = &message;
-        let call = |via: Connection| async move { via.call(message, patience).await };
-        Ok(self.retry(call, Failure::is_transient).await?)
+        let call = |via: Connection| async move { via.call(message, call_timeout).await };
+        Ok(self.retry(call, CallError::is_transient).await?)
     }
 
     /// Makes a call that etcd must carry out at most once.
-    pub(crate) async fn submit<C: Call>(&self, message: &C) -> Result<C::Reply, Failure> {
+    pub(crate) async fn submit<C: Call>(&self, message: &C) -> Result<C::Reply, CallError> {
         let call = |via: Connection| async move { via.call(message, CALL_TIMEOUT).await };
         self.retry(call, |failure| failure.is_transient() && !failure.in_doubt).await
     }
 
     /// Runs `attempt` a few times at most, for as long as it fails in a `repeatable` way.
-    pub(crate) async fn retry<T, F: Future<Output = Result<T, Failure>>>(
+    pub(crate) async fn retry<T, F: Future<Output = Result<T, CallError>>>(
         &self,
         attempt: impl Fn(Connection) -> F,
-        repeatable: fn(&Failure) -> bool,
-    ) -> Result<T, Failure> {
+        repeatable: fn(&CallError) -> bool,
+    ) -> Result<T, CallError> {
         let mut attempts = 1..ATTEMPTS;
         loop {
-            match attempt(self.connection().await.map_err(Failure::certain)?).await {
+            match attempt(self.connection().await.map_err(CallError::certain)?).await {
                 Err(failure) if repeatable(&failure) && attempts.next().is_some() => {}
                 outcome => return outcome,
             }

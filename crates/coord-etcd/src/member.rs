@@ -38,7 +38,7 @@ impl Member {
     pub(crate) fn with_tls(&self, tls: &Tls) -> Result<Self, SecurityError> {
         use tonic::transport::{Certificate, ClientTlsConfig, Identity};
 
-        tls.vet(&[self.address.to_string()])?;
+        tls.validate(&[self.address.to_string()])?;
         let mut config =
             ClientTlsConfig::new().ca_certificate(Certificate::from_pem(&tls.authorities));
         if let Some((chain, key)) = &tls.identity {

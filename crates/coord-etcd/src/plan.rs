@@ -23,7 +23,7 @@ pub(crate) struct Counter {
 }
 
 #[derive(Debug, Default)]
-pub(crate) struct Plan {
+pub(crate) struct TxnPlan {
     pub(crate) txn: Txn,
     pub(crate) committed: Committed,
     /// What each of the transaction's compares stands for.
@@ -40,7 +40,7 @@ enum Guard {
 
 /// Why a transaction's compares failed.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) enum Obstacle {
+pub(crate) enum Conflict {
     SessionGone,
     Refused(usize, Refusal),
     CounterMoved,
@@ -53,7 +53,7 @@ pub(crate) fn numbered_under(op: &Op) -> Option<ZPath> {
         .then(|| op.path().parent().unwrap_or_else(ZPath::root))
 }
 
-impl Plan {
+impl TxnPlan {
     pub(crate) fn new(
         keys: &Keys,
         session: SessionId,
@@ -102,22 +102,22 @@ impl Plan {
     }
 
     /// Judges each compare again on what the failure branch read. `None` if they all hold.
-    pub(crate) fn obstacle(&self, reply: &TxnReply) -> Option<Obstacle> {
+    pub(crate) fn conflict(&self, reply: &TxnReply) -> Option<Conflict> {
         let compares = self.guards.iter().zip(&self.txn.compares).zip(&reply.steps);
-        let obstacles = compares.filter_map(|((guard, compare), step)| {
+        let conflicts = compares.filter_map(|((guard, compare), step)| {
             let refusal = refusal(compare, step.range.found.first().map_or(0, |key| key.version))?;
             Some(match guard {
-                Guard::Session => Obstacle::SessionGone,
-                Guard::Op(index) => Obstacle::Refused(*index, refusal),
-                Guard::Counter => Obstacle::CounterMoved,
-                Guard::NumberedName => Obstacle::NameTaken,
+                Guard::Session => Conflict::SessionGone,
+                Guard::Op(index) => Conflict::Refused(*index, refusal),
+                Guard::Counter => Conflict::CounterMoved,
+                Guard::NumberedName => Conflict::NameTaken,
             })
         });
         // A final cause outranks one that other numbers would cure; among equals the first wins.
-        obstacles.min_by_key(|obstacle| match obstacle {
-            Obstacle::SessionGone | Obstacle::Refused(..) => 0,
-            Obstacle::CounterMoved => 1,
-            Obstacle::NameTaken => 2,
+        conflicts.min_by_key(|conflict| match conflict {
+            Conflict::SessionGone | Conflict::Refused(..) => 0,
+            Conflict::CounterMoved => 1,
+            Conflict::NameTaken => 2,
         })
     }
 

@@ -68,7 +68,9 @@ impl Client {
         loop {
             let last = reply.found.last().filter(|_| reply.more);
             let resume = last.map(|last| [&last.key[..], b"\0"].concat());
-            reply.found.into_iter().for_each(&mut visit);
+            for found in reply.found {
+                visit(found);
+            }
             let Some(key) = resume else { return Ok(()) };
             reply = self.link.ask(Range { key, ..range.clone() }, READ_TIMEOUT).await?;
         }

@@ -12,7 +12,7 @@ use tonic::Streaming;
 
 use crate::client::Client;
 use crate::connection::Connection;
-use crate::failure::Failure;
+use crate::failure::CallError;
 use crate::keys::Span;
 use crate::link::{Link, RETRY_PAUSE};
 use crate::proto::{self, CreateWatch, Event, WatchReply};
@@ -63,12 +63,14 @@ impl Relay {
 
     async fn forward(&self, mut feed: Feed) {
         while let Some(events) = feed.next().await {
-            events
-                .iter()
-                .filter(|event| slashes(&event.subject.key) <= self.max_slashes)
-                .filter_map(|event| self.client.keys.path(event.subject.key.to_vec()))
-                .filter(|path| self.select.covers(path))
-                .for_each(|path| self.notifier.changed(path));
+            for event in &events {
+                if slashes(&event.subject.key) <= self.max_slashes
+                    && let Some(path) = self.client.keys.path(event.subject.key.to_vec())
+                    && self.select.covers(&path)
+                {
+                    self.notifier.changed(path);
+                }
+            }
         }
     }
 
@@ -103,7 +105,7 @@ impl Feed {
         let subscribe = |connection: Connection| async move {
             Ok(Self { replies: connection.watch(request).await?, connection })
         };
-        Ok(link.retry(subscribe, Failure::is_transient).await?)
+        Ok(link.retry(subscribe, CallError::is_transient).await?)
     }
 
     /// `None` once the stream breaks, or etcd cancels a watch that has fallen behind.

@@ -131,7 +131,7 @@ impl Tree {
         if !self.is_open(session) {
             return Err(CommitError::NotApplied(StoreError::SessionEnded));
         }
-        self.limits.vet(ops).map_err(CommitError::NotApplied)?;
+        self.limits.validate(ops).map_err(CommitError::NotApplied)?;
         for (index, op) in ops.iter().enumerate() {
             let found = self.nodes.get(op.path()).map(|node| node.stat.version);
             if let Some(refusal) = op.refusal(found) {

@@ -8,20 +8,20 @@ use coord_api::{
 use zookeeper_client::{self as zk, MultiWriteError, MultiWriteResult, MultiWriter};
 
 use crate::link::Link;
-use crate::plan::{Step, Survey, Transaction, deleted_trees};
+use crate::plan::{ObservedTree, Step, Transaction, deleted_trees};
 use crate::{acl, read};
 
 /// An attempt is lost only to a rival's commit that succeeded, so a few are nearly always enough.
 const ATTEMPTS: usize = 32;
 
 /// Why a multi is not known to be applied.
-enum Setback {
-    /// The tree differs from the survey at this path. Nothing was applied.
+enum MultiError {
+    /// The tree differs from what was observed at this path. Nothing was applied.
     Outdated(ZPath),
     Failed(CommitError),
 }
 
-impl From<StoreError> for Setback {
+impl From<StoreError> for MultiError {
     fn from(error: StoreError) -> Self {
         Self::Failed(CommitError::NotApplied(error))
     }
@@ -36,12 +36,12 @@ pub(crate) async fn commit(
     // The first attempt takes the parents for granted, which makes most commits one round trip.
     let mut outcome = attempt(link, replaced, ops, Parents::Assumed).await;
     for _ in 1..ATTEMPTS {
-        let Err(Setback::Outdated(_)) = outcome else { break };
+        let Err(MultiError::Outdated(_)) = outcome else { break };
         outcome = attempt(link, replaced, ops, Parents::LookedUp).await;
     }
     outcome.map_err(|setback| match setback {
-        Setback::Failed(error) => error,
-        Setback::Outdated(path) => CommitError::NotApplied(StoreError::Unavailable(format!(
+        MultiError::Failed(error) => error,
+        MultiError::Outdated(path) => CommitError::NotApplied(StoreError::Unavailable(format!(
             "other writers changed the tree around {path} under {ATTEMPTS} attempts; try again"
         ))),
     })
@@ -58,27 +58,27 @@ async fn attempt(
     replaced: Option<&ZPath>,
     ops: &[Op],
     parents: Parents,
-) -> Result<Committed, Setback> {
+) -> Result<Committed, MultiError> {
     let transaction = Transaction::new(ops, &link.chroot)?;
-    let mut survey = Survey::default();
+    let mut observed = ObservedTree::default();
     if parents == Parents::LookedUp {
-        survey.missing = absent(link, transaction.parents()).await?;
+        observed.missing = absent(link, transaction.parents()).await?;
     }
     let trees: Vec<_> = deleted_trees(ops).chain(replaced).cloned().map(Select::Tree).collect();
     if !trees.is_empty() {
-        survey.doomed = read::paths(link, &trees).await?;
+        observed.to_delete = read::paths(link, &trees).await?;
     }
 
-    let plan = transaction.plan(&survey)?;
+    let plan = transaction.plan(&observed)?;
     for batch in &plan.ahead {
         send(link, ops, batch).await.map_err(|setback| match setback {
             // Whatever became of this batch, the transaction itself was never sent.
-            Setback::Failed(CommitError::Unknown(error)) => error.into(),
+            MultiError::Failed(CommitError::Unknown(error)) => error.into(),
             other => other,
         })?;
     }
     let results = send(link, ops, &plan.transaction).await?;
-    sequential_names(&plan.transaction, results).map_err(Setback::Failed)
+    sequential_names(&plan.transaction, results).map_err(MultiError::Failed)
 }
 
 async fn absent(link: &Link, mut paths: HashSet<ZPath>) -> Result<HashSet<ZPath>, StoreError> {
@@ -93,9 +93,9 @@ async fn send(
     link: &Link,
     ops: &[Op],
     steps: &[Step<'_>],
-) -> Result<Vec<MultiWriteResult>, Setback> {
+) -> Result<Vec<MultiWriteResult>, MultiError> {
     let failure = |path: &ZPath, error| link.failure(&format!("write {path}"), &error);
-    let unknown = |error| Setback::Failed(CommitError::Unknown(error));
+    let unknown = |error| MultiError::Failed(CommitError::Unknown(error));
     let mut multi = link.client().new_multi_writer();
     for step in steps {
         add(&mut multi, step, &link.ensemble.security)
@@ -117,13 +117,13 @@ async fn send(
         (_, None) => failure(step.path(), error).into(),
         (Step::Parent(_) | Step::Prune(_), Some(_))
         | (Step::Asked(_, Op::Create { .. }), Some(Refusal::Missing)) => {
-            Setback::Outdated(step.path().clone())
+            MultiError::Outdated(step.path().clone())
         }
         (&Step::Asked(index, _), Some(refusal)) => {
             let earlier = earlier_refusal(link, &ops[..index], &steps[..position]).await;
             let (index, refusal) = earlier.unwrap_or((index, refusal));
             let path = ops[index].path().clone();
-            Setback::Failed(CommitError::Refused { index, path, refusal })
+            MultiError::Failed(CommitError::Refused { index, path, refusal })
         }
     })
 }

@@ -30,7 +30,7 @@ impl Connection {
     pub(crate) async fn open(connector: Connector, servers: &str) -> Result<Self, Error> {
         let mut connecting = pin!(connector.with_fail_eagerly().connect(servers));
         let (client, task) = poll_fn(|context| {
-            let catcher = Catcher::default();
+            let catcher = TaskCatcher::default();
             let _scope = spawns_core::enter(&catcher);
             // The client spawns its task in the same poll in which it returns.
             connecting.poll_unpin(context).map_ok(|client| (client, catcher.0.take()))
@@ -58,9 +58,9 @@ impl Connection {
 }
 
 #[derive(Default)]
-struct Catcher(Cell<Option<Task>>);
+struct TaskCatcher(Cell<Option<Task>>);
 
-impl Spawn for Catcher {
+impl Spawn for TaskCatcher {
     fn spawn(&self, task: Task) {
         self.0.set(Some(task));
     }

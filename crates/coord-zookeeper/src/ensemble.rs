@@ -32,7 +32,7 @@ impl Ensemble {
         }
         match &security.tls {
             #[cfg(feature = "tls")]
-            Some(tls) => tls.vet(&self.addresses)?,
+            Some(tls) => tls.validate(&self.addresses)?,
             #[cfg(not(feature = "tls"))]
             Some(_) => {
                 let flaw = "this build has no TLS towards ZooKeeper; turn on the `tls` feature";

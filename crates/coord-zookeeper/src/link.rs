@@ -4,7 +4,7 @@ use std::future::poll_fn;
 use std::task::Poll;
 use std::time::Duration;
 
-use coord_api::{BootInstant, Lifeline, StoreError, ZPath};
+use coord_api::{BootInstant, SessionDeadline, StoreError, ZPath};
 use futures_util::stream::FuturesUnordered;
 use futures_util::{FutureExt, StreamExt};
 use tokio::time::{MissedTickBehavior, interval, sleep, timeout};
@@ -35,7 +35,7 @@ pub(crate) struct Link {
     pub(crate) chroot: Chroot,
     /// Its end bounds every call. Replies come in order, so a call that is never answered holds up
     /// the next renewal, and the session ends within its timeout.
-    pub(crate) life: Lifeline,
+    pub(crate) life: SessionDeadline,
 }
 
 impl Link {
@@ -87,14 +87,14 @@ impl Link {
             until = connection.drive(renewal::renew(&connection.client)).await;
         }
         Ok(Self {
-            life: Lifeline::new(until),
+            life: SessionDeadline::new(until),
             connection,
             ensemble: ensemble.clone(),
             chroot: chroot.clone(),
         })
     }
 
-    /// Await its calls through [`Lifeline::during`]: after the end, nothing answers them.
+    /// Await its calls through [`SessionDeadline::during`]: after the end, nothing answers them.
     pub(crate) fn client(&self) -> &Client {
         &self.connection.client
     }

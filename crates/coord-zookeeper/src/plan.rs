@@ -33,16 +33,16 @@ pub(crate) enum Step<'a> {
 
 /// What was seen of the tree. If it is out of date, a step fails and nothing is applied.
 #[derive(Debug, Default)]
-pub(crate) struct Survey {
+pub(crate) struct ObservedTree {
     /// Ancestors of the znodes to create that do not exist.
     pub(crate) missing: HashSet<ZPath>,
     /// The znodes of the trees to delete, parents first.
-    pub(crate) doomed: Vec<ZPath>,
+    pub(crate) to_delete: Vec<ZPath>,
 }
 
 /// The multis to send, in order.
 #[derive(Debug)]
-pub(crate) struct Plan<'a> {
+pub(crate) struct Multis<'a> {
     /// Parents and descendants that do not fit into the transaction, each batch under its checks.
     pub(crate) ahead: Vec<Vec<Step<'a>>>,
     pub(crate) transaction: Vec<Step<'a>>,
@@ -59,7 +59,7 @@ pub(crate) struct Transaction<'a> {
 
 impl<'a> Transaction<'a> {
     pub(crate) fn new(ops: &'a [Op], chroot: &'a Chroot) -> Result<Self, StoreError> {
-        chroot.limits().vet(ops)?;
+        chroot.limits().validate(ops)?;
         let mut writes = HashMap::with_capacity(ops.len());
         for (index, op) in ops.iter().enumerate() {
             let path = op.path();
@@ -81,13 +81,15 @@ impl<'a> Transaction<'a> {
         creates.flat_map(|op| ancestors(op.path())).filter(|path| !path.is_root()).collect()
     }
 
-    pub(crate) fn plan(&self, survey: &'a Survey) -> Result<Plan<'a>, StoreError> {
+    pub(crate) fn plan(&self, observed: &'a ObservedTree) -> Result<Multis<'a>, StoreError> {
         let mut steps: Vec<_> = self.checks().collect();
-        steps.extend(survey.doomed.iter().rev().filter(|path| !path.is_root()).map(Step::Prune));
+        steps.extend(
+            observed.to_delete.iter().rev().filter(|path| !path.is_root()).map(Step::Prune),
+        );
         steps.extend(self.asked(|op| matches!(op, Op::Set { .. } | Op::Delete { .. })));
-        self.push_creates(survey, &mut steps);
+        self.push_creates(observed, &mut steps);
         if self.cost(&steps) <= REQUEST_BYTES {
-            Ok(Plan { ahead: Vec::new(), transaction: steps })
+            Ok(Multis { ahead: Vec::new(), transaction: steps })
         } else {
             self.split(steps)
         }
@@ -106,7 +108,7 @@ impl<'a> Transaction<'a> {
         self.writes.get(path).map(|&index| (index, &self.ops[index]))
     }
 
-    fn push_creates(&self, survey: &Survey, steps: &mut Vec<Step<'a>>) {
+    fn push_creates(&self, observed: &ObservedTree, steps: &mut Vec<Step<'a>>) {
         let mut placed = HashSet::new();
         for (index, op) in self.ops.iter().enumerate() {
             let Op::Create { path, mode, .. } = op else { continue };
@@ -119,7 +121,7 @@ impl<'a> Transaction<'a> {
                 match self.write_to(&parent) {
                     Some((index, op @ Op::Create { .. })) => steps.push(Step::Asked(index, op)),
                     Some((_, Op::Delete { .. })) => steps.push(Step::Parent(parent)),
-                    _ if survey.missing.contains(&parent) => steps.push(Step::Parent(parent)),
+                    _ if observed.missing.contains(&parent) => steps.push(Step::Parent(parent)),
                     _ => {}
                 }
             }
@@ -128,7 +130,7 @@ impl<'a> Transaction<'a> {
     }
 
     /// Moves ahead of the transaction every step that can go there without changing its outcome.
-    fn split(&self, steps: Vec<Step<'a>>) -> Result<Plan<'a>, StoreError> {
+    fn split(&self, steps: Vec<Step<'a>>) -> Result<Multis<'a>, StoreError> {
         let checks: Vec<_> = self.checks().collect();
         // Every batch repeats the checks, so what they look at must be the last to go.
         let checked: HashSet<_> = checks.iter().flat_map(|check| lineage(check.path())).collect();
@@ -159,7 +161,7 @@ impl<'a> Transaction<'a> {
                 ahead.push(checks.iter().cloned().chain([step]).collect());
             }
         }
-        Ok(Plan { ahead, transaction })
+        Ok(Multis { ahead, transaction })
     }
 
     fn cost(&self, steps: &[Step<'_>]) -> usize {

@@ -130,13 +130,14 @@ impl<'a> Walk<'a> {
     }
 
     fn descend(&mut self, parent: &ZPath, children: &[ZPath], descent: Descent<'a>) {
-        let children = children.iter().cloned();
-        match descent {
-            Descent::Everything => {
-                self.found.push(parent.clone());
-                children.for_each(|child| self.list(child, descent));
+        if matches!(descent, Descent::Everything) {
+            self.found.push(parent.clone());
+        }
+        for child in children.iter().cloned() {
+            match descent {
+                Descent::Everything => self.list(child, descent),
+                Descent::Along(pattern) => self.follow(child, pattern),
             }
-            Descent::Along(pattern) => children.for_each(|child| self.follow(child, pattern)),
         }
     }
 }

@@ -1,4 +1,4 @@
-//! Persistent watches that mend themselves.
+//! Persistent watches that register again after a reconnection.
 
 use std::sync::Arc;
 
@@ -10,7 +10,7 @@ use crate::chroot::REQUEST_BYTES;
 use crate::ensemble::RETRY_PAUSE;
 use crate::link::Link;
 
-const MEND_ATTEMPTS: usize = 20;
+const REREGISTER_ATTEMPTS: usize = 20;
 
 pub(crate) async fn start(link: &Arc<Link>, select: Select) -> Result<Watch, StoreError> {
     if link.chroot.cost(select.root()) > REQUEST_BYTES {
@@ -23,7 +23,7 @@ pub(crate) async fn start(link: &Arc<Link>, select: Select) -> Result<Watch, Sto
     tokio::spawn(async move {
         tokio::select! {
             () = notifier.closed() => {}
-            // A watch that cannot be mended ends the session, the one end that its reader expects.
+            // A watch that cannot be restored ends the session, the only end its reader expects.
             _ = link.life.during(forward(&link, &select, watcher, &notifier)) => link.life.end(),
         }
     });
@@ -46,8 +46,8 @@ async fn forward(link: &Link, select: &Select, mut watcher: PersistentWatcher, t
             (EventType::Session, state) if state.is_terminated() => return,
             // The new connection has no watch: the client does not send persistent ones again.
             (EventType::Session, SessionState::SyncConnected) => {
-                let Some(mended) = mend(link, select.root()).await else { return };
-                watcher = mended;
+                let Some(renewed) = reregister(link, select.root()).await else { return };
+                watcher = renewed;
                 to.missed();
             }
             (EventType::Session | EventType::NodeChildrenChanged, _) => {}
@@ -65,8 +65,8 @@ async fn forward(link: &Link, select: &Select, mut watcher: PersistentWatcher, t
     }
 }
 
-async fn mend(link: &Link, root: &ZPath) -> Option<PersistentWatcher> {
-    for _ in 0..MEND_ATTEMPTS {
+async fn reregister(link: &Link, root: &ZPath) -> Option<PersistentWatcher> {
+    for _ in 0..REREGISTER_ATTEMPTS {
         match add(link, root).await {
             Ok(watcher) => return Some(watcher),
             Err(StoreError::SessionEnded) => break,

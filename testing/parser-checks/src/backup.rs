@@ -42,7 +42,7 @@ pub(crate) fn check(data: &[u8]) {
         let restore = Restore::new(&backup, backup.leap_at(UNIX_EPOCH));
         if let Ok(claim) = restore.claim(&[], LIMITS) {
             let transactions = restore.transactions(&claim, &[], LIMITS);
-            assert!(transactions.iter().all(|ops| LIMITS.vet(ops).is_ok()));
+            assert!(transactions.iter().all(|ops| LIMITS.validate(ops).is_ok()));
         }
     }
 }

@@ -23,11 +23,11 @@ use std::time::Duration;
 use crate::Store;
 
 /// Turns a hang into a failure. No case comes near it.
-const PATIENCE: Duration = Duration::from_mins(2);
+const TEST_TIMEOUT: Duration = Duration::from_mins(2);
 
 #[doc(hidden)]
 pub async fn run(store: &dyn Store, case: impl AsyncFnOnce(&dyn Store)) {
-    tokio::time::timeout(PATIENCE, case(store)).await.expect("the case hangs");
+    tokio::time::timeout(TEST_TIMEOUT, case(store)).await.expect("the case hangs");
 }
 
 /// Defines one `#[tokio::test]` for each case of the [conformance suite](crate::conformance).

@@ -30,12 +30,12 @@ fn checks_come_first_and_each_create_follows_its_parents() {
         Op::DeleteTree { path: path("/t") },
         Op::check(path("/x"), Version(0)),
     ];
-    let survey = Survey {
+    let observed = ObservedTree {
         missing: ["/a", "/a/b", "/a/b/c"].map(path).into(),
-        doomed: ["/t", "/t/u"].map(path).into(),
+        to_delete: ["/t", "/t/u"].map(path).into(),
     };
     let chroot = no_chroot();
-    let plan = Transaction::new(&ops, &chroot).unwrap().plan(&survey).unwrap();
+    let plan = Transaction::new(&ops, &chroot).unwrap().plan(&observed).unwrap();
     assert!(plan.ahead.is_empty());
     assert_eq!(
         show(&plan.transaction).join(", "),
@@ -46,11 +46,11 @@ fn checks_come_first_and_each_create_follows_its_parents() {
 #[test]
 fn a_large_tree_goes_in_checked_batches_and_its_top_goes_last() {
     let ops = [Op::DeleteTree { path: path("/t") }, Op::check(path("/t/a/fence"), Version(0))];
-    let mut doomed = Vec::from(["/t", "/t/a", "/t/a/fence"].map(path));
-    doomed.extend((0..40_000).map(|n| path(&format!("/t/a/{n}"))));
-    let (survey, chroot) = (Survey { doomed, ..Survey::default() }, no_chroot());
+    let mut to_delete = Vec::from(["/t", "/t/a", "/t/a/fence"].map(path));
+    to_delete.extend((0..40_000).map(|n| path(&format!("/t/a/{n}"))));
+    let (observed, chroot) = (ObservedTree { to_delete, ..ObservedTree::default() }, no_chroot());
     let transaction = Transaction::new(&ops, &chroot).unwrap();
-    let plan = transaction.plan(&survey).unwrap();
+    let plan = transaction.plan(&observed).unwrap();
 
     assert_eq!(show(&plan.transaction), ["op 1", "-/t/a/fence", "-/t/a", "-/t"]);
     assert_eq!(plan.ahead.iter().map(|batch| batch.len() - 1).sum::<usize>(), 40_000);
@@ -68,8 +68,8 @@ fn parents_that_do_not_fit_go_ahead_unless_they_hang_from_a_new_znode() {
     let used = ops.iter().map(Op::size).sum::<usize>() + Op::create(deep.clone(), "").size();
     ops.push(Op::create(deep, vec![0; chroot.limits().bytes - used]));
     let transaction = Transaction::new(&ops, &chroot).unwrap();
-    let survey = Survey { missing: transaction.parents(), ..Survey::default() };
-    let plan = transaction.plan(&survey).unwrap();
+    let observed = ObservedTree { missing: transaction.parents(), ..ObservedTree::default() };
+    let plan = transaction.plan(&observed).unwrap();
 
     assert_eq!(plan.ahead.iter().map(Vec::len).collect::<Vec<_>>(), [49]);
     assert_eq!(show(&plan.transaction), ["op 0", "+/new/a", "op 1", "op 2"]);
@@ -90,8 +90,8 @@ fn a_batch_of_parents_stays_readable_once_the_server_has_filled_in_the_acls() {
     let deep = |n| Op::create(path(&format!("/{n}{}", "/p".repeat(20))), "");
     let (ops, chroot) = ((0..1_000).map(deep).collect::<Vec<_>>(), no_chroot());
     let transaction = Transaction::new(&ops, &chroot).unwrap();
-    let survey = Survey { missing: transaction.parents(), ..Survey::default() };
-    let plan = transaction.plan(&survey).unwrap();
+    let observed = ObservedTree { missing: transaction.parents(), ..ObservedTree::default() };
+    let plan = transaction.plan(&observed).unwrap();
     for batch in plan.ahead.iter().chain([&plan.transaction]) {
         let logged = batch.iter().map(|step| chroot.cost(step.path()) + IDENTITY_BYTES);
         assert!(logged.sum::<usize>() <= READABLE_BYTES);

@@ -4,9 +4,9 @@ use crate::{BootInstant, SessionState, StoreError};
 
 /// A store's end of a [`SessionState`]. It ends the session by the local clock, and for good.
 #[derive(Debug)]
-pub struct Lifeline(watch::Sender<SessionState>);
+pub struct SessionDeadline(watch::Sender<SessionState>);
 
-impl Lifeline {
+impl SessionDeadline {
     /// A session that lives `until` then, unless it is extended.
     pub fn new(until: BootInstant) -> Self {
         Self(watch::Sender::new(SessionState::Live { until }))
@@ -70,12 +70,12 @@ mod tests {
     #[test]
     fn a_renewal_that_comes_after_the_deadline_revives_nothing() {
         let later = BootInstant::now() + Duration::from_hours(1);
-        let lapsed = Lifeline::new(BootInstant::now());
+        let lapsed = SessionDeadline::new(BootInstant::now());
         lapsed.extend(later);
         assert_eq!(lapsed.deadline(), Err(StoreError::SessionEnded));
         assert_eq!(*lapsed.state().borrow(), SessionState::Ended);
 
-        let (live, latest) = (Lifeline::new(later), later + Duration::from_secs(1));
+        let (live, latest) = (SessionDeadline::new(later), later + Duration::from_secs(1));
         live.extend(latest);
         live.extend(later);
         assert_eq!(live.deadline(), Ok(latest));
