@@ -57,27 +57,27 @@ pub struct ReadError {
 }
 
 /// How one try ended, and why.
-enum Miss {
+enum TryError {
     /// It had no effect, and a later one may succeed.
-    Passing(String),
+    Retriable(String),
     /// It had no effect, and no later one would.
-    Lasting(String),
+    Fatal(String),
     /// It may have had its effect.
-    Open(String),
+    OutcomeUnknown(String),
 }
 
-impl From<ErrorCode> for Miss {
+impl From<ErrorCode> for TryError {
     fn from(code: ErrorCode) -> Self {
         let cause = format!("the leader answered {code}");
         match code {
             ErrorCode::NOT_LEADER_OR_FOLLOWER
             | ErrorCode::UNKNOWN_TOPIC_OR_PARTITION
-            | ErrorCode::NOT_ENOUGH_REPLICAS => Self::Passing(cause),
+            | ErrorCode::NOT_ENOUGH_REPLICAS => Self::Retriable(cause),
             ErrorCode::CORRUPT_MESSAGE
             | ErrorCode::INVALID_RECORD
             | ErrorCode::MESSAGE_TOO_LARGE
-            | ErrorCode::OFFSET_OUT_OF_RANGE => Self::Lasting(cause),
-            _ => Self::Open(cause),
+            | ErrorCode::OFFSET_OUT_OF_RANGE => Self::Fatal(cause),
+            _ => Self::OutcomeUnknown(cause),
         }
     }
 }
@@ -126,11 +126,13 @@ impl Client {
         loop {
             match self.try_produce(partition, &request).await {
                 Ok(offset) => return Ok(offset),
-                Err(Miss::Passing(_)) if Instant::now() < deadline => self.pause().await,
-                Err(Miss::Passing(cause) | Miss::Lasting(cause)) => {
+                Err(TryError::Retriable(_)) if Instant::now() < deadline => self.pause().await,
+                Err(TryError::Retriable(cause) | TryError::Fatal(cause)) => {
                     return Err(ProduceError::NotWritten(cause));
                 }
-                Err(Miss::Open(cause)) => return Err(ProduceError::OutcomeUnknown(cause)),
+                Err(TryError::OutcomeUnknown(cause)) => {
+                    return Err(ProduceError::OutcomeUnknown(cause));
+                }
             }
         }
     }
@@ -158,13 +160,19 @@ impl Client {
                         (offset, deadline) = (reached, Instant::now() + self.timeout);
                         continue;
                     }
-                    Miss::Passing("the leader does not know yet what is committed".to_owned())
+                    TryError::Retriable("the leader does not know yet what is committed".to_owned())
                 }
                 Err(miss) => miss,
             };
             match miss {
-                Miss::Passing(_) | Miss::Open(_) if Instant::now() < deadline => self.pause().await,
-                Miss::Passing(cause) | Miss::Open(cause) | Miss::Lasting(cause) => {
+                TryError::Retriable(_) | TryError::OutcomeUnknown(_)
+                    if Instant::now() < deadline =>
+                {
+                    self.pause().await
+                }
+                TryError::Retriable(cause)
+                | TryError::OutcomeUnknown(cause)
+                | TryError::Fatal(cause) => {
                     let topic = self.routes.topic().clone();
                     return Err(ReadError { topic, partition, offset, cause });
                 }
@@ -176,7 +184,7 @@ impl Client {
         &mut self,
         partition: PartitionIndex,
         request: &ProduceRequest,
-    ) -> Result<Offset, Miss> {
+    ) -> Result<Offset, TryError> {
         let topics = self.call(partition, request).await?.responses;
         let answer = sole(topics.into_iter().flat_map(|topic| topic.partition_responses))?;
         match answer.error_code {
@@ -191,7 +199,7 @@ impl Client {
         partition: PartitionIndex,
         from: Offset,
         records: &mut Vec<Record>,
-    ) -> Result<Option<Offset>, Miss> {
+    ) -> Result<Option<Offset>, TryError> {
         let asked = FetchPartition {
             partition: partition.0,
             fetch_offset: from.0,
@@ -206,7 +214,7 @@ impl Client {
         if error_code.is_error() {
             return Err(error_code.into());
         }
-        let found = decode(&bytes.unwrap_or_default()).map_err(Miss::Lasting)?;
+        let found = decode(&bytes.unwrap_or_default()).map_err(TryError::Fatal)?;
         records.extend(found.into_iter().filter(|record| record.offset >= from));
         Ok((high_watermark >= 0).then_some(Offset(high_watermark)))
     }
@@ -215,8 +223,9 @@ impl Client {
         &mut self,
         partition: PartitionIndex,
         request: &R,
-    ) -> Result<R::Response, Miss> {
-        let no_leader = || Miss::Passing("the partition has no leader, or does not exist".into());
+    ) -> Result<R::Response, TryError> {
+        let no_leader =
+            || TryError::Retriable("the partition has no leader, or does not exist".into());
         let leader = self.routes.route(partition).ok_or_else(no_leader)?.endpoint().clone();
         // A request sent on a connection that has already ended would count as unknown.
         self.connections.retain(|_, connection| connection.closed().now_or_never().is_none());
@@ -225,14 +234,14 @@ impl Client {
             None => (self.routes.transport())
                 .connect(&leader.to_string(), "regent-client", CONNECT_TIMEOUT)
                 .await
-                .map_err(|cause| Miss::Passing(cause.to_string()))?,
+                .map_err(|cause| TryError::Retriable(cause.to_string()))?,
         };
         connection.set_timeout(self.timeout.min(CONNECT_TIMEOUT));
         let version = connection.best_version::<R>().await;
-        let version = version.map_err(|cause| Miss::Passing(cause.to_string()))?;
+        let version = version.map_err(|cause| TryError::Retriable(cause.to_string()))?;
         connection.set_timeout(self.timeout);
         let response = connection.call(request, version).await;
-        let response = response.map_err(|cause| Miss::Open(cause.to_string()))?;
+        let response = response.map_err(|cause| TryError::OutcomeUnknown(cause.to_string()))?;
         self.connections.insert(leader, connection);
         Ok(response)
     }
@@ -242,8 +251,10 @@ impl Client {
     }
 }
 
-fn sole<T>(mut answers: impl Iterator<Item = T>) -> Result<T, Miss> {
-    answers.next().ok_or_else(|| Miss::Open("the leader's answer lacks the partition".to_owned()))
+fn sole<T>(mut answers: impl Iterator<Item = T>) -> Result<T, TryError> {
+    answers.next().ok_or_else(|| {
+        TryError::OutcomeUnknown("the leader's answer lacks the partition".to_owned())
+    })
 }
 
 fn decode(bytes: &Bytes) -> Result<Vec<Record>, String> {
@@ -254,8 +265,9 @@ fn decode(bytes: &Bytes) -> Result<Vec<Record>, String> {
         let batch::Summary { base, end, .. } = batch.summary();
         let mut offsets = (base.0..end.0).map(Offset);
         record::walk(plain, batch.count(), |key, value| {
-            let record = |offset| Record { offset, key: share(key), value: share(value) };
-            records.extend(offsets.next().map(record));
+            if let Some(offset) = offsets.next() {
+                records.push(Record { offset, key: share(key), value: share(value) });
+            }
         })
         .ok_or_else(|| batch::Defect::Malformed.to_string())?;
     }

@@ -1,8 +1,8 @@
 //! One connection to each leader, which carries the fetches of every replica that follows it.
 //!
-//! Fetching goes in rounds. Each replica that is answered holds a seat in the next round, which
-//! begins once all have synced and asked again, or have stepped out. One that takes too long loses
-//! its seat, and returns as a newcomer.
+//! Fetching goes in rounds of one request each. The next round begins once every replica that was
+//! answered has synced and asked again, or has skipped it. A replica that takes too long misses the
+//! round, and queues again as a newcomer.
 
 use std::collections::HashMap;
 use std::sync::{Arc, Mutex, PoisonError, Weak};
@@ -26,20 +26,20 @@ const LONG_POLL_MS: i32 = 500;
 /// A fetch that has been out for this long is taken to be idle, and gives way to a newcomer.
 const IDLE_AFTER: Duration = Duration::from_millis(20);
 /// How long a round waits for the last round's writes, so that one slow disk stalls no others.
-const SEAT_HELD_FOR: Duration = Duration::from_millis(100);
+const ROUND_TIMEOUT: Duration = Duration::from_millis(100);
 const CALL_TIMEOUT: Duration = Duration::from_secs(30);
 const PARTITION_BYTES: i32 = 8 << 20;
-/// A replica has one question out at a time, so a full queue only makes it wait its turn.
-const QUEUED_QUESTIONS: usize = 1024;
+/// A replica has one fetch out at a time, so a full queue only makes it wait its turn.
+const QUEUED_FETCHES: usize = 1024;
 /// Each is a topic and a partition. Those beyond this go unanswered, and are asked again.
-const QUESTIONS_PER_FETCH: usize = MAX_REQUEST_ITEMS / 2;
+const PARTITIONS_PER_REQUEST: usize = MAX_REQUEST_ITEMS / 2;
 
-/// A node's fetchers. Each lasts while a replica has a seat with it.
+/// A node's fetchers. Each lasts while a replica holds a [`FetchHandle`] to it.
 #[derive(Default)]
 pub(crate) struct Fetchers(Mutex<HashMap<Endpoint, Weak<Fetcher>>>);
 
 impl Fetchers {
-    pub(crate) fn seat(&self, follow: &Follow, transport: &Transport) -> Seat {
+    pub(crate) fn handle_for(&self, follow: &Follow, transport: &Transport) -> FetchHandle {
         let mut fetchers = self.0.lock().unwrap_or_else(PoisonError::into_inner);
         let (leader, token) = (follow.endpoint(), follow.token());
         let fetcher = fetchers.get(leader).and_then(Weak::upgrade).unwrap_or_else(|| {
@@ -48,18 +48,18 @@ impl Fetchers {
             fetchers.insert(leader.clone(), Arc::downgrade(&fetcher));
             fetcher
         });
-        Seat { replica: follow.replica().clone(), token, fetcher, next_round: None }
+        FetchHandle { replica: follow.replica().clone(), token, fetcher, next_round: None }
     }
 }
 
 struct Fetcher {
-    newcomers: mpsc::Sender<Question>,
+    newcomers: mpsc::Sender<PendingFetch>,
     task: AbortHandle,
 }
 
 impl Fetcher {
     fn start(leader: &Endpoint, me: BrokerId, transport: Transport) -> Arc<Self> {
-        let (newcomers, queue) = mpsc::channel(QUEUED_QUESTIONS);
+        let (newcomers, queue) = mpsc::channel(QUEUED_FETCHES);
         let link = Link { leader: leader.to_string(), me, transport, connection: None };
         let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
         Arc::new(Self { newcomers, task })
@@ -73,14 +73,14 @@ impl Drop for Fetcher {
 }
 
 /// One replica's use of a fetcher, under one change.
-pub(crate) struct Seat {
+pub(crate) struct FetchHandle {
     replica: ReplicaId,
     token: FollowerToken,
     fetcher: Arc<Fetcher>,
-    next_round: Option<mpsc::Sender<Question>>,
+    next_round: Option<mpsc::Sender<PendingFetch>>,
 }
 
-impl Seat {
+impl FetchHandle {
     /// Tells the leader that the log is synced up to `tip`, and waits for what follows.
     pub(crate) async fn fetch(&mut self, tip: Tip) -> Option<FetchPartitionData> {
         let partition = FetchPartition {
@@ -97,44 +97,44 @@ impl Seat {
             ..Default::default()
         };
         let (reply, answer) = oneshot::channel();
-        self.ask(Question { topic, reply }).await.ok()?;
+        self.ask(PendingFetch { topic, reply }).await.ok()?;
         let (answer, next_round) = answer.await.ok()?;
         self.next_round = Some(next_round);
         Some(answer)
     }
 
-    async fn ask(&mut self, question: Question) -> Result<(), SendError<Question>> {
-        let question = match self.next_round.take() {
-            Some(round) => match round.send(question).await {
+    async fn ask(&mut self, pending: PendingFetch) -> Result<(), SendError<PendingFetch>> {
+        let pending = match self.next_round.take() {
+            Some(round) => match round.send(pending).await {
                 Ok(()) => return Ok(()),
                 Err(SendError(too_late)) => too_late,
             },
-            None => question,
+            None => pending,
         };
-        self.fetcher.newcomers.send(question).await
+        self.fetcher.newcomers.send(pending).await
     }
 
     /// Lets the others go on without this replica, until it next fetches.
-    pub(crate) fn step_out(&mut self) {
+    pub(crate) fn skip_round(&mut self) {
         self.next_round = None;
     }
 }
 
-struct Question {
+struct PendingFetch {
     topic: FetchTopic,
-    reply: oneshot::Sender<(FetchPartitionData, mpsc::Sender<Question>)>,
+    reply: oneshot::Sender<(FetchPartitionData, mpsc::Sender<PendingFetch>)>,
 }
 
-async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>) {
+async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<PendingFetch>) {
     // Those that got records ask again last, so under the byte limit each has its turn.
-    let mut questions: Vec<Question> = Vec::new();
+    let mut fetches: Vec<PendingFetch> = Vec::new();
     loop {
-        questions.retain(|question| !question.reply.is_closed());
-        if questions.is_empty() {
+        fetches.retain(|pending| !pending.reply.is_closed());
+        if fetches.is_empty() {
             let Some(first) = newcomers.recv().await else { return };
-            questions.push(first);
+            fetches.push(first);
         }
-        admit(&mut newcomers, &mut questions);
+        admit(&mut newcomers, &mut fetches);
 
         let newcomer = async {
             time::sleep(IDLE_AFTER).await;
@@ -142,12 +142,12 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
         };
         let answers = tokio::select! {
             biased;
-            answers = link.fetch(&questions, LONG_POLL_MS) => answers,
+            answers = link.fetch(&fetches, LONG_POLL_MS) => answers,
             Some(newcomer) = newcomer => {
-                questions.push(newcomer);
-                admit(&mut newcomers, &mut questions);
+                fetches.push(newcomer);
+                admit(&mut newcomers, &mut fetches);
                 // This one gives way to nobody, so a stream of newcomers cannot stop all copying.
-                link.fetch(&questions, 0).await
+                link.fetch(&fetches, 0).await
             }
         };
         let answers = answers.unwrap_or_else(|cause| {
@@ -155,27 +155,27 @@ async fn fetch_in_rounds(mut link: Link, mut newcomers: mpsc::Receiver<Question>
             Vec::new()
         });
 
-        let (seat, mut next_round) = mpsc::channel(QUEUED_QUESTIONS);
-        for (question, answer) in questions.drain(..).zip(answers) {
-            let _ = question.reply.send((answer, seat.clone()));
+        let (round, mut next_round) = mpsc::channel(QUEUED_FETCHES);
+        for (pending, answer) in fetches.drain(..).zip(answers) {
+            let _ = pending.reply.send((answer, round.clone()));
         }
-        drop(seat);
-        if time::timeout(SEAT_HELD_FOR, gather(&mut next_round, &mut questions)).await.is_err() {
+        drop(round);
+        if time::timeout(ROUND_TIMEOUT, gather(&mut next_round, &mut fetches)).await.is_err() {
             next_round.close();
-            gather(&mut next_round, &mut questions).await;
+            gather(&mut next_round, &mut fetches).await;
         }
     }
 }
 
-fn admit(newcomers: &mut mpsc::Receiver<Question>, questions: &mut Vec<Question>) {
-    questions.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
-    // A newcomer may replace a question that was given up, and a leader refuses repeats.
-    questions.retain(|question| !question.reply.is_closed());
+fn admit(newcomers: &mut mpsc::Receiver<PendingFetch>, fetches: &mut Vec<PendingFetch>) {
+    fetches.extend(std::iter::from_fn(|| newcomers.try_recv().ok()));
+    // A newcomer may replace a fetch that was given up, and a leader refuses repeats.
+    fetches.retain(|pending| !pending.reply.is_closed());
 }
 
-async fn gather(round: &mut mpsc::Receiver<Question>, questions: &mut Vec<Question>) {
-    while let Some(question) = round.recv().await {
-        questions.push(question);
+async fn gather(round: &mut mpsc::Receiver<PendingFetch>, fetches: &mut Vec<PendingFetch>) {
+    while let Some(pending) = round.recv().await {
+        fetches.push(pending);
     }
 }
 
@@ -187,10 +187,10 @@ struct Link {
 }
 
 impl Link {
-    /// The answers, for as long as they match the questions. Cancelling closes the connection.
+    /// The answers, for as long as they match the fetches. Cancelling closes the connection.
     async fn fetch(
         &mut self,
-        questions: &[Question],
+        fetches: &[PendingFetch],
         max_wait_ms: i32,
     ) -> Result<Vec<FetchPartitionData>, ClientError> {
         let mut connection = match self.connection.take() {
@@ -201,7 +201,11 @@ impl Link {
             replica_id: self.me.0,
             max_wait_ms,
             min_bytes: 1,
-            topics: questions.iter().take(QUESTIONS_PER_FETCH).map(|it| it.topic.clone()).collect(),
+            topics: fetches
+                .iter()
+                .take(PARTITIONS_PER_REQUEST)
+                .map(|it| it.topic.clone())
+                .collect(),
             ..Default::default()
         };
         let response = connection.call(&request, VERSION).await?;
@@ -229,7 +233,7 @@ mod tests {
         let cluster = Cluster::connect("memory://").await.unwrap();
         let leader = cluster.node(1).serve(LogService::new(Arc::default())).join().await.unwrap();
         let fetcher = Fetcher::start(leader.handle().endpoint(), BrokerId(2), Transport::default());
-        let [mut slow, mut brisk] = [0, 1].map(|index| Seat {
+        let [mut slow, mut brisk] = [0, 1].map(|index| FetchHandle {
             replica: ReplicaId {
                 topic_id: TopicId([7; 16]),
                 partition: TopicPartition::new("orders".parse().unwrap(), index),

@@ -1,6 +1,6 @@
 //! What must hold for any bytes, and inputs to start from. A check panics where it does not hold.
 //!
-//! No mutation keeps a checksum true, so each check also tries its input with the checksums mended.
+//! No mutation keeps a checksum true, so each check also tries its input with the checksums fixed.
 
 use crate::batch::{self, Batch, HEAD_BYTES};
 use crate::record;
@@ -8,12 +8,12 @@ pub use crate::storage::fuzzing::{check_meta, check_segment, metas, segments};
 
 /// Record batches, as a producer or a leader sends them.
 pub fn check_batches(data: &[u8]) {
-    let mut mended = data.to_vec();
-    let mut rest = &mut mended[..];
-    while let Some(after) = mend_batch(rest) {
+    let mut fixed = data.to_vec();
+    let mut rest = &mut fixed[..];
+    while let Some(after) = fix_batch_crc(rest) {
         rest = after;
     }
-    for bytes in [data, &mended] {
+    for bytes in [data, &fixed] {
         if let Ok(batch) = Batch::produced(bytes) {
             assert_eq!(batch.summary().bytes, bytes.len());
         }
@@ -42,8 +42,8 @@ fn values<'a>(batch: &Batch<'a>) -> Option<Vec<&'a [u8]>> {
     record::walk(batch.plain_records()?, batch.count(), keep).map(|()| values)
 }
 
-/// Mends the CRC of the batch that `bytes` begin with, and returns what follows it.
-pub(crate) fn mend_batch(bytes: &mut [u8]) -> Option<&mut [u8]> {
+/// Fixes the CRC of the batch that `bytes` begin with, and returns what follows it.
+pub(crate) fn fix_batch_crc(bytes: &mut [u8]) -> Option<&mut [u8]> {
     let (head, after) = bytes.split_first_chunk_mut()?;
     let (body, after) = after.split_at_mut_checked(Batch::size(head).ok()? - HEAD_BYTES)?;
     *head.last_chunk_mut()? = crc32c::crc32c(body).to_be_bytes();

@@ -89,7 +89,7 @@ impl Leader {
 
     /// The end of what is synced.
     pub(crate) fn end(&self) -> Result<Offset, ErrorCode> {
-        self.look(|log| log.index().tip().end)
+        self.with_reader(|log| log.index().tip().end)
     }
 
     /// Waits until the log reaches beyond `offset`, or the leadership is over.
@@ -142,8 +142,11 @@ impl Leader {
     }
 
     /// Asks something of the log that needs no I/O.
-    pub(crate) fn look<T>(&self, look: impl FnOnce(&Reader) -> T) -> Result<T, ErrorCode> {
-        self.vouch_for(look(&self.reader))
+    pub(crate) fn with_reader<T>(
+        &self,
+        with_reader: impl FnOnce(&Reader) -> T,
+    ) -> Result<T, ErrorCode> {
+        self.if_still_leader(with_reader(&self.reader))
     }
 
     /// Reads the log's files. A failure takes the replica offline.
@@ -160,7 +163,7 @@ impl Leader {
                 }
             })
         });
-        self.vouch_for(job.await)?.map_err(|cause| {
+        self.if_still_leader(job.await)?.map_err(|cause| {
             replica::take_offline(&self.node, self.leadership.replica(), &cause);
             ErrorCode::KAFKA_STORAGE_ERROR
         })
@@ -168,7 +171,7 @@ impl Leader {
 
     /// Readers take no lock. A log is cut only after its leadership has ended, so what was read
     /// while that still stands is sound.
-    fn vouch_for<T>(&self, found: T) -> Result<T, ErrorCode> {
+    fn if_still_leader<T>(&self, found: T) -> Result<T, ErrorCode> {
         self.leadership.is_current().then_some(found).ok_or(ErrorCode::NOT_LEADER_OR_FOLLOWER)
     }
 }

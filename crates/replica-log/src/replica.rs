@@ -135,7 +135,7 @@ struct Replica {
 
 /// Why a leader's answer was of no use.
 #[derive(Debug, thiserror::Error)]
-enum Miss {
+enum FetchError {
     #[error("the leader did not answer")]
     NoAnswer,
     #[error("the leader answered {0}")]
@@ -186,7 +186,7 @@ impl Replica {
     }
 
     async fn follow(&mut self, follow: Follow) -> io::Result<Change> {
-        let mut seat = self.context.fetchers.seat(&follow, self.context.node.transport());
+        let mut fetcher = self.context.fetchers.handle_for(&follow, self.context.node.transport());
         let mut pause = Duration::ZERO;
         loop {
             let tip = self.open().await?.tip();
@@ -194,7 +194,7 @@ impl Replica {
                 if !pause.is_zero() {
                     time::sleep(pause).await;
                 }
-                seat.fetch(tip).await
+                fetcher.fetch(tip).await
             };
             // An answer dies with this future, so none is taken in under a later change.
             let answer = tokio::select! {
@@ -203,14 +203,14 @@ impl Replica {
                 answer = fetch => answer,
             };
             let outcome = match answer {
-                Some(answer) => self.take_in(answer, &follow).await?,
-                None => Err(Miss::NoAnswer),
+                Some(answer) => self.apply_fetch(answer, &follow).await?,
+                None => Err(FetchError::NoAnswer),
             };
             let Err(miss) = outcome else {
                 pause = Duration::ZERO;
                 continue;
             };
-            seat.step_out();
+            fetcher.skip_round();
             let longer = (pause * 2).clamp(FIRST_RETRY, SLOWEST_RETRY);
             // Brief refusals are part of every election. Say so once, when they last.
             if longer == SLOWEST_RETRY && pause < SLOWEST_RETRY {
@@ -223,13 +223,13 @@ impl Replica {
         }
     }
 
-    async fn take_in(
+    async fn apply_fetch(
         &mut self,
         answer: FetchPartitionData,
         follow: &Follow,
-    ) -> io::Result<Result<(), Miss>> {
+    ) -> io::Result<Result<(), FetchError>> {
         if answer.error_code.is_error() {
-            return Ok(Err(Miss::Refused(answer.error_code)));
+            return Ok(Err(FetchError::Refused(answer.error_code)));
         }
         if answer.diverging_epoch.end_offset >= 0 {
             return self.cut_back(&answer.diverging_epoch, follow).await;
@@ -259,7 +259,7 @@ impl Replica {
         &mut self,
         leaders: &DivergingEpoch,
         follow: &Follow,
-    ) -> io::Result<Result<(), Miss>> {
+    ) -> io::Result<Result<(), FetchError>> {
         let epoch = (leaders.epoch >= 0).then_some(LeaderEpoch(leaders.epoch));
         let leaders = EpochEnd { epoch, end: Offset(leaders.end_offset) };
         let log = self.open().await?;
@@ -269,7 +269,7 @@ impl Replica {
         }
         let (name, end) = (self.id.partition.clone(), before.end);
         match follow.check_cut(shared, before.last_epoch, self.committed) {
-            Cut::Refused => return Ok(Err(Miss::CutRefused)),
+            Cut::Refused => return Ok(Err(FetchError::CutRefused)),
             Cut::Allowed => {
                 self.write(move |log| log.truncate(shared)).await?;
                 info!("{name} drops offsets {shared} to {end}, which its leader does not have");
@@ -354,8 +354,8 @@ impl Replica {
     async fn take_log(&mut self) -> io::Result<Log> {
         if std::mem::take(&mut self.is_damaged) {
             let id = self.id.clone();
-            let mended = move |meta: &mut Meta| _ = meta.damaged.remove(&id);
-            self.context.disk.run(move |folder| folder.edit_meta(mended)).await?;
+            let clear_damage = move |meta: &mut Meta| _ = meta.damaged.remove(&id);
+            self.context.disk.run(move |folder| folder.edit_meta(clear_damage)).await?;
         }
         if let Some(log) = self.log.take() {
             return Ok(log);

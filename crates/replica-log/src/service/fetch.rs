@@ -44,12 +44,12 @@ struct Cursor {
 
 /// Why a partition is answered at once, and without records.
 #[derive(Clone, Copy)]
-enum Halt {
+enum EarlyAnswer {
     Error(ErrorCode),
     Diverges(EpochEnd),
 }
 
-impl From<ErrorCode> for Halt {
+impl From<ErrorCode> for EarlyAnswer {
     fn from(code: ErrorCode) -> Self {
         Self::Error(code)
     }
@@ -71,7 +71,7 @@ pub(super) fn start(
     let topics = request.topics.into_iter().map(|topic| {
         let mut once = named.of(&topic.topic);
         let admitted = |asked: &FetchPartition| {
-            let first = once(asked.partition).map_err(Halt::from);
+            let first = once(asked.partition).map_err(EarlyAnswer::from);
             (asked.partition, first.and_then(|()| admit(leaders, &topic.topic, asked)))
         };
         let partitions: Vec<_> = topic.partitions.iter().map(admitted).collect();
@@ -84,7 +84,7 @@ pub(super) fn start(
     Reply::deferred(async move {
         if request.min_bytes > 0 {
             let cursors = topics.iter().flat_map(|(_, partitions)| partitions);
-            let mut news: FuturesUnordered<_> = cursors.map(|(_, it)| news_for(it)).collect();
+            let mut news: FuturesUnordered<_> = cursors.map(|(_, it)| wait_for_data(it)).collect();
             let _ = time::timeout_at(deadline, news.next()).await;
         }
         let _turn = answers.acquire().await;
@@ -105,7 +105,11 @@ pub(super) fn start(
     })
 }
 
-fn admit_consumer(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Result<Cursor, Halt> {
+fn admit_consumer(
+    leaders: &Leaders,
+    topic: &str,
+    asked: &FetchPartition,
+) -> Result<Cursor, EarlyAnswer> {
     let leader = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
     if asked.last_fetched_epoch >= 0 {
         check_prefix(&leader, asked)?;
@@ -113,7 +117,11 @@ fn admit_consumer(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Res
     Cursor::new(leader, asked, false)
 }
 
-fn admit_follower(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Result<Cursor, Halt> {
+fn admit_follower(
+    leaders: &Leaders,
+    topic: &str,
+    asked: &FetchPartition,
+) -> Result<Cursor, EarlyAnswer> {
     let (topic_id, token) = tags::read(&asked.tags).ok_or(ErrorCode::INVALID_REQUEST)?;
     let topic = topic.parse().or(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
     let partition = TopicPartition::new(topic, asked.partition);
@@ -134,17 +142,19 @@ fn code_of(refusal: FollowerRefused) -> ErrorCode {
     }
 }
 
-fn check_prefix(leader: &Leader, asked: &FetchPartition) -> Result<(), Halt> {
+fn check_prefix(leader: &Leader, asked: &FetchPartition) -> Result<(), EarlyAnswer> {
     let theirs = Tip {
         last_epoch: (asked.last_fetched_epoch >= 0)
             .then_some(LeaderEpoch(asked.last_fetched_epoch)),
         end: Offset(asked.fetch_offset),
     };
-    leader.look(|log| log.index().divergence(theirs))?.map_or(Ok(()), |it| Err(Halt::Diverges(it)))
+    leader
+        .with_reader(|log| log.index().divergence(theirs))?
+        .map_or(Ok(()), |it| Err(EarlyAnswer::Diverges(it)))
 }
 
 /// Waits until there is something to say about a partition.
-async fn news_for(cursor: &Result<Cursor, Halt>) {
+async fn wait_for_data(cursor: &Result<Cursor, EarlyAnswer>) {
     match cursor {
         Ok(Cursor { leader, from, is_follower: true, .. }) => leader.appended_beyond(*from).await,
         Ok(Cursor { leader, from, .. }) => leader.leadership().committed_beyond(*from).await,
@@ -153,7 +163,11 @@ async fn news_for(cursor: &Result<Cursor, Halt>) {
 }
 
 impl Cursor {
-    fn new(leader: Arc<Leader>, asked: &FetchPartition, is_follower: bool) -> Result<Self, Halt> {
+    fn new(
+        leader: Arc<Leader>,
+        asked: &FetchPartition,
+        is_follower: bool,
+    ) -> Result<Self, EarlyAnswer> {
         let from = Offset(asked.fetch_offset);
         if !(Offset(0)..=leader.end()?).contains(&from) {
             return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
@@ -161,7 +175,7 @@ impl Cursor {
         Ok(Self { leader, from, max_bytes: bytes_of(asked.partition_max_bytes), is_follower })
     }
 
-    async fn read(self, budget: &mut Budget) -> Result<FetchPartitionData, Halt> {
+    async fn read(self, budget: &mut Budget) -> Result<FetchPartitionData, EarlyAnswer> {
         let Self { leader, from, max_bytes, is_follower } = self;
         let (committed, end) = (leader.leadership().high_watermark(), leader.end()?);
         let (until, shown) = if is_follower {
@@ -191,11 +205,11 @@ impl Cursor {
     }
 }
 
-fn halted(halt: Halt) -> FetchPartitionData {
+fn halted(halt: EarlyAnswer) -> FetchPartitionData {
     let blank = FetchPartitionData { high_watermark: -1, ..Default::default() };
     match halt {
-        Halt::Error(error_code) => FetchPartitionData { error_code, ..blank },
-        Halt::Diverges(EpochEnd { epoch, end }) => {
+        EarlyAnswer::Error(error_code) => FetchPartitionData { error_code, ..blank },
+        EarlyAnswer::Diverges(EpochEnd { epoch, end }) => {
             let epoch = epoch.map_or(-1, |epoch| epoch.0);
             let diverging_epoch = DivergingEpoch { epoch, end_offset: end.0, ..Default::default() };
             FetchPartitionData { diverging_epoch, ..blank }

@@ -99,7 +99,7 @@ fn find_epoch_end(
     if !(LeaderEpoch(0)..=leadership.current_epoch()).contains(&epoch) {
         return Ok((-1, -1));
     }
-    let found = leader.look(|log| log.index().end_of(Some(epoch)))?;
+    let found = leader.with_reader(|log| log.index().end_of(Some(epoch)))?;
     // The present leadership counts as an epoch of the log even before it has written.
     let known = found.epoch.filter(|_| epoch < leadership.epoch()).unwrap_or(epoch);
     Ok((known.0, found.end.0))

@@ -9,16 +9,16 @@ use super::meta::{self, Meta};
 use super::recovery::index_segment;
 use super::segment::{self, SEAL_BYTES};
 use crate::batch::Batch;
-use crate::fuzzing::{batches, mend_batch};
+use crate::fuzzing::{batches, fix_batch_crc};
 
 /// A segment file. What recovery keeps is a prefix that we could have written, and can be found.
 pub fn check_segment(data: &[u8]) {
-    let mut mended = data.to_vec();
-    let mut rest = &mut mended[..];
-    while let Some(after) = mend_entry(rest) {
+    let mut fixed = data.to_vec();
+    let mut rest = &mut fixed[..];
+    while let Some(after) = fix_entry_crc(rest) {
         rest = after;
     }
-    for file in [data, &mended] {
+    for file in [data, &fixed] {
         let mut index = Index::default();
         let is_whole = index_segment(file, &mut index).is_ok();
         let kept = &file[..usize::try_from(index.active().bytes).expect("it is in memory")];
@@ -36,9 +36,9 @@ pub fn check_segment(data: &[u8]) {
     }
 }
 
-fn mend_entry(bytes: &mut [u8]) -> Option<&mut [u8]> {
+fn fix_entry_crc(bytes: &mut [u8]) -> Option<&mut [u8]> {
     let (seal, batch) = bytes.split_first_chunk_mut::<SEAL_BYTES>()?;
-    mend_batch(batch);
+    fix_batch_crc(batch);
     let head = batch.first_chunk()?;
     *seal = segment::seal(head);
     let size = Batch::size(head).ok()?;
@@ -60,8 +60,8 @@ pub fn segments() -> Vec<Vec<u8>> {
 /// A meta file. What is accepted survives a rewrite.
 pub fn check_meta(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let mended = meta::with_first_line(text.split_once('\n').map_or("", |(_, body)| body));
-    for meta in [data, mended.as_bytes()].map(Meta::decode).into_iter().flatten() {
+    let fixed = meta::with_first_line(text.split_once('\n').map_or("", |(_, body)| body));
+    for meta in [data, fixed.as_bytes()].map(Meta::decode).into_iter().flatten() {
         let again = meta.clone().encode().expect("what was read can be written");
         assert_eq!(Meta::decode(again.as_bytes()), Ok(meta));
     }

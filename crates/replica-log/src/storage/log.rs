@@ -112,7 +112,9 @@ impl Log {
         self.write(&path, active.bytes, batches).map_err(about(&path))?;
         trace!(bytes = summaries().map(|it| it.bytes).sum::<usize>(), "synced");
         let mut index = self.index_mut();
-        summaries().for_each(|batch| index.push(&batch));
+        for batch in summaries() {
+            index.push(&batch);
+        }
         Ok(())
     }
 

@@ -29,7 +29,7 @@ pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<(Index, Off
     let path = folder.replica_path(id);
     let listed = folder.meta(|meta| meta.replicas.get(id).copied());
     let bases = if path.try_exists()? { segment::list(&path)? } else { Vec::new() };
-    let (index, damage) = survey(&path, &bases, listed)?;
+    let (index, damage) = scan_segments(&path, &bases, listed)?;
     let (end, committed) = (index.tip().end, committed::read(&path)?);
     let damage = damage.or((committed > end).then_some(Damage::Shortened(committed)));
     let active = index.active();
@@ -82,7 +82,7 @@ pub(super) fn recover(folder: &Folder, id: &ReplicaId) -> io::Result<(Index, Off
 }
 
 /// Indexes the segments up to the first fault. Changes nothing.
-fn survey(
+fn scan_segments(
     path: &Path,
     bases: &[Offset],
     listed: Option<Offset>,
