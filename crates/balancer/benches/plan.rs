@@ -7,7 +7,7 @@
 use std::error::Error;
 use std::time::{Duration, Instant};
 
-use balancer::{BalancePlan, Survey};
+use balancer::{BalancePlan, ClusterLayout};
 use replica_fsm::{BrokerId, Placement, TopicId, TopicName, TopicPartition};
 
 const TOPICS: u32 = 1000;
@@ -29,20 +29,20 @@ fn rack(id: i32, racks: usize) -> Option<&'static str> {
 }
 
 /// Topics as the controller places them on brokers 0 and up.
-fn cluster(brokers: i32, racks: usize) -> Result<Survey> {
-    let (mut survey, mut random) = (Survey::default(), fastrand::Rng::with_seed(1));
+fn cluster(brokers: i32, racks: usize) -> Result<ClusterLayout> {
+    let (mut layout, mut random) = (ClusterLayout::default(), fastrand::Rng::with_seed(1));
     let hosts = || (0..brokers).map(|id| (BrokerId(id), rack(id, racks)));
-    hosts().for_each(|(id, rack)| survey.add_broker(id, rack));
+    hosts().for_each(|(id, rack)| layout.add_broker(id, rack));
     let placement = Placement::new(hosts(), FACTOR)?;
     for number in 0..TOPICS {
         let name: TopicName = format!("topic-{number}").parse()?;
         let id = TopicId::from_random(number.into());
         let lists = placement.place(PARTITIONS_EACH, random.usize(..), random.usize(..));
         for (index, list) in (0..).zip(&lists) {
-            survey.add_partition(TopicPartition::new(name.clone(), index), id, list, true);
+            layout.add_partition(TopicPartition::new(name.clone(), index), id, list, true);
         }
     }
-    Ok(survey)
+    Ok(layout)
 }
 
 /// What any plan must copy to make the brokers even, worked out from the counts before alone.
@@ -69,16 +69,16 @@ fn least_copies(plan: &BalancePlan, racks: usize) -> usize {
 }
 
 fn measure(brokers: i32, racks: usize, change: Change) -> Result<bool> {
-    let mut survey = cluster(brokers, racks)?;
+    let mut layout = cluster(brokers, racks)?;
     if let Change::AddOne = change {
-        survey.add_broker(BrokerId(brokers), rack(brokers, racks));
+        layout.add_broker(BrokerId(brokers), rack(brokers, racks));
     }
     let (mut plan, mut times) = (BalancePlan::default(), Vec::new());
     for _ in 0..RUNS {
         let start = Instant::now();
         plan = match change {
-            Change::AddOne => survey.rebalance()?,
-            Change::DrainOne => survey.drain([BrokerId(0)])?,
+            Change::AddOne => layout.rebalance()?,
+            Change::DrainOne => layout.drain([BrokerId(0)])?,
         };
         times.push(start.elapsed());
     }

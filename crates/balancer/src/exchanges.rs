@@ -1,15 +1,15 @@
 //! The search that makes a plan the best there is.
 //!
 //! Evening out is a minimum-cost flow. Its residual graph has an edge from one broker to another if
-//! some seat can make that move, weighted by what it adds to the plan. A hub joins all brokers, by
+//! some slot can make that move, weighted by what it adds to the plan. A hub joins all brokers, by
 //! edges that weigh a change of load above any number of moves. No plan is better exactly if that
 //! graph has no negative cycle.
 
-use crate::board::{Piece, Rule};
+use crate::leveling::{Placement, Rule};
 
 const COSTS: [i64; 3] = [-1, 0, 1];
 
-/// One seat is to go from one broker to another.
+/// One slot is to go from one broker to another.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct Step {
     pub(crate) from: usize,
@@ -17,7 +17,7 @@ pub(crate) struct Step {
     pub(crate) cost: i64,
 }
 
-/// For each pair of brokers, how many seats could go from the one to the other at each cost.
+/// For each pair of brokers, how many slots could go from the one to the other at each cost.
 #[derive(Debug)]
 pub(crate) struct Exchanges {
     brokers: usize,
@@ -29,13 +29,14 @@ impl Exchanges {
         Self { brokers, counts: vec![[0; 3]; brokers * brokers] }
     }
 
-    /// Adds or takes away the moves that are open to `piece`.
-    pub(crate) fn count(&mut self, piece: &Piece, rule: &impl Rule, change: i32) {
-        let origin = piece.origin.as_slice();
-        for &from in &piece.seats {
+    /// Adds or takes away the moves that are open to `placement`.
+    pub(crate) fn count(&mut self, placement: &Placement, rule: &impl Rule, change: i32) {
+        let origin = placement.origin.as_slice();
+        for &from in &placement.slots {
             let stays = usize::from(origin.contains(&from));
             let row = &mut self.counts[from * self.brokers..][..self.brokers];
-            for (to, counts) in row.iter_mut().enumerate().filter(|(to, _)| rule(piece, from, *to))
+            for (to, counts) in
+                row.iter_mut().enumerate().filter(|(to, _)| rule(placement, from, *to))
             {
                 counts[stays + usize::from(!origin.contains(&to))] += change;
             }
@@ -52,7 +53,7 @@ impl Exchanges {
             .collect()
     }
 
-    /// That of the cheapest seat that could make the move.
+    /// That of the cheapest slot that could make the move.
     pub(crate) fn cost(&self, from: usize, to: usize) -> Option<i64> {
         let counts = self.counts[from * self.brokers + to];
         counts.iter().position(|&count| count > 0).map(|cheapest| COSTS[cheapest])
@@ -86,7 +87,7 @@ impl Graph<'_> {
         self.unevenness(self.loads[broker])
     }
 
-    /// The weight of one more seat on top of `load`. No cycle has more steps than there are brokers.
+    /// The weight of one more slot on top of `load`. No cycle has more steps than there are brokers.
     fn unevenness(&self, load: i64) -> i64 {
         load * (self.hub().cast_signed() as i64 + 1)
     }
@@ -96,13 +97,13 @@ impl Graph<'_> {
         let brokers = 0..self.hub();
         let mut distances: Vec<_> = brokers.clone().map(|broker| self.to_give(broker)).collect();
         let mut parents = vec![None; self.hub()];
-        let mut is_news = vec![true; self.hub()];
+        let mut is_updated = vec![true; self.hub()];
         let mut nearest_first: Vec<_> = brokers.clone().collect();
         nearest_first.sort_by_key(|&broker| distances[broker]);
         loop {
             let mut last_changed = None;
             for &from in &nearest_first {
-                if !std::mem::take(&mut is_news[from]) {
+                if !std::mem::take(&mut is_updated[from]) {
                     continue;
                 }
                 for to in brokers.clone() {
@@ -110,7 +111,7 @@ impl Graph<'_> {
                         && distances[from] + cost < distances[to]
                     {
                         distances[to] = distances[from] + cost;
-                        (parents[to], is_news[to], last_changed) = (Some(from), true, Some(to));
+                        (parents[to], is_updated[to], last_changed) = (Some(from), true, Some(to));
                     }
                 }
             }

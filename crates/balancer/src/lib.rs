@@ -1,6 +1,6 @@
 //! Plans that even out a cluster's replicas and leaders, or that empty some of its brokers.
 //!
-//! **Invariant:** a plan depends on its [`Survey`] alone, and is the best there is by these aims,
+//! **Invariant:** a plan depends on its [`ClusterLayout`] alone, and is the best there is by these aims,
 //! of which each yields to those before it:
 //!
 //! 1. No replica is on a drained broker, and each partition is spread evenly over the racks.
@@ -16,24 +16,24 @@
 //! use balancer::Survey;
 //! use replica_fsm::{Assignment, BrokerId, TopicId, TopicPartition};
 //!
-//! let mut survey = Survey::default();
-//! survey.add_broker(BrokerId(1), None);
-//! survey.add_broker(BrokerId(2), None);
+//! let mut layout = Survey::default();
+//! layout.add_broker(BrokerId(1), None);
+//! layout.add_broker(BrokerId(2), None);
 //! for number in 0..4 {
 //!     let partition = TopicPartition::new("orders".parse()?, number);
-//!     survey.add_partition(partition, TopicId([1; 16]), &Assignment::new([BrokerId(1)])?, true);
+//!     layout.add_partition(partition, TopicId([1; 16]), &Assignment::new([BrokerId(1)])?, true);
 //! }
-//! assert_eq!(survey.rebalance()?.copies, 2);
-//! assert_eq!(survey.drain([BrokerId(1)])?.copies, 4);
+//! assert_eq!(layout.rebalance()?.copies, 2);
+//! assert_eq!(layout.drain([BrokerId(1)])?.copies, 4);
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
-mod board;
 mod exchanges;
+mod layout;
+mod leveling;
 mod plan;
 mod planner;
 mod racks;
-mod survey;
 
+pub use layout::ClusterLayout;
 pub use plan::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
-pub use survey::Survey;

@@ -1,22 +1,22 @@
-//! From a survey to a plan: first the replicas, and then the leaders among them.
+//! From a layout to a plan: first the replicas, and then the leaders among them.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use replica_fsm::{Assignment, BrokerId, PlannedMove, TopicPartition};
 
-use crate::board::{Piece, Seats, Tally, even_out};
+use crate::layout::PartitionLayout;
+use crate::leveling::{Placement, Slots, Tally, even_out};
 use crate::racks::Racks;
-use crate::survey::Placed;
-use crate::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share, Survey};
+use crate::{BalancePlan, BrokerShare, BrokerStanding, ClusterLayout, PlanError, Share};
 
 #[derive(Debug, PartialEq, Eq)]
-pub(crate) enum Aim {
+pub(crate) enum Goal {
     Rebalance,
     Drain(BTreeSet<BrokerId>),
 }
 
 pub(crate) struct Planner<'a> {
-    aim: Aim,
+    goal: Goal,
     brokers: Vec<BrokerShare>,
     racks: Racks,
     rows: Vec<Row<'a>>,
@@ -26,32 +26,32 @@ pub(crate) struct Planner<'a> {
 /// A partition, with its brokers and its topic by position.
 struct Row<'a> {
     name: &'a TopicPartition,
-    placed: &'a Placed,
+    placed: &'a PartitionLayout,
     topic: usize,
-    before: Seats,
-    after: Seats,
+    before: Slots,
+    after: Slots,
     is_free: bool,
 }
 
-impl Aim {
+impl Goal {
     fn drains(&self, id: BrokerId) -> bool {
         matches!(self, Self::Drain(ids) if ids.contains(&id))
     }
 }
 
 impl<'a> Planner<'a> {
-    pub(crate) fn new(survey: &'a Survey, aim: Aim) -> Result<Self, PlanError> {
-        let brokers = list_brokers(survey, &aim)?;
+    pub(crate) fn new(layout: &'a ClusterLayout, goal: Goal) -> Result<Self, PlanError> {
+        let brokers = list_brokers(layout, &goal)?;
         let positions: BTreeMap<_, _> = brokers.iter().map(|it| it.id).zip(0..).collect();
-        let mut rows: Vec<Row<'_>> = Vec::with_capacity(survey.partitions.len());
-        for (name, placed) in &survey.partitions {
+        let mut rows: Vec<Row<'_>> = Vec::with_capacity(layout.partitions.len());
+        for (name, placed) in &layout.partitions {
             let next = |last: &Row<'_>| last.topic + usize::from(last.name.topic != name.topic);
             let topic = rows.last().map_or(0, next);
-            let before: Seats = placed.replicas.replicas().iter().map(|id| positions[id]).collect();
+            let before: Slots = placed.replicas.replicas().iter().map(|id| positions[id]).collect();
             rows.push(Row { name, placed, topic, after: before.clone(), before, is_free: false });
         }
         let topics = rows.last().map_or(0, |last| last.topic + 1);
-        Ok(Self { aim, racks: Racks::new(&brokers)?, brokers, rows, topics })
+        Ok(Self { goal, racks: Racks::new(&brokers)?, brokers, rows, topics })
     }
 
     pub(crate) fn plan(mut self) -> Result<BalancePlan, PlanError> {
@@ -65,13 +65,13 @@ impl<'a> Planner<'a> {
     fn free_partitions(&mut self) -> Result<usize, PlanError> {
         let (open, mut left_alone) = (self.racks.open().count(), 0);
         for row in &mut self.rows {
-            let hosts = || row.before.iter().map(|&seat| &self.brokers[seat]);
+            let hosts = || row.before.iter().map(|&slot| &self.brokers[slot]);
             let must_leave = hosts().any(|host| host.standing == BrokerStanding::Drained);
-            if !(must_leave || self.aim == Aim::Rebalance) {
+            if !(must_leave || self.goal == Goal::Rebalance) {
                 continue;
             }
-            match row.hindrance(&self.brokers, open) {
-                Some(error) if hosts().any(|host| self.aim.drains(host.id)) => return Err(error),
+            match row.why_immovable(&self.brokers, open) {
+                Some(error) if hosts().any(|host| self.goal.drains(host.id)) => return Err(error),
                 None if must_leave || !row.placed.is_moving => row.is_free = true,
                 _ => left_alone += 1,
             }
@@ -80,42 +80,50 @@ impl<'a> Planner<'a> {
     }
 
     fn place_replicas(&mut self) {
-        let is_rebalance = self.aim == Aim::Rebalance;
+        let is_rebalance = self.goal == Goal::Rebalance;
         let mut tally = Tally::new(self.brokers.len(), self.topics);
-        self.rows.iter().for_each(|row| tally.add(row.topic, &row.before));
+        for row in &self.rows {
+            tally.add(row.topic, &row.before);
+        }
         let free = self.rows.iter().enumerate().filter(|(_, row)| row.is_free);
-        let mut pieces: Vec<_> = free.map(|(at, row)| row.piece(at, row.before.len())).collect();
-        for piece in &mut pieces {
-            self.racks.evacuate(piece, &mut tally);
+        let mut placements: Vec<_> =
+            free.map(|(at, row)| row.placement(at, row.before.len())).collect();
+        for placement in &mut placements {
+            self.racks.evacuate(placement, &mut tally);
             if is_rebalance {
-                self.racks.spread(piece, &mut tally);
+                self.racks.spread(placement, &mut tally);
             }
         }
-        let rule = |piece: &Piece, from, to| {
-            (is_rebalance || !piece.origin.contains(&from))
-                && self.racks.allow(&piece.seats, from, to)
+        let rule = |placement: &Placement, from, to| {
+            (is_rebalance || !placement.origin.contains(&from))
+                && self.racks.allow(&placement.slots, from, to)
         };
-        for Piece { partition, origin, seats, .. } in even_out(pieces, tally, rule) {
-            // Whatever way the seats went, a replica that stays keeps its position.
-            let vacated = self.rows[partition].after.iter_mut().filter(|it| !seats.contains(it));
-            let arrivals = seats.iter().filter(|seat| !origin.contains(seat));
-            vacated.zip(arrivals).for_each(|(seat, &arrival)| *seat = arrival);
+        for Placement { partition, origin, slots, .. } in even_out(placements, tally, rule) {
+            // Whatever way the slots went, a replica that stays keeps its position.
+            let vacated = self.rows[partition].after.iter_mut().filter(|it| !slots.contains(it));
+            let arrivals = slots.iter().filter(|slot| !origin.contains(slot));
+            for (slot, &arrival) in vacated.zip(arrivals) {
+                *slot = arrival;
+            }
         }
     }
 
     fn place_leaders(&mut self) {
         let mut tally = Tally::new(self.brokers.len(), self.topics);
-        self.rows.iter().for_each(|row| tally.add(row.topic, &row.after[..1]));
+        for row in &self.rows {
+            tally.add(row.topic, &row.after[..1]);
+        }
         let may_change = |row: &Row<'_>| {
-            row.is_free && (self.aim == Aim::Rebalance || row.after[0] != row.before[0])
+            row.is_free && (self.goal == Goal::Rebalance || row.after[0] != row.before[0])
         };
         let free = self.rows.iter().enumerate().filter(|(_, row)| may_change(row));
-        let pieces = free.map(|(at, row)| row.piece(at, 1)).collect();
-        let rule =
-            |piece: &Piece, from, to| from != to && self.rows[piece.partition].after.contains(&to);
-        for Piece { partition, seats, .. } in even_out(pieces, tally, rule) {
+        let placements = free.map(|(at, row)| row.placement(at, 1)).collect();
+        let rule = |placement: &Placement, from, to| {
+            from != to && self.rows[placement.partition].after.contains(&to)
+        };
+        for Placement { partition, slots, .. } in even_out(placements, tally, rule) {
             let after = &mut self.rows[partition].after;
-            if let Some(leader) = after.iter().position(|&seat| seat == seats[0]) {
+            if let Some(leader) = after.iter().position(|&slot| slot == slots[0]) {
                 after.swap(0, leader);
             }
         }
@@ -131,16 +139,16 @@ impl<'a> Planner<'a> {
             if before == after {
                 continue;
             }
-            let span = |seats: &Seats| {
-                let racks = seats.iter().filter_map(|&seat| self.brokers[seat].rack.as_ref());
+            let span = |slots: &Slots| {
+                let racks = slots.iter().filter_map(|&slot| self.brokers[slot].rack.as_ref());
                 racks.collect::<BTreeSet<_>>().len()
             };
             // The rack of a broker that is down is not known.
-            let is_known = before.iter().all(|&seat| self.brokers[seat].rack.is_some());
+            let is_known = before.iter().all(|&slot| self.brokers[slot].rack.is_some());
             plan.racks_gained += usize::from(is_known && span(&after) > span(&before));
             plan.racks_lost += usize::from(span(&after) < span(&before));
-            plan.copies += after.iter().filter(|seat| !before.contains(seat)).count();
-            let to = Assignment::new(after.iter().map(|&seat| self.brokers[seat].id));
+            plan.copies += after.iter().filter(|slot| !before.contains(slot)).count();
+            let to = Assignment::new(after.iter().map(|&slot| self.brokers[slot].id));
             plan.moves.push(PlannedMove {
                 partition: name.clone(),
                 topic_id: placed.topic_id,
@@ -148,7 +156,7 @@ impl<'a> Planner<'a> {
                 to: to.expect("a move keeps the replicas' number, and repeats no broker"),
             });
         }
-        if let Aim::Drain(ids) = self.aim {
+        if let Goal::Drain(ids) = self.goal {
             plan.drains = ids.into_iter().collect();
         }
         BalancePlan { brokers: self.brokers, ..plan }
@@ -157,9 +165,9 @@ impl<'a> Planner<'a> {
 
 impl Row<'_> {
     /// Why no move of it could end.
-    fn hindrance(&self, brokers: &[BrokerShare], open: usize) -> Option<PlanError> {
+    fn why_immovable(&self, brokers: &[BrokerShare], open: usize) -> Option<PlanError> {
         let partition = || self.name.clone();
-        let mut hosts = self.before.iter().map(|&seat| &brokers[seat]);
+        let mut hosts = self.before.iter().map(|&slot| &brokers[slot]);
         if !self.placed.is_led {
             Some(PlanError::Leaderless(partition()))
         } else if let Some(host) = hosts.find(|host| host.standing == BrokerStanding::Down) {
@@ -174,26 +182,26 @@ impl Row<'_> {
         }
     }
 
-    /// Its first `seats`, as they are planned so far.
-    fn piece(&self, partition: usize, seats: usize) -> Piece {
-        let [origin, seats] = [&self.before, &self.after].map(|it| Seats::from_slice(&it[..seats]));
-        Piece { partition, topic: self.topic, origin, seats }
+    /// Its first `slots`, as they are planned so far.
+    fn placement(&self, partition: usize, slots: usize) -> Placement {
+        let [origin, slots] = [&self.before, &self.after].map(|it| Slots::from_slice(&it[..slots]));
+        Placement { partition, topic: self.topic, origin, slots }
     }
 }
 
-fn list_brokers(survey: &Survey, aim: &Aim) -> Result<Vec<BrokerShare>, PlanError> {
-    let mut ids = survey.drained.clone();
-    ids.extend(survey.live.keys());
-    ids.extend(survey.partitions.values().flat_map(|placed| placed.replicas.replicas()));
-    if let Aim::Drain(drains) = aim
+fn list_brokers(layout: &ClusterLayout, goal: &Goal) -> Result<Vec<BrokerShare>, PlanError> {
+    let mut ids = layout.drained.clone();
+    ids.extend(layout.live.keys());
+    ids.extend(layout.partitions.values().flat_map(|placed| placed.replicas.replicas()));
+    if let Goal::Drain(drains) = goal
         && let Some(&unknown) = drains.difference(&ids).next()
     {
         return Err(PlanError::UnknownBroker(unknown));
     }
     let describe = |id| {
-        let live = survey.live.get(&id);
+        let live = layout.live.get(&id);
         let standing = match live {
-            _ if survey.drained.contains(&id) || aim.drains(id) => BrokerStanding::Drained,
+            _ if layout.drained.contains(&id) || goal.drains(id) => BrokerStanding::Drained,
             Some(_) => BrokerStanding::Live,
             None => BrokerStanding::Down,
         };

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use crate::board::{Piece, Tally};
+use crate::leveling::{Placement, Tally};
 use crate::{BrokerShare, BrokerStanding, PlanError};
 
 #[derive(Debug)]
@@ -30,48 +30,48 @@ impl Racks {
     }
 
     /// Whether a replica may go from one broker to another without making its partition less even.
-    pub(crate) fn allow(&self, seats: &[usize], from: usize, to: usize) -> bool {
+    pub(crate) fn allow(&self, slots: &[usize], from: usize, to: usize) -> bool {
         self.of_open[to].is_some()
-            && !seats.contains(&to)
-            && self.crowding(seats, from, to) <= self.crowding(seats, from, from)
+            && !slots.contains(&to)
+            && self.crowding(slots, from, to) <= self.crowding(slots, from, from)
     }
 
     /// Moves the replicas that are on closed brokers, to new racks if there are any.
-    pub(crate) fn evacuate(&self, piece: &mut Piece, tally: &mut Tally) {
-        for from in piece.seats.clone() {
+    pub(crate) fn evacuate(&self, placement: &mut Placement, tally: &mut Tally) {
+        for from in placement.slots.clone() {
             if self.of_open[from].is_none()
-                && let Some(to) = self.best_place(piece, tally, from)
+                && let Some(to) = self.best_place(placement, tally, from)
             {
-                tally.shift(piece, from, to);
+                tally.shift(placement, from, to);
             }
         }
     }
 
     /// Moves replicas out of their most crowded rack, for as long as another has fewer.
-    pub(crate) fn spread(&self, piece: &mut Piece, tally: &mut Tally) {
+    pub(crate) fn spread(&self, placement: &mut Placement, tally: &mut Tally) {
         while self.count > 1
-            && let Some((crowding, _, from)) = (piece.seats.iter())
-                .map(|&seat| (self.crowding(&piece.seats, seat, seat), tally.loads[seat], seat))
+            && let Some((crowding, _, from)) = (placement.slots.iter())
+                .map(|&slot| (self.crowding(&placement.slots, slot, slot), tally.loads[slot], slot))
                 .max()
             && crowding > 0
-            && let Some(to) = self.best_place(piece, tally, from)
-            && self.crowding(&piece.seats, from, to) < crowding
+            && let Some(to) = self.best_place(placement, tally, from)
+            && self.crowding(&placement.slots, from, to) < crowding
         {
-            tally.shift(piece, from, to);
+            tally.shift(placement, from, to);
         }
     }
 
-    fn best_place(&self, piece: &Piece, tally: &Tally, from: usize) -> Option<usize> {
+    fn best_place(&self, placement: &Placement, tally: &Tally, from: usize) -> Option<usize> {
         let rank = |&to: &usize| {
-            let crowding = self.crowding(&piece.seats, from, to);
-            (crowding, tally.loads[to], tally.of_topic(piece.topic, to))
+            let crowding = self.crowding(&placement.slots, from, to);
+            (crowding, tally.loads[to], tally.of_topic(placement.topic, to))
         };
-        self.open().filter(|to| !piece.seats.contains(to)).min_by_key(rank)
+        self.open().filter(|to| !placement.slots.contains(to)).min_by_key(rank)
     }
 
-    /// How many of `seats`, other than `besides`, are in `broker`'s rack.
-    fn crowding(&self, seats: &[usize], besides: usize, broker: usize) -> usize {
+    /// How many of `slots`, other than `besides`, are in `broker`'s rack.
+    fn crowding(&self, slots: &[usize], besides: usize, broker: usize) -> usize {
         let rack = self.of_open[broker];
-        seats.iter().filter(|&&seat| seat != besides && self.of_open[seat] == rack).count()
+        slots.iter().filter(|&&slot| slot != besides && self.of_open[slot] == rack).count()
     }
 }

@@ -70,7 +70,7 @@ pub(crate) fn status<T>(result: &Result<T, Refusal>) -> (ErrorCode, Option<Strin
 }
 
 /// As [`status`], for one response's many results. Once it has much text, the rest get only codes.
-pub(crate) fn rationed_status<T>() -> impl FnMut(&Result<T, Refusal>) -> (ErrorCode, Option<String>)
+pub(crate) fn budgeted_status<T>() -> impl FnMut(&Result<T, Refusal>) -> (ErrorCode, Option<String>)
 {
     let mut text = 0;
     move |result| match result {

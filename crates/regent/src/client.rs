@@ -4,7 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use cluster::wire::Failure;
+use cluster::wire::ConnectionError;
 use cluster::wire::messages::ApiVersionsRequest;
 use cluster::{Admin, Endpoint, Metadata, Transport};
 use futures_util::future::select_ok;
@@ -50,7 +50,7 @@ impl Client {
                 let admin = Admin::new(self.bootstrap_server.clone());
                 return Ok(admin.with_transport(transport).with_timeout(timeout));
             }
-            Ok(Err(Failure::Connect(cause))) => cause.to_string(),
+            Ok(Err(ConnectionError::Connect(cause))) => cause.to_string(),
             Ok(Err(cause)) => {
                 bail!("cannot talk to {nodes}: {cause} (see --tls-ca, --tls-cert and --tls-key)")
             }
@@ -62,12 +62,12 @@ impl Client {
         )
     }
 
-    async fn knock(&self, transport: &Transport, timeout: Duration) -> Result<(), Failure> {
+    async fn knock(&self, transport: &Transport, timeout: Duration) -> Result<(), ConnectionError> {
         let greet = |node| Box::pin(greet(transport, node, timeout));
         let any = async || select_ok(self.bootstrap_server.iter().map(greet)).await.map(drop);
         for _ in 1..KNOCKS {
             match any().await {
-                Err(Failure::Connect(_)) => time::sleep(KNOCK_PAUSE).await,
+                Err(ConnectionError::Connect(_)) => time::sleep(KNOCK_PAUSE).await,
                 outcome => return outcome,
             }
         }
@@ -76,12 +76,16 @@ impl Client {
 }
 
 /// A server judges a certificate after the handshake, so it takes a request to learn the verdict.
-async fn greet(transport: &Transport, node: &Endpoint, timeout: Duration) -> Result<(), Failure> {
+async fn greet(
+    transport: &Transport,
+    node: &Endpoint,
+    timeout: Duration,
+) -> Result<(), ConnectionError> {
     let connection = transport.connect(&node.to_string(), "regent-client", timeout).await;
     let mut connection = connection.map_err(|error| error.failure)?;
     connection.set_timeout(GREETING_PATIENCE.min(timeout / 4));
     match connection.best_version::<ApiVersionsRequest>().await.map_err(|error| error.failure) {
-        Err(refusal @ Failure::Tls(_)) => Err(refusal),
+        Err(refusal @ ConnectionError::Tls(_)) => Err(refusal),
         _ => Ok(()),
     }
 }

@@ -8,7 +8,7 @@ use common::{BRIEF, PATIENCE, RawPeer, listen};
 use futures_util::FutureExt;
 use tokio::io::AsyncWriteExt;
 use wire::messages::*;
-use wire::{Connection, ErrorCode, Failure, Fault, FrameError, MAX_REQUEST_ITEMS, Message};
+use wire::{Connection, ConnectionError, ErrorCode, Fault, FrameError, MAX_REQUEST_ITEMS, Message};
 
 async fn connect() -> (Connection, RawPeer) {
     let (listener, address) = listen().await.unwrap();
@@ -23,13 +23,13 @@ async fn answer(server: &mut RawPeer, body: &[u8]) -> Bytes {
     request.slice(..4)
 }
 
-async fn call(connection: &mut Connection) -> Result<MetadataResponse, Failure> {
+async fn call(connection: &mut Connection) -> Result<MetadataResponse, ConnectionError> {
     connection.call(&MetadataRequest::default(), 1).await.map_err(|error| error.failure)
 }
 
 async fn assert_unusable(mut connection: Connection) {
     let failure = call(&mut connection).await.unwrap_err();
-    assert!(matches!(failure, Failure::Unusable) && !failure.outcome_unknown());
+    assert!(matches!(failure, ConnectionError::Unusable) && !failure.outcome_unknown());
 }
 
 async fn assert_usable(mut connection: Connection, mut server: RawPeer) {
@@ -64,7 +64,7 @@ async fn negotiation_steps_down_for_an_old_server_and_happens_once() {
     let too_old = connection.best_version::<LeaderAndIsrRequest>().await;
     let absent = connection.best_version::<FetchRequest>().await;
     for error in [too_old.unwrap_err(), absent.unwrap_err()] {
-        assert!(matches!(error.failure, Failure::NoCommonVersion(_)), "{error}");
+        assert!(matches!(error.failure, ConnectionError::NoCommonVersion(_)), "{error}");
     }
     assert_usable(connection, server).await;
 }
@@ -73,12 +73,14 @@ async fn negotiation_steps_down_for_an_old_server_and_happens_once() {
 async fn a_request_that_cannot_be_encoded_leaves_the_connection_usable() {
     let (mut connection, server) = connect().await;
     let error = connection.call(&MetadataRequest::default(), 99).await.unwrap_err();
-    assert!(matches!(error.failure, Failure::Encode(_)), "{error}");
+    assert!(matches!(error.failure, ConnectionError::Encode(_)), "{error}");
 
     let producer_id_filters = vec![0; MAX_REQUEST_ITEMS + 1];
     let too_many = ListTransactionsRequest { producer_id_filters, ..Default::default() };
     let failure = connection.call(&too_many, 0).await.unwrap_err().failure;
-    assert!(matches!(failure, Failure::Encode(cause) if cause.fault == Fault::TooManyItems));
+    assert!(
+        matches!(failure, ConnectionError::Encode(cause) if cause.fault == Fault::TooManyItems)
+    );
     assert_usable(connection, server).await;
 }
 
@@ -87,7 +89,7 @@ async fn a_timeout_ends_the_connection() {
     let (mut connection, _silent) = connect().await;
     connection.set_timeout(BRIEF);
     let failure = call(&mut connection).await.unwrap_err();
-    assert!(matches!(failure, Failure::TimedOut(BRIEF)) && failure.outcome_unknown());
+    assert!(matches!(failure, ConnectionError::TimedOut(BRIEF)) && failure.outcome_unknown());
     assert_unusable(connection).await;
 }
 
@@ -104,7 +106,7 @@ async fn a_cancelled_call_ends_the_connection() {
 
 #[tokio::test]
 async fn a_bad_response_ends_the_connection() {
-    async fn failure_on(response: Option<&[u8]>) -> Failure {
+    async fn failure_on(response: Option<&[u8]>) -> ConnectionError {
         let (mut connection, mut server) = connect().await;
         let (outcome, ()) = tokio::join!(call(&mut connection), async move {
             server.receive().await.unwrap();
@@ -117,10 +119,16 @@ async fn a_bad_response_ends_the_connection() {
     }
 
     let misnumbered = failure_on(Some(&[0, 0, 0, 4, 0, 0, 0, 9])).await;
-    assert!(matches!(misnumbered, Failure::OutOfStep { sent: 1, received: 9 }));
-    assert!(matches!(failure_on(Some(&[0, 0, 0, 5, 0, 0, 0, 1, 0])).await, Failure::Decode(_)));
-    assert!(matches!(failure_on(Some(b"HTTP")).await, Failure::Frame(FrameError::Size { .. })));
-    assert!(matches!(failure_on(None).await, Failure::Closed));
+    assert!(matches!(misnumbered, ConnectionError::OutOfStep { sent: 1, received: 9 }));
+    assert!(matches!(
+        failure_on(Some(&[0, 0, 0, 5, 0, 0, 0, 1, 0])).await,
+        ConnectionError::Decode(_)
+    ));
+    assert!(matches!(
+        failure_on(Some(b"HTTP")).await,
+        ConnectionError::Frame(FrameError::Size { .. })
+    ));
+    assert!(matches!(failure_on(None).await, ConnectionError::Closed));
 }
 
 #[tokio::test]

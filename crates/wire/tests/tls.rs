@@ -21,8 +21,8 @@ use wire::CertificateFlaw::{Expired, Missing, Untrusted, WrongHost};
 use wire::TlsFailure::{OurCertificate, TheirCertificate};
 use wire::messages::{MetadataRequest, MetadataResponse};
 use wire::{
-    Api, BindError, CodecError, Connection, Failure, Identity, Incoming, Limits, Plaintext, Relay,
-    Reply, Service, Stream, Tls, TlsFailure, Transport,
+    Api, BindError, CodecError, Connection, ConnectionError, Identity, Incoming, Limits, Plaintext,
+    Relay, Reply, Service, Stream, Tls, TlsFailure, Transport,
 };
 
 /// Tells each client who it is.
@@ -58,7 +58,7 @@ fn named(authority: &Authority, name: &str) -> Transport {
     holding(authority, &authority.issue(name).unwrap()).load().unwrap()
 }
 
-async fn ask(connection: &mut Connection) -> Result<String, Failure> {
+async fn ask(connection: &mut Connection) -> Result<String, ConnectionError> {
     let response = connection.call(&MetadataRequest::default(), 12).await;
     Ok(response.map_err(|error| error.failure)?.cluster_id.unwrap())
 }
@@ -69,7 +69,7 @@ async fn who_am_i(client: &Transport, address: &str) -> Result<String, TlsFailur
         Err(error) => Err(error.failure),
     };
     answer.map_err(|failure| match (failure.outcome_unknown(), failure) {
-        (false, Failure::Tls(failure)) => failure,
+        (false, ConnectionError::Tls(failure)) => failure,
         (_, other) => panic!("{other}"),
     })
 }

@@ -82,7 +82,7 @@ proptest! {
     fn no_drain_leaves_the_others_more_even(mut before in clusters(3..=6, 1..=8)) {
         before.drained.extend([0, 1].into_iter().take(before.racks.len() / 3));
         before.lists = before.lists.iter().filter(|it| before.can_move(it)).cloned().collect();
-        let after = before.after(&before.survey().drain([id(0)]).unwrap());
+        let after = before.after(&before.layout().drain([id(0)]).unwrap());
         let choices = before.lists.iter().map(|list| {
             let kept: List = list.iter().copied().filter(|it| !before.drained.contains(it)).collect();
             (list.clone(), widest_sets(&before, list.len(), &kept))

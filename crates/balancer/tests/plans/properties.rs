@@ -7,8 +7,8 @@ proptest! {
 
     #[test]
     fn a_rebalance_spans_all_racks_and_leaves_nothing_to_do(before in clusters(1..=12, 0..=80)) {
-        let plan = before.survey().rebalance().unwrap();
-        prop_assert_eq!(&plan, &before.survey().rebalance().unwrap());
+        let plan = before.layout().rebalance().unwrap();
+        prop_assert_eq!(&plan, &before.layout().rebalance().unwrap());
         let (after, open) = (before.after(&plan), before.open());
         for (from, to) in before.lists.iter().zip(&after.lists) {
             if before.can_move(from) {
@@ -19,12 +19,12 @@ proptest! {
                 prop_assert_eq!(to, from);
             }
         }
-        prop_assert_eq!(after.survey().rebalance().unwrap().moves, []);
+        prop_assert_eq!(after.layout().rebalance().unwrap().moves, []);
     }
 
     #[test]
     fn a_plan_counts_what_it_does(before in clusters(1..=8, 0..=40)) {
-        let plan = before.survey().rebalance().unwrap();
+        let plan = before.layout().rebalance().unwrap();
         let after = before.after(&plan);
         let lists = before.lists.iter().zip(&after.lists);
         prop_assert_eq!(plan.copies, lists.map(|(from, to)| copies(from, to)).sum::<usize>());
@@ -49,7 +49,7 @@ proptest! {
     #[test]
     fn a_drain_moves_only_what_it_must(mut before in clusters(2..=12, 0..=80)) {
         before.down.clear();
-        let plan = before.survey().drain([id(0)]);
+        let plan = before.layout().drain([id(0)]);
         before.drained.insert(0);
         let is_possible = before.lists.iter().all(|it| before.can_move(it) || !it.contains(&0));
         prop_assert_eq!(plan.is_ok(), is_possible);

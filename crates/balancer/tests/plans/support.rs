@@ -1,7 +1,7 @@
 use std::collections::BTreeSet;
 use std::ops::RangeInclusive;
 
-use balancer::{BalancePlan, Survey};
+use balancer::{BalancePlan, ClusterLayout};
 use proptest::prelude::*;
 use replica_fsm::{Assignment, BrokerId, TopicId, TopicPartition};
 
@@ -41,18 +41,18 @@ impl Cluster {
         TopicPartition::new(topic, i32::try_from(nth).unwrap())
     }
 
-    pub(crate) fn survey(&self) -> Survey {
-        let mut survey = Survey::default();
+    pub(crate) fn layout(&self) -> ClusterLayout {
+        let mut layout = ClusterLayout::default();
         for (broker, &rack) in self.racks.iter().enumerate() {
             if !self.down.contains(&broker) {
-                survey.add_broker(id(broker), (rack > 0).then(|| rack.to_string()).as_deref());
+                layout.add_broker(id(broker), (rack > 0).then(|| rack.to_string()).as_deref());
             }
         }
-        self.drained.iter().for_each(|&broker| survey.mark_drained(id(broker)));
+        self.drained.iter().for_each(|&broker| layout.mark_drained(id(broker)));
         for (nth, list) in self.lists.iter().enumerate() {
-            survey.add_partition(self.name(nth), TopicId([1; 16]), &assignment(list), true);
+            layout.add_partition(self.name(nth), TopicId([1; 16]), &assignment(list), true);
         }
-        survey
+        layout
     }
 
     pub(crate) fn after(&self, plan: &BalancePlan) -> Self {
@@ -68,7 +68,7 @@ impl Cluster {
     }
 
     pub(crate) fn rebalanced(&self) -> Self {
-        self.after(&self.survey().rebalance().unwrap())
+        self.after(&self.layout().rebalance().unwrap())
     }
 
     /// The brokers that may be given replicas.

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use tokio::time::sleep;
 use wire::messages::ApiVersionsRequest;
-use wire::{ClientError, Failure, Transport};
+use wire::{ClientError, ConnectionError, Transport};
 
 use crate::Endpoint;
 
@@ -42,7 +42,7 @@ pub(super) async fn monitor(transport: Transport, node: Endpoint, vanished: impl
 }
 
 fn is_refusal(error: &ClientError) -> bool {
-    matches!(&error.failure, Failure::Connect(cause) if cause.kind() == ErrorKind::ConnectionRefused)
+    matches!(&error.failure, ConnectionError::Connect(cause) if cause.kind() == ErrorKind::ConnectionRefused)
 }
 
 #[cfg(test)]

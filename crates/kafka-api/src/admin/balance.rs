@@ -2,13 +2,13 @@
 
 use std::num::NonZeroU16;
 
-use balancer::{BalancePlan, PlanError, Survey};
+use balancer::{BalancePlan, ClusterLayout, PlanError};
 use controller_proto::{BalanceRequest, Balancing, NewPlan, UnderWay};
 use replica_fsm::{BrokerId, PlanId};
 use wire::ErrorCode;
 use wire::messages::{self, BalanceResponse};
 
-use super::errand::{Errand, garbled};
+use super::call::{AdminCall, garbled};
 use super::{Admin, AdminError};
 use crate::convert::balance::{read_response, write_request};
 use crate::refusal::{Refusal, check};
@@ -22,7 +22,7 @@ impl Admin {
     ///
     /// Over Kafka's brokers this and all calls about plans give `UNSUPPORTED_VERSION`.
     pub async fn balancing(&self) -> Result<Balancing, AdminError> {
-        ask(&mut Errand::reading(self), &BalanceRequest::Describe).await
+        ask(&mut AdminCall::reading(self), &BalanceRequest::Describe).await
     }
 
     /// Plans to even out replicas and leaders, and to mend rack spread. It changes nothing.
@@ -37,7 +37,7 @@ impl Admin {
     /// # Ok(()) }
     /// ```
     pub async fn plan_rebalance(&self) -> Result<BalancePlan, AdminError> {
-        self.plan(|survey| survey.rebalance()).await
+        self.plan(|layout| layout.rebalance()).await
     }
 
     /// Plans to take every replica off `brokers`, which may be down. It changes nothing.
@@ -46,7 +46,7 @@ impl Admin {
         brokers: impl IntoIterator<Item = BrokerId>,
     ) -> Result<BalancePlan, AdminError> {
         let brokers: Vec<_> = brokers.into_iter().collect();
-        self.plan(|survey| survey.drain(brokers)).await
+        self.plan(|layout| layout.drain(brokers)).await
     }
 
     /// Hands a plan to the controller, and waits until it is stored, not until it ends.
@@ -64,65 +64,65 @@ impl Admin {
         drains.sort_unstable();
         moves.sort_by(|a, b| a.partition.cmp(&b.partition));
         let request = BalanceRequest::Start(NewPlan { id, max_moves_per_broker, drains, moves });
-        ask(&mut Errand::new(self), &request).await.map(|_| id)
+        ask(&mut AdminCall::new(self), &request).await.map(|_| id)
     }
 
     /// Has a plan start no more moves. Those that have ended stay so, and so do its drain marks.
     pub async fn cancel_plan(&self, id: PlanId, under_way: UnderWay) -> Result<(), AdminError> {
-        ask(&mut Errand::new(self), &BalanceRequest::Cancel(id, under_way)).await.map(drop)
+        ask(&mut AdminCall::new(self), &BalanceRequest::Cancel(id, under_way)).await.map(drop)
     }
 
     /// Lets a drained broker be given replicas again. It moves nothing back.
     pub async fn undrain(&self, broker: BrokerId) -> Result<(), AdminError> {
-        ask(&mut Errand::new(self), &BalanceRequest::Undrain(broker)).await.map(drop)
+        ask(&mut AdminCall::new(self), &BalanceRequest::Undrain(broker)).await.map(drop)
     }
 
     async fn plan(
         &self,
-        planner: impl FnOnce(Survey) -> Result<BalancePlan, PlanError> + Send + 'static,
+        planner: impl FnOnce(ClusterLayout) -> Result<BalancePlan, PlanError> + Send + 'static,
     ) -> Result<BalancePlan, AdminError> {
-        let survey = self.survey().await?;
+        let layout = self.layout().await?;
         // A large plan takes too long for a thread that other tasks share.
-        match tokio::task::spawn_blocking(|| planner(survey)).await {
+        match tokio::task::spawn_blocking(|| planner(layout)).await {
             Ok(plan) => Ok(plan?),
             Err(error) => std::panic::resume_unwind(error.into_panic()),
         }
     }
 
     /// The cluster as its controller has it. Another node's view is too stale to plan on.
-    async fn survey(&self) -> Result<Survey, AdminError> {
-        let mut errand = Errand::reading(self);
-        let drained = ask(&mut errand, &BalanceRequest::Describe).await?.drained;
+    async fn layout(&self) -> Result<ClusterLayout, AdminError> {
+        let mut call = AdminCall::reading(self);
+        let drained = ask(&mut call, &BalanceRequest::Describe).await?.drained;
         let metadata = loop {
-            let metadata = errand.best_metadata().await?;
+            let metadata = call.best_metadata().await?;
             if metadata.controller.is_some() && metadata.is_complete {
                 break metadata;
             }
             let message = "no controller has loaded the cluster; see `regent status`";
-            errand.outlast(Refusal::new(ErrorCode::NOT_CONTROLLER, message)).await?;
+            call.retry_after(Refusal::new(ErrorCode::NOT_CONTROLLER, message)).await?;
         };
-        let mut survey = Survey::default();
+        let mut layout = ClusterLayout::default();
         for id in drained {
-            survey.mark_drained(id);
+            layout.mark_drained(id);
         }
         for node in metadata.nodes.iter().filter(|node| node.holds_replicas && !node.leaving) {
-            survey.add_broker(node.id, node.rack.as_deref());
+            layout.add_broker(node.id, node.rack.as_deref());
         }
         for info in metadata.partitions() {
             let (name, is_led) = (info.partition.clone(), info.leader.is_some());
-            survey.add_partition(name, info.topic_id, &info.assignment, is_led);
+            layout.add_partition(name, info.topic_id, &info.assignment, is_led);
         }
-        Ok(survey)
+        Ok(layout)
     }
 }
 
-async fn ask(errand: &mut Errand<'_>, request: &BalanceRequest) -> Result<Balancing, AdminError> {
-    if !errand.is_served::<messages::BalanceRequest>().await? {
-        return Err(errand.refused(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, UNSERVED)));
+async fn ask(call: &mut AdminCall<'_>, request: &BalanceRequest) -> Result<Balancing, AdminError> {
+    if !call.is_served::<messages::BalanceRequest>().await? {
+        return Err(call.refused(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, UNSERVED)));
     }
     let read = |response: BalanceResponse| {
         check(response.error_code, response.error_message.clone())?;
         read_response(&response).map_err(garbled)
     };
-    errand.ask(|attempt| write_request(request, attempt.timeout_ms), read).await
+    call.ask(|attempt| write_request(request, attempt.timeout_ms), read).await
 }

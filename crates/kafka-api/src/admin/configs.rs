@@ -8,7 +8,7 @@ use wire::messages::{
     IncrementalAlterConfigsResponse, IncrementalAlterableConfig,
 };
 
-use super::errand::{Errand, sole};
+use super::call::{AdminCall, only_result};
 use super::{Admin, AdminError};
 use crate::convert::config;
 use crate::refusal::check;
@@ -24,7 +24,7 @@ impl Admin {
         };
         let request = DescribeConfigsRequest { resources: vec![resource], ..Default::default() };
         let read = |response: DescribeConfigsResponse| {
-            let result = sole(response.results)?;
+            let result = only_result(response.results)?;
             check(result.error_code, result.error_message)?;
             let entries = result.configs.into_iter().map(|it| {
                 let is_default = it.config_source != config::FROM_TOPIC;
@@ -32,7 +32,7 @@ impl Admin {
             });
             Ok(entries.collect())
         };
-        Errand::new(self).ask(|_| request.clone(), read).await
+        AdminCall::new(self).ask(|_| request.clone(), read).await
     }
 
     /// Edits some of a topic's settings, all or none, and waits until they are in force.
@@ -50,9 +50,9 @@ impl Admin {
         let request =
             IncrementalAlterConfigsRequest { resources: vec![resource], ..Default::default() };
         let read = |response: IncrementalAlterConfigsResponse| {
-            sole(response.responses).and_then(|it| check(it.error_code, it.error_message))
+            only_result(response.responses).and_then(|it| check(it.error_code, it.error_message))
         };
-        Errand::new(self).ask(|_| request.clone(), read).await
+        AdminCall::new(self).ask(|_| request.clone(), read).await
     }
 }
 

@@ -67,7 +67,7 @@ impl AdminError {
     }
 
     /// Whether this is a refusal with `code` that an earlier try may have brought about.
-    pub(super) fn may_be_own_doing(&self, code: ErrorCode) -> bool {
+    pub(super) fn may_be_from_earlier_try(&self, code: ErrorCode) -> bool {
         matches!(self, Self::RetryRefused { .. }) && self.code() == code
     }
 }

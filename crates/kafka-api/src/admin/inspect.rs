@@ -5,7 +5,7 @@ use replica_fsm::TopicPartition;
 use serde::de::DeserializeOwned;
 use wire::messages::{InspectRequest, InspectResponse};
 
-use super::errand::{Errand, garbled};
+use super::call::{AdminCall, garbled};
 use super::{Admin, AdminError};
 use crate::refusal::{Refusal, check};
 
@@ -29,14 +29,14 @@ impl Admin {
     }
 
     async fn inspect<T: DeserializeOwned>(&self, question: &Question) -> Result<T, AdminError> {
-        let mut errand = Errand::new(self);
+        let mut call = AdminCall::new(self);
         let question = serde_json::to_vec(question)
-            .map_err(|flaw| errand.refused(Refusal::invalid_request(flaw)))?;
+            .map_err(|flaw| call.refused(Refusal::invalid_request(flaw)))?;
         let request = InspectRequest { question: question.into(), ..Default::default() };
         let read = |response: InspectResponse| {
             check(response.error_code, response.error_message)?;
             serde_json::from_slice(&response.answer).map_err(garbled)
         };
-        errand.ask(|_| request.clone(), read).await
+        call.ask(|_| request.clone(), read).await
     }
 }

@@ -1,13 +1,13 @@
 //! A typed client for Kafka's admin requests.
 
 mod balance;
+mod call;
 mod configs;
-mod errand;
+mod discovery;
 mod error;
 mod inspect;
 mod new_topic;
 mod partitions;
-mod survey;
 mod topics;
 
 use std::sync::Arc;
@@ -17,7 +17,7 @@ use node_core::Metadata;
 use wire::Transport;
 use znodes::Endpoint;
 
-use self::errand::Errand;
+use self::call::AdminCall;
 pub use self::error::AdminError;
 pub use self::new_topic::{CreatedTopic, NewTopic};
 pub use self::partitions::PartitionResults;
@@ -73,6 +73,6 @@ impl Admin {
     /// be stale, and [`Metadata::is_complete`] says whether topics may be missing. A leader that is
     /// not registered shows as `None`.
     pub async fn metadata(&self) -> Result<Metadata, AdminError> {
-        Errand::new(self).best_metadata().await
+        AdminCall::new(self).best_metadata().await
     }
 }

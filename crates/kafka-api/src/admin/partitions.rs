@@ -11,7 +11,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, MAX_REQUEST_ITEMS, Request};
 
-use super::errand::{Attempt, Errand, garbled, may_pass};
+use super::call::{AdminCall, Attempt, garbled, is_retriable};
 use super::{Admin, AdminError};
 use crate::convert::{assignment, by_topic, numbers};
 use crate::refusal::{Refusal, check};
@@ -37,7 +37,7 @@ impl Admin {
         let build = |left: &Partitions, attempt| write_moves(left, &targets, attempt);
         let longest = targets.values().map(|target| target.replicas().len()).max().unwrap_or(0);
         let partitions = targets.keys().cloned().collect();
-        batch(&mut Errand::new(self), partitions, longest, build, read_moves).await
+        batch(&mut AdminCall::new(self), partitions, longest, build, read_moves).await
     }
 
     /// Cancels moves, so that each partition keeps the replicas that it had before.
@@ -46,11 +46,11 @@ impl Admin {
         partitions: impl IntoIterator<Item = TopicPartition>,
     ) -> Result<PartitionResults, AdminError> {
         let partitions = partitions.into_iter().collect();
-        let mut errand = Errand::new(self);
-        let before = list_moves(&mut errand).await?;
+        let mut call = AdminCall::new(self);
+        let before = list_moves(&mut call).await?;
         let build = |left: &Partitions, attempt| write_moves(left, &Moves::new(), attempt);
-        let mut results = batch(&mut errand, partitions, 0, build, read_moves).await?;
-        confirm_cancelled(&mut errand, &before, &mut results).await;
+        let mut results = batch(&mut call, partitions, 0, build, read_moves).await?;
+        confirm_cancelled(&mut call, &before, &mut results).await;
         Ok(results)
     }
 
@@ -58,10 +58,10 @@ impl Admin {
     pub async fn list_reassignments(
         &self,
     ) -> Result<BTreeMap<TopicPartition, Assignment>, AdminError> {
-        list_moves(&mut Errand::new(self)).await
+        list_moves(&mut AdminCall::new(self)).await
     }
 
-    /// Holds elections. A partition that is led as wished already gives `ELECTION_NOT_NEEDED`.
+    /// Holds elections. A partition that already has the right leader gives `ELECTION_NOT_NEEDED`.
     pub async fn elect(
         &self,
         election_type: ElectionType,
@@ -70,7 +70,7 @@ impl Admin {
         let partitions = partitions.into_iter().collect();
         let build =
             |left: &Partitions, attempt| write_elections(election_type, Some(left), attempt);
-        batch(&mut Errand::new(self), partitions, 0, build, read_elections).await
+        batch(&mut AdminCall::new(self), partitions, 0, build, read_elections).await
     }
 
     /// Holds an election wherever one is needed, and gives the results of those.
@@ -85,7 +85,7 @@ impl Admin {
             write_elections(election_type, Some(left).filter(|left| !left.is_empty()), attempt)
         };
         let mut results =
-            batch(&mut Errand::new(self), Partitions::new(), 0, build, read_elections).await?;
+            batch(&mut AdminCall::new(self), Partitions::new(), 0, build, read_elections).await?;
         let is_needless = |error: &AdminError| error.code() == ErrorCode::ELECTION_NOT_NEEDED;
         results.retain(|_, result| !result.as_ref().is_err_and(is_needless));
         Ok(results)
@@ -95,7 +95,7 @@ impl Admin {
 /// Asks for as many partitions at a time as fit into a request with `replicas` for each, and again
 /// for those that are left. It fails as a whole only if none has a result.
 async fn batch<R: Request>(
-    errand: &mut Errand<'_>,
+    call: &mut AdminCall<'_>,
     mut left: Partitions,
     replicas: usize,
     build: impl Fn(&Partitions, Attempt) -> R,
@@ -106,20 +106,20 @@ async fn batch<R: Request>(
     let at_once = MAX_REQUEST_ITEMS / (2 + replicas);
     let error = loop {
         let asked: Partitions = left.iter().take(at_once).cloned().collect();
-        let round = match errand.ask(|attempt| build(&asked, attempt), &read).await {
+        let round = match call.ask(|attempt| build(&asked, attempt), &read).await {
             Ok(round) => round,
             Err(error) => break error,
         };
-        let mut setback = None;
+        let mut retriable = None;
         for (partition, result) in round {
             match result {
-                Err(refusal) if may_pass(&refusal) => {
+                Err(refusal) if is_retriable(&refusal) => {
                     left.insert(partition);
-                    setback = Some(refusal);
+                    retriable = Some(refusal);
                 }
                 result => {
                     left.remove(&partition);
-                    results.insert(partition, result.map_err(|refusal| errand.refused(refusal)));
+                    results.insert(partition, result.map_err(|refusal| call.refused(refusal)));
                 }
             }
         }
@@ -127,8 +127,8 @@ async fn batch<R: Request>(
             return Ok(results);
         }
         let omission = || (!asked.is_disjoint(&left)).then(|| garbled("it leaves out a partition"));
-        if let Some(setback) = setback.or_else(omission)
-            && let Err(error) = errand.outlast(setback).await
+        if let Some(retriable) = retriable.or_else(omission)
+            && let Err(error) = call.retry_after(retriable).await
         {
             break error;
         }
@@ -142,14 +142,14 @@ async fn batch<R: Request>(
 
 /// A retry finds no move both if a lost try cancelled it and if it ended. The replicas tell which.
 async fn confirm_cancelled(
-    errand: &mut Errand<'_>,
+    call: &mut AdminCall<'_>,
     before: &Moves,
     results: &mut PartitionResults,
 ) {
     let mut doubtful = BTreeMap::<TopicName, Vec<_>>::new();
     for (at, result) in results {
         let code = ErrorCode::NO_REASSIGNMENT_IN_PROGRESS;
-        if result.as_ref().is_err_and(|error| error.may_be_own_doing(code))
+        if result.as_ref().is_err_and(|error| error.may_be_from_earlier_try(code))
             && let Some(moving) = before.get(at)
         {
             doubtful.entry(at.topic.clone()).or_default().push((at, moving.origin(), result));
@@ -161,7 +161,7 @@ async fn confirm_cancelled(
             infos.all(|info| !info.assignment.is_moving())
         };
         // Without an answer the errors stand, and they say that the outcome is unknown.
-        let Ok(Some(topic)) = errand.confirm(&name, is_at_rest).await else { continue };
+        let Ok(Some(topic)) = call.confirm(&name, is_at_rest).await else { continue };
         for (at, origin, result) in entries {
             if topic.partition(at.partition).is_some_and(|info| info.assignment == origin) {
                 *result = Ok(());
@@ -170,7 +170,7 @@ async fn confirm_cancelled(
     }
 }
 
-async fn list_moves(errand: &mut Errand<'_>) -> Result<Moves, AdminError> {
+async fn list_moves(call: &mut AdminCall<'_>) -> Result<Moves, AdminError> {
     let build = |Attempt { timeout_ms, .. }| ListPartitionReassignmentsRequest {
         timeout_ms,
         topics: None,
@@ -189,7 +189,7 @@ async fn list_moves(errand: &mut Errand<'_>) -> Result<Moves, AdminError> {
         }
         Ok(moves)
     };
-    errand.ask(build, read).await
+    call.ask(build, read).await
 }
 
 /// Cancels the move of a partition that has no target.

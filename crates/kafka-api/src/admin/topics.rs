@@ -12,7 +12,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, Uuid};
 
-use super::errand::{Attempt, Errand, sole};
+use super::call::{AdminCall, Attempt, only_result};
 use super::new_topic::replica_lists;
 use super::{Admin, AdminError, CreatedTopic, NewTopic};
 use crate::convert::numbers;
@@ -25,8 +25,8 @@ impl Admin {
     /// as done. Its partitions may then still be waiting for their leaders.
     pub async fn create_topic(&self, topic: NewTopic) -> Result<CreatedTopic, AdminError> {
         let name: TopicName = topic.name.parse()?;
-        let mut errand = Errand::new(self);
-        let could_be_ours = !topic.validate_only && errand.topic(&name).await?.is_none();
+        let mut call = AdminCall::new(self);
+        let could_be_ours = !topic.validate_only && call.topic(&name).await?.is_none();
         let build = |Attempt { timeout_ms, .. }| CreateTopicsRequest {
             topics: vec![topic.to_wire()],
             timeout_ms,
@@ -34,7 +34,7 @@ impl Admin {
             ..Default::default()
         };
         let read = |response: CreateTopicsResponse| {
-            let result = sole(response.topics)?;
+            let result = only_result(response.topics)?;
             check(result.error_code, result.error_message)?;
             Ok(CreatedTopic {
                 id: (result.topic_id != Uuid::ZERO).then_some(TopicId(result.topic_id.0)),
@@ -42,11 +42,12 @@ impl Admin {
                 replication_factor: result.replication_factor.try_into().unwrap_or_default(),
             })
         };
-        match errand.ask(build, read).await {
+        match call.ask(build, read).await {
             Err(error)
-                if could_be_ours && error.may_be_own_doing(ErrorCode::TOPIC_ALREADY_EXISTS) =>
+                if could_be_ours
+                    && error.may_be_from_earlier_try(ErrorCode::TOPIC_ALREADY_EXISTS) =>
             {
-                let found = errand.confirm(&name, |found| topic.describes(found)).await?;
+                let found = call.confirm(&name, |found| topic.describes(found)).await?;
                 found.map(|found| CreatedTopic::of(&found)).ok_or(error)
             }
             result => result,
@@ -58,8 +59,8 @@ impl Admin {
     /// A retry names the topic by its id, so it spares a new topic of the same name.
     pub async fn delete_topic(&self, topic: &str) -> Result<(), AdminError> {
         let name: TopicName = topic.parse()?;
-        let mut errand = Errand::new(self);
-        let id = errand.topic(&name).await?.map(|found| Uuid(found.id.0));
+        let mut call = AdminCall::new(self);
+        let id = call.topic(&name).await?.map(|found| Uuid(found.id.0));
         let build = |Attempt { timeout_ms, in_doubt }| {
             let topic = match id.filter(|_| in_doubt) {
                 Some(topic_id) => DeleteTopicState { topic_id, ..Default::default() },
@@ -68,10 +69,10 @@ impl Admin {
             DeleteTopicsRequest { topics: vec![topic], timeout_ms, ..Default::default() }
         };
         let read = |response: DeleteTopicsResponse| {
-            sole(response.responses).and_then(|it| check(it.error_code, it.error_message))
+            only_result(response.responses).and_then(|it| check(it.error_code, it.error_message))
         };
-        match errand.ask(build, read).await {
-            Err(error) if error.may_be_own_doing(ErrorCode::UNKNOWN_TOPIC_ID) => Ok(()),
+        match call.ask(build, read).await {
+            Err(error) if error.may_be_from_earlier_try(ErrorCode::UNKNOWN_TOPIC_ID) => Ok(()),
             result => result,
         }
     }
@@ -97,8 +98,8 @@ impl Admin {
         total: i32,
         lists: Option<Vec<Vec<i32>>>,
     ) -> Result<(), AdminError> {
-        let mut errand = Errand::new(self);
-        let before = errand.topic(&name).await?;
+        let mut call = AdminCall::new(self);
+        let before = call.topic(&name).await?;
         let build = |Attempt { timeout_ms, .. }| {
             let list = |broker_ids| CreatePartitionsAssignment { broker_ids, ..Default::default() };
             let topic = CreatePartitionsTopic {
@@ -110,19 +111,21 @@ impl Admin {
             CreatePartitionsRequest { topics: vec![topic], timeout_ms, ..Default::default() }
         };
         let read = |response: CreatePartitionsResponse| {
-            sole(response.results).and_then(|it| check(it.error_code, it.error_message))
+            only_result(response.results).and_then(|it| check(it.error_code, it.error_message))
         };
-        let result = errand.ask(build, read).await;
+        let result = call.ask(build, read).await;
         let total = usize::try_from(total).unwrap_or_default();
         match (result, before.filter(|before| before.partitions.len() < total)) {
-            (Err(error), Some(before)) if error.may_be_own_doing(ErrorCode::INVALID_PARTITIONS) => {
+            (Err(error), Some(before))
+                if error.may_be_from_earlier_try(ErrorCode::INVALID_PARTITIONS) =>
+            {
                 let has_grown = |now: &TopicMetadata| {
                     let added = now.partitions.iter().skip(before.partitions.len());
                     let added = added.map(|info| numbers(info.assignment.replicas()));
                     (now.id, now.partitions.len()) == (before.id, total)
                         && lists.as_ref().is_none_or(|lists| added.eq(lists.iter().cloned()))
                 };
-                errand.confirm(&name, has_grown).await?.map(drop).ok_or(error)
+                call.confirm(&name, has_grown).await?.map(drop).ok_or(error)
             }
             (result, _) => result,
         }

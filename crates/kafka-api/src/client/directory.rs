@@ -10,11 +10,11 @@ use znodes::{ClusterId, Endpoint};
 pub(crate) struct Directory {
     bootstrap: Vec<Endpoint>,
     pub(crate) transport: Transport,
-    learnt: Mutex<Learnt>,
+    discovered: Mutex<Discovered>,
 }
 
 #[derive(Debug, Default)]
-struct Learnt {
+struct Discovered {
     cluster: Option<ClusterId>,
     controller: Option<Endpoint>,
     nodes: Vec<Endpoint>,
@@ -22,8 +22,8 @@ struct Learnt {
 
 impl Directory {
     pub(crate) fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
-        let (transport, learnt) = Default::default();
-        Self { bootstrap: bootstrap.into_iter().collect(), transport, learnt }
+        let (transport, discovered) = Default::default();
+        Self { bootstrap: bootstrap.into_iter().collect(), transport, discovered }
     }
 
     /// One that starts afresh from the same addresses.
@@ -33,29 +33,29 @@ impl Directory {
 
     /// Each address once: the controller's, those given at the start, and then the rest.
     pub(crate) fn addresses(&self) -> Vec<Endpoint> {
-        let learnt = self.learnt();
-        let all = learnt.controller.iter().chain(&self.bootstrap).chain(&learnt.nodes);
+        let discovered = self.discovered();
+        let all = discovered.controller.iter().chain(&self.bootstrap).chain(&discovered.nodes);
         let mut seen = BTreeSet::new();
         all.filter(|&address| seen.insert(address)).cloned().collect()
     }
 
-    /// Takes in a node's news, unless its address has passed to another cluster.
+    /// Records the addresses in a node's metadata, unless that node is of another cluster.
     pub(super) fn learn(&self, metadata: &Metadata) -> Result<(), ClusterId> {
-        let mut learnt = self.learnt();
+        let mut discovered = self.discovered();
         if let Some(theirs) = &metadata.cluster_id
-            && learnt.cluster.get_or_insert_with(|| theirs.clone()) != theirs
+            && discovered.cluster.get_or_insert_with(|| theirs.clone()) != theirs
         {
             return Err(theirs.clone());
         }
         if !metadata.nodes.is_empty() {
-            learnt.controller = controller_address(metadata).cloned();
-            learnt.nodes = metadata.nodes.iter().map(|node| node.endpoint.clone()).collect();
+            discovered.controller = controller_address(metadata).cloned();
+            discovered.nodes = metadata.nodes.iter().map(|node| node.endpoint.clone()).collect();
         }
         Ok(())
     }
 
-    fn learnt(&self) -> MutexGuard<'_, Learnt> {
-        self.learnt.lock().unwrap_or_else(PoisonError::into_inner)
+    fn discovered(&self) -> MutexGuard<'_, Discovered> {
+        self.discovered.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 

@@ -23,10 +23,10 @@ pub(crate) fn deadline_after(timeout: Duration) -> Instant {
 
 /// Pauses between tries, which double up to a limit.
 #[derive(Debug, Default)]
-pub(crate) struct Pauses(Duration);
+pub(crate) struct Backoff(Duration);
 
-impl Pauses {
-    pub(crate) fn lengthen(&mut self) -> Duration {
+impl Backoff {
+    pub(crate) fn next_delay(&mut self) -> Duration {
         self.0 = (self.0 * 2).clamp(FIRST_PAUSE, LONGEST_PAUSE);
         self.0
     }

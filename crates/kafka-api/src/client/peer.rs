@@ -57,7 +57,7 @@ impl Question<'_> {
     }
 }
 
-/// One node's account of the cluster.
+/// What one node knows of the cluster.
 pub(crate) struct View {
     pub(crate) metadata: Metadata,
     /// Whether the node takes itself for the controller.
@@ -104,8 +104,8 @@ impl Peer {
             // Kafka's brokers do not say who they are.
             None => controller_address(&metadata) == Some(&self.address),
         };
-        let learnt = directory.learn(&metadata);
-        learnt.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
+        let discovered = directory.learn(&metadata);
+        discovered.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
         Ok(View { metadata, is_controller })
     }
 }

@@ -12,27 +12,27 @@ use crate::convert::{Malformed, topic_partition};
 use crate::tags;
 
 /// One for each replica, though an order may name a replica twice.
-pub(super) type Notes = BTreeMap<TopicPartition, ReplicaStatus>;
+pub(super) type ReplicaStatuses = BTreeMap<TopicPartition, ReplicaStatus>;
 
 /// An answer, ready to be written.
 #[derive(Default)]
-pub(super) struct Verdict {
+pub(super) struct WireAnswer {
     pub(super) code: ErrorCode,
     pub(super) extras: Tags,
-    notes: Notes,
+    statuses: ReplicaStatuses,
 }
 
-impl Verdict {
+impl WireAnswer {
     pub(super) fn failed(code: ErrorCode, reason: String) -> Self {
-        let mut verdict = Self { code, ..Self::default() };
-        tags::REASON.write(&mut verdict.extras, reason);
-        verdict
+        let mut reply = Self { code, ..Self::default() };
+        tags::REASON.write(&mut reply.extras, reason);
+        reply
     }
 
     /// The result for one entry of the order, or for one that was left out as malformed.
     pub(super) fn on(&self, entry: &Result<TopicPartition, ErrorCode>) -> (ErrorCode, Tags) {
         let mut extras = Tags::default();
-        let code = match entry.as_ref().map(|partition| self.notes.get(partition)) {
+        let code = match entry.as_ref().map(|partition| self.statuses.get(partition)) {
             Err(&code) => code,
             Ok(None) => self.code,
             Ok(Some(ReplicaStatus::Failed)) => ErrorCode::KAFKA_STORAGE_ERROR,
@@ -67,33 +67,35 @@ impl Verdict {
     }
 }
 
-impl From<Answer> for Verdict {
+impl From<Answer> for WireAnswer {
     fn from(answer: Answer) -> Self {
         let refused = |code| Self { code, ..Self::default() };
         match answer {
-            Answer::Done(notes) => Self { notes: notes.into_iter().collect(), ..Self::default() },
+            Answer::Done(statuses) => {
+                Self { statuses: statuses.into_iter().collect(), ..Self::default() }
+            }
             Answer::InStep => {
-                let mut verdict = Self::default();
-                tags::IN_STEP.write(&mut verdict.extras, true);
-                verdict
+                let mut reply = Self::default();
+                tags::IN_STEP.write(&mut reply.extras, true);
+                reply
             }
             Answer::Holds { topics, is_consistent } => {
                 let (ids, digests) = topics.into_iter().map(|(id, it)| (Uuid(id.0), it.0)).unzip();
-                let mut verdict = Self::default();
-                tags::HELD_TOPICS.write_optional(&mut verdict.extras, Some(ids));
-                tags::HELD_DIGESTS.write(&mut verdict.extras, digests);
-                tags::CONSISTENT.write(&mut verdict.extras, is_consistent);
-                verdict
+                let mut reply = Self::default();
+                tags::HELD_TOPICS.write_optional(&mut reply.extras, Some(ids));
+                tags::HELD_DIGESTS.write(&mut reply.extras, digests);
+                tags::CONSISTENT.write(&mut reply.extras, is_consistent);
+                reply
             }
             Answer::Reclaims(replicas) => {
                 let ids = replicas.iter().map(|(id, _)| Uuid(id.0)).collect();
                 let (names, indexes) =
                     replicas.iter().map(|(_, it)| (it.topic.to_string(), it.partition.0)).unzip();
-                let mut verdict = Self::default();
-                tags::RECLAIMED_IDS.write_optional(&mut verdict.extras, Some(ids));
-                tags::RECLAIMED_TOPICS.write(&mut verdict.extras, names);
-                tags::RECLAIMED_PARTITIONS.write(&mut verdict.extras, indexes);
-                verdict
+                let mut reply = Self::default();
+                tags::RECLAIMED_IDS.write_optional(&mut reply.extras, Some(ids));
+                tags::RECLAIMED_TOPICS.write(&mut reply.extras, names);
+                tags::RECLAIMED_PARTITIONS.write(&mut reply.extras, indexes);
+                reply
             }
             Answer::Refused(refusal) => refused(match refusal {
                 OrderRefusal::WrongNode => ErrorCode::INCONSISTENT_CLUSTER_ID,
@@ -106,7 +108,7 @@ impl From<Answer> for Verdict {
     }
 }
 
-/// Keeps a sound entry for the order, and gives what [`Verdict::on`] needs to answer for it.
+/// Keeps a sound entry for the order, and gives what [`WireAnswer::on`] needs to answer for it.
 pub(super) fn admit<T>(
     entry: Result<T, Malformed>,
     partition: impl Fn(&T) -> &TopicPartition,
@@ -126,11 +128,11 @@ pub(super) fn echo(name: &str) -> &str {
     if name.parse::<TopicName>().is_ok() { name } else { "" }
 }
 
-/// The answer that a response's own code stands for. `notes` is asked only if that is no error.
+/// The answer that a response's own code stands for. `statuses` is asked only if that is no error.
 pub(super) fn read(
     code: ErrorCode,
     extras: &Tags,
-    notes: impl FnOnce() -> Result<Notes, Malformed>,
+    statuses: impl FnOnce() -> Result<ReplicaStatuses, Malformed>,
 ) -> Result<Answer, Malformed> {
     Ok(match code {
         ErrorCode::NONE if tags::IN_STEP.read(extras)? => Answer::InStep,
@@ -148,7 +150,7 @@ pub(super) fn read(
                 let topics = ids.into_iter().map(|id| TopicId(id.0)).zip(digests).collect();
                 Answer::Holds { topics, is_consistent: tags::CONSISTENT.read(extras)? }
             }
-            None => Answer::Done(notes()?.into_iter().collect()),
+            None => Answer::Done(statuses()?.into_iter().collect()),
         },
         ErrorCode::BROKER_ID_NOT_REGISTERED => Answer::Refused(OrderRefusal::NotRegistered),
         ErrorCode::INCONSISTENT_CLUSTER_ID => Answer::Refused(OrderRefusal::WrongNode),
@@ -161,7 +163,7 @@ pub(super) fn read(
     })
 }
 
-pub(super) fn read_note(
+pub(super) fn read_status(
     code: ErrorCode,
     extras: &Tags,
 ) -> Result<Option<ReplicaStatus>, Malformed> {

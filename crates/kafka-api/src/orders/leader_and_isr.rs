@@ -10,8 +10,8 @@ use wire::messages::{
 };
 use wire::{CodecError, Uuid};
 
-use super::answer::{self, Notes, Verdict};
-use super::{Heading, envelope_tags, topic_id};
+use super::answer::{self, ReplicaStatuses, WireAnswer};
+use super::{OrderHeader, envelope_tags, topic_id};
 use crate::convert::{Malformed, assignment, by_topic, numbers, partition, topic_partition};
 use crate::{Host, tags};
 
@@ -55,19 +55,19 @@ pub(crate) fn serve(
             entries.push(answer::admit(role, |role| &role.info.partition, &mut roles));
         }
     }
-    let heading = Heading {
+    let heading = OrderHeader {
         controller_id: request.controller_id,
         controller_epoch: request.controller_epoch,
         broker_epoch: request.broker_epoch,
         extras: &request.tags,
     };
-    let verdict = Verdict::from(heading.deliver(host, Order::LeaderAndIsr(roles))?);
+    let reply = WireAnswer::from(heading.deliver(host, Order::LeaderAndIsr(roles))?);
 
-    let mut response = LeaderAndIsrResponse { error_code: verdict.code, ..Default::default() };
+    let mut response = LeaderAndIsrResponse { error_code: reply.code, ..Default::default() };
     let mut entries = entries.iter();
     for topic in &request.topic_states {
         let results = topic.partition_states.iter().zip(&mut entries).map(|(state, entry)| {
-            let (error_code, tags) = verdict.on(entry);
+            let (error_code, tags) = reply.on(entry);
             let partition_index = state.partition_index;
             LeaderAndIsrPartitionError { partition_index, error_code, tags, ..Default::default() }
         });
@@ -85,23 +85,23 @@ pub(crate) fn serve(
             }));
         }
     }
-    Ok(LeaderAndIsrResponse { tags: verdict.extras, ..response })
+    Ok(LeaderAndIsrResponse { tags: reply.extras, ..response })
 }
 
 pub(super) fn answer(roles: &[Role], response: &LeaderAndIsrResponse) -> Result<Answer, Malformed> {
     answer::read(response.error_code, &response.tags, || {
         let names: BTreeMap<_, _> =
             roles.iter().map(|role| (role.info.topic_id, &role.info.partition.topic)).collect();
-        let mut notes = Notes::new();
+        let mut statuses = ReplicaStatuses::new();
         for topic in &response.topics {
             let Some(&name) = names.get(&TopicId(topic.topic_id.0)) else { continue };
             for result in &topic.partition_errors {
-                if let Some(note) = answer::read_note(result.error_code, &result.tags)? {
-                    notes.insert(topic_partition(name.clone(), result.partition_index)?, note);
+                if let Some(note) = answer::read_status(result.error_code, &result.tags)? {
+                    statuses.insert(topic_partition(name.clone(), result.partition_index)?, note);
                 }
             }
         }
-        Ok(notes)
+        Ok(statuses)
     })
 }
 

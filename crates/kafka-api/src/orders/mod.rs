@@ -67,14 +67,14 @@ fn envelope_tags(envelope: &Envelope) -> Tags {
 }
 
 /// The fields that open all three requests.
-struct Heading<'a> {
+struct OrderHeader<'a> {
     controller_id: i32,
     controller_epoch: i32,
     broker_epoch: i64,
     extras: &'a Tags,
 }
 
-impl Heading<'_> {
+impl OrderHeader<'_> {
     fn deliver(&self, host: &impl Host, order: Order) -> Result<Answer, CodecError> {
         Ok(host.order(Envelope {
             controller: BrokerId(self.controller_id),

@@ -16,13 +16,13 @@ const MOST_REMEMBERED: usize = 256;
 /// Sends one controller's orders to all its brokers, and encodes only once what they share.
 #[derive(Debug, Default)]
 pub struct OrderSender {
-    nodes: Memo<NodeInfo, UpdateMetadataBroker>,
-    slices: Memo<PartitionInfo, UpdateMetadataTopicState>,
+    nodes: EncodingCache<NodeInfo, UpdateMetadataBroker>,
+    slices: EncodingCache<PartitionInfo, UpdateMetadataTopicState>,
 }
 
 /// Encodings, by the allocation that each was made from.
 #[derive(Debug)]
-struct Memo<S, T>(Mutex<VecDeque<Entry<S, T>>>);
+struct EncodingCache<S, T>(Mutex<VecDeque<Entry<S, T>>>);
 
 type Entry<S, T> = (Weak<[S]>, Encoded<T>);
 
@@ -72,7 +72,7 @@ impl OrderSender {
     }
 }
 
-impl<S, T: Clone> Memo<S, T> {
+impl<S, T: Clone> EncodingCache<S, T> {
     /// Encodes under the lock, as all the brokers' senders ask at once.
     fn get(
         &self,
@@ -105,7 +105,7 @@ impl<S, T: Clone> Memo<S, T> {
     }
 }
 
-impl<S, T> Default for Memo<S, T> {
+impl<S, T> Default for EncodingCache<S, T> {
     fn default() -> Self {
         Self(Mutex::default())
     }
@@ -119,7 +119,7 @@ mod tests {
 
     #[test]
     fn a_shared_slice_is_encoded_once_and_forgotten_when_it_is_gone() {
-        let (memo, encodings) = (Memo::default(), Cell::new(0));
+        let (cache, encodings) = (EncodingCache::default(), Cell::new(0));
         let encode = |numbers: &[i32]| {
             encodings.set(encodings.get() + 1);
             Encoded::new::<UpdateMetadataRequest>(numbers, VERSION)
@@ -127,10 +127,10 @@ mod tests {
         for number in 1..=3 {
             let slice: Arc<[i32]> = Arc::new([number]);
             let brokers = [Arc::clone(&slice), slice];
-            let [first, second] = brokers.map(|own| memo.get(&own, encode).unwrap());
+            let [first, second] = brokers.map(|own| cache.get(&own, encode).unwrap());
             assert_eq!((first, encodings.get()), (second, number));
-            memo.forget_unused();
-            assert!(memo.lock().is_empty());
+            cache.forget_unused();
+            assert!(cache.lock().is_empty());
         }
     }
 }

@@ -8,8 +8,8 @@ use wire::messages::{
 };
 use wire::{CodecError, Tags, Uuid};
 
-use super::answer::{self, Notes, Verdict};
-use super::{Heading, envelope_tags, topic_id};
+use super::answer::{self, ReplicaStatuses, WireAnswer};
+use super::{OrderHeader, envelope_tags, topic_id};
 use crate::convert::{Malformed, by_topic, partition, topic_partition};
 use crate::{Host, tags};
 
@@ -57,31 +57,31 @@ pub(crate) fn serve(
             entries.push((echo, state.partition_index, entry));
         }
     }
-    let heading = Heading {
+    let heading = OrderHeader {
         controller_id: request.controller_id,
         controller_epoch: request.controller_epoch,
         broker_epoch: request.broker_epoch,
         extras: &request.tags,
     };
-    let verdict = Verdict::from(heading.deliver(host, Order::StopReplica(stops))?);
+    let reply = WireAnswer::from(heading.deliver(host, Order::StopReplica(stops))?);
     let results = entries.into_iter().map(|(name, partition_index, entry)| {
-        let (error_code, tags) = verdict.on(&entry);
+        let (error_code, tags) = reply.on(&entry);
         StopReplicaPartitionError { topic_name: name.to_owned(), partition_index, error_code, tags }
     });
     let partition_errors = results.collect();
-    Ok(StopReplicaResponse { error_code: verdict.code, partition_errors, tags: verdict.extras })
+    Ok(StopReplicaResponse { error_code: reply.code, partition_errors, tags: reply.extras })
 }
 
 pub(super) fn answer(response: &StopReplicaResponse) -> Result<Answer, Malformed> {
     answer::read(response.error_code, &response.tags, || {
-        let mut notes = Notes::new();
+        let mut statuses = ReplicaStatuses::new();
         for result in &response.partition_errors {
-            if let Some(note) = answer::read_note(result.error_code, &result.tags)? {
+            if let Some(note) = answer::read_status(result.error_code, &result.tags)? {
                 let topic = result.topic_name.parse()?;
-                notes.insert(topic_partition(topic, result.partition_index)?, note);
+                statuses.insert(topic_partition(topic, result.partition_index)?, note);
             }
         }
-        Ok(notes)
+        Ok(statuses)
     })
 }
 

@@ -13,8 +13,8 @@ use wire::messages::{
 };
 use wire::{ErrorCode, List, Tags, Uuid};
 
-use super::answer::{self, Notes, Verdict};
-use super::{Heading, envelope_tags, topic_id};
+use super::answer::{self, ReplicaStatuses, WireAnswer};
+use super::{OrderHeader, envelope_tags, topic_id};
 use crate::convert::{Malformed, by_topic, node, numbers, partition, topic_partition};
 use crate::{Host, tags};
 
@@ -64,19 +64,19 @@ pub(super) fn request(
 
 /// The response has no results by item, so one malformed item refuses the whole.
 pub(crate) fn serve(host: &impl Host, request: &UpdateMetadataRequest) -> UpdateMetadataResponse {
-    let verdict = match deliver(host, request) {
+    let reply = match deliver(host, request) {
         Ok(answer) => answer.into(),
-        Err(flaw) => Verdict::failed(ErrorCode::INVALID_REQUEST, flaw.to_string()),
+        Err(flaw) => WireAnswer::failed(ErrorCode::INVALID_REQUEST, flaw.to_string()),
     };
-    UpdateMetadataResponse { error_code: verdict.code, tags: verdict.extras }
+    UpdateMetadataResponse { error_code: reply.code, tags: reply.extras }
 }
 
 pub(super) fn answer(response: &UpdateMetadataResponse) -> Result<Answer, Malformed> {
-    answer::read(response.error_code, &response.tags, || Ok(Notes::new()))
+    answer::read(response.error_code, &response.tags, || Ok(ReplicaStatuses::new()))
 }
 
 fn deliver(host: &impl Host, request: &UpdateMetadataRequest) -> Result<Answer, Malformed> {
-    let heading = Heading {
+    let heading = OrderHeader {
         controller_id: request.controller_id,
         controller_epoch: request.controller_epoch,
         broker_epoch: request.broker_epoch,

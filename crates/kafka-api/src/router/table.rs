@@ -1,4 +1,4 @@
-//! One topic's routes, and which news may replace them. There is no I/O.
+//! One topic's routes, and which updates may replace them. There is no I/O.
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -85,7 +85,7 @@ impl Table {
         self.is_deleted = true;
     }
 
-    /// Takes in each partition whose leader epoch is not older, and says whether that was all.
+    /// Applies each partition whose leader epoch is not older. Returns whether none was older.
     pub(super) fn merge(&mut self, topic: &TopicMetadata, cluster: &Metadata) -> bool {
         if self.last_id.replace(topic.id) != Some(topic.id) {
             self.slots.clear();

@@ -10,14 +10,14 @@ use wire::Transport;
 use znodes::Endpoint;
 
 use super::table::Table;
-use crate::client::{Directory, Pauses, Peer, PeerError, Question, View, deadline_after};
+use crate::client::{Backoff, Directory, Peer, PeerError, Question, View, deadline_after};
 
 /// Keeps a busy cluster from driving the polls at the speed of the network.
 const LEAST_INTERVAL: Duration = Duration::from_millis(10);
 
 /// Why a poll was of no use.
 #[derive(Debug, thiserror::Error)]
-pub(super) enum Miss {
+pub(super) enum PollError {
     #[error("there is no address to try; give at least one")]
     NoAddress,
     #[error(transparent)]
@@ -39,10 +39,10 @@ pub(super) struct Tracker {
     /// The node being polled, and the version that it gave last.
     source: Option<(Peer, u64)>,
     /// The nodes yet to have their turn.
-    rota: Vec<Endpoint>,
+    untried: Vec<Endpoint>,
     /// The controller, if it is to be asked out of turn.
     referral: Option<Endpoint>,
-    pauses: Pauses,
+    backoff: Backoff,
     not_before: Instant,
 }
 
@@ -55,9 +55,9 @@ impl Tracker {
             table: Table::default(),
             controller_epoch: ControllerEpoch::default(),
             source: None,
-            rota: Vec::new(),
+            untried: Vec::new(),
             referral: None,
-            pauses: Pauses::default(),
+            backoff: Backoff::default(),
             not_before: Instant::now(),
         }
     }
@@ -70,37 +70,37 @@ impl Tracker {
         &self.directory.transport
     }
 
-    /// Polls once, after any pause that is due. The table may change even on a miss.
-    pub(super) async fn refresh(&mut self) -> Result<(), Miss> {
+    /// Polls once, after any backoff that is due. The table may change even if the poll fails.
+    pub(super) async fn refresh(&mut self) -> Result<(), PollError> {
         time::sleep_until(self.not_before).await;
         self.not_before = Instant::now() + LEAST_INTERVAL;
         let result = self.poll().await;
         match result {
-            Ok(()) => self.pauses = Pauses::default(),
-            Err(_) => self.not_before = Instant::now() + self.pauses.lengthen(),
+            Ok(()) => self.backoff = Backoff::default(),
+            Err(_) => self.not_before = Instant::now() + self.backoff.next_delay(),
         }
         result
     }
 
-    async fn poll(&mut self) -> Result<(), Miss> {
+    async fn poll(&mut self) -> Result<(), PollError> {
         let referral = self.referral.take();
         let is_referred = referral.is_some();
         let (mut peer, seen) = if let Some((peer, version)) = self.source.take() {
             (peer, Some(version))
         } else {
-            let address = referral.or_else(|| self.next_in_turn()).ok_or(Miss::NoAddress)?;
+            let address = referral.or_else(|| self.next_in_turn()).ok_or(PollError::NoAddress)?;
             (Peer::open(address, self.patience, &self.directory).await?, None)
         };
         let wait = if seen.is_some() { self.patience } else { Duration::ZERO };
         let end_of_wait = deadline_after(wait);
         let question = Question { topics: Some(slice::from_ref(&self.topic)), seen, wait };
         let view = peer.view(question, self.patience, &self.directory).await?;
-        let absorbed = self.absorb(&view, &peer.address);
+        let applied = self.apply_view(&view, &peer.address);
         // Two nodes that name each other must not keep the rest from their turn.
-        if matches!(absorbed, Err(Miss::Unconfirmed(_))) && !is_referred {
+        if matches!(applied, Err(PollError::Unconfirmed(_))) && !is_referred {
             self.referral = view.controller_address().cloned();
         }
-        absorbed?;
+        applied?;
         if seen == Some(view.metadata.version) {
             // A node that is cut off has no news either, so a quiet one gives way to the next. One
             // that knows no long poll has answered early.
@@ -111,10 +111,10 @@ impl Tracker {
         Ok(())
     }
 
-    fn absorb(&mut self, view: &View, source: &Endpoint) -> Result<(), Miss> {
+    fn apply_view(&mut self, view: &View, source: &Endpoint) -> Result<(), PollError> {
         let metadata = &view.metadata;
         if !metadata.is_complete || metadata.controller_epoch < self.controller_epoch {
-            return Err(Miss::Behind(source.clone()));
+            return Err(PollError::Behind(source.clone()));
         }
         self.controller_epoch = metadata.controller_epoch;
 
@@ -126,10 +126,12 @@ impl Tracker {
             topic.map(|topic| topic.id) != self.table.topic_id()
         };
         if needs_controller && !view.is_controller {
-            return Err(Miss::Unconfirmed(source.clone()));
+            return Err(PollError::Unconfirmed(source.clone()));
         }
         match topic {
-            Some(topic) if !self.table.merge(topic, metadata) => Err(Miss::Behind(source.clone())),
+            Some(topic) if !self.table.merge(topic, metadata) => {
+                Err(PollError::Behind(source.clone()))
+            }
             Some(_) => Ok(()),
             None => {
                 self.table.delete();
@@ -139,11 +141,11 @@ impl Tracker {
     }
 
     fn next_in_turn(&mut self) -> Option<Endpoint> {
-        if self.rota.is_empty() {
+        if self.untried.is_empty() {
             // Shuffled, so that many clients spread over the nodes.
-            self.rota = self.directory.addresses();
-            fastrand::shuffle(&mut self.rota);
+            self.untried = self.directory.addresses();
+            fastrand::shuffle(&mut self.untried);
         }
-        self.rota.pop()
+        self.untried.pop()
     }
 }

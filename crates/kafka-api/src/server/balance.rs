@@ -4,7 +4,7 @@ use controller_proto::{Request, Response};
 use wire::RequestHeader;
 use wire::messages::{BalanceRequest, BalanceResponse};
 
-use super::desk::patience;
+use super::dispatcher::request_timeout;
 use super::{Host, Server};
 use crate::convert::balance::{read_request, write_response};
 use crate::refusal::{Refusal, status};
@@ -15,9 +15,11 @@ impl<H: Host> Server<H> {
         header: &RequestHeader,
         message: BalanceRequest,
     ) -> BalanceResponse {
-        let patience = patience(message.timeout_ms);
+        let timeout = request_timeout(message.timeout_ms);
         let decision = match read_request(&message) {
-            Ok(request) => self.desk.decide_one(header, Request::Balance(request), patience).await,
+            Ok(request) => {
+                self.dispatcher.dispatch_one(header, Request::Balance(request), timeout).await
+            }
             Err(flaw) => Err(Refusal::invalid_request(flaw)),
         };
         if let Ok(Response::Balancing(balancing)) = &decision {

@@ -12,7 +12,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, RequestHeader};
 
-use super::desk::{DEFAULT_PATIENCE, Decision, mismatch};
+use super::dispatcher::{DEFAULT_TIMEOUT, Decision, mismatch};
 use super::{Host, Server, items};
 use crate::convert::{check_length, numbers};
 use crate::refusal::Refusal;
@@ -43,7 +43,7 @@ impl<H: Host> Server<H> {
             })
         });
         let items = items.collect();
-        let decisions = self.desk.decide(header, items, DEFAULT_PATIENCE).await;
+        let decisions = self.dispatcher.dispatch(header, items, DEFAULT_TIMEOUT).await;
 
         for error_code in [ErrorCode::NOT_CONTROLLER, ErrorCode::STALE_BROKER_EPOCH] {
             let is_shared = |it: &Decision| it.as_ref().is_err_and(|it| it.code == error_code);
@@ -70,13 +70,13 @@ impl<H: Host> Server<H> {
             Request::ControlledShutdown { broker: BrokerId(broker_id), epoch: known(broker_epoch) };
         let mut response = ControlledShutdownResponse::default();
         // Another cluster may well have a broker with this id and epoch.
-        let own = self.desk.host.metadata().cluster_id.as_ref().map(ToString::to_string);
+        let own = self.dispatcher.host.metadata().cluster_id.as_ref().map(ToString::to_string);
         if !tags::CLUSTER.read_optional(&extras).is_ok_and(|named| named.is_none() || named == own)
         {
             response.error_code = ErrorCode::INCONSISTENT_CLUSTER_ID;
             return response;
         }
-        match self.desk.decide_one(header, request, DEFAULT_PATIENCE).await {
+        match self.dispatcher.dispatch_one(header, request, DEFAULT_TIMEOUT).await {
             Ok(Response::StillLeading(partitions)) => {
                 let remaining = partitions.iter().map(|it| RemainingPartition {
                     topic_name: it.topic.to_string(),

@@ -16,11 +16,12 @@ use crate::access::Role;
 use crate::convert::metadata::{Description, registered};
 use crate::tags;
 
-/// How long a node that has just started or registered keeps a client waiting for the whole truth.
+/// How long a node that has just started or registered lets a client wait for complete metadata.
 pub(super) const DEFAULT_WAIT: Duration = Duration::from_secs(3);
 const MAX_WAIT: Duration = Duration::from_secs(30);
 
-/// A longer description is made aside, as the threads that serve requests also keep the session.
+/// A longer description is built on a blocking thread, as the threads that serve requests also
+/// renew the session.
 const LARGE_PARTITIONS: usize = 2_000;
 pub(super) const LARGE_AT_ONCE: usize = 2;
 

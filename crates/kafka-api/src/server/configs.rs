@@ -13,7 +13,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, RequestHeader};
 
-use super::desk::{DEFAULT_PATIENCE, Decision};
+use super::dispatcher::{DEFAULT_TIMEOUT, Decision};
 use super::items::{self, Repeats};
 use super::{Host, Server};
 use crate::convert::config;
@@ -112,9 +112,9 @@ impl<H: Host> Server<H> {
     async fn decide_configs(&self, header: &RequestHeader, items: Vec<Item>) -> Vec<Decision> {
         let is_idle: Vec<_> = items.iter().map(|item| matches!(item, Ok(None))).collect();
         let rest = items.into_iter().filter_map(Result::transpose).collect();
-        let mut rest = self.desk.decide(header, rest, DEFAULT_PATIENCE).await.into_iter();
-        let decide = |is_idle| if is_idle { Some(Ok(Response::Done)) } else { rest.next() };
-        is_idle.into_iter().filter_map(decide).collect()
+        let mut rest = self.dispatcher.dispatch(header, rest, DEFAULT_TIMEOUT).await.into_iter();
+        let dispatch = |is_idle| if is_idle { Some(Ok(Response::Done)) } else { rest.next() };
+        is_idle.into_iter().filter_map(dispatch).collect()
     }
 }
 

@@ -18,7 +18,7 @@ pub trait Host: Send + Sync + 'static {
 
     /// Takes an order from a controller, without blocking.
     ///
-    /// Notes reach the sender for the order's own replicas only, one for each.
+    /// The sender gets one status for each replica that the order names, and none for any other.
     fn order(&self, envelope: Envelope) -> Answer;
 
     /// Puts requests to this node's controller, and gives an outcome for each, in order.

@@ -5,7 +5,7 @@ use tokio::time;
 use wire::messages::{InspectRequest, InspectResponse};
 use wire::{ErrorCode, RequestHeader};
 
-use super::desk::DEFAULT_PATIENCE;
+use super::dispatcher::DEFAULT_TIMEOUT;
 use super::{Host, Server};
 use crate::refusal::{Refusal, status};
 
@@ -25,9 +25,9 @@ impl<H: Host> Server<H> {
     }
 
     async fn answer(&self, header: &RequestHeader, question: &[u8]) -> Result<Vec<u8>, Refusal> {
-        let finding = time::timeout(DEFAULT_PATIENCE, self.host.inspect(read(question)?)).await;
+        let finding = time::timeout(DEFAULT_TIMEOUT, self.host.inspect(read(question)?)).await;
         let finding = finding.map_err(|_| {
-            let message = format!("the controller gave no answer within {DEFAULT_PATIENCE:?}");
+            let message = format!("the controller gave no answer within {DEFAULT_TIMEOUT:?}");
             Refusal::new(ErrorCode::REQUEST_TIMED_OUT, message)
         })?;
         let finding = finding.map_err(|error| Refusal::of(&error, header))?;

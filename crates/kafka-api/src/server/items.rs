@@ -6,7 +6,7 @@ use std::fmt;
 use replica_fsm::{Assignment, BrokerId, TopicName};
 use wire::ErrorCode;
 
-use super::desk::Decision;
+use super::dispatcher::Decision;
 use crate::refusal::Refusal;
 
 /// Finds the keys that a request names more than once. Kafka refuses every copy.
@@ -45,7 +45,7 @@ pub(super) fn replicas(topic: &TopicName, ids: &[i32]) -> Result<Assignment, Ref
 }
 
 /// The first decision that says that this node is not the controller.
-pub(super) fn misdirected(decisions: &[Decision]) -> Option<&Refusal> {
+pub(super) fn not_controller(decisions: &[Decision]) -> Option<&Refusal> {
     let mut refusals = decisions.iter().filter_map(|decision| decision.as_ref().err());
     refusals.find(|refusal| refusal.code == ErrorCode::NOT_CONTROLLER)
 }

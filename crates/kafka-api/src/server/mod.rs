@@ -4,7 +4,7 @@ mod balance;
 mod brokers;
 mod cluster;
 mod configs;
-mod desk;
+mod dispatcher;
 mod host;
 mod inspect;
 mod items;
@@ -17,7 +17,7 @@ use std::sync::Arc;
 use tokio::sync::{Mutex, Semaphore};
 use wire::{Api, ApiKey, CodecError, Incoming, Reply, Service, Transport};
 
-use self::desk::Desk;
+use self::dispatcher::RequestDispatcher;
 pub use self::host::Host;
 use crate::Access;
 use crate::orders::{leader_and_isr, stop_replica, update_metadata};
@@ -50,7 +50,7 @@ const SERVED: [ApiKey; 18] = [
 #[derive(Debug)]
 pub struct Server<H> {
     host: Arc<H>,
-    desk: Desk<H>,
+    dispatcher: RequestDispatcher<H>,
     access: Access,
     transport: Transport,
     /// A few bytes can ask for every partition, so the answers to these two take turns.
@@ -63,7 +63,7 @@ impl<H: Host> Server<H> {
     pub fn new(host: H) -> Self {
         let host = Arc::new(host);
         Self {
-            desk: Desk::new(Arc::clone(&host)),
+            dispatcher: RequestDispatcher::new(Arc::clone(&host)),
             host,
             access: Access::default(),
             transport: Transport::default(),

@@ -15,10 +15,10 @@ use wire::messages::{
 };
 use wire::{ErrorCode, RequestHeader};
 
-use super::desk::{mismatch, patience};
+use super::dispatcher::{mismatch, request_timeout};
 use super::{Host, Server, items};
 use crate::convert::{by_topic, numbers};
-use crate::refusal::{Refusal, rationed_status, status};
+use crate::refusal::{Refusal, budgeted_status, status};
 
 /// Partition numbers by topic name. As in Kafka, naming one twice is naming it once.
 type Chosen = BTreeMap<String, BTreeSet<i32>>;
@@ -44,12 +44,13 @@ impl<H: Host> Server<H> {
             })
         });
         let items = items.collect();
-        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+        let decisions =
+            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
 
         // Kafka's clients look for another controller only on an error of the whole request.
-        let whole = items::misdirected(&decisions).cloned().map_or(Ok(()), Err);
+        let whole = items::not_controller(&decisions).cloned().map_or(Ok(()), Err);
         let (error_code, error_message) = status(&whole);
-        let mut statuses = decisions.iter().map(rationed_status());
+        let mut statuses = decisions.iter().map(budgeted_status());
         let responses = targets.into_iter().map(|(name, targets)| {
             let results = targets.into_keys().zip(&mut statuses);
             let partitions = results.map(|(partition_index, (error_code, error_message))| {
@@ -79,12 +80,13 @@ impl<H: Host> Server<H> {
         header: &RequestHeader,
         request: ListPartitionReassignmentsRequest,
     ) -> ListPartitionReassignmentsResponse {
-        let patience = patience(request.timeout_ms);
-        let moves = match self.desk.decide_one(header, Request::ListReassignments, patience).await {
-            Ok(Response::Moves(moves)) => Ok(moves),
-            Ok(_) => Err(mismatch()),
-            Err(refusal) => Err(refusal),
-        };
+        let timeout = request_timeout(request.timeout_ms);
+        let moves =
+            match self.dispatcher.dispatch_one(header, Request::ListReassignments, timeout).await {
+                Ok(Response::Moves(moves)) => Ok(moves),
+                Ok(_) => Err(mismatch()),
+                Err(refusal) => Err(refusal),
+            };
         let (error_code, error_message) = status(&moves);
         let mut moves = moves.unwrap_or_default();
         if let Some(topics) = request.topics {
@@ -122,13 +124,13 @@ impl<H: Host> Server<H> {
         };
         let is_sweep = request.topic_partitions.is_none();
         let turn = OptionFuture::from(is_sweep.then(|| self.sweeps.lock()));
-        let Ok(_turn) = time::timeout(patience(request.timeout_ms), turn).await else {
+        let Ok(_turn) = time::timeout(request_timeout(request.timeout_ms), turn).await else {
             let error_code = ErrorCode::REQUEST_TIMED_OUT;
             return ElectLeadersResponse { error_code, ..Default::default() };
         };
         let chosen = match request.topic_partitions {
             Some(topics) => Ok(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
-            None => self.every_partition(header, patience(request.timeout_ms)).await,
+            None => self.every_partition(header, request_timeout(request.timeout_ms)).await,
         };
         let chosen = match chosen {
             Ok(chosen) => chosen,
@@ -144,9 +146,10 @@ impl<H: Host> Server<H> {
             })
         });
         let items = items.collect();
-        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+        let decisions =
+            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
 
-        let (mut decisions, mut status) = (decisions.iter(), rationed_status());
+        let (mut decisions, mut status) = (decisions.iter(), budgeted_status());
         let is_needless = |refusal: &Refusal| refusal.code == ErrorCode::ELECTION_NOT_NEEDED;
         let results = chosen.into_iter().map(|(topic, indexes)| {
             let results = indexes.into_iter().zip(&mut decisions);
@@ -170,9 +173,9 @@ impl<H: Host> Server<H> {
     async fn every_partition(
         &self,
         header: &RequestHeader,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Chosen, Refusal> {
-        match self.desk.decide_one(header, Request::ListPartitions, patience).await? {
+        match self.dispatcher.dispatch_one(header, Request::ListPartitions, timeout).await? {
             Response::Partitions(all) => Ok(choose(
                 all.into_iter().map(|(at, _)| (at.topic.to_string(), vec![at.partition.0])),
             )),

@@ -6,7 +6,7 @@ use tokio::time;
 use tracing::debug;
 use wire::{Request, Tags};
 
-use super::desk::Decision;
+use super::dispatcher::Decision;
 use super::{Host, Server, items};
 use crate::tags;
 
@@ -26,7 +26,7 @@ impl<H: Host> Server<H> {
         request: &R,
         tags_of: fn(&mut R) -> &mut Tags,
     ) -> Option<R::Response> {
-        items::misdirected(local)?;
+        items::not_controller(local)?;
         let mut request = request.clone();
         if tags::RELAYED.read(tags_of(&mut request)) != Ok(false) {
             return None;

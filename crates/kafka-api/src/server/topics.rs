@@ -10,7 +10,7 @@ use wire::messages::{
 };
 use wire::{ErrorCode, RequestHeader, Uuid};
 
-use super::desk::{Decision, patience};
+use super::dispatcher::{Decision, request_timeout};
 use super::items::{self, Repeats};
 use super::{Host, Server};
 use crate::convert::config;
@@ -39,7 +39,8 @@ impl<H: Host> Server<H> {
             })
         };
         let items = request.topics.iter().map(read).collect();
-        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+        let decisions =
+            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
         let topics = request.topics.into_iter().zip(decisions).map(write_created).collect();
         CreateTopicsResponse { topics, ..Default::default() }
     }
@@ -60,7 +61,8 @@ impl<H: Host> Server<H> {
             Ok(Request::DeleteTopic(topic))
         };
         let items = topics.iter().map(read).collect();
-        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+        let decisions =
+            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
         let responses = topics.into_iter().zip(decisions).map(write_deleted).collect();
         DeleteTopicsResponse { responses, ..Default::default() }
     }
@@ -87,7 +89,8 @@ impl<H: Host> Server<H> {
             })
         };
         let items = request.topics.iter().map(read).collect();
-        let decisions = self.desk.decide(header, items, patience(request.timeout_ms)).await;
+        let decisions =
+            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
         let results = request.topics.into_iter().zip(decisions).map(|(asked, decision)| {
             let (error_code, error_message) = status(&decision);
             let name = asked.name;

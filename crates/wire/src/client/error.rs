@@ -11,13 +11,13 @@ pub struct ClientError {
     /// The server's address.
     pub peer: String,
     /// What went wrong.
-    pub failure: Failure,
+    pub failure: ConnectionError,
 }
 
 /// What went wrong on a [`Connection`](crate::Connection).
 #[derive(Debug, thiserror::Error)]
 #[non_exhaustive]
-pub enum Failure {
+pub enum ConnectionError {
     /// No connection was made.
     #[error("cannot connect: {0}; check the address, and that the server is running")]
     Connect(io::Error),
@@ -58,7 +58,7 @@ pub enum Failure {
     Decode(CodecError),
 }
 
-impl Failure {
+impl ConnectionError {
     /// Whether the server may have acted on the request. If not, it was never sent.
     pub fn outcome_unknown(&self) -> bool {
         match self {

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::time;
 
-pub use self::error::{ClientError, Failure};
+pub use self::error::{ClientError, ConnectionError};
 use crate::limits::MAX_RESPONSE_BYTES;
 use crate::messages::{ApiVersion, ApiVersionsRequest};
 use crate::{
@@ -77,13 +77,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         let exchange = async move {
             frame::write(&mut stream, &frame).await?;
             let frame = frame::read(&mut stream, MAX_RESPONSE_BYTES, drop).await?;
-            let frame = frame.ok_or(Failure::Closed)?;
+            let frame = frame.ok_or(ConnectionError::Closed)?;
             let (received, body) =
-                header::split_response(&frame, R::KEY, version).map_err(Failure::Decode)?;
+                header::split_response(&frame, R::KEY, version).map_err(ConnectionError::Decode)?;
             if received != sent {
-                return Err(Failure::OutOfStep { sent, received });
+                return Err(ConnectionError::OutOfStep { sent, received });
             }
-            Ok((stream, decode_response(&body, version).map_err(Failure::Decode)?))
+            Ok((stream, decode_response(&body, version).map_err(ConnectionError::Decode)?))
         };
         self.finish(exchange).await
     }
@@ -104,7 +104,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             self.offered = Some(self.negotiate().await?);
         }
         let offered = self.offered.as_deref().unwrap_or_default();
-        highest_common(R::KEY, offered).ok_or_else(|| self.error(Failure::NoCommonVersion(R::KEY)))
+        highest_common(R::KEY, offered)
+            .ok_or_else(|| self.error(ConnectionError::NoCommonVersion(R::KEY)))
     }
 
     /// Waits until the server closes the connection, or speaks unasked, which ends it too.
@@ -130,12 +131,13 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         request: &[u8],
         on_growth: impl Fn(usize),
     ) -> Result<Bytes, ClientError> {
-        let mut stream = self.stream.take().ok_or_else(|| self.error(Failure::Unusable))?;
+        let mut stream = self.stream.take().ok_or_else(|| self.error(ConnectionError::Unusable))?;
         let exchange = async move {
-            frame::write(&mut stream, &frame::around(request).map_err(Failure::Encode)?).await?;
+            frame::write(&mut stream, &frame::around(request).map_err(ConnectionError::Encode)?)
+                .await?;
             let response = frame::read(&mut stream, MAX_RESPONSE_BYTES, on_growth).await?;
-            let response = response.ok_or(Failure::Closed)?;
-            Ok((stream, frame::around(&response).map_err(Failure::Decode)?))
+            let response = response.ok_or(ConnectionError::Closed)?;
+            Ok((stream, frame::around(&response).map_err(ConnectionError::Decode)?))
         };
         self.finish(exchange).await
     }
@@ -154,7 +156,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         }
         if response.error_code.is_error() {
             self.stream = None;
-            return Err(self.error(Failure::Negotiation(response.error_code)));
+            return Err(self.error(ConnectionError::Negotiation(response.error_code)));
         }
         Ok(response.api_keys)
     }
@@ -171,23 +173,24 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
             correlation_id: self.correlation_id,
             client_id: Some(self.client_id.clone()),
         };
-        let frame = header.frame(request).map_err(|cause| self.error(Failure::Encode(cause)))?;
-        let stream = self.stream.take().ok_or_else(|| self.error(Failure::Unusable))?;
+        let frame =
+            header.frame(request).map_err(|cause| self.error(ConnectionError::Encode(cause)))?;
+        let stream = self.stream.take().ok_or_else(|| self.error(ConnectionError::Unusable))?;
         Ok((stream, frame))
     }
 
     async fn finish<T>(
         &mut self,
-        exchange: impl Future<Output = Result<(BufReader<S>, T), Failure>>,
+        exchange: impl Future<Output = Result<(BufReader<S>, T), ConnectionError>>,
     ) -> Result<T, ClientError> {
         let outcome = time::timeout(self.timeout, exchange).await;
-        let outcome = outcome.unwrap_or(Err(Failure::TimedOut(self.timeout)));
+        let outcome = outcome.unwrap_or(Err(ConnectionError::TimedOut(self.timeout)));
         let (stream, answer) = outcome.map_err(|it| self.error(transport::diagnose(it)))?;
         self.stream = Some(stream);
         Ok(answer)
     }
 
-    fn error(&self, failure: Failure) -> ClientError {
+    fn error(&self, failure: ConnectionError) -> ClientError {
         ClientError { peer: self.peer.clone(), failure }
     }
 }

@@ -58,7 +58,7 @@ pub(super) async fn run(
     account: Arc<Account>,
 ) {
     if let Some(socket) = server.transport.accept(stream, peer).await {
-        server.converse(socket, peer, &account).await.log(peer);
+        server.serve_connection(socket, peer, &account).await.log(peer);
     }
 }
 
@@ -74,7 +74,12 @@ impl End {
 }
 
 impl<S: Service> Server<S> {
-    async fn converse(&self, stream: Socket, peer: SocketAddr, account: &Arc<Account>) -> End {
+    async fn serve_connection(
+        &self,
+        stream: Socket,
+        peer: SocketAddr,
+        account: &Arc<Account>,
+    ) -> End {
         let identity = stream.identity().clone();
         let capacity = usize::from(self.limits.max_in_flight.get());
         let slots = Semaphore::new(capacity);

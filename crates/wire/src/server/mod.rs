@@ -77,7 +77,7 @@ pub async fn serve(listener: impl Listener, service: impl Service, limits: Limit
 async fn accept<L: Listener, F: Future<Output = ()> + Send + 'static>(
     mut listener: L,
     limits: Limits,
-    converse: impl Fn(L::Stream, SocketAddr, Arc<Account>) -> F,
+    serve_connection: impl Fn(L::Stream, SocketAddr, Arc<Account>) -> F,
 ) -> Infallible {
     let (table, mut connections) = (Table::new(limits), JoinSet::new());
     loop {
@@ -93,30 +93,30 @@ async fn accept<L: Listener, F: Future<Output = ()> + Send + 'static>(
         };
         match accepted {
             Ok((stream, peer)) => {
-                let seat = table.seat();
-                let conversation = converse(stream, peer, Arc::clone(&seat.account));
+                let guard = table.register();
+                let serving = serve_connection(stream, peer, Arc::clone(&guard.account));
                 connections.spawn(async move {
                     tokio::select! {
                         biased;
-                        () = seat.evicted() => debug!(%peer, "closed a connection to make room"),
-                        () = conversation => {}
+                        () = guard.evicted() => debug!(%peer, "closed a connection to make room"),
+                        () = serving => {}
                     }
                 });
             }
             Err(cause) if cause.kind() == ErrorKind::ConnectionAborted => {}
             Err(cause) if !is_out_of_descriptors(&cause) => {
-                table.complain(format_args!("cannot accept a connection for now: {cause}"));
+                table.warn_throttled(format_args!("cannot accept a connection for now: {cause}"));
                 time::sleep(ACCEPT_PAUSE).await;
             }
             Err(cause) => {
-                table.complain(format_args!(
+                table.warn_throttled(format_args!(
                     "cannot accept a connection, so the quietest are being closed: {cause}; raise \
                      the limit on open files"
                 ));
-                if table.evict_quietest() {
-                    connections.join_next().await.into_iter().for_each(report);
-                } else {
+                if !table.evict_quietest() {
                     time::sleep(ACCEPT_PAUSE).await;
+                } else if let Some(ended) = connections.join_next().await {
+                    report(ended);
                 }
             }
         }

@@ -40,14 +40,14 @@ pub async fn relay(listener: impl Listener, relay: impl Relay, limits: Limits) -
         let (relay, transport) = (Arc::clone(&relay), transport.clone());
         async move {
             let Some(socket) = transport.accept(stream, peer).await else { return };
-            let Err(end) = converse(&*relay, socket, peer, &account, limits).await;
+            let Err(end) = serve_connection(&*relay, socket, peer, &account, limits).await;
             end.log(peer);
         }
     };
     accept(listener, limits, run).await
 }
 
-async fn converse(
+async fn serve_connection(
     relay: &impl Relay,
     stream: Socket,
     peer: SocketAddr,

@@ -16,7 +16,7 @@ use tracing::warn;
 
 use crate::Limits;
 
-const COMPLAIN_EVERY: Duration = Duration::from_secs(10);
+const WARN_EVERY: Duration = Duration::from_secs(10);
 
 pub(super) struct Table {
     limits: Limits,
@@ -24,11 +24,11 @@ pub(super) struct Table {
     ticks: AtomicU64,
     /// It includes what evicted connections have yet to let go of.
     held: AtomicUsize,
-    seated: Mutex<Seated>,
-    last_complaint: Mutex<Option<Instant>>,
+    accounts: Mutex<Accounts>,
+    last_warning: Mutex<Option<Instant>>,
 }
 
-type Seated = BTreeMap<u64, Arc<Account>>;
+type Accounts = BTreeMap<u64, Arc<Account>>;
 
 /// One connection's entry.
 pub(super) struct Account {
@@ -38,8 +38,8 @@ pub(super) struct Account {
     eviction: Notify,
 }
 
-/// Keeps a connection in the table.
-pub(super) struct Seat {
+/// Keeps a connection in the table until it is dropped.
+pub(super) struct ConnectionGuard {
     id: u64,
     pub(super) account: Arc<Account>,
 }
@@ -59,13 +59,13 @@ impl Table {
             limits,
             ticks: AtomicU64::new(0),
             held: AtomicUsize::new(0),
-            seated: Mutex::default(),
-            last_complaint: Mutex::default(),
+            accounts: Mutex::default(),
+            last_warning: Mutex::default(),
         })
     }
 
-    /// A seat for a newcomer. If there is none free, it is another's.
-    pub(super) fn seat(self: &Arc<Self>) -> Seat {
+    /// Adds a new connection. If the table is full, the quietest one is evicted.
+    pub(super) fn register(self: &Arc<Self>) -> ConnectionGuard {
         let id = self.ticks.fetch_add(1, Relaxed);
         let account = Arc::new(Account {
             table: Arc::clone(self),
@@ -74,41 +74,42 @@ impl Table {
             eviction: Notify::new(),
         });
         let limit = self.limits.max_connections;
-        let is_full = lock(&self.seated).len() >= limit;
-        lock(&self.seated).insert(id, Arc::clone(&account));
+        let is_full = lock(&self.accounts).len() >= limit;
+        lock(&self.accounts).insert(id, Arc::clone(&account));
         if is_full && self.evict_quietest() {
-            self.complain(format_args!(
+            self.warn_throttled(format_args!(
                 "over {limit} connections are open, so the quietest are being closed; look for a \
                  client that leaks them, or raise the limit on open files"
             ));
         }
-        Seat { id, account }
+        ConnectionGuard { id, account }
     }
 
     /// Closes one connection, unless it is the only one.
     pub(super) fn evict_quietest(&self) -> bool {
-        let mut seated = lock(&self.seated);
-        let quietest = seated.iter().min_by_key(|(_, it)| it.last_active.load(Relaxed));
-        let id = quietest.map(|(&id, _)| id).filter(|_| seated.len() > 1);
-        id.inspect(|&id| evict(&mut seated, id)).is_some()
+        let mut accounts = lock(&self.accounts);
+        let quietest = accounts.iter().min_by_key(|(_, it)| it.last_active.load(Relaxed));
+        let Some((&id, _)) = quietest.filter(|_| accounts.len() > 1) else { return false };
+        evict(&mut accounts, id);
+        true
     }
 
     /// Warns, unless it has just done so: a flood must not fill the log as well.
-    pub(super) fn complain(&self, trouble: fmt::Arguments<'_>) {
-        let mut last = lock(&self.last_complaint);
-        if last.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) {
+    pub(super) fn warn_throttled(&self, message: fmt::Arguments<'_>) {
+        let mut last = lock(&self.last_warning);
+        if last.is_none_or(|at| at.elapsed() >= WARN_EVERY) {
             *last = Some(Instant::now());
-            warn!("{trouble}");
+            warn!("{message}");
         }
     }
 
     fn free_memory(&self) {
         let Limits { max_held_bytes: limit, max_connections, .. } = self.limits;
-        let mut seated = lock(&self.seated);
+        let mut accounts = lock(&self.accounts);
         let usage = |(&id, it): (&u64, &Arc<Account>)| {
             (it.last_active.load(Relaxed), id, it.held.load(Relaxed))
         };
-        let mut holders: Vec<_> = seated.iter().map(usage).collect();
+        let mut holders: Vec<_> = accounts.iter().map(usage).collect();
         let mut held: usize = holders.iter().map(|&(.., bytes)| bytes).sum();
         // Those within an even share cannot pass the limit, even all together.
         holders.retain(|&(.., bytes)| bytes > limit / max_connections.max(1));
@@ -119,8 +120,8 @@ impl Table {
                 return;
             }
             held -= bytes;
-            evict(&mut seated, id);
-            self.complain(format_args!(
+            evict(&mut accounts, id);
+            self.warn_throttled(format_args!(
                 "requests and unread responses hold over {limit} bytes, so the slowest connections \
                  are being closed; look for a client that stalls"
             ));
@@ -128,15 +129,15 @@ impl Table {
     }
 }
 
-impl Seat {
+impl ConnectionGuard {
     pub(super) async fn evicted(&self) {
         self.account.eviction.notified().await;
     }
 }
 
-impl Drop for Seat {
+impl Drop for ConnectionGuard {
     fn drop(&mut self) {
-        lock(&self.account.table.seated).remove(&self.id);
+        lock(&self.account.table.accounts).remove(&self.id);
     }
 }
 
@@ -196,8 +197,8 @@ impl Drop for Amount {
     }
 }
 
-fn evict(seated: &mut Seated, id: u64) {
-    if let Some(account) = seated.remove(&id) {
+fn evict(accounts: &mut Accounts, id: u64) {
+    if let Some(account) = accounts.remove(&id) {
         account.eviction.notify_one();
     }
 }

@@ -20,7 +20,7 @@ pub use self::error::{BindError, CertificateFlaw, TlsError, TlsFailure};
 pub use self::socket::{Identity, Socket, Stream};
 #[cfg(feature = "tls")]
 pub use self::tls::Tls;
-use crate::{ClientError, Connection, Failure, FrameError, Listener};
+use crate::{ClientError, Connection, ConnectionError, FrameError, Listener};
 
 /// How long a peer that has connected may take to say who it is.
 const HANDSHAKE_TIMEOUT: Duration = Duration::from_secs(10);
@@ -82,17 +82,17 @@ impl Transport {
         timeout: Duration,
     ) -> Result<Connection, ClientError> {
         let socket = time::timeout(timeout, self.dial(address, timeout)).await;
-        match socket.unwrap_or_else(|elapsed| Err(Failure::Connect(elapsed.into()))) {
+        match socket.unwrap_or_else(|elapsed| Err(ConnectionError::Connect(elapsed.into()))) {
             Ok(socket) => Ok(Connection::over(socket, address, client_id, timeout)),
             Err(failure) => Err(ClientError { peer: address.into(), failure }),
         }
     }
 
-    async fn dial(&self, address: &str, timeout: Duration) -> Result<Socket, Failure> {
-        let stream = tcp::dial(address, timeout).await.map_err(Failure::Connect)?;
+    async fn dial(&self, address: &str, timeout: Duration) -> Result<Socket, ConnectionError> {
+        let stream = tcp::dial(address, timeout).await.map_err(ConnectionError::Connect)?;
         let Some(tls) = &self.0 else { return Ok(Socket::plain(stream)) };
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
-        tls.connect(host.trim_matches(['[', ']']), stream).await.map_err(Failure::Tls)
+        tls.connect(host.trim_matches(['[', ']']), stream).await.map_err(ConnectionError::Tls)
     }
 
     /// Opens a port, unless it would be in plaintext where that is not allowed. The port is ready
@@ -145,16 +145,16 @@ impl Transport {
 ///
 /// A server judges a client's certificate after the client's part of the handshake is over, so a
 /// refusal comes in place of the first response.
-pub(crate) fn diagnose(failure: Failure) -> Failure {
+pub(crate) fn diagnose(failure: ConnectionError) -> ConnectionError {
     match &failure {
-        Failure::Frame(FrameError::Size { declared, .. })
+        ConnectionError::Frame(FrameError::Size { declared, .. })
             if declared.to_be_bytes().starts_with(&ALERT) =>
         {
-            Failure::Tls(TlsFailure::Expected)
+            ConnectionError::Tls(TlsFailure::Expected)
         }
         #[cfg(feature = "tls")]
-        Failure::Frame(FrameError::Io(cause)) => match tls::failure(cause) {
-            refusal @ TlsFailure::OurCertificate(_) => Failure::Tls(refusal),
+        ConnectionError::Frame(FrameError::Io(cause)) => match tls::failure(cause) {
+            refusal @ TlsFailure::OurCertificate(_) => ConnectionError::Tls(refusal),
             _ => failure,
         },
         _ => failure,

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use balancer::Survey;
+use balancer::ClusterLayout;
 use controller_core::{BalanceRequest, NewPlan, Request, UnderWay};
 use coord_api::ZPath;
 use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, TopicPartition};
@@ -78,8 +78,8 @@ impl World {
         })
     }
 
-    fn survey(&self) -> Survey {
-        let mut survey = Survey::default();
+    fn survey(&self) -> ClusterLayout {
+        let mut survey = ClusterLayout::default();
         for znode in self.store.tree.read(&[Folder::Brokers.children(), Folder::Drained.children()])
         {
             match (Key::parse(&znode.path), Registration::parse(&znode.data)) {

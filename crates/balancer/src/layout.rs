@@ -2,19 +2,19 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use replica_fsm::{Assignment, BrokerId, TopicId, TopicPartition};
 
-use crate::planner::{Aim, Planner};
+use crate::planner::{Goal, Planner};
 use crate::{BalancePlan, PlanError};
 
 /// A cluster, as far as planning needs to know it.
 #[derive(Clone, Debug, Default)]
-pub struct Survey {
+pub struct ClusterLayout {
     pub(crate) live: BTreeMap<BrokerId, Option<String>>,
     pub(crate) drained: BTreeSet<BrokerId>,
-    pub(crate) partitions: BTreeMap<TopicPartition, Placed>,
+    pub(crate) partitions: BTreeMap<TopicPartition, PartitionLayout>,
 }
 
 #[derive(Clone, Debug)]
-pub(crate) struct Placed {
+pub(crate) struct PartitionLayout {
     pub(crate) topic_id: TopicId,
     /// Where any move that is under way will leave it.
     pub(crate) replicas: Assignment,
@@ -22,7 +22,7 @@ pub(crate) struct Placed {
     pub(crate) is_led: bool,
 }
 
-impl Survey {
+impl ClusterLayout {
     /// Adds a live broker. One that holds replicas and is not added counts as down.
     pub fn add_broker(&mut self, id: BrokerId, rack: Option<&str>) {
         self.live.insert(id, rack.map(str::to_owned));
@@ -42,14 +42,15 @@ impl Survey {
         is_led: bool,
     ) {
         let (replicas, is_moving) = (assignment.target(), assignment.is_moving());
-        self.partitions.insert(partition, Placed { topic_id, replicas, is_moving, is_led });
+        self.partitions
+            .insert(partition, PartitionLayout { topic_id, replicas, is_moving, is_led });
     }
 
     /// Plans to even out replicas and leaders, to mend rack spread, and to empty drained brokers.
     ///
     /// Partitions that are moving, have no leader, or keep a replica that is down are left alone.
     pub fn rebalance(&self) -> Result<BalancePlan, PlanError> {
-        Planner::new(self, Aim::Rebalance)?.plan()
+        Planner::new(self, Goal::Rebalance)?.plan()
     }
 
     /// Plans to empty `brokers`, and moves no replica that is not on a drained broker.
@@ -57,6 +58,6 @@ impl Survey {
         &self,
         brokers: impl IntoIterator<Item = BrokerId>,
     ) -> Result<BalancePlan, PlanError> {
-        Planner::new(self, Aim::Drain(brokers.into_iter().collect()))?.plan()
+        Planner::new(self, Goal::Drain(brokers.into_iter().collect()))?.plan()
     }
 }

@@ -8,20 +8,20 @@ use node_core::{Metadata, TopicMetadata};
 use replica_fsm::{ControllerEpoch, TopicName};
 use tokio::time::{self, Instant};
 use wire::messages::ListPartitionReassignmentsRequest;
-use wire::{ApiKey, ClientError, ErrorCode, Failure, Request};
+use wire::{ApiKey, ClientError, ConnectionError, ErrorCode, Request};
 use znodes::Endpoint;
 
-use super::survey::{Controller, Finding, Survey};
+use super::discovery::{Controller, ControllerSearch, SearchResult};
 use super::{Admin, AdminError};
-use crate::client::{Pauses, Peer, Question, View, deadline_after};
+use crate::client::{Backoff, Peer, Question, View, deadline_after};
 use crate::convert::metadata;
 use crate::refusal::Refusal;
 
-const PROBE_PATIENCE: Duration = Duration::from_secs(2);
+const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
 /// How often the other nodes are asked whether a silent controller has been replaced.
 const WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a new controller may take to show in its metadata what its predecessor stored.
-const CATCH_UP: Duration = Duration::from_secs(3);
+const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
 const NO_CONTROLLER: &str =
     "nodes answer, but no controller does; check that one is running and can reach the store";
@@ -34,13 +34,13 @@ pub(super) struct Attempt {
     pub(super) in_doubt: bool,
 }
 
-pub(super) struct Errand<'a> {
+pub(super) struct AdminCall<'a> {
     admin: &'a Admin,
     deadline: Instant,
-    pauses: Pauses,
+    backoff: Backoff,
     controller: Option<Controller>,
     suspect: Option<Endpoint>,
-    last_setback: String,
+    last_error: String,
     /// Whether the request last sent changes anything.
     is_change: bool,
     /// It only asks, by an API that can also change things.
@@ -48,15 +48,15 @@ pub(super) struct Errand<'a> {
     in_doubt: bool,
 }
 
-impl<'a> Errand<'a> {
+impl<'a> AdminCall<'a> {
     pub(super) fn new(admin: &'a Admin) -> Self {
         Self {
             admin,
             deadline: deadline_after(admin.timeout),
-            pauses: Pauses::default(),
+            backoff: Backoff::default(),
             controller: None,
             suspect: None,
-            last_setback: "no node answered; check the addresses, or allow longer".into(),
+            last_error: "no node answered; check the addresses, or allow longer".into(),
             is_change: false,
             only_reads: false,
             in_doubt: false,
@@ -72,9 +72,9 @@ impl<'a> Errand<'a> {
         loop {
             let mut controller = self.find_controller().await?;
             let connection = &mut controller.peer.connection;
-            connection.set_timeout(PROBE_PATIENCE.min(self.time_left()));
+            connection.set_timeout(PROBE_TIMEOUT.min(self.time_left()));
             match connection.best_version::<R>().await {
-                Err(error) if !matches!(error.failure, Failure::NoCommonVersion(_)) => {
+                Err(error) if !matches!(error.failure, ConnectionError::NoCommonVersion(_)) => {
                     self.suspect = Some(controller.peer.address);
                     self.pause(error.to_string()).await?;
                 }
@@ -86,7 +86,8 @@ impl<'a> Errand<'a> {
         }
     }
 
-    /// Sends until `read` makes a result or a lasting refusal of a controller's response.
+    /// Retries until `read` turns the response into a result, or into a refusal that is not
+    /// retriable.
     pub(super) async fn ask<R: Request, T>(
         &mut self,
         build: impl Fn(Attempt) -> R,
@@ -95,7 +96,7 @@ impl<'a> Errand<'a> {
         loop {
             match read(self.send(&build).await?) {
                 Ok(result) => return Ok(result),
-                Err(refusal) => self.outlast(refusal).await?,
+                Err(refusal) => self.retry_after(refusal).await?,
             }
         }
     }
@@ -127,7 +128,7 @@ impl<'a> Errand<'a> {
                         self.controller = Some(controller);
                         return Ok(response);
                     }
-                    Err(ClientError { failure: unfit @ Failure::Encode(_), .. }) => {
+                    Err(ClientError { failure: unfit @ ConnectionError::Encode(_), .. }) => {
                         return Err(self.refused(Refusal::invalid_request(unfit)));
                     }
                     Err(error) => (error.to_string(), error.failure.outcome_unknown()),
@@ -142,9 +143,9 @@ impl<'a> Errand<'a> {
         }
     }
 
-    /// Prepares for another try if `refusal` may pass, and otherwise fails with it.
-    pub(super) async fn outlast(&mut self, refusal: Refusal) -> Result<(), AdminError> {
-        if !may_pass(&refusal) {
+    /// Backs off if `refusal` is retriable, and otherwise fails with it.
+    pub(super) async fn retry_after(&mut self, refusal: Refusal) -> Result<(), AdminError> {
+        if !is_retriable(&refusal) {
             return Err(self.refused(refusal));
         }
         // A controller that resigns may have done the work already. One that is overloaded has not.
@@ -177,7 +178,7 @@ impl<'a> Errand<'a> {
         name: &TopicName,
         is_as_asked: impl Fn(&TopicMetadata) -> bool,
     ) -> Result<Option<Arc<TopicMetadata>>, AdminError> {
-        let end = Instant::now() + CATCH_UP.min(self.time_left() / 2);
+        let end = Instant::now() + CATCH_UP_TIMEOUT.min(self.time_left() / 2);
         let mut seen = None;
         loop {
             let wait = end.saturating_duration_since(Instant::now());
@@ -193,20 +194,21 @@ impl<'a> Errand<'a> {
     /// The controller's metadata, or else another node's with no controller named.
     pub(super) async fn best_metadata(&mut self) -> Result<Metadata, AdminError> {
         loop {
-            let (mut peer, is_claimant) = match self.survey().await? {
-                Finding::Controller(controller) => (controller.peer, true),
-                Finding::Bystander(peer) => (peer, false),
-                Finding::Nobody(cause) => {
+            let (mut peer, is_claimant) = match self.search().await? {
+                SearchResult::Controller(controller) => (controller.peer, true),
+                SearchResult::OtherNode(peer) => (peer, false),
+                SearchResult::Nobody(cause) => {
                     self.pause(cause).await?;
                     continue;
                 }
             };
             // Time is kept for another node, in case this one freezes.
             let share = self.time_left() / 4;
-            let question = Question { topics: None, seen: None, wait: CATCH_UP.min(share) };
-            let setback = match peer.view(question, share, &self.admin.directory).await {
+            let question = Question { topics: None, seen: None, wait: CATCH_UP_TIMEOUT.min(share) };
+            let cause = match peer.view(question, share, &self.admin.directory).await {
                 Ok(View { mut metadata, is_controller }) => {
-                    if is_claimant && is_controller && is_in_office(&mut peer, share).await {
+                    if is_claimant && is_controller && is_active_controller(&mut peer, share).await
+                    {
                         return Ok(metadata);
                     }
                     // After a false claim the other nodes get one chance to name a successor.
@@ -219,7 +221,7 @@ impl<'a> Errand<'a> {
                 Err(cause) => cause.to_string(),
             };
             self.suspect = Some(peer.address);
-            self.pause(setback).await?;
+            self.pause(cause).await?;
         }
     }
 
@@ -246,41 +248,41 @@ impl<'a> Errand<'a> {
             return Ok(controller);
         }
         loop {
-            match self.survey().await? {
-                Finding::Controller(controller) => return Ok(controller),
-                Finding::Bystander(_) => self.pause(NO_CONTROLLER.into()).await?,
-                Finding::Nobody(cause) => self.pause(cause).await?,
+            match self.search().await? {
+                SearchResult::Controller(controller) => return Ok(controller),
+                SearchResult::OtherNode(_) => self.pause(NO_CONTROLLER.into()).await?,
+                SearchResult::Nobody(cause) => self.pause(cause).await?,
             }
         }
     }
 
-    async fn survey(&self) -> Result<Finding, AdminError> {
-        let survey = self.plan_survey(self.suspect.as_ref(), ControllerEpoch(i32::MIN));
-        time::timeout_at(self.deadline, survey.run()).await.map_err(|_| self.timed_out())
+    async fn search(&self) -> Result<SearchResult, AdminError> {
+        let search = self.new_search(self.suspect.as_ref(), ControllerEpoch(i32::MIN));
+        time::timeout_at(self.deadline, search.run()).await.map_err(|_| self.timed_out())
     }
 
     async fn await_successor(&self, address: &Endpoint, epoch: ControllerEpoch) {
-        let survey = self.plan_survey(Some(address), ControllerEpoch(epoch.0.saturating_add(1)));
+        let search = self.new_search(Some(address), ControllerEpoch(epoch.0.saturating_add(1)));
         loop {
-            time::sleep(WATCH_INTERVAL.min(survey.patience)).await;
-            if matches!(survey.run().await, Finding::Controller(_)) {
+            time::sleep(WATCH_INTERVAL.min(search.timeout)).await;
+            if matches!(search.run().await, SearchResult::Controller(_)) {
                 return;
             }
         }
     }
 
-    fn plan_survey<'s>(
+    fn new_search<'s>(
         &'s self,
         suspect: Option<&'s Endpoint>,
         since: ControllerEpoch,
-    ) -> Survey<'s> {
-        let patience = PROBE_PATIENCE.min(self.admin.timeout / 4);
-        Survey { directory: &self.admin.directory, patience, suspect, since }
+    ) -> ControllerSearch<'s> {
+        let timeout = PROBE_TIMEOUT.min(self.admin.timeout / 4);
+        ControllerSearch { directory: &self.admin.directory, timeout, suspect, since }
     }
 
-    async fn pause(&mut self, setback: String) -> Result<(), AdminError> {
-        self.last_setback = setback;
-        time::sleep(self.pauses.lengthen().min(self.time_left())).await;
+    async fn pause(&mut self, cause: String) -> Result<(), AdminError> {
+        self.last_error = cause;
+        time::sleep(self.backoff.next_delay().min(self.time_left())).await;
         if self.time_left().is_zero() { Err(self.timed_out()) } else { Ok(()) }
     }
 
@@ -291,20 +293,20 @@ impl<'a> Errand<'a> {
     fn timed_out(&self) -> AdminError {
         AdminError::TimedOut {
             after: self.admin.timeout,
-            cause: self.last_setback.clone(),
+            cause: self.last_error.clone(),
             outcome_unknown: self.in_doubt,
         }
     }
 }
 
 /// A node that has resigned still names itself, so this asks what only a controller answers.
-async fn is_in_office(peer: &mut Peer, patience: Duration) -> bool {
+async fn is_active_controller(peer: &mut Peer, timeout: Duration) -> bool {
     let request = ListPartitionReassignmentsRequest {
-        timeout_ms: millis(patience),
+        timeout_ms: millis(timeout),
         topics: Some(Vec::new()),
         ..Default::default()
     };
-    peer.connection.set_timeout(patience);
+    peer.connection.set_timeout(timeout);
     let response = peer.connection.call(&request, 0).await;
     response.is_ok_and(|response| !response.error_code.is_error())
 }
@@ -314,7 +316,7 @@ fn millis(timeout: Duration) -> i32 {
 }
 
 /// Whether another try, perhaps at another controller, may end otherwise.
-pub(super) fn may_pass(refusal: &Refusal) -> bool {
+pub(super) fn is_retriable(refusal: &Refusal) -> bool {
     matches!(
         refusal.code,
         ErrorCode::NOT_CONTROLLER
@@ -330,6 +332,6 @@ pub(super) fn garbled(flaw: impl std::fmt::Display) -> Refusal {
 }
 
 /// The result of a request that had one item.
-pub(super) fn sole<T>(mut results: Vec<T>) -> Result<T, Refusal> {
+pub(super) fn only_result<T>(mut results: Vec<T>) -> Result<T, Refusal> {
     results.pop().ok_or_else(|| garbled("it has no result"))
 }

@@ -1,4 +1,4 @@
-//! Puts requests to the host's controller, and waits for a bounded time.
+//! Passes requests to the host's controller, and waits for a bounded time.
 
 use std::sync::{Arc, Mutex, PoisonError};
 use std::time::Duration;
@@ -13,20 +13,20 @@ use super::Host;
 use crate::refusal::Refusal;
 
 /// For the APIs that name no timeout. It is below the 30 seconds after which clients give up.
-pub(super) const DEFAULT_PATIENCE: Duration = Duration::from_secs(25);
+pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(25);
 /// A client that will not wait for the effect still expects to hear of a refusal.
-const BRIEF_PATIENCE: Duration = Duration::from_secs(2);
-const MAX_PATIENCE: Duration = Duration::from_mins(10);
+const NO_WAIT_TIMEOUT: Duration = Duration::from_secs(2);
+const MAX_TIMEOUT: Duration = Duration::from_mins(10);
 const MAX_OPEN_CALLS: usize = 4096;
 
 /// How one item of a request ended.
 pub(super) type Decision = Result<Response, Refusal>;
 
 /// How long to wait for a request with this timeout.
-pub(super) fn patience(timeout_ms: i32) -> Duration {
+pub(super) fn request_timeout(timeout_ms: i32) -> Duration {
     match timeout_ms {
-        ..=0 => BRIEF_PATIENCE,
-        _ => Duration::from_millis(timeout_ms.unsigned_abs().into()).min(MAX_PATIENCE),
+        ..=0 => NO_WAIT_TIMEOUT,
+        _ => Duration::from_millis(timeout_ms.unsigned_abs().into()).min(MAX_TIMEOUT),
     }
 }
 
@@ -37,7 +37,7 @@ pub(super) fn mismatch() -> Refusal {
 }
 
 #[derive(Debug)]
-pub(super) struct Desk<H> {
+pub(super) struct RequestDispatcher<H> {
     pub(super) host: Arc<H>,
     /// A call is a task of its own, so that it is carried out even if its client stops waiting.
     admin_calls: Mutex<JoinSet<()>>,
@@ -45,22 +45,22 @@ pub(super) struct Desk<H> {
     broker_calls: Mutex<JoinSet<()>>,
 }
 
-impl<H: Host> Desk<H> {
+impl<H: Host> RequestDispatcher<H> {
     pub(super) fn new(host: Arc<H>) -> Self {
         Self { host, admin_calls: Mutex::default(), broker_calls: Mutex::default() }
     }
 
     /// A decision for each item, in order. Those refused already never reach the controller.
-    pub(super) async fn decide(
+    pub(super) async fn dispatch(
         &self,
         header: &RequestHeader,
         items: Vec<Result<Request, Refusal>>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Vec<Decision> {
         let mut requests = Vec::with_capacity(items.len());
         let admitted: Vec<_> =
             items.into_iter().map(|item| item.map(|request| requests.push(request))).collect();
-        let (outcomes, otherwise) = match self.call(header, requests, patience).await {
+        let (outcomes, otherwise) = match self.call(header, requests, timeout).await {
             Ok(outcomes) => (outcomes, mismatch()),
             Err(refusal) => (Vec::new(), refusal),
         };
@@ -72,13 +72,13 @@ impl<H: Host> Desk<H> {
         admitted.into_iter().map(|item| item.and_then(|()| next())).collect()
     }
 
-    pub(super) async fn decide_one(
+    pub(super) async fn dispatch_one(
         &self,
         header: &RequestHeader,
         request: Request,
-        patience: Duration,
+        timeout: Duration,
     ) -> Decision {
-        let mut decisions = self.decide(header, vec![Ok(request)], patience).await;
+        let mut decisions = self.dispatch(header, vec![Ok(request)], timeout).await;
         decisions.pop().unwrap_or_else(|| Err(mismatch()))
     }
 
@@ -86,16 +86,16 @@ impl<H: Host> Desk<H> {
         &self,
         header: &RequestHeader,
         requests: Vec<Request>,
-        patience: Duration,
+        timeout: Duration,
     ) -> Result<Vec<Outcome>, Refusal> {
         if requests.is_empty() {
             return Ok(Vec::new());
         }
         let outcomes = self.start(header.api_key, requests);
         let outcomes = outcomes.map_err(|error| Refusal::of(&error, header))?;
-        time::timeout(patience, outcomes).await.ok().and_then(Result::ok).ok_or_else(|| {
+        time::timeout(timeout, outcomes).await.ok().and_then(Result::ok).ok_or_else(|| {
             let message = format!(
-                "the controller did not finish within {patience:?}, and may yet; check the result \
+                "the controller did not finish within {timeout:?}, and may yet; check the result \
                  before trying again"
             );
             Refusal::new(ErrorCode::REQUEST_TIMED_OUT, message)
@@ -119,7 +119,7 @@ impl<H: Host> Desk<H> {
         let (sender, receiver) = oneshot::channel();
         let host = Arc::clone(&self.host);
         calls.spawn(async move {
-            if let Ok(outcomes) = time::timeout(MAX_PATIENCE, host.call(requests)).await {
+            if let Ok(outcomes) = time::timeout(MAX_TIMEOUT, host.call(requests)).await {
                 // The client may have stopped waiting.
                 let _ = sender.send(outcomes);
             }

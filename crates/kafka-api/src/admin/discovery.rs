@@ -20,32 +20,33 @@ pub(super) struct Controller {
     pub(super) epoch: ControllerEpoch,
 }
 
-pub(super) enum Finding {
+pub(super) enum SearchResult {
     Controller(Controller),
     /// The best informed of the nodes that answered.
-    Bystander(Peer),
+    OtherNode(Peer),
     /// Why the last node did not answer.
     Nobody(String),
 }
 
-pub(super) struct Survey<'a> {
+pub(super) struct ControllerSearch<'a> {
     pub(super) directory: &'a Directory,
     /// How long a node has to accept a connection, and then to answer.
-    pub(super) patience: Duration,
+    pub(super) timeout: Duration,
     /// Asked last, as it may have been deposed without knowing.
     pub(super) suspect: Option<&'a Endpoint>,
     /// A controller of an earlier epoch does not count.
     pub(super) since: ControllerEpoch,
 }
 
-impl Survey<'_> {
-    pub(super) async fn run(&self) -> Finding {
+impl ControllerSearch<'_> {
+    pub(super) async fn run(&self) -> SearchResult {
         let mut addresses = self.directory.addresses();
         addresses.sort_by_key(|address| Some(address) == self.suspect);
         let mut waiting = VecDeque::from(addresses);
         let mut tried = BTreeSet::new();
         let mut probes = FuturesUnordered::new();
-        let mut finding = Finding::Nobody("there is no address to try; give at least one".into());
+        let mut result =
+            SearchResult::Nobody("there is no address to try; give at least one".into());
         let mut top_rank = None;
         let mut newest = self.since;
         loop {
@@ -62,16 +63,16 @@ impl Survey<'_> {
             let (peer, view) = match answer {
                 Some(Ok(answer)) => answer,
                 Some(Err(cause)) if top_rank.is_none() => {
-                    finding = Finding::Nobody(cause.to_string());
+                    result = SearchResult::Nobody(cause.to_string());
                     continue;
                 }
                 Some(Err(_)) => continue,
-                None => return finding,
+                None => return result,
             };
             let epoch = view.metadata.controller_epoch;
             if epoch >= newest {
                 if view.is_controller {
-                    return Finding::Controller(Controller { peer, epoch });
+                    return SearchResult::Controller(Controller { peer, epoch });
                 }
                 newest = epoch;
                 if let Some(address) = view.controller_address() {
@@ -81,14 +82,14 @@ impl Survey<'_> {
             waiting.extend(view.metadata.nodes.iter().map(|node| node.endpoint.clone()));
             let rank = Some((view.metadata.is_complete, epoch));
             if rank > top_rank {
-                (top_rank, finding) = (rank, Finding::Bystander(peer));
+                (top_rank, result) = (rank, SearchResult::OtherNode(peer));
             }
         }
     }
 
     async fn probe(&self, address: Endpoint) -> Result<(Peer, View), PeerError> {
-        let mut peer = Peer::open(address, self.patience, self.directory).await?;
-        let view = peer.view(Question::NODES, self.patience, self.directory).await?;
+        let mut peer = Peer::open(address, self.timeout, self.directory).await?;
+        let view = peer.view(Question::NODES, self.timeout, self.directory).await?;
         Ok((peer, view))
     }
 }
