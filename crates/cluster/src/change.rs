@@ -51,7 +51,7 @@ impl Change {
     }
 
     pub(crate) fn take(shared: &Arc<Shared>) -> Option<Self> {
-        // Under the lock, so that an offer cannot be withdrawn before it is listed.
+        // Under the lock, so that an offer cannot be withdrawn before it is registered.
         shared.with_core(|core, _| {
             let node_core::Change { turn, duty } = core.next_change()?;
             let shared = Arc::clone(shared);

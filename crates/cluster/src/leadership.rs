@@ -4,7 +4,7 @@ use std::time::Duration;
 use node_core::Turn;
 use tokio::sync::watch;
 
-use crate::runtime::{Shared, Standing};
+use crate::runtime::{LeadershipState, Shared};
 use crate::{FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken};
 
 /// An election won. Nothing can be written until the service says that it is ready.
@@ -26,7 +26,7 @@ use crate::{FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken};
 /// ```
 #[derive(Debug)]
 #[must_use = "dropping an offer takes the replica offline"]
-pub struct Offer(Tenure);
+pub struct Offer(LeadershipInner);
 
 /// The right to lead one partition. Clones share it.
 ///
@@ -35,17 +35,17 @@ pub struct Offer(Tenure);
 /// earlier takes the replica offline, so that another node leads.
 #[derive(Clone, Debug)]
 #[must_use = "dropping a leadership takes the replica offline"]
-pub struct Leadership(Arc<Tenure>);
+pub struct Leadership(Arc<LeadershipInner>);
 
 #[derive(Debug)]
-struct Tenure {
+struct LeadershipInner {
     shared: Arc<Shared>,
     turn: Turn,
     epoch: LeaderEpoch,
-    standing: watch::Receiver<Standing>,
+    state: watch::Receiver<LeadershipState>,
 }
 
-/// Leave to make one write, as of a moment ago.
+/// Permission to make one write, as of a moment ago.
 ///
 /// ```
 /// # fn write(permit: cluster::Permit<'_>) {
@@ -53,7 +53,7 @@ struct Tenure {
 /// # }
 /// ```
 ///
-/// It serves once:
+/// It can be used only once:
 ///
 /// ```compile_fail,E0382
 /// # fn write(permit: cluster::Permit<'_>) {
@@ -119,8 +119,8 @@ pub enum FollowerRefused {
 
 impl Offer {
     pub(crate) fn new(shared: Arc<Shared>, turn: Turn, epoch: LeaderEpoch) -> Self {
-        let standing = shared.list_leadership(turn.clone(), epoch);
-        Self(Tenure { shared, turn, epoch, standing })
+        let state = shared.register_leadership(turn.clone(), epoch);
+        Self(LeadershipInner { shared, turn, epoch, state })
     }
 
     /// The replica.
@@ -147,16 +147,16 @@ impl Offer {
         log_end: impl Into<Offset>,
         committed: impl Into<Offset>,
     ) -> Leadership {
-        let (tenure, log_end, committed) = (self.0, log_end.into(), committed.into());
-        tenure.shared.with_core(|core, now| core.ready(now, &tenure.turn, log_end, committed));
-        Leadership(Arc::new(tenure))
+        let (inner, log_end, committed) = (self.0, log_end.into(), committed.into());
+        inner.shared.with_core(|core, now| core.ready(now, &inner.turn, log_end, committed));
+        Leadership(Arc::new(inner))
     }
 }
 
-impl Drop for Tenure {
+impl Drop for LeadershipInner {
     fn drop(&mut self) {
         self.shared.with_core(|core, _| core.let_go(&self.turn));
-        self.shared.let_go.notify_waiters();
+        self.shared.exclusive_released.notify_waiters();
     }
 }
 
@@ -174,12 +174,12 @@ impl Leadership {
     /// The partition's leader epoch as clients see it. Unlike [`epoch`](Self::epoch) it also rises
     /// when the controller changes the ISR or the replicas under the same leader.
     pub fn current_epoch(&self) -> LeaderEpoch {
-        self.standing().leader_epoch
+        self.state().leader_epoch
     }
 
     /// Every record before this offset is committed, and may be shown to readers.
     pub fn high_watermark(&self) -> Offset {
-        self.standing().high_watermark
+        self.state().high_watermark
     }
 
     /// Whether the leadership still stands, by the node's own clock too.
@@ -191,22 +191,22 @@ impl Leadership {
     pub fn permit(&self) -> Result<Permit<'_>, PermitRefused> {
         // The lease first: if it belongs to a later session, this leadership has already ended.
         let valid_for = self.0.shared.lease_left();
-        match self.standing() {
-            standing if standing.is_over || valid_for.is_zero() => Err(PermitRefused::NotLeader),
-            standing if standing.under_min_isr => Err(PermitRefused::UnderMinIsr),
+        match self.state() {
+            state if state.is_over || valid_for.is_zero() => Err(PermitRefused::NotLeader),
+            state if state.under_min_isr => Err(PermitRefused::UnderMinIsr),
             _ => Ok(Permit { leadership: self, valid_for }),
         }
     }
 
     /// Waits for a [permit](Self::permit) for as long as the ISR is under its minimum.
     pub async fn wait_for_permit(&self) -> Result<Permit<'_>, NotLeader> {
-        let mut standing = self.0.standing.clone();
+        let mut state = self.0.state.clone();
         loop {
-            standing.mark_unchanged();
+            state.mark_unchanged();
             match self.permit() {
                 Ok(permit) => return Ok(permit),
                 Err(PermitRefused::NotLeader) => return Err(NotLeader),
-                Err(PermitRefused::UnderMinIsr) => standing.changed().await.or(Err(NotLeader))?,
+                Err(PermitRefused::UnderMinIsr) => state.changed().await.or(Err(NotLeader))?,
             }
         }
     }
@@ -227,8 +227,8 @@ impl Leadership {
     /// log diverges: a leader that has missed an election would have it drop committed records.
     pub fn check_follower(&self, token: FollowerToken) -> Result<(), FollowerRefused> {
         self.check_records()?;
-        let verdict = self.0.shared.with_core(|core, _| core.check_follower(&self.0.turn, token));
-        Ok(verdict.filter(|_| self.is_current()).ok_or(FollowerRefused::NotLeader)??)
+        let checked = self.0.shared.with_core(|core, _| core.check_follower(&self.0.turn, token));
+        Ok(checked.filter(|_| self.is_current()).ok_or(FollowerRefused::NotLeader)??)
     }
 
     /// Says that a follower's log durably equals this one up to `offset`. The library moves the
@@ -242,9 +242,9 @@ impl Leadership {
     ) -> Result<(), FollowerRefused> {
         self.check_records()?;
         let offset = offset.into();
-        let verdict =
+        let checked =
             self.0.shared.with_core(|core, now| core.follower_at(now, &self.0.turn, token, offset));
-        Ok(verdict.ok_or(FollowerRefused::NotLeader)??)
+        Ok(checked.ok_or(FollowerRefused::NotLeader)??)
     }
 
     /// Waits until everything before `end` is committed.
@@ -252,10 +252,10 @@ impl Leadership {
         &self,
         end: End,
     ) -> impl Future<Output = Result<(), OutcomeUnknown>> + Send + use<End> {
-        let (mut standing, end) = (self.0.standing.clone(), end.into());
+        let (mut state, end) = (self.0.state.clone(), end.into());
         async move {
             let settled =
-                standing.wait_for(|it| it.high_watermark >= end || it.is_over || it.under_min_isr);
+                state.wait_for(|it| it.high_watermark >= end || it.is_over || it.under_min_isr);
             if settled.await.is_ok_and(|it| it.high_watermark >= end) {
                 Ok(())
             } else {
@@ -266,8 +266,8 @@ impl Leadership {
 
     /// Waits until the high watermark is above `offset`, or the leadership is over.
     pub async fn committed_beyond(&self, offset: impl Into<Offset>) {
-        let (mut standing, offset) = (self.0.standing.clone(), offset.into());
-        let _ = standing.wait_for(|it| it.high_watermark > offset || it.is_over).await;
+        let (mut state, offset) = (self.0.state.clone(), offset.into());
+        let _ = state.wait_for(|it| it.high_watermark > offset || it.is_over).await;
     }
 
     /// Waits until the leadership is over.
@@ -287,8 +287,8 @@ impl Leadership {
         self.0.shared.with_core(|core, _| core.has_followers(&self.0.turn))
     }
 
-    fn standing(&self) -> Standing {
-        *self.0.standing.borrow()
+    fn state(&self) -> LeadershipState {
+        *self.0.state.borrow()
     }
 }
 

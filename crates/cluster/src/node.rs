@@ -46,7 +46,7 @@ impl Node {
     /// arrives, so a slow service skips to the present. Cancelling the wait loses nothing.
     pub async fn next(&mut self) -> Option<Change> {
         let shared = &self.handle.0;
-        let mut status = shared.board.status.subscribe();
+        let mut status = shared.broadcasts.status.subscribe();
         loop {
             let has_stopped = status.borrow_and_update().stopped.is_some();
             if let Some(change) = Change::take(shared) {
@@ -117,12 +117,12 @@ impl NodeHandle {
 
     /// The node that `/controller` names, as far as this one knows.
     pub fn active_controller(&self) -> Option<BrokerId> {
-        self.0.board.status.borrow().active_controller
+        self.0.broadcasts.status.borrow().active_controller
     }
 
     /// Whether it is registered, has heard everything from a controller, and is not leaving.
     pub fn is_ready(&self) -> bool {
-        self.0.board.status.borrow().ready
+        self.0.broadcasts.status.borrow().ready
     }
 
     /// Whether each of its replicas that has a leader has been in sync since it started. Wait for
@@ -152,7 +152,7 @@ impl NodeHandle {
     /// What the node does as a candidate and as controller, from now on. A receiver that falls
     /// far behind is told how many events it has missed.
     pub fn events(&self) -> broadcast::Receiver<Event> {
-        self.0.board.events.subscribe()
+        self.0.broadcasts.events.subscribe()
     }
 
     /// The replicas that the node holds but is not assigned. Only their owner may delete them.
@@ -204,11 +204,11 @@ impl NodeHandle {
     async fn hand_over(&self) -> Result<bool, Error> {
         self.0.with_core(node_core::Node::leave);
         self.until(|status| status.handed_over.is_some()).await?;
-        Ok(self.0.board.status.borrow().handed_over == Some(true))
+        Ok(self.0.broadcasts.status.borrow().handed_over == Some(true))
     }
 
     async fn until(&self, test: impl Fn(&Status) -> bool) -> Result<(), Error> {
-        let mut status = self.0.board.status.subscribe();
+        let mut status = self.0.broadcasts.status.subscribe();
         let status = status.wait_for(|status| test(status) || status.stopped.is_some()).await;
         match status.as_deref() {
             Ok(status) if test(status) => Ok(()),

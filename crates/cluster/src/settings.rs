@@ -144,7 +144,7 @@ impl Settings {
     /// It runs on the controller's thread, so it must not block: every election waits for it. The
     /// same holds of a handler given to [`serve`](crate::NodeBuilder::serve).
     pub fn set_selection(&mut self, selection: impl Selection + 'static) {
-        self.controller.selection = Arc::new(Contained(selection));
+        self.controller.selection = Arc::new(CatchPanic(selection));
     }
 
     /// `session.timeout.ms`. The store may grant another.
@@ -186,9 +186,9 @@ fn number<N: FromStr + PartialOrd + std::fmt::Display>(
 
 /// Keeps a service's panic off the controller's thread.
 #[derive(Debug)]
-struct Contained<S>(S);
+struct CatchPanic<S>(S);
 
-impl<S: Selection> Selection for Contained<S> {
+impl<S: Selection> Selection for CatchPanic<S> {
     fn select(&self, ballot: &Ballot<'_>) -> BrokerId {
         catch_unwind(AssertUnwindSafe(|| self.0.select(ballot))).unwrap_or(ballot.candidates[0])
     }

@@ -9,7 +9,7 @@ use crate::{Endpoint, Error, StoreSecurity};
 const ZOOKEEPER_PORT: u16 = 2181;
 
 #[derive(Debug, PartialEq, Eq)]
-enum Place {
+enum StoreUrl {
     Memory,
     Etcd(Servers),
     ZooKeeper(Servers),
@@ -37,35 +37,35 @@ pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>,
     let lacks = |feature: &str| -> Result<Arc<dyn Store>, Error> {
         Err(invalid(format!("this build lacks the `{feature}` feature of the `cluster` crate")))
     };
-    match Place::parse(url.trim()).map_err(invalid)? {
-        Place::Memory
+    match StoreUrl::parse(url.trim()).map_err(invalid)? {
+        StoreUrl::Memory
             if security.tls.is_some() || security.login.is_some() || security.sets_acls =>
         {
             let flaw = "memory:// has no TLS, login or ACLs; give another store, or leave them out";
             Err(crate::StoreSecurityError::new(flaw).into())
         }
         #[cfg(feature = "memory")]
-        Place::Memory => Ok(Arc::new(coord_memory::MemoryStore::new())),
+        StoreUrl::Memory => Ok(Arc::new(coord_memory::MemoryStore::new())),
         #[cfg(feature = "etcd")]
-        Place::Etcd(Servers { addresses, root }) => {
+        StoreUrl::Etcd(Servers { addresses, root }) => {
             let store = coord_etcd::EtcdStore::new(addresses, root);
             Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
         }
         #[cfg(feature = "zookeeper")]
-        Place::ZooKeeper(Servers { addresses, root }) => {
+        StoreUrl::ZooKeeper(Servers { addresses, root }) => {
             let store = coord_zookeeper::ZooKeeperStore::new(addresses, root);
             Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
         }
         #[cfg(not(feature = "memory"))]
-        Place::Memory => lacks("memory"),
+        StoreUrl::Memory => lacks("memory"),
         #[cfg(not(feature = "etcd"))]
-        Place::Etcd(_) => lacks("etcd"),
+        StoreUrl::Etcd(_) => lacks("etcd"),
         #[cfg(not(feature = "zookeeper"))]
-        Place::ZooKeeper(_) => lacks("zookeeper"),
+        StoreUrl::ZooKeeper(_) => lacks("zookeeper"),
     }
 }
 
-impl Place {
+impl StoreUrl {
     fn parse(url: &str) -> Result<Self, String> {
         match url.split_once("://") {
             Some(("memory", "")) => Ok(Self::Memory),
@@ -116,9 +116,9 @@ mod tests {
             ("zk:1,[::1],[::2]:2/", "zk:1 [::1]:2181 [::2]:2", "/"),
         ] {
             let addresses = addresses.split(' ').map(str::to_owned).collect();
-            let place = Ok(Place::ZooKeeper(Servers { addresses, root: root.parse().unwrap() }));
-            assert_eq!(Place::parse(text), place);
-            assert_eq!(Place::parse(&format!("zk://{text}")), place);
+            let place = Ok(StoreUrl::ZooKeeper(Servers { addresses, root: root.parse().unwrap() }));
+            assert_eq!(StoreUrl::parse(text), place);
+            assert_eq!(StoreUrl::parse(&format!("zk://{text}")), place);
         }
     }
 }

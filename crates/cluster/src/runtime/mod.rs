@@ -21,8 +21,8 @@ use tracing::Instrument;
 pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::sessions::SessionLoop;
-use self::shared::{Outlets, Switchboard};
-pub(crate) use self::shared::{Shared, Standing, Status};
+use self::shared::{Broadcasts, OutputSenders};
+pub(crate) use self::shared::{LeadershipState, Shared, Status};
 pub(crate) use self::stamp_file::StampFile;
 use crate::{Access, Error, Node, Settings, Transport};
 
@@ -73,12 +73,12 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let (node_sender, from_node) = mpsc::unbounded_channel();
     let (controller_sender, from_controller) = mpsc::unbounded_channel();
     let (stamp_sender, stamps) = mpsc::unbounded_channel();
-    let board = Switchboard::new();
+    let broadcasts = Broadcasts::new();
     let controller = Controller::new(config.id, settings.controller.clone(), random()?);
     let thread = EventThread::spawn(controller, {
-        let board = board.clone();
+        let broadcasts = broadcasts.clone();
         move |output| match output {
-            Output::Event(event) => board.announce(event),
+            Output::Event(event) => broadcasts.publish(event),
             other => drop(controller_sender.send(other)),
         }
     })
@@ -92,9 +92,9 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
             cluster_bits,
             &settings,
             transport,
-            board,
+            broadcasts,
             queue,
-            Outlets { driver: node_sender, stamp_file: stamp_sender },
+            OutputSenders { driver: node_sender, stamp_file: stamp_sender },
         )
         .with_stamp_file(stamp_file),
     );
@@ -107,7 +107,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
         from_node,
         from_controller,
     );
-    let mut ending = Ending { shared: Arc::clone(&shared), why: Error::Stopped };
+    let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
     let run = async move {
         let why = tokio::select! {
@@ -116,7 +116,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
             never = keep_stamps => match never {},
             why = sessions.run() => why,
         };
-        ending.set(why);
+        guard.set(why);
     };
     Ok(Node::new(shared, runtime.spawn(run.instrument(span.clone())).abort_handle()))
 }
@@ -135,18 +135,18 @@ async fn log_task_count(runtimes: Vec<Handle>) -> Infallible {
 }
 
 /// Marks the node stopped, however its task ends.
-struct Ending {
+struct StopGuard {
     shared: Arc<Shared>,
     why: Error,
 }
 
-impl Ending {
+impl StopGuard {
     fn set(&mut self, why: Error) {
         self.why = why;
     }
 }
 
-impl Drop for Ending {
+impl Drop for StopGuard {
     fn drop(&mut self) {
         let panicked = std::thread::panicking().then(|| system("its driver has panicked"));
         self.shared.mark_stopped(panicked.unwrap_or_else(|| self.why.clone()));

@@ -92,7 +92,7 @@ impl Host for NodeHost {
     }
 
     async fn metadata_changed(&self, since_version: u64) {
-        let mut status = self.0.board.status.subscribe();
+        let mut status = self.0.broadcasts.status.subscribe();
         let _ = status.wait_for(|status| status.metadata_version != since_version).await;
     }
 

@@ -17,7 +17,7 @@ use crate::driver::{ControllerDriver, Panicked};
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// A store that is being set up, or is busy with other logins, may deny one by mistake.
 const MOST_DENIALS: usize = 3;
-const COMPLAIN_EVERY: Duration = Duration::from_secs(30);
+const WARN_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) struct SessionLoop {
     shared: Arc<Shared>,
@@ -61,12 +61,12 @@ impl SessionLoop {
                 },
                 () = self.shared.stop.notified() => return self.shared.why_stopped(),
             };
-            let ending = self.serve(&session).await;
+            let outcome = self.serve(&session).await;
             let holds_exclusive_work = self.shared.with_core(|core, _| {
                 core.session_ended();
                 core.holds_exclusive_work()
             });
-            if let Err(why) = ending {
+            if let Err(why) = outcome {
                 if !holds_exclusive_work {
                     session.close().await;
                 }
@@ -79,9 +79,9 @@ impl SessionLoop {
         }
     }
 
-    /// Waits out any failure but denials, which only an operator can mend.
+    /// Retries every failure but repeated denials, which only an operator can fix.
     async fn connect(&self) -> Result<Arc<dyn Session>, StoreError> {
-        let mut last_complaint: Option<Instant> = None;
+        let mut last_warning: Option<Instant> = None;
         let mut denials = 0;
         loop {
             match self.store.connect(self.session_timeout).await {
@@ -92,9 +92,9 @@ impl SessionLoop {
                         return Err(denial);
                     }
                 }
-                Err(error) if last_complaint.is_none_or(|at| at.elapsed() >= COMPLAIN_EVERY) => {
+                Err(error) if last_warning.is_none_or(|at| at.elapsed() >= WARN_EVERY) => {
                     tracing::warn!("cannot reach the store, and keep trying: {error}");
-                    last_complaint = Some(Instant::now());
+                    last_warning = Some(Instant::now());
                 }
                 Err(_) => {}
             }
@@ -174,7 +174,7 @@ impl NodeDriver {
                 if !std::mem::replace(&mut self.stands_for_election, true) {
                     shared.queue.push(Input::SessionBegan(session_info(&*self.session)));
                 }
-                shared.board.status.send_modify(|status| status.joined = true);
+                shared.broadcasts.status.send_modify(|status| status.joined = true);
             }
             Output::Refused(refusal) => return Err(refusal.into()),
             Output::AlterIsr { ticket, to, sender, proposals } => {

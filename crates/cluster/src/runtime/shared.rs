@@ -1,4 +1,4 @@
-//! What a node's driver, its port and its service all reach.
+//! The state that a node's driver, its port and its service share.
 
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
@@ -31,16 +31,16 @@ pub(crate) struct Shared {
     /// Why it is to stop, if nobody has asked it to.
     misuse: OnceLock<Error>,
     pub(crate) stamp_file: Option<StampFile>,
-    pub(crate) let_go: Notify,
+    pub(crate) exclusive_released: Notify,
     pub(super) queue: EventQueue,
     /// Wakes the driver when the core's deadline has moved.
     pub(super) rescheduled: Notify,
-    pub(crate) board: Switchboard,
+    pub(crate) broadcasts: Broadcasts,
     core: Mutex<node_core::Node>,
     /// Locked only under `core`.
     gauges: Mutex<Gauges<Share>>,
-    outlets: Outlets,
-    leaderships: DashMap<Turn, watch::Sender<Standing>>,
+    senders: OutputSenders,
+    leaderships: DashMap<Turn, watch::Sender<LeadershipState>>,
     origin: Instant,
     /// Nanoseconds from boot until which the store keeps the session.
     lease: AtomicU64,
@@ -48,14 +48,14 @@ pub(crate) struct Shared {
 }
 
 /// Where the core's outputs go.
-pub(super) struct Outlets {
+pub(super) struct OutputSenders {
     pub(super) driver: mpsc::UnboundedSender<Output>,
     pub(super) stamp_file: mpsc::UnboundedSender<(Ticket, Stamps)>,
 }
 
-/// Where the event thread leaves its events.
+/// The node's status and the controller's events, for any number of subscribers.
 #[derive(Clone)]
-pub(crate) struct Switchboard {
+pub(crate) struct Broadcasts {
     pub(crate) status: watch::Sender<Status>,
     pub(crate) events: broadcast::Sender<Event>,
 }
@@ -72,21 +72,21 @@ pub(crate) struct Status {
     pub(crate) stopped: Option<Error>,
 }
 
-/// The core's latest word on one leadership.
+/// The latest state of one leadership, as the core has reported it.
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Standing {
+pub(crate) struct LeadershipState {
     pub(crate) leader_epoch: LeaderEpoch,
     pub(crate) high_watermark: Offset,
     pub(crate) under_min_isr: bool,
     pub(crate) is_over: bool,
 }
 
-impl Switchboard {
+impl Broadcasts {
     pub(super) fn new() -> Self {
         Self { status: watch::Sender::default(), events: broadcast::Sender::new(EVENTS_KEPT) }
     }
 
-    pub(super) fn announce(&self, event: Event) {
+    pub(super) fn publish(&self, event: Event) {
         if let Event::ActiveController(active) = event {
             self.status.send_modify(|status| status.active_controller = active);
         }
@@ -100,9 +100,9 @@ impl Shared {
         random: u128,
         settings: &Settings,
         transport: Transport,
-        board: Switchboard,
+        broadcasts: Broadcasts,
         queue: EventQueue,
-        outlets: Outlets,
+        senders: OutputSenders,
     ) -> Self {
         Self {
             id: config.id,
@@ -113,13 +113,13 @@ impl Shared {
             stop: Notify::new(),
             misuse: OnceLock::new(),
             stamp_file: None,
-            let_go: Notify::new(),
+            exclusive_released: Notify::new(),
             queue,
             rescheduled: Notify::new(),
-            board,
+            broadcasts,
             gauges: Mutex::new(Gauges::new(config.id, &SHARE)),
             core: Mutex::new(node_core::Node::new(config, random)),
-            outlets,
+            senders,
             leaderships: DashMap::new(),
             origin: Instant::now(),
             lease: AtomicU64::new(0),
@@ -151,7 +151,7 @@ impl Shared {
         let (deadline, version) = (core.deadline(), core.metadata().version);
         let result = act(&mut core, Moment::START + self.origin.elapsed());
         for output in core.take_outputs() {
-            self.pass_on(output);
+            self.route_output(output);
         }
         if core.deadline() != deadline {
             self.rescheduled.notify_one();
@@ -159,7 +159,7 @@ impl Shared {
         if core.metadata().version != version {
             self.gauges.lock().unwrap_or_else(PoisonError::into_inner).show(&core.share());
         }
-        self.board.status.send_if_modified(|status| {
+        self.broadcasts.status.send_if_modified(|status| {
             let present = (core.is_ready(), core.has_changes(), core.metadata().version);
             let before = (status.ready, status.has_changes, status.metadata_version);
             (status.ready, status.has_changes, status.metadata_version) = present;
@@ -168,38 +168,40 @@ impl Shared {
         result
     }
 
-    fn pass_on(&self, output: Output) {
+    fn route_output(&self, output: Output) {
         match output {
             Output::Leadership(turn, Some(status)) => {
-                if let Some(standing) = self.leaderships.get(&turn) {
-                    standing.send_modify(|standing| {
-                        standing.leader_epoch = status.leader_epoch;
-                        standing.high_watermark = status.high_watermark;
-                        standing.under_min_isr = status.under_min_isr;
+                if let Some(state) = self.leaderships.get(&turn) {
+                    state.send_modify(|state| {
+                        state.leader_epoch = status.leader_epoch;
+                        state.high_watermark = status.high_watermark;
+                        state.under_min_isr = status.under_min_isr;
                     });
                 }
             }
             Output::Leadership(turn, None) => {
-                if let Some((_, standing)) = self.leaderships.remove(&turn) {
-                    standing.send_modify(|standing| standing.is_over = true);
+                if let Some((_, state)) = self.leaderships.remove(&turn) {
+                    state.send_modify(|state| state.is_over = true);
                 }
             }
-            Output::HandedOver => self.board.status.send_modify(|it| it.handed_over = Some(true)),
-            Output::GaveUp => self.board.status.send_modify(|it| it.handed_over = Some(false)),
+            Output::HandedOver => {
+                self.broadcasts.status.send_modify(|it| it.handed_over = Some(true))
+            }
+            Output::GaveUp => self.broadcasts.status.send_modify(|it| it.handed_over = Some(false)),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
             Output::SaveStamps { ticket, stamps } => {
-                drop(self.outlets.stamp_file.send((ticket, stamps)));
+                drop(self.senders.stamp_file.send((ticket, stamps)));
             }
-            other => drop(self.outlets.driver.send(other)),
+            other => drop(self.senders.driver.send(other)),
         }
     }
 
-    pub(crate) fn list_leadership(
+    pub(crate) fn register_leadership(
         &self,
         turn: Turn,
         leader_epoch: LeaderEpoch,
-    ) -> watch::Receiver<Standing> {
-        let first = Standing {
+    ) -> watch::Receiver<LeadershipState> {
+        let first = LeadershipState {
             leader_epoch,
             high_watermark: Offset(0),
             under_min_isr: false,
@@ -228,15 +230,16 @@ impl Shared {
 
     pub(crate) async fn exclusive_work_ended(&self) {
         loop {
-            let let_go = self.let_go.notified();
+            let exclusive_released = self.exclusive_released.notified();
             if !self.with_core(|core, _| core.holds_exclusive_work()) {
                 return;
             }
-            let_go.await;
+            exclusive_released.await;
         }
     }
 
-    /// Ends its roles, and frees its data for its next life.
+    /// Ends the node's roles, and stops writing its stamp file so that a restarted node can use the
+    /// data.
     pub(crate) fn halt(&self) {
         self.with_core(|core, _| core.session_ended());
         if let Some(file) = &self.stamp_file {
@@ -246,7 +249,7 @@ impl Shared {
 
     pub(super) fn mark_stopped(&self, why: Error) {
         self.halt();
-        self.board.status.send_modify(|status| {
+        self.broadcasts.status.send_modify(|status| {
             status.active_controller = None;
             status.stopped = Some(why);
         });

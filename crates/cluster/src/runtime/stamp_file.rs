@@ -20,7 +20,7 @@ const FORMAT: Format = Format::new("stamp", 1);
 pub(crate) struct StampFile {
     path: PathBuf,
     node: BrokerId,
-    /// Held while renaming, so that no write of this life lands once the next may have begun.
+    /// Held while renaming, so that no write lands once a restarted node may be using the file.
     is_open: Mutex<bool>,
 }
 
@@ -54,7 +54,7 @@ impl StampFile {
     fn save(&self, stamps: &Stamps) -> io::Result<()> {
         let (folder, draft) = (self.path.with_file_name(""), self.path.with_added_extension("new"));
         self.while_open(|| fs::create_dir_all(&folder))?;
-        // The last life may still have its draft open.
+        // The previous run of this node may still have its draft open.
         match fs::remove_file(&draft) {
             Err(cause) if cause.kind() != ErrorKind::NotFound => return Err(cause),
             _ => {}
