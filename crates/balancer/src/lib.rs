@@ -13,10 +13,10 @@
 //! equally good, the planner leans to those that spread a topic.
 //!
 //! ```
-//! use balancer::Survey;
+//! use balancer::ClusterLayout;
 //! use replica_fsm::{Assignment, BrokerId, TopicId, TopicPartition};
 //!
-//! let mut layout = Survey::default();
+//! let mut layout = ClusterLayout::default();
 //! layout.add_broker(BrokerId(1), None);
 //! layout.add_broker(BrokerId(2), None);
 //! for number in 0..4 {

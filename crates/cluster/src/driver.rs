@@ -61,9 +61,11 @@ pub struct ControllerDriver<Io: ControllerIo> {
     tasks: JoinSet<()>,
     /// The watches and monitors.
     watches: BTreeMap<Ticket, AbortHandle>,
-    /// Each broker's channel, and the latest send on it.
-    channels: BTreeMap<BrokerId, (Arc<Mutex<Io::Channel>>, AbortHandle)>,
+    channels: BTreeMap<BrokerId, OpenChannel<Io::Channel>>,
 }
+
+/// A broker's channel, and the latest send on it.
+type OpenChannel<C> = (Arc<Mutex<C>>, AbortHandle);
 
 /// What has panicked.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

@@ -39,7 +39,7 @@ pub(crate) async fn commit(
         let Err(MultiError::Outdated(_)) = outcome else { break };
         outcome = attempt(link, replaced, ops, Parents::LookedUp).await;
     }
-    outcome.map_err(|setback| match setback {
+    outcome.map_err(|failed| match failed {
         MultiError::Failed(error) => error,
         MultiError::Outdated(path) => CommitError::NotApplied(StoreError::Unavailable(format!(
             "other writers changed the tree around {path} under {ATTEMPTS} attempts; try again"
@@ -71,7 +71,7 @@ async fn attempt(
 
     let plan = transaction.plan(&observed)?;
     for batch in &plan.ahead {
-        send(link, ops, batch).await.map_err(|setback| match setback {
+        send(link, ops, batch).await.map_err(|failed| match failed {
             // Whatever became of this batch, the transaction itself was never sent.
             MultiError::Failed(CommitError::Unknown(error)) => error.into(),
             other => other,

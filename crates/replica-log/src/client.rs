@@ -63,7 +63,7 @@ enum TryError {
     /// It had no effect, and no later one would.
     Fatal(String),
     /// It may have had its effect.
-    OutcomeUnknown(String),
+    InDoubt(String),
 }
 
 impl From<ErrorCode> for TryError {
@@ -77,7 +77,7 @@ impl From<ErrorCode> for TryError {
             | ErrorCode::INVALID_RECORD
             | ErrorCode::MESSAGE_TOO_LARGE
             | ErrorCode::OFFSET_OUT_OF_RANGE => Self::Fatal(cause),
-            _ => Self::OutcomeUnknown(cause),
+            _ => Self::InDoubt(cause),
         }
     }
 }
@@ -130,7 +130,7 @@ impl Client {
                 Err(TryError::Retriable(cause) | TryError::Fatal(cause)) => {
                     return Err(ProduceError::NotWritten(cause));
                 }
-                Err(TryError::OutcomeUnknown(cause)) => {
+                Err(TryError::InDoubt(cause)) => {
                     return Err(ProduceError::OutcomeUnknown(cause));
                 }
             }
@@ -165,14 +165,10 @@ impl Client {
                 Err(miss) => miss,
             };
             match miss {
-                TryError::Retriable(_) | TryError::OutcomeUnknown(_)
-                    if Instant::now() < deadline =>
-                {
-                    self.pause().await
+                TryError::Retriable(_) | TryError::InDoubt(_) if Instant::now() < deadline => {
+                    self.pause().await;
                 }
-                TryError::Retriable(cause)
-                | TryError::OutcomeUnknown(cause)
-                | TryError::Fatal(cause) => {
+                TryError::Retriable(cause) | TryError::InDoubt(cause) | TryError::Fatal(cause) => {
                     let topic = self.routes.topic().clone();
                     return Err(ReadError { topic, partition, offset, cause });
                 }
@@ -241,7 +237,7 @@ impl Client {
         let version = version.map_err(|cause| TryError::Retriable(cause.to_string()))?;
         connection.set_timeout(self.timeout);
         let response = connection.call(request, version).await;
-        let response = response.map_err(|cause| TryError::OutcomeUnknown(cause.to_string()))?;
+        let response = response.map_err(|cause| TryError::InDoubt(cause.to_string()))?;
         self.connections.insert(leader, connection);
         Ok(response)
     }
@@ -252,9 +248,9 @@ impl Client {
 }
 
 fn sole<T>(mut answers: impl Iterator<Item = T>) -> Result<T, TryError> {
-    answers.next().ok_or_else(|| {
-        TryError::OutcomeUnknown("the leader's answer lacks the partition".to_owned())
-    })
+    answers
+        .next()
+        .ok_or_else(|| TryError::InDoubt("the leader's answer lacks the partition".to_owned()))
 }
 
 fn decode(bytes: &Bytes) -> Result<Vec<Record>, String> {

@@ -111,14 +111,8 @@ pub(crate) fn of_cluster(
         blockers.push(Blocker::IdInUse(id));
     }
     for (&broker, described) in &facts.brokers {
-        blockers.extend(of_broker(
-            broker,
-            facts.registrations.0.get(&broker),
-            described,
-            id,
-            security,
-            facts.sets_acls,
-        ));
+        let listeners = facts.registrations.0.get(&broker);
+        blockers.extend(of_broker(broker, listeners, described, id, security));
     }
 
     let names = facts.listener_names();
@@ -151,8 +145,7 @@ pub(crate) fn of_broker(
     listeners: Option<&Listeners>,
     described: &Result<BrokerFacts, DescribeError>,
     id: BrokerId,
-    Security { transport, access }: &Security,
-    sets_acls: bool,
+    Security { transport, access, sets_acls }: &Security,
 ) -> Vec<Blocker> {
     let mut blockers = if broker == id { vec![Blocker::IdInUse(id)] } else { Vec::new() };
     for (name, listener) in listeners.iter().flat_map(|listeners| &listeners.by_name) {
@@ -188,7 +181,7 @@ pub(crate) fn of_broker(
     if settings.get("create.topic.policy.class.name").is_some() {
         blockers.push(Blocker::CreateTopicPolicy(broker));
     }
-    if settings.is_on("zookeeper.set.acl") != sets_acls {
+    if settings.is_on("zookeeper.set.acl") != *sets_acls {
         blockers.push(Blocker::Acls(format!("what broker {broker} writes")));
     }
     if settings.is_on("zookeeper.metadata.migration.enable") {

@@ -83,7 +83,7 @@ impl ClusterFacts {
         for znode in &znodes {
             match Key::parse(&znode.path) {
                 Some(Key::Controller) => {
-                    facts.controller = ControllerZnode::parse(&znode.data).ok()
+                    facts.controller = ControllerZnode::parse(&znode.data).ok();
                 }
                 Some(Key::Migration) => facts.has_migration = true,
                 Some(Key::Restoring) => facts.is_restoring = true,

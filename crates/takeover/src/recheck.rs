@@ -3,8 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use controller_core::perform;
-use controller_core::{Input, StoreCall};
+use controller_core::{Input, StoreCall, perform};
 use replica_fsm::BrokerId;
 use tokio::sync::Notify;
 use tokio::time::sleep;
@@ -25,14 +24,8 @@ pub(crate) async fn check_new_broker(shared: Arc<Shared>, broker: BrokerId) -> V
             return Vec::new();
         };
         let described = describe_broker(broker, Some(&listeners), &shared.security.transport).await;
-        let mut blockers = blocker::of_broker(
-            broker,
-            Some(&listeners),
-            &described,
-            shared.id,
-            &shared.security,
-            shared.sets_acls,
-        );
+        let mut blockers =
+            blocker::of_broker(broker, Some(&listeners), &described, shared.id, &shared.security);
         blockers.retain(|blocker| !matches!(blocker, Blocker::Unresponsive { .. }));
         let unserved =
             listeners.by_name.into_keys().filter(|it| !shared.advertised.contains_key(it));
@@ -41,9 +34,7 @@ pub(crate) async fn check_new_broker(shared: Arc<Shared>, broker: BrokerId) -> V
             blockers.push(Blocker::IdInUse(broker));
         }
         if let Ok(BrokerFacts { settings, .. }) = described {
-            shared
-                .broker_settings
-                .send_modify(|broker_settings| drop(broker_settings.insert(broker, settings)));
+            shared.broker_settings.send_modify(|all| drop(all.insert(broker, settings)));
             return blockers;
         } else if !blockers.is_empty() {
             return blockers;

@@ -50,7 +50,7 @@ impl Takeover {
     /// If `cluster` has [TLS](Cluster::with_transport), that is used for the `SSL` listeners.
     pub fn new(cluster: &Cluster, id: impl Into<BrokerId>, ports: Vec<Port>) -> Self {
         let store = Arc::clone(cluster.store());
-        let security = Security { transport: cluster.transport().clone(), access: Access::new() };
+        let security = Security { transport: cluster.transport().clone(), ..Security::default() };
         let (settings, plaintext) = Default::default();
         Self { store, id: id.into(), ports, rack: None, settings, security, plaintext }
     }

@@ -9,6 +9,7 @@ use controller_core::{
     Resignation, session_info,
 };
 use coord_api::{Select, Session, SessionState, StoreError, Znode};
+use futures_util::FutureExt;
 use kafka_api::Server;
 use replica_fsm::BrokerId;
 use tokio::sync::{mpsc, watch};
@@ -41,22 +42,17 @@ pub(crate) struct Shared {
     pub(crate) control_listener: String,
     pub(crate) advertised: BTreeMap<String, Address>,
     pub(crate) security: Security,
-    pub(crate) sets_acls: bool,
     pub(crate) apis: ApiVersionsResponse,
     /// Whether a deletion was under way, which a broker may not have heard of.
     pub(crate) inherits_deletions: bool,
+    /// Whether earlier takeovers may have left their ids in assignments.
+    inherits_ids: bool,
+    leading: watch::Sender<bool>,
     rack: Option<String>,
 }
 
-/// The term's running tasks. Dropping it cancels them.
-struct TermTasks {
-    shared: Arc<Shared>,
-    /// Each task returns the reasons that it has found to hand control back, if any.
-    tasks: JoinSet<Vec<Blocker>>,
-    driver: ControllerDriver<Shared>,
-    inherits_ids: bool,
-    leading: watch::Sender<bool>,
-}
+/// Each task returns the reasons that it has found to hand control back, if any.
+type Tasks = JoinSet<Vec<Blocker>>;
 
 pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
     let Prepared { id, rack, session, facts, settings, sockets, advertised, security, leading } =
@@ -94,21 +90,16 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         control_listener: first.settings.control_listener(),
         advertised,
         security,
-        sets_acls: facts.sets_acls,
         apis: relay::offer(first.apis),
         inherits_deletions: facts.has_deletions,
+        inherits_ids,
+        leading,
         rack,
     });
     let session = Arc::clone(&shared.claim.session);
-    let driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
-    let mut work = TermTasks {
-        shared: Arc::clone(&shared),
-        tasks: JoinSet::new(),
-        driver,
-        inherits_ids,
-        leading,
-    };
-    work.spawn(recheck::follow_unclean_setting(Arc::clone(&shared)));
+    let mut driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
+    let mut tasks = Tasks::new();
+    spawn(&mut tasks, recheck::follow_unclean_setting(Arc::clone(&shared)));
 
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
     let mut ports = JoinSet::new();
@@ -124,10 +115,10 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         ports.spawn(wire::relay(socket, relay, limits));
     }
 
-    let ending = work.drive(outputs, stop).await;
-    work.leading.send_replace(false);
+    let ending = drive(&shared, &mut driver, &mut tasks, outputs, stop).await;
+    shared.leading.send_replace(false);
     drop(thread);
-    tokio::join!(work.tasks.shutdown(), work.driver.shutdown());
+    tokio::join!(tasks.shutdown(), driver.shutdown());
     if !matches!(ending, Err(Error::Deposed(_))) {
         handback::run(&shared).await?;
     }
@@ -135,75 +126,64 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     ending
 }
 
-impl TermTasks {
-    async fn drive(
-        &mut self,
-        mut outputs: mpsc::UnboundedReceiver<Output>,
-        stop: impl Future<Output = ()>,
-    ) -> Result<(), Error> {
-        let mut stop = std::pin::pin!(stop);
-        let mut state = self.shared.claim.session.state();
-        let panicked = || Error::System("a part of it has panicked".to_owned());
-        loop {
-            tokio::select! {
-                biased;
-                _ = state.wait_for(|state| *state == SessionState::Ended) => {
-                    return Err(Error::Deposed(Resignation::SessionEnded));
+/// Runs the term until `stop`, or until it cannot go on.
+async fn drive(
+    shared: &Arc<Shared>,
+    driver: &mut ControllerDriver<Shared>,
+    tasks: &mut Tasks,
+    mut outputs: mpsc::UnboundedReceiver<Output>,
+    stop: impl Future<Output = ()>,
+) -> Result<(), Error> {
+    let mut stop = std::pin::pin!(stop);
+    let mut session = shared.claim.session.state();
+    let panicked = || Error::System("a part of it has panicked".to_owned());
+    loop {
+        tokio::select! {
+            biased;
+            _ = session.wait_for(|state| *state == SessionState::Ended) => {
+                return Err(Error::Deposed(Resignation::SessionEnded));
+            }
+            () = &mut stop => return Ok(()),
+            Some(ended) = tasks.join_next() => match ended {
+                Ok(blockers) if !blockers.is_empty() => return Err(Error::BecameUnsafe(blockers)),
+                Err(error) if error.is_panic() => return Err(panicked()),
+                _ => {}
+            },
+            stepped = driver.step(&mut outputs) => {
+                if let Some(event) = stepped.map_err(|_| panicked())? {
+                    handle_event(Arc::clone(shared), tasks, &event)?;
                 }
-                () = &mut stop => return Ok(()),
-                Some(ended) = self.tasks.join_next() => match ended {
-                    Ok(blockers) if !blockers.is_empty() => return Err(Error::BecameUnsafe(blockers)),
-                    Err(error) if error.is_panic() => return Err(panicked()),
-                    _ => {}
-                },
-                step = self.driver.step(&mut outputs) => {
-                    if let Some(event) = step.map_err(|_| panicked())? {
-                        self.handle_event(&event)?;
-                    }
-                }
             }
         }
     }
+}
 
-    fn handle_event(&mut self, event: &Event) -> Result<(), Error> {
-        let shared = Arc::clone(&self.shared);
-        let newcomers = match *event {
-            Event::Resigned(why) => return Err(Error::Deposed(why)),
-            Event::ActiveController(Some(other)) if other != shared.id => {
-                return Err(Error::Deposed(Resignation::Unseated));
-            }
-            Event::Loaded { .. } => {
-                self.leading.send_replace(true);
-                let (registrations, broker_settings) =
-                    (shared.registrations.borrow(), shared.broker_settings.borrow());
-                registrations
-                    .0
-                    .keys()
-                    .copied()
-                    .filter(|id| !broker_settings.contains_key(id))
-                    .collect()
-            }
-            Event::BrokerCame(broker) => vec![broker],
-            _ => return Ok(()),
-        };
-        for broker in newcomers {
-            self.tasks.spawn(recheck::check_new_broker(Arc::clone(&shared), broker));
+fn handle_event(shared: Arc<Shared>, tasks: &mut Tasks, event: &Event) -> Result<(), Error> {
+    let newcomers = match *event {
+        Event::Resigned(why) => return Err(Error::Deposed(why)),
+        Event::ActiveController(Some(other)) if other != shared.id => {
+            return Err(Error::Deposed(Resignation::Unseated));
         }
-        if self.inherits_ids {
-            let registrations = shared.registrations.borrow().clone();
-            self.spawn(async move {
-                shared.takeover_ids.move_replicas(&shared.core, &registrations).await
-            });
+        Event::Loaded { .. } => {
+            shared.leading.send_replace(true);
+            let (live, checked) = (shared.registrations.borrow(), shared.broker_settings.borrow());
+            live.0.keys().copied().filter(|id| !checked.contains_key(id)).collect()
         }
-        Ok(())
+        Event::BrokerCame(broker) => vec![broker],
+        _ => return Ok(()),
+    };
+    for broker in newcomers {
+        tasks.spawn(recheck::check_new_broker(Arc::clone(&shared), broker));
     }
+    if shared.inherits_ids {
+        let live = shared.registrations.borrow().clone();
+        spawn(tasks, async move { shared.takeover_ids.move_replicas(&shared.core, &live).await });
+    }
+    Ok(())
+}
 
-    fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) {
-        self.tasks.spawn(async {
-            task.await;
-            Vec::new()
-        });
-    }
+fn spawn(tasks: &mut Tasks, task: impl Future<Output = ()> + Send + 'static) {
+    tasks.spawn(task.map(|()| Vec::new()));
 }
 
 impl Shared {

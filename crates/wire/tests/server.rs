@@ -26,9 +26,9 @@ use wire::{
 type Pending = (Incoming, oneshot::Sender<Reply>);
 
 /// Answers Metadata at once, and leaves each Produce and AlterPartition to the test.
-struct Desk(mpsc::UnboundedSender<Pending>);
+struct Inbox(mpsc::UnboundedSender<Pending>);
 
-impl Desk {
+impl Inbox {
     fn defer(&self, incoming: Incoming) -> Reply {
         let (finish, finished) = oneshot::channel();
         self.0.send((incoming, finish)).unwrap();
@@ -36,7 +36,7 @@ impl Desk {
     }
 }
 
-impl Service for Desk {
+impl Service for Inbox {
     fn apis(&self) -> Vec<Api> {
         vec![
             Api::of::<ProduceRequest>(),
@@ -81,8 +81,8 @@ struct Running {
 impl Running {
     async fn start(limits: Limits) -> Self {
         let (listener, address) = listen().await.unwrap();
-        let (desk, pending) = mpsc::unbounded_channel();
-        Self { address, pending, task: tokio::spawn(serve(listener, Desk(desk), limits)) }
+        let (inbox, pending) = mpsc::unbounded_channel();
+        Self { address, pending, task: tokio::spawn(serve(listener, Inbox(inbox), limits)) }
     }
 
     async fn raw(&self) -> RawPeer {
@@ -287,8 +287,8 @@ fn pipes(
         near_ends.extend(succeeds.then_some(near));
         script.insert(0, succeeds.then_some(far).ok_or(io::Error::from(rustix::io::Errno::MFILE)));
     }
-    let (desk, pending) = mpsc::unbounded_channel();
-    tokio::spawn(serve(Scripted(script), Desk(desk), limits));
+    let (inbox, pending) = mpsc::unbounded_channel();
+    tokio::spawn(serve(Scripted(script), Inbox(inbox), limits));
     (near_ends, pending)
 }
 
@@ -464,7 +464,7 @@ async fn out_of_descriptors_the_quietest_makes_way() {
 async fn any_other_failure_to_accept_closes_no_connection() {
     let [(mut first, a), (mut second, b)] = [(); 2].map(|()| tokio::io::duplex(256));
     let script = vec![Err(io::ErrorKind::PermissionDenied.into()), Ok(b), Ok(a)];
-    tokio::spawn(serve(Scripted(script), Desk(mpsc::unbounded_channel().0), Limits::default()));
+    tokio::spawn(serve(Scripted(script), Inbox(mpsc::unbounded_channel().0), Limits::default()));
     assert!(!is_closed(&mut first).await && !is_closed(&mut second).await);
 }
 

@@ -86,27 +86,20 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
     let queue = thread.queue().clone();
-    let shared = Arc::new(
-        Shared::new(
-            config,
-            cluster_bits,
-            &settings,
-            transport,
-            broadcasts,
-            queue,
-            OutputSenders { driver: node_sender, stamp_file: stamp_sender },
-        )
-        .with_stamp_file(stamp_file),
-    );
+    let senders = OutputSenders { driver: node_sender, stamp_file: stamp_sender };
+    let mut shared =
+        Shared::new(config, cluster_bits, &settings, transport, broadcasts, queue, senders);
+    shared.stamp_file = stamp_file;
+    let shared = Arc::new(shared);
     let port = Port::new(Arc::clone(&shared), access, service);
-    let mut sessions = SessionLoop::new(
-        Arc::clone(&shared),
+    let mut sessions = SessionLoop {
+        shared: Arc::clone(&shared),
         store,
-        settings.session_timeout,
-        thread,
+        session_timeout: settings.session_timeout,
+        _thread: thread,
         from_node,
         from_controller,
-    );
+    };
     let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
     let run = async move {

@@ -20,12 +20,12 @@ const MOST_DENIALS: usize = 3;
 const WARN_EVERY: Duration = Duration::from_secs(30);
 
 pub(super) struct SessionLoop {
-    shared: Arc<Shared>,
-    store: Arc<dyn Store>,
-    session_timeout: Duration,
-    _thread: EventThread,
-    from_node: mpsc::UnboundedReceiver<node_core::Output>,
-    from_controller: mpsc::UnboundedReceiver<controller_core::Output>,
+    pub(super) shared: Arc<Shared>,
+    pub(super) store: Arc<dyn Store>,
+    pub(super) session_timeout: Duration,
+    pub(super) _thread: EventThread,
+    pub(super) from_node: mpsc::UnboundedReceiver<node_core::Output>,
+    pub(super) from_controller: mpsc::UnboundedReceiver<controller_core::Output>,
 }
 
 /// Runs what the node's core asks for during one session. Dropping it cancels all of that.
@@ -40,17 +40,6 @@ struct NodeDriver {
 }
 
 impl SessionLoop {
-    pub(super) fn new(
-        shared: Arc<Shared>,
-        store: Arc<dyn Store>,
-        session_timeout: Duration,
-        thread: EventThread,
-        from_node: mpsc::UnboundedReceiver<node_core::Output>,
-        from_controller: mpsc::UnboundedReceiver<controller_core::Output>,
-    ) -> Self {
-        Self { shared, store, session_timeout, _thread: thread, from_node, from_controller }
-    }
-
     /// Runs until the node is to stop, and says why.
     pub(super) async fn run(&mut self) -> Error {
         loop {

@@ -127,10 +127,6 @@ impl Shared {
         }
     }
 
-    pub(super) fn with_stamp_file(self, stamp_file: Option<StampFile>) -> Self {
-        Self { stamp_file, ..self }
-    }
-
     /// Stops a node whose service does what only one with records may. Its roles end at once.
     pub(crate) fn refuse_to_replicate(&self) {
         if self.misuse.set(Error::RecordsUndeclared).is_ok() {
@@ -185,7 +181,7 @@ impl Shared {
                 }
             }
             Output::HandedOver => {
-                self.broadcasts.status.send_modify(|it| it.handed_over = Some(true))
+                self.broadcasts.status.send_modify(|it| it.handed_over = Some(true));
             }
             Output::GaveUp => self.broadcasts.status.send_modify(|it| it.handed_over = Some(false)),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),

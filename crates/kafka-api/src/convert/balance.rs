@@ -119,10 +119,8 @@ pub(crate) fn write_response(balancing: &Balancing) -> BalanceResponse {
 }
 
 pub(crate) fn read_response(response: &BalanceResponse) -> Result<Balancing, Malformed> {
-    let mut balancing = Balancing::default();
-    balancing.drained = broker_ids(&response.drained).to_vec();
-    balancing.plan = response.plans.first().map(read_plan).transpose()?;
-    Ok(balancing)
+    let plan = response.plans.first().map(read_plan).transpose()?;
+    Ok(Balancing { drained: broker_ids(&response.drained).to_vec(), plan })
 }
 
 fn read_plan(described: &DescribedPlan) -> Result<PlanProgress, Malformed> {
