@@ -1,10 +1,10 @@
 //! The tasks and threads behind a [`Node`].
 
-mod driver;
 mod gauges;
 mod monitor;
 mod peers;
 mod server;
+mod sessions;
 mod shared;
 mod stamp_file;
 
@@ -18,11 +18,11 @@ use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tracing::Instrument;
 
-use self::driver::Driver;
 pub(crate) use self::server::DataService;
 use self::server::Port;
-use self::shared::{Outlets, Switchboard};
-pub(crate) use self::shared::{Shared, Standing, Status};
+use self::sessions::SessionLoop;
+use self::shared::{Broadcasts, OutputSenders};
+pub(crate) use self::shared::{LeadershipState, Shared, Status};
 pub(crate) use self::stamp_file::StampFile;
 use crate::{Access, Error, Node, Settings, Transport};
 
@@ -73,12 +73,12 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let (node_sender, from_node) = mpsc::unbounded_channel();
     let (controller_sender, from_controller) = mpsc::unbounded_channel();
     let (stamp_sender, stamps) = mpsc::unbounded_channel();
-    let board = Switchboard::new();
+    let broadcasts = Broadcasts::new();
     let controller = Controller::new(config.id, settings.controller.clone(), random()?);
     let thread = EventThread::spawn(controller, {
-        let board = board.clone();
+        let broadcasts = broadcasts.clone();
         move |output| match output {
-            Output::Event(event) => board.announce(event),
+            Output::Event(event) => broadcasts.publish(event),
             other => drop(controller_sender.send(other)),
         }
     })
@@ -86,37 +86,30 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
     let queue = thread.queue().clone();
-    let shared = Arc::new(
-        Shared::new(
-            config,
-            cluster_bits,
-            &settings,
-            transport,
-            board,
-            queue,
-            Outlets { driver: node_sender, stamp_file: stamp_sender },
-        )
-        .with_stamp_file(stamp_file),
-    );
+    let senders = OutputSenders { driver: node_sender, stamp_file: stamp_sender };
+    let mut shared =
+        Shared::new(config, cluster_bits, &settings, transport, broadcasts, queue, senders);
+    shared.stamp_file = stamp_file;
+    let shared = Arc::new(shared);
     let port = Port::new(Arc::clone(&shared), access, service);
-    let mut driver = Driver::new(
-        Arc::clone(&shared),
+    let mut sessions = SessionLoop {
+        shared: Arc::clone(&shared),
         store,
-        settings.session_timeout,
-        thread,
+        session_timeout: settings.session_timeout,
+        _thread: thread,
         from_node,
         from_controller,
-    );
-    let mut ending = Ending { shared: Arc::clone(&shared), why: Error::Stopped };
+    };
+    let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
     let run = async move {
         let why = tokio::select! {
             never = wire::serve(listener, port, wire::Limits::default()) => match never {},
             never = log_task_count(runtimes) => match never {},
             never = keep_stamps => match never {},
-            why = driver.run() => why,
+            why = sessions.run() => why,
         };
-        ending.set(why);
+        guard.set(why);
     };
     Ok(Node::new(shared, runtime.spawn(run.instrument(span.clone())).abort_handle()))
 }
@@ -135,18 +128,18 @@ async fn log_task_count(runtimes: Vec<Handle>) -> Infallible {
 }
 
 /// Marks the node stopped, however its task ends.
-struct Ending {
+struct StopGuard {
     shared: Arc<Shared>,
     why: Error,
 }
 
-impl Ending {
+impl StopGuard {
     fn set(&mut self, why: Error) {
         self.why = why;
     }
 }
 
-impl Drop for Ending {
+impl Drop for StopGuard {
     fn drop(&mut self) {
         let panicked = std::thread::panicking().then(|| system("its driver has panicked"));
         self.shared.mark_stopped(panicked.unwrap_or_else(|| self.why.clone()));
