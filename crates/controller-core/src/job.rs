@@ -69,6 +69,7 @@ impl Job {
         Self { request: Arc::new(request), origin, attempts: 0, has_stored_a_step: false }
     }
 
+    /// Whether it comes from any znode, the stored plan among them, rather than from a call.
     pub(crate) fn is_from_znode(&self) -> bool {
         !matches!(self.origin, Origin::Call(..))
     }

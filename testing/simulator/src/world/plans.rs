@@ -122,8 +122,8 @@ impl World {
         let request = self.store.tree.get(&Key::Reassign.path());
         let list = request.and_then(|znode| PartitionList::parse(&znode.data).ok());
         for entry in list.unwrap_or_default().entries {
-            let wish = entry.partition().ok().zip(entry.replicas().ok());
-            self.plans.by_hand.extend(wish.map(|(name, it)| (name, it.replicas().to_vec())));
+            let wanted = entry.partition().ok().zip(entry.replicas().ok());
+            self.plans.by_hand.extend(wanted.map(|(name, it)| (name, it.replicas().to_vec())));
         }
         if self.plans.last_seen.is_some() {
             self.plans.last_seen = Some(self.assignments());

@@ -1,8 +1,7 @@
 //! The owner of the moves that people ask for: by request, by znode, or as a stored plan.
 //!
-//! All three end in one procedure, [`reassign`](reassign::reassign). The latest to ask wins, so a
-//! move from one source first takes its partition out of the other two. Once a move is stored, the
-//! partition state machine sees it through.
+//! All three end in one procedure, [`reassign`](reassign::reassign). A request overrules the znode, and
+//! both overrule the plan. Once a move is stored, the partition state machine sees it through.
 
 mod intake;
 pub(crate) mod pace;
@@ -53,7 +52,7 @@ impl Duty for Reassignments {
     }
 
     fn plan(&mut self, cx: &Context, plan: &mut RoundPlan, out: &mut FollowUps) {
-        self.plans.plan(cx, &mut self.znode, plan, out);
+        self.plans.plan(cx, plan, out);
     }
 }
 

@@ -12,7 +12,6 @@ use znodes::{Ending, PlanZnode};
 use super::reassign::reassign;
 use super::run::Run;
 use super::status::MoveStatus;
-use super::znode::ReassignZnode;
 use crate::brokers::holds::Hold;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
@@ -41,7 +40,6 @@ pub(crate) enum Behind {
 pub(super) struct Pacer<'a> {
     pub(super) cx: &'a Context,
     pub(super) run: &'a mut Run,
-    pub(super) znode: &'a mut ReassignZnode,
     pub(super) plan: &'a mut RoundPlan,
     pub(super) out: &'a mut FollowUps,
 }
@@ -153,8 +151,7 @@ impl Pacer<'_> {
         let (name, target) = (&planned.partition, end(planned));
         let request = Request::Reassign { partition: name.clone(), target: Some(target.clone()) };
         let job = Job::new(request, Origin::Plan);
-        let overrule = |_: Option<&_>| self.znode.overrule(name);
-        reassign(self.cx, &job, name, Some(target), overrule, self.plan, self.out).map(drop)
+        reassign(self.cx, &job, name, Some(target), |_| false, self.plan, self.out).map(drop)
     }
 }
 

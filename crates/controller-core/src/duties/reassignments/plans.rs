@@ -13,7 +13,6 @@ use znodes::{Ending, Folder, Key, PlanPart, PlanZnode};
 
 use super::pace::{self, Pacer, QueuedMove};
 use super::run::Run;
-use super::znode::ReassignZnode;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
@@ -100,13 +99,7 @@ impl Plans {
     }
 
     /// This runs also in a round that is full, as that may be full of requests that wait for it.
-    pub(super) fn plan(
-        &mut self,
-        cx: &Context,
-        znode: &mut ReassignZnode,
-        plan: &mut RoundPlan,
-        out: &mut FollowUps,
-    ) {
+    pub(super) fn plan(&mut self, cx: &Context, plan: &mut RoundPlan, out: &mut FollowUps) {
         if self.version.is_none() || is_head_changing(cx, plan) {
             return;
         }
@@ -115,7 +108,7 @@ impl Plans {
             None if self.head.is_none() || !plan.has_requests_waiting => {
                 plan.write(vec![Op::DeleteTree { path: Key::Plan.path() }, remove_parts()], None);
             }
-            Some(head) if head.stage.is_active() => self.carry_on(cx, &head, znode, plan, out),
+            Some(head) if head.stage.is_active() => self.carry_on(cx, &head, plan, out),
             // Not with the write that ends it: a store may remove the parts and then refuse that.
             Some(mut head) if head.parts > 0 => {
                 head.parts = 0;
@@ -129,7 +122,6 @@ impl Plans {
         &mut self,
         cx: &Context,
         head: &PlanZnode,
-        znode: &mut ReassignZnode,
         plan: &mut RoundPlan,
         out: &mut FollowUps,
     ) {
@@ -144,7 +136,7 @@ impl Plans {
             out.push(FollowUp::Reread(Key::PlanPart(run.parts())));
             None
         } else {
-            Pacer { cx, run, znode, plan, out }.advance(head)
+            Pacer { cx, run, plan, out }.advance(head)
         };
         if let Some(stage) = end {
             plan.write(self.put_stage(stage), None);

@@ -12,7 +12,7 @@ use crate::follow_up::{FollowUp, FollowUps};
 use crate::job::{Job, Progress};
 use crate::rounds::plan::RoundPlan;
 
-/// `overrule` has the other sources of moves forget the partition, given its new target. It says
+/// `overrule` has the weaker sources of moves forget the partition, given its new target. It says
 /// whether that has yet to be stored. The move waits until it is, or a successor would obey them again.
 pub(super) fn reassign(
     cx: &Context,
