@@ -13,8 +13,8 @@ use crate::footprint::Footprint;
 use crate::history::History;
 use crate::ledger::{Election, Ledger};
 use crate::plan::{
-    Fault, NODES, PAIR_PARTITION, PARTITIONS, Plan, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS,
-    Scenario, Step, TOPIC,
+    Fault, NODES, PAIR_PARTITION, PARTITIONS, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Scenario,
+    Schedule, Step, TOPIC,
 };
 use crate::{Run, quota};
 
@@ -102,7 +102,7 @@ impl<'a> Campaign<'a> {
         let is_possible =
             self.run.store == Kind::Etcd || self.run.only != Some(Scenario::Compaction);
         ensure!(is_possible, "only etcd can be compacted");
-        let mut plan = Plan::new(self.run.store, self.run.seed);
+        let mut plan = Schedule::new(self.run.store, self.run.seed);
         self.converge()?;
         // However slow the start was, it takes nothing from the time for faults.
         self.started = Instant::now();

@@ -159,13 +159,13 @@ pub(crate) enum Victim {
 }
 
 /// Deals rounds from a shuffled deck, so that every kind of fault comes before any comes again.
-pub(crate) struct Plan {
+pub(crate) struct Schedule {
     store: Kind,
     random: Rng,
     deck: Vec<Round>,
 }
 
-impl Plan {
+impl Schedule {
     pub(crate) fn new(store: Kind, seed: u64) -> Self {
         Self { store, random: Rng::with_seed(seed), deck: Vec::new() }
     }
@@ -349,7 +349,7 @@ mod tests {
     use super::*;
 
     fn rounds(store: Kind, seed: u64) -> Vec<Round> {
-        let mut plan = Plan::new(store, seed);
+        let mut plan = Schedule::new(store, seed);
         (0..50).map(|_| plan.next_round()).collect()
     }
 

@@ -9,11 +9,11 @@ const NEAR_THE_FLOOR: f64 = 1.5;
 struct Target {
     text: &'static str,
     /// Gives a verdict if the target concerns this figure, and what it is held against is there.
-    judge: fn(&Results, Label) -> Option<Verdict>,
+    judge: fn(&Results, Label) -> Option<Score>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
-struct Verdict {
+struct Score {
     is_met: bool,
     figure: String,
 }
@@ -36,7 +36,7 @@ pub(crate) fn markdown(results: &Results) -> String {
     let mut text = line(["Target", "Case", "Figure", "Verdict"]) + "|---|---|---|---|\n";
     for target in &TARGETS {
         let mut title = Some(target.text);
-        for (label, Verdict { is_met, figure }) in target.verdicts(results) {
+        for (label, Score { is_met, figure }) in target.verdicts(results) {
             let (who, size) = (words::contender(label.setup), words::size(label.setup.size));
             let case = format!("{who}, {size}: {}", label.scenario);
             let verdict = if is_met { "met" } else { "**missed**" };
@@ -58,7 +58,7 @@ pub(crate) fn summary(results: &Results) -> String {
 }
 
 impl Target {
-    fn verdicts<'a>(&'a self, results: &'a Results) -> impl Iterator<Item = (Label, Verdict)> + 'a {
+    fn verdicts<'a>(&'a self, results: &'a Results) -> impl Iterator<Item = (Label, Score)> + 'a {
         results.labels().filter_map(|label| Some((label, (self.judge)(results, label)?)))
     }
 }
@@ -77,9 +77,9 @@ fn is_main_reaction(label: Label, peer: Peer) -> bool {
         && matches!(label.scenario, BrokerCrash | SilentDeath | ControlledShutdown | ColdFailover)
 }
 
-fn under(results: &Results, label: Label, limit: f64) -> Option<Verdict> {
+fn under(results: &Results, label: Label, limit: f64) -> Option<Score> {
     let value = results.median(label)?;
-    Some(Verdict { is_met: value < limit, figure: words::amount(value, label.measure) })
+    Some(Score { is_met: value < limit, figure: words::amount(value, label.measure) })
 }
 
 /// How many times `below` goes into `above`, and that in words.
@@ -89,59 +89,59 @@ fn ratio(results: &Results, above: Label, below: Label) -> Option<(f64, String)>
     Some((ratio, format!("{} / {divisor} = {}", words::number(more), words::ratio(ratio))))
 }
 
-fn at_most(results: &Results, above: Label, below: Label, limit: f64) -> Option<Verdict> {
-    ratio(results, above, below).map(|(ratio, figure)| Verdict { is_met: ratio <= limit, figure })
+fn at_most(results: &Results, above: Label, below: Label, limit: f64) -> Option<Score> {
+    ratio(results, above, below).map(|(ratio, figure)| Score { is_met: ratio <= limit, figure })
 }
 
-fn quick_kill(results: &Results, label: Label) -> Option<Verdict> {
+fn quick_kill(results: &Results, label: Label) -> Option<Score> {
     under(results, label, 50.0).filter(|_| is_small_kill(label))
 }
 
-fn sooner_than_kafkas(results: &Results, label: Label) -> Option<Verdict> {
+fn sooner_than_kafkas(results: &Results, label: Label) -> Option<Score> {
     let (old, old_text) = ratio(results, label.of(Peer::Kafka), label)?;
     let (new, new_text) = ratio(results, label.of(Peer::Kraft), label)?;
     let figure = format!("Kafka 3.9: {old_text}; KRaft: {new_text}");
-    is_small_kill(label).then_some(Verdict { is_met: old.min(new) >= 100.0, figure })
+    is_small_kill(label).then_some(Score { is_met: old.min(new) >= 100.0, figure })
 }
 
-fn flat_warmth(results: &Results, label: Label) -> Option<Verdict> {
+fn flat_warmth(results: &Results, label: Label) -> Option<Score> {
     let case = (label.scenario, label.measure, label.setup.size.partitions);
     at_most(results, label, label.at(10_000), 2.0)
         .filter(|_| case == (Scenario::WarmFailover, Measure::Applied, 1_000_000))
 }
 
-fn near_the_floor(results: &Results, label: Label) -> Option<Verdict> {
+fn near_the_floor(results: &Results, label: Label) -> Option<Score> {
     at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR)
         .filter(|_| is_main_reaction(label, Peer::Regent))
 }
 
-fn ten_times(results: &Results, label: Label, rival: Peer) -> Option<Verdict> {
+fn ten_times(results: &Results, label: Label, rival: Peer) -> Option<Score> {
     let (lead, mut figure) = ratio(results, label.of(rival), label)?;
     let floor = at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR);
     figure.extend(floor.as_ref().map(|floor| format!("; to the floor, {}", floor.figure)));
-    Some(Verdict { is_met: lead >= 10.0 || floor.is_some_and(|floor| floor.is_met), figure })
+    Some(Score { is_met: lead >= 10.0 || floor.is_some_and(|floor| floor.is_met), figure })
 }
 
-fn against_kafka(results: &Results, label: Label) -> Option<Verdict> {
+fn against_kafka(results: &Results, label: Label) -> Option<Score> {
     ten_times(results, label, Peer::Kafka).filter(|_| is_main_reaction(label, Peer::Takeover))
 }
 
-fn against_helix(results: &Results, label: Label) -> Option<Verdict> {
+fn against_helix(results: &Results, label: Label) -> Option<Score> {
     ten_times(results, label, Peer::Helix)
         .filter(|_| is_main_reaction(label, Peer::Regent) && label.setup.store == Store::Zookeeper)
 }
 
 /// Only Kafka's brokers do the work that KRaft's do, so it is their controller that is judged.
-fn against_kraft(results: &Results, label: Label) -> Option<Verdict> {
+fn against_kraft(results: &Results, label: Label) -> Option<Score> {
     at_most(results, label, label.of(Peer::Kraft), 1.0)
         .filter(|_| is_main_reaction(label, Peer::Takeover))
 }
 
 /// In a smaller cluster a process's fixed costs hide those of its partitions.
-fn small_memory(results: &Results, label: Label) -> Option<Verdict> {
+fn small_memory(results: &Results, label: Label) -> Option<Score> {
     let kind = memory_kind(label).filter(|_| label.setup.size.partitions >= 100_000)?;
     let verdict = under(results, label, 300.0)?;
-    Some(Verdict { figure: format!("{kind}: {}", verdict.figure), ..verdict })
+    Some(Score { figure: format!("{kind}: {}", verdict.figure), ..verdict })
 }
 
 fn memory_kind(label: Label) -> Option<&'static str> {
@@ -152,7 +152,7 @@ fn memory_kind(label: Label) -> Option<&'static str> {
     }
 }
 
-fn linear(results: &Results, label: Label) -> Option<Verdict> {
+fn linear(results: &Results, label: Label) -> Option<Score> {
     const LIMIT: f64 = 12.0;
     let tenth = label.at(label.setup.size.partitions / 10);
     let Some(kind) = memory_kind(label) else {
@@ -160,10 +160,10 @@ fn linear(results: &Results, label: Label) -> Option<Verdict> {
             .filter(|_| (label.setup.peer, label.measure) == (Peer::Regent, Measure::Reaction));
     };
     let growth = 10.0 * ratio(results, label, tenth)?.0;
-    Some(Verdict { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::ratio(growth)) })
+    Some(Score { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::ratio(growth)) })
 }
 
-fn quick_in_move(results: &Results, label: Label) -> Option<Verdict> {
+fn quick_in_move(results: &Results, label: Label) -> Option<Score> {
     under(results, label, 100.0).filter(|_| {
         (label.scenario, label.measure) == (Scenario::CrashDuringMove, Measure::FirstLed)
     })
@@ -174,10 +174,7 @@ mod tests {
     use super::*;
     use crate::figures::tests::{label, results};
 
-    fn is_met(
-        judge: fn(&Results, Label) -> Option<Verdict>,
-        runs: &[(Label, f64)],
-    ) -> Option<bool> {
+    fn is_met(judge: fn(&Results, Label) -> Option<Score>, runs: &[(Label, f64)]) -> Option<bool> {
         judge(&results(runs), runs[0].0).map(|verdict| verdict.is_met)
     }
 

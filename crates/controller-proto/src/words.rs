@@ -23,7 +23,9 @@ pub fn any_of(ids: &[BrokerId]) -> String {
 
 fn named(ids: &[BrokerId], conjunction: &str) -> String {
     let mut names: Vec<_> = ids.iter().take(MOST_NAMED).map(BrokerId::to_string).collect();
-    names.extend((ids.len() > MOST_NAMED).then(|| format!("{} more", ids.len() - MOST_NAMED)));
+    if ids.len() > MOST_NAMED {
+        names.push(format!("{} more", ids.len() - MOST_NAMED));
+    }
     series(&names, conjunction)
 }
 

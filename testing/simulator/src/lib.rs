@@ -20,6 +20,6 @@ mod search;
 mod world;
 
 pub use coverage::Coverage;
-pub use scenario::{Failure, Scenario};
+pub use scenario::{FailedSeed, Scenario};
 pub use search::{Branch, Explored, Opening};
 pub use world::World;

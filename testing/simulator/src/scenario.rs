@@ -23,7 +23,7 @@ pub struct Scenario {
 
 /// A scenario that breaks an invariant, cut down to the commands that it takes.
 #[derive(Clone, Debug)]
-pub struct Failure {
+pub struct FailedSeed {
     scenario: Scenario,
     cause: String,
     trace: Vec<String>,
@@ -89,7 +89,7 @@ impl Scenario {
     }
 
     /// Drops as many actions as it can while the run still fails with `cause` or otherwise.
-    pub fn shrink(mut self, mut cause: String) -> Failure {
+    pub fn shrink(mut self, mut cause: String) -> FailedSeed {
         let mut span = self.actions.len().max(1);
         loop {
             let (before, mut start) = (self.actions.len(), 0);
@@ -102,7 +102,7 @@ impl Scenario {
                 }
             }
             if span == 1 && self.actions.len() == before {
-                return Failure { trace: self.trace(), scenario: self, cause };
+                return FailedSeed { trace: self.trace(), scenario: self, cause };
             }
             span = span.div_ceil(2);
         }
@@ -117,7 +117,7 @@ impl Scenario {
     }
 }
 
-impl fmt::Display for Failure {
+impl fmt::Display for FailedSeed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Scenario { seed, setup, actions } = &self.scenario;
         writeln!(f, "seed {seed} fails, and cut down it still does: {}", self.cause)?;
@@ -245,7 +245,9 @@ impl Author {
         setup.extend(
             (self.nodes > self.brokers).then(|| format!("node {} role=controller", self.nodes)),
         );
-        setup.extend((self.random.u8(..4) == 0).then(|| "node 2 role=broker".to_owned()));
+        if self.random.u8(..4) == 0 {
+            setup.push("node 2 role=broker".to_owned());
+        }
         setup.push(format!("start {}; wait 500", self.all()));
         setup.extend(TOPICS.map(|topic| self.create(topic)));
         let (trouble, pace) = (self.one_of(&[0, 0, 3, 15, 50]), self.one_of(&[20, 50, 500]));

@@ -15,14 +15,14 @@ use super::view::{parse_ids, partition};
 
 const TOPIC_RESOURCE: i8 = 2;
 
-pub(super) struct Desk<'a> {
+pub(super) struct AdminClient<'a> {
     pub(super) address: &'a str,
     /// Whether to wait for a request to take effect. Kafka may wait in vain, as for dead brokers.
     /// Without the wait it says that what it has accepted has timed out.
     pub(super) waits: bool,
 }
 
-impl Desk<'_> {
+impl AdminClient<'_> {
     pub(super) fn ask(&self, words: &[&str]) -> Result<ErrorCode> {
         let accepted = |code| match code {
             ErrorCode::REQUEST_TIMED_OUT if !self.waits => ErrorCode::NONE,

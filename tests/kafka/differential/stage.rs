@@ -7,7 +7,7 @@ use integration_tests::{Id, Metadata, Tree, partition_list, regent, same};
 use test_servers::{Broker, Kafka, Process, eventually, free_port};
 
 use super::recording::Turn;
-use super::requests::Desk;
+use super::requests::AdminClient;
 use super::view::{self, ELECTIONS, View};
 use super::{BROKERS, rest};
 use crate::brokers::Brokers;
@@ -92,10 +92,11 @@ impl Stage<'_> {
             ["put", path, ref data @ ..] => self.brokers.store.put(path, data.concat())?,
             ref request => {
                 let desk = match self.takeovers.last() {
-                    Some(Takeover { address, .. }) => Desk { address, waits: true },
-                    None => {
-                        Desk { address: self.brokers.broker(controller)?.address(), waits: false }
-                    }
+                    Some(Takeover { address, .. }) => AdminClient { address, waits: true },
+                    None => AdminClient {
+                        address: self.brokers.broker(controller)?.address(),
+                        waits: false,
+                    },
                 };
                 let code = desk.ask(request)?;
                 return Ok(code.is_error().then(|| code.to_string()));

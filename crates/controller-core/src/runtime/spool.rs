@@ -47,7 +47,9 @@ fn make_room(folder: &Path, id: BrokerId, bytes: u64) -> io::Result<PathBuf> {
     let mut earlier: Vec<(u32, _)> = Vec::new();
     for entry in fs::read_dir(folder)? {
         let entry = entry?;
-        earlier.extend(entry.file_name().to_str().and_then(number_in).map(|it| (it, entry)));
+        if let Some(number) = entry.file_name().to_str().and_then(number_in) {
+            earlier.push((number, entry));
+        }
     }
     earlier.sort_unstable_by_key(|&(number, _)| std::cmp::Reverse(number));
     let mut total = 0;

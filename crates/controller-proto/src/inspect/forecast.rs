@@ -74,7 +74,7 @@ pub struct Impact {
     pub offline: usize,
     /// Those that would get a leader which may lack committed records.
     pub unclean: usize,
-    /// Those that would newly have a leader but too few in-sync replicas, whatever else befalls them.
+    /// Those that would newly have a leader but too few in-sync replicas, whatever else happens to them.
     pub under_min_isr: usize,
     /// Those of the touched that have no leader now, and would get none.
     pub already_offline: usize,
@@ -86,7 +86,7 @@ pub struct Consequence {
     /// The partition. In JSON its `topic` and `partition` stand at the top.
     #[serde(flatten)]
     pub partition: TopicPartition,
-    /// The gravest thing that would befall it.
+    /// The gravest thing that would happen to it.
     pub fate: Fate,
     /// All of it in words.
     pub text: String,

@@ -75,7 +75,9 @@ impl World {
             ];
             let shown = counts.iter().filter(|(_, count)| *count > 0);
             let shown: Vec<_> = shown.map(|(name, count)| format!("{name}={count}")).collect();
-            lines.extend((!shown.is_empty()).then(|| format!("{id} counts {}", shown.join(" "))));
+            if !shown.is_empty() {
+                lines.push(format!("{id} counts {}", shown.join(" ")));
+            }
         }
         self.say_all(lines);
     }

@@ -47,13 +47,17 @@ impl Records {
     }
 
     pub(super) fn dispute(&mut self) {
-        self.acknowledged.iter_mut().for_each(|it| it.is_disputed = true);
+        for it in &mut self.acknowledged {
+            it.is_disputed = true;
+        }
     }
 
     /// The store has forgotten who held what in which epoch.
     pub(super) fn forget_epochs(&mut self) {
         self.is_deceived = true;
-        self.acknowledged.iter_mut().for_each(|it| it.held_in = LeaderEpoch(0));
+        for it in &mut self.acknowledged {
+            it.held_in = LeaderEpoch(0);
+        }
     }
 }
 

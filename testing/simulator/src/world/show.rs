@@ -24,7 +24,9 @@ impl World {
                 .map(|(it, log)| format!("{}:{}", it.partition, log.len()))
                 .collect();
             held.sort();
-            lines.extend((!held.is_empty()).then(|| format!("disk {id} {}", held.join(" "))));
+            if !held.is_empty() {
+                lines.push(format!("disk {id} {}", held.join(" ")));
+            }
         }
         lines.join("\n")
     }
@@ -83,8 +85,9 @@ impl World {
         let StoredPartition { replica, assignment, state } = stored;
         let mut fields = vec![replica.partition.to_string()];
         let mut field = |name: &str, ids: &[BrokerId]| {
-            fields
-                .extend((!ids.is_empty()).then(|| format!("{name}={}", list(ids.iter().copied()))));
+            if !ids.is_empty() {
+                fields.push(format!("{name}={}", list(ids.iter().copied())));
+            }
         };
         field("replicas", assignment.replicas());
         field("adding", assignment.adding());
@@ -98,11 +101,15 @@ impl World {
             field("isr", &isr);
             field("eligible", &state.eligible.iter().map(|member| member.id).collect::<Vec<_>>());
             field("unheard", &state.unheard.iter().filter_map(|it| it.broker).collect::<Vec<_>>());
-            fields.extend(exactly.then(|| format!("epoch={}", state.leader_epoch)));
+            if exactly {
+                fields.push(format!("epoch={}", state.leader_epoch));
+            }
         }
         let acknowledged =
             self.history.partitions.get(replica).map_or(0, |it| it.records.acknowledged.len());
-        fields.extend((acknowledged > 0).then(|| format!("acknowledged={acknowledged}")));
+        if acknowledged > 0 {
+            fields.push(format!("acknowledged={acknowledged}"));
+        }
         fields.join(" ")
     }
 }

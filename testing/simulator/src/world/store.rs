@@ -127,7 +127,10 @@ impl World {
         let mail = StoreMail::Call { caller, call, term, sent: self.now };
         if is_held && self.store.delay_next_write.remove(&caller.address.id) {
             self.store.delayed.push(mail);
-            return timeout.into_iter().for_each(|timeout| self.after(TIMEOUT, timeout));
+            if let Some(timeout) = timeout {
+                self.after(TIMEOUT, timeout);
+            }
+            return;
         }
         match self.store.held.get_mut(&caller.address.id).filter(|_| is_held) {
             Some(held) => held.push(mail),
@@ -274,7 +277,9 @@ impl World {
         for (&caller, watch) in self.store.watches.iter().filter(|(_, watch)| !watch.is_broken) {
             let paths: BTreeSet<_> =
                 changed.iter().filter(|path| watch.select.covers(path)).cloned().collect();
-            notices.extend((!paths.is_empty()).then_some((caller, paths)));
+            if !paths.is_empty() {
+                notices.push((caller, paths));
+            }
         }
         for (caller, paths) in notices {
             match self.travel(Party::Store, caller.party()) {

@@ -109,8 +109,12 @@ impl World {
             .collect();
         found.extend(self.unfinished_plan());
         for (name, topic) in self.stored_topics() {
-            found.extend(topic.id.is_none().then(|| format!("{name} has no id")));
-            found.extend(topic.deleting.then(|| format!("{name} is being deleted")));
+            if topic.id.is_none() {
+                found.push(format!("{name} has no id"));
+            }
+            if topic.deleting {
+                found.push(format!("{name} is being deleted"));
+            }
             let retiring = topic.retiring.into_iter();
             found.extend(retiring.map(|(index, ids)| {
                 format!("{name}-{index} has yet to be deleted on {}", list(ids))
