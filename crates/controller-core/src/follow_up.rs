@@ -38,7 +38,8 @@ pub(crate) enum FollowUp {
     Announce(PartitionKey),
     /// Send every broker all metadata afresh.
     AnnounceAll,
-    /// Send a broker the LeaderAndIsr or StopReplica that its replica is due.
+    /// Send a broker the LeaderAndIsr or StopReplica that its replica is due. See
+    /// [`ChannelManager::send`](crate::channels::ChannelManager::send).
     SendRole(BrokerId, PartitionKey),
     /// The same for a new leader, which goes ahead of that broker's other replicas.
     SendRoleFirst(BrokerId, PartitionKey),

@@ -48,6 +48,8 @@ impl Takeover {
     /// Node `id`, which must be no broker's, for the Kafka cluster in `cluster`'s store.
     ///
     /// If `cluster` has [TLS](Cluster::with_transport), that is used for the `SSL` listeners.
+    ///
+    /// The store must be `coord-zookeeper` itself. A wrapper around it hides its ACLs from the checks.
     pub fn new(cluster: &Cluster, id: impl Into<BrokerId>, ports: Vec<Port>) -> Self {
         let store = Arc::clone(cluster.store());
         let security = Security { transport: cluster.transport().clone(), ..Security::default() };

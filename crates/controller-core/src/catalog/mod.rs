@@ -10,8 +10,9 @@ pub(crate) mod topic;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
+use std::ops::Deref;
 
-use controller_proto::{Digest, TopicRef};
+use controller_proto::{Digest, RequestError, TopicRef};
 use replica_fsm::{Assignment, BrokerId, Moment, ReplicaState, TopicId, TopicName, TopicPartition};
 use smallvec::SmallVec;
 
@@ -19,6 +20,7 @@ use self::counts::Counts;
 use self::hosted::Hosted;
 use self::keys::{PartitionKey, TopicKey};
 use self::topic::{Partition, Replica, Topic};
+use crate::env::Env;
 use crate::shared::Shared;
 
 #[derive(Clone, Debug, Default)]
@@ -49,8 +51,9 @@ impl Catalog {
         self.topics.get(&key)
     }
 
-    pub(crate) fn key_of(&self, name: &str) -> Option<TopicKey> {
-        self.by_name.get(name).copied()
+    /// By a name that has not been checked, with the catalog's own copy of it.
+    pub(crate) fn look_up(&self, name: &str) -> Option<(TopicName, TopicKey)> {
+        self.by_name.get_key_value(name).map(|(name, &key)| (name.clone(), key))
     }
 
     pub(crate) fn named(&self, name: &TopicName) -> Option<(TopicKey, &Topic)> {
@@ -116,6 +119,20 @@ impl Catalog {
         self.partition_count
     }
 
+    /// Whether the cluster may have `more` partitions, the last of them for topic `name`.
+    pub(crate) fn check_room(
+        &self,
+        env: &Env,
+        name: &TopicName,
+        more: usize,
+    ) -> Result<(), RequestError> {
+        let limit = env.settings.max_partitions;
+        if self.partition_count + more > limit {
+            return Err(RequestError::TooManyPartitions { topic: name.clone(), limit });
+        }
+        Ok(())
+    }
+
     pub(crate) fn counts(&self) -> Counts {
         self.counts
     }
@@ -125,49 +142,7 @@ impl Catalog {
     }
 }
 
-/// For the partition state machine.
-impl Catalog {
-    pub(crate) fn partition_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {
-        self.topic_mut(key.topic)?.partitions.get_mut(key.position())
-    }
-
-    /// Changes a partition's stored state, and keeps the counts right.
-    pub(crate) fn change_state(&mut self, key: PartitionKey, change: impl FnOnce(&mut Partition)) {
-        let Some(topic) = self.topics.get_mut(&key.topic) else { return };
-        let Some(partition) = topic.partitions.get_mut(key.position()) else { return };
-        if topic.deleting {
-            return change(partition);
-        }
-        self.counts.remove(partition);
-        change(partition);
-        self.counts.add(partition);
-    }
-
-    pub(crate) fn visit_hosted(
-        &mut self,
-        broker: BrokerId,
-        mut visit: impl FnMut(PartitionKey, &mut Partition),
-    ) {
-        for key in self.hosted.by(broker) {
-            let topic = self.topics.get_mut(&key.topic);
-            let partition = topic.and_then(|topic| topic.partitions.get_mut(key.position()));
-            debug_assert!(partition.is_some(), "the index lists only partitions that exist");
-            if let Some(partition) = partition {
-                visit(key, partition);
-            }
-        }
-    }
-
-    pub(crate) fn update_digest(&mut self, key: PartitionKey) {
-        let Some(topic) = self.topic_mut(key.topic) else { return };
-        let Some(partition) = topic.partitions.get(key.position()) else { return };
-        let new = Digest::of(topic.info(key, partition));
-        let old = std::mem::replace(&mut topic.partitions[key.position()].digest, new);
-        topic.digest.replace(old, new);
-    }
-}
-
-/// For the topic manager.
+/// For the topic manager, which alone holds the catalog mutably.
 impl Catalog {
     pub(crate) fn topic_mut(&mut self, key: TopicKey) -> Option<&mut Topic> {
         self.topics.get_mut(&key)
@@ -261,7 +236,61 @@ impl Catalog {
                 self.hosted.add(id, key);
             }
         }
-        self.change_state(key, |partition| partition.assignment = assignment.clone());
+        PartitionsMut(self)
+            .change_state(key, |partition| partition.assignment = assignment.clone());
         true
+    }
+}
+
+/// Lets the partition state machine change partitions, and only read the rest of the catalog.
+#[derive(Debug)]
+pub(crate) struct PartitionsMut<'a>(pub(crate) &'a mut Catalog);
+
+impl Deref for PartitionsMut<'_> {
+    type Target = Catalog;
+
+    fn deref(&self) -> &Catalog {
+        self.0
+    }
+}
+
+impl PartitionsMut<'_> {
+    pub(crate) fn partition_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {
+        self.0.topic_mut(key.topic)?.partitions.get_mut(key.position())
+    }
+
+    /// Changes a partition's stored state, and keeps the counts right.
+    pub(crate) fn change_state(&mut self, key: PartitionKey, change: impl FnOnce(&mut Partition)) {
+        let Some(topic) = self.0.topics.get_mut(&key.topic) else { return };
+        let Some(partition) = topic.partitions.get_mut(key.position()) else { return };
+        if topic.deleting {
+            return change(partition);
+        }
+        self.0.counts.remove(partition);
+        change(partition);
+        self.0.counts.add(partition);
+    }
+
+    pub(crate) fn visit_hosted(
+        &mut self,
+        broker: BrokerId,
+        mut visit: impl FnMut(PartitionKey, &mut Partition),
+    ) {
+        for key in self.0.hosted.by(broker) {
+            let topic = self.0.topics.get_mut(&key.topic);
+            let partition = topic.and_then(|topic| topic.partitions.get_mut(key.position()));
+            debug_assert!(partition.is_some(), "the index lists only partitions that exist");
+            if let Some(partition) = partition {
+                visit(key, partition);
+            }
+        }
+    }
+
+    pub(crate) fn update_digest(&mut self, key: PartitionKey) {
+        let Some(topic) = self.0.topic_mut(key.topic) else { return };
+        let Some(partition) = topic.partitions.get(key.position()) else { return };
+        let new = Digest::of(topic.info(key, partition));
+        let old = std::mem::replace(&mut topic.partitions[key.position()].digest, new);
+        topic.digest.replace(old, new);
     }
 }

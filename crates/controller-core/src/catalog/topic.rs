@@ -42,7 +42,7 @@ pub(crate) struct Partition {
     pub(crate) status: PartitionState,
     /// The assigned replicas, and those moved away that have yet to be deleted.
     pub(crate) replicas: SmallVec<[Replica; 3]>,
-    /// Changes only within `Catalog::change_state`.
+    /// Changes only within `PartitionsMut::change_state`.
     pub(crate) stored: Option<StateZnode>,
     /// Of the state znode, if there is one.
     pub(crate) version: Option<Version>,

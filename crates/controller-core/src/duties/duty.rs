@@ -9,7 +9,7 @@ use crate::context::Context;
 use crate::follow_up::FollowUps;
 use crate::rounds::plan::RoundPlan;
 
-/// A job of the controller that keeps to itself. It reads the [`Context`], and changes only its own
+/// A part of the controller's work that no other part depends on. It reads the [`Context`], and changes only its own
 /// state. Whatever else it wants, it returns: writes in the [`RoundPlan`], the rest as [`FollowUps`].
 ///
 /// That state ends with the term. So it is a copy of the store, or a to-do list that the next
@@ -25,8 +25,8 @@ pub(crate) trait Duty {
         None
     }
 
-    /// Called in every step. The duty compares `cx.env.now` with its deadline itself, and must move
-    /// or clear one that has passed.
+    /// Called in every step, also before `cx.env.is_loaded`, so start a timer at [`Change::Loaded`].
+    /// The duty compares `cx.env.now` with its deadline, and must move or clear one that has passed.
     fn handle_timeout(&mut self, _cx: &Context, _out: &mut FollowUps) {}
 
     /// Like [`Self::plan`], for writes that go before admin requests, and so overrule those.

@@ -183,7 +183,7 @@ fn reclaim_partitions(
     if more == 0 {
         return Ok(());
     }
-    cx.topics.check_room(&cx.env, name, plan.new_partitions + more)?;
+    cx.catalog().check_room(&cx.env, name, plan.new_partitions + more)?;
     // One that nobody has claimed goes where the next lies, until its own holders turn up.
     for index in (0..).map(PartitionIndex).skip(znode.partitions.len()).take(more) {
         let ids = holders.range(index..).next().into_iter().flat_map(|(_, ids)| ids).copied();

@@ -272,8 +272,11 @@ impl Waits<'_> {
     }
 
     fn queue_wait(&self) -> Option<Pending> {
-        let QueuedMove { to, behind, since } =
-            self.duties.reassignments.queued_move(self.cx, &self.topic.name_of(self.key))?;
+        let QueuedMove { to, behind, since } = self
+            .duties
+            .reassignments
+            .stored_plan
+            .queued_move(self.cx, &self.topic.name_of(self.key))?;
         let mut until = None;
         let (brokers, why, remedy) = match behind {
             Behind::Blocker(why @ MoveBlocker::BrokerDown(id)) => {

@@ -12,7 +12,7 @@ use super::dirty::{DirtyPartitions, Priority};
 use super::elections::Elections;
 use super::replicas::{goals, move_partition, move_replica, take_offline};
 use crate::brokers::{BrokerChange, BrokerManager};
-use crate::catalog::Catalog;
+use crate::catalog::PartitionsMut;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Flaw, Replica};
 use crate::env::Env;
@@ -25,7 +25,7 @@ use crate::rounds::plan::RoundPlan;
 pub(crate) struct PartitionStateMachine<'a> {
     pub(crate) env: &'a Env,
     pub(crate) brokers: &'a BrokerManager,
-    pub(crate) catalog: &'a mut Catalog,
+    pub(crate) catalog: PartitionsMut<'a>,
     pub(crate) elections: &'a mut Elections,
     pub(crate) dirty: &'a mut DirtyPartitions,
     pub(crate) out: &'a mut FollowUps,
@@ -33,7 +33,8 @@ pub(crate) struct PartitionStateMachine<'a> {
 
 /// Events, which only mark partitions as dirty.
 impl PartitionStateMachine<'_> {
-    /// This costs what the broker holds, not what the cluster holds.
+    /// Marks the broker's partitions, which the next round hands to [`Self::plan`]. This costs what the
+    /// broker holds, not what the cluster holds.
     pub(crate) fn handle_broker_change(&mut self, change: &BrokerChange) {
         if change.has_gone {
             self.elections.forget_logs_of(change.id);
@@ -204,10 +205,6 @@ impl PartitionStateMachine<'_> {
             (false, Some(_), None) => PartitionState::Online,
             (false, Some(_), Some(_)) => PartitionState::Offline,
         };
-        debug_assert!(
-            status != PartitionState::Online || partition.leader().is_some(),
-            "a partition without a leader waits for something"
-        );
         if topic.deleting {
             self.out.push(FollowUp::CheckDeletion(key.topic));
         }

@@ -44,7 +44,7 @@ pub(super) fn create_topic(
     let partitions = lay_out(cx, random, name, topic.layout)?;
     let count = partitions.len();
     plan.count_turns(count);
-    cx.topics.check_room(&cx.env, name, plan.new_partitions + count)?;
+    cx.catalog().check_room(&cx.env, name, plan.new_partitions + count)?;
     let id = TopicId::from_random(random.u128(..));
     let response = Response::Created {
         id: (!validate_only).then_some(id),
@@ -105,7 +105,7 @@ pub(super) fn add_partitions(
         znode.partitions.extend(placement.extend(present..total, first.preferred()));
     }
     plan.count_turns(added);
-    cx.topics.check_room(&cx.env, name, plan.new_partitions + added)?;
+    cx.catalog().check_room(&cx.env, name, plan.new_partitions + added)?;
     if !plan.fits(&[Op::create(Key::Topic(name.clone()).path(), znode.encode())], SPARE_BYTES) {
         return Err(cx.env.too_large(name));
     }

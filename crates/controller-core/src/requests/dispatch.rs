@@ -1,4 +1,4 @@
-//! Hands each request to the code that serves it, as Kafka's `ControllerApis` does.
+//! Hands each request to the code that serves it.
 
 use controller_proto::{Outcome, Request, RequestError, Response};
 use replica_fsm::{Assignment, TopicName, TopicPartition};
@@ -8,6 +8,7 @@ use super::create::{self, NewTopic};
 use super::{alter_isr, config, delete, elect, shutdown};
 use crate::context::Context;
 use crate::duties::Duties;
+use crate::duties::reassignments::intake;
 use crate::follow_up::FollowUps;
 use crate::job::{Job, Progress, Until};
 use crate::rounds::plan::RoundPlan;
@@ -45,7 +46,9 @@ pub(crate) fn plan_request(
         Request::Reassign { partition, target } => {
             duties.reassignments.reassign(cx, job, partition, target.as_ref(), plan, out)
         }
-        Request::Balance(request) => duties.reassignments.balance(cx, job, request, plan),
+        Request::Balance(request) => {
+            intake::balance(cx, &duties.reassignments.stored_plan, job, request, plan)
+        }
         Request::ListReassignments => {
             Ok(Progress::Done(Response::Moves(list(cx, Assignment::is_moving, plan))))
         }

@@ -103,7 +103,8 @@ impl Watches {
         Self { starting: scopes.keys().copied().collect(), scopes, loading, has_read_all: false }
     }
 
-    /// A watch is only a hint: it marks znodes as stale, and the next round reads them.
+    /// A watch is only a hint: it marks znodes as stale, and the next round reads them. See
+    /// [`Term::advance`](crate::term::Term::advance).
     pub(crate) fn handle_notice(
         &mut self,
         ticket: Ticket,

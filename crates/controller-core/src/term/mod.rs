@@ -1,7 +1,7 @@
 //! One node's time as controller. Resigning drops the [`Term`], and all that it knew with it.
 //!
-//! The term decides nothing itself. It holds the owners of the state, hands each input to the one
-//! that it concerns, and carries out the [`FollowUp`]s that they return.
+//! The term holds the owners of the state, and decides who goes when. It hands each input to the
+//! owner that it concerns, and carries out the [`FollowUp`]s that they return.
 //!
 //! An input only leaves a note: a znode is stale, a partition is dirty, a request waits. Rounds then
 //! work the notes off: **read** the stale znodes, **plan** a bounded slice of writes, persist them,
@@ -12,6 +12,7 @@
 mod forecast;
 pub(crate) mod what_if;
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 
 use controller_proto::{
@@ -19,16 +20,17 @@ use controller_proto::{
     SessionInfo, StoreAnswer, Summary, Ticket, Trigger,
 };
 use coord_api::{ZPath, Znode};
-use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicName};
 use znodes::{ClusterId, Folder, Key};
 
 use crate::brokers::BrokerChange;
 use crate::brokers::holds::HoldCause;
 use crate::catalog::counts::Counts;
+use crate::catalog::keys::TopicKey;
 use crate::channels::ChannelManager;
 use crate::context::Context;
 use crate::duties::Duties;
-use crate::duties::duty::Change;
+use crate::duties::duty::{Change, Duty};
 use crate::election::fence::ControllerFence;
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
@@ -65,7 +67,7 @@ pub(crate) struct Term {
     must_replan: bool,
     random: fastrand::Rng,
     follow_ups: FollowUps,
-    out: Outbox,
+    outbox: Outbox,
 }
 
 /// What the controller calls.
@@ -78,7 +80,7 @@ impl Term {
         session: SessionInfo,
         settings: Settings,
         random: fastrand::Rng,
-        mut out: Outbox,
+        mut outbox: Outbox,
     ) -> Self {
         let mut context = Context::new(Env {
             id,
@@ -92,7 +94,7 @@ impl Term {
             restored_at: None,
         });
         Self {
-            watches: Watches::start(fence.is_none(), &mut context.stale, &mut out),
+            watches: Watches::start(fence.is_none(), &mut context.stale, &mut outbox),
             context,
             duties: Duties::default(),
             rounds: Rounds::new(fence),
@@ -103,7 +105,7 @@ impl Term {
             must_replan: false,
             random,
             follow_ups: FollowUps::default(),
-            out,
+            outbox,
         }
     }
 
@@ -111,7 +113,7 @@ impl Term {
     pub(crate) fn take_over(&mut self, fence: ControllerFence) {
         self.context.env.epoch = Some(fence.epoch);
         self.rounds.set_fence(fence);
-        let barrier = self.watches.catch_up(&self.context.env, fence, &mut self.out);
+        let barrier = self.watches.catch_up(&self.context.env, fence, &mut self.outbox);
         self.duties.notices.delete(barrier);
     }
 
@@ -121,29 +123,31 @@ impl Term {
     }
 
     pub(crate) fn handle_store_answer(&mut self, ticket: Ticket, answer: StoreAnswer) {
-        let Self { context: cx, watches, rounds, out, .. } = self;
+        let Self { context: cx, watches, rounds, outbox, .. } = self;
         match answer {
             StoreAnswer::Notice(notice) => {
-                watches.handle_notice(ticket, notice, &mut cx.stale, out);
+                watches.handle_notice(ticket, notice, &mut cx.stale, outbox);
             }
             StoreAnswer::Read(result) => {
-                if let Some(read) = rounds.handle_read(&cx.env, ticket, result, out) {
-                    self.handle_read(read);
+                if let Some(read) = rounds.handle_read(&cx.env, ticket, result, outbox) {
+                    self.apply_read(read);
                 }
             }
             StoreAnswer::Commit(result) if cx.env.is_loaded => {
-                let landed = rounds.handle_commit(cx.env.now, ticket, &result, out);
+                let landed = rounds.handle_commit(cx.env.now, ticket, &result, outbox);
                 self.apply(landed);
-                self.send_writes();
+                self.keep_writing();
             }
             // The only write before that is an elected standby's barrier.
-            StoreAnswer::Commit(Err(_)) => watches.handle_failed_commit(ticket, &mut cx.stale, out),
+            StoreAnswer::Commit(Err(_)) => {
+                watches.handle_failed_commit(ticket, &mut cx.stale, outbox);
+            }
             StoreAnswer::Commit(Ok(_)) => {}
         }
     }
 
     pub(crate) fn handle_broker_answer(&mut self, ticket: Ticket, answer: Answer) {
-        match self.channels.handle_answer(&self.context, ticket, answer, &mut self.out) {
+        match self.channels.handle_answer(&self.context, ticket, answer, &mut self.outbox) {
             Some((broker, envelope, Answer::Done(statuses))) => {
                 self.partitions().handle_answer(
                     broker,
@@ -165,7 +169,7 @@ impl Term {
     }
 
     pub(crate) fn handle_call(&mut self, id: CallId, requests: Vec<Request>) {
-        self.requests.handle_call(id, requests, &mut self.out);
+        self.requests.handle_call(id, requests, &mut self.outbox);
     }
 
     pub(crate) fn allow_unclean(&mut self, allowed: bool) {
@@ -183,9 +187,9 @@ impl Term {
         } else {
             self.handle_timeouts();
             self.advance_round();
-            self.channels.send(&self.context, &mut self.out);
+            self.channels.send(&self.context, &mut self.outbox);
             let have_all_heard = |pass| self.channels.have_all_heard(pass);
-            self.requests.release_replies(self.context.env.now, have_all_heard, &mut self.out);
+            self.requests.release_replies(self.context.env.now, have_all_heard, &mut self.outbox);
             Ok(())
         };
         self.follow_ups.end_step();
@@ -199,7 +203,7 @@ impl Term {
             self.watches.deadline(),
             self.context.elections.deadline(),
             self.context.brokers.holds().deadline(),
-            self.duties.iter().filter_map(super::duties::duty::Duty::deadline).min(),
+            self.duties.iter().filter_map(Duty::deadline).min(),
             self.channels.deadline(),
             self.requests.deadline(),
             self.summarizer.deadline(),
@@ -208,17 +212,17 @@ impl Term {
     }
 
     pub(crate) fn drain_into(&mut self, outputs: &mut Vec<Output>) {
-        self.out.drain_into(outputs);
+        self.outbox.drain_into(outputs);
     }
 
     pub(crate) fn end(mut self, outputs: &mut Vec<Output>) {
         let summary = self.summarizer.take();
         self.report_summary(summary);
-        let Self { watches, channels, requests, mut out, .. } = self;
-        watches.end(&mut out);
-        channels.end(&mut out);
-        requests.end(&mut out);
-        out.drain_into(outputs);
+        let Self { watches, channels, requests, mut outbox, .. } = self;
+        watches.end(&mut outbox);
+        channels.end(&mut outbox);
+        requests.end(&mut outbox);
+        outbox.drain_into(outputs);
     }
 
     pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {
@@ -270,12 +274,12 @@ impl Term {
                 self.plan_and_write();
             }
         }
-        let Self { context: cx, watches, rounds, out, .. } = self;
+        let Self { context: cx, watches, rounds, outbox, .. } = self;
         if rounds.is_idle() && !cx.stale.is_empty() {
             rounds.begin_read(watches.next_read(&mut cx.stale));
         }
         let is_new = |name: &_| watches.is_last_read() || cx.catalog().named(name).is_none();
-        rounds.call_store(&cx.env, is_new, out);
+        rounds.call_store(&cx.env, is_new, outbox);
     }
 
     fn round_deadline(&self) -> Option<Moment> {
@@ -291,7 +295,7 @@ impl Term {
     /// A timer only leaves a note for the next round, as any other input does.
     fn handle_timeouts(&mut self) {
         let now = self.context.env.now;
-        self.watches.handle_timeout(now, &mut self.context.stale, &mut self.out);
+        self.watches.handle_timeout(now, &mut self.context.stale, &mut self.outbox);
         let is_returning = self.duties.leader_rebalance.is_returning();
         let summary = self.summarizer.handle_timeout(now, self.is_busy(), is_returning);
         self.report_summary(summary);
@@ -315,7 +319,7 @@ impl Term {
                 self.handle_trigger(Trigger::HoldEnded);
             }
             if cause == HoldCause::Brake {
-                self.out.event(Event::BrakeReleased);
+                self.outbox.event(Event::BrakeReleased);
                 self.must_replan = true;
             }
             if let HoldCause::Emptied(id) = cause {
@@ -338,24 +342,20 @@ impl Term {
 
 /// Read: bringing the context in line with the store.
 impl Term {
-    fn handle_read(&mut self, Read { asked, znodes, recovery }: Read) {
+    fn apply_read(&mut self, Read { asked, znodes, recovery }: Read) {
         if let Some(recovery) = recovery {
             self.recover(recovery);
         }
         let has_all_topics = asked.has_all_topics();
+        // A known znode that the read has not found is handed on as `None`. That is how a death shows.
         let found = asked.match_up(znodes, |folder| self.known_in(folder));
         for path in &found.invalid {
-            self.out.warn(invalid_name(path));
+            self.outbox.warn(invalid_name(path));
         }
         for (key, znode) in found.znodes {
             self.handle_znode(key, znode.as_ref(), has_all_topics);
         }
-        for znode in found.states {
-            self.handle_state(&znode.path, Some(&znode));
-        }
-        for path in &found.absent_states {
-            self.handle_state(path, None);
-        }
+        self.handle_states(found.states, &found.absent_states);
         self.finish_broker_changes();
         if self.watches.finish_read(has_all_topics, &self.context.stale) {
             self.finish_loading();
@@ -369,44 +369,51 @@ impl Term {
     /// Hands a znode to its owner. There is no wildcard arm, so a new key does not compile until it
     /// has one.
     fn handle_znode(&mut self, key: Key, znode: Option<&Znode>, has_all_topics: bool) {
-        let Self { context: cx, duties, follow_ups: out, .. } = self;
+        let Self { context: cx, duties, follow_ups, .. } = self;
         match key {
             Key::Broker(id) => {
-                let change =
-                    cx.brokers.handle_registration(&cx.env, cx.topics.catalog(), id, znode, out);
-                self.handle_broker_change(change);
+                let change = cx.brokers.handle_registration(
+                    &cx.env,
+                    cx.topics.catalog(),
+                    id,
+                    znode,
+                    follow_ups,
+                );
+                self.spread_broker_change(change);
             }
             Key::Leaving(id) => {
                 let change =
                     cx.brokers.handle_leaving_mark(&cx.env, cx.topics.catalog(), id, znode);
-                self.handle_broker_change(change);
+                self.spread_broker_change(change);
             }
             Key::Session(id, session) => cx.brokers.handle_session(id, session, znode),
             Key::Drained(id) => cx.brokers.handle_drain_mark(id, znode),
 
             Key::Topic(name) if cx.env.is_loaded => {
-                cx.topics.handle_topic(&cx.env, &name, znode, out);
+                cx.topics.handle_topic(&cx.env, &name, znode, follow_ups);
             }
             Key::Topic(name) => {
                 let has_states = has_all_topics || self.watches.is_last_read();
-                if let Some(dropped) = cx.topics.load_topic(&cx.env, &name, znode, has_states, out)
+                if let Some(dropped) =
+                    cx.topics.load_topic(&cx.env, &name, znode, has_states, follow_ups)
                 {
                     self.unsettled.remove_topic(dropped);
                 }
             }
-            Key::TopicConfig(name) => cx.topics.handle_config(&name, znode, out),
-            Key::DeleteTopic(name) => cx.topics.handle_deletion_marker(name, znode, out),
+            Key::TopicConfig(name) => cx.topics.handle_config(&name, znode, follow_ups),
+            Key::DeleteTopic(name) => cx.topics.handle_deletion_marker(name, znode, follow_ups),
             Key::Deleted(id) => cx.topics.handle_tombstone(id, znode),
-            Key::State(_) => self.handle_state(&key.path(), znode),
 
-            Key::Reassign => duties.reassignments.handle_request_znode(cx, znode, out),
-            Key::Plan => duties.reassignments.handle_plan_head(cx, znode, out),
-            Key::PlanPart(number) => duties.reassignments.handle_plan_part(cx, number, znode),
-            Key::PreferredElection(spelling) => {
-                duties.election_znodes.handle_znode(spelling, znode, out);
+            Key::Reassign => duties.reassignments.znode.handle_znode(cx, znode, follow_ups),
+            Key::Plan => duties.reassignments.stored_plan.handle_head(cx, znode, follow_ups),
+            Key::PlanPart(number) => {
+                duties.reassignments.stored_plan.handle_part(cx, number, znode);
             }
-            Key::IsrChange(_) => duties.notices.handle_isr_change(key, znode, out),
-            Key::DiskFailure(_) => duties.notices.handle_disk_failure(cx, key, znode, out),
+            Key::PreferredElection(spelling) => {
+                duties.election_znodes.handle_znode(spelling, znode, follow_ups);
+            }
+            Key::IsrChange(_) => duties.notices.handle_isr_change(key, znode, follow_ups),
+            Key::DiskFailure(_) => duties.notices.handle_disk_failure(cx, key, znode, follow_ups),
             Key::ConfigChange(_) => duties.notices.handle_config_change(cx.env.now, key, znode),
 
             Key::ClusterId => {
@@ -421,8 +428,10 @@ impl Term {
                 }
             }
 
-            // These belong to the controller election, to the nodes, or to takeover.
-            Key::Controller
+            // States go through `handle_states`. The rest belong to the controller election, to the
+            // nodes, or to takeover.
+            Key::State(_)
+            | Key::Controller
             | Key::ControllerEpoch
             | Key::Term(..)
             | Key::Standby(_)
@@ -474,30 +483,44 @@ impl Term {
         }
     }
 
-    /// States come by the million, so their paths are not parsed into keys.
-    fn handle_state(&mut self, path: &ZPath, znode: Option<&Znode>) {
-        let Some((name, index)) = Key::state_at(path) else { return };
-        match (self.context.catalog().key_of(name), znode) {
-            (Some(topic), _) => self.partitions().handle_state(topic.partition(index), znode),
-            (None, Some(znode)) => self.context.topics.recover_topic_id(name, znode),
-            (None, None) => {}
+    /// They come by the million, a topic at a time, so no name is copied or looked up twice.
+    fn handle_states(&mut self, found: Vec<Znode>, absent: &BTreeSet<ZPath>) {
+        let mut last: Option<(TopicName, TopicKey)> = None;
+        let mut handle = |path: &ZPath, znode: Option<&Znode>| {
+            let Some((name, index)) = Key::state_at(path) else { return };
+            if last.as_ref().is_none_or(|(known, _)| known.as_str() != name) {
+                last = self.context.catalog().look_up(name);
+            }
+            match (&last, znode) {
+                (Some((_, topic)), _) => {
+                    self.partitions().handle_state(topic.partition(index), znode);
+                }
+                (None, Some(znode)) => self.context.topics.recover_topic_id(name, znode),
+                (None, None) => {}
+            }
+            self.carry_out();
+        };
+        for znode in found {
+            handle(&znode.path, Some(&znode));
         }
-        self.carry_out();
+        for path in absent {
+            handle(path, None);
+        }
     }
 
-    fn handle_broker_change(&mut self, change: Option<BrokerChange>) {
+    fn spread_broker_change(&mut self, change: Option<BrokerChange>) {
         self.carry_out();
         let Some(change) = change else { return };
         if self.context.env.is_loaded {
             if change.has_gone {
-                self.channels.close(change.id, &mut self.out);
-                self.out.event(Event::BrokerWent(change.id));
+                self.channels.close(change.id, &mut self.outbox);
+                self.outbox.event(Event::BrokerWent(change.id));
             }
             for &trigger in &change.triggers {
                 self.handle_trigger(trigger);
             }
             if change.has_come {
-                self.out.event(Event::BrokerCame(change.id));
+                self.outbox.event(Event::BrokerCame(change.id));
                 self.connect(change.id);
             }
         }
@@ -516,7 +539,7 @@ impl Term {
     }
 
     fn connect(&mut self, id: BrokerId) {
-        self.channels.open(&self.context, id, &mut self.out);
+        self.channels.open(&self.context, id, &mut self.outbox);
         self.context.brokers.handle_arrival(&self.context.env, id, &mut self.follow_ups);
         self.carry_out();
     }
@@ -527,7 +550,7 @@ impl Term {
         self.handle_trigger(Trigger::TookOver);
         self.context.dirty = std::mem::take(&mut self.unsettled);
         let nodes: Vec<_> = self.context.brokers.nodes().keys().copied().collect();
-        self.out.event(Event::Loaded {
+        self.outbox.event(Event::Loaded {
             nodes: nodes.len(),
             partitions: self.context.catalog().partition_count(),
             warm: !self.watches.take_has_read_all(),
@@ -554,7 +577,7 @@ impl Term {
             && self.context.dirty.is_empty()
             && self.watches.take_has_read_all()
         {
-            self.out
+            self.outbox
                 .event(Event::StandingBy { partitions: self.context.catalog().partition_count() });
         }
     }
@@ -572,7 +595,7 @@ impl Term {
         let Some(mut plan) = self.rounds.new_plan(&self.context.env) else { return self.prepare() };
         self.plan(&mut plan);
         if self.rounds.begin_writes(plan) {
-            self.send_writes();
+            self.keep_writing();
         } else {
             self.keep_promises();
         }
@@ -634,8 +657,8 @@ impl Term {
     fn plan_requests(&mut self, sender: Sender, plan: &mut RoundPlan) {
         let mut blocked = Vec::new();
         while let Some(job) = self.requests.pop(sender, !blocked.is_empty(), plan) {
-            let Self { context: cx, duties, random, follow_ups: out, .. } = self;
-            match dispatch::plan_request(cx, duties, random, &job, plan, out) {
+            let Self { context: cx, duties, random, follow_ups, .. } = self;
+            match dispatch::plan_request(cx, duties, random, &job, plan, follow_ups) {
                 Ok(Progress::Done(response)) => self.finish(&job, Ok(response)),
                 Ok(Progress::Promised) => {}
                 Ok(Progress::Waiting(until)) => {
@@ -652,14 +675,14 @@ impl Term {
     }
 
     fn has_jobs(&self) -> bool {
-        self.requests.has_jobs() || self.duties.reassignments.has_jobs()
+        self.requests.has_jobs() || self.duties.reassignments.znode.has_jobs()
     }
 }
 
 /// Apply: what follows from a write that has landed, or has not.
 impl Term {
-    fn send_writes(&mut self) {
-        let landed = self.rounds.send_writes(&mut self.out);
+    fn keep_writing(&mut self) {
+        let landed = self.rounds.send_writes(&mut self.outbox);
         self.apply(landed);
     }
 
@@ -704,14 +727,14 @@ impl Term {
             }
         }
         if let Some(warning) = warning {
-            self.out.warn(warning);
+            self.outbox.warn(warning);
         }
     }
 
     fn retry(&mut self, mut job: Job, rejection: Option<&str>) {
         let may_retry = job.count_failure();
         match job.origin {
-            Origin::ReassignZnode => self.duties.reassignments.retry(job),
+            Origin::ReassignZnode => self.duties.reassignments.znode.retry(job),
             // The plan finds the partition as it was, and queues the move again.
             Origin::Plan => {}
             _ if may_retry && rejection.is_none() => self.requests.push_front(job),
@@ -747,17 +770,20 @@ impl Term {
     fn finish(&mut self, job: &Job, outcome: Outcome) {
         // The request's znode may now be due to go.
         self.must_replan |= job.is_from_znode();
-        let Self { context: cx, duties, follow_ups: out, .. } = self;
+        let Self { context: cx, duties, follow_ups, .. } = self;
         match job.origin {
             Origin::Call(id, position) => {
                 let pass = self.channels.next_pass();
-                self.requests.finish((id, position), outcome, cx.env.now, pass, &mut self.out);
+                self.requests.finish((id, position), outcome, cx.env.now, pass, &mut self.outbox);
             }
-            Origin::ReassignZnode | Origin::Plan => {
-                duties.reassignments.handle_outcome(cx, job, outcome, out);
+            Origin::ReassignZnode => {
+                duties.reassignments.znode.handle_outcome(cx, job, outcome, follow_ups);
+            }
+            Origin::Plan => {
+                duties.reassignments.stored_plan.handle_outcome(job, outcome, follow_ups);
             }
             Origin::ElectionZnode(spelling, revision) => {
-                duties.election_znodes.handle_outcome(spelling, revision, outcome, out);
+                duties.election_znodes.handle_outcome(spelling, revision, outcome, follow_ups);
             }
         }
     }
@@ -774,7 +800,7 @@ impl Term {
                     if let Event::Decided(decided) = &*event {
                         self.summarizer.count(cx.env.now, decided);
                     }
-                    self.out.event(*event);
+                    self.outbox.event(*event);
                 }
 
                 FollowUp::Reread(key) => cx.stale.add(key),
@@ -826,7 +852,7 @@ impl Term {
     /// Lends the partition state machine what it owns.
     fn partitions(&mut self) -> PartitionStateMachine<'_> {
         let Context { env, brokers, topics, elections, dirty, .. } = &mut self.context;
-        let (catalog, out) = (topics.catalog_mut(), &mut self.follow_ups);
+        let (catalog, out) = (topics.partitions_mut(), &mut self.follow_ups);
         PartitionStateMachine { env, brokers, catalog, elections, dirty, out }
     }
 
@@ -839,7 +865,7 @@ impl Term {
     fn report_summary(&mut self, summary: Option<Summary>) {
         if let Some(mut summary) = summary {
             summary.offline = self.context.catalog().counts().offline;
-            self.out.event(Event::Summary(summary));
+            self.outbox.event(Event::Summary(summary));
         }
     }
 

@@ -15,9 +15,9 @@ use znodes::{Key, StateZnode, TopicZnode};
 
 use self::configs::TopicConfigs;
 use self::deletion::Deletions;
-use crate::catalog::Catalog;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Partition, Topic};
+use crate::catalog::{Catalog, PartitionsMut};
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::effect::TopicWrite;
@@ -44,8 +44,8 @@ pub(crate) struct TopicManager {
 /// What changes it.
 impl TopicManager {
     /// For the partition state machine, which keeps each partition's state there.
-    pub(crate) fn catalog_mut(&mut self) -> &mut Catalog {
-        &mut self.catalog
+    pub(crate) fn partitions_mut(&mut self) -> PartitionsMut<'_> {
+        PartitionsMut(&mut self.catalog)
     }
 
     /// Settings take effect as soon as their znode changes.
@@ -57,7 +57,7 @@ impl TopicManager {
     ) {
         self.configs.handle_znode(name, znode, out);
         let overrides = self.configs.overrides(name);
-        if let Some(key) = self.catalog.key_of(name.as_str())
+        if let Some((key, _)) = self.catalog.named(name)
             && let Some(topic) = self.catalog.topic_mut(key)
             && std::mem::replace(&mut topic.overrides, overrides) != overrides
         {
@@ -132,7 +132,7 @@ impl TopicManager {
         comes_with_states: bool,
         out: &mut FollowUps,
     ) -> Option<TopicKey> {
-        let Some(key) = self.catalog.key_of(name.as_str()) else {
+        let Some((key, _)) = self.catalog.named(name) else {
             self.handle_topic(env, name, znode, out);
             return None;
         };
@@ -184,7 +184,7 @@ impl TopicManager {
             }
             // Only a topic that has never had an id is sure to hold no records.
             let room =
-                check_room(env, &self.catalog, name, plan.new_partitions + znode.partitions.len());
+                self.catalog.check_room(env, name, plan.new_partitions + znode.partitions.len());
             if let (None, Err(refusal)) = (znode.id, room) {
                 refused.push((name.clone(), stat.version, refusal));
                 continue;
@@ -337,7 +337,7 @@ impl TopicManager {
         let added = read.partitions.get(wanted.partitions.len()..).filter(|_| !topic.deleting);
         let added = added.unwrap_or_default();
         if !added.is_empty()
-            && let Err(refusal) = self.check_room(env, &name, added.len())
+            && let Err(refusal) = self.catalog.check_room(env, &name, added.len())
         {
             out.warn(format!("undoing an edit of {path}: {refusal}"));
         } else {
@@ -507,29 +507,6 @@ impl TopicManager {
         let partition = topic.partitions.get(key.position());
         Ok((key, topic, partition.ok_or_else(|| RequestError::UnknownPartition(name.clone()))?))
     }
-
-    /// Whether the cluster may have `more` partitions, the last of them for topic `name`.
-    pub(crate) fn check_room(
-        &self,
-        env: &Env,
-        name: &TopicName,
-        more: usize,
-    ) -> Result<(), RequestError> {
-        check_room(env, &self.catalog, name, more)
-    }
-}
-
-fn check_room(
-    env: &Env,
-    catalog: &Catalog,
-    name: &TopicName,
-    more: usize,
-) -> Result<(), RequestError> {
-    let limit = env.settings.max_partitions;
-    if catalog.partition_count() + more > limit {
-        return Err(RequestError::TooManyPartitions { topic: name.clone(), limit });
-    }
-    Ok(())
 }
 
 fn withdrawn(key: TopicKey, topic: &Topic) -> FollowUp {

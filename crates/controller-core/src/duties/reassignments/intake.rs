@@ -10,8 +10,8 @@ use coord_api::Op;
 use replica_fsm::{BrokerId, BrokerIds, PlanId, PlanStage, PlannedMove, TopicPartition};
 use znodes::{Key, PlanPart, PlanZnode};
 
-use super::plans::{Plans, is_head_changing, remove_parts};
 use super::status::MoveStatus;
+use super::stored_plan::{StoredPlan, is_head_changing, remove_parts};
 use crate::context::Context;
 use crate::job::{Job, Progress, Until};
 use crate::rounds::plan::RoundPlan;
@@ -20,40 +20,42 @@ const MAX_MOVES: usize = 2_000_000;
 /// Far below what any store takes, so that a part is quick to read and to rewrite.
 const MAX_PART_BYTES: usize = 256 << 10;
 
-pub(super) fn balance(
+pub(crate) fn balance(
     cx: &Context,
-    plans: &Plans,
+    stored_plan: &StoredPlan,
     job: &Job,
     request: &BalanceRequest,
     plan: &mut RoundPlan,
 ) -> Result<Progress, RequestError> {
-    if is_head_changing(cx, plan) || plans.is_loading() {
+    if is_head_changing(cx, plan) || stored_plan.is_loading() {
         return Ok(Progress::Blocked);
     }
     match request {
         BalanceRequest::Describe => {
             let drained = cx.brokers.drained().iter().copied().collect();
-            let balancing = Balancing { drained, plan: plans.progress(cx) };
+            let balancing = Balancing { drained, plan: stored_plan.progress(cx) };
             Ok(Progress::Done(Response::Balancing(Box::new(balancing))))
         }
-        BalanceRequest::Start(new) => store_plan(cx, plans, plan, job, new),
-        BalanceRequest::Cancel(id, under_way) => cancel_plan(cx, plans, plan, job, *id, *under_way),
-        BalanceRequest::Undrain(id) => undrain(cx, plans, plan, job, *id),
+        BalanceRequest::Start(new) => store_plan(cx, stored_plan, plan, job, new),
+        BalanceRequest::Cancel(id, under_way) => {
+            cancel_plan(cx, stored_plan, plan, job, *id, *under_way)
+        }
+        BalanceRequest::Undrain(id) => undrain(cx, stored_plan, plan, job, *id),
     }
 }
 
 fn store_plan(
     cx: &Context,
-    plans: &Plans,
+    stored_plan: &StoredPlan,
     plan: &mut RoundPlan,
     job: &Job,
     new: &NewPlan,
 ) -> Result<Progress, RequestError> {
-    let begun = plans.head().cloned().filter(|head| head.id == new.id);
+    let begun = stored_plan.head().cloned().filter(|head| head.id == new.id);
     if begun.as_ref().is_some_and(|head| head.stage != PlanStage::Storing) {
         return Ok(Progress::Done(Response::Done));
     }
-    if let Some(progress) = plans.progress(cx).filter(|it| it.stage.is_active()) {
+    if let Some(progress) = stored_plan.progress(cx).filter(|it| it.stage.is_active()) {
         return Err(RequestError::PlanUnderWay(Box::new(progress)));
     }
     if job.is_at_first_step()
@@ -63,7 +65,7 @@ fn store_plan(
     }
     let (ops, until) = match begun {
         Some(head) if head.moves < new.moves.len() => {
-            (next_part(cx, plans, plan, head, new)?, Until::NextStep)
+            (next_part(cx, stored_plan, plan, head, new)?, Until::NextStep)
         }
         Some(mut head) if head.moves == new.moves.len() && head.drains == new.drains => {
             if plan.may_assign() || plan.changes_drains() {
@@ -71,15 +73,15 @@ fn store_plan(
             }
             check_feasible(cx, new)?;
             head.stage = PlanStage::Running;
-            (last_write(cx, plans, &head), Until::Stored(Box::new(Ok(Response::Done))))
+            (last_write(cx, stored_plan, &head), Until::Stored(Box::new(Ok(Response::Done))))
         }
         _ => {
             check_feasible(cx, new)?;
             let head = PlanZnode::new(new.id, new.max_moves_per_broker, new.drains.clone());
-            if !plan.fits(&last_write(cx, plans, &head), PlanPart::FRAME_BYTES) {
+            if !plan.fits(&last_write(cx, stored_plan, &head), PlanPart::FRAME_BYTES) {
                 return Err(RequestError::PlanInvalid("it drains too many brokers at once"));
             }
-            (vec![plans.put(&head), remove_parts()], Until::NextStep)
+            (vec![stored_plan.put(&head), remove_parts()], Until::NextStep)
         }
     };
     plan.write(ops, Some(job.promise(until)));
@@ -88,7 +90,7 @@ fn store_plan(
 
 fn next_part(
     cx: &Context,
-    plans: &Plans,
+    stored_plan: &StoredPlan,
     plan: &RoundPlan,
     mut head: PlanZnode,
     new: &NewPlan,
@@ -105,17 +107,17 @@ fn next_part(
     let (path, count) = (Key::PlanPart(head.parts).path(), moves.len());
     (head.parts, head.moves) = (head.parts.saturating_add(1), head.moves + count);
     let part = Op::create(path, PlanPart::new(head.id, moves).encode());
-    let ops = vec![plans.put(&head), part];
+    let ops = vec![stored_plan.put(&head), part];
     if count == 0 || !plan.fits(&ops, 0) {
         return Err(RequestError::PlanInvalid("one of its moves does not fit into a znode"));
     }
     Ok(ops)
 }
 
-fn last_write(cx: &Context, plans: &Plans, head: &PlanZnode) -> Vec<Op> {
+fn last_write(cx: &Context, stored_plan: &StoredPlan, head: &PlanZnode) -> Vec<Op> {
     let unmarked = head.drains.iter().filter(|id| !cx.brokers.drained().contains(id));
     let marks = unmarked.map(|&id| Op::create(Key::Drained(id).path(), r#"{"version":1}"#));
-    [plans.put(head)].into_iter().chain(marks).collect()
+    [stored_plan.put(head)].into_iter().chain(marks).collect()
 }
 
 /// A plan is taken whole or not at all, and only if each of its moves could end. That is asked
@@ -156,17 +158,17 @@ fn check_emptied(cx: &Context, id: BrokerId, moves: &[PlannedMove]) -> Result<()
 
 fn cancel_plan(
     cx: &Context,
-    plans: &Plans,
+    stored_plan: &StoredPlan,
     plan: &mut RoundPlan,
     job: &Job,
     id: PlanId,
     under_way: UnderWay,
 ) -> Result<Progress, RequestError> {
-    let stage = plans.head().filter(|head| head.id == id).map(|head| head.stage);
+    let stage = stored_plan.head().filter(|head| head.id == id).map(|head| head.stage);
     let next = match (stage, under_way) {
         (Some(PlanStage::Running), UnderWay::LetFinish) => PlanStage::Cancelled,
         (Some(PlanStage::Running), UnderWay::TakeBack) => {
-            for planned in plans.started() {
+            for planned in stored_plan.started() {
                 if let MoveStatus::Moving(key) = MoveStatus::of(cx, planned) {
                     cx.decider().check_safe(&planned.partition, key, &planned.from)?;
                 }
@@ -178,13 +180,13 @@ fn cancel_plan(
         }
         _ => return Err(RequestError::NoPlan),
     };
-    plan.write(plans.put_stage(next), Some(job.done_once_stored()));
+    plan.write(stored_plan.put_stage(next), Some(job.done_once_stored()));
     Ok(Progress::Promised)
 }
 
 fn undrain(
     cx: &Context,
-    plans: &Plans,
+    stored_plan: &StoredPlan,
     plan: &mut RoundPlan,
     job: &Job,
     id: BrokerId,
@@ -196,7 +198,7 @@ fn undrain(
     if !cx.brokers.drained().contains(&id) {
         return Ok(Progress::Done(Response::Done));
     }
-    if plans.active().is_some_and(|head| head.drains.contains(&id)) {
+    if stored_plan.active().is_some_and(|head| head.drains.contains(&id)) {
         return Err(RequestError::StillDraining(id));
     }
     plan.write(vec![Op::DeleteTree { path: key.path() }], Some(job.done_once_stored()));

@@ -69,7 +69,7 @@ impl Pacer<'_> {
     fn check_started(&mut self) {
         let Self { cx, run, .. } = self;
         for index in std::mem::take(&mut run.started) {
-            file(cx, run, index);
+            enqueue(cx, run, index);
         }
         for index in std::mem::take(&mut run.electing) {
             match MoveStatus::of(cx, run.get(index)) {
@@ -78,7 +78,7 @@ impl Pacer<'_> {
                 }
                 // The replica is not in sync yet.
                 MoveStatus::Placed(_) => run.stall(index, cx.env.now),
-                _ => file(cx, run, index),
+                _ => enqueue(cx, run, index),
             }
         }
     }
@@ -125,7 +125,7 @@ impl Pacer<'_> {
                 self.out.push(FollowUp::Elect(key, ElectionType::Preferred, Cause::Plan));
                 self.run.electing.insert(index);
             }
-            (MoveStatus::Moving(_) | MoveStatus::Over(_), _) => file(self.cx, self.run, index),
+            (MoveStatus::Moving(_) | MoveStatus::Over(_), _) => enqueue(self.cx, self.run, index),
         }
     }
 
@@ -156,7 +156,7 @@ impl Pacer<'_> {
 }
 
 /// Puts a move that has just been read, or that has stopped moving, on the list where it belongs.
-pub(super) fn file(cx: &Context, run: &mut Run, index: usize) {
+pub(super) fn enqueue(cx: &Context, run: &mut Run, index: usize) {
     if run.ending(index).is_some() {
         return;
     }

@@ -22,7 +22,7 @@ const TRIM_SHARE: usize = 4;
 const TRIM_AFTER: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct ReassignZnode {
+pub(crate) struct ReassignZnode {
     stat: Option<Stat>,
     list: PartitionList,
     /// Every partition that the znode names; `None` for one that is to be taken out.
@@ -42,11 +42,11 @@ struct Entry {
 }
 
 impl ReassignZnode {
-    pub(super) fn has_jobs(&self) -> bool {
+    pub(crate) fn has_jobs(&self) -> bool {
         !self.jobs.is_empty()
     }
 
-    pub(super) fn retry(&mut self, job: Job) {
+    pub(crate) fn retry(&mut self, job: Job) {
         self.jobs.push_front(job);
     }
 
@@ -86,7 +86,7 @@ impl ReassignZnode {
         }
     }
 
-    pub(super) fn handle_znode(
+    pub(crate) fn handle_znode(
         &mut self,
         cx: &Context,
         znode: Option<&Znode>,
@@ -176,7 +176,7 @@ impl ReassignZnode {
         }
     }
 
-    pub(super) fn handle_outcome(
+    pub(crate) fn handle_outcome(
         &mut self,
         cx: &Context,
         job: &Job,

@@ -20,7 +20,7 @@ use crate::job::{Job, Progress};
 use crate::rounds::plan::RoundPlan;
 
 #[derive(Clone, Debug, Default)]
-pub(super) struct Plans {
+pub(crate) struct StoredPlan {
     /// Of the head's znode, if there is one.
     version: Option<Version>,
     /// `None` also if it is unreadable.
@@ -30,8 +30,8 @@ pub(super) struct Plans {
 }
 
 /// What changes it.
-impl Plans {
-    pub(super) fn handle_head(&mut self, cx: &Context, znode: Option<&Znode>, out: &mut FollowUps) {
+impl StoredPlan {
+    pub(crate) fn handle_head(&mut self, cx: &Context, znode: Option<&Znode>, out: &mut FollowUps) {
         let head = znode.and_then(|Znode { path, data, .. }| {
             let warn = |cause| out.warn(format!("removing {path}, which is unreadable: {cause}"));
             PlanZnode::parse(data).map_err(warn).ok()
@@ -49,12 +49,12 @@ impl Plans {
         }
     }
 
-    pub(super) fn handle_part(&mut self, cx: &Context, number: u32, znode: Option<&Znode>) {
+    pub(crate) fn handle_part(&mut self, cx: &Context, number: u32, znode: Option<&Znode>) {
         let Some(run) = &mut self.run else { return };
         let part = znode.and_then(|znode| PlanPart::parse(&znode.data).ok());
         let part = part.filter(|part| part.plan == run.id);
         for index in run.take_in(number, part, znode.map(|znode| znode.stat.version)) {
-            pace::file(cx, run, index);
+            pace::enqueue(cx, run, index);
         }
     }
 
@@ -65,7 +65,7 @@ impl Plans {
     }
 
     /// Only a failure needs handling: all else shows in the context.
-    pub(super) fn handle_outcome(&mut self, job: &Job, outcome: Outcome, out: &mut FollowUps) {
+    pub(crate) fn handle_outcome(&mut self, job: &Job, outcome: Outcome, out: &mut FollowUps) {
         if let (Request::Reassign { partition, .. }, Err(error)) = (&*job.request, outcome)
             && let Some(run) = &mut self.run
             && let Some(index) = run.find(partition)
@@ -99,7 +99,7 @@ impl Plans {
     }
 
     /// This runs also in a round that is full, as that may be full of requests that wait for it.
-    pub(super) fn plan(&mut self, cx: &Context, plan: &mut RoundPlan, out: &mut FollowUps) {
+    pub(super) fn advance(&mut self, cx: &Context, plan: &mut RoundPlan, out: &mut FollowUps) {
         if self.version.is_none() || is_head_changing(cx, plan) {
             return;
         }
@@ -145,7 +145,7 @@ impl Plans {
 }
 
 /// What may be asked of it.
-impl Plans {
+impl StoredPlan {
     pub(super) fn head(&self) -> Option<&PlanZnode> {
         self.head.as_ref()
     }
@@ -169,7 +169,7 @@ impl Plans {
         self.run.iter().flat_map(|run| run.started.iter().map(|&index| run.get(index)))
     }
 
-    pub(super) fn queued_move(
+    pub(crate) fn queued_move(
         &self,
         cx: &Context,
         name: &TopicPartition,
