@@ -4,7 +4,7 @@ use serde::{Deserialize, Serialize};
 /// Brokers and racks that fail together.
 ///
 /// ```
-/// let failure = controller_core::inspect::Failure::default().broker(1).rack("b");
+/// let failure = controller_proto::inspect::Failure::default().broker(1).rack("b");
 /// ```
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(default)]
