@@ -121,7 +121,7 @@ mod tests {
         assert_eq!(read(&text::decode(b"# F\xfcr \0 C:\\users\na=Z\xc3\xbc")), ["2 <a> <Zü>"]);
         for bytes in [&b"#\na=\xfc"[..], b"#\n\xfc=a", b"#\na=\\\n\xfc", b"#\0\n\0a\0"] {
             let error = parse(&text::decode(bytes)).unwrap_err().to_string();
-            assert!(error.starts_with("2: this is no text in UTF-8"), "{error}");
+            assert!(error.starts_with("2: this is not UTF-8 text"), "{error}");
         }
     }
 

@@ -5,7 +5,7 @@ use std::borrow::Cow;
 use crate::ParseError;
 
 const NOT_TEXT: &str =
-    "this is no text in UTF-8; save the file as UTF-8, or as UTF-16 with a byte-order mark";
+    "this is not UTF-8 text; save the file as UTF-8, or as UTF-16 with a byte-order mark";
 
 /// Reads UTF-8, or UTF-16 if a byte-order mark says so. Every line then ends in `\n`.
 ///

@@ -55,7 +55,7 @@ fn a_file_reads_the_same_however_it_was_saved() {
 fn a_value_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
     for content in saved_unreadably("broker.rack=Zürich\n") {
         refused(&format!("node {FLAGS}"), content)
-            .fails(2, "FILE:1: this is no text in UTF-8; save the file as UTF-8");
+            .fails(2, "FILE:1: this is not UTF-8 text; save the file as UTF-8");
     }
 }
 
@@ -65,7 +65,7 @@ fn a_password_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
         let password = file(content);
         let mut node = regent(&format!("node {FLAGS} --store-user u --store-password-file"));
         run(node.arg(password.path()))
-            .fails(2, "--store-password-file:1: this is no text in UTF-8; save the file as UTF-8");
+            .fails(2, "--store-password-file:1: this is not UTF-8 text; save the file as UTF-8");
     }
 }
 

@@ -58,7 +58,7 @@ fn a_plan_reads_the_same_however_it_was_saved_and_whatever_prose_surrounds_it() 
 fn a_plan_in_another_encoding_is_refused_with_its_line_and_the_remedy() {
     for content in saved_unreadably(&format!("{PROPOSED}\n{PLAN}")) {
         with(&nobody(), VERIFY, content)
-            .fails(2, "FILE:2: this is no text in UTF-8; save the file as UTF-8");
+            .fails(2, "FILE:2: this is not UTF-8 text; save the file as UTF-8");
     }
 }
 
