@@ -101,7 +101,7 @@ fn a_wrong_plan_is_refused_whole_with_its_line_and_a_remedy() {
         (PLAN.replace("[2, 3]", "[\"2\"]"), "4", r#"string "2", expected a whole number"#),
         (PLAN.replace(": 0,", ": -1,"), "3", "partition -1 is negative"),
         (PLAN.replace("\"t\",", "\"t \","), "3", "no topic name"),
-        (PLAN.replace("\"t\",", "\"t\0\","), "3", "this is no text"),
+        (PLAN.replace("\"t\",", "\"t\0\","), "3", "this is not UTF-8 text"),
     ] {
         let ran = with(&nobody(), VERIFY, content);
         ran.fails(2, &format!("FILE:{place}:"));
