@@ -7,8 +7,9 @@ use std::collections::VecDeque;
 
 use controller_proto::inspect::Cause;
 use controller_proto::{Event, RequestError, TopicInfo};
+use coord_api::ZPath;
 use replica_fsm::{BrokerId, ElectionType, TopicPartition};
-use znodes::Key;
+use znodes::{Key, Unreadable};
 
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::job::{Job, Promise};
@@ -83,6 +84,12 @@ impl FollowUps {
 
     pub(crate) fn warn(&mut self, text: String) {
         self.report(Event::Warning(text));
+    }
+
+    /// Gives what a request's znode holds. One that is unreadable is warned of, and its duty removes it.
+    pub(crate) fn readable<T>(&mut self, path: &ZPath, parsed: Result<T, Unreadable>) -> Option<T> {
+        let warn = |cause| self.warn(format!("removing {path}, which is unreadable: {cause}"));
+        parsed.map_err(warn).ok()
     }
 
     pub(crate) fn pop(&mut self) -> Option<FollowUp> {

@@ -51,8 +51,7 @@ impl Brake {
             return None;
         }
         // Noticing a crash early must not bring an unclean election forward.
-        let is_early =
-            self.vanished.keys().any(|id| sessions.lingers(*id) && !brokers.contains_key(id));
+        let is_early = self.vanished.keys().any(|&id| sessions.is_only_suspected(id, brokers));
         let start = now + if is_early { timeout } else { Duration::ZERO };
         let hold = holds.extend(HoldCause::Brake, start + span).since(now);
         Some(Event::Braked { vanished, brokers: vanished + stayed, hold })

@@ -313,7 +313,7 @@ impl BrokerManager {
 
     /// Whether the broker is gone ahead of its session, and so may be alive after all.
     pub(crate) fn is_only_suspected(&self, id: BrokerId) -> bool {
-        self.sessions.lingers(id) && self.get(id).is_none()
+        self.sessions.is_only_suspected(id, &self.brokers)
     }
 
     pub(crate) fn leaving_marks(&self) -> &BTreeMap<BrokerId, LeavingMark> {

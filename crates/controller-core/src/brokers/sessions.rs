@@ -4,7 +4,7 @@
 use std::collections::BTreeMap;
 
 use coord_api::{SessionId, Stat, Znode};
-use replica_fsm::{BrokerEpoch, BrokerId, Member};
+use replica_fsm::{BrokerEpoch, BrokerId, Brokers, Member};
 use znodes::Key;
 
 use crate::election::suspect::Suspect;
@@ -56,6 +56,11 @@ impl Sessions {
 
     pub(super) fn lingers(&self, id: BrokerId) -> bool {
         self.lingering.iter().any(|member| member.id == id)
+    }
+
+    /// Whether the broker is gone ahead of its session, and so may be alive after all.
+    pub(super) fn is_only_suspected(&self, id: BrokerId, brokers: &Brokers) -> bool {
+        self.lingers(id) && !brokers.contains_key(&id)
     }
 
     /// `None` for a broker with no session znode, such as Kafka's, which would never register again.

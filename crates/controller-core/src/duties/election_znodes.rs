@@ -38,10 +38,7 @@ impl ElectionZnodes {
         if self.0.get(&spelling).is_some_and(|known| known.stat == *stat) {
             return;
         }
-        let list = PartitionList::parse(data).unwrap_or_else(|cause| {
-            out.warn(format!("removing {path}, which is unreadable: {cause}"));
-            PartitionList::default()
-        });
+        let list = out.readable(path, PartitionList::parse(data)).unwrap_or_default();
         let mut open = 0;
         for entry in &list.entries {
             match entry.partition() {

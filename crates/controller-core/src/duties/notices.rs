@@ -31,10 +31,7 @@ impl Notices {
         out: &mut FollowUps,
     ) {
         let Some(Znode { path, data, .. }) = znode else { return };
-        let list = PartitionList::parse(data).unwrap_or_else(|cause| {
-            out.warn(format!("removing {path}, which is unreadable: {cause}"));
-            PartitionList::default()
-        });
+        let list = out.readable(path, PartitionList::parse(data)).unwrap_or_default();
         for entry in list.entries {
             match entry.partition() {
                 Ok(partition) => out.push(FollowUp::Reread(Key::State(partition))),
@@ -53,13 +50,10 @@ impl Notices {
         out: &mut FollowUps,
     ) {
         let Some(Znode { path, data, .. }) = znode else { return };
-        match DiskFailure::parse(data) {
-            Ok(DiskFailure { broker, .. }) => {
-                for partition in cx.catalog().hosted_by(broker) {
-                    out.push(FollowUp::SendRole(broker, partition));
-                }
+        if let Some(DiskFailure { broker, .. }) = out.readable(path, DiskFailure::parse(data)) {
+            for partition in cx.catalog().hosted_by(broker) {
+                out.push(FollowUp::SendRole(broker, partition));
             }
-            Err(cause) => out.warn(format!("removing {path}, which is unreadable: {cause}")),
         }
         self.delete(key);
     }

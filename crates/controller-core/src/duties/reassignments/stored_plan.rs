@@ -32,10 +32,7 @@ pub(crate) struct StoredPlan {
 /// What changes it.
 impl StoredPlan {
     pub(crate) fn handle_head(&mut self, cx: &Context, znode: Option<&Znode>, out: &mut FollowUps) {
-        let head = znode.and_then(|Znode { path, data, .. }| {
-            let warn = |cause| out.warn(format!("removing {path}, which is unreadable: {cause}"));
-            PlanZnode::parse(data).map_err(warn).ok()
-        });
+        let head = znode.and_then(|it| out.readable(&it.path, PlanZnode::parse(&it.data)));
         let stage = |head: &Option<PlanZnode>| head.as_ref().map(|head| (head.id, head.stage));
         let is_new_stage = stage(&head) != stage(&self.head);
         (self.version, self.head) = (znode.map(|znode| znode.stat.version), head);
@@ -103,14 +100,15 @@ impl StoredPlan {
         if self.version.is_none() || is_head_changing(cx, plan) {
             return;
         }
-        match self.head.clone().filter(|head| head.stage != PlanStage::Storing) {
+        match self.head().filter(|head| head.stage != PlanStage::Storing) {
             // Whoever was storing it has gone, or its request would be waiting.
             None if self.head.is_none() || !plan.has_requests_waiting => {
                 plan.write(vec![Op::DeleteTree { path: Key::Plan.path() }, remove_parts()], None);
             }
-            Some(head) if head.stage.is_active() => self.carry_on(cx, &head, plan, out),
+            Some(head) if head.stage.is_active() => self.carry_on(cx, &head.clone(), plan, out),
             // Not with the write that ends it: a store may remove the parts and then refuse that.
-            Some(mut head) if head.parts > 0 => {
+            Some(head) if head.parts > 0 => {
+                let mut head = head.clone();
                 head.parts = 0;
                 plan.write(vec![self.put(&head), remove_parts()], None);
             }

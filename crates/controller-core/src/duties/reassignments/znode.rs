@@ -98,10 +98,7 @@ impl ReassignZnode {
         }
         *self = Self { stat, ..Self::default() };
         let Some(Znode { path, data, .. }) = znode else { return };
-        match PartitionList::parse(data) {
-            Ok(list) => self.list = list,
-            Err(cause) => out.warn(format!("removing {path}, which is unreadable: {cause}")),
-        }
+        self.list = out.readable(path, PartitionList::parse(data)).unwrap_or_default();
         // From the end, so that of two entries for one partition the later counts.
         for (position, entry) in self.list.entries.iter().enumerate().rev() {
             let flaw = match entry.partition().and_then(|name| Ok((name, entry.replicas()?))) {
