@@ -64,6 +64,11 @@ impl<H: Host> Server<H> {
         request.topics.take_if(|topics| version == 0 && topics.is_empty());
 
         let metadata = self.await_metadata(seen, wait).await;
+        // librdkafka asks again after an answer with nothing in it. Given a topic and no broker, it
+        // drops every broker that it knows, and then has none left to ask.
+        if metadata.nodes.is_empty() && !with_extras {
+            request.topics = Some(Vec::new());
+        }
         let is_large = asks_for_much(&request, &metadata);
         let (answered_by, responder) = (self.host.id(), call.responder());
         let answer = move |metadata: Arc<Metadata>| {

@@ -2,7 +2,7 @@ use kafka_api::ErrorCode;
 use wire::Uuid;
 use wire::messages::*;
 
-use crate::support::{TOPIC_ID, cluster, ids, partition, tell, until};
+use crate::support::{Script, TOPIC_ID, cluster, ids, partition, tell, until};
 
 fn about(names: &[&str]) -> MetadataRequest {
     let topic =
@@ -98,6 +98,22 @@ async fn a_node_that_knows_too_little_waits_and_then_denies_no_topic() {
         nodes[0].edit(|metadata| metadata.is_complete = true);
     });
     assert_eq!(response.topics[0].partitions.len(), 1);
+}
+
+/// Given a topic and no broker, librdkafka forgets every broker and never asks again.
+#[tokio::test]
+async fn a_node_that_knows_no_broker_names_no_topic_either() {
+    let node = Script::start(1).await;
+    let mut request = about(&["t"]);
+    // The longest wait for a controller's word.
+    request.tags.set(10_502, &0_u32);
+    let response = node.ask(&request, 12).await;
+    assert_eq!((response.brokers.len(), response.topics.len()), (0, 0));
+
+    // Regent's own clients are told that the answer is incomplete.
+    request.tags.set(10_500, &true);
+    let response = node.ask(&request, 12).await;
+    assert_eq!(response.topics[0].error_code, ErrorCode::LEADER_NOT_AVAILABLE);
 }
 
 #[tokio::test]
