@@ -68,8 +68,8 @@ const MUTANTS: &[Mutant] = &[
         file: "crates/controller-core/src/term/mod.rs",
         right: "self.duties.notices.delete(barrier);",
         wrong: "let seen = coord_api::Notice::Changed([barrier.path()].into()); \
-                let any_watch = Ticket { serial: 1, ..self.out.ticket() }; \
-                self.watches.handle_notice(any_watch, seen, &mut self.context.stale, &mut self.out); \
+                let any_watch = Ticket { serial: 1, ..self.outbox.ticket() }; \
+                self.watches.handle_notice(any_watch, seen, &mut self.context.stale, &mut self.outbox); \
                 self.duties.notices.delete(barrier);",
     },
     Mutant {
