@@ -8,16 +8,19 @@
 //! **apply** each to the context as it lands, and only then **send** brokers their orders.
 //!
 //! A standby is a term that has not been elected yet. It only reads.
+//!
+//! Requests are handled in [`jobs`].
 
 mod forecast;
+mod jobs;
 pub(crate) mod what_if;
 
 use std::collections::BTreeSet;
 use std::ops::Range;
 
 use controller_proto::{
-    Answer, CallId, ClusterStats, Event, Outcome, Output, Request, RequestError, Resignation,
-    SessionInfo, StoreAnswer, Summary, Ticket, Trigger,
+    Answer, CallId, ClusterStats, Event, Output, Request, RequestError, Resignation, SessionInfo,
+    StoreAnswer, Summary, Ticket, Trigger,
 };
 use coord_api::{ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicName};
@@ -34,11 +37,10 @@ use crate::duties::duty::{Change, Duty};
 use crate::election::fence::ControllerFence;
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::job::{Job, Origin, Progress, Promise, Until};
 use crate::outbox::Outbox;
 use crate::partitions::dirty::{DirtyPartitions, Priority};
 use crate::partitions::machine::PartitionStateMachine;
-use crate::requests::{Requests, Sender, alter_isr, dispatch};
+use crate::requests::{Requests, Sender};
 use crate::rounds::effect::Effect;
 use crate::rounds::plan::RoundPlan;
 use crate::rounds::stale::invalid_name;
@@ -653,30 +655,6 @@ impl Term {
         }
         self.carry_out();
     }
-
-    fn plan_requests(&mut self, sender: Sender, plan: &mut RoundPlan) {
-        let mut blocked = Vec::new();
-        while let Some(job) = self.requests.pop(sender, !blocked.is_empty(), plan) {
-            let Self { context: cx, duties, random, follow_ups, .. } = self;
-            match dispatch::plan_request(cx, duties, random, &job, plan, follow_ups) {
-                Ok(Progress::Done(response)) => self.finish(&job, Ok(response)),
-                Ok(Progress::Promised) => {}
-                Ok(Progress::Waiting(until)) => {
-                    self.requests.await_effects(Promise { job, until }, cx.env.now);
-                }
-                Ok(Progress::Blocked) => blocked.push(job),
-                Err(error) => self.finish(&job, Err(error)),
-            }
-            self.carry_out();
-        }
-        for job in blocked.into_iter().rev() {
-            self.requests.push_front(job);
-        }
-    }
-
-    fn has_jobs(&self) -> bool {
-        self.requests.has_jobs() || self.duties.reassignments.znode.has_jobs()
-    }
 }
 
 /// Apply: what follows from a write that has landed, or has not.
@@ -728,63 +706,6 @@ impl Term {
         }
         if let Some(warning) = warning {
             self.outbox.warn(warning);
-        }
-    }
-
-    fn retry(&mut self, mut job: Job, rejection: Option<&str>) {
-        let may_retry = job.count_failure();
-        match job.origin {
-            Origin::ReassignZnode => self.duties.reassignments.znode.retry(job),
-            // The plan finds the partition as it was, and queues the move again.
-            Origin::Plan => {}
-            _ if may_retry && rejection.is_none() => self.requests.push_front(job),
-            _ => {
-                let why = rejection.unwrap_or("it keeps failing");
-                self.finish(&job, Err(RequestError::Store(why.to_owned())));
-                self.carry_out();
-            }
-        }
-    }
-
-    fn handle_stored(&mut self, promise: Promise) {
-        match promise.until {
-            Until::NextStep => self.requests.push_front(promise.job.at_next_step()),
-            Until::Stored(outcome) => self.finish(&promise.job, *outcome),
-            Until::IsrStored(key) => {
-                self.finish(&promise.job, alter_isr::outcome(&self.context, key));
-            }
-            _ => self.requests.await_effects(promise, self.context.env.now),
-        }
-    }
-
-    /// Between rounds, answers the requests whose effects are complete.
-    fn keep_promises(&mut self) {
-        let outcome = |promise: &Promise| dispatch::outcome(&self.context, &promise.until);
-        for (job, outcome) in self.requests.take_due(self.context.env.now, outcome) {
-            self.finish(&job, outcome);
-            self.carry_out();
-        }
-    }
-
-    /// Hands a request's outcome to whoever made it.
-    fn finish(&mut self, job: &Job, outcome: Outcome) {
-        // The request's znode may now be due to go.
-        self.must_replan |= job.is_from_znode();
-        let Self { context: cx, duties, follow_ups, .. } = self;
-        match job.origin {
-            Origin::Call(id, position) => {
-                let pass = self.channels.next_pass();
-                self.requests.finish((id, position), outcome, cx.env.now, pass, &mut self.outbox);
-            }
-            Origin::ReassignZnode => {
-                duties.reassignments.znode.handle_outcome(cx, job, outcome, follow_ups);
-            }
-            Origin::Plan => {
-                duties.reassignments.stored_plan.handle_outcome(job, outcome, follow_ups);
-            }
-            Origin::ElectionZnode(spelling, revision) => {
-                duties.election_znodes.handle_outcome(spelling, revision, outcome, follow_ups);
-            }
         }
     }
 }
