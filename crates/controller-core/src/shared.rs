@@ -1,21 +1,16 @@
-use std::ops::{Deref, DerefMut};
+use std::ops::DerefMut;
 use std::sync::Arc;
 
+use derive_more::Deref;
+
 /// A value that its clones share until one of them changes it. It makes a term cheap to copy.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug, Default, Deref)]
+#[deref(forward)]
 pub(crate) struct Shared<T>(Arc<T>);
 
 impl<T> Shared<T> {
     pub(crate) fn new(value: T) -> Self {
         Self(Arc::new(value))
-    }
-}
-
-impl<T> Deref for Shared<T> {
-    type Target = T;
-
-    fn deref(&self) -> &T {
-        &self.0
     }
 }
 

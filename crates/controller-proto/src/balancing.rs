@@ -3,6 +3,7 @@
 use std::fmt;
 use std::num::NonZeroU16;
 
+use derive_more::Display;
 use replica_fsm::{BrokerId, PlanId, PlanStage, PlannedMove};
 use serde::{Deserialize, Serialize};
 
@@ -78,16 +79,22 @@ pub struct PlanProgress {
 }
 
 /// Why a planned move has not started.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[non_exhaustive]
 pub enum MoveBlocker {
     /// A broker that is to have the partition is down, or its disk has failed.
+    #[display("its replica on broker {_0} cannot get in sync")]
     BrokerDown(BrokerId),
     /// There is nobody to copy from.
+    #[display("it has no leader to copy from")]
     NoLeader,
     /// The partition is still making an earlier move.
+    #[display("it is still making an earlier move")]
     OtherMove,
     /// That earlier move waits for this broker, which is down.
+    #[display(
+        "its earlier move waits for broker {_0}, until that returns or the move is cancelled"
+    )]
     OtherMoveStuck(BrokerId),
 }
 
@@ -134,20 +141,6 @@ impl fmt::Display for PlanProgress {
             write!(f, "; waits for {}", named(&self.waits_for))?;
         }
         f.write_str(if self.is_braked { "; held back by the brake" } else { "" })
-    }
-}
-
-impl fmt::Display for MoveBlocker {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::BrokerDown(id) => write!(f, "its replica on broker {id} cannot get in sync"),
-            Self::NoLeader => f.write_str("it has no leader to copy from"),
-            Self::OtherMove => f.write_str("it is still making an earlier move"),
-            Self::OtherMoveStuck(id) => write!(
-                f,
-                "its earlier move waits for broker {id}, until that returns or the move is cancelled"
-            ),
-        }
     }
 }
 

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use derive_more::Display;
 use replica_fsm::{
     BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, Reason, TopicId, TopicName, TopicPartition,
     Verdict,
@@ -100,16 +101,20 @@ pub struct Decided {
 pub type Verdicts = SmallVec<[(BrokerId, Verdict); 3]>;
 
 /// Why a term ended.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[non_exhaustive]
 pub enum Resignation {
     /// The store session ended.
+    #[display("the store session has ended")]
     SessionEnded,
     /// `/controller` is gone, or is no longer this node's.
+    #[display("/controller no longer names this node")]
     Unseated,
     /// `/controller_epoch` has been written by someone else.
+    #[display("/controller_epoch has moved on")]
     Fenced,
     /// A broker keeps saying that it has heard from a later controller.
+    #[display("a broker has heard from a later controller")]
     Outranked,
 }
 
@@ -165,16 +170,5 @@ impl fmt::Display for Decided {
         }
         let (leader, epoch) = (BrokerId::to_kafka(self.leader), self.leader_epoch);
         write!(f, "{leader}, epoch {epoch}, isr {} ({})", commas(&self.isr), self.reason)
-    }
-}
-
-impl fmt::Display for Resignation {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::SessionEnded => "the store session has ended",
-            Self::Unseated => "/controller no longer names this node",
-            Self::Fenced => "/controller_epoch has moved on",
-            Self::Outranked => "a broker has heard from a later controller",
-        })
     }
 }

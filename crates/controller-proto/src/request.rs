@@ -1,5 +1,6 @@
 //! What clients and brokers ask of the controller.
 
+use derive_more::Display;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ElectionType, IsrProposal, Member, PartitionIndex, TopicId,
     TopicName, TopicPartition,
@@ -89,11 +90,13 @@ pub enum Request {
 }
 
 /// A topic, by name or by id.
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize, Display)]
 pub enum TopicRef {
     /// Whichever topic has this name now.
+    #[display("topic `{_0}`")]
     Name(TopicName),
     /// This very topic.
+    #[display("the topic with id {_0}")]
     Id(TopicId),
 }
 

@@ -1,5 +1,3 @@
-use std::fmt;
-
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
 
 use crate::{MoveBlocker, PlanProgress, TopicRef};
@@ -129,13 +127,4 @@ pub enum RequestError {
     StaleBrokerEpoch(BrokerId),
     #[error("the ISR change is refused: {0}")]
     Isr(#[from] IsrRefusal),
-}
-
-impl fmt::Display for TopicRef {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Name(name) => write!(f, "topic `{name}`"),
-            Self::Id(id) => write!(f, "the topic with id {id}"),
-        }
-    }
 }

@@ -1,6 +1,7 @@
 use std::fmt;
 use std::time::Duration;
 
+use derive_more::Display;
 use replica_fsm::{BrokerId, Reason, Rule};
 use serde::{Deserialize, Serialize};
 
@@ -47,18 +48,23 @@ pub struct Tally {
 }
 
 /// Something that makes the controller look at many partitions.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Display)]
 #[non_exhaustive]
 pub enum Trigger {
     /// The term began.
+    #[display("the controller took over")]
     TookOver,
     /// A broker registered.
+    #[display("broker {_0} came")]
     Came(BrokerId),
     /// A broker asked for a controlled shutdown.
+    #[display("broker {_0} asked to leave")]
     Leaving(BrokerId),
     /// A broker's registration ended.
+    #[display("broker {_0} went")]
     Went(BrokerId),
     /// A hold on unclean elections ended.
+    #[display("a hold ended")]
     HoldEnded,
 }
 
@@ -120,18 +126,6 @@ impl fmt::Display for Summary {
         match self.offline {
             0 => Ok(()),
             offline => write!(f, "; {} offline", counted(offline, "partition")),
-        }
-    }
-}
-
-impl fmt::Display for Trigger {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::TookOver => f.write_str("the controller took over"),
-            Self::Came(id) => write!(f, "broker {id} came"),
-            Self::Leaving(id) => write!(f, "broker {id} asked to leave"),
-            Self::Went(id) => write!(f, "broker {id} went"),
-            Self::HoldEnded => f.write_str("a hold ended"),
         }
     }
 }

@@ -1,8 +1,8 @@
 //! What the controller puts off, why, and until when. Every timed hold is an entry of one table.
 
 use std::collections::BTreeMap;
-use std::fmt;
 
+use derive_more::Display;
 use replica_fsm::{BrokerId, Moment};
 
 use crate::env::Env;
@@ -18,29 +18,43 @@ pub(crate) struct Hold {
 }
 
 /// What a [`Hold`] is for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Display)]
 pub(crate) enum HoldCause {
     /// The term began with assigned brokers absent. It holds unclean elections back.
+    #[display("the controller is new, and found brokers absent")]
     NewTerm,
     /// Most brokers have vanished together. It holds unclean elections and automatic moves back.
+    #[display("the brake is on, as most brokers vanished together")]
     Brake,
     /// This broker is only suspected of a crash. It holds its partitions' unclean elections back.
+    #[display("broker {_0} seems to have crashed, but its session has yet to end")]
     Suspected(BrokerId),
     /// This broker has just come back without its records, and does not win by being first.
+    #[display("broker {_0} has just come back without its records")]
     Emptied(BrokerId),
     /// This broker has every committed record, and has shut down in order, so it is meant to return.
+    #[display("broker {_0} has shut down in order, with the records")]
     Left(BrokerId),
     /// This broker is alive, and its failed replica has every committed record.
+    #[display("broker {_0} has the records, on a replica that has failed")]
     Failed(BrokerId),
     /// Only replicas that a move is adding are alive, and a move is no permission to lose records.
+    #[display("only replicas that a move is still adding are alive")]
     Newcomers,
     /// After a restore, brokers may still come that hold replicas which the store has forgotten.
+    #[display("the store was restored, and brokers are still coming back")]
     Reclaims,
     /// This broker keeps going away, and gets no leadership back until it has stayed.
+    #[display("broker {_0} keeps going away, and has yet to stay up")]
     Flapping(BrokerId),
     /// Leadership returns in steps, and this partition's has yet to come.
+    #[display("leadership returns in steps, and its turn is to come")]
     NextStep,
     /// Leadership starts to return only at a check for imbalance.
+    #[display(
+        "leadership returns once a check finds an imbalance over \
+         leader.imbalance.per.broker.percentage"
+    )]
     NextCheck,
 }
 
@@ -88,32 +102,5 @@ impl Holds {
 
     pub(super) fn take_ended(&mut self, now: Moment) -> Vec<HoldCause> {
         self.0.extract_if(.., |_, until| *until <= now).map(|(cause, _)| cause).collect()
-    }
-}
-
-impl fmt::Display for HoldCause {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NewTerm => f.write_str("the controller is new, and found brokers absent"),
-            Self::Brake => f.write_str("the brake is on, as most brokers vanished together"),
-            Self::Suspected(id) => {
-                write!(f, "broker {id} seems to have crashed, but its session has yet to end")
-            }
-            Self::Emptied(id) => write!(f, "broker {id} has just come back without its records"),
-            Self::Left(id) => write!(f, "broker {id} has shut down in order, with the records"),
-            Self::Failed(id) => {
-                write!(f, "broker {id} has the records, on a replica that has failed")
-            }
-            Self::Newcomers => f.write_str("only replicas that a move is still adding are alive"),
-            Self::Reclaims => {
-                f.write_str("the store was restored, and brokers are still coming back")
-            }
-            Self::Flapping(id) => write!(f, "broker {id} keeps going away, and has yet to stay up"),
-            Self::NextStep => f.write_str("leadership returns in steps, and its turn is to come"),
-            Self::NextCheck => f.write_str(
-                "leadership returns once a check finds an imbalance over \
-                 leader.imbalance.per.broker.percentage",
-            ),
-        }
     }
 }

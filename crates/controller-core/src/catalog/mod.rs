@@ -10,9 +10,9 @@ pub(crate) mod topic;
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
-use std::ops::Deref;
 
 use controller_proto::{Digest, RequestError, TopicRef};
+use derive_more::Deref;
 use replica_fsm::{Assignment, BrokerId, Moment, ReplicaState, TopicId, TopicName, TopicPartition};
 use smallvec::SmallVec;
 
@@ -243,16 +243,9 @@ impl Catalog {
 }
 
 /// Lets the partition state machine change partitions, and only read the rest of the catalog.
-#[derive(Debug)]
+#[derive(Debug, Deref)]
+#[deref(forward)]
 pub(crate) struct PartitionsMut<'a>(pub(crate) &'a mut Catalog);
-
-impl Deref for PartitionsMut<'_> {
-    type Target = Catalog;
-
-    fn deref(&self) -> &Catalog {
-        self.0
-    }
-}
 
 impl PartitionsMut<'_> {
     pub(crate) fn partition_mut(&mut self, key: PartitionKey) -> Option<&mut Partition> {

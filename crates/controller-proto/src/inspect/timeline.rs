@@ -1,6 +1,6 @@
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 use serde::{Deserialize, Serialize};
 
@@ -80,7 +80,10 @@ pub enum Severity {
 }
 
 /// A place in a [`Timeline`]. As text, and in JSON, it reads like `7-42`.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize, Display,
+)]
+#[display("{epoch}-{serial}")]
 #[serde(into = "String", try_from = "String")]
 pub struct Cursor {
     /// The controller whose timeline it is in.
@@ -94,12 +97,6 @@ pub struct Cursor {
 #[error("that is no timeline cursor; give one that a timeline returned, such as 7-42")]
 #[non_exhaustive]
 pub struct CursorError;
-
-impl fmt::Display for Cursor {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.epoch, self.serial)
-    }
-}
 
 impl FromStr for Cursor {
     type Err = CursorError;
