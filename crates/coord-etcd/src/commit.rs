@@ -10,13 +10,6 @@ use crate::connection::CALL_TIMEOUT;
 use crate::plan::{Conflict, Counter, LIMITS, TxnPlan, numbered_under};
 use crate::proto::{Action, KeyValue, Range, Txn};
 
-/// How one try ended, short of an error.
-enum Attempt {
-    Applied(Committed),
-    CounterMoved,
-    NameTaken,
-}
-
 impl Client {
     pub(crate) async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {
         self.lease
@@ -37,40 +30,27 @@ impl Client {
         let mut stride = 0_u64;
         while Instant::now() < deadline {
             let counters = self.lease.life.during(self.counters(&parents, stride)).await.flatten();
-            match self.attempt(ops, counters.map_err(CommitError::NotApplied)?).await? {
-                Attempt::Applied(committed) => return Ok(committed),
-                Attempt::CounterMoved => {}
-                Attempt::NameTaken => stride = stride.saturating_mul(2).max(1),
+            let counters = counters.map_err(CommitError::NotApplied)?;
+            let plan = TxnPlan::new(&self.keys, self.lease.id, ops, counters);
+            let sent = self.lease.life.during(self.link.submit(&plan.txn)).await;
+            let reply = sent.map_err(CommitError::Unknown)??;
+            if reply.succeeded {
+                return Ok(plan.committed);
+            }
+            match plan.conflict(&reply).ok_or_else(unexplained)? {
+                Conflict::SessionGone => {
+                    self.lease.life.end();
+                    return Err(CommitError::NotApplied(StoreError::SessionEnded));
+                }
+                Conflict::Refused(index, refusal) => {
+                    let path = ops[index].path().clone();
+                    return Err(CommitError::Refused { index, path, refusal });
+                }
+                Conflict::CounterMoved => {}
+                Conflict::NameTaken => stride = stride.saturating_mul(2).max(1),
             }
         }
         Err(contended())
-    }
-
-    async fn attempt(
-        &self,
-        ops: &[Op],
-        counters: BTreeMap<ZPath, Counter>,
-    ) -> Result<Attempt, CommitError> {
-        let plan = TxnPlan::new(&self.keys, self.lease.id, ops, counters);
-        let sent = self.lease.life.during(self.link.submit(&plan.txn)).await;
-        let reply = sent.map_err(CommitError::Unknown)??;
-        if reply.succeeded {
-            return Ok(Attempt::Applied(plan.committed));
-        }
-        match plan.conflict(&reply) {
-            Some(Conflict::SessionGone) => {
-                self.lease.life.end();
-                Err(CommitError::NotApplied(StoreError::SessionEnded))
-            }
-            Some(Conflict::Refused(index, refusal)) => {
-                Err(CommitError::Refused { index, path: ops[index].path().clone(), refusal })
-            }
-            Some(Conflict::CounterMoved) => Ok(Attempt::CounterMoved),
-            Some(Conflict::NameTaken) => Ok(Attempt::NameTaken),
-            None => Err(CommitError::NotApplied(StoreError::Unavailable(
-                "etcd refused a transaction whose conditions hold; check its log".to_owned(),
-            ))),
-        }
     }
 
     /// Each parent's counter, moved on by `stride`.
@@ -93,6 +73,11 @@ impl Client {
         });
         Ok(parents.iter().cloned().zip(counters).collect())
     }
+}
+
+fn unexplained() -> CommitError {
+    let cause = "etcd refused a transaction whose conditions hold; check its log";
+    CommitError::NotApplied(StoreError::Unavailable(cause.to_owned()))
 }
 
 fn contended() -> CommitError {

@@ -5,19 +5,12 @@
 
 use coord_api::{Revision, SessionId, Stat, Version, ZPath, Znode};
 
-use crate::proto::KeyValue;
+use crate::proto::{KeyValue, Span};
 
 #[derive(Clone, Debug)]
 pub(crate) struct Keys {
     /// Without a trailing slash, so the root is empty.
     prefix: String,
-}
-
-/// The keys from `key` up to but excluding `end`, or `key` alone if `end` is empty.
-#[derive(Clone, Debug, PartialEq, Eq)]
-pub(crate) struct Span {
-    pub(crate) key: Vec<u8>,
-    pub(crate) end: Vec<u8>,
 }
 
 impl Keys {

@@ -6,9 +6,9 @@ use coord_api::{BootInstant, SessionDeadline, SessionId, StoreError};
 use tokio::time::{sleep, timeout};
 
 use crate::connection::CALL_TIMEOUT;
-use crate::keys::{Keys, Span};
+use crate::keys::Keys;
 use crate::link::{Link, RETRY_PAUSE};
-use crate::proto::{Grant, KeepAlive, LeaseReply, Put, Range, RangeReply, Revoke};
+use crate::proto::{Grant, KeepAlive, LeaseReply, Put, Range, RangeReply, Revoke, Span};
 use crate::watch::Feed;
 
 const MAX_SECONDS: u64 = 24 * 60 * 60;

@@ -11,9 +11,8 @@ use tokio::time::{sleep, timeout};
 
 use crate::connection::{CALL_TIMEOUT, Connection};
 use crate::failure::CallError;
-use crate::keys::Span;
 use crate::member::Member;
-use crate::proto::{Action, Call, Range, Txn};
+use crate::proto::{Action, Call, Range, Span, Txn};
 use crate::token::Tokens;
 
 /// Between the rounds of work that lasts as long as its session: renewing, and reopening a watch.

@@ -5,8 +5,8 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use coord_api::{Committed, CreateMode, Limits, Op, Refusal, SessionId, Version, ZPath};
 
-use crate::keys::{Keys, Span, key_version};
-use crate::proto::{Action, Compare, Delete, Put, Range, Txn, TxnReply};
+use crate::keys::{Keys, key_version};
+use crate::proto::{Action, Compare, Put, Range, Span, Txn, TxnReply};
 
 /// A default etcd takes 128 compares, of which the session needs one, and 1.5 MiB, which leaves
 /// room for the prefix on every key.
@@ -138,8 +138,8 @@ impl TxnPlan {
         self.txn.success.push(Action::Put(put).into());
     }
 
-    fn delete(&mut self, Span { key, end }: Span) {
-        self.txn.success.push(Action::Delete(Delete { key, end }).into());
+    fn delete(&mut self, span: Span) {
+        self.txn.success.push(Action::Delete(span).into());
     }
 }
 

@@ -109,8 +109,11 @@ pub(crate) struct Put {
     pub(crate) keep_lease: bool,
 }
 
-#[derive(Clone, Message)]
-pub(crate) struct Delete {
+/// The keys from `key` up to but excluding `end`, or `key` alone if `end` is empty.
+///
+/// etcd's requests to delete a range and to create a watch both start with these fields.
+#[derive(Clone, PartialEq, Eq, Message)]
+pub(crate) struct Span {
     #[prost(bytes = "vec", tag = "1")]
     pub(crate) key: Vec<u8>,
     #[prost(bytes = "vec", tag = "2")]
@@ -142,7 +145,7 @@ pub(crate) enum Action {
     #[prost(message, tag = "2")]
     Put(Put),
     #[prost(message, tag = "3")]
-    Delete(Delete),
+    Delete(Span),
 }
 
 impl From<Action> for Step {
@@ -208,15 +211,7 @@ pub(crate) struct LeaseReply {
 #[derive(Clone, Message)]
 pub(crate) struct Watch {
     #[prost(message, required, tag = "1")]
-    pub(crate) create: CreateWatch,
-}
-
-#[derive(Clone, Message)]
-pub(crate) struct CreateWatch {
-    #[prost(bytes = "vec", tag = "1")]
-    pub(crate) key: Vec<u8>,
-    #[prost(bytes = "vec", tag = "2")]
-    pub(crate) end: Vec<u8>,
+    pub(crate) create: Span,
 }
 
 #[derive(Clone, Message)]

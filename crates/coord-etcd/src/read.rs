@@ -7,8 +7,8 @@ use coord_api::{Pattern, Select, StoreError, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::client::Client;
-use crate::keys::{Keys, Span};
-use crate::proto::{Action, KeyValue, Range, RangeReply, Txn};
+use crate::keys::Keys;
+use crate::proto::{Action, KeyValue, Range, RangeReply, Span, Txn};
 
 /// etcd's default limit. One transaction is one snapshot.
 const RANGES_PER_TXN: usize = 128;

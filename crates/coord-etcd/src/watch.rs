@@ -13,9 +13,8 @@ use tonic::Streaming;
 use crate::client::Client;
 use crate::connection::Connection;
 use crate::failure::CallError;
-use crate::keys::Span;
 use crate::link::{Link, RETRY_PAUSE};
-use crate::proto::{self, CreateWatch, Event, WatchReply};
+use crate::proto::{self, Event, Span, WatchReply};
 
 struct Relay {
     client: Arc<Client>,
@@ -98,10 +97,10 @@ impl Relay {
 
 impl Feed {
     /// Returns once etcd has confirmed the watch.
-    pub(crate) async fn open(link: &Link, Span { key, end }: Span) -> Result<Self, StoreError> {
+    pub(crate) async fn open(link: &Link, span: Span) -> Result<Self, StoreError> {
         // etcd could split a large deletion's events, but takes quadratic time to do so. A reply
         // that is too large breaks the watch instead, which then starts again.
-        let request = &proto::Watch { create: CreateWatch { key, end } };
+        let request = &proto::Watch { create: span };
         let subscribe = |connection: Connection| async move {
             Ok(Self { replies: connection.watch(request).await?, connection })
         };
