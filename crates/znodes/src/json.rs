@@ -1,3 +1,4 @@
+use serde::Serialize;
 use serde::de::DeserializeOwned;
 use serde_json::{Map, Value};
 
@@ -67,8 +68,8 @@ pub(crate) fn object<T: DeserializeOwned>(data: &[u8]) -> Result<T, Unreadable> 
     serde_json::from_slice(data).map_err(Unreadable::new)
 }
 
-pub(crate) fn bytes(value: &Value) -> Vec<u8> {
-    value.to_string().into_bytes()
+pub(crate) fn bytes(value: &impl Serialize) -> Vec<u8> {
+    serde_json::to_vec(value).expect("numbers, names and lists make valid JSON")
 }
 
 // States and assignments are written by the hundred thousand, so they skip serde.

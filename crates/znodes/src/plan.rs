@@ -9,7 +9,7 @@ use replica_fsm::{
 use serde::{Deserialize, Serialize};
 
 use crate::Unreadable;
-use crate::json::object;
+use crate::json::{bytes, object};
 
 const VERSION: u32 = 1;
 
@@ -100,7 +100,7 @@ impl PlanZnode {
 
     /// Writes the head.
     pub fn encode(&self) -> Vec<u8> {
-        encode(&Versioned { version: VERSION, content: self })
+        bytes(&Versioned { version: VERSION, content: self })
     }
 }
 
@@ -153,17 +153,13 @@ impl PlanPart {
             topic_id: run[0].0.topic_id,
             moves: run.iter().map(entry).collect(),
         });
-        encode(&PartJson { version: VERSION, plan: self.plan, topics: topics.collect() })
+        bytes(&PartJson { version: VERSION, plan: self.plan, topics: topics.collect() })
     }
 }
 
 fn check_version(version: u32) -> Result<(), Unreadable> {
     let unknown = || Unreadable::new(format_args!("its version is {version}, and not {VERSION}"));
     (version == VERSION).then_some(()).ok_or_else(unknown)
-}
-
-fn encode(json: &impl Serialize) -> Vec<u8> {
-    serde_json::to_vec(json).expect("numbers, names and lists make valid JSON")
 }
 
 #[cfg(test)]
