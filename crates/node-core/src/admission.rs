@@ -2,7 +2,7 @@
 
 use controller_proto::SessionInfo;
 use coord_api::{Op, Znode};
-use replica_fsm::{BrokerEpoch, BrokerId, ControllerEpoch, LeaderEpoch};
+use replica_fsm::{BrokerEpoch, ControllerEpoch, LeaderEpoch};
 use znodes::{
     ClusterId, Folder, Key, RESTORED_MARK, Registration, encode_controller_epoch,
     parse_controller_epoch,
@@ -70,7 +70,10 @@ impl Node {
         let earlier = znodes.iter().filter(|znode| znode.stat.owner.is_some()).filter(is_earlier);
         let mine = &self.config.registration;
         let conflicts = earlier.filter_map(|znode| {
-            let other = broker_at(znode).filter(|&other| other != self.config.id)?;
+            let other = match Key::parse(&znode.path)? {
+                Key::Broker(other) if other != self.config.id => other,
+                _ => return None,
+            };
             let theirs = Registration::parse(&znode.data).ok()?;
             let refusal = JoinRefusal::Conflict { other, cause: mine.conflict_with(&theirs)? };
             Some(Conflict {
@@ -138,11 +141,4 @@ pub(crate) fn end_term_ops(epoch: ControllerEpoch, znodes: &[Znode]) -> Vec<Op> 
 /// Writes a znode, provided that it is still as it was read.
 pub(crate) fn put(key: &Key, data: Vec<u8>, znodes: &[Znode]) -> Op {
     Op::put(key.path(), data, key.find(znodes).map(|znode| znode.stat.version))
-}
-
-fn broker_at(znode: &Znode) -> Option<BrokerId> {
-    match Key::parse(&znode.path)? {
-        Key::Broker(id) => Some(id),
-        _ => None,
-    }
 }

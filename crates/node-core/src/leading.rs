@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 use std::time::Duration;
 
 use controller_proto::Ticket;
-use replica_fsm::Backoff;
 use replica_fsm::{
-    BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch, StaleToken,
-    StoredIsr,
+    Backoff, BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
+    StaleToken, StoredIsr,
 };
 
 use crate::output::Outbox;

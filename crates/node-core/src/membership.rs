@@ -4,8 +4,7 @@ use std::sync::Arc;
 
 use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
-use replica_fsm::Backoff;
-use replica_fsm::{BrokerEpoch, ControllerEpoch, Moment};
+use replica_fsm::{Backoff, BrokerEpoch, ControllerEpoch, Moment};
 use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller_epoch};
 
 use crate::admission::end_term_ops;

@@ -10,7 +10,7 @@ use crate::output::Outbox;
 use crate::replica::Replicas;
 use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
-use crate::{Config, Metadata, Output, Records, Share, Stamps};
+use crate::{Config, Metadata, Output, Records, Share};
 
 /// One node's protocol. After each call, its driver takes its [outputs](Self::take_outputs) and
 /// notes its [deadline](Self::deadline); its data plane takes its [changes](Self::next_change).
@@ -36,7 +36,7 @@ impl Node {
     /// A node with no session yet. `random` goes into its stamps, and may become the cluster's id.
     pub fn new(mut config: Config, random: u128) -> Self {
         config.registration.reports_logs = config.records != Records::None;
-        let stamped = config.stamps.as_ref().and_then(Stamps::cluster);
+        let stamped = config.stamps.as_ref().and_then(|stamps| stamps.cluster.as_ref());
         config.cluster_id = config.cluster_id.or_else(|| stamped.cloned());
         let (low, high) = (random % (1 << 64), random >> 64);
         Self {

@@ -1,5 +1,4 @@
-use controller_proto::Tickets;
-use controller_proto::{StoreCall, Ticket};
+use controller_proto::{StoreCall, Ticket, Tickets};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
 use znodes::{ClusterId, Endpoint, UnknownFormat};
 

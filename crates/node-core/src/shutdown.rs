@@ -2,8 +2,7 @@
 
 use controller_proto::Ticket;
 use coord_api::{Op, Znode};
-use replica_fsm::Backoff;
-use replica_fsm::{BrokerEpoch, Moment, TopicPartition};
+use replica_fsm::{Backoff, BrokerEpoch, Moment, TopicPartition};
 use znodes::{Key, Leaving};
 
 use crate::admission::put;

@@ -20,19 +20,13 @@ const RENEW_AFTER: Duration = Duration::from_secs(1);
 /// What a node keeps with its data, to tell whether the data or the store has gone back in time.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Stamps {
-    cluster: Option<ClusterId>,
+    pub(crate) cluster: Option<ClusterId>,
     /// The tree's `/regent/restored`, when the store last held `stored`.
     restore: Option<Vec<u8>>,
     /// The last that the store was seen to hold.
     stored: Option<Stamp>,
     /// One that it may hold by now.
     next: Option<Stamp>,
-}
-
-impl Stamps {
-    pub(crate) fn cluster(&self) -> Option<&ClusterId> {
-        self.cluster.as_ref()
-    }
 }
 
 /// What a comparison of the data's stamp with the store's shows.
