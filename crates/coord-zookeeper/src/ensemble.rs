@@ -1,9 +1,9 @@
 //! Where the servers listen, and how a client makes itself known to them.
 
-use std::fmt;
 use std::time::Duration;
 
 use coord_api::{Login, Security, SecurityError};
+use derive_more::Display;
 use tokio::time::sleep;
 use zookeeper_client::{self as zk, Client, Connector, SaslOptions, SessionInfo};
 
@@ -17,7 +17,8 @@ pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(50);
 const LOGIN_ROUNDS: usize = 16;
 
 /// It keeps no [`Connector`], whose `Debug` shows the password.
-#[derive(Clone, Debug)]
+#[derive(Clone, Debug, Display)]
+#[display("ZooKeeper at {}", addresses.join(","))]
 pub(crate) struct Ensemble {
     pub(crate) addresses: Vec<String>,
     pub(crate) security: Security,
@@ -78,12 +79,6 @@ impl Ensemble {
         let scheme = if self.security.tls.is_some() { "tcp+tls" } else { "tcp" };
         let servers: Vec<_> = self.addresses.iter().map(|it| format!("{scheme}://{it}")).collect();
         Connection::open(connector, &servers.join(",")).await
-    }
-}
-
-impl fmt::Display for Ensemble {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "ZooKeeper at {}", self.addresses.join(","))
     }
 }
 

@@ -1,7 +1,7 @@
 use std::cmp::Ordering;
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use replica_fsm::{TopicId, TopicPartition};
 use serde::{Deserialize, Serialize, Serializer};
 
@@ -16,7 +16,8 @@ use serde::{Deserialize, Serialize, Serializer};
 /// assert_eq!(id.to_string(), "my-orders-0@HEuhJk1IkjK8jWq7hz0a2g");
 /// # Ok::<(), node_core::ReplicaIdError>(())
 /// ```
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, Deserialize)]
+#[display("{partition}@{topic_id}")]
 #[serde(try_from = "String")]
 pub struct ReplicaId {
     /// The topic's id.
@@ -43,12 +44,6 @@ impl Ord for ReplicaId {
 impl PartialOrd for ReplicaId {
     fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
         Some(self.cmp(other))
-    }
-}
-
-impl fmt::Display for ReplicaId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}@{}", self.partition, self.topic_id)
     }
 }
 

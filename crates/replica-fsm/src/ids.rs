@@ -1,26 +1,13 @@
-use std::fmt;
-
+use derive_more::{Display, From};
 use serde::{Deserialize, Serialize};
 
 macro_rules! numbers {
     ($($(#[$doc:meta])+ $name:ident($inner:ty);)+) => {$(
         $(#[$doc])+
         #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
-        #[derive(Serialize, Deserialize)]
+        #[derive(Display, From, Serialize, Deserialize)]
         #[serde(transparent)]
         pub struct $name(pub $inner);
-
-        impl From<$inner> for $name {
-            fn from(number: $inner) -> Self {
-                Self(number)
-            }
-        }
-
-        impl fmt::Display for $name {
-            fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-                self.0.fmt(f)
-            }
-        }
     )+};
 }
 

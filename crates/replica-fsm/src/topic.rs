@@ -5,6 +5,7 @@ use std::sync::Arc;
 
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
+use derive_more::Display;
 use serde::{Deserialize, Serialize, Serializer};
 
 use crate::PartitionIndex;
@@ -12,7 +13,7 @@ use crate::PartitionIndex;
 const MAX_NAME_LENGTH: usize = 249;
 
 /// A name that Kafka accepts for a topic, and so is safe as a znode's or a file's name.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
 pub struct TopicName(Arc<str>);
 
@@ -71,12 +72,6 @@ impl Borrow<str> for TopicName {
     }
 }
 
-impl fmt::Display for TopicName {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
-    }
-}
-
 /// Tells a topic from an earlier one of the same name. It reads as Kafka prints it.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
@@ -102,20 +97,17 @@ impl TopicId {
         let _ = URL_SAFE_NO_PAD.encode_slice(self.0, &mut text);
         text
     }
-
-    /// The reverse of [`to_ascii`](Self::to_ascii).
-    pub fn from_ascii(text: &[u8; 22]) -> Option<Self> {
-        let mut bytes = [0; 16];
-        (URL_SAFE_NO_PAD.decode_slice(text, &mut bytes) == Ok(bytes.len())).then_some(Self(bytes))
-    }
 }
 
 impl FromStr for TopicId {
     type Err = TopicIdError;
 
     fn from_str(text: &str) -> Result<Self, TopicIdError> {
-        let id = text.as_bytes().as_array().and_then(Self::from_ascii);
-        id.ok_or_else(|| TopicIdError(text.chars().take(40).collect()))
+        let mut bytes = [0; 16];
+        if text.len() != 22 || URL_SAFE_NO_PAD.decode_slice(text, &mut bytes) != Ok(bytes.len()) {
+            return Err(TopicIdError(text.chars().take(40).collect()));
+        }
+        Ok(Self(bytes))
     }
 }
 
@@ -146,7 +138,8 @@ impl fmt::Debug for TopicId {
 }
 
 /// One partition of a topic, by name. It prints as `orders-0`.
-#[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[display("{topic}-{partition}")]
 pub struct TopicPartition {
     /// The topic.
     pub topic: TopicName,
@@ -158,12 +151,6 @@ impl TopicPartition {
     /// Partition `partition` of `topic`.
     pub fn new(topic: TopicName, partition: impl Into<PartitionIndex>) -> Self {
         Self { topic, partition: partition.into() }
-    }
-}
-
-impl fmt::Display for TopicPartition {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}-{}", self.topic, self.partition)
     }
 }
 

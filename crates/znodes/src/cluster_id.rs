@@ -1,7 +1,7 @@
 use std::convert::Infallible;
-use std::fmt;
 use std::str::FromStr;
 
+use derive_more::Display;
 use replica_fsm::TopicId;
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -12,7 +12,7 @@ use crate::json::{bytes, object};
 /// Tells one cluster from another, so that a node's data never joins the wrong one.
 ///
 /// It prints, parses and serialises as its text.
-#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(transparent)]
 pub struct ClusterId {
     id: String,
@@ -46,12 +46,6 @@ impl ClusterId {
     /// Writes `/cluster/id`.
     pub fn encode(&self) -> Vec<u8> {
         bytes(&json!({"version": "1", "id": self.id}))
-    }
-}
-
-impl fmt::Display for ClusterId {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.id.fmt(f)
     }
 }
 

@@ -1,5 +1,7 @@
 use std::fmt;
 
+use derive_more::Display;
+
 use crate::{BrokerId, LeaderAndIsr, Offset, Rule};
 
 /// What should happen to a partition now.
@@ -65,27 +67,39 @@ pub enum Reason {
 }
 
 /// What a partition without a leader waits for.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Wait {
     /// Any of its replicas.
+    #[display("no replica is alive")]
     NoLiveReplica,
     /// An in-sync or eligible replica, as unclean election is off.
+    #[display("no in-sync replica is alive and unclean election is off")]
     NoLiveReplicaInSync,
     /// An in-sync or eligible replica, or the end of the hold on unclean elections.
+    #[display("no in-sync replica is alive and unclean election is held back")]
     UncleanHeldBack,
     /// The live replicas' reports of how far their logs reach.
+    #[display("the replicas are asked for their longest log")]
     LogReports,
     /// Every replica's report of its log, as the store was restored. This one has yet to give it.
+    #[display("the store was restored, and broker {_0} has yet to report its log")]
     Restored(BrokerId),
     /// After a restore, a broker that holds the partition, as those of the backup no longer do.
+    #[display("the store was restored, and the replicas that it names are gone")]
     NoHolder,
     /// An operator: this replica holds committed records that the others lack, and they have taken
     /// other records in their place.
+    #[display(
+        "the logs have diverged, and broker {_0} holds committed records that the \
+         others lack"
+    )]
     Diverged(BrokerId),
     /// The former leader of an exclusive topic.
+    #[display("broker {_0} has yet to let go")]
     Release(BrokerId),
     /// An operator: the leader epoch cannot rise any further.
+    #[display("the leader epoch cannot rise any further")]
     EpochsExhausted,
 }
 
@@ -128,34 +142,6 @@ impl fmt::Display for Reason {
             Self::Repaired => f.write_str("the stored state had been tampered with"),
             Self::LeaderAsked => f.write_str("the leader asked"),
             Self::ProposalVoided => f.write_str("a refused ISR proposal is voided"),
-        }
-    }
-}
-
-impl fmt::Display for Wait {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::NoLiveReplica => f.write_str("no replica is alive"),
-            Self::NoLiveReplicaInSync => {
-                f.write_str("no in-sync replica is alive and unclean election is off")
-            }
-            Self::UncleanHeldBack => {
-                f.write_str("no in-sync replica is alive and unclean election is held back")
-            }
-            Self::LogReports => f.write_str("the replicas are asked for their longest log"),
-            Self::Restored(broker) => {
-                write!(f, "the store was restored, and broker {broker} has yet to report its log")
-            }
-            Self::NoHolder => {
-                f.write_str("the store was restored, and the replicas that it names are gone")
-            }
-            Self::Diverged(broker) => write!(
-                f,
-                "the logs have diverged, and broker {broker} holds committed records that the \
-                 others lack"
-            ),
-            Self::Release(broker) => write!(f, "broker {broker} has yet to let go"),
-            Self::EpochsExhausted => f.write_str("the leader epoch cannot rise any further"),
         }
     }
 }

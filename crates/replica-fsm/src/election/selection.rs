@@ -1,5 +1,7 @@
 use std::fmt;
 
+use derive_more::Display;
+
 use crate::{Assignment, BrokerId, TopicPartition};
 
 /// Chooses a leader among the replicas that the rules allow.
@@ -27,18 +29,23 @@ pub struct Ballot<'a> {
 }
 
 /// Why there is an election, which settles who the candidates are.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub enum Rule {
     /// The partition has never been led. Every live replica is a candidate.
+    #[display("the partition is new")]
     NewPartition,
     /// The leader is gone, or has restarted.
+    #[display("the leader is offline")]
     Offline,
     /// The first replica is in sync and is asked to lead. It is the only candidate.
+    #[display("the preferred replica is in sync")]
     Preferred,
     /// A move takes the leader's replica away.
+    #[display("the leader is moved away")]
     Reassignment,
     /// The leader is shutting down.
+    #[display("the leader is shutting down")]
     ControlledShutdown,
 }
 
@@ -49,17 +56,5 @@ pub struct AssignmentOrder;
 impl Selection for AssignmentOrder {
     fn select(&self, ballot: &Ballot<'_>) -> BrokerId {
         ballot.candidates[0]
-    }
-}
-
-impl fmt::Display for Rule {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::NewPartition => "the partition is new",
-            Self::Offline => "the leader is offline",
-            Self::Preferred => "the preferred replica is in sync",
-            Self::Reassignment => "the leader is moved away",
-            Self::ControlledShutdown => "the leader is shutting down",
-        })
     }
 }

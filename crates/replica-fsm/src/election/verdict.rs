@@ -1,48 +1,63 @@
 //! Why each replica leads or does not, read from the facts that the decision itself rests on.
 
-use std::fmt;
-
+use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::MemberStatus;
 use crate::{BrokerId, ElectionType, Facts, LeaderAndIsr, Reason, StateChange};
 
 /// Why a replica leads, or does not. It prints as words that follow "broker 1:".
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum Verdict {
     /// It is the leader.
+    #[display("the leader")]
     Leads,
     /// It is in the ISR, and could lead.
+    #[display("in sync")]
     InSync,
     /// It is outside the ISR, but holds every committed record.
+    #[display("outside the ISR, though it holds every committed record")]
     Eligible,
     /// It may lack committed records.
+    #[display("out of sync")]
     OutOfSync,
     /// Its broker is not registered.
+    #[display("not registered")]
     Gone,
     /// Its broker has said that it has failed.
+    #[display("its replica has failed")]
     Failed,
     /// Its broker is shutting down.
+    #[display("shutting down")]
     Leaving,
     /// Its broker has registered anew since it was known to be in sync.
+    #[display("restarted since it was last in sync")]
     Restarted,
     /// Its broker has lost records since it was known to be in sync.
+    #[display("back without its records")]
     LostRecords,
     /// The state may be older than the logs, so only its log can tell what it holds.
+    #[display("after a restore, only its log can tell what it holds")]
     Unproven,
     /// It is no replica any more.
+    #[display("moved away")]
     MovedAway,
     /// It led an exclusive partition, and has yet to let go.
+    #[display("the former leader, which has yet to let go")]
     LettingGo,
     /// It was as fit as the winner, whom the [`Selection`](crate::Selection) chose.
+    #[display("as fit as the winner, but not the selection's first choice")]
     NotChosen,
     /// It was as fit as the winner, who is the preferred replica and was asked to lead.
+    #[display("as fit as the winner, but not the preferred replica")]
     NotPreferred,
     /// Its log was shorter than the winner's.
+    #[display("its log is shorter than the winner's")]
     ShorterLog,
     /// It had not said how far its log reaches, and the winner had.
+    #[display("it did not report its log in time")]
     NoLogReport,
 }
 
@@ -178,27 +193,4 @@ impl Facts<'_> {
 enum List {
     Isr,
     Eligible,
-}
-
-impl fmt::Display for Verdict {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(match self {
-            Self::Leads => "the leader",
-            Self::InSync => "in sync",
-            Self::Eligible => "outside the ISR, though it holds every committed record",
-            Self::OutOfSync => "out of sync",
-            Self::Gone => "not registered",
-            Self::Failed => "its replica has failed",
-            Self::Leaving => "shutting down",
-            Self::Restarted => "restarted since it was last in sync",
-            Self::LostRecords => "back without its records",
-            Self::Unproven => "after a restore, only its log can tell what it holds",
-            Self::MovedAway => "moved away",
-            Self::LettingGo => "the former leader, which has yet to let go",
-            Self::NotChosen => "as fit as the winner, but not the selection's first choice",
-            Self::NotPreferred => "as fit as the winner, but not the preferred replica",
-            Self::ShorterLog => "its log is shorter than the winner's",
-            Self::NoLogReport => "it did not report its log in time",
-        })
-    }
 }
