@@ -1,7 +1,6 @@
 //! How the program ends.
 
 use std::fmt::Display;
-use std::process::ExitCode;
 
 use crate::output;
 
@@ -49,12 +48,6 @@ impl Exit {
                 Some(takeover::Error::Exposed(_) | takeover::Error::AccessWithoutTls)
             );
         if is_mistake { Self::WrongUsage } else { Self::Failed }
-    }
-}
-
-impl From<Exit> for ExitCode {
-    fn from(exit: Exit) -> Self {
-        Self::from(exit as u8)
     }
 }
 

@@ -57,7 +57,7 @@ fn main() -> ExitCode {
         Ok(cli) => run(cli),
         Err(error) => usage::explain(&error),
     };
-    outcome.unwrap_or_else(|error| Exit::after(&error)).into()
+    ExitCode::from(outcome.unwrap_or_else(|error| Exit::after(&error)) as u8)
 }
 
 fn run(Cli { command, log_format }: Cli) -> Result<Exit> {

@@ -6,7 +6,6 @@ use anyhow::{Result, bail};
 use cluster::{ErrorCode, PartitionIndex, PartitionResults, TopicName};
 use serde::Serialize;
 
-use crate::exit::Exit;
 use crate::output::Table;
 
 #[derive(Debug, Serialize)]
@@ -40,10 +39,10 @@ impl Outcomes {
     }
 
     /// Fails if any partition did.
-    pub(crate) fn exit_status(&self) -> Result<Exit> {
+    pub(crate) fn check(&self) -> Result<()> {
         let errors: Vec<_> = self.partitions.iter().filter_map(|it| it.error.as_ref()).collect();
         match (&errors[..], self.partitions.len()) {
-            ([], _) => Ok(Exit::Done),
+            ([], _) => Ok(()),
             ([only], 1) => bail!("{only}"),
             ([first, ..], all) => {
                 bail!("{} of {all} partitions failed; the first: {first}", errors.len())

@@ -10,21 +10,13 @@ use crate::exit::Exit;
 use crate::output::{Safe, counted};
 use crate::store_access::StoreAccess;
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Doctor {
-    #[command(flatten)]
-    access: StoreAccess,
-}
-
-impl Doctor {
-    pub(crate) async fn run(self) -> Result<Exit> {
-        let diagnosis = self.access.with_session(async |session| {
-            Diagnosis::make(session).await.context("cannot read the store")
-        });
-        let report = Report(diagnosis.await?);
-        self.access.format.print(&report)?;
-        Ok(if report.0.healthy { Exit::Done } else { Exit::Unhealthy })
-    }
+pub(super) async fn run(access: &StoreAccess) -> Result<Exit> {
+    let diagnosis = access.with_session(async |session| {
+        Diagnosis::make(session).await.context("cannot read the store")
+    });
+    let report = Report(diagnosis.await?);
+    access.format.print(&report)?;
+    Ok(if report.0.healthy { Exit::Done } else { Exit::Unhealthy })
 }
 
 #[derive(Debug, Serialize)]

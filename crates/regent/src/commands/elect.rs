@@ -7,7 +7,6 @@ use clap::ArgGroup;
 use cluster::{TopicName, TopicPartition};
 
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::input;
 use crate::outcomes::Outcomes;
 
@@ -43,7 +42,7 @@ enum ElectionType {
 }
 
 impl Elect {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let election_type = match self.election_type {
             ElectionType::Preferred => cluster::ElectionType::Preferred,
             ElectionType::Unclean => cluster::ElectionType::Unclean,
@@ -60,6 +59,6 @@ impl Elect {
         };
         let outcomes = Outcomes::new(results.context("cannot hold the elections")?, "elected");
         self.client.format.print(&outcomes)?;
-        outcomes.exit_status()
+        outcomes.check()
     }
 }

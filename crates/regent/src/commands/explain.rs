@@ -8,7 +8,6 @@ use cluster::{TopicName, TopicPartition};
 use serde::Serialize;
 
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::output::{Joined, Safe, Table};
 
 #[derive(Debug, clap::Args)]
@@ -24,12 +23,11 @@ pub(crate) struct Explain {
 }
 
 impl Explain {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let partition = TopicPartition::new(self.topic, self.partition);
         let explanation = self.client.connect().await?.explain(partition.clone()).await;
         let explanation = explanation.with_context(|| format!("cannot explain {partition}"))?;
-        self.client.format.print(&Report(explanation))?;
-        Ok(Exit::Done)
+        self.client.format.print(&Report(explanation))
     }
 }
 

@@ -19,7 +19,9 @@ mod what_if;
 
 use anyhow::Result;
 
+use crate::client::Client;
 use crate::exit::Exit;
+use crate::store_access::StoreAccess;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Command {
@@ -33,13 +35,13 @@ pub(crate) enum Command {
     #[cfg(feature = "takeover")]
     Takeover(takeover::Takeover),
     /// Show the controller, the nodes and what is wrong. Exits 3 if the cluster is unhealthy
-    Status(status::Status),
+    Status(Client),
     /// Create, list, describe, alter and delete topics
     Topic(topic::Topic),
     /// Move partitions between nodes
     Reassign(reassign::Reassign),
     /// Even out replicas and leaders over the brokers and racks, in the fewest moves
-    Rebalance(balance::Rebalance),
+    Rebalance(balance::Options),
     /// Move every replica off a broker, and give it nothing new
     Drain(balance::Drain),
     /// Let a drained broker be given replicas again
@@ -51,7 +53,7 @@ pub(crate) enum Command {
     /// Say what a failure of brokers or racks would do. Changes nothing
     WhatIf(what_if::WhatIf),
     /// Check the store against the invariants, and name each fault. Exits 3 if there is one
-    Doctor(doctor::Doctor),
+    Doctor(StoreAccess),
     /// Run a recording through the controller again, and check that it decides the same
     Replay(replay::Replay),
     /// Read or remove znodes, or back up and restore them all. Needs no running node
@@ -70,22 +72,23 @@ impl Command {
             Self::Demo => demo::run().await,
             Self::Node(node) => node.run().await,
             #[cfg(feature = "takeover")]
-            Self::Takeover(takeover) => takeover.run().await,
-            Self::Status(status) => status.run().await,
+            Self::Takeover(takeover) => return takeover.run().await,
+            Self::Status(client) => return status::run(&client).await,
             Self::Topic(topic) => topic.run().await,
             Self::Reassign(reassign) => reassign.run().await,
-            Self::Rebalance(rebalance) => rebalance.run().await,
+            Self::Rebalance(options) => balance::rebalance(&options).await,
             Self::Drain(drain) => drain.run().await,
             Self::Undrain(undrain) => undrain.run().await,
             Self::Elect(elect) => elect.run().await,
             Self::Explain(explain) => explain.run().await,
             Self::WhatIf(what_if) => what_if.run().await,
-            Self::Doctor(doctor) => doctor.run().await,
+            Self::Doctor(access) => return doctor::run(&access).await,
             Self::Replay(replay) => replay.run(),
             Self::Store(store) => store.run().await,
             Self::Completions(completions) => completions.run(),
             Self::Man(man) => man.run(),
-        }
+        }?;
+        Ok(Exit::Done)
     }
 
     pub(crate) fn default_log_filter(&self) -> &'static str {

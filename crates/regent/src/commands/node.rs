@@ -11,7 +11,6 @@ use regent_formats::config::Config;
 
 use crate::arguments::Trimmed;
 use crate::dashboard::{self, Guard, HostName};
-use crate::exit::Exit;
 use crate::hosted::Hosted;
 use crate::http::{Http, HttpFlags};
 use crate::running_node::RunningNode;
@@ -85,10 +84,10 @@ struct Description {
 }
 
 impl Node {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let mut signals = Signals::listen()?;
         let Some(started) = signals.unless_signalled(self.start()).await else {
-            return Ok(Exit::Done);
+            return Ok(());
         };
         let mut running = started?;
         if let Some(stopped) = signals.unless_signalled(running.stopped()).await {
@@ -97,7 +96,7 @@ impl Node {
         tracing::info!("shutting down; a second signal exits at once");
         signals.shut_down(running.leave(HANDOVER_DEADLINE)).await?;
         tracing::info!("stopped");
-        Ok(Exit::Done)
+        Ok(())
     }
 
     async fn start(&self) -> Result<RunningNode> {

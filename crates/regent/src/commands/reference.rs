@@ -7,7 +7,6 @@ use anyhow::{Context, Result};
 use clap::CommandFactory;
 use clap_complete::Shell;
 
-use crate::exit::Exit;
 use crate::{Cli, output};
 
 #[derive(Debug, clap::Args)]
@@ -24,20 +23,18 @@ pub(crate) struct Man {
 }
 
 impl Completions {
-    pub(crate) fn run(self) -> Result<Exit> {
+    pub(crate) fn run(self) -> Result<()> {
         // Given the pipe itself, this would panic when its reader goes.
         let mut script = Vec::new();
         clap_complete::generate(self.shell, &mut Cli::command(), "regent", &mut script);
-        output::print(String::from_utf8_lossy(&script))?;
-        Ok(Exit::Done)
+        output::print(String::from_utf8_lossy(&script))
     }
 }
 
 impl Man {
-    pub(crate) fn run(self) -> Result<Exit> {
+    pub(crate) fn run(self) -> Result<()> {
         fs::create_dir_all(&self.dir)
             .and_then(|()| clap_mangen::generate_to(Cli::command(), &self.dir))
-            .with_context(|| format!("cannot write man pages to {}", self.dir.display()))?;
-        Ok(Exit::Done)
+            .with_context(|| format!("cannot write man pages to {}", self.dir.display()))
     }
 }

@@ -11,7 +11,6 @@ use cluster::{BrokerId, Event, TopicPartition};
 use controller_core::Output;
 use serde::Serialize;
 
-use crate::exit::Exit;
 use crate::input;
 use crate::output::{Format, Safe, counted};
 
@@ -46,11 +45,10 @@ struct ReplaySummary {
 }
 
 impl Replay {
-    pub(crate) fn run(self) -> Result<Exit> {
+    pub(crate) fn run(self) -> Result<()> {
         let summary = self.play(input::open(&self.file)?);
         let summary = summary.with_context(|| format!("cannot replay {}", self.file.display()));
-        self.format.print(&summary?)?;
-        Ok(Exit::Done)
+        self.format.print(&summary?)
     }
 
     fn play(&self, file: File) -> Result<ReplaySummary> {

@@ -12,28 +12,20 @@ use crate::exit::Exit;
 use crate::health::{Node, Report};
 use crate::output::{self, Joined, Safe, Table};
 
-#[derive(Debug, clap::Args)]
-pub(crate) struct Status {
-    #[command(flatten)]
-    client: Client,
-}
-
-impl Status {
-    pub(crate) async fn run(self) -> Result<Exit> {
-        let admin = self.client.connect().await?;
-        let metadata = admin.metadata().await.context("cannot read the cluster's state")?;
-        let report = Report::of(&metadata, metadata.controller);
-        let exit = if report.healthy { Exit::Done } else { Exit::Unhealthy };
-        let mut balancing = Balancing::default();
-        if report.controller.is_some() {
-            match balance::balancing(&admin).await {
-                Ok(answer) => balancing = answer,
-                Err(error) => output::warn(format_args!("{error:#}")),
-            }
+pub(super) async fn run(client: &Client) -> Result<Exit> {
+    let admin = client.connect().await?;
+    let metadata = admin.metadata().await.context("cannot read the cluster's state")?;
+    let report = Report::of(&metadata, metadata.controller);
+    let exit = if report.healthy { Exit::Done } else { Exit::Unhealthy };
+    let mut balancing = Balancing::default();
+    if report.controller.is_some() {
+        match balance::balancing(&admin).await {
+            Ok(answer) => balancing = answer,
+            Err(error) => output::warn(format_args!("{error:#}")),
         }
-        self.client.format.print(&Overview { report, balancing })?;
-        Ok(exit)
     }
+    client.format.print(&Overview { report, balancing })?;
+    Ok(exit)
 }
 
 #[derive(Debug, Serialize)]

@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use crate::arguments::Trimmed;
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::output::{Safe, Table};
 
 /// How many partitions of each outcome the text shows, so that harmless moves do not hide the rest.
@@ -33,14 +32,13 @@ pub(crate) struct WhatIf {
 }
 
 impl WhatIf {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let failure = self.fail_broker.into_iter().fold(Failure::default(), Failure::broker);
         let failure = self.fail_rack.into_iter().fold(failure, Failure::rack);
         let forecast = self.client.connect().await?.what_if(failure).await;
         let forecast = forecast.context("cannot work out the failure")?;
         let most = if self.all { usize::MAX } else { BRIEFLY };
-        self.client.format.print(&Report { forecast, most })?;
-        Ok(Exit::Done)
+        self.client.format.print(&Report { forecast, most })
     }
 }
 

@@ -18,14 +18,7 @@ use self::proposal::Proposal;
 pub(crate) use self::undrain::Undrain;
 use crate::arguments::Trimmed;
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::output::{self, Format, Joined, counted};
-
-#[derive(Debug, clap::Args)]
-pub(crate) struct Rebalance {
-    #[command(flatten)]
-    options: Options,
-}
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Drain {
@@ -40,7 +33,7 @@ pub(crate) struct Drain {
 #[derive(Debug, clap::Args)]
 #[command(group = clap::ArgGroup::new("action").args(["execute", "cancel"]))]
 #[expect(clippy::struct_excessive_bools, reason = "they are the command's flags")]
-struct Options {
+pub(crate) struct Options {
     /// Have the controller carry the plan out, or follow it if it is under way already. Ctrl-C stops
     /// the wait, not the plan
     #[arg(long)]
@@ -74,14 +67,12 @@ struct Outcome<'a> {
     progress: Option<&'a PlanProgress>,
 }
 
-impl Rebalance {
-    pub(crate) async fn run(self) -> Result<Exit> {
-        self.options.run(&Goal::Rebalance).await
-    }
+pub(super) async fn rebalance(options: &Options) -> Result<()> {
+    options.run(&Goal::Rebalance).await
 }
 
 impl Drain {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         self.options.run(&Goal::Drain(self.brokers.into_iter().map(BrokerId).collect())).await
     }
 }
@@ -95,7 +86,7 @@ pub(super) async fn balancing(admin: &Admin) -> Result<Balancing> {
 }
 
 impl Options {
-    async fn run(&self, goal: &Goal) -> Result<Exit> {
+    async fn run(&self, goal: &Goal) -> Result<()> {
         let admin = self.client.connect().await?;
         let latest = admin.balancing().await.with_context(|| format!("cannot {goal}"))?.plan;
         match latest.filter(|plan| plan.stage.is_active()) {
@@ -111,12 +102,12 @@ impl Options {
                 } else if !is_idle(&plan) {
                     output::remark("Nothing has changed. Add --execute to carry this out.");
                 }
-                Ok(Exit::Done)
+                Ok(())
             }
         }
     }
 
-    async fn start(&self, admin: &Admin, goal: &Goal) -> Result<Exit> {
+    async fn start(&self, admin: &Admin, goal: &Goal) -> Result<()> {
         let plan = goal.plan(admin).await?;
         self.show(&plan);
         let mut id = None;
@@ -134,7 +125,7 @@ impl Options {
         self.print_outcome(Some(&plan), progress.as_ref())
     }
 
-    async fn attach(&self, admin: &Admin, goal: &Goal, active: PlanProgress) -> Result<Exit> {
+    async fn attach(&self, admin: &Admin, goal: &Goal, active: PlanProgress) -> Result<()> {
         ensure!(
             goal.is_served_by(&active) && active.stage == PlanStage::Running,
             "cannot {goal}: another plan is under way ({active}); wait for it, or cancel it"
@@ -143,12 +134,7 @@ impl Options {
         self.print_outcome(None, Some(&follow::progress_of(admin, active.id, !self.detach).await?))
     }
 
-    async fn cancel(
-        &self,
-        admin: &Admin,
-        goal: &Goal,
-        active: Option<PlanProgress>,
-    ) -> Result<Exit> {
+    async fn cancel(&self, admin: &Admin, goal: &Goal, active: Option<PlanProgress>) -> Result<()> {
         let Some(active) = active else {
             output::remark("No plan is under way.");
             return self.print_outcome(None, None);
@@ -166,12 +152,12 @@ impl Options {
             cancelled => cancelled.context("cannot cancel the plan")?,
         }
         let progress = follow::progress_of(admin, active.id, !self.detach).await?;
-        let exit = self.print_outcome(None, Some(&progress))?;
+        self.print_outcome(None, Some(&progress))?;
         if !progress.drains.is_empty() {
             let brokers = Joined(&progress.drains);
             output::remark(format_args!("Still drained: {brokers}. See `regent undrain`."));
         }
-        Ok(exit)
+        Ok(())
     }
 
     fn show(&self, plan: &BalancePlan) {
@@ -189,11 +175,11 @@ impl Options {
         &self,
         plan: Option<&BalancePlan>,
         progress: Option<&PlanProgress>,
-    ) -> Result<Exit> {
+    ) -> Result<()> {
         if self.client.format == Format::Json {
             self.client.format.print(&Outcome { proposal: plan.map(Proposal::of), progress })?;
         }
-        let Some(progress) = progress else { return Ok(Exit::Done) };
+        let Some(progress) = progress else { return Ok(()) };
         match progress.stage {
             PlanStage::Cancelled if !self.cancel => bail!("{progress}"),
             PlanStage::Damaged => bail!("{progress}; run the command again for a new plan"),
@@ -203,7 +189,7 @@ impl Options {
             ),
             _ => output::remark(progress),
         }
-        Ok(Exit::Done)
+        Ok(())
     }
 }
 

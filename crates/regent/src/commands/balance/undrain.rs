@@ -7,7 +7,6 @@ use cluster::BrokerId;
 use serde::Serialize;
 
 use crate::client::Client;
-use crate::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Undrain {
@@ -25,15 +24,14 @@ struct Undrained {
 }
 
 impl Undrain {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let (admin, broker) = (self.client.connect().await?, BrokerId(self.broker));
         let was_drained = admin.balancing().await?.drained.contains(&broker);
         admin
             .undrain(broker)
             .await
             .with_context(|| format!("cannot let broker {broker} back in"))?;
-        self.client.format.print(&Undrained { broker, was_drained })?;
-        Ok(Exit::Done)
+        self.client.format.print(&Undrained { broker, was_drained })
     }
 }
 

@@ -10,14 +10,13 @@ use cluster::Reason;
 
 use self::nodes::DemoNodes;
 use self::topic::Topic;
-use crate::exit::Exit;
 use crate::output;
 use crate::signals::Signals;
 
 /// The demo takes a few seconds, so only one that is stuck waits this out.
 const TIMEOUT: Duration = Duration::from_mins(1);
 
-pub(super) async fn run() -> Result<Exit> {
+pub(super) async fn run() -> Result<()> {
     let mut signals = Signals::listen()?;
     let mut demo = Demo {
         nodes: DemoNodes::new().await?,
@@ -30,8 +29,7 @@ pub(super) async fn run() -> Result<Exit> {
         .context("the demo was interrupted")?
         .context("the last step above never ended; REGENT_LOG=debug shows what the nodes do")?
         .context("the last step above went wrong")?;
-    output::print("\nEvery step came out right.\n")?;
-    Ok(Exit::Done)
+    output::print("\nEvery step came out right.\n")
 }
 
 struct Demo {

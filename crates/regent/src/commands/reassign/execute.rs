@@ -9,7 +9,6 @@ use serde::Serialize;
 
 use super::verify;
 use crate::client::{Client, complete_metadata};
-use crate::exit::Exit;
 use crate::outcomes::Outcomes;
 use crate::output;
 
@@ -20,7 +19,7 @@ struct Started {
     undo: PlanJson,
 }
 
-pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Exit> {
+pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<()> {
     let admin = client.connect().await?;
     let undo = undo_plan(moves, &complete_metadata(&admin).await?);
     let results = match admin.reassign(moves.clone()).await {
@@ -32,12 +31,12 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
     };
     let started = Started { outcomes: Outcomes::new(results, "started"), undo };
     client.format.print(&started)?;
-    started.outcomes.exit_status()?;
+    started.outcomes.check()?;
     if wait {
-        verify::await_end(&admin, moves).await?.exit_status()?;
+        verify::await_end(&admin, moves).await?.check()?;
         output::remark("Every move is complete.");
     }
-    Ok(Exit::Done)
+    Ok(())
 }
 
 /// A partition that is moving already goes back to where that move began.

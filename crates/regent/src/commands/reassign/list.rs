@@ -8,7 +8,6 @@ use serde::Serialize;
 
 use crate::client::Client;
 use crate::commands::balance::balancing;
-use crate::exit::Exit;
 use crate::output::{Joined, Table};
 
 #[derive(Debug, Serialize)]
@@ -27,7 +26,7 @@ struct Move {
     removing: Vec<BrokerId>,
 }
 
-pub(super) async fn run(client: &Client) -> Result<Exit> {
+pub(super) async fn run(client: &Client) -> Result<()> {
     let admin = client.connect().await?;
     let moves = admin.list_reassignments().await;
     let moves = moves.context("cannot list the moves")?.into_iter().map(|(subject, it)| Move {
@@ -38,8 +37,7 @@ pub(super) async fn run(client: &Client) -> Result<Exit> {
         removing: it.removing().to_vec(),
     });
     let plan = balancing(&admin).await?.plan.filter(|plan| plan.stage.is_active());
-    client.format.print(&UnderWay { partitions: moves.collect(), plan })?;
-    Ok(Exit::Done)
+    client.format.print(&UnderWay { partitions: moves.collect(), plan })
 }
 
 impl fmt::Display for UnderWay {

@@ -9,7 +9,6 @@ use std::path::PathBuf;
 use anyhow::{Context, Result};
 
 use crate::client::Client;
-use crate::exit::Exit;
 use crate::input;
 use crate::outcomes::Outcomes;
 
@@ -50,7 +49,7 @@ struct Awaited {
 }
 
 impl Reassign {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let client = &self.client;
         match self.action {
             Action::Execute(Awaited { file, wait }) => {
@@ -65,10 +64,10 @@ impl Reassign {
     }
 }
 
-async fn cancel(client: &Client, file: &PlanFile) -> Result<Exit> {
+async fn cancel(client: &Client, file: &PlanFile) -> Result<()> {
     let partitions = input::read_partitions(&file.path)?;
     let results = client.connect().await?.cancel_reassignments(partitions).await;
     let outcomes = Outcomes::new(results.context("cannot cancel the moves")?, "cancelled");
     client.format.print(&outcomes)?;
-    outcomes.exit_status()
+    outcomes.check()
 }

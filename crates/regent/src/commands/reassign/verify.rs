@@ -10,7 +10,6 @@ use regent_formats::plan::Moves;
 use serde::Serialize;
 
 use crate::client::{Client, complete_metadata};
-use crate::exit::Exit;
 use crate::output::{Joined, Table};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -42,7 +41,7 @@ enum State {
     NotFound,
 }
 
-pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Exit> {
+pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<()> {
     let admin = client.connect().await?;
     let progress = if wait {
         await_end(&admin, moves).await?
@@ -50,7 +49,7 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<Ex
         Progress::of(moves, &complete_metadata(&admin).await?)
     };
     client.format.print(&progress)?;
-    progress.exit_status()
+    progress.check()
 }
 
 /// Waits until none of the moves is under way. Copying may rightly take days, so this has no limit.
@@ -94,13 +93,13 @@ impl Progress {
     }
 
     /// Fails unless the whole plan is complete.
-    pub(super) fn exit_status(&self) -> Result<Exit> {
+    pub(super) fn check(&self) -> Result<()> {
         let all = self.partitions.len();
         match (
             self.count(State::Differs) + self.count(State::NotFound),
             self.count(State::InProgress),
         ) {
-            (0, 0) => Ok(Exit::Done),
+            (0, 0) => Ok(()),
             (0, under_way) => {
                 bail!("moves still under way: {under_way} of {all}; add --wait to see them end")
             }

@@ -7,7 +7,6 @@ use anyhow::Result;
 
 use self::backup::BackupFile;
 use self::znode::ZnodeCommand;
-use crate::exit::Exit;
 
 #[derive(Debug, clap::Subcommand)]
 pub(crate) enum Store {
@@ -20,12 +19,11 @@ pub(crate) enum Store {
 }
 
 impl Store {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         match self {
-            Self::Znode(command) => command.run().await?,
-            Self::Backup(file) => file.back_up().await?,
-            Self::Restore(file) => file.restore().await?,
+            Self::Znode(command) => command.run().await,
+            Self::Backup(file) => file.back_up().await,
+            Self::Restore(file) => file.restore().await,
         }
-        Ok(Exit::Done)
     }
 }

@@ -14,7 +14,6 @@ use cluster::{Metadata, TopicMetadata, TopicName};
 use serde::Serialize;
 
 use crate::client::Client;
-use crate::exit::Exit;
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Topic {
@@ -39,7 +38,7 @@ enum Action {
 }
 
 impl Topic {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let Self { action, client } = self;
         match action {
             Action::Create(create) => client.format.print(&create.run(&client).await?),
@@ -47,8 +46,7 @@ impl Topic {
             Action::Describe(describe) => client.format.print(&describe.run(&client).await?),
             Action::Alter(alter) => client.format.print(&alter.run(&client).await?),
             Action::Delete(delete) => client.format.print(&delete.run(&client).await?),
-        }?;
-        Ok(Exit::Done)
+        }
     }
 }
 

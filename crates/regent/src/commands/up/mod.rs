@@ -15,7 +15,7 @@ use futures_util::future::try_join_all;
 use self::fleet::{Fleet, NodeSpec};
 use crate::arguments::Trimmed;
 use crate::dashboard::{self, Buttons, Guard, HostName};
-use crate::exit::{Exit, wrong_usage};
+use crate::exit::wrong_usage;
 use crate::hosted::Hosted;
 use crate::http::{Http, HttpFlags, HttpSecurity};
 use crate::output;
@@ -67,7 +67,7 @@ pub(crate) struct Up {
 }
 
 impl Up {
-    pub(crate) async fn run(self) -> Result<Exit> {
+    pub(crate) async fn run(self) -> Result<()> {
         let mut signals = Signals::listen()?;
         let mut settings = Settings::default();
         // All the nodes stop together, with nobody to hand over to, or one does to show a failover.
@@ -101,7 +101,7 @@ impl Up {
 
         // Also after a failure, or a real store would keep the ids taken for a session timeout.
         let left = signals.shut_down(fleet.stop_all()).await;
-        served.and(left).map(|()| Exit::Done)
+        served.and(left)
     }
 
     fn specs(&self) -> Result<BTreeMap<BrokerId, NodeSpec>> {
