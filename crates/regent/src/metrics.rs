@@ -1,6 +1,5 @@
 //! The metrics of this process's nodes, in Prometheus's text format.
 
-use std::sync::OnceLock;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
@@ -14,27 +13,20 @@ const BUCKETS_IN_MILLIS: [f64; 16] =
 /// Samples pile up until they are sorted into buckets, and nobody may be scraping.
 const UPKEEP_EVERY: Duration = Duration::from_secs(1);
 
-static RECORDER: OnceLock<PrometheusHandle> = OnceLock::new();
-
 /// Starts recording. Nodes that are running already are left out.
-pub(crate) fn start() -> Result<()> {
+pub(crate) fn start() -> Result<PrometheusHandle> {
     let in_seconds = BUCKETS_IN_MILLIS.map(|millis| millis / 1e3);
     let recorder = PrometheusBuilder::new()
         .set_buckets(&BUCKETS_IN_MILLIS)?
         .set_buckets_for_metric(Matcher::Suffix("_seconds".to_owned()), &in_seconds)?
         .install_recorder()
         .context("cannot record metrics")?;
-    let recorder = RECORDER.get_or_init(|| recorder);
-    tokio::spawn(async {
+    let upkeep = recorder.clone();
+    tokio::spawn(async move {
         loop {
             tokio::time::sleep(UPKEEP_EVERY).await;
-            recorder.run_upkeep();
+            upkeep.run_upkeep();
         }
     });
-    Ok(())
-}
-
-/// What a scrape gets. It asks no node, and so works while one is stuck.
-pub(crate) fn render() -> String {
-    RECORDER.get().map(PrometheusHandle::render).unwrap_or_default()
+    Ok(recorder)
 }

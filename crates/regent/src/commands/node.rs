@@ -105,7 +105,8 @@ impl Node {
         let own = self.http.iter().chain(&addresses);
         let hosted = Hosted::default();
         let pages = dashboard::routes(&hosted, None, Guard::new(own, &self.http_allow_host));
-        let http = Http::start(self.http.as_ref(), &for_http, for_http.protect(pages, &security))?;
+        let pages = for_http.protect(pages, &security);
+        let http = self.http.as_ref().map(|at| Http::start(at, &for_http, pages)).transpose()?;
         let running = RunningNode::start(builder, log_dir).await?;
         hosted.started(running.node());
         if let Some(http) = http {

@@ -106,8 +106,8 @@ impl Takeover {
     }
 
     async fn prepare(&self) -> Result<Prepared> {
-        let pages = Router::new().fallback(NO_DASHBOARD);
-        let http = Http::start(self.http.as_ref(), &self.http_security.load()?, pages)?;
+        let (for_http, pages) = (self.http_security.load()?, Router::new().fallback(NO_DASHBOARD));
+        let http = self.http.as_ref().map(|at| Http::start(at, &for_http, pages)).transpose()?;
         let prepared = self.describe().await?.prepare().await?;
         tracing::warn!("takeover is experimental; SIGTERM hands control back to the brokers");
         if let Some(http) = http {

@@ -5,9 +5,8 @@ use std::time::Duration;
 
 use axum::Router;
 use axum::extract::rejection::QueryRejection;
-use axum::extract::{FromRequestParts, Query};
+use axum::extract::{Query, State};
 use axum::http::HeaderMap;
-use axum::http::request::Parts;
 use axum::response::Response;
 use axum::routing::get;
 use cluster::inspect::{self, Cursor};
@@ -35,10 +34,7 @@ struct QueryState {
 }
 
 /// One HTTP request that the controller must answer.
-struct ControllerQuery {
-    state: QueryState,
-    request: HeaderMap,
-}
+type ControllerQuery = (State<QueryState>, HeaderMap);
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -60,7 +56,7 @@ async fn explain(
     params: Params<TopicPartition>,
 ) -> Result<Response, ApiError> {
     let Query(partition) = params?;
-    query.ask(|admin| async move { admin.explain(partition).await }).await
+    ask(query, async |admin| admin.explain(partition).await).await
 }
 
 async fn what_if(
@@ -78,53 +74,38 @@ async fn what_if(
             }
         };
     }
-    query
-        .ask(|admin| async move { admin.with_timeout(FORECAST_TIMEOUT).what_if(failure).await })
-        .await
+    ask(query, async |admin| admin.with_timeout(FORECAST_TIMEOUT).what_if(failure).await).await
 }
 
 async fn timeline(query: ControllerQuery, params: Params<Since>) -> Result<Response, ApiError> {
     let Query(Since { after }) = params?;
-    query.ask(|admin| async move { admin.timeline(after).await }).await
+    ask(query, async |admin| admin.timeline(after).await).await
 }
 
 async fn balancing(query: ControllerQuery) -> Result<Response, ApiError> {
-    query.ask(|admin| async move { admin.balancing().await }).await
+    ask(query, async |admin| admin.balancing().await).await
 }
 
-impl ControllerQuery {
-    async fn ask<T: Serialize, F>(self, call: impl FnOnce(Admin) -> F) -> Result<Response, ApiError>
-    where
-        F: Future<Output = Result<T, AdminError>>,
-    {
-        let permit = time::timeout(TIMEOUT, self.state.permits.acquire()).await;
-        let _permit =
-            permit.map_err(|_| ApiError::unavailable("too many questions wait; try again"))?;
-        let answer = call(self.admin()?).await?;
-        Ok(Document::json(&answer)?.answer(&self.request))
-    }
-
-    /// A client that tries the controller first.
-    fn admin(&self) -> Result<Admin, ApiError> {
-        let node = self.state.hosted.best_informed().ok_or_else(ApiError::still_starting)?.handle;
-        let metadata = node.metadata();
-        let controller = node.active_controller().and_then(|id| metadata.node(id));
-        let endpoints = controller.map(|it| &it.endpoint).into_iter().chain([node.endpoint()]);
-        let others = metadata.nodes.iter().map(|it| &it.endpoint);
-        let admin = Admin::new(endpoints.chain(others).cloned());
-        Ok(admin.with_transport(node.transport().clone()).with_timeout(TIMEOUT))
-    }
+async fn ask<T: Serialize>(
+    (State(state), request): ControllerQuery,
+    call: impl AsyncFnOnce(Admin) -> Result<T, AdminError>,
+) -> Result<Response, ApiError> {
+    let permit = time::timeout(TIMEOUT, state.permits.acquire()).await;
+    let _permit =
+        permit.map_err(|_| ApiError::unavailable("too many questions wait; try again"))?;
+    let answer = call(admin(&state.hosted)?).await?;
+    Ok(Document::json(&answer)?.answer(&request))
 }
 
-impl FromRequestParts<QueryState> for ControllerQuery {
-    type Rejection = std::convert::Infallible;
-
-    async fn from_request_parts(
-        parts: &mut Parts,
-        state: &QueryState,
-    ) -> Result<Self, Self::Rejection> {
-        Ok(Self { state: state.clone(), request: parts.headers.clone() })
-    }
+/// A client that tries the controller first.
+fn admin(hosted: &Hosted) -> Result<Admin, ApiError> {
+    let node = hosted.best_informed().ok_or_else(ApiError::still_starting)?.handle;
+    let metadata = node.metadata();
+    let controller = node.active_controller().and_then(|id| metadata.node(id));
+    let endpoints = controller.map(|it| &it.endpoint).into_iter().chain([node.endpoint()]);
+    let others = metadata.nodes.iter().map(|it| &it.endpoint);
+    let admin = Admin::new(endpoints.chain(others).cloned());
+    Ok(admin.with_transport(node.transport().clone()).with_timeout(TIMEOUT))
 }
 
 impl From<QueryRejection> for ApiError {

@@ -9,6 +9,7 @@ use axum::{Extension, Router};
 use cluster::Access;
 use cluster::wire::{ApiKey, Identity};
 
+use super::HttpSecurity;
 use super::token::Token;
 use crate::tls::Security;
 
@@ -22,11 +23,13 @@ impl Gate {
     pub(super) fn before(&self, routes: Router) -> Router {
         routes.layer(middleware::from_fn_with_state(self.clone(), check))
     }
+}
 
+impl HttpSecurity {
     /// The dashboard asks the controller with its node's certificate. So if the node has TLS, the
     /// dashboard must authenticate its users too: by the token, or else by an admin's certificate.
-    pub(super) fn before_dashboard(&self, dashboard: Router, node: &Security) -> Router {
-        if self.token.is_some() || !node.transport.is_tls() {
+    pub(crate) fn protect(&self, dashboard: Router, node: &Security) -> Router {
+        if self.gate.token.is_some() || !node.transport.is_tls() {
             return dashboard;
         }
         dashboard.layer(middleware::from_fn_with_state(node.access.clone(), check_admin))

@@ -22,7 +22,6 @@ pub(crate) use self::flags::{HttpFlags, HttpSecurity};
 use crate::exit::wrong_usage;
 use crate::hosted::{Hosted, HostedNode};
 use crate::metrics;
-use crate::tls::Security;
 
 /// Says what stands in the way of readiness. Empty until logs are recovered and nodes started.
 type Obstacle = Arc<OnceLock<Box<dyn Fn() -> Option<String> + Send + Sync>>>;
@@ -36,21 +35,13 @@ pub(crate) struct Http {
     obstacle: Obstacle,
 }
 
-impl HttpSecurity {
-    /// Keeps the `dashboard` from being a way around the `node`'s own protection.
-    pub(crate) fn protect(&self, dashboard: Router, node: &Security) -> Router {
-        self.gate.before_dashboard(dashboard, node)
-    }
-}
-
 impl Http {
-    /// Starts the server, if one is asked for. `pages` get every path but the probes and `/metrics`.
+    /// Starts the server. `pages` get every path but the probes and `/metrics`.
     pub(crate) fn start(
-        address: Option<&Endpoint>,
+        address: &Endpoint,
         HttpSecurity { transport, plaintext, gate }: &HttpSecurity,
         pages: Router,
-    ) -> Result<Option<Self>> {
-        let Some(address) = address else { return Ok(None) };
+    ) -> Result<Self> {
         let listener = match transport.bind((address.host.as_str(), address.port), *plaintext) {
             Ok(listener) => TcpListener::from_std(listener)?,
             Err(BindError::Io(cause)) => {
@@ -64,15 +55,16 @@ impl Http {
         let endpoint = Endpoint { port: listener.local_addr()?.port(), ..address.clone() };
         let url = format!("{}://{endpoint}", if transport.is_tls() { "https" } else { "http" });
         let obstacle = Obstacle::default();
-        metrics::start()?;
-        let scrape = async || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], metrics::render());
+        let recorder = metrics::start()?;
+        // A scrape asks no node, and so works while one is stuck.
+        let scrape = async move || ([(CONTENT_TYPE, metrics::CONTENT_TYPE)], recorder.render());
         let routes = Router::new()
             .route("/healthz", get("ok\n"))
             .route("/readyz", get(readiness))
             .with_state(Arc::clone(&obstacle))
             .merge(gate.before(pages.route("/metrics", get(scrape))));
         tokio::spawn(connections::serve(listener, transport.clone(), routes, Bounds::USUAL));
-        Ok(Some(Self { url, obstacle }))
+        Ok(Self { url, obstacle })
     }
 
     /// Makes readiness follow the `hosted` nodes, and returns the server's URL.

@@ -90,7 +90,7 @@ impl Up {
 
         let serve = async {
             fleet.start_all().await?;
-            let http = http.map(|http| http.ready_with_nodes(hosted.clone()));
+            let http = http.ready_with_nodes(hosted.clone());
             tokio::select! {
                 error = fleet.failure() => return Err(error),
                 printed = self.print_banner(&hosted, security.transport, http, settings) => printed?,
@@ -116,24 +116,24 @@ impl Up {
         })
     }
 
-    fn start_http(&self, security: &HttpSecurity, pages: Router) -> Result<Option<Http>> {
-        if self.http.is_some() {
-            return Http::start(self.http.as_ref(), security, pages);
+    fn start_http(&self, security: &HttpSecurity, pages: Router) -> Result<Http> {
+        if let Some(address) = &self.http {
+            return Http::start(address, security, pages);
         }
         let local = |port| Endpoint { host: "127.0.0.1".to_owned(), port };
         if self.port != 0
-            && let Ok(http) = Http::start(Some(&local(DASHBOARD_PORT)), security, pages.clone())
+            && let Ok(http) = Http::start(&local(DASHBOARD_PORT), security, pages.clone())
         {
             return Ok(http);
         }
-        Http::start(Some(&local(0)), security, pages)
+        Http::start(&local(0), security, pages)
     }
 
     async fn print_banner(
         &self,
         hosted: &Hosted,
         transport: Transport,
-        http: Option<String>,
+        http: String,
         settings: Settings,
     ) -> Result<()> {
         let nodes = hosted.nodes();
@@ -159,7 +159,7 @@ struct Banner<'a> {
     store: &'a str,
     endpoints: Vec<Endpoint>,
     has_tls: bool,
-    http: Option<String>,
+    http: String,
     settings: Settings,
 }
 
@@ -169,10 +169,8 @@ impl fmt::Display for Banner<'_> {
         for (id, endpoint) in (1..).zip(&self.endpoints) {
             writeln!(f, "  node {id}  {endpoint}")?;
         }
-        if let Some(http) = &self.http {
-            writeln!(f, "\nThe dashboard is at {http}/")?;
-            writeln!(f, "Stop the controller there, and watch the failover.")?;
-        }
+        writeln!(f, "\nThe dashboard is at {}/", self.http)?;
+        writeln!(f, "Stop the controller there, and watch the failover.")?;
         if self.settings.allows_unclean_election() {
             writeln!(
                 f,
