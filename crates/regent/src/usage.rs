@@ -6,6 +6,7 @@ use std::io::ErrorKind::BrokenPipe;
 use anyhow::{Context, Result};
 use clap::ValueEnum;
 use clap::error::ErrorKind;
+use itertools::Itertools;
 
 use crate::exit::{Exit, wrong_usage};
 use crate::output::{self, Format};
@@ -22,13 +23,13 @@ pub(crate) fn explain(error: &clap::Error) -> Result<Exit> {
     }
     output::remark_in(log_format().unwrap_or(Format::Text));
     let text = error.to_string();
-    let parts: Vec<_> = text
+    let mistake = text
         .trim_start_matches("error: ")
         .split("\n\n")
         .filter(|part| !part.starts_with("Usage:") && !part.starts_with("For more information"))
-        .map(|part| part.lines().map(str::trim).collect::<Vec<_>>().join(" "))
-        .collect();
-    Err(wrong_usage(format_args!("{}; see --help", parts.join("; "))))
+        .map(|part| part.lines().map(str::trim).join(" "))
+        .join("; ");
+    Err(wrong_usage(format_args!("{mistake}; see --help")))
 }
 
 /// Clap stops at the first mistake, and `--log-format` may come after that.

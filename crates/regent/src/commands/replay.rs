@@ -66,10 +66,9 @@ impl Replay {
             for output in step.outputs {
                 let Output::Event(event) = output else { continue };
                 let text = event.to_string();
-                let partition = if let Event::Decided(decided) = event {
-                    Some(decided.partition)
-                } else {
-                    None
+                let partition = match event {
+                    Event::Decided(decided) => Some(decided.partition),
+                    _ => None,
                 };
                 decisions += usize::from(partition.is_some());
                 self.format.print(&Line {

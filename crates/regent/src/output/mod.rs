@@ -26,9 +26,13 @@ impl Format {
     pub(crate) fn print(self, result: &(impl Display + Serialize)) -> Result<()> {
         match self {
             Self::Text => print(result),
-            Self::Json => print(safe::json_line(&serde_json::to_string(result)?)),
+            Self::Json => print_json(result),
         }
     }
+}
+
+pub(crate) fn print_json(result: &impl Serialize) -> Result<()> {
+    print(safe::json_line(&serde_json::to_string(result)?))
 }
 
 /// Writes a result to standard output, as it is.

@@ -116,7 +116,7 @@ impl Options {
             id = Some(started.with_context(|| format!("cannot {goal}"))?);
         }
         if self.client.format == Format::Text {
-            output::print(Outcome { proposal: Some(Proposal::of(&plan)), progress: None })?;
+            output::print(Proposal::of(&plan))?;
         }
         let progress = match id {
             Some(id) => Some(follow::progress_of(admin, id, !self.detach).await?),
@@ -177,7 +177,7 @@ impl Options {
         progress: Option<&PlanProgress>,
     ) -> Result<()> {
         if self.client.format == Format::Json {
-            self.client.format.print(&Outcome { proposal: plan.map(Proposal::of), progress })?;
+            output::print_json(&Outcome { proposal: plan.map(Proposal::of), progress })?;
         }
         let Some(progress) = progress else { return Ok(()) };
         match progress.stage {
@@ -223,15 +223,6 @@ impl fmt::Display for Goal {
             Self::Rebalance => f.write_str("rebalance"),
             Self::Drain(brokers) if brokers.is_empty() => f.write_str("cancel the drain"),
             Self::Drain(brokers) => write!(f, "drain broker {}", Joined(brokers)),
-        }
-    }
-}
-
-impl fmt::Display for Outcome<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match &self.proposal {
-            Some(proposal) => proposal.fmt(f),
-            None => Ok(()),
         }
     }
 }

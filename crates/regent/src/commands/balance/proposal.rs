@@ -1,15 +1,17 @@
 //! A plan, as Kafka's plan file and as a before and after.
 
-use std::fmt::{self, Write};
+use std::fmt::Write;
 
 use cluster::{BalancePlan, BrokerShare, BrokerStanding, Share};
+use derive_more::Display;
 use regent_formats::plan::PlanJson;
 use serde::Serialize;
 
 use crate::output::{Joined, Table, counted};
 
 /// It prints as the plan file. Its JSON is one too, with fields that Kafka's tool passes over.
-#[derive(Serialize)]
+#[derive(Display, Serialize)]
+#[display("{file}")]
 pub(super) struct Proposal<'a> {
     #[serde(flatten)]
     file: PlanJson,
@@ -40,12 +42,6 @@ impl<'a> Proposal<'a> {
             brokers: &plan.brokers,
             racks: racks.map(|(rack, [before, after])| InRack { rack, before, after }).collect(),
         }
-    }
-}
-
-impl fmt::Display for Proposal<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.file.fmt(f)
     }
 }
 

@@ -1,9 +1,8 @@
 //! `regent reassign execute`
 
-use std::fmt;
-
 use anyhow::{Context, Result};
 use cluster::Metadata;
+use derive_more::Display;
 use regent_formats::plan::{Moves, PlanJson};
 use serde::Serialize;
 
@@ -12,7 +11,8 @@ use crate::client::{Client, complete_metadata};
 use crate::outcomes::Outcomes;
 use crate::output;
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Display, Serialize)]
+#[display("{outcomes}\nTo undo this, save the plan below and execute it:\n{undo}")]
 struct Started {
     #[serde(flatten)]
     outcomes: Outcomes,
@@ -43,14 +43,4 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<()
 fn undo_plan(moves: &Moves, metadata: &Metadata) -> PlanJson {
     let present = moves.keys().filter_map(|partition| metadata.partition(partition));
     present.map(|info| (&info.partition, info.assignment.origin())).collect()
-}
-
-impl fmt::Display for Started {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(
-            f,
-            "{}\nTo undo this, save the plan below and execute it:\n{}",
-            self.outcomes, self.undo
-        )
-    }
 }

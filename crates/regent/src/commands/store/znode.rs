@@ -5,6 +5,7 @@ use std::fmt;
 use anyhow::{Context, Result, bail, ensure};
 use base64::prelude::{BASE64_STANDARD, Engine};
 use coord_api::{Op, PathError, Select, Session, ZPath, Znode};
+use derive_more::Display;
 use serde::Serialize;
 
 use crate::exit::wrong_usage;
@@ -134,13 +135,8 @@ impl fmt::Display for Content<'_> {
     }
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Display, Serialize)]
+#[display("Removed {}.\n", Safe(removed))]
 struct Removed<'a> {
     removed: &'a str,
-}
-
-impl fmt::Display for Removed<'_> {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        writeln!(f, "Removed {}.", Safe(self.removed))
-    }
 }

@@ -8,7 +8,9 @@ use cluster::{
     Admin, BrokerId, ErrorCode, LeaderEpoch, Metadata, Offset, PartitionIndex, PartitionInfo,
     TopicId, TopicMetadata, TopicName,
 };
+use derive_more::Display;
 use futures_util::{TryStreamExt, stream};
+use itertools::Itertools;
 use serde::Serialize;
 
 use super::find;
@@ -35,7 +37,8 @@ pub(super) struct Describe {
     under_min_isr_partitions: bool,
 }
 
-#[derive(Debug, Serialize)]
+#[derive(Debug, Display, Serialize)]
+#[display("{}", topics.iter().format("\n"))]
 pub(super) struct Description {
     topics: Vec<Topic>,
 }
@@ -166,15 +169,6 @@ impl Partition {
             notes.push(format!("unclean election at epoch {leader_epoch}"));
         }
         notes.join("; ")
-    }
-}
-
-impl fmt::Display for Description {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        for (position, topic) in self.topics.iter().enumerate() {
-            write!(f, "{}{topic}", if position == 0 { "" } else { "\n" })?;
-        }
-        Ok(())
     }
 }
 
