@@ -1,16 +1,14 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
-use std::sync::Arc;
 
-use coord_api::Store;
 use wire::BindError;
 use znodes::Registration;
 
 use crate::runtime::{self, DataService, Launch, StampFile};
 use crate::{
-    Access, BrokerId, ClusterId, Endpoint, Error, Node, Plaintext, Records, ReplicaId, Settings,
-    Transport,
+    Access, BrokerId, Cluster, ClusterId, Endpoint, Error, Node, Plaintext, Records, ReplicaId,
+    Settings,
 };
 
 /// What a node may be asked to do.
@@ -30,11 +28,10 @@ pub enum Roles {
 #[derive(Debug)]
 #[must_use = "nothing happens until `join` or `start`"]
 pub struct NodeBuilder {
-    store: Arc<dyn Store>,
+    cluster: Cluster,
     id: BrokerId,
     listen: String,
     advertised: Option<String>,
-    transport: Transport,
     access: Access,
     plaintext: Plaintext,
     rack: Option<String>,
@@ -50,13 +47,12 @@ pub struct NodeBuilder {
 }
 
 impl NodeBuilder {
-    pub(crate) fn new(store: Arc<dyn Store>, transport: Transport, id: BrokerId) -> Self {
+    pub(crate) fn new(cluster: Cluster, id: BrokerId) -> Self {
         Self {
-            store,
+            cluster,
             id,
             listen: "127.0.0.1:0".to_owned(),
             advertised: None,
-            transport,
             access: Access::new(),
             plaintext: Plaintext::default(),
             rack: None,
@@ -90,7 +86,7 @@ impl NodeBuilder {
     }
 
     /// Which certificates are other nodes' and admins'. The name in the node's own counts as a
-    /// node's. This needs [TLS](crate::Cluster::with_transport).
+    /// node's. This needs [TLS](Cluster::with_transport).
     pub fn access(mut self, access: Access) -> Self {
         self.access = access;
         self
@@ -188,6 +184,7 @@ impl NodeBuilder {
 
     /// Starts the node without waiting for it to [register](crate::NodeHandle::joined).
     pub fn start(self) -> Result<Node, Error> {
+        let Cluster { store, transport } = self.cluster;
         if self.id.0 < 0 {
             return Err(invalid(format!("its id {} is negative; ids start at 0", self.id)));
         }
@@ -220,12 +217,12 @@ impl NodeBuilder {
             )));
         }
         let host = &advertised.as_ref().unwrap_or(&listen).host;
-        let access = match self.transport.own_name(host).map_err(invalid)? {
+        let access = match transport.own_name(host).map_err(invalid)? {
             Some(name) => self.access.node(name),
             None if self.access == Access::new() => self.access,
             None => return Err(invalid("without TLS it cannot tell nodes or admins; turn TLS on")),
         };
-        let listener = match self.transport.bind(&addresses[..], self.plaintext) {
+        let listener = match transport.bind(&addresses[..], self.plaintext) {
             Ok(listener) => listener,
             Err(BindError::Io(cause)) => return Err(unbound(cause)),
             Err(BindError::Exposed) => return Err(Error::Exposed(listen)),
@@ -234,7 +231,7 @@ impl NodeBuilder {
 
         let mut registration =
             Registration::new(advertised.unwrap_or(Endpoint { port: bound.port(), ..listen }));
-        registration.has_tls = self.transport.is_tls();
+        registration.has_tls = transport.is_tls();
         registration.rack = self.rack;
         registration.addresses = self.addresses;
         registration.holds_replicas = self.roles != Roles::Controller;
@@ -249,9 +246,9 @@ impl NodeBuilder {
         let mut settings = self.settings;
         settings.controller.candidate = self.roles != Roles::Broker;
         runtime::launch(Launch {
-            store: self.store,
+            store,
             listener,
-            transport: self.transport,
+            transport,
             access,
             config,
             stamp_file,

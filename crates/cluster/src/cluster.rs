@@ -13,8 +13,8 @@ const LOOKUP_SESSION: Duration = Duration::from_secs(10);
 /// A cluster, known by its store. Clones share the store.
 #[derive(Clone, Debug)]
 pub struct Cluster {
-    store: Arc<dyn Store>,
-    transport: Transport,
+    pub(crate) store: Arc<dyn Store>,
+    pub(crate) transport: Transport,
 }
 
 impl Cluster {
@@ -72,7 +72,7 @@ impl Cluster {
 
     /// Begins to describe a node of this cluster.
     pub fn node(&self, id: impl Into<BrokerId>) -> NodeBuilder {
-        NodeBuilder::new(Arc::clone(&self.store), self.transport.clone(), id.into())
+        NodeBuilder::new(self.clone(), id.into())
     }
 
     /// A client that administers the cluster, starting from the nodes that are registered now.

@@ -23,9 +23,8 @@ const UPDATE_METADATA_VERSION: i16 = 8;
 pub(crate) async fn run(shared: &Shared) -> Result<(), Error> {
     let registrations = shared.registrations.borrow().clone();
     let updates = registrations.0.keys().map(async |&broker| {
-        let heard =
-            timeout(LAST_UPDATE_TIMEOUT, send_last_update(shared, &registrations, broker)).await;
-        let heard = heard.is_ok_and(|heard| heard == Some(true));
+        let update = send_last_update(shared, &registrations, broker);
+        let heard = timeout(LAST_UPDATE_TIMEOUT, update).await == Ok(Some(true));
         if !heard {
             tracing::warn!(
                 "broker {broker} will count this node as live until its next controller speaks"

@@ -61,11 +61,8 @@ impl Port {
 
 impl Service for Port {
     fn apis(&self) -> Vec<Api> {
-        self.own
-            .apis()
-            .into_iter()
-            .chain(self.data.iter().flat_map(|data| data.apis.clone()))
-            .collect()
+        let data = self.data.iter().flat_map(|data| data.apis.clone());
+        self.own.apis().into_iter().chain(data).collect()
     }
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {

@@ -264,10 +264,9 @@ impl Examination {
             for (index, assignment) in (0..).zip(partitions).filter(|_| tree.is_running()) {
                 let replicas = assignment.replicas().iter().copied();
                 // Kafka's brokers may have taken a takeover's controller for one of them.
-                let is_broker = |id: &BrokerId| tree.get(&Key::Takeover(*id)).is_none();
-                for id in
-                    replicas.clone().filter(|id| !tree.registered.contains(id) && is_broker(id))
-                {
+                let is_broker = |id| tree.get(&Key::Takeover(id)).is_none();
+                let is_absent = |id: &BrokerId| !tree.registered.contains(id) && is_broker(*id);
+                for id in replicas.clone().filter(is_absent) {
                     *absent.entry(id).or_default() += 1;
                 }
                 let partition = TopicPartition::new(name.clone(), index);
