@@ -59,7 +59,7 @@ macro_rules! apis {
     ($($name:ident = $code:literal, $versions:expr, flexible $flexible:literal,
        $request:ident => $response:ident;)*) => {
         /// An API that this crate speaks.
-        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+        #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, derive_more::Display)]
         #[non_exhaustive]
         #[repr(i16)]
         pub enum ApiKey {
@@ -183,11 +183,5 @@ impl ApiKey {
             return Err(Fault::UnsupportedVersion { api: self, version });
         }
         Ok(Format::new(version, version >= self.first_flexible()))
-    }
-}
-
-impl fmt::Display for ApiKey {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        fmt::Debug::fmt(self, f)
     }
 }

@@ -1,6 +1,5 @@
 use std::fmt;
 use std::marker::PhantomData;
-use std::ops::Deref;
 
 use bytes::Bytes;
 
@@ -11,8 +10,9 @@ use crate::Message;
 /// An array whose items may have been encoded ahead, so that many messages can share the work.
 ///
 /// It reads as the items that were not, which in a received message is all of them.
-#[derive(Clone, Default, PartialEq, Eq)]
+#[derive(Clone, Default, PartialEq, Eq, derive_more::Deref)]
 pub struct List<T> {
+    #[deref(forward)]
     items: Vec<T>,
     encoded: Vec<Encoded<T>>,
 }
@@ -58,14 +58,6 @@ impl<T> FromIterator<T> for List<T> {
 impl<T: fmt::Debug> fmt::Debug for List<T> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_list().entries(&self.encoded).entries(&self.items).finish()
-    }
-}
-
-impl<T> Deref for List<T> {
-    type Target = [T];
-
-    fn deref(&self) -> &[T] {
-        &self.items
     }
 }
 

@@ -30,7 +30,7 @@ use crate::{
 /// A request takes one slot, and one more for each of these that it holds.
 const BYTES_PER_SLOT: usize = 1 << 20;
 
-type Started<'a> = (Reply, Charge, SemaphorePermit<'a>);
+type Started<'a> = (Reply, Arc<Charge>, SemaphorePermit<'a>);
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -146,7 +146,7 @@ impl<S: Service> Server<S> {
         frame: Bytes,
         peer: SocketAddr,
         identity: &Identity,
-        charge: Charge,
+        charge: Arc<Charge>,
     ) -> Result<Reply, End> {
         let (header, body) = match self.admit(&frame) {
             Err(HeaderError::Unserved {
@@ -196,7 +196,7 @@ pub(super) async fn read_request(
     input: &mut (impl AsyncBufRead + Unpin),
     account: &Arc<Account>,
     max_bytes: usize,
-) -> Result<(Bytes, Charge), End> {
+) -> Result<(Bytes, Arc<Charge>), End> {
     // A connection counts as active from the first byte, however long it was idle before.
     input.fill_buf().await.map_err(FrameError::Io)?;
     let charge = account.open_charge();

@@ -78,7 +78,7 @@ async fn answer(
     request: &Bytes,
     peer: SocketAddr,
     identity: &Identity,
-    charge: Charge,
+    charge: Arc<Charge>,
 ) -> Result<Option<Reply>, End> {
     if request.starts_with(&ApiKey::Produce.code().to_be_bytes()) {
         return Ok(Some(Reply::close("no partition is led here; the client's metadata is wrong")));

@@ -46,7 +46,7 @@ pub struct Incoming {
     pub(super) peer: SocketAddr,
     pub(super) identity: Identity,
     pub(super) body: Bytes,
-    pub(super) charge: Charge,
+    pub(super) charge: Arc<Charge>,
 }
 
 impl Incoming {

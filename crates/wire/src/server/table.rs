@@ -44,11 +44,8 @@ pub(super) struct ConnectionGuard {
     pub(super) account: Arc<Account>,
 }
 
-/// The memory of one request, and later of its response. It counts until the last clone is dropped.
-#[derive(Clone)]
-pub(super) struct Charge(Arc<Amount>);
-
-struct Amount {
+/// The memory of one request, and later of its response. It counts until it is dropped.
+pub(super) struct Charge {
     account: Arc<Account>,
     bytes: AtomicUsize,
 }
@@ -143,9 +140,9 @@ impl Drop for ConnectionGuard {
 
 impl Account {
     /// Notes that a request has begun to arrive.
-    pub(super) fn open_charge(self: &Arc<Self>) -> Charge {
+    pub(super) fn open_charge(self: &Arc<Self>) -> Arc<Charge> {
         self.note_activity();
-        Charge(Arc::new(Amount { account: Arc::clone(self), bytes: AtomicUsize::new(0) }))
+        Arc::new(Charge { account: Arc::clone(self), bytes: AtomicUsize::new(0) })
     }
 
     fn note_activity(&self) {
@@ -155,15 +152,14 @@ impl Account {
 
 impl Charge {
     pub(super) fn bytes(&self) -> usize {
-        self.0.bytes.load(Relaxed)
+        self.bytes.load(Relaxed)
     }
 
     pub(super) fn add(&self, bytes: usize) {
-        let Amount { account, bytes: own } = &*self.0;
-        let table = &account.table;
-        account.held.fetch_add(bytes, Relaxed);
+        let table = &self.account.table;
+        self.account.held.fetch_add(bytes, Relaxed);
         let held = table.held.fetch_add(bytes, Relaxed) + bytes;
-        own.fetch_add(bytes, Relaxed);
+        self.bytes.fetch_add(bytes, Relaxed);
         if held > table.limits.max_held_bytes {
             table.free_memory();
         }
@@ -171,9 +167,15 @@ impl Charge {
 
     /// Notes that the request has given way to a response of this size.
     pub(super) fn replace(&self, bytes: usize) {
-        self.0.release();
-        self.0.account.note_activity();
+        self.release();
+        self.account.note_activity();
         self.add(bytes);
+    }
+
+    fn release(&self) {
+        let bytes = self.bytes.swap(0, Relaxed);
+        self.account.held.fetch_sub(bytes, Relaxed);
+        self.account.table.held.fetch_sub(bytes, Relaxed);
     }
 }
 
@@ -183,15 +185,7 @@ impl fmt::Debug for Charge {
     }
 }
 
-impl Amount {
-    fn release(&self) {
-        let bytes = self.bytes.swap(0, Relaxed);
-        self.account.held.fetch_sub(bytes, Relaxed);
-        self.account.table.held.fetch_sub(bytes, Relaxed);
-    }
-}
-
-impl Drop for Amount {
+impl Drop for Charge {
     fn drop(&mut self) {
         self.release();
     }

@@ -37,9 +37,10 @@ impl Credentials {
         let trust = files.authority.as_ref().map(trust).transpose()?;
         let own = files.certificate_and_key.as_ref().map(|both| certified_key(both, &provider));
         let own = own.transpose()?;
+        let resolver = own.clone().map(|own| Arc::new(SingleCertAndKey::from(own)));
         Ok(Self {
-            client: client(&provider, trust.as_ref(), own.as_ref()),
-            server: own.as_ref().map(|own| server(&provider, trust.as_ref(), own)),
+            client: client(&provider, trust.as_ref(), resolver.clone()),
+            server: resolver.map(|own| server(&provider, trust.as_ref(), own)),
             own,
             trust,
         })
@@ -104,7 +105,7 @@ fn certified_key(
 fn client(
     provider: &Arc<CryptoProvider>,
     trust: Option<&Trust>,
-    own: Option<&Arc<CertifiedKey>>,
+    own: Option<Arc<SingleCertAndKey>>,
 ) -> Arc<ClientConfig> {
     let builder = ClientConfig::builder_with_provider(Arc::clone(provider))
         .with_safe_default_protocol_versions()
@@ -114,7 +115,7 @@ fn client(
         None => builder.with_root_certificates(RootCertStore::empty()),
     };
     let mut config = match own {
-        Some(own) => builder.with_client_cert_resolver(resolver(own)),
+        Some(own) => builder.with_client_cert_resolver(own),
         None => builder.with_no_client_auth(),
     };
     config.resumption = Resumption::disabled();
@@ -124,21 +125,17 @@ fn client(
 fn server(
     provider: &Arc<CryptoProvider>,
     trust: Option<&Trust>,
-    own: &Arc<CertifiedKey>,
+    own: Arc<SingleCertAndKey>,
 ) -> Arc<ServerConfig> {
     let clients = trust.map_or_else(WebPkiClientVerifier::no_client_auth, |it| it.clients.clone());
     let mut config = ServerConfig::builder_with_provider(Arc::clone(provider))
         .with_safe_default_protocol_versions()
         .expect("the default provider has the default versions")
         .with_client_cert_verifier(clients)
-        .with_cert_resolver(resolver(own));
+        .with_cert_resolver(own);
     config.session_storage = Arc::new(NoServerSessionStorage {});
     config.send_tls13_tickets = 0;
     Arc::new(config)
-}
-
-fn resolver(own: &Arc<CertifiedKey>) -> Arc<SingleCertAndKey> {
-    Arc::new(SingleCertAndKey::from(Arc::clone(own)))
 }
 
 /// A certificate cannot name the zone of an IPv6 address.
