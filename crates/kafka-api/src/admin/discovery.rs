@@ -8,7 +8,7 @@ use replica_fsm::ControllerEpoch;
 use tokio::time;
 use znodes::Endpoint;
 
-use crate::client::{Directory, Peer, PeerError, Question, View};
+use crate::client::{Directory, Peer, PeerError, Question, View, controller_address};
 
 /// How long one node has to itself before the next is asked too.
 const HEAD_START: Duration = Duration::from_millis(200);
@@ -75,7 +75,7 @@ impl ControllerSearch<'_> {
                     return SearchResult::Controller(Controller { peer, epoch });
                 }
                 newest = epoch;
-                if let Some(address) = view.controller_address() {
+                if let Some(address) = controller_address(&view.metadata) {
                     waiting.push_front(address.clone());
                 }
             }

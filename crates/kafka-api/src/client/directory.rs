@@ -59,6 +59,6 @@ impl Directory {
     }
 }
 
-pub(super) fn controller_address(metadata: &Metadata) -> Option<&Endpoint> {
+pub(crate) fn controller_address(metadata: &Metadata) -> Option<&Endpoint> {
     Some(&metadata.node(metadata.controller?)?.endpoint)
 }

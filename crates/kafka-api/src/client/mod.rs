@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use tokio::time::Instant;
 
-pub(crate) use self::directory::Directory;
+pub(crate) use self::directory::{Directory, controller_address};
 pub(crate) use self::peer::{Peer, PeerError, Question, View};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -6,8 +6,7 @@ use wire::messages::{MetadataRequest, MetadataRequestTopic};
 use wire::{ClientError, Connection};
 use znodes::{ClusterId, Endpoint};
 
-use super::Directory;
-use super::directory::controller_address;
+use super::{Directory, controller_address};
 use crate::convert::{Malformed, metadata};
 use crate::tags;
 
@@ -62,12 +61,6 @@ pub(crate) struct View {
     pub(crate) metadata: Metadata,
     /// Whether the node takes itself for the controller.
     pub(crate) is_controller: bool,
-}
-
-impl View {
-    pub(crate) fn controller_address(&self) -> Option<&Endpoint> {
-        controller_address(&self.metadata)
-    }
 }
 
 /// A connection to one node.

@@ -67,14 +67,11 @@ pub(crate) fn topic_partition(topic: TopicName, index: i32) -> Result<TopicParti
 ///
 /// The items of one name stay in order, and a change of id among them starts a new group. So of
 /// two entries for one partition, the later still comes later.
-pub(crate) fn by_topic<'a, T, N: Ord, I: PartialEq, G>(
+pub(crate) fn by_topic<'a, T: 'a, N: Ord, I: PartialEq, G>(
     items: impl IntoIterator<Item = &'a T>,
     name_and_id: impl Fn(&'a T) -> (N, I),
     group: impl Fn(&'a T, &[&'a T]) -> G,
-) -> Vec<G>
-where
-    T: 'a,
-{
+) -> Vec<G> {
     let mut items: Vec<_> = items.into_iter().collect();
     items.sort_by_key(|item| name_and_id(item).0);
     let runs = items.chunk_by(|left, right| name_and_id(left) == name_and_id(right));

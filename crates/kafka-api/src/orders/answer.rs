@@ -69,42 +69,38 @@ impl WireAnswer {
 
 impl From<Answer> for WireAnswer {
     fn from(answer: Answer) -> Self {
-        let refused = |code| Self { code, ..Self::default() };
+        let mut reply = Self::default();
+        let extras = &mut reply.extras;
         match answer {
-            Answer::Done(statuses) => {
-                Self { statuses: statuses.into_iter().collect(), ..Self::default() }
-            }
-            Answer::InStep => {
-                let mut reply = Self::default();
-                tags::IN_STEP.write(&mut reply.extras, true);
-                reply
-            }
+            Answer::Done(statuses) => reply.statuses = statuses.into_iter().collect(),
+            Answer::InStep => tags::IN_STEP.write(extras, true),
             Answer::Holds { topics, is_consistent } => {
                 let (ids, digests) = topics.into_iter().map(|(id, it)| (Uuid(id.0), it.0)).unzip();
-                let mut reply = Self::default();
-                tags::HELD_TOPICS.write_optional(&mut reply.extras, Some(ids));
-                tags::HELD_DIGESTS.write(&mut reply.extras, digests);
-                tags::CONSISTENT.write(&mut reply.extras, is_consistent);
-                reply
+                tags::HELD_TOPICS.write_optional(extras, Some(ids));
+                tags::HELD_DIGESTS.write(extras, digests);
+                tags::CONSISTENT.write(extras, is_consistent);
             }
             Answer::Reclaims(replicas) => {
                 let ids = replicas.iter().map(|(id, _)| Uuid(id.0)).collect();
                 let (names, indexes) =
                     replicas.iter().map(|(_, it)| (it.topic.to_string(), it.partition.0)).unzip();
-                let mut reply = Self::default();
-                tags::RECLAIMED_IDS.write_optional(&mut reply.extras, Some(ids));
-                tags::RECLAIMED_TOPICS.write(&mut reply.extras, names);
-                tags::RECLAIMED_PARTITIONS.write(&mut reply.extras, indexes);
-                reply
+                tags::RECLAIMED_IDS.write_optional(extras, Some(ids));
+                tags::RECLAIMED_TOPICS.write(extras, names);
+                tags::RECLAIMED_PARTITIONS.write(extras, indexes);
             }
-            Answer::Refused(refusal) => refused(match refusal {
-                OrderRefusal::WrongNode => ErrorCode::INCONSISTENT_CLUSTER_ID,
-                OrderRefusal::NotRegistered => ErrorCode::BROKER_ID_NOT_REGISTERED,
-                OrderRefusal::StaleBrokerEpoch => ErrorCode::STALE_BROKER_EPOCH,
-                OrderRefusal::StaleControllerEpoch => ErrorCode::STALE_CONTROLLER_EPOCH,
-            }),
-            Answer::Unreachable(reason) => Self::failed(ErrorCode::UNKNOWN_SERVER_ERROR, reason),
+            Answer::Refused(refusal) => {
+                reply.code = match refusal {
+                    OrderRefusal::WrongNode => ErrorCode::INCONSISTENT_CLUSTER_ID,
+                    OrderRefusal::NotRegistered => ErrorCode::BROKER_ID_NOT_REGISTERED,
+                    OrderRefusal::StaleBrokerEpoch => ErrorCode::STALE_BROKER_EPOCH,
+                    OrderRefusal::StaleControllerEpoch => ErrorCode::STALE_CONTROLLER_EPOCH,
+                };
+            }
+            Answer::Unreachable(reason) => {
+                reply = Self::failed(ErrorCode::UNKNOWN_SERVER_ERROR, reason);
+            }
         }
+        reply
     }
 }
 

@@ -37,10 +37,8 @@ pub async fn send_order_listing(
     let answer = match &envelope.order {
         Order::LeaderAndIsr(roles) => {
             let request = leader_and_isr::request(envelope, roles);
-            leader_and_isr::answer(
-                roles,
-                &connection.call(&request, leader_and_isr::VERSION).await?,
-            )
+            let response = connection.call(&request, leader_and_isr::VERSION).await?;
+            leader_and_isr::answer(roles, &response)
         }
         Order::UpdateMetadata { nodes, change } => {
             let request = update_metadata::request(envelope, nodes, list(nodes).into(), change);

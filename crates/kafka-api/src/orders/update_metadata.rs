@@ -141,9 +141,9 @@ fn read_changes(
         let topics = names.iter().enumerate().map(|(at, name)| Ok((name.parse()?, size(at))));
         changes.push(MetadataChange::Complete(topics.collect::<Result<_, Malformed>>()?));
     }
-    changes.extend(
-        tags::COMPARE.read_optional(&request.tags)?.map(Digest).map(MetadataChange::Compare),
-    );
+    if let Some(digest) = tags::COMPARE.read_optional(&request.tags)? {
+        changes.push(MetadataChange::Compare(Digest(digest)));
+    }
     if changes.is_empty() {
         changes.push(MetadataChange::Partitions(Vec::new()));
     }

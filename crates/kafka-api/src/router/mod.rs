@@ -107,7 +107,7 @@ impl Router {
             return Err(RouterError::TimedOut { topic, after: self.timeout, cause });
         }
         match tracker.table().topic_id() {
-            Some(_) => Ok(Routes::spawn(topic, tracker)),
+            Some(_) => Ok(Routes::spawn(topic, tracker, self.directory.transport.clone())),
             None => Err(RouterError::UnknownTopic(topic)),
         }
     }

@@ -3,7 +3,7 @@ use std::sync::Arc;
 use arc_swap::ArcSwap;
 use replica_fsm::{PartitionIndex, TopicId, TopicName};
 use tokio::sync::watch;
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 use tracing::debug;
 use wire::Transport;
 
@@ -23,24 +23,16 @@ pub struct Routes {
     table: Arc<ArcSwap<Table>>,
     changes: watch::Receiver<()>,
     transport: Transport,
-    _task: Arc<Task>,
-}
-
-#[derive(Debug)]
-struct Task(AbortHandle);
-
-impl Drop for Task {
-    fn drop(&mut self) {
-        self.0.abort();
-    }
+    /// Dropping the set aborts its one task.
+    _task: Arc<JoinSet<()>>,
 }
 
 impl Routes {
-    pub(super) fn spawn(topic: TopicName, mut tracker: Tracker) -> Self {
+    pub(super) fn spawn(topic: TopicName, mut tracker: Tracker, transport: Transport) -> Self {
         let table = Arc::new(ArcSwap::from_pointee(tracker.table().clone()));
         let (announce, changes) = watch::channel(());
-        let (shared, transport) = (Arc::clone(&table), tracker.transport().clone());
-        let task = tokio::spawn(async move {
+        let (shared, mut task) = (Arc::clone(&table), JoinSet::new());
+        task.spawn(async move {
             loop {
                 if let Err(cause) = tracker.refresh().await {
                     debug!(%cause, "asking another node for routes");
@@ -51,7 +43,7 @@ impl Routes {
                 }
             }
         });
-        Self { topic, table, changes, transport, _task: Arc::new(Task(task.abort_handle())) }
+        Self { topic, table, changes, transport, _task: Arc::new(task) }
     }
 
     /// Where `partition` is led; `None` if it has no live leader, or does not exist.

@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use replica_fsm::{ControllerEpoch, TopicName};
 use tokio::time::{self, Instant};
-use wire::Transport;
 use znodes::Endpoint;
 
 use super::table::Table;
-use crate::client::{Backoff, Directory, Peer, PeerError, Question, View, deadline_after};
+use crate::client::{
+    Backoff, Directory, Peer, PeerError, Question, View, controller_address, deadline_after,
+};
 
 /// Keeps a busy cluster from driving the polls at the speed of the network.
 const LEAST_INTERVAL: Duration = Duration::from_millis(10);
@@ -66,10 +67,6 @@ impl Tracker {
         &self.table
     }
 
-    pub(super) fn transport(&self) -> &Transport {
-        &self.directory.transport
-    }
-
     /// Polls once, after any backoff that is due. The table may change even if the poll fails.
     pub(super) async fn refresh(&mut self) -> Result<(), PollError> {
         time::sleep_until(self.not_before).await;
@@ -98,7 +95,7 @@ impl Tracker {
         let applied = self.apply_view(&view, &peer.address);
         // Two nodes that name each other must not keep the rest from their turn.
         if matches!(applied, Err(PollError::Unconfirmed(_))) && !is_referred {
-            self.referral = view.controller_address().cloned();
+            self.referral = controller_address(&view.metadata).cloned();
         }
         applied?;
         if seen == Some(view.metadata.version) {
@@ -128,16 +125,12 @@ impl Tracker {
         if needs_controller && !view.is_controller {
             return Err(PollError::Unconfirmed(source.clone()));
         }
-        match topic {
-            Some(topic) if !self.table.merge(topic, metadata) => {
-                Err(PollError::Behind(source.clone()))
-            }
-            Some(_) => Ok(()),
-            None => {
-                self.table.delete();
-                Ok(())
-            }
-        }
+        let Some(topic) = topic else {
+            self.table.delete();
+            return Ok(());
+        };
+        let is_current = self.table.merge(topic, metadata);
+        if is_current { Ok(()) } else { Err(PollError::Behind(source.clone())) }
     }
 
     fn next_in_turn(&mut self) -> Option<Endpoint> {

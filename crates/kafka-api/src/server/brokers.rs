@@ -70,7 +70,7 @@ impl<H: Host> Server<H> {
             Request::ControlledShutdown { broker: BrokerId(broker_id), epoch: known(broker_epoch) };
         let mut response = ControlledShutdownResponse::default();
         // Another cluster may well have a broker with this id and epoch.
-        let own = self.dispatcher.host.metadata().cluster_id.as_ref().map(ToString::to_string);
+        let own = self.host.metadata().cluster_id.as_ref().map(ToString::to_string);
         if !tags::CLUSTER.read_optional(&extras).is_ok_and(|named| named.is_none() || named == own)
         {
             response.error_code = ErrorCode::INCONSISTENT_CLUSTER_ID;

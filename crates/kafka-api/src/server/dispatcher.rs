@@ -38,7 +38,7 @@ pub(super) fn mismatch() -> Refusal {
 
 #[derive(Debug)]
 pub(super) struct RequestDispatcher<H> {
-    pub(super) host: Arc<H>,
+    host: Arc<H>,
     /// A call is a task of its own, so that it is carried out even if its client stops waiting.
     admin_calls: Mutex<JoinSet<()>>,
     /// Kept apart, so that no flood of admin requests holds up an ISR change or a shutdown.

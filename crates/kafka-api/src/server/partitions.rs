@@ -61,11 +61,8 @@ impl<H: Host> Server<H> {
                     ..Default::default()
                 }
             });
-            ReassignableTopicResponse {
-                name,
-                partitions: partitions.collect(),
-                ..Default::default()
-            }
+            let partitions = partitions.collect();
+            ReassignableTopicResponse { name, partitions, ..Default::default() }
         });
         AlterPartitionReassignmentsResponse {
             error_code,
@@ -122,21 +119,19 @@ impl<H: Host> Server<H> {
             1 => Ok(ElectionType::Unclean),
             _ => Err(Refusal::invalid_request("the election type is unknown; give 0 or 1")),
         };
+        let timeout = request_timeout(request.timeout_ms);
+        let refuse = |error_code| ElectLeadersResponse { error_code, ..Default::default() };
         let is_sweep = request.topic_partitions.is_none();
         let turn = OptionFuture::from(is_sweep.then(|| self.sweeps.lock()));
-        let Ok(_turn) = time::timeout(request_timeout(request.timeout_ms), turn).await else {
-            let error_code = ErrorCode::REQUEST_TIMED_OUT;
-            return ElectLeadersResponse { error_code, ..Default::default() };
+        let Ok(_turn) = time::timeout(timeout, turn).await else {
+            return refuse(ErrorCode::REQUEST_TIMED_OUT);
         };
         let chosen = match request.topic_partitions {
-            Some(topics) => Ok(choose(topics.into_iter().map(|it| (it.topic, it.partitions)))),
-            None => self.every_partition(header, request_timeout(request.timeout_ms)).await,
-        };
-        let chosen = match chosen {
-            Ok(chosen) => chosen,
-            Err(Refusal { code, .. }) => {
-                return ElectLeadersResponse { error_code: code, ..Default::default() };
-            }
+            Some(topics) => choose(topics.into_iter().map(|it| (it.topic, it.partitions))),
+            None => match self.every_partition(header, timeout).await {
+                Ok(all) => all,
+                Err(refusal) => return refuse(refusal.code),
+            },
         };
         let items = chosen.iter().flat_map(|(name, indexes)| {
             let (topic, election_type) = (items::existing_name(name), &election_type);
@@ -146,8 +141,7 @@ impl<H: Host> Server<H> {
             })
         });
         let items = items.collect();
-        let decisions =
-            self.dispatcher.dispatch(header, items, request_timeout(request.timeout_ms)).await;
+        let decisions = self.dispatcher.dispatch(header, items, timeout).await;
 
         let (mut decisions, mut status) = (decisions.iter(), budgeted_status());
         let is_needless = |refusal: &Refusal| refusal.code == ErrorCode::ELECTION_NOT_NEEDED;
