@@ -13,7 +13,7 @@ use cluster::wire::{ClientError, Connection, MAX_REQUEST_ITEMS};
 use cluster::{BrokerId, Endpoint, Follow, FollowerToken, ReplicaId, Transport};
 use tokio::sync::mpsc::error::SendError;
 use tokio::sync::{mpsc, oneshot};
-use tokio::task::AbortHandle;
+use tokio::task::JoinSet;
 use tokio::time;
 use tracing::{Instrument, debug};
 
@@ -53,22 +53,18 @@ impl Fetchers {
 }
 
 struct Fetcher {
+    /// Dropping the set aborts its one task.
+    _task: JoinSet<()>,
     newcomers: mpsc::Sender<PendingFetch>,
-    task: AbortHandle,
 }
 
 impl Fetcher {
     fn start(leader: &Endpoint, me: BrokerId, transport: Transport) -> Arc<Self> {
         let (newcomers, queue) = mpsc::channel(QUEUED_FETCHES);
         let link = Link { leader: leader.to_string(), me, transport, connection: None };
-        let task = tokio::spawn(fetch_in_rounds(link, queue).in_current_span()).abort_handle();
-        Arc::new(Self { newcomers, task })
-    }
-}
-
-impl Drop for Fetcher {
-    fn drop(&mut self) {
-        self.task.abort();
+        let mut task = JoinSet::new();
+        task.spawn(fetch_in_rounds(link, queue).in_current_span());
+        Arc::new(Self { _task: task, newcomers })
     }
 }
 
@@ -197,15 +193,12 @@ impl Link {
             Some(connection) => connection,
             None => self.transport.connect(&self.leader, "regent-follower", CALL_TIMEOUT).await?,
         };
+        let asked = fetches.iter().take(PARTITIONS_PER_REQUEST);
         let request = FetchRequest {
             replica_id: self.me.0,
             max_wait_ms,
             min_bytes: 1,
-            topics: fetches
-                .iter()
-                .take(PARTITIONS_PER_REQUEST)
-                .map(|it| it.topic.clone())
-                .collect(),
+            topics: asked.map(|it| it.topic.clone()).collect(),
             ..Default::default()
         };
         let response = connection.call(&request, VERSION).await?;

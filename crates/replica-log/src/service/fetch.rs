@@ -43,16 +43,10 @@ struct Cursor {
 }
 
 /// Why a partition is answered at once, and without records.
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, derive_more::From)]
 enum EarlyAnswer {
     Error(ErrorCode),
     Diverges(EpochEnd),
-}
-
-impl From<ErrorCode> for EarlyAnswer {
-    fn from(code: ErrorCode) -> Self {
-        Self::Error(code)
-    }
 }
 
 pub(super) fn start(
@@ -148,9 +142,8 @@ fn check_prefix(leader: &Leader, asked: &FetchPartition) -> Result<(), EarlyAnsw
             .then_some(LeaderEpoch(asked.last_fetched_epoch)),
         end: Offset(asked.fetch_offset),
     };
-    leader
-        .with_reader(|log| log.index().divergence(theirs))?
-        .map_or(Ok(()), |it| Err(EarlyAnswer::Diverges(it)))
+    let divergence = leader.with_reader(|log| log.index().divergence(theirs))?;
+    divergence.map_or(Ok(()), |it| Err(EarlyAnswer::Diverges(it)))
 }
 
 /// Waits until there is something to say about a partition.

@@ -1,6 +1,5 @@
 //! Names for what may be the last copy of some records. Only an operator deletes those.
 
-use std::fs;
 use std::path::{Path, PathBuf};
 
 /// A segment that was cut for damage.
@@ -16,9 +15,4 @@ pub(super) const LAST_CUT: &str = "last-cut";
 pub(super) fn free_name(path: &Path, kind: &str) -> PathBuf {
     let mut names = (1..=u16::MAX).map(|nth| path.with_extension(format!("{nth}.{kind}")));
     names.find(|name| !name.exists()).unwrap_or_else(|| path.with_extension(kind))
-}
-
-pub(super) fn holds_cuts(replica: &Path) -> bool {
-    let mut entries = fs::read_dir(replica).into_iter().flatten().flatten();
-    entries.any(|entry| entry.path().extension().is_some_and(|kind| kind == CUT))
 }

@@ -134,7 +134,8 @@ impl Folder {
 
     /// Whether anything has been kept aside within the replica's folder.
     pub(crate) fn holds_cuts(&self, id: &ReplicaId) -> bool {
-        aside::holds_cuts(&self.replica_path(id))
+        let mut entries = fs::read_dir(self.replica_path(id)).into_iter().flatten().flatten();
+        entries.any(|entry| entry.path().extension().is_some_and(|kind| kind == aside::CUT))
     }
 
     fn give_up_replica<T>(

@@ -311,10 +311,8 @@ impl Scan {
         self.step(max_bytes, output).map_err(|stop| {
             let kind =
                 if let Stop::Io(cause) = &stop { cause.kind() } else { ErrorKind::InvalidData };
-            io::Error::new(
-                kind,
-                format!("{}: at offset {}, {stop}", self.path.display(), self.offset),
-            )
+            let text = format!("{}: at offset {}, {stop}", self.path.display(), self.offset);
+            io::Error::new(kind, text)
         })
     }
 
