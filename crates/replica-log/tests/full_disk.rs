@@ -1,5 +1,4 @@
 //! A disk that fills up. The limit binds the whole process, so this test has one to itself.
-#![cfg(unix)]
 
 mod rig;
 #[path = "rig/steps.rs"]

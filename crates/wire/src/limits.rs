@@ -57,13 +57,7 @@ impl Default for Limits {
     }
 }
 
-#[cfg(unix)]
 fn max_open_files() -> usize {
     let limit = rustix::process::getrlimit(rustix::process::Resource::Nofile).current;
     limit.and_then(|limit| limit.try_into().ok()).unwrap_or(usize::MAX)
-}
-
-#[cfg(not(unix))]
-fn max_open_files() -> usize {
-    usize::MAX
 }
