@@ -66,14 +66,14 @@ impl NewTopic {
         Self { partitions: lists.is_empty().then_some(0), lists, ..Self::new(name) }
     }
 
-    /// Sets the number of partitions. An explicit topic is refused with one.
+    /// Sets the number of partitions; -1 asks for the default. An explicit topic takes no other.
     pub fn partitions(self, count: i32) -> Self {
-        Self { partitions: Some(count), ..self }
+        Self { partitions: (count != -1).then_some(count), ..self }
     }
 
-    /// Sets the number of replicas of each partition. An explicit topic is refused with one.
+    /// Sets the replication factor; -1 asks for the default. An explicit topic takes no other.
     pub fn replication_factor(self, factor: i16) -> Self {
-        Self { replication_factor: Some(factor), ..self }
+        Self { replication_factor: (factor != -1).then_some(factor), ..self }
     }
 
     /// Gives the topic a setting of its own.

@@ -44,6 +44,14 @@ async fn a_create_that_meets_its_own_topic_is_done() {
 }
 
 #[tokio::test]
+async fn a_create_that_asks_for_the_defaults_as_kafka_does_meets_its_own_topic_too() {
+    let exists = Err(RequestError::TopicExists(name("t")));
+    let admin = fail_over(&cluster().await, Script::kill, two_partitions(), exists);
+    let created = admin.create_topic(NewTopic::spread("t", -1, -1)).await.unwrap();
+    assert_eq!((created.partitions, created.replication_factor), (2, 3));
+}
+
+#[tokio::test]
 async fn a_create_that_meets_another_topic_is_not() {
     let exists = || Err(RequestError::TopicExists(name("t")));
     let admin = fail_over(&cluster().await, Script::kill, two_partitions(), exists());
