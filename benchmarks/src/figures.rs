@@ -1,9 +1,8 @@
 //! What was measured, of whom and at what size: the content of the JSON file.
 
-use std::fmt;
-use std::fs;
 use std::path::Path;
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use anyhow::{Context, Result, ensure};
 use clap::ValueEnum;

@@ -1,11 +1,10 @@
 //! Runs a plan, and saves each figure as it comes.
 
-use std::fs;
 use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::thread;
 use std::time::Instant;
+use std::{fs, thread};
 
 use anyhow::{Context, Result};
 

@@ -3,8 +3,10 @@
 use std::collections::{BTreeMap, HashMap};
 
 use anyhow::{Context, Result, bail, ensure};
-use cluster::{Assignment, BrokerEpoch, BrokerId, NewTopic, PartitionEpoch, PartitionIndex};
-use cluster::{TopicId, TopicPartition};
+use cluster::{
+    Assignment, BrokerEpoch, BrokerId, NewTopic, PartitionEpoch, PartitionIndex, TopicId,
+    TopicPartition,
+};
 use futures_util::future::try_join_all;
 use replica_fsm::{IsrProposal, Member};
 use tokio::task::JoinHandle;

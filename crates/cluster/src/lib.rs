@@ -43,10 +43,9 @@ mod settings;
 mod store_url;
 
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
-pub use controller_core::inspect;
 pub use controller_core::{
     Balancing, ConfigEdit, ConfigEntry, Decided, Event, NodeInfo, PartitionInfo, PlanProgress,
-    Resignation, Summary, Tally, Trigger, UnderWay,
+    Resignation, Summary, Tally, Trigger, UnderWay, inspect,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,

@@ -1,5 +1,9 @@
 //! The controller as a whole: the election, and the term that it leads to.
 
+use controller_proto::inspect::{Explanation, Failure};
+use controller_proto::{
+    ClusterStats, Event, Input, Output, RequestError, Resignation, SessionInfo, StoreAnswer, Ticket,
+};
 use coord_api::Version;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicPartition};
 
@@ -13,10 +17,6 @@ use crate::outbox::Outbox;
 use crate::settings::Settings;
 use crate::term::Term;
 use crate::term::what_if::WhatIf;
-use controller_proto::inspect::{Explanation, Failure};
-use controller_proto::{
-    ClusterStats, Event, Input, Output, RequestError, Resignation, SessionInfo, StoreAnswer, Ticket,
-};
 
 /// One node's controller: it stands for election, and while it holds a term it runs the cluster.
 #[derive(Clone, Debug)]

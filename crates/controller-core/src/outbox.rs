@@ -1,8 +1,7 @@
 //! The outputs of one step, in order.
 
-use znodes::Endpoint;
-
 use controller_proto::{Event, Output, StoreCall, Ticket, Tickets};
+use znodes::Endpoint;
 
 /// Gathers one owner's outputs, and hands out its tickets.
 #[derive(Clone, Debug)]

@@ -3,10 +3,9 @@
 //! A step stands on a line of its own in the simulator's language, with `-> CODE` after it if it was
 //! refused. The partitions that it changed follow, indented.
 
-use std::fmt;
-use std::fs;
 use std::path::{Path, PathBuf};
 use std::str::FromStr;
+use std::{fmt, fs};
 
 use anyhow::{Context, Result};
 

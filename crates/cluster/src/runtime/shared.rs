@@ -5,8 +5,7 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use controller_core::Gauges;
-use controller_core::{EventQueue, Ticket};
+use controller_core::{EventQueue, Gauges, Ticket};
 use coord_api::BootInstant;
 use dashmap::DashMap;
 use node_core::{Output, Share, Stamps, Turn};

@@ -2,16 +2,15 @@
 
 use std::time::Duration;
 
+use controller_proto::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, SessionId, Version, ZPath, Znode};
-use replica_fsm::{BrokerId, ControllerEpoch, Moment};
+use replica_fsm::{Backoff, BrokerId, ControllerEpoch, Moment};
 use znodes::{
     ControllerZnode, Folder, Key, check_format, encode_controller_epoch, parse_controller_epoch,
 };
 
 use super::fence::ControllerFence;
 use crate::outbox::Outbox;
-use controller_proto::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
-use replica_fsm::Backoff;
 
 /// How long a vacant `/controller` is left to the standbys.
 const HEAD_START: Duration = Duration::from_millis(250);

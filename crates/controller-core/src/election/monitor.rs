@@ -3,15 +3,14 @@
 
 use std::time::Duration;
 
+use controller_proto::{Event, Output, StoreAnswer, StoreCall, Ticket};
 use coord_api::{Op, Znode};
-use replica_fsm::Moment;
+use replica_fsm::{Backoff, Moment};
 use znodes::{Key, Registration, parse_controller_epoch};
 
 use super::candidate::Incumbent;
 use super::suspect::Suspect;
 use crate::outbox::Outbox;
-use controller_proto::{Event, Output, StoreAnswer, StoreCall, Ticket};
-use replica_fsm::Backoff;
 
 /// Lasts for one [`Incumbent`]. It reads the store once for the address, and again at each alarm.
 #[derive(Clone, Debug)]

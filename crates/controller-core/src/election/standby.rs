@@ -2,13 +2,12 @@
 
 use std::time::Duration;
 
+use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{Op, Znode};
-use replica_fsm::{BrokerId, Moment};
+use replica_fsm::{Backoff, BrokerId, Moment};
 use znodes::{ControllerZnode, Folder, Key};
 
 use crate::outbox::Outbox;
-use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
-use replica_fsm::Backoff;
 
 /// The next standby's first read is large, and would compete with the failover for the store.
 const KEPT_BY_WINNER: Duration = Duration::from_secs(1);

@@ -3,6 +3,9 @@
 
 use std::cmp::Reverse;
 
+use controller_proto::Decided;
+use controller_proto::inspect::{Cause, DecisionKind, PastDecision, ReplicaVerdict};
+use controller_proto::words::{commas, or_none};
 use replica_fsm::{
     BrokerId, LeaderEpoch, PartitionIndex, Reason, TopicId, UncleanElection, Verdict,
 };
@@ -10,9 +13,6 @@ use smallvec::SmallVec;
 
 use super::clock::{Millis, WallClock};
 use super::ring::Ring;
-use controller_proto::Decided;
-use controller_proto::inspect::{Cause, DecisionKind, PastDecision, ReplicaVerdict};
-use controller_proto::words::{commas, or_none};
 
 pub(super) const ELECTIONS_KEPT: usize = 1 << 16;
 pub(super) const OTHERS_KEPT: usize = 1 << 13;

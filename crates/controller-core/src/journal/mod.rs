@@ -6,13 +6,13 @@ pub(crate) mod history;
 mod ring;
 mod timeline;
 
+use controller_proto::Event;
+use controller_proto::inspect::{Cursor, Timeline};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 
 use self::clock::{Millis, WallClock};
 use self::history::History;
 use self::timeline::TimelineLog;
-use controller_proto::Event;
-use controller_proto::inspect::{Cursor, Timeline};
 
 /// What one node has done as controller since its election, to [explain](crate::Controller::explain)
 /// from. A driver shows it every [`Event`].

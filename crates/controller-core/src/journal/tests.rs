@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use controller_proto::inspect::{Cause, DecisionKind};
+use controller_proto::{Decided, Resignation, Summary};
 use replica_fsm::{
     LeaderEpoch, PartitionIndex, Reason, Rule, TopicId, TopicPartition, UncleanElection, Verdict,
 };
@@ -10,8 +12,6 @@ use smallvec::smallvec;
 use super::history::{ELECTIONS_KEPT, Entry, OTHERS_KEPT, Past};
 use super::timeline::{MAJOR_KEPT, MINOR_KEPT};
 use super::*;
-use controller_proto::inspect::{Cause, DecisionKind};
-use controller_proto::{Decided, Resignation, Summary};
 
 const TOPIC: TopicId = TopicId([7; 16]);
 const ELECTION: Reason = Reason::Clean(Rule::Offline);

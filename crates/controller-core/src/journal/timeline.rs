@@ -1,13 +1,13 @@
 //! A line for each event, and one for each burst of decisions.
 
+use controller_proto::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
+use controller_proto::words::counted;
+use controller_proto::{Decided, Event, Summary};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 
 use super::clock::Millis;
 use super::history::Entry;
 use super::ring::Ring;
-use controller_proto::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
-use controller_proto::words::counted;
-use controller_proto::{Decided, Event, Summary};
 
 pub(super) const MAJOR_KEPT: usize = 1024;
 pub(super) const MINOR_KEPT: usize = 256;

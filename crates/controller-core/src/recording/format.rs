@@ -7,13 +7,13 @@
 
 use std::borrow::Cow;
 
+use controller_proto::{Input, Order, Output, Role, StoreCall};
 use coord_api::Op;
 use frame_file::Format;
 use replica_fsm::{BrokerId, Moment, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 use crate::election::fence::ControllerFence;
-use controller_proto::{Input, Order, Output, Role, StoreCall};
 
 pub(super) const FORMAT: Format = Format::new("recording", 1);
 pub(super) const RELEASE: &str = env!("CARGO_PKG_VERSION");

@@ -1,12 +1,12 @@
 use std::borrow::Cow;
 use std::io::{self, ErrorKind, Write};
 
+use controller_proto::{Event, Input, Output};
 use frame_file::Writer;
 use replica_fsm::Moment;
 
 use super::format::{FORMAT, Frame, Origin, RELEASE, fingerprint};
 use crate::controller::Controller;
-use controller_proto::{Event, Input, Output};
 
 /// More than the header and a last frame take.
 const SPARE_BYTES: u64 = 128;

@@ -2,13 +2,13 @@ use std::io::Read;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::sync::Arc;
 
+use controller_proto::{Input, Output, SessionInfo};
 use frame_file::{ReadError, Reader};
 use replica_fsm::{BrokerId, Moment, Selection};
 
 use super::format::{FORMAT, Frame, Origin, RELEASE, fingerprint};
 use crate::controller::Controller;
 use crate::settings::Settings;
-use controller_proto::{Input, Output, SessionInfo};
 
 /// Runs a recording through a new controller, one step for each item. It touches nothing else.
 ///

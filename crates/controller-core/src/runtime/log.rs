@@ -2,9 +2,8 @@
 
 use std::time::Duration;
 
-use replica_fsm::{Moment, Reason};
-
 use controller_proto::{Decided, Event, Summary};
+use replica_fsm::{Moment, Reason};
 
 /// For each summary, which then gives their number.
 const LOUD_UNCLEAN_ELECTIONS: usize = 10;

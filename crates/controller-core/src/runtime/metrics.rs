@@ -3,14 +3,14 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
+use controller_proto::{
+    ClusterStats, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket,
+};
 use coord_api::CommitError;
 use metrics::{Counter, Gauge, Histogram, Label};
 use replica_fsm::{BrokerId, Moment, Reason};
 
 use super::gauges::{GaugeRow, Gauges, label};
-use controller_proto::{
-    ClusterStats, Decided, Event, Input, Output, StoreAnswer, StoreCall, Summary, Ticket,
-};
 
 const STATS: [GaugeRow<ClusterStats>; 10] = [
     (

@@ -3,6 +3,8 @@
 use std::sync::Arc;
 use std::thread;
 
+use controller_proto::inspect::{Failure, Finding, Forecast, Question};
+use controller_proto::{Input, Outcome, Request, RequestError};
 use crossbeam_channel::{Receiver, Sender};
 use metrics::Gauge;
 use replica_fsm::{BrokerId, Moment};
@@ -12,8 +14,6 @@ use super::clock::Clock;
 use super::metrics::Queued;
 use crate::controller::Controller;
 use crate::journal::Journal;
-use controller_proto::inspect::{Failure, Finding, Forecast, Question};
-use controller_proto::{Input, Outcome, Request, RequestError};
 
 const CALLS_IN_QUEUE: usize = 256;
 

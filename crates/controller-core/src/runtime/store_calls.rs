@@ -3,11 +3,11 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use controller_proto::{SessionInfo, StoreAnswer, StoreCall};
 use coord_api::{Notice, Session};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 use super::clock::unix_millis;
-use controller_proto::{SessionInfo, StoreAnswer, StoreCall};
 
 const WATCH_RETRY: Duration = Duration::from_millis(200);
 

@@ -3,18 +3,17 @@
 use std::collections::BTreeMap;
 use std::{io, thread};
 
+use controller_proto::{CallId, Input, Output};
 use crossbeam_channel::{Receiver, RecvTimeoutError};
 
 use super::clock::{Clock, unix_millis};
 use super::log::Log;
 use super::metrics::{Metrics, Queued};
-use super::queue::Entry;
-use super::queue::EventQueue;
+use super::queue::{Entry, EventQueue};
 use super::spool::{self, Spool};
 use crate::controller::Controller;
 use crate::journal::Journal;
 use crate::recording::Recorder;
-use controller_proto::{CallId, Input, Output};
 
 /// The thread that owns a [`Controller`], which therefore needs no lock. Dropping this stops it.
 #[derive(Debug)]
