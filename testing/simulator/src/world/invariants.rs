@@ -249,7 +249,7 @@ impl World {
         }
         let Some(stored) = self.stored_partition(partition) else { return };
         let Some((state, _)) = stored.state else { return };
-        let history = self.history.partitions.entry(stored.replica).or_default();
+        let history = self.history.partitions.entry(stored.replica.clone()).or_default();
         let newly_unclean =
             state.last_unclean.is_some_and(|it| history.unclean.insert(it.leader_epoch));
         let last = history.last.replace(state.clone());
@@ -277,6 +277,9 @@ impl World {
                 if state.leader_epoch == last.leader_epoch && state.leader != last.leader =>
             {
                 "a second leader in one epoch"
+            }
+            Some(last) if self.admits_lagging_follower(&stored.replica, &last, &state) => {
+                "a new member of its ISR that lacks an acknowledged record"
             }
             _ => return self.check_within_replicas(partition),
         };

@@ -6,7 +6,7 @@
 //! that holder is moved away meanwhile, it is kept aside too.
 
 use node_core::{Cut, ReplicaId};
-use replica_fsm::{BrokerId, LeaderEpoch};
+use replica_fsm::{BrokerId, LeaderAndIsr, LeaderEpoch};
 
 use super::World;
 use super::host::Host;
@@ -145,6 +145,27 @@ impl World {
                 replica.partition
             ));
         }
+    }
+
+    /// Whether a leader has added a follower to its ISR that lacks one of its acknowledged records.
+    /// That loses the record only if the follower is elected before its next fetch, which is too rare
+    /// to wait for.
+    pub(super) fn admits_lagging_follower(
+        &self,
+        replica: &ReplicaId,
+        last: &LeaderAndIsr,
+        next: &LeaderAndIsr,
+    ) -> bool {
+        let leader = next.leader.filter(|_| next.leader_epoch == last.leader_epoch);
+        let (Some(leader), Some(history)) = (leader, self.history.partitions.get(replica)) else {
+            return false;
+        };
+        let Records { acknowledged, is_damaged, is_deceived, .. } = &history.records;
+        let holds =
+            |id, it: &Acknowledged| self.hosts.get(&id).is_some_and(|host| it.is_on(host, replica));
+        let lags = |id| acknowledged.iter().any(|it| holds(leader, it) && !holds(id, it));
+        let mut added = next.isr.iter().map(|it| it.id).filter(|&id| last.member(id).is_none());
+        !is_damaged && !is_deceived && added.any(lags)
     }
 
     /// A follower of `leader` is about to keep only the first `keep` records of its log.
