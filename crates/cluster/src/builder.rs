@@ -243,6 +243,9 @@ impl NodeBuilder {
         config.cluster_id = self.cluster_id;
         (config.holdings, config.damaged, config.stamps) = (self.holdings, self.damaged, stamps);
         config.max_lag = self.settings.max_lag;
+        config.allows_unclean = self.settings.allows_unclean_election();
+        config.hang_timeouts =
+            self.settings.controller.detect_hangs.then_some(self.settings.hang_timeouts);
         let mut settings = self.settings;
         settings.controller.candidate = self.roles != Roles::Broker;
         runtime::launch(Launch {

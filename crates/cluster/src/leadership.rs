@@ -30,7 +30,8 @@ pub struct Offer(LeadershipInner);
 
 /// The right to lead one partition. Clones share it.
 ///
-/// It ends when the node is deposed, or cut off from its store for a session timeout. Drop it then:
+/// It ends when the node is deposed or [resigns](Self::resign). It also ends when the node is cut off
+/// from its store for a session timeout, unless its followers make it safe to go on. Drop it then:
 /// on an exclusive topic, that is what lets the next leader start. Dropping the last clone any
 /// earlier takes the replica offline, so that another node leads.
 #[derive(Clone, Debug)]
@@ -191,8 +192,11 @@ impl Leadership {
     pub fn permit(&self) -> Result<Permit<'_>, PermitRefused> {
         // The lease first: if it belongs to a later session, this leadership has already ended.
         let valid_for = self.0.shared.lease_left();
+        if valid_for.is_zero() {
+            self.0.shared.check_lease();
+        }
         match self.state() {
-            state if state.is_over || valid_for.is_zero() => Err(PermitRefused::NotLeader),
+            state if state.is_over => Err(PermitRefused::NotLeader),
             state if state.under_min_isr => Err(PermitRefused::UnderMinIsr),
             _ => Ok(Permit { leadership: self, valid_for }),
         }
@@ -270,6 +274,12 @@ impl Leadership {
         let _ = state.wait_for(|it| it.high_watermark > offset || it.is_over).await;
     }
 
+    /// Ends the leadership at once, and asks that another replica leads. Unlike a replica that has
+    /// failed, this one then follows, and may lead again. If no other can lead, it gets a new offer.
+    pub fn resign(&self) {
+        self.0.shared.with_core(|core, _| core.resign(&self.0.turn));
+    }
+
     /// Waits until the leadership is over.
     pub async fn ended(&self) {
         self.committed_beyond(i64::MAX).await;
@@ -300,6 +310,8 @@ impl Permit<'_> {
 
     /// For this long from when the permit was given, no other node can lead an exclusive
     /// partition, unless the [`Leadership`] is dropped. Work that epochs cannot fence must fit in.
+    ///
+    /// It is zero for a leadership that goes on while the store is away, which an exclusive one never does.
     pub fn valid_for(&self) -> Duration {
         self.valid_for
     }

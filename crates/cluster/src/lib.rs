@@ -38,14 +38,15 @@ pub mod driver;
 mod error;
 mod leadership;
 mod node;
+mod progress;
 mod runtime;
 mod settings;
 mod store_url;
 
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{
-    Balancing, ConfigEdit, ConfigEntry, Decided, Event, NodeInfo, PartitionInfo, PlanProgress,
-    Resignation, Summary, Tally, Trigger, UnderWay, inspect,
+    Balancing, ConfigEdit, ConfigEntry, Decided, Event, Hang, NodeInfo, PartitionInfo,
+    PlanProgress, Resignation, Summary, Symptom, Tally, Trigger, UnderWay, inspect,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,
@@ -55,7 +56,7 @@ pub use kafka_api::{
     RouterError, Routes,
 };
 pub use node_core::{
-    Cut, JoinRefusal, Metadata, Records, ReplicaId, ReplicaIdError, TopicMetadata,
+    Cut, JoinRefusal, Metadata, Records, ReplicaId, ReplicaIdError, TopicMetadata, Work,
 };
 pub use replica_fsm::{
     Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
@@ -78,4 +79,5 @@ pub use crate::leadership::{
     FollowerRefused, Leadership, NotLeader, Offer, OutcomeUnknown, Permit, PermitRefused,
 };
 pub use crate::node::{Handover, Node, NodeHandle};
+pub use crate::progress::Progress;
 pub use crate::settings::{SettingError, Settings};

@@ -5,7 +5,9 @@ use tokio::sync::broadcast;
 use tokio::task::AbortHandle;
 
 use crate::runtime::{Shared, Status};
-use crate::{BrokerId, Change, Endpoint, Error, Event, Metadata, ReplicaId, Transport};
+use crate::{
+    BrokerId, Change, Endpoint, Error, Event, Metadata, Progress, ReplicaId, Transport, Work,
+};
 
 /// A running node, and the one stream of its [`Change`]s.
 ///
@@ -120,7 +122,8 @@ impl NodeHandle {
         self.0.broadcasts.status.borrow().active_controller
     }
 
-    /// Whether it is registered, has heard everything from a controller, and is not leaving.
+    /// Whether it is registered or goes on through an outage of the store, has heard everything from
+    /// a controller, and is not leaving.
     pub fn is_ready(&self) -> bool {
         self.0.broadcasts.status.borrow().ready
     }
@@ -158,6 +161,12 @@ impl NodeHandle {
     /// The replicas that the node holds but is not assigned. Only their owner may delete them.
     pub fn strays(&self) -> Vec<ReplicaId> {
         self.0.with_core(|core, _| core.strays().cloned().collect())
+    }
+
+    /// Has the library watch some work, such as a write to the disk, for as long as the result is held.
+    /// If it stalls, other nodes take over this one's leaderships.
+    pub fn track(&self, work: Work) -> Progress {
+        Progress::begin(Arc::clone(&self.0), work)
     }
 
     /// Takes a replica offline until the node restarts, so that others lead it and none waits

@@ -4,6 +4,8 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use node_core::HangTimeouts;
+
 use crate::{Ballot, BrokerId, Selection};
 
 /// A node's settings, under Kafka's names. Give every node of a cluster the same ones.
@@ -20,6 +22,7 @@ pub struct Settings {
     pub(crate) controller: controller_core::Settings,
     pub(crate) session_timeout: Duration,
     pub(crate) max_lag: Duration,
+    pub(crate) hang_timeouts: HangTimeouts,
     pub(crate) controlled_shutdown: bool,
 }
 
@@ -48,6 +51,7 @@ impl Default for Settings {
             controller: controller_core::Settings::default(),
             session_timeout: Duration::from_secs(18),
             max_lag: Duration::from_secs(30),
+            hang_timeouts: HangTimeouts::default(),
             controlled_shutdown: true,
         }
     }
@@ -59,7 +63,7 @@ const LONGEST_MILLIS: u64 = i32::MAX as u64;
 const LEAST_RECORDING_BYTES: u64 = 16 << 10;
 const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 23] = [
+const SETTERS: [(&str, Setter); 26] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
     }),
@@ -82,6 +86,13 @@ const SETTERS: [(&str, Setter); 23] = [
             .map(|factor| it.controller.default_replication_factor = Some(factor))
     }),
     ("delete.topic.enable", |it, text| switch(text).map(|on| it.controller.delete_topics = on)),
+    ("hang.detection.enable", |it, text| switch(text).map(|on| it.controller.detect_hangs = on)),
+    ("hang.detection.stall.timeout.ms", |it, text| {
+        millis(text, 100).map(|timeout| it.hang_timeouts.stall = timeout)
+    }),
+    ("hang.detection.timeout.ms", |it, text| {
+        millis(text, 50).map(|timeout| it.hang_timeouts.silence = timeout)
+    }),
     ("leader.imbalance.check.interval.seconds", |it, text| {
         let seconds = number(text, 1..=u64::MAX);
         seconds.map(|seconds| it.controller.imbalance_check_interval = Duration::from_secs(seconds))

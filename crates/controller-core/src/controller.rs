@@ -172,10 +172,20 @@ impl Controller {
         candidate.out.drain_into(outputs);
         let (session, incumbent) = (candidate.session, candidate.incumbent);
 
-        let incumbent = incumbent.filter(|_| self.settings.detect_crashes);
+        let Settings { detect_crashes, detect_hangs, .. } = self.settings;
+        let incumbent = incumbent.filter(|_| detect_crashes || detect_hangs);
         if self.monitor.as_ref().map(|monitor| monitor.incumbent) != incumbent {
-            let next = incumbent
-                .map(|it| ControllerMonitor::new(now, it, session.timeout, self.new_outbox()));
+            let next = incumbent.map(|incumbent| {
+                let out = self.new_outbox();
+                ControllerMonitor::new(
+                    now,
+                    self.id,
+                    incumbent,
+                    &self.settings,
+                    session.timeout,
+                    out,
+                )
+            });
             if let Some(last) = std::mem::replace(&mut self.monitor, next) {
                 last.end(outputs);
             }

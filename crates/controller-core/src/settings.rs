@@ -18,6 +18,10 @@ pub struct Settings {
     pub brokers: BrokerKind,
     /// `crash.detection.enable`: whether a node that refuses connections counts as crashed at once.
     pub detect_crashes: bool,
+    /// `hang.detection.enable`: whether it acts on nodes' suspicions that one of them hangs. A
+    /// recording that does not say is of a release that did not.
+    #[serde(default)]
+    pub detect_hangs: bool,
     /// `controller.standby.count`: how many candidates keep a copy of the store, to take over with.
     pub standbys: u16,
     /// `unclean.leader.election.enable`, for topics that do not set it. `None` allows it only
@@ -84,6 +88,7 @@ impl Default for Settings {
         Self {
             candidate: true,
             detect_crashes: true,
+            detect_hangs: true,
             standbys: 0,
             brokers: BrokerKind::Regent,
             unclean_election: None,

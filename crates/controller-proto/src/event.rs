@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::inspect::Cause;
 use crate::words::{commas, counted};
-use crate::{PlanProgress, Summary};
+use crate::{Hang, PlanProgress, Summary};
 
 /// Something worth telling the operator. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -38,6 +38,15 @@ pub enum Event {
     },
     /// A node seems to have crashed, and its registration is ended without waiting for its session.
     Suspected(BrokerId),
+    /// A node seems to hang, or now does so in another way.
+    Hung(BrokerId, Hang),
+    /// A node that seemed to hang works again.
+    Recovered(BrokerId),
+    /// The controller seems to hang, and this node removes `/controller`.
+    Deposing(BrokerId, Hang),
+    /// A demoted node has been out of reach for a session timeout, and may not know that it has lost
+    /// its leaderships. Its registration is ended, which it learns from the store.
+    OutOfReach(BrokerId),
     /// A node has registered, for the first time or anew.
     BrokerCame(BrokerId),
     /// A node's registration is gone.
@@ -139,6 +148,13 @@ impl fmt::Display for Event {
             }
             Self::Suspected(id) => {
                 write!(f, "node {id} refuses connections, and counts as crashed")
+            }
+            Self::Hung(id, hang) if hang.demoted => write!(f, "node {id} is demoted: it {hang}"),
+            Self::Hung(id, hang) => write!(f, "node {id} {hang}, and is not demoted"),
+            Self::Recovered(id) => write!(f, "node {id} works again"),
+            Self::Deposing(id, hang) => write!(f, "deposing controller {id}: it {hang}"),
+            Self::OutOfReach(id) => {
+                write!(f, "node {id} stays out of reach, so its registration is ended")
             }
             Self::BrokerCame(id) => write!(f, "broker {id} has registered"),
             Self::BrokerWent(id) => write!(f, "broker {id} is gone"),

@@ -22,6 +22,7 @@ mod balancing;
 mod capabilities;
 mod digest;
 mod event;
+mod hang;
 pub mod inspect;
 mod io;
 mod order;
@@ -36,10 +37,11 @@ pub use balancing::{BalanceRequest, Balancing, MoveBlocker, NewPlan, PlanProgres
 pub use capabilities::{BrokerKind, Capabilities};
 pub use digest::Digest;
 pub use event::{Decided, Event, Resignation, Verdicts};
+pub use hang::{Hang, Symptom};
 pub use io::{CallId, Input, Output, SessionInfo, StoreAnswer, StoreCall, Ticket, Tickets};
 pub use order::{
     Answer, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo, ReplicaStatus,
-    Role, Stop, TopicInfo,
+    Role, StepDown, Stop, TopicInfo,
 };
 pub use request::{ConfigEdit, ConfigEntry, Layout, Outcome, Request, Response, TopicRef};
 pub use request_error::RequestError;

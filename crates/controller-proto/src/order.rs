@@ -10,7 +10,7 @@ use replica_fsm::{
 use serde::{Deserialize, Serialize};
 use znodes::{ClusterId, Endpoint};
 
-use crate::Digest;
+use crate::{Digest, Hang};
 
 /// An order, with all that its receiver needs to tell whether it is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -66,13 +66,23 @@ pub struct NodeInfo {
     pub holds_replicas: bool,
     /// Whether it is in a controlled shutdown.
     pub leaving: bool,
+    /// Whether it probes other nodes, and answers their probes.
+    pub probes: bool,
+    /// Why it seems to hang, if it does.
+    pub hang: Option<Hang>,
 }
 
 impl NodeInfo {
     /// A broker that is staying, and has no rack and no addresses of a service.
     pub fn new(id: BrokerId, epoch: BrokerEpoch, endpoint: Endpoint) -> Self {
         let (rack, addresses) = (None, BTreeMap::new());
-        Self { id, epoch, endpoint, rack, addresses, holds_replicas: true, leaving: false }
+        let (holds_replicas, leaving, probes, hang) = (true, false, false, None);
+        Self { id, epoch, endpoint, rack, addresses, holds_replicas, leaving, probes, hang }
+    }
+
+    /// Whether other replicas take over from it, as it seems to hang.
+    pub fn is_demoted(&self) -> bool {
+        self.hang.as_ref().is_some_and(|hang| hang.demoted)
     }
 }
 
@@ -108,6 +118,8 @@ pub struct PartitionInfo {
     pub exclusive: bool,
     /// Its latest unclean election.
     pub last_unclean: Option<UncleanElection>,
+    /// Its topic's own `unclean.leader.election.enable`.
+    pub allows_unclean: Option<bool>,
 }
 
 impl PartitionInfo {
@@ -129,6 +141,7 @@ impl PartitionInfo {
             recovering: false,
             exclusive: false,
             last_unclean: None,
+            allows_unclean: None,
         }
     }
 
@@ -238,6 +251,17 @@ pub enum ReplicaStatus {
     Lost,
     /// It refuses to cut its log back to this offset, as more was committed. It has paused.
     RefusesCut(Offset),
+    /// It has given up this leadership, and has paused.
+    SteppedDown(StepDown),
+}
+
+/// Why a leader has given up a leadership that the controller has not ended.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum StepDown {
+    /// Its service wants another replica to lead.
+    Resigned,
+    /// It could not go on while the store was away, and may well lead again.
+    Lapsed,
 }
 
 /// Why a broker turned an order away.

@@ -11,6 +11,10 @@ pub struct ClusterStats {
     pub brokers: usize,
     /// Those of them that are [flapping](crate::Event::Flapping).
     pub flapping_brokers: usize,
+    /// Registered nodes that seem to [hang](crate::Hang).
+    pub hung_nodes: usize,
+    /// Those of them that are demoted.
+    pub demoted_brokers: usize,
     /// Topics, among them those being deleted.
     pub topics: usize,
     /// Topics whose deletion has begun.

@@ -66,6 +66,9 @@ pub enum Trigger {
     /// A hold on unclean elections ended.
     #[display("a hold ended")]
     HoldEnded,
+    /// A broker seemed to hang.
+    #[display("broker {_0} was demoted")]
+    Demoted(BrokerId),
 }
 
 impl Summary {

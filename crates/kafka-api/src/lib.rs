@@ -6,7 +6,7 @@
 //!
 //! | For | Use |
 //! |---|---|
-//! | A node | [`Server`] over a [`Host`], with its [`Access`]; [`send_order`], [`alter_isr`], [`controlled_shutdown`] |
+//! | A node | [`Server`] over a [`Host`], with its [`Access`]; [`send_order`], [`alter_isr`], [`controlled_shutdown`], [`probe()`] |
 //! | An operator's program | [`Admin`] |
 //! | A client of the embedding service | [`Router`] |
 //!
@@ -29,6 +29,7 @@ mod calls;
 mod client;
 mod convert;
 mod orders;
+mod probe;
 mod refusal;
 mod router;
 mod server;
@@ -39,6 +40,7 @@ pub use admin::{Admin, AdminError, CreatedTopic, NewTopic, PartitionResults};
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use node_core::IsrAccepted;
 pub use orders::{OrderSender, send_order, send_order_listing};
+pub use probe::probe;
 pub use router::{Route, Router, RouterError, Routes};
 pub use server::{Host, Server};
 pub use wire::ErrorCode;

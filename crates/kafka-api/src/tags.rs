@@ -35,6 +35,9 @@ pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);
 pub(crate) const ADDRESSES: Tag<Vec<String>> = Tag::new(10_101);
 pub(crate) const CONTROLLER_ONLY: Tag<bool> = Tag::new(10_102);
 pub(crate) const LEAVING: Tag<bool> = Tag::new(10_103);
+pub(crate) const PROBES: Tag<bool> = Tag::new(10_104);
+/// JSON.
+pub(crate) const HANG: Tag<String> = Tag::new(10_105);
 
 // On a topic.
 pub(crate) const TOPIC_ID: Tag<wire::Uuid> = Tag::new(10_200);
@@ -55,6 +58,7 @@ pub(crate) const REPORT_LOG: Tag<bool> = Tag::new(10_309);
 pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 pub(crate) const EXPECTS_RECORDS: Tag<bool> = Tag::new(10_311);
 pub(crate) const ELECTED_LOG: (Tag<i64>, Tag<i32>) = (Tag::new(10_312), Tag::new(10_313));
+pub(crate) const ALLOWS_UNCLEAN: Tag<bool> = Tag::new(10_314);
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);
@@ -63,6 +67,8 @@ pub(crate) const EPOCH_SEEN: Tag<i32> = Tag::new(10_403);
 pub(crate) const COMMITTED: Tag<i64> = Tag::new(10_404);
 pub(crate) const LOST: Tag<bool> = Tag::new(10_405);
 pub(crate) const REFUSED_CUT: Tag<i64> = Tag::new(10_406);
+/// True if it has resigned, and false if its leadership has lapsed.
+pub(crate) const STEPPED_DOWN: Tag<bool> = Tag::new(10_407);
 
 // On a Metadata request.
 pub(crate) const WANTS_EXTRAS: Tag<bool> = Tag::new(10_500);
@@ -75,6 +81,7 @@ pub(crate) const ANSWERED_BY: Tag<i32> = Tag::new(10_600);
 pub(crate) const CONTROLLER_EPOCH: Tag<i32> = Tag::new(10_601);
 pub(crate) const VERSION: Tag<u64> = Tag::new(10_602);
 pub(crate) const INCOMPLETE: Tag<bool> = Tag::new(10_603);
+pub(crate) const STORE_AWAY: Tag<bool> = Tag::new(10_604);
 
 // On a request about settings.
 pub(crate) const RELAYED: Tag<bool> = Tag::new(10_700);

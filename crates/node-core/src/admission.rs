@@ -1,10 +1,10 @@
 //! Whether a node belongs in the tree that it has read, and what it writes there to join.
 
 use controller_proto::SessionInfo;
-use coord_api::{Op, Znode};
+use coord_api::{Op, SessionId, Znode};
 use replica_fsm::{BrokerEpoch, ControllerEpoch, LeaderEpoch};
 use znodes::{
-    ClusterId, Folder, Key, RESTORED_MARK, Registration, encode_controller_epoch,
+    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, encode_controller_epoch,
     parse_controller_epoch,
 };
 
@@ -94,17 +94,17 @@ impl Node {
         declares_loss: bool,
     ) -> Vec<Op> {
         let id = self.config.id;
-        let (in_session, loss) = (Key::Session(id, session.id), Key::LostRecords(id).find(znodes));
+        let in_session = Key::Session(id, session.id);
         let mut registration = self.config.registration.clone();
-        let lost_at = loss.filter(|mark| mark.data != RESTORED_MARK).map(|mark| mark.stat.modified);
-        registration.intact_since =
-            (!declares_loss).then(|| BrokerEpoch(lost_at.map_or(0, |revision| revision.0)));
+        registration.intact_since = (!declares_loss).then(|| self.intact_since(znodes));
+        registration.continues = self.outage.map(|outage| outage.epoch);
+        let content = SessionZnode { continues: registration.continues }.encode();
 
         let mut ops =
             vec![Op::create_ephemeral(Key::Broker(id).path(), registration.encode(unix_millis))];
         ops.push(match in_session.find(znodes) {
-            Some(znode) => Op::put(znode.path.clone(), "", Some(znode.stat.version)),
-            None => Op::create_ephemeral(in_session.path(), ""),
+            Some(znode) => Op::put(znode.path.clone(), content, Some(znode.stat.version)),
+            None => Op::create_ephemeral(in_session.path(), content),
         });
         if declares_loss {
             ops.push(put(&Key::LostRecords(id), Vec::new(), znodes));
@@ -112,6 +112,45 @@ impl Node {
         if Key::ClusterId.find(znodes).is_none() {
             let id = self.config.cluster_id.clone().unwrap_or(ClusterId::from_random(self.random));
             ops.push(Op::create(Key::ClusterId.path(), id.encode()));
+        }
+        ops
+    }
+
+    /// The latest registration under this node's id that declared a loss.
+    pub(crate) fn intact_since(&self, znodes: &[Znode]) -> BrokerEpoch {
+        let loss = Key::LostRecords(self.config.id).find(znodes);
+        let loss = loss.filter(|mark| mark.data != RESTORED_MARK);
+        BrokerEpoch(loss.map_or(0, |mark| mark.stat.modified.0))
+    }
+
+    /// Removes what this node's `last` session has left, as the store may keep it for a whole timeout
+    /// after an outage. The node's own clock has ended that session, and every promise that rested on it.
+    pub(crate) fn ops_to_end_session(&self, znodes: &[Znode], last: SessionId) -> Vec<Op> {
+        let Some(in_session) = Key::Session(self.config.id, last).find(znodes) else {
+            return Vec::new();
+        };
+        // It fails once the session is gone, so a late copy removes nothing of a later one.
+        let mut ops = vec![Op::Delete { path: in_session.path.clone(), version: None }];
+        ops.extend(self.ops_to_evict(znodes, last));
+        ops
+    }
+
+    /// Whether `registration` is of an earlier process of this node, which the address no longer leads to.
+    pub(crate) fn has_replaced(&mut self, registration: &Znode) -> bool {
+        let mine = &self.config.registration;
+        let is_alike = |theirs: Registration| theirs.probes && theirs.endpoint == mine.endpoint;
+        mine.probes
+            && Registration::parse(&registration.data).is_ok_and(is_alike)
+            && self.hangs.prober.confirm_own_address()
+    }
+
+    /// Removes this node's registration and `/controller`, as far as `session` owns them.
+    pub(crate) fn ops_to_evict(&self, znodes: &[Znode], session: SessionId) -> Vec<Op> {
+        let owned = |key: Key| key.find(znodes).filter(|it| it.stat.owner == Some(session));
+        let remove = |znode: &Znode| Op::DeleteTree { path: znode.path.clone() };
+        let mut ops = Vec::from_iter(owned(Key::Broker(self.config.id)).map(remove));
+        if let Some((seat, epoch)) = owned(Key::Controller).zip(Key::ControllerEpoch.find(znodes)) {
+            ops.extend([Op::check(epoch.path.clone(), epoch.stat.version), remove(seat)]);
         }
         ops
     }

@@ -3,7 +3,7 @@ use std::time::Duration;
 use replica_fsm::BrokerId;
 use znodes::{ClusterId, Registration};
 
-use crate::{ReplicaId, Stamps};
+use crate::{HangTimeouts, ReplicaId, Stamps};
 
 /// What a node is, and what it brings along.
 #[derive(Clone, Debug)]
@@ -11,7 +11,7 @@ use crate::{ReplicaId, Stamps};
 pub struct Config {
     /// Its id.
     pub id: BrokerId,
-    /// What it says about itself. What that says about records is filled in from `records`.
+    /// What it says about itself. What that says about records and probes is filled in.
     pub registration: Registration,
     /// What its replicas hold.
     pub records: Records,
@@ -26,6 +26,10 @@ pub struct Config {
     pub stamps: Option<Stamps>,
     /// `replica.lag.time.max.ms`
     pub max_lag: Duration,
+    /// `unclean.leader.election.enable`, for topics that do not set it.
+    pub allows_unclean: bool,
+    /// `None` if it neither sends nor answers [probes](crate::Output::Probe).
+    pub hang_timeouts: Option<HangTimeouts>,
 }
 
 /// What a joining node's replicas hold. When in doubt say `MayBeLost`.
@@ -53,6 +57,8 @@ impl Config {
             damaged: Vec::new(),
             stamps: None,
             max_lag: Duration::from_secs(30),
+            allows_unclean: false,
+            hang_timeouts: None,
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use controller_proto::Ticket;
+use controller_proto::{NodeInfo, Ticket};
 use replica_fsm::{
     Backoff, BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
     StaleToken, StoredIsr,
@@ -131,6 +131,9 @@ impl Node {
             return None;
         };
         let result = tracker.follower_at(now, token, offset);
+        if self.metadata.node(token.follower).is_some_and(NodeInfo::is_demoted) {
+            tracker.keep_out(token.follower);
+        }
         publish(&mut self.out, turn, tracker, status);
         if tracker.can_grow() {
             self.proposer.enqueue(&turn.replica);
@@ -230,6 +233,9 @@ impl Node {
                     FollowerToken { follower: node.id, registration: node.epoch, leader_epoch };
                 // The leader itself is no follower, and is turned away.
                 let _ = tracker.follower_at(now, token, Offset(i64::MAX));
+                if node.is_demoted() {
+                    tracker.keep_out(node.id);
+                }
             }
         }
         publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
@@ -249,13 +255,15 @@ impl Node {
             return;
         }
         let (Some(sender), Some(to)) = (self.member(), self.controller_endpoint()) else { return };
+        // Followers lag behind a leader that hangs through no fault of theirs.
+        let max_lag = if self.seems_to_hang() { Duration::MAX } else { self.config.max_lag };
         let (mut ids, mut proposals) = (Vec::new(), Vec::new());
         while ids.len() < PROPOSALS_PER_REQUEST
             && let Some(id) = self.proposer.due.pop_first()
         {
             if let Some(Role::Leading(tracker, _)) =
                 self.replicas.all.get_mut(&id).map(|it| &mut it.role)
-                && let Some(proposal) = tracker.propose(now, self.config.max_lag)
+                && let Some(proposal) = tracker.propose(now, max_lag)
             {
                 proposals.push((id.topic_id, id.partition.partition, proposal.clone()));
                 ids.push(id);

@@ -1,5 +1,5 @@
-//! A node's side of the protocol: registering, taking or refusing orders, and keeping the ISR of
-//! the partitions that it leads.
+//! A node's side of the protocol: registering, taking or refusing orders, keeping the ISR of the
+//! partitions that it leads, and noticing nodes that hang.
 //!
 //! **Invariant:** a [`Node`] depends on the calls made to it alone. It reads no clock, store or
 //! socket, so the real node and a simulated one run the same decisions.
@@ -24,11 +24,13 @@
 mod admission;
 mod change;
 mod config;
+mod hangs;
 mod leading;
 mod membership;
 mod metadata;
 mod node;
 mod orders;
+mod outage;
 mod output;
 mod replica;
 mod replica_id;
@@ -38,6 +40,7 @@ mod stamps;
 
 pub use change::{Change, Cut, Moved, ReplicaAction, Turn};
 pub use config::{Config, Records};
+pub use hangs::{HangTimeouts, Probe, ProbeAnswer, Work, WorkId};
 pub use leading::{IsrAccepted, LeaderStatus};
 pub use metadata::{Metadata, TopicMetadata};
 pub use node::Node;

@@ -1,11 +1,14 @@
 //! Getting registered, and staying so.
 
 use std::sync::Arc;
+use std::time::Duration;
 
 use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
 use replica_fsm::{Backoff, BrokerEpoch, ControllerEpoch, Moment};
-use znodes::{ClusterId, DiskFailure, Folder, Key, check_format, parse_controller_epoch};
+use znodes::{
+    ClusterId, DiskFailure, Folder, Key, Registration, check_format, parse_controller_epoch,
+};
 
 use crate::admission::end_term_ops;
 use crate::replica::Replica;
@@ -14,11 +17,14 @@ use crate::{JoinRefusal, Node, Output, Records};
 
 /// A higher epoch is not written back to the store, or one faulty sender could use up the epochs.
 const HIGHEST_EPOCH_PUT_BACK: ControllerEpoch = ControllerEpoch(i32::MAX / 2);
+/// After an outage of the store the other nodes get this long to register again. A controller that was
+/// elected at once would take them for dead.
+const STAND_AFTER_OUTAGE: Duration = Duration::from_secs(1);
 
 /// The state of the node's registration during one store session.
 #[derive(Clone, Debug)]
 pub(crate) struct Membership {
-    session: SessionInfo,
+    pub(crate) session: SessionInfo,
     began: Moment,
     watches: [Ticket; 2],
     call: Option<Call>,
@@ -33,7 +39,11 @@ pub(crate) struct Membership {
     /// Whether the data plane must first let go of its exclusive partitions. The controller takes a
     /// new registration as proof that it has.
     awaits_release: bool,
+    /// When it may stand for controller, once it has registered. `None` when it does.
+    stand_at: Option<Moment>,
     pub(crate) epoch: Option<BrokerEpoch>,
+    /// Whether that registration carries on one of an earlier session.
+    is_continued: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -51,7 +61,9 @@ pub(crate) struct History {
     last_session: Option<SessionId>,
     /// The restore that made the tree in which it last tried to register, if one did.
     last_restore: Option<Vec<u8>>,
-    /// Whether the controller has yet to be told that a replica has failed, or has stopped following.
+    /// Whether its latest controller knows of registrations that are carried on.
+    pub(crate) may_continue: bool,
+    /// Whether the controller has yet to be told that a replica has failed, or has stopped of itself.
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
     pub(crate) controller_epoch_seen: ControllerEpoch,
@@ -62,7 +74,11 @@ pub(crate) struct History {
 impl Node {
     /// The node has a new store session. Store calls now go to it.
     pub fn session_began(&mut self, now: Moment, session: SessionInfo) {
-        self.session_ended();
+        if self.membership.is_some() {
+            self.session_ended();
+        }
+        self.start_reporting(now, session.id);
+        let awaits_others = self.metadata.is_store_away && self.metadata.nodes.len() > 1;
         self.membership = Some(Membership {
             session,
             began: now,
@@ -75,11 +91,13 @@ impl Node {
             backoff: Backoff::default(),
             give_up: None,
             awaits_release: false,
+            stand_at: Some(if awaits_others { now + STAND_AFTER_OUTAGE } else { now }),
             epoch: None,
+            is_continued: false,
         });
     }
 
-    /// The session is over, by the store's word or by the node's own clock. Every role ends.
+    /// The store has ended the session, or the node is stopping. Every role ends.
     pub fn session_ended(&mut self) {
         self.set_registration(None);
         self.membership = None;
@@ -89,6 +107,9 @@ impl Node {
 
     /// Takes the answer to an [`Output::Store`].
     pub fn store_answered(&mut self, now: Moment, ticket: Ticket, answer: StoreAnswer) {
+        let Some(answer) = self.offer_to_reporter(now, ticket, answer) else {
+            return self.advance(now);
+        };
         let Some(membership) = &mut self.membership else { return };
         let failure = match (answer, membership.call) {
             (StoreAnswer::Notice(_), _) if membership.watches.contains(&ticket) => {
@@ -173,13 +194,17 @@ impl Node {
         let work = if has_work { Some(Moment::START) } else { renewal };
         let retry =
             work.filter(|_| membership.call.is_none()).map(|at| at.max(membership.not_before));
-        retry.into_iter().chain(membership.give_up.as_ref().map(|&(at, _)| at)).min()
+        let stand = membership.stand_at.filter(|_| membership.epoch.is_some());
+        [retry, stand, membership.give_up.as_ref().map(|&(at, _)| at)].into_iter().flatten().min()
     }
 
     pub(crate) fn advance_membership(&mut self, now: Moment) {
         let Some(membership) = &mut self.membership else { return };
         if let Some((_, refusal)) = membership.give_up.take_if(|(at, _)| *at <= now) {
             return self.refuse(refusal);
+        }
+        if membership.epoch.is_some() && membership.stand_at.take_if(|at| *at <= now).is_some() {
+            self.out.push(Output::Stand);
         }
         if membership.call.is_some() || now < membership.not_before {
             return;
@@ -215,6 +240,10 @@ impl Node {
         if self.holds_records() {
             keys.extend([Key::Stamp(id), Key::Leaving(id)]);
         }
+        if self.registration().is_none() {
+            keys.push(Key::Controller);
+            keys.extend(self.last_session_before(session).map(|last| Key::Session(id, last)));
+        }
         let mut selects: Vec<_> = keys.iter().map(Key::select).collect();
         if self.registration().is_none() {
             selects.push(Folder::Brokers.children());
@@ -223,6 +252,10 @@ impl Node {
             selects.push(Folder::LostRecords.children());
         }
         selects
+    }
+
+    fn last_session_before(&self, session: SessionId) -> Option<SessionId> {
+        self.history.last_session.filter(|&last| last != session)
     }
 
     /// Decides what to write next, given a fresh read of the znodes that concern this node.
@@ -273,13 +306,19 @@ impl Node {
                 Key::ClusterId.find(znodes).and_then(|it| ClusterId::parse(&it.data).ok());
         }
         let is_other_tree = self.history.last_restore != restore_in(znodes);
-        if self.freshness(znodes) != Freshness::Current || is_other_tree {
+        let continues = Registration::parse(&own.data).ok().and_then(|it| it.continues);
+        // The controller may have noticed no gap, and would never give those roles again.
+        let has_lost_roles = continues.is_some() && continues != self.acts_as().map(|it| it.epoch);
+        if self.freshness(znodes) != Freshness::Current || is_other_tree || has_lost_roles {
             // Nothing that it was told under this registration can be relied on.
             self.set_registration(None);
             return Ok(vec![Op::delete(own.path.clone(), own.stat.version)]);
         }
-        let epoch = BrokerEpoch(own.stat.created.0);
+        let epoch = continues.or(self.registration()).unwrap_or(BrokerEpoch(own.stat.created.0));
         self.set_registration(Some(epoch));
+        if let Some(membership) = &mut self.membership {
+            membership.is_continued |= continues.is_some();
+        }
         if let Some(ops) = self.repair_controller_epoch(znodes) {
             return Ok(ops);
         }
@@ -329,8 +368,12 @@ impl Node {
             }
             conflict => conflict.map(|it| it.refusal),
         };
-        self.handle_restore(restore_in(znodes));
+        let is_other_tree = self.handle_restore(restore_in(znodes));
         let freshness = self.freshness(znodes);
+        let is_overtaken = self.outage.is_some_and(|it| it.epoch < self.intact_since(znodes));
+        if is_other_tree || is_overtaken || freshness != Freshness::Current || obstacle.is_some() {
+            self.set_registration(None);
+        }
         let awaits_release = in_session && self.holds_exclusive_work();
         let must_wait =
             awaits_release || self.is_leaving() || obstacle.is_some() || owner.is_some();
@@ -343,6 +386,20 @@ impl Node {
                 Op::check(path.clone(), stat.version),
                 Op::DeleteTree { path: path.clone() },
             ]);
+        }
+        let mut leftovers = match self.last_session_before(session.id) {
+            Some(last) => self.ops_to_end_session(znodes, last),
+            None => Vec::new(),
+        };
+        // Its session's znode stays, as that process may be running elsewhere.
+        if let Some((theirs, owner)) = registration.zip(owner)
+            && self.history.last_session.is_none()
+            && self.has_replaced(theirs)
+        {
+            leftovers = self.ops_to_evict(znodes, owner);
+        }
+        if !leftovers.is_empty() {
+            return Ok(leftovers);
         }
         if must_wait {
             return Ok(Vec::new());
@@ -435,31 +492,52 @@ impl Node {
         (membership.needs_read, membership.not_before) = (true, membership.backoff.retry_at(now));
     }
 
-    /// What the node remembers of another tree must not be served as if it were of this one.
-    fn handle_restore(&mut self, restore: Option<Vec<u8>>) {
-        if self.history.last_restore != restore {
+    /// What the node remembers of another tree must not be served as if it were of this one. Says whether
+    /// the tree is another.
+    fn handle_restore(&mut self, restore: Option<Vec<u8>>) -> bool {
+        let is_other_tree = self.history.last_restore != restore;
+        if is_other_tree {
             self.history.last_restore = restore;
             Arc::make_mut(&mut self.metadata).forget_topics();
         }
+        is_other_tree
     }
 
-    fn set_registration(&mut self, epoch: Option<BrokerEpoch>) {
-        let Some(membership) = self.membership.as_mut().filter(|it| it.epoch != epoch) else {
-            return;
-        };
-        if std::mem::replace(&mut membership.epoch, epoch).is_some() {
+    pub(crate) fn is_continued(&self) -> bool {
+        self.membership.as_ref().is_some_and(|membership| membership.is_continued)
+    }
+
+    pub(crate) fn set_store_away(&mut self, is_away: bool) {
+        if self.metadata.is_store_away != is_away {
+            let metadata = Arc::make_mut(&mut self.metadata);
+            metadata.is_store_away = is_away;
+            metadata.version += 1;
+        }
+    }
+
+    /// Ends any outage. The roles end too, unless `epoch` is the one that they were given under.
+    pub(crate) fn set_registration(&mut self, epoch: Option<BrokerEpoch>) {
+        if self.acts_as().is_some_and(|it| Some(it.epoch) != epoch) {
             self.give_up_roles();
         }
         debug_assert!(
-            !self.replicas.all.values().any(Replica::is_active),
+            (epoch.is_some() && self.acts_as().map(|it| it.epoch) == epoch)
+                || !self.replicas.all.values().any(Replica::is_active),
             "no role outlives the registration under which it was given"
         );
-        if let (Some(epoch), Some(membership)) = (epoch, &mut self.membership) {
+        self.outage = None;
+        let Some(membership) = self.membership.as_mut().filter(|it| it.epoch != epoch) else {
+            return;
+        };
+        (membership.epoch, membership.is_continued) = (epoch, false);
+        if let Some(epoch) = epoch {
             membership.backoff.reset();
             membership.give_up = None;
             self.stamper.set_cluster(self.config.cluster_id.as_ref());
             self.history.has_joined = true;
             Arc::make_mut(&mut self.metadata).cluster_id.clone_from(&self.config.cluster_id);
+            self.set_store_away(false);
+            self.hangs.prober.forget_own_address();
             self.out.push(Output::Registered(epoch));
         }
     }

@@ -25,6 +25,8 @@ pub struct Metadata {
     /// Whether a controller has told the node everything since it last registered. Until then a
     /// missing topic may well exist.
     pub is_complete: bool,
+    /// Whether the node's session has run out, and it has not registered since. It then hears no news.
+    pub is_store_away: bool,
     /// Rises with every change. It means nothing to another node.
     pub version: u64,
     /// A client has none.

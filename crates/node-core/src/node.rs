@@ -4,8 +4,10 @@ use controller_proto::Tickets;
 use replica_fsm::{BrokerEpoch, ControllerEpoch, Member, Moment};
 use znodes::Endpoint;
 
+use crate::hangs::HangDetector;
 use crate::leading::Proposer;
 use crate::membership::{History, Membership};
+use crate::outage::Outage;
 use crate::output::Outbox;
 use crate::replica::Replicas;
 use crate::shutdown::Shutdown;
@@ -21,6 +23,7 @@ pub struct Node {
     pub(crate) random: u128,
     pub(crate) out: Outbox,
     pub(crate) membership: Option<Membership>,
+    pub(crate) outage: Option<Outage>,
     pub(crate) history: History,
     /// The controller epoch and sequence number of the latest order.
     pub(crate) latest_order: (ControllerEpoch, u64),
@@ -29,6 +32,7 @@ pub struct Node {
     pub(crate) proposer: Proposer,
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
+    pub(crate) hangs: HangDetector,
     pub(crate) has_caught_up: bool,
 }
 
@@ -36,6 +40,7 @@ impl Node {
     /// A node with no session yet. `random` goes into its stamps, and may become the cluster's id.
     pub fn new(mut config: Config, random: u128) -> Self {
         config.registration.reports_logs = config.records != Records::None;
+        config.registration.probes = config.hang_timeouts.is_some();
         let stamped = config.stamps.as_ref().and_then(|stamps| stamps.cluster.as_ref());
         config.cluster_id = config.cluster_id.or_else(|| stamped.cloned());
         let (low, high) = (random % (1 << 64), random >> 64);
@@ -50,6 +55,8 @@ impl Node {
             random,
             out: Outbox { tickets: Tickets::new(0), outputs: Vec::new() },
             membership: None,
+            outage: None,
+            hangs: HangDetector::default(),
             history: History::default(),
             latest_order: (ControllerEpoch(0), 0),
             metadata: Arc::default(),
@@ -74,9 +81,10 @@ impl Node {
         if self.metadata.is_complete { self.metadata.share } else { Share::default() }
     }
 
-    /// Whether it is registered, has been told everything, and is not leaving.
+    /// Whether it is registered or goes on through an outage of the store, has been told everything,
+    /// and is not leaving.
     pub fn is_ready(&self) -> bool {
-        self.registration().is_some() && self.metadata.is_complete && !self.is_leaving()
+        self.acts_as().is_some() && self.metadata.is_complete && !self.is_leaving()
     }
 
     /// Whether there has been a moment since its start at which each of its replicas that had a
@@ -92,14 +100,21 @@ impl Node {
 
     /// When to call [`advance`](Self::advance) next.
     pub fn deadline(&self) -> Option<Moment> {
-        let deadlines =
-            [self.membership_deadline(), self.proposer.deadline(), self.shutdown_deadline()];
+        let deadlines = [
+            self.membership_deadline(),
+            self.outage.map(|outage| outage.next_check),
+            self.hangs_deadline(),
+            self.proposer.deadline(),
+            self.shutdown_deadline(),
+        ];
         deadlines.into_iter().flatten().min()
     }
 
     /// Does whatever is due.
     pub fn advance(&mut self, now: Moment) {
         self.advance_membership(now);
+        self.advance_outage(now);
+        self.advance_hangs(now);
         self.advance_proposals(now);
         self.advance_shutdown(now);
     }

@@ -109,6 +109,12 @@ impl Node {
         {
             return Err(OrderRefusal::WrongNode);
         }
+        let names_cluster = clusters.is_some();
+        // Regent 0.1 names no addressee, and takes a registration that is carried on for a new one.
+        if envelope.addressee.is_none() && self.is_continued() {
+            self.set_registration(None);
+            self.read_again();
+        }
         let me = self.member().filter(|me| me.epoch >= envelope.broker_epoch);
         let me = me.ok_or(OrderRefusal::NotRegistered)?;
         if ![me.epoch, ANY_REGISTRATION].contains(&envelope.broker_epoch) {
@@ -119,7 +125,8 @@ impl Node {
             return Err(OrderRefusal::StaleControllerEpoch);
         }
         self.latest_order = position;
-        if clusters.is_some() && envelope.controller_epoch > self.history.controller_epoch_seen {
+        self.history.may_continue = envelope.addressee.is_some();
+        if names_cluster && envelope.controller_epoch > self.history.controller_epoch_seen {
             self.history.controller_epoch_seen = envelope.controller_epoch;
             self.read_again();
         }
@@ -214,6 +221,13 @@ impl Node {
         let is_unbroken = is_repeat || known.and_then(LeaderEpoch::next) == Some(info.leader_epoch);
 
         let leads = info.leader == Some(me.id) && info.isr.contains(&me.id);
+        if let Some((why, epoch)) = replica.stepped_down.take()
+            && leads
+            && epoch.is_none_or(|epoch| epoch == info.leader_epoch)
+        {
+            replica.stepped_down = Some((why, Some(info.leader_epoch)));
+            return Some(ReplicaStatus::SteppedDown(why));
+        }
         let leader = info.leader.filter(|&leader| leader != me.id && !report_log);
         let leader = leader.and_then(|it| self.metadata.node(it));
         let role = match (&replica.role, leader) {
@@ -305,6 +319,9 @@ impl Node {
             _ => false,
         };
         Arc::make_mut(&mut self.metadata).update_as(Some(self.config.id), nodes, change);
+        if !nodes.is_empty() || matches!(change, MetadataChange::NodesGone(_)) {
+            self.hangs.prober.handle_nodes_changed();
+        }
         if self.metadata.is_complete
             && (replaces_a_topic || matches!(change, MetadataChange::Complete(_)))
         {

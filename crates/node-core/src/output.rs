@@ -2,7 +2,7 @@ use controller_proto::{StoreCall, Ticket, Tickets};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
 use znodes::{ClusterId, Endpoint, UnknownFormat};
 
-use crate::{LeaderStatus, Stamps, Turn};
+use crate::{LeaderStatus, Probe, Stamps, Turn};
 
 /// Something for a node's driver to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -22,8 +22,20 @@ pub enum Output {
         /// What to keep, and to give to the node's next life.
         stamps: Stamps,
     },
-    /// The node has registered, and may stand for controller in this session.
+    /// The node has registered.
     Registered(BrokerEpoch),
+    /// The node may stand for controller, for the rest of this session.
+    Stand,
+    /// Make one attempt, in bounded time, to probe a node, and pass on
+    /// [the outcome](crate::Node::probe_answered), also if the session has ended meanwhile.
+    Probe {
+        /// Names the probe in its outcome.
+        ticket: Ticket,
+        /// The node.
+        to: Endpoint,
+        /// What to send.
+        probe: Probe,
+    },
     /// The node cannot be part of this cluster, and should stop.
     Refused(JoinRefusal),
     /// Send one AlterPartition, giving up any earlier one, and pass on

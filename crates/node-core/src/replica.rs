@@ -5,7 +5,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use controller_proto::{Digest, NodeInfo};
+use controller_proto::{Digest, NodeInfo, StepDown};
 use replica_fsm::{
     BrokerId, ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogReport, Offset,
     PartitionIndex, StoredIsr, TopicId, UncleanElection,
@@ -18,6 +18,8 @@ use crate::{Change, Cut, LeaderStatus, Moved, Node, Output, ReplicaAction, Repli
 pub(crate) struct Replicas {
     pub(crate) all: BTreeMap<ReplicaId, Replica>,
     changed: VecDeque<ReplicaId>,
+    /// How often the data plane has asked for a change.
+    takings: u64,
     turns: u64,
     /// Whether the data plane has named every replica that it holds.
     are_all_named: bool,
@@ -39,6 +41,9 @@ pub(crate) struct Replica {
     /// What was wrong with it at the start, for as long as the controller may count on it.
     pub(crate) loss: Option<Loss>,
     pub(crate) refusal: Option<Box<RefusedCut>>,
+    /// Why it has given up its leadership, and the epoch in which the controller is to hear of that.
+    /// It leads again only in a later one.
+    pub(crate) stepped_down: Option<(StepDown, Option<LeaderEpoch>)>,
     /// The controller that last gave an order about it.
     pub(crate) last_ordered_by: Option<ControllerEpoch>,
     pub(crate) exclusive: bool,
@@ -200,6 +205,11 @@ impl Replicas {
         self.are_all_named && self.all.get(id).is_some_and(is_untouched)
     }
 
+    /// A number that stays the same for as long as the data plane leaves a change waiting.
+    pub(crate) fn untaken_change(&self) -> Option<u64> {
+        (!self.changed.is_empty()).then_some(self.takings)
+    }
+
     pub(crate) fn is_digest_current(&self) -> bool {
         self.roles_digest == self.all.iter().map(|(id, replica)| replica.current_digest(id)).sum()
     }
@@ -264,6 +274,7 @@ impl Node {
 
     /// What the data plane is to do next. It must act on changes in this order.
     pub fn next_change(&mut self) -> Option<Change> {
+        self.replicas.takings += 1;
         while let Some(id) = self.replicas.changed.pop_front() {
             let Some(replica) = self.replicas.all.get_mut(&id) else { continue };
             replica.is_marked = false;
@@ -341,6 +352,22 @@ impl Node {
                 id.partition
             ));
         }
+    }
+
+    /// Ends a leadership at once, and asks that another replica leads. This one stays eligible.
+    pub fn resign(&mut self, turn: &Turn) {
+        if self.replicas.in_turn(turn).is_some() {
+            self.step_down(&turn.replica, StepDown::Resigned);
+        }
+    }
+
+    pub(crate) fn step_down(&mut self, id: &ReplicaId, why: StepDown) {
+        let Some(replica) = self.replicas.all.get_mut(id) else { return };
+        // A resignation must be heard of even if the epoch has moved on meanwhile.
+        let epoch = replica.leader_epoch.filter(|_| why == StepDown::Lapsed);
+        replica.stepped_down = Some((why, epoch));
+        self.replicas.pause(&mut self.out, id);
+        self.history.failure_to_post = true;
     }
 
     /// Nothing acts on this [`ReplicaAction::Lead`] any more. If it is still in force, the replica fails, so

@@ -218,6 +218,11 @@ impl Stamper {
         self.due.is_some_and(|due| due <= now) || self.stamps.next.is_some()
     }
 
+    /// A number for the write that the disk has yet to end, if there is one.
+    pub(crate) fn write_under_way(&self) -> Option<u64> {
+        Some(self.disk.as_ref()?.saving?.serial)
+    }
+
     pub(crate) fn is_idle(&self) -> bool {
         let is_saving = self.disk.as_ref().is_some_and(|disk| disk.saving.is_some());
         self.due.is_none() && self.stamps.next.is_none() && !is_saving

@@ -17,11 +17,14 @@ pub struct Broker {
     pub leaving: bool,
     /// It can say how far its logs reach.
     pub reports_logs: bool,
+    /// It seems to hang. It leads, and stays in an ISR, only where no other replica can take its place.
+    pub demoted: bool,
 }
 
 impl Broker {
     /// A broker that has never lost a record and cannot be asked about its logs.
     pub fn new(epoch: BrokerEpoch) -> Self {
-        Self { epoch, intact_since: BrokerEpoch(0), leaving: false, reports_logs: false }
+        let intact_since = BrokerEpoch(0);
+        Self { epoch, intact_since, leaving: false, reports_logs: false, demoted: false }
     }
 }

@@ -40,8 +40,8 @@ pub enum IsrRefusal {
     /// A leader may recover only alone, and only once.
     #[error("a leader may recover only alone, and only straight after its election")]
     BadRecovery,
-    /// A member is dead, leaving, or has restarted since it was seen to catch up.
-    #[error("broker {0} is dead, leaving or restarted")]
+    /// A member is dead, leaving, demoted, or has restarted since it was seen to catch up.
+    #[error("broker {0} is dead, leaving, demoted or restarted")]
     Ineligible(BrokerId),
 }
 
@@ -97,8 +97,10 @@ impl Facts<'_> {
             (None, Some(member)) => Some(member),
             (None, None) => self.registered(id),
         };
+        let is_needed = stored.member(id).is_some() || stored.isr.len() < stored.min_isr.into();
         member
             .filter(|&member| self.status(member) == MemberStatus::Serving)
+            .filter(|_| is_needed || !self.is_demoted(id))
             .ok_or(IsrRefusal::Ineligible(id))
     }
 }

@@ -92,8 +92,9 @@ struct Report {
     offset: Offset,
     at: Moment,
     leader_end: Offset,
-    /// The state in force when it came. A report from before a removal cannot undo that removal.
-    partition_epoch: PartitionEpoch,
+    /// The state in force when it came, as a report from before a removal cannot undo that removal.
+    /// `None` if the follower is [kept out](IsrTracker::keep_out).
+    may_join_in: Option<PartitionEpoch>,
 }
 
 impl IsrTracker {
@@ -165,10 +166,30 @@ impl IsrTracker {
             offset,
             at: now,
             leader_end: self.log_end,
-            partition_epoch: self.stored.partition_epoch,
+            may_join_in: Some(self.stored.partition_epoch),
         });
         self.advance();
         Ok(())
+    }
+
+    /// Keeps a demoted follower's last report from adding it to an ISR that can commit without it.
+    pub fn keep_out(&mut self, id: BrokerId) {
+        if !self.is_under_min_isr()
+            && let Some(follower) = self.followers.iter_mut().find(|follower| follower.id == id)
+            && let Some(last) = &mut follower.last
+        {
+            last.may_join_in = None;
+        }
+    }
+
+    /// Whether an in-sync follower, or else every follower, has not reported for `patience`.
+    pub fn is_deserted(&self, now: Moment, patience: Duration) -> bool {
+        let is_silent = |follower: &Follower| {
+            now.since(follower.last.map_or(follower.caught_up_at, |last| last.at)) >= patience
+        };
+        let mut in_sync = self.followers.iter().filter(|it| self.stored.isr.contains(&it.id));
+        in_sync.any(is_silent)
+            || (!self.followers.is_empty() && self.followers.iter().all(is_silent))
     }
 
     /// Applies a stored state of this same leadership. An older one is ignored.
@@ -226,7 +247,7 @@ impl IsrTracker {
         outside.filter_map(|follower| {
             let last = follower.last?;
             let has_all_committed = last.offset >= self.high_watermark.max(self.start);
-            (has_all_committed && last.partition_epoch == self.stored.partition_epoch)
+            (has_all_committed && last.may_join_in == Some(self.stored.partition_epoch))
                 .then_some((follower.id, Some(last.registration)))
         })
     }

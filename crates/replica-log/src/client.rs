@@ -8,7 +8,7 @@ use cluster::wire::messages::{
     FetchPartition, FetchPartitionData, FetchRequest, FetchTopic, PartitionProduceData,
     ProduceRequest, TopicProduceData,
 };
-use cluster::wire::{Connection, Request};
+use cluster::wire::{ClientError, Connection, Request};
 use cluster::{Endpoint, ErrorCode, Offset, PartitionIndex, Routes, TopicName};
 use futures_util::FutureExt;
 use tokio::time::{self, Instant};
@@ -20,6 +20,8 @@ const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(2);
 const RETRY_PAUSE: Duration = Duration::from_millis(20);
+/// How long a leader that has been replaced has to say what became of a request.
+const LAST_WORD: Duration = Duration::from_millis(100);
 const FETCH_BYTES: i32 = 4 << 20;
 
 /// Writes and reads one topic, following its leaders. For requests in parallel, make several.
@@ -225,21 +227,44 @@ impl Client {
         let leader = self.routes.route(partition).ok_or_else(no_leader)?.endpoint().clone();
         // A request sent on a connection that has already ended would count as unknown.
         self.connections.retain(|_, connection| connection.closed().now_or_never().is_none());
-        let mut connection = match self.connections.remove(&leader) {
-            Some(connection) => connection,
-            None => (self.routes.transport())
-                .connect(&leader.to_string(), "regent-client", CONNECT_TIMEOUT)
-                .await
-                .map_err(|cause| TryError::Retriable(cause.to_string()))?,
+        let idle = self.connections.remove(&leader);
+        let open = async {
+            let (transport, address) = (self.routes.transport(), leader.to_string());
+            let mut connection = match idle {
+                Some(connection) => connection,
+                None => transport.connect(&address, "regent-client", CONNECT_TIMEOUT).await?,
+            };
+            connection.set_timeout(self.timeout.min(CONNECT_TIMEOUT));
+            Ok((connection.best_version::<R>().await?, connection))
         };
-        connection.set_timeout(self.timeout.min(CONNECT_TIMEOUT));
-        let version = connection.best_version::<R>().await;
-        let version = version.map_err(|cause| TryError::Retriable(cause.to_string()))?;
+        let opened = self.while_leading(partition, &leader, open).await;
+        let (version, mut connection) = opened.map_err(TryError::Retriable)?;
         connection.set_timeout(self.timeout);
-        let response = connection.call(request, version).await;
-        let response = response.map_err(|cause| TryError::InDoubt(cause.to_string()))?;
+        let response = self.while_leading(partition, &leader, connection.call(request, version));
+        let response = response.await.map_err(TryError::InDoubt)?;
         self.connections.insert(leader, connection);
         Ok(response)
+    }
+
+    /// Gives `step` up soon after another node has taken over, as a leader that hangs never answers.
+    async fn while_leading<T>(
+        &self,
+        partition: PartitionIndex,
+        leader: &Endpoint,
+        step: impl Future<Output = Result<T, ClientError>>,
+    ) -> Result<T, String> {
+        let replaced = async {
+            let mut routes = self.routes.clone();
+            while routes.route(partition).is_none_or(|route| route.endpoint() == leader) {
+                routes.changed().await;
+            }
+            time::sleep(LAST_WORD).await;
+        };
+        tokio::select! {
+            biased;
+            outcome = step => outcome.map_err(|cause| cause.to_string()),
+            () = replaced => Err(format!("{leader} was replaced as leader, and has not answered")),
+        }
     }
 
     async fn pause(&mut self) {

@@ -131,7 +131,7 @@ impl Running {
     /// blocking threads.
     pub async fn serve(mut self) -> Result<(), Error> {
         let node = self.handle().clone();
-        let disk = Disk::new(Arc::clone(&self.folder.0));
+        let disk = Disk::new(Arc::clone(&self.folder.0), node.clone());
         match node.joined().await {
             Err(cluster::Error::Stopped) => return Ok(()),
             joined => joined?,

@@ -185,6 +185,7 @@ impl Takeover {
         (settings.brokers, settings.candidate) = (BrokerKind::Kafka, false);
         // A broker of Kafka's that was wrongly suspected would never register again.
         settings.detect_crashes = false;
+        settings.detect_hangs = false;
         (report, settings)
     }
 }

@@ -151,6 +151,7 @@ apis! {
         AllocateProducerIdsRequest => AllocateProducerIdsResponse;
     Inspect = 10000, 0..=0, flexible 0, InspectRequest => InspectResponse;
     Balance = 10001, 0..=0, flexible 0, BalanceRequest => BalanceResponse;
+    Probe = 10002, 0..=0, flexible 0, ProbeRequest => ProbeResponse;
 }
 
 impl ApiKey {

@@ -10,6 +10,8 @@ pub enum Folder {
     Brokers,
     /// Of [`Key::Session`](crate::Key::Session)
     Sessions,
+    /// Of [`Key::Suspicion`](crate::Key::Suspicion)
+    Suspicions,
     /// Of [`Key::Standby`](crate::Key::Standby)
     Standbys,
     /// Of [`Key::Barrier`](crate::Key::Barrier)
@@ -45,10 +47,11 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 19] = [
+    const ALL: [Self; 20] = [
         Self::Topics,
         Self::Brokers,
         Self::Sessions,
+        Self::Suspicions,
         Self::Standbys,
         Self::Barriers,
         Self::Terms,
@@ -87,6 +90,7 @@ impl Folder {
         match self {
             Self::Brokers => "/brokers/ids",
             Self::Sessions => "/regent/sessions",
+            Self::Suspicions => "/regent/suspicions",
             Self::Standbys => "/regent/standbys",
             Self::Barriers => "/regent/barriers",
             Self::Terms => "/regent/terms",

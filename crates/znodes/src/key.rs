@@ -32,6 +32,8 @@ pub enum Key {
     /// `/regent/sessions/<id>-<session>`: written with each registration of that session. It stays
     /// if the registration is ended early, and so shows that the node may still be at work.
     Session(BrokerId, SessionId),
+    /// `/regent/suspicions/<id>-<session>`: the node with that session finds that this one hangs.
+    Suspicion(BrokerId, SessionId),
     /// `/regent/standbys/<slot>`: held by a node that keeps a copy, to take over with.
     Standby(u16),
     /// `/regent/barriers/<epoch>-<session>`: a standby's first write once it is elected.
@@ -107,6 +109,8 @@ impl Key {
             Some(Folder::Brokers) => Self::Broker(BrokerId(plain_number(name)?)),
             Some(Folder::Sessions) => number_and_session(name)
                 .map(|(id, session)| Self::Session(BrokerId(id), session))?,
+            Some(Folder::Suspicions) => number_and_session(name)
+                .map(|(id, session)| Self::Suspicion(BrokerId(id), session))?,
             Some(Folder::Standbys) => Self::Standby(plain_number(name)?),
             Some(Folder::Barriers) => number_and_session(name)
                 .map(|(epoch, session)| Self::Barrier(ControllerEpoch(epoch), session))?,
@@ -146,6 +150,7 @@ impl Key {
         match self {
             Self::Broker(id) => Folder::Brokers.child(id),
             Self::Session(id, session) => Folder::Sessions.child_in_session(id.0, *session),
+            Self::Suspicion(id, session) => Folder::Suspicions.child_in_session(id.0, *session),
             Self::Standby(slot) => Folder::Standbys.child(slot),
             Self::Barrier(epoch, session) => Folder::Barriers.child_in_session(epoch.0, *session),
             Self::Term(epoch, session) => Folder::Terms.child_in_session(epoch.0, *session),
@@ -253,6 +258,7 @@ mod tests {
             "/brokers/ids/0",
             "/regent/sessions/3-18446744073709551615",
             "/regent/standbys/0",
+            "/regent/suspicions/3-7",
             "/regent/barriers/12-7",
             "/regent/terms/12-7",
             "/regent/stamps/3",

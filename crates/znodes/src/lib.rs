@@ -31,6 +31,7 @@ mod producer_ids;
 mod registration;
 mod stamp;
 mod state;
+mod suspicion;
 mod topic;
 
 pub use cluster_id::ClusterId;
@@ -46,7 +47,8 @@ pub use marks::{DiskFailure, Leaving, RECLAIM_MARK, RESTORED_MARK};
 pub use partition_list::{ListEntry, PartitionList};
 pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;
-pub use registration::Registration;
+pub use registration::{Registration, SessionZnode};
 pub use stamp::{Stamp, StampZnode};
 pub use state::StateZnode;
+pub use suspicion::{Suspicion, Symptom};
 pub use topic::TopicZnode;

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 
+use coord_api::{Stat, Znode};
 use replica_fsm::{Broker, BrokerEpoch};
 use serde::{Deserialize, Serialize};
 use serde_json::json;
@@ -14,6 +15,7 @@ const MAX_ADDRESSES: usize = 32;
 /// What a node says about itself under `/brokers/ids`.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct Registration {
     /// Where it speaks Kafka's protocol.
     pub endpoint: Endpoint,
@@ -30,6 +32,31 @@ pub struct Registration {
     /// See [`Broker::intact_since`]. `None` stands for this very registration, whose epoch the node
     /// cannot know yet: it may just have lost records.
     pub intact_since: Option<BrokerEpoch>,
+    /// Whether it probes other nodes, and answers their probes.
+    pub probes: bool,
+    /// The registration that this one carries on, as the node has kept its roles through an outage
+    /// of the store.
+    pub continues: Option<BrokerEpoch>,
+}
+
+/// What a [`Session`](crate::Key::Session) znode holds.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
+pub struct SessionZnode {
+    /// [`Registration::continues`] of the registration that it was last written with.
+    pub continues: Option<BrokerEpoch>,
+}
+
+impl SessionZnode {
+    /// The epoch of the registration that `znode` was last written with.
+    pub fn broker_epoch(znode: &Znode) -> BrokerEpoch {
+        let content: Self = object(&znode.data).unwrap_or_default();
+        content.continues.unwrap_or(BrokerEpoch(znode.stat.modified.0))
+    }
+
+    /// Writes it. As a rule it is empty.
+    pub fn encode(self) -> Vec<u8> {
+        self.continues.map(|epoch| bytes(&json!({"continues": epoch}))).unwrap_or_default()
+    }
 }
 
 #[derive(Deserialize)]
@@ -47,12 +74,17 @@ struct Json {
 
 #[derive(Default, PartialEq, Serialize, Deserialize)]
 #[serde(default)]
+#[expect(clippy::struct_excessive_bools, reason = "they are the fields of a stored format")]
 struct Additions {
     addresses: BTreeMap<String, String>,
     controller_only: bool,
     reports_logs: bool,
     lost_records: bool,
     intact_since: BrokerEpoch,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    probes: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    continues: Option<BrokerEpoch>,
 }
 
 impl Registration {
@@ -66,7 +98,14 @@ impl Registration {
             holds_replicas: true,
             reports_logs: false,
             intact_since: Some(BrokerEpoch(0)),
+            probes: false,
+            continues: None,
         }
+    }
+
+    /// The broker epoch of this registration, stored in a znode with that `stat`.
+    pub fn epoch(&self, stat: Stat) -> BrokerEpoch {
+        self.continues.unwrap_or(BrokerEpoch(stat.created.0))
     }
 
     /// What elections need to know of the node that registered so at `epoch`.
@@ -127,6 +166,8 @@ impl Registration {
             holds_replicas: !regent.controller_only,
             reports_logs: regent.reports_logs,
             intact_since: (!regent.lost_records).then_some(regent.intact_since),
+            probes: regent.probes,
+            continues: regent.continues,
         })
     }
 
@@ -157,6 +198,8 @@ impl Registration {
             reports_logs: self.reports_logs,
             lost_records: self.intact_since.is_none(),
             intact_since: self.intact_since.unwrap_or_default(),
+            probes: self.probes,
+            continues: self.continues,
         };
         if additions != Additions::default() {
             json["regent"] = json!(additions);

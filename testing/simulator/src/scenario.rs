@@ -132,7 +132,7 @@ impl fmt::Display for FailedSeed {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 45] = [
+const KINDS: [Kind; 51] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -150,6 +150,15 @@ const KINDS: [Kind; 45] = [
     |it| format!("pause {}", it.victim()),
     |it| format!("false-alarm {}", it.victim()),
     |it| format!("stall {}", it.node()),
+    |it| format!("{} {}", it.one_of(&["hang-disk", "stick", "wall-in"]), it.victim()),
+    |it| format!("resign {}", it.partition()),
+    Author::blink,
+    Author::isolate,
+    Author::lose_store_for_some,
+    |it| {
+        let (how, span) = (it.one_of(&["freeze", "stop"]), it.one_of(&[2400, 3100, 6000]));
+        format!("{how}-store; later {span} mend; wait {}", it.one_of(&[1000, 3000]))
+    },
     |it| format!("expire {}", if it.random.u8(..4) == 0 { it.all() } else { it.victim() }),
     |it| format!("cut {} {}", it.party(), it.party()),
     |_| "mend; set full=false".to_owned(),
@@ -236,7 +245,9 @@ impl Author {
         }
         let _ = write!(
             settings,
-            " stamps={} detect={} standbys={}",
+            " hangs={} silence={} stamps={} detect={} standbys={}",
+            self.random.bool(),
+            self.one_of(&[500, 1000]),
             self.random.u8(..4) > 0,
             self.random.u8(..4) > 0,
             self.one_of(&[0, 1, 2])
@@ -296,6 +307,25 @@ impl Author {
         let (node, pause) = (self.node(), self.one_of(&[0, 2, 50, 1000]));
         let hurry = if self.random.bool() { format!("; expire {node}") } else { String::new() };
         format!("{how} {node}{hurry}; wait {pause}; start {node}")
+    }
+
+    /// A pause that is just long enough for a false alarm.
+    fn blink(&mut self) -> String {
+        let node = self.node();
+        format!("pause {node}; wait {}; resume {node}", self.one_of(&[450, 550, 1100]))
+    }
+
+    /// Cuts a node off from all others, though not from the store.
+    fn isolate(&mut self) -> String {
+        let victim = self.victim();
+        let cuts = (1..=self.nodes).map(|other| format!("cut {victim} {other}"));
+        cuts.collect::<Vec<_>>().join("; ")
+    }
+
+    /// An outage that only some nodes see, and that outlasts their sessions.
+    fn lose_store_for_some(&mut self) -> String {
+        let (one, other) = (self.victim(), self.node());
+        format!("cut {one} store; cut {other} store; wait {}", self.one_of(&[2500, 3500]))
     }
 
     /// Some nodes are restarted and the others keep running, and it may take two runs.

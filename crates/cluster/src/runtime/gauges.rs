@@ -1,7 +1,13 @@
 //! A broker's metrics. `docs/metrics.md` lists them.
 
 use controller_core::GaugeRow;
-use node_core::Share;
+use node_core::{Metadata, Share};
+
+pub(super) const STORE: [GaugeRow<Metadata>; 1] = [(
+    "regent_store_away",
+    "1 from when this node's session runs out until it has registered again.",
+    |it| it.is_store_away.into(),
+)];
 
 pub(super) const SHARE: [GaugeRow<Share>; 7] = [
     ("kafka_server_replicamanager_partitioncount", "Replicas assigned to this node.", |it| {

@@ -1,5 +1,6 @@
 //! The tasks and threads behind a [`Node`].
 
+mod clock;
 mod gauges;
 mod monitor;
 mod peers;
@@ -16,6 +17,7 @@ use controller_core::{Controller, EventThread, Output};
 use coord_api::Store;
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
+use tokio::task::JoinSet;
 use tracing::Instrument;
 
 pub(crate) use self::server::DataService;
@@ -73,6 +75,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let (node_sender, from_node) = mpsc::unbounded_channel();
     let (controller_sender, from_controller) = mpsc::unbounded_channel();
     let (stamp_sender, stamps) = mpsc::unbounded_channel();
+    let (probe_sender, probes) = mpsc::unbounded_channel();
     let broadcasts = Broadcasts::new();
     let controller = Controller::new(config.id, settings.controller.clone(), random()?);
     let thread = EventThread::spawn(controller, {
@@ -86,7 +89,8 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
     let queue = thread.queue().clone();
-    let senders = OutputSenders { driver: node_sender, stamp_file: stamp_sender };
+    let senders =
+        OutputSenders { driver: node_sender, stamp_file: stamp_sender, probes: probe_sender };
     let mut shared =
         Shared::new(config, cluster_bits, &settings, transport, broadcasts, queue, senders);
     shared.stamp_file = stamp_file;
@@ -102,8 +106,11 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     };
     let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
+    let keep_time = clock::run(Arc::clone(&shared), probes, settings.hang_timeouts.silence);
     let run = async move {
+        let mut clock = JoinSet::from_iter([keep_time.in_current_span()]);
         let why = tokio::select! {
+            _ = clock.join_next() => system("its clock has panicked"),
             never = wire::serve(listener, port, wire::Limits::default()) => match never {},
             never = log_task_count(runtimes) => match never {},
             never = keep_stamps => match never {},

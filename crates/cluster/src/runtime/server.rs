@@ -7,6 +7,7 @@ use async_trait::async_trait;
 use controller_core::inspect::{Finding, Question};
 use controller_core::{Answer, Envelope, Outcome, Request, RequestError};
 use kafka_api::{Host, Server};
+use node_core::{Probe, ProbeAnswer};
 use wire::{Api, CodecError, Incoming, Reply, Service};
 
 use super::Shared;
@@ -95,6 +96,10 @@ impl Host for NodeHost {
 
     fn order(&self, envelope: Envelope) -> Answer {
         self.0.with_core(|core, now| core.order(now, &envelope))
+    }
+
+    fn probe(&self, probe: Probe) -> ProbeAnswer {
+        self.0.with_core(|core, _| core.answer_probe(probe))
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {

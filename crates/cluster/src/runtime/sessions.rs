@@ -12,7 +12,7 @@ use tracing::Instrument;
 use super::Shared;
 use super::peers::Peers;
 use crate::Error;
-use crate::driver::{ControllerDriver, Panicked};
+use crate::driver::ControllerDriver;
 
 const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// A store that is being set up, or is busy with other logins, may deny one by mistake.
@@ -36,7 +36,6 @@ struct NodeDriver {
     peers: Arc<Peers>,
     isr_request: Option<AbortHandle>,
     shutdown_request: Option<AbortHandle>,
-    stands_for_election: bool,
 }
 
 impl SessionLoop {
@@ -51,19 +50,25 @@ impl SessionLoop {
                 () = self.shared.stop.notified() => return self.shared.why_stopped(),
             };
             let outcome = self.serve(&session).await;
-            let holds_exclusive_work = self.shared.with_core(|core, _| {
-                core.session_ended();
-                core.holds_exclusive_work()
-            });
             if let Err(why) = outcome {
-                if !holds_exclusive_work {
+                self.shared.with_core(|core, _| core.session_ended());
+                if !self.shared.with_core(|core, _| core.holds_exclusive_work()) {
                     session.close().await;
                 }
                 return why;
             }
-            tracing::warn!(
-                "the store session has ended; giving up all roles, and registering again"
-            );
+            if self.shared.lease_left().is_zero() {
+                self.shared.check_lease();
+                tracing::warn!(
+                    "the store session has ended, as the store is out of reach; keeping the roles \
+                     that are safe without it, and registering again"
+                );
+            } else {
+                self.shared.with_core(|core, _| core.session_ended());
+                tracing::warn!(
+                    "the store session has ended; giving up all roles, and registering again"
+                );
+            }
             self.discard_old_work().await;
         }
     }
@@ -104,19 +109,11 @@ impl SessionLoop {
             peers,
             isr_request: None,
             shutdown_request: None,
-            stands_for_election: false,
         };
         let mut state = session.state();
-        shared.with_core(|core, now| core.session_began(now, session_info(&**session)));
+        let SessionState::Live { until } = *state.borrow_and_update() else { return Ok(()) };
+        shared.begin_session(session_info(&**session), until);
         loop {
-            match *state.borrow_and_update() {
-                SessionState::Live { until } => shared.extend_lease(until),
-                SessionState::Ended => return Ok(()),
-            }
-            let pause = shared.with_core(|core, now| {
-                core.advance(now);
-                core.deadline().map(|deadline| deadline.since(now))
-            });
             // The node's own clock ends its roles, whatever the store's client has noticed.
             let lease = shared.lease_left();
             if lease.is_zero() {
@@ -125,16 +122,20 @@ impl SessionLoop {
             tokio::select! {
                 biased;
                 () = shared.stop.notified() => return Err(shared.why_stopped()),
-                renewed = state.changed() => if renewed.is_err() { return Ok(()) },
-                Some(_) = node.tasks.join_next() => {}
-                Some(output) = self.from_node.recv() => node.handle_output(output)?,
-                step = controller.step(&mut self.from_controller) => {
-                    if matches!(step, Err(Panicked::Controller)) {
-                        return Err(super::system("its controller has panicked"));
-                    }
+                renewed = state.changed() => {
+                    let renewal = renewed.map(|()| *state.borrow_and_update());
+                    let Ok(SessionState::Live { until }) = renewal else { return Ok(()) };
+                    shared.extend_lease(until);
                 }
-                () = shared.rescheduled.notified() => {}
-                () = tokio::time::sleep(pause.map_or(lease, |pause| pause.min(lease))) => {}
+                // What a task was to answer would be awaited for ever.
+                Some(ended) = node.tasks.join_next() => if ended.is_err_and(|it| it.is_panic()) {
+                    return Err(super::system("its driver has panicked"));
+                },
+                Some(output) = self.from_node.recv() => node.handle_output(output)?,
+                step = controller.step(&mut self.from_controller) => if step.is_err() {
+                    return Err(super::system("its controller has panicked"));
+                },
+                () = tokio::time::sleep(lease) => {}
             }
         }
     }
@@ -160,11 +161,9 @@ impl NodeDriver {
             }
             Output::Registered(epoch) => {
                 tracing::info!("registered at {} with broker epoch {epoch}", shared.endpoint);
-                if !std::mem::replace(&mut self.stands_for_election, true) {
-                    shared.queue.push(Input::SessionBegan(session_info(&*self.session)));
-                }
                 shared.broadcasts.status.send_modify(|status| status.joined = true);
             }
+            Output::Stand => shared.queue.push(Input::SessionBegan(session_info(&*self.session))),
             Output::Refused(refusal) => return Err(refusal.into()),
             Output::AlterIsr { ticket, to, sender, proposals } => {
                 let request = self.spawn(async move {
@@ -186,6 +185,7 @@ impl NodeDriver {
             Output::HandedOver
             | Output::GaveUp
             | Output::Leadership(..)
+            | Output::Probe { .. }
             | Output::SaveStamps { .. }
             | Output::Warning(_) => {}
         }

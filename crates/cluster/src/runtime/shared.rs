@@ -5,15 +5,15 @@ use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use controller_core::{EventQueue, Gauges, Ticket};
+use controller_core::{EventQueue, Gauges, SessionInfo, Ticket};
 use coord_api::BootInstant;
 use dashmap::DashMap;
-use node_core::{Output, Share, Stamps, Turn};
+use node_core::{Output, Probe, Share, Stamps, Turn};
 use replica_fsm::Moment;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use super::StampFile;
-use super::gauges::SHARE;
+use super::gauges::{SHARE, STORE};
 use crate::{
     BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings, Transport,
 };
@@ -32,12 +32,12 @@ pub(crate) struct Shared {
     pub(crate) stamp_file: Option<StampFile>,
     pub(crate) exclusive_released: Notify,
     pub(super) queue: EventQueue,
-    /// Wakes the driver when the core's deadline has moved.
+    /// Wakes the clock when the core's deadline has moved.
     pub(super) rescheduled: Notify,
     pub(crate) broadcasts: Broadcasts,
     core: Mutex<node_core::Node>,
     /// Locked only under `core`.
-    gauges: Mutex<Gauges<Share>>,
+    gauges: Mutex<(Gauges<Share>, Gauges<Metadata>)>,
     senders: OutputSenders,
     leaderships: DashMap<Turn, watch::Sender<LeadershipState>>,
     origin: Instant,
@@ -50,6 +50,7 @@ pub(crate) struct Shared {
 pub(super) struct OutputSenders {
     pub(super) driver: mpsc::UnboundedSender<Output>,
     pub(super) stamp_file: mpsc::UnboundedSender<(Ticket, Stamps)>,
+    pub(super) probes: mpsc::UnboundedSender<(Ticket, Endpoint, Probe)>,
 }
 
 /// The node's status and the controller's events, for any number of subscribers.
@@ -116,7 +117,7 @@ impl Shared {
             queue,
             rescheduled: Notify::new(),
             broadcasts,
-            gauges: Mutex::new(Gauges::new(config.id, &SHARE)),
+            gauges: Mutex::new((Gauges::new(config.id, &SHARE), Gauges::new(config.id, &STORE))),
             core: Mutex::new(node_core::Node::new(config, random)),
             senders,
             leaderships: DashMap::new(),
@@ -152,7 +153,9 @@ impl Shared {
             self.rescheduled.notify_one();
         }
         if core.metadata().version != version {
-            self.gauges.lock().unwrap_or_else(PoisonError::into_inner).show(&core.share());
+            let (share, store) = &mut *self.gauges.lock().unwrap_or_else(PoisonError::into_inner);
+            share.show(&core.share());
+            store.show(core.metadata());
         }
         self.broadcasts.status.send_if_modified(|status| {
             let present = (core.is_ready(), core.has_changes(), core.metadata().version);
@@ -187,6 +190,9 @@ impl Shared {
             Output::SaveStamps { ticket, stamps } => {
                 drop(self.senders.stamp_file.send((ticket, stamps)));
             }
+            Output::Probe { ticket, to, probe } => {
+                drop(self.senders.probes.send((ticket, to, probe)))
+            }
             other => drop(self.senders.driver.send(other)),
         }
     }
@@ -218,7 +224,32 @@ impl Shared {
             .saturating_sub(BootInstant::now().since_boot())
     }
 
+    /// If the lease has run out, has the core end what depends on it before this returns.
+    pub(crate) fn check_lease(&self) {
+        self.with_core(|core, now| {
+            if self.lease_left().is_zero() {
+                core.session_lapsed(now);
+            }
+        });
+    }
+
+    pub(super) fn begin_session(&self, session: SessionInfo, until: BootInstant) {
+        self.with_core(|core, now| {
+            self.set_lease(until);
+            core.session_began(now, session);
+        });
+    }
+
+    /// A lease that has run out stays so, as the core may have acted on that.
     pub(super) fn extend_lease(&self, until: BootInstant) {
+        self.with_core(|_, _| {
+            if !self.lease_left().is_zero() {
+                self.set_lease(until);
+            }
+        });
+    }
+
+    fn set_lease(&self, until: BootInstant) {
         let nanos = until.since_boot().as_nanos();
         self.lease.store(u64::try_from(nanos).unwrap_or(u64::MAX), Ordering::SeqCst);
     }

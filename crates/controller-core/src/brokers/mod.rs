@@ -1,21 +1,23 @@
-//! The owner of what is known about brokers: registrations, shutdown and drain marks, and the holds
-//! that follow from brokers coming and going.
+//! The owner of what is known about brokers: registrations, hangs, shutdown and drain marks, and the
+//! holds that follow from brokers coming and going.
 
 mod brake;
 mod flapping;
+mod hangs;
 pub(crate) mod holds;
 mod sessions;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use controller_proto::{Event, RequestError, Trigger};
+use controller_proto::{Event, Hang, RequestError, Trigger};
 use coord_api::{SessionId, Version, Znode};
 use replica_fsm::{Broker, BrokerEpoch, BrokerId, Brokers, Member, Moment, TopicPartition};
 use znodes::{Key, Leaving, Registration};
 
 use self::brake::Brake;
 use self::flapping::Flapping;
+use self::hangs::Hangs;
 use self::holds::{Hold, HoldCause, Holds};
 use self::sessions::Sessions;
 use crate::catalog::Catalog;
@@ -30,6 +32,7 @@ pub(crate) struct BrokerManager {
     /// The nodes that can hold replicas, as elections see them.
     brokers: Brokers,
     sessions: Sessions,
+    hangs: Hangs,
     leaving: BTreeMap<BrokerId, LeavingMark>,
     drained: BTreeSet<BrokerId>,
     holds: Holds,
@@ -46,6 +49,16 @@ pub(crate) struct Node {
     pub(crate) registration: Registration,
     /// Whether it is in a controlled shutdown.
     pub(crate) leaving: bool,
+    pub(crate) hang: Option<Hang>,
+}
+
+/// Why a node's registration is to be ended ahead of its session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Eviction {
+    /// It refuses connections.
+    Vanished,
+    /// It is demoted, and has taken no order for a session timeout.
+    OutOfReach,
 }
 
 /// The znode that records a controlled shutdown.
@@ -105,6 +118,33 @@ impl BrokerManager {
         znode: Option<&Znode>,
     ) {
         self.sessions.handle_znode(id, session, znode);
+    }
+
+    pub(crate) fn handle_suspicion(&mut self, key: Key, znode: Option<&Znode>) {
+        self.hangs.handle_znode(key, znode);
+    }
+
+    /// Runs after a whole read, so that suspicions which came together are counted together.
+    pub(crate) fn update_hangs(
+        &mut self,
+        env: &Env,
+        catalog: &Catalog,
+        out: &mut FollowUps,
+    ) -> Vec<BrokerChange> {
+        let node = |id| self.nodes.get(&id).map(|node| (node.epoch, &node.registration));
+        let Some(hung) = self.hangs.recount(node) else { return Vec::new() };
+        let differing = self.nodes.iter().filter(|(id, node)| node.hang.as_ref() != hung.get(id));
+        let differing: Vec<_> = differing.map(|(&id, node)| (id, node.clone())).collect();
+        let mut changes = Vec::new();
+        for (id, node) in differing {
+            let hang = hung.get(&id).cloned();
+            let gist = |hang: &Hang| (hang.symptom, hang.demoted);
+            if env.is_loaded && hang.as_ref().map(gist) != node.hang.as_ref().map(gist) {
+                out.report(hang.clone().map_or(Event::Recovered(id), |it| Event::Hung(id, it)));
+            }
+            changes.extend(self.set_node(env, catalog, id, Some(Node { hang, ..node })));
+        }
+        changes
     }
 
     pub(crate) fn handle_drain_mark(&mut self, id: BrokerId, znode: Option<&Znode>) {
@@ -171,18 +211,20 @@ impl BrokerManager {
     }
 
     fn parse_node(&self, id: BrokerId, znode: &Znode, out: &mut FollowUps) -> Option<Node> {
-        let epoch = BrokerEpoch(znode.stat.created.0);
+        let known = |epoch| self.nodes.get(&id).filter(|known| known.epoch == epoch);
         if znode.stat.owner.is_none() {
             out.warn(format!("ignoring {}: no session owns it", znode.path));
             return None;
         }
         match Registration::parse(&znode.data) {
             Ok(registration) => {
-                Some(Node { epoch, registration, leaving: self.is_leaving(id, epoch) })
+                let epoch = registration.epoch(znode.stat);
+                let hang = known(epoch).and_then(|known| known.hang.clone());
+                Some(Node { epoch, registration, leaving: self.is_leaving(id, epoch), hang })
             }
             Err(cause) => {
                 out.warn(format!("ignoring what {} holds: {cause}", znode.path));
-                self.nodes.get(&id).filter(|known| known.epoch == epoch).cloned()
+                known(BrokerEpoch(znode.stat.created.0)).cloned()
             }
         }
     }
@@ -203,11 +245,13 @@ impl BrokerManager {
         if let Some(node) = node {
             if let Some(mut broker) = node.registration.broker(node.epoch) {
                 broker.leaving = node.leaving;
+                broker.demoted = node.hang.as_ref().is_some_and(|hang| hang.demoted);
                 self.brokers.insert(id, broker);
             }
             self.nodes.insert(id, node);
         }
         self.sessions.node_changed();
+        self.hangs.node_changed();
         Some(BrokerChange {
             id,
             has_gone: old_epoch.is_some() && old_epoch != new_epoch,
@@ -241,6 +285,7 @@ impl BrokerManager {
                 triggers.push(Trigger::Came(id));
             }
             Some(Broker { leaving: true, .. }) => triggers.push(Trigger::Leaving(id)),
+            Some(Broker { demoted: true, .. }) => triggers.push(Trigger::Demoted(id)),
             _ => {}
         }
         triggers
@@ -306,6 +351,20 @@ impl BrokerManager {
         self.sessions.keys()
     }
 
+    pub(crate) fn suspicion_keys(&self) -> impl Iterator<Item = Key> + '_ {
+        self.hangs.keys()
+    }
+
+    /// The registered nodes that seem to hang.
+    pub(crate) fn hung(&self) -> impl Iterator<Item = (BrokerId, &Hang)> {
+        let suspects = self.hangs.suspects().filter_map(|id| self.nodes.get_key_value(&id));
+        suspects.filter_map(|(&id, node)| Some((id, node.hang.as_ref()?)))
+    }
+
+    pub(crate) fn hang(&self, id: BrokerId) -> Option<&Hang> {
+        self.nodes.get(&id)?.hang.as_ref()
+    }
+
     /// Registrations that are gone, though their sessions are not.
     pub(crate) fn lingering(&self) -> &[Member] {
         self.sessions.lingering()
@@ -358,21 +417,24 @@ impl BrokerManager {
         }
     }
 
-    /// Ends the registrations of nodes that refuse connections, each given with how long it has been
-    /// monitored. Says whether it has planned any. Each is tried once, as its session runs out anyway.
+    /// Ends the registrations of nodes, each given with how long the term has known it. Says whether it
+    /// has planned any. Each is tried once, as a crashed node's session runs out anyway.
     pub(crate) fn plan_evictions(
         &self,
         env: &Env,
-        vanished: &[(BrokerId, Duration)],
+        due: &[(BrokerId, Eviction, Duration)],
         plan: &mut RoundPlan,
         out: &mut FollowUps,
     ) -> bool {
         let mut has_planned = false;
-        for &(id, monitored_for) in vanished {
+        for &(id, why, known_for) in due {
             if let Some(suspect) = self.sessions.suspect(id, |it| self.is_registered(it))
-                && !suspect.is_spared(monitored_for, env.session.timeout)
+                && !suspect.is_spared(known_for, env.session.timeout)
             {
-                out.report(Event::Suspected(id));
+                out.report(match why {
+                    Eviction::Vanished => Event::Suspected(id),
+                    Eviction::OutOfReach => Event::OutOfReach(id),
+                });
                 plan.write(suspect.eviction().into(), None);
                 has_planned = true;
             }

@@ -3,15 +3,16 @@
 
 use std::collections::BTreeMap;
 
-use coord_api::{SessionId, Stat, Znode};
+use coord_api::{SessionId, Version, Znode};
 use replica_fsm::{BrokerEpoch, BrokerId, Brokers, Member};
-use znodes::Key;
+use znodes::{Key, SessionZnode};
 
 use crate::election::suspect::Suspect;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Sessions {
-    znodes: BTreeMap<(BrokerId, SessionId), Stat>,
+    /// Each is written in one transaction with a registration, whose epoch is kept here.
+    znodes: BTreeMap<(BrokerId, SessionId), (BrokerEpoch, Version)>,
     /// Registrations that are gone, though their sessions are not.
     lingering: Vec<Member>,
     /// Whether a node or a session has changed since that list was made.
@@ -20,12 +21,13 @@ pub(super) struct Sessions {
 
 impl Sessions {
     pub(super) fn handle_znode(&mut self, id: BrokerId, session: SessionId, znode: Option<&Znode>) {
-        let stat = znode.map(|znode| znode.stat).filter(|stat| stat.owner == Some(session));
-        let known = match stat {
-            Some(stat) => self.znodes.insert((id, session), stat),
+        let owned = znode.filter(|znode| znode.stat.owner == Some(session));
+        let found = owned.map(|znode| (SessionZnode::broker_epoch(znode), znode.stat.version));
+        let known = match found {
+            Some(found) => self.znodes.insert((id, session), found),
             None => self.znodes.remove(&(id, session)),
         };
-        self.is_outdated |= known != stat;
+        self.is_outdated |= known != found;
     }
 
     pub(super) fn node_changed(&mut self) {
@@ -40,7 +42,7 @@ impl Sessions {
         if !std::mem::take(&mut self.is_outdated) {
             return None;
         }
-        let all = self.znodes.iter().map(|(&(id, _), stat)| registration(id, stat));
+        let all = self.znodes.iter().map(|(&(id, _), &(epoch, _))| Member { id, epoch });
         let lingering = all.filter(|&member| !is_registered(member)).collect();
         let before = std::mem::replace(&mut self.lingering, lingering);
         Some(before.iter().filter(|it| !self.lingering.contains(it)).map(|it| it.id).collect())
@@ -70,12 +72,8 @@ impl Sessions {
         is_registered: impl Fn(Member) -> bool,
     ) -> Option<Suspect> {
         let mut own = self.znodes.range((id, SessionId(i64::MIN))..=(id, SessionId(i64::MAX)));
-        let (&(_, session), stat) = own.find(|(_, stat)| is_registered(registration(id, stat)))?;
-        Some(Suspect { id, session, version: stat.version })
+        let (&(_, session), &(_, version)) =
+            own.find(|&(_, &(epoch, _))| is_registered(Member { id, epoch }))?;
+        Some(Suspect { id, session, version })
     }
-}
-
-/// A session's znode is written in one transaction with its latest registration.
-fn registration(id: BrokerId, session: &Stat) -> Member {
-    Member { id, epoch: BrokerEpoch(session.modified.0) }
 }

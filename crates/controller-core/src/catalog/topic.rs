@@ -140,6 +140,7 @@ impl Topic {
         let mut info = PartitionInfo::new(self.name_of(key), self.id, partition.assignment.clone());
         info.failed = partition.failed();
         info.exclusive = self.overrides.exclusive;
+        info.allows_unclean = self.overrides.unclean;
         if let Some(StateZnode { state, controller_epoch, .. }) = &partition.stored {
             info.controller_epoch = *controller_epoch;
             info.leader = state.leader;

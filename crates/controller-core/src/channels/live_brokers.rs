@@ -56,6 +56,8 @@ fn list(brokers: &BrokerManager) -> Arc<[NodeInfo]> {
         info.addresses.clone_from(&node.registration.addresses);
         info.holds_replicas = node.registration.holds_replicas;
         info.leaving = node.leaving;
+        info.probes = node.registration.probes;
+        info.hang.clone_from(&node.hang);
         info
     };
     brokers.nodes().iter().map(info).collect()

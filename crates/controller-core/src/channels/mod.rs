@@ -13,8 +13,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_proto::{
-    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output, Ticket,
-    TopicInfo,
+    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output, Symptom,
+    Ticket, TopicInfo,
 };
 use replica_fsm::{Backoff, BrokerEpoch, BrokerId, Moment, ReplicaState, TopicId};
 use znodes::Endpoint;
@@ -22,6 +22,7 @@ use znodes::Endpoint;
 use self::live_brokers::LiveBrokers;
 use self::metadata_queue::MetadataQueue;
 use self::orders::PARTITIONS_PER_ORDER;
+use crate::brokers::Eviction;
 use crate::catalog::Catalog;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
@@ -43,8 +44,8 @@ pub(crate) struct ChannelManager {
     deleted: Vec<TopicInfo>,
     /// Counts the calls of [`Self::send`].
     passes: u64,
-    /// Brokers that have refused a connection since the last plan.
-    vanished: BTreeSet<BrokerId>,
+    /// Those that have become due since the last plan.
+    evictions: BTreeMap<BrokerId, Eviction>,
     is_outranked: bool,
 }
 
@@ -52,8 +53,12 @@ pub(crate) struct ChannelManager {
 struct Channel {
     epoch: BrokerEpoch,
     endpoint: Endpoint,
-    /// With the time at which it began.
-    monitor: Option<(Ticket, Moment)>,
+    opened: Moment,
+    monitor: Option<Ticket>,
+    /// Whether the broker is demoted, and answers no probes.
+    is_silent: bool,
+    /// When it is evicted, unless it has taken the current order by then.
+    evict_at: Option<Moment>,
 
     /// The list of nodes that it was last sent.
     nodes: Option<Arc<[NodeInfo]>>,
@@ -89,7 +94,10 @@ impl ChannelManager {
         let is_monitored = cx.env.settings.detect_crashes && id != cx.env.id;
         let channel = Channel {
             epoch: node.epoch,
-            monitor: is_monitored.then(|| (out.monitor(endpoint.clone()), cx.env.now)),
+            opened: cx.env.now,
+            monitor: is_monitored.then(|| out.monitor(endpoint.clone())),
+            is_silent: is_silent(cx, id),
+            evict_at: None,
             endpoint,
             nodes: None,
             is_new: true,
@@ -123,15 +131,15 @@ impl ChannelManager {
 
     pub(crate) fn close(&mut self, id: BrokerId, out: &mut Outbox) {
         self.in_flight.retain(|_, broker| *broker != id);
-        self.vanished.remove(&id);
-        if let Some((ticket, _)) = self.open.remove(&id).and_then(|channel| channel.monitor) {
+        self.evictions.remove(&id);
+        if let Some(ticket) = self.open.remove(&id).and_then(|channel| channel.monitor) {
             out.push(Output::Unwatch(ticket));
         }
         out.push(Output::Disconnect(id));
     }
 
     pub(crate) fn end(self, out: &mut Outbox) {
-        for (ticket, _) in self.open.values().filter_map(|channel| channel.monitor) {
+        for ticket in self.open.values().filter_map(|channel| channel.monitor) {
             out.push(Output::Unwatch(ticket));
         }
         for id in self.open.into_keys() {
@@ -139,20 +147,20 @@ impl ChannelManager {
         }
     }
 
-    /// Says whether the monitor with this ticket is one of ours.
-    pub(crate) fn handle_vanished(&mut self, ticket: Ticket) -> bool {
-        let is_its = |channel: &Channel| channel.monitor.is_some_and(|(own, _)| own == ticket);
-        let Some((&id, _)) = self.open.iter().find(|(_, channel)| is_its(channel)) else {
-            return false;
-        };
-        self.vanished.insert(id);
-        true
+    pub(crate) fn handle_vanished(&mut self, ticket: Ticket) {
+        if let Some((&id, _)) = self.open.iter().find(|(_, it)| it.monitor == Some(ticket)) {
+            self.evictions.insert(id, Eviction::Vanished);
+        }
     }
 
-    /// The brokers that have refused a connection, each with how long it has been monitored.
-    pub(crate) fn take_vanished(&mut self, now: Moment) -> Vec<(BrokerId, Duration)> {
-        let vanished = std::mem::take(&mut self.vanished).into_iter();
-        vanished.filter_map(|id| Some((id, now.since(self.open.get(&id)?.monitor?.1)))).collect()
+    pub(crate) fn has_evictions(&self) -> bool {
+        !self.evictions.is_empty()
+    }
+
+    /// The brokers to evict, each with how long its channel has been open.
+    pub(crate) fn take_evictions(&mut self, now: Moment) -> Vec<(BrokerId, Eviction, Duration)> {
+        let due = std::mem::take(&mut self.evictions).into_iter();
+        due.filter_map(|(id, why)| Some((id, why, now.since(self.open.get(&id)?.opened)))).collect()
     }
 }
 
@@ -162,6 +170,8 @@ impl ChannelManager {
         self.live_brokers.invalidate();
         if let (Some(channel), Some(node)) = (self.open.get_mut(&id), cx.brokers.node(id)) {
             channel.endpoint.clone_from(&node.registration.endpoint);
+            channel.is_silent = is_silent(cx, id);
+            channel.evict_at.take_if(|_| !channel.is_silent);
         }
     }
 
@@ -235,6 +245,12 @@ impl ChannelManager {
                     order,
                 }));
             }
+            if channel.evict_at.take_if(|at| *at <= now).is_some() {
+                self.evictions.insert(id, Eviction::OutOfReach);
+            }
+            if channel.is_silent {
+                channel.evict_at.get_or_insert(now + cx.env.session.timeout);
+            }
             if channel.retry_at.take_if(|at| *at <= now).is_some()
                 && let Some(envelope) = channel.current.clone()
             {
@@ -283,6 +299,7 @@ impl ChannelManager {
             return None;
         }
         channel.backoff.reset();
+        channel.evict_at = None;
         let envelope = channel.current.take()?;
         let was_comparison = matches!(
             envelope.order,
@@ -311,11 +328,15 @@ impl ChannelManager {
 
     /// Whether every broker that can be reached has heard all that was known at `pass`.
     pub(crate) fn have_all_heard(&self, pass: u64) -> bool {
-        self.open.values().all(|channel| channel.idle_at >= pass || channel.backoff.is_failing())
+        self.open.values().all(|it| it.idle_at >= pass || it.backoff.is_failing() || it.is_silent)
     }
 
     pub(crate) fn deadline(&self) -> Option<Moment> {
-        self.open.values().flat_map(|it| [it.retry_at, it.ask_again_at]).flatten().min()
+        self.open
+            .values()
+            .flat_map(|it| [it.retry_at, it.ask_again_at, it.evict_at])
+            .flatten()
+            .min()
     }
 
     /// Builds this step's metadata once, and queues it for every broker.
@@ -337,6 +358,10 @@ impl ChannelManager {
         }
         self.live_brokers.refresh(&cx.brokers);
     }
+}
+
+fn is_silent(cx: &Context, id: BrokerId) -> bool {
+    cx.brokers.hang(id).is_some_and(|hang| hang.demoted && hang.symptom == Symptom::Silent)
 }
 
 impl Channel {

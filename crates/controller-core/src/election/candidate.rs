@@ -10,10 +10,13 @@ use znodes::{
 };
 
 use super::fence::ControllerFence;
+use super::suspicions::unfit_to_control;
 use crate::outbox::Outbox;
 
 /// How long a vacant `/controller` is left to the standbys.
 const HEAD_START: Duration = Duration::from_millis(250);
+/// How long it is left to all others by a node that they find to hang, and so would depose again.
+const HANDICAP: Duration = Duration::from_secs(1);
 /// Each election removes the last term's znode, so only hand edits leave more than one.
 const MOST_TERMS_ENDED: usize = 4;
 
@@ -68,7 +71,7 @@ enum Phase {
     Clearing(Ticket),
     /// A store call has failed, and it waits before the next.
     Pausing(Moment),
-    /// It gives the standbys their head start. A change of `/controller` ends that.
+    /// It gives others their head start. A change of `/controller` ends that.
     Yielding(Moment),
 }
 
@@ -144,7 +147,8 @@ impl Candidate {
                 Key::Restoring,
                 Key::ClusterId,
             ];
-            let selects = keys.iter().map(Key::select).chain([Folder::Terms.children()]);
+            let folders = [Folder::Terms, Folder::Suspicions].map(Folder::children);
+            let selects = keys.iter().map(Key::select).chain(folders);
             self.phase = Phase::Reading(self.out.store(StoreCall::Read(selects.collect())));
         }
     }
@@ -236,7 +240,7 @@ impl Candidate {
         let other_term = active.zip(owner).zip(epoch).filter(|_| self.stands);
         self.incumbent = other_term.map(|((id, session), epoch)| Incumbent { id, session, epoch });
         self.vacant_since = controller.is_none().then(|| self.vacant_since.unwrap_or(now));
-        let own_turn = self.vacant_since.filter(|_| self.yields).map(|since| since + HEAD_START);
+        let own_turn = self.vacant_since.map(|since| since + self.wait_for_others(znodes));
         // A new format or a restore that comes after this read writes `/controller_epoch`, and so
         // fails the claim.
         if active.is_some() || is_kraft || !self.stands {
@@ -256,6 +260,16 @@ impl Candidate {
             self.claim(now, epoch_version, terms().map(|(_, path)| path.clone()));
         }
         had_won.then_some(ElectionResult::Deposed)
+    }
+
+    fn wait_for_others(&self, znodes: &[Znode]) -> Duration {
+        if unfit_to_control(znodes, |node| node.id == self.id).is_some() {
+            HANDICAP
+        } else if self.yields {
+            HEAD_START
+        } else {
+            Duration::ZERO
+        }
     }
 
     /// Removes a `/controller` that elects nobody, unless there has been an election meanwhile.

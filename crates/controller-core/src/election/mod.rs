@@ -5,10 +5,12 @@
 //! transaction land. Its sender has won, and gets the [fence] that every write of its term checks.
 //!
 //! `/controller` is ephemeral, so it goes with the winner's session. A [monitor] removes it sooner if
-//! the controller has crashed. A [standby] keeps a copy of the store, and gets a head start.
+//! the controller has crashed or [hangs](suspicions). A [standby] keeps a copy of the store, and gets
+//! a head start.
 
 pub(crate) mod candidate;
 pub(crate) mod fence;
 pub(crate) mod monitor;
 pub(crate) mod standby;
 pub(crate) mod suspect;
+pub(crate) mod suspicions;

@@ -71,6 +71,8 @@ fn health(cx: &Context, topic: &Topic, partition: &Partition) -> Health {
         Health::Offline
     } else if cx.is_under_min_isr(topic, partition) {
         Health::UnderMinIsr
+    } else if !waits::hung_in_sync(cx, partition).is_empty() {
+        Health::Stalled
     } else if partition.is_under_replicated() {
         Health::UnderReplicated
     } else {
@@ -93,6 +95,10 @@ fn headline(name: &TopicPartition, health: Health, partition: &Partition, min_is
         (Health::UnderMinIsr, Some(leader)) => format!(
             "{name} is led by broker {leader}, but commits nothing: it needs {min_isr} replicas in \
              sync, and has {in_sync}."
+        ),
+        (Health::Stalled, Some(leader)) => format!(
+            "{name} is led by broker {leader}, but is stalled: a replica that every commit needs \
+             seems to hang."
         ),
         (Health::UnderReplicated, Some(leader)) => format!(
             "{name} is led by broker {leader}, and under-replicated, with {in_sync} of {factor} \

@@ -45,6 +45,13 @@ impl Words {
     }
 }
 
+/// The members of the ISR that seem to hang. Nothing is committed without them.
+pub(super) fn hung_in_sync(cx: &Context, partition: &Partition) -> Vec<BrokerId> {
+    let mut isr = partition.state().map(LeaderAndIsr::isr_ids).unwrap_or_default().into_vec();
+    isr.retain(|&id| cx.brokers.hang(id).is_some());
+    isr
+}
+
 impl Waits<'_> {
     /// The gravest first.
     pub(super) fn pending(&self) -> Vec<Pending> {
@@ -55,6 +62,7 @@ impl Waits<'_> {
         let all = [
             decision.wait.map(|wait| self.leader_wait(wait)),
             decision.change.map(|change| self.store_wait(&change.reason.to_string())),
+            self.hang_wait(),
             self.recovery_wait(),
             self.replication_wait(),
             self.move_wait(),
@@ -227,6 +235,29 @@ impl Waits<'_> {
         self.pend(PendingKind::Store, (self.now.into(), true), words)
     }
 
+    fn hang_wait(&self) -> Option<Pending> {
+        let brokers = hung_in_sync(self.cx, self.partition);
+        self.partition.leader().filter(|_| !brokers.is_empty())?;
+        let is_demoted = |&id: &BrokerId| self.verdict(id) == Verdict::Demoted;
+        let why = if brokers.iter().all(is_demoted) {
+            "too few other replicas are in sync to go on without"
+        } else {
+            "another broker is demoted already, so this one is not"
+        };
+        let text = format!("It waits for {}, as {why}.", all_of(&brokers));
+        let words = Words::new(brokers.clone(), text, self.mending(&brokers));
+        Some(self.pend(PendingKind::Hang, (self.now.into(), true), words))
+    }
+
+    /// What has been observed of each of these brokers that hangs.
+    fn mending(&self, brokers: &[BrokerId]) -> String {
+        let sentence = |&id: &BrokerId| {
+            let hang = self.cx.brokers.hang(id)?;
+            Some(format!("Broker {id} {hang}: mend or stop it."))
+        };
+        brokers.iter().filter_map(sentence).collect::<Vec<_>>().join(" ")
+    }
+
     fn recovery_wait(&self) -> Option<Pending> {
         let leader = self.partition.state().filter(|state| state.recovering)?.leader?;
         let text = format!("It waits for broker {leader} to recover from its unclean election.");
@@ -385,6 +416,7 @@ impl Waits<'_> {
                 Verdict::Gone => 0,
                 Verdict::Leaving => 1,
                 Verdict::Failed => 2,
+                _ if self.cx.brokers.hang(id).is_some() => continue,
                 _ => 3,
             };
             groups[group].push(id);
@@ -397,7 +429,8 @@ impl Waits<'_> {
         ];
         let steps = groups.iter().zip(around).filter(|(ids, _)| !ids.is_empty());
         let steps = steps.map(|(ids, (before, after))| format!("{before}{}{after}", all_of(ids)));
-        steps.collect::<Vec<_>>().join(" ")
+        let mending = Some(self.mending(brokers)).filter(|it| !it.is_empty());
+        steps.chain(mending).collect::<Vec<_>>().join(" ")
     }
 
     fn deleting(&self, brokers: &[BrokerId]) -> String {

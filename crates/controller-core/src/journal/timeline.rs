@@ -101,10 +101,14 @@ impl TimelineLog {
                 (Subject::Controller, Severity::Warning, None)
             }
             Event::TopicDeleted(_) => (Subject::Topic, Severity::Notice, None),
-            Event::BrokerCame(id) => (Subject::Broker, Severity::Notice, Some(id)),
-            Event::BrokerWent(id) | Event::Suspected(id) | Event::Flapping { broker: id, .. } => {
-                (Subject::Broker, Severity::Warning, Some(id))
+            Event::BrokerCame(id) | Event::Recovered(id) => {
+                (Subject::Broker, Severity::Notice, Some(id))
             }
+            Event::BrokerWent(id)
+            | Event::Suspected(id)
+            | Event::Hung(id, _)
+            | Event::OutOfReach(id)
+            | Event::Flapping { broker: id, .. } => (Subject::Broker, Severity::Warning, Some(id)),
             _ => (Subject::Controller, Severity::Notice, Some(self.id)),
         };
         let mut text = match event {

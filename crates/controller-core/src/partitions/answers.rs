@@ -99,6 +99,10 @@ impl PartitionStateMachine<'_> {
                 self.elections.add_refusal(self.env, key, broker, offset);
                 self.dirty.add(key, Priority::Urgent);
             }
+            ReplicaStatus::SteppedDown(why) if is_current => {
+                self.elections.add_step_down(key, broker, why);
+                self.dirty.add(key, Priority::Urgent);
+            }
             ReplicaStatus::Ahead(epoch) => self.distrust_state(key, broker, epoch),
             ReplicaStatus::Failed if !replica.failed => {
                 replica.failed = true;
@@ -110,6 +114,7 @@ impl PartitionStateMachine<'_> {
             ReplicaStatus::LogEnd(_)
             | ReplicaStatus::Log(_)
             | ReplicaStatus::RefusesCut(_)
+            | ReplicaStatus::SteppedDown(_)
             | ReplicaStatus::Failed => {}
         }
         Some(())

@@ -59,6 +59,7 @@ fn cause(
     let direct = match (change.reason, old.leader) {
         (Reason::LeaderAsked | Reason::ProposalVoided, leader) => leader.map(Cause::LeaderAsked),
         _ if partition.flaw.is_some() => Some(Cause::Tampering),
+        (Reason::SteppedDown, leader) => leader.map(Cause::SteppedDown),
         (Reason::LogShown, _) => Some(Cause::LogsReported),
         (_, None) => end_of_wait(elections, key, facts, old, change),
         // On an exclusive topic a preferred election begins with a wait.
@@ -131,6 +132,8 @@ fn trouble(facts: &Facts<'_>, old: &LeaderAndIsr, id: BrokerId) -> Option<Cause>
         Verdict::Leaving => Some(Cause::BrokerLeaving(id)),
         Verdict::LostRecords => Some(Cause::RecordsLost(id)),
         Verdict::Failed => Some(Cause::ReplicaFailed(id)),
+        Verdict::Demoted => Some(Cause::BrokerDemoted(id)),
+        Verdict::Resigned => Some(Cause::SteppedDown(id)),
         _ => None,
     }
 }

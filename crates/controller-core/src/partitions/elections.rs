@@ -4,6 +4,7 @@
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
+use controller_proto::StepDown;
 use controller_proto::inspect::Cause;
 use replica_fsm::{BrokerId, ElectionType, Facts, LeaderEpoch, LogReport, Moment, Offset, Wait};
 
@@ -23,6 +24,8 @@ pub(crate) struct Elections {
     awaiting_release: BTreeSet<PartitionKey>,
     /// Exclusive partitions whose former leader has let go.
     released: BTreeSet<PartitionKey>,
+    /// Leaders that have stepped down, until the next leadership is stored.
+    stepped_down: BTreeMap<PartitionKey, (BrokerId, StepDown)>,
 }
 
 /// What one partition's replicas have said about their logs.
@@ -74,7 +77,14 @@ impl Elections {
         self.log_reports.get(&key).is_some_and(|it| it.deadline.is_none())
     }
 
+    pub(super) fn who_stepped_down(&self, key: PartitionKey) -> Option<BrokerId> {
+        self.stepped_down.get(&key).map(|&(leader, _)| leader)
+    }
+
     pub(super) fn add_to_facts<'a>(&'a self, key: PartitionKey, facts: &mut Facts<'a>) {
+        if let Some(&(leader, StepDown::Resigned)) = self.stepped_down.get(&key) {
+            facts.resigned = Some(leader);
+        }
         facts.election_type = self.requested.get(&key).map(|&(election_type, _)| election_type);
         facts.released = self.released.contains(&key);
         if let Some(reports) = self.log_reports.get(&key) {
@@ -181,6 +191,14 @@ impl Elections {
         None
     }
 
+    pub(super) fn add_step_down(&mut self, key: PartitionKey, leader: BrokerId, why: StepDown) {
+        self.stepped_down.insert(key, (leader, why));
+    }
+
+    pub(super) fn forget_step_down(&mut self, key: PartitionKey) {
+        self.stepped_down.remove(&key);
+    }
+
     pub(super) fn add_release(&mut self, key: PartitionKey) {
         self.released.insert(key);
     }
@@ -205,6 +223,7 @@ impl Elections {
         self.requested.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
         self.waits.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
         self.log_reports.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
+        self.stepped_down.extract_if(topic.all_partitions(), |_, _| true).for_each(drop);
         for keys in [&mut self.awaiting_release, &mut self.released] {
             keys.extract_if(topic.all_partitions(), |_| true).for_each(drop);
         }

@@ -128,7 +128,10 @@ impl PartitionStateMachine<'_> {
         {
             return decider.plan_assignment(plan, key, next, Reason::ReplicasChanged, None);
         }
+        let has_stepped_down =
+            self.elections.who_stepped_down(key).is_some_and(|id| partition.leader() == Some(id));
         let forced = partition.flaw.map(|_| Reason::Repaired);
+        let forced = forced.or(has_stepped_down.then_some(Reason::SteppedDown));
         let (write, wait) = decider.decide(key, topic, partition, &partition.assignment, forced);
         if let Some(write) = write {
             return plan.write_state(write, topic, partition);
@@ -171,6 +174,10 @@ impl PartitionStateMachine<'_> {
             self.dirty.add(key, Priority::Routine);
         }
 
+        let epoch_before = partition.state().map(|state| state.leader_epoch);
+        if leader.is_some() && Some(znode.state.leader_epoch) > epoch_before {
+            self.elections.forget_step_down(key);
+        }
         if !self.env.capabilities().releases_leadership {
             self.let_leader_step_down(key);
         }

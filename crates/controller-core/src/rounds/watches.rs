@@ -64,7 +64,12 @@ impl Scope {
     /// Requests are left to whoever is controller.
     fn concerns_a_standby(&self) -> bool {
         self.is_large()
-            || matches!(self, Self::Folder(Folder::Brokers | Folder::Sessions | Folder::Leaving))
+            || matches!(
+                self,
+                Self::Folder(
+                    Folder::Brokers | Folder::Sessions | Folder::Leaving | Folder::Suspicions
+                )
+            )
     }
 }
 
@@ -94,10 +99,12 @@ enum Loading {
 }
 
 impl Watches {
-    pub(crate) fn start(is_standby: bool, stale: &mut StaleZnodes, out: &mut Outbox) -> Self {
+    pub(crate) fn start(env: &Env, stale: &mut StaleZnodes, out: &mut Outbox) -> Self {
         stale.add_unwatched();
+        let is_standby = env.epoch.is_none();
+        let suspicions = env.settings.detect_hangs.then_some(Scope::Folder(Folder::Suspicions));
         let watch = |scope: Scope| (out.store(StoreCall::Watch(scope.select())), scope);
-        let scopes = WATCHED.into_iter().chain(is_standby.then_some(Scope::Copy));
+        let scopes = WATCHED.into_iter().chain(suspicions).chain(is_standby.then_some(Scope::Copy));
         let scopes: BTreeMap<_, _> = scopes.map(watch).collect();
         let loading = if is_standby { Loading::StandingBy } else { Loading::LastReadDue };
         Self { starting: scopes.keys().copied().collect(), scopes, loading, has_read_all: false }
@@ -125,6 +132,8 @@ impl Watches {
             match Key::parse(&path) {
                 // Brokers often die together, and none may be elected on its way out.
                 Some(Key::Broker(_) | Key::Session(..)) => stale.add_folder(Folder::Brokers),
+                // Observers report together, and only all of them show who is cut off from whom.
+                Some(Key::Suspicion(..)) => stale.add_folder(Folder::Suspicions),
                 Some(key @ Key::Barrier(..)) => {
                     if matches!(&self.loading, Loading::CatchingUp { barrier, .. } if *barrier == key)
                     {
@@ -236,7 +245,8 @@ impl Watches {
             self.starting.remove(&ticket);
             out.push(Output::Unwatch(ticket));
         }
-        for scope in WATCHED.into_iter().filter(|scope| !scope.is_large()) {
+        let small = self.scopes.values().filter(|scope| !scope.is_large());
+        for scope in small.cloned().collect::<Vec<_>>() {
             self.reread(scope, stale, out);
         }
         stale.add_unwatched();

@@ -32,7 +32,11 @@ impl Log {
                 write_summary(summary);
             }
             Event::Warning(text) => self.warn(now, text),
-            Event::Braked { .. } | Event::Flapping { .. } => {
+            Event::Braked { .. }
+            | Event::Flapping { .. }
+            | Event::Hung(..)
+            | Event::Deposing(..)
+            | Event::OutOfReach(_) => {
                 tracing::warn!(target: "controller", "{event}");
             }
             _ => tracing::info!(target: "controller", "{event}"),

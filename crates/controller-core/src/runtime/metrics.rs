@@ -12,7 +12,7 @@ use replica_fsm::{BrokerId, Moment, Reason};
 
 use super::gauges::{GaugeRow, Gauges, label};
 
-const STATS: [GaugeRow<ClusterStats>; 10] = [
+const STATS: [GaugeRow<ClusterStats>; 12] = [
     (
         "kafka_controller_kafkacontroller_activecontrollercount",
         "1 on the controller, and 0 on every other node.",
@@ -46,6 +46,12 @@ const STATS: [GaugeRow<ClusterStats>; 10] = [
         "regent_controller_flapping_brokers",
         "Registered brokers that keep going away, and have yet to stay up.",
         |it| it.flapping_brokers,
+    ),
+    ("regent_controller_hung_nodes", "Registered nodes that seem to hang.", |it| it.hung_nodes),
+    (
+        "regent_controller_demoted_brokers",
+        "Brokers from which other replicas have taken over, as they seem to hang.",
+        |it| it.demoted_brokers,
     ),
 ];
 

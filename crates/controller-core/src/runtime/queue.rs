@@ -1,6 +1,7 @@
 //! The event queue. Questions wait in it like any input, but only borrow the controller.
 
 use std::sync::Arc;
+use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
 use controller_proto::inspect::{Failure, Finding, Forecast, Question};
@@ -37,6 +38,27 @@ pub struct EventQueue {
     room_for_what_ifs: Arc<Semaphore>,
     clock: Clock,
     size: Gauge,
+    pub(super) steps: Steps,
+}
+
+/// Rises as the thread takes an entry, and again once it has handled it. So it is odd while it is busy.
+#[derive(Clone, Debug, Default)]
+pub(super) struct Steps(Arc<AtomicU64>);
+
+/// One entry is being handled until this is dropped.
+pub(super) struct Step<'a>(&'a Steps);
+
+impl Steps {
+    pub(super) fn begin(&self) -> Step<'_> {
+        self.0.fetch_add(1, Ordering::Relaxed);
+        Step(self)
+    }
+}
+
+impl Drop for Step<'_> {
+    fn drop(&mut self) {
+        self.0.0.fetch_add(1, Ordering::Relaxed);
+    }
 }
 
 pub(super) enum Entry {
@@ -58,6 +80,7 @@ impl EventQueue {
             room_for_what_ifs: room(WHAT_IFS_AT_ONCE),
             clock,
             size: Queued::gauge(node),
+            steps: Steps::default(),
         };
         (queue, receiver)
     }
@@ -70,6 +93,11 @@ impl EventQueue {
     /// Adds an input, and drops `permit` once it has been handled.
     pub fn push_holding(&self, input: Input, permit: impl Send + 'static) {
         self.send(Entry::Input(input, Some(Box::new(permit))));
+    }
+
+    /// A number for what the thread is handling, if anything. If that stays the same, it is stuck.
+    pub fn step_under_way(&self) -> Option<u64> {
+        Some(self.steps.0.load(Ordering::Relaxed)).filter(|steps| steps % 2 == 1)
     }
 
     /// Puts requests to the controller, once the queue has room, and gives an outcome for each.

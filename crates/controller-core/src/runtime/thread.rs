@@ -9,7 +9,7 @@ use crossbeam_channel::{Receiver, RecvTimeoutError};
 use super::clock::{Clock, unix_millis};
 use super::log::Log;
 use super::metrics::{Metrics, Queued};
-use super::queue::{Entry, EventQueue};
+use super::queue::{Entry, EventQueue, Steps};
 use super::spool::{self, Spool};
 use crate::controller::Controller;
 use crate::journal::Journal;
@@ -36,8 +36,9 @@ impl EventThread {
         let meters = Metrics::new(id);
         let (queue, receiver) = EventQueue::new(id, clock);
         let recorder = spool::record(&controller)?;
+        let steps = queue.steps.clone();
         thread::Builder::new().name("controller-event".to_owned()).spawn(move || {
-            span.in_scope(|| run(controller, recorder, &receiver, clock, meters, sink));
+            span.in_scope(|| run(controller, recorder, &receiver, &steps, clock, meters, sink));
         })?;
         Ok(Self { queue })
     }
@@ -58,6 +59,7 @@ fn run(
     mut controller: Controller,
     mut recorder: Option<Recorder<Spool>>,
     queue: &Receiver<(Entry, Queued)>,
+    steps: &Steps,
     clock: Clock,
     mut meters: Metrics,
     mut sink: impl FnMut(Output),
@@ -70,6 +72,7 @@ fn run(
             Some(deadline) => queue.recv_timeout(deadline.since(clock.now())),
             None => queue.recv().map_err(RecvTimeoutError::from),
         };
+        let _busy = steps.begin();
         let arrived = entry.as_ref().ok().map(|(_, queued)| queued.since);
         let (input, _permit) = match entry.map(|(entry, _)| entry) {
             Ok(Entry::Input(input, permit)) => (input, permit),

@@ -96,7 +96,7 @@ impl Term {
             restored_at: None,
         });
         Self {
-            watches: Watches::start(fence.is_none(), &mut context.stale, &mut outbox),
+            watches: Watches::start(&context.env, &mut context.stale, &mut outbox),
             context,
             duties: Duties::default(),
             rounds: Rounds::new(fence),
@@ -167,7 +167,7 @@ impl Term {
 
     /// A broker refuses connections.
     pub(crate) fn handle_vanished(&mut self, ticket: Ticket) {
-        self.must_replan |= self.channels.handle_vanished(ticket);
+        self.channels.handle_vanished(ticket);
     }
 
     pub(crate) fn handle_call(&mut self, id: CallId, requests: Vec<Request>) {
@@ -254,6 +254,8 @@ impl Term {
             is_braked: cx.brokers.holds().has(HoldCause::Brake),
             brokers: cx.brokers.registered().len(),
             flapping_brokers: cx.brokers.holds().flapping_brokers(),
+            hung_nodes: cx.brokers.hung().count(),
+            demoted_brokers: cx.brokers.hung().filter(|(_, hang)| hang.demoted).count(),
             topics: cx.catalog().names().len(),
             topics_to_delete,
             partitions,
@@ -287,6 +289,7 @@ impl Term {
     fn round_deadline(&self) -> Option<Moment> {
         let Context { env, dirty, stale, .. } = &self.context;
         let has_work = (env.is_loaded && (self.must_replan || self.has_jobs()))
+            || self.channels.has_evictions()
             || !dirty.is_empty()
             || !stale.is_empty()
             || self.rounds.is_paused(env.now);
@@ -389,6 +392,7 @@ impl Term {
                 self.spread_broker_change(change);
             }
             Key::Session(id, session) => cx.brokers.handle_session(id, session, znode),
+            Key::Suspicion(..) => cx.brokers.handle_suspicion(key, znode),
             Key::Drained(id) => cx.brokers.handle_drain_mark(id, znode),
 
             Key::Topic(name) if cx.env.is_loaded => {
@@ -456,6 +460,7 @@ impl Term {
         match folder {
             Folder::Brokers => brokers.nodes().keys().copied().map(Key::Broker).collect(),
             Folder::Sessions => brokers.session_keys().collect(),
+            Folder::Suspicions => brokers.suspicion_keys().collect(),
             Folder::Leaving => brokers.leaving_marks().keys().copied().map(Key::Leaving).collect(),
             Folder::Drained => brokers.drained().iter().copied().map(Key::Drained).collect(),
             Folder::TopicConfigs => {
@@ -533,6 +538,10 @@ impl Term {
 
     /// What depends on all the brokers of one read together.
     fn finish_broker_changes(&mut self) {
+        let Context { env, brokers, topics, .. } = &mut self.context;
+        for change in brokers.update_hangs(env, topics.catalog(), &mut self.follow_ups) {
+            self.spread_broker_change(Some(change));
+        }
         if let Some(ended) = self.context.brokers.update_lingering(self.context.env.now) {
             self.partitions().handle_sessions(&ended);
         }
@@ -557,6 +566,9 @@ impl Term {
             partitions: self.context.catalog().partition_count(),
             warm: !self.watches.take_has_read_all(),
         });
+        for (id, hang) in self.context.brokers.hung() {
+            self.outbox.event(Event::Hung(id, hang.clone()));
+        }
         let digest = self.context.catalog().digest();
         for id in nodes {
             self.connect(id);
@@ -607,8 +619,8 @@ impl Term {
         self.must_replan = false;
         // Evictions go alone, so that a node which has crashed is elected nowhere on its way out.
         let Context { env, brokers, .. } = &self.context;
-        let vanished = self.channels.take_vanished(env.now);
-        if brokers.plan_evictions(env, &vanished, plan, &mut self.follow_ups) {
+        let evictions = self.channels.take_evictions(env.now);
+        if brokers.plan_evictions(env, &evictions, plan, &mut self.follow_ups) {
             self.must_replan = true;
             return self.carry_out();
         }

@@ -81,4 +81,10 @@ pub enum Cause {
     /// A follower has refused to cut records that it knows to be committed.
     #[display("broker {_0} refused to cut committed records")]
     CutRefused(BrokerId),
+    /// A broker seems to hang.
+    #[display("broker {_0} was demoted")]
+    BrokerDemoted(BrokerId),
+    /// The leader has resigned, or could not go on while the store was away.
+    #[display("the leader, broker {_0}, stepped down")]
+    SteppedDown(BrokerId),
 }

@@ -51,6 +51,8 @@ pub enum Health {
     UnderReplicated,
     /// It has a leader, but too few in-sync replicas to commit.
     UnderMinIsr,
+    /// It has a leader, but commits nothing while that or an in-sync follower hangs.
+    Stalled,
     /// It has no leader.
     Offline,
     /// Its topic is being deleted.
@@ -100,6 +102,8 @@ pub enum PendingKind {
     LogReports,
     /// The former leader of an exclusive partition has yet to let go.
     Release,
+    /// The leader or an in-sync follower seems to hang, and nothing can take its place.
+    Hang,
     /// A decision is due, and the store has yet to take it.
     Store,
     /// An uncleanly elected leader has yet to say that it has recovered.

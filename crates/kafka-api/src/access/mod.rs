@@ -98,7 +98,8 @@ const fn needed(api: ApiKey) -> Role {
         | ApiKey::ListOffsets
         | ApiKey::OffsetForLeaderEpoch
         | ApiKey::FindCoordinator
-        | ApiKey::InitProducerId => Role::Client,
+        | ApiKey::InitProducerId
+        | ApiKey::Probe => Role::Client,
         ApiKey::CreateTopics
         | ApiKey::DeleteTopics
         | ApiKey::CreatePartitions
@@ -143,7 +144,7 @@ mod tests {
             (i16::MIN..=i16::MAX).filter(|&key| access.allows(&sender, key)).collect::<Vec<_>>()
         };
         let (clients, mut admins) = (open_to("c"), open_to("a"));
-        assert_eq!(clients, [0, 2, 3, 10, 16, 18, 22, 23, 32, 35, 46, 60, 66]);
+        assert_eq!(clients, [0, 2, 3, 10, 16, 18, 22, 23, 32, 35, 46, 60, 66, 10_002]);
         admins.retain(|key| !clients.contains(key));
         assert_eq!(admins, [19, 20, 33, 37, 43, 44, 45, 10_000, 10_001]);
     }

@@ -44,6 +44,7 @@ impl Description<'_> {
             tags::CONTROLLER_EPOCH.write(&mut response.tags, metadata.controller_epoch.0);
             tags::VERSION.write(&mut response.tags, metadata.version);
             tags::INCOMPLETE.write(&mut response.tags, !metadata.is_complete);
+            tags::STORE_AWAY.write(&mut response.tags, metadata.is_store_away);
         }
         response
     }
@@ -184,6 +185,7 @@ pub(crate) fn read(response: &MetadataResponse) -> Result<Metadata, Malformed> {
     metadata.controller = BrokerId::from_kafka(response.controller_id);
     metadata.controller_epoch = ControllerEpoch(tags::CONTROLLER_EPOCH.read(&response.tags)?);
     metadata.is_complete = !tags::INCOMPLETE.read(&response.tags)?;
+    metadata.is_store_away = tags::STORE_AWAY.read(&response.tags)?;
     metadata.version = tags::VERSION.read(&response.tags)?;
     Ok(metadata)
 }

@@ -16,6 +16,9 @@ pub(crate) fn extras(node: &NodeInfo) -> Tags {
     tags::ADDRESSES.write(&mut extras, addresses.cloned().collect());
     tags::CONTROLLER_ONLY.write(&mut extras, !node.holds_replicas);
     tags::LEAVING.write(&mut extras, node.leaving);
+    tags::PROBES.write(&mut extras, node.probes);
+    let hang = node.hang.as_ref().and_then(|hang| serde_json::to_string(hang).ok());
+    tags::HANG.write_optional(&mut extras, hang);
     extras
 }
 
@@ -33,5 +36,8 @@ pub(crate) fn read(
     node.addresses = std::iter::from_fn(|| texts.next().zip(texts.next())).collect();
     node.holds_replicas = !tags::CONTROLLER_ONLY.read(extras)?;
     node.leaving = tags::LEAVING.read(extras)?;
+    node.probes = tags::PROBES.read(extras)?;
+    // A later release may know more symptoms. Its order must not be refused for one.
+    node.hang = tags::HANG.read_optional(extras)?.and_then(|it| serde_json::from_str(&it).ok());
     Ok(node)
 }

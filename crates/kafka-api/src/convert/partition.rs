@@ -20,6 +20,7 @@ pub(crate) fn extras(info: &PartitionInfo) -> Tags {
     tags::FAILED.write(&mut extras, numbers(&info.failed));
     tags::MIN_ISR.write_optional(&mut extras, min_isr);
     tags::EXCLUSIVE.write(&mut extras, info.exclusive);
+    tags::ALLOWS_UNCLEAN.write_optional(&mut extras, info.allows_unclean);
     write_unclean(&mut extras, info.last_unclean);
     extras
 }
@@ -99,6 +100,7 @@ impl State<'_> {
         info.min_isr = tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR);
         info.recovering = recovering;
         info.exclusive = tags::EXCLUSIVE.read(self.extras)?;
+        info.allows_unclean = tags::ALLOWS_UNCLEAN.read_optional(self.extras)?;
         info.last_unclean = read_unclean(self.extras)?;
         Ok(info)
     }

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use controller_proto::{Answer, Digest, OrderRefusal, ReplicaStatus};
+use controller_proto::{Answer, Digest, OrderRefusal, ReplicaStatus, StepDown};
 use replica_fsm::{LeaderEpoch, LogReport, Offset, TopicId, TopicName, TopicPartition};
 use tracing::warn;
 use wire::{ErrorCode, Tags, Uuid};
@@ -53,13 +53,17 @@ impl WireAnswer {
                 tags::COMMITTED.write_optional(&mut extras, Some(report.committed.0));
                 ErrorCode::NONE
             }
-            // A controller that knows neither of these two tags takes the replica for failed.
+            // A controller that knows none of these three tags takes the replica for failed.
             Ok(Some(ReplicaStatus::Lost)) => {
                 tags::LOST.write(&mut extras, true);
                 ErrorCode::KAFKA_STORAGE_ERROR
             }
             Ok(Some(ReplicaStatus::RefusesCut(offset))) => {
                 tags::REFUSED_CUT.write_optional(&mut extras, Some(offset.0));
+                ErrorCode::KAFKA_STORAGE_ERROR
+            }
+            Ok(Some(ReplicaStatus::SteppedDown(why))) => {
+                tags::STEPPED_DOWN.write_optional(&mut extras, Some(*why == StepDown::Resigned));
                 ErrorCode::KAFKA_STORAGE_ERROR
             }
         };
@@ -177,6 +181,12 @@ pub(super) fn read_status(
             if let Some(offset) = tags::REFUSED_CUT.read_optional(extras)? =>
         {
             Some(ReplicaStatus::RefusesCut(Offset(offset)))
+        }
+        ErrorCode::KAFKA_STORAGE_ERROR
+            if let Some(has_resigned) = tags::STEPPED_DOWN.read_optional(extras)? =>
+        {
+            let why = if has_resigned { StepDown::Resigned } else { StepDown::Lapsed };
+            Some(ReplicaStatus::SteppedDown(why))
         }
         // The second comes from a Kafka broker whose disk holds an earlier topic of that name.
         ErrorCode::KAFKA_STORAGE_ERROR | ErrorCode::INCONSISTENT_TOPIC_ID => {

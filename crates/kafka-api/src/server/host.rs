@@ -2,7 +2,7 @@ use std::sync::Arc;
 
 use controller_proto::inspect::{Finding, Question};
 use controller_proto::{Answer, Envelope, Outcome, Request, RequestError};
-use node_core::Metadata;
+use node_core::{Metadata, Probe, ProbeAnswer};
 use replica_fsm::BrokerId;
 
 /// The node behind a [`Server`](crate::Server).
@@ -20,6 +20,11 @@ pub trait Host: Send + Sync + 'static {
     ///
     /// The sender gets one status for each replica that the order names, and none for any other.
     fn order(&self, envelope: Envelope) -> Answer;
+
+    /// Answers another node's probe, without blocking. By default it acts under no registration.
+    fn probe(&self, _probe: Probe) -> ProbeAnswer {
+        ProbeAnswer::default()
+    }
 
     /// Puts requests to this node's controller, and gives an outcome for each, in order.
     ///

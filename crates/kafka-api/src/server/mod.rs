@@ -19,10 +19,10 @@ use wire::{Api, ApiKey, CodecError, Incoming, Reply, Service, Transport};
 
 use self::dispatcher::RequestDispatcher;
 pub use self::host::Host;
-use crate::Access;
 use crate::orders::{leader_and_isr, stop_replica, update_metadata};
+use crate::{Access, probe};
 
-const SERVED: [ApiKey; 18] = [
+const SERVED: [ApiKey; 19] = [
     ApiKey::Metadata,
     ApiKey::LeaderAndIsr,
     ApiKey::StopReplica,
@@ -41,6 +41,7 @@ const SERVED: [ApiKey; 18] = [
     ApiKey::DescribeCluster,
     ApiKey::Inspect,
     ApiKey::Balance,
+    ApiKey::Probe,
 ];
 
 /// Serves Kafka's control, admin and metadata APIs for a [`Host`]. Give it to [`wire::serve`].
@@ -107,6 +108,7 @@ impl<H: Host> Service for Server<H> {
             }
             ApiKey::UpdateMetadata => call.reply(&update_metadata::serve(host, &call.decode()?)),
             ApiKey::StopReplica => call.reply(&stop_replica::serve(host, &call.decode()?)?),
+            ApiKey::Probe => call.reply(&probe::serve(host, &call.decode()?)),
             ApiKey::AlterPartition => call.reply(&self.alter_isr(header, call.decode()?).await),
             ApiKey::ControlledShutdown => call.reply(&self.shut_down(header, call.decode()?).await),
             ApiKey::Metadata => self.metadata(&call, role).await?,

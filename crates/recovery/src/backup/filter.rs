@@ -46,6 +46,7 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
                 | Key::Restored
                 | Key::Broker(_)
                 | Key::Session(..)
+                | Key::Suspicion(..)
                 | Key::Standby(_)
                 | Key::Barrier(..)
                 | Key::Term(..)

@@ -88,6 +88,7 @@ impl Facts<'_> {
             isr.retain(|member| !running.contains(member));
             isr.insert_many(0, running);
         }
+        let isr = self.without_demoted(choice.leader, isr);
         let mut state = self.next_state(old, Some(leader), isr, self.min_isr());
         state.unheard = self.still_unheard(&state.unheard);
         if self.claims(old).any(|(id, ..)| id == leader) {

@@ -52,6 +52,7 @@ impl Facts<'_> {
         if self.may_have_been_led && self.holds_records() == Some(true) {
             return self.asking_for_logs_first(isr);
         }
+        let isr = self.without_demoted(choice.leader, isr);
         let mut state = LeaderAndIsr::new(Some(choice.leader.id), self.first_epoch(), isr);
         state.min_isr = self.min_isr();
         let change = choice.into_change(state, Reason::Clean(Rule::NewPartition));
@@ -126,11 +127,15 @@ impl Facts<'_> {
     fn keep_or_hand_over(&self, old: &LeaderAndIsr, leader: Member) -> Option<StateChange> {
         let serving = self.with_status(&old.isr, MemberStatus::Serving);
         match self.status(leader) {
+            MemberStatus::Serving if let Some(change) = self.demote(old, leader, &serving) => {
+                Some(change)
+            }
             MemberStatus::Serving => {
                 let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
                     self.election_type == Some(ElectionType::Preferred)
                         && preferred != leader
                         && serving.contains(&preferred)
+                        && !self.is_demoted(preferred.id)
                 });
                 match preferred {
                     Some(preferred) => self.elect(old, Rule::Preferred, &[preferred], &serving),
@@ -144,7 +149,25 @@ impl Facts<'_> {
         }
     }
 
+    /// `None` unless the leader is demoted, and a replica that is not holds every committed record.
+    fn demote(&self, old: &LeaderAndIsr, leader: Member, isr: &[Member]) -> Option<StateChange> {
+        if !self.is_demoted(leader.id) {
+            return None;
+        }
+        let has_sound = |members: &[Member]| members.iter().any(|it| !self.is_demoted(it.id));
+        if has_sound(isr) {
+            return self.elect(old, Rule::Demotion, isr, isr);
+        }
+        // A leader that is stuck may have blamed its followers, and dropped them.
+        let eligible = self.with_status(&old.eligible, MemberStatus::Serving);
+        if !has_sound(&eligible) {
+            return None;
+        }
+        self.elect_alone(old, Rule::Demotion, &eligible, Reason::Eligible)
+    }
+
     fn keep(&self, old: &LeaderAndIsr, leader: Member, isr: Members) -> StateChange {
+        let isr = self.without_demoted(leader, isr);
         let mut state = self.next_state(old, Some(leader.id), isr, self.min_isr());
         if !self.is_contested(old) {
             state.unheard = self.still_unheard(&state.unheard);
@@ -174,12 +197,7 @@ impl Facts<'_> {
             let members = self.with_status(&old.isr, status);
             self.elect(old, rule, &members, &members)
         };
-        let alone = |members: Members, reason| {
-            let choice = self.choose(rule, &members)?;
-            let leader = choice.leader;
-            let state = self.next_state(old, Some(leader.id), smallvec![leader], self.min_isr());
-            Some(choice.into_change(state, reason))
-        };
+        let alone = |members: Members, reason| self.elect_alone(old, rule, &members, reason);
         let eligible = |status| alone(self.with_status(&old.eligible, status), Reason::Eligible);
         let staying = if self.holds_records() == Some(true) {
             let running =
@@ -210,9 +228,22 @@ impl Facts<'_> {
         isr: &[Member],
     ) -> Option<StateChange> {
         let choice = self.choose(rule, candidates)?;
-        let state =
-            self.next_state(old, Some(choice.leader.id), Members::from_slice(isr), self.min_isr());
+        let isr = self.without_demoted(choice.leader, Members::from_slice(isr));
+        let state = self.next_state(old, Some(choice.leader.id), isr, self.min_isr());
         Some(choice.into_change(state, Reason::Clean(rule)))
+    }
+
+    fn elect_alone(
+        &self,
+        old: &LeaderAndIsr,
+        rule: Rule,
+        candidates: &[Member],
+        reason: Reason,
+    ) -> Option<StateChange> {
+        let choice = self.choose(rule, candidates)?;
+        let leader = choice.leader;
+        let state = self.next_state(old, Some(leader.id), smallvec![leader], self.min_isr());
+        Some(choice.into_change(state, reason))
     }
 
     /// As in Kafka one member stays in the ISR. The others become eligible.

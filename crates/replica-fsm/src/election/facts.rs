@@ -23,6 +23,8 @@ pub struct Facts<'a> {
     pub lingering: &'a [Member],
     /// Registered brokers that cannot serve this partition, such as those whose disk has failed.
     pub failed: &'a [BrokerId],
+    /// A leader that has resigned. In this partition it counts as [demoted](Broker::demoted).
+    pub resigned: Option<BrokerId>,
     /// Those of the replicas that this very change adds. They cannot be elected with it.
     pub newcomers: &'a [BrokerId],
     /// Brokers that have been, or are being, moved away, and have yet to delete their copies.
@@ -140,6 +142,7 @@ impl<'a> Facts<'a> {
             brokers,
             lingering: &[],
             failed: &[],
+            resigned: None,
             newcomers: &[],
             retiring: &[],
             policy: Policy::default(),
@@ -156,10 +159,11 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether `broker` is in the ISR under its present registration, and is staying.
+    /// Whether `broker` is in the ISR under its present registration, is staying and is not demoted.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
         let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
         member.is_some_and(|member| self.status(member) == MemberStatus::Serving)
+            && !self.is_demoted(broker)
     }
 
     /// Whether every replica that held all committed records has since lost some.
@@ -209,6 +213,18 @@ impl<'a> Facts<'a> {
         self.brokers.get(&id).filter(|broker| !broker.leaving && !self.is_out_of_service(id))
     }
 
+    pub(crate) fn is_demoted(&self, id: BrokerId) -> bool {
+        self.resigned == Some(id) || self.brokers.get(&id).is_some_and(|broker| broker.demoted)
+    }
+
+    /// `isr` without its demoted members, provided that the rest can commit under `leader`.
+    pub(crate) fn without_demoted(&self, leader: Member, isr: Members) -> Members {
+        let mut sound = Members::from_slice(&isr);
+        sound.retain(|member| !self.is_demoted(member.id));
+        let can_commit = sound.contains(&leader) && sound.len() >= usize::from(self.min_isr());
+        if can_commit { sound } else { isr }
+    }
+
     fn is_out_of_service(&self, id: BrokerId) -> bool {
         self.failed.contains(&id) || self.newcomers.contains(&id)
     }
@@ -249,11 +265,14 @@ impl<'a> Facts<'a> {
         epoch.leap(if epoch.0 < i32::MAX / 2 { self.leap } else { self.leap % 100 })
     }
 
-    /// Lets the selection choose among `members`; `None` if there are none.
+    /// Lets the selection choose among `members`, the demoted ones last. `None` if there are none.
     pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
         let mut candidates = BrokerIds::from_slice(self.assignment.replicas());
         candidates.retain(|id| find(*id).is_some());
+        if !candidates.iter().all(|&id| self.is_demoted(id)) {
+            candidates.retain(|id| !self.is_demoted(*id));
+        }
         if self.election_type == Some(ElectionType::Preferred)
             && candidates.first() == Some(&self.assignment.preferred())
         {

@@ -46,7 +46,7 @@ pub enum Reason {
     },
     /// The partition has no leader.
     Leaderless(Wait),
-    /// Followers that are dead, restarted or leaving were taken out of the ISR.
+    /// Followers that are dead, restarted, leaving or demoted were taken out of the ISR.
     FollowersLeft,
     /// The assignment changes.
     ReplicasChanged,
@@ -64,6 +64,8 @@ pub enum Reason {
     LeaderAsked,
     /// The leader's request was refused, and the write keeps any copy of it from landing later.
     ProposalVoided,
+    /// The leader has stepped down, and is to lead again in a new epoch.
+    SteppedDown,
 }
 
 /// What a partition without a leader waits for.
@@ -142,6 +144,7 @@ impl fmt::Display for Reason {
             Self::Repaired => f.write_str("the stored state had been tampered with"),
             Self::LeaderAsked => f.write_str("the leader asked"),
             Self::ProposalVoided => f.write_str("a refused ISR proposal is voided"),
+            Self::SteppedDown => f.write_str("the leader stepped down, and is elected again"),
         }
     }
 }

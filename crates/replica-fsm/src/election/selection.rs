@@ -47,6 +47,9 @@ pub enum Rule {
     /// The leader is shutting down.
     #[display("the leader is shutting down")]
     ControlledShutdown,
+    /// The leader seems to hang, or has resigned.
+    #[display("the leader is demoted or has resigned")]
+    Demotion,
 }
 
 /// Kafka's choice: the first candidate, so that every controller picks the same broker.

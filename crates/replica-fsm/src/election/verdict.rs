@@ -59,6 +59,12 @@ pub enum Verdict {
     /// It had not said how far its log reaches, and the winner had.
     #[display("it did not report its log in time")]
     NoLogReport,
+    /// Its broker seems to hang.
+    #[display("demoted, as it seems to hang")]
+    Demoted,
+    /// It led, and has resigned.
+    #[display("it resigned")]
+    Resigned,
 }
 
 impl Facts<'_> {
@@ -73,6 +79,8 @@ impl Facts<'_> {
             _ if self.failed.contains(&broker) => Verdict::Failed,
             _ if self.newcomers.contains(&broker) => Verdict::OutOfSync,
             _ if registered.leaving => Verdict::Leaving,
+            _ if registered.demoted => Verdict::Demoted,
+            _ if self.resigned == Some(broker) => Verdict::Resigned,
             _ if stored.is_some_and(|it| it.restored) => Verdict::Unproven,
             None => Verdict::OutOfSync,
             Some((List::Eligible, _)) => Verdict::Eligible,
@@ -161,7 +169,12 @@ impl Facts<'_> {
             }
             (_, own, its) => own == its,
         };
-        if is_equal { self.tie_lost_to(winner) } else { self.verdict(stored, broker) }
+        let was_passed_over = self.is_demoted(broker) && !self.is_demoted(winner);
+        if is_equal && !was_passed_over {
+            self.tie_lost_to(winner)
+        } else {
+            self.verdict(stored, broker)
+        }
     }
 
     fn tie_lost_to(&self, winner: BrokerId) -> Verdict {

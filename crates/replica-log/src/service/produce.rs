@@ -1,6 +1,8 @@
 //! Produce. Only `REQUEST_TIMED_OUT`, `NOT_ENOUGH_REPLICAS_AFTER_APPEND` and `KAFKA_STORAGE_ERROR`
 //! leave the outcome open. After any other error, nothing was written.
 
+use std::time::Duration;
+
 use cluster::wire::messages::{
     PartitionProduceData, PartitionProduceResponse, ProduceRequest, ProduceResponse,
     TopicProduceResponse,
@@ -8,7 +10,7 @@ use cluster::wire::messages::{
 use cluster::wire::{Reply, Responder};
 use cluster::{ErrorCode, Leadership, Offset};
 use tokio::sync::oneshot;
-use tokio::time::{Instant, timeout_at};
+use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{LONGEST_WAIT, wait_of};
 use crate::batch::{self, Defect};
@@ -16,6 +18,8 @@ use crate::leader::{Appended, Refusal};
 use crate::leaders::Leaders;
 
 const TIMED_OUT: Refusal = Refusal::Code(ErrorCode::REQUEST_TIMED_OUT);
+/// How long a batch is waited for once its leadership is over. A sound disk gives a definite answer.
+const GRACE: Duration = Duration::from_secs(1);
 
 #[derive(Clone, Copy, PartialEq, Eq)]
 enum Acks {
@@ -92,7 +96,12 @@ async fn enqueue(
 impl Queued {
     async fn settle(self, acks: Option<Acks>) -> Result<Offset, Refusal> {
         let disk_failed = Refusal::Code(ErrorCode::KAFKA_STORAGE_ERROR);
-        let offsets = self.appended.await.unwrap_or(Err(disk_failed))?;
+        let offsets = tokio::select! {
+            biased;
+            appended = self.appended => appended.unwrap_or(Err(disk_failed))?,
+            // On a stalled disk no answer may ever come, and the client should turn to the new leader.
+            () = after_grace(&self.leadership) => return Err(TIMED_OUT),
+        };
         if acks != Some(Acks::All) || self.leadership.committed(offsets.end).await.is_ok() {
             Ok(offsets.start)
         } else if self.leadership.is_current() {
@@ -101,6 +110,11 @@ impl Queued {
             Err(TIMED_OUT)
         }
     }
+}
+
+async fn after_grace(leadership: &Leadership) {
+    leadership.ended().await;
+    sleep(GRACE).await;
 }
 
 async fn within<T>(

@@ -19,4 +19,22 @@ structs! {
         /// JSON, unless there is an error.
         answer: Bytes,
     }
+
+    /// Asks a node whether it is there. It changes nothing.
+    struct ProbeRequest {
+        /// The sender, or -1 if it acts under no registration.
+        broker_id: i32,
+        broker_epoch: i64,
+    }
+
+    /// The answer to a [`ProbeRequest`].
+    struct ProbeResponse {
+        /// The node, or -1 if it acts under no registration.
+        broker_id: i32,
+        broker_epoch: i64,
+        /// Random, and the same for as long as the node runs.
+        process: i64,
+        /// Whether the node has been told that the sender is no longer registered.
+        sender_is_gone: bool,
+    }
 }

@@ -12,7 +12,7 @@ use znodes::Key;
 use super::calls::ClientMail;
 use super::network::Party;
 use super::requests::{parse_partition, request};
-use super::store::Store;
+use super::store::{Outage, Store};
 use super::{Happening, World};
 
 impl World {
@@ -42,6 +42,9 @@ impl World {
                 self.use_store(words[0], path.parse()?, data.join(" "));
             }
             ["cut", from, to] => self.network.cuts.extend([(self.party(from)?, self.party(to)?)]),
+            ["freeze-store"] => self.store.outage = Some(Outage::Frozen),
+            ["stop-store"] => self.store.outage = Some(Outage::Stopped),
+            ["resign", partition] => self.resign(&parse_partition(partition)?),
             ["deafen", id, root] => self.deafen(self.node_named(id)?, root.parse()?),
             ["backup"] => self.back_up()?,
             ["lose-store"] => self.lose_store()?,
@@ -103,6 +106,8 @@ impl World {
             "min-isr" => settings.min_isr = unless_unset(value)?,
             "max-partitions" => settings.max_partitions = value.parse()?,
             "detect" => settings.detect_crashes = value.parse()?,
+            "hangs" => settings.detect_hangs = value.parse()?,
+            "silence" => setup.hang_timeouts.silence = millis(value)?,
             "standbys" => settings.standbys = value.parse()?,
             "delete" => settings.delete_topics = value.parse()?,
             "rebalance" => {
@@ -164,7 +169,10 @@ impl World {
             }
             "resume" => Self::resume,
             "stall" => |world, id| world.set_stalled(id, true),
-            "unstall" => |world, id| world.set_stalled(id, false),
+            "unstall" => Self::unstall,
+            "hang-disk" => Self::hang_disk,
+            "stick" => Self::stick,
+            "wall-in" => |world, id| _ = world.network.unreachable.insert(id),
             "wipe" => Self::wipe,
             "lose-tail" => Self::lose_tails,
             "shorten" => Self::shorten,

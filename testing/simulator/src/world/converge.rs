@@ -6,7 +6,7 @@ use anyhow::{Context, Result, bail, ensure};
 use controller_core::Request;
 use node_core::ReplicaId;
 use replica_fsm::ElectionType;
-use znodes::Key;
+use znodes::{Key, Registration};
 
 use super::World;
 use super::host::{Host, Process};
@@ -22,7 +22,9 @@ const AT_REST_FOR: Duration = Duration::from_secs(4);
 impl World {
     pub(super) fn mend(&mut self) {
         self.network.cuts.clear();
+        self.network.unreachable.clear();
         self.store.deaf.clear();
+        self.end_outage();
     }
 
     /// Mends every link, wakes every node, and restarts those with a failed disk.
@@ -35,13 +37,10 @@ impl World {
         for id in self.hosts.keys().copied().collect::<Vec<_>>() {
             self.release_writes(id);
             self.resume(id);
-            if let Some(process) = self.process(id) {
-                process.service.is_stalled = false;
-                if process.service.has_failed {
-                    self.crash(id);
-                }
+            if self.process(id).is_some_and(|process| process.service.has_failed) {
+                self.crash(id);
             }
-            self.flush(id);
+            self.unstall(id);
         }
     }
 
@@ -182,9 +181,12 @@ impl World {
     fn check_metadata(&self, process: &Process, partitions: &[StoredPartition]) -> Result<()> {
         let metadata = process.node.metadata();
         ensure!(metadata.controller == self.seated(), "the metadata names another controller");
-        let registration =
-            |&id| self.store.tree.get(&Key::Broker(id).path()).map(|it| (id, it.stat.created.0));
-        let known = metadata.nodes.iter().map(|node| (node.id, node.epoch.0));
+        let registration = |&id| {
+            let znode = self.store.tree.get(&Key::Broker(id).path())?;
+            Some((id, Registration::parse(&znode.data).ok()?.epoch(znode.stat)))
+        };
+        let known = metadata.nodes.iter().map(|node| (node.id, node.epoch));
+        ensure!(metadata.nodes.iter().all(|it| it.hang.is_none()), "a node still seems to hang");
         ensure!(
             known.eq(self.hosts.keys().filter_map(registration)),
             "the metadata lists other nodes"

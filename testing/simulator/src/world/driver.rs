@@ -16,6 +16,9 @@ impl World {
         let (now, is_read) = (self.now, self.transcript.is_some());
         let process = self.hosts.get_mut(&id).and_then(|host| host.process.as_deref_mut());
         let Some(process) = process else { return };
+        if let Some(waiting) = &mut process.stuck {
+            return waiting.push(input);
+        }
         let (address, session, before) =
             (process.address, process.session, process.controller.epoch());
         let was_braked = process.controller.stats().is_braked;
@@ -93,7 +96,7 @@ impl World {
         let now = self.now;
         let Some(process) = self.process(id) else { return };
         let lease = process.session.map(|session| session.lease);
-        let Some(due) = [process.node.deadline(), process.controller.deadline(), lease]
+        let Some(due) = [process.node.deadline(), process.controller_deadline(), lease]
             .into_iter()
             .flatten()
             .min()
@@ -125,8 +128,12 @@ impl World {
                     None,
                 );
             }
-            (Output::Registered(_), Some(session)) => self.registered(id, session),
-            (Output::Store { .. } | Output::Registered(_), None) => {}
+            (Output::Stand, Some(session)) => self.stand(id, session),
+            (Output::Store { .. } | Output::Stand, None) => {}
+            (Output::Registered(_), _) => self.registered(id),
+            (Output::Probe { ticket, to, probe }, _) => {
+                self.request(id, owner_of(&to), Mail::Probe(address, ticket, probe));
+            }
             (Output::SaveStamps { ticket, stamps }, _) => {
                 let delay = Duration::from_millis(1) + self.up_to(self.network.jitter);
                 self.after(delay, address.mail(Mail::SaveStamps(ticket, stamps)));

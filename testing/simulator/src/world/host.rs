@@ -9,7 +9,7 @@ use controller_core::{
     StoreAnswer, Ticket,
 };
 use coord_api::SessionId;
-use node_core::{Config, Node, Records, Stamps};
+use node_core::{Config, Node, Probe, ProbeAnswer, Records, Stamps};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use znodes::{ClusterId, Endpoint, Registration};
 
@@ -21,7 +21,6 @@ use super::session::Session;
 use super::store::Caller;
 use super::tape::Tape;
 use super::{Happening, World};
-use crate::coverage::Path;
 
 const LEAVE_DEADLINE: Duration = Duration::from_secs(3);
 
@@ -55,6 +54,8 @@ pub(super) struct Process {
     pub(super) session: Option<Session>,
     /// What arrives while it is paused.
     pub(super) frozen: Option<Vec<Mail>>,
+    /// What waits in its event queue while that thread is stuck.
+    pub(super) stuck: Option<Vec<Input>>,
     pub(super) callers: BTreeMap<CallId, ReplyTo>,
     pub(super) monitors: BTreeMap<Ticket, BrokerId>,
     pub(super) is_leaving: bool,
@@ -86,6 +87,8 @@ pub(super) enum Mail {
     Order(Address, Ticket, Arc<Envelope>),
     Answered(Ticket, Answer),
     Vanished(Ticket),
+    Probe(Address, Ticket, Probe),
+    Probed(Ticket, Option<ProbeAnswer>),
     Call(ReplyTo, Vec<Request>),
     IsrAnswered(Ticket, Vec<Outcome>),
     ShutdownAnswered(Ticket, Vec<Outcome>),
@@ -115,6 +118,7 @@ impl Mail {
             Self::Order(from, ticket, _) => Some(
                 from.mail(Self::Answered(*ticket, Answer::Unreachable("no answer".to_owned()))),
             ),
+            Self::Probe(from, ticket, _) => Some(from.mail(Self::Probed(*ticket, None))),
             Self::Call(reply_to, _) => Some(reply_to.reply(Vec::new())),
             Self::Service(mail) => mail.silence(),
             _ => None,
@@ -123,6 +127,10 @@ impl Mail {
 }
 
 impl Process {
+    pub(super) fn controller_deadline(&self) -> Option<Moment> {
+        self.controller.deadline().filter(|_| self.stuck.is_none())
+    }
+
     pub(super) fn clock(&self, now: Moment) -> Moment {
         Moment::START + now.since(Moment::START) * self.pace / 1000
     }
@@ -164,6 +172,8 @@ impl World {
         host.has_left = false;
         config.max_lag = self.setup.max_lag;
         let mut settings = self.setup.settings.clone();
+        config.allows_unclean = settings.unclean_election == Some(true);
+        config.hang_timeouts = settings.detect_hangs.then_some(self.setup.hang_timeouts);
         settings.candidate = !host.profile.never_controller;
         let pace = 1000 - self.setup.drift + self.random.u32(..=2 * self.setup.drift);
         let controller = Controller::new(id, settings, self.random.u64(..));
@@ -179,6 +189,7 @@ impl World {
             service: Service::default(),
             session: None,
             frozen: None,
+            stuck: None,
             callers: BTreeMap::new(),
             monitors: BTreeMap::new(),
             is_leaving: false,
@@ -254,6 +265,9 @@ impl World {
     /// Sends a request to another node.
     pub(super) fn request(&mut self, from: BrokerId, to: BrokerId, mail: Mail) {
         let silence = mail.silence();
+        if self.network.unreachable.contains(&to) && from != to {
+            return silence.into_iter().for_each(|silence| self.after(TIMEOUT, silence));
+        }
         self.transmit(Party::Host(from), Party::Host(to), Address::port(to).mail(mail), silence);
     }
 
@@ -290,6 +304,8 @@ impl World {
             }
             Mail::Answered(ticket, answer) => self.control(id, Input::Answered { ticket, answer }),
             Mail::Vanished(ticket) => self.control(id, Input::Vanished(ticket)),
+            Mail::Probe(from, ticket, probe) => self.answer_probe(id, from, ticket, probe),
+            Mail::Probed(ticket, answer) => process.node.probe_answered(ticket, answer),
             Mail::Call(reply_to, requests) => self.take_call(id, reply_to, requests),
             Mail::IsrAnswered(ticket, outcomes) => {
                 super::calls::isr_answered(&mut process.node, clock, ticket, outcomes);
@@ -340,9 +356,8 @@ impl World {
         let clock = process.clock(now);
         process.node.advance(clock);
         if process.session.is_some_and(|session| session.lease <= clock) {
-            self.coverage.reach(Path::LeaseRanOut);
-            self.lose_session(id);
-        } else if process.controller.deadline().is_some_and(|due| due <= clock) {
+            self.lapse_session(id);
+        } else if process.controller_deadline().is_some_and(|due| due <= clock) {
             self.control(id, Input::Tick);
         }
     }

@@ -11,7 +11,7 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
     Member, PartitionEpoch, Reason, TopicId, TopicName, TopicPartition,
 };
-use znodes::{Folder, Key, StateZnode};
+use znodes::{Folder, Key, SessionZnode, StateZnode};
 
 use super::World;
 use super::host::{Address, Process};
@@ -145,8 +145,12 @@ impl World {
                         self.violated(format!("node {id} found a sound store to be behind"));
                     }
                 }
-                Key::Session(id, _) => {
-                    self.history.registered.insert(id, BrokerEpoch(self.store.tree.revision().0));
+                Key::Session(id, _) if let Some(znode) = self.store.tree.get(&key.path()) => {
+                    let epoch = SessionZnode::broker_epoch(&znode);
+                    if epoch.0 < znode.stat.modified.0 {
+                        self.coverage.reach(Path::Continued);
+                    }
+                    self.history.registered.insert(id, epoch);
                 }
                 Key::State(partition) => self.check_state(&partition),
                 Key::Topic(name) => {
@@ -302,7 +306,9 @@ impl World {
         let sessions = self.store.tree.read(&[Folder::Sessions.children()]);
         let is_suspected = |member: &Member| {
             self.history.registered.get(&member.id) == Some(&member.epoch)
-                && sessions.iter().any(|session| session.stat.modified.0 == member.epoch.0)
+                && sessions
+                    .iter()
+                    .any(|session| SessionZnode::broker_epoch(session) == member.epoch)
                 && assignment.contains(member.id)
                 && self.store.tree.get(&Key::Broker(member.id).path()).is_none()
         };

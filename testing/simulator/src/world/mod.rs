@@ -6,6 +6,7 @@ mod converge;
 mod counts;
 mod disks;
 mod driver;
+mod hangs;
 mod host;
 mod invariants;
 mod monitors;
@@ -27,6 +28,7 @@ use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
 use controller_core::Settings;
+use node_core::HangTimeouts;
 use replica_fsm::{BrokerId, Moment};
 
 use self::calls::Client;
@@ -70,6 +72,7 @@ struct Setup {
     settings: Settings,
     session_timeout: Duration,
     max_lag: Duration,
+    hang_timeouts: HangTimeouts,
     holds_records: bool,
     /// Whether services have the library keep a stamp with their data.
     keeps_stamps: bool,
@@ -96,7 +99,7 @@ impl World {
         // The boldest settings make for the shortest scripts. `unset` gives the defaults back.
         (settings.unclean_election, settings.min_isr) = (Some(true), Some(1));
         settings.auto_rebalance = false;
-        settings.detect_crashes = false;
+        (settings.detect_crashes, settings.detect_hangs) = (false, false);
         settings.log_report_timeout = Duration::from_secs(1);
         Self {
             now: Moment::START,
@@ -107,6 +110,10 @@ impl World {
                 settings,
                 session_timeout: Duration::from_secs(3),
                 max_lag: Duration::from_secs(2),
+                hang_timeouts: HangTimeouts {
+                    stall: Duration::from_secs(1),
+                    ..HangTimeouts::default()
+                },
                 holds_records: true,
                 keeps_stamps: true,
                 drift: 0,

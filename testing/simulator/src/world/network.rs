@@ -21,6 +21,8 @@ pub(super) enum Party {
 pub(super) struct Network {
     /// Each is cut in one direction.
     pub(super) cuts: BTreeSet<(Party, Party)>,
+    /// Nodes whose ports no other reaches, though their own requests get through.
+    pub(super) unreachable: BTreeSet<BrokerId>,
     /// In thousandths, the share of messages that is lost, and again of those late or doubled.
     pub(super) trouble: u32,
     /// The most that a healthy message takes beyond its millisecond.
@@ -71,7 +73,8 @@ impl World {
             None => {}
         }
         let is_local = from == to;
-        if self.network.cuts.contains(&(from, to)) || (!is_local && self.is_unlucky()) {
+        let is_down = self.store.outage.is_some() && [from, to].contains(&Party::Store);
+        if is_down || self.network.cuts.contains(&(from, to)) || (!is_local && self.is_unlucky()) {
             return None;
         }
         let most = if self.is_unlucky() { 4 * TIMEOUT } else { self.network.jitter };

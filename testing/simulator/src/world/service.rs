@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use controller_core::{Answer, Order, Role};
 use coord_api::SessionId;
-use node_core::{Change, Cut, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn};
+use node_core::{Change, Cut, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn, WorkId};
 use replica_fsm::{
     BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
 };
@@ -31,6 +31,8 @@ pub(super) struct Service {
     ending: Vec<Lead>,
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
+    /// With this it serves no write and no fetch either.
+    pub(super) hung_write: Option<WorkId>,
     pub(super) has_failed: bool,
     /// The replicas whose logs this process has reported.
     pub(super) shown: BTreeSet<ReplicaId>,
@@ -93,6 +95,14 @@ impl Service {
             _ => None,
         };
         self.ending.iter().filter(move |lead| lead.turn.replica() == replica).chain(present)
+    }
+
+    pub(super) fn leaderships_of(&self, partition: &TopicPartition) -> Vec<Turn> {
+        let turn = |(replica, job): (&ReplicaId, &Job)| match job {
+            Job::Lead(lead) if replica.partition == *partition => Some(lead.turn.clone()),
+            _ => None,
+        };
+        self.jobs.iter().filter_map(turn).collect()
     }
 
     pub(super) fn note_order(&mut self, order: &Order, answer: &Answer) {
@@ -286,7 +296,7 @@ impl World {
         else {
             return None;
         };
-        let log = disk.logs.get(replica)?;
+        let log = disk.logs.get(replica).filter(|_| process.service.hung_write.is_none())?;
         let shared = through(log, end.last_epoch);
         let LogEnd { last_epoch, offset: shared_end } = end_of(&log[..shared]);
         let diverges = last_epoch != end.last_epoch || shared_end < end.offset;
@@ -353,12 +363,16 @@ impl World {
         }
         for id in self.hosts.keys().copied().collect::<Vec<_>>() {
             let (now, value) = (self.now, self.next_serial());
+            let Some(process) = self.process(id).filter(|it| it.frozen.is_none()) else { continue };
+            // As asking for a permit does.
+            if process.session.is_some_and(|it| it.lease <= process.clock(now)) {
+                self.lapse_session(id);
+                self.flush(id);
+            }
             let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
                 continue;
             };
-            if process.frozen.is_some()
-                || process.session.is_none_or(|it| it.lease <= process.clock(now))
-            {
+            if process.service.hung_write.is_some() {
                 continue;
             }
             for (replica, job) in
@@ -400,6 +414,9 @@ impl World {
             history.records.acknowledge(position, log[position]);
             follows_damage = history.records.is_damaged;
             self.coverage.reach(Path::Acknowledged);
+            if process.session.is_none() {
+                self.coverage.reach(Path::AcknowledgedInOutage);
+            }
         }
         disk.note_committed(replica, status.high_watermark);
         if begins {

@@ -8,6 +8,7 @@ use super::host::{Host, Mail};
 use super::network::Party;
 use super::store::StoreMail;
 use super::{Happening, World};
+use crate::coverage::Path;
 
 const UNIX_MILLIS: u64 = 1_700_000_000_000;
 
@@ -16,7 +17,6 @@ pub(super) struct Session {
     pub(super) id: SessionId,
     /// By the process's own clock.
     pub(super) lease: Moment,
-    stands: bool,
 }
 
 impl World {
@@ -36,8 +36,7 @@ impl World {
         let (address, clock) = (process.address, process.clock(now));
         match (mail, &mut process.session) {
             (&Mail::Connected(session, sent), None) => {
-                process.session =
-                    Some(Session { id: session, lease: sent + timeout, stands: false });
+                process.session = Some(Session { id: session, lease: sent + timeout });
                 process.node.session_began(
                     clock,
                     SessionInfo { id: session, timeout, limits, unix_millis: UNIX_MILLIS },
@@ -49,6 +48,7 @@ impl World {
                 session.lease = session.lease.max(sent + timeout);
             }
             (&Mail::Renewed(ended, None), Some(session)) if session.id == ended => {
+                process.node.session_ended();
                 self.lose_session(id);
             }
             (Mail::KeepSession, session) => {
@@ -62,34 +62,39 @@ impl World {
         }
     }
 
-    pub(super) fn lose_session(&mut self, id: BrokerId) {
+    /// The session has run out by the process's own clock.
+    pub(super) fn lapse_session(&mut self, id: BrokerId) {
+        let now = self.now;
+        let Some(process) = self.process(id) else { return };
+        process.node.session_lapsed(process.clock(now));
+        self.coverage.reach(Path::LeaseRanOut);
+        self.lose_session(id);
+    }
+
+    fn lose_session(&mut self, id: BrokerId) {
         let Some(process) = self.process(id) else { return };
         process.session = None;
         process.monitors.clear();
-        process.node.session_ended();
+        // The real driver opens no session until its event thread has worked its queue off.
+        process.node.note_controller_step(None);
+        for input in process.stuck.take().into_iter().flatten() {
+            self.control(id, input);
+        }
         self.store.watches.retain(|caller, _| caller.address.id != id);
         self.say(format_args!("node {id} has lost its session"));
         self.control(id, Input::SessionEnded);
     }
 
-    pub(super) fn registered(&mut self, id: BrokerId, session: Session) {
-        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
-            return;
-        };
-        disk.may_have_lost = false;
-        disk.cluster.clone_from(&process.node.metadata().cluster_id);
-        process.session = Some(Session { stands: true, ..session });
-        if !session.stands {
-            let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
-            self.control(
-                id,
-                Input::SessionBegan(SessionInfo {
-                    id: session.id,
-                    timeout,
-                    limits,
-                    unix_millis: UNIX_MILLIS,
-                }),
-            );
+    pub(super) fn registered(&mut self, id: BrokerId) {
+        if let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) {
+            disk.may_have_lost = false;
+            disk.cluster.clone_from(&process.node.metadata().cluster_id);
         }
+    }
+
+    pub(super) fn stand(&mut self, id: BrokerId, session: Session) {
+        let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
+        let info = SessionInfo { id: session.id, timeout, limits, unix_millis: UNIX_MILLIS };
+        self.control(id, Input::SessionBegan(info));
     }
 }

@@ -26,6 +26,7 @@ pub(super) struct Store {
     /// Nodes whose watches of these paths stay broken.
     pub(super) deaf: BTreeSet<(BrokerId, ZPath)>,
     pub(super) is_full: bool,
+    pub(super) outage: Option<Outage>,
     /// Nodes whose controller's writes hang on the way, and those writes.
     pub(super) held: BTreeMap<BrokerId, Vec<StoreMail>>,
     /// Nodes whose next write hangs past its timeout, and such writes.
@@ -35,6 +36,15 @@ pub(super) struct Store {
     /// The writes of controllers in their terms so far, and after which the writer is killed.
     pub(super) term_writes: u64,
     pub(super) kill_after_write: Option<u64>,
+}
+
+/// How the store is away. No session ends meanwhile.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) enum Outage {
+    /// Its clock runs on, so the sessions that are overdue end as it wakes.
+    Frozen,
+    /// Once it has started again, every session gets a whole timeout.
+    Stopped,
 }
 
 #[derive(Clone, Debug)]
@@ -78,6 +88,7 @@ impl Store {
             watches: BTreeMap::new(),
             deaf: BTreeSet::new(),
             is_full: false,
+            outage: None,
             held: BTreeMap::new(),
             delay_next_write: BTreeSet::new(),
             delayed: Vec::new(),
@@ -139,8 +150,7 @@ impl World {
     }
 
     pub(super) fn at_store(&mut self, mail: StoreMail) {
-        // Real stores expire a session a little late. That slack is what covers clock drift.
-        let life = self.setup.session_timeout * 11 / 10;
+        let life = self.session_life();
         match mail {
             StoreMail::Connect(address, sent) => {
                 let session = self.store.tree.open_session();
@@ -153,6 +163,9 @@ impl World {
                 let renewed = known.map(|(_, expiry)| *expiry = self.now + life).map(|()| sent);
                 self.answer_session(address, Mail::Renewed(session, renewed));
             }
+            StoreMail::CheckExpiry(_) if self.store.outage.is_some() => {
+                self.after(MEND_AFTER, Happening::Store(mail));
+            }
             StoreMail::CheckExpiry(session) => match self.store.sessions.get(&session) {
                 Some(&(_, expiry)) if expiry > self.now => {
                     self.after(expiry.since(self.now), Happening::Store(mail));
@@ -164,6 +177,20 @@ impl World {
             }
             StoreMail::Mend(caller) => self.mend_watch(caller),
         }
+    }
+
+    pub(super) fn end_outage(&mut self) {
+        if self.store.outage.take() == Some(Outage::Stopped) {
+            let until = self.now + self.session_life();
+            for (_, expiry) in self.store.sessions.values_mut() {
+                *expiry = until;
+            }
+        }
+    }
+
+    /// Real stores expire a session a little late. That slack is what covers clock drift.
+    fn session_life(&self) -> Duration {
+        self.setup.session_timeout * 11 / 10
     }
 
     pub(super) fn end_session(&mut self, session: SessionId) {

@@ -1,0 +1,78 @@
+//! Which nodes hang, going by the znodes below `/regent/suspicions`.
+//!
+//! The controller and every candidate work this out from the same znodes, so they agree, and a new
+//! controller knows at once what its predecessor knew.
+
+use std::collections::BTreeMap;
+
+use controller_proto::{Hang, Symptom};
+use coord_api::{Revision, Znode};
+use replica_fsm::{BrokerId, Member};
+use znodes::{Key, Suspicion};
+
+/// A [`Suspicion`] as the store holds it. Its observer withdraws it, or it goes with that session.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) struct Vote {
+    pub(crate) suspect: Member,
+    pub(crate) suspicion: Suspicion,
+    cast: Revision,
+}
+
+impl Vote {
+    /// `None` for any other znode, and for one that no observer would ever withdraw.
+    pub(crate) fn read(znode: &Znode) -> Option<Self> {
+        let Some(Key::Suspicion(id, session)) = Key::parse(&znode.path) else { return None };
+        let suspicion = Suspicion::parse(&znode.data).ok()?;
+        let suspect = Member { id, epoch: suspicion.broker_epoch };
+        let vote = Self { suspect, suspicion, cast: znode.stat.created };
+        (znode.stat.owner == Some(session)).then_some(vote)
+    }
+}
+
+/// The nodes on which two observers agree, or one that is alone, the earliest first. None is demoted yet.
+///
+/// A node that is found silent has no say about those that come after it, as it may be the one that is
+/// cut off. So two nodes that cannot reach each other do not depose each other for ever.
+pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)> {
+    let mut votes = Vec::from_iter(votes);
+    votes.sort_by_key(|vote| vote.cast);
+    let mut by_suspect = BTreeMap::<_, Vec<Suspicion>>::new();
+    let mut hung: Vec<(Member, Hang)> = Vec::new();
+    for Vote { suspect, suspicion, .. } in votes {
+        let has_say = |observer: BrokerId| {
+            let is_it = |(node, hang): &(Member, Hang)| {
+                node.id == observer && hang.symptom == Symptom::Silent
+            };
+            observer == suspect.id || !hung.iter().any(is_it)
+        };
+        let against = by_suspect.entry((suspect.id, suspect.epoch)).or_default();
+        against.push(suspicion);
+        against.retain(|it| has_say(it.observer));
+        let Some(hang) = agreed(against) else { continue };
+        match hung.iter_mut().find(|(node, _)| *node == suspect) {
+            Some((_, known)) => *known = hang,
+            None => hung.push((suspect, hang)),
+        }
+    }
+    hung
+}
+
+/// Why the node cannot serve as controller, if it cannot. A controller needs no disk and no service.
+pub(crate) fn unfit_to_control(znodes: &[Znode], is_it: impl Fn(Member) -> bool) -> Option<Hang> {
+    let (_, hang) =
+        count(znodes.iter().filter_map(Vote::read)).into_iter().find(|it| is_it(it.0))?;
+    matches!(hang.symptom, Symptom::Silent | Symptom::EventThread).then_some(hang)
+}
+
+/// The gravest symptom that has enough observers.
+fn agreed(suspicions: &[Suspicion]) -> Option<Hang> {
+    let hang_of = |one: &Suspicion| {
+        let alike = suspicions.iter().filter(|other| other.symptom == one.symptom);
+        let mut observers: Vec<_> = alike.map(|it| it.observer).collect();
+        observers.sort_unstable();
+        observers.dedup();
+        let is_enough = one.is_alone || observers.len() > 1;
+        is_enough.then_some(Hang { symptom: one.symptom, observers, demoted: false })
+    };
+    suspicions.iter().filter_map(hang_of).min_by_key(|hang| hang.symptom)
+}

@@ -1,0 +1,31 @@
+use std::fmt;
+
+use replica_fsm::BrokerId;
+use serde::{Deserialize, Serialize};
+pub use znodes::Symptom;
+
+use crate::words::series;
+
+/// What enough observers agree on about one node. It prints as words that follow "node 1".
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Hang {
+    /// How the node hangs.
+    pub symptom: Symptom,
+    /// Who says so, by rising id. Of a stall only the node itself can tell.
+    pub observers: Vec<BrokerId>,
+    /// Whether other replicas take over from it. Only one node or rack is demoted at a time.
+    pub demoted: bool,
+}
+
+impl fmt::Display for Hang {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let ids: Vec<_> = self.observers.iter().map(BrokerId::to_string).collect();
+        match (self.symptom, &ids[..]) {
+            (Symptom::Silent, [only]) => write!(f, "answers no probes from node {only}"),
+            (Symptom::Silent, all) => {
+                write!(f, "answers no probes from nodes {}", series(all, "and"))
+            }
+            (stall, _) => write!(f, "{stall}, by its own report"),
+        }
+    }
+}
