@@ -20,6 +20,42 @@ struct Mutant {
 
 const MUTANTS: &[Mutant] = &[
     Mutant {
+        name: "an exclusive leader goes on without its session",
+        file: "crates/node-core/src/outage.rs",
+        right: "replica.exclusive\n",
+        wrong: "(replica.exclusive && false)\n",
+    },
+    Mutant {
+        name: "a leader goes on without its session, though an unclean election may replace it",
+        file: "crates/node-core/src/outage.rs",
+        right: "!stored.isr.contains(replica)",
+        wrong: "!stored.replicas.contains(replica)",
+    },
+    Mutant {
+        name: "a leadership that has lapsed is taken up again in the same epoch",
+        file: "crates/node-core/src/orders.rs",
+        right: "return Some(ReplicaStatus::SteppedDown(why));",
+        wrong: "let _ = ReplicaStatus::SteppedDown(why);",
+    },
+    Mutant {
+        name: "a demoted leader hands over to a replica that is out of sync",
+        file: "crates/replica-fsm/src/election/decide.rs",
+        right: "let eligible = self.with_status(&old.eligible, MemberStatus::Serving);",
+        wrong: "let eligible = self.live_replicas();",
+    },
+    Mutant {
+        name: "any number of nodes is demoted",
+        file: "crates/controller-core/src/brokers/hangs.rs",
+        right: "(rack.is_some() && *rack == broker.rack)",
+        wrong: "*rack == broker.rack",
+    },
+    Mutant {
+        name: "a suspicion that lands late is never withdrawn",
+        file: "crates/node-core/src/hangs/reporter.rs",
+        right: "self.is_stale |= paths.iter().any(|path| self.suspect_at(path).is_some());",
+        wrong: "drop(paths);",
+    },
+    Mutant {
         name: "writes are not fenced",
         file: "crates/controller-core/src/rounds/batch.rs",
         right: "self.append(check);",

@@ -177,14 +177,7 @@ impl Controller {
         if self.monitor.as_ref().map(|monitor| monitor.incumbent) != incumbent {
             let next = incumbent.map(|incumbent| {
                 let out = self.new_outbox();
-                ControllerMonitor::new(
-                    now,
-                    self.id,
-                    incumbent,
-                    &self.settings,
-                    session.timeout,
-                    out,
-                )
+                ControllerMonitor::new(now, self.id, incumbent, &self.settings, session, out)
             });
             if let Some(last) = std::mem::replace(&mut self.monitor, next) {
                 last.end(outputs);

@@ -39,6 +39,7 @@ pages! {
     duties: "docs/duties.md",
     embedding: "docs/embedding.md",
     glossary: "docs/glossary.md",
+    hangs: "docs/hangs.md",
     kafka: "docs/kafka.md",
     log: "docs/log.md",
     metrics: "docs/metrics.md",

@@ -63,7 +63,7 @@ pub struct Branch {
 
 impl Opening {
     /// All of them.
-    pub const ALL: [Self; 6] = [
+    pub const ALL: [Self; 9] = [
         Self {
             name: "write",
             settings: "unclean=false min-isr=2",
@@ -89,6 +89,25 @@ impl Opening {
             settings: "unclean=false",
             topic: "t 2:3 exclusive.leadership.enable=true",
             action: "move t-0 3:1",
+        },
+        // Each of these three ends just before the cluster reacts.
+        Self {
+            name: "hang",
+            settings: "unclean=false min-isr=2 hangs=true silence=2500",
+            topic: "t 1:2:3",
+            action: "pause 1; later 2600 resume 1; wait 2100",
+        },
+        Self {
+            name: "outage",
+            settings: "unclean=false min-isr=2",
+            topic: "t 1:2:3",
+            action: "stop-store; wait 3800; mend",
+        },
+        Self {
+            name: "left-behind",
+            settings: "unclean=true hold=0",
+            topic: "t 2:3",
+            action: "cut 2 store; later 3500 mend; wait 2600; write t-0",
         },
     ];
 

@@ -1,30 +1,100 @@
-//! A node outlasts a broken service, and stops acting when its store is out of reach.
+//! A node outlasts a broken service, and does only what is safe when its store is out of reach.
 
-use cluster::{Ballot, BrokerId, Cluster, NewTopic, PermitRefused, Selection};
+use cluster::{Ballot, BrokerId, Cluster, NewTopic, PermitRefused, Roles, Selection};
+use coord_memory::MemoryStore;
 
 use crate::line::Line;
 use crate::support::{Lab, TOPIC, broker, follow, join, offer, pause, settings, soon, state_where};
 
 #[tokio::test]
-async fn a_node_that_is_cut_off_gives_up_its_roles_by_its_own_clock_and_joins_again() {
+async fn a_node_that_is_cut_off_gives_up_an_exclusive_role_by_its_own_clock_and_joins_again() {
     let lab = Lab::new().await;
     let line = Line::to(&lab.store);
     let mut node = join(broker(&line.cluster(), 1)).await;
     let _other = join(lab.broker(2)).await;
-    lab.create([1, 2], &[]).await;
+    lab.create([1, 2], &[("exclusive.leadership.enable", "true")]).await;
     let leadership = offer(&mut node).await.ready(0);
     let registration = lab.session_of(1).await;
 
     line.is_cut.send_replace(true);
     pause(&mut node).await;
     assert_eq!(leadership.permit().err(), Some(PermitRefused::NotLeader));
-    assert!(!node.handle().is_ready());
+    assert!(node.handle().metadata().is_store_away);
     assert_eq!(lab.session_of(1).await, registration, "the store has noticed nothing yet");
 
     lab.expire(1).await;
+    lab.state_where(|state| state.leader == Some(BrokerId(2))).await;
     line.is_cut.send_replace(false);
     assert!(follow(&mut node, 2).await.token().leader_epoch > leadership.epoch());
     assert!(!leadership.is_current(), "a new lease must not revive an old leadership");
+}
+
+#[tokio::test]
+async fn a_node_without_records_that_is_cut_off_gives_up_every_role() {
+    let store = MemoryStore::new();
+    let line = Line::to(&store);
+    let mut node = join(line.cluster().node(1).settings(settings(&[]))).await;
+    line.cluster().admin().await.unwrap().create_topic(NewTopic::new(TOPIC)).await.unwrap();
+    let leadership = offer(&mut node).await.ready(0);
+
+    line.is_cut.send_replace(true);
+    pause(&mut node).await;
+    assert_eq!(leadership.permit().err(), Some(PermitRefused::NotLeader));
+    assert!(!node.handle().is_ready());
+
+    // The store keeps the old session for an hour, with the registration and `/controller`.
+    line.is_cut.send_replace(false);
+    assert!(offer(&mut node).await.epoch() > leadership.epoch());
+}
+
+#[tokio::test]
+async fn a_leader_commits_through_an_outage_of_the_store_and_stays_in_its_epoch() {
+    let line = Line::to(&MemoryStore::new());
+    let cluster = line.cluster();
+    let mut leader = join(broker(&cluster, 1).roles(Roles::Both)).await;
+    let mut follower = join(broker(&cluster, 2)).await;
+    let admin = cluster.admin().await.unwrap();
+    admin.create_topic(NewTopic::explicit(TOPIC, [[1, 2]])).await.unwrap();
+    let leadership = offer(&mut leader).await.ready(0);
+    let token = follow(&mut follower, 1).await.token();
+    let before = state_where(&leader, |state| state.isr.len() == 2).await;
+    let commit = async |end: i64| {
+        let committed = leadership.permit().unwrap().committed(end);
+        leadership.follower_at(token, end).unwrap();
+        soon(committed).await.unwrap();
+    };
+
+    line.is_cut.send_replace(true);
+    for node in [&leader, &follower] {
+        soon(node.handle().metadata_where(|it| it.is_store_away)).await.unwrap();
+        assert!(node.handle().is_ready());
+    }
+    commit(1).await;
+
+    let epoch = leader.handle().metadata().controller_epoch;
+    line.is_cut.send_replace(false);
+    soon(leader.handle().metadata_where(|it| it.controller_epoch > epoch)).await.unwrap();
+    admin.create_topic(NewTopic::explicit("later", [[2, 1]])).await.unwrap();
+    commit(2).await;
+    assert_eq!(state_where(&follower, |_| true).await, before);
+}
+
+#[tokio::test]
+async fn a_leader_that_alone_is_cut_off_stops_once_a_peer_knows_that_it_is_gone() {
+    let lab = Lab::new().await;
+    let line = Line::to(&lab.store);
+    let probing = settings(&[("hang.detection.timeout.ms", "500")]);
+    let mut node = join(broker(&line.cluster(), 1).settings(probing)).await;
+    let _other = join(lab.broker(2)).await;
+    lab.create([1, 2], &[]).await;
+    let leadership = offer(&mut node).await.ready(0);
+
+    line.is_cut.send_replace(true);
+    soon(node.handle().metadata_where(|it| it.is_store_away)).await.unwrap();
+    assert!(leadership.is_current());
+    lab.expire(1).await;
+    soon(leadership.ended()).await;
+    assert!(!node.handle().is_ready());
 }
 
 #[tokio::test]
@@ -54,7 +124,7 @@ async fn a_node_waits_for_a_store_that_is_down_at_its_start() {
 #[test]
 fn a_service_that_blocks_its_whole_runtime_stalls_neither_controller_nor_session() {
     let runtime = || tokio::runtime::Builder::new_current_thread().enable_all().build().unwrap();
-    let line = Line::to(&coord_memory::MemoryStore::new());
+    let line = Line::to(&MemoryStore::new());
     // Nothing drives this runtime once the node has joined, and nobody takes its changes.
     let blocked = runtime();
     let node =
@@ -71,7 +141,7 @@ fn a_service_that_blocks_its_whole_runtime_stalls_neither_controller_nor_session
 #[tokio::test]
 async fn a_handler_that_panics_costs_only_its_replica() {
     let cluster = Cluster::connect("memory://").await.unwrap();
-    let mut controller = join(broker(&cluster, 1).roles(cluster::Roles::Both)).await;
+    let mut controller = join(broker(&cluster, 1).roles(Roles::Both)).await;
     let mut other = join(broker(&cluster, 2)).await;
     let admin = cluster.admin().await.unwrap();
     admin.create_topic(NewTopic::explicit(TOPIC, [[1, 2]])).await.unwrap();

@@ -10,6 +10,7 @@ mod elections;
 mod evidence;
 mod examples;
 mod exclusive;
+mod hangs;
 mod isolation;
 mod joining;
 mod leaving;

@@ -113,6 +113,8 @@ pub(crate) fn settings(changes: &[(&str, &str)]) -> Settings {
     let calm = [
         ("session.timeout.ms", AN_HOUR),
         ("replica.lag.time.max.ms", AN_HOUR),
+        ("hang.detection.timeout.ms", AN_HOUR),
+        ("hang.detection.stall.timeout.ms", AN_HOUR),
         ("unclean.leader.election.report.timeout.ms", AN_HOUR),
         ("unclean.leader.election.enable", "false"),
         ("auto.leader.rebalance.enable", "false"),

@@ -146,6 +146,7 @@ impl Candidate {
                 Key::Format,
                 Key::Restoring,
                 Key::ClusterId,
+                Key::Session(self.id, self.session.id),
             ];
             let folders = [Folder::Terms, Folder::Suspicions].map(Folder::children);
             let selects = keys.iter().map(Key::select).chain(folders);
@@ -263,7 +264,7 @@ impl Candidate {
     }
 
     fn wait_for_others(&self, znodes: &[Znode]) -> Duration {
-        if unfit_to_control(znodes, |node| node.id == self.id).is_some() {
+        if unfit_to_control(znodes, self.id, self.session.id).is_some() {
             HANDICAP
         } else if self.yields {
             HEAD_START

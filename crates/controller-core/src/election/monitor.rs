@@ -5,12 +5,10 @@
 //!   the registration goes too.
 //! - The store holds enough [suspicions](super::suspicions) that the controller hangs.
 
-use std::time::Duration;
-
-use controller_proto::{Event, Output, StoreAnswer, StoreCall, Ticket};
+use controller_proto::{Event, Output, SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{Notice, Op, Znode};
-use replica_fsm::{Backoff, BrokerId, Member, Moment};
-use znodes::{Folder, Key, Registration, SessionZnode, parse_controller_epoch};
+use replica_fsm::{Backoff, BrokerId, Moment};
+use znodes::{Folder, Key, Registration, parse_controller_epoch};
 
 use super::candidate::Incumbent;
 use super::suspect::Suspect;
@@ -24,7 +22,7 @@ pub(crate) struct ControllerMonitor {
     id: BrokerId,
     pub(crate) incumbent: Incumbent,
     began: Moment,
-    session_timeout: Duration,
+    session: SessionInfo,
     port: Port,
     /// The watch of the suspicions, unless hang detection is off.
     watch: Option<Ticket>,
@@ -52,7 +50,7 @@ impl ControllerMonitor {
         id: BrokerId,
         incumbent: Incumbent,
         settings: &Settings,
-        session_timeout: Duration,
+        session: SessionInfo,
         mut out: Outbox,
     ) -> Self {
         let watch = StoreCall::Watch(Folder::Suspicions.children());
@@ -60,7 +58,7 @@ impl ControllerMonitor {
             id,
             incumbent,
             began: now,
-            session_timeout,
+            session,
             port: if settings.detect_crashes { Port::Unknown } else { Port::Ignored },
             watch: settings.detect_hangs.then(|| out.store(watch)),
             read: None,
@@ -78,7 +76,10 @@ impl ControllerMonitor {
     pub(crate) fn advance(&mut self, now: Moment) {
         if self.deadline().is_some_and(|due| due <= now) {
             let mut selects: Vec<_> = self.keys().iter().map(Key::select).collect();
-            selects.extend(self.watch.map(|_| Folder::Suspicions.children()));
+            if self.watch.is_some() {
+                let own = Key::Session(self.id, self.session.id);
+                selects.extend([own.select(), Folder::Suspicions.children()]);
+            }
             (self.read, self.read_at) = (Some(self.out.store(StoreCall::Read(selects))), None);
         }
     }
@@ -148,7 +149,7 @@ impl ControllerMonitor {
             Port::Refused(ticket) => {
                 self.port = Port::Monitored(ticket);
                 let suspect = Suspect { id, session, version: in_session.stat.version };
-                if !suspect.is_spared(now.since(self.began), self.session_timeout) {
+                if !suspect.is_spared(now.since(self.began), self.session.timeout) {
                     ops.extend(suspect.eviction());
                     self.out.store(StoreCall::Commit(ops));
                     return self.out.event(Event::Suspected(id));
@@ -156,9 +157,8 @@ impl ControllerMonitor {
             }
             Port::Ignored | Port::Monitored(_) => {}
         }
-        let incumbent = Member { id, epoch: SessionZnode::broker_epoch(in_session) };
-        if let Some(hang) = unfit_to_control(znodes, |it| it == incumbent)
-            && unfit_to_control(znodes, |it| it.id == self.id).is_none()
+        if let Some(hang) = unfit_to_control(znodes, id, session)
+            && unfit_to_control(znodes, self.id, self.session.id).is_none()
         {
             self.deposing = Some(self.out.store(StoreCall::Commit(ops)));
             if !self.backoff.is_failing() {

@@ -6,9 +6,9 @@
 use std::collections::BTreeMap;
 
 use controller_proto::{Hang, Symptom};
-use coord_api::{Revision, Znode};
+use coord_api::{Revision, SessionId, Znode};
 use replica_fsm::{BrokerId, Member};
-use znodes::{Key, Suspicion};
+use znodes::{Key, SessionZnode, Suspicion};
 
 /// A [`Suspicion`] as the store holds it. Its observer withdraws it, or it goes with that session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -57,10 +57,13 @@ pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)
     hung
 }
 
-/// Why the node cannot serve as controller, if it cannot. A controller needs no disk and no service.
-pub(crate) fn unfit_to_control(znodes: &[Znode], is_it: impl Fn(Member) -> bool) -> Option<Hang> {
-    let (_, hang) =
-        count(znodes.iter().filter_map(Vote::read)).into_iter().find(|it| is_it(it.0))?;
+/// Why a node cannot serve as controller, if it cannot. A controller needs no disk and no service.
+///
+/// `znodes` holds the suspicions, and the node's [`Key::Session`].
+pub(crate) fn unfit_to_control(znodes: &[Znode], id: BrokerId, session: SessionId) -> Option<Hang> {
+    let epoch = SessionZnode::broker_epoch(Key::Session(id, session).find(znodes)?);
+    let hung = count(znodes.iter().filter_map(Vote::read));
+    let (_, hang) = hung.into_iter().find(|&(node, _)| node == Member { id, epoch })?;
     matches!(hang.symptom, Symptom::Silent | Symptom::EventThread).then_some(hang)
 }
 

@@ -54,7 +54,8 @@ struct Peer {
     in_flight: Option<Ticket>,
     /// Since the last tick.
     has_answered: bool,
-    has_ever_answered: bool,
+    /// The one that has answered under that registration, if any has yet.
+    process: Option<u64>,
     alarm: Alarm,
 }
 
@@ -100,10 +101,13 @@ impl Prober {
         let Some(peer) = self.peers.iter_mut().find(|peer| peer.in_flight == Some(ticket)) else {
             return false;
         };
-        let is_good = answer.is_some_and(|answer| answer.node == Some(peer.node));
+        if let Some(answer) = answer.filter(|answer| answer.node == Some(peer.node)) {
+            peer.process = Some(answer.process);
+        }
+        // It may have lost its session since, which is no hang.
+        let is_good = answer.is_some_and(|answer| Some(answer.process) == peer.process);
         peer.in_flight = None;
         peer.has_answered |= is_good;
-        peer.has_ever_answered |= is_good;
         is_good
     }
 
@@ -120,7 +124,7 @@ impl Prober {
         for peer in &mut self.peers {
             let has_progressed = std::mem::take(&mut peer.has_answered);
             let is_heeded = metadata.node(peer.node.id).is_some_and(|it| it.hang.is_some());
-            let timeouts = if peer.has_ever_answered { 1 } else { FIRST_CONTACT };
+            let timeouts = if peer.process.is_some() { 1 } else { FIRST_CONTACT };
             peer.alarm.tick(Tick { counted, has_progressed, is_heeded }, timeout * timeouts);
         }
     }
@@ -161,7 +165,7 @@ impl Prober {
                 endpoint: info.endpoint.clone(),
                 in_flight: None,
                 has_answered: false,
-                has_ever_answered: false,
+                process: None,
                 alarm: Alarm::default(),
             }));
         }

@@ -18,6 +18,7 @@ enum Fate {
     Emptied,
     Leaving,
     DiskFailed,
+    Demoted,
 }
 
 fn some_brokers(least: usize) -> impl Strategy<Value = Vec<i32>> {
@@ -46,7 +47,7 @@ prop_compose! {
         replicas in some_brokers(1),
         fates in prop::array::uniform5(select(&[
             Fate::Running, Fate::Running, Fate::Dead, Fate::Dead,
-            Fate::Restarted, Fate::Emptied, Fate::Leaving, Fate::DiskFailed,
+            Fate::Restarted, Fate::Emptied, Fate::Leaving, Fate::DiskFailed, Fate::Demoted,
         ])),
         logs in prop::array::uniform5(prop::option::of((0..2, 0..3_i64))),
         unclean in select(&[Unclean::Allow, Unclean::HoldBack, Unclean::Forbid]),
@@ -63,6 +64,7 @@ prop_compose! {
                 Fate::Restarted => _ = world.restart(id),
                 Fate::Emptied => world.restart_empty(id),
                 Fate::Leaving => world.broker(id).leaving = true,
+                Fate::Demoted => world.broker(id).demoted = true,
                 Fate::DiskFailed => world.failed.push(BrokerId(id)),
             }
             if let Some((last_epoch, offset)) = log {
@@ -194,6 +196,20 @@ proptest! {
             prop_assert_eq!(matches!(verdict, Verdict::Leads | Verdict::NotChosen), can_win);
             prop_assert_eq!(verdict == Verdict::Gone, !world.brokers.contains_key(&id));
         }
+    }
+
+    #[test]
+    fn a_demotion_never_costs_the_leader_or_the_minimum_isr((mut world, stored) in any_case()) {
+        // There a handover has no leader for a moment.
+        world.policy.exclusive = false;
+        let can_commit = |world: &World| {
+            let state = world.decide(&stored).change.map_or(stored.clone(), |change| change.state);
+            (state.leader.is_some(), state.isr.len() >= state.min_isr.into())
+        };
+        let (is_led, has_minimum) = can_commit(&world);
+        world.brokers.values_mut().for_each(|broker| broker.demoted = false);
+        let without = can_commit(&world);
+        prop_assert!(is_led >= without.0 && has_minimum >= without.1);
     }
 
     #[test]

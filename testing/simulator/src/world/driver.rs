@@ -27,7 +27,8 @@ impl World {
             Some(tape) => tape.step(&mut process.controller, clock, input),
             None => process.controller.step(clock, input),
         };
-        let was_standby = process.has_stood_by;
+        let (was_standby, demoted) =
+            (process.has_stood_by, process.controller.stats().demoted_brokers);
         for output in &outputs {
             if let Output::Event(event) = output
                 && (is_read || !matches!(event, Event::Decided(_) | Event::Summary(_)))
@@ -42,6 +43,9 @@ impl World {
         }
         // A write that goes out as a term ends is still that term's.
         let term = process.controller.epoch().or(before);
+        if demoted > 1 && self.hosts.values().all(|host| host.profile.rack.is_none()) {
+            self.violated(format!("c{id} has demoted {demoted} brokers at once"));
+        }
         for output in outputs {
             let caller = |ticket| {
                 session.map(|it| Caller { address, session: it.id, core: Core::Controller, ticket })

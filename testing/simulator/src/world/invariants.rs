@@ -16,6 +16,7 @@ use znodes::{Folder, Key, SessionZnode, StateZnode};
 use super::World;
 use super::host::{Address, Process};
 use super::records::Records;
+use super::service::Lead;
 use super::store::Caller;
 use crate::coverage::Path;
 
@@ -426,8 +427,11 @@ impl World {
                 session.lease > process.clock(self.now)
                     && !self.history.cut_short.contains(&session.id)
             });
-            let leads = process.service.leads_of(replica);
-            leads.filter(|lead| session.is_some_and(|it| lead.worked_in == Some(it.id))).count()
+            let works = |lead: &&Lead| match process.session {
+                Some(_) => session.is_some_and(|it| lead.worked_in == Some(it.id)),
+                None => lead.status.is_some(),
+            };
+            process.service.leads_of(replica).filter(works).count()
         };
         let topic = &replica.partition.topic;
         let is_promised = self.history.exclusive.contains(topic.as_str()) && self.setup.drift <= 50;

@@ -7,6 +7,7 @@
 
 use node_core::{Cut, ReplicaId};
 use replica_fsm::{BrokerId, LeaderAndIsr, LeaderEpoch};
+use znodes::Key;
 
 use super::World;
 use super::host::Host;
@@ -143,6 +144,44 @@ impl World {
             self.violated(format!(
                 "node {id} leads {} in {epoch:?} without {lost:?}",
                 replica.partition
+            ));
+        }
+    }
+
+    /// A leader without a session acknowledges nothing that a successor lacks, not even an unclean one.
+    /// Only an operator can overrule that, by asking for an election or changing a setting behind its back.
+    pub(super) fn check_acknowledged_in_outage(
+        &mut self,
+        id: BrokerId,
+        replica: &ReplicaId,
+        position: usize,
+        record: Record,
+    ) {
+        self.coverage.reach(Path::AcknowledgedInOutage);
+        let stored = self.stored_partition(&replica.partition).filter(|it| it.replica == *replica);
+        let Some((LeaderAndIsr { leader: Some(leader), leader_epoch, .. }, _)) =
+            stored.and_then(|it| it.state)
+        else {
+            return;
+        };
+        let config = Key::TopicConfig(replica.partition.topic.clone());
+        let history = &self.history;
+        let is_excused = history.unclean_was_asked_for
+            || history.tampered.contains(&config)
+            || history.records_were_lost
+            || self.restores.has_begun
+            || history.partitions.get(replica).is_none_or(|it| {
+                // The second of two unclean elections may cost what the first winner had.
+                it.records.is_damaged || it.unclean.range(record.epoch..).count() > 1
+            });
+        let log = self.hosts.get(&leader).and_then(|host| host.disk.logs.get(replica));
+        if leader_epoch > record.epoch
+            && log.and_then(|log| log.get(position)) != Some(&record)
+            && !is_excused
+        {
+            self.violated(format!(
+                "node {id} acknowledged {record:?} of {replica} without a session, and its \
+                 successor {leader} lacks it"
             ));
         }
     }

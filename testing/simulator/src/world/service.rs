@@ -406,7 +406,7 @@ impl World {
         }
         let (begins, epoch) = (std::mem::replace(&mut lead.status, status).is_none(), lead.epoch);
         let (Some(status), Some(log)) = (status, disk.logs.get(replica)) else { return };
-        let mut follows_damage = false;
+        let (mut follows_damage, mut in_outage) = (false, None);
         for position in
             lead.waiting.extract_if(.., |position| offset(*position) < status.high_watermark)
         {
@@ -414,14 +414,15 @@ impl World {
             history.records.acknowledge(position, log[position]);
             follows_damage = history.records.is_damaged;
             self.coverage.reach(Path::Acknowledged);
-            if process.session.is_none() {
-                self.coverage.reach(Path::AcknowledgedInOutage);
-            }
+            in_outage = process.session.is_none().then_some((position, log[position]));
         }
         disk.note_committed(replica, status.high_watermark);
         if begins {
             lead.worked_in = process.session.map(|session| session.id);
             self.check_new_leader(id, replica, epoch);
+        }
+        if let Some((position, record)) = in_outage {
+            self.check_acknowledged_in_outage(id, replica, position, record);
         }
         // A deposed leader may commit on a follower's word from before that follower's damage.
         if follows_damage {
