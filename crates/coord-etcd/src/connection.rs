@@ -3,14 +3,13 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::StoreError;
 use http::uri::PathAndQuery;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
-use tonic::{Request, Status, Streaming};
+use tonic::{Code, Request, Status, Streaming};
 use tonic_prost::ProstCodec;
 
 use crate::failure::{AuthError, CallError, unavailable};
@@ -86,8 +85,8 @@ impl Connection {
             };
             match AuthError::of(&status) {
                 Some(AuthError::StaleToken) if logins < LOGINS_PER_CALL => {}
-                // Some versions say this of a watch whose token is merely stale.
-                Some(AuthError::Anonymous | AuthError::Forbidden) if logins == 0 => {}
+                Some(AuthError::Anonymous) if logins == 0 => {}
+                Some(AuthError::Forbidden) if logins == 0 && may_need_login(&status, &token) => {}
                 _ => return Err(status),
             }
             self.log_in(&token).await?;
@@ -156,13 +155,18 @@ impl Connection {
 
     fn judge(&self, status: &Status) -> CallError {
         let failure = CallError::from_status(&self.address, status);
-        // After a denial, the next dial finds out whether this client is still let in at all.
-        let is_useless = failure.is_transient() || matches!(failure.cause, StoreError::Denied(_));
-        if is_useless && !self.given_up.send_replace(true) {
+        if failure.is_transient() && !self.given_up.send_replace(true) {
             tracing::debug!(cause = %failure.cause, "giving up a connection");
         }
         failure
     }
+}
+
+/// Whether a denial may be of the token, and not of the user. Without a token, etcd has judged the
+/// certificate's name. And some versions cancel a watch, which shows as an invalid argument, in
+/// these words if its token is merely stale.
+fn may_need_login(denial: &Status, token: &Token) -> bool {
+    token.text.is_none() || denial.code() == Code::InvalidArgument
 }
 
 /// Asks a member that has lost its leader to fail the call, and to end its streams, rather than

@@ -95,7 +95,7 @@ impl Lease {
                 Ok((sent, renewal, session_key)) if confirms(&session_key, &renewal) => {
                     return Ok(sent + self.timeout);
                 }
-                // An operator may be halfway through changing a role. Each try costs etcd a login.
+                // An operator may be halfway through changing a role.
                 Err(denial @ StoreError::Denied(_)) => {
                     tracing::warn!("cannot renew the session, and keep trying: {denial}");
                     sleep(call_timeout.min(DENIAL_PAUSE)).await;

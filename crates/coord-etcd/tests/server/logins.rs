@@ -10,7 +10,7 @@ use coord_api::{
 use coord_etcd::EtcdStore;
 use test_servers::{Etcd, Proxy, Scratch};
 
-use crate::{LONG, assert_denied, changed, create, ended, get, path, soon, store};
+use crate::{LONG, assert_denied, changed, create, ended, get, path, soon, started, store};
 
 const PASSWORD: &str = "hunter2";
 const SHORT: Duration = Duration::from_secs(4);
@@ -32,8 +32,7 @@ async fn log_in(address: &str, timeout: Duration) -> Arc<dyn Session> {
 }
 
 fn logins(etcd: &Etcd) -> u64 {
-    let labels = r#"grpc_method="Authenticate",grpc_service="etcdserverpb.Auth",grpc_type="unary""#;
-    etcd.metric(&format!("grpc_server_started_total{{{labels}}}")).unwrap()
+    started(etcd, "Auth", "Authenticate")
 }
 
 /// Each kind of call is in turn the first to meet a token that `spoil` has made useless.
@@ -183,14 +182,31 @@ async fn a_session_outlives_a_denial_that_is_lifted_before_its_lease_runs_out() 
     etcd.grant("regent", "write", "/p").unwrap();
     assert_denied(session.read(&[Select::Node(path("/a"))]).await, "readwrite");
 
-    // Only the renewal logs in from here on. Its second login shows that the first was no use.
-    let before = logins(&etcd);
-    while logins(&etcd) < before + 2 {
+    // Only the renewal reads a single key. Its second try shows that the first was no use.
+    let before = started(&etcd, "KV", "Range");
+    while started(&etcd, "KV", "Range") < before + 2 {
         assert_ne!(*session.state().borrow(), SessionState::Ended);
     }
     etcd.grant("regent", "readwrite", "/p").unwrap();
     renewal(session).await;
     session.commit(&[create("/a")]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_denied_write_costs_neither_the_connection_nor_a_login() {
+    let etcd = guarded_etcd(&[]);
+    let session = &*log_in(etcd.address(), LONG).await;
+    let mut watch = session.watch(Select::Node(path("/a"))).await.unwrap();
+    etcd.grant("regent", "read", "/p").unwrap();
+    let before = logins(&etcd);
+    let outcome = session.commit(&[create("/a")]).await;
+    assert!(matches!(outcome, Err(CommitError::NotApplied(StoreError::Denied(_)))), "{outcome:?}");
+    let after = logins(&etcd);
+
+    etcd.grant("regent", "readwrite", "/p").unwrap();
+    session.commit(&[create("/a")]).await.unwrap();
+    assert_eq!(soon(watch.next()).await, Some(changed("/a")));
+    assert_eq!(after, before);
 }
 
 #[test]

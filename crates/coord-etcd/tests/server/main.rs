@@ -74,3 +74,11 @@ fn all_keys(etcd: &Etcd) -> Vec<String> {
     let listing = etcd.etcdctl(&["get", "", "--from-key", "--keys-only"]).unwrap();
     listing.split_whitespace().map(str::to_owned).collect()
 }
+
+/// How many calls of a unary `method` have reached this server.
+fn started(etcd: &Etcd, service: &str, method: &str) -> u64 {
+    let labels = format!(
+        r#"grpc_method="{method}",grpc_service="etcdserverpb.{service}",grpc_type="unary""#
+    );
+    etcd.metric(&format!("grpc_server_started_total{{{labels}}}")).unwrap()
+}
