@@ -9,11 +9,12 @@ use tokio::time::timeout;
 use tonic::client::Grpc;
 use tonic::metadata::MetadataValue;
 use tonic::transport::Channel;
-use tonic::{Code, Request, Status, Streaming};
+use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
 use crate::failure::{AuthError, CallError, unavailable};
-use crate::proto::{Call, Watch, WatchReply};
+use crate::proto::{Call, KeepAlive, LeaseReply, Watch, WatchReply};
+use crate::stream::Replies;
 use crate::token::{Token, Tokens};
 
 /// Outlasts the 7 s after which a default etcd gives up on a request and says why.
@@ -55,15 +56,31 @@ impl Connection {
         self.within(call_timeout, Box::pin(self.logged_in(exchange))).await
     }
 
+    /// Renews a lease once. A proxy would go on renewing it for as long as the stream stayed open.
+    pub(crate) async fn keep_alive(
+        &self,
+        lease: i64,
+        call_timeout: Duration,
+    ) -> Result<LeaseReply, CallError> {
+        let exchange = |token| async move {
+            let request = request(KeepAlive { lease }, token);
+            Replies::open(self.ready().await?, request).await?.next().await
+        };
+        self.within(call_timeout, Box::pin(self.logged_in(exchange))).await
+    }
+
     /// Returns once etcd has confirmed the watch, leaving its events to [`next`](Self::next).
-    pub(crate) async fn watch(&self, message: &Watch) -> Result<Streaming<WatchReply>, CallError> {
+    pub(crate) async fn watch(&self, message: &Watch) -> Result<Replies<WatchReply>, CallError> {
         let exchange = |token| self.subscribe(request(message.clone(), token));
         self.within(CALL_TIMEOUT, Box::pin(self.logged_in(exchange))).await
     }
 
-    /// Waits for a stream's next reply, for as long as the connection is trusted.
-    pub(crate) async fn next<T>(&self, replies: &mut Streaming<T>) -> Result<T, CallError> {
-        self.unless_given_up(receive(replies)).await
+    /// Waits for a watch's next reply, for as long as the connection is trusted.
+    pub(crate) async fn next(
+        &self,
+        replies: &mut Replies<WatchReply>,
+    ) -> Result<WatchReply, CallError> {
+        self.unless_given_up(replies.next()).await
     }
 
     /// Repeats `exchange` with a new token if etcd objects to the old one, which it does before it
@@ -111,11 +128,9 @@ impl Connection {
         Ok(self.ready().await?.unary(request, method, ProstCodec::default()).await?.into_inner())
     }
 
-    async fn subscribe(&self, request: Request<Watch>) -> Result<Streaming<WatchReply>, Status> {
-        let (method, mut grpc) = (PathAndQuery::from_static(Watch::METHOD), self.ready().await?);
-        let reply = grpc.server_streaming(request, method, ProstCodec::default());
-        let mut replies: Streaming<WatchReply> = reply.await?.into_inner();
-        let first = receive(&mut replies).await?;
+    async fn subscribe(&self, request: Request<Watch>) -> Result<Replies<WatchReply>, Status> {
+        let mut replies = Replies::open(self.ready().await?, request).await?;
+        let first = replies.next().await?;
         if first.canceled {
             Err(Status::invalid_argument(first.cancel_reason))
         } else {
@@ -178,8 +193,4 @@ fn request<T>(message: T, token: Token) -> Request<T> {
         request.metadata_mut().insert("token", text);
     }
     request
-}
-
-async fn receive<T>(replies: &mut Streaming<T>) -> Result<T, Status> {
-    replies.message().await?.ok_or_else(|| Status::unavailable("the stream has ended"))
 }

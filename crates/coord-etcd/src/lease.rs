@@ -8,7 +8,7 @@ use tokio::time::{sleep, timeout};
 use crate::connection::CALL_TIMEOUT;
 use crate::keys::Keys;
 use crate::link::{Link, RETRY_PAUSE};
-use crate::proto::{Grant, KeepAlive, LeaseReply, Put, Range, RangeReply, Revoke, Span};
+use crate::proto::{Grant, LeaseReply, Put, Range, RangeReply, Revoke, Span};
 use crate::watch::Feed;
 
 const MAX_SECONDS: u64 = 24 * 60 * 60;
@@ -86,7 +86,7 @@ impl Lease {
         let attempt = async || {
             let connection = link.connection().await?;
             let sent = BootInstant::now();
-            let renewal = connection.call(&KeepAlive { lease: self.id.0 }, call_timeout).await?;
+            let renewal = connection.keep_alive(self.id.0, call_timeout).await?;
             Ok((sent, renewal, connection.call(&self.read_session_key(), call_timeout).await?))
         };
         loop {

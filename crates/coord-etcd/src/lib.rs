@@ -36,6 +36,7 @@ mod plan;
 mod proto;
 mod read;
 mod store;
+mod stream;
 mod token;
 mod watch;
 

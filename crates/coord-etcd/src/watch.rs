@@ -8,13 +8,13 @@ use std::sync::Arc;
 
 use coord_api::{Notifier, Select, StoreError, Watch};
 use tokio::time::sleep;
-use tonic::Streaming;
 
 use crate::client::Client;
 use crate::connection::Connection;
 use crate::failure::CallError;
 use crate::link::{Link, RETRY_PAUSE};
 use crate::proto::{self, Event, Span, WatchReply};
+use crate::stream::Replies;
 
 struct Relay {
     client: Arc<Client>,
@@ -26,7 +26,7 @@ struct Relay {
 
 pub(crate) struct Feed {
     connection: Connection,
-    replies: Streaming<WatchReply>,
+    replies: Replies<WatchReply>,
 }
 
 impl Client {

@@ -125,6 +125,21 @@ impl Etcd {
         Ok(Self { server, asks_for_login: false })
     }
 
+    /// Starts etcd's `grpc-proxy` before this server, and returns it with its address once it serves.
+    pub fn start_grpc_proxy(&self) -> Result<(Process, String)> {
+        let address = format!("127.0.0.1:{}", free_port()?);
+        let mut command = without_inherited_settings(tools::etcd("etcd")?);
+        command.args(["grpc-proxy", "start", "--endpoints", self.address()]).args([
+            "--listen-addr",
+            &address,
+            "--advertise-client-url",
+            &address,
+        ]);
+        let mut proxy = Server::spawn(command, address, HEALTH, Scratch::new()?)?;
+        proxy.wait_until_ready()?;
+        Ok((proxy.process, proxy.address))
+    }
+
     /// Where clients connect: `127.0.0.1:PORT`.
     pub fn address(&self) -> &str {
         &self.server.address

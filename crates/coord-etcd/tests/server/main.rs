@@ -3,6 +3,7 @@
 #![allow(clippy::unwrap_used, reason = "a test fails by panicking")]
 
 mod faults;
+mod grpc_proxy;
 mod keys;
 mod logins;
 mod quorum;
