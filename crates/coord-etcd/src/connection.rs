@@ -24,11 +24,12 @@ const MAX_REPLY_BYTES: usize = i32::MAX as usize;
 /// Each change to any user or role makes tokens stale, and an operator makes several in a row.
 const LOGINS_PER_CALL: usize = 3;
 
-/// Its clones share one socket and one fate: if any call finds it useless, it is given up for all.
+/// Its clones share two sockets and one fate: if any call finds it useless, it is given up for all.
 #[derive(Clone, Debug)]
 pub(crate) struct Connection {
     address: Arc<str>,
     grpc: Grpc<Channel>,
+    express: Grpc<Channel>,
     tokens: Arc<Tokens>,
     /// Held while logging in, so that all who wait share the one new token.
     logging_in: Arc<Mutex<()>>,
@@ -36,10 +37,17 @@ pub(crate) struct Connection {
 }
 
 impl Connection {
-    pub(crate) fn new(address: Arc<str>, channel: Channel, tokens: Arc<Tokens>) -> Self {
-        let grpc = Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES);
+    pub(crate) fn new(address: Arc<str>, channels: [Channel; 2], tokens: Arc<Tokens>) -> Self {
+        let [grpc, express] =
+            channels.map(|channel| Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES));
         let (logging_in, given_up) = (Arc::default(), watch::Sender::new(false));
-        Self { address, grpc, tokens, logging_in, given_up }
+        Self { address, grpc, express, tokens, logging_in, given_up }
+    }
+
+    /// A clone that calls over the second socket. That is kept for small calls that must be on time,
+    /// as on the first a reply waits behind all that a read or a watch has in flight.
+    pub(crate) fn express(&self) -> Self {
+        Self { grpc: self.express.clone(), ..self.clone() }
     }
 
     pub(crate) fn is_given_up(&self) -> bool {

@@ -84,7 +84,7 @@ impl Lease {
         // Short enough to leave time for another member.
         let call_timeout = (self.timeout / 4).min(CALL_TIMEOUT);
         let attempt = async || {
-            let connection = link.connection().await?;
+            let connection = link.connection().await?.express();
             let sent = BootInstant::now();
             let renewal = connection.keep_alive(self.id.0, call_timeout).await?;
             Ok((sent, renewal, connection.call(&self.read_session_key(), call_timeout).await?))

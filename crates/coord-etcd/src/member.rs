@@ -17,6 +17,8 @@ use crate::token::Tokens;
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
 /// etcd hangs up on a client that pings more often than every 5 s.
 const PING_INTERVAL: Duration = Duration::from_secs(10);
+/// The most that etcd may have in flight on a socket, and so the most that a reply waits behind.
+const WINDOW_BYTES: u32 = 1 << 20;
 
 #[derive(Clone, Debug)]
 pub(crate) struct Member {
@@ -69,7 +71,9 @@ impl Member {
             Err(_) => Err(format!("no connection within {DIAL_TIMEOUT:?}")),
         };
         let channel = channel.map_err(|cause| unavailable(&self.address, &cause))?;
-        let connection = Connection::new(Arc::clone(&self.address), channel, tokens);
+        // A session that ends before its first renewal never opens the second.
+        let channels = [channel, self.endpoint.connect_lazy()];
+        let connection = Connection::new(Arc::clone(&self.address), channels, tokens);
         connection.call(&probe, DIAL_TIMEOUT).await?;
         Ok(connection)
     }
@@ -79,6 +83,7 @@ fn endpoint(scheme: &str, address: &str) -> Result<Endpoint, http::Error> {
     let uri = Uri::builder().scheme(scheme).authority(address).path_and_query("/").build()?;
     Ok(Endpoint::from(uri)
         .tcp_nodelay(true)
+        .initial_connection_window_size(WINDOW_BYTES)
         .connect_timeout(DIAL_TIMEOUT)
         .http2_keep_alive_interval(PING_INTERVAL)
         .keep_alive_timeout(CALL_TIMEOUT))

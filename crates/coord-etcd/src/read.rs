@@ -15,8 +15,8 @@ const RANGES_PER_TXN: usize = 128;
 const TXNS_IN_FLIGHT: usize = 8;
 /// Large, because each page costs etcd a walk over all the keys that remain in the range.
 const KEYS_PER_PAGE: i64 = 200_000;
-/// Generous, because a member that has gone silent fails a renewal long before this.
-const READ_TIMEOUT: Duration = Duration::from_mins(1);
+/// A full page takes minutes over a slow link. A member that has gone silent is left long before.
+const READ_TIMEOUT: Duration = Duration::from_mins(10);
 
 impl Client {
     pub(crate) async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {

@@ -20,7 +20,7 @@ use crate::plan::LIMITS;
 /// Keeps a transaction within etcd's request size, though the prefix is on each of its keys.
 const MAX_PREFIX_BYTES: usize = 1024;
 
-/// An etcd cluster, seen as a tree of znodes below a prefix. Each session has its own connection.
+/// An etcd cluster, seen as a tree of znodes below a prefix. Each session has its own connections.
 #[derive(Clone, Debug)]
 pub struct EtcdStore {
     members: Arc<[Member]>,

@@ -5,8 +5,12 @@ use std::io::{self, Read, Write};
 use std::net::{Shutdown, SocketAddr, TcpListener, TcpStream};
 use std::sync::{Arc, Condvar, Mutex, MutexGuard, PoisonError};
 use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+
+/// What one connection may send over a slow link before the next has its turn.
+const PACKET_BYTES: usize = 4096;
 
 /// Forwards a loopback port to a server, with the faults of a network in between.
 #[derive(Debug)]
@@ -27,6 +31,13 @@ struct State {
     links: HashMap<usize, Arc<Link>>,
     recording: Option<Vec<u8>>,
     black_hole_at: Option<String>,
+    throttle: Option<Throttle>,
+}
+
+#[derive(Debug)]
+struct Throttle {
+    time_per_byte: Duration,
+    busy_until: Instant,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -98,6 +109,12 @@ impl Proxy {
         self.network.enter(Mode::Healthy);
     }
 
+    /// From now on, the replies of all connections share a link of this speed.
+    pub fn throttle_replies(&self, bytes_per_second: u32) {
+        let time_per_byte = Duration::from_secs(1) / bytes_per_second;
+        self.network.lock().throttle = Some(Throttle { time_per_byte, busy_until: Instant::now() });
+    }
+
     /// Starts a new recording of what either side sends.
     pub fn record(&self) {
         self.network.lock().recording = Some(Vec::new());
@@ -156,7 +173,7 @@ impl Network {
     }
 
     fn carry(&self, link: &Link, direction: Direction) {
-        let (mut from, mut to) = match direction {
+        let (mut from, to) = match direction {
             Direction::Requests => (&link.client, &link.server),
             Direction::Replies => (&link.server, &link.client),
         };
@@ -165,12 +182,23 @@ impl Network {
             let length = from.read(&mut buffer).unwrap_or(0);
             self.lock().record(&buffer[..length]);
             self.wait_while_held(link, direction);
-            if length == 0 || to.write_all(&buffer[..length]).is_err() {
+            if length == 0 || self.deliver(&buffer[..length], to, direction).is_err() {
                 break;
             }
         }
         link.close();
         self.lock().links.remove(&link.id);
+    }
+
+    fn deliver(&self, bytes: &[u8], mut to: &TcpStream, direction: Direction) -> io::Result<()> {
+        if direction == Direction::Requests || self.lock().throttle.is_none() {
+            return to.write_all(bytes);
+        }
+        bytes.chunks(PACKET_BYTES).try_for_each(|packet| {
+            let wait = self.lock().throttle.as_mut().map(|throttle| throttle.enqueue(packet));
+            thread::sleep(wait.unwrap_or_default());
+            to.write_all(packet)
+        })
     }
 
     fn wait_while_held(&self, link: &Link, direction: Direction) {
@@ -193,6 +221,15 @@ impl State {
 
     fn has_recorded(&self, text: &str) -> bool {
         self.recording.as_ref().is_some_and(|bytes| String::from_utf8_lossy(bytes).contains(text))
+    }
+}
+
+impl Throttle {
+    /// Says how long it is until `packet` has passed.
+    fn enqueue(&mut self, packet: &[u8]) -> Duration {
+        let (now, bytes) = (Instant::now(), packet.len().try_into().unwrap_or(u32::MAX));
+        self.busy_until = self.busy_until.max(now) + self.time_per_byte * bytes;
+        self.busy_until - now
     }
 }
 

@@ -8,6 +8,7 @@ mod keys;
 mod logins;
 mod quorum;
 mod scale;
+mod slow_link;
 mod tls;
 
 use std::fmt::Debug;
