@@ -3,6 +3,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
+use coord_api::StoreError;
 use http::uri::PathAndQuery;
 use tokio::sync::{Mutex, watch};
 use tokio::time::timeout;
@@ -13,7 +14,7 @@ use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
 use crate::failure::{AuthError, CallError, unavailable};
-use crate::proto::{Call, KeepAlive, LeaseReply, Watch, WatchReply};
+use crate::proto::{Call, KeepAlive, LeaseReply, Txn, Watch, WatchReply};
 use crate::stream::Replies;
 use crate::token::{Token, Tokens};
 
@@ -27,20 +28,21 @@ const LOGINS_PER_CALL: usize = 3;
 /// Its clones share two sockets and one fate: if any call finds it useless, it is given up for all.
 #[derive(Clone, Debug)]
 pub(crate) struct Connection {
-    address: Arc<str>,
+    pub(crate) address: Arc<str>,
     grpc: Grpc<Channel>,
     express: Grpc<Channel>,
     tokens: Arc<Tokens>,
     /// Held while logging in, so that all who wait share the one new token.
     logging_in: Arc<Mutex<()>>,
-    given_up: watch::Sender<bool>,
+    /// Why, once it is.
+    given_up: watch::Sender<Option<StoreError>>,
 }
 
 impl Connection {
     pub(crate) fn new(address: Arc<str>, channels: [Channel; 2], tokens: Arc<Tokens>) -> Self {
         let [grpc, express] =
             channels.map(|channel| Grpc::new(channel).max_decoding_message_size(MAX_REPLY_BYTES));
-        let (logging_in, given_up) = (Arc::default(), watch::Sender::new(false));
+        let (logging_in, given_up) = (Arc::default(), watch::Sender::new(None));
         Self { address, grpc, express, tokens, logging_in, given_up }
     }
 
@@ -50,8 +52,27 @@ impl Connection {
         Self { grpc: self.express.clone(), ..self.clone() }
     }
 
-    pub(crate) fn is_given_up(&self) -> bool {
-        *self.given_up.borrow()
+    pub(crate) fn why_given_up(&self) -> Option<StoreError> {
+        self.given_up.borrow().clone()
+    }
+
+    /// Fails every call under way, and ends every watch. The first cause is the one that is kept.
+    pub(crate) fn give_up(&self, cause: &StoreError) {
+        self.given_up.send_modify(|first| {
+            first.get_or_insert_with(|| cause.clone());
+        });
+    }
+
+    /// Waits until it is given up.
+    pub(crate) async fn given_up(&self) {
+        // It holds a sender itself, so the channel cannot close.
+        let _ = self.given_up.subscribe().wait_for(Option::is_some).await;
+    }
+
+    /// Whether the member serves `probe`, if only to deny it. A failure is not held against it.
+    pub(crate) async fn serves(&self, probe: &Txn) -> bool {
+        let outcome = self.unary(request(probe.clone(), self.tokens.latest())).await;
+        outcome.err().is_none_or(|status| AuthError::of(&status).is_some())
     }
 
     /// Has etcd carry out one message, and takes its reply.
@@ -166,11 +187,10 @@ impl Connection {
         &self,
         exchange: impl Future<Output = Result<T, Status>>,
     ) -> Result<T, CallError> {
-        let mut given_up = self.given_up.subscribe();
         tokio::select! {
             biased;
             outcome = exchange => outcome.map_err(|status| self.judge(&status)),
-            _ = given_up.wait_for(|given_up| *given_up) => {
+            () = self.given_up() => {
                 Err(CallError::doubtful(unavailable(&self.address, "the connection has failed")))
             }
         }
@@ -178,8 +198,8 @@ impl Connection {
 
     fn judge(&self, status: &Status) -> CallError {
         let failure = CallError::from_status(&self.address, status);
-        if failure.is_transient() && !self.given_up.send_replace(true) {
-            tracing::debug!(cause = %failure.cause, "giving up a connection");
+        if failure.is_transient() {
+            self.give_up(&failure.cause);
         }
         failure
     }

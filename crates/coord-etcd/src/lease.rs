@@ -6,6 +6,7 @@ use coord_api::{BootInstant, SessionDeadline, SessionId, StoreError};
 use tokio::time::{sleep, timeout};
 
 use crate::connection::CALL_TIMEOUT;
+use crate::health;
 use crate::keys::Keys;
 use crate::link::{Link, RETRY_PAUSE};
 use crate::proto::{Grant, LeaseReply, Put, Range, RangeReply, Revoke, Span};
@@ -54,6 +55,7 @@ impl Lease {
             tokio::select! {
                 cause = self.renew_until_lost(link) => cause,
                 () = self.revoked(link, feed) => GONE,
+                never = Box::pin(health::keep_checking(link, self.timeout)) => match never {},
             }
         };
         if let Ok(cause) = self.life.during(lost).await {

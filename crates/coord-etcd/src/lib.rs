@@ -28,6 +28,7 @@ mod client;
 mod commit;
 mod connection;
 mod failure;
+mod health;
 mod keys;
 mod lease;
 mod link;

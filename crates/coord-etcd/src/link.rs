@@ -28,7 +28,7 @@ pub(crate) struct Link {
     /// All the keys that the session may come to use.
     scope: Span,
     /// Locked while dialling, so that all who wait share the one new connection.
-    current: Mutex<Option<(usize, Connection)>>,
+    current: Mutex<Option<Connection>>,
 }
 
 impl Link {
@@ -72,25 +72,57 @@ impl Link {
     pub(crate) async fn connection(&self) -> Result<Connection, StoreError> {
         let connect = async {
             let mut current = self.current.lock().await;
-            let first = match &*current {
-                Some((_, connection)) if !connection.is_given_up() => return Ok(connection.clone()),
-                Some((failed, _)) => failed + 1,
-                None => 0,
+            let failed = match &*current {
+                Some(connection) if connection.why_given_up().is_none() => {
+                    return Ok(connection.clone());
+                }
+                failed => failed.as_ref(),
             };
-            Ok(current.insert(self.dial(first).await?).1.clone())
+            let connection = self.dial(self.members_after(failed)).await?;
+            replace(&mut current, connection.clone());
+            Ok(connection)
         };
         let late = |_| Err(unreachable(&[format!("no etcd answered within {CALL_TIMEOUT:?}")]));
         timeout(CALL_TIMEOUT, connect).await.unwrap_or_else(late)
     }
 
+    /// Whether there is a member to move to.
+    pub(crate) fn has_choice(&self) -> bool {
+        self.members.len() > 1
+    }
+
+    /// A connection to another member than that of `connection`, which stays in use.
+    pub(crate) async fn dial_another(
+        &self,
+        connection: &Connection,
+    ) -> Result<Connection, StoreError> {
+        self.dial(self.members_after(Some(connection)).take(self.members.len() - 1)).await
+    }
+
+    /// Gives `old` up for `new`, unless it has been given up already.
+    pub(crate) async fn switch(&self, old: &Connection, new: Connection, cause: &StoreError) {
+        let mut current = self.current.lock().await;
+        if old.why_given_up().is_none() {
+            old.give_up(cause);
+            replace(&mut current, new);
+        }
+    }
+
+    /// Every member once, with that of `connection` last.
+    fn members_after(&self, connection: Option<&Connection>) -> impl Iterator<Item = &Member> {
+        let index = connection
+            .and_then(|it| self.members.iter().position(|member| member.address == it.address));
+        let (earlier, later) = self.members.split_at(index.map_or(0, |index| index + 1));
+        later.iter().chain(earlier)
+    }
+
     /// The dials overlap, so that a silent member delays the next by its head start only.
-    async fn dial(&self, first: usize) -> Result<(usize, Connection), StoreError> {
-        let in_turn = self.members.iter().enumerate().cycle().skip(first).take(self.members.len());
+    async fn dial(&self, in_turn: impl Iterator<Item = &Member>) -> Result<Connection, StoreError> {
         let mut dials = FuturesUnordered::new();
-        for (turn, (index, member)) in (0..).zip(in_turn) {
+        for (turn, member) in (0..).zip(in_turn) {
             dials.push(async move {
                 sleep(HEAD_START * turn).await;
-                Ok((index, member.dial(Arc::clone(&self.tokens), self.probe()).await?))
+                member.dial(Arc::clone(&self.tokens), self.probe()).await
             });
         }
         let (mut causes, mut rejection) = (Vec::new(), None);
@@ -104,13 +136,32 @@ impl Link {
         Err(rejection.unwrap_or_else(|| unreachable(&causes)))
     }
 
+    /// Only a member that has applied all that the quorum has committed answers this, since it is
+    /// linearizable.
+    ///
     /// etcd checks the right to read in both branches of a transaction, and runs only the empty
     /// one. A learner, which would serve a plain read and then no write, refuses it.
-    fn probe(&self) -> Txn {
+    pub(crate) fn probe(&self) -> Txn {
         let Span { key, end } = self.scope.clone();
-        let read = Range { key, end, serializable: true, ..Range::default() };
+        let read = Range { key, end, serializable: false, ..Range::default() };
         Txn { failure: vec![Action::Range(read).into()], ..Txn::default() }
     }
+}
+
+fn replace(current: &mut Option<Connection>, new: Connection) {
+    if let Some(old) = current
+        && let Some(cause) = old.why_given_up()
+    {
+        if old.address == new.address {
+            tracing::info!(
+                "connected to etcd at {} again, after this failure: {cause}",
+                new.address
+            );
+        } else {
+            tracing::warn!("moved to etcd at {}, after this failure: {cause}", new.address);
+        }
+    }
+    *current = Some(new);
 }
 
 fn unreachable(causes: &[String]) -> StoreError {

@@ -1,12 +1,12 @@
-//! What a session may promise while the leader of three members fails.
+//! What a session may promise while one of three members fails.
 
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use coord_api::{BootInstant, Op, Select, Session, SessionState};
-use test_servers::{Etcd, Member, PATIENCE, eventually};
+use coord_api::{BootInstant, Notice, Op, Select, Session, SessionState, Store};
+use test_servers::{Etcd, Member, PATIENCE, Proxy, eventually};
 
-use crate::{LONG, changed, connect, create, get, path, soon};
+use crate::{LONG, changed, connect, create, get, path, soon, started, store};
 
 /// Short enough to wait for, and long enough to survive a busy machine.
 const SHORT: Duration = Duration::from_secs(4);
@@ -55,5 +55,31 @@ async fn a_session_outlives_an_election() -> Result<()> {
     while deadline(&*session).context("the session has ended")? < goal {
         soon(state.changed()).await?;
     }
+    Ok(())
+}
+
+/// The sessions are so long that no renewal falls into the test.
+#[tokio::test]
+async fn sessions_leave_and_avoid_a_follower_that_applies_nothing() -> Result<()> {
+    let mut followers = Etcd::start_stallable_ensemble(2 * PATIENCE)?;
+    let leader = take_leader(&mut followers)?;
+    let (writer, healthy) =
+        (connect(leader.address(), LONG).await, Proxy::start(leader.address())?);
+    let store = store(&[followers[0].address(), healthy.address()], "/");
+    healthy.cut();
+    let session = store.connect(Duration::from_hours(1)).await?;
+    let mut watch = session.watch(Select::Node(path("/a"))).await?;
+
+    followers[0].stall_disk()?;
+    writer.commit(&[create("/stalls")]).await?;
+    healthy.heal();
+    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    writer.commit(&[create("/a")]).await?;
+    assert_eq!(soon(watch.next()).await, Some(changed("/a")));
+
+    let grants = || started(&followers[0], "Lease", "LeaseGrant");
+    let before = grants();
+    store.connect(LONG).await?;
+    assert_eq!(grants(), before, "a new session has tried the stalled member");
     Ok(())
 }
