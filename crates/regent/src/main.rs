@@ -38,7 +38,7 @@ use clap::Parser;
 
 use crate::commands::Command;
 use crate::exit::Exit;
-use crate::output::Format;
+use crate::output::{Format, Stderr};
 
 /// Kafka's controller: elects one among a cluster's nodes, which decides who leads each partition.
 #[derive(Debug, Parser)]
@@ -57,7 +57,11 @@ fn main() -> ExitCode {
         Ok(cli) => run(cli),
         Err(error) => usage::explain(&error),
     };
-    ExitCode::from(outcome.unwrap_or_else(|error| Exit::after(&error)) as u8)
+    // This makes room for the line that says why the program has failed.
+    Stderr::drain();
+    let exit = outcome.unwrap_or_else(|error| Exit::after(&error));
+    Stderr::drain();
+    ExitCode::from(exit as u8)
 }
 
 fn run(Cli { command, log_format }: Cli) -> Result<Exit> {

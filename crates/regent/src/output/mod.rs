@@ -2,6 +2,7 @@
 
 mod remarks;
 mod safe;
+mod stderr;
 mod text;
 
 use std::fmt::Display;
@@ -12,6 +13,7 @@ use serde::Serialize;
 
 pub(crate) use self::remarks::{fail, remark, remark_in, warn};
 pub(crate) use self::safe::Safe;
+pub(crate) use self::stderr::Stderr;
 pub(crate) use self::text::{Joined, Table, counted};
 
 /// How a command prints its result.
@@ -39,6 +41,8 @@ pub(crate) fn print_json(result: &impl Serialize) -> Result<()> {
 ///
 /// A reader that has gone, as `head` does, is no failure: the command still finishes its work.
 pub(crate) fn print(text: impl Display) -> Result<()> {
+    // On a terminal, what was said before must show before.
+    Stderr::drain();
     let mut stdout = BufWriter::new(io::stdout().lock());
     match write!(stdout, "{text}").and_then(|()| stdout.flush()) {
         Err(error) if error.kind() == ErrorKind::BrokenPipe => Ok(()),

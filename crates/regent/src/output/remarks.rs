@@ -2,13 +2,12 @@
 //! both, but not the log's filter.
 
 use std::fmt::Display;
-use std::io::{self, Write};
 use std::sync::OnceLock;
 use std::time::SystemTime;
 
 use serde_json::json;
 
-use super::{Format, Safe, safe};
+use super::{Format, Safe, Stderr, counted, safe};
 
 static FORMAT: OnceLock<Format> = OnceLock::new();
 
@@ -18,20 +17,29 @@ pub(crate) fn remark_in(format: Format) {
 }
 
 pub(crate) fn remark(text: impl Display) {
-    write("INFO", "", &text);
+    Stderr::write_line(line("INFO", "", &text).as_bytes());
 }
 
 pub(crate) fn warn(text: impl Display) {
-    write("WARN", "warning: ", &text);
+    Stderr::write_line(warning(&text).as_bytes());
 }
 
 pub(crate) fn fail(text: impl Display) {
-    write("ERROR", "error: ", &text);
+    Stderr::write_line(line("ERROR", "error: ", &text).as_bytes());
 }
 
-/// Writes one line, whatever characters `text` holds.
-fn write(level: &str, label: &str, text: &dyn Display) {
-    let line = if FORMAT.get() == Some(&Format::Json) {
+pub(super) fn dropped_lines(count: usize) -> String {
+    let lines = counted(count, "line");
+    warning(&format_args!("the log lacks {lines} here, as standard error was not read in time"))
+}
+
+fn warning(text: &dyn Display) -> String {
+    line("WARN", "warning: ", text)
+}
+
+/// One line, whatever characters `text` holds.
+fn line(level: &str, label: &str, text: &dyn Display) -> String {
+    if FORMAT.get() == Some(&Format::Json) {
         let timestamp = humantime::format_rfc3339_micros(SystemTime::now()).to_string();
         let message = text.to_string();
         let object =
@@ -39,7 +47,5 @@ fn write(level: &str, label: &str, text: &dyn Display) {
         safe::json_line(&object.to_string()).to_string()
     } else {
         format!("{label}{}\n", Safe(text))
-    };
-    // There is nowhere left to report a failure.
-    let _ = io::stderr().write_all(line.as_bytes());
+    }
 }

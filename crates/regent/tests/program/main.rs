@@ -9,6 +9,7 @@ mod dashboard;
 mod degraded;
 mod inspect;
 mod lifecycle;
+mod logs;
 mod monitoring;
 mod plan_files;
 mod records;
