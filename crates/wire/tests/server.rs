@@ -240,6 +240,41 @@ async fn at_the_limit_a_newcomer_takes_the_place_of_the_quietest() {
 }
 
 #[tokio::test]
+async fn at_the_limit_a_request_under_way_is_spared_while_another_connection_is_idle() {
+    let mut server = Running::start(limits(|it| it.max_connections = 2)).await;
+    let (mut waiting, mut idle) = (server.raw().await, server.raw().await);
+    waiting.produce(1).await;
+    let pending = server.next().await;
+    idle.ask_metadata(2).await;
+    assert_eq!(idle.answered().await, Some(2));
+
+    let mut newcomer = server.raw().await;
+    newcomer.ask_metadata(3).await;
+    assert_eq!(newcomer.answered().await, Some(3));
+    finish(pending);
+    assert_eq!([waiting.answered().await, idle.answered().await], [Some(1), None]);
+}
+
+#[tokio::test]
+async fn requests_under_way_on_every_connection_lock_no_newcomer_out() {
+    let mut server = Running::start(limits(|it| it.max_connections = 4)).await;
+    let mut waiting = Vec::new();
+    for id in 0..4 {
+        let mut peer = server.raw().await;
+        peer.produce(id).await;
+        waiting.push((peer, server.next().await));
+    }
+    let newcomers = [server.raw().await, server.raw().await];
+    for (peer, _) in &mut waiting[..2] {
+        assert_eq!(peer.answered().await, None);
+    }
+    for mut newcomer in newcomers {
+        newcomer.ask_metadata(9).await;
+        assert_eq!(newcomer.answered().await, Some(9));
+    }
+}
+
+#[tokio::test]
 async fn a_request_with_too_many_items_reaches_no_handler() {
     let server = Running::start(Limits::default()).await;
     for (count, answer) in [(MAX_REQUEST_ITEMS, Some(1)), (MAX_REQUEST_ITEMS + 1, None)] {

@@ -1,7 +1,7 @@
 //! A server's connections, the memory that each holds, and which to close when room runs out.
 //!
 //! Turning newcomers away would let idle clients lock the controller out, and making them wait for
-//! memory would let a slow one stall it. So the connection that has been quiet for longest goes.
+//! memory would let a slow one stall it. So a connection that has long been quiet goes.
 
 use std::collections::BTreeMap;
 use std::fmt;
@@ -35,6 +35,8 @@ pub(super) struct Account {
     table: Arc<Table>,
     last_active: AtomicU64,
     held: AtomicUsize,
+    /// The requests that have begun to arrive, and are not answered yet.
+    under_way: AtomicUsize,
     eviction: Notify,
 }
 
@@ -68,6 +70,7 @@ impl Table {
             table: Arc::clone(self),
             last_active: AtomicU64::new(id),
             held: AtomicUsize::new(0),
+            under_way: AtomicUsize::new(0),
             eviction: Notify::new(),
         });
         let limit = self.limits.max_connections;
@@ -83,10 +86,21 @@ impl Table {
     }
 
     /// Closes one connection, unless it is the only one.
+    ///
+    /// One with no request under way goes first, but only from the quieter half. Otherwise, on a port
+    /// full of long polls, each newcomer would close the one before it.
     pub(super) fn evict_quietest(&self) -> bool {
         let mut accounts = lock(&self.accounts);
-        let quietest = accounts.iter().min_by_key(|(_, it)| it.last_active.load(Relaxed));
-        let Some((&id, _)) = quietest.filter(|_| accounts.len() > 1) else { return false };
+        if accounts.len() < 2 {
+            return false;
+        }
+        let activity = |(&id, it): (&u64, &Arc<Account>)| {
+            (it.last_active.load(Relaxed), id, it.under_way.load(Relaxed) > 0)
+        };
+        let mut all: Vec<_> = accounts.iter().map(activity).collect();
+        let (quieter_half, ..) = all.select_nth_unstable(accounts.len().div_ceil(2));
+        let chosen = quieter_half.iter().min_by_key(|&&(at, _, is_busy)| (is_busy, at));
+        let Some(&(_, id, _)) = chosen else { return false };
         evict(&mut accounts, id);
         true
     }
@@ -142,6 +156,7 @@ impl Account {
     /// Notes that a request has begun to arrive.
     pub(super) fn open_charge(self: &Arc<Self>) -> Arc<Charge> {
         self.note_activity();
+        self.under_way.fetch_add(1, Relaxed);
         Arc::new(Charge { account: Arc::clone(self), bytes: AtomicUsize::new(0) })
     }
 
@@ -188,6 +203,7 @@ impl fmt::Debug for Charge {
 impl Drop for Charge {
     fn drop(&mut self) {
         self.release();
+        self.account.under_way.fetch_sub(1, Relaxed);
     }
 }
 
