@@ -1,5 +1,8 @@
 //! Packs writes into fenced transactions.
 
+use std::array;
+use std::ops::Range;
+
 use coord_api::{CreateMode, Limits, Op, Version, Znode};
 use znodes::Key;
 
@@ -15,9 +18,37 @@ pub(super) struct Transaction {
     pub(super) effects: Vec<Effect>,
     /// Whether its effects wait for the end of the round.
     pub(super) is_deferred: bool,
+    /// One for each effect.
+    spans: Vec<Span>,
+}
+
+/// Where one write stands among a transaction's operations.
+#[derive(Clone, Debug)]
+struct Span {
+    guard: Option<usize>,
+    ops: Range<usize>,
 }
 
 impl Transaction {
+    /// Whether it holds several writes, which need not land together.
+    pub(super) fn is_divisible(&self) -> bool {
+        self.spans.len() > 1
+    }
+
+    /// Two transactions with half of its writes each.
+    pub(super) fn into_halves(self) -> impl Iterator<Item = Self> {
+        let Self { ops, effects, is_deferred, spans } = self;
+        let fence = array::from_fn(|index| ops[index].clone());
+        let unlimited = Limits { ops: usize::MAX, bytes: usize::MAX };
+        let mut halves = [fence.clone(), fence].map(|it| Batch::new(it, unlimited, is_deferred));
+        let count = spans.len();
+        for (index, (span, effect)) in spans.into_iter().zip(effects).enumerate() {
+            let guard = span.guard.map(|at| ops[at].clone());
+            halves[2 * index / count].push(guard, ops[span.ops].to_vec(), effect);
+        }
+        halves.into_iter().flat_map(Batch::into_transactions)
+    }
+
     /// The znodes whose versions it relies on.
     pub(super) fn keys(&self) -> impl Iterator<Item = Key> + '_ {
         self.ops
@@ -57,7 +88,8 @@ pub(super) struct Batch {
     is_deferred: bool,
     /// What the last transaction still has room for.
     left: Limits,
-    last_guard: Option<Op>,
+    /// Where its latest guard stands.
+    last_guard: Option<usize>,
     transactions: Vec<Transaction>,
 }
 
@@ -83,28 +115,45 @@ impl Batch {
         let (slots, bytes) = (needed().map(Op::slots).sum(), needed().map(Op::size).sum());
         if self.left.ops < slots || self.left.bytes < bytes {
             // One that follows a full one is likely to fill up too.
-            let room = self.transactions.last().map_or(0, |last| last.ops.len());
-            let (ops, effects) = (Vec::with_capacity(room), Vec::with_capacity(room));
-            self.transactions.push(Transaction { ops, effects, is_deferred: self.is_deferred });
+            let room = self.last_ops().len();
+            self.transactions.push(Transaction {
+                ops: Vec::with_capacity(room),
+                effects: Vec::with_capacity(room),
+                is_deferred: self.is_deferred,
+                spans: Vec::with_capacity(room),
+            });
             (self.left, self.last_guard) = (self.limits, None);
             for check in self.fence.clone() {
                 self.append(check);
             }
         }
-        if let Some(guard) = guard.filter(|guard| self.last_guard.as_ref() != Some(guard)) {
-            self.last_guard = Some(guard.clone());
-            self.append(guard);
-        }
+        let guard = guard.map(|guard| self.share_guard(guard));
+        let start = self.last_ops().len();
         for op in ops {
             self.append(op);
         }
         if let Some(last) = self.transactions.last_mut() {
             last.effects.push(effect);
+            last.spans.push(Span { guard, ops: start..last.ops.len() });
         }
     }
 
     pub(super) fn into_transactions(self) -> Vec<Transaction> {
         self.transactions
+    }
+
+    /// Appends `guard` unless it is the latest already, and says where it stands.
+    fn share_guard(&mut self, guard: Op) -> usize {
+        if let Some(at) = self.last_guard.filter(|&at| self.last_ops()[at] == guard) {
+            return at;
+        }
+        let at = self.last_ops().len();
+        self.append(guard);
+        *self.last_guard.insert(at)
+    }
+
+    fn last_ops(&self) -> &[Op] {
+        self.transactions.last().map_or(&[], |last| &last.ops)
     }
 
     fn append(&mut self, op: Op) {

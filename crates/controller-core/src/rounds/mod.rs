@@ -7,6 +7,7 @@
 mod batch;
 pub(crate) mod effect;
 pub(crate) mod plan;
+mod splits;
 pub(crate) mod stale;
 pub(crate) mod watches;
 
@@ -20,6 +21,7 @@ use znodes::{Key, encode_controller_epoch, parse_controller_epoch};
 use self::batch::{FENCE_OPS, Transaction};
 use self::effect::Effect;
 use self::plan::RoundPlan;
+use self::splits::SplitBudget;
 use self::stale::StaleZnodes;
 use crate::election::fence::ControllerFence;
 use crate::env::Env;
@@ -38,6 +40,7 @@ pub(crate) struct Rounds {
     awaited: Option<Ticket>,
     not_before: Moment,
     backoff: Backoff,
+    splits: SplitBudget,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -215,6 +218,7 @@ impl Rounds {
         if first.is_empty() && last.is_empty() {
             return false;
         }
+        self.splits.begin_round();
         self.phase = Phase::Writing(Writes { queued: first.into(), last, ..Writes::default() });
         true
     }
@@ -262,10 +266,17 @@ impl Rounds {
         match &mut self.phase {
             Phase::Writing(writes) => {
                 let Some(transaction) = writes.in_flight.remove(&ticket) else { return Vec::new() };
-                if matches!(result, Err(CommitError::Refused { index: 0..FENCE_OPS, .. })) {
-                    self.is_fenced = true;
-                } else {
-                    return writes.handle_result(transaction, result);
+                match result {
+                    Err(CommitError::Refused { index: 0..FENCE_OPS, .. }) => self.is_fenced = true,
+                    // The store does not say which write it objects to, and the rest must not wait.
+                    Err(CommitError::NotApplied(error))
+                        if rejection(error).is_some()
+                            && transaction.is_divisible()
+                            && self.splits.take(now) =>
+                    {
+                        writes.queued.extend(transaction.into_halves());
+                    }
+                    _ => return writes.handle_result(transaction, result),
                 }
             }
             Phase::MovingFence(writes) if self.awaited == Some(ticket) => {
@@ -348,10 +359,6 @@ impl Writes {
         transaction: Transaction,
         result: &Result<Committed, CommitError>,
     ) -> Vec<Effect> {
-        let rejection = |error: &StoreError| match error {
-            StoreError::Rejected(why) | StoreError::Denied(why) => Some(why.clone()),
-            _ => None,
-        };
         match result {
             Ok(_) if transaction.is_deferred => self.deferred.extend(transaction.effects),
             Ok(_) => {
@@ -384,6 +391,14 @@ impl Writes {
             asked.add(key);
         }
         Phase::Reading(asked, Some(self))
+    }
+}
+
+/// The store's reason, if asking again is unlikely to help.
+fn rejection(error: &StoreError) -> Option<String> {
+    match error {
+        StoreError::Rejected(why) | StoreError::Denied(why) => Some(why.clone()),
+        _ => None,
     }
 }
 
