@@ -17,9 +17,10 @@ use crate::client::{Backoff, Peer, Question, View, deadline_after};
 use crate::convert::metadata;
 use crate::refusal::Refusal;
 
-const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
-/// How often the other nodes are asked whether a silent controller has been replaced.
-const WATCH_INTERVAL: Duration = Duration::from_secs(1);
+/// How often the other nodes are asked whether a silent controller has been replaced. The pause grows
+/// from the first to the second, as a call that has taken long is most likely a large one.
+const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(200);
+const LONGEST_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a new controller may take to show in its metadata what its predecessor stored.
 const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
@@ -72,7 +73,7 @@ impl<'a> AdminCall<'a> {
         loop {
             let mut controller = self.find_controller().await?;
             let connection = &mut controller.peer.connection;
-            connection.set_timeout(PROBE_TIMEOUT.min(self.time_left()));
+            connection.set_timeout(self.admin.patience.min(self.time_left()));
             match connection.best_version::<R>().await {
                 Err(error) if !matches!(error.failure, ConnectionError::NoCommonVersion(_)) => {
                     self.suspect = Some(controller.peer.address);
@@ -206,7 +207,7 @@ impl<'a> AdminCall<'a> {
             let share = self.time_left() / 4;
             let question = Question { topics: None, seen: None, wait: CATCH_UP_TIMEOUT.min(share) };
             let cause = match peer.view(question, share, &self.admin.directory).await {
-                Ok(View { mut metadata, is_controller }) => {
+                Ok(View { mut metadata, is_controller, .. }) => {
                     if is_claimant && is_controller && is_active_controller(&mut peer, share).await
                     {
                         return Ok(metadata);
@@ -263,8 +264,11 @@ impl<'a> AdminCall<'a> {
 
     async fn await_successor(&self, address: &Endpoint, epoch: ControllerEpoch) {
         let search = self.new_search(Some(address), ControllerEpoch(epoch.0.saturating_add(1)));
+        let began = Instant::now();
         loop {
-            time::sleep(WATCH_INTERVAL.min(search.timeout)).await;
+            let pause =
+                (began.elapsed() / 4).clamp(SHORTEST_WATCH_INTERVAL, LONGEST_WATCH_INTERVAL);
+            time::sleep(pause.min(search.timeout)).await;
             if matches!(search.run().await, SearchResult::Controller(_)) {
                 return;
             }
@@ -276,7 +280,7 @@ impl<'a> AdminCall<'a> {
         suspect: Option<&'s Endpoint>,
         since: ControllerEpoch,
     ) -> ControllerSearch<'s> {
-        let timeout = PROBE_TIMEOUT.min(self.admin.timeout / 4);
+        let timeout = self.admin.patience.min(self.admin.timeout / 4);
         ControllerSearch { directory: &self.admin.directory, timeout, suspect, since }
     }
 

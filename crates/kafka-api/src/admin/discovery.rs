@@ -10,7 +10,7 @@ use znodes::Endpoint;
 
 use crate::client::{Directory, Peer, PeerError, Question, View, controller_address};
 
-/// How long one node has to itself before the next is asked too.
+/// How long one node has to itself before the next is asked too, or one that has answered is again.
 const HEAD_START: Duration = Duration::from_millis(200);
 const MAX_PROBES: usize = 64;
 
@@ -47,18 +47,29 @@ impl ControllerSearch<'_> {
         let mut probes = FuturesUnordered::new();
         let mut result =
             SearchResult::Nobody("there is no address to try; give at least one".into());
-        let mut top_rank = None;
+        let mut top_rank: Option<(bool, ControllerEpoch)> = None;
+        let mut probes_left = MAX_PROBES;
         let mut newest = self.since;
         loop {
-            waiting.retain(|address| tried.len() < MAX_PROBES && !tried.contains(address));
+            waiting.retain(|address| probes_left > 0 && !tried.contains(address));
             if let Some(address) = waiting.pop_front() {
+                probes_left -= 1;
                 tried.insert(address.clone());
                 probes.push(self.probe(address));
             }
             let answer = tokio::select! {
                 biased;
                 answer = probes.next() => answer,
-                () = time::sleep(HEAD_START), if !waiting.is_empty() => continue,
+                () = time::sleep(HEAD_START) => {
+                    // The silent node may be a frozen controller, which is about to be replaced.
+                    if let SearchResult::OtherNode(peer) = &result
+                        && waiting.is_empty()
+                        && tried.remove(&peer.address)
+                    {
+                        waiting.push_back(peer.address.clone());
+                    }
+                    continue;
+                }
             };
             let (peer, view) = match answer {
                 Some(Ok(answer)) => answer,
@@ -74,10 +85,14 @@ impl ControllerSearch<'_> {
                 if view.is_controller {
                     return SearchResult::Controller(Controller { peer, epoch });
                 }
-                newest = epoch;
                 if let Some(address) = controller_address(&view.metadata) {
+                    // It may have answered before it was elected.
+                    if top_rank.is_some_and(|(_, known)| epoch > known) {
+                        tried.remove(address);
+                    }
                     waiting.push_front(address.clone());
                 }
+                newest = epoch;
             }
             waiting.extend(view.metadata.nodes.iter().map(|node| node.endpoint.clone()));
             let rank = Some((view.metadata.is_complete, epoch));

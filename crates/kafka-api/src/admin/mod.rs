@@ -21,7 +21,7 @@ use self::call::AdminCall;
 pub use self::error::AdminError;
 pub use self::new_topic::{CreatedTopic, NewTopic};
 pub use self::partitions::PartitionResults;
-use crate::client::{DEFAULT_TIMEOUT, Directory};
+use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory};
 
 /// Administers one cluster. Clones share what they learn of its nodes.
 ///
@@ -47,12 +47,14 @@ use crate::client::{DEFAULT_TIMEOUT, Directory};
 pub struct Admin {
     directory: Arc<Directory>,
     timeout: Duration,
+    patience: Duration,
 }
 
 impl Admin {
     /// A client that starts from these nodes, of which one must be alive. It connects on first use.
     pub fn new(bootstrap: impl IntoIterator<Item = Endpoint>) -> Self {
-        Self { directory: Arc::new(Directory::new(bootstrap)), timeout: DEFAULT_TIMEOUT }
+        let directory = Arc::new(Directory::new(bootstrap));
+        Self { directory, timeout: DEFAULT_TIMEOUT, patience: DEFAULT_PATIENCE }
     }
 
     /// Sets how it connects. The default is plaintext.
@@ -65,6 +67,13 @@ impl Admin {
     #[must_use]
     pub fn with_timeout(self, timeout: Duration) -> Self {
         Self { timeout, ..self }
+    }
+
+    /// Sets how long a node has to say who the controller is. The default is 2 seconds, and it is
+    /// never over a quarter of the timeout. Other nodes are asked meanwhile.
+    #[must_use]
+    pub fn with_patience(self, patience: Duration) -> Self {
+        Self { patience, ..self }
     }
 
     /// The cluster as the controller has it, or as another node does if no controller answers.

@@ -11,6 +11,7 @@ pub(crate) use self::directory::{Directory, controller_address};
 pub(crate) use self::peer::{Peer, PeerError, Question, View};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+pub(crate) const DEFAULT_PATIENCE: Duration = Duration::from_secs(2);
 /// Longer timeouts are cut to this, which every clock can add to the present.
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24 * 365);
 

@@ -61,6 +61,8 @@ pub(crate) struct View {
     pub(crate) metadata: Metadata,
     /// Whether the node takes itself for the controller.
     pub(crate) is_controller: bool,
+    /// The address that it advertises, if it says who it is.
+    pub(crate) advertised: Option<Endpoint>,
 }
 
 /// A connection to one node.
@@ -92,13 +94,15 @@ impl Peer {
         let garbled = |flaw| PeerError::Garbled(self.address.clone(), flaw);
         let metadata = metadata::read(&response).map_err(garbled)?;
         let speaker = tags::ANSWERED_BY.read_optional(&response.tags);
-        let is_controller = match speaker.map_err(|flaw| garbled(flaw.into()))? {
-            Some(id) => metadata.controller == Some(BrokerId(id)),
+        let speaker = speaker.map_err(|flaw| garbled(flaw.into()))?.map(BrokerId);
+        let advertised = speaker.and_then(|id| Some(metadata.node(id)?.endpoint.clone()));
+        let is_controller = match speaker {
+            Some(id) => metadata.controller == Some(id),
             // Kafka's brokers do not say who they are.
             None => controller_address(&metadata) == Some(&self.address),
         };
         let discovered = directory.learn(&metadata);
         discovered.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
-        Ok(View { metadata, is_controller })
+        Ok(View { metadata, is_controller, advertised })
     }
 }

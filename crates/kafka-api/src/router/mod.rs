@@ -1,6 +1,8 @@
 //! Finding a partition's leader, for clients of the embedding service.
 
+mod board;
 mod murmur2;
+mod poller;
 mod routes;
 mod table;
 mod tracker;
@@ -13,12 +15,11 @@ use tokio::time;
 use wire::Transport;
 use znodes::Endpoint;
 
+use self::board::PollError;
 pub use self::routes::Routes;
 pub use self::table::Route;
 use self::tracker::Tracker;
-use crate::client::{DEFAULT_TIMEOUT, Directory};
-
-const DEFAULT_PATIENCE: Duration = Duration::from_secs(2);
+use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory};
 
 /// Gives the [`Routes`] of one cluster's topics. Clones share what they learn of its nodes.
 ///
@@ -86,8 +87,8 @@ impl Router {
 
     /// Sets how long a node with no news is polled before the next is. The default is 2 seconds.
     ///
-    /// A healthy node passes on a change at once. One that is cut off from the controller delays it
-    /// by this long, and one that is frozen by twice as long.
+    /// Two nodes are polled at once, and a healthy one passes a change on at once. Only if both fail
+    /// is it delayed: by this long if they are cut off from the controller, or twice that if frozen.
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
@@ -100,7 +101,9 @@ impl Router {
         let mut cause = "no node answered; check the addresses, or allow longer".to_owned();
         let first_answer = async {
             while let Err(miss) = tracker.refresh().await {
-                cause = miss.to_string();
+                if !matches!(miss, PollError::AllTaken) {
+                    cause = miss.to_string();
+                }
             }
         };
         if time::timeout(self.timeout, first_answer).await.is_err() {

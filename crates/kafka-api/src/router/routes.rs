@@ -7,6 +7,7 @@ use tokio::task::JoinSet;
 use tracing::debug;
 use wire::Transport;
 
+use super::board::PollError;
 use super::murmur2;
 use super::table::{Route, Table};
 use super::tracker::Tracker;
@@ -29,16 +30,17 @@ pub struct Routes {
 
 impl Routes {
     pub(super) fn spawn(topic: TopicName, mut tracker: Tracker, transport: Transport) -> Self {
-        let table = Arc::new(ArcSwap::from_pointee(tracker.table().clone()));
+        let table = Arc::new(ArcSwap::from_pointee(tracker.table()));
         let (announce, changes) = watch::channel(());
         let (shared, mut task) = (Arc::clone(&table), JoinSet::new());
         task.spawn(async move {
             loop {
-                if let Err(cause) = tracker.refresh().await {
-                    debug!(%cause, "asking another node for routes");
+                match tracker.refresh().await {
+                    Ok(()) | Err(PollError::AllTaken) => {}
+                    Err(cause) => debug!(%cause, "asking another node for routes"),
                 }
-                if **shared.load() != *tracker.table() {
-                    shared.store(Arc::new(tracker.table().clone()));
+                if let Some(changed) = tracker.table_unless(&shared.load()) {
+                    shared.store(Arc::new(changed));
                     announce.send_replace(());
                 }
             }

@@ -5,7 +5,7 @@ use kafka_api::{Admin, AdminError, ErrorCode, NewTopic};
 use replica_fsm::ElectionType;
 
 use crate::support::{
-    Script, TOPIC_ID, announce, at, cluster, name, partition, replicas, success, tell,
+    Script, TOPIC_ID, announce, at, cluster, name, partition, replicas, soon, success, tell, until,
 };
 
 /// Node 1 stores `effect` and suffers `fault` before it can answer. Node 2 takes over.
@@ -147,6 +147,21 @@ async fn frozen_and_dead_bootstrap_nodes_are_passed_over() {
     nodes[2].decides(|request| Some(Ok(success(request))));
     announce(&nodes[2..], 3, 2);
     assert_eq!(Admin::new(nodes.iter().map(Script::endpoint)).delete_topic("t").await, Ok(()));
+}
+
+#[tokio::test]
+async fn a_search_that_waits_for_a_frozen_controller_finds_its_successor() {
+    let nodes = cluster::<3>().await;
+    nodes[0].freeze();
+    nodes[2].decides(|request| Some(Ok(success(request))));
+    let hour = Duration::from_hours(1);
+    let admin = Admin::new([nodes[1].endpoint()]).with_timeout(hour).with_patience(hour);
+    let fail_over = async {
+        until(|| nodes[2].answered() > 0).await;
+        announce(&nodes[1..], 3, 2);
+    };
+    let (deleted, ()) = soon(async { tokio::join!(admin.delete_topic("t"), fail_over) }).await;
+    assert_eq!(deleted, Ok(()));
 }
 
 #[tokio::test]

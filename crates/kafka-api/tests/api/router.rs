@@ -3,8 +3,9 @@ use std::time::Duration;
 
 use kafka_api::{Router, RouterError, Routes};
 use replica_fsm::{PartitionIndex, TopicId};
+use znodes::Endpoint;
 
-use crate::support::{Script, TOPIC_ID, cluster, name, partition, tell, until};
+use crate::support::{Script, TOPIC_ID, cluster, name, partition, soon, tell, until};
 
 /// Three nodes, and routes in which node 1 leads `t-0` in epoch 5.
 async fn follow(patience: Duration) -> ([Script; 3], Routes) {
@@ -72,6 +73,26 @@ async fn news_arrives_past_a_node_that_is_dead_frozen_or_cut_off() {
         routes.changed().await;
         assert_eq!(leader(&routes), Some((3, 6)));
     }
+}
+
+#[tokio::test]
+async fn news_does_not_wait_for_the_poll_of_a_frozen_node_to_time_out() {
+    let (nodes, mut routes) = follow(Duration::from_hours(1)).await;
+    until(|| nodes[1].waiters() == 1).await;
+    nodes[1].freeze();
+    tell(&nodes, [partition("t", 0, 3, 6)]);
+    soon(routes.changed()).await;
+    assert_eq!(leader(&routes), Some((3, 6)));
+}
+
+#[tokio::test]
+async fn a_node_with_two_addresses_is_not_polled_twice() {
+    let nodes = cluster::<2>().await;
+    tell(&nodes, [partition("t", 0, 1, 5)]);
+    let alias = Endpoint { host: "localhost".into(), ..nodes[1].endpoint() };
+    let router = Router::new([alias, nodes[1].endpoint()]).with_patience(Duration::from_hours(1));
+    let _routes = router.topic("t").await.unwrap();
+    soon(until(|| nodes.iter().all(|node| node.waiters() == 1))).await;
 }
 
 #[tokio::test]

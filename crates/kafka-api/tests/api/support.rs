@@ -2,7 +2,7 @@
 
 use std::future::pending;
 use std::ops::Deref;
-use std::sync::atomic::{AtomicBool, Ordering};
+use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
@@ -39,6 +39,7 @@ pub(crate) struct State {
     decide: Mutex<Decide>,
     requests: Mutex<Vec<Request>>,
     is_frozen: AtomicBool,
+    answered: AtomicUsize,
     task: Mutex<Option<AbortHandle>>,
 }
 
@@ -72,6 +73,7 @@ impl Script {
             decide: Mutex::new(Arc::new(|_| Some(Err(RequestError::NotController)))),
             requests: Mutex::default(),
             is_frozen: AtomicBool::new(false),
+            answered: AtomicUsize::new(0),
             task: Mutex::default(),
         }));
         let service = Freezable(script.clone(), Server::new(script.clone()), api);
@@ -123,6 +125,11 @@ impl Script {
     /// How many requests are waiting for the metadata to change.
     pub(crate) fn waiters(&self) -> usize {
         self.metadata.receiver_count()
+    }
+
+    /// How many requests it has made an answer to.
+    pub(crate) fn answered(&self) -> usize {
+        self.answered.load(Ordering::SeqCst)
     }
 
     /// It still accepts connections, and answers nothing more.
@@ -177,6 +184,7 @@ impl Service for Freezable {
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
         let reply = self.1.handle(incoming).await;
+        self.0.answered.fetch_add(1, Ordering::SeqCst);
         if self.0.is_frozen.load(Ordering::SeqCst) { pending().await } else { reply }
     }
 }
@@ -235,6 +243,11 @@ pub(crate) async fn until(holds: impl Fn() -> bool) {
     while !holds() {
         tokio::task::yield_now().await;
     }
+}
+
+/// Turns a hang into a failure.
+pub(crate) async fn soon<T>(work: impl Future<Output = T>) -> T {
+    tokio::time::timeout(Duration::from_secs(30), work).await.expect("the test hangs")
 }
 
 pub(crate) fn node(id: i32, port: u16) -> NodeInfo {
