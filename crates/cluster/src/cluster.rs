@@ -75,14 +75,25 @@ impl Cluster {
         NodeBuilder::new(self.clone(), id.into())
     }
 
-    /// A client that administers the cluster, starting from the nodes that are registered now.
+    /// A client that administers the cluster, starting from the nodes that are registered now. If
+    /// they all move, it reads the store again.
     pub async fn admin(&self) -> Result<Admin, Error> {
-        Ok(Admin::new(self.endpoints().await?).with_transport(self.transport.clone()))
+        let (admin, cluster) = (Admin::new(self.endpoints().await?), self.clone());
+        let look_up = move || cluster.clone().endpoints_or_none();
+        Ok(admin.with_transport(self.transport.clone()).with_lookup(look_up))
     }
 
     /// A client that finds each partition's leader, starting from the nodes that are registered now.
+    /// If they all move, it reads the store again.
     pub async fn router(&self) -> Result<Router, Error> {
-        Ok(Router::new(self.endpoints().await?).with_transport(self.transport.clone()))
+        let (router, cluster) = (Router::new(self.endpoints().await?), self.clone());
+        let look_up = move || cluster.clone().endpoints_or_none();
+        Ok(router.with_transport(self.transport.clone()).with_lookup(look_up))
+    }
+
+    async fn endpoints_or_none(self) -> Vec<Endpoint> {
+        let found = self.endpoints().await;
+        found.inspect_err(|error| tracing::debug!(%error, "found no nodes")).unwrap_or_default()
     }
 
     async fn endpoints(&self) -> Result<Vec<Endpoint>, Error> {

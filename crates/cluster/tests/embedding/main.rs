@@ -16,6 +16,7 @@ mod joining;
 mod leaving;
 mod line;
 mod mistakes;
+mod moving;
 mod recorder;
 mod support;
 mod what_if;

@@ -259,7 +259,11 @@ impl<'a> AdminCall<'a> {
 
     async fn search(&self) -> Result<SearchResult, AdminError> {
         let search = self.new_search(self.suspect.as_ref(), ControllerEpoch(i32::MIN));
-        time::timeout_at(self.deadline, search.run()).await.map_err(|_| self.timed_out())
+        let result = time::timeout_at(self.deadline, search.run()).await;
+        if !matches!(result, Ok(SearchResult::Controller(_))) {
+            self.admin.directory.look_up_again();
+        }
+        result.map_err(|_| self.timed_out())
     }
 
     async fn await_successor(&self, address: &Endpoint, epoch: ControllerEpoch) {

@@ -21,7 +21,7 @@ use self::call::AdminCall;
 pub use self::error::AdminError;
 pub use self::new_topic::{CreatedTopic, NewTopic};
 pub use self::partitions::PartitionResults;
-use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory};
+use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory, Lookup};
 
 /// Administers one cluster. Clones share what they learn of its nodes.
 ///
@@ -61,6 +61,17 @@ impl Admin {
     #[must_use]
     pub fn with_transport(self, transport: Transport) -> Self {
         Self { directory: Arc::new(self.directory.over(transport)), ..self }
+    }
+
+    /// Gives it a way to find the nodes again after they have all moved, such as a read of the store.
+    ///
+    /// `find` is called while no controller answers, at most once a second. An empty list changes nothing.
+    #[must_use]
+    pub fn with_lookup<F>(self, find: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Vec<Endpoint>> + Send + 'static,
+    {
+        Self { directory: Arc::new(self.directory.with_lookup(Lookup::new(find))), ..self }
     }
 
     /// Sets how long each call may take, retries included. The default is 30 seconds.

@@ -1,6 +1,7 @@
 //! What the admin client and the router share: which nodes there are, and how to ask one.
 
 mod directory;
+mod lookup;
 mod peer;
 
 use std::time::Duration;
@@ -8,6 +9,7 @@ use std::time::Duration;
 use tokio::time::Instant;
 
 pub(crate) use self::directory::{Directory, controller_address};
+pub(crate) use self::lookup::Lookup;
 pub(crate) use self::peer::{Peer, PeerError, Question, View};
 
 pub(crate) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);

@@ -38,12 +38,14 @@ pub(super) struct Board {
     untried: Vec<Endpoint>,
     /// For each lane, the addresses of the node that it is on.
     claims: [Vec<Endpoint>; 2],
+    /// For each lane, whether its last poll was of use.
+    is_served: [bool; 2],
 }
 
 impl Board {
     pub(super) fn new(topic: TopicName) -> Self {
-        let (table, controller_epoch, untried, claims) = Default::default();
-        Self { topic, table, controller_epoch, untried, claims }
+        let (table, controller_epoch, untried, claims, is_served) = Default::default();
+        Self { topic, table, controller_epoch, untried, claims, is_served }
     }
 
     pub(super) fn table(&self) -> &Table {
@@ -82,6 +84,12 @@ impl Board {
         }
         self.claims[lane as usize].push(address);
         Ok(())
+    }
+
+    /// Notes how a poll has ended. Says whether it leaves neither lane with a node that is of use.
+    pub(super) fn note_poll(&mut self, lane: Lane, result: &Result<(), PollError>) -> bool {
+        self.is_served[lane as usize] = result.is_ok();
+        self.is_served == [false; 2] && !matches!(result, Err(PollError::AllTaken))
     }
 
     pub(super) fn release(&mut self, lane: Lane) {

@@ -19,7 +19,7 @@ use self::board::PollError;
 pub use self::routes::Routes;
 pub use self::table::Route;
 use self::tracker::Tracker;
-use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory};
+use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory, Lookup};
 
 /// Gives the [`Routes`] of one cluster's topics. Clones share what they learn of its nodes.
 ///
@@ -77,6 +77,17 @@ impl Router {
     #[must_use]
     pub fn with_transport(self, transport: Transport) -> Self {
         Self { directory: Arc::new(self.directory.over(transport)), ..self }
+    }
+
+    /// Gives it a way to find the nodes again after they have all moved, such as a read of the store.
+    ///
+    /// `find` is called while no node that it polls answers, at most once a second. An empty list changes nothing.
+    #[must_use]
+    pub fn with_lookup<F>(self, find: impl Fn() -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Vec<Endpoint>> + Send + 'static,
+    {
+        Self { directory: Arc::new(self.directory.with_lookup(Lookup::new(find))), ..self }
     }
 
     /// Sets how long [`topic`](Self::topic) may take. The default is 30 seconds.

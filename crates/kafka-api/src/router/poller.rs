@@ -53,6 +53,9 @@ impl Poller {
         if self.source.is_none() {
             self.shared.board().release(self.lane);
         }
+        if self.shared.board().note_poll(self.lane, &result) {
+            self.shared.directory.look_up_again();
+        }
         match result {
             Ok(()) => self.backoff = Backoff::default(),
             Err(_) => self.not_before = Instant::now() + self.backoff.next_delay(),
