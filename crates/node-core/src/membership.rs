@@ -4,7 +4,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
-use coord_api::{CommitError, Op, Select, SessionId, StoreError, Znode};
+use coord_api::{CommitError, Op, Select, SessionId, StoreError, Version, Znode};
 use replica_fsm::{Backoff, BrokerEpoch, ControllerEpoch, Moment};
 use znodes::{
     ClusterId, DiskFailure, Folder, Key, Registration, check_format, parse_controller_epoch,
@@ -309,15 +309,21 @@ impl Node {
         let continues = Registration::parse(&own.data).ok().and_then(|it| it.continues);
         // The controller may have noticed no gap, and would never give those roles again.
         let has_lost_roles = continues.is_some() && continues != self.acts_as().map(|it| it.epoch);
-        if self.freshness(znodes) != Freshness::Current || is_other_tree || has_lost_roles {
+        // A node never writes to its registration, and a new controller ignores one it cannot read.
+        let is_edited = own.stat.version != Version::CREATED;
+        if is_edited {
+            self.out.warn("this node's registration was edited, so it registers again".to_owned());
+        }
+        let is_current = self.freshness(znodes) == Freshness::Current;
+        if !is_current || is_other_tree || has_lost_roles || is_edited {
             // Nothing that it was told under this registration can be relied on.
             self.set_registration(None);
             return Ok(vec![Op::delete(own.path.clone(), own.stat.version)]);
         }
-        let epoch = continues.or(self.registration()).unwrap_or(BrokerEpoch(own.stat.created.0));
+        let epoch = continues.unwrap_or(BrokerEpoch(own.stat.created.0));
         self.set_registration(Some(epoch));
         if let Some(membership) = &mut self.membership {
-            membership.is_continued |= continues.is_some();
+            membership.is_continued = continues.is_some();
         }
         if let Some(ops) = self.repair_controller_epoch(znodes) {
             return Ok(ops);

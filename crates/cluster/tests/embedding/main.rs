@@ -18,5 +18,6 @@ mod line;
 mod mistakes;
 mod moving;
 mod recorder;
+mod registration;
 mod support;
 mod what_if;
