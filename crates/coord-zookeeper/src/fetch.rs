@@ -2,16 +2,16 @@
 
 use std::collections::VecDeque;
 
-use coord_api::{Revision, SNAPSHOT_NODES, SessionId, Stat, StoreError, Version, ZPath, Znode};
+use coord_api::{Revision, SessionId, Stat, StoreError, Version, ZPath, Znode};
+use tokio::time::Instant;
 use zookeeper_client::{self as zk, MultiReadResult};
 
-use crate::chroot::{Chroot, REQUEST_BYTES, REQUEST_OPS};
+use crate::chroot::{Chroot, REQUEST_BYTES};
 use crate::link::Link;
+use crate::pace::Pace;
 
-const IN_FLIGHT: usize = 4;
-
-/// The reply size that batches aim at. The server builds each reply whole, in memory.
-const REPLY_BYTES: usize = 4 << 20;
+/// What a reply holds for each znode besides its data: a header, a length and a stat.
+const RESULT_BYTES: usize = 81;
 
 #[derive(Clone, Copy)]
 enum Ask {
@@ -19,7 +19,7 @@ enum Ask {
     Children,
 }
 
-/// The znodes at `paths` that exist. Up to [`SNAPSHOT_NODES`] are read in one request.
+/// The znodes at `paths` that exist. Up to [`coord_api::SNAPSHOT_NODES`] are read in one request.
 pub(crate) async fn znodes(link: &Link, paths: &[ZPath]) -> Result<Vec<Znode>, StoreError> {
     let mut znodes = Vec::new();
     fetch(link, Ask::Data, paths, |path, found| {
@@ -52,22 +52,22 @@ async fn fetch(
     mut unsent: &[ZPath],
     mut visit: impl FnMut(&ZPath, MultiReadResult),
 ) -> Result<(), StoreError> {
-    let mut in_flight = VecDeque::with_capacity(IN_FLIGHT);
-    let mut batch_size = SNAPSHOT_NODES;
+    let mut in_flight = VecDeque::new();
+    let mut pace = Pace::new(link.client().session_timeout());
     loop {
-        while in_flight.len() < IN_FLIGHT && !unsent.is_empty() {
-            let batch = take_batch(&mut unsent, batch_size, &link.chroot)?;
+        while in_flight.len() < pace.in_flight && !unsent.is_empty() {
+            let batch = take_batch(&mut unsent, pace.batch_size, &link.chroot)?;
             let reply = send(link, ask, batch).map_err(|error| link.failure("read", &error))?;
-            in_flight.push_back((batch, reply));
+            in_flight.push_back((batch, Instant::now(), reply));
         }
-        let Some((batch, reply)) = in_flight.pop_front() else { return Ok(()) };
+        let Some((batch, sent, reply)) = in_flight.pop_front() else { return Ok(()) };
         let results =
             link.life.during(reply).await?.map_err(|error| link.failure("read", &error))?;
         if results.len() != batch.len() {
             let error = zk::Error::UnexpectedError("the reply does not fit the request".into());
             return Err(link.failure("read", &error));
         }
-        batch_size = next_batch_size(batch.len(), results.iter().map(reply_bytes).sum());
+        pace.note_reply(batch.len(), results.iter().map(reply_bytes).sum(), sent.elapsed());
         for (path, result) in batch.iter().zip(results) {
             match result {
                 MultiReadResult::Error { err: zk::Error::NoNode } => {}
@@ -115,20 +115,15 @@ fn take_batch<'a>(
     })
 }
 
-/// Sizes cannot be known before reading, but neighbours tend to be alike. So batches start small
-/// and grow by steps, for as long as the replies stay small.
-fn next_batch_size(last_size: usize, last_reply_bytes: usize) -> usize {
-    const GROWTH: usize = 8;
-    let fitting = REPLY_BYTES.saturating_mul(last_size) / last_reply_bytes.max(1);
-    fitting.clamp(1, REQUEST_OPS).min(last_size * GROWTH)
-}
-
 fn reply_bytes(result: &MultiReadResult) -> usize {
-    match result {
-        MultiReadResult::Data { data, .. } => data.len(),
-        MultiReadResult::Children { children } => children.iter().map(|name| 4 + name.len()).sum(),
-        _ => 0,
-    }
+    RESULT_BYTES
+        + match result {
+            MultiReadResult::Data { data, .. } => data.len(),
+            MultiReadResult::Children { children } => {
+                children.iter().map(|name| 4 + name.len()).sum()
+            }
+            _ => 0,
+        }
 }
 
 fn convert(stat: &zk::Stat) -> Stat {
@@ -143,14 +138,6 @@ fn convert(stat: &zk::Stat) -> Stat {
 #[cfg(test)]
 mod tests {
     use super::*;
-
-    #[test]
-    fn batches_grow_on_small_znodes_and_shrink_on_large_ones() {
-        assert_eq!(next_batch_size(16, 0), 128);
-        assert_eq!(next_batch_size(128, 128 * 100), REQUEST_OPS);
-        assert_eq!(next_batch_size(16, 16 << 20), 4);
-        assert_eq!(next_batch_size(1, 50 << 20), 1);
-    }
 
     #[test]
     fn long_paths_split_a_batch_and_an_overlong_one_is_rejected() {

@@ -26,6 +26,7 @@ mod connection;
 mod ensemble;
 mod fetch;
 mod link;
+mod pace;
 mod plan;
 mod read;
 mod renewal;

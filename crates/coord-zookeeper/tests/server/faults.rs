@@ -142,3 +142,18 @@ async fn connecting_names_a_dead_or_silent_server_and_goes_on_to_a_live_one() ->
     }
     Ok(())
 }
+
+#[tokio::test]
+async fn renewals_do_not_wait_long_behind_a_large_read() -> Result<()> {
+    let site = Site::new();
+    let writer = site.connect().await;
+    for batch in 0..4 {
+        let znode = |index| Op::create(path(&format!("/t/{batch}-{index}")), vec![0; 2_000]);
+        writer.commit(&(0..250).map(znode).collect::<Vec<_>>()).await?;
+    }
+    let (session, proxy) = site.connect_by_proxy(SHORT).await;
+    proxy.throttle_replies(300_000);
+    assert_eq!(soon(session.read(&[Select::children(path("/t"))])).await?.len(), 1_000);
+    assert_ne!(*session.state().borrow(), SessionState::Ended);
+    Ok(())
+}
