@@ -96,13 +96,13 @@ async fn send(
 ) -> Result<Vec<MultiWriteResult>, MultiError> {
     let failure = |path: &ZPath, error| link.failure(&format!("write {path}"), &error);
     let unknown = |error| MultiError::Failed(CommitError::Unknown(error));
-    let mut multi = link.client().new_multi_writer();
+    let channel = link.connected().await?;
+    let mut multi = channel.client().new_multi_writer();
     for step in steps {
         add(&mut multi, step, &link.ensemble.security)
             .map_err(|error| failure(step.path(), error))?;
     }
-    link.connected().await?;
-    let (position, error) = match link.life.during(multi.commit()).await.map_err(unknown)? {
+    let (position, error) = match channel.during(multi.commit()).await.map_err(unknown)? {
         Ok(results) => return Ok(results),
         Err(MultiWriteError::OperationFailed { index, source }) => (index, source),
         Err(MultiWriteError::RequestFailed { source }) => {

@@ -4,6 +4,8 @@ use std::time::Duration;
 
 use coord_api::{Login, Security, SecurityError};
 use derive_more::Display;
+use futures_util::StreamExt;
+use futures_util::stream::FuturesUnordered;
 use tokio::time::sleep;
 use zookeeper_client::{self as zk, Client, Connector, SaslOptions, SessionInfo};
 
@@ -11,6 +13,12 @@ use crate::connection::Connection;
 
 /// Keeps a call that fails at once from being repeated in a tight loop.
 pub(crate) const RETRY_PAUSE: Duration = Duration::from_millis(50);
+
+/// How long one server has to answer before the next is dialled as well.
+const HEAD_START: Duration = Duration::from_millis(100);
+
+/// Between two tries of one server, while none serves.
+const REDIAL_PAUSE: Duration = Duration::from_millis(100);
 
 /// The client sends its login right behind its greeting. A busy server on Netty, as all with TLS
 /// are, may answer the login first, and the client then gives that server up for the round.
@@ -44,24 +52,91 @@ impl Ensemble {
         Ok(Self { security, ..self })
     }
 
-    /// Opens a session, or takes over `session`. The client resolves names at each connection, and
-    /// logs in again.
+    /// Opens a session on the first server that grants one, which only a server with a quorum does.
+    /// Any that the slower ones grant are left to expire.
+    pub(crate) async fn open(&self, session_timeout: Duration) -> Result<Connection, zk::Error> {
+        self.race(None, |address| self.connect(address, session_timeout, None)).await
+    }
+
+    /// Takes `session` over on any server, and asks `lost` last. It tries for as long as it is
+    /// polled, and fails only if the session has expired or the login is refused.
+    ///
+    /// Of two takeovers at once the later would win. So the server is chosen with new sessions.
+    pub(crate) async fn resume(
+        &self,
+        session: &SessionInfo,
+        session_timeout: Duration,
+        lost: &str,
+    ) -> Result<Connection, zk::Error> {
+        let keep_dialling = |address| async move {
+            loop {
+                match self.connect_once(address, session_timeout, None).await {
+                    Err(error) if !is_final(&error) => sleep(REDIAL_PAUSE).await,
+                    outcome => return outcome,
+                }
+            }
+        };
+        loop {
+            let address = match &self.addresses[..] {
+                [only] => only.clone(),
+                _ => self.race(Some(lost), keep_dialling).await?.address,
+            };
+            match self.connect_once(&address, session_timeout, Some(session)).await {
+                Err(error) if !is_final(&error) => sleep(REDIAL_PAUSE).await,
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// The dials overlap, so that a silent server delays the next by its head start only.
+    async fn race<'a, F: Future<Output = Result<Connection, zk::Error>>>(
+        &'a self,
+        last: Option<&str>,
+        dial: impl Fn(&'a str) -> F,
+    ) -> Result<Connection, zk::Error> {
+        // Shuffled, so that many clients spread over the servers.
+        let mut in_turn: Vec<_> = self.addresses.iter().map(String::as_str).collect();
+        fastrand::shuffle(&mut in_turn);
+        in_turn.sort_by_key(|&address| Some(address) == last);
+        let mut dials = FuturesUnordered::new();
+        for (turn, address) in (0..).zip(in_turn) {
+            let dialling = dial(address);
+            dials.push(async move {
+                sleep(HEAD_START * turn).await;
+                dialling.await
+            });
+        }
+        let mut failure = zk::Error::NoHosts;
+        while let Some(outcome) = dials.next().await {
+            match outcome {
+                Ok(connection) => return Ok(connection),
+                Err(error) if !is_final(&failure) => failure = error,
+                Err(_) => {}
+            }
+        }
+        Err(failure)
+    }
+
+    /// Opens a session on one server, or takes over `session`. The client resolves the name at each
+    /// connection, and logs in again.
     pub(crate) async fn connect(
         &self,
+        address: &str,
         session_timeout: Duration,
         session: Option<&SessionInfo>,
     ) -> Result<Connection, zk::Error> {
         let mut rounds_left = if self.security.login.is_some() { 1..LOGIN_ROUNDS } else { 0..0 };
         loop {
-            match self.try_each_server(session_timeout, session).await {
+            match self.connect_once(address, session_timeout, session).await {
                 Err(zk::Error::NoHosts) if rounds_left.next().is_some() => sleep(RETRY_PAUSE).await,
                 outcome => return outcome,
             }
         }
     }
 
-    async fn try_each_server(
+    async fn connect_once(
         &self,
+        address: &str,
         session_timeout: Duration,
         session: Option<&SessionInfo>,
     ) -> Result<Connection, zk::Error> {
@@ -77,9 +152,12 @@ impl Ensemble {
             connector = with_tls(connector, tls)?;
         }
         let scheme = if self.security.tls.is_some() { "tcp+tls" } else { "tcp" };
-        let servers: Vec<_> = self.addresses.iter().map(|it| format!("{scheme}://{it}")).collect();
-        Connection::open(connector, &servers.join(",")).await
+        Connection::open(connector, scheme, address).await
     }
+}
+
+fn is_final(error: &zk::Error) -> bool {
+    matches!(error, zk::Error::SessionExpired | zk::Error::AuthFailed)
 }
 
 fn with_login(connector: Connector, Login { user, password, is_digest, .. }: &Login) -> Connector {

@@ -6,8 +6,8 @@ use coord_api::{Revision, SessionId, Stat, StoreError, Version, ZPath, Znode};
 use tokio::time::Instant;
 use zookeeper_client::{self as zk, MultiReadResult};
 
+use crate::channel::Channel;
 use crate::chroot::{Chroot, REQUEST_BYTES};
-use crate::link::Link;
 use crate::pace::Pace;
 
 /// What a reply holds for each znode besides its data: a header, a length and a stat.
@@ -20,9 +20,12 @@ enum Ask {
 }
 
 /// The znodes at `paths` that exist. Up to [`coord_api::SNAPSHOT_NODES`] are read in one request.
-pub(crate) async fn znodes(link: &Link, paths: &[ZPath]) -> Result<Vec<Znode>, StoreError> {
+pub(crate) async fn znodes(
+    channel: &Channel<'_>,
+    paths: &[ZPath],
+) -> Result<Vec<Znode>, StoreError> {
     let mut znodes = Vec::new();
-    fetch(link, Ask::Data, paths, |path, found| {
+    fetch(channel, Ask::Data, paths, |path, found| {
         if let MultiReadResult::Data { data, stat } = found {
             znodes.push(Znode { path: path.clone(), data: data.into(), stat: convert(&stat) });
         }
@@ -33,36 +36,35 @@ pub(crate) async fn znodes(link: &Link, paths: &[ZPath]) -> Result<Vec<Znode>, S
 
 /// Calls `visit` with each of `paths` that exists, and its children.
 pub(crate) async fn children(
-    link: &Link,
+    channel: &Channel<'_>,
     paths: &[ZPath],
     mut visit: impl FnMut(&ZPath, Vec<ZPath>),
 ) -> Result<(), StoreError> {
-    fetch(link, Ask::Children, paths, |path, found| {
+    fetch(channel, Ask::Children, paths, |path, found| {
         if let MultiReadResult::Children { children } = found {
             let children = children.iter().filter_map(|name| path.join(name).ok());
-            visit(path, children.filter(|child| !link.chroot.hides(child)).collect());
+            visit(path, children.filter(|child| !channel.link.chroot.hides(child)).collect());
         }
     })
     .await
 }
 
 async fn fetch(
-    link: &Link,
+    channel: &Channel<'_>,
     ask: Ask,
     mut unsent: &[ZPath],
     mut visit: impl FnMut(&ZPath, MultiReadResult),
 ) -> Result<(), StoreError> {
-    let mut in_flight = VecDeque::new();
-    let mut pace = Pace::new(link.client().session_timeout());
+    let (link, mut in_flight) = (channel.link, VecDeque::new());
+    let mut pace = Pace::new(link.timeout);
     loop {
         while in_flight.len() < pace.in_flight && !unsent.is_empty() {
             let batch = take_batch(&mut unsent, pace.batch_size, &link.chroot)?;
-            let reply = send(link, ask, batch).map_err(|error| link.failure("read", &error))?;
+            let reply = send(channel, ask, batch).map_err(|error| link.failure("read", &error))?;
             in_flight.push_back((batch, Instant::now(), reply));
         }
         let Some((batch, sent, reply)) = in_flight.pop_front() else { return Ok(()) };
-        let results =
-            link.life.during(reply).await?.map_err(|error| link.failure("read", &error))?;
+        let results = channel.during(reply).await?.map_err(|error| link.failure("read", &error))?;
         if results.len() != batch.len() {
             let error = zk::Error::UnexpectedError("the reply does not fit the request".into());
             return Err(link.failure("read", &error));
@@ -83,11 +85,11 @@ async fn fetch(
 
 /// The request leaves at once; the future only waits for the reply.
 fn send<'a>(
-    link: &'a Link,
+    channel: &'a Channel<'_>,
     ask: Ask,
     batch: &[ZPath],
 ) -> Result<impl Future<Output = Result<Vec<MultiReadResult>, zk::Error>> + use<'a>, zk::Error> {
-    let mut reader = link.client().new_multi_reader();
+    let mut reader = channel.client().new_multi_reader();
     for path in batch {
         match ask {
             Ask::Data => reader.add_get_data(path.as_str())?,

@@ -20,6 +20,7 @@
 //! ```
 
 mod acl;
+mod channel;
 mod chroot;
 mod commit;
 mod connection;

@@ -6,11 +6,14 @@ use std::mem;
 use coord_api::{Select, StoreError, ZPath, Znode};
 use zookeeper_client as zk;
 
+use crate::channel::Channel;
 use crate::link::Link;
 use crate::{acl, fetch};
 
 pub(crate) async fn znodes(link: &Link, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-    up_to_date(link, async { fetch::znodes(link, &expand(link, selects).await?).await }).await
+    let channel = &link.connected().await?;
+    up_to_date(channel, async { fetch::znodes(channel, &expand(channel, selects).await?).await })
+        .await
 }
 
 pub(crate) async fn children(link: &Link, parent: &ZPath) -> Result<Vec<String>, StoreError> {
@@ -23,8 +26,8 @@ pub(crate) async fn children(link: &Link, parent: &ZPath) -> Result<Vec<String>,
 pub(crate) async fn has_other_acl(link: &Link, path: &ZPath) -> Result<bool, StoreError> {
     let failure = |error| link.failure(&format!("judge the access list of {path}"), &error);
     let security = &link.ensemble.security;
-    link.connected().await?;
-    let granted = match link.life.during(link.client().get_acl(path.as_str())).await? {
+    let channel = link.connected().await?;
+    let granted = match channel.during(channel.client().get_acl(path.as_str())).await? {
         Ok((granted, _)) => granted,
         Err(zk::Error::NoNode) => return Ok(false),
         Err(zk::Error::NoAuth) => return Ok(true),
@@ -34,7 +37,7 @@ pub(crate) async fn has_other_acl(link: &Link, path: &ZPath) -> Result<bool, Sto
         (true, would_be_open) => Ok(!would_be_open && !path.is_root()),
         (false, true) => Ok(true),
         (false, false) => {
-            let identities = link.life.during(link.client().list_auth_users()).await?;
+            let identities = channel.during(channel.client().list_auth_users()).await?;
             Ok(!acl::is_own(&granted, &identities.map_err(failure)?, security.login.is_some()))
         }
     }
@@ -42,23 +45,23 @@ pub(crate) async fn has_other_acl(link: &Link, path: &ZPath) -> Result<bool, Sto
 
 /// Where selected znodes may stand, parents first. For a [`Select::Tree`], they do stand there.
 pub(crate) async fn paths(link: &Link, selects: &[Select]) -> Result<Vec<ZPath>, StoreError> {
-    up_to_date(link, expand(link, selects)).await
+    let channel = &link.connected().await?;
+    up_to_date(channel, expand(channel, selects)).await
 }
 
 /// A follower may lag its leader. It holds back the requests behind a sync until it has caught
 /// up, so sending one first costs no round trip.
 async fn up_to_date<T>(
-    link: &Link,
+    channel: &Channel<'_>,
     reading: impl Future<Output = Result<T, StoreError>>,
 ) -> Result<T, StoreError> {
-    link.connected().await?;
-    let sync = link.client().sync("/");
+    let sync = channel.client().sync("/");
     let found = reading.await?;
-    link.life.during(sync).await?.map_err(|error| link.failure("read", &error))?;
+    channel.during(sync).await?.map_err(|error| channel.link.failure("read", &error))?;
     Ok(found)
 }
 
-async fn expand(link: &Link, selects: &[Select]) -> Result<Vec<ZPath>, StoreError> {
+async fn expand(channel: &Channel<'_>, selects: &[Select]) -> Result<Vec<ZPath>, StoreError> {
     let patterns: Vec<_> = selects.iter().map(segments).collect();
     let mut walk = Walk::default();
     for (select, patterns) in selects.iter().zip(&patterns) {
@@ -75,7 +78,7 @@ async fn expand(link: &Link, selects: &[Select]) -> Result<Vec<ZPath>, StoreErro
     while !walk.to_list.is_empty() {
         let level = mem::take(&mut walk.to_list);
         let parents: Vec<_> = level.keys().cloned().collect();
-        fetch::children(link, &parents, |parent, children| {
+        fetch::children(channel, &parents, |parent, children| {
             for &descent in level.get(parent).into_iter().flatten() {
                 walk.descend(parent, &children, descent);
             }

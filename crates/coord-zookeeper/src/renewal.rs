@@ -9,6 +9,7 @@ use tokio::time::sleep;
 use zookeeper_client::{Client, Error, MultiWriteError};
 
 use crate::ensemble::RETRY_PAUSE;
+use crate::link::Link;
 
 /// The leader pings twice a tick, and by default grants no timeout of less than two ticks. A client
 /// cannot ask for the length of a tick.
@@ -18,23 +19,23 @@ const ANY_VERSION: i32 = -1;
 /// Returns a time before which the session will not expire. It tries for as long as it is polled.
 ///
 /// The proof holds across a reconnection, since that renews the session at the leader itself.
-pub(crate) async fn renew(client: &Client) -> BootInstant {
-    let timeout = client.session_timeout();
+pub(crate) async fn renew(link: &Link) -> BootInstant {
+    let timeout = link.timeout;
     let sent = BootInstant::now();
     // Any request renews the session on the server that takes it.
-    if !until_answered(|| is_standalone(client)).await {
+    if !until_answered(link, is_standalone).await {
         sleep(timeout / FEWEST_PINGS_PER_TIMEOUT).await;
         // The answer comes behind a ping, so the follower has sent its note by then. It also shows
         // that the leader has a quorum, and any later leader starts every session afresh.
-        until_answered(|| pass_through_quorum(client)).await;
+        until_answered(link, pass_through_quorum).await;
         // This goes to the leader behind that note.
-        until_answered(|| client.sync("/")).await;
+        until_answered(link, |client| async move { client.sync("/").await }).await;
     }
     sent + timeout
 }
 
 /// Only an ensemble lists its servers. An operator may have hidden the list.
-async fn is_standalone(client: &Client) -> Result<bool, Error> {
+async fn is_standalone(client: Client) -> Result<bool, Error> {
     match client.get_config().await {
         Ok((servers, _)) => Ok(servers.is_empty()),
         Err(Error::NoAuth | Error::NoNode) => Ok(false),
@@ -43,7 +44,7 @@ async fn is_standalone(client: &Client) -> Result<bool, Error> {
 }
 
 /// The quorum logs a multi even if it changes nothing, and even if it fails.
-async fn pass_through_quorum(client: &Client) -> Result<(), Error> {
+async fn pass_through_quorum(client: Client) -> Result<(), Error> {
     let mut multi = client.new_multi_writer();
     multi.add_check_version("/", ANY_VERSION)?;
     match multi.commit().await {
@@ -55,11 +56,16 @@ async fn pass_through_quorum(client: &Client) -> Result<(), Error> {
     }
 }
 
-async fn until_answered<T, F: Future<Output = Result<T, Error>>>(call: impl Fn() -> F) -> T {
+async fn until_answered<T, F: Future<Output = Result<T, Error>>>(
+    link: &Link,
+    call: impl Fn(Client) -> F,
+) -> T {
     loop {
-        match call().await {
-            Ok(answer) => return answer,
-            Err(_) => sleep(RETRY_PAUSE).await,
+        if let Ok(channel) = link.connected().await
+            && let Ok(Ok(answer)) = channel.during(call(channel.client().clone())).await
+        {
+            return answer;
         }
+        sleep(RETRY_PAUSE).await;
     }
 }

@@ -63,11 +63,11 @@ impl Drop for ZooKeeperSession {
 #[async_trait]
 impl Session for ZooKeeperSession {
     fn id(&self) -> SessionId {
-        SessionId(self.0.client().session_id().0)
+        SessionId(self.0.session.id().0)
     }
 
     fn timeout(&self) -> Duration {
-        self.0.client().session_timeout()
+        self.0.timeout
     }
 
     fn limits(&self) -> Limits {

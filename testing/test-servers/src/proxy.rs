@@ -28,6 +28,7 @@ struct Network {
 #[derive(Debug, Default)]
 struct State {
     mode: Mode,
+    connections: usize,
     links: HashMap<usize, Arc<Link>>,
     recording: Option<Vec<u8>>,
     black_hole_at: Option<String>,
@@ -87,6 +88,11 @@ impl Proxy {
     /// Where clients connect: `IP:PORT`.
     pub fn address(&self) -> &str {
         &self.address
+    }
+
+    /// How many connections have reached it, those that it has closed at once included.
+    pub fn connections(&self) -> usize {
+        self.network.lock().connections
     }
 
     /// Closes every connection, losing any held bytes, and closes new ones as they come.
@@ -157,6 +163,7 @@ impl Network {
     fn accept(self: Arc<Self>, listener: &TcpListener, target: SocketAddr) {
         for (id, client) in listener.incoming().enumerate() {
             let mut state = self.lock();
+            state.connections += 1;
             let link = match state.mode {
                 Mode::Dropped => return,
                 Mode::Cut => continue,

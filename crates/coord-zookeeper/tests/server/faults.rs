@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Result;
 use coord_api::{CommitError, Notice, Op, Select, SessionState, Store, StoreError, ZPath};
 use coord_zookeeper::ZooKeeperStore;
-use test_servers::{Proxy, ZooKeeper, free_port};
+use test_servers::{Proxy, ZooKeeper, eventually, free_port};
 
 use crate::support::{LONG, Site, create, path, shared_address, soon, store_at};
 
@@ -155,5 +155,54 @@ async fn renewals_do_not_wait_long_behind_a_large_read() -> Result<()> {
     proxy.throttle_replies(300_000);
     assert_eq!(soon(session.read(&[Select::children(path("/t"))])).await?.len(), 1_000);
     assert_ne!(*session.state().borrow(), SessionState::Ended);
+    Ok(())
+}
+
+/// Pauses that doubled would take hours over these tries.
+#[tokio::test]
+async fn a_session_keeps_trying_at_short_intervals_through_an_outage() -> Result<()> {
+    let (session, proxy) = Site::new().connect_by_proxy(LONG).await;
+    proxy.cut();
+    let outage = tokio::task::spawn_blocking(move || {
+        eventually("twenty tries", || {
+            anyhow::ensure!(proxy.connections() > 20, "there were {}", proxy.connections());
+            Ok(())
+        })
+        .map(|()| proxy)
+    });
+    let proxy = outage.await??;
+    proxy.heal();
+    soon(session.commit(&[create("/a")])).await?;
+    Ok(())
+}
+
+#[tokio::test]
+async fn connecting_does_not_wait_until_a_silent_server_has_timed_out() -> Result<()> {
+    let silent = Proxy::start(shared_address())?;
+    silent.black_hole();
+    let servers = vec![silent.address().to_owned(), shared_address().to_owned()];
+    let store = ZooKeeperStore::new(servers, Site::new().chroot)?;
+    // The servers are shuffled, so one connection might not meet the silent one.
+    while silent.connections() == 0 {
+        soon(store.connect(Duration::from_hours(1))).await?;
+    }
+    Ok(())
+}
+
+#[tokio::test]
+async fn a_session_moves_from_a_silent_server_to_another() -> Result<()> {
+    let [first, second] = [Proxy::start(shared_address())?, Proxy::start(shared_address())?];
+    second.cut();
+    let servers = vec![first.address().to_owned(), second.address().to_owned()];
+    let session = ZooKeeperStore::new(servers, Site::new().chroot)?.connect(2 * SHORT).await?;
+    session.commit(&[Op::create_ephemeral(path("/e"), "")]).await?;
+    let mut watch = session.watch(Select::Node(path("/a"))).await?;
+
+    second.heal();
+    first.black_hole();
+    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    session.commit(&[create("/a")]).await?;
+    assert_eq!(soon(watch.next()).await, Some(changed("/a")));
+    assert_eq!(session.read(&[Select::Node(path("/e"))]).await?[0].stat.owner, Some(session.id()));
     Ok(())
 }
