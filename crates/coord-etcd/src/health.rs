@@ -19,6 +19,7 @@ const PATIENCE: Duration = Duration::from_millis(750);
 const GRACE: Duration = Duration::from_millis(250);
 /// Time for a full window to pass a link of 35 KB/s.
 const BUSY_SOCKET_TIMEOUT: Duration = Duration::from_secs(30);
+const SICK: &str = "it is frozen, cut off or behind the other members; check its disk and its log";
 
 /// Runs for as long as it is polled.
 pub(crate) async fn keep_checking(link: &Link, session_timeout: Duration) -> Infallible {
@@ -38,8 +39,7 @@ async fn check_member(link: &Link) -> Infallible {
             biased;
             () = await_answer(link, &connection) => {}
             better = find_better(link, &connection) => {
-                let cause = "it is frozen, cut off or behind the other members; check its disk and its log";
-                link.switch(&connection, better, &unavailable(&connection.address, cause)).await;
+                link.switch(&connection, better, &unavailable(&connection.address, SICK)).await;
             }
         }
     }

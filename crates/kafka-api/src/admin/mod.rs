@@ -65,7 +65,8 @@ impl Admin {
 
     /// Gives it a way to find the nodes again after they have all moved, such as a read of the store.
     ///
-    /// `find` is called while no controller answers, at most once a second. An empty list changes nothing.
+    /// `find` is called while no controller answers, at most once a second.
+    /// An empty list changes nothing.
     #[must_use]
     pub fn with_lookup<F>(self, find: impl Fn() -> F + Send + Sync + 'static) -> Self
     where

@@ -81,7 +81,8 @@ impl Router {
 
     /// Gives it a way to find the nodes again after they have all moved, such as a read of the store.
     ///
-    /// `find` is called while no node that it polls answers, at most once a second. An empty list changes nothing.
+    /// `find` is called while no node that it polls answers, at most once a second.
+    /// An empty list changes nothing.
     #[must_use]
     pub fn with_lookup<F>(self, find: impl Fn() -> F + Send + Sync + 'static) -> Self
     where
