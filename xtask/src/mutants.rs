@@ -40,8 +40,8 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a demoted leader hands over to a replica that is out of sync",
         file: "crates/replica-fsm/src/election/decide.rs",
-        right: "let eligible = self.with_status(&old.eligible, MemberStatus::Serving);",
-        wrong: "let eligible = self.live_replicas();",
+        right: "let mut eligible = self.with_status(&state.eligible, MemberStatus::Serving);",
+        wrong: "let mut eligible = self.live_replicas();",
     },
     Mutant {
         name: "any number of nodes is demoted",

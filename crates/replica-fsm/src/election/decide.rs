@@ -111,10 +111,20 @@ impl Facts<'_> {
         {
             return Some(outcome);
         }
-        match current.and_then(|leader| self.keep_or_hand_over(old, leader)) {
-            Some(change) => Some(Ok(change)),
-            None => self.elect_clean(old, current, next_epoch),
-        }
+        let outcome = match current.and_then(|leader| self.keep_or_hand_over(old, leader)) {
+            Some(change) => Ok(change),
+            None => self.elect_clean(old, current, next_epoch)?,
+        };
+        Some(outcome.map(|change| self.eligible_instead(&change.state).unwrap_or(change)))
+    }
+
+    /// An eligible replica is better than a demoted leader with nobody else in sync. That leader may
+    /// have blamed its followers for its own stall, and dropped them.
+    fn eligible_instead(&self, state: &LeaderAndIsr) -> Option<StateChange> {
+        state.leader.filter(|&leader| self.is_demoted(leader))?;
+        let mut eligible = self.with_status(&state.eligible, MemberStatus::Serving);
+        eligible.retain(|member| !self.is_demoted(member.id));
+        self.elect_alone(state, Rule::Demotion, &eligible, Reason::Eligible)
     }
 
     /// The stored leader, if the process that was elected is still registered.
@@ -127,8 +137,11 @@ impl Facts<'_> {
     fn keep_or_hand_over(&self, old: &LeaderAndIsr, leader: Member) -> Option<StateChange> {
         let serving = self.with_status(&old.isr, MemberStatus::Serving);
         match self.status(leader) {
-            MemberStatus::Serving if let Some(change) = self.demote(old, leader, &serving) => {
-                Some(change)
+            MemberStatus::Serving
+                if self.is_demoted(leader.id)
+                    && serving.iter().any(|member| !self.is_demoted(member.id)) =>
+            {
+                self.elect(old, Rule::Demotion, &serving, &serving)
             }
             MemberStatus::Serving => {
                 let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
@@ -147,23 +160,6 @@ impl Facts<'_> {
                 .or_else(|| Some(self.keep(old, leader, smallvec![leader]))),
             MemberStatus::Returned | MemberStatus::Absent | MemberStatus::Lost => None,
         }
-    }
-
-    /// `None` unless the leader is demoted, and a replica that is not holds every committed record.
-    fn demote(&self, old: &LeaderAndIsr, leader: Member, isr: &[Member]) -> Option<StateChange> {
-        if !self.is_demoted(leader.id) {
-            return None;
-        }
-        let has_sound = |members: &[Member]| members.iter().any(|it| !self.is_demoted(it.id));
-        if has_sound(isr) {
-            return self.elect(old, Rule::Demotion, isr, isr);
-        }
-        // A leader that is stuck may have blamed its followers, and dropped them.
-        let eligible = self.with_status(&old.eligible, MemberStatus::Serving);
-        if !has_sound(&eligible) {
-            return None;
-        }
-        self.elect_alone(old, Rule::Demotion, &eligible, Reason::Eligible)
     }
 
     fn keep(&self, old: &LeaderAndIsr, leader: Member, isr: Members) -> StateChange {

@@ -146,7 +146,7 @@ impl Facts<'_> {
     fn by_log(&self, winner: BrokerId, broker: BrokerId) -> Verdict {
         let end = |id| self.report_of(id).map(|report| report.end);
         match end(broker) {
-            own if own == end(winner) => self.tie_lost_to(winner),
+            own if own == end(winner) => self.tie_lost_to(winner, broker),
             Some(_) => Verdict::ShorterLog,
             None => Verdict::NoLogReport,
         }
@@ -169,16 +169,13 @@ impl Facts<'_> {
             }
             (_, own, its) => own == its,
         };
-        let was_passed_over = self.is_demoted(broker) && !self.is_demoted(winner);
-        if is_equal && !was_passed_over {
-            self.tie_lost_to(winner)
-        } else {
-            self.verdict(stored, broker)
-        }
+        if is_equal { self.tie_lost_to(winner, broker) } else { self.verdict(stored, broker) }
     }
 
-    fn tie_lost_to(&self, winner: BrokerId) -> Verdict {
-        if self.election_type == Some(ElectionType::Preferred)
+    fn tie_lost_to(&self, winner: BrokerId, broker: BrokerId) -> Verdict {
+        if self.is_demoted(broker) && !self.is_demoted(winner) {
+            if self.resigned == Some(broker) { Verdict::Resigned } else { Verdict::Demoted }
+        } else if self.election_type == Some(ElectionType::Preferred)
             && winner == self.assignment.preferred()
         {
             Verdict::NotPreferred
