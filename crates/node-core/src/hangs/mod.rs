@@ -28,6 +28,8 @@ pub use self::stalls::{Work, WorkId};
 use crate::Node;
 
 const TICKS_PER_TIMEOUT: u32 = 5;
+/// However long the timeout, as ticks also find stalls, and learn from peers in an outage.
+const LONGEST_INTERVAL: Duration = Duration::from_millis(500);
 
 /// How long a node may seem to hang.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -130,7 +132,7 @@ impl Node {
         if let Some(timeouts) = self.config.hang_timeouts
             && let Some(due) = self.hangs.next_tick.filter(|&due| due <= now)
         {
-            let interval = timeouts.silence / TICKS_PER_TIMEOUT;
+            let interval = LONGEST_INTERVAL.min(timeouts.silence / TICKS_PER_TIMEOUT);
             self.hangs.next_tick = Some(now + interval);
             let counted = if now.since(due) > interval { Duration::ZERO } else { interval };
             self.tick(counted, timeouts);
