@@ -313,3 +313,49 @@ tests:
             exp_annotations:
               summary: "Node 1 has lost its session, or its store calls fail."
               runbook: docs/operations.md#the-store-is-slow-or-unreachable
+
+  - interval: 1m
+    input_series:
+      - series: regent_controller_hung_nodes{job="c",node="1"}
+        values: 0x4 1 0x9
+    alert_rule_test:
+      - {alertname: RegentNodeHangs, eval_time: 4m, exp_alerts: []}
+      - alertname: RegentNodeHangs
+        eval_time: 8m
+        exp_alerts:
+          - exp_labels: {job: c, severity: warning}
+            exp_annotations:
+              summary: "Nodes that have seemed to hang: 1."
+              runbook: docs/operations.md#a-node-hangs
+
+  - interval: 1m
+    input_series:
+      - series: regent_stalled_partitions{job="c",node="1"}
+        values: 0 9 0x2 4x9
+      - series: regent_stalled_partitions{job="c",node="2"}
+        values: 0 9 0x2 4x9
+    alert_rule_test:
+      - {alertname: RegentStalledPartitions, eval_time: 1m, exp_alerts: []}
+      - alertname: RegentStalledPartitions
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: c, severity: critical}
+            exp_annotations:
+              summary: "Partitions that wait for a replica which hangs: 4."
+              runbook: docs/operations.md#a-node-hangs
+
+  - interval: 1m
+    input_series:
+      - series: regent_store_away{job="c",node="1"}
+        values: 0 1 0x2 1x9
+      - series: regent_store_away{job="c",node="2"}
+        values: 0x4 1x9
+    alert_rule_test:
+      - {alertname: RegentStoreAway, eval_time: 1m, exp_alerts: []}
+      - alertname: RegentStoreAway
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: c, severity: critical}
+            exp_annotations:
+              summary: "Nodes that cannot reach the store: 2."
+              runbook: docs/operations.md#the-store-is-slow-or-unreachable

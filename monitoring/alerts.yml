@@ -37,6 +37,22 @@ groups:
           summary: "{{ $labels.instance }} does not answer."
           runbook: docs/operations.md#a-node-is-down
 
+      # A node that hangs for good soon loses its registration, and then counts as down.
+      - alert: RegentNodeHangs
+        expr: max by (job) (max_over_time(regent_controller_hung_nodes[5m])) > 0
+        labels: {severity: warning}
+        annotations:
+          summary: "Nodes that have seemed to hang: {{ $value }}."
+          runbook: docs/operations.md#a-node-hangs
+
+      - alert: RegentStalledPartitions
+        expr: max by (job) (regent_stalled_partitions) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Partitions that wait for a replica which hangs: {{ $value }}."
+          runbook: docs/operations.md#a-node-hangs
+
       - alert: RegentOfflinePartitions
         expr: max by (job) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
         for: 1m
@@ -144,6 +160,14 @@ groups:
         labels: {severity: warning}
         annotations:
           summary: "The store takes over a second to answer node {{ $labels.node }}."
+          runbook: docs/operations.md#the-store-is-slow-or-unreachable
+
+      - alert: RegentStoreAway
+        expr: sum by (job) (regent_store_away) > 0
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "Nodes that cannot reach the store: {{ $value }}."
           runbook: docs/operations.md#the-store-is-slow-or-unreachable
 
       - alert: RegentStoreFailing

@@ -24,3 +24,17 @@ pub(crate) fn is_under_replicated(partition: &PartitionInfo) -> bool {
 pub(crate) fn is_under_min_isr(partition: &PartitionInfo, metadata: &Metadata) -> bool {
     is_offline(partition, metadata) || partition.isr.len() < partition.min_isr.into()
 }
+
+/// It has a leader, but a replica that every commit waits for seems to hang.
+pub(crate) fn is_stalled(partition: &PartitionInfo, metadata: &Metadata) -> bool {
+    let hangs = |&id: &BrokerId| metadata.node(id).is_some_and(|node| node.hang.is_some());
+    partition.isr.iter().any(hangs) && !is_offline(partition, metadata)
+}
+
+/// It goes through the partitions only while a node hangs.
+pub(crate) fn count_stalled(metadata: &Metadata) -> usize {
+    if metadata.nodes.iter().all(|node| node.hang.is_none()) {
+        return 0;
+    }
+    metadata.partitions().filter(|partition| is_stalled(partition, metadata)).count()
+}

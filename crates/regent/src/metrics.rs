@@ -5,6 +5,9 @@ use std::time::Duration;
 use anyhow::{Context, Result};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 
+use crate::health;
+use crate::hosted::{Hosted, HostedNode};
+
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
 /// Kafka's names promise milliseconds. Regent's own end in `_seconds`.
@@ -12,6 +15,7 @@ const BUCKETS_IN_MILLIS: [f64; 16] =
     [0.1, 0.25, 1.0, 2.5, 5.0, 10.0, 25.0, 50.0, 100.0, 250.0, 500.0, 1e3, 2.5e3, 5e3, 1e4, 3e4];
 /// Samples pile up until they are sorted into buckets, and nobody may be scraping.
 const UPKEEP_EVERY: Duration = Duration::from_secs(1);
+const STALLED: &str = "regent_stalled_partitions";
 
 /// Starts recording. Nodes that are running already are left out.
 pub(crate) fn start() -> Result<PrometheusHandle> {
@@ -29,4 +33,20 @@ pub(crate) fn start() -> Result<PrometheusHandle> {
         }
     });
     Ok(recorder)
+}
+
+/// Keeps a gauge of stalled partitions for each node. The cores have none, as counting goes through
+/// every partition, which must not hold up their work.
+pub(crate) fn count_stalls(hosted: Hosted) {
+    metrics::describe_gauge!(STALLED, "Partitions that wait for a replica which seems to hang.");
+    tokio::spawn(async move {
+        loop {
+            for HostedNode { handle, is_running } in hosted.nodes() {
+                let count = if is_running { health::count_stalled(&handle.metadata()) } else { 0 };
+                metrics::gauge!(STALLED, "node" => handle.id().to_string())
+                    .set(u32::try_from(count).unwrap_or(u32::MAX));
+            }
+            tokio::time::sleep(UPKEEP_EVERY).await;
+        }
+    });
 }

@@ -68,6 +68,7 @@ function badges(broker) {
   /** @type {[boolean, Tone, string][]} */
   const all = [
     [broker.isAbsent, "critical", broker.button === "start" ? "stopped" : "absent"],
+    [broker.hang !== null, "stalled", broker.hang?.demoted ? "demoted" : "hangs"],
     [broker.isController, "controller", "controller"],
     [broker.isLeaving && !broker.isAbsent, "warning", "leaving"],
     [broker.isDrained, "drained", "drained"],
@@ -192,6 +193,7 @@ function legend() {
   return [
     h("li", {}, mark("controller"), "Controller"),
     h("li", {}, mark("critical"), "Absent"),
+    h("li", {}, mark("stalled"), "Hangs"),
     h("li", {}, mark("warning"), "Leaving"),
     h("li", {}, mark("drained"), "Drained"),
     h(

@@ -12,6 +12,7 @@ import { linkTo } from "./selection.js";
 const HEALTH = {
   healthy: "good",
   under_replicated: "warning",
+  stalled: "stalled",
   under_min_isr: "serious",
   offline: "critical",
 };

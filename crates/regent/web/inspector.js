@@ -146,6 +146,7 @@ export class Inspector {
           "div",
           { class: "about" },
           h("p", { class: "title" }, whereabouts(broker), badgesOf(broker), buttonOf(broker)),
+          broker.hang && h("p", {}, `It ${broker.hang.text}.`),
           loadsOf(broker),
         ),
       obstacle === null ? (this.#answer?.() ?? notice("asking the controller")) : notice(obstacle),

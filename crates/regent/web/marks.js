@@ -12,6 +12,7 @@ export const SHAPES = {
   note: "M5.4 6a.6 .6 0 1 0 1.2 0a.6 .6 0 1 0-1.2 0",
   moving: "M4.8 3.2L7.6 6 4.8 8.8",
   warning: "M6 3.4l2.9 5H3.1z",
+  stalled: "M4.5 3.5v5M7.5 3.5v5",
   serious: "M6 3v3.3M6 8.9v.1",
   critical: "M3.7 3.7l4.6 4.6M8.3 3.7L3.7 8.3",
   unknown: "M4.4 4.4a1.6 1.6 0 1 1 2.4 1.4c-.5.3-.8.5-.8.9M6 9.2v.1",

@@ -1,6 +1,6 @@
 // Every broker, present or not, with how far its load is from an even share.
 
-/** @import { Overview } from "./types.js" */
+/** @import { Hang, Overview } from "./types.js" */
 
 /**
  * @typedef {object} Load
@@ -18,6 +18,7 @@
  * @property {boolean} isController
  * @property {boolean} isDrained
  * @property {boolean} isLeaving
+ * @property {Hang | null} hang
  * @property {boolean} holdsReplicas
  * @property {boolean} takesShare Whether it is one of those that the load is to be spread over.
  * @property {"start" | "stop" | null} button
@@ -37,6 +38,7 @@ export function roster({ status, absent, embedded }, drained) {
     address: null,
     holds_replicas: true,
     leaving: false,
+    hang: null,
     replicas: 0,
     leaders: 0,
   };
@@ -68,6 +70,7 @@ export function roster({ status, absent, embedded }, drained) {
       address: node.address,
       isController: node.id === status.controller,
       isLeaving: node.leaving,
+      hang: node.hang,
       holdsReplicas: node.holds_replicas,
       button: running.has(node.id) ? (running.get(node.id) ? "stop" : "start") : null,
       replicas: load(node.replicas, evenReplicas),

@@ -55,7 +55,8 @@ function verdict(overview, silence) {
   const { status } = overview;
   if (status.healthy && overview.stale) return ["unknown", "Unknown", "Healthy when last heard of"];
   if (status.healthy) return ["good", "Healthy", "Every partition is led and in sync"];
-  const isGrave = status.controller === null || status.under_min_isr_partitions > 0;
+  const isGrave =
+    status.controller === null || status.under_min_isr_partitions + status.stalled_partitions > 0;
   return [isGrave ? "critical" : "warning", "Unhealthy", capitalised(status.problems.join("; "))];
 }
 
@@ -93,6 +94,8 @@ function banner(tone, lead, rest) {
  */
 export function showFigures(status, brokers) {
   const absent = brokers.filter((broker) => broker.isAbsent).length;
+  const hung = brokers.filter((broker) => broker.hang).length;
+  const troubles = [absent && `${number(absent)} absent`, hung && `${number(hung)} hanging`];
   const controller =
     status.controller === null ? [mark("critical"), "None"] : `Node ${status.controller}`;
   patch(
@@ -101,10 +104,11 @@ export function showFigures(status, brokers) {
     figure(
       "Brokers",
       number(brokers.length - absent),
-      absent > 0 ? `${number(absent)} absent` : "all present",
+      troubles.filter(Boolean).join(", ") || "all present",
     ),
     figure("Partitions", number(status.partitions), counted(status.topics, "topic")),
     tally("Offline", status.offline_partitions, "critical", "no leader"),
+    tally("Stalled", status.stalled_partitions, "stalled", "a replica hangs"),
     tally("Under min ISR", status.under_min_isr_partitions, "serious", "cannot commit"),
     tally("Under-replicated", status.under_replicated_partitions, "warning", "short of a copy"),
     tally("Moving", status.moving_partitions, "moving", "to other brokers"),

@@ -23,6 +23,7 @@
  * @property {number} offline_partitions
  * @property {number} under_replicated_partitions
  * @property {number} under_min_isr_partitions
+ * @property {number} stalled_partitions
  * @property {number} moving_partitions
  */
 
@@ -33,10 +34,12 @@
  * @property {string | null} rack
  * @property {boolean} holds_replicas
  * @property {boolean} leaving
+ * @property {Hang | null} hang
  * @property {number} replicas
  * @property {number} leaders
  */
 
+/** @typedef {{demoted: boolean, text: string}} Hang */
 /** @typedef {{topic: string, partition: number}} PartitionName */
 /** @typedef {PartitionName & {from: number[], to: number[], behind: number[]}} Move */
 /** @typedef {{topic: string, first: number, states: string, leaders?: (number | null)[]}} Run */

@@ -61,15 +61,23 @@ impl fmt::Display for Report {
         } else {
             writeln!(f, "Status:      unhealthy: {}", self.problems.join("; "))?;
         }
+        if self.is_of_unregistered_node() {
+            return Ok(());
+        }
         writeln!(f, "Cluster:     {}", Safe(Joined(&self.cluster_id)))?;
         let controller = self.controller.map_or("none".to_owned(), |id| format!("node {id}"));
         writeln!(f, "Controller:  {controller}, epoch {}", self.controller_epoch)?;
+        if self.store_away {
+            writeln!(f, "Store:       out of reach; leaders go on where that is safe")?;
+        }
         writeln!(f, "Topics:      {}", self.topics)?;
         writeln!(
             f,
-            "Partitions:  {} ({} offline, {} under-replicated, {} under min ISR, {} moving)",
+            "Partitions:  {} ({} offline, {} stalled, {} under-replicated, {} under min ISR, {} \
+             moving)",
             self.partitions,
             self.offline_partitions,
+            self.stalled_partitions,
             self.under_replicated_partitions,
             self.under_min_isr_partitions,
             self.moving_partitions
@@ -78,14 +86,20 @@ impl fmt::Display for Report {
             writeln!(f, "Nodes down:  {}", Joined(&self.missing_nodes.keys().collect::<Vec<_>>()))?;
         }
         let mut table = Table::new(["NODE", "ADDRESS", "RACK", "REPLICAS", "LEADERS", ""]);
-        for Node { id, address, rack, holds_replicas, leaving, replicas, leaders } in &self.nodes {
-            let note = match (leaving, holds_replicas) {
-                (true, _) => "leaving",
-                (false, false) => "holds no replicas",
-                (false, true) => "",
-            };
-            table.row([id, address, &Joined(rack), replicas, leaders, &note]);
+        for node @ Node { id, address, rack, replicas, leaders, .. } in &self.nodes {
+            table.row([id, address, &Joined(rack), replicas, leaders, &note(node)]);
         }
         write!(f, "\n{table}")
+    }
+}
+
+/// The weightiest thing that sets a node apart.
+fn note(node: &Node) -> String {
+    match &node.hang {
+        Some(hang) if hang.facts.demoted => format!("demoted: {}", hang.text),
+        Some(hang) => format!("hangs: {}", hang.text),
+        None if node.leaving => "leaving".to_owned(),
+        None if !node.holds_replicas => "holds no replicas".to_owned(),
+        None => String::new(),
     }
 }

@@ -47,6 +47,7 @@ fn letter(partition: &PartitionInfo, metadata: &Metadata) -> char {
     match health::live_leader(partition, metadata) {
         None => 'x',
         Some(_) if health::is_under_min_isr(partition, metadata) => 'i',
+        Some(_) if health::is_stalled(partition, metadata) => 's',
         Some(_) if health::is_under_replicated(partition) => 'u',
         Some(_) if partition.assignment.is_moving() => 'm',
         Some(leader) if leader != partition.assignment.preferred() => 'p',

@@ -62,6 +62,8 @@ impl Observer {
         let active = source_node.handle.active_controller().filter(|_| source_node.is_running);
         let stale = if !source_node.is_running {
             Some("no node is running")
+        } else if metadata.is_store_away {
+            Some("the node cannot reach the store")
         } else if active.is_none() {
             Some("there is no controller, or the node cannot reach the store")
         } else if active != metadata.controller || !metadata.is_complete {

@@ -67,8 +67,9 @@ impl Http {
         Ok(Self { url, obstacle })
     }
 
-    /// Makes readiness follow the `hosted` nodes, and returns the server's URL.
+    /// Makes readiness and metrics follow the `hosted` nodes, and returns the server's URL.
     pub(crate) fn ready_with_nodes(self, hosted: Hosted) -> String {
+        metrics::count_stalls(hosted.clone());
         self.ready_unless(move || {
             hosted.nodes().iter().find_map(|HostedNode { handle, .. }| {
                 let why = if !handle.is_ready() {

@@ -12,6 +12,7 @@ export const STATES = [
   { letter: "p", tone: "note", label: "Not on its preferred leader" },
   { letter: "m", tone: "moving", label: "Moving" },
   { letter: "u", tone: "warning", label: "Under-replicated" },
+  { letter: "s", tone: "stalled", label: "Stalled" },
   { letter: "i", tone: "serious", label: "Under min ISR" },
   { letter: "x", tone: "critical", label: "Offline" },
 ];
