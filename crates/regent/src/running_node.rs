@@ -3,13 +3,17 @@
 use std::path::PathBuf;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use cluster::{Handover, NodeBuilder, NodeHandle};
 use replica_log::ReplicaLog;
 use tempfile::TempDir;
 use tokio::task::{self, JoinSet};
+use tokio::time;
 
 use crate::recordless;
+
+/// How long the disk has to finish its work once the node has stopped.
+const DISK_DEADLINE: Duration = Duration::from_secs(5);
 
 /// A running node whose changes are being answered.
 #[derive(Debug)]
@@ -42,11 +46,26 @@ impl RunningNode {
         &self.node
     }
 
-    /// Waits until it has stopped. An error says why, if nobody asked it to.
+    /// Waits until it has stopped. An error says why, if nobody asked it to or its disk hangs.
     pub(crate) async fn stopped(&mut self) -> Result<()> {
-        match self.data_plane.join_next().await {
-            Some(ended) => ended.context("the node's data plane has crashed")?,
-            None => Ok(()),
+        let overdue = async {
+            let stopped = self.node.stopped().await;
+            time::sleep(DISK_DEADLINE).await;
+            stopped
+        };
+        tokio::select! {
+            biased;
+            ended = self.data_plane.join_next() => {
+                ended.map_or(Ok(()), |ended| ended.context("the node's data plane has crashed")?)
+            }
+            stopped = overdue => {
+                stopped?;
+                bail!(
+                    "node {} has stopped, but its disk has not finished a read or a write \
+                     {DISK_DEADLINE:?} later; check the disk before starting it again",
+                    self.node.id()
+                )
+            }
         }
     }
 

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::sync::Arc;
 
 use cluster::{Change, ClusterId, Node, NodeBuilder, NodeHandle, Records, ReplicaId};
-use tokio::task::JoinSet;
+use tokio::task::{self, JoinSet};
 use tracing::Instrument;
 
 use crate::Error;
@@ -128,7 +128,7 @@ impl Running {
     /// nobody asked it to.
     ///
     /// It needs a tokio runtime with I/O and timers, and does its file I/O on that runtime's
-    /// blocking threads.
+    /// blocking threads. It ends only once that I/O has, so bound the wait if the disk may hang.
     pub async fn serve(mut self) -> Result<(), Error> {
         let node = self.handle().clone();
         let disk = Disk::new(Arc::clone(&self.folder.0), node.clone());
@@ -162,6 +162,10 @@ impl Running {
             }
             mailbox.put(change);
         }
+        // Dropping would wait for the disk too, but on a thread that the runtime's timers may need.
+        self.replicas.shutdown().await;
+        let folder = Arc::clone(&self.folder.0);
+        let _ = task::spawn_blocking(move || folder.close()).await;
         Ok(context.node.stopped().await?)
     }
 
@@ -171,7 +175,7 @@ impl Running {
                 change = self.node.next() => return change,
                 Some(ended) = self.replicas.join_next() => {
                     // A replica without its task would keep its roles, and do nothing.
-                    if let Err(Ok(panic)) = ended.map_err(tokio::task::JoinError::try_into_panic) {
+                    if let Err(Ok(panic)) = ended.map_err(task::JoinError::try_into_panic) {
                         std::panic::resume_unwind(panic);
                     }
                 }
