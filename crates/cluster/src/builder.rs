@@ -2,6 +2,7 @@ use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
 
+use tokio::runtime::Handle;
 use wire::BindError;
 use znodes::Registration;
 
@@ -44,6 +45,7 @@ pub struct NodeBuilder {
     damaged: Vec<ReplicaId>,
     stamp_file: Option<PathBuf>,
     service: Option<DataService>,
+    runtime: Option<Handle>,
 }
 
 impl NodeBuilder {
@@ -65,6 +67,7 @@ impl NodeBuilder {
             damaged: Vec::new(),
             stamp_file: None,
             service: None,
+            runtime: None,
         }
     }
 
@@ -113,6 +116,13 @@ impl NodeBuilder {
     /// What the node may be asked to do.
     pub fn roles(mut self, roles: Roles) -> Self {
         self.roles = roles;
+        self
+    }
+
+    /// Runs the node's tasks on `runtime`, which needs I/O and timers, in place of the library's own
+    /// threads. Whatever blocks that runtime then makes the node hang.
+    pub fn runtime(mut self, runtime: Handle) -> Self {
+        self.runtime = Some(runtime);
         self
     }
 
@@ -257,6 +267,7 @@ impl NodeBuilder {
             stamp_file,
             settings,
             service: self.service,
+            runtime: self.runtime,
         })
     }
 }

@@ -52,13 +52,18 @@ pub(crate) struct Launch {
     pub(crate) stamp_file: Option<StampFile>,
     pub(crate) settings: Settings,
     pub(crate) service: Option<DataService>,
+    pub(crate) runtime: Option<Handle>,
 }
 
 pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
-    let Launch { store, listener, transport, access, config, stamp_file, settings, service } =
-        launch;
-    let runtime = RUNTIME.as_ref().map_err(system)?;
-    let runtimes = [runtime.handle().clone()].into_iter().chain(Handle::try_current()).collect();
+    let Launch {
+        store, listener, transport, access, config, stamp_file, settings, service, ..
+    } = launch;
+    let runtime = match launch.runtime {
+        Some(chosen) => chosen,
+        None => RUNTIME.as_ref().map_err(system)?.handle().clone(),
+    };
+    let runtimes = [runtime.clone()].into_iter().chain(Handle::try_current()).collect();
     let _runtime = runtime.enter();
     let span = tracing::info_span!("node", id = config.id.0);
     let _span = span.enter();
