@@ -46,6 +46,30 @@ dashboardTest("a failover is forecast, shown and explained", async (t, open) => 
   await figure(page, "#inspector", "Offline", 1);
 });
 
+dashboardTest(
+  "a frozen node is shown as demoted, and what waits for it as stalled",
+  async (t, open) => {
+    const cluster = await up(t, "--set", "session.timeout.ms=60000");
+    const { controller } = (await cluster.api("overview")).status;
+    const victim = (controller % 3) + 1;
+    await cluster.admin(`topic create --topic alone --replica-assignment ${victim}`);
+    const page = await open(cluster.url);
+    await shows(page, "#verdict", /^Healthy/);
+
+    await page.getByRole("button", { name: `Freeze node ${victim}` }).click();
+    await shows(page, "#verdict", new RegExp(`^UnhealthyNode ${victim} is demoted: it answers no`));
+    await figure(page, "#figures", "Stalled", 1);
+    await page.getByRole("link", { name: `Broker ${victim}, frozen, demoted` }).click();
+    await shows(page, "#inspector", "It answers no probes from nodes");
+
+    await page
+      .locator("#inspector")
+      .getByRole("button", { name: `Thaw node ${victim}` })
+      .click();
+    await shows(page, "#verdict", /^Healthy/);
+  },
+);
+
 dashboardTest("it says when it may be stale, and when it has lost its node", async (t, open) => {
   const cluster = await up(t, "--nodes", "1");
   const page = await open(cluster.url, { hasOutage: true });

@@ -24,6 +24,7 @@ dashboardTest("the keyboard reaches everything, and refreshes keep the focus", a
     ["Tab", "theme"],
     ["Tab", "#broker=1"],
     ["End", "button 3"],
+    ["ArrowLeft", "freeze 3"],
     ["ArrowLeft", "#broker=3"],
   ]);
   await page.keyboard.press("Enter");

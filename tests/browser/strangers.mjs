@@ -60,7 +60,9 @@ dashboardTest("another site cannot press the buttons", async (t) => {
       .then(() => page.evaluate(() => document.forms[0].submit())),
   ]);
   assert.equal(response.status(), 403);
-  assert.deepEqual((await cluster.api("overview")).embedded, [{ id: 1, running: true }]);
+  assert.deepEqual((await cluster.api("overview")).embedded, [
+    { id: 1, running: true, frozen: false },
+  ]);
 });
 
 dashboardTest("a browser gets in with the token as its password", async (t) => {

@@ -12,16 +12,25 @@ pub(crate) struct Hosted(Arc<Mutex<BTreeMap<BrokerId, HostedNode>>>);
 #[derive(Clone, Debug)]
 pub(crate) struct HostedNode {
     pub(crate) handle: NodeHandle,
-    pub(crate) is_running: bool,
+    pub(crate) state: RunState,
+}
+
+/// From the least to the most alive.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum RunState {
+    Stopped,
+    Frozen,
+    Running,
 }
 
 impl Hosted {
     pub(crate) fn started(&self, node: &NodeHandle) {
-        self.lock().insert(node.id(), HostedNode { handle: node.clone(), is_running: true });
+        self.lock()
+            .insert(node.id(), HostedNode { handle: node.clone(), state: RunState::Running });
     }
 
-    pub(crate) fn stopped(&self, id: BrokerId) {
-        self.lock().entry(id).and_modify(|node| node.is_running = false);
+    pub(crate) fn set_state(&self, id: BrokerId, state: RunState) {
+        self.lock().entry(id).and_modify(|node| node.state = state);
     }
 
     /// By rising id.
@@ -31,8 +40,8 @@ impl Hosted {
 
     /// The node with the latest metadata, running ones first.
     pub(crate) fn best_informed(&self) -> Option<HostedNode> {
-        self.nodes().into_iter().rev().max_by_key(|HostedNode { handle, is_running }| {
-            (*is_running, handle.is_ready(), handle.metadata().controller_epoch)
+        self.nodes().into_iter().rev().max_by_key(|HostedNode { handle, state }| {
+            (*state, handle.is_ready(), handle.metadata().controller_epoch)
         })
     }
 

@@ -14,6 +14,7 @@ mod client;
 mod commands;
 mod dashboard;
 mod exit;
+mod freezable;
 mod health;
 mod hosted;
 mod http;

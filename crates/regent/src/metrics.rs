@@ -6,7 +6,7 @@ use anyhow::{Context, Result};
 use metrics_exporter_prometheus::{Matcher, PrometheusBuilder, PrometheusHandle};
 
 use crate::health;
-use crate::hosted::{Hosted, HostedNode};
+use crate::hosted::{Hosted, HostedNode, RunState};
 
 pub(crate) const CONTENT_TYPE: &str = "text/plain; version=0.0.4; charset=utf-8";
 
@@ -41,7 +41,8 @@ pub(crate) fn count_stalls(hosted: Hosted) {
     metrics::describe_gauge!(STALLED, "Partitions that wait for a replica which seems to hang.");
     tokio::spawn(async move {
         loop {
-            for HostedNode { handle, is_running } in hosted.nodes() {
+            for HostedNode { handle, state } in hosted.nodes() {
+                let is_running = state == RunState::Running;
                 let count = if is_running { health::count_stalled(&handle.metadata()) } else { 0 };
                 metrics::gauge!(STALLED, "node" => handle.id().to_string())
                     .set(u32::try_from(count).unwrap_or(u32::MAX));

@@ -67,7 +67,8 @@ function rackHeading(rack, members) {
 function badges(broker) {
   /** @type {[boolean, Tone, string][]} */
   const all = [
-    [broker.isAbsent, "critical", broker.button === "start" ? "stopped" : "absent"],
+    [broker.isAbsent, "critical", broker.state === "stopped" ? "stopped" : "absent"],
+    [broker.state === "frozen", "stalled", "frozen"],
     [broker.hang !== null, "stalled", broker.hang?.demoted ? "demoted" : "hangs"],
     [broker.isController, "controller", "controller"],
     [broker.isLeaving && !broker.isAbsent, "warning", "leaving"],
@@ -107,7 +108,7 @@ function card(broker) {
       loadsOf(broker),
       h("span", { class: "address quiet name" }, broker.address ?? "not registered"),
     ),
-    buttonOf(broker),
+    buttonsOf(broker),
   );
 }
 
@@ -130,15 +131,24 @@ export function loadsOf(broker) {
 }
 
 /** @param {Broker} broker */
-export function buttonOf({ id, button }) {
-  const label = button === "stop" ? "Stop" : "Start";
-  const attributes = {
-    type: "button",
-    "data-key": `button ${id}`,
-    "data-post": `nodes/${id}/${button}`,
-    "aria-label": `${label} node ${id}`,
+export function buttonsOf({ id, state }) {
+  if (state === null) return null;
+  /** @type {(key: string, label: string) => Element} */
+  const button = (key, label) => {
+    const attributes = {
+      type: "button",
+      "data-key": `${key} ${id}`,
+      "data-post": `nodes/${id}/${label.toLowerCase()}`,
+      "aria-label": `${label} node ${id}`,
+    };
+    return h("button", attributes, label);
   };
-  return button && h("button", attributes, label);
+  return h(
+    "span",
+    { class: "buttons", "data-key": `buttons ${id}` },
+    state !== "stopped" && button("freeze", state === "frozen" ? "Thaw" : "Freeze"),
+    button("button", state === "stopped" ? "Start" : "Stop"),
+  );
 }
 
 /** @param {Broker} broker */

@@ -1,7 +1,7 @@
 // The panel that explains the selected partition, or forecasts the failure of a broker or a rack.
 
 import { ask, describe } from "./api.js";
-import { badgesOf, buttonOf, loadsOf } from "./brokers.js";
+import { badgesOf, buttonsOf, loadsOf } from "./brokers.js";
 import { byId, h, patch } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { forecast } from "./forecast.js";
@@ -145,7 +145,7 @@ export class Inspector {
         h(
           "div",
           { class: "about" },
-          h("p", { class: "title" }, whereabouts(broker), badgesOf(broker), buttonOf(broker)),
+          h("p", { class: "title" }, whereabouts(broker), badgesOf(broker), buttonsOf(broker)),
           broker.hang && h("p", {}, `It ${broker.hang.text}.`),
           loadsOf(broker),
         ),

@@ -21,7 +21,7 @@
  * @property {Hang | null} hang
  * @property {boolean} holdsReplicas
  * @property {boolean} takesShare Whether it is one of those that the load is to be spread over.
- * @property {"start" | "stop" | null} button
+ * @property {"running" | "frozen" | "stopped" | null} state Known only under `regent up`.
  * @property {Load} replicas
  * @property {Load} leaders
  */
@@ -32,7 +32,7 @@
  * @returns {Broker[]} By rising id.
  */
 export function roster({ status, absent, embedded }, drained) {
-  const running = new Map(embedded.map((node) => [node.id, node.running]));
+  const states = new Map(embedded.map((node) => [node.id, stateOf(node)]));
   const unseen = {
     rack: null,
     address: null,
@@ -47,7 +47,7 @@ export function roster({ status, absent, embedded }, drained) {
   const nodes = [...new Map(known.map((node) => [node.id, { ...unseen, ...node }])).values()];
 
   const brokers = nodes.map((node) => {
-    const isAbsent = node.address === null || running.get(node.id) === false;
+    const isAbsent = node.address === null || states.get(node.id) === "stopped";
     const isDrained = drained.includes(node.id);
     return {
       node,
@@ -72,10 +72,19 @@ export function roster({ status, absent, embedded }, drained) {
       isLeaving: node.leaving,
       hang: node.hang,
       holdsReplicas: node.holds_replicas,
-      button: running.has(node.id) ? (running.get(node.id) ? "stop" : "start") : null,
+      state: states.get(node.id) ?? null,
       replicas: load(node.replicas, evenReplicas),
       leaders: load(node.leaders, evenLeaders),
     }));
+}
+
+/**
+ * @param {Overview["embedded"][number]} node
+ * @returns {Broker["state"]}
+ */
+function stateOf({ running, frozen }) {
+  if (!running) return "stopped";
+  return frozen ? "frozen" : "running";
 }
 
 /**

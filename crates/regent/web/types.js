@@ -4,7 +4,7 @@
  * @typedef {object} Overview
  * @property {number} node
  * @property {string | null} stale
- * @property {{id: number, running: boolean}[]} embedded
+ * @property {{id: number, running: boolean, frozen: boolean}[]} embedded
  * @property {Status} status
  * @property {{id: number, rack: string | null, replicas: number}[]} absent
  * @property {Move[]} moves

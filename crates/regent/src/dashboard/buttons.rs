@@ -1,4 +1,4 @@
-//! Stopping and starting the nodes of `regent up`.
+//! Stopping, starting, freezing and thawing the nodes of `regent up`.
 
 use axum::Router;
 use axum::extract::{Path, State};
@@ -17,9 +17,11 @@ const MOST_WAITING: usize = 128;
 pub(crate) enum Action {
     Start,
     Stop,
+    Freeze,
+    Thaw,
 }
 
-/// A request to start or stop a node. It succeeds if the node is in that state already.
+/// A request to change a node's state. It succeeds if there is nothing to change.
 #[derive(Debug)]
 pub(crate) struct NodeCommand {
     pub(crate) node: BrokerId,
@@ -41,6 +43,8 @@ impl Buttons {
         Router::new()
             .route("/api/nodes/{id}/start", button(Action::Start))
             .route("/api/nodes/{id}/stop", button(Action::Stop))
+            .route("/api/nodes/{id}/freeze", button(Action::Freeze))
+            .route("/api/nodes/{id}/thaw", button(Action::Thaw))
             .with_state((self, hosted))
     }
 }
@@ -55,7 +59,7 @@ async fn handle_press(
     let node = node.ok_or_else(|| ApiError::not_found(format!("this process has no node {id}")))?;
     let (done, outcome) = oneshot::channel();
     let sent = buttons.0.try_send(NodeCommand { node, action, done });
-    sent.map_err(|_| ApiError::unavailable("too many nodes wait to be stopped or started"))?;
+    sent.map_err(|_| ApiError::unavailable("too many commands wait for their turn"))?;
     let outcome = outcome.await.map_err(|_| ApiError::unavailable("the program is stopping"))?;
     outcome.map_err(|error| ApiError::internal(format_args!("{error:#}")))?;
     Ok(StatusCode::NO_CONTENT)

@@ -20,7 +20,7 @@ pub(crate) use self::guard::{Guard, HostName};
 use self::reply::ApiError;
 use crate::hosted::Hosted;
 
-/// Every route of the dashboard. Without `buttons` there is none that stops or starts a node.
+/// Every route of the dashboard. Without `buttons` there is none that changes a node.
 pub(crate) fn routes(hosted: &Hosted, buttons: Option<Buttons>, guard: Guard) -> Router {
     assets::routes()
         .merge(snapshots::routes(hosted.clone(), buttons.is_some()))

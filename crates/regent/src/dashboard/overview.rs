@@ -5,7 +5,7 @@ use serde::Serialize;
 
 use super::racks::Racks;
 use crate::health::Report;
-use crate::hosted::HostedNode;
+use crate::hosted::{HostedNode, RunState};
 
 const MOST_MOVES: usize = 50;
 
@@ -15,7 +15,7 @@ pub(super) struct Observer {
     node: BrokerId,
     /// Why the cluster may have moved on.
     stale: Option<&'static str>,
-    /// The nodes that the dashboard may stop and start.
+    /// The nodes that the dashboard may stop, start and freeze.
     embedded: Vec<Embedded>,
     #[serde(skip)]
     controller: Option<BrokerId>,
@@ -25,6 +25,7 @@ pub(super) struct Observer {
 struct Embedded {
     id: BrokerId,
     running: bool,
+    frozen: bool,
 }
 
 #[derive(Debug, Serialize)]
@@ -59,8 +60,9 @@ impl Observer {
         metadata: &Metadata,
         embedded: Option<Vec<HostedNode>>,
     ) -> Self {
-        let active = source_node.handle.active_controller().filter(|_| source_node.is_running);
-        let stale = if !source_node.is_running {
+        let is_running = source_node.state == RunState::Running;
+        let active = source_node.handle.active_controller().filter(|_| is_running);
+        let stale = if !is_running {
             Some("no node is running")
         } else if metadata.is_store_away {
             Some("the node cannot reach the store")
@@ -76,7 +78,11 @@ impl Observer {
             node: source_node.handle.id(),
             stale,
             embedded: embedded
-                .map(|node| Embedded { id: node.handle.id(), running: node.is_running })
+                .map(|node| Embedded {
+                    id: node.handle.id(),
+                    running: node.state != RunState::Stopped,
+                    frozen: node.state == RunState::Frozen,
+                })
                 .collect(),
             controller: active.filter(|_| active == metadata.controller),
         }

@@ -20,7 +20,7 @@ use tokio::net::TcpListener;
 use self::connections::Bounds;
 pub(crate) use self::flags::{HttpFlags, HttpSecurity};
 use crate::exit::wrong_usage;
-use crate::hosted::{Hosted, HostedNode};
+use crate::hosted::{Hosted, HostedNode, RunState};
 use crate::metrics;
 
 /// Says what stands in the way of readiness. Empty until logs are recovered and nodes started.
@@ -71,8 +71,10 @@ impl Http {
     pub(crate) fn ready_with_nodes(self, hosted: Hosted) -> String {
         metrics::count_stalls(hosted.clone());
         self.ready_unless(move || {
-            hosted.nodes().iter().find_map(|HostedNode { handle, .. }| {
-                let why = if !handle.is_ready() {
+            hosted.nodes().iter().find_map(|HostedNode { handle, state }| {
+                let why = if *state == RunState::Frozen {
+                    "is frozen"
+                } else if !handle.is_ready() {
                     "is not registered, has yet to hear from a controller, or is leaving"
                 } else if !handle.has_caught_up() {
                     "has replicas that have yet to catch up with their leaders"

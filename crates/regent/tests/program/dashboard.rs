@@ -93,6 +93,44 @@ fn the_overview_and_the_map_follow_a_node_down_and_up() {
 }
 
 #[test]
+fn a_frozen_controller_is_replaced_and_reported_until_it_thaws() {
+    let (dashboard, _up, operator) =
+        Dashboard::of_up("--http 127.0.0.1:0 --set session.timeout.ms=60000");
+    let frozen = operator.json("status")["controller"].as_i64().unwrap();
+    let (id, at) = (i32::try_from(frozen).unwrap(), usize::try_from(frozen - 1).unwrap());
+    operator.json(&format!("topic create --topic alone --replica-assignment {id}"));
+
+    dashboard.press(id, "freeze");
+    dashboard.press(id, "freeze");
+    let letters = json!(["s", "uuuuuu"]);
+    dashboard.once("map", |it| each(&it["runs"], "states") == letters);
+    let overview = dashboard.json("overview");
+    let status = &overview["status"];
+    assert_eq!(overview["embedded"][at], json!({"id": id, "running": true, "frozen": true}));
+    assert_eq!((&status["healthy"], &status["stalled_partitions"]), (&json!(false), &json!(1)));
+    let hang = &status["nodes"][at]["hang"];
+    let others: Vec<_> = (1..=3).filter(|&other| other != id).collect();
+    assert_eq!(
+        (&hang["symptom"], &hang["observers"], &hang["demoted"]),
+        (&json!("silent"), &json!(others), &json!(true))
+    );
+    eventually("the gauge", || {
+        let gauge = format!("regent_stalled_partitions{{node=\"{}\"}} 1\n", others[0]);
+        ensure!(dashboard.send("GET /metrics", &[]).body.contains(&gauge));
+        Ok(())
+    })
+    .unwrap();
+    assert_eq!(dashboard.send("GET /readyz", &[]).status, 503);
+
+    dashboard.press(id, "thaw");
+    dashboard.once("overview", |it| it["status"]["healthy"] == true);
+    dashboard.press(id, "freeze");
+    dashboard.press(id, "stop");
+    dashboard.press(id, "start");
+    dashboard.once("overview", |it| it["status"]["healthy"] == true);
+}
+
+#[test]
 fn without_a_controller_the_overview_is_what_a_node_last_heard() {
     let (dashboard, _up, _) = Dashboard::of_up("--http 127.0.0.1:0 --nodes 1");
     dashboard.once("overview", |it| it["status"]["partitions"] == 6);
@@ -178,7 +216,10 @@ fn other_sites_are_kept_out_and_probes_are_not() {
         assert_eq!(dashboard.send(read, &[("Host", host), ("Origin", &origin)]).status, 200);
     }
     assert_eq!(dashboard.send(read, &[("Origin", "https://ops.example")]).status, 200);
-    assert_eq!(dashboard.json("overview")["embedded"], json!([{"id": 1, "running": true}]));
+    assert_eq!(
+        dashboard.json("overview")["embedded"],
+        json!([{"id": 1, "running": true, "frozen": false}])
+    );
     run(&mut regent("up --port 0 --http-allow-host http://ops.example")).fails(2, "no scheme");
 }
 
@@ -190,7 +231,7 @@ fn a_node_has_a_dashboard_without_buttons() {
     let overview = dashboard.once("overview", |it| it["status"]["healthy"] == true);
     assert_eq!(overview["embedded"], json!([]));
     assert_eq!(dashboard.send("GET /", &[("Host", "b")]).status, 200);
-    for action in ["stop", "start"] {
+    for action in ["stop", "start", "freeze", "thaw"] {
         dashboard.refuses(&format!("POST /api/nodes/1/{action}"), &[], 404, "no such page");
     }
 }

@@ -52,6 +52,8 @@ fn the_demo_comes_out_right_and_leaves_nothing_behind() {
         "/controller_epoch = 3",
         "safe: 300 records acknowledged at acks=all, 300 read back, none lost",
         "risky: 300 records acknowledged at acks=all, 200 read back, 100 lost",
+        "node 3 is demoted: it answers no probes from nodes 1 and 2",
+        "safe: 400 records acknowledged at acks=all, 400 read back, none lost",
         "Every step came out right.",
     ] {
         assert!(demo.text().contains(line), "{line:?} is not in:\n{}", demo.stdout);

@@ -82,6 +82,18 @@ impl Demo {
             topic.expect_state(&self.nodes, Some(leader), &[1, 2, 3]).await?;
             topic.expect_records(&self.nodes).await?;
         }
+
+        step("9. Node 3, which leads `safe`, freezes. Probes find it silent, and it is demoted.")?;
+        self.nodes.threads(3)?.freeze().await;
+        self.safe.expect_state(&self.nodes, Some(2), &[1, 2]).await?;
+        self.nodes.expect_demotion(3)?;
+        self.safe.write(&self.nodes).await?;
+
+        step("10. Node 3 thaws, and catches up as a follower.")?;
+        self.nodes.threads(3)?.thaw();
+        self.safe.expect_state(&self.nodes, Some(2), &[1, 2, 3]).await?;
+        self.safe.expect_records(&self.nodes).await?;
+
         let unclean = self.nodes.unclean_elections()?;
         ensure!(unclean.len() == 1, "there were more unclean elections: {unclean:?}");
         Ok(())
@@ -101,7 +113,7 @@ impl Demo {
     async fn check_recorded_loss(&mut self) -> Result<()> {
         let recorded = self.risky.info(&self.nodes)?.last_unclean;
         let recorded = recorded.context("no unclean election is recorded")?;
-        let announced = self.nodes.unclean_elections()?.last().context("none was announced")?;
+        let announced = self.nodes.unclean_elections()?.pop().context("none was announced")?;
         ensure!(
             announced.leader_epoch == recorded.leader_epoch
                 && announced.reason == Reason::Unclean { log_end: recorded.log_end },

@@ -1,6 +1,7 @@
 //! The demo's cluster: real nodes, ports and logs, over the in-memory store.
 
 use std::collections::BTreeMap;
+use std::collections::btree_map::Entry;
 use std::sync::Arc;
 
 use anyhow::{Context, Result, bail, ensure};
@@ -11,6 +12,7 @@ use tokio::sync::broadcast::{self, error::TryRecvError};
 use znodes::{ControllerZnode, Key};
 
 use super::{TIMEOUT, note};
+use crate::freezable::FreezableThreads;
 use crate::running_node::{self, RunningNode};
 
 /// A death that no live node sees takes this long to be noticed.
@@ -20,9 +22,10 @@ pub(super) struct DemoNodes {
     pub(super) cluster: Cluster,
     session: Arc<dyn Session>,
     running: BTreeMap<i32, RunningNode>,
+    threads: BTreeMap<i32, FreezableThreads>,
     /// One for each node that was ever started.
     events: Vec<broadcast::Receiver<Event>>,
-    unclean_elections: Vec<Decided>,
+    announced: Vec<Event>,
     folder: TempDir,
 }
 
@@ -33,8 +36,9 @@ impl DemoNodes {
             session: cluster.store().connect(TIMEOUT).await?,
             cluster,
             running: BTreeMap::new(),
+            threads: BTreeMap::new(),
             events: Vec::new(),
-            unclean_elections: Vec::new(),
+            announced: Vec::new(),
             folder: running_node::temporary_folder()?,
         })
     }
@@ -45,9 +49,11 @@ impl DemoNodes {
         settings.set("session.timeout.ms", SESSION_TIMEOUT_MS)?;
         // Whoever returns here does so well before the last death is noticed.
         settings.set("unclean.leader.election.hold.ms", "500")?;
+        // Leaders are to move only when the script says so.
+        settings.set("auto.leader.rebalance.enable", "false")?;
+        let builder = self.cluster.node(id).settings(settings);
         let folder = self.folder.path().join(id.to_string());
-        let running =
-            RunningNode::start(self.cluster.node(id).settings(settings), Some(folder)).await?;
+        let running = self.threads(id)?.start(builder, folder).await?;
         self.events.push(running.node().events());
         Ok(self.running.entry(id).insert_entry(running).into_mut().node())
     }
@@ -61,8 +67,16 @@ impl DemoNodes {
         Ok(())
     }
 
+    pub(super) fn threads(&mut self, id: i32) -> Result<&mut FreezableThreads> {
+        Ok(match self.threads.entry(id) {
+            Entry::Occupied(threads) => threads.into_mut(),
+            Entry::Vacant(place) => place.insert(FreezableThreads::new()?),
+        })
+    }
+
     /// Stops every node, and only then removes the logs.
-    pub(super) async fn stop_all(self) {
+    pub(super) async fn stop_all(mut self) {
+        self.threads.values_mut().for_each(FreezableThreads::thaw);
         for running in self.running.into_values() {
             running.crash().await;
         }
@@ -94,19 +108,32 @@ impl DemoNodes {
     }
 
     /// Every unclean election that a controller has announced so far.
-    pub(super) fn unclean_elections(&mut self) -> Result<&[Decided]> {
+    pub(super) fn unclean_elections(&mut self) -> Result<Vec<Decided>> {
+        let unclean = self.announced()?.iter().filter_map(|event| match event {
+            Event::Decided(it) if matches!(it.reason, Reason::Unclean { .. }) => Some(it.clone()),
+            _ => None,
+        });
+        Ok(unclean.collect())
+    }
+
+    /// Checks that a controller has announced the node's demotion, and prints that.
+    pub(super) fn expect_demotion(&mut self, id: i32) -> Result<()> {
+        let is_demotion = |event: &&Event| matches!(event, Event::Hung(node, hang) if node.0 == id && hang.demoted);
+        let demotion = self.announced()?.iter().rfind(is_demotion);
+        let demotion = demotion.with_context(|| format!("node {id} was not demoted"))?;
+        note(format_args!("the controller warns: {demotion}"))
+    }
+
+    fn announced(&mut self) -> Result<&[Event]> {
         for events in &mut self.events {
             loop {
                 match events.try_recv() {
-                    Ok(Event::Decided(it)) if matches!(it.reason, Reason::Unclean { .. }) => {
-                        self.unclean_elections.push(it);
-                    }
-                    Ok(_) => {}
+                    Ok(event) => self.announced.push(event),
                     Err(TryRecvError::Empty | TryRecvError::Closed) => break,
                     Err(TryRecvError::Lagged(count)) => bail!("{count} events went unseen"),
                 }
             }
         }
-        Ok(&self.unclean_elections)
+        Ok(&self.announced)
     }
 }

@@ -1,4 +1,4 @@
-//! The embedded nodes, which the dashboard may stop and start.
+//! The embedded nodes, which the dashboard may stop, start and freeze.
 
 use std::collections::BTreeMap;
 use std::convert::Infallible;
@@ -12,7 +12,8 @@ use tempfile::TempDir;
 use tokio::sync::mpsc;
 
 use crate::dashboard::{Action, NodeCommand};
-use crate::hosted::Hosted;
+use crate::freezable::FreezableThreads;
+use crate::hosted::{Hosted, RunState};
 use crate::running_node::{self, RunningNode};
 
 const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
@@ -20,8 +21,15 @@ const LEAVE_DEADLINE: Duration = Duration::from_secs(2);
 /// What stays the same when a node is restarted.
 #[derive(Debug)]
 pub(super) struct NodeSpec {
-    pub(super) port: u16,
-    pub(super) rack: Option<String>,
+    port: u16,
+    rack: Option<String>,
+    threads: FreezableThreads,
+}
+
+impl NodeSpec {
+    pub(super) fn new(port: u16, rack: Option<String>) -> Result<Self> {
+        Ok(Self { port, rack, threads: FreezableThreads::new()? })
+    }
 }
 
 pub(super) struct Fleet {
@@ -74,6 +82,8 @@ impl Fleet {
             let outcome = match action {
                 Action::Start => self.start(node).await,
                 Action::Stop => self.stop(node).await,
+                Action::Freeze => self.freeze(node).await,
+                Action::Thaw => self.thaw(node),
             };
             // The browser may have gone meanwhile.
             let _ = done.send(outcome);
@@ -81,7 +91,8 @@ impl Fleet {
     }
 
     /// Stops every node, and only then removes the logs.
-    pub(super) async fn stop_all(self) -> Result<()> {
+    pub(super) async fn stop_all(mut self) -> Result<()> {
+        self.specs.values_mut().for_each(|spec| spec.threads.thaw());
         let stops = self.running.into_values().map(|running| running.stop(LEAVE_DEADLINE));
         let outcome = join_all(stops).await.into_iter().collect();
         drop(self.logs);
@@ -99,8 +110,7 @@ impl Fleet {
             node = node.rack(rack);
         }
         let folder = self.logs.path().join(id.to_string());
-        let running =
-            RunningNode::start(node.settings(self.settings.clone()), Some(folder)).await?;
+        let running = spec.threads.start(node.settings(self.settings.clone()), folder).await?;
         spec.port = running.node().endpoint().port;
         self.hosted.started(running.node());
         self.running.insert(id, running);
@@ -108,8 +118,30 @@ impl Fleet {
     }
 
     async fn stop(&mut self, id: BrokerId) -> Result<()> {
+        self.thaw(id)?;
         let Some(running) = self.running.remove(&id) else { return Ok(()) };
-        self.hosted.stopped(id);
+        self.hosted.set_state(id, RunState::Stopped);
         running.stop(LEAVE_DEADLINE).await
+    }
+
+    async fn freeze(&mut self, id: BrokerId) -> Result<()> {
+        if self.running.contains_key(&id) {
+            self.threads(id)?.freeze().await;
+            self.hosted.set_state(id, RunState::Frozen);
+        }
+        Ok(())
+    }
+
+    fn thaw(&mut self, id: BrokerId) -> Result<()> {
+        if self.running.contains_key(&id) {
+            self.threads(id)?.thaw();
+            self.hosted.set_state(id, RunState::Running);
+        }
+        Ok(())
+    }
+
+    fn threads(&mut self, id: BrokerId) -> Result<&mut FreezableThreads> {
+        let spec = self.specs.get_mut(&id).with_context(|| format!("there is no node {id}"))?;
+        Ok(&mut spec.threads)
     }
 }

@@ -108,12 +108,13 @@ impl Up {
         let Self { nodes, port: first, .. } = *self;
         let mut racks = self.rack.iter().cycle().cloned();
         let spec = |position: u16| {
-            let port = if first == 0 { 0 } else { first.checked_add(position)? };
-            Some((BrokerId(i32::from(position) + 1), NodeSpec { port, rack: racks.next() }))
+            let port = if first == 0 { Some(0) } else { first.checked_add(position) };
+            let port = port.ok_or_else(|| {
+                wrong_usage(format_args!("{nodes} ports from {first} up pass 65535; lower --port"))
+            })?;
+            Ok((BrokerId(i32::from(position) + 1), NodeSpec::new(port, racks.next())?))
         };
-        (0..nodes.into()).map(spec).collect::<Option<_>>().ok_or_else(|| {
-            wrong_usage(format_args!("{nodes} ports from {first} up pass 65535; lower --port"))
-        })
+        (0..nodes.into()).map(spec).collect()
     }
 
     fn start_http(&self, security: &HttpSecurity, pages: Router) -> Result<Http> {
@@ -170,7 +171,7 @@ impl fmt::Display for Banner<'_> {
             writeln!(f, "  node {id}  {endpoint}")?;
         }
         writeln!(f, "\nThe dashboard is at {}/", self.http)?;
-        writeln!(f, "Stop the controller there, and watch the failover.")?;
+        writeln!(f, "Stop or freeze the controller there, and watch the failover.")?;
         if self.settings.allows_unclean_election() {
             writeln!(
                 f,
