@@ -28,6 +28,7 @@ pub(crate) struct Summary {
     faults: usize,
     acknowledged: usize,
     lost: usize,
+    longest_pause: Duration,
     history: History,
 }
 
@@ -227,6 +228,7 @@ impl<'a> Campaign<'a> {
             faults: self.faults,
             acknowledged: self.ledger.len(),
             lost: self.ledger.at_risk.difference(&read).count(),
+            longest_pause: self.producer.longest_pause()?,
             history: self.history,
         })
     }
@@ -269,12 +271,13 @@ fn await_standby(cluster: &Cluster) -> Result<()> {
 
 impl fmt::Display for Summary {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Self { rounds, faults, acknowledged, lost, history } = self;
+        let Self { rounds, faults, acknowledged, lost, longest_pause, history } = self;
         let elections = history.elections().len();
         write!(
             f,
             "{faults} faults in {rounds} rounds, {acknowledged} records acknowledged, {lost} lost \
-             to {elections} unclean elections, {history}"
+             to {elections} unclean elections, writes paused for {longest_pause:.1?} at most, \
+             {history}"
         )
     }
 }

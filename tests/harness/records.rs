@@ -1,8 +1,9 @@
 //! Writing records and reading them back, with kafka-python and kcat.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::io::Write;
 use std::str::FromStr;
+use std::time::Duration;
 
 use anyhow::{Context, Error, Result, ensure};
 use tempfile::NamedTempFile;
@@ -61,6 +62,11 @@ impl Producer {
         Ok(records)
     }
 
+    /// The longest time so far between two acknowledgements of one partition.
+    pub fn longest_pause(&self) -> Result<Duration> {
+        longest_pause(&self.process.log())
+    }
+
     /// Has it finish what it has begun to send, and exit.
     pub fn stop(&mut self) -> Result<()> {
         self.process.terminate()?;
@@ -91,9 +97,25 @@ impl Producer {
     fn acknowledged_from(&self, start: usize) -> Result<(Vec<Record>, usize)> {
         let log = self.process.log();
         let end = log.rfind('\n').map_or(0, |newline| newline + 1);
-        let records = log[start..end].lines().filter_map(|line| line.strip_prefix("acknowledged "));
-        Ok((records.map(str::parse).collect::<Result<_>>()?, end))
+        Ok((acknowledgements(&log[start..]).map(str::parse).collect::<Result<_>>()?, end))
     }
+}
+
+/// Each is `PARTITION,OFFSET,VALUE,MILLISECONDS`. A line that is still being written is left out.
+fn acknowledgements(output: &str) -> impl Iterator<Item = &str> {
+    let lines = output.split_inclusive('\n');
+    lines.filter_map(|line| line.strip_prefix("acknowledged ")?.strip_suffix('\n'))
+}
+
+fn longest_pause(output: &str) -> Result<Duration> {
+    let (mut latest, mut longest) = (BTreeMap::new(), Duration::ZERO);
+    for line in acknowledgements(output) {
+        let (record, millis) = line.rsplit_once(',').context("an acknowledgement has no time")?;
+        let at = Duration::from_millis(millis.parse()?);
+        let before = latest.insert(record.parse::<Record>()?.partition, at).unwrap_or(at);
+        longest = longest.max(at.saturating_sub(before));
+    }
+    Ok(longest)
 }
 
 impl Clients {
@@ -134,5 +156,17 @@ impl Clients {
             ensure!(lost.is_empty(), "{} are missing, from {:?} on", lost.len(), lost[0]);
             Ok(read)
         })
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_partition_pauses_even_while_others_take_records() {
+        let output = "acknowledged 0,0,a,100\nacknowledged 1,0,b,400\nnoise\n\
+                      acknowledged 1,1,c,600\nacknowledged 0,1,d,800\nacknowledged 0,2,e,9999";
+        assert_eq!(longest_pause(output).unwrap(), Duration::from_millis(700));
     }
 }

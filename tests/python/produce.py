@@ -4,6 +4,7 @@ import argparse
 import itertools
 import signal
 import threading
+import time
 import uuid
 from functools import partial
 
@@ -15,8 +16,9 @@ RECORDS_PER_SECOND = 100
 
 
 def report(value: str, record: RecordMetadata) -> None:
-    """Prints one acknowledgement, in a single write."""
-    print(f"acknowledged {record.partition},{record.offset},{value}\n", end="", flush=True)
+    """Prints one acknowledgement and its time in milliseconds, in a single write."""
+    now = time.monotonic_ns() // 1_000_000
+    print(f"acknowledged {record.partition},{record.offset},{value},{now}\n", end="", flush=True)
 
 
 def main() -> None:
