@@ -43,6 +43,13 @@ impl Clients {
         Ok(text)
     }
 
+    /// What `regent status` prints with these flags, which must be that the cluster is unhealthy.
+    pub fn unhealthy_status(&self, flags: &str) -> Result<String> {
+        let output = self.admin(format!("status {flags}").trim_end()).output()?;
+        ensure!(output.status.code() == Some(3), "`status` gave {output:?}");
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
     pub fn kcat(&self, line: &str) -> Result<Command> {
         let mut kcat = kcat()?;
         kcat.args(["-b", &self.bootstrap()]).args(line.split(' '));

@@ -8,7 +8,7 @@ use std::sync::atomic::{AtomicUsize, Ordering};
 use anyhow::{Result, bail};
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
-use test_servers::{Etcd, Member, ZooKeeper};
+use test_servers::{Etcd, Member, Process, ZooKeeper};
 
 use crate::etcd::Prefix;
 use crate::zookeeper::Chroot;
@@ -133,6 +133,15 @@ impl Store {
             Server::Etcd(etcd) => etcd.restart(),
             Server::ZooKeeper(zookeeper) => zookeeper.restart(),
         }
+    }
+
+    /// The process of its own server, to pause or kill.
+    pub fn process(&mut self) -> Result<&mut Process> {
+        let Host::Own(server) = &mut self.host else { bail!("it has no server to itself") };
+        Ok(match &mut **server {
+            Server::Etcd(etcd) => etcd.process(),
+            Server::ZooKeeper(zookeeper) => zookeeper.process(),
+        })
     }
 
     pub fn address(&self) -> &str {

@@ -11,6 +11,9 @@
 //! | `file-ID` | A file's bytes |
 //! | `folder-ID`, `folder-root` | A folder's entries, each a line with its image and its name |
 //! | `off` | Made by the test. From then on no sync takes effect, or returns. |
+//!
+//! It can also make a disk hang: each sync waits while the file that `STALL_SYNCS_WHILE` names
+//! exists. Either use works without the other's variables.
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::fs::{self, File, Metadata};
@@ -18,12 +21,13 @@ use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::SystemTime;
+use std::time::{Duration, SystemTime};
 use std::{env, mem, ptr, thread};
 
 /// Copying a whole log at each sync would starve the node. So a change is missed if it lies further
 /// than this before the end of the file, both as it was at the last sync and as it is now.
 const REWRITABLE_BYTES: u64 = 64 * 1024;
+const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
 /// Stands in for libc's `fsync`.
 #[expect(unsafe_code, reason = "it replaces a function of libc")]
@@ -48,6 +52,7 @@ fn sync(name: &CStr, descriptor: c_int) -> c_int {
         fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
     }
 
+    stall();
     keep(descriptor).expect("what is synced can be kept");
     // SAFETY: `name` ends in a zero, and names a function of this type. Null becomes `None`.
     let real =
@@ -55,12 +60,20 @@ fn sync(name: &CStr, descriptor: c_int) -> c_int {
     real.expect("libc has the function")(descriptor)
 }
 
+fn stall() {
+    let Some(switch) = env::var_os("STALL_SYNCS_WHILE") else { return };
+    while Path::new(&switch).exists() {
+        thread::sleep(STALL_CHECK_INTERVAL);
+    }
+}
+
 fn keep(descriptor: c_int) -> io::Result<()> {
     // Otherwise an earlier state could be written over a later one.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 
-    let variable = |name| env::var_os(name).ok_or(io::Error::other(format!("{name} is not set")));
-    let (root, images) = (variable("POWER_CUT_FOLDER")?, variable("POWER_CUT_IMAGES")?);
+    let Some(root) = env::var_os("POWER_CUT_FOLDER") else { return Ok(()) };
+    let images =
+        env::var_os("POWER_CUT_IMAGES").ok_or(io::Error::other("POWER_CUT_IMAGES is not set"))?;
     let (open, images) = (format!("/proc/self/fd/{descriptor}"), Path::new(&images));
     let path = fs::read_link(&open)?;
     if !path.starts_with(&root) {

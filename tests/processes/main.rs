@@ -22,6 +22,7 @@ mod controller;
 mod deletion;
 mod durability;
 mod failover;
+mod hangs;
 mod kafka_clients;
 mod kafka_shapes;
 mod kept_aside;
