@@ -23,6 +23,13 @@ pub(crate) enum Scenario {
     CrashDuringMove,
     IsrChanges,
     Memory,
+    FrozenBroker,
+    FrozenController,
+    HungDisk,
+    StoreOutage,
+    Saturation,
+    MachinePause,
+    Idle,
 }
 
 /// Whose controller runs it.
@@ -78,6 +85,17 @@ pub(crate) enum Measure {
     Resident,
     #[serde(rename = "heap_bytes_a_partition")]
     Heap,
+    /// The longest time for which some partition acknowledged no write at `acks=all`.
+    #[serde(rename = "pause_ms")]
+    Pause,
+    #[serde(rename = "failed_writes")]
+    FailedWrites,
+    /// How often a node that worked was found to hang.
+    #[serde(rename = "false_alarms")]
+    FalseAlarms,
+    /// The mean over the nodes.
+    #[serde(rename = "percent_of_a_core")]
+    Cpu,
 }
 
 /// How large a cluster is. Every partition has three replicas.
@@ -236,6 +254,13 @@ impl fmt::Display for Scenario {
             Self::CrashDuringMove => "crash during a move",
             Self::IsrChanges => "ISR changes",
             Self::Memory => "memory",
+            Self::FrozenBroker => "frozen broker",
+            Self::FrozenController => "frozen controller",
+            Self::HungDisk => "hung disk",
+            Self::StoreOutage => "store outage",
+            Self::Saturation => "saturated cores",
+            Self::MachinePause => "paused machine",
+            Self::Idle => "idle",
         })
     }
 }

@@ -22,6 +22,7 @@ mod tail;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::ExitCode;
+use std::time::Duration;
 
 use anyhow::{Context, Result, ensure};
 use clap::builder::RangedU64ValueParser;
@@ -50,6 +51,9 @@ struct Measure {
     /// How often each scenario is played.
     #[arg(long, default_value_t = RUNS, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     runs: usize,
+    /// How long the store's outage and the saturation last, in place of 10 and 30 minutes.
+    #[arg(long, value_name = "SECONDS")]
+    endure: Option<u64>,
     /// Where the figures go. Those in the file that are not measured again stay.
     #[arg(long, value_name = "FILE", default_value = "target/bench/results.json")]
     out: PathBuf,
@@ -100,7 +104,8 @@ impl Measure {
         setrlimit(Resource::Nofile, Rlimit { current: files.maximum, ..files })?;
 
         let earlier = self.out.exists().then(|| Results::load(&self.out)).transpose()?;
-        let session = Session::new(&self.out, self.runs, earlier.unwrap_or_default());
+        let endure = self.endure.map(Duration::from_secs);
+        let session = Session::new(&self.out, self.runs, endure, earlier.unwrap_or_default());
         for heat in &plan {
             session.run(heat);
         }

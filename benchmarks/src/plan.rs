@@ -1,5 +1,7 @@
 //! Which clusters are run through which scenarios, the most telling first.
 
+use std::time::Duration;
+
 use anyhow::Result;
 use clap::Args;
 
@@ -11,6 +13,8 @@ const SMALL: Size = Size { partitions: 1000, brokers: 3 };
 const WITH_PEERS: Size = Size { partitions: 1000, brokers: 4 };
 /// Ten times that, for the scenarios in which no JVM has to start again and open all its logs.
 const WITH_KAFKA: Size = Size { partitions: 10_000, brokers: 4 };
+/// Each partition has a writer of its own.
+const UNDER_WRITES: Size = Size { partitions: 12, brokers: 3 };
 const WIDE: Size = Size { partitions: 1000, brokers: 300 };
 const WIDEST: Size = Size { partitions: 1000, brokers: 1000 };
 
@@ -61,12 +65,35 @@ impl Scenario {
             other => other,
         }
     }
+
+    /// Whether Regent plays it with records, and clients that write them.
+    pub(crate) fn needs_writes(self) -> bool {
+        matches!(
+            self,
+            Self::FrozenBroker
+                | Self::FrozenController
+                | Self::HungDisk
+                | Self::StoreOutage
+                | Self::Saturation
+                | Self::MachinePause
+        )
+    }
+
+    /// How long it lasts, if it is a test of endurance. Those are played once.
+    pub(crate) fn length(self) -> Option<Duration> {
+        match self {
+            Self::StoreOutage => Some(Duration::from_mins(10)),
+            Self::Saturation => Some(Duration::from_mins(30)),
+            _ => None,
+        }
+    }
 }
 
 fn everything() -> Vec<Heat> {
     use Scenario::{
-        BrokerCrash, BrokerReturn, ColdFailover, ControlledShutdown, CrashDuringMove, IsrChanges,
-        Memory, Reassignment, SilentDeath, TopicCreation, WarmFailover,
+        BrokerCrash, BrokerReturn, ColdFailover, ControlledShutdown, CrashDuringMove, FrozenBroker,
+        FrozenController, HungDisk, Idle, IsrChanges, MachinePause, Memory, Reassignment,
+        Saturation, SilentDeath, StoreOutage, TopicCreation, WarmFailover,
     };
     use Store::{Etcd, Raft, Zookeeper};
     let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
@@ -81,18 +108,18 @@ fn everything() -> Vec<Heat> {
     let without_restarts = &[SilentDeath, ColdFailover][..];
     let work = &[ControlledShutdown, TopicCreation, IsrChanges][..];
     let moves = &[Reassignment, CrashDuringMove][..];
+    let freezes = &[FrozenBroker, FrozenController][..];
     vec![
-        regent(Etcd, SMALL, &[kills]),
+        regent(Etcd, SMALL, &[kills, &[Idle]]),
         regent(Zookeeper, SMALL, &[kills]),
+        regent(Etcd, UNDER_WRITES, &[freezes, &[HungDisk, MachinePause]]),
+        regent(Zookeeper, UNDER_WRITES, &[freezes]),
+        vec![bout(Peer::Kraft, Raft, UNDER_WRITES, &[freezes])],
         regent(Etcd, ten_brokers(10_000), &[at_scale, work, &[Reassignment]]),
         regent(Zookeeper, ten_brokers(10_000), &[at_scale, work]),
         regent(Etcd, ten_brokers(100_000), &[at_scale, work, moves]),
         regent(Zookeeper, ten_brokers(100_000), &[at_scale, work]),
         regent(Etcd, ten_brokers(1_000_000), &[at_scale]),
-        vec![
-            bout(Peer::Regent, Etcd, SMALL, &[&[SilentDeath]]),
-            bout(Peer::Regent, Zookeeper, SMALL, &[&[SilentDeath]]),
-        ],
         vec![
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[BrokerCrash]]),
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[ColdFailover]]),
@@ -107,9 +134,14 @@ fn everything() -> Vec<Heat> {
         regent(Zookeeper, WITH_KAFKA, &[without_restarts]),
         vec![bout(Peer::Takeover, Zookeeper, WITH_KAFKA, &[without_restarts])],
         vec![bout(Peer::Kafka, Zookeeper, WITH_KAFKA, &[without_restarts])],
-        regent(Etcd, WIDE, &[kills]),
+        regent(Etcd, WIDE, &[kills, &[Idle]]),
         regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
         regent(Etcd, WIDEST, &[kills]),
+        vec![
+            bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[StoreOutage]]),
+            bout(Peer::Regent, Zookeeper, UNDER_WRITES, &[&[StoreOutage]]),
+        ],
+        regent(Etcd, UNDER_WRITES, &[&[Saturation]]),
     ]
 }
 

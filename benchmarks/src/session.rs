@@ -3,7 +3,7 @@
 use std::iter::repeat_n;
 use std::path::{Path, PathBuf};
 use std::sync::{Mutex, MutexGuard, PoisonError};
-use std::time::Instant;
+use std::time::{Duration, Instant};
 use std::{fs, thread};
 
 use anyhow::{Context, Result};
@@ -12,7 +12,7 @@ use crate::figures::{Label, Peer, Results, Scenario, Setup};
 use crate::helix::Helix;
 use crate::kafka::Kafka;
 use crate::plan::{Bout, Contender};
-use crate::regent::{self, Regent};
+use crate::regent::{self, Regent, UnderWrites};
 use crate::report::words;
 use crate::stopwatch::Sample;
 
@@ -20,6 +20,8 @@ use crate::stopwatch::Sample;
 pub(crate) struct Session {
     file: PathBuf,
     runs: usize,
+    /// Replaces each [`Scenario::length`].
+    endure: Option<Duration>,
     earlier: Results,
     fresh: Mutex<Results>,
     failed: Mutex<Vec<String>>,
@@ -35,9 +37,22 @@ struct Entrant {
 }
 
 impl Session {
-    pub(crate) fn new(file: &Path, runs: usize, earlier: Results) -> Self {
+    pub(crate) fn new(
+        file: &Path,
+        runs: usize,
+        endure: Option<Duration>,
+        earlier: Results,
+    ) -> Self {
         let (file, started) = (file.to_owned(), Instant::now());
-        Self { file, runs, earlier, fresh: Mutex::default(), failed: Mutex::default(), started }
+        Self {
+            file,
+            runs,
+            endure,
+            earlier,
+            fresh: Mutex::default(),
+            failed: Mutex::default(),
+            started,
+        }
     }
 
     /// Runs the bouts in step, so that none is timed while another restarts a JVM.
@@ -95,8 +110,12 @@ impl Session {
         }
         let mut sources: Vec<_> = scenarios.iter().rev().map(|it| it.source()).collect();
         sources.dedup();
-        let runs = sources.into_iter().flat_map(|it| repeat_n(it, self.runs)).collect();
+        let count = |it: Scenario| if it.length().is_some() { 1 } else { self.runs };
+        let runs = sources.into_iter().flat_map(|it| repeat_n(it, count(it))).collect();
         let cluster: Box<dyn Contender> = match setup.peer {
+            Peer::Regent if scenarios.iter().any(|it| it.needs_writes()) => {
+                Box::new(UnderWrites::start(setup, self.endure)?)
+            }
             Peer::Regent | Peer::Floor => Box::new(Regent::start(setup)?),
             Peer::Takeover | Peer::Kafka | Peer::Kraft => Box::new(Kafka::start(setup)?),
             Peer::Helix => Box::new(Helix::start(setup.size)?),

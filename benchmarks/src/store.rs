@@ -7,7 +7,7 @@ use anyhow::{Context, Result, bail};
 use cluster::Cluster;
 use coord_api::{Limits, Op, Select, Session, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
-use test_servers::{Etcd, ZooKeeper};
+use test_servers::{Etcd, Process, ZooKeeper};
 use tokio::task::JoinHandle;
 
 use crate::figures::Store;
@@ -38,6 +38,21 @@ impl Server {
         match self {
             Self::Etcd(etcd) => etcd.address(),
             Self::ZooKeeper(zookeeper) => zookeeper.address(),
+        }
+    }
+
+    pub(crate) fn process(&mut self) -> &mut Process {
+        match self {
+            Self::Etcd(etcd) => etcd.process(),
+            Self::ZooKeeper(zookeeper) => zookeeper.process(),
+        }
+    }
+
+    /// Starts it again on the same data, and waits until it serves.
+    pub(crate) fn restart(&mut self) -> Result<()> {
+        match self {
+            Self::Etcd(etcd) => etcd.restart(),
+            Self::ZooKeeper(zookeeper) => zookeeper.restart(),
         }
     }
 

@@ -196,6 +196,8 @@ impl Contender for Kafka {
             Scenario::ColdFailover if !self.size.is_all_in_one() => self.lose_controller(),
             Scenario::BrokerCrash
             | Scenario::SilentDeath
+            | Scenario::FrozenBroker
+            | Scenario::FrozenController
             | Scenario::ControlledShutdown
             | Scenario::ColdFailover => self.lose_broker(scenario),
             Scenario::TopicCreation => self.create_topic(),

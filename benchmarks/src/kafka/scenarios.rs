@@ -23,7 +23,9 @@ impl Kafka {
     pub(super) fn lose_broker(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
         let controller = self.controller()?.context("there is no controller")?;
         let (id, key) = match scenario {
-            Scenario::ColdFailover => (controller, Some(Key::Controller)),
+            Scenario::ColdFailover | Scenario::FrozenController => {
+                (controller, Some(Key::Controller))
+            }
             _ if controller == VICTIM.0 => (OTHER_VICTIM, None),
             _ => (VICTIM.0, None),
         };
@@ -32,7 +34,9 @@ impl Kafka {
 
         let fault = Some(Stamp::now());
         match scenario {
-            Scenario::SilentDeath => victim.pause()?,
+            Scenario::SilentDeath | Scenario::FrozenBroker | Scenario::FrozenController => {
+                victim.pause()?;
+            }
             Scenario::ControlledShutdown => victim.terminate()?,
             _ => victim.kill()?,
         }

@@ -3,6 +3,7 @@
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpStream};
 use std::process::Command;
+use std::time::Duration;
 use std::{env, fs};
 
 use anyhow::{Context, Result, ensure};
@@ -10,6 +11,9 @@ use test_servers::Process;
 
 use super::host::{Brief, Office, Question, Status};
 use crate::stopwatch::{PATIENCE, poll};
+
+/// The unit of the times in `/proc`, on every Linux.
+const CLOCK_TICK: Duration = Duration::from_millis(10);
 
 #[derive(Debug)]
 pub(super) struct Child {
@@ -22,6 +26,7 @@ impl Child {
     /// Returns once all its nodes have registered.
     pub(super) fn start(brief: Brief) -> Result<Self> {
         let mut command = Command::new(env::current_exe()?);
+        command.envs(brief.variables.iter().cloned());
         let mut process = Process::spawn(command.arg("host").arg(serde_json::to_string(&brief)?))?;
         let line = poll("nodes to join", || {
             ensure!(process.exit_status()?.is_none(), "a host ended: {}", process.log_tail());
@@ -49,6 +54,14 @@ impl Child {
 
     pub(super) fn office(&mut self) -> Result<Office> {
         Ok(self.ask(Question::Status)?.office)
+    }
+
+    /// In user mode and in the kernel, of all its threads.
+    pub(super) fn cpu_time(&self) -> Result<Duration> {
+        let stat = fs::read_to_string(format!("/proc/{}/stat", self.process.id()))?;
+        let (_, after_name) = stat.rsplit_once(") ").context("/proc gives no name")?;
+        let ticks = after_name.split(' ').skip(11).take(2).map(str::parse::<u32>);
+        Ok(CLOCK_TICK * ticks.sum::<Result<u32, _>>()?)
     }
 
     pub(super) fn resident_bytes(&self) -> Result<f64> {

@@ -125,13 +125,15 @@ impl Regent {
         Ok(Timeline { fault, noticed, activity })
     }
 
-    /// Under the load of other scenarios, so short a session might run out.
+    /// Under the load of other scenarios, so short a session might run out. Nobody probes the
+    /// victim, since the reaction to a demotion would be over before the session's end is timed.
     fn shorten_victims_session(&mut self) -> Result<()> {
         let mut victim = self.single_out(VICTIM)?;
         victim.tell(Question::Leave)?;
         victim.process.wait(PATIENCE)?;
         let mut brief = victim.brief;
         brief.settings.push(("session.timeout.ms".into(), SHORT_SESSION_MS.into()));
+        brief.settings.push(("hang.detection.enable".into(), "false".into()));
         self.start_again(brief).map(drop)
     }
 

@@ -1,14 +1,17 @@
-//! A process of real nodes that hold no records, and that answers questions about them.
+//! A process of real nodes, which answers questions about them.
 
 use std::collections::HashMap;
+use std::ffi::OsString;
 use std::io::{BufRead, BufReader, Write};
 use std::net::{Ipv4Addr, TcpListener};
+use std::path::PathBuf;
 use std::sync::atomic::{AtomicUsize, Ordering::Relaxed};
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, anyhow};
 use cluster::{Change, Cluster, Event, Node, NodeHandle, Roles, Settings};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use replica_log::ReplicaLog;
 use serde::{Deserialize, Serialize};
 use tokio::sync::broadcast::{self, error::RecvError};
 
@@ -27,6 +30,11 @@ pub(crate) struct Brief {
     pub(super) is_broker: bool,
     pub(super) is_candidate: bool,
     pub(super) settings: Vec<(String, String)>,
+    /// Where its one node keeps records. Without it the nodes hold none.
+    pub(super) log_dir: Option<PathBuf>,
+    /// For the process's environment.
+    #[serde(skip)]
+    pub(super) variables: Vec<(&'static str, OsString)>,
     pub(super) port_for_questions: u16,
 }
 
@@ -48,6 +56,8 @@ pub(super) struct Status {
     pub(super) changes: usize,
     pub(super) removals: usize,
     pub(super) leaderships: usize,
+    /// How often its candidates have found that a node hangs.
+    pub(super) alarms: usize,
     pub(super) office: Office,
     pub(super) shortfall: Option<String>,
 }
@@ -125,14 +135,21 @@ async fn join(brief: &Brief, id: i32, port: u16, board: &Arc<Board>) -> Result<N
     };
     // Each node has a connection of its own to the store.
     let builder = Cluster::connect(&brief.store).await?.node(id);
-    let node =
-        builder.listen(format!("127.0.0.1:{port}")).roles(roles).settings(settings).start()?;
-    let handle = node.handle().clone();
+    let builder = builder.listen(format!("127.0.0.1:{port}")).roles(roles).settings(settings);
+    let handle;
+    if let Some(folder) = &brief.log_dir {
+        let running = ReplicaLog::open(folder)?.start(builder)?;
+        handle = running.handle().clone();
+        spawn(running.serve());
+    } else {
+        let node = builder.start()?;
+        handle = node.handle().clone();
+        spawn(take_changes(node, Arc::clone(board)));
+    }
     if brief.is_candidate {
         spawn(follow_office(handle.events(), Arc::clone(board)));
     }
     spawn(stamp_metadata(handle.clone(), Arc::clone(board)));
-    spawn(take_changes(node, Arc::clone(board)));
     handle.joined().await?;
     Ok(handle)
 }
@@ -185,6 +202,7 @@ async fn follow_office(mut events: broadcast::Receiver<Event>, board: Arc<Board>
                 eprintln!("resigned: {why:?}");
                 board.status().office = Office::None;
             }
+            Ok(Event::Hung(..) | Event::Deposing(..)) => board.status().alarms += 1,
             Ok(Event::Warning(warning)) => eprintln!("{warning}"),
             Ok(_) | Err(RecvError::Lagged(_)) => {}
             Err(RecvError::Closed) => return,

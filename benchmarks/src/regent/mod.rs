@@ -6,14 +6,16 @@
 mod child;
 mod failures;
 pub(crate) mod host;
+mod under_writes;
 mod workloads;
+mod writers;
 
 use std::collections::BTreeMap;
 use std::env;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cluster::{Admin, BrokerEpoch, BrokerId, Cluster, ElectionType};
 use coord_api::Op;
 use test_servers::{free_port, stdout_of};
@@ -21,6 +23,7 @@ use znodes::{Folder, Key};
 
 use self::child::Child;
 use self::host::{Brief, Question, Status};
+pub(crate) use self::under_writes::UnderWrites;
 use crate::figures::{Measure, Scenario, Setup, Size};
 use crate::floor::Floor;
 use crate::goal::{Goal, Shape};
@@ -87,6 +90,8 @@ impl Regent {
             is_broker,
             is_candidate: !is_broker || self.size.is_all_in_one(),
             settings: vec![("auto.leader.rebalance.enable".into(), "false".into())],
+            log_dir: None,
+            variables: Vec::new(),
             port_for_questions: free_port()?,
         })
     }
@@ -201,6 +206,8 @@ impl Contender for Regent {
             Scenario::Reassignment => self.reassign(),
             Scenario::CrashDuringMove => self.crash_during_move(),
             Scenario::IsrChanges => self.change_isrs(),
+            Scenario::Idle => self.idle(),
+            _ => bail!("it is played only under writes"),
         }
     }
 }

@@ -1,6 +1,8 @@
 //! Scenarios in which the controller is given work. Each leaves the cluster as large as it found it.
 
 use std::collections::{BTreeMap, HashMap};
+use std::thread;
+use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, bail, ensure};
 use cluster::{
@@ -14,6 +16,7 @@ use wire::Connection;
 use znodes::{Key, StateZnode};
 
 use super::Regent;
+use super::child::Child;
 use super::host::{Question, Status};
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
@@ -24,6 +27,8 @@ use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, poll, real};
 /// As many as a node sends.
 const PROPOSALS_PER_REQUEST: usize = 4096;
 const TOPICS_WITH_ISR_CHANGES: usize = 25;
+/// The kernel counts CPU time in hundredths of a second, which this makes 0.05% of a core.
+const IDLE_TIME: Duration = Duration::from_secs(20);
 
 type Proposal = (TopicId, PartitionIndex, IsrProposal);
 
@@ -135,6 +140,17 @@ impl Regent {
         let rate = real(2 * before.len()) / ended.since(started).as_secs_f64();
         let sample = |rate| Sample::new(Scenario::IsrChanges, Measure::Rate, rate);
         Ok(vec![sample(rate), sample(self.floor.writes_a_second()?).of_the_floor()])
+    }
+
+    /// Gives the controller no work at all, and measures what probes and sessions cost.
+    pub(super) fn idle(&self) -> Result<Vec<Sample>> {
+        let children = || self.brokers.iter().chain(&self.controller);
+        let used = || children().map(Child::cpu_time).sum::<Result<Duration>>();
+        let (started, before) = (Instant::now(), used()?);
+        thread::sleep(IDLE_TIME);
+        let cores = used()?.saturating_sub(before).div_duration_f64(started.elapsed());
+        let nodes = children().map(|child| child.brief.nodes.len()).sum();
+        Ok(vec![Sample::new(Scenario::Idle, Measure::Cpu, 100.0 * cores / real(nodes))])
     }
 
     fn some_states(&self) -> Result<BTreeMap<TopicPartition, (StateZnode, PartitionEpoch)>> {

@@ -19,6 +19,13 @@ const FIRST_AND_LAST: [(&str, Measure); 3] = [
     ("First new leader, ms", Measure::FirstLed),
     ("Led again, ms", Measure::Led),
 ];
+const UNDER_WRITES: [(&str, Measure); 4] = [
+    ("Longest pause in writes, ms", Measure::Pause),
+    ("Led again, ms", Measure::Led),
+    ("Failed writes", Measure::FailedWrites),
+    ("False alarms", Measure::FalseAlarms),
+];
+const CPU: [(&str, Measure); 1] = [("A node's CPU, % of a core", Measure::Cpu)];
 
 /// A table for each scenario.
 pub(crate) fn markdown(results: &Results) -> String {
@@ -35,6 +42,8 @@ fn table(results: &Results, rows: &[Label]) -> String {
         Scenario::IsrChanges => (&RATES, ("Floor", Measure::Rate)),
         Scenario::Memory => (&BYTES, ("Floor", Measure::Heap)),
         Scenario::CrashDuringMove => (&FIRST_AND_LAST, ("Floor, ms", Measure::Reaction)),
+        Scenario::Idle => (&CPU, ("Floor", Measure::Cpu)),
+        _ if scenario.needs_writes() => (&UNDER_WRITES, ("Floor, ms", Measure::Pause)),
         _ => (&TIMES, ("Floor, ms", Measure::Reaction)),
     };
     let column = |(title, measure), is_floor| {

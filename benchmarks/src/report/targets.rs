@@ -1,4 +1,5 @@
-//! The project's targets, each judged on the medians of every figure that it concerns.
+//! The project's targets, each judged on every figure that it concerns: on its median, unless the
+//! target says "every run".
 
 use crate::figures::{Label, Measure, Peer, Results, Scenario, Store};
 use crate::report::table::line;
@@ -18,7 +19,7 @@ struct Score {
     figure: String,
 }
 
-const TARGETS: [Target; 10] = [
+const TARGETS: [Target; 17] = [
     Target { text: "`kill -9` until led again, small cluster: under 50 ms", judge: quick_kill },
     Target { text: "The same: 100 times sooner than both Kafkas", judge: sooner_than_kafkas },
     Target { text: "Warm failover at 1,000,000: at most twice that at 10,000", judge: flat_warmth },
@@ -29,6 +30,25 @@ const TARGETS: [Target; 10] = [
     Target { text: "Controller memory under 300 bytes a partition", judge: small_memory },
     Target { text: "Ten times the size: at most 12 times the time and memory", judge: linear },
     Target { text: "A crash during a move: first new leader within 100 ms", judge: quick_in_move },
+    Target {
+        text: "A frozen broker: writes pause under 750 ms, in every run",
+        judge: quick_freeze,
+    },
+    Target {
+        text: "The same: 10 times sooner than KRaft has new leaders",
+        judge: freeze_against_kraft,
+    },
+    Target {
+        text: "A frozen controller that also leads: under 1 s, in every run",
+        judge: quick_deposal,
+    },
+    Target { text: "A hung disk: under 10 s, in every run", judge: quick_disk },
+    Target {
+        text: "Without the store: no failed write, and no pause of 1 s",
+        judge: outlasts_store,
+    },
+    Target { text: "No false alarm, in every run", judge: no_false_alarm },
+    Target { text: "An idle node: under 1% of a core", judge: cheap_idling },
 ];
 
 /// A row for each target and figure.
@@ -169,6 +189,52 @@ fn quick_in_move(results: &Results, label: Label) -> Option<Score> {
     })
 }
 
+/// As [`under`], for the worst run.
+fn always_under(results: &Results, label: Label, limit: f64) -> Option<Score> {
+    let value = results.spread(label)?.most;
+    Some(Score { is_met: value < limit, figure: words::amount(value, label.measure) })
+}
+
+fn pause_under(results: &Results, label: Label, scenario: Scenario, limit: f64) -> Option<Score> {
+    always_under(results, label, limit)
+        .filter(|_| (label.scenario, label.measure) == (scenario, Measure::Pause))
+}
+
+fn quick_freeze(results: &Results, label: Label) -> Option<Score> {
+    pause_under(results, label, Scenario::FrozenBroker, 750.0)
+}
+
+/// KRaft's brokers get no writes here. They could commit none before they have new leaders.
+fn freeze_against_kraft(results: &Results, label: Label) -> Option<Score> {
+    let kraft = Label { measure: Measure::Led, ..label.of(Peer::Kraft) };
+    let (lead, figure) = ratio(results, kraft, label)?;
+    ((label.scenario, label.measure) == (Scenario::FrozenBroker, Measure::Pause))
+        .then_some(Score { is_met: lead > 10.0, figure })
+}
+
+fn quick_deposal(results: &Results, label: Label) -> Option<Score> {
+    pause_under(results, label, Scenario::FrozenController, 1000.0)
+}
+
+fn quick_disk(results: &Results, label: Label) -> Option<Score> {
+    pause_under(results, label, Scenario::HungDisk, 10_000.0)
+}
+
+fn outlasts_store(results: &Results, label: Label) -> Option<Score> {
+    let pause = pause_under(results, label, Scenario::StoreOutage, 1000.0)?;
+    let failed = always_under(results, Label { measure: Measure::FailedWrites, ..label }, 1.0)?;
+    let figure = format!("{}; {}", failed.figure, pause.figure);
+    Some(Score { is_met: pause.is_met && failed.is_met, figure })
+}
+
+fn no_false_alarm(results: &Results, label: Label) -> Option<Score> {
+    always_under(results, label, 1.0).filter(|_| label.measure == Measure::FalseAlarms)
+}
+
+fn cheap_idling(results: &Results, label: Label) -> Option<Score> {
+    under(results, label, 1.0).filter(|_| label.measure == Measure::Cpu)
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -204,11 +270,24 @@ mod tests {
     }
 
     #[test]
+    fn one_slow_run_or_one_failed_write_misses_a_target_for_pauses() {
+        let freeze = label(Scenario::FrozenBroker, "12x3", Measure::Pause);
+        let runs = [(freeze, 600.0), (freeze, 600.0), (freeze, 750.0)];
+        assert_eq!(is_met(quick_freeze, &runs[..2]), Some(true));
+        assert_eq!(is_met(quick_freeze, &runs), Some(false));
+
+        let outage = Label { scenario: Scenario::StoreOutage, ..freeze };
+        let failed = Label { measure: Measure::FailedWrites, ..outage };
+        assert_eq!(is_met(outlasts_store, &[(outage, 50.0), (failed, 0.0)]), Some(true));
+        assert_eq!(is_met(outlasts_store, &[(outage, 50.0), (failed, 1.0)]), Some(false));
+    }
+
+    #[test]
     fn one_missed_case_misses_the_target() {
         let broker = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
         let controller = Label { scenario: Scenario::ColdFailover, ..broker };
         let results = results(&[(broker, 49.0), (controller, 50.0)]);
-        assert_eq!(summary(&results), "0 targets met, 1 missed, 9 not measured");
+        assert_eq!(summary(&results), "0 targets met, 1 missed, 16 not measured");
         let text = markdown(&results);
         assert!(text.contains("broker crash | 49 ms | met |"), "{text}");
         assert!(text.contains("controller crash, cold | 50 ms | **missed** |"), "{text}");

@@ -26,6 +26,9 @@ fn grouped(digits: &str) -> String {
 
 pub(crate) fn amount(value: f64, measure: Measure) -> String {
     let unit = match measure {
+        Measure::FailedWrites => return format!("{value:.0} failed writes"),
+        Measure::FalseAlarms => return format!("{value:.0} false alarms"),
+        Measure::Cpu => return format!("{value:.2}% of a core"),
         Measure::Rate => "a second",
         Measure::Resident | Measure::Heap => "bytes",
         _ => "ms",

@@ -1,0 +1,194 @@
+//! Nodes with records and default timeouts, harmed while clients write to every partition.
+//!
+//! Each node has a process to itself, and is a broker and a candidate.
+
+use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::time::Duration;
+use std::{hint, thread};
+
+use anyhow::{Context, Result, bail};
+use cluster::{Cluster, ElectionType};
+use integration_tests::SyncStall;
+use test_servers::{Process, Scratch, free_port};
+
+use super::child::Child;
+use super::host::{Brief, Office, Question};
+use super::writers::Writers;
+use crate::figures::{Measure, Scenario, Setup};
+use crate::goal::{Goal, Shape};
+use crate::layout::Topic;
+use crate::plan::Contender;
+use crate::runtime::block_on;
+use crate::stopwatch::{Sample, poll, real};
+use crate::store::{Client, Server};
+
+/// A node that is back within two seconds was a false alarm, and gets a longer timeout next time.
+const LEAST_FREEZE: Duration = Duration::from_secs(3);
+const MACHINE_PAUSE: Duration = Duration::from_secs(3);
+/// For how long writes are watched after a fault's end, which may itself hold them up.
+const AFTERMATH: Duration = Duration::from_secs(3);
+const SPINNERS_PER_CORE: usize = 2;
+
+#[derive(Debug)]
+pub(crate) struct UnderWrites {
+    topics: Vec<Topic>,
+    endure: Option<Duration>,
+    /// Each with the switch of its disk.
+    nodes: Vec<(Child, SyncStall)>,
+    cluster: Cluster,
+    // Declared last, so that they outlive the nodes.
+    server: Server,
+    _logs: Scratch,
+}
+
+impl UnderWrites {
+    pub(crate) fn start(
+        Setup { size, store, .. }: Setup,
+        endure: Option<Duration>,
+    ) -> Result<Self> {
+        let (server, topics, logs) = (Server::start(store)?, size.topics()?, Scratch::new()?);
+        let url = server.url("regent");
+        let start = |id: cluster::BrokerId| {
+            let disk = SyncStall::new()?;
+            let brief = Brief {
+                store: url.clone(),
+                nodes: vec![(id.0, free_port()?)],
+                is_broker: true,
+                is_candidate: true,
+                settings: vec![("auto.leader.rebalance.enable".into(), "false".into())],
+                log_dir: Some(logs.path().join(id.to_string())),
+                variables: disk.variables(),
+                port_for_questions: free_port()?,
+            };
+            Ok((Child::start(brief)?, disk))
+        };
+        let nodes = size.broker_ids().map(start).collect::<Result<_>>()?;
+        Client::connect(&url)?.write(topics.iter().map(Topic::znode))?;
+        let cluster = block_on(Cluster::connect(&url))?;
+        Ok(Self { topics, endure, nodes, cluster, server, _logs: logs })
+    }
+
+    fn reach(&mut self, shape: Shape) -> Result<()> {
+        let partitions = self.topics.iter().map(|topic| topic.assignments.len()).sum();
+        let check = Question::Check(Goal { partitions, shape });
+        self.nodes.iter_mut().try_for_each(|(node, _)| {
+            poll(&format!("every partition to be {shape:?}"), || {
+                Ok(node.ask(check)?.shortfall.is_none().then_some(()))
+            })
+        })
+    }
+
+    fn start_writers(&self) -> Result<Writers> {
+        let (directory, mut partitions) = (block_on(self.cluster.router())?, Vec::new());
+        for topic in &self.topics {
+            let routes = block_on(directory.topic(topic.name.as_str()))?;
+            partitions.extend(topic.partitions().map(|(it, _)| (routes.clone(), it.partition)));
+        }
+        Writers::start(partitions.into_iter())
+    }
+
+    /// The position of the controller, or of a node that is not the controller.
+    fn victim(&mut self, is_controller: bool) -> Result<usize> {
+        let controller = poll("a controller", || {
+            let offices = self.nodes.iter_mut().map(|(node, _)| node.office());
+            let offices = offices.collect::<Result<Vec<_>>>()?;
+            Ok(offices.iter().position(|office| matches!(office, Office::Serving { .. })))
+        })?;
+        Ok(if is_controller { controller } else { (controller + 1) % self.nodes.len() })
+    }
+
+    fn freeze(&mut self, writers: &Writers, is_controller: bool) -> Result<()> {
+        let victim = self.victim(is_controller)?;
+        let process = &mut self.nodes[victim].0.process;
+        process.pause()?;
+        thread::sleep(LEAST_FREEZE);
+        writers.await_progress()?;
+        process.resume()
+    }
+
+    /// The victim is then restarted, as it would remember a short stall as a false alarm.
+    fn hang_disk(&mut self, writers: &Writers) -> Result<()> {
+        let at = self.victim(false)?;
+        let (victim, disk) = &mut self.nodes[at];
+        disk.begin()?;
+        writers.await_progress()?;
+        victim.process.kill()?;
+        disk.end()?;
+        *victim = Child::start(Brief { port_for_questions: free_port()?, ..victim.brief.clone() })?;
+        Ok(())
+    }
+
+    fn stop_store(&mut self, length: Duration) -> Result<()> {
+        self.server.process().kill()?;
+        thread::sleep(length);
+        self.server.restart()?;
+        // The outage is over only once there is a controller again.
+        self.victim(true).map(drop)
+    }
+
+    fn pause_machine(&mut self) -> Result<()> {
+        let nodes = self.nodes.iter_mut().map(|(node, _)| &mut node.process);
+        let mut all: Vec<&mut Process> = nodes.chain([self.server.process()]).collect();
+        all.iter_mut().try_for_each(|process| process.pause())?;
+        thread::sleep(MACHINE_PAUSE);
+        all.iter_mut().try_for_each(|process| process.resume())
+    }
+
+    fn alarms(&mut self) -> Result<usize> {
+        self.nodes.iter_mut().map(|(node, _)| Ok(node.ask(Question::Status)?.alarms)).sum()
+    }
+}
+
+impl Contender for UnderWrites {
+    fn prepare(&mut self) -> Result<()> {
+        self.reach(Shape::Whole)?;
+        let all = self.topics.iter().flat_map(Topic::partitions).map(|(name, _)| name);
+        block_on(block_on(self.cluster.admin())?.elect(ElectionType::Preferred, all))?;
+        self.reach(Shape::Balanced)?;
+        self.nodes.iter_mut().try_for_each(|(node, _)| node.ask(Question::Forget).map(drop))
+    }
+
+    fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
+        let length = self.endure.or(scenario.length()).context("it has no length");
+        let writers = self.start_writers()?;
+        match scenario {
+            Scenario::FrozenBroker => self.freeze(&writers, false)?,
+            Scenario::FrozenController => self.freeze(&writers, true)?,
+            Scenario::HungDisk => self.hang_disk(&writers)?,
+            Scenario::StoreOutage => self.stop_store(length?)?,
+            Scenario::Saturation => saturate(length?)?,
+            Scenario::MachinePause => self.pause_machine()?,
+            _ => bail!("it is not played under writes"),
+        }
+        thread::sleep(AFTERMATH);
+        let tally = writers.finish()?;
+
+        let mut samples = vec![
+            Sample::time(scenario, Measure::Pause, tally.longest_pause),
+            Sample::new(scenario, Measure::FailedWrites, real(tally.failed)),
+        ];
+        if matches!(scenario, Scenario::StoreOutage | Scenario::Saturation | Scenario::MachinePause)
+        {
+            samples.push(Sample::new(scenario, Measure::FalseAlarms, real(self.alarms()?)));
+        }
+        Ok(samples)
+    }
+}
+
+/// Keeps every core busy, with threads of the same priority as the nodes'.
+fn saturate(length: Duration) -> Result<()> {
+    let (spinners, is_over) =
+        (SPINNERS_PER_CORE * thread::available_parallelism()?.get(), AtomicBool::new(false));
+    thread::scope(|scope| {
+        for _ in 0..spinners {
+            scope.spawn(|| {
+                while !is_over.load(Relaxed) {
+                    hint::spin_loop();
+                }
+            });
+        }
+        thread::sleep(length);
+        is_over.store(true, Relaxed);
+    });
+    Ok(())
+}
