@@ -2,6 +2,7 @@
 
 mod clock;
 mod gauges;
+mod heavy;
 mod monitor;
 mod peers;
 mod server;
@@ -20,6 +21,7 @@ use tokio::sync::mpsc;
 use tokio::task::JoinSet;
 use tracing::Instrument;
 
+use self::heavy::HeavyWork;
 pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::sessions::SessionLoop;
@@ -100,7 +102,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
         Shared::new(config, cluster_bits, &settings, transport, broadcasts, queue, senders);
     shared.stamp_file = stamp_file;
     let shared = Arc::new(shared);
-    let port = Port::new(Arc::clone(&shared), access, service);
+    let port = Port::new(Arc::clone(&shared), access, service, HeavyWork::new(&runtime));
     let mut sessions = SessionLoop {
         shared: Arc::clone(&shared),
         store,

@@ -11,11 +11,13 @@ use node_core::{Probe, ProbeAnswer};
 use wire::{Api, CodecError, Incoming, Reply, Service};
 
 use super::Shared;
+use super::heavy::HeavyWork;
 use crate::{Access, BrokerId, Metadata};
 
 pub(super) struct Port {
     own: Server<NodeHost>,
     data: Option<DataService>,
+    heavy: HeavyWork,
 }
 
 /// Any [`Service`], with its type forgotten.
@@ -49,14 +51,30 @@ impl fmt::Debug for DataService {
 }
 
 impl Port {
-    pub(super) fn new(shared: Arc<Shared>, access: Access, mut data: Option<DataService>) -> Self {
+    pub(super) fn new(
+        shared: Arc<Shared>,
+        access: Access,
+        mut data: Option<DataService>,
+        heavy: HeavyWork,
+    ) -> Self {
         let transport = shared.transport.clone();
         let own = Server::new(NodeHost(shared)).with_access(access).with_transport(transport);
         let taken = own.apis();
         if let Some(data) = &mut data {
             data.apis.retain(|api| taken.iter().all(|own| own.key != api.key));
         }
-        Self { own, data }
+        Self { own, data, heavy }
+    }
+
+    async fn dispatch(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+        let key = incoming.header().api_key;
+        match self.data.as_ref().filter(|data| data.apis.iter().any(|api| api.key == key)) {
+            Some(data) => match self.own.access().refusal(&incoming)? {
+                Some(refusal) => Ok(refusal),
+                None => data.handler.start(incoming).await,
+            },
+            None => self.own.handle(incoming).await,
+        }
     }
 }
 
@@ -67,14 +85,7 @@ impl Service for Port {
     }
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
-        let key = incoming.header().api_key;
-        match self.data.as_ref().filter(|data| data.apis.iter().any(|api| api.key == key)) {
-            Some(data) => match self.own.access().refusal(&incoming)? {
-                Some(refusal) => Ok(refusal),
-                None => data.handler.start(incoming).await,
-            },
-            None => self.own.handle(incoming).await,
-        }
+        self.heavy.run(incoming.size(), self.dispatch(incoming)).await
     }
 }
 

@@ -2,12 +2,16 @@
 
 use std::sync::{Arc, Barrier};
 
+use cluster::wire::messages::{FetchRequest, FetchResponse, FetchTopic, MetadataRequest};
+use cluster::wire::{Api, CodecError, Incoming, Reply, Service};
 use cluster::{
     Ballot, BrokerId, ElectionType, Hang, NewTopic, Node, Roles, Selection, Settings, Symptom, Work,
 };
+use tokio::runtime::Builder;
+use tokio::sync::Notify;
 
 use crate::support::{
-    Lab, TOPIC, follow, join, numbers, offer, partition, settings, soon, state_where,
+    Lab, PATIENCE, TOPIC, follow, join, numbers, offer, partition, settings, soon, state_where,
 };
 
 /// A node with these soon finds its own stalls. The others' settings never let them second a suspicion.
@@ -97,4 +101,45 @@ async fn a_controller_whose_thread_is_stuck_loses_its_seat() {
     assert_eq!(other.handle().active_controller(), Some(BrokerId(1)));
     assert_eq!(numbers(&hang_of(&other, 0, Symptom::EventThread).await.observers), [0]);
     release.wait();
+}
+
+#[tokio::test]
+async fn a_node_answers_while_its_only_worker_has_a_large_request() {
+    struct Slow {
+        has_begun: Arc<Notify>,
+        release: Arc<Barrier>,
+    }
+
+    impl Service for Slow {
+        fn apis(&self) -> Vec<Api> {
+            vec![Api::of::<FetchRequest>()]
+        }
+
+        async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+            self.has_begun.notify_one();
+            self.release.wait();
+            Ok(incoming.reply(&FetchResponse::default()))
+        }
+    }
+
+    let lab = Lab::new().await;
+    let runtime = Builder::new_multi_thread().worker_threads(1).enable_all().build().unwrap();
+    let (has_begun, release) = (Arc::new(Notify::new()), Arc::new(Barrier::new(2)));
+    let slow = Slow { has_begun: Arc::clone(&has_begun), release: Arc::clone(&release) };
+    let node = join(lab.broker(1).runtime(runtime.handle().clone()).serve(slow)).await;
+    let address = node.handle().endpoint().to_string();
+    let connect = || lab.cluster.transport().connect(&address, "client", PATIENCE);
+    let (mut first, mut second) = (connect().await.unwrap(), connect().await.unwrap());
+
+    let topics = vec![FetchTopic { topic: TOPIC.into(), ..Default::default() }; 10_000];
+    let large = FetchRequest { topics, ..Default::default() };
+    let (fetched, answered) = tokio::join!(first.call(&large, 4), async {
+        soon(has_begun.notified()).await;
+        let answered = second.call(&MetadataRequest::default(), 1).await;
+        release.wait();
+        answered
+    });
+    runtime.shutdown_background();
+    assert!(!answered.unwrap().brokers.is_empty());
+    fetched.unwrap();
 }

@@ -65,6 +65,11 @@ impl Incoming {
         &self.identity
     }
 
+    /// How many bytes the body has.
+    pub fn size(&self) -> usize {
+        self.body.len()
+    }
+
     /// The body, as the request type of the header's API.
     pub fn decode<R: Request>(&self) -> Result<R, CodecError> {
         self.responder().check_api::<R>()?;
