@@ -61,8 +61,12 @@ impl Cluster {
     }
 
     /// Runs `test` on a new cluster. A failure prints the tree and the logs.
+    ///
+    /// Sessions end before a hang is noticed, so that a busy machine moves no leader.
     pub fn run(kind: Kind, test: impl FnOnce(&mut Self) -> Result<()>) {
         let mut cluster = Self::new(Store::shared(kind));
+        cluster.set("hang.detection.timeout.ms", "60000");
+        cluster.set("hang.detection.stall.timeout.ms", "60000");
         if let Err(error) = test(&mut cluster).and_then(|()| cluster.check_nodes()) {
             panic!("{error:?}");
         }

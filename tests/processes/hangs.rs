@@ -1,4 +1,4 @@
-//! Writes go on when a node hangs or the store is away, with the default settings for hangs.
+//! Writes go on when a node hangs or the store is away.
 //!
 //! Where a node is harmed, sessions are long and its registration is checked to stand, so that no
 //! expiry can do the work of a demotion.
@@ -19,6 +19,13 @@ on_real_stores!(
 
 /// Each node leads one, and follows the others.
 const PARTITIONS: [&[Id]; 3] = [&[2, 3, 1], &[1, 2, 3], &[3, 1, 2]];
+
+/// With a timeout that a busy machine does not reach. The fault campaigns run with the default.
+fn rely_on_hang_detection(cluster: &mut Cluster) {
+    cluster.use_long_sessions();
+    cluster.set("hang.detection.timeout.ms", "2000");
+    cluster.set("hang.detection.stall.timeout.ms", "5000");
+}
 
 /// Node 1 is the controller, and node 2 leads [`JOBS`].
 fn form_under_writes(cluster: &mut Cluster) -> Result<Producer> {
@@ -59,7 +66,7 @@ fn await_status(cluster: &Cluster, field: &str, expected: &Value) -> Result<()> 
 }
 
 fn a_frozen_leader_is_demoted_and_catches_up_when_it_thaws(cluster: &mut Cluster) -> Result<()> {
-    cluster.use_long_sessions();
+    rely_on_hang_detection(cluster);
     let producer = form_under_writes(cluster)?;
 
     cluster.pause(2)?;
@@ -73,7 +80,7 @@ fn a_frozen_leader_is_demoted_and_catches_up_when_it_thaws(cluster: &mut Cluster
 }
 
 fn a_frozen_controller_is_deposed_and_demoted(cluster: &mut Cluster) -> Result<()> {
-    cluster.use_long_sessions();
+    rely_on_hang_detection(cluster);
     let producer = form_under_writes(cluster)?;
 
     cluster.pause(1)?;
@@ -88,7 +95,7 @@ fn a_frozen_controller_is_deposed_and_demoted(cluster: &mut Cluster) -> Result<(
 fn a_leader_whose_disk_hangs_is_demoted_and_can_be_terminated() {
     Cluster::run(Kind::Etcd, |cluster| {
         let stall = SyncStall::new()?;
-        cluster.use_long_sessions();
+        rely_on_hang_detection(cluster);
         cluster.set_variables(2, stall.variables())?;
         let producer = form_under_writes(cluster)?;
 
@@ -110,7 +117,7 @@ fn a_leader_whose_disk_hangs_is_demoted_and_can_be_terminated() {
 #[test]
 fn a_leader_that_nobody_reaches_is_demoted_and_leads_no_new_topic() {
     Cluster::run(Kind::Etcd, |cluster| {
-        cluster.use_long_sessions();
+        rely_on_hang_detection(cluster);
         let port = cluster.proxy_port(2)?;
         let producer = form_under_writes(cluster)?;
 
@@ -127,7 +134,7 @@ fn a_leader_that_nobody_reaches_is_demoted_and_leads_no_new_topic() {
 #[test]
 fn a_leader_that_is_killed_behind_a_proxy_is_demoted() {
     Cluster::run(Kind::Etcd, |cluster| {
-        cluster.use_long_sessions();
+        rely_on_hang_detection(cluster);
         // It accepts each connection, and closes it on finding the node gone.
         let _port = cluster.proxy_port(2)?;
         let producer = form_under_writes(cluster)?;

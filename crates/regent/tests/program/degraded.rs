@@ -31,6 +31,8 @@ impl Stuck {
     pub(crate) fn join(&self, id: i32) -> Node {
         let mut settings = Settings::default();
         settings.set("controlled.shutdown.enable", "false").unwrap();
+        // Nobody takes the changes of these nodes, which would count as a hang.
+        settings.set("hang.detection.enable", "false").unwrap();
         let node = self.cluster.node(id).roles(Roles::Broker).records(Records::Intact);
         let node = self.runtime.block_on(node.settings(settings).join()).unwrap();
         self.runtime.block_on(node.handle().ready()).unwrap();

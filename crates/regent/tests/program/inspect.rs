@@ -27,6 +27,8 @@ impl Site {
         let cluster = runtime.block_on(Cluster::connect("memory://")).unwrap();
         let mut settings = Settings::default();
         settings.set("controlled.shutdown.enable", "false").unwrap();
+        // Nobody takes the changes of these nodes, which would count as a hang.
+        settings.set("hang.detection.enable", "false").unwrap();
         settings.set("auto.leader.rebalance.enable", "false").unwrap();
         let join = |(id, rack)| {
             let node = cluster.node(id).rack(rack).records(Records::Intact);

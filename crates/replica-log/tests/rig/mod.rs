@@ -28,10 +28,14 @@ pub(crate) async fn patiently<T>(what: &str, step: impl Future<Output = T>) -> T
 }
 
 impl Rig {
-    /// With unclean election off, unless `overrides` say otherwise.
+    /// With hang detection and unclean election off, unless `overrides` say otherwise.
     pub(crate) async fn new(overrides: &[(&str, &str)]) -> Self {
         let mut settings = Settings::default();
-        let base = [("session.timeout.ms", "3000"), ("unclean.leader.election.enable", "false")];
+        let base = [
+            ("session.timeout.ms", "3000"),
+            ("hang.detection.enable", "false"),
+            ("unclean.leader.election.enable", "false"),
+        ];
         for (name, value) in base.iter().chain(overrides) {
             settings.set(name, value).unwrap();
         }
