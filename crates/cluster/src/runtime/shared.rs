@@ -191,7 +191,7 @@ impl Shared {
                 drop(self.senders.stamp_file.send((ticket, stamps)));
             }
             Output::Probe { ticket, to, probe } => {
-                drop(self.senders.probes.send((ticket, to, probe)))
+                drop(self.senders.probes.send((ticket, to, probe)));
             }
             other => drop(self.senders.driver.send(other)),
         }

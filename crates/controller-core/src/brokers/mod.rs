@@ -132,12 +132,13 @@ impl BrokerManager {
         out: &mut FollowUps,
     ) -> Vec<BrokerChange> {
         let node = |id| self.nodes.get(&id).map(|node| (node.epoch, &node.registration));
-        let Some(hung) = self.hangs.recount(node) else { return Vec::new() };
-        let differing = self.nodes.iter().filter(|(id, node)| node.hang.as_ref() != hung.get(id));
+        let Some(counted) = self.hangs.recount(node) else { return Vec::new() };
+        let differing =
+            self.nodes.iter().filter(|(id, node)| node.hang.as_ref() != counted.get(id));
         let differing: Vec<_> = differing.map(|(&id, node)| (id, node.clone())).collect();
         let mut changes = Vec::new();
         for (id, node) in differing {
-            let hang = hung.get(&id).cloned();
+            let hang = counted.get(&id).cloned();
             let gist = |hang: &Hang| (hang.symptom, hang.demoted);
             if env.is_loaded && hang.as_ref().map(gist) != node.hang.as_ref().map(gist) {
                 out.report(hang.clone().map_or(Event::Recovered(id), |it| Event::Hung(id, it)));

@@ -37,24 +37,24 @@ pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)
     let mut votes = Vec::from_iter(votes);
     votes.sort_by_key(|vote| vote.cast);
     let mut by_suspect = BTreeMap::<_, Vec<Suspicion>>::new();
-    let mut hung: Vec<(Member, Hang)> = Vec::new();
+    let mut found: Vec<(Member, Hang)> = Vec::new();
     for Vote { suspect, suspicion, .. } in votes {
         let has_say = |observer: BrokerId| {
             let is_it = |(node, hang): &(Member, Hang)| {
                 node.id == observer && hang.symptom == Symptom::Silent
             };
-            observer == suspect.id || !hung.iter().any(is_it)
+            observer == suspect.id || !found.iter().any(is_it)
         };
         let against = by_suspect.entry((suspect.id, suspect.epoch)).or_default();
         against.push(suspicion);
         against.retain(|it| has_say(it.observer));
         let Some(hang) = agreed(against) else { continue };
-        match hung.iter_mut().find(|(node, _)| *node == suspect) {
+        match found.iter_mut().find(|(node, _)| *node == suspect) {
             Some((_, known)) => *known = hang,
-            None => hung.push((suspect, hang)),
+            None => found.push((suspect, hang)),
         }
     }
-    hung
+    found
 }
 
 /// Why a node cannot serve as controller, if it cannot. A controller needs no disk and no service.
@@ -62,8 +62,8 @@ pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)
 /// `znodes` holds the suspicions, and the node's [`Key::Session`].
 pub(crate) fn unfit_to_control(znodes: &[Znode], id: BrokerId, session: SessionId) -> Option<Hang> {
     let epoch = SessionZnode::broker_epoch(Key::Session(id, session).find(znodes)?);
-    let hung = count(znodes.iter().filter_map(Vote::read));
-    let (_, hang) = hung.into_iter().find(|&(node, _)| node == Member { id, epoch })?;
+    let found = count(znodes.iter().filter_map(Vote::read));
+    let (_, hang) = found.into_iter().find(|&(node, _)| node == Member { id, epoch })?;
     matches!(hang.symptom, Symptom::Silent | Symptom::EventThread).then_some(hang)
 }
 

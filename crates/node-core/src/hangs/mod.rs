@@ -1,6 +1,6 @@
 //! Noticing nodes that hang, this one included.
 //!
-//! On each tick the node [probes](probes) a few others and looks for [stalls](stalls) of its own. What
+//! On each tick the node [probes] a few others and looks for [stalls] of its own. What
 //! has gone on for too long raises an [alarm], and the [reporter] stores that as a suspicion. Whether
 //! anything follows is for the controller and its candidates to say.
 //!

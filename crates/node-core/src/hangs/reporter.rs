@@ -86,7 +86,7 @@ impl Reporter {
             match missing.remove(&suspect).filter(|_| stat.owner == Some(self.session)) {
                 Some(wanted) if Suspicion::parse(data) == Ok(wanted) => {}
                 Some(wanted) => {
-                    ops.push(Op::put(path.clone(), wanted.encode(), Some(stat.version)))
+                    ops.push(Op::put(path.clone(), wanted.encode(), Some(stat.version)));
                 }
                 None => ops.push(Op::DeleteTree { path: path.clone() }),
             }
