@@ -7,8 +7,8 @@ use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
     ClusterId, ConfigZnode, ControllerZnode, DiskFailure, Key, Leaving, Listeners, PartitionList,
-    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, TopicZnode, Unreadable,
-    parse_controller_epoch,
+    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, Suspicion, TopicZnode,
+    Unreadable, parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -35,6 +35,7 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PartitionList::parse, PartitionList::encode);
     assert_stable(data, ClusterId::parse, ClusterId::encode);
     assert_stable(data, Leaving::parse, |it| it.encode());
+    assert_stable(data, Suspicion::parse, |it| it.encode());
     assert_stable(data, PlanZnode::parse, PlanZnode::encode);
     assert_stable(data, PlanPart::parse, PlanPart::encode);
     assert_brief(Listeners::parse(data));
@@ -55,7 +56,8 @@ pub(crate) const CONTENTS: &[&str] = &[
     r#"{"version":2,"brokerid":1,"timestamp":"1700000000000","kraftControllerEpoch":-1}"#,
     r#"{"version":5,"host":"b1","port":9092,"endpoints":["PLAINTEXT://b1:9092"],"rack":"a",
         "listener_security_protocol_map":{"PLAINTEXT":"PLAINTEXT"},"jmx_port":-1,"features":{},
-        "regent":{"addresses":{"app":"b1:1"},"lost_records":false,"intact_since":4}}"#,
+        "regent":{"addresses":{"app":"b1:1"},"lost_records":false,"intact_since":4,
+        "probes":true,"continues":3}}"#,
     r#"{"version":3,"topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","partitions":{"0":[3,1,2]},
         "adding_replicas":{"0":[3]},"removing_replicas":{"0":[2]},
         "regent":{"retiring_replicas":{"0":[7,8]},"deleting":true,"restored_epoch":9}}"#,
@@ -67,6 +69,7 @@ pub(crate) const CONTENTS: &[&str] = &[
     r#"{"version":1,"config":{"unclean.leader.election.enable":"true"}}"#,
     r#"{"version":"1","id":"mB7uY2dKTx6Hq0sVe4Jp_A"}"#,
     r#"{"version":1,"broker":2,"event":1}"#,
+    r#"{"version":1,"broker_epoch":5,"observer":2,"symptom":"event_thread","is_alone":true}"#,
     r#"{"version":1,"id":7,"stage":"running","max_moves_per_broker":5,"drains":[3],"parts":1,
         "moves":2,"done":0,"skipped":0}"#,
     r#"{"version":1,"plan":7,"topics":[{"topic":"t","topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","moves":[
@@ -106,5 +109,6 @@ pub(crate) const PATHS: &[&str] = &[
     "/admin/preferred-replica-election",
     "/isr_change_notification/isr_change_0000000001",
     "/regent/leaving/0",
+    "/regent/suspicions/3-7",
     "/é/.a/...",
 ];

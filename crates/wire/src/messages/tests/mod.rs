@@ -81,5 +81,6 @@ check_apis! {
     own {
         inspect: InspectRequest, InspectResponse;
         balance: BalanceRequest, BalanceResponse;
+        probe: ProbeRequest, ProbeResponse;
     }
 }
