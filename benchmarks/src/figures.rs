@@ -28,6 +28,7 @@ pub(crate) enum Scenario {
     HungDisk,
     StoreOutage,
     Saturation,
+    PacketLoss,
     MachinePause,
     Idle,
 }
@@ -93,6 +94,9 @@ pub(crate) enum Measure {
     /// How often a node that worked was found to hang.
     #[serde(rename = "false_alarms")]
     FalseAlarms,
+    /// The most changes of leader that one partition's client has seen.
+    #[serde(rename = "handovers")]
+    Handovers,
     /// The mean over the nodes.
     #[serde(rename = "percent_of_a_core")]
     Cpu,
@@ -259,6 +263,7 @@ impl fmt::Display for Scenario {
             Self::HungDisk => "hung disk",
             Self::StoreOutage => "store outage",
             Self::Saturation => "saturated cores",
+            Self::PacketLoss => "packet loss",
             Self::MachinePause => "paused machine",
             Self::Idle => "idle",
         })

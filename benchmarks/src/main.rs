@@ -51,7 +51,7 @@ struct Measure {
     /// How often each scenario is played.
     #[arg(long, default_value_t = RUNS, value_parser = RangedU64ValueParser::<usize>::new().range(1..))]
     runs: usize,
-    /// How long the store's outage and the saturation last, in place of 10 and 30 minutes.
+    /// How long the store's outage, the packet loss and the saturation last.
     #[arg(long, value_name = "SECONDS")]
     endure: Option<u64>,
     /// Where the figures go. Those in the file that are not measured again stay.

@@ -75,6 +75,7 @@ impl Scenario {
                 | Self::HungDisk
                 | Self::StoreOutage
                 | Self::Saturation
+                | Self::PacketLoss
                 | Self::MachinePause
         )
     }
@@ -83,7 +84,7 @@ impl Scenario {
     pub(crate) fn length(self) -> Option<Duration> {
         match self {
             Self::StoreOutage => Some(Duration::from_mins(10)),
-            Self::Saturation => Some(Duration::from_mins(30)),
+            Self::Saturation | Self::PacketLoss => Some(Duration::from_mins(30)),
             _ => None,
         }
     }
@@ -92,8 +93,8 @@ impl Scenario {
 fn everything() -> Vec<Heat> {
     use Scenario::{
         BrokerCrash, BrokerReturn, ColdFailover, ControlledShutdown, CrashDuringMove, FrozenBroker,
-        FrozenController, HungDisk, Idle, IsrChanges, MachinePause, Memory, Reassignment,
-        Saturation, SilentDeath, StoreOutage, TopicCreation, WarmFailover,
+        FrozenController, HungDisk, Idle, IsrChanges, MachinePause, Memory, PacketLoss,
+        Reassignment, Saturation, SilentDeath, StoreOutage, TopicCreation, WarmFailover,
     };
     use Store::{Etcd, Raft, Zookeeper};
     let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
@@ -140,6 +141,7 @@ fn everything() -> Vec<Heat> {
         vec![
             bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[StoreOutage]]),
             bout(Peer::Regent, Zookeeper, UNDER_WRITES, &[&[StoreOutage]]),
+            bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[PacketLoss]]),
         ],
         regent(Etcd, UNDER_WRITES, &[&[Saturation]]),
     ]

@@ -114,7 +114,7 @@ impl Session {
         let runs = sources.into_iter().flat_map(|it| repeat_n(it, count(it))).collect();
         let cluster: Box<dyn Contender> = match setup.peer {
             Peer::Regent if scenarios.iter().any(|it| it.needs_writes()) => {
-                Box::new(UnderWrites::start(setup, self.endure)?)
+                Box::new(UnderWrites::start(setup, scenarios, self.endure)?)
             }
             Peer::Regent | Peer::Floor => Box::new(Regent::start(setup)?),
             Peer::Takeover | Peer::Kafka | Peer::Kraft => Box::new(Kafka::start(setup)?),

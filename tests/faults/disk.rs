@@ -1,6 +1,6 @@
 //! A node's log folder: harming it, and cutting its power.
 //!
-//! Each node runs with the `power-cut` library, which keeps an image of all that it syncs. A power
+//! Each node runs with the `preload` library, which keeps an image of all that it syncs. A power
 //! cut makes the folder anew from those images alone.
 
 use std::ffi::OsString;
@@ -27,7 +27,7 @@ impl Disk {
         let folder = folder.canonicalize()?;
         let (images, copy) = (folder.with_extension("synced"), folder.with_extension("copy"));
         fs::create_dir(&images)?;
-        Ok(Self { folder, images, copy, library: build_library("power-cut")? })
+        Ok(Self { folder, images, copy, library: build_library("preload")? })
     }
 
     /// What a process needs in its environment for its syncs to count.

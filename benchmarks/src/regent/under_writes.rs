@@ -8,7 +8,7 @@ use std::{hint, thread};
 
 use anyhow::{Context, Result, bail};
 use cluster::{Cluster, ElectionType};
-use integration_tests::SyncStall;
+use integration_tests::{SyncStall, packet_loss};
 use test_servers::{Process, Scratch, free_port};
 
 use super::child::Child;
@@ -44,12 +44,14 @@ pub(crate) struct UnderWrites {
 impl UnderWrites {
     pub(crate) fn start(
         Setup { size, store, .. }: Setup,
+        scenarios: &[Scenario],
         endure: Option<Duration>,
     ) -> Result<Self> {
         let (server, topics, logs) = (Server::start(store)?, size.topics()?, Scratch::new()?);
         let url = server.url("regent");
         let start = |id: cluster::BrokerId| {
             let disk = SyncStall::new()?;
+            let is_lossy = scenarios.contains(&Scenario::PacketLoss);
             let brief = Brief {
                 store: url.clone(),
                 nodes: vec![(id.0, free_port()?)],
@@ -57,7 +59,7 @@ impl UnderWrites {
                 is_candidate: true,
                 settings: vec![("auto.leader.rebalance.enable".into(), "false".into())],
                 log_dir: Some(logs.path().join(id.to_string())),
-                variables: disk.variables(),
+                variables: if is_lossy { packet_loss()? } else { disk.variables() },
                 port_for_questions: free_port()?,
             };
             Ok((Child::start(brief)?, disk))
@@ -157,6 +159,7 @@ impl Contender for UnderWrites {
             Scenario::HungDisk => self.hang_disk(&writers)?,
             Scenario::StoreOutage => self.stop_store(length?)?,
             Scenario::Saturation => saturate(length?)?,
+            Scenario::PacketLoss => thread::sleep(length?),
             Scenario::MachinePause => self.pause_machine()?,
             _ => bail!("it is not played under writes"),
         }
@@ -166,9 +169,9 @@ impl Contender for UnderWrites {
         let mut samples = vec![
             Sample::time(scenario, Measure::Pause, tally.longest_pause),
             Sample::new(scenario, Measure::FailedWrites, real(tally.failed)),
+            Sample::new(scenario, Measure::Handovers, real(tally.handovers)),
         ];
-        if matches!(scenario, Scenario::StoreOutage | Scenario::Saturation | Scenario::MachinePause)
-        {
+        if scenario.length().is_some() || scenario == Scenario::MachinePause {
             samples.push(Sample::new(scenario, Measure::FalseAlarms, real(self.alarms()?)));
         }
         Ok(samples)

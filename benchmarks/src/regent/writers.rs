@@ -35,6 +35,8 @@ pub(super) struct Tally {
     pub(super) longest_pause: Duration,
     /// Writes that were refused, or whose outcome is unknown.
     pub(super) failed: usize,
+    /// The most changes of leader that one partition has had.
+    pub(super) handovers: usize,
 }
 
 impl Writers {
@@ -45,7 +47,7 @@ impl Writers {
         let is_over = Arc::new(AtomicBool::new(false));
         let start = |(routes, partition)| {
             let (progress, sent) = watch::channel(None);
-            let task = spawn(write(Client::new(routes), partition, progress, Arc::clone(&is_over)));
+            let task = spawn(write(routes, partition, progress, Arc::clone(&is_over)));
             Writer { sent, task }
         };
         let writers = Self { all: partitions.map(start).collect(), is_over };
@@ -65,10 +67,11 @@ impl Writers {
         self.await_progress()?;
         self.is_over.store(true, Relaxed);
         self.all.drain(..).try_fold(Tally::default(), |sum, writer| {
-            let Tally { longest_pause, failed } = block_on(writer.task)??;
+            let Tally { longest_pause, failed, handovers } = block_on(writer.task)??;
             Ok(Tally {
                 longest_pause: sum.longest_pause.max(longest_pause),
                 failed: sum.failed + failed,
+                handovers: sum.handovers.max(handovers),
             })
         })
     }
@@ -81,12 +84,13 @@ impl Drop for Writers {
 }
 
 async fn write(
-    mut client: Client,
+    routes: Routes,
     partition: PartitionIndex,
     progress: watch::Sender<Option<Instant>>,
     is_over: Arc<AtomicBool>,
 ) -> Result<Tally> {
     let (mut tally, mut acknowledged, mut last) = (Tally::default(), Vec::new(), None);
+    let (mut client, mut leaders) = (Client::new(routes.clone()), Vec::new());
     for serial in (0_u64..).take_while(|_| !is_over.load(Relaxed)) {
         let (sent, value) = (Instant::now(), serial.to_be_bytes());
         match client.produce(partition, &[value]).await {
@@ -94,6 +98,8 @@ async fn write(
                 let pause = last.replace(Instant::now()).map(|last| last.elapsed());
                 tally.longest_pause = tally.longest_pause.max(pause.unwrap_or_default());
                 acknowledged.push((offset, value));
+                leaders.extend(routes.route(partition).map(|route| route.leader()));
+                leaders.dedup();
                 progress.send_replace(Some(sent));
             }
             Err(cause) => {
@@ -105,6 +111,7 @@ async fn write(
         }
         time::sleep(THINKING_TIME).await;
     }
+    tally.handovers = leaders.len().saturating_sub(1);
     read_back(&mut client, partition, &acknowledged).await.map(|()| tally)
 }
 

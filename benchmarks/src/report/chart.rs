@@ -18,7 +18,10 @@ fn position(millis: f64) -> f64 {
 
 /// The heading under which a figure is drawn, if it is.
 fn panel(results: &Results, label: Label) -> Option<(u8, String)> {
-    use Scenario::{BrokerCrash, ColdFailover, ControlledShutdown, SilentDeath, WarmFailover};
+    use Scenario::{
+        BrokerCrash, ColdFailover, ControlledShutdown, FrozenBroker, FrozenController, SilentDeath,
+        WarmFailover,
+    };
     let Label { scenario, setup, measure } = label;
     let has_rivals = [Peer::Kafka, Peer::Kraft, Peer::Helix]
         .iter()
@@ -27,6 +30,9 @@ fn panel(results: &Results, label: Label) -> Option<(u8, String)> {
     match (scenario, measure, setup.size.is_all_in_one()) {
         (BrokerCrash | ColdFailover, Measure::Led, true) => {
             Some((0, format!("Until led again, default timeouts, {size}: {scenario}")))
+        }
+        (FrozenBroker | FrozenController, Measure::Pause | Measure::Led, true) => {
+            Some((0, format!("Until writes go on (KRaft: until led again), {size}: {scenario}")))
         }
         (SilentDeath | ControlledShutdown | ColdFailover, Measure::Reaction, false)
             if has_rivals && setup.store != Store::Etcd =>

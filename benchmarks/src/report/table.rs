@@ -19,10 +19,11 @@ const FIRST_AND_LAST: [(&str, Measure); 3] = [
     ("First new leader, ms", Measure::FirstLed),
     ("Led again, ms", Measure::Led),
 ];
-const UNDER_WRITES: [(&str, Measure); 4] = [
+const UNDER_WRITES: [(&str, Measure); 5] = [
     ("Longest pause in writes, ms", Measure::Pause),
     ("Led again, ms", Measure::Led),
     ("Failed writes", Measure::FailedWrites),
+    ("Handovers", Measure::Handovers),
     ("False alarms", Measure::FalseAlarms),
 ];
 const CPU: [(&str, Measure); 1] = [("A node's CPU, % of a core", Measure::Cpu)];

@@ -19,7 +19,7 @@ struct Score {
     figure: String,
 }
 
-const TARGETS: [Target; 17] = [
+const TARGETS: [Target; 18] = [
     Target { text: "`kill -9` until led again, small cluster: under 50 ms", judge: quick_kill },
     Target { text: "The same: 100 times sooner than both Kafkas", judge: sooner_than_kafkas },
     Target { text: "Warm failover at 1,000,000: at most twice that at 10,000", judge: flat_warmth },
@@ -48,6 +48,10 @@ const TARGETS: [Target; 17] = [
         judge: outlasts_store,
     },
     Target { text: "No false alarm, in every run", judge: no_false_alarm },
+    Target {
+        text: "A node that hangs and recovers: one handover, in every run",
+        judge: one_handover,
+    },
     Target { text: "An idle node: under 1% of a core", judge: cheap_idling },
 ];
 
@@ -231,6 +235,13 @@ fn no_false_alarm(results: &Results, label: Label) -> Option<Score> {
     always_under(results, label, 1.0).filter(|_| label.measure == Measure::FalseAlarms)
 }
 
+fn one_handover(results: &Results, label: Label) -> Option<Score> {
+    always_under(results, label, 2.0).filter(|_| {
+        label.measure == Measure::Handovers
+            && matches!(label.scenario, Scenario::FrozenBroker | Scenario::FrozenController)
+    })
+}
+
 fn cheap_idling(results: &Results, label: Label) -> Option<Score> {
     under(results, label, 1.0).filter(|_| label.measure == Measure::Cpu)
 }
@@ -287,7 +298,7 @@ mod tests {
         let broker = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
         let controller = Label { scenario: Scenario::ColdFailover, ..broker };
         let results = results(&[(broker, 49.0), (controller, 50.0)]);
-        assert_eq!(summary(&results), "0 targets met, 1 missed, 16 not measured");
+        assert_eq!(summary(&results), "0 targets met, 1 missed, 17 not measured");
         let text = markdown(&results);
         assert!(text.contains("broker crash | 49 ms | met |"), "{text}");
         assert!(text.contains("controller crash, cold | 50 ms | **missed** |"), "{text}");

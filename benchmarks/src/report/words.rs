@@ -28,6 +28,7 @@ pub(crate) fn amount(value: f64, measure: Measure) -> String {
     let unit = match measure {
         Measure::FailedWrites => return format!("{value:.0} failed writes"),
         Measure::FalseAlarms => return format!("{value:.0} false alarms"),
+        Measure::Handovers => return format!("{value:.0} handovers"),
         Measure::Cpu => return format!("{value:.2}% of a core"),
         Measure::Rate => "a second",
         Measure::Resident | Measure::Heap => "bytes",

@@ -1,4 +1,4 @@
-//! A disk that hangs on demand.
+//! A disk that hangs on demand, and a network that loses packets.
 
 use std::ffi::OsString;
 use std::fs;
@@ -9,6 +9,11 @@ use test_servers::Scratch;
 
 use crate::build_library;
 
+/// The variables with which a process loses one in a hundred of the packets that reach it.
+pub fn packet_loss() -> Result<Vec<(&'static str, OsString)>> {
+    Ok(vec![("LD_PRELOAD", build_library("preload")?.into()), ("DROP_ONE_PACKET_IN", "100".into())])
+}
+
 /// Holds up every sync of the processes that have its [variables](Self::variables).
 #[derive(Debug)]
 pub struct SyncStall {
@@ -18,7 +23,7 @@ pub struct SyncStall {
 
 impl SyncStall {
     pub fn new() -> Result<Self> {
-        Ok(Self { library: build_library("power-cut")?, folder: Scratch::new()? })
+        Ok(Self { library: build_library("preload")?, folder: Scratch::new()? })
     }
 
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {

@@ -1,5 +1,5 @@
-//! Keeps what a process has synced, so that a test can take all the rest away. It is loaded with
-//! `LD_PRELOAD`, and watches the folder that `POWER_CUT_FOLDER` names.
+//! Keeps what a process has synced in the folder that `POWER_CUT_FOLDER` names, so that a test can
+//! take all the rest away.
 //!
 //! **Invariant:** an image changes only in `fsync` or `fdatasync`. Syncing a file keeps its bytes
 //! but not its name, and syncing a folder keeps its names but not their bytes.
@@ -11,63 +11,21 @@
 //! | `file-ID` | A file's bytes |
 //! | `folder-ID`, `folder-root` | A folder's entries, each a line with its image and its name |
 //! | `off` | Made by the test. From then on no sync takes effect, or returns. |
-//!
-//! It can also make a disk hang: each sync waits while the file that `STALL_SYNCS_WHILE` names
-//! exists. Either use works without the other's variables.
 
-use std::ffi::{CStr, c_char, c_int, c_void};
+use std::ffi::c_int;
 use std::fs::{self, File, Metadata};
 use std::io::{self, ErrorKind, Read, Seek, SeekFrom};
 use std::os::unix::fs::MetadataExt;
 use std::path::Path;
 use std::sync::{Mutex, PoisonError};
-use std::time::{Duration, SystemTime};
-use std::{env, mem, ptr, thread};
+use std::time::SystemTime;
+use std::{env, thread};
 
 /// Copying a whole log at each sync would starve the node. So a change is missed if it lies further
 /// than this before the end of the file, both as it was at the last sync and as it is now.
 const REWRITABLE_BYTES: u64 = 64 * 1024;
-const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 
-/// Stands in for libc's `fsync`.
-#[expect(unsafe_code, reason = "it replaces a function of libc")]
-#[unsafe(no_mangle)]
-pub extern "C" fn fsync(descriptor: c_int) -> c_int {
-    sync(c"fsync", descriptor)
-}
-
-/// Stands in for libc's `fdatasync`.
-#[expect(unsafe_code, reason = "it replaces a function of libc")]
-#[unsafe(no_mangle)]
-pub extern "C" fn fdatasync(descriptor: c_int) -> c_int {
-    sync(c"fdatasync", descriptor)
-}
-
-/// The real call follows, so that a sync takes as long as it would.
-#[expect(unsafe_code, reason = "it calls the function that was replaced")]
-fn sync(name: &CStr, descriptor: c_int) -> c_int {
-    type Function = extern "C" fn(c_int) -> c_int;
-    const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
-    unsafe extern "C" {
-        fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
-    }
-
-    stall();
-    keep(descriptor).expect("what is synced can be kept");
-    // SAFETY: `name` ends in a zero, and names a function of this type. Null becomes `None`.
-    let real =
-        unsafe { mem::transmute::<*mut c_void, Option<Function>>(dlsym(RTLD_NEXT, name.as_ptr())) };
-    real.expect("libc has the function")(descriptor)
-}
-
-fn stall() {
-    let Some(switch) = env::var_os("STALL_SYNCS_WHILE") else { return };
-    while Path::new(&switch).exists() {
-        thread::sleep(STALL_CHECK_INTERVAL);
-    }
-}
-
-fn keep(descriptor: c_int) -> io::Result<()> {
+pub(crate) fn keep(descriptor: c_int) -> io::Result<()> {
     // Otherwise an earlier state could be written over a later one.
     static ONE_AT_A_TIME: Mutex<()> = Mutex::new(());
 

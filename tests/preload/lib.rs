@@ -1,0 +1,87 @@
+//! Faults below a process, for which this library is loaded with `LD_PRELOAD`.
+//!
+//! **Invariant:** each function ends up calling libc's own, and adds nothing unless a variable asks.
+//!
+//! | Variable | Fault |
+//! |---|---|
+//! | `POWER_CUT_FOLDER` | What is synced is kept, for a [power cut](power_cut) |
+//! | `STALL_SYNCS_WHILE` | Each sync waits while the file that it names exists |
+//! | `DROP_ONE_PACKET_IN` | Each IPv4 socket [loses](packet_loss) that share of what reaches it |
+
+mod packet_loss;
+mod power_cut;
+
+use std::ffi::{CStr, c_char, c_int, c_void};
+use std::os::fd::BorrowedFd;
+use std::path::Path;
+use std::ptr::{self, NonNull};
+use std::time::Duration;
+use std::{env, mem, thread};
+
+const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
+const AF_INET: c_int = 2;
+
+/// Stands in for libc's `fsync`.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub extern "C" fn fsync(descriptor: c_int) -> c_int {
+    sync(c"fsync", descriptor)
+}
+
+/// Stands in for libc's `fdatasync`.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub extern "C" fn fdatasync(descriptor: c_int) -> c_int {
+    sync(c"fdatasync", descriptor)
+}
+
+/// Stands in for libc's `socket`.
+///
+/// # Panics
+///
+/// If packets are to be dropped, and cannot be.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int {
+    type Function = extern "C" fn(c_int, c_int, c_int) -> c_int;
+
+    // SAFETY: that is the type of libc's function.
+    let real = unsafe { mem::transmute::<NonNull<c_void>, Function>(replaced(c"socket")) };
+    let descriptor = real(domain, kind, protocol);
+    if domain == AF_INET && descriptor >= 0 {
+        // SAFETY: it has just been opened, and nobody else knows of it yet.
+        let socket = unsafe { BorrowedFd::borrow_raw(descriptor) };
+        packet_loss::filter(socket).expect("a socket takes a filter");
+    }
+    descriptor
+}
+
+/// The real call follows, so that a sync takes as long as it would.
+#[expect(unsafe_code, reason = "it calls the function that was replaced")]
+fn sync(name: &CStr, descriptor: c_int) -> c_int {
+    type Function = extern "C" fn(c_int) -> c_int;
+
+    stall();
+    power_cut::keep(descriptor).expect("what is synced can be kept");
+    // SAFETY: that is the type of both of libc's functions.
+    let real = unsafe { mem::transmute::<NonNull<c_void>, Function>(replaced(name)) };
+    real(descriptor)
+}
+
+fn stall() {
+    let Some(switch) = env::var_os("STALL_SYNCS_WHILE") else { return };
+    while Path::new(&switch).exists() {
+        thread::sleep(STALL_CHECK_INTERVAL);
+    }
+}
+
+#[expect(unsafe_code, reason = "it asks the dynamic linker")]
+fn replaced(name: &CStr) -> NonNull<c_void> {
+    const RTLD_NEXT: *mut c_void = ptr::without_provenance_mut(usize::MAX);
+    unsafe extern "C" {
+        fn dlsym(handle: *mut c_void, name: *const c_char) -> *mut c_void;
+    }
+
+    // SAFETY: `name` ends in a zero.
+    NonNull::new(unsafe { dlsym(RTLD_NEXT, name.as_ptr()) }).expect("libc has the function")
+}
