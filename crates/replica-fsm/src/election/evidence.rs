@@ -81,11 +81,18 @@ impl Facts<'_> {
         let mut heard = Members::from_slice(others);
         heard.retain(|member| state.unheard_of(member.id).is_none());
         let (written, _) = self.longest_of(&heard)?;
-        // Of two logs that end in one epoch, the shorter is the start of the longer.
-        let agrees =
-            |id| self.report_of(id).is_some_and(|it| it.end.last_epoch == written.last_epoch);
-        let mut proven =
-            self.claims(state).filter(|&(id, _, claim)| claim == Claim::Proven && !agrees(id));
+        let agrees = |id, entry: Unheard| {
+            let own = self.report_of(id).and_then(|it| it.end.last_epoch);
+            // The winner has written nothing, and an older copy of its disk is merely longer. The entry
+            // of a refused cut names no election, and so proves no such thing.
+            let is_election = entry.unled_from < entry.elected;
+            let is_superseded = is_election && written.last_epoch < own.min(Some(entry.elected));
+            // Of two logs that end in one epoch, the shorter is the start of the longer.
+            own == written.last_epoch || is_superseded
+        };
+        let mut proven = self
+            .claims(state)
+            .filter(|&(id, entry, claim)| claim == Claim::Proven && !agrees(id, entry));
         proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
     }
 
