@@ -24,6 +24,8 @@ use crate::store::{Client, Server};
 
 /// A node that is back within two seconds was a false alarm, and gets a longer timeout next time.
 const LEAST_FREEZE: Duration = Duration::from_secs(3);
+/// A node that has just started is given longer, until it has answered once.
+const FIRST_PROBES: Duration = Duration::from_millis(500);
 const MACHINE_PAUSE: Duration = Duration::from_secs(3);
 /// For how long writes are watched after a fault's end, which may itself hold them up.
 const AFTERMATH: Duration = Duration::from_secs(3);
@@ -147,6 +149,7 @@ impl Contender for UnderWrites {
         let all = self.topics.iter().flat_map(Topic::partitions).map(|(name, _)| name);
         block_on(block_on(self.cluster.admin())?.elect(ElectionType::Preferred, all))?;
         self.reach(Shape::Balanced)?;
+        thread::sleep(FIRST_PROBES);
         self.nodes.iter_mut().try_for_each(|(node, _)| node.ask(Question::Forget).map(drop))
     }
 

@@ -4,8 +4,8 @@ use controller_proto::SessionInfo;
 use coord_api::{Op, SessionId, Znode};
 use replica_fsm::{BrokerEpoch, ControllerEpoch, LeaderEpoch};
 use znodes::{
-    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, encode_controller_epoch,
-    parse_controller_epoch,
+    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, Suspicion,
+    encode_controller_epoch, parse_controller_epoch,
 };
 
 use crate::{JoinRefusal, Node, Records};
@@ -124,7 +124,7 @@ impl Node {
     }
 
     /// Removes what this node's `last` session has left, as the store may keep it for a whole timeout
-    /// after an outage. The node's own clock has ended that session, and every promise that rested on it.
+    /// after an outage.
     pub(crate) fn ops_to_end_session(&self, znodes: &[Znode], last: SessionId) -> Vec<Op> {
         let Some(in_session) = Key::Session(self.config.id, last).find(znodes) else {
             return Vec::new();
@@ -133,6 +133,15 @@ impl Node {
         let mut ops = vec![Op::Delete { path: in_session.path.clone(), version: None }];
         ops.extend(self.ops_to_evict(znodes, last));
         ops
+    }
+
+    /// Removes one thing that this node suspected under an earlier registration, if any is left.
+    pub(crate) fn op_to_withdraw(&self, znodes: &[Znode]) -> Option<Op> {
+        let is_own = |znode: &&Znode| {
+            matches!(Key::parse(&znode.path), Some(Key::Suspicion(..)))
+                && Suspicion::parse(&znode.data).is_ok_and(|it| it.observer == self.config.id)
+        };
+        znodes.iter().find(is_own).map(|znode| Op::DeleteTree { path: znode.path.clone() })
     }
 
     /// Whether `registration` is of an earlier process of this node, which the address no longer leads to.

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use controller_proto::{NodeInfo, Ticket};
+use controller_proto::Ticket;
 use replica_fsm::{
     Backoff, BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
     StaleToken, StoredIsr,
@@ -11,7 +11,7 @@ use replica_fsm::{
 
 use crate::output::Outbox;
 use crate::replica::{Replica, Role};
-use crate::{Node, Output, Records, ReplicaId, Turn};
+use crate::{Metadata, Node, Output, Records, ReplicaId, Turn};
 
 const PROPOSALS_PER_REQUEST: usize = 4096;
 const SHORTEST_LAG_CHECK: Duration = Duration::from_millis(10);
@@ -131,9 +131,7 @@ impl Node {
             return None;
         };
         let result = tracker.follower_at(now, token, offset);
-        if self.metadata.node(token.follower).is_some_and(NodeInfo::is_demoted) {
-            tracker.keep_out(token.follower);
-        }
+        keep_out_refused(tracker, &self.metadata);
         publish(&mut self.out, turn, tracker, status);
         if tracker.can_grow() {
             self.proposer.enqueue(&turn.replica);
@@ -193,14 +191,8 @@ impl Node {
         self.refresh_leadership(now, id);
     }
 
-    pub(crate) fn handle_node_joined(&mut self, now: Moment) {
-        if self.config.records == Records::None {
-            self.refresh_leaderships(now);
-        }
-    }
-
     /// Returns how many partitions the node leads.
-    fn refresh_leaderships(&mut self, now: Moment) -> usize {
+    pub(crate) fn refresh_leaderships(&mut self, now: Moment) -> usize {
         let led = self.replicas.all.iter().filter(|(_, it)| matches!(it.role, Role::Leading(..)));
         let led: Vec<_> = led.map(|(id, _)| id.clone()).collect();
         for id in &led {
@@ -233,11 +225,9 @@ impl Node {
                     FollowerToken { follower: node.id, registration: node.epoch, leader_epoch };
                 // The leader itself is no follower, and is turned away.
                 let _ = tracker.follower_at(now, token, Offset(i64::MAX));
-                if node.is_demoted() {
-                    tracker.keep_out(node.id);
-                }
             }
         }
+        keep_out_refused(tracker, &self.metadata);
         publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
         self.proposer.enqueue(id);
     }
@@ -279,6 +269,15 @@ impl Node {
     fn lag_check_interval(&self) -> Duration {
         (self.config.max_lag / 2).max(SHORTEST_LAG_CHECK)
     }
+}
+
+/// Each refusal would cost a write to the store, for as long as the follower goes on fetching.
+fn keep_out_refused(tracker: &mut IsrTracker, metadata: &Metadata) {
+    let is_needed = tracker.is_under_min_isr();
+    tracker.keep_out(|follower| {
+        let node = metadata.node(follower.id).filter(|node| node.epoch == follower.epoch);
+        node.is_none_or(|node| node.is_demoted() && !is_needed)
+    });
 }
 
 fn status_of(tracker: &IsrTracker) -> LeaderStatus {

@@ -36,8 +36,8 @@ pub(crate) struct Membership {
     backoff: Backoff,
     /// Another registration stands in the way: when to stop waiting for it to go, and what to say then.
     give_up: Option<(Moment, JoinRefusal)>,
-    /// Whether the data plane must first let go of its exclusive partitions. The controller takes a
-    /// new registration as proof that it has.
+    /// Whether the data plane has yet to let go of its exclusive partitions. The controller takes a
+    /// new registration in the same session, or the end of the last one, as proof that it has.
     awaits_release: bool,
     /// When it may stand for controller, once it has registered. `None` when it does.
     stand_at: Option<Moment>,
@@ -61,8 +61,6 @@ pub(crate) struct History {
     last_session: Option<SessionId>,
     /// The restore that made the tree in which it last tried to register, if one did.
     last_restore: Option<Vec<u8>>,
-    /// Whether its latest controller knows of registrations that are carried on.
-    pub(crate) may_continue: bool,
     /// Whether the controller has yet to be told that a replica has failed, or has stopped of itself.
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
@@ -246,7 +244,7 @@ impl Node {
         }
         let mut selects: Vec<_> = keys.iter().map(Key::select).collect();
         if self.registration().is_none() {
-            selects.push(Folder::Brokers.children());
+            selects.extend([Folder::Brokers, Folder::Suspicions].map(Folder::children));
         }
         if !(self.holds_records() || self.history.has_joined) {
             selects.push(Folder::LostRecords.children());
@@ -380,10 +378,12 @@ impl Node {
         if is_other_tree || is_overtaken || freshness != Freshness::Current || obstacle.is_some() {
             self.set_registration(None);
         }
-        let awaits_release = in_session && self.holds_exclusive_work();
-        let must_wait =
-            awaits_release || self.is_leaving() || obstacle.is_some() || owner.is_some();
-        self.wait_for(now, obstacle, awaits_release);
+        let holds_work = self.holds_exclusive_work();
+        let must_wait = (in_session && holds_work)
+            || self.is_leaving()
+            || obstacle.is_some()
+            || owner.is_some();
+        self.wait_for(now, obstacle, holds_work);
         if freshness == Freshness::StoreIsBehind {
             return Ok(self.store_behind_ops(znodes));
         }
@@ -393,9 +393,10 @@ impl Node {
                 Op::DeleteTree { path: path.clone() },
             ]);
         }
+        // A permit may rest on that session for as long as the store keeps it.
         let mut leftovers = match self.last_session_before(session.id) {
-            Some(last) => self.ops_to_end_session(znodes, last),
-            None => Vec::new(),
+            Some(last) if !holds_work => self.ops_to_end_session(znodes, last),
+            _ => Vec::new(),
         };
         // Its session's znode stays, as that process may be running elsewhere.
         if let Some((theirs, owner)) = registration.zip(owner)
@@ -409,6 +410,9 @@ impl Node {
         }
         if must_wait {
             return Ok(Vec::new());
+        }
+        if let Some(withdrawal) = self.op_to_withdraw(znodes) {
+            return Ok(vec![withdrawal]);
         }
 
         let starts_with_loss =
@@ -509,8 +513,13 @@ impl Node {
         is_other_tree
     }
 
-    pub(crate) fn is_continued(&self) -> bool {
-        self.membership.as_ref().is_some_and(|membership| membership.is_continued)
+    /// Release 0.1.0 takes a registration that is carried on for a new one. As controller it would
+    /// replace an exclusive leader without waiting for it.
+    pub(crate) fn replace_continued_registration(&mut self) {
+        if self.membership.as_ref().is_some_and(|membership| membership.is_continued) {
+            self.set_registration(None);
+            self.read_again();
+        }
     }
 
     pub(crate) fn set_store_away(&mut self, is_away: bool) {
@@ -543,7 +552,7 @@ impl Node {
             self.history.has_joined = true;
             Arc::make_mut(&mut self.metadata).cluster_id.clone_from(&self.config.cluster_id);
             self.set_store_away(false);
-            self.hangs.prober.forget_own_address();
+            self.hangs.handle_registered();
             self.out.push(Output::Registered(epoch));
         }
     }

@@ -5,6 +5,7 @@ use controller_proto::{Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 use znodes::ClusterId;
 
+use crate::ReplicaId;
 use crate::Share;
 use crate::replica::digest_of_role;
 
@@ -52,6 +53,17 @@ impl Metadata {
     pub fn node(&self, id: BrokerId) -> Option<&NodeInfo> {
         let position = self.nodes.binary_search_by_key(&id, |node| node.id).ok()?;
         self.nodes.get(position)
+    }
+
+    pub(crate) fn assigns(&self, replica: &ReplicaId, to: BrokerId) -> bool {
+        let info = self.partition(&replica.partition);
+        info.is_some_and(|it| it.topic_id == replica.topic_id && it.assignment.contains(to))
+    }
+
+    /// A node of release 0.1.0, or with hang detection off. While there is one, nobody is suspected or
+    /// goes on without a session, as it might neither heed a demotion nor learn that it is left behind.
+    pub(crate) fn node_without_probes(&self) -> Option<BrokerId> {
+        self.nodes.iter().find(|node| !node.probes).map(|node| node.id)
     }
 
     /// One partition.

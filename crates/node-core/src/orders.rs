@@ -110,22 +110,19 @@ impl Node {
             return Err(OrderRefusal::WrongNode);
         }
         let names_cluster = clusters.is_some();
-        // Regent 0.1 names no addressee, and takes a registration that is carried on for a new one.
-        if envelope.addressee.is_none() && self.is_continued() {
-            self.set_registration(None);
-            self.read_again();
+        let position = (envelope.controller_epoch, envelope.sequence);
+        if may_show_first_release(envelope) && position >= self.latest_order {
+            self.replace_continued_registration();
         }
         let me = self.member().filter(|me| me.epoch >= envelope.broker_epoch);
         let me = me.ok_or(OrderRefusal::NotRegistered)?;
         if ![me.epoch, ANY_REGISTRATION].contains(&envelope.broker_epoch) {
             return Err(OrderRefusal::StaleBrokerEpoch);
         }
-        let position = (envelope.controller_epoch, envelope.sequence);
         if position < self.latest_order {
             return Err(OrderRefusal::StaleControllerEpoch);
         }
         self.latest_order = position;
-        self.history.may_continue = envelope.addressee.is_some();
         if names_cluster && envelope.controller_epoch > self.history.controller_epoch_seen {
             self.history.controller_epoch_seen = envelope.controller_epoch;
             self.read_again();
@@ -352,18 +349,16 @@ impl Node {
             MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {
-            self.handle_node_joined(now);
+            self.refresh_leaderships(now);
         }
     }
 
-    /// Pauses the replicas whose topic is not in the metadata. An order about a new topic may arrive
+    /// Pauses the replicas that the metadata does not give this node. An order may arrive
     /// before its metadata, so roles from the present controller are left alone.
     fn pause_strays(&mut self) {
-        let (metadata, controller) = (&self.metadata, Some(self.latest_order.0));
+        let (me, controller) = (self.config.id, Some(self.latest_order.0));
         self.replicas.pause_where(&mut self.out, |id, replica| {
-            let topic = metadata.topics.get(&id.partition.topic);
-            replica.last_ordered_by < controller
-                && topic.is_none_or(|topic| topic.id != id.topic_id)
+            replica.last_ordered_by < controller && !self.metadata.assigns(id, me)
         });
     }
 
@@ -379,6 +374,15 @@ impl Node {
             ));
         }
     }
+}
+
+/// Whether release 0.1.0 may be running. As controller it names no addressee, and its nodes do not probe.
+fn may_show_first_release(envelope: &Envelope) -> bool {
+    let nodes = match &envelope.order {
+        Order::UpdateMetadata { nodes, .. } => &nodes[..],
+        Order::LeaderAndIsr(_) | Order::StopReplica(_) => &[],
+    };
+    envelope.addressee.is_none() || nodes.iter().any(|node| !node.probes)
 }
 
 fn stored_isr(info: &PartitionInfo) -> StoredIsr {

@@ -31,7 +31,9 @@ impl Node {
     /// roles that are safe without it go on.
     pub fn session_lapsed(&mut self, now: Moment) {
         let Some(membership) = &self.membership else { return };
-        let may_go_on = self.holds_records() && self.history.may_continue && self.is_ready();
+        let may_go_on = self.holds_records()
+            && self.is_ready()
+            && self.metadata.node_without_probes().is_none();
         let session_timeout = membership.session.timeout;
         match self.acts_as() {
             Some(Member { epoch, .. }) if may_go_on => {

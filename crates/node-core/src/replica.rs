@@ -363,7 +363,7 @@ impl Node {
 
     pub(crate) fn step_down(&mut self, id: &ReplicaId, why: StepDown) {
         let Some(replica) = self.replicas.all.get_mut(id) else { return };
-        // A resignation must be heard of even if the epoch has moved on meanwhile.
+        // A resignation is told in answer to the next order, even if that is of a later epoch.
         let epoch = replica.leader_epoch.filter(|_| why == StepDown::Lapsed);
         replica.stepped_down = Some((why, epoch));
         self.replicas.pause(&mut self.out, id);
@@ -390,14 +390,10 @@ impl Node {
 
     /// The replicas that this node holds but is not assigned. They are never deleted on a guess.
     pub fn strays(&self) -> impl Iterator<Item = &ReplicaId> {
-        let is_assigned = |id: &ReplicaId| {
-            let info = self.metadata.partition(&id.partition);
-            info.is_some_and(|it| {
-                it.topic_id == id.topic_id && it.assignment.contains(self.config.id)
-            })
-        };
         let idle =
             self.replicas.all.iter().filter(|(_, replica)| matches!(replica.role, Role::Paused(_)));
-        idle.map(|(id, _)| id).filter(move |id| self.metadata.is_complete && !is_assigned(id))
+        idle.map(|(id, _)| id).filter(move |id| {
+            self.metadata.is_complete && !self.metadata.assigns(id, self.config.id)
+        })
     }
 }

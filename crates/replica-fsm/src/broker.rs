@@ -17,14 +17,25 @@ pub struct Broker {
     pub leaving: bool,
     /// It can say how far its logs reach.
     pub reports_logs: bool,
-    /// It seems to hang. It leads, and stays in an ISR, only where no other replica can take its place.
-    pub demoted: bool,
+    /// Whether it seems to hang.
+    pub fitness: Fitness,
+}
+
+/// How fit a broker is to lead, the fittest first.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub enum Fitness {
+    /// Nothing is known against it.
+    Sound,
+    /// It seems to hang. It keeps its places, but takes over from no demoted broker.
+    Hung,
+    /// It seems to hang, and leads or stays in an ISR only where no sound replica can take its place.
+    Demoted,
 }
 
 impl Broker {
     /// A broker that has never lost a record and cannot be asked about its logs.
     pub fn new(epoch: BrokerEpoch) -> Self {
         let intact_since = BrokerEpoch(0);
-        Self { epoch, intact_since, leaving: false, reports_logs: false, demoted: false }
+        Self { epoch, intact_since, leaving: false, reports_logs: false, fitness: Fitness::Sound }
     }
 }

@@ -93,8 +93,8 @@ struct Report {
     at: Moment,
     leader_end: Offset,
     /// The state in force when it came, as a report from before a removal cannot undo that removal.
-    /// `None` if the follower is [kept out](IsrTracker::keep_out).
-    may_join_in: Option<PartitionEpoch>,
+    may_join_in: PartitionEpoch,
+    is_kept_out: bool,
 }
 
 impl IsrTracker {
@@ -166,19 +166,20 @@ impl IsrTracker {
             offset,
             at: now,
             leader_end: self.log_end,
-            may_join_in: Some(self.stored.partition_epoch),
+            may_join_in: self.stored.partition_epoch,
+            is_kept_out: false,
         });
         self.advance();
         Ok(())
     }
 
-    /// Keeps a demoted follower's last report from adding it to an ISR that can commit without it.
-    pub fn keep_out(&mut self, id: BrokerId) {
-        if !self.is_under_min_isr()
-            && let Some(follower) = self.followers.iter_mut().find(|follower| follower.id == id)
-            && let Some(last) = &mut follower.last
-        {
-            last.may_join_in = None;
+    /// Says which followers the controller would not admit. They are not proposed, until this is
+    /// called again or they report again.
+    pub fn keep_out(&mut self, is_refused: impl Fn(Member) -> bool) {
+        for Follower { id, last, .. } in &mut self.followers {
+            if let Some(last) = last {
+                last.is_kept_out = is_refused(Member { id: *id, epoch: last.registration });
+            }
         }
     }
 
@@ -247,7 +248,9 @@ impl IsrTracker {
         outside.filter_map(|follower| {
             let last = follower.last?;
             let has_all_committed = last.offset >= self.high_watermark.max(self.start);
-            (has_all_committed && last.may_join_in == Some(self.stored.partition_epoch))
+            (has_all_committed
+                && last.may_join_in == self.stored.partition_epoch
+                && !last.is_kept_out)
                 .then_some((follower.id, Some(last.registration)))
         })
     }

@@ -40,7 +40,7 @@ mod topic;
 
 pub use assignment::{Assignment, AssignmentError, BrokerIds, MAX_REPLICAS};
 pub use backoff::Backoff;
-pub use broker::{Broker, Brokers};
+pub use broker::{Broker, Brokers, Fitness};
 pub use election::{
     AssignmentOrder, Ballot, Decision, ElectionType, Facts, LogReports, Policy, Reason, Rule,
     Selection, StateChange, Unclean, Verdict, Wait,

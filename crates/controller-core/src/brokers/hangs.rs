@@ -36,6 +36,11 @@ impl Hangs {
         self.votes.keys().cloned()
     }
 
+    /// The votes of one observer.
+    pub(super) fn cast_by(&self, id: BrokerId) -> impl Iterator<Item = &Key> {
+        self.votes.iter().filter(move |(_, vote)| vote.suspicion.observer == id).map(|(key, _)| key)
+    }
+
     /// Each node against which there is a vote, once.
     pub(super) fn suspects(&self) -> impl Iterator<Item = BrokerId> + '_ {
         self.votes.values().map(|vote| vote.suspect.id).dedup()

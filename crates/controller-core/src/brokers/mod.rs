@@ -11,8 +11,10 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use controller_proto::{Event, Hang, RequestError, Trigger};
-use coord_api::{SessionId, Version, Znode};
-use replica_fsm::{Broker, BrokerEpoch, BrokerId, Brokers, Member, Moment, TopicPartition};
+use coord_api::{Op, SessionId, Version, Znode};
+use replica_fsm::{
+    Broker, BrokerEpoch, BrokerId, Brokers, Fitness, Member, Moment, TopicPartition,
+};
 use znodes::{Key, Leaving, Registration};
 
 use self::brake::Brake;
@@ -246,7 +248,11 @@ impl BrokerManager {
         if let Some(node) = node {
             if let Some(mut broker) = node.registration.broker(node.epoch) {
                 broker.leaving = node.leaving;
-                broker.demoted = node.hang.as_ref().is_some_and(|hang| hang.demoted);
+                broker.fitness = match node.hang {
+                    None => Fitness::Sound,
+                    Some(Hang { demoted: false, .. }) => Fitness::Hung,
+                    Some(Hang { demoted: true, .. }) => Fitness::Demoted,
+                };
                 self.brokers.insert(id, broker);
             }
             self.nodes.insert(id, node);
@@ -286,7 +292,7 @@ impl BrokerManager {
                 triggers.push(Trigger::Came(id));
             }
             Some(Broker { leaving: true, .. }) => triggers.push(Trigger::Leaving(id)),
-            Some(Broker { demoted: true, .. }) => triggers.push(Trigger::Demoted(id)),
+            Some(Broker { fitness: Fitness::Demoted, .. }) => triggers.push(Trigger::Demoted(id)),
             _ => {}
         }
         triggers
@@ -437,6 +443,10 @@ impl BrokerManager {
                     Eviction::OutOfReach => Event::OutOfReach(id),
                 });
                 plan.write(suspect.eviction().into(), None);
+                // Its suspicions would count again once those against it are withdrawn.
+                for vote in self.hangs.cast_by(id) {
+                    plan.write(vec![Op::DeleteTree { path: vote.path() }], None);
+                }
                 has_planned = true;
             }
         }

@@ -50,6 +50,11 @@ impl Alarm {
         matches!(self.state, State::Raised { .. })
     }
 
+    /// Forgets all but the false alarms.
+    pub(super) fn reset(&mut self) {
+        *self = Self { doublings: self.doublings, ..Self::default() };
+    }
+
     /// It is raised after `timeout` without progress, and ends after as long with some.
     pub(super) fn tick(&mut self, tick: Tick, timeout: Duration) {
         let timeout = timeout.saturating_mul(1 << self.doublings);

@@ -56,6 +56,16 @@ pub(crate) struct HangDetector {
     reporter: Option<Reporter>,
 }
 
+impl HangDetector {
+    /// It may have been cut off itself, so it judges the others anew.
+    pub(crate) fn handle_registered(&mut self) {
+        self.prober.start_over();
+        if let Some(reporter) = &mut self.reporter {
+            reporter.set_wanted(BTreeMap::new());
+        }
+    }
+}
+
 impl Node {
     /// Answers another node's probe.
     pub fn answer_probe(&self, probe: Probe) -> ProbeAnswer {
@@ -104,7 +114,7 @@ impl Node {
     pub(crate) fn start_reporting(&mut self, now: Moment, session: SessionId) {
         if self.config.hang_timeouts.is_some() {
             self.hangs.next_tick.get_or_insert(now);
-            self.hangs.reporter = Some(Reporter::new(session));
+            self.hangs.reporter = Some(Reporter::new(self.config.id, session));
         }
     }
 
@@ -147,7 +157,7 @@ impl Node {
     fn tick(&mut self, counted: Duration, timeouts: HangTimeouts) {
         let (me, sender) = (self.config.id, self.acts_as());
         let HangDetector { prober, stalls, reporter, .. } = &mut self.hangs;
-        prober.tick(counted, timeouts.silence, me, &self.metadata);
+        prober.tick(counted, timeouts.silence, me, &self.metadata, &mut self.out);
         prober.send(Probe { sender }, &self.config.registration.endpoint, &mut self.out);
 
         let was = stalls.symptom();
@@ -162,8 +172,10 @@ impl Node {
         let own = sender.zip(stalls.symptom()).map(|(it, symptom)| {
             (me, Suspicion { broker_epoch: it.epoch, observer: me, symptom, is_alone: true })
         });
+        // A node that no controller has reached since it registered may be the one that is cut off.
+        let others = prober.suspicions(me).filter(|_| self.metadata.is_complete);
         if let Some(reporter) = reporter {
-            reporter.set_wanted(prober.suspicions(me).chain(own).collect::<BTreeMap<_, _>>());
+            reporter.set_wanted(others.chain(own).filter(|_| !prober.is_suspended).collect());
         }
     }
 

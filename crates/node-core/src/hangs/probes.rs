@@ -42,6 +42,8 @@ pub(crate) struct Prober {
     peers: Vec<Peer>,
     /// Whether `peers` follows from the present list of nodes.
     is_current: bool,
+    /// Whether that list has a [node without probes](Metadata::node_without_probes).
+    pub(super) is_suspended: bool,
     /// Whether the ring has just two nodes.
     is_alone: bool,
     own_address: OwnAddress,
@@ -82,8 +84,11 @@ impl Prober {
         self.own_address == OwnAddress::Confirmed
     }
 
-    pub(crate) fn forget_own_address(&mut self) {
+    pub(super) fn start_over(&mut self) {
         self.own_address = OwnAddress::OfNoInterest;
+        for peer in &mut self.peers {
+            peer.alarm.reset();
+        }
     }
 
     /// Says whether this answer has confirmed the address.
@@ -117,9 +122,18 @@ impl Prober {
         timeout: Duration,
         me: BrokerId,
         metadata: &Metadata,
+        out: &mut Outbox,
     ) {
         if !std::mem::replace(&mut self.is_current, true) {
-            self.choose_peers(me, &metadata.nodes);
+            let bystander = metadata.node_without_probes();
+            if let Some(id) = bystander.filter(|_| !self.is_suspended) {
+                out.warn(format!(
+                    "node {id} runs release 0.1.0 or has hang detection off; until that changes, \
+                     no node is demoted, and none keeps its roles without the store"
+                ));
+            }
+            self.is_suspended = bystander.is_some();
+            self.choose_peers(me, if self.is_suspended { &[] } else { &metadata.nodes });
         }
         for peer in &mut self.peers {
             let has_progressed = std::mem::take(&mut peer.has_answered);
@@ -172,10 +186,10 @@ impl Prober {
     }
 }
 
-/// The nodes that probe, with the racks taking turns. A rack that is cut off is thus seen from outside.
+/// The nodes, with the racks taking turns. A rack that is cut off is thus seen from outside.
 fn ring(nodes: &[NodeInfo]) -> Vec<&NodeInfo> {
     let (mut rack_sizes, mut ring) = (BTreeMap::<_, usize>::new(), BTreeMap::new());
-    for node in nodes.iter().filter(|node| node.probes) {
+    for node in nodes {
         let turn = rack_sizes.entry(&node.rack).or_default();
         ring.insert((*turn, &node.rack), node);
         *turn += 1;
@@ -193,7 +207,7 @@ mod tests {
     fn each_node_has_three_observers_and_two_of_them_in_other_racks() {
         let node = |id: i32| {
             let mut node = NodeInfo::new(BrokerId(id), BrokerEpoch(1), "a:1".parse().unwrap());
-            (node.probes, node.rack) = (true, Some(format!("rack {}", id / 100)));
+            node.rack = Some(format!("rack {}", id / 100));
             node
         };
         for racks in [2, 3] {

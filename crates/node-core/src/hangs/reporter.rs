@@ -5,14 +5,18 @@
 use std::collections::BTreeMap;
 
 use controller_proto::{StoreAnswer, StoreCall, Ticket};
-use coord_api::{Notice, Op, SessionId, ZPath, Znode};
+use coord_api::{Notice, Op, SessionId, Version, ZPath, Znode};
 use replica_fsm::{Backoff, BrokerId, Moment};
 use znodes::{Folder, Key, Suspicion};
 
 use crate::output::Outbox;
 
+/// So many fit into a transaction of any store. The watch then brings the rest.
+const MOST_WRITES: usize = 4;
+
 #[derive(Clone, Debug)]
 pub(super) struct Reporter {
+    id: BrokerId,
     session: SessionId,
     wanted: BTreeMap<BrokerId, Suspicion>,
     /// Whether the store may differ from that.
@@ -25,9 +29,9 @@ pub(super) struct Reporter {
 }
 
 impl Reporter {
-    pub(super) fn new(session: SessionId) -> Self {
+    pub(super) fn new(id: BrokerId, session: SessionId) -> Self {
         let (wanted, is_stale, call, watch, not_before, backoff) = Default::default();
-        Self { session, wanted, is_stale, call, watch, not_before, backoff }
+        Self { id, session, wanted, is_stale, call, watch, not_before, backoff }
     }
 
     pub(super) fn owns(&self, ticket: Ticket) -> bool {
@@ -65,7 +69,12 @@ impl Reporter {
             }
             StoreAnswer::Notice(_) => self.is_stale = true,
             StoreAnswer::Read(Ok(stored)) if may_write => {
-                let ops = self.ops_to_match(&stored);
+                let mut ops = self.ops_to_match(&stored);
+                ops.truncate(MOST_WRITES);
+                // An eviction removes the node's suspicions, and it must not put them back.
+                if ops.iter().any(|op| !matches!(op, Op::DeleteTree { .. })) {
+                    ops.push(Op::check(Key::Broker(self.id).path(), Version::CREATED));
+                }
                 self.call = (!ops.is_empty()).then(|| out.store(StoreCall::Commit(ops)));
             }
             StoreAnswer::Commit(Ok(_)) => {

@@ -123,7 +123,7 @@ impl Facts<'_> {
     fn eligible_instead(&self, state: &LeaderAndIsr) -> Option<StateChange> {
         state.leader.filter(|&leader| self.is_demoted(leader))?;
         let mut eligible = self.with_status(&state.eligible, MemberStatus::Serving);
-        eligible.retain(|member| !self.is_demoted(member.id));
+        eligible.retain(|member| self.is_sound(member.id));
         self.elect_alone(state, Rule::Demotion, &eligible, Reason::Eligible)
     }
 
@@ -139,7 +139,7 @@ impl Facts<'_> {
         match self.status(leader) {
             MemberStatus::Serving
                 if self.is_demoted(leader.id)
-                    && serving.iter().any(|member| !self.is_demoted(member.id)) =>
+                    && serving.iter().any(|member| self.is_sound(member.id)) =>
             {
                 self.elect(old, Rule::Demotion, &serving, &serving)
             }
@@ -148,7 +148,7 @@ impl Facts<'_> {
                     self.election_type == Some(ElectionType::Preferred)
                         && preferred != leader
                         && serving.contains(&preferred)
-                        && !self.is_demoted(preferred.id)
+                        && self.is_sound(preferred.id)
                 });
                 match preferred {
                     Some(preferred) => self.elect(old, Rule::Preferred, &[preferred], &serving),

@@ -1,9 +1,9 @@
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, LeaderAndIsr,
-    LeaderEpoch, LogReport, Member, Members, Offset, Reason, Rule, Selection, StateChange,
-    TopicPartition,
+    Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, Fitness,
+    LeaderAndIsr, LeaderEpoch, LogReport, Member, Members, Offset, Reason, Rule, Selection,
+    StateChange, TopicPartition,
 };
 
 /// All that a decision about one partition depends on, besides its stored state.
@@ -23,7 +23,7 @@ pub struct Facts<'a> {
     pub lingering: &'a [Member],
     /// Registered brokers that cannot serve this partition, such as those whose disk has failed.
     pub failed: &'a [BrokerId],
-    /// A leader that has resigned. In this partition it counts as [demoted](Broker::demoted).
+    /// A leader that has resigned. In this partition it counts as [demoted](Fitness::Demoted).
     pub resigned: Option<BrokerId>,
     /// Those of the replicas that this very change adds. They cannot be elected with it.
     pub newcomers: &'a [BrokerId],
@@ -159,11 +159,11 @@ impl<'a> Facts<'a> {
         }
     }
 
-    /// Whether `broker` is in the ISR under its present registration, is staying and is not demoted.
+    /// Whether `broker` is in the ISR under its present registration, is staying and is sound.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
         let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
         member.is_some_and(|member| self.status(member) == MemberStatus::Serving)
-            && !self.is_demoted(broker)
+            && self.is_sound(broker)
     }
 
     /// Whether every replica that held all committed records has since lost some.
@@ -213,16 +213,28 @@ impl<'a> Facts<'a> {
         self.brokers.get(&id).filter(|broker| !broker.leaving && !self.is_out_of_service(id))
     }
 
-    pub(crate) fn is_demoted(&self, id: BrokerId) -> bool {
-        self.resigned == Some(id) || self.brokers.get(&id).is_some_and(|broker| broker.demoted)
+    pub(crate) fn fitness(&self, id: BrokerId) -> Fitness {
+        if self.resigned == Some(id) {
+            return Fitness::Demoted;
+        }
+        self.brokers.get(&id).map_or(Fitness::Sound, |broker| broker.fitness)
     }
 
-    /// `isr` without its demoted members, provided that the rest can commit under `leader`.
-    pub(crate) fn without_demoted(&self, leader: Member, isr: Members) -> Members {
-        let mut sound = Members::from_slice(&isr);
-        sound.retain(|member| !self.is_demoted(member.id));
-        let can_commit = sound.contains(&leader) && sound.len() >= usize::from(self.min_isr());
-        if can_commit { sound } else { isr }
+    pub(crate) fn is_sound(&self, id: BrokerId) -> bool {
+        self.fitness(id) == Fitness::Sound
+    }
+
+    pub(crate) fn is_demoted(&self, id: BrokerId) -> bool {
+        self.fitness(id) == Fitness::Demoted
+    }
+
+    /// `isr` without its demoted members, provided that `leader` is sound and enough others are.
+    pub(crate) fn without_demoted(&self, leader: Member, mut isr: Members) -> Members {
+        let sound = isr.iter().filter(|member| self.is_sound(member.id)).count();
+        if self.is_sound(leader.id) && sound >= usize::from(self.min_isr()) {
+            isr.retain(|member| !self.is_demoted(member.id));
+        }
+        isr
     }
 
     fn is_out_of_service(&self, id: BrokerId) -> bool {
@@ -265,14 +277,13 @@ impl<'a> Facts<'a> {
         epoch.leap(if epoch.0 < i32::MAX / 2 { self.leap } else { self.leap % 100 })
     }
 
-    /// Lets the selection choose among `members`, the demoted ones last. `None` if there are none.
+    /// Lets the selection choose among the fittest of `members`. `None` if there are none.
     pub(crate) fn choose(&self, rule: Rule, members: &[Member]) -> Option<Choice> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
         let mut candidates = BrokerIds::from_slice(self.assignment.replicas());
         candidates.retain(|id| find(*id).is_some());
-        if !candidates.iter().all(|&id| self.is_demoted(id)) {
-            candidates.retain(|id| !self.is_demoted(*id));
-        }
+        let best = candidates.iter().map(|&id| self.fitness(id)).min()?;
+        candidates.retain(|id| self.fitness(*id) == best);
         if self.election_type == Some(ElectionType::Preferred)
             && candidates.first() == Some(&self.assignment.preferred())
         {

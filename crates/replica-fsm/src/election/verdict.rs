@@ -4,7 +4,7 @@ use derive_more::Display;
 use serde::{Deserialize, Serialize};
 
 use super::MemberStatus;
-use crate::{BrokerId, ElectionType, Facts, LeaderAndIsr, Reason, StateChange};
+use crate::{BrokerId, ElectionType, Facts, Fitness, LeaderAndIsr, Reason, StateChange};
 
 /// Why a replica leads, or does not. It prints as words that follow "broker 1:".
 #[derive(Clone, Copy, Debug, Display, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -59,7 +59,10 @@ pub enum Verdict {
     /// It had not said how far its log reaches, and the winner had.
     #[display("it did not report its log in time")]
     NoLogReport,
-    /// Its broker seems to hang.
+    /// Its broker seems to hang, and the winner's does not.
+    #[display("it seems to hang")]
+    Hung,
+    /// Its broker seems to hang, and is demoted.
     #[display("demoted, as it seems to hang")]
     Demoted,
     /// It led, and has resigned.
@@ -79,7 +82,7 @@ impl Facts<'_> {
             _ if self.failed.contains(&broker) => Verdict::Failed,
             _ if self.newcomers.contains(&broker) => Verdict::OutOfSync,
             _ if registered.leaving => Verdict::Leaving,
-            _ if registered.demoted => Verdict::Demoted,
+            _ if registered.fitness == Fitness::Demoted => Verdict::Demoted,
             _ if self.resigned == Some(broker) => Verdict::Resigned,
             _ if stored.is_some_and(|it| it.restored) => Verdict::Unproven,
             None => Verdict::OutOfSync,
@@ -173,8 +176,12 @@ impl Facts<'_> {
     }
 
     fn tie_lost_to(&self, winner: BrokerId, broker: BrokerId) -> Verdict {
-        if self.is_demoted(broker) && !self.is_demoted(winner) {
-            if self.resigned == Some(broker) { Verdict::Resigned } else { Verdict::Demoted }
+        if self.fitness(broker) > self.fitness(winner) {
+            match self.fitness(broker) {
+                _ if self.resigned == Some(broker) => Verdict::Resigned,
+                Fitness::Demoted => Verdict::Demoted,
+                Fitness::Sound | Fitness::Hung => Verdict::Hung,
+            }
         } else if self.election_type == Some(ElectionType::Preferred)
             && winner == self.assignment.preferred()
         {

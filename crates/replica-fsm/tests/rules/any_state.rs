@@ -3,7 +3,7 @@
 use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use replica_fsm::{
-    BrokerId, ElectionType, LeaderAndIsr, LogEnd, Member, Reason, Unclean, Verdict, Wait,
+    BrokerId, ElectionType, Fitness, LeaderAndIsr, LogEnd, Member, Reason, Unclean, Verdict, Wait,
 };
 
 use crate::support::{World, assignment, fixed_cases, ids, led_by, member};
@@ -18,6 +18,7 @@ enum Fate {
     Emptied,
     Leaving,
     DiskFailed,
+    Hung,
     Demoted,
 }
 
@@ -47,7 +48,7 @@ prop_compose! {
         replicas in some_brokers(1),
         fates in prop::array::uniform5(select(&[
             Fate::Running, Fate::Running, Fate::Dead, Fate::Dead,
-            Fate::Restarted, Fate::Emptied, Fate::Leaving, Fate::DiskFailed, Fate::Demoted,
+            Fate::Restarted, Fate::Emptied, Fate::Leaving, Fate::DiskFailed, Fate::Hung, Fate::Demoted,
         ])),
         logs in prop::array::uniform5(prop::option::of((0..2, 0..3_i64))),
         unclean in select(&[Unclean::Allow, Unclean::HoldBack, Unclean::Forbid]),
@@ -64,7 +65,8 @@ prop_compose! {
                 Fate::Restarted => _ = world.restart(id),
                 Fate::Emptied => world.restart_empty(id),
                 Fate::Leaving => world.broker(id).leaving = true,
-                Fate::Demoted => world.broker(id).demoted = true,
+                Fate::Hung => world.broker(id).fitness = Fitness::Hung,
+                Fate::Demoted => world.broker(id).fitness = Fitness::Demoted,
                 Fate::DiskFailed => world.failed.push(BrokerId(id)),
             }
             if let Some((last_epoch, offset)) = log {
@@ -207,7 +209,7 @@ proptest! {
             (state.leader.is_some(), state.isr.len() >= state.min_isr.into())
         };
         let (is_led, has_minimum) = can_commit(&world);
-        world.brokers.values_mut().for_each(|broker| broker.demoted = false);
+        world.brokers.values_mut().for_each(|broker| broker.fitness = Fitness::Sound);
         let without = can_commit(&world);
         prop_assert!(is_led >= without.0 && has_minimum >= without.1);
     }
