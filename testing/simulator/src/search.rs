@@ -12,9 +12,9 @@ use anyhow::{Context, Result, anyhow};
 
 use crate::World;
 
-/// A first fault strikes within this time of the opening, which takes less to play out.
-const FIRST_WITHIN: Duration = Duration::from_millis(160);
-/// A further one strikes within this time of the last, which covers a session's end and a return.
+/// Longer than an opening takes to play out, unless it waits for a timeout.
+const BRIEFLY: Duration = Duration::from_millis(160);
+/// A further fault strikes within this time of the last, which covers a session's end and a return.
 const NEXT_WITHIN: Duration = Duration::from_secs(4);
 
 /// `N` is the node whose step is next.
@@ -41,6 +41,8 @@ pub struct Opening {
     settings: &'static str,
     topic: &'static str,
     action: &'static str,
+    /// For how long after that a first fault may strike.
+    within: Duration,
 }
 
 /// How much of the tree was walked.
@@ -59,6 +61,8 @@ pub struct Branch {
     /// The commands that lead here.
     path: Vec<String>,
     faults: u8,
+    /// For how long the next fault may strike.
+    within: Duration,
 }
 
 impl Opening {
@@ -69,52 +73,70 @@ impl Opening {
             settings: "unclean=false min-isr=2",
             topic: "t 1:2:3",
             action: "write t-0",
+            within: BRIEFLY,
         },
         Self {
             name: "unclean",
             settings: "unclean=true hold=0",
             topic: "t 2:3",
             action: "write t-0",
+            within: BRIEFLY,
         },
-        Self { name: "move", settings: "unclean=false", topic: "t 2:1", action: "move t-0 3:1" },
+        Self {
+            name: "move",
+            settings: "unclean=false",
+            topic: "t 2:1",
+            action: "move t-0 3:1",
+            within: BRIEFLY,
+        },
         Self {
             name: "shutdown",
             settings: "unclean=false min-isr=2",
             topic: "t 2:3:1",
             action: "leave 2",
+            within: BRIEFLY,
         },
-        Self { name: "delete", settings: "unclean=false", topic: "t 1:2:3", action: "delete t" },
+        Self {
+            name: "delete",
+            settings: "unclean=false",
+            topic: "t 1:2:3",
+            action: "delete t",
+            within: BRIEFLY,
+        },
         Self {
             name: "exclusive",
             settings: "unclean=false",
             topic: "t 2:3 exclusive.leadership.enable=true",
             action: "move t-0 3:1",
+            within: BRIEFLY,
         },
-        // Each of these three ends just before the cluster reacts.
         Self {
             name: "hang",
             settings: "unclean=false min-isr=2 hangs=true silence=2500",
             topic: "t 1:2:3",
             action: "pause 1; later 2600 resume 1; wait 2100",
+            within: Duration::from_secs(1),
         },
         Self {
             name: "outage",
-            settings: "unclean=false min-isr=2",
+            settings: "unclean=false min-isr=2 hangs=true silence=2500",
             topic: "t 1:2:3",
             action: "stop-store; wait 3800; mend",
+            within: Duration::from_millis(2200),
         },
         Self {
             name: "left-behind",
-            settings: "unclean=true hold=0",
+            settings: "unclean=true hold=0 hangs=true silence=2500",
             topic: "t 2:3",
             action: "cut 2 store; later 3500 mend; wait 2600; write t-0",
+            within: Duration::from_secs(1),
         },
     ];
 
     /// The root of its tree.
     pub fn root(self) -> Result<Branch> {
-        let Self { settings, topic, action, .. } = self;
-        let mut root = Branch { world: World::new(0), path: Vec::new(), faults: 0 };
+        let Self { settings, topic, action, within, .. } = self;
+        let mut root = Branch { world: World::new(0), path: Vec::new(), faults: 0, within };
         root.play(&format!("set {settings}; {CLUSTER}; create {topic}; {WRITES}; {action}"))?;
         Ok(root)
     }
@@ -139,7 +161,7 @@ impl Branch {
         mut visit: impl FnMut(Self) -> Result<()>,
     ) -> Result<Explored> {
         let mut trunk = self.clone();
-        let until = self.world.now() + if self.faults == 0 { FIRST_WITHIN } else { NEXT_WITHIN };
+        let until = self.world.now() + self.within;
         while let Some((at, node)) = trunk.world.next_step()
             && at <= until
             && self.faults < most_faults
@@ -154,7 +176,7 @@ impl Branch {
                 .flat_map(|skipped| FATES.map(|it| format!("fate {skipped} {it}; step 1")));
             for fault in at_node.chain(on_the_way) {
                 let mut fork = before.clone();
-                fork.faults += 1;
+                (fork.faults, fork.within) = (fork.faults + 1, NEXT_WITHIN);
                 fork.play(&fault)?;
                 visit(fork)?;
             }

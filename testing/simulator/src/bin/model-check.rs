@@ -4,7 +4,7 @@ use std::process::ExitCode;
 use std::sync::{Mutex, PoisonError};
 use std::thread;
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use clap::Parser;
 use clap::builder::PossibleValuesParser;
 use simulator::{Explored, Opening};
@@ -53,6 +53,10 @@ fn explore(opening: Opening, faults: u8) -> Result<Explored> {
         forks.push(fork);
         Ok(())
     })?;
+    ensure!(
+        faults == 0 || !forks.is_empty(),
+        "the opening leaves no step for a fault to strike at"
+    );
     let forks = Mutex::new(forks);
     let lock = || forks.lock().unwrap_or_else(PoisonError::into_inner);
     let next = || lock().pop();
