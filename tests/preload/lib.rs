@@ -4,9 +4,9 @@
 //!
 //! | Variable | Fault |
 //! |---|---|
-//! | `POWER_CUT_FOLDER` | What is synced is kept, for a [power cut](power_cut) |
+//! | `POWER_CUT_FOLDER` | What is synced is kept, for a power cut |
 //! | `STALL_SYNCS_WHILE` | Each sync waits while the file that it names exists |
-//! | `DROP_ONE_PACKET_IN` | Each IPv4 socket [loses](packet_loss) that share of what reaches it |
+//! | `DROP_ONE_PACKET_IN` | Each IPv4 socket loses that share of what reaches it |
 
 mod packet_loss;
 mod power_cut;

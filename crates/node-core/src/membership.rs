@@ -61,6 +61,9 @@ pub(crate) struct History {
     last_session: Option<SessionId>,
     /// The restore that made the tree in which it last tried to register, if one did.
     last_restore: Option<Vec<u8>>,
+    /// Whether it has kept its roles through an outage since it was last told everything. The store may
+    /// have gone back meanwhile, and only a full update ends the roles that it has lost.
+    pub(crate) has_missed_news: bool,
     /// Whether the controller has yet to be told that a replica has failed, or has stopped of itself.
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.

@@ -77,7 +77,7 @@ impl Node {
         }
         Answer::Holds {
             topics: topics().map(|topic| (topic.id, topic.digest)).collect(),
-            is_consistent,
+            is_consistent: is_consistent && !self.history.has_missed_news,
         }
     }
 
@@ -345,7 +345,10 @@ impl Node {
                 let gone: BTreeSet<_> = topics.iter().map(|topic| topic.id).collect();
                 self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
             }
-            MetadataChange::Complete(_) => self.report_strays(),
+            MetadataChange::Complete(_) => {
+                self.history.has_missed_news = false;
+                self.report_strays();
+            }
             MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {

@@ -38,6 +38,7 @@ impl Node {
         match self.acts_as() {
             Some(Member { epoch, .. }) if may_go_on => {
                 self.membership = None;
+                self.history.has_missed_news = true;
                 self.outage = Some(Outage { epoch, session_timeout, next_check: now });
                 self.proposer.resend();
                 self.advance_outage(now);

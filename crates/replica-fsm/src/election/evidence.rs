@@ -83,10 +83,10 @@ impl Facts<'_> {
         let (written, _) = self.longest_of(&heard)?;
         let agrees = |id, entry: Unheard| {
             let own = self.report_of(id).and_then(|it| it.end.last_epoch);
-            // The winner has written nothing, and an older copy of its disk is merely longer. The entry
-            // of a refused cut names no election, and so proves no such thing.
+            // A log from before the election is an older copy of the winner's disk, and merely longer.
+            // The entry of a refused cut names no election.
             let is_election = entry.unled_from < entry.elected;
-            let is_superseded = is_election && written.last_epoch < own.min(Some(entry.elected));
+            let is_superseded = is_election && written.last_epoch < own.min(Some(entry.unled_from));
             // Of two logs that end in one epoch, the shorter is the start of the longer.
             own == written.last_epoch || is_superseded
         };
