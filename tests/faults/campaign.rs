@@ -83,7 +83,6 @@ impl<'a> Campaign<'a> {
         survivor_last.reverse();
         cluster.form(&survivor_last)?;
         cluster.create_topic(TOPIC, &PARTITIONS)?;
-        await_standby(cluster)?;
         Ok(Self {
             producer: Producer::start_at(&cluster.clients(), TOPIC, RECORDS_PER_SECOND)?,
             run,
@@ -195,6 +194,7 @@ impl<'a> Campaign<'a> {
         self.producer.await_progress(PARTITIONS.len())?;
         let acknowledged = self.producer.take_acknowledged()?;
         self.close_round(acknowledged)?;
+        await_candidates(self.cluster)?;
         self.footprint.sample(self.cluster)
     }
 
@@ -260,13 +260,23 @@ impl<'a> Campaign<'a> {
 }
 
 /// A first sample of the footprint that lacked the standby's watches would make them seem a leak.
-fn await_standby(cluster: &Cluster) -> Result<()> {
-    let standby = cluster.await_tree("a standby", |tree| {
-        let id: Id = serde_json::from_value(tree.json("/regent/standbys/0")?["brokerid"].take())?;
-        ensure!(id != tree.controller()?, "the controller has yet to free its slot");
-        Ok(id)
-    })?;
-    cluster.await_log(standby, &["standing by"])
+/// Waits until every node stands for controller and one stands by, which takes longer than the
+/// partitions do. Each of those brings watches.
+fn await_candidates(cluster: &Cluster) -> Result<()> {
+    let has_logged = |id: Id, words: &str| {
+        let log = cluster.log(id);
+        let is_in_session = log.rfind(words) > log.rfind("the store session has ended");
+        ensure!(is_in_session, "node {id} has yet to log {words:?}");
+        Ok(())
+    };
+    eventually("the candidates", || {
+        NODES.into_iter().try_for_each(|id| has_logged(id, " is the controller"))?;
+        let tree = cluster.store.read_unchecked()?;
+        let standby: Id =
+            serde_json::from_value(tree.json("/regent/standbys/0")?["brokerid"].take())?;
+        ensure!(standby != tree.controller()?, "the controller has yet to free its slot");
+        has_logged(standby, "standing by")
+    })
 }
 
 impl fmt::Display for Summary {

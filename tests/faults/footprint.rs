@@ -102,7 +102,8 @@ impl Resource {
             Self::Threads => 8,
             Self::Tasks => 32,
             Self::Sockets | Self::SocketsAsController => 12,
-            Self::Watches => 4,
+            // Each node also watches its suspicions, once it has had one.
+            Self::Watches => 4 + NODES.len() as u64,
         }
     }
 }
