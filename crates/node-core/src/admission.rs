@@ -1,11 +1,11 @@
 //! Whether a node belongs in the tree that it has read, and what it writes there to join.
 
 use controller_proto::SessionInfo;
-use coord_api::{Op, SessionId, Znode};
+use coord_api::{Op, Znode};
 use replica_fsm::{BrokerEpoch, ControllerEpoch, LeaderEpoch};
 use znodes::{
-    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, Suspicion,
-    encode_controller_epoch, parse_controller_epoch,
+    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, encode_controller_epoch,
+    parse_controller_epoch,
 };
 
 use crate::{JoinRefusal, Node, Records};
@@ -121,47 +121,6 @@ impl Node {
         let loss = Key::LostRecords(self.config.id).find(znodes);
         let loss = loss.filter(|mark| mark.data != RESTORED_MARK);
         BrokerEpoch(loss.map_or(0, |mark| mark.stat.modified.0))
-    }
-
-    /// Removes what this node's `last` session has left, as the store may keep it for a whole timeout
-    /// after an outage.
-    pub(crate) fn ops_to_end_session(&self, znodes: &[Znode], last: SessionId) -> Vec<Op> {
-        let Some(in_session) = Key::Session(self.config.id, last).find(znodes) else {
-            return Vec::new();
-        };
-        // It fails once the session is gone, so a late copy removes nothing of a later one.
-        let mut ops = vec![Op::Delete { path: in_session.path.clone(), version: None }];
-        ops.extend(self.ops_to_evict(znodes, last));
-        ops
-    }
-
-    /// Removes one thing that this node suspected under an earlier registration, if any is left.
-    pub(crate) fn op_to_withdraw(&self, znodes: &[Znode]) -> Option<Op> {
-        let is_own = |znode: &&Znode| {
-            matches!(Key::parse(&znode.path), Some(Key::Suspicion(..)))
-                && Suspicion::parse(&znode.data).is_ok_and(|it| it.observer == self.config.id)
-        };
-        znodes.iter().find(is_own).map(|znode| Op::DeleteTree { path: znode.path.clone() })
-    }
-
-    /// Whether `registration` is of an earlier process of this node, which the address no longer leads to.
-    pub(crate) fn has_replaced(&mut self, registration: &Znode) -> bool {
-        let mine = &self.config.registration;
-        let is_alike = |theirs: Registration| theirs.probes && theirs.endpoint == mine.endpoint;
-        mine.probes
-            && Registration::parse(&registration.data).is_ok_and(is_alike)
-            && self.hangs.prober.confirm_own_address()
-    }
-
-    /// Removes this node's registration and `/controller`, as far as `session` owns them.
-    pub(crate) fn ops_to_evict(&self, znodes: &[Znode], session: SessionId) -> Vec<Op> {
-        let owned = |key: Key| key.find(znodes).filter(|it| it.stat.owner == Some(session));
-        let remove = |znode: &Znode| Op::DeleteTree { path: znode.path.clone() };
-        let mut ops = Vec::from_iter(owned(Key::Broker(self.config.id)).map(remove));
-        if let Some((seat, epoch)) = owned(Key::Controller).zip(Key::ControllerEpoch.find(znodes)) {
-            ops.extend([Op::check(epoch.path.clone(), epoch.stat.version), remove(seat)]);
-        }
-        ops
     }
 
     /// The store has gone back in time. Marks the tree as a restore does, and ends the controller's term.

@@ -26,6 +26,7 @@ mod change;
 mod config;
 mod hangs;
 mod leading;
+mod leftovers;
 mod membership;
 mod metadata;
 mod node;

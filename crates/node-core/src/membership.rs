@@ -43,7 +43,7 @@ pub(crate) struct Membership {
     stand_at: Option<Moment>,
     pub(crate) epoch: Option<BrokerEpoch>,
     /// Whether that registration carries on one of an earlier session.
-    is_continued: bool,
+    pub(crate) is_continued: bool,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -58,7 +58,7 @@ enum Call {
 pub(crate) struct History {
     has_joined: bool,
     /// The last session that may have registered. The store may keep it after we have given it up.
-    last_session: Option<SessionId>,
+    pub(crate) last_session: Option<SessionId>,
     /// The restore that made the tree in which it last tried to register, if one did.
     last_restore: Option<Vec<u8>>,
     /// Whether it has kept its roles through an outage since it was last told everything. The store may
@@ -243,7 +243,8 @@ impl Node {
         }
         if self.registration().is_none() {
             keys.push(Key::Controller);
-            keys.extend(self.last_session_before(session).map(|last| Key::Session(id, last)));
+            let last = self.history.last_session.filter(|&last| last != session);
+            keys.extend(last.map(|last| Key::Session(id, last)));
         }
         let mut selects: Vec<_> = keys.iter().map(Key::select).collect();
         if self.registration().is_none() {
@@ -253,10 +254,6 @@ impl Node {
             selects.push(Folder::LostRecords.children());
         }
         selects
-    }
-
-    fn last_session_before(&self, session: SessionId) -> Option<SessionId> {
-        self.history.last_session.filter(|&last| last != session)
     }
 
     /// Decides what to write next, given a fresh read of the znodes that concern this node.
@@ -396,18 +393,7 @@ impl Node {
                 Op::DeleteTree { path: path.clone() },
             ]);
         }
-        // A permit may rest on that session for as long as the store keeps it.
-        let mut leftovers = match self.last_session_before(session.id) {
-            Some(last) if !holds_work => self.ops_to_end_session(znodes, last),
-            _ => Vec::new(),
-        };
-        // Its session's znode stays, as that process may be running elsewhere.
-        if let Some((theirs, owner)) = registration.zip(owner)
-            && self.history.last_session.is_none()
-            && self.has_replaced(theirs)
-        {
-            leftovers = self.ops_to_evict(znodes, owner);
-        }
+        let leftovers = self.ops_to_free_id(znodes, session.id);
         if !leftovers.is_empty() {
             return Ok(leftovers);
         }
@@ -514,23 +500,6 @@ impl Node {
             Arc::make_mut(&mut self.metadata).forget_topics();
         }
         is_other_tree
-    }
-
-    /// Release 0.1.0 takes a registration that is carried on for a new one. As controller it would
-    /// replace an exclusive leader without waiting for it.
-    pub(crate) fn replace_continued_registration(&mut self) {
-        if self.membership.as_ref().is_some_and(|membership| membership.is_continued) {
-            self.set_registration(None);
-            self.read_again();
-        }
-    }
-
-    pub(crate) fn set_store_away(&mut self, is_away: bool) {
-        if self.metadata.is_store_away != is_away {
-            let metadata = Arc::make_mut(&mut self.metadata);
-            metadata.is_store_away = is_away;
-            metadata.version += 1;
-        }
     }
 
     /// Ends any outage. The roles end too, unless `epoch` is the one that they were given under.

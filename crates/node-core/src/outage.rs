@@ -7,6 +7,7 @@
 //! Where that does not hold, the leadership ends with the session: on an exclusive topic, without
 //! records, and where an unclean election could choose a replica outside the ISR.
 
+use std::sync::Arc;
 use std::time::Duration;
 
 use controller_proto::StepDown;
@@ -59,6 +60,23 @@ impl Node {
         if self.outage.is_some() {
             self.out.warn("the other nodes reach the store, so this one gives up its roles".into());
             self.set_registration(None);
+        }
+    }
+
+    /// Release 0.1.0 takes a registration that is carried on for a new one. As controller it would
+    /// replace an exclusive leader without waiting for it.
+    pub(crate) fn replace_continued_registration(&mut self) {
+        if self.membership.as_ref().is_some_and(|membership| membership.is_continued) {
+            self.set_registration(None);
+            self.read_again();
+        }
+    }
+
+    pub(crate) fn set_store_away(&mut self, is_away: bool) {
+        if self.metadata.is_store_away != is_away {
+            let metadata = Arc::make_mut(&mut self.metadata);
+            metadata.is_store_away = is_away;
+            metadata.version += 1;
         }
     }
 
