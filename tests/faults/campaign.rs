@@ -259,9 +259,8 @@ impl<'a> Campaign<'a> {
     }
 }
 
-/// A first sample of the footprint that lacked the standby's watches would make them seem a leak.
 /// Waits until every node stands for controller and one stands by, which takes longer than the
-/// partitions do. Each of those brings watches.
+/// partitions do. An early sample that lacked their watches would make them seem a leak.
 fn await_candidates(cluster: &Cluster) -> Result<()> {
     let has_logged = |id: Id, words: &str| {
         let log = cluster.log(id);

@@ -28,7 +28,7 @@ pub struct Config {
     pub max_lag: Duration,
     /// `unclean.leader.election.enable`, for topics that do not set it.
     pub allows_unclean: bool,
-    /// `None` if it neither sends nor answers [probes](crate::Output::Probe).
+    /// `None` if it sends no [probes](crate::Output::Probe), which turns hang detection off for all nodes.
     pub hang_timeouts: Option<HangTimeouts>,
 }
 

@@ -275,8 +275,7 @@ impl Node {
 fn keep_out_refused(tracker: &mut IsrTracker, metadata: &Metadata) {
     let is_needed = tracker.is_under_min_isr();
     tracker.keep_out(|follower| {
-        let node = metadata.node(follower.id).filter(|node| node.epoch == follower.epoch);
-        node.is_none_or(|node| node.is_demoted() && !is_needed)
+        metadata.member(follower).is_none_or(|node| node.is_demoted() && !is_needed)
     });
 }
 

@@ -2,7 +2,9 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
 use controller_proto::{Digest, MetadataChange, NodeInfo, PartitionInfo};
-use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
+use replica_fsm::{
+    BrokerId, ControllerEpoch, Member, PartitionIndex, TopicId, TopicName, TopicPartition,
+};
 use znodes::ClusterId;
 
 use crate::ReplicaId;
@@ -53,6 +55,16 @@ impl Metadata {
     pub fn node(&self, id: BrokerId) -> Option<&NodeInfo> {
         let position = self.nodes.binary_search_by_key(&id, |node| node.id).ok()?;
         self.nodes.get(position)
+    }
+
+    /// Whether the node with this id is registered, and seems to hang.
+    pub fn hangs(&self, id: BrokerId) -> bool {
+        self.node(id).is_some_and(|node| node.hang.is_some())
+    }
+
+    /// The node, if it is still under that very registration.
+    pub(crate) fn member(&self, member: Member) -> Option<&NodeInfo> {
+        self.node(member.id).filter(|node| node.epoch == member.epoch)
     }
 
     pub(crate) fn assigns(&self, replica: &ReplicaId, to: BrokerId) -> bool {

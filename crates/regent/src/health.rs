@@ -27,8 +27,7 @@ pub(crate) fn is_under_min_isr(partition: &PartitionInfo, metadata: &Metadata) -
 
 /// It has a leader, but a replica that every commit waits for seems to hang.
 pub(crate) fn is_stalled(partition: &PartitionInfo, metadata: &Metadata) -> bool {
-    let hangs = |&id: &BrokerId| metadata.node(id).is_some_and(|node| node.hang.is_some());
-    partition.isr.iter().any(hangs) && !is_offline(partition, metadata)
+    partition.isr.iter().any(|&id| metadata.hangs(id)) && !is_offline(partition, metadata)
 }
 
 /// It goes through the partitions only while a node hangs.

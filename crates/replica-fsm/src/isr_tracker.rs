@@ -93,7 +93,7 @@ struct Report {
     at: Moment,
     leader_end: Offset,
     /// The state in force when it came, as a report from before a removal cannot undo that removal.
-    may_join_in: PartitionEpoch,
+    partition_epoch: PartitionEpoch,
     is_kept_out: bool,
 }
 
@@ -166,7 +166,7 @@ impl IsrTracker {
             offset,
             at: now,
             leader_end: self.log_end,
-            may_join_in: self.stored.partition_epoch,
+            partition_epoch: self.stored.partition_epoch,
             is_kept_out: false,
         });
         self.advance();
@@ -248,9 +248,8 @@ impl IsrTracker {
         outside.filter_map(|follower| {
             let last = follower.last?;
             let has_all_committed = last.offset >= self.high_watermark.max(self.start);
-            (has_all_committed
-                && last.may_join_in == self.stored.partition_epoch
-                && !last.is_kept_out)
+            let is_current = last.partition_epoch == self.stored.partition_epoch;
+            (has_all_committed && is_current && !last.is_kept_out)
                 .then_some((follower.id, Some(last.registration)))
         })
     }

@@ -51,8 +51,11 @@ impl SessionLoop {
             };
             let outcome = self.serve(&session).await;
             if let Err(why) = outcome {
-                self.shared.with_core(|core, _| core.session_ended());
-                if !self.shared.with_core(|core, _| core.holds_exclusive_work()) {
+                let holds_exclusive_work = self.shared.with_core(|core, _| {
+                    core.session_ended();
+                    core.holds_exclusive_work()
+                });
+                if !holds_exclusive_work {
                     session.close().await;
                 }
                 return why;

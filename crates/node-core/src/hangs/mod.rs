@@ -70,9 +70,8 @@ impl Node {
     /// Answers another node's probe.
     pub fn answer_probe(&self, probe: Probe) -> ProbeAnswer {
         let is_informed = self.registration().is_some() && self.metadata.is_complete;
-        let sender_is_gone = probe.sender.is_some_and(|sender| {
-            is_informed && self.metadata.node(sender.id).is_none_or(|it| it.epoch != sender.epoch)
-        });
+        let sender_is_gone = is_informed
+            && probe.sender.is_some_and(|sender| self.metadata.member(sender).is_none());
         ProbeAnswer { node: self.acts_as(), process: self.process(), sender_is_gone }
     }
 
@@ -107,8 +106,7 @@ impl Node {
 
     /// Whether it finds itself stalled, or others find that it hangs.
     pub(crate) fn seems_to_hang(&self) -> bool {
-        self.hangs.stalls.symptom().is_some()
-            || self.metadata.node(self.config.id).is_some_and(|me| me.hang.is_some())
+        self.hangs.stalls.symptom().is_some() || self.metadata.hangs(self.config.id)
     }
 
     pub(crate) fn start_reporting(&mut self, now: Moment, session: SessionId) {
@@ -163,8 +161,7 @@ impl Node {
         let was = stalls.symptom();
         (stalls.untaken_change, stalls.stamp_write) =
             (self.replicas.untaken_change(), self.stamper.write_under_way());
-        let is_heeded = self.metadata.node(me).is_some_and(|it| it.hang.is_some());
-        stalls.tick(counted, timeouts.stall, is_heeded);
+        stalls.tick(counted, timeouts.stall, self.metadata.hangs(me));
         if let Some(symptom) = stalls.symptom().filter(|&it| Some(it) != was) {
             self.out.warn(format!("this node {symptom}, and asks to be demoted until that ends"));
         }

@@ -137,7 +137,7 @@ impl Prober {
         }
         for peer in &mut self.peers {
             let has_progressed = std::mem::take(&mut peer.has_answered);
-            let is_heeded = metadata.node(peer.node.id).is_some_and(|it| it.hang.is_some());
+            let is_heeded = metadata.hangs(peer.node.id);
             let timeouts = if peer.process.is_some() { 1 } else { FIRST_CONTACT };
             peer.alarm.tick(Tick { counted, has_progressed, is_heeded }, timeout * timeouts);
         }
