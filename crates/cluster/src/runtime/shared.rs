@@ -72,6 +72,13 @@ pub(crate) struct Status {
     pub(crate) stopped: Option<Error>,
 }
 
+impl Status {
+    /// The fields that follow the core.
+    fn of_core(&self) -> (bool, bool, Option<bool>, u64) {
+        (self.ready, self.has_changes, self.handed_over, self.metadata_version)
+    }
+}
+
 /// The latest state of one leadership, as the core has reported it.
 #[derive(Clone, Copy, Debug)]
 pub(crate) struct LeadershipState {
@@ -146,9 +153,6 @@ impl Shared {
         let mut core = self.core.lock().unwrap_or_else(PoisonError::into_inner);
         let (deadline, version) = (core.deadline(), core.metadata().version);
         let result = act(&mut core, Moment::START + self.origin.elapsed());
-        for output in core.take_outputs() {
-            self.route_output(output);
-        }
         if core.deadline() != deadline {
             self.rescheduled.notify_one();
         }
@@ -158,22 +162,27 @@ impl Shared {
             store.show(core.metadata());
         }
         self.broadcasts.status.send_if_modified(|status| {
-            let present = (core.is_ready(), core.has_changes(), core.metadata().version);
-            let before = (status.ready, status.has_changes, status.metadata_version);
-            (status.ready, status.has_changes, status.metadata_version) = present;
-            before != present
+            let before = status.of_core();
+            // Under the status's lock, so that nobody who is woken by an output reads the old status.
+            for output in core.take_outputs() {
+                self.route_output(output, status);
+            }
+            status.ready = core.is_ready();
+            status.has_changes = core.has_changes();
+            status.metadata_version = core.metadata().version;
+            before != status.of_core()
         });
         result
     }
 
-    fn route_output(&self, output: Output) {
+    fn route_output(&self, output: Output, status: &mut Status) {
         match output {
-            Output::Leadership(turn, Some(status)) => {
+            Output::Leadership(turn, Some(latest)) => {
                 if let Some(state) = self.leaderships.get(&turn) {
                     state.send_modify(|state| {
-                        state.leader_epoch = status.leader_epoch;
-                        state.high_watermark = status.high_watermark;
-                        state.under_min_isr = status.under_min_isr;
+                        state.leader_epoch = latest.leader_epoch;
+                        state.high_watermark = latest.high_watermark;
+                        state.under_min_isr = latest.under_min_isr;
                     });
                 }
             }
@@ -182,10 +191,8 @@ impl Shared {
                     state.send_modify(|state| state.is_over = true);
                 }
             }
-            Output::HandedOver => {
-                self.broadcasts.status.send_modify(|it| it.handed_over = Some(true));
-            }
-            Output::GaveUp => self.broadcasts.status.send_modify(|it| it.handed_over = Some(false)),
+            Output::HandedOver => status.handed_over = Some(true),
+            Output::GaveUp => status.handed_over = Some(false),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
             Output::SaveStamps { ticket, stamps } => {
                 drop(self.senders.stamp_file.send((ticket, stamps)));
