@@ -16,7 +16,6 @@ use wire::Connection;
 use znodes::{Key, StateZnode};
 
 use super::Regent;
-use super::child::Child;
 use super::host::{Question, Status};
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
@@ -142,15 +141,17 @@ impl Regent {
         Ok(vec![sample(rate), sample(self.floor.writes_a_second()?).of_the_floor()])
     }
 
-    /// Gives the controller no work at all, and measures what probes and sessions cost.
+    /// Gives the controller no work at all, and measures what probes and sessions cost the busiest
+    /// node that has a process to itself. Nodes that share one share its wake-ups, and seem cheaper.
     pub(super) fn idle(&self) -> Result<Vec<Sample>> {
-        let children = || self.brokers.iter().chain(&self.controller);
-        let used = || children().map(Child::cpu_time).sum::<Result<Duration>>();
+        let children = self.brokers.iter().chain(&self.controller);
+        let alone: Vec<_> = children.filter(|child| child.brief.nodes.len() == 1).collect();
+        let used = || alone.iter().map(|child| child.cpu_time()).collect::<Result<Vec<_>>>();
         let (started, before) = (Instant::now(), used()?);
         thread::sleep(IDLE_TIME);
-        let cores = used()?.saturating_sub(before).div_duration_f64(started.elapsed());
-        let nodes = children().map(|child| child.brief.nodes.len()).sum();
-        Ok(vec![Sample::new(Scenario::Idle, Measure::Cpu, 100.0 * cores / real(nodes))])
+        let spent = used()?.into_iter().zip(before).map(|(now, then)| now.saturating_sub(then));
+        let cores = spent.max().unwrap_or_default().div_duration_f64(started.elapsed());
+        Ok(vec![Sample::new(Scenario::Idle, Measure::Cpu, 100.0 * cores)])
     }
 
     fn some_states(&self) -> Result<BTreeMap<TopicPartition, (StateZnode, PartitionEpoch)>> {
