@@ -13,6 +13,7 @@ use crate::election::monitor::ControllerMonitor;
 use crate::election::standby::{SlotHolders, StandbySlot};
 use crate::explain::explain;
 use crate::journal::Journal;
+use crate::outage::Outage;
 use crate::outbox::Outbox;
 use crate::settings::Settings;
 use crate::term::Term;
@@ -34,6 +35,7 @@ pub struct Controller {
     slot: Option<StandbySlot>,
     /// A standby has one that has yet to be elected.
     term: Option<Term>,
+    outage: Option<Outage>,
 }
 
 impl Controller {
@@ -50,6 +52,7 @@ impl Controller {
             monitor: None,
             slot: None,
             term: None,
+            outage: None,
         }
     }
 
@@ -109,6 +112,7 @@ impl Controller {
             self.monitor.as_ref().and_then(ControllerMonitor::deadline),
             self.slot.as_ref().and_then(StandbySlot::deadline),
             self.term.as_ref().and_then(Term::deadline),
+            self.outage.as_ref().and_then(Outage::deadline),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -121,7 +125,10 @@ impl Controller {
         }
         match input {
             Input::SessionBegan(session) => self.begin_session(now, session, &mut outputs),
-            Input::SessionEnded => self.end_session(&mut outputs),
+            Input::SessionEnded => {
+                self.outage = None;
+                self.end_session(&mut outputs);
+            }
             Input::Store { ticket, answer } => {
                 self.handle_store_answer(now, ticket, answer, &mut outputs);
             }
@@ -152,10 +159,28 @@ impl Controller {
                     term.allow_unclean(allowed);
                 }
             }
-            Input::Tick => {}
+            // Without hang detection no node keeps its roles, so there is none to wait for.
+            Input::LeaseLow if self.settings.detect_hangs => {
+                self.outage.get_or_insert_default().handle_lease_low();
+            }
+            Input::LeaseRenewed => {
+                if let Some(outage) = &mut self.outage {
+                    outage.handle_lease_renewed(now);
+                }
+            }
+            Input::LeaseLow | Input::Tick => {}
         }
         self.advance(now, &mut outputs);
+        self.advance_outage(now, &mut outputs);
         outputs
+    }
+
+    fn advance_outage(&mut self, now: Moment, outputs: &mut Vec<Output>) {
+        if let Some(outage) = self.outage.take_if(|outage| outage.is_settled(now)) {
+            outputs.extend(outage.into_reads());
+        } else if let Some(outage) = &mut self.outage {
+            outage.hold_reads(outputs);
+        }
     }
 
     fn advance(&mut self, now: Moment, outputs: &mut Vec<Output>) {

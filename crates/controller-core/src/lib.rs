@@ -43,6 +43,7 @@ mod explain;
 mod follow_up;
 mod job;
 mod journal;
+mod outage;
 mod outbox;
 mod partitions;
 #[cfg(feature = "runtime")]

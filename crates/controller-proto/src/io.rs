@@ -42,6 +42,11 @@ pub enum Input {
     AllowUnclean(bool),
     /// The controller's deadline has come.
     Tick,
+    /// No more than [`SessionInfo::low_lease`] is left of the session, so the store may be away. A
+    /// driver that never says so costs some elections after an outage.
+    LeaseLow,
+    /// The session has been renewed after [`LeaseLow`](Self::LeaseLow).
+    LeaseRenewed,
 }
 
 /// Something for the driver to do.
@@ -103,6 +108,15 @@ pub struct SessionInfo {
 }
 
 impl SessionInfo {
+    /// After an outage of the store, nodes get this long to register again before they are missed.
+    pub const TIME_TO_RETURN: Duration = Duration::from_secs(1);
+
+    /// Sessions are renewed with two thirds of their timeout left, or more. So by the time that an
+    /// outage has ended one, every other has less than this left.
+    pub fn low_lease(&self) -> Duration {
+        self.timeout * 2 / 5
+    }
+
     /// The wall clock once `elapsed` has passed since the session's start.
     pub fn unix_millis_after(&self, elapsed: Duration) -> u64 {
         self.unix_millis.saturating_add(u64::try_from(elapsed.as_millis()).unwrap_or(u64::MAX))

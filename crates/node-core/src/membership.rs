@@ -1,7 +1,6 @@
 //! Getting registered, and staying so.
 
 use std::sync::Arc;
-use std::time::Duration;
 
 use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, Select, SessionId, StoreError, Version, Znode};
@@ -17,9 +16,6 @@ use crate::{JoinRefusal, Node, Output, Records};
 
 /// A higher epoch is not written back to the store, or one faulty sender could use up the epochs.
 const HIGHEST_EPOCH_PUT_BACK: ControllerEpoch = ControllerEpoch(i32::MAX / 2);
-/// After an outage of the store the other nodes get this long to register again. A controller that was
-/// elected at once would take them for dead.
-const STAND_AFTER_OUTAGE: Duration = Duration::from_secs(1);
 
 /// The state of the node's registration during one store session.
 #[derive(Clone, Debug)]
@@ -79,6 +75,7 @@ impl Node {
             self.session_ended();
         }
         self.start_reporting(now, session.id);
+        // A controller that was elected at once would take the others for dead.
         let awaits_others = self.metadata.is_store_away && self.metadata.nodes.len() > 1;
         self.membership = Some(Membership {
             session,
@@ -92,7 +89,7 @@ impl Node {
             backoff: Backoff::default(),
             give_up: None,
             awaits_release: false,
-            stand_at: Some(if awaits_others { now + STAND_AFTER_OUTAGE } else { now }),
+            stand_at: Some(if awaits_others { now + SessionInfo::TIME_TO_RETURN } else { now }),
             epoch: None,
             is_continued: false,
         });

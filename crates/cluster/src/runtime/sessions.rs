@@ -115,12 +115,18 @@ impl SessionLoop {
         };
         let mut state = session.state();
         let SessionState::Live { until } = *state.borrow_and_update() else { return Ok(()) };
-        shared.begin_session(session_info(&**session), until);
+        let (info, mut is_low) = (session_info(&**session), false);
+        shared.begin_session(info, until);
         loop {
             // The node's own clock ends its roles, whatever the store's client has noticed.
             let lease = shared.lease_left();
             if lease.is_zero() {
                 return Ok(());
+            }
+            let margin = lease.saturating_sub(info.low_lease());
+            if is_low != margin.is_zero() {
+                is_low = margin.is_zero();
+                shared.queue.push(if is_low { Input::LeaseLow } else { Input::LeaseRenewed });
             }
             tokio::select! {
                 biased;
@@ -138,7 +144,7 @@ impl SessionLoop {
                 step = controller.step(&mut self.from_controller) => if step.is_err() {
                     return Err(super::system("its controller has panicked"));
                 },
-                () = tokio::time::sleep(lease) => {}
+                () = tokio::time::sleep(if is_low { lease } else { margin }) => {}
             }
         }
     }

@@ -30,6 +30,30 @@ async fn a_node_that_is_cut_off_gives_up_an_exclusive_role_by_its_own_clock_and_
 }
 
 #[tokio::test]
+async fn a_node_ends_its_old_session_only_once_its_exclusive_work_is_let_go() {
+    let lab = Lab::new().await;
+    let line = Line::to(&lab.store);
+    let mut node = join(broker(&line.cluster(), 1)).await;
+    let mut other = join(lab.broker(2)).await;
+    lab.create([1, 2], &[("exclusive.leadership.enable", "true")]).await;
+    let leadership = offer(&mut node).await.ready(0);
+    let old_session = lab.session_of(1).await;
+
+    line.is_cut.send_replace(true);
+    soon(leadership.ended()).await;
+    line.is_cut.send_replace(false);
+    soon(line.reader.subscribe().wait_for(|&reader| reader != old_session)).await.unwrap();
+    // An unrelated change gives the node its chance to act on what it has read.
+    lab.admin.create_topic(NewTopic::explicit("other", [[2]])).await.unwrap();
+    let _unrelated = offer(&mut other).await;
+    assert_eq!(lab.session_of(1).await, old_session);
+
+    let old_epoch = leadership.epoch();
+    drop(leadership);
+    lab.state_where(|state| state.leader.is_some() && state.leader_epoch > old_epoch).await;
+}
+
+#[tokio::test]
 async fn a_node_without_records_that_is_cut_off_gives_up_every_role() {
     let store = MemoryStore::new();
     let line = Line::to(&store);
@@ -77,6 +101,30 @@ async fn a_leader_commits_through_an_outage_of_the_store_and_stays_in_its_epoch(
     admin.create_topic(NewTopic::explicit("later", [[2, 1]])).await.unwrap();
     commit(2).await;
     assert_eq!(state_where(&follower, |_| true).await, before);
+}
+
+#[tokio::test]
+async fn a_controller_that_only_just_outlasts_an_outage_misses_no_node_that_does_not() {
+    let store = MemoryStore::new();
+    let (outlasting, lapsing) = (Line::to(&store), Line::to(&store));
+    let _controller = join(broker(&outlasting.cluster(), 1).roles(Roles::Both)).await;
+    let mut leader = join(broker(&lapsing.cluster(), 2)).await;
+    let admin = outlasting.cluster().admin().await.unwrap();
+    admin.create_topic(NewTopic::explicit(TOPIC, [[2, 1]])).await.unwrap();
+    let _leadership = offer(&mut leader).await.ready(0);
+    let before = state_where(&leader, |_| true).await;
+
+    outlasting.is_weak.send_replace(true);
+    soon(outlasting.renewed.subscribe().changed()).await.unwrap();
+    for is_away in [true, false] {
+        lapsing.is_cut.send_replace(is_away);
+        soon(leader.handle().metadata_where(|it| it.is_store_away == is_away)).await.unwrap();
+    }
+    outlasting.is_weak.send_replace(false);
+
+    admin.create_topic(NewTopic::explicit("later", [[2, 1]])).await.unwrap();
+    assert_eq!(offer(&mut leader).await.replica().partition.topic.as_str(), "later");
+    assert_eq!(state_where(&leader, |_| true).await, before);
 }
 
 #[tokio::test]

@@ -20,19 +20,24 @@ const LAST_LEASE: Duration = Duration::from_millis(100);
 pub(crate) struct Line {
     store: MemoryStore,
     pub(crate) is_cut: watch::Sender<bool>,
+    /// Whether a renewal leaves as little of the lease as an outage that it only just outlasts.
+    pub(crate) is_weak: watch::Sender<bool>,
     pub(crate) renewed: watch::Sender<()>,
+    /// The session that has most recently read the store.
+    pub(crate) reader: watch::Sender<Option<SessionId>>,
 }
 
 #[derive(Debug)]
 struct LineSession {
     inner: Arc<dyn Session>,
     state: watch::Sender<SessionState>,
+    reader: watch::Sender<Option<SessionId>>,
 }
 
 impl Line {
     pub(crate) fn to(store: &MemoryStore) -> Self {
-        let (is_cut, renewed) = Default::default();
-        Self { store: store.clone(), is_cut, renewed }
+        let (is_cut, is_weak, renewed, reader) = Default::default();
+        Self { store: store.clone(), is_cut, is_weak, renewed, reader }
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
@@ -44,7 +49,7 @@ impl Line {
         let renew_for =
             |span| state.send_replace(SessionState::Live { until: BootInstant::now() + span });
         while !*self.is_cut.borrow() && state.sender_count() > 1 {
-            renew_for(timeout);
+            renew_for(if *self.is_weak.borrow() { timeout / 10 } else { timeout });
             self.renewed.send_replace(());
             tokio::time::sleep(RENEW_EVERY).await;
         }
@@ -62,7 +67,7 @@ impl Store for Line {
         let state = watch::Sender::new(*inner.state().borrow());
         // Like a real client's, the renewals run on the runtime that connects.
         tokio::spawn(self.clone().renew(state.clone(), timeout));
-        Ok(Arc::new(LineSession { inner, state }))
+        Ok(Arc::new(LineSession { inner, state, reader: self.reader.clone() }))
     }
 }
 
@@ -85,7 +90,9 @@ impl Session for LineSession {
     }
 
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-        self.inner.read(selects).await
+        let znodes = self.inner.read(selects).await;
+        self.reader.send_replace(Some(self.id()));
+        znodes
     }
 
     async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {

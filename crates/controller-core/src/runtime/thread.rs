@@ -123,7 +123,9 @@ fn run(
 
 fn kind(input: &Input) -> &'static str {
     match input {
-        Input::SessionBegan(_) | Input::SessionEnded => "session",
+        Input::SessionBegan(_) | Input::SessionEnded | Input::LeaseLow | Input::LeaseRenewed => {
+            "session"
+        }
         Input::Store { .. } => "store",
         Input::Answered { .. } | Input::Vanished(_) => "broker",
         Input::Call { .. } => "call",

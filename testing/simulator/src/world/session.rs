@@ -1,5 +1,7 @@
 //! A process's store session: opening it, renewing it, and giving it up by the local clock.
 
+use std::time::Duration;
+
 use controller_core::{Input, SessionInfo};
 use coord_api::SessionId;
 use replica_fsm::{BrokerId, Moment};
@@ -17,6 +19,8 @@ pub(super) struct Session {
     pub(super) id: SessionId,
     /// By the process's own clock.
     pub(super) lease: Moment,
+    /// What the controller was last told.
+    is_low: bool,
 }
 
 impl World {
@@ -31,16 +35,14 @@ impl World {
 
     pub(super) fn keep_session(&mut self, id: BrokerId, mail: &Mail) {
         let (now, timeout) = (self.now, self.setup.session_timeout);
-        let limits = self.store.tree.limits();
+        let info = self.session_info(SessionId(0));
         let Some(process) = self.process(id) else { return };
         let (address, clock) = (process.address, process.clock(now));
         match (mail, &mut process.session) {
             (&Mail::Connected(session, sent), None) => {
-                process.session = Some(Session { id: session, lease: sent + timeout });
-                process.node.session_began(
-                    clock,
-                    SessionInfo { id: session, timeout, limits, unix_millis: UNIX_MILLIS },
-                );
+                process.session =
+                    Some(Session { id: session, lease: sent + timeout, is_low: false });
+                process.node.session_began(clock, SessionInfo { id: session, ..info });
             }
             (&Mail::Renewed(id, Some(sent)), Some(session))
                 if session.id == id && session.lease > clock =>
@@ -60,6 +62,19 @@ impl World {
             }
             _ => {}
         }
+        self.report_lease(id, info.low_lease());
+    }
+
+    /// It looks four times in each timeout, and so finds a lease low before an outage has ended another.
+    fn report_lease(&mut self, id: BrokerId, low_lease: Duration) {
+        let now = self.now;
+        let Some(process) = self.process(id) else { return };
+        let clock = process.clock(now);
+        let Some(session) = &mut process.session else { return };
+        let is_low = session.lease.since(clock) <= low_lease;
+        if std::mem::replace(&mut session.is_low, is_low) != is_low {
+            self.control(id, if is_low { Input::LeaseLow } else { Input::LeaseRenewed });
+        }
     }
 
     /// The session has run out by the process's own clock.
@@ -72,7 +87,9 @@ impl World {
     }
 
     fn lose_session(&mut self, id: BrokerId) {
+        let now = self.now;
         let Some(process) = self.process(id) else { return };
+        let (address, clock) = (process.address, process.clock(now));
         process.session = None;
         process.monitors.clear();
         // The real driver opens no session until its event thread has worked its queue off.
@@ -83,6 +100,8 @@ impl World {
         self.store.watches.retain(|caller, _| caller.address.id != id);
         self.say(format_args!("node {id} has lost its session"));
         self.control(id, Input::SessionEnded);
+        let connect = Happening::Store(StoreMail::Connect(address, clock));
+        self.transmit(address.party(), Party::Store, connect, None);
     }
 
     pub(super) fn registered(&mut self, id: BrokerId) {
@@ -93,8 +112,11 @@ impl World {
     }
 
     pub(super) fn stand(&mut self, id: BrokerId, session: Session) {
+        self.control(id, Input::SessionBegan(self.session_info(session.id)));
+    }
+
+    fn session_info(&self, id: SessionId) -> SessionInfo {
         let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
-        let info = SessionInfo { id: session.id, timeout, limits, unix_millis: UNIX_MILLIS };
-        self.control(id, Input::SessionBegan(info));
+        SessionInfo { id, timeout, limits, unix_millis: UNIX_MILLIS }
     }
 }
