@@ -112,7 +112,7 @@ impl Controller {
             self.monitor.as_ref().and_then(ControllerMonitor::deadline),
             self.slot.as_ref().and_then(StandbySlot::deadline),
             self.term.as_ref().and_then(Term::deadline),
-            self.outage.as_ref().and_then(Outage::deadline),
+            self.outage.as_ref().map(Outage::deadline),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -160,15 +160,15 @@ impl Controller {
                 }
             }
             // Without hang detection no node keeps its roles, so there is none to wait for.
-            Input::LeaseLow if self.settings.detect_hangs => {
-                self.outage.get_or_insert_default().handle_lease_low();
+            Input::LeaseLow(left) if self.settings.detect_hangs => {
+                self.outage.get_or_insert_with(|| Outage::new(now, left)).handle_lease_low();
             }
             Input::LeaseRenewed => {
                 if let Some(outage) = &mut self.outage {
                     outage.handle_lease_renewed(now);
                 }
             }
-            Input::LeaseLow | Input::Tick => {}
+            Input::LeaseLow(_) | Input::Tick => {}
         }
         self.advance(now, &mut outputs);
         self.advance_outage(now, &mut outputs);
@@ -176,7 +176,7 @@ impl Controller {
     }
 
     fn advance_outage(&mut self, now: Moment, outputs: &mut Vec<Output>) {
-        if let Some(outage) = self.outage.take_if(|outage| outage.is_settled(now)) {
+        if let Some(outage) = self.outage.take_if(|outage| outage.deadline() <= now) {
             outputs.extend(outage.into_reads());
         } else if let Some(outage) = &mut self.outage {
             outage.hold_reads(outputs);

@@ -3,32 +3,36 @@
 //! The same outage may have ended other nodes' sessions. Those nodes have kept their roles, and register
 //! again as soon as the store is back. A read before that would take them for dead.
 
+use std::time::Duration;
+
 use controller_proto::{Output, SessionInfo, StoreCall};
 use replica_fsm::Moment;
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Debug)]
 pub(crate) struct Outage {
-    /// `None` while it lasts.
-    settled_at: Option<Moment>,
+    settled_at: Moment,
+    /// A session that lasts beyond this is only slow to be renewed, which must not stop reads for good.
+    latest: Moment,
     /// Each owner of tickets has one read under way at a time, which bounds these.
     reads: Vec<Output>,
 }
 
 impl Outage {
+    pub(crate) fn new(now: Moment, lease_left: Duration) -> Self {
+        let latest = now + lease_left + SessionInfo::TIME_TO_RETURN;
+        Self { settled_at: latest, latest, reads: Vec::new() }
+    }
+
     pub(crate) fn handle_lease_low(&mut self) {
-        self.settled_at = None;
+        self.settled_at = self.latest;
     }
 
     pub(crate) fn handle_lease_renewed(&mut self, now: Moment) {
-        self.settled_at = Some(now + SessionInfo::TIME_TO_RETURN);
+        self.settled_at = self.latest.min(now + SessionInfo::TIME_TO_RETURN);
     }
 
-    pub(crate) fn deadline(&self) -> Option<Moment> {
+    pub(crate) fn deadline(&self) -> Moment {
         self.settled_at
-    }
-
-    pub(crate) fn is_settled(&self, now: Moment) -> bool {
-        self.settled_at.is_some_and(|at| at <= now)
     }
 
     pub(crate) fn hold_reads(&mut self, outputs: &mut Vec<Output>) {
@@ -39,5 +43,24 @@ impl Outage {
 
     pub(crate) fn into_reads(self) -> Vec<Output> {
         self.reads
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lease_that_is_low_time_and_again_puts_no_read_off_for_longer() {
+        let at = |seconds| Moment::START + Duration::from_secs(seconds);
+        let mut outage = Outage::new(at(0), Duration::from_secs(7));
+        outage.handle_lease_renewed(at(3));
+        assert_eq!(outage.deadline(), at(4));
+        for second in 3..8 {
+            outage.handle_lease_low();
+            assert_eq!(outage.deadline(), at(8));
+            outage.handle_lease_renewed(at(second + 1));
+        }
+        assert_eq!(outage.deadline(), at(8));
     }
 }

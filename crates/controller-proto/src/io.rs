@@ -42,9 +42,9 @@ pub enum Input {
     AllowUnclean(bool),
     /// The controller's deadline has come.
     Tick,
-    /// No more than [`SessionInfo::low_lease`] is left of the session, so the store may be away. A
-    /// driver that never says so costs some elections after an outage.
-    LeaseLow,
+    /// This is left of the session, and no more than [`SessionInfo::low_lease`], so the store may be
+    /// away. A driver that never says so costs some elections after an outage.
+    LeaseLow(Duration),
     /// The session has been renewed after [`LeaseLow`](Self::LeaseLow).
     LeaseRenewed,
 }
@@ -111,8 +111,8 @@ impl SessionInfo {
     /// After an outage of the store, nodes get this long to register again before they are missed.
     pub const TIME_TO_RETURN: Duration = Duration::from_secs(1);
 
-    /// Sessions are renewed with two thirds of their timeout left, or more. So by the time that an
-    /// outage has ended one, every other has less than this left.
+    /// Sessions are renewed with about two thirds of their timeout left. So by the time that an outage
+    /// has ended one, every other with the same timeout has less than this left.
     pub fn low_lease(&self) -> Duration {
         self.timeout * 2 / 5
     }

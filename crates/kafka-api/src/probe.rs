@@ -13,17 +13,24 @@ const VERSION: i16 = 0;
 pub async fn probe(connection: &mut Connection, probe: Probe) -> Result<ProbeAnswer, ClientError> {
     let (broker_id, broker_epoch) = write(probe.sender);
     let request = ProbeRequest { broker_id, broker_epoch, ..Default::default() };
-    let ProbeResponse { broker_id, broker_epoch, process, sender_is_gone, .. } =
+    let ProbeResponse { broker_id, broker_epoch, process, sender_is_gone, is_returning, .. } =
         connection.call(&request, VERSION).await?;
     let (node, process) = (read(broker_id, broker_epoch), process.cast_unsigned());
-    Ok(ProbeAnswer { node, process, sender_is_gone })
+    Ok(ProbeAnswer { node, process, sender_is_gone, is_returning })
 }
 
 pub(crate) fn serve(host: &impl Host, request: &ProbeRequest) -> ProbeResponse {
     let sender = read(request.broker_id, request.broker_epoch);
-    let ProbeAnswer { node, process, sender_is_gone } = host.probe(Probe { sender });
+    let ProbeAnswer { node, process, sender_is_gone, is_returning } = host.probe(Probe { sender });
     let ((broker_id, broker_epoch), process) = (write(node), process.cast_signed());
-    ProbeResponse { broker_id, broker_epoch, process, sender_is_gone, ..Default::default() }
+    ProbeResponse {
+        broker_id,
+        broker_epoch,
+        process,
+        sender_is_gone,
+        is_returning,
+        ..Default::default()
+    }
 }
 
 fn write(node: Option<Member>) -> (i32, i64) {

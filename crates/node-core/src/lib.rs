@@ -22,6 +22,7 @@
 //! ```
 
 mod admission;
+mod candidacy;
 mod change;
 mod config;
 mod hangs;

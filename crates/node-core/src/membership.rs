@@ -10,6 +10,7 @@ use znodes::{
 };
 
 use crate::admission::end_term_ops;
+use crate::candidacy::Candidacy;
 use crate::replica::Replica;
 use crate::stamps::{Freshness, Renewal};
 use crate::{JoinRefusal, Node, Output, Records};
@@ -35,8 +36,8 @@ pub(crate) struct Membership {
     /// Whether the data plane has yet to let go of its exclusive partitions. The controller takes a
     /// new registration in the same session, or the end of the last one, as proof that it has.
     awaits_release: bool,
-    /// When it may stand for controller, once it has registered. `None` when it does.
-    stand_at: Option<Moment>,
+    /// `None` once it stands for controller.
+    candidacy: Option<Candidacy>,
     pub(crate) epoch: Option<BrokerEpoch>,
     /// Whether that registration carries on one of an earlier session.
     pub(crate) is_continued: bool,
@@ -75,8 +76,12 @@ impl Node {
             self.session_ended();
         }
         self.start_reporting(now, session.id);
-        // A controller that was elected at once would take the others for dead.
-        let awaits_others = self.metadata.is_store_away && self.metadata.nodes.len() > 1;
+        let candidacy = if self.metadata.is_store_away && self.metadata.nodes.len() > 1 {
+            self.hangs.prober.await_returns();
+            Candidacy::after_outage(now)
+        } else {
+            Candidacy::at_once(now)
+        };
         self.membership = Some(Membership {
             session,
             began: now,
@@ -89,7 +94,7 @@ impl Node {
             backoff: Backoff::default(),
             give_up: None,
             awaits_release: false,
-            stand_at: Some(if awaits_others { now + SessionInfo::TIME_TO_RETURN } else { now }),
+            candidacy: Some(candidacy),
             epoch: None,
             is_continued: false,
         });
@@ -192,7 +197,8 @@ impl Node {
         let work = if has_work { Some(Moment::START) } else { renewal };
         let retry =
             work.filter(|_| membership.call.is_none()).map(|at| at.max(membership.not_before));
-        let stand = membership.stand_at.filter(|_| membership.epoch.is_some());
+        let stand =
+            membership.candidacy.filter(|_| membership.epoch.is_some()).map(Candidacy::deadline);
         [retry, stand, membership.give_up.as_ref().map(|&(at, _)| at)].into_iter().flatten().min()
     }
 
@@ -201,7 +207,8 @@ impl Node {
         if let Some((_, refusal)) = membership.give_up.take_if(|(at, _)| *at <= now) {
             return self.refuse(refusal);
         }
-        if membership.epoch.is_some() && membership.stand_at.take_if(|at| *at <= now).is_some() {
+        let is_due = |it: &mut Candidacy| it.advance(now, self.hangs.prober.awaits_return());
+        if membership.epoch.is_some() && membership.candidacy.take_if(is_due).is_some() {
             self.out.push(Output::Stand);
         }
         if membership.call.is_some() || now < membership.not_before {

@@ -126,7 +126,16 @@ impl SessionLoop {
             let margin = lease.saturating_sub(info.low_lease());
             if is_low != margin.is_zero() {
                 is_low = margin.is_zero();
-                shared.queue.push(if is_low { Input::LeaseLow } else { Input::LeaseRenewed });
+                if is_low {
+                    tracing::warn!(
+                        "the store has yet to renew the session, which ends in {lease:.1?}"
+                    );
+                }
+                shared.queue.push(if is_low {
+                    Input::LeaseLow(lease)
+                } else {
+                    Input::LeaseRenewed
+                });
             }
             tokio::select! {
                 biased;

@@ -39,6 +39,8 @@ async fn work_that_stalls_costs_the_leadership_until_it_ends() {
     let leadership = offer(&mut other).await.ready(0);
     assert_eq!(numbers(&state_where(&other, |it| it.leader == Some(BrokerId(2))).await.isr), [2]);
 
+    // Until it has heard of that, the next change would be its own offer.
+    state_where(&slow, |it| it.leader == Some(BrokerId(2))).await;
     let token = follow(&mut slow, 2).await.token();
     drop(write);
     let take_changes = async { while slow.next().await.is_some() {} };

@@ -115,7 +115,10 @@ async fn a_controller_that_only_just_outlasts_an_outage_misses_no_node_that_does
     let before = state_where(&leader, |_| true).await;
 
     outlasting.is_weak.send_replace(true);
-    soon(outlasting.renewed.subscribe().changed()).await.unwrap();
+    // The first may have begun before the switch.
+    for _ in 0..2 {
+        soon(outlasting.renewed.subscribe().changed()).await.unwrap();
+    }
     for is_away in [true, false] {
         lapsing.is_cut.send_replace(is_away);
         soon(leader.handle().metadata_where(|it| it.is_store_away == is_away)).await.unwrap();

@@ -123,7 +123,7 @@ fn run(
 
 fn kind(input: &Input) -> &'static str {
     match input {
-        Input::SessionBegan(_) | Input::SessionEnded | Input::LeaseLow | Input::LeaseRenewed => {
+        Input::SessionBegan(_) | Input::SessionEnded | Input::LeaseLow(_) | Input::LeaseRenewed => {
             "session"
         }
         Input::Store { .. } => "store",

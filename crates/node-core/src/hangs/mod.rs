@@ -72,7 +72,8 @@ impl Node {
         let is_informed = self.registration().is_some() && self.metadata.is_complete;
         let sender_is_gone = is_informed
             && probe.sender.is_some_and(|sender| self.metadata.member(sender).is_none());
-        ProbeAnswer { node: self.acts_as(), process: self.process(), sender_is_gone }
+        let is_returning = self.outage.is_some();
+        ProbeAnswer { node: self.acts_as(), process: self.process(), sender_is_gone, is_returning }
     }
 
     /// Takes the outcome of an [`Output::Probe`](crate::Output::Probe). `None` stands for any failure.

@@ -35,6 +35,8 @@ pub struct ProbeAnswer {
     pub process: u64,
     /// Whether the node is registered, and has been told that the sender no longer is.
     pub sender_is_gone: bool,
+    /// Whether the node has kept its roles through an outage of the store, and has yet to register again.
+    pub is_returning: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -58,6 +60,8 @@ struct Peer {
     has_answered: bool,
     /// The one that has answered under that registration, if any has yet.
     process: Option<u64>,
+    /// Whether it has yet to register after an outage, as far as is known.
+    is_returning: bool,
     alarm: Alarm,
 }
 
@@ -82,6 +86,17 @@ impl Prober {
             self.own_address = OwnAddress::ToBeChecked;
         }
         self.own_address == OwnAddress::Confirmed
+    }
+
+    /// Each peer counts as returning from an outage, until it answers otherwise or fails to answer.
+    pub(crate) fn await_returns(&mut self) {
+        for peer in &mut self.peers {
+            peer.is_returning = true;
+        }
+    }
+
+    pub(crate) fn awaits_return(&self) -> bool {
+        self.peers.iter().any(|peer| peer.is_returning)
     }
 
     pub(super) fn start_over(&mut self) {
@@ -113,6 +128,7 @@ impl Prober {
         let is_good = answer.is_some_and(|answer| Some(answer.process) == peer.process);
         peer.in_flight = None;
         peer.has_answered |= is_good;
+        peer.is_returning = is_good && answer.is_some_and(|answer| answer.is_returning);
         is_good
     }
 
@@ -180,6 +196,7 @@ impl Prober {
                 in_flight: None,
                 has_answered: false,
                 process: None,
+                is_returning: false,
                 alarm: Alarm::default(),
             }));
         }

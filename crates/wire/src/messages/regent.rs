@@ -36,5 +36,7 @@ structs! {
         process: i64,
         /// Whether the node has been told that the sender is no longer registered.
         sender_is_gone: bool,
+        /// Whether the node has kept its roles through an outage, and has yet to register again.
+        is_returning: bool,
     }
 }

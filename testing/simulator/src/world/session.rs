@@ -71,9 +71,10 @@ impl World {
         let Some(process) = self.process(id) else { return };
         let clock = process.clock(now);
         let Some(session) = &mut process.session else { return };
-        let is_low = session.lease.since(clock) <= low_lease;
+        let left = session.lease.since(clock);
+        let is_low = left <= low_lease;
         if std::mem::replace(&mut session.is_low, is_low) != is_low {
-            self.control(id, if is_low { Input::LeaseLow } else { Input::LeaseRenewed });
+            self.control(id, if is_low { Input::LeaseLow(left) } else { Input::LeaseRenewed });
         }
     }
 
