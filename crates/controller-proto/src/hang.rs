@@ -11,7 +11,7 @@ use crate::words::series;
 pub struct Hang {
     /// How the node hangs.
     pub symptom: Symptom,
-    /// Who says so, by rising id. Of a stall only the node itself can tell.
+    /// Who says so, by rising id. Of all but silence only the node itself can tell.
     pub observers: Vec<BrokerId>,
     /// Whether other replicas take over from it. Only one node or rack is demoted at a time.
     pub demoted: bool,

@@ -27,6 +27,9 @@ pub enum Symptom {
     /// No probe at its address is answered.
     #[display("answers no probes")]
     Silent,
+    /// None of its own probes is answered, though those of others reach it.
+    #[display("cannot reach other nodes")]
+    CutOff,
     /// Its event thread does not get past one input.
     #[display("has a stuck event thread")]
     EventThread,

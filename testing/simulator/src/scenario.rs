@@ -150,7 +150,7 @@ const KINDS: [Kind; 51] = [
     |it| format!("pause {}", it.victim()),
     |it| format!("false-alarm {}", it.victim()),
     |it| format!("stall {}", it.node()),
-    |it| format!("{} {}", it.one_of(&["hang-disk", "stick", "wall-in"]), it.victim()),
+    |it| format!("{} {}", it.one_of(&["hang-disk", "stick", "wall-in", "wall-out"]), it.victim()),
     |it| format!("resign {}", it.partition()),
     Author::blink,
     Author::isolate,

@@ -54,6 +54,10 @@ pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)
             None => found.push((suspect, hang)),
         }
     }
+    // A node that others agree with about a silent one is not the one that is cut off.
+    let silent = found.iter().filter(|(_, hang)| hang.symptom == Symptom::Silent);
+    let confirmed: Vec<_> = silent.flat_map(|(_, hang)| hang.observers.clone()).collect();
+    found.retain(|(node, hang)| hang.symptom != Symptom::CutOff || !confirmed.contains(&node.id));
     found
 }
 
@@ -64,7 +68,7 @@ pub(crate) fn unfit_to_control(znodes: &[Znode], id: BrokerId, session: SessionI
     let epoch = SessionZnode::broker_epoch(Key::Session(id, session).find(znodes)?);
     let found = count(znodes.iter().filter_map(Vote::read));
     let (_, hang) = found.into_iter().find(|&(node, _)| node == Member { id, epoch })?;
-    matches!(hang.symptom, Symptom::Silent | Symptom::EventThread).then_some(hang)
+    matches!(hang.symptom, Symptom::Silent | Symptom::CutOff | Symptom::EventThread).then_some(hang)
 }
 
 /// The gravest symptom that has enough observers.

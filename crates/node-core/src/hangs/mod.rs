@@ -9,13 +9,14 @@
 
 mod alarm;
 mod probes;
+mod reach;
 mod reporter;
 mod stalls;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use controller_proto::{StoreAnswer, Ticket};
+use controller_proto::{StoreAnswer, Symptom, Ticket};
 use coord_api::SessionId;
 use replica_fsm::Moment;
 use znodes::Suspicion;
@@ -64,14 +65,22 @@ impl HangDetector {
             reporter.set_wanted(BTreeMap::new());
         }
     }
+
+    /// The gravest that the node finds in itself.
+    fn own_symptom(&self) -> Option<Symptom> {
+        if self.prober.is_cut_off() { Some(Symptom::CutOff) } else { self.stalls.symptom() }
+    }
 }
 
 impl Node {
     /// Answers another node's probe.
-    pub fn answer_probe(&self, probe: Probe) -> ProbeAnswer {
+    pub fn answer_probe(&mut self, probe: Probe) -> ProbeAnswer {
+        let known = probe.sender.filter(|&sender| self.metadata.member(sender).is_some());
+        if let Some(sender) = known {
+            self.hangs.prober.handle_probe(sender.id);
+        }
         let is_informed = self.registration().is_some() && self.metadata.is_complete;
-        let sender_is_gone = is_informed
-            && probe.sender.is_some_and(|sender| self.metadata.member(sender).is_none());
+        let sender_is_gone = is_informed && probe.sender.is_some() && known.is_none();
         let is_returning = self.outage.is_some();
         ProbeAnswer { node: self.acts_as(), process: self.process(), sender_is_gone, is_returning }
     }
@@ -107,7 +116,7 @@ impl Node {
 
     /// Whether it finds itself stalled, or others find that it hangs.
     pub(crate) fn seems_to_hang(&self) -> bool {
-        self.hangs.stalls.symptom().is_some() || self.metadata.hangs(self.config.id)
+        self.hangs.own_symptom().is_some() || self.metadata.hangs(self.config.id)
     }
 
     pub(crate) fn start_reporting(&mut self, now: Moment, session: SessionId) {
@@ -155,19 +164,21 @@ impl Node {
 
     fn tick(&mut self, counted: Duration, timeouts: HangTimeouts) {
         let (me, sender) = (self.config.id, self.acts_as());
-        let HangDetector { prober, stalls, reporter, .. } = &mut self.hangs;
+        let was = self.hangs.own_symptom();
+        let HangDetector { prober, stalls, .. } = &mut self.hangs;
         prober.tick(counted, timeouts.silence, me, &self.metadata, &mut self.out);
         prober.send(Probe { sender }, &self.config.registration.endpoint, &mut self.out);
 
-        let was = stalls.symptom();
         (stalls.untaken_change, stalls.stamp_write) =
             (self.replicas.untaken_change(), self.stamper.write_under_way());
         stalls.tick(counted, timeouts.stall, self.metadata.hangs(me));
-        if let Some(symptom) = stalls.symptom().filter(|&it| Some(it) != was) {
+        let symptom = self.hangs.own_symptom();
+        if let Some(symptom) = symptom.filter(|&it| Some(it) != was) {
             self.out.warn(format!("this node {symptom}, and asks to be demoted until that ends"));
         }
 
-        let own = sender.zip(stalls.symptom()).map(|(it, symptom)| {
+        let HangDetector { prober, reporter, .. } = &mut self.hangs;
+        let own = sender.zip(symptom).map(|(it, symptom)| {
             (me, Suspicion { broker_epoch: it.epoch, observer: me, symptom, is_alone: true })
         });
         // A node that no controller has reached since it registered may be the one that is cut off.

@@ -11,6 +11,7 @@ use replica_fsm::{BrokerId, Member};
 use znodes::{Endpoint, Suspicion};
 
 use super::alarm::{Alarm, Tick};
+use super::reach::Reach;
 use crate::output::Outbox;
 use crate::{Metadata, Output};
 
@@ -49,6 +50,7 @@ pub(crate) struct Prober {
     /// Whether the ring has just two nodes.
     is_alone: bool,
     own_address: OwnAddress,
+    reach: Reach,
 }
 
 #[derive(Clone, Debug)]
@@ -101,9 +103,18 @@ impl Prober {
 
     pub(super) fn start_over(&mut self) {
         self.own_address = OwnAddress::OfNoInterest;
+        self.reach.alarm.reset();
         for peer in &mut self.peers {
             peer.alarm.reset();
         }
+    }
+
+    pub(super) fn handle_probe(&mut self, sender: BrokerId) {
+        self.reach.handle_probe(sender);
+    }
+
+    pub(super) fn is_cut_off(&self) -> bool {
+        self.reach.alarm.is_raised()
     }
 
     /// Says whether this answer has confirmed the address.
@@ -151,6 +162,11 @@ impl Prober {
             self.is_suspended = bystander.is_some();
             self.choose_peers(me, if self.is_suspended { &[] } else { &metadata.nodes });
         }
+        let has_progressed =
+            self.peers.len() < 2 || self.peers.iter().any(|peer| peer.has_answered);
+        let has_met_any = self.peers.iter().any(|peer| peer.process.is_some());
+        let tick = Tick { counted, has_progressed, is_heeded: metadata.hangs(me) };
+        self.reach.tick(tick, timeout * if has_met_any { 1 } else { FIRST_CONTACT });
         for peer in &mut self.peers {
             let has_progressed = std::mem::take(&mut peer.has_answered);
             let is_heeded = metadata.hangs(peer.node.id);

@@ -173,6 +173,7 @@ impl World {
             "hang-disk" => Self::hang_disk,
             "stick" => Self::stick,
             "wall-in" => |world, id| _ = world.network.unreachable.insert(id),
+            "wall-out" => |world, id| _ = world.network.confined.insert(id),
             "wipe" => Self::wipe,
             "lose-tail" => Self::lose_tails,
             "shorten" => Self::shorten,

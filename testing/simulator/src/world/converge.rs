@@ -23,6 +23,7 @@ impl World {
     pub(super) fn mend(&mut self) {
         self.network.cuts.clear();
         self.network.unreachable.clear();
+        self.network.confined.clear();
         self.store.deaf.clear();
         self.end_outage();
     }

@@ -265,7 +265,8 @@ impl World {
     /// Sends a request to another node.
     pub(super) fn request(&mut self, from: BrokerId, to: BrokerId, mail: Mail) {
         let silence = mail.silence();
-        if self.network.unreachable.contains(&to) && from != to {
+        let network = &self.network;
+        if (network.unreachable.contains(&to) || network.confined.contains(&from)) && from != to {
             return silence.into_iter().for_each(|silence| self.after(TIMEOUT, silence));
         }
         self.transmit(Party::Host(from), Party::Host(to), Address::port(to).mail(mail), silence);

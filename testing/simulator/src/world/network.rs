@@ -23,6 +23,8 @@ pub(super) struct Network {
     pub(super) cuts: BTreeSet<(Party, Party)>,
     /// Nodes whose ports no other reaches, though their own requests get through.
     pub(super) unreachable: BTreeSet<BrokerId>,
+    /// Nodes whose own requests reach no other, though they answer those that they get.
+    pub(super) confined: BTreeSet<BrokerId>,
     /// In thousandths, the share of messages that is lost, and again of those late or doubled.
     pub(super) trouble: u32,
     /// The most that a healthy message takes beyond its millisecond.
