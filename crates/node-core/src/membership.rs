@@ -39,8 +39,9 @@ pub(crate) struct Membership {
     /// `None` once it stands for controller.
     candidacy: Option<Candidacy>,
     pub(crate) epoch: Option<BrokerEpoch>,
-    /// Whether that registration carries on one of an earlier session.
-    pub(crate) is_continued: bool,
+    /// If that registration carries on one of an earlier session: the latest term that may have begun
+    /// before it did.
+    pub(crate) continued_in: Option<ControllerEpoch>,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -96,7 +97,7 @@ impl Node {
             awaits_release: false,
             candidacy: Some(candidacy),
             epoch: None,
-            is_continued: false,
+            continued_in: None,
         });
     }
 
@@ -324,8 +325,10 @@ impl Node {
         }
         let epoch = continues.unwrap_or(BrokerEpoch(own.stat.created.0));
         self.set_registration(Some(epoch));
-        if let Some(membership) = &mut self.membership {
-            membership.is_continued = continues.is_some();
+        if let Some(membership) = self.membership.as_mut().filter(|_| continues.is_some()) {
+            let counter = Key::ControllerEpoch.find(znodes);
+            let term = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
+            membership.continued_in.get_or_insert(term.unwrap_or_default());
         }
         if let Some(ops) = self.repair_controller_epoch(znodes) {
             return Ok(ops);
@@ -520,7 +523,7 @@ impl Node {
         let Some(membership) = self.membership.as_mut().filter(|it| it.epoch != epoch) else {
             return;
         };
-        (membership.epoch, membership.is_continued) = (epoch, false);
+        (membership.epoch, membership.continued_in) = (epoch, None);
         if let Some(epoch) = epoch {
             membership.backoff.reset();
             membership.give_up = None;

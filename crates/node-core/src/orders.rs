@@ -111,7 +111,9 @@ impl Node {
         }
         let names_cluster = clusters.is_some();
         let position = (envelope.controller_epoch, envelope.sequence);
-        if may_show_first_release(envelope) && position >= self.latest_order {
+        let may_not_wait =
+            may_show_first_release(envelope) || self.is_exclusive_across_gap(envelope);
+        if may_not_wait && position >= self.latest_order {
             self.replace_continued_registration();
         }
         let me = self.member().filter(|me| me.epoch >= envelope.broker_epoch);

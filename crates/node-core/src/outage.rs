@@ -10,7 +10,7 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use controller_proto::StepDown;
+use controller_proto::{Envelope, Order, StepDown};
 use replica_fsm::{BrokerEpoch, IsrTracker, Member, Moment};
 
 use crate::replica::Role;
@@ -63,10 +63,19 @@ impl Node {
         }
     }
 
-    /// Release 0.1.0 takes a registration that is carried on for a new one. As controller it would
-    /// replace an exclusive leader without waiting for it.
+    /// Whether `envelope` makes this node an exclusive leader, and is from a term that may have read the
+    /// store between two of its sessions. That term would take the leadership for ended, and not wait.
+    pub(crate) fn is_exclusive_across_gap(&self, envelope: &Envelope) -> bool {
+        let Order::LeaderAndIsr(roles) = &envelope.order else { return false };
+        let continued_in = self.membership.as_ref().and_then(|membership| membership.continued_in);
+        continued_in.is_some_and(|term| envelope.controller_epoch <= term)
+            && roles.iter().any(|it| it.info.exclusive && it.info.leader == Some(self.config.id))
+    }
+
+    /// Registers afresh, for a controller that could replace an exclusive leader without waiting for it.
+    /// Release 0.1.0 always could, as it takes a registration that is carried on for a new one.
     pub(crate) fn replace_continued_registration(&mut self) {
-        if self.membership.as_ref().is_some_and(|membership| membership.is_continued) {
+        if self.membership.as_ref().is_some_and(|membership| membership.continued_in.is_some()) {
             self.set_registration(None);
             self.read_again();
         }
