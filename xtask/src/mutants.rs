@@ -310,18 +310,17 @@ impl Mutant {
         Ok(source.replace(self.right, self.wrong))
     }
 
-    /// After how many seeds the simulator fails, and why; `None` if it does not.
+    /// When the model check fails, or else a seed, and why; `None` if neither does.
     fn hunt(&self, tree: &Path) -> Result<Option<String>> {
         let file = tree.join(self.file);
         let source = fs::read_to_string(&file)?;
         fs::write(&file, self.mutate(&source)?)?;
-        let seeds = failure(tree, "simulate", &["--seeds", MOST_SEEDS]);
-        let model_check = failure(tree, "model-check", &[]);
+        let catch = match failure(tree, "model-check", &[]) {
+            Ok(None) => failure(tree, "simulate", &["--seeds", MOST_SEEDS]),
+            other => other,
+        };
         fs::write(&file, source)?;
-
-        let also =
-            if model_check.context(self.name)?.is_some() { ", and by the model check" } else { "" };
-        Ok(seeds.context(self.name)?.map(|(when, cause)| format!("{when}{also}: {cause:.70}")))
+        Ok(catch.context(self.name)?.map(|(when, cause)| format!("{when}: {cause:.70}")))
     }
 }
 

@@ -67,7 +67,7 @@ pub struct Branch {
 
 impl Opening {
     /// All of them.
-    pub const ALL: [Self; 9] = [
+    pub const ALL: [Self; 10] = [
         Self {
             name: "write",
             settings: "unclean=false min-isr=2",
@@ -130,6 +130,15 @@ impl Opening {
             topic: "t 2:3",
             action: "cut 2 store; later 3500 mend; wait 2600; write t-0",
             within: Duration::from_secs(1),
+        },
+        // The whole ISR loses the store and the one other replica, which is then elected.
+        Self {
+            name: "split",
+            settings: "unclean=true hold=0 brake=0 lag=1000 hangs=true silence=60000",
+            topic: "t 2:3:1",
+            action: "stall 1; wait 2400; cut 2 store; cut 3 store; cut 1 2; cut 1 3; unstall 1; \
+                     wait 6000",
+            within: BRIEFLY,
         },
     ];
 
