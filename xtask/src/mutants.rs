@@ -242,13 +242,13 @@ const MUTANTS: &[Mutant] = &[
     },
     Mutant {
         name: "superseded data passes for intact",
-        file: "crates/node-core/src/membership.rs",
+        file: "crates/node-core/src/membership/writes.rs",
         right: "starts_with_loss || freshness == Freshness::Superseded",
         wrong: "starts_with_loss",
     },
     Mutant {
         name: "a store that has gone back is believed",
-        file: "crates/node-core/src/membership.rs",
+        file: "crates/node-core/src/membership/writes.rs",
         right: "if freshness == Freshness::StoreIsBehind {",
         wrong: "if false {",
     },

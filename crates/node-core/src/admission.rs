@@ -125,14 +125,18 @@ impl Node {
 
     /// The store has gone back in time. Marks the tree as a restore does, and ends the controller's term.
     pub(crate) fn store_behind_ops(&self, znodes: &[Znode]) -> Vec<Op> {
-        let counter = Key::ControllerEpoch.find(znodes);
-        let stored = counter.and_then(|znode| parse_controller_epoch(&znode.data).ok());
-        let epoch = stored.unwrap_or_default().max(self.latest_order.0).leap(LeaderEpoch::LEAP);
+        let stored = stored_controller_epoch(znodes).unwrap_or_default();
+        let epoch = stored.max(self.latest_order.0).leap(LeaderEpoch::LEAP);
         let store_behind_mark = self.stamper.store_behind_mark(self.config.id).into_bytes();
         let mut ops = vec![put(&Key::Restored, store_behind_mark, znodes)];
         ops.extend(end_term_ops(epoch, znodes));
         ops
     }
+}
+
+/// `None` if `/controller_epoch` is missing or unreadable.
+pub(crate) fn stored_controller_epoch(znodes: &[Znode]) -> Option<ControllerEpoch> {
+    parse_controller_epoch(&Key::ControllerEpoch.find(znodes)?.data).ok()
 }
 
 /// Ends the controller's term, and has the next one follow `epoch`.
