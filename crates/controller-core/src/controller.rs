@@ -7,13 +7,13 @@ use controller_proto::{
 use coord_api::Version;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicPartition};
 
+use crate::deferred_reads::DeferredReads;
 use crate::election::candidate::{Candidate, ElectionResult};
 use crate::election::fence::ControllerFence;
 use crate::election::monitor::ControllerMonitor;
 use crate::election::standby::{SlotHolders, StandbySlot};
 use crate::explain::explain;
 use crate::journal::Journal;
-use crate::outage::Outage;
 use crate::outbox::Outbox;
 use crate::settings::Settings;
 use crate::term::Term;
@@ -35,7 +35,7 @@ pub struct Controller {
     slot: Option<StandbySlot>,
     /// A standby has one that has yet to be elected.
     term: Option<Term>,
-    outage: Option<Outage>,
+    deferred: Option<DeferredReads>,
 }
 
 impl Controller {
@@ -52,7 +52,7 @@ impl Controller {
             monitor: None,
             slot: None,
             term: None,
-            outage: None,
+            deferred: None,
         }
     }
 
@@ -112,7 +112,7 @@ impl Controller {
             self.monitor.as_ref().and_then(ControllerMonitor::deadline),
             self.slot.as_ref().and_then(StandbySlot::deadline),
             self.term.as_ref().and_then(Term::deadline),
-            self.outage.as_ref().map(Outage::deadline),
+            self.deferred.as_ref().map(DeferredReads::deadline),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -126,7 +126,7 @@ impl Controller {
         match input {
             Input::SessionBegan(session) => self.begin_session(now, session, &mut outputs),
             Input::SessionEnded => {
-                self.outage = None;
+                self.deferred = None;
                 self.end_session(&mut outputs);
             }
             Input::Store { ticket, answer } => {
@@ -161,25 +161,27 @@ impl Controller {
             }
             // Without hang detection no node keeps its roles, so there is none to wait for.
             Input::LeaseLow(left) if self.settings.detect_hangs => {
-                self.outage.get_or_insert_with(|| Outage::new(now, left)).handle_lease_low();
+                self.deferred
+                    .get_or_insert_with(|| DeferredReads::new(now, left))
+                    .handle_lease_low();
             }
             Input::LeaseRenewed => {
-                if let Some(outage) = &mut self.outage {
-                    outage.handle_lease_renewed(now);
+                if let Some(deferred) = &mut self.deferred {
+                    deferred.handle_lease_renewed(now);
                 }
             }
             Input::LeaseLow(_) | Input::Tick => {}
         }
         self.advance(now, &mut outputs);
-        self.advance_outage(now, &mut outputs);
+        self.defer_or_release_reads(now, &mut outputs);
         outputs
     }
 
-    fn advance_outage(&mut self, now: Moment, outputs: &mut Vec<Output>) {
-        if let Some(outage) = self.outage.take_if(|outage| outage.deadline() <= now) {
-            outputs.extend(outage.into_reads());
-        } else if let Some(outage) = &mut self.outage {
-            outage.hold_reads(outputs);
+    fn defer_or_release_reads(&mut self, now: Moment, outputs: &mut Vec<Output>) {
+        if let Some(deferred) = self.deferred.take_if(|deferred| deferred.deadline() <= now) {
+            outputs.extend(deferred.into_reads());
+        } else if let Some(deferred) = &mut self.deferred {
+            deferred.hold_reads(outputs);
         }
     }
 

@@ -36,6 +36,7 @@ mod catalog;
 mod channels;
 mod context;
 mod controller;
+mod deferred_reads;
 mod duties;
 mod election;
 mod env;
@@ -43,7 +44,6 @@ mod explain;
 mod follow_up;
 mod job;
 mod journal;
-mod outage;
 mod outbox;
 mod partitions;
 #[cfg(feature = "runtime")]

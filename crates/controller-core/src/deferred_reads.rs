@@ -9,7 +9,7 @@ use controller_proto::{Output, SessionInfo, StoreCall};
 use replica_fsm::Moment;
 
 #[derive(Clone, Debug)]
-pub(crate) struct Outage {
+pub(crate) struct DeferredReads {
     settled_at: Moment,
     /// A session that lasts beyond this is only slow to be renewed, which must not stop reads for good.
     latest: Moment,
@@ -17,7 +17,7 @@ pub(crate) struct Outage {
     reads: Vec<Output>,
 }
 
-impl Outage {
+impl DeferredReads {
     pub(crate) fn new(now: Moment, lease_left: Duration) -> Self {
         let latest = now + lease_left + SessionInfo::TIME_TO_RETURN;
         Self { settled_at: latest, latest, reads: Vec::new() }
@@ -53,14 +53,14 @@ mod tests {
     #[test]
     fn a_lease_that_is_low_time_and_again_puts_no_read_off_for_longer() {
         let at = |seconds| Moment::START + Duration::from_secs(seconds);
-        let mut outage = Outage::new(at(0), Duration::from_secs(7));
-        outage.handle_lease_renewed(at(3));
-        assert_eq!(outage.deadline(), at(4));
+        let mut deferred = DeferredReads::new(at(0), Duration::from_secs(7));
+        deferred.handle_lease_renewed(at(3));
+        assert_eq!(deferred.deadline(), at(4));
         for second in 3..8 {
-            outage.handle_lease_low();
-            assert_eq!(outage.deadline(), at(8));
-            outage.handle_lease_renewed(at(second + 1));
+            deferred.handle_lease_low();
+            assert_eq!(deferred.deadline(), at(8));
+            deferred.handle_lease_renewed(at(second + 1));
         }
-        assert_eq!(outage.deadline(), at(8));
+        assert_eq!(deferred.deadline(), at(8));
     }
 }
