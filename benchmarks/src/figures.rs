@@ -97,7 +97,7 @@ pub(crate) enum Measure {
     /// The most changes of leader that one partition's client has seen.
     #[serde(rename = "handovers")]
     Handovers,
-    /// The mean over the nodes.
+    /// Of the busiest node that has a process to itself.
     #[serde(rename = "percent_of_a_core")]
     Cpu,
 }

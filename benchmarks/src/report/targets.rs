@@ -102,8 +102,16 @@ fn is_main_reaction(label: Label, peer: Peer) -> bool {
 }
 
 fn under(results: &Results, label: Label, limit: f64) -> Option<Score> {
-    let value = results.median(label)?;
-    Some(Score { is_met: value < limit, figure: words::amount(value, label.measure) })
+    Some(score_under(results.median(label)?, label.measure, limit))
+}
+
+/// As [`under`], for the worst run.
+fn always_under(results: &Results, label: Label, limit: f64) -> Option<Score> {
+    Some(score_under(results.spread(label)?.most, label.measure, limit))
+}
+
+fn score_under(value: f64, measure: Measure, limit: f64) -> Score {
+    Score { is_met: value < limit, figure: words::amount(value, measure) }
 }
 
 /// How many times `below` goes into `above`, and that in words.
@@ -191,12 +199,6 @@ fn quick_in_move(results: &Results, label: Label) -> Option<Score> {
     under(results, label, 100.0).filter(|_| {
         (label.scenario, label.measure) == (Scenario::CrashDuringMove, Measure::FirstLed)
     })
-}
-
-/// As [`under`], for the worst run.
-fn always_under(results: &Results, label: Label, limit: f64) -> Option<Score> {
-    let value = results.spread(label)?.most;
-    Some(Score { is_met: value < limit, figure: words::amount(value, label.measure) })
 }
 
 fn pause_under(results: &Results, label: Label, scenario: Scenario, limit: f64) -> Option<Score> {

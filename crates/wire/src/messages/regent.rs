@@ -20,7 +20,7 @@ structs! {
         answer: Bytes,
     }
 
-    /// Asks a node whether it is there. It changes nothing.
+    /// Asks a node whether it is there.
     struct ProbeRequest {
         /// The sender, or -1 if it acts under no registration.
         broker_id: i32,
