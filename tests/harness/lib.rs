@@ -45,7 +45,7 @@ pub use disks::{FillableNode, FolderCopy};
 pub use etcd::{Prefix, Revision};
 pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
-pub use preload::{SyncStall, packet_loss};
+pub use preload::{Firewall, SyncStall, packet_loss};
 pub use program::{build_library, regent};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};

@@ -1,7 +1,8 @@
-//! A disk that hangs on demand, and a network that loses packets.
+//! A disk that hangs on demand, a network that loses packets, and a firewall.
 
 use std::ffi::OsString;
 use std::fs;
+use std::net::SocketAddr;
 use std::path::PathBuf;
 
 use anyhow::Result;
@@ -43,5 +44,32 @@ impl SyncStall {
 
     fn switch(&self) -> PathBuf {
         self.folder.path().join("stalled")
+    }
+}
+
+/// Keeps the processes that have its [variables](Self::variables) from making new connections.
+#[derive(Debug)]
+pub struct Firewall {
+    library: PathBuf,
+    folder: Scratch,
+}
+
+impl Firewall {
+    pub fn new() -> Result<Self> {
+        Ok(Self { library: build_library("preload")?, folder: Scratch::new()? })
+    }
+
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        vec![("LD_PRELOAD", self.library.clone().into()), ("BLOCK_PORTS_IN", self.rules().into())]
+    }
+
+    /// Blocks these addresses, and no others.
+    pub fn block(&self, addresses: &[&str]) -> Result<()> {
+        let ports = addresses.iter().map(|it| Ok(it.parse::<SocketAddr>()?.port().to_string()));
+        Ok(fs::write(self.rules(), ports.collect::<Result<Vec<_>>>()?.join("\n"))?)
+    }
+
+    fn rules(&self) -> PathBuf {
+        self.folder.path().join("blocked")
     }
 }

@@ -1,13 +1,15 @@
 //! Faults below a process, for which this library is loaded with `LD_PRELOAD`.
 //!
-//! **Invariant:** each function ends up calling libc's own, and adds nothing unless a variable asks.
+//! **Invariant:** each function does what libc's own does, unless a variable asks for a fault.
 //!
 //! | Variable | Fault |
 //! |---|---|
 //! | `POWER_CUT_FOLDER` | What is synced is kept, for a power cut |
 //! | `STALL_SYNCS_WHILE` | Each sync waits while the file that it names exists |
 //! | `DROP_ONE_PACKET_IN` | Each IPv4 socket loses that share of what reaches it |
+//! | `BLOCK_PORTS_IN` | No IPv4 connection is made to a port that is listed in the file that it names |
 
+mod firewall;
 mod packet_loss;
 mod power_cut;
 
@@ -20,6 +22,7 @@ use std::{env, mem, thread};
 
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const AF_INET: c_int = 2;
+const EHOSTUNREACH: c_int = 113;
 
 /// Stands in for libc's `fsync`.
 #[expect(unsafe_code, reason = "it replaces a function of libc")]
@@ -54,6 +57,33 @@ pub extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int {
         packet_loss::filter(socket).expect("a socket takes a filter");
     }
     descriptor
+}
+
+/// Stands in for libc's `connect`.
+///
+/// # Safety
+///
+/// `address` points to a socket address of `length` bytes.
+#[expect(unsafe_code, reason = "it replaces a function of libc")]
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn connect(descriptor: c_int, address: *const u16, length: u32) -> c_int {
+    type Function = unsafe extern "C" fn(c_int, *const u16, u32) -> c_int;
+    unsafe extern "C" {
+        fn __errno_location() -> *mut c_int;
+    }
+
+    // SAFETY: every address begins with its family, and an IPv4 address goes on with its port.
+    let port = unsafe { (c_int::from(*address) == AF_INET).then(|| u16::from_be(*address.add(1))) };
+    if port.is_some_and(firewall::blocks) {
+        // SAFETY: that is this thread's `errno`.
+        unsafe { *__errno_location() = EHOSTUNREACH };
+        return -1;
+    }
+    // SAFETY: that is the type of libc's function, whose terms the caller has met.
+    unsafe {
+        let real = mem::transmute::<NonNull<c_void>, Function>(replaced(c"connect"));
+        real(descriptor, address, length)
+    }
 }
 
 /// The real call follows, so that a sync takes as long as it would.

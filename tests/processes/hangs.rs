@@ -4,7 +4,7 @@
 //! expiry can do the work of a demotion.
 
 use anyhow::{Result, ensure};
-use integration_tests::{Cluster, Id, JOBS, Kind, Producer, SyncStall, Tree, same};
+use integration_tests::{Cluster, Firewall, Id, JOBS, Kind, Producer, SyncStall, Tree, same};
 use serde_json::{Value, json};
 use test_servers::eventually;
 
@@ -127,6 +127,28 @@ fn a_leader_that_nobody_reaches_is_demoted_and_leads_no_new_topic() {
         cluster.await_state(("new", 0), 3, &[3, 1])?;
 
         port.heal();
+        check_nothing_is_lost(cluster, producer)
+    });
+}
+
+#[test]
+fn a_node_that_reaches_nobody_is_demoted() {
+    Cluster::run(Kind::Etcd, |cluster| {
+        let firewall = Firewall::new()?;
+        rely_on_hang_detection(cluster);
+        cluster.set_variables(2, firewall.variables())?;
+        let ports = [cluster.proxy_port(1)?, cluster.proxy_port(3)?];
+        let producer = form_under_writes(cluster)?;
+
+        firewall.block(&[ports[0].address(), ports[1].address()])?;
+        // Everyone loses the connections that it has, and only node 2 gets no new ones.
+        for port in &ports {
+            port.cut();
+            port.heal();
+        }
+        await_writes_without(cluster, &producer, 2, "cannot reach other nodes")?;
+
+        firewall.block(&[])?;
         check_nothing_is_lost(cluster, producer)
     });
 }
