@@ -359,16 +359,27 @@ fn root() -> PathBuf {
 /// Copies only what differs, so that cargo rebuilds little.
 fn copy_of_tree() -> Result<PathBuf> {
     let tree = root().join("target/mutants");
-    let listing = Command::new("git").current_dir(root()).args(["ls-files", "-z"]).output();
-    let listing = listing.context("cannot run git")?.stdout;
-    for name in String::from_utf8(listing)?.split_terminator('\0') {
-        let (content, copy) = (fs::read(root().join(name))?, tree.join(name));
+    for name in list_files(&root(), &["--cached"])? {
+        let (content, copy) = (fs::read(root().join(&name))?, tree.join(name));
         if fs::read(&copy).ok().as_ref() != Some(&content) {
             fs::create_dir_all(copy.parent().unwrap_or(&tree))?;
             fs::write(copy, content)?;
         }
     }
+    // A module that has since become a folder would otherwise be found twice.
+    for name in list_files(&tree, &["--others", "--exclude-standard"])? {
+        fs::remove_file(tree.join(name))?;
+    }
     Ok(tree)
+}
+
+/// Compares `tree` with the repository's index.
+fn list_files(tree: &Path, options: &[&str]) -> Result<Vec<String>> {
+    let mut git = Command::new("git");
+    git.current_dir(root()).arg("--work-tree").arg(tree).args(["ls-files", "-z"]).args(options);
+    let output = git.output().context("cannot run git")?;
+    ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+    Ok(String::from_utf8(output.stdout)?.split_terminator('\0').map(str::to_owned).collect())
 }
 
 #[cfg(test)]
