@@ -29,7 +29,7 @@ fn main() -> ExitCode {
     {
         match explore(*chosen, faults) {
             Ok(explored) => {
-                println!("{}: {explored}", chosen.name);
+                eprintln!("{}: {explored}", chosen.name);
                 total += explored;
             }
             Err(error) => {
