@@ -26,8 +26,11 @@ pub(crate) fn run(program: &str, args: &[OsString]) -> Result<String> {
     let output = simulator(program).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot run cargo")?;
     let report = String::from_utf8_lossy(&output.stdout);
-    let (details, summary) = report.trim_end().rsplit_once('\n').unwrap_or(("", "it did not run"));
-    println!("{details}");
+    let mut lines = report.trim_end().lines();
+    let summary = lines.next_back().context("it did not run")?;
+    for line in lines {
+        println!("{line}");
+    }
     ensure!(output.status.success(), "{summary}");
     Ok(summary.to_owned())
 }
