@@ -17,59 +17,63 @@ pub fn packet_loss() -> Result<Vec<(&'static str, OsString)>> {
 
 /// Holds up every sync of the processes that have its [variables](Self::variables).
 #[derive(Debug)]
-pub struct SyncStall {
-    library: PathBuf,
-    folder: Scratch,
-}
+pub struct SyncStall(ControlFile);
 
 impl SyncStall {
     pub fn new() -> Result<Self> {
-        Ok(Self { library: build_library("preload")?, folder: Scratch::new()? })
+        ControlFile::new().map(Self)
     }
 
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        vec![
-            ("LD_PRELOAD", self.library.clone().into()),
-            ("STALL_SYNCS_WHILE", self.switch().into()),
-        ]
+        self.0.variables("STALL_SYNCS_WHILE")
     }
 
     pub fn begin(&self) -> Result<()> {
-        Ok(fs::write(self.switch(), "")?)
+        Ok(fs::write(self.0.path(), "")?)
     }
 
     pub fn end(&self) -> Result<()> {
-        Ok(fs::remove_file(self.switch())?)
-    }
-
-    fn switch(&self) -> PathBuf {
-        self.folder.path().join("stalled")
+        Ok(fs::remove_file(self.0.path())?)
     }
 }
 
 /// Keeps the processes that have its [variables](Self::variables) from making new connections.
 #[derive(Debug)]
-pub struct Firewall {
-    library: PathBuf,
-    folder: Scratch,
-}
+pub struct Firewall(ControlFile);
 
 impl Firewall {
     pub fn new() -> Result<Self> {
-        Ok(Self { library: build_library("preload")?, folder: Scratch::new()? })
+        ControlFile::new().map(Self)
     }
 
     pub fn variables(&self) -> Vec<(&'static str, OsString)> {
-        vec![("LD_PRELOAD", self.library.clone().into()), ("BLOCK_PORTS_IN", self.rules().into())]
+        self.0.variables("BLOCK_PORTS_IN")
     }
 
     /// Blocks these addresses, and no others.
     pub fn block(&self, addresses: &[&str]) -> Result<()> {
         let ports = addresses.iter().map(|it| Ok(it.parse::<SocketAddr>()?.port().to_string()));
-        Ok(fs::write(self.rules(), ports.collect::<Result<Vec<_>>>()?.join("\n"))?)
+        Ok(fs::write(self.0.path(), ports.collect::<Result<Vec<_>>>()?.join("\n"))?)
+    }
+}
+
+/// A file through which a test steers the preloaded library. It does not exist at first.
+#[derive(Debug)]
+struct ControlFile {
+    library: PathBuf,
+    folder: Scratch,
+}
+
+impl ControlFile {
+    fn new() -> Result<Self> {
+        Ok(Self { library: build_library("preload")?, folder: Scratch::new()? })
     }
 
-    fn rules(&self) -> PathBuf {
-        self.folder.path().join("blocked")
+    fn variables(&self, fault: &'static str) -> Vec<(&'static str, OsString)> {
+        vec![("LD_PRELOAD", self.library.clone().into()), (fault, self.path().into())]
+    }
+
+    fn path(&self) -> PathBuf {
+        self.folder.path().join("control")
     }
 }
