@@ -63,3 +63,36 @@ fn kafka_python_manages_a_topic_across_a_controllers_death(cluster: &mut Cluster
     admin(cluster, "delete jobs")?;
     await_deletion(cluster)
 }
+
+#[test]
+fn a_batch_that_leaves_its_greatest_timestamp_out_is_found_by_time() {
+    Up::run(None, |Up { clients, .. }| {
+        create_jobs(clients, "2:3")?;
+        for (number, codec) in ["none", "gzip", "snappy", "lz4", "zstd"].into_iter().enumerate() {
+            let at = 1000 * (number + 1);
+            let line = format!("jobs {codec} {at} {} {}", at + 20, at + 10);
+            let said = stdout_of(&mut clients.python("old_sarama.py", &line)?)?;
+            assert_eq!(said, format!("codec {number}\n"));
+            let found = stdout_of(&mut clients.kcat(&format!("-Q -t jobs:0:{at}"))?)?;
+            assert_eq!(found, format!("jobs [0] offset {}\n", 3 * number), "with {codec}");
+        }
+        // A consumer that checks each batch's checksum reads them all.
+        let read = "-C -t jobs -o beginning -e -X check.crcs=true -f %o,";
+        assert_eq!(stdout_of(&mut clients.kcat(read)?)?.split_terminator(',').count(), 15);
+        Ok(())
+    });
+}
+
+#[test]
+fn confluent_kafka_can_follow_the_advice_on_consumer_groups() {
+    Up::run(None, |Up { clients, .. }| {
+        create_jobs(clients, "2:3")?;
+        clients.kcat_produce("-t jobs", "one\ntwo\n")?;
+        let advice = stdout_of(&mut clients.python("confluent.py", "jobs subscribe")?)?;
+        for words in ["assign partitions", "enable.auto.commit=false", "group.id, any will do"] {
+            assert!(advice.contains(words), "{advice}");
+        }
+        assert_eq!(stdout_of(&mut clients.python("confluent.py", "jobs assign")?)?, "one\ntwo\n");
+        Ok(())
+    });
+}

@@ -1,8 +1,12 @@
 //! Kafka's version 2 record batch, which is the unit of writing, copying and checking.
 
+mod codec;
+mod produced;
+
 use bytes::{Buf, BufMut};
 use cluster::{ErrorCode, LeaderEpoch, Offset};
 
+pub(crate) use self::produced::Produced;
 use crate::record;
 
 /// The base offset, length, leader epoch, version and CRC: all that the CRC does not cover.
@@ -18,7 +22,6 @@ const VERSION: u8 = 2;
 const NO_PRODUCER: i64 = -1;
 const CODEC_BITS: u16 = 0b111;
 const LAST_CODEC: u16 = 4;
-const TRANSACTION_BITS: u16 = 0b11_0000;
 
 /// Why some bytes are no batch that the log takes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -33,6 +36,12 @@ pub(crate) enum Defect {
     Checksum,
     #[error("the batch's fields and records do not agree")]
     Malformed,
+    #[error(
+        "the batch gives no greatest timestamp, and does not decompress to {} bytes or fewer; \
+         upgrade the client, or send smaller batches",
+        codec::MAX_BYTES
+    )]
+    Undecodable,
     #[error("the batch's offset or leader epoch does not continue the log")]
     OutOfSequence,
     #[error("more than one batch came for the partition; send one in each request")]
@@ -50,7 +59,9 @@ impl Defect {
             Self::Incomplete | Self::Checksum => ErrorCode::CORRUPT_MESSAGE,
             Self::TooLarge => ErrorCode::MESSAGE_TOO_LARGE,
             Self::OldFormat | Self::HasProducer => ErrorCode::UNSUPPORTED_FOR_MESSAGE_FORMAT,
-            Self::Malformed | Self::OutOfSequence | Self::NotAlone => ErrorCode::INVALID_RECORD,
+            Self::Malformed | Self::Undecodable | Self::OutOfSequence | Self::NotAlone => {
+                ErrorCode::INVALID_RECORD
+            }
         }
     }
 }
@@ -72,6 +83,7 @@ pub(crate) struct Batch<'a> {
     rest: &'a [u8],
     attributes: u16,
     count: i32,
+    first_timestamp: i64,
     latest_timestamp: i64,
     producer: i64,
 }
@@ -99,14 +111,22 @@ impl<'a> Batch<'a> {
         }
         let mut fields = rest;
         let (attributes, last_delta) = (fields.get_u16(), fields.get_i32());
-        let (_first_timestamp, latest_timestamp) = (fields.get_i64(), fields.get_i64());
+        let (first_timestamp, latest_timestamp) = (fields.get_i64(), fields.get_i64());
         let (producer, _epoch, _sequence) = (fields.get_i64(), fields.get_i16(), fields.get_i32());
         let count = fields.get_i32();
         if count < 1 || last_delta != count - 1 || attributes & CODEC_BITS > LAST_CODEC {
             return Err(Defect::Malformed);
         }
         *bytes = after;
-        Ok(Self { head: *head, rest, attributes, count, latest_timestamp, producer })
+        Ok(Self {
+            head: *head,
+            rest,
+            attributes,
+            count,
+            first_timestamp,
+            latest_timestamp,
+            producer,
+        })
     }
 
     /// The whole batches in a fetched answer, which may end in part of one.
@@ -119,22 +139,6 @@ impl<'a> Batch<'a> {
                 Err(defect) => return Err(defect),
             }
         }
-    }
-
-    /// The one batch that a producer may send for a partition.
-    pub(crate) fn produced(mut bytes: &'a [u8]) -> Result<Self, Defect> {
-        let batch = Self::take(&mut bytes)?;
-        if !bytes.is_empty() {
-            return Err(Defect::NotAlone);
-        }
-        if batch.producer != NO_PRODUCER || batch.attributes & TRANSACTION_BITS != 0 {
-            return Err(Defect::HasProducer);
-        }
-        // One unreadable record would stop every consumer for good.
-        if let Some(records) = batch.plain_records() {
-            record::walk(records, batch.count, |_, _| ()).ok_or(Defect::Malformed)?;
-        }
-        Ok(batch)
     }
 
     /// Gives the batch its place in a log.

@@ -2,7 +2,7 @@
 //!
 //! No mutation keeps a checksum true, so each check also tries its input with the checksums fixed.
 
-use crate::batch::{self, Batch, HEAD_BYTES};
+use crate::batch::{self, Batch, HEAD_BYTES, Produced};
 use crate::record;
 pub use crate::storage::fuzzing::{check_meta, check_segment, metas, segments};
 
@@ -14,8 +14,11 @@ pub fn check_batches(data: &[u8]) {
         rest = after;
     }
     for bytes in [data, &fixed] {
-        if let Ok(batch) = Batch::produced(bytes) {
-            assert_eq!(batch.summary().bytes, bytes.len());
+        if let Ok(produced) = Produced::check(bytes) {
+            let batch = produced.batch();
+            let written = [batch.parts().0, batch.parts().1].concat();
+            assert_eq!(written.len(), bytes.len());
+            assert_eq!(Batch::take(&mut &written[..]).map(|it| it.summary()), Ok(batch.summary()));
         }
         let mut rest = bytes;
         for batch in Batch::all(bytes).unwrap_or_default() {
@@ -32,14 +35,14 @@ fn check_records(batch: &Batch<'_>) {
     let Some(found) = values(batch) else { return };
     assert_eq!(i32::try_from(found.len()), Ok(batch.count()));
     if let Ok(again) = batch::encode(&found, 0) {
-        assert_eq!(values(&Batch::produced(&again).expect("our own batch")), Some(found));
+        assert_eq!(values(&Produced::check(&again).expect("our own batch").batch()), Some(found));
     }
 }
 
 fn values<'a>(batch: &Batch<'a>) -> Option<Vec<&'a [u8]>> {
     let mut values = Vec::new();
     let keep = |_, value: Option<_>| values.push(value.unwrap_or_default());
-    record::walk(batch.plain_records()?, batch.count(), keep).map(|()| values)
+    record::walk(batch.plain_records()?, batch.count(), keep).map(|_| values)
 }
 
 /// Fixes the CRC of the batch that `bytes` begin with, and returns what follows it.

@@ -7,7 +7,7 @@ use bytes::Bytes;
 use cluster::{ErrorCode, Leadership, NodeHandle, Offset, PermitRefused};
 use tokio::sync::{mpsc, oneshot, watch};
 
-use crate::batch::{Batch, Defect};
+use crate::batch::{Defect, Produced};
 use crate::replica::{self, Context};
 use crate::storage::{Disk, Log, Reader};
 
@@ -124,9 +124,11 @@ impl Leader {
         });
         let (mut batches, mut end) = (Vec::new(), log.tip().end);
         let mut outcomes = Vec::new();
-        for append in &group {
+        let checked: Vec<_> = group.iter().map(|append| Produced::check(&append.records)).collect();
+        for produced in &checked {
             outcomes.push(permit.as_ref().map_err(|&refusal| refusal).and_then(|permit| {
-                let mut batch = Batch::produced(&append.records).map_err(Refusal::Defect)?;
+                let mut batch =
+                    produced.as_ref().map_err(|&defect| Refusal::Defect(defect))?.batch();
                 batch.stamp(end, permit.epoch());
                 batches.push(batch);
                 Ok(std::mem::replace(&mut end, batch.summary().end)..end)

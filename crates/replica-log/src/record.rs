@@ -18,15 +18,17 @@ pub struct Record {
     pub value: Option<Bytes>,
 }
 
-/// Visits each record's key and value. `None` unless `bytes` are `count` records.
+/// Visits each record's key and value, and gives the greatest of their timestamp deltas. `None` unless
+/// `bytes` are `count` records.
 pub(crate) fn walk<'a>(
     mut bytes: &'a [u8],
     count: i32,
     mut visit: impl FnMut(Option<&'a [u8]>, Option<&'a [u8]>),
-) -> Option<()> {
+) -> Option<i64> {
+    let mut latest = i64::MIN;
     for delta in 0..i64::from(count) {
         let (_attributes, mut record) = sized(&mut bytes).ok()??.split_first()?;
-        let _timestamp_delta = varint(&mut record)?;
+        latest = latest.max(varint(&mut record)?);
         let in_order = varint(&mut record)? == delta;
         let (key, value) = (sized(&mut record).ok()?, sized(&mut record).ok()?);
         for _header in 0..u64::try_from(varint(&mut record)?).ok()? {
@@ -34,7 +36,7 @@ pub(crate) fn walk<'a>(
         }
         (in_order && record.is_empty()).then(|| visit(key, value))?;
     }
-    bytes.is_empty().then_some(())
+    bytes.is_empty().then_some(latest)
 }
 
 /// Appends a record with no key and no headers.

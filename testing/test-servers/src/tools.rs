@@ -95,15 +95,22 @@ const NSS_WRAPPER: Tool = Tool {
     remedy: "install nss_wrapper",
 };
 
+/// Two clients, and the codecs that the first needs.
 const KAFKA_PYTHON: Tool = Tool {
-    name: "kafka-python-2.3.3",
-    sources: &[Source::PyPi("kafka-python==2.3.3")],
+    name: "kafka-python-2.3.3-confluent-2.16.2",
+    sources: &[Source::PyPi(&[
+        "kafka-python==2.3.3",
+        "confluent-kafka==2.16.2",
+        "lz4==4.4.5",
+        "python-snappy==0.7.3",
+        "zstandard==0.26.0",
+    ])],
     remedy: "install python3 with pip",
 };
 
 const RUFF: Tool = Tool {
     name: "ruff-0.17.8",
-    sources: &[Source::PyPi("ruff==0.17.8")],
+    sources: &[Source::PyPi(&["ruff==0.17.8"])],
     remedy: "install python3 with pip",
 };
 
@@ -122,7 +129,7 @@ pub fn kcat() -> Result<Command> {
     program(&KCAT, "kcat", "-V")
 }
 
-/// A command for `python3` in which `import kafka` gives the `kafka-python` client.
+/// A command for `python3` that can import the clients `kafka-python` and `confluent-kafka`.
 pub fn kafka_python() -> Result<Command> {
     KAFKA_PYTHON.provide(|root| {
         root.join("kafka").is_dir().then(|| {

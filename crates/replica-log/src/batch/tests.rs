@@ -1,3 +1,5 @@
+use std::io::Write;
+
 use proptest::collection::vec;
 use proptest::prelude::*;
 use proptest::test_runner::RngSeed;
@@ -33,9 +35,24 @@ fn each_kind_of_unfit_batch_is_refused_for_its_own_reason() {
         (encode(&[""; 0], 7).unwrap(), Defect::Malformed),
     ];
     for (nth, (bytes, defect)) in cases.into_iter().enumerate() {
-        assert_eq!(Batch::produced(&bytes).err(), Some(defect), "case {nth}");
+        assert_eq!(Produced::check(&bytes).err(), Some(defect), "case {nth}");
     }
     assert_eq!(encode(&[vec![0; MAX_BYTES]], 7), Err(Defect::TooLarge));
+}
+
+#[test]
+fn a_compressed_batch_without_a_greatest_timestamp_must_decompress_within_the_bound() {
+    let unstamped = altered(encode(&["a"], 7).unwrap(), 35, &(-1_i64).to_be_bytes());
+    assert_eq!(Produced::check(&unstamped).unwrap().batch().summary().latest_timestamp, 7);
+    for codec in 1..=4 {
+        let garbled = altered(unstamped.clone(), 22, &[codec]);
+        assert_eq!(Produced::check(&garbled).err(), Some(Defect::Undecodable), "codec {codec}");
+    }
+    // Snappy's block begins with its length, and this one claims 4 GiB.
+    assert_eq!(codec::decompress(2, &[0xff, 0xff, 0xff, 0xff, 0x0f, 0]), None);
+    let mut bomb = lz4_flex::frame::FrameEncoder::new(Vec::new());
+    bomb.write_all(&vec![0; codec::MAX_BYTES + 1]).unwrap();
+    assert_eq!(codec::decompress(3, &bomb.finish().unwrap()), None);
 }
 
 proptest! {
@@ -49,7 +66,7 @@ proptest! {
     #[test]
     fn values_come_back_as_they_went_in(values in vec(vec(any::<u8>(), 0..140), 1..4)) {
         let bytes = encode(&values, 7).unwrap();
-        let batch = Batch::produced(&bytes).unwrap();
+        let batch = Batch::take(&mut &bytes[..]).unwrap();
         let mut found = Vec::new();
         record::walk(batch.plain_records().unwrap(), batch.count(), |_, value| found.extend(value));
         prop_assert_eq!(found, values);

@@ -11,7 +11,8 @@ pub(super) fn find_coordinator(request: FindCoordinatorRequest) -> FindCoordinat
     let (error_code, message) = if request.key_type == GROUP {
         (
             ErrorCode::GROUP_AUTHORIZATION_FAILED,
-            "this log has no consumer groups; assign partitions yourself, without a group.id",
+            "this log has no consumer groups; assign partitions yourself, each with its offset, and \
+             set enable.auto.commit=false (if your client needs a group.id, any will do)",
         )
     } else {
         (

@@ -47,7 +47,7 @@ impl Bench {
 
     fn append(&mut self, values: &[&str], epoch: i32, timestamp: i64, segment_bytes: u64) {
         let bytes = batch::encode(values, timestamp).unwrap();
-        let mut batch = Batch::produced(&bytes).unwrap();
+        let mut batch = Batch::take(&mut &bytes[..]).unwrap();
         batch.stamp(self.log.tip().end, LeaderEpoch(epoch));
         self.log.append(&[batch], segment_bytes).unwrap();
     }
@@ -228,7 +228,7 @@ fn a_batch_that_does_not_continue_the_log_is_not_written() {
     let mut bench = Bench::new(&[2], NEVER_ROLL);
     let bytes = batch::encode(&["x"], 0).unwrap();
     for (base, epoch) in [(0, 2), (2, 2), (1, 1)] {
-        let mut batch = Batch::produced(&bytes).unwrap();
+        let mut batch = Batch::take(&mut &bytes[..]).unwrap();
         batch.stamp(Offset(base), LeaderEpoch(epoch));
         assert!(bench.log.append(&[batch], NEVER_ROLL).is_err());
     }
@@ -284,7 +284,7 @@ proptest! {
         let written = batch::encode(&["x"], 0).unwrap();
         let mut bytes = Vec::new();
         for _ in 0..2 {
-            segment::write_entry(&mut bytes, &Batch::produced(&written).unwrap()).unwrap();
+            segment::write_entry(&mut bytes, &Batch::take(&mut &written[..]).unwrap()).unwrap();
         }
         for (at, byte) in edits {
             bytes[at] = byte;

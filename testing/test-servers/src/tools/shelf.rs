@@ -28,7 +28,7 @@ pub(super) enum Source<'a> {
     /// Debian packages whose dependencies go unused.
     DebianAlone(&'static [&'static str]),
     CondaForge(&'static str),
-    PyPi(&'static str),
+    PyPi(&'static [&'static str]),
     Npm(&'static str),
     /// Jars and all that they need at run time, each named `GROUP:ARTIFACT:VERSION`.
     Maven(&'a [&'a str]),
@@ -86,10 +86,11 @@ impl Source<'_> {
                     .arg(root),
             )
             .map(drop),
-            Self::PyPi(requirement) => stdout_of(
+            Self::PyPi(requirements) => stdout_of(
                 Command::new("python3")
-                    .args(["-m", "pip", "install", "--quiet", requirement, "--target"])
-                    .arg(root),
+                    .args(["-m", "pip", "install", "--quiet", "--target"])
+                    .arg(root)
+                    .args(requirements),
             )
             .map(drop),
             Self::Npm(package) => stdout_of(

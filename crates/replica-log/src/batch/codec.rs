@@ -1,0 +1,51 @@
+//! Decompresses a batch's records, in bounded memory.
+
+use std::io::Read;
+
+use bytes::Buf;
+
+pub(super) const MAX_BYTES: usize = 32 << 20;
+
+const GZIP: u16 = 1;
+const SNAPPY: u16 = 2;
+const LZ4: u16 = 3;
+const ZSTD: u16 = 4;
+/// Java's clients put this and two version numbers before their blocks of Snappy. Others send one bare block.
+const SNAPPY_BLOCKS: &[u8] = b"\x82SNAPPY\0";
+
+/// `None` if they are damaged, or would be over [`MAX_BYTES`].
+pub(super) fn decompress(codec: u16, bytes: &[u8]) -> Option<Vec<u8>> {
+    match codec {
+        GZIP => read_all(flate2::read::MultiGzDecoder::new(bytes)),
+        SNAPPY => snappy(bytes),
+        LZ4 => read_all(lz4_flex::frame::FrameDecoder::new(bytes)),
+        ZSTD => read_all(ruzstd::decoding::StreamingDecoder::new(bytes).ok()?),
+        _ => None,
+    }
+}
+
+fn read_all(decoder: impl Read) -> Option<Vec<u8>> {
+    let mut records = Vec::new();
+    decoder.take(MAX_BYTES as u64 + 1).read_to_end(&mut records).ok()?;
+    (records.len() <= MAX_BYTES).then_some(records)
+}
+
+fn snappy(bytes: &[u8]) -> Option<Vec<u8>> {
+    let mut records = Vec::new();
+    let mut add = |block| {
+        let fits = snap::raw::decompress_len(block).ok()? <= MAX_BYTES - records.len();
+        records.extend(fits.then(|| snap::raw::Decoder::new().decompress_vec(block))?.ok()?);
+        Some(())
+    };
+    match bytes.strip_prefix(SNAPPY_BLOCKS) {
+        None => add(bytes)?,
+        Some(mut blocks) => {
+            let _versions = blocks.try_get_u64().ok()?;
+            while !blocks.is_empty() {
+                let length = blocks.try_get_u32().ok()? as usize;
+                add(blocks.split_off(..length)?)?;
+            }
+        }
+    }
+    Some(records)
+}
