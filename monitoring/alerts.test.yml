@@ -73,6 +73,12 @@ tests:
         values: 0 9 0x2 4x9
       - series: kafka_controller_kafkacontroller_offlinepartitionscount{job="c",node="2"}
         values: 0x14
+      - series: regent_controller_never_led_partitions{job="c",node="1"}
+        values: 0x14
+      - series: kafka_controller_kafkacontroller_offlinepartitionscount{job="never-led",node="1"}
+        values: 3x14
+      - series: regent_controller_never_led_partitions{job="never-led",node="1"}
+        values: 3x14
     alert_rule_test:
       - {alertname: RegentOfflinePartitions, eval_time: 3m, exp_alerts: []}
       - alertname: RegentOfflinePartitions
@@ -359,3 +365,33 @@ tests:
             exp_annotations:
               summary: "Nodes that cannot reach the store: 2."
               runbook: docs/operations.md#the-store-is-slow-or-unreachable
+
+  - interval: 1m
+    input_series:
+      - series: regent_store_takes_writes{job="c",node="1"}
+        values: 1 0 1 1 0x9
+      - series: regent_store_takes_writes{job="c",node="2"}
+        values: NaN NaN NaN NaN NaN NaN NaN NaN
+    alert_rule_test:
+      - {alertname: RegentStoreTakesNoWrites, eval_time: 3m, exp_alerts: []}
+      - alertname: RegentStoreTakesNoWrites
+        eval_time: 7m
+        exp_alerts:
+          - exp_labels: {job: c, severity: critical}
+            exp_annotations:
+              summary: "The store takes no writes, so no leader can change."
+              runbook: docs/operations.md#the-store-is-slow-or-unreachable
+
+  - interval: 1m
+    input_series:
+      - series: regent_stray_replicas{job="c",node="1"}
+        values: 2x40
+    alert_rule_test:
+      - {alertname: RegentStrayReplicas, eval_time: 29m, exp_alerts: []}
+      - alertname: RegentStrayReplicas
+        eval_time: 31m
+        exp_alerts:
+          - exp_labels: {job: c, severity: warning}
+            exp_annotations:
+              summary: "Replicas that brokers hold and are not assigned: 2."
+              runbook: docs/operations.md#a-broker-holds-strays

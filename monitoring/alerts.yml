@@ -46,15 +46,19 @@ groups:
           runbook: docs/operations.md#a-node-hangs
 
       - alert: RegentStalledPartitions
-        expr: max by (job) (regent_stalled_partitions) > 0
+        expr: max by (job) (regent_stalled_partitions > 0)
         for: 1m
         labels: {severity: critical}
         annotations:
           summary: "Partitions that wait for a replica which hangs: {{ $value }}."
           runbook: docs/operations.md#a-node-hangs
 
+      # Those that were never led hold no records, and have an alert of their own.
       - alert: RegentOfflinePartitions
-        expr: max by (job) (kafka_controller_kafkacontroller_offlinepartitionscount) > 0
+        expr: |
+          max by (job) (
+            kafka_controller_kafkacontroller_offlinepartitionscount - regent_controller_never_led_partitions
+          ) > 0
         for: 1m
         labels: {severity: critical}
         annotations:
@@ -140,6 +144,14 @@ groups:
           summary: "Topics that are still being deleted: {{ $value }}."
           runbook: docs/operations.md#a-deletion-does-not-end
 
+      - alert: RegentStrayReplicas
+        expr: max by (job) (regent_stray_replicas > 0)
+        for: 30m
+        labels: {severity: warning}
+        annotations:
+          summary: "Replicas that brokers hold and are not assigned: {{ $value }}."
+          runbook: docs/operations.md#a-broker-holds-strays
+
       - alert: RegentControllerSlow
         expr: |
           histogram_quantile(0.99, sum by (job, node, le) (
@@ -168,6 +180,14 @@ groups:
         labels: {severity: critical}
         annotations:
           summary: "Nodes that cannot reach the store: {{ $value }}."
+          runbook: docs/operations.md#the-store-is-slow-or-unreachable
+
+      - alert: RegentStoreTakesNoWrites
+        expr: min by (job) (regent_store_takes_writes == 0)
+        for: 1m
+        labels: {severity: critical}
+        annotations:
+          summary: "The store takes no writes, so no leader can change."
           runbook: docs/operations.md#the-store-is-slow-or-unreachable
 
       - alert: RegentStoreFailing

@@ -4,6 +4,7 @@ use std::io::{Read, Write};
 use std::net::TcpStream;
 
 use anyhow::{Context, Result, ensure};
+use serde_json::Value;
 use test_servers::{PATIENCE, eventually};
 
 use crate::{Id, same};
@@ -20,6 +21,13 @@ impl Scrape {
         let (head, body) = response.split_once("\r\n\r\n").context("the response has no body")?;
         ensure!(head.contains(" 200 ") && head.contains("text/plain; version=0.0.4"), "{head}");
         Ok(Self(body.to_owned()))
+    }
+
+    /// What the dashboard of the process that wrote `log` serves at `path`.
+    pub fn json(log: &str, path: &str) -> Result<Value> {
+        let response = get(log, path)?;
+        let (_, body) = response.split_once("\r\n\r\n").context("the response has no body")?;
+        serde_json::from_str(body).context(response.clone())
     }
 
     /// The status with which the process that wrote `log` answers `/readyz`.

@@ -9,9 +9,11 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use controller_core::{Input, Replay, Request};
-use integration_tests::{Assignment, Cluster, Kind, Record, Store, Tree, regent};
+use integration_tests::{Assignment, Cluster, Kind, Record, Store, Tree, regent, same};
 use serde_json::{Value, json};
-use test_servers::{PATIENCE, Process, Scratch, stdout_of};
+use test_servers::{PATIENCE, Process, Scratch, eventually, stdout_of};
+
+use crate::health;
 
 on_real_stores!(a_newer_tree_is_refused_and_left_as_it_is);
 
@@ -50,8 +52,9 @@ fn ask(cluster: &Cluster, line: &str) -> Result<Value> {
     Ok(cluster.clients().regent(&format!("{line} --format json"))?.parse()?)
 }
 
-/// Starts the nodes, which must find all that the story left, and end its move.
-fn carry_on(cluster: &mut Cluster, old: &Tree) -> Result<()> {
+/// Starts the nodes, which must find all that the story left, and end its move. Nothing may then be
+/// wrong but the `strays`.
+fn carry_on(cluster: &mut Cluster, old: &Tree, strays: &Value) -> Result<()> {
     cluster.start(&[1, 2, 3])?;
     cluster.await_assignment(("moving", 0), &Assignment::at_rest(&[1]))?;
     cluster.await_removal("/brokers/topics/doomed")?;
@@ -69,7 +72,12 @@ fn carry_on(cluster: &mut Cluster, old: &Tree) -> Result<()> {
         assert_eq!(cluster.clients().await_records(topic, &records)?, records);
     }
 
-    let status = ask(cluster, "status")?;
+    let status = eventually("the strays to be reported", || {
+        let status = health::status(cluster)?;
+        same(&status["strays"], strays).map(|()| status)
+    })?;
+    let count = |list: &Value| list.as_array().map(Vec::len);
+    assert_eq!(count(&status["problems"]), count(strays), "{status}");
     assert_eq!(status["cluster_id"], old.json("/cluster/id")?["id"]);
     assert_eq!([&status["partitions"], &status["drained"]], [&json!(4), &json!([3])]);
     let orders = &ask(cluster, "topic describe --topic orders")?["topics"][0];
@@ -79,7 +87,8 @@ fn carry_on(cluster: &mut Cluster, old: &Tree) -> Result<()> {
     let epoch =
         old.state(("risky", 0))?.unclean.epoch.context("the story has no unclean election")?;
     assert_eq!(risky["last_unclean_election"]["leader_epoch"], epoch);
-    stdout_of(regent().args(["doctor", "--store", &cluster.store.url()]))?;
+    let diagnosis = health::doctor(cluster)?;
+    assert_eq!(health::fault_kinds(&diagnosis), strays.get(0).map(|_| "strays").as_slice());
     cluster.check_nodes()
 }
 
@@ -91,7 +100,7 @@ fn nodes_carry_on_from_each_releases_tree_and_log_folders() -> Result<()> {
         store.etcd()?.load(&old)?;
         let mut cluster = with_logs(fixture, store)?;
         assert_eq!(cluster.tree()?.znodes, old.znodes);
-        carry_on(&mut cluster, &old)?;
+        carry_on(&mut cluster, &old, &json!([]))?;
 
         let plan = &ask(&cluster, "status")?["plan"];
         assert_eq!([&plan["stage"], &plan["done"]], [&json!("finished"), &json!(1)]);
@@ -111,7 +120,8 @@ fn nodes_carry_on_from_each_releases_backup_on_another_kind_of_store() -> Result
         cluster.use_long_sessions();
         let restore = ["store", "restore", "--store", &cluster.store.url()];
         stdout_of(regent().args(restore).arg(fixture.join("store.backup")))?;
-        carry_on(&mut cluster, &stored_tree(fixture)?)
+        let strays = json!([{"broker": 2, "count": 1, "examples": ["doomed-0"]}]);
+        carry_on(&mut cluster, &stored_tree(fixture)?, &strays)
     })
 }
 

@@ -23,6 +23,7 @@ mod deletion;
 mod durability;
 mod failover;
 mod hangs;
+mod health;
 mod kafka_clients;
 mod kafka_shapes;
 mod kept_aside;

@@ -1,5 +1,6 @@
 //! Kafka clients that we did not write, over mutual TLS.
 
+use std::fs;
 use std::path::Path;
 use std::process::Command;
 
@@ -65,4 +66,21 @@ fn kafka_python_changes_topics_only_as_an_admin() -> Result<()> {
     }
     stdout_of(&mut admin("guest", "describe orders")?)?;
     stdout_of(&mut admin("alice", "create jobs 1 3")?).map(drop)
+}
+
+/// systemd copies a credential once, so a certificate that is passed as one is never renewed.
+#[test]
+fn the_manual_has_a_service_read_its_certificates_where_they_are() -> Result<()> {
+    let docs = std::path::Path::new(env!("CARGO_MANIFEST_DIR")).join("../docs");
+    let [operations, security] =
+        ["operations.md", "security.md"].map(|it| fs::read_to_string(docs.join(it)));
+    let manual = operations? + &security?;
+    let advice: Vec<_> = manual
+        .split("\n\n")
+        .flat_map(|it| it.split("\n- "))
+        .filter(|it| it.contains("LoadCredential="))
+        .collect();
+    assert!(!advice.is_empty() && advice.iter().all(|it| it.contains("restart")), "{advice:?}");
+    assert!(manual.contains("[Service]\nSupplementaryGroups="));
+    Ok(())
 }

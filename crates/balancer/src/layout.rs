@@ -46,6 +46,13 @@ impl ClusterLayout {
             .insert(partition, PartitionLayout { topic_id, replicas, is_moving, is_led });
     }
 
+    /// Whether the broker is live, is drained or has a replica. No other can be drained.
+    pub fn knows(&self, id: BrokerId) -> bool {
+        self.live.contains_key(&id)
+            || self.drained.contains(&id)
+            || self.partitions.values().any(|placed| placed.replicas.contains(id))
+    }
+
     /// Plans to even out replicas and leaders, to mend rack spread, and to empty drained brokers.
     ///
     /// Partitions that are moving, have no leader, or keep a replica that is down are left alone.

@@ -245,6 +245,7 @@ impl NodeBuilder {
         registration.rack = self.rack;
         registration.addresses = self.addresses;
         registration.holds_replicas = self.roles != Roles::Controller;
+        registration.is_candidate = self.roles != Roles::Broker;
         // The controller would ignore a registration that it cannot read.
         Registration::parse(&registration.encode(0)).map_err(invalid)?;
 

@@ -97,7 +97,7 @@ impl Cluster {
     }
 
     async fn endpoints(&self) -> Result<Vec<Endpoint>, Error> {
-        let session = self.store.connect(LOOKUP_SESSION).await?;
+        let session = self.store.connect_read_only(LOOKUP_SESSION).await?;
         let registrations = session.read(&[Folder::Brokers.children()]).await;
         session.close().await;
         let owned = registrations?.into_iter().filter(|znode| znode.stat.owner.is_some());

@@ -77,10 +77,13 @@ pub enum Panicked {
 }
 
 impl<Io: ControllerIo> ControllerDriver<Io> {
-    /// A driver that puts its results in `queue`.
+    /// A driver that puts its results in `queue`. It must be made on a tokio runtime.
     pub fn new(io: Arc<Io>, session: Arc<dyn Session>, queue: EventQueue) -> Self {
         let (tasks, watches, channels) = Default::default();
-        Self { io, session, queue, tasks, watches, channels }
+        let (checked, asked) = (Arc::clone(&session), queue.clone());
+        let mut driver = Self { io, session, queue, tasks, watches, channels };
+        driver.spawn(async move { match asked.check_store(&*checked).await {} });
+        driver
     }
 
     /// Starts on the next of `outputs`, or reaps one finished task. An event is returned for the

@@ -46,7 +46,7 @@ mod store_url;
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{
     Balancing, ConfigEdit, ConfigEntry, Decided, Event, Hang, NodeInfo, PartitionInfo,
-    PlanProgress, Resignation, Summary, Symptom, Tally, Trigger, UnderWay, inspect,
+    PlanProgress, Resignation, Summary, Symptom, Tally, Trigger, UnderWay, health, inspect, words,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,
@@ -56,7 +56,8 @@ pub use kafka_api::{
     RouterError, Routes,
 };
 pub use node_core::{
-    Cut, JoinRefusal, Metadata, Records, ReplicaId, ReplicaIdError, TopicMetadata, Work,
+    ClusterHealth, Cut, JoinRefusal, Metadata, NodeHang, NodeHealth, Records, ReplicaId,
+    ReplicaIdError, TopicMetadata, Work,
 };
 pub use replica_fsm::{
     Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,

@@ -1,17 +1,19 @@
 //! All that a duty or a request may read.
 
+use controller_proto::PartitionInfo;
 use controller_proto::topic_config::MinIsr;
 use replica_fsm::BrokerId;
 
 use crate::brokers::BrokerManager;
 use crate::catalog::Catalog;
-use crate::catalog::topic::{Partition, Topic};
+use crate::catalog::keys::PartitionKey;
+use crate::catalog::topic::{Partition, Replica, Topic};
 use crate::env::Env;
 use crate::partitions::decider::Decider;
 use crate::partitions::dirty::DirtyPartitions;
 use crate::partitions::elections::Elections;
 use crate::rounds::stale::StaleZnodes;
-use crate::topics::TopicManager;
+use crate::topics::{TopicManager, deletion};
 
 /// The controller's copy of the store, and the work that is pending on it. What is stored changes
 /// here only after a read, or after a write that has landed.
@@ -64,11 +66,34 @@ impl Context {
                 self.env.settings.least_isr(self.brokers.hold_records(), factor)
             }
         };
-        setting.min(factor.try_into().unwrap_or(u16::MAX))
+        // Kafka's brokers count the replicas that a move is adding.
+        setting.min(partition.assignment.replicas().len().try_into().unwrap_or(u16::MAX))
     }
 
-    pub(crate) fn is_under_min_isr(&self, topic: &Topic, partition: &Partition) -> bool {
-        let least = usize::from(self.min_isr(topic, partition));
-        partition.state().is_some_and(|state| state.leader.is_some() && state.isr.len() < least)
+    /// The partition as brokers are told of it, but with the minimum ISR that they enforce.
+    pub(crate) fn info(
+        &self,
+        key: PartitionKey,
+        topic: &Topic,
+        partition: &Partition,
+    ) -> PartitionInfo {
+        let mut info = topic.info(key, partition);
+        info.min_isr = self.min_isr(topic, partition);
+        info
+    }
+
+    /// What the topic's deletion still has to hear of.
+    pub(crate) fn awaited_replicas<'a>(
+        &'a self,
+        topic: &'a Topic,
+    ) -> impl Iterator<Item = &'a Replica> {
+        deletion::awaited_replicas(&self.env, &self.brokers, topic)
+    }
+
+    /// A copy that shares all that is large, without the work in hand.
+    pub(crate) fn snapshot(&self) -> Self {
+        let Self { env, brokers, topics, elections, .. } = self;
+        let (brokers, topics, elections) = (brokers.clone(), topics.clone(), elections.clone());
+        Self { brokers, topics, elections, ..Self::new(env.clone()) }
     }
 }

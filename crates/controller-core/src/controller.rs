@@ -1,6 +1,6 @@
 //! The controller as a whole: the election, and the term that it leads to.
 
-use controller_proto::inspect::{Explanation, Failure};
+use controller_proto::inspect::{Concerns, Explanation, Failure};
 use controller_proto::{
     ClusterStats, Event, Input, Output, RequestError, Resignation, SessionInfo, StoreAnswer, Ticket,
 };
@@ -16,6 +16,7 @@ use crate::explain::explain;
 use crate::journal::Journal;
 use crate::outbox::Outbox;
 use crate::settings::Settings;
+use crate::snapshot::Snapshot;
 use crate::term::Term;
 use crate::term::what_if::WhatIf;
 
@@ -28,6 +29,8 @@ pub struct Controller {
     /// Counts sessions and terms, to tag their tickets.
     owners: u64,
     highest_epoch_seen: ControllerEpoch,
+    /// The last other node that `/controller` was seen to name, since this one's own last term.
+    predecessor: Option<BrokerId>,
     /// A claim that the driver has made in the session to come.
     claim: Option<ControllerFence>,
     candidate: Option<Candidate>,
@@ -47,6 +50,7 @@ impl Controller {
             random: fastrand::Rng::with_seed(seed),
             owners: 0,
             highest_epoch_seen: ControllerEpoch(0),
+            predecessor: None,
             claim: None,
             candidate: None,
             monitor: None,
@@ -92,12 +96,28 @@ impl Controller {
         journal: &Journal,
         partition: &TopicPartition,
     ) -> Result<Explanation, RequestError> {
-        explain(self.term.as_ref().ok_or(RequestError::NotController)?, now, journal, partition)
+        explain(self.term()?, now, journal, partition)
     }
 
     /// A copy on which to find out what `failure` would do.
     pub fn what_if(&self, now: Moment, failure: &Failure) -> Result<WhatIf, RequestError> {
-        WhatIf::new(self.term.as_ref().ok_or(RequestError::NotController)?, now, failure)
+        WhatIf::new(self.term()?, now, failure)
+    }
+
+    /// What is wrong that no node's metadata shows. A driver adds what only the store can say:
+    /// whether it [takes writes](controller_proto::inspect::StoreWrites::trial), and the
+    /// [strays](controller_proto::inspect::Strays::read).
+    pub fn concerns(&self) -> Result<Concerns, RequestError> {
+        self.term()?.concerns()
+    }
+
+    /// The whole cluster as it is now.
+    pub fn snapshot(&self) -> Result<Snapshot, RequestError> {
+        self.term()?.snapshot()
+    }
+
+    fn term(&self) -> Result<&Term, RequestError> {
+        self.term.as_ref().ok_or(RequestError::NotController)
     }
 
     #[cfg(feature = "runtime")]
@@ -159,6 +179,12 @@ impl Controller {
                     term.allow_unclean(allowed);
                 }
             }
+            Input::DefaultMinIsr(least) => {
+                self.settings.min_isr = Some(least);
+                if let Some(term) = &mut self.term {
+                    term.set_default_min_isr(least);
+                }
+            }
             // Without hang detection no node keeps its roles, so there is none to wait for.
             Input::LeaseLow(left) if self.settings.detect_hangs => {
                 self.deferred
@@ -197,6 +223,7 @@ impl Controller {
             self.slot.as_ref().is_some_and(|it| it.holders == SlotHolders::OnlyOthers);
         candidate.advance(now);
         candidate.out.drain_into(outputs);
+        self.predecessor = candidate.active().filter(|&id| id != self.id).or(self.predecessor);
         let (session, incumbent) = (candidate.session, candidate.incumbent);
 
         let Settings { detect_crashes, detect_hangs, .. } = self.settings;
@@ -242,12 +269,15 @@ impl Controller {
             match candidate.handle_store_answer(now, ticket, answer) {
                 Some(ElectionResult::Won(fence)) => {
                     outputs.push(Output::Event(Event::Elected(fence.epoch)));
-                    match &mut self.term {
-                        Some(standby) => standby.take_over(fence),
-                        None => {
-                            self.term = Some(self.new_term(now, session, Some(fence), outputs));
+                    let mut term = match self.term.take() {
+                        Some(mut standby) => {
+                            standby.take_over(fence);
+                            standby
                         }
-                    }
+                        None => self.new_term(now, session, Some(fence), outputs),
+                    };
+                    term.set_predecessor(self.predecessor.take());
+                    self.term = Some(term);
                 }
                 Some(ElectionResult::Deposed) => self.end_term(Resignation::Unseated, outputs),
                 None => {}

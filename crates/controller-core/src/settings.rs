@@ -1,9 +1,10 @@
+use std::collections::BTreeSet;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
 
 use controller_proto::BrokerKind;
-use replica_fsm::{AssignmentOrder, Selection};
+use replica_fsm::{AssignmentOrder, BrokerId, Selection};
 use serde::{Deserialize, Serialize};
 
 /// How a node behaves as controller. Give every candidate the same settings.
@@ -16,6 +17,9 @@ pub struct Settings {
     pub candidate: bool,
     /// What the cluster's brokers can do.
     pub brokers: BrokerKind,
+    /// Ids that may be among a topic's replicas though no broker has them, such as a takeover's. No
+    /// deletion waits for one.
+    pub non_brokers: BTreeSet<BrokerId>,
     /// `crash.detection.enable`: whether a node that refuses connections counts as crashed at once.
     pub detect_crashes: bool,
     /// `hang.detection.enable`: whether it acts on nodes' suspicions that one of them hangs. A
@@ -91,6 +95,7 @@ impl Default for Settings {
             detect_hangs: true,
             standbys: 0,
             brokers: BrokerKind::Regent,
+            non_brokers: BTreeSet::new(),
             unclean_election: None,
             unclean_hold: None,
             log_report_timeout: Duration::from_secs(5),

@@ -1,7 +1,7 @@
 //! Plans of moves that the controller carries out, and drained brokers.
 
 use std::fmt;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use derive_more::Display;
 use replica_fsm::{BrokerId, PlanId, PlanStage, PlannedMove};
@@ -20,6 +20,8 @@ pub enum BalanceRequest {
     Cancel(PlanId, UnderWay),
     /// Lets a drained broker be given replicas again.
     Undrain(BrokerId),
+    /// As `Start`, with a throttle in bytes a second, which only Kafka's brokers have.
+    StartThrottled(NewPlan, NonZeroU64),
 }
 
 /// A plan to be carried out.
@@ -64,6 +66,8 @@ pub struct PlanProgress {
     pub drains: Vec<BrokerId>,
     /// How many moves may add or remove a replica on one broker at a time.
     pub max_moves_per_broker: u16,
+    /// How many bytes a second each broker may send, and may fetch, for its moves.
+    pub throttle: Option<NonZeroU64>,
     /// How many moves it has.
     pub total: usize,
     /// How many have been made.
@@ -106,6 +110,7 @@ impl PlanProgress {
             stage,
             drains: Vec::new(),
             max_moves_per_broker: 1,
+            throttle: None,
             total: 0,
             done: 0,
             skipped: 0,
@@ -136,6 +141,9 @@ impl fmt::Display for PlanProgress {
             if count > 0 {
                 write!(f, ", {count} {state}")?;
             }
+        }
+        if let Some(rate) = self.throttle.filter(|_| self.stage.is_active()) {
+            write!(f, "; throttled to {rate} bytes a second")?;
         }
         if !self.waits_for.is_empty() {
             write!(f, "; waits for {}", named(&self.waits_for))?;

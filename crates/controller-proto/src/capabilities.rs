@@ -29,6 +29,9 @@ pub struct Capabilities {
     pub takes_partial_metadata: bool,
     /// Their logs can be compacted and tiered, so topics may have those settings.
     pub compacts_logs: bool,
+    /// They act on Kafka's topic settings, and on its replication throttle. Without that a setting
+    /// has an effect only if the controller acts on it.
+    pub applies_settings: bool,
 }
 
 impl BrokerKind {
@@ -41,6 +44,7 @@ impl BrokerKind {
                 releases_leadership: true,
                 takes_partial_metadata: true,
                 compacts_logs: false,
+                applies_settings: false,
             },
             Self::Kafka => Capabilities {
                 reports_logs: false,
@@ -48,6 +52,7 @@ impl BrokerKind {
                 releases_leadership: false,
                 takes_partial_metadata: false,
                 compacts_logs: true,
+                applies_settings: true,
             },
         }
     }

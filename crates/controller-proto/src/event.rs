@@ -51,6 +51,8 @@ pub enum Event {
     BrokerCame(BrokerId),
     /// A node's registration is gone.
     BrokerWent(BrokerId),
+    /// The new controller has found no registration of its predecessor, or of a broker with replicas.
+    Absent(BrokerId),
     /// Most brokers have vanished together, so the brake is put on, or stays on for longer.
     Braked {
         /// How many went within one session timeout, or were absent when the term began.
@@ -158,6 +160,7 @@ impl fmt::Display for Event {
             }
             Self::BrokerCame(id) => write!(f, "broker {id} has registered"),
             Self::BrokerWent(id) => write!(f, "broker {id} is gone"),
+            Self::Absent(id) => write!(f, "broker {id} is gone, as the new controller finds"),
             Self::Braked { vanished, brokers, hold } => write!(
                 f,
                 "the brake is on: {vanished} of {brokers} brokers have vanished, so unclean \

@@ -17,6 +17,13 @@ pub struct Hang {
     pub demoted: bool,
 }
 
+impl Hang {
+    /// Whether the node cannot serve as controller, which needs no disk and no service.
+    pub fn is_unfit_to_control(&self) -> bool {
+        matches!(self.symptom, Symptom::Silent | Symptom::CutOff | Symptom::EventThread)
+    }
+}
+
 impl fmt::Display for Hang {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let ids: Vec<_> = self.observers.iter().map(BrokerId::to_string).collect();

@@ -47,6 +47,8 @@ pub enum Input {
     LeaseLow(Duration),
     /// The session has been renewed after [`LeaseLow`](Self::LeaseLow).
     LeaseRenewed,
+    /// Brokers that enforce their own `min.insync.replicas` now have this default.
+    DefaultMinIsr(u16),
 }
 
 /// Something for the driver to do.

@@ -23,6 +23,7 @@ mod capabilities;
 mod digest;
 mod event;
 mod hang;
+pub mod health;
 pub mod inspect;
 mod io;
 mod order;
@@ -30,6 +31,7 @@ mod request;
 mod request_error;
 mod stats;
 mod summary;
+pub mod suspicions;
 pub mod topic_config;
 pub mod words;
 

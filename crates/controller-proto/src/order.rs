@@ -51,6 +51,7 @@ pub enum Order {
 /// A registered node.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
+#[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct NodeInfo {
     /// Its id.
     pub id: BrokerId,
@@ -64,6 +65,8 @@ pub struct NodeInfo {
     pub addresses: BTreeMap<String, String>,
     /// False for a node that only stands for controller.
     pub holds_replicas: bool,
+    /// False for a node that never stands for controller.
+    pub is_candidate: bool,
     /// Whether it is in a controlled shutdown.
     pub leaving: bool,
     /// Whether it probes other nodes, and answers their probes.
@@ -75,9 +78,18 @@ pub struct NodeInfo {
 impl NodeInfo {
     /// A broker that is staying, and has no rack and no addresses of a service.
     pub fn new(id: BrokerId, epoch: BrokerEpoch, endpoint: Endpoint) -> Self {
-        let (rack, addresses) = (None, BTreeMap::new());
-        let (holds_replicas, leaving, probes, hang) = (true, false, false, None);
-        Self { id, epoch, endpoint, rack, addresses, holds_replicas, leaving, probes, hang }
+        Self {
+            id,
+            epoch,
+            endpoint,
+            rack: None,
+            addresses: BTreeMap::new(),
+            holds_replicas: true,
+            is_candidate: true,
+            leaving: false,
+            probes: false,
+            hang: None,
+        }
     }
 
     /// Whether other replicas take over from it, as it seems to hang.

@@ -137,12 +137,14 @@ pub struct ConfigEntry {
     pub value: String,
     /// Whether that is the controller's default rather than the topic's own.
     pub is_default: bool,
+    /// Whether it is only stored, and neither the controller nor the brokers act on it.
+    pub is_ignored: bool,
 }
 
 impl ConfigEntry {
     /// A setting with the value in force.
     pub fn new(name: String, value: String, is_default: bool) -> Self {
-        Self { name, value, is_default }
+        Self { name, value, is_default, is_ignored: false }
     }
 }
 

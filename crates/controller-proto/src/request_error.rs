@@ -23,7 +23,8 @@ pub enum RequestError {
     #[error("topic `{0}` exists already; choose another name, or delete it first")]
     TopicExists(TopicName),
     #[error(
-        "topic `{0}` is still being deleted; wait for that, which needs every broker that holds it"
+        "topic `{0}` is still being deleted; wait for that, and start or drain any broker that holds \
+         it and is down"
     )]
     NameStillInUse(TopicName),
     #[error(
@@ -93,6 +94,11 @@ pub enum RequestError {
     NoPlan,
     #[error("the plan cannot be taken, as {0}")]
     PlanInvalid(&'static str),
+    #[error(
+        "Regent's own nodes copy replicas at full speed; leave the throttle out, and lower the moves \
+         for each broker instead"
+    )]
+    NoThrottle,
     #[error("partition {0} is not as it was when the plan was made; plan again")]
     PlanStale(TopicPartition),
     #[error("the move of {partition} could not end, as {blocker}; mend that, or plan again")]

@@ -23,7 +23,7 @@ pub struct ClusterStats {
     pub partitions: usize,
     /// Partitions that have yet to get their first leader.
     pub never_led: usize,
-    /// Partitions that have had a leader, and have none now.
+    /// Partitions that have no leader, among them those that have never had one.
     pub offline: usize,
     /// Partitions that have had a leader, and are not led by their preferred replica. One that a
     /// move is adding is preferred only once it is in sync.

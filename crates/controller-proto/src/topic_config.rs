@@ -12,6 +12,9 @@ const EXCLUSIVE: &str = "exclusive.leadership.enable";
 /// The longest string in Kafka's protocol. No client could be told a longer value.
 const MAX_VALUE_BYTES: usize = i16::MAX as usize;
 
+/// Words that follow the name of a setting which [is ignored](is_ignored).
+pub const NO_EFFECT: &str = "has no effect: Regent's own nodes store it, and do not act on it";
+
 /// A topic's own settings, by name.
 pub type Values = BTreeMap<String, String>;
 
@@ -71,6 +74,11 @@ fn kind(name: &str, brokers: Capabilities) -> Option<Kind> {
         "message.format.version" => Kind::Text,
         _ => return None,
     })
+}
+
+/// Whether nothing acts on a setting, which is then only stored.
+pub fn is_ignored(name: &str, brokers: Capabilities) -> bool {
+    !(brokers.applies_settings || [UNCLEAN, MIN_ISR, EXCLUSIVE].contains(&name))
 }
 
 /// Applies one edit, or says what is wrong with it.
@@ -216,8 +224,10 @@ pub fn describe(
     let mut all: Values = defaults.map(|(name, value)| (name.to_owned(), value)).into();
     all.retain(|name, _| kind(name, brokers).is_some());
     all.extend(values.clone());
-    let entry =
-        |(name, value)| ConfigEntry { is_default: !values.contains_key(&name), name, value };
+    let entry = |(name, value): (String, _)| {
+        let (is_default, is_ignored) = (!values.contains_key(&name), is_ignored(&name, brokers));
+        ConfigEntry { name, value, is_default, is_ignored }
+    };
     all.into_iter().map(entry).collect()
 }
 

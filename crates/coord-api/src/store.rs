@@ -21,6 +21,14 @@ pub trait Store: Debug + Send + Sync + 'static {
     /// This makes one attempt, in bounded time. The session renews itself until it is closed or
     /// dropped; dropping it leaves its ephemerals to expire, as a crash would.
     async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError>;
+
+    /// Opens a session that is only to [read](Session::read) and list [children](Session::children).
+    ///
+    /// A store whose sessions take up room overrides this, so that it can be read when it is full.
+    /// Such a session may reject every commit and watch.
+    async fn connect_read_only(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        self.connect(timeout).await
+    }
 }
 
 /// One session with a store. Every call returns in bounded time, and fails once the session is over.

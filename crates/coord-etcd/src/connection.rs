@@ -13,8 +13,8 @@ use tonic::transport::Channel;
 use tonic::{Code, Request, Status};
 use tonic_prost::ProstCodec;
 
-use crate::failure::{AuthError, CallError, unavailable};
-use crate::proto::{Call, KeepAlive, LeaseReply, Txn, Watch, WatchReply};
+use crate::failure::{AuthError, CallError, is_over_quota, unavailable};
+use crate::proto::{Call, KeepAlive, LeaseReply, Range, Txn, Watch, WatchReply};
 use crate::stream::Replies;
 use crate::token::{Token, Tokens};
 
@@ -24,6 +24,13 @@ pub(crate) const CALL_TIMEOUT: Duration = Duration::from_secs(10);
 const MAX_REPLY_BYTES: usize = i32::MAX as usize;
 /// Each change to any user or role makes tokens stale, and an operator makes several in a row.
 const LOGINS_PER_CALL: usize = 3;
+
+/// What shows that a member serves this client, and is up to date.
+#[derive(Debug)]
+pub(crate) struct Probe {
+    pub(crate) txn: Txn,
+    pub(crate) if_over_quota: Range,
+}
 
 /// Its clones share two sockets and one fate: if any call finds it useless, it is given up for all.
 #[derive(Clone, Debug)]
@@ -70,9 +77,19 @@ impl Connection {
     }
 
     /// Whether the member serves `probe`, if only to deny it. A failure is not held against it.
-    pub(crate) async fn serves(&self, probe: &Txn) -> bool {
-        let outcome = self.unary(request(probe.clone(), self.tokens.latest())).await;
+    pub(crate) async fn serves(&self, probe: &Probe) -> bool {
+        let outcome = self.send_probe(probe, self.tokens.latest()).await;
         outcome.err().is_none_or(|status| AuthError::of(&status).is_some())
+    }
+
+    /// Fails unless the member serves `probe`.
+    pub(crate) async fn check(
+        &self,
+        probe: &Probe,
+        call_timeout: Duration,
+    ) -> Result<(), CallError> {
+        let exchange = |token| self.send_probe(probe, token);
+        self.within(call_timeout, Box::pin(self.logged_in(exchange))).await
     }
 
     /// Has etcd carry out one message, and takes its reply.
@@ -137,6 +154,15 @@ impl Connection {
             }
             self.log_in(&token).await?;
             logins += 1;
+        }
+    }
+
+    async fn send_probe(&self, probe: &Probe, token: Token) -> Result<(), Status> {
+        match self.unary(request(probe.txn.clone(), token.clone())).await {
+            Err(status) if is_over_quota(&status) => {
+                self.unary(request(probe.if_over_quota.clone(), token)).await.map(drop)
+            }
+            outcome => outcome.map(drop),
         }
     }
 

@@ -6,11 +6,15 @@ use std::iter::successors;
 use coord_api::{CommitError, StoreError};
 use tonic::{Code, ConnectError, Status};
 
+/// etcd 3.4 says this also of a transaction that only reads. A plain read is still served.
+const OVER_QUOTA: &str = "mvcc: database space exceeded";
+
 #[derive(Debug, PartialEq, Eq)]
 pub(crate) struct CallError {
     pub(crate) cause: StoreError,
     /// Whether etcd may have carried out the request, or may yet.
     pub(crate) in_doubt: bool,
+    pub(crate) is_over_quota: bool,
 }
 
 /// An authentication or authorization error, as opposed to an error in the call itself.
@@ -51,18 +55,19 @@ impl AuthError {
 
 impl CallError {
     pub(crate) fn certain(cause: StoreError) -> Self {
-        Self { cause, in_doubt: false }
+        Self { cause, in_doubt: false, is_over_quota: false }
     }
 
     pub(crate) fn doubtful(cause: StoreError) -> Self {
-        Self { cause, in_doubt: true }
+        Self { in_doubt: true, ..Self::certain(cause) }
     }
 
     /// A request is in doubt unless the status is one that etcd gives before it acts.
     pub(crate) fn from_status(address: &str, status: &Status) -> Self {
         if status.source().is_some() {
             let cause = unavailable(address, &root_cause(status));
-            return Self { cause, in_doubt: !causes(status).any(<dyn Error>::is::<ConnectError>) };
+            let in_doubt = !causes(status).any(<dyn Error>::is::<ConnectError>);
+            return Self { in_doubt, ..Self::certain(cause) };
         }
         let words = words(status);
         let told = |remedy| format!("etcd at {address}: {words}; {remedy}");
@@ -80,10 +85,13 @@ impl CallError {
             ) => Self::certain(unavailable(address, words)),
             // etcd checks the quota again as it applies a write, and then gives this answer to a
             // write that it has applied.
-            (_, "mvcc: database space exceeded") => Self::doubtful(rejected(
-                "run `etcdctl compact`, `etcdctl defrag` and `etcdctl alarm disarm`, and start \
-                 etcd with --auto-compaction-retention",
-            )),
+            (_, OVER_QUOTA) => {
+                let cause = rejected(
+                    "run `etcdctl compact`, `etcdctl defrag` and `etcdctl alarm disarm`, and start \
+                     etcd with --auto-compaction-retention",
+                );
+                Self { is_over_quota: true, ..Self::doubtful(cause) }
+            }
             (_, "corrupt cluster") => {
                 Self::certain(rejected("replace the member that `etcdctl alarm list` names"))
             }
@@ -113,9 +121,13 @@ impl From<CallError> for StoreError {
 }
 
 impl From<CallError> for CommitError {
-    fn from(CallError { cause, in_doubt }: CallError) -> Self {
+    fn from(CallError { cause, in_doubt, .. }: CallError) -> Self {
         if in_doubt { Self::Unknown(cause) } else { Self::NotApplied(cause) }
     }
+}
+
+pub(crate) fn is_over_quota(status: &Status) -> bool {
+    words(status) == OVER_QUOTA
 }
 
 pub(crate) fn unavailable(address: &str, cause: &str) -> StoreError {

@@ -172,8 +172,9 @@ mod tests {
 
     #[test]
     fn a_read_confirms_no_renewal_from_an_earlier_term() {
-        let read = RangeReply { header: Header { term: 3 }, ..RangeReply::default() };
-        let renewal = |term, seconds| LeaseReply { header: Header { term }, lease: 1, seconds };
+        let read = RangeReply { header: Header { term: 3, revision: 0 }, ..RangeReply::default() };
+        let renewal =
+            |term, seconds| LeaseReply { header: Header { term, revision: 0 }, lease: 1, seconds };
         assert!(confirms(&read, &renewal(3, 6)));
         assert!(!confirms(&read, &renewal(2, 6)));
         assert!(!confirms(&read, &renewal(3, 0)));

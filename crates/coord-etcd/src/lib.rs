@@ -36,6 +36,7 @@ mod member;
 mod plan;
 mod proto;
 mod read;
+mod read_only;
 mod store;
 mod stream;
 mod token;

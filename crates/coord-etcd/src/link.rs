@@ -9,10 +9,10 @@ use futures_util::stream::FuturesUnordered;
 use tokio::sync::Mutex;
 use tokio::time::{sleep, timeout};
 
-use crate::connection::{CALL_TIMEOUT, Connection};
+use crate::connection::{CALL_TIMEOUT, Connection, Probe};
 use crate::failure::CallError;
 use crate::member::Member;
-use crate::proto::{Action, Call, Range, Span, Txn};
+use crate::proto::{Action, Call, Range, RangeReply, Span, Txn};
 use crate::token::Tokens;
 
 /// Between the rounds of work that lasts as long as its session: renewing, and reopening a watch.
@@ -42,9 +42,36 @@ impl Link {
         message: C,
         call_timeout: Duration,
     ) -> Result<C::Reply, StoreError> {
-        let message = &message;
+        Ok(self.repeat(&message, call_timeout).await?)
+    }
+
+    /// Reads all `ranges` at one revision.
+    pub(crate) async fn snapshot(
+        &self,
+        ranges: &[Range],
+        call_timeout: Duration,
+    ) -> Result<Vec<RangeReply>, StoreError> {
+        let success = ranges.iter().map(|range| Action::Range(range.clone()).into()).collect();
+        match self.repeat(&Txn { success, ..Txn::default() }, call_timeout).await {
+            Ok(reply) => return Ok(reply.steps.into_iter().map(|step| step.range).collect()),
+            Err(failure) if failure.is_over_quota => {}
+            Err(failure) => return Err(failure.into()),
+        }
+        let mut replies: Vec<RangeReply> = Vec::new();
+        for range in ranges {
+            let revision = replies.first().map_or(0, |first| first.header.revision);
+            replies.push(self.ask(Range { revision, ..range.clone() }, call_timeout).await?);
+        }
+        Ok(replies)
+    }
+
+    async fn repeat<C: Call>(
+        &self,
+        message: &C,
+        call_timeout: Duration,
+    ) -> Result<C::Reply, CallError> {
         let call = |via: Connection| async move { via.call(message, call_timeout).await };
-        Ok(self.retry(call, CallError::is_transient).await?)
+        self.retry(call, CallError::is_transient).await
     }
 
     /// Makes a call that etcd must carry out at most once.
@@ -141,10 +168,11 @@ impl Link {
     ///
     /// etcd checks the right to read in both branches of a transaction, and runs only the empty
     /// one. A learner, which would serve a plain read and then no write, refuses it.
-    pub(crate) fn probe(&self) -> Txn {
+    pub(crate) fn probe(&self) -> Probe {
         let Span { key, end } = self.scope.clone();
-        let read = Range { key, end, serializable: false, ..Range::default() };
-        Txn { failure: vec![Action::Range(read).into()], ..Txn::default() }
+        let read = Range { key, serializable: false, ..Range::default() };
+        let failure = vec![Action::Range(Range { end, ..read.clone() }).into()];
+        Probe { txn: Txn { failure, ..Txn::default() }, if_over_quota: read }
     }
 }
 

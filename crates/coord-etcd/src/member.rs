@@ -9,9 +9,8 @@ use http::uri::Authority;
 use tokio::time::timeout;
 use tonic::transport::Endpoint;
 
-use crate::connection::{CALL_TIMEOUT, Connection};
+use crate::connection::{CALL_TIMEOUT, Connection, Probe};
 use crate::failure::{root_cause, unavailable};
-use crate::proto::Txn;
 use crate::token::Tokens;
 
 const DIAL_TIMEOUT: Duration = Duration::from_secs(3);
@@ -64,7 +63,7 @@ impl Member {
     pub(crate) async fn dial(
         &self,
         tokens: Arc<Tokens>,
-        probe: Txn,
+        probe: Probe,
     ) -> Result<Connection, StoreError> {
         let channel = match timeout(DIAL_TIMEOUT, Box::pin(self.endpoint.connect())).await {
             Ok(connected) => connected.map_err(|error| root_cause(&error)),
@@ -74,7 +73,7 @@ impl Member {
         // A session that ends before its first renewal never opens the second.
         let channels = [channel, self.endpoint.connect_lazy()];
         let connection = Connection::new(Arc::clone(&self.address), channels, tokens);
-        connection.call(&probe, DIAL_TIMEOUT).await?;
+        connection.check(&probe, DIAL_TIMEOUT).await?;
         Ok(connection)
     }
 }

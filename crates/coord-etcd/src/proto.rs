@@ -50,6 +50,8 @@ pub(crate) struct AuthenticateReply {
 
 #[derive(Clone, Message)]
 pub(crate) struct Header {
+    #[prost(int64, tag = "3")]
+    pub(crate) revision: i64,
     /// The Raft term of the last entry that the answering member has applied.
     #[prost(uint64, tag = "4")]
     pub(crate) term: u64,
@@ -80,6 +82,9 @@ pub(crate) struct Range {
     pub(crate) end: Vec<u8>,
     #[prost(int64, tag = "3")]
     pub(crate) limit: i64,
+    /// 0 is the latest.
+    #[prost(int64, tag = "4")]
+    pub(crate) revision: i64,
     #[prost(bool, tag = "7")]
     pub(crate) serializable: bool,
     #[prost(bool, tag = "8")]

@@ -6,9 +6,9 @@ use std::time::Duration;
 use coord_api::{Pattern, Select, StoreError, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
-use crate::client::Client;
 use crate::keys::Keys;
-use crate::proto::{Action, KeyValue, Range, RangeReply, Span, Txn};
+use crate::link::Link;
+use crate::proto::{KeyValue, Range, RangeReply, Span};
 
 /// etcd's default limit. One transaction is one snapshot.
 const RANGES_PER_TXN: usize = 128;
@@ -18,11 +18,18 @@ const KEYS_PER_PAGE: i64 = 200_000;
 /// A full page takes minutes over a slow link. A member that has gone silent is left long before.
 const READ_TIMEOUT: Duration = Duration::from_mins(10);
 
-impl Client {
+/// All that a read needs, which is no lease.
+#[derive(Clone, Copy)]
+pub(crate) struct Reader<'a> {
+    pub(crate) link: &'a Link,
+    pub(crate) keys: &'a Keys,
+}
+
+impl Reader<'_> {
     pub(crate) async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
         let mut wanted = Vec::with_capacity(selects.len());
         for select in selects {
-            wanted.extend(spans(&self.keys, select).into_iter().map(|span| (select, page(span))));
+            wanted.extend(spans(self.keys, select).into_iter().map(|span| (select, page(span))));
         }
         let batches: Vec<_> = wanted.chunks(RANGES_PER_TXN).map(|it| self.read_batch(it)).collect();
         stream::iter(batches).buffer_unordered(TXNS_IN_FLIGHT).try_concat().await
@@ -46,11 +53,11 @@ impl Client {
     }
 
     async fn read_batch(&self, batch: &[(&Select, Range)]) -> Result<Vec<Znode>, StoreError> {
-        let success = batch.iter().map(|(_, range)| Action::Range(range.clone()).into()).collect();
-        let reply = self.link.ask(Txn { success, ..Txn::default() }, READ_TIMEOUT).await?;
+        let ranges: Vec<_> = batch.iter().map(|(_, range)| range.clone()).collect();
+        let replies = self.link.snapshot(&ranges, READ_TIMEOUT).await?;
         let mut znodes = Vec::new();
-        for ((select, range), first) in batch.iter().zip(reply.steps) {
-            self.each_key(range, first.range, |found| {
+        for ((select, range), first) in batch.iter().zip(replies) {
+            self.each_key(range, first, |found| {
                 znodes.extend(self.keys.znode(found).filter(|znode| select.covers(&znode.path)));
             })
             .await?;

@@ -16,6 +16,7 @@ use crate::lease::Lease;
 use crate::link::Link;
 use crate::member::Member;
 use crate::plan::LIMITS;
+use crate::read_only::ReadOnlySession;
 
 /// Keeps a transaction within etcd's request size, though the prefix is on each of its keys.
 const MAX_PREFIX_BYTES: usize = 1024;
@@ -82,9 +83,30 @@ impl EtcdStore {
         Ok(Self { members, keys: self.keys, security })
     }
 
-    async fn open(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+    fn link(&self) -> Link {
         let (login, scope) = (self.security.login.clone(), self.keys.below(&ZPath::root()));
-        let link = Link::new(Arc::clone(&self.members), login, scope);
+        Link::new(Arc::clone(&self.members), login, scope)
+    }
+
+    /// Adds to a failure what a look at each member's certificate shows.
+    #[cfg_attr(
+        not(feature = "tls"),
+        expect(clippy::unused_async, reason = "with the feature it waits")
+    )]
+    async fn explain<T>(&self, outcome: Result<T, StoreError>) -> Result<T, StoreError> {
+        match (outcome, &self.security.tls) {
+            #[cfg(feature = "tls")]
+            (Err(error), Some(tls)) => {
+                let addresses: Vec<_> =
+                    self.members.iter().map(|member| member.address.to_string()).collect();
+                Err(tls.explain(&addresses, error).await)
+            }
+            (outcome, _) => outcome,
+        }
+    }
+
+    async fn open(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        let link = self.link();
         let (lease, feed) = Lease::grant(&link, &self.keys, timeout).await?;
         let client =
             Arc::new(Client { link, keys: self.keys.clone(), lease, numbering: Mutex::new(()) });
@@ -97,15 +119,12 @@ impl EtcdStore {
 #[async_trait]
 impl Store for EtcdStore {
     async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
-        match (self.open(timeout).await, &self.security.tls) {
-            #[cfg(feature = "tls")]
-            (Err(error), Some(tls)) => {
-                let addresses: Vec<_> =
-                    self.members.iter().map(|member| member.address.to_string()).collect();
-                Err(tls.explain(&addresses, error).await)
-            }
-            (outcome, _) => outcome,
-        }
+        self.explain(self.open(timeout).await).await
+    }
+
+    async fn connect_read_only(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        let opened = ReadOnlySession::open(self.link(), self.keys.clone(), timeout).await;
+        Ok(Arc::new(self.explain(opened).await?))
     }
 }
 
@@ -128,11 +147,11 @@ impl Session for EtcdSession {
     }
 
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError> {
-        self.0.lease.life.during(self.0.read(selects)).await?
+        self.0.lease.life.during(self.0.reader().read(selects)).await?
     }
 
     async fn children(&self, parent: &ZPath) -> Result<Vec<String>, StoreError> {
-        self.0.lease.life.during(self.0.children(parent)).await?
+        self.0.lease.life.during(self.0.reader().children(parent)).await?
     }
 
     async fn commit(&self, ops: &[Op]) -> Result<Committed, CommitError> {

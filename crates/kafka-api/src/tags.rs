@@ -38,6 +38,7 @@ pub(crate) const LEAVING: Tag<bool> = Tag::new(10_103);
 pub(crate) const PROBES: Tag<bool> = Tag::new(10_104);
 /// JSON.
 pub(crate) const HANG: Tag<String> = Tag::new(10_105);
+pub(crate) const BROKER_ONLY: Tag<bool> = Tag::new(10_106);
 
 // On a topic.
 pub(crate) const TOPIC_ID: Tag<wire::Uuid> = Tag::new(10_200);
@@ -85,6 +86,12 @@ pub(crate) const STORE_AWAY: Tag<bool> = Tag::new(10_604);
 
 // On a request about settings.
 pub(crate) const RELAYED: Tag<bool> = Tag::new(10_700);
+/// On one setting in the response.
+pub(crate) const IGNORED: Tag<bool> = Tag::new(10_701);
+
+// On a plan that is started or described.
+/// In bytes a second.
+pub(crate) const THROTTLE: Tag<u64> = Tag::new(10_800);
 
 /// A tag's number, bound to the type of its value.
 pub(crate) struct Tag<T> {

@@ -1,6 +1,8 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 
+use controller_proto::health::{Conditions, Liveness};
+use controller_proto::inspect::Suspect;
 use controller_proto::{Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{
     BrokerId, ControllerEpoch, Member, PartitionIndex, TopicId, TopicName, TopicPartition,
@@ -60,6 +62,13 @@ impl Metadata {
     /// Whether the node with this id is registered, and seems to hang.
     pub fn hangs(&self, id: BrokerId) -> bool {
         self.node(id).is_some_and(|node| node.hang.is_some())
+    }
+
+    /// What is wrong with a partition, as far as the metadata shows. `suspects` are the controller's
+    /// [`Concerns::suspects`](controller_proto::inspect::Concerns::suspects), if it was asked.
+    pub fn conditions(&self, info: &PartitionInfo, suspects: &[Suspect]) -> Conditions {
+        let is_suspected = |id| suspects.iter().any(|it| it.node == id);
+        Conditions::of(info, |id| Liveness::of(self.node(id), is_suspected(id)))
     }
 
     /// The node, if it is still under that very registration.

@@ -12,6 +12,7 @@ use crate::output::Outbox;
 use crate::replica::Replicas;
 use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
+use crate::strays::StrayReporter;
 use crate::{Config, Metadata, Output, Records, Share};
 
 /// One node's protocol. After each call, its driver takes its [outputs](Self::take_outputs) and
@@ -32,6 +33,7 @@ pub struct Node {
     pub(crate) proposer: Proposer,
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
+    pub(crate) stray_reporter: StrayReporter,
     pub(crate) hangs: HangDetector,
     pub(crate) has_caught_up: bool,
 }
@@ -56,6 +58,7 @@ impl Node {
             out: Outbox { tickets: Tickets::new(0), outputs: Vec::new() },
             membership: None,
             outage: None,
+            stray_reporter: StrayReporter::default(),
             hangs: HangDetector::default(),
             history: History::default(),
             latest_order: (ControllerEpoch(0), 0),
@@ -106,6 +109,7 @@ impl Node {
             self.hangs_deadline(),
             self.proposer.deadline(),
             self.shutdown_deadline(),
+            self.stray_reporter.deadline(),
         ];
         deadlines.into_iter().flatten().min()
     }
@@ -117,6 +121,7 @@ impl Node {
         self.advance_hangs(now);
         self.advance_proposals(now);
         self.advance_shutdown(now);
+        self.advance_strays(now);
     }
 
     pub(crate) fn member(&self) -> Option<Member> {

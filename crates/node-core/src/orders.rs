@@ -16,7 +16,6 @@ use crate::{Moved, Node, Records, ReplicaId};
 
 /// Kafka's way to ask that the registration is not checked.
 const ANY_REGISTRATION: BrokerEpoch = BrokerEpoch(-1);
-const STRAYS_NAMED: usize = 10;
 
 impl Node {
     /// Takes an order, unless it is stale. It never waits for the data plane.
@@ -39,6 +38,7 @@ impl Node {
                 }
             }
             Order::StopReplica(stops) => {
+                self.look_for_strays_soon(now);
                 for stop in stops {
                     if let Some(status) = self.apply_stop(stop) {
                         statuses.push((stop.partition.clone(), status));
@@ -326,6 +326,11 @@ impl Node {
         {
             self.pause_strays();
         }
+        let drops_topics =
+            matches!(change, MetadataChange::Complete(_) | MetadataChange::Deleted(_));
+        if drops_topics || replaces_a_topic || self.stray_reporter.has_any() {
+            self.look_for_strays_soon(now);
+        }
         match change {
             MetadataChange::Partitions(slices) => {
                 let infos = slices.iter().flat_map(|slice| slice.iter());
@@ -347,10 +352,7 @@ impl Node {
                 let gone: BTreeSet<_> = topics.iter().map(|topic| topic.id).collect();
                 self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
             }
-            MetadataChange::Complete(_) => {
-                self.history.has_missed_news = false;
-                self.report_strays();
-            }
+            MetadataChange::Complete(_) => self.history.has_missed_news = false,
             MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {
@@ -365,19 +367,6 @@ impl Node {
         self.replicas.pause_where(&mut self.out, |id, replica| {
             replica.last_ordered_by < controller && !self.metadata.assigns(id, me)
         });
-    }
-
-    fn report_strays(&mut self) {
-        let count = self.strays().count();
-        if count > 0 {
-            let names: Vec<_> =
-                self.strays().take(STRAYS_NAMED).map(|it| it.partition.to_string()).collect();
-            self.out.warn(format!(
-                "keeping {count} stray replicas that are not assigned to this node, unless the \
-                 controller removes them: {}",
-                names.join(", ")
-            ));
-        }
     }
 }
 

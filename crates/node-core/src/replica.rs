@@ -387,13 +387,4 @@ impl Node {
     pub fn holds_exclusive_work(&self) -> bool {
         self.replicas.all.values().any(|replica| replica.exclusive && replica.open_offers > 0)
     }
-
-    /// The replicas that this node holds but is not assigned. They are never deleted on a guess.
-    pub fn strays(&self) -> impl Iterator<Item = &ReplicaId> {
-        let idle =
-            self.replicas.all.iter().filter(|(_, replica)| matches!(replica.role, Role::Paused(_)));
-        idle.map(|(id, _)| id).filter(move |id| {
-            self.metadata.is_complete && !self.metadata.assigns(id, self.config.id)
-        })
-    }
 }

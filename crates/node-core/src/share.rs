@@ -51,8 +51,8 @@ impl Share {
             (&mut self.failed, info.failed.contains(&me)),
             (&mut self.behind, is_behind),
             (&mut self.led, leads),
-            (&mut self.under_replicated, leads && in_sync < info.assignment.replication_factor()),
-            (&mut self.under_min_isr, leads && in_sync < info.min_isr.into()),
+            (&mut self.under_replicated, leads && info.is_under_replicated()),
+            (&mut self.under_min_isr, leads && info.has_too_few_in_sync()),
             (&mut self.at_min_isr, leads && in_sync == usize::from(info.min_isr)),
             (&mut self.moving, leads && info.assignment.is_moving()),
         ];

@@ -2,7 +2,7 @@
 //!
 //! **Invariant:** what counts as a fault, what a backup holds and what a restore writes each follow
 //! from a list of znodes alone. The asynchronous functions only read and commit. Only a restore
-//! writes, and only to a tree that it has first closed to nodes and controllers.
+//! changes anything, and only in a tree that it has first closed to nodes and controllers.
 //!
 //! ```
 //! use std::time::{Duration, SystemTime};

@@ -19,6 +19,8 @@ const CONNECT_TRIES: u32 = 20;
 const CONNECT_PAUSE: Duration = Duration::from_millis(100);
 /// A node that is connected and silent for this long is left to [`Admin`], which tries the others.
 const PROBE_TIMEOUT: Duration = Duration::from_secs(2);
+/// A try is lost only if the controller changes during it.
+const CONTROLLER_TRIES: u32 = 3;
 
 #[derive(Debug, clap::Args)]
 #[command(next_help_heading = "Connection and output")]
@@ -92,6 +94,18 @@ async fn probe(
         Err(refusal @ ConnectionError::Tls(_)) => Err(refusal),
         _ => Ok(()),
     }
+}
+
+/// Metadata that an answer can rest on. It waits for a controller, as a change would.
+pub(crate) async fn controllers_metadata(admin: &Admin) -> Result<Metadata> {
+    for _ in 0..CONTROLLER_TRIES {
+        let metadata = admin.metadata().await?;
+        if metadata.controller.is_some() && metadata.is_complete {
+            return Ok(metadata);
+        }
+        admin.list_reassignments().await?;
+    }
+    bail!("the controller keeps changing; see `regent status`")
 }
 
 /// Metadata in which no topic is missing. If it may be stale, standard error says so.

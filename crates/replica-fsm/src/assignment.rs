@@ -109,6 +109,11 @@ impl Assignment {
         self.replicas.len() - self.adding().len().max(self.removing().len())
     }
 
+    /// How many replicas should be in sync: all but those that a move is still adding.
+    pub fn expected_in_sync(&self) -> usize {
+        self.replicas.len() - self.adding().len()
+    }
+
     /// What is left if the move is cancelled.
     #[must_use]
     pub fn origin(&self) -> Self {

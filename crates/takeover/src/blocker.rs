@@ -107,7 +107,7 @@ pub(crate) fn of_cluster(
         blockers.push(Blocker::NoBrokers);
     }
     // A broker that is down has no registration, so only its replicas show that the id is taken.
-    if facts.assigned.contains(&id) && !facts.predecessors.contains(&id) {
+    if facts.assigned.contains_key(&id) && !facts.predecessors.contains(&id) {
         blockers.push(Blocker::IdInUse(id));
     }
     for (&broker, described) in &facts.brokers {
@@ -222,7 +222,8 @@ mod tests {
 
     #[test]
     fn an_id_with_replicas_is_a_brokers_unless_a_takeover_has_marked_it() {
-        let mut facts = ClusterFacts { assigned: [BrokerId(9)].into(), ..ClusterFacts::default() };
+        let mut facts =
+            ClusterFacts { assigned: [(BrokerId(9), 1)].into(), ..ClusterFacts::default() };
         assert_eq!(refusals(&facts), [Blocker::IdInUse(BrokerId(9))]);
         facts.predecessors.insert(BrokerId(9));
         assert_eq!(refusals(&facts), []);

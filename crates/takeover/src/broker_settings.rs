@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use wire::messages::{DescribeConfigsResourceResult, DescribeConfigsSynonym};
 
 pub(crate) const UNCLEAN: &str = "unclean.leader.election.enable";
+pub(crate) const MIN_ISR: &str = "min.insync.replicas";
 
 /// The settings that a takeover takes from the brokers, whatever it is given itself.
 pub const TAKEN_SETTINGS: [&str; 8] = [
@@ -13,7 +14,7 @@ pub const TAKEN_SETTINGS: [&str; 8] = [
     "delete.topic.enable",
     "leader.imbalance.check.interval.seconds",
     "leader.imbalance.per.broker.percentage",
-    "min.insync.replicas",
+    MIN_ISR,
     "num.partitions",
     UNCLEAN,
 ];
@@ -25,16 +26,16 @@ const SET_FOR_ALL_BROKERS: i8 = 3;
 #[derive(Clone, Debug, Default)]
 pub(crate) struct BrokerSettings {
     values: BTreeMap<String, String>,
-    /// Every place that sets [`UNCLEAN`], the strongest first.
-    unclean: Vec<DescribeConfigsSynonym>,
+    /// Every place that sets [`UNCLEAN`] or [`MIN_ISR`], the strongest first.
+    places: BTreeMap<String, Vec<DescribeConfigsSynonym>>,
 }
 
 impl BrokerSettings {
     pub(crate) fn new(described: Vec<DescribeConfigsResourceResult>) -> Self {
         let mut settings = Self::default();
         for DescribeConfigsResourceResult { name, value, synonyms, .. } in described {
-            if name == UNCLEAN {
-                settings.unclean = synonyms;
+            if name == UNCLEAN || name == MIN_ISR {
+                settings.places.insert(name.clone(), synonyms);
             }
             if let Some(value) = value.filter(|it| !it.is_empty()) {
                 settings.values.insert(name, value);
@@ -67,13 +68,21 @@ impl BrokerSettings {
 
     /// Whether it allows unclean elections, once the value set for all brokers is `for_all`.
     pub(crate) fn allows_unclean(&self, for_all: Option<&str>) -> bool {
+        self.in_force(UNCLEAN, for_all).is_some_and(is_true)
+    }
+
+    /// Its default minimum ISR, once the value set for all brokers is `for_all`.
+    pub(crate) fn min_isr(&self, for_all: Option<&str>) -> Option<u16> {
+        let least = self.in_force(MIN_ISR, for_all).or_else(|| self.get(MIN_ISR))?;
+        Some(least.trim().parse::<u32>().ok()?.try_into().unwrap_or(u16::MAX))
+    }
+
+    fn in_force<'a>(&'a self, name: &str, for_all: Option<&'a str>) -> Option<&'a str> {
         let from = |wanted: fn(i8) -> bool| {
-            self.unclean.iter().find(|place| wanted(place.source))?.value.as_deref()
+            self.places.get(name)?.iter().find(|place| wanted(place.source))?.value.as_deref()
         };
         let own = from(|source| source == SET_FOR_THIS_BROKER);
-        own.or(for_all)
-            .or_else(|| from(|source| source != SET_FOR_ALL_BROKERS))
-            .is_some_and(is_true)
+        own.or(for_all).or_else(|| from(|source| source != SET_FOR_ALL_BROKERS))
     }
 }
 

@@ -34,8 +34,8 @@ pub(crate) struct ClusterFacts {
     pub(crate) registrations: Registrations,
     /// One for each registration, readable or not.
     pub(crate) brokers: BTreeMap<BrokerId, Result<BrokerFacts, DescribeError>>,
-    /// Every id in an assignment.
-    pub(crate) assigned: BTreeSet<BrokerId>,
+    /// Every id in an assignment, with its number of replicas.
+    pub(crate) assigned: BTreeMap<BrokerId, usize>,
     pub(crate) partitions: usize,
     pub(crate) has_deletions: bool,
     /// Earlier takeovers whose ids may still be in assignments.
@@ -92,7 +92,9 @@ impl ClusterFacts {
                 Some(Key::Broker(id)) if znode.stat.owner.is_some() => registered.push(id),
                 Some(Key::Topic(_)) => {
                     let partitions = TopicZnode::parse(&znode.data).unwrap_or_default().partitions;
-                    facts.assigned.extend(partitions.iter().flat_map(Assignment::replicas));
+                    for &id in partitions.iter().flat_map(Assignment::replicas) {
+                        *facts.assigned.entry(id).or_default() += 1;
+                    }
                     facts.partitions += partitions.len();
                 }
                 _ => {}
@@ -102,6 +104,12 @@ impl ClusterFacts {
         let brokers = join_all(registered.iter().map(ask)).await;
         facts.brokers = brokers.into_iter().collect();
         Ok(facts)
+    }
+
+    /// How many replicas are assigned to each earlier takeover's id, unless a broker has that now.
+    pub(crate) fn stranded(&self) -> Vec<(BrokerId, usize)> {
+        let unused = self.predecessors.iter().filter(|id| !self.brokers.contains_key(id));
+        unused.filter_map(|&id| Some((id, *self.assigned.get(&id)?))).collect()
     }
 
     pub(crate) fn answers(&self) -> impl Iterator<Item = &BrokerFacts> {

@@ -21,6 +21,7 @@ const UPDATE_METADATA_VERSION: i16 = 8;
 
 /// The core must have stopped, or its next order would list us again.
 pub(crate) async fn run(shared: &Shared) -> Result<(), Error> {
+    shared.throttles.clear(&shared.claim).await?;
     let registrations = shared.registrations.borrow().clone();
     let updates = registrations.0.keys().map(async |&broker| {
         let update = send_last_update(shared, &registrations, broker);

@@ -3,38 +3,51 @@
 
 use std::fmt::Display;
 use std::sync::Arc;
+use std::time::Duration;
 
 use cluster::Metadata;
 use controller_core::inspect::{Finding, Question};
-use controller_core::{Answer, Envelope, Layout, OrderRefusal, Outcome, Request, RequestError};
+use controller_core::{
+    Answer, BalanceRequest, Envelope, Layout, OrderRefusal, Outcome, Request, RequestError,
+    Response,
+};
 use kafka_api::Host;
 use replica_fsm::{BrokerId, TopicPartition};
 use wire::messages::{AlterConfigsRequest, AlterConfigsResource, AlterableConfig};
 use wire::{Connection, ErrorCode};
 use znodes::Folder;
 
+use crate::Error;
 use crate::channel::topics_besides;
 use crate::dial::dial_any;
 use crate::term::Shared;
 
 const TOPIC_RESOURCE: i8 = 2;
 
-#[derive(Debug)]
-pub(crate) struct ControllerHost(pub(crate) Arc<Shared>);
+/// Nothing tells of a change, as the view is made on demand.
+const LOOK_EVERY: Duration = Duration::from_millis(100);
 
-/// Requests for metadata are relayed and orders are never ours, so only `call` and `inspect` are
-/// of use.
+/// What stands behind the port for one listener. Orders are never ours.
+#[derive(Debug)]
+pub(crate) struct ControllerHost {
+    pub(crate) shared: Arc<Shared>,
+    pub(crate) listener: String,
+}
+
 impl Host for ControllerHost {
     fn id(&self) -> BrokerId {
-        self.0.id
+        self.shared.id
     }
 
     fn metadata(&self) -> Arc<Metadata> {
-        Arc::default()
+        Arc::new(self.shared.view_at(&self.listener))
     }
 
-    async fn metadata_changed(&self, _: u64) {
-        std::future::pending::<()>().await;
+    async fn metadata_changed(&self, since_version: u64) {
+        while self.shared.view_version() == since_version {
+            tokio::time::sleep(LOOK_EVERY).await;
+            self.shared.refresh_view().await;
+        }
     }
 
     fn order(&self, _: Envelope) -> Answer {
@@ -42,20 +55,51 @@ impl Host for ControllerHost {
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
+        if let [Request::Balance(request)] = &requests[..] {
+            return vec![self.balance(request).await];
+        }
         let mut results = Vec::with_capacity(requests.len());
-        let mut validator = Validator { shared: &self.0, approved: &[] };
+        let mut validator = Validator { shared: &self.shared, approved: &[] };
         for request in &requests {
             results.push(validator.validate(request).await);
         }
         let admitted = requests.into_iter().zip(&results).filter(|(_, result)| result.is_ok());
         let admitted = admitted.map(|(request, _)| request).collect();
-        let mut outcomes = self.0.core.call(admitted).await.into_iter();
+        let mut outcomes = self.shared.core.call(admitted).await.into_iter();
         let mut next = || outcomes.next().unwrap_or(Err(RequestError::NotController));
         results.into_iter().map(|result| result.and_then(|()| next())).collect()
     }
 
     async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
-        self.0.core.inspect(question).await
+        self.shared.core.inspect(question).await
+    }
+}
+
+impl ControllerHost {
+    /// A throttle is set before its plan starts, and is gone before the plan is said to have ended.
+    async fn balance(&self, request: &BalanceRequest) -> Outcome {
+        let Shared { throttles, claim, core, .. } = &*self.shared;
+        let _starting = match request {
+            BalanceRequest::StartThrottled(plan, rate) => {
+                Some(throttles.set_for(claim, plan, *rate).await.map_err(unthrottled)?)
+            }
+            _ => None,
+        };
+        let outcome = core.call(vec![Request::Balance(request.clone())]).await.pop();
+        let response = outcome.unwrap_or(Err(RequestError::NotController))?;
+        if let Response::Balancing(balancing) = &response
+            && balancing.plan.as_ref().is_some_and(|plan| !plan.stage.is_active())
+        {
+            throttles.catch_up(claim).await.map_err(unthrottled)?;
+        }
+        Ok(response)
+    }
+}
+
+fn unthrottled(error: Error) -> RequestError {
+    match error {
+        Error::Deposed(_) => RequestError::NotController,
+        other => RequestError::Store(format!("cannot set or clear the throttle: {other}")),
     }
 }
 

@@ -40,6 +40,8 @@ mod security;
 mod takeover;
 mod takeover_ids;
 mod term;
+mod throttle;
+mod view;
 
 pub use blocker::Blocker;
 pub use broker_settings::TAKEN_SETTINGS;
@@ -47,3 +49,4 @@ pub use error::Error;
 pub use port::Port;
 pub use report::Report;
 pub use takeover::{Prepared, Takeover};
+pub use view::Observer;

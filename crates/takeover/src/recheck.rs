@@ -10,7 +10,7 @@ use tokio::time::sleep;
 use znodes::{ConfigZnode, Key};
 
 use crate::blocker::{self, Blocker};
-use crate::broker_settings::UNCLEAN;
+use crate::broker_settings::{MIN_ISR, UNCLEAN};
 use crate::facts::{BrokerFacts, describe_broker};
 use crate::term::Shared;
 
@@ -43,9 +43,9 @@ pub(crate) async fn check_new_broker(shared: Arc<Shared>, broker: BrokerId) -> V
     }
 }
 
-/// Tells the core whether the brokers allow unclean elections, whenever that may have changed:
-/// by a setting for them all, or by a restart.
-pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
+/// Tells the core whether the brokers allow unclean elections, and their minimum ISR, whenever those
+/// may have changed: by a setting for them all, or by a restart.
+pub(crate) async fn follow_defaults(shared: Arc<Shared>) {
     let (session, select) = (&shared.claim.session, Key::BrokerDefaults.select());
     let changed = Notify::new();
     let watching =
@@ -63,12 +63,18 @@ pub(crate) async fn follow_unclean_setting(shared: Arc<Shared>) {
                 continue;
             };
             let defaults = ConfigZnode::parse(found.first().map_or(&[], |znode| &znode.data));
+            let for_all = |name| Some(defaults.as_ref().ok()?.values.get(name)?.as_str());
+            let brokers = broker_settings.borrow();
             // An unreadable setting counts as off, since an unclean election can lose records.
-            let allowed = defaults.is_ok_and(|defaults| {
-                let for_all = defaults.values.get(UNCLEAN).map(String::as_str);
-                broker_settings.borrow().values().all(|broker| broker.allows_unclean(for_all))
-            });
+            let allowed =
+                defaults.is_ok() && brokers.values().all(|it| it.allows_unclean(for_all(UNCLEAN)));
             shared.core.push(Input::AllowUnclean(allowed));
+            // Where brokers differ, any of them may come to lead.
+            if let Some(least) =
+                brokers.values().filter_map(|it| it.min_isr(for_all(MIN_ISR))).max()
+            {
+                shared.core.push(Input::DefaultMinIsr(least));
+            }
         }
     };
     tokio::select! {

@@ -4,9 +4,9 @@ use std::sync::Arc;
 
 use kafka_api::Server;
 use wire::messages::{
-    AlterConfigsRequest, ApiVersionsResponse, DescribeConfigsRequest, DescribeLogDirsResponse,
-    DescribeLogDirsResult, IncrementalAlterConfigsRequest, ListGroupsResponse,
-    ListTransactionsResponse,
+    AlterConfigsRequest, ApiVersion, ApiVersionsResponse, DescribeConfigsRequest,
+    DescribeLogDirsResponse, DescribeLogDirsResult, IncrementalAlterConfigsRequest,
+    ListGroupsResponse, ListTransactionsResponse,
 };
 use wire::{ApiKey, CodecError, Connection, Identity, Incoming, Relay, Reply, Service, Transport};
 
@@ -22,7 +22,7 @@ const UNSERVED: [i16; 2] = [51, 57];
 
 pub(crate) struct PortRelay {
     pub(crate) shared: Arc<Shared>,
-    pub(crate) server: Arc<Server<ControllerHost>>,
+    pub(crate) server: Server<ControllerHost>,
     /// What a broker answers depends on the listener that it is asked at.
     pub(crate) listener: String,
     /// The port's own, so that nothing which came in plaintext goes on under our certificate.
@@ -39,6 +39,10 @@ impl Relay for PortRelay {
             ApiKey::AllocateProducerIds => {
                 call.reply(&producer_ids::allocate(&self.shared.claim, &call.decode()?).await)
             }
+            ApiKey::Metadata if Server::<ControllerHost>::wants_extras(&call)? => {
+                self.shared.refresh_view().await;
+                self.server.handle(call).await?
+            }
             ApiKey::AlterPartition
             | ApiKey::ControlledShutdown
             | ApiKey::CreateTopics
@@ -46,6 +50,7 @@ impl Relay for PortRelay {
             | ApiKey::CreatePartitions
             | ApiKey::ElectLeaders
             | ApiKey::Inspect
+            | ApiKey::Balance
             | ApiKey::AlterPartitionReassignments
             | ApiKey::ListPartitionReassignments => self.server.handle(call).await?,
             // These are asked of every node, so a broker's answer would count twice.
@@ -95,6 +100,12 @@ impl PortRelay {
 /// What we offer, given what a broker does. A client then says plainly what is not supported.
 pub(crate) fn offer(mut brokers: ApiVersionsResponse) -> ApiVersionsResponse {
     brokers.api_keys.retain(|api| !UNSERVED.contains(&api.api_key));
+    brokers.api_keys.extend([ApiKey::Inspect, ApiKey::Balance].map(|key| ApiVersion {
+        api_key: key.code(),
+        min_version: *key.versions().start(),
+        max_version: *key.versions().end(),
+        ..Default::default()
+    }));
     brokers
 }
 

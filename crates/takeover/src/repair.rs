@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use controller_core::{EventQueue, Request, Response};
+use controller_core::{BalanceRequest, EventQueue, Request, Response};
 use coord_api::{Op, StoreError, Znode};
 use replica_fsm::{BrokerId, TopicName};
 use znodes::{Folder, Key};
@@ -73,8 +73,11 @@ impl TakeoverIds {
         let mut repaired = Vec::new();
         for name in self.topics_among(znodes) {
             let keys = [Key::Topic, Key::DeleteTopic].map(|key| key(name.clone()).select());
-            let selects =
-                [&keys[..], &[Key::states_of(&name), Folder::Brokers.children()]].concat();
+            let selects = [
+                &keys[..],
+                &[Key::states_of(&name), Folder::Brokers.children(), Folder::Drained.children()],
+            ]
+            .concat();
             match claim.update(&selects, |znodes| Ok(self.plan(&name, znodes, core))).await? {
                 Repair::NeedsMove => continue,
                 Repair::Changed => {}
@@ -109,8 +112,13 @@ impl TakeoverIds {
         affected.retain(|(_, assignment)| self.appear_in(&assignment.target()));
         let movable =
             affected.iter().filter(|(_, assignment)| self.can_copy(assignment, registrations));
+        let mut open = registrations.clone();
+        let described = core.call(vec![Request::Balance(BalanceRequest::Describe)]).await;
+        if let Some(Ok(Response::Balancing(balancing))) = described.first() {
+            open.0.retain(|id, _| !balancing.drained.contains(id));
+        }
         let moves = movable.filter_map(|(partition, assignment)| {
-            let target = Some(self.replaced(assignment, registrations)?);
+            let target = Some(self.replaced(assignment, &open)?);
             Some(Request::Reassign { partition: partition.clone(), target })
         });
         let begun = core.call(moves.collect()).await.iter().flatten().count();
@@ -146,7 +154,11 @@ impl TakeoverIds {
         let is_being_deleted = Key::DeleteTopic(name.clone()).find(znodes).is_some();
 
         let repair = if !is_in_use {
-            match takeover_ids::spread(&topic, &registrations) {
+            let mut open = registrations.clone();
+            open.0.retain(|&id, _| Key::Drained(id).find(znodes).is_none());
+            // Kafka's own topics need their replication factor, even if that takes a drained broker.
+            let spread = |over| takeover_ids::spread(&topic, over);
+            match spread(&open).or_else(|_| spread(&registrations)) {
                 Ok(partitions) => topic.partitions = partitions,
                 // Without this node among the live brokers, the creation would have been refused.
                 // So undo it; the client asks again.

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use controller_core::words::counted;
 use replica_fsm::BrokerId;
 
 use crate::Blocker;
@@ -18,6 +19,8 @@ pub struct Report {
     pub listeners: Vec<String>,
     /// The settings that a takeover would take from the brokers, with their values.
     pub settings: Vec<(&'static str, String)>,
+    /// The ids of earlier takeovers that brokers have assigned replicas to, each with how many.
+    pub stranded: Vec<(BrokerId, usize)>,
     /// Why it would be refused. It is safe if there is nothing here.
     pub blockers: Vec<Blocker>,
 }
@@ -32,6 +35,13 @@ impl fmt::Display for Report {
         line(format!("Listeners:  {}", listed(&self.listeners)))?;
         for (name, value) in &self.settings {
             line(format!("Setting:    {name}={value}"))?;
+        }
+        for &(id, count) in &self.stranded {
+            line(format!(
+                "Warning:    id {id} is an earlier takeover's, holds no records, and is assigned {}; \
+                 taking over moves them to brokers",
+                counted(count, "replica")
+            ))?;
         }
         if self.blockers.is_empty() {
             return line("Takeover is safe.".to_owned());

@@ -15,7 +15,7 @@ use crate::broker_settings::{TAKEN_SETTINGS, agreed};
 use crate::dial::Address;
 use crate::facts::ClusterFacts;
 use crate::security::Security;
-use crate::{Blocker, Error, Port, Report, blocker, term};
+use crate::{Blocker, Error, Observer, Port, Report, blocker, term};
 
 /// A node that is to become the controller of a Kafka cluster.
 #[derive(Clone, Debug)]
@@ -42,6 +42,7 @@ pub struct Prepared {
     pub(crate) advertised: BTreeMap<String, Address>,
     pub(crate) security: Security,
     pub(crate) leading: watch::Sender<bool>,
+    pub(crate) observer: Observer,
 }
 
 impl Takeover {
@@ -135,8 +136,19 @@ impl Takeover {
         for (name, value) in report.settings {
             tracing::info!("the brokers have {name}={value}");
         }
-        let (Self { id, rack, .. }, leading) = (self, watch::Sender::default());
-        Ok(Prepared { id, rack, session, facts, settings, sockets, advertised, security, leading })
+        let (Self { id, rack, .. }, (leading, observer)) = (self, Default::default());
+        Ok(Prepared {
+            id,
+            rack,
+            session,
+            facts,
+            settings,
+            sockets,
+            advertised,
+            security,
+            leading,
+            observer,
+        })
     }
 
     /// Each port, with the name of its listener and the address to advertise.
@@ -163,6 +175,7 @@ impl Takeover {
             partitions: facts.partitions,
             listeners: facts.listener_names().into_iter().collect(),
             settings: Vec::new(),
+            stranded: facts.stranded(),
             blockers: blocker::of_cluster(facts, self.id, &self.ports, security),
         };
         let mut settings = self.settings.clone();
@@ -194,6 +207,11 @@ impl Prepared {
     /// Follows whether this node is the controller and has read the cluster.
     pub fn is_leading(&self) -> watch::Receiver<bool> {
         self.leading.subscribe()
+    }
+
+    /// Shows the cluster as this node has it, once it leads.
+    pub fn observer(&self) -> Observer {
+        self.observer.clone()
     }
 
     /// Seizes control, keeps it until `stop`, and hands it back.

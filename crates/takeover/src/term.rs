@@ -1,6 +1,7 @@
 //! One term as controller, from seizing `/controller` to handing it back.
 
 use std::collections::BTreeMap;
+use std::convert::Infallible;
 use std::sync::Arc;
 
 use cluster::driver::{ControllerDriver, ControllerIo};
@@ -12,6 +13,7 @@ use coord_api::{Select, Session, SessionState, StoreError, Znode};
 use futures_util::FutureExt;
 use kafka_api::Server;
 use replica_fsm::BrokerId;
+use tokio::net::TcpListener;
 use tokio::sync::{mpsc, watch};
 use tokio::task::JoinSet;
 use wire::messages::{ApiVersionsResponse, UpdateMetadataBroker};
@@ -26,6 +28,8 @@ use crate::registrations::{self, Registrations};
 use crate::relay::{self, PortRelay};
 use crate::security::Security;
 use crate::takeover_ids::TakeoverIds;
+use crate::throttle::Throttles;
+use crate::view::View;
 use crate::{Blocker, Error, Prepared, handback, recheck};
 
 /// What a term's tasks share.
@@ -39,6 +43,8 @@ pub(crate) struct Shared {
     /// What each broker said when it last registered.
     pub(crate) broker_settings: watch::Sender<BTreeMap<BrokerId, BrokerSettings>>,
     pub(crate) takeover_ids: TakeoverIds,
+    pub(crate) throttles: Throttles,
+    pub(crate) view: View,
     pub(crate) control_listener: String,
     pub(crate) advertised: BTreeMap<String, Address>,
     pub(crate) security: Security,
@@ -55,8 +61,18 @@ pub(crate) struct Shared {
 type Tasks = JoinSet<Vec<Blocker>>;
 
 pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> Result<(), Error> {
-    let Prepared { id, rack, session, facts, settings, sockets, advertised, security, leading } =
-        prepared;
+    let Prepared {
+        id,
+        rack,
+        session,
+        facts,
+        mut settings,
+        sockets,
+        advertised,
+        security,
+        leading,
+        observer,
+    } = prepared;
     let seed = getrandom::u64().map_err(|cause| Error::System(cause.to_string()))?;
     let (reused, unused): (Vec<_>, Vec<_>) =
         facts.predecessors.iter().partition(|id| facts.brokers.contains_key(id));
@@ -66,9 +82,10 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
 
     let claim = ControllerClaim::seize(session, id, &reused).await?;
     tracing::info!("seized /controller at epoch {}", claim.epoch);
-    if inherits_ids && facts.has_deletions {
-        takeover_ids.repair_all(&claim).await?;
-    }
+    settings.non_brokers.clone_from(&takeover_ids.0);
+    // A plan that was handed back goes on at once, and must not do so at full speed.
+    let throttles = Throttles::default();
+    throttles.reconcile(&claim).await?;
     // It is bounded by the core, which has few calls under way at a time.
     let (sender, outputs) = mpsc::unbounded_channel();
     let controller =
@@ -87,6 +104,8 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         registrations: watch::Sender::new(facts.registrations),
         broker_settings: watch::Sender::new(broker_settings.collect()),
         takeover_ids,
+        throttles,
+        view: View::default(),
         control_listener: first.settings.control_listener(),
         advertised,
         security,
@@ -96,24 +115,15 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
         leading,
         rack,
     });
+    observer.attach(&shared);
     let session = Arc::clone(&shared.claim.session);
     let mut driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
     let mut tasks = Tasks::new();
-    spawn(&mut tasks, recheck::follow_unclean_setting(Arc::clone(&shared)));
-
+    spawn(&mut tasks, recheck::follow_defaults(Arc::clone(&shared)));
+    let throttled = Arc::clone(&shared);
+    spawn(&mut tasks, async move { throttled.throttles.follow_plan(&throttled.claim).await });
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
-    let mut ports = JoinSet::new();
-    let server = Server::new(ControllerHost(Arc::clone(&shared)));
-    let server = Arc::new(server.with_access(shared.security.access.clone()));
-    let mut limits = wire::Limits::default();
-    // The ports share the descriptors, and a relayed connection takes two.
-    limits.max_connections /= 2 * sockets.len().max(1);
-    for (listener, socket) in sockets {
-        let transport = shared.advertised[&listener].transport(&shared.security.transport);
-        let (socket, server) = (transport.secure(socket), Arc::clone(&server));
-        let relay = PortRelay { shared: Arc::clone(&shared), server, listener, transport };
-        ports.spawn(wire::relay(socket, relay, limits));
-    }
+    let mut ports = serve(&shared, sockets);
 
     let ending = drive(&shared, &mut driver, &mut tasks, outputs, stop).await;
     shared.leading.send_replace(false);
@@ -124,6 +134,22 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     }
     ports.shutdown().await;
     ending
+}
+
+fn serve(shared: &Arc<Shared>, sockets: BTreeMap<String, TcpListener>) -> JoinSet<Infallible> {
+    let mut ports = JoinSet::new();
+    let mut limits = wire::Limits::default();
+    // The ports share the descriptors, and a relayed connection takes two.
+    limits.max_connections /= 2 * sockets.len().max(1);
+    for (listener, socket) in sockets {
+        let transport = shared.advertised[&listener].transport(&shared.security.transport);
+        let socket = transport.secure(socket);
+        let host = ControllerHost { shared: Arc::clone(shared), listener: listener.clone() };
+        let server = Server::new(host).with_access(shared.security.access.clone());
+        let relay = PortRelay { shared: Arc::clone(shared), server, listener, transport };
+        ports.spawn(wire::relay(socket, relay, limits));
+    }
+    ports
 }
 
 /// Runs the term until `stop`, or until it cannot go on.

@@ -30,6 +30,10 @@ pub enum Folder {
     Takeovers,
     /// Of [`Key::Drained`](crate::Key::Drained)
     Drained,
+    /// Of [`Key::Strays`](crate::Key::Strays)
+    Strays,
+    /// Of [`Key::Throttle`](crate::Key::Throttle)
+    Throttles,
     /// Of [`Key::PlanPart`](crate::Key::PlanPart)
     PlanParts,
     /// Of [`Key::TopicConfig`](crate::Key::TopicConfig)
@@ -47,7 +51,7 @@ pub enum Folder {
 }
 
 impl Folder {
-    const ALL: [Self; 20] = [
+    const ALL: [Self; 22] = [
         Self::Topics,
         Self::Brokers,
         Self::Sessions,
@@ -61,6 +65,8 @@ impl Folder {
         Self::LostRecords,
         Self::Takeovers,
         Self::Drained,
+        Self::Strays,
+        Self::Throttles,
         Self::PlanParts,
         Self::TopicConfigs,
         Self::DeleteTopics,
@@ -100,6 +106,8 @@ impl Folder {
             Self::LostRecords => "/regent/lost_records",
             Self::Takeovers => "/regent/takeovers",
             Self::Drained => "/regent/drained",
+            Self::Strays => "/regent/strays",
+            Self::Throttles => "/regent/throttles",
             Self::PlanParts => "/regent/plan_parts",
             Self::TopicConfigs => "/config/topics",
             Self::Topics => "/brokers/topics",

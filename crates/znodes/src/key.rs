@@ -3,7 +3,7 @@ use std::str::FromStr;
 use coord_api::{Select, SessionId, ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 
-use crate::Folder;
+use crate::{ConfigEntity, Folder};
 
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -25,6 +25,8 @@ pub enum Key {
     /// `/regent/restored`: names the restore that made this tree, or the finding that it has gone
     /// back in time. No state that was written before it is believed.
     Restored,
+    /// `/regent/write_trial`: never created. A write to it shows whether the store takes any.
+    WriteTrial,
     /// `/config/brokers/<default>`: the settings that Kafka's brokers were given while running.
     BrokerDefaults,
     /// `/brokers/ids/<id>`
@@ -42,7 +44,8 @@ pub enum Key {
     Term(ControllerEpoch, SessionId),
     /// `/regent/stamps/<id>`: tells the broker's latest data from older copies of it.
     Stamp(BrokerId),
-    /// `/regent/deleted/<topic id>`: the topic is gone since a restore, and is not to be reclaimed.
+    /// `/regent/deleted/<topic id>`: the topic is gone though brokers may hold it, and is not to be
+    /// reclaimed. With [`DELETED_MARK`](crate::DELETED_MARK) they remove what they hold.
     Deleted(TopicId),
     /// `/regent/leaving/<id>`: the broker has asked for a controlled shutdown.
     Leaving(BrokerId),
@@ -52,6 +55,10 @@ pub enum Key {
     Takeover(BrokerId),
     /// `/regent/drained/<id>`: the broker is to be given no replica. What it holds means nothing.
     Drained(BrokerId),
+    /// `/regent/strays/<id>`: the broker holds replicas that are not assigned to it.
+    Strays(BrokerId),
+    /// `/regent/throttles/<entity>`: what a plan's throttle has changed in Kafka's settings.
+    Throttle(ConfigEntity),
     /// `/regent/plan`: the head of the latest plan of moves.
     Plan,
     /// `/regent/plan_parts/<n>`: some of that plan's moves.
@@ -85,7 +92,7 @@ pub enum Spelling {
     Described,
 }
 
-const SINGLES: [(Key, &str); 13] = [
+const SINGLES: [(Key, &str); 14] = [
     (Key::Controller, "/controller"),
     (Key::ControllerEpoch, "/controller_epoch"),
     (Key::ClusterId, "/cluster/id"),
@@ -94,6 +101,7 @@ const SINGLES: [(Key, &str); 13] = [
     (Key::Format, "/regent/format"),
     (Key::Restoring, "/regent/restoring"),
     (Key::Restored, "/regent/restored"),
+    (Key::WriteTrial, "/regent/write_trial"),
     (Key::BrokerDefaults, "/config/brokers/<default>"),
     (Key::Plan, "/regent/plan"),
     (Key::Reassign, "/admin/reassign_partitions"),
@@ -122,6 +130,8 @@ impl Key {
             Some(Folder::LostRecords) => Self::LostRecords(BrokerId(plain_number(name)?)),
             Some(Folder::Takeovers) => Self::Takeover(BrokerId(plain_number(name)?)),
             Some(Folder::Drained) => Self::Drained(BrokerId(plain_number(name)?)),
+            Some(Folder::Strays) => Self::Strays(BrokerId(plain_number(name)?)),
+            Some(Folder::Throttles) => Self::Throttle(ConfigEntity::parse(name)?),
             Some(Folder::PlanParts) => Self::PlanPart(plain_number(name)?),
             Some(Folder::TopicConfigs) => Self::TopicConfig(name.parse().ok()?),
             Some(Folder::Topics) => Self::Topic(name.parse().ok()?),
@@ -160,6 +170,8 @@ impl Key {
             Self::LostRecords(id) => Folder::LostRecords.child(id),
             Self::Takeover(id) => Folder::Takeovers.child(id),
             Self::Drained(id) => Folder::Drained.child(id),
+            Self::Strays(id) => Folder::Strays.child(id),
+            Self::Throttle(entity) => Folder::Throttles.child(entity),
             Self::PlanPart(number) => Folder::PlanParts.child(number),
             Self::TopicConfig(topic) => Folder::TopicConfigs.child(topic),
             Self::Topic(topic) => Folder::Topics.child(topic),
@@ -181,6 +193,7 @@ impl Key {
             | Self::Format
             | Self::Restoring
             | Self::Restored
+            | Self::WriteTrial
             | Self::BrokerDefaults
             | Self::Plan
             | Self::Reassign
@@ -250,9 +263,13 @@ mod tests {
             "/regent/format",
             "/regent/restoring",
             "/regent/restored",
+            "/regent/write_trial",
             "/config/brokers/<default>",
             "/regent/takeovers/100",
             "/regent/drained/4",
+            "/regent/strays/4",
+            "/regent/throttles/broker-4",
+            "/regent/throttles/topic-broker-4",
             "/regent/plan",
             "/regent/plan_parts/0",
             "/brokers/ids/0",

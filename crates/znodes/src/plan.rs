@@ -1,6 +1,6 @@
 //! A plan of moves that the controller carries out: a head, and the moves in parts of bounded size.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use replica_fsm::{
     Assignment, BrokerId, BrokerIds, PartitionIndex, PlanId, PlanStage, PlannedMove, TopicId,
@@ -25,6 +25,9 @@ pub struct PlanZnode {
     pub max_moves_per_broker: NonZeroU16,
     /// The brokers that it empties.
     pub drains: Vec<BrokerId>,
+    /// How many bytes a second Kafka's brokers may each send, and each fetch, for its moves.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub throttle: Option<NonZeroU64>,
     /// How many parts are stored.
     pub parts: u32,
     /// How many moves have been stored.
@@ -88,8 +91,9 @@ struct MoveJson {
 impl PlanZnode {
     /// The head of a plan that has no part stored yet.
     pub fn new(id: PlanId, max_moves_per_broker: NonZeroU16, drains: Vec<BrokerId>) -> Self {
-        let stage = PlanStage::Storing;
-        Self { id, stage, max_moves_per_broker, drains, parts: 0, moves: 0, done: 0, skipped: 0 }
+        let (stage, throttle) = (PlanStage::Storing, None);
+        let (parts, moves, done, skipped) = Default::default();
+        Self { id, stage, max_moves_per_broker, drains, throttle, parts, moves, done, skipped }
     }
 
     /// Reads the head.

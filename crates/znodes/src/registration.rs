@@ -27,6 +27,8 @@ pub struct Registration {
     pub addresses: BTreeMap<String, String>,
     /// False for a node that only stands for controller.
     pub holds_replicas: bool,
+    /// False for a node that never stands for controller.
+    pub is_candidate: bool,
     /// Whether it can say how far its logs reach.
     pub reports_logs: bool,
     /// See [`Broker::intact_since`]. `None` stands for this very registration, whose epoch the node
@@ -78,6 +80,8 @@ struct Json {
 struct Additions {
     addresses: BTreeMap<String, String>,
     controller_only: bool,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    broker_only: bool,
     reports_logs: bool,
     lost_records: bool,
     intact_since: BrokerEpoch,
@@ -96,6 +100,7 @@ impl Registration {
             rack: None,
             addresses: BTreeMap::new(),
             holds_replicas: true,
+            is_candidate: true,
             reports_logs: false,
             intact_since: Some(BrokerEpoch(0)),
             probes: false,
@@ -164,6 +169,7 @@ impl Registration {
             rack,
             addresses: regent.addresses,
             holds_replicas: !regent.controller_only,
+            is_candidate: !regent.broker_only,
             reports_logs: regent.reports_logs,
             intact_since: (!regent.lost_records).then_some(regent.intact_since),
             probes: regent.probes,
@@ -195,6 +201,7 @@ impl Registration {
         let additions = Additions {
             addresses: self.addresses.clone(),
             controller_only: !self.holds_replicas,
+            broker_only: !self.is_candidate,
             reports_logs: self.reports_logs,
             lost_records: self.intact_since.is_none(),
             intact_since: self.intact_since.unwrap_or_default(),

@@ -14,4 +14,5 @@ pub(crate) const QUESTIONS: &[&str] = &[
     r#"{"what_if":{"brokers":[1,2],"racks":["a"]}}"#,
     r#"{"timeline":"7-42"}"#,
     r#"{"timeline":null}"#,
+    r#""concerns""#,
 ];

@@ -7,8 +7,8 @@ use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
     ClusterId, ConfigZnode, ControllerZnode, DiskFailure, Key, Leaving, Listeners, PartitionList,
-    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, Suspicion, TopicZnode,
-    Unreadable, parse_controller_epoch,
+    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, StraysZnode, Suspicion,
+    ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -38,6 +38,8 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, Suspicion::parse, |it| it.encode());
     assert_stable(data, PlanZnode::parse, PlanZnode::encode);
     assert_stable(data, PlanPart::parse, PlanPart::encode);
+    assert_stable(data, StraysZnode::parse, StraysZnode::encode);
+    assert_stable(data, ThrottleZnode::parse, ThrottleZnode::encode);
     assert_brief(Listeners::parse(data));
     assert_brief(ProducerIdBlock::after(data));
     assert_brief(ControllerZnode::parse(data));
@@ -75,6 +77,8 @@ pub(crate) const CONTENTS: &[&str] = &[
     r#"{"version":1,"plan":7,"topics":[{"topic":"t","topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","moves":[
         {"partition":0,"from":[3,1],"to":[2,1]},{"partition":1,"from":[3],"to":[1],"ending":"done"}]}]}"#,
     r#"{"version":1,"broker":2,"block_start":"1000","block_end":"1999"}"#,
+    r#"{"version":1,"count":12,"examples":["t-0"]}"#,
+    r#"{"version":1,"plan":7,"settings":{"a.rate":{"before":null,"after":"1000"}}}"#,
 ];
 
 pub(crate) fn check_path(data: &[u8]) {
@@ -105,6 +109,7 @@ pub(crate) const PATHS: &[&str] = &[
     "/brokers/ids/10",
     "/brokers/topics/a.b/partitions/12/state",
     "/config/topics/t",
+    "/regent/strays/2",
     "/admin/delete_topics/t",
     "/admin/preferred-replica-election",
     "/isr_change_notification/isr_change_0000000001",

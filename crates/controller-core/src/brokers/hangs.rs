@@ -3,12 +3,11 @@
 use std::collections::BTreeMap;
 
 use controller_proto::Hang;
+use controller_proto::suspicions::{self, Vote};
 use coord_api::Znode;
 use itertools::Itertools;
 use replica_fsm::{BrokerEpoch, BrokerId};
 use znodes::{Key, Registration};
-
-use crate::election::suspicions::{self, Vote};
 
 /// A copy of `/regent/suspicions`.
 #[derive(Clone, Debug, Default)]
@@ -34,6 +33,10 @@ impl Hangs {
 
     pub(super) fn keys(&self) -> impl Iterator<Item = Key> + '_ {
         self.votes.keys().cloned()
+    }
+
+    pub(super) fn votes(&self) -> impl Iterator<Item = Vote> + '_ {
+        self.votes.values().copied()
     }
 
     /// The votes of one observer.

@@ -10,7 +10,8 @@ mod sessions;
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use controller_proto::{Event, Hang, RequestError, Trigger};
+use controller_proto::inspect::Suspect;
+use controller_proto::{Event, Hang, NodeInfo, RequestError, Trigger, suspicions};
 use coord_api::{Op, SessionId, Version, Znode};
 use replica_fsm::{
     Broker, BrokerEpoch, BrokerId, Brokers, Fitness, Member, Moment, TopicPartition,
@@ -52,6 +53,20 @@ pub(crate) struct Node {
     /// Whether it is in a controlled shutdown.
     pub(crate) leaving: bool,
     pub(crate) hang: Option<Hang>,
+}
+
+impl Node {
+    pub(crate) fn info(&self, id: BrokerId) -> NodeInfo {
+        let mut info = NodeInfo::new(id, self.epoch, self.registration.endpoint.clone());
+        info.rack.clone_from(&self.registration.rack);
+        info.addresses.clone_from(&self.registration.addresses);
+        info.holds_replicas = self.registration.holds_replicas;
+        info.is_candidate = self.registration.is_candidate;
+        info.leaving = self.leaving;
+        info.probes = self.registration.probes;
+        info.hang.clone_from(&self.hang);
+        info
+    }
 }
 
 /// Why a node's registration is to be ended ahead of its session.
@@ -370,6 +385,14 @@ impl BrokerManager {
 
     pub(crate) fn hang(&self, id: BrokerId) -> Option<&Hang> {
         self.nodes.get(&id)?.hang.as_ref()
+    }
+
+    /// The registered nodes that one other alone gets no answer from.
+    pub(crate) fn suspects(&self) -> Vec<Suspect> {
+        let current = self.hangs.votes().filter(|vote| {
+            self.is_registered(vote.suspect) && self.nodes.contains_key(&vote.suspicion.observer)
+        });
+        suspicions::unconfirmed(current, |id| self.hang(id).is_some())
     }
 
     /// Registrations that are gone, though their sessions are not.

@@ -49,7 +49,7 @@ impl Counts {
         let counts = [
             (&mut self.partitions, true),
             (&mut self.never_led, state.is_none()),
-            (&mut self.offline, state.is_some_and(|state| state.leader.is_none())),
+            (&mut self.offline, partition.leader().is_none()),
             (&mut self.not_preferred, is_not_preferred),
         ];
         counts.into_iter().filter_map(|(count, applies)| applies.then_some(count))

@@ -92,6 +92,11 @@ impl Catalog {
         self.topics.iter().filter(|(_, topic)| !topic.deleting).map(|(&key, topic)| (key, topic))
     }
 
+    pub(crate) fn deleting(&self) -> impl Iterator<Item = (TopicKey, &Topic)> {
+        let deleting = self.topics.iter().filter(|(_, topic)| topic.deleting);
+        deleting.take(self.counts.topics_to_delete).map(|(&key, topic)| (key, topic))
+    }
+
     /// Every partition of every topic that is not being deleted.
     pub(crate) fn all(&self) -> impl Iterator<Item = (PartitionKey, &Topic, &Partition)> {
         self.staying().flat_map(|(key, topic)| {

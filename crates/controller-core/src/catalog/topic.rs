@@ -99,20 +99,6 @@ impl Topic {
         self.restored_epoch.is_some() && brokers.reports_logs
     }
 
-    /// The replicas that its deletion waits for. One that was moved away earlier, from a broker that
-    /// is dead now, is not among them: that broker may have been retired for good.
-    pub(crate) fn undeleted(&self) -> impl Iterator<Item = &Replica> {
-        self.partitions.iter().flat_map(|partition| {
-            partition.replicas.iter().filter(|replica| match replica.state {
-                ReplicaState::DeletionSuccessful => false,
-                ReplicaState::DeletionIneligible => {
-                    partition.stored.is_some() && partition.assignment.contains(replica.id)
-                }
-                _ => true,
-            })
-        })
-    }
-
     pub(crate) fn name_of(&self, key: PartitionKey) -> TopicPartition {
         TopicPartition::new(self.name.clone(), key.index)
     }
@@ -190,7 +176,7 @@ impl Partition {
 
     /// Replicas that a move is still adding are not missed.
     pub(crate) fn is_under_replicated(&self) -> bool {
-        self.state().is_some_and(|state| state.isr.len() < self.assignment.replication_factor())
+        self.state().is_some_and(|state| state.isr.len() < self.assignment.expected_in_sync())
     }
 
     pub(crate) fn epoch(&self) -> PartitionEpoch {

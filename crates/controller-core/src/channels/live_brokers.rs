@@ -3,9 +3,8 @@
 use std::sync::Arc;
 
 use controller_proto::{MetadataChange, NodeInfo, Order};
-use replica_fsm::BrokerId;
 
-use crate::brokers::{BrokerManager, Node};
+use crate::brokers::BrokerManager;
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct LiveBrokers {
@@ -23,7 +22,8 @@ impl LiveBrokers {
 
     pub(super) fn refresh(&mut self, brokers: &BrokerManager) {
         if !self.is_current {
-            *self = Self { nodes: list(brokers), is_current: true, last_amendment: None };
+            let nodes = brokers.nodes().iter().map(|(&id, node)| node.info(id)).collect();
+            *self = Self { nodes, is_current: true, last_amendment: None };
         }
     }
 
@@ -49,27 +49,13 @@ impl LiveBrokers {
     }
 }
 
-fn list(brokers: &BrokerManager) -> Arc<[NodeInfo]> {
-    let info = |(&id, node): (&BrokerId, &Node)| {
-        let mut info = NodeInfo::new(id, node.epoch, node.registration.endpoint.clone());
-        info.rack.clone_from(&node.registration.rack);
-        info.addresses.clone_from(&node.registration.addresses);
-        info.holds_replicas = node.registration.holds_replicas;
-        info.leaving = node.leaving;
-        info.probes = node.registration.probes;
-        info.hang.clone_from(&node.hang);
-        info
-    };
-    brokers.nodes().iter().map(info).collect()
-}
-
 fn find<'a>(list: &'a [NodeInfo], wanted: &NodeInfo) -> Option<&'a NodeInfo> {
     list.get(list.binary_search_by_key(&wanted.id, |node| node.id).ok()?)
 }
 
 #[cfg(test)]
 mod tests {
-    use replica_fsm::BrokerEpoch;
+    use replica_fsm::{BrokerEpoch, BrokerId};
 
     use super::*;
 

@@ -12,6 +12,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::sync::Arc;
 use std::time::Duration;
 
+use controller_proto::inspect::Unreachable;
 use controller_proto::{
     Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, Output, Symptom,
     Ticket, TopicInfo,
@@ -42,6 +43,8 @@ pub(crate) struct ChannelManager {
     /// What every broker is to hear of, from the end of this step on.
     changed: Vec<PartitionKey>,
     deleted: Vec<TopicInfo>,
+    /// Rises with all that brokers are to hear of.
+    version: u64,
     /// Counts the calls of [`Self::send`].
     passes: u64,
     /// Those that have become due since the last plan.
@@ -81,6 +84,8 @@ struct Channel {
     current: Option<Arc<Envelope>>,
     retry_at: Option<Moment>,
     backoff: Backoff,
+    /// Why the current order does not get through.
+    obstacle: Option<String>,
     outranked_since: Option<Moment>,
     /// The last pass at which it had nothing left to hear.
     idle_at: u64,
@@ -111,6 +116,7 @@ impl ChannelManager {
             current: None,
             retry_at: None,
             backoff: Backoff::default(),
+            obstacle: None,
             outranked_since: None,
             idle_at: 0,
         };
@@ -166,7 +172,13 @@ impl ChannelManager {
 
 /// Noting what is to be sent.
 impl ChannelManager {
+    /// Something has changed that a [`Snapshot`](crate::Snapshot) shows.
+    pub(crate) fn note_change(&mut self) {
+        self.version += 1;
+    }
+
     pub(crate) fn announce_node(&mut self, cx: &Context, id: BrokerId) {
+        self.note_change();
         self.live_brokers.invalidate();
         if let (Some(channel), Some(node)) = (self.open.get_mut(&id), cx.brokers.node(id)) {
             channel.endpoint.clone_from(&node.registration.endpoint);
@@ -176,18 +188,21 @@ impl ChannelManager {
     }
 
     pub(crate) fn announce(&mut self, key: PartitionKey) {
+        self.note_change();
         if !self.open.is_empty() {
             self.changed.push(key);
         }
     }
 
     pub(crate) fn announce_deleted(&mut self, topic: TopicInfo) {
+        self.note_change();
         if !self.open.is_empty() {
             self.deleted.push(topic);
         }
     }
 
     pub(crate) fn announce_all(&mut self, catalog: &Catalog) {
+        self.note_change();
         for channel in self.open.values_mut() {
             channel.metadata.resend_all(catalog);
         }
@@ -286,12 +301,12 @@ impl ChannelManager {
         } else {
             channel.outranked_since = None;
         }
-        let obstacle = match &answer {
+        channel.obstacle = match &answer {
             Answer::Unreachable(why) => Some(why.clone()),
             Answer::Refused(why @ OrderRefusal::WrongNode) => Some(why.to_string()),
             _ => None,
         };
-        if let Some(why) = obstacle.filter(|_| !channel.backoff.is_failing()) {
+        if let Some(why) = channel.obstacle.as_ref().filter(|_| !channel.backoff.is_failing()) {
             out.warn(format!("cannot reach broker {id}, and keep trying: {why}"));
         }
         if matches!(answer, Answer::Unreachable(_) | Answer::Refused(_)) {
@@ -320,6 +335,17 @@ impl ChannelManager {
     /// Whether a broker keeps saying that it has heard from a later controller.
     pub(crate) fn is_outranked(&self) -> bool {
         self.is_outranked
+    }
+
+    pub(crate) fn version(&self) -> u64 {
+        self.version
+    }
+
+    pub(crate) fn unreachable(&self) -> impl Iterator<Item = Unreachable> + '_ {
+        let failing = |(&node, channel): (_, &Channel)| {
+            Some(Unreachable { node, cause: channel.obstacle.clone()? })
+        };
+        self.open.iter().filter_map(failing)
     }
 
     pub(crate) fn next_pass(&self) -> u64 {

@@ -2,6 +2,7 @@
 
 use std::time::Duration;
 
+use controller_proto::suspicions::unfit_to_control;
 use controller_proto::{Event, SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{CommitError, Op, SessionId, Version, ZPath, Znode};
 use replica_fsm::{Backoff, BrokerId, ControllerEpoch, Moment};
@@ -10,7 +11,6 @@ use znodes::{
 };
 
 use super::fence::ControllerFence;
-use super::suspicions::unfit_to_control;
 use crate::outbox::Outbox;
 
 /// How long a vacant `/controller` is left to the standbys.

@@ -13,4 +13,3 @@ pub(crate) mod fence;
 pub(crate) mod monitor;
 pub(crate) mod standby;
 pub(crate) mod suspect;
-pub(crate) mod suspicions;

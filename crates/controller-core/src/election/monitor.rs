@@ -5,6 +5,7 @@
 //!   the registration goes too.
 //! - The store holds enough [suspicions](super::suspicions) that the controller hangs.
 
+use controller_proto::suspicions::unfit_to_control;
 use controller_proto::{Event, Output, SessionInfo, StoreAnswer, StoreCall, Ticket};
 use coord_api::{Notice, Op, Znode};
 use replica_fsm::{Backoff, BrokerId, Moment};
@@ -12,7 +13,6 @@ use znodes::{Folder, Key, Registration, parse_controller_epoch};
 
 use super::candidate::Incumbent;
 use super::suspect::Suspect;
-use super::suspicions::unfit_to_control;
 use crate::outbox::Outbox;
 use crate::settings::Settings;
 

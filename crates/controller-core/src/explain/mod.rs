@@ -8,8 +8,9 @@ use controller_proto::{RequestError, TopicRef};
 use replica_fsm::{LeaderAndIsr, Moment, TopicPartition};
 
 use self::waits::Waits;
-use crate::catalog::topic::{Partition, Topic};
+use crate::catalog::topic::Partition;
 use crate::context::Context;
+use crate::health_view::HealthView;
 use crate::journal::Journal;
 use crate::term::Term;
 
@@ -23,16 +24,20 @@ pub(crate) fn explain(
     let clock = journal.clock();
     let history = journal.history().ok_or(RequestError::NotController)?;
     let (key, topic, partition) = cx.catalog().find(name).ok_or_else(|| why_unknown(cx, name))?;
+    let view = HealthView::new(cx);
     let (past, state) = (history.of(topic.id, key.index), partition.state());
     let (replicas, pending) =
         cx.decider().with_facts(key, topic, partition, &partition.assignment, |facts| {
             let candidate = |&id| ReplicaVerdict::new(id, facts.verdict(state, id));
             let replicas = partition.assignment.replicas().iter().map(candidate).collect();
             let past = &past;
-            let waits = Waits { cx, duties, now, clock, past, key, topic, partition, facts };
+            let waits =
+                Waits { cx, view: &view, duties, now, clock, past, key, topic, partition, facts };
             (replicas, waits.pending())
         });
-    let (health, min_isr) = (health(cx, topic, partition), cx.min_isr(topic, partition));
+    let conditions = view.conditions(key, topic, partition);
+    let health = if topic.deleting { Health::Deleting } else { conditions.into() };
+    let min_isr = cx.min_isr(topic, partition);
     let (history_since, history_text) = past.start();
     Ok(Explanation {
         partition: name.clone(),
@@ -64,33 +69,19 @@ fn why_unknown(cx: &Context, name: &TopicPartition) -> RequestError {
     }
 }
 
-fn health(cx: &Context, topic: &Topic, partition: &Partition) -> Health {
-    if topic.deleting {
-        Health::Deleting
-    } else if !cx.brokers.is_led(partition) {
-        Health::Offline
-    } else if cx.is_under_min_isr(topic, partition) {
-        Health::UnderMinIsr
-    } else if !waits::hung_in_sync(cx, partition).is_empty() {
-        Health::Stalled
-    } else if partition.is_under_replicated() {
-        Health::UnderReplicated
-    } else {
-        Health::Healthy
-    }
-}
-
 fn headline(name: &TopicPartition, health: Health, partition: &Partition, min_isr: u16) -> String {
     let (in_sync, factor) = (
         partition.state().map_or(0, |state| state.isr.len()),
-        partition.assignment.replication_factor(),
+        partition.assignment.expected_in_sync(),
     );
     match (health, partition.leader()) {
         (Health::Deleting, _) => format!("{name} is being deleted with its topic."),
         (_, None) if partition.state().is_none() => format!("{name} has never had a leader."),
         (_, None) => format!("{name} is offline: it has no leader."),
         (Health::Offline, Some(leader)) => {
-            format!("{name} is offline: its leader, broker {leader}, has gone or restarted.")
+            format!(
+                "{name} is offline: its leader, broker {leader}, has gone, restarted or failed."
+            )
         }
         (Health::UnderMinIsr, Some(leader)) => format!(
             "{name} is led by broker {leader}, but commits nothing: it needs {min_isr} replicas in \
@@ -98,7 +89,11 @@ fn headline(name: &TopicPartition, health: Health, partition: &Partition, min_is
         ),
         (Health::Stalled, Some(leader)) => format!(
             "{name} is led by broker {leader}, but is stalled: a replica that every commit needs \
-             seems to hang."
+             seems to hang, or has gone."
+        ),
+        (Health::Unknown, Some(leader)) => format!(
+            "{name} is led by broker {leader}, and may be stalled: one node gets no answer from a \
+             replica that every commit needs."
         ),
         (Health::UnderReplicated, Some(leader)) => format!(
             "{name} is led by broker {leader}, and under-replicated, with {in_sync} of {factor} \

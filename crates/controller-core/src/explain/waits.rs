@@ -1,6 +1,7 @@
 //! What a partition waits for, since when, and what would free it.
 
 use controller_proto::MoveBlocker;
+use controller_proto::health::Liveness;
 use controller_proto::inspect::{Pending, PendingKind};
 use controller_proto::words::{all_of, any_of, commas};
 use replica_fsm::{BrokerId, ElectionType, Facts, LeaderAndIsr, Moment, Unclean, Verdict, Wait};
@@ -11,6 +12,7 @@ use crate::catalog::topic::{Partition, Topic};
 use crate::context::Context;
 use crate::duties::Duties;
 use crate::duties::reassignments::pace::{Behind, QueuedMove};
+use crate::health_view::HealthView;
 use crate::journal::clock::WallClock;
 use crate::journal::history::{Past, Since};
 use crate::partitions::replicas::keeps_moved_copies;
@@ -21,6 +23,7 @@ const UNLESS_STUCK: &str = "That takes a moment. If it lasts, look for a service
 /// All that is known of one partition.
 pub(super) struct Waits<'a> {
     pub(super) cx: &'a Context,
+    pub(super) view: &'a HealthView<'a>,
     pub(super) duties: &'a Duties,
     pub(super) now: Moment,
     pub(super) clock: WallClock,
@@ -45,13 +48,6 @@ impl Words {
     }
 }
 
-/// The members of the ISR that seem to hang. Nothing is committed without them.
-pub(super) fn hung_in_sync(cx: &Context, partition: &Partition) -> Vec<BrokerId> {
-    let mut isr = partition.state().map(LeaderAndIsr::isr_ids).unwrap_or_default().into_vec();
-    isr.retain(|&id| cx.brokers.hang(id).is_some());
-    isr
-}
-
 impl Waits<'_> {
     /// The gravest first.
     pub(super) fn pending(&self) -> Vec<Pending> {
@@ -63,6 +59,7 @@ impl Waits<'_> {
             decision.wait.map(|wait| self.leader_wait(wait)),
             decision.change.map(|change| self.store_wait(&change.reason.to_string())),
             self.hang_wait(),
+            self.suspicion_wait(),
             self.recovery_wait(),
             self.replication_wait(),
             self.move_wait(),
@@ -236,7 +233,7 @@ impl Waits<'_> {
     }
 
     fn hang_wait(&self) -> Option<Pending> {
-        let brokers = hung_in_sync(self.cx, self.partition);
+        let brokers = self.in_sync(Liveness::Hangs);
         self.partition.leader().filter(|_| !brokers.is_empty())?;
         let is_demoted = |&id: &BrokerId| self.verdict(id) == Verdict::Demoted;
         let why = if brokers.iter().all(is_demoted) {
@@ -247,6 +244,23 @@ impl Waits<'_> {
         let text = format!("It waits for {}, as {why}.", all_of(&brokers));
         let words = Words::new(brokers.clone(), text, self.mending(&brokers));
         Some(self.pend(PendingKind::Hang, (self.now.into(), true), words))
+    }
+
+    fn suspicion_wait(&self) -> Option<Pending> {
+        let brokers = self.in_sync(Liveness::Suspected);
+        self.partition.leader().filter(|_| !brokers.is_empty())?;
+        let suspects = self.cx.brokers.suspects();
+        let suspect = suspects.iter().find(|it| brokers.contains(&it.node))?;
+        let text = format!("It may wait for {}: {suspect}.", all_of(&brokers));
+        let remedy = "Check the network between the two. Nobody is demoted on one node's word.";
+        let words = Words::new(brokers, text, remedy.to_owned());
+        Some(self.pend(PendingKind::Hang, (self.now.into(), true), words))
+    }
+
+    /// The members of the ISR that stand so.
+    fn in_sync(&self, liveness: Liveness) -> Vec<BrokerId> {
+        let isr = self.partition.state().map(LeaderAndIsr::isr_ids).unwrap_or_default();
+        isr.into_iter().filter(|&id| self.view.liveness(id) == liveness).collect()
     }
 
     /// What has been observed of each of these brokers that hangs.
@@ -346,7 +360,7 @@ impl Waits<'_> {
             let remedy = if keeps_moved_copies(&self.cx.brokers, self.partition) {
                 "It is kept until the partition has a leader.".to_owned()
             } else {
-                self.deleting(&brokers)
+                self.deleting(&brokers, "nothing is needed")
             };
             self.pend(
                 PendingKind::Deletion,
@@ -357,7 +371,8 @@ impl Waits<'_> {
     }
 
     fn topic_deletion(&self) -> Pending {
-        let mut brokers: Vec<_> = self.topic.undeleted().map(|replica| replica.id).collect();
+        let mut brokers: Vec<_> =
+            self.cx.awaited_replicas(self.topic).map(|replica| replica.id).collect();
         brokers.sort_unstable();
         brokers.dedup();
         let text = match &brokers[..] {
@@ -366,7 +381,7 @@ impl Waits<'_> {
         };
         let since =
             self.topic.deleting_since.map_or(self.past.unchanged_since(), |at| (at.into(), false));
-        let remedy = self.deleting(&brokers);
+        let remedy = self.deleting(&brokers, "`regent drain --execute` lets the deletion end");
         self.pend(PendingKind::Deletion, since, Words::new(brokers, text, remedy))
     }
 
@@ -433,16 +448,13 @@ impl Waits<'_> {
         steps.chain(mending).collect::<Vec<_>>().join(" ")
     }
 
-    fn deleting(&self, brokers: &[BrokerId]) -> String {
+    fn deleting(&self, brokers: &[BrokerId], if_retired: &str) -> String {
         let mut gone = brokers.to_vec();
         gone.retain(|id| self.cx.brokers.node(*id).is_none());
         if gone.is_empty() {
             UNLESS_STUCK.to_owned()
         } else {
-            format!(
-                "Start {}. For one that is gone for good, a new node with its id will do.",
-                all_of(&gone)
-            )
+            format!("Start {}. For one that is gone for good, {if_retired}.", all_of(&gone))
         }
     }
 

@@ -1,8 +1,10 @@
-//! A line for each event, and one for each burst of decisions.
+//! A line for each event, and one for each burst of decisions. A plan's lines stand for its decisions.
+
+use std::collections::BTreeSet;
 
 use controller_proto::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
 use controller_proto::words::counted;
-use controller_proto::{Decided, Event, Summary};
+use controller_proto::{Decided, Event, Summary, Tally};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 
 use super::clock::Millis;
@@ -27,6 +29,8 @@ pub(super) struct TimelineLog {
     major: Ring<TimelineEntry, MAJOR_KEPT>,
     minor: Ring<TimelineEntry, MINOR_KEPT>,
     burst: Option<Burst>,
+    /// While a plan is active, the partitions whose moves have begun and not ended.
+    plan_moves: Option<BTreeSet<TopicPartition>>,
     warnings: Flood,
     deletions: Flood,
 }
@@ -39,6 +43,8 @@ struct Burst {
     /// The gravest first.
     samples: Vec<(Severity, TopicPartition, Cause)>,
     has_one_cause: bool,
+    /// Without a plan's decisions, which the summary's includes.
+    tally: Tally,
 }
 
 /// Events of one kind that may come by the thousand.
@@ -68,8 +74,9 @@ impl Flood {
 
 impl TimelineLog {
     pub(super) fn new(id: BrokerId, epoch: ControllerEpoch) -> Self {
-        let (major, minor, burst, warnings, deletions) = Default::default();
-        Self { id, latest: Cursor { epoch, serial: 0 }, major, minor, burst, warnings, deletions }
+        let (major, minor, burst, plan_moves, warnings, deletions) = Default::default();
+        let latest = Cursor { epoch, serial: 0 };
+        Self { id, latest, major, minor, burst, plan_moves, warnings, deletions }
     }
 
     pub(super) fn latest(&self) -> Cursor {
@@ -89,7 +96,16 @@ impl TimelineLog {
 
     pub(super) fn note(&mut self, now: Millis, event: &Event) {
         if let Event::Decided(decided) = event {
-            return self.sample(now, decided);
+            if !self.is_for_plan(decided) {
+                self.sample(now, decided);
+            }
+            return;
+        }
+        let mut plan = None;
+        if let Event::Plan(progress) = event {
+            plan = Some(progress.id);
+            let moves = self.plan_moves.take().unwrap_or_default();
+            self.plan_moves = progress.stage.is_active().then_some(moves);
         }
         self.sum_up_floods(now);
         let (subject, severity, broker) = match *event {
@@ -105,6 +121,7 @@ impl TimelineLog {
                 (Subject::Broker, Severity::Notice, Some(id))
             }
             Event::BrokerWent(id)
+            | Event::Absent(id)
             | Event::Suspected(id)
             | Event::Hung(id, _)
             | Event::OutOfReach(id)
@@ -116,7 +133,7 @@ impl TimelineLog {
             _ => event.to_string(),
         };
         text.truncate(text.floor_char_boundary(LONGEST_TEXT));
-        let entry = TimelineEntry { broker, ..self.entry(now, subject, severity, text) };
+        let entry = TimelineEntry { broker, plan, ..self.entry(now, subject, severity, text) };
         match event {
             Event::Warning(_) | Event::TopicDeleted(_) => self.minor.push(entry),
             _ => self.major.push(entry),
@@ -137,13 +154,35 @@ impl TimelineLog {
         }
     }
 
+    /// Whether it is a step of a move, while a plan is active. What may cost records is never folded.
+    fn is_for_plan(&mut self, decided: &Decided) -> bool {
+        let Some(moves) = &mut self.plan_moves else { return false };
+        let is_step = match decided.cause {
+            Cause::MoveBegan => {
+                moves.insert(decided.partition.clone());
+                true
+            }
+            Cause::MoveEnded | Cause::MoveCancelled | Cause::Plan => {
+                moves.remove(&decided.partition);
+                true
+            }
+            Cause::LeaderAsked(_) => moves.contains(&decided.partition),
+            _ => false,
+        };
+        let kind = DecisionKind::of(decided.reason);
+        is_step && !matches!(kind, DecisionKind::UncleanElection | DecisionKind::Leaderless)
+    }
+
     fn sample(&mut self, now: Millis, decided: &Decided) {
-        let Burst { ended, samples, has_one_cause, .. } = self.burst.get_or_insert_with(|| Burst {
-            first: Entry::new(now, decided),
-            ended: now,
-            samples: Vec::new(),
-            has_one_cause: true,
-        });
+        let Burst { ended, samples, has_one_cause, tally, .. } =
+            self.burst.get_or_insert_with(|| Burst {
+                first: Entry::new(now, decided),
+                ended: now,
+                samples: Vec::new(),
+                has_one_cause: true,
+                tally: Tally::default(),
+            });
+        tally.count(decided);
         *ended = now;
         *has_one_cause &= samples.first().is_none_or(|&(.., cause)| cause == decided.cause);
         let gravity = match DecisionKind::of(decided.reason) {
@@ -161,11 +200,12 @@ impl TimelineLog {
     }
 
     fn sum_up(&mut self, summary: &Summary) {
-        let Some(Burst { first, ended, samples, has_one_cause }) = self.burst.take() else {
+        let Some(Burst { first, ended, samples, has_one_cause, tally }) = self.burst.take() else {
             return;
         };
         let Some(&(gravity, ref partition, cause)) = samples.first() else { return };
-        let tally = summary.tally;
+        let mut summary = summary.clone();
+        summary.tally = tally;
         let text = if tally.decisions() == 1 && tally.unclean == 0 {
             format!("{partition}: {}, because {cause}", first.text())
         } else if has_one_cause && summary.triggers.is_empty() {
@@ -202,8 +242,8 @@ impl TimelineLog {
         text: String,
     ) -> TimelineEntry {
         self.latest.serial += 1;
-        let (broker, cause, tally, partitions) = Default::default();
+        let (broker, plan, cause, tally, partitions) = Default::default();
         let (id, at_ms) = (self.latest, at.0);
-        TimelineEntry { id, at_ms, subject, severity, text, broker, cause, tally, partitions }
+        TimelineEntry { id, at_ms, subject, severity, text, broker, plan, cause, tally, partitions }
     }
 }

@@ -2,7 +2,7 @@
 
 use controller_proto::{ConfigEdit, ConfigEntry, RequestError, Response, topic_config};
 use replica_fsm::{Assignment, TopicName};
-use znodes::ConfigZnode;
+use znodes::{ConfigEntity, ConfigZnode};
 
 use crate::context::Context;
 use crate::job::{Job, Progress, Until};
@@ -44,7 +44,7 @@ pub(super) fn alter(
     for (setting, change) in edits {
         edit(cx, name, &mut config, setting, change)?;
     }
-    let ops = vec![configs.put(name, &config), ConfigZnode::post_change(name)];
+    let ops = vec![configs.put(name, &config), ConfigEntity::Topic(name.clone()).post_change()];
     if !plan.fits(&ops, 0) {
         return Err(cx.env.too_large(name));
     }

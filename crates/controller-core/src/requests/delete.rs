@@ -42,7 +42,7 @@ pub(super) fn delete_topic(
 /// Whether the topic is gone, or nothing more can be done before a broker returns.
 pub(super) fn is_done_for_now(cx: &Context, name: &TopicName) -> bool {
     let waits_for_the_dead = |topic: &Topic| {
-        let mut left = topic.undeleted().peekable();
+        let mut left = cx.awaited_replicas(topic).peekable();
         left.peek().is_some()
             && left.all(|replica| replica.state == ReplicaState::DeletionIneligible)
     };

@@ -94,6 +94,14 @@ impl Requests {
         })
     }
 
+    /// Takes out the waiting requests that change nothing.
+    pub(crate) fn take_reads(&mut self) -> Vec<Job> {
+        let waiting = std::mem::take(&mut self.from_admins).into_iter();
+        let (reads, others): (Vec<_>, Vec<_>) = waiting.partition(|job| only_reads(&job.request));
+        self.from_admins = others.into();
+        reads
+    }
+
     pub(crate) fn has_jobs(&self) -> bool {
         !(self.from_brokers.is_empty() && self.from_admins.is_empty())
     }

@@ -40,6 +40,8 @@ pub(crate) struct Rounds {
     awaited: Option<Ticket>,
     not_before: Moment,
     backoff: Backoff,
+    /// Why the store last rejected a write, if none has landed since.
+    rejection: Option<String>,
     splits: SplitBudget,
 }
 
@@ -122,6 +124,16 @@ impl Rounds {
     /// Whether the pause after such a failure still lasts.
     pub(crate) fn is_paused(&self, now: Moment) -> bool {
         now < self.not_before
+    }
+
+    /// Whether the store keeps failing the work in hand.
+    pub(crate) fn is_held_up(&self, now: Moment) -> bool {
+        self.is_paused(now) || (self.is_failing() && matches!(self.phase, Phase::MovingFence(_)))
+    }
+
+    /// The store's reason, while it rejects the same work again and again.
+    pub(crate) fn lasting_rejection(&self, now: Moment) -> Option<&str> {
+        self.rejection.as_deref().filter(|_| self.is_paused(now) || self.is_writing())
     }
 
     /// Whether writes are under way, or being looked into.
@@ -248,6 +260,7 @@ impl Rounds {
                 writes.reread()
             } else {
                 self.backoff.reset();
+                self.rejection = None;
                 landed = topics_first(writes.deferred);
                 Phase::Idle
             };
@@ -320,10 +333,11 @@ impl Rounds {
         // One conflict is routine, and the next round begins at once.
         let has_failed_before = self.backoff.is_failing();
         let retry_at = self.backoff.retry_at(now);
+        let rejection = writes.failed.iter().find_map(|(_, why)| why.clone());
         let mut warning = None;
         if has_failed_before {
-            self.not_before = retry_at;
-        } else if let Some(why) = writes.failed.iter().find_map(|(_, why)| why.as_ref()) {
+            (self.not_before, self.rejection) = (retry_at, rejection);
+        } else if let Some(why) = rejection {
             warning = Some(format!("the store rejects the controller's writes: {why}"));
         }
         let unsent = writes.queued.into_iter().chain(writes.last).map(|it| (it, None));

@@ -23,7 +23,7 @@ const STATS: [GaugeRow<ClusterStats>; 12] = [
     ("kafka_controller_kafkacontroller_globalpartitioncount", "Partitions.", |it| it.partitions),
     (
         "kafka_controller_kafkacontroller_offlinepartitionscount",
-        "Partitions that have lost their leader.",
+        "Partitions that have no leader.",
         |it| it.offline,
     ),
     (

@@ -7,6 +7,7 @@ mod metrics;
 mod queue;
 mod spool;
 mod store_calls;
+mod store_check;
 mod thread;
 
 pub use self::gauges::{GaugeRow, Gauges};

@@ -1,11 +1,13 @@
 //! The event queue. Questions wait in it like any input, but only borrow the controller.
 
+use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use controller_proto::inspect::{Failure, Finding, Forecast, Question};
+use controller_proto::inspect::{Concerns, Failure, Finding, Forecast, Question, StoreWrites};
 use controller_proto::{Input, Outcome, Request, RequestError};
+use coord_api::Session;
 use crossbeam_channel::{Receiver, Sender};
 use metrics::Gauge;
 use replica_fsm::{BrokerId, Moment};
@@ -13,8 +15,10 @@ use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::clock::Clock;
 use super::metrics::Queued;
+use super::store_check::StoreCheck;
 use crate::controller::Controller;
 use crate::journal::Journal;
+use crate::snapshot::Snapshot;
 
 const CALLS_IN_QUEUE: usize = 256;
 
@@ -36,6 +40,7 @@ pub struct EventQueue {
     room_for_calls: Arc<Semaphore>,
     room_for_questions: Arc<Semaphore>,
     room_for_what_ifs: Arc<Semaphore>,
+    store_check: Arc<StoreCheck>,
     clock: Clock,
     size: Gauge,
     pub(super) steps: Steps,
@@ -78,6 +83,7 @@ impl EventQueue {
             room_for_calls: room(CALLS_IN_QUEUE),
             room_for_questions: room(QUESTIONS_IN_QUEUE),
             room_for_what_ifs: room(WHAT_IFS_AT_ONCE),
+            store_check: Arc::new(StoreCheck::new(clock)),
             clock,
             size: Queued::gauge(node),
             steps: Steps::default(),
@@ -126,12 +132,38 @@ impl EventQueue {
                 })
                 .await
                 .map(Finding::Timeline),
+            Question::Concerns => self.concerns().await.map(Finding::Concerns),
         }
+    }
+
+    /// Checks the store in `session` whenever a question needs that, for as long as this is polled.
+    /// Without it, whether the store takes writes stays unknown.
+    pub async fn check_store(&self, session: &dyn Session) -> Infallible {
+        self.store_check.serve(session).await
+    }
+
+    /// The whole cluster as the controller has it now.
+    pub async fn snapshot(&self) -> Result<Snapshot, RequestError> {
+        self.ask(|_, controller, _| controller.snapshot()).await
+    }
+
+    async fn concerns(&self) -> Result<Concerns, RequestError> {
+        let mut concerns = self.ask(|_, controller, _| controller.concerns()).await?;
+        let found = self.store_check.findings().await;
+        concerns.strays = concerns.strays.and(found.strays);
+        if concerns.store == StoreWrites::Unknown {
+            concerns.store = found.writes;
+        }
+        Ok(concerns)
     }
 
     async fn what_if(&self, failure: Failure) -> Result<Forecast, RequestError> {
         let turn = Arc::clone(&self.room_for_what_ifs).acquire_owned().await;
-        let what_if = self.ask(move |now, controller, _| controller.what_if(now, &failure)).await?;
+        let mut what_if =
+            self.ask(move |now, controller, _| controller.what_if(now, &failure)).await?;
+        if matches!(self.store_check.findings().await.writes, StoreWrites::Failing(_)) {
+            what_if = what_if.without_store_writes();
+        }
         let (sender, forecast) = oneshot::channel();
         // The turn lasts as long as the thread, also if the caller stops waiting.
         let play = move || drop((sender.send(what_if.run()), turn));

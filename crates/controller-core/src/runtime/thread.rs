@@ -129,7 +129,7 @@ fn kind(input: &Input) -> &'static str {
         Input::Store { .. } => "store",
         Input::Answered { .. } | Input::Vanished(_) => "broker",
         Input::Call { .. } => "call",
-        Input::AllowUnclean(_) => "settings",
+        Input::AllowUnclean(_) | Input::DefaultMinIsr(_) => "settings",
         Input::Tick => "tick",
     }
 }

@@ -1,18 +1,39 @@
 //! Compares the copy, once the failure has been played, with what was before.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 
-use controller_proto::inspect::{Consequence, Fate, Forecast, Impact};
+use controller_proto::health::{Conditions, PartitionCounts};
+use controller_proto::inspect::{Consequence, Fate, Forecast, Impact, Outlook};
 use controller_proto::words::{all_of, any_of, commas, counted, or_none, series};
 use replica_fsm::{BrokerId, ControllerEpoch, LeaderAndIsr, UncleanElection};
 
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
+use crate::health_view::HealthView;
+
+/// A failure that has been played.
+pub(super) struct Played {
+    pub(super) failed: Vec<BrokerId>,
+    pub(super) candidates: Vec<BrokerId>,
+    pub(super) course: Course,
+    pub(super) before: PartitionCounts,
+    pub(super) touched: BTreeMap<PartitionKey, Touched>,
+}
+
+/// What a controller could do about it.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(super) enum Course {
+    Elections,
+    /// Elections, with the brake on.
+    Braked,
+    NoController,
+    NoWrites,
+}
 
 /// A partition that the failure touches: how it stood before, and what it had to wait for.
 pub(super) struct Touched {
     pub(super) leader: Option<BrokerId>,
-    pub(super) was_under_min_isr: bool,
+    pub(super) conditions: Conditions,
     pub(super) last_unclean: Option<UncleanElection>,
     pub(super) after_hold: bool,
     pub(super) contenders: Vec<BrokerId>,
@@ -21,53 +42,69 @@ pub(super) struct Touched {
 pub(super) fn forecast(
     cx: &Context,
     controller_epoch: ControllerEpoch,
-    failed: &BTreeSet<BrokerId>,
-    has_braked: bool,
-    touched: BTreeMap<PartitionKey, Touched>,
+    played: Played,
 ) -> Forecast {
-    let partitions = cx.catalog().staying().map(|(_, topic)| topic.partitions.len()).sum();
-    let mut impact = Impact { partitions, touched: touched.len(), ..Impact::default() };
-    let mut hit = Vec::new();
-    for (key, before) in touched {
-        let Some((topic, partition)) = cx.catalog().get(key) else { continue };
-        let is_short = cx.is_under_min_isr(topic, partition) && !before.was_under_min_isr;
+    let Played { failed, candidates, course, before, touched } = played;
+    let view = HealthView::new(cx);
+    let mut toll =
+        Impact { partitions: before.partitions, touched: touched.len(), ..Impact::default() };
+    let (mut hit, mut safe) = (Vec::new(), !candidates.is_empty());
+    for (key, was) in &touched {
+        let Some((topic, partition)) = cx.catalog().get(*key) else { continue };
+        let is = view.conditions(*key, topic, partition);
         let last_unclean = partition.state().and_then(|state| state.last_unclean);
-        let fate = match partition.leader() {
-            None => before.leader.map(|_| Fate::Offline),
-            _ if last_unclean != before.last_unclean => Some(Fate::Unclean),
-            leader => (leader != before.leader).then_some(Fate::Moved),
-        };
-        impact.unclean += usize::from(fate == Some(Fate::Unclean));
-        impact.offline += usize::from(fate == Some(Fate::Offline));
-        impact.moved += usize::from(fate == Some(Fate::Moved));
-        impact.already_offline += usize::from(partition.leader().or(before.leader).is_none());
-        impact.under_min_isr += usize::from(is_short);
-        let gravest = fate.into_iter().chain(is_short.then_some(Fate::UnderMinIsr)).min();
-        if let Some(fate) = gravest {
-            hit.push((fate, &topic.name, key, before, is_short));
+        let is_unclean = !is.offline && last_unclean != was.last_unclean;
+        let is_moved = !is.offline && !is_unclean && partition.leader() != was.leader;
+        safe &= !is_unclean && (was.conditions.is_stopped() || !is.is_stopped());
+        if let Some(fate) = count(&mut toll, was.conditions, is, is_unclean, is_moved) {
+            hit.push((fate, &topic.name, *key, is));
         }
     }
-    hit.sort_unstable_by_key(|&(fate, name, key, ..)| (fate, name, key));
+    hit.sort_unstable_by_key(|&(fate, name, key, _)| (fate, name, key));
     let listed =
         hit.chunk_by(|a, b| a.0 == b.0).flat_map(|alike| alike.iter().take(Forecast::MOST_LISTED));
     let partitions: Vec<_> = listed
-        .filter_map(|&(fate, _, key, ref before, is_short)| {
-            describe(cx, key, fate, before, is_short)
-        })
+        .filter_map(|&(fate, _, key, is)| describe(cx, key, fate, &touched[&key], is))
         .collect();
-    let failed: Vec<_> = failed.iter().copied().collect();
     let controller_fails = failed.contains(&cx.env.id);
     Forecast {
         controller: cx.env.id,
         controller_epoch,
         controller_fails,
-        text: headline(&failed, &impact),
-        notes: notes(cx, &impact, controller_fails, has_braked),
+        text: headline(&failed, course, &toll),
+        notes: notes(cx.env.id, controller_fails, &candidates, course, &toll),
         failed,
-        toll: impact,
+        toll,
+        outlook: Some(Outlook { safe, candidates, before, after: view.counts() }),
         unlisted: hit.len() - partitions.len(),
         partitions,
     }
+}
+
+/// Counts what is new for one partition, and gives the gravest of that.
+fn count(
+    toll: &mut Impact,
+    was: Conditions,
+    is: Conditions,
+    is_unclean: bool,
+    is_moved: bool,
+) -> Option<Fate> {
+    toll.already_offline += usize::from(is.offline && was.offline);
+    toll.under_replicated += usize::from(is.under_replicated && !was.under_replicated);
+    let is_stalled = |it: Conditions| it.stalled == Some(true);
+    let fates = [
+        (Fate::Unclean, &mut toll.unclean, is_unclean),
+        (Fate::Offline, &mut toll.offline, is.offline && !was.offline),
+        (Fate::UnderMinIsr, &mut toll.under_min_isr, is.under_min_isr && !was.under_min_isr),
+        (Fate::Stalled, &mut toll.stalled, is_stalled(is) && !is_stalled(was)),
+        (Fate::Moved, &mut toll.moved, is_moved),
+    ];
+    let mut gravest = None;
+    for (fate, count, _) in fates.into_iter().filter(|&(.., applies)| applies) {
+        *count += 1;
+        gravest.get_or_insert(fate);
+    }
+    gravest
 }
 
 fn describe(
@@ -75,11 +112,11 @@ fn describe(
     key: PartitionKey,
     fate: Fate,
     before: &Touched,
-    under_min_isr: bool,
+    after: Conditions,
 ) -> Option<Consequence> {
     let (topic, partition) = cx.catalog().get(key)?;
     let is_open = before.contenders.len() > 1 && fate == Fate::Unclean;
-    let state = partition.state().filter(|state| state.leader.is_some() && !is_open);
+    let state = partition.state().filter(|_| !after.offline && !is_open);
     let mut it = Consequence {
         partition: topic.name_of(key),
         fate,
@@ -89,35 +126,53 @@ fn describe(
         contenders: if is_open { before.contenders.clone() } else { Vec::new() },
         isr: state.map(LeaderAndIsr::isr_ids).unwrap_or_default().into_vec(),
         min_isr: cx.min_isr(topic, partition),
-        under_min_isr,
+        under_min_isr: after.under_min_isr && !before.conditions.under_min_isr,
         after_hold: before.after_hold && fate == Fate::Unclean,
     };
+    let former = or_none(before.leader);
     it.text = match cx.elections.wait_of(key) {
-        Some(wait) => format!("leader {} -> none: {wait}", or_none(before.leader)),
+        Some(wait) => format!("leader {former} -> none: {wait}"),
+        None if after.offline => format!("leader {former} fails, and no other can be elected"),
         None => words(&it),
     };
     Some(it)
 }
 
-fn notes(cx: &Context, impact: &Impact, controller_fails: bool, has_braked: bool) -> Vec<String> {
-    let id = cx.env.id;
-    let controller = controller_fails.then(|| match cx.brokers.nodes().len() {
-        0 => format!("The controller, node {id}, fails too, and no node is left to take over."),
-        _ => format!(
-            "The controller, node {id}, fails too. No leader moves until another candidate \
-                 has taken over."
+fn notes(
+    controller: BrokerId,
+    controller_fails: bool,
+    candidates: &[BrokerId],
+    course: Course,
+    toll: &Impact,
+) -> Vec<String> {
+    let mut notes = Vec::new();
+    if controller_fails {
+        let sequel = match candidates {
+            [] => "No node that stands for controller is left, so no leader moves and no ISR \
+                   shrinks until one is back."
+                .to_owned(),
+            some => format!("No leader moves until {} has taken over.", any_of(some)),
+        };
+        notes.push(format!("The controller, node {controller}, fails too. {sequel}"));
+    }
+    let hindrance = match course {
+        Course::Braked => Some(
+            "So many brokers put the brake on, which holds unclean elections and automatic moves \
+             back for a while.",
         ),
-    });
-    let brake = has_braked.then(|| {
-        "So many brokers put the brake on, which holds unclean elections and automatic moves \
-             back for a while."
-            .to_owned()
-    });
-    let offline = (impact.already_offline > 0)
-        .then(|| format!("{} would stay offline.", counted(impact.already_offline, "partition")));
+        Course::NoWrites => {
+            Some("The store takes no writes, so no leader moves and no ISR shrinks until it does.")
+        }
+        Course::Elections | Course::NoController => None,
+    };
+    notes.extend(hindrance.map(str::to_owned));
+    if toll.already_offline > 0 {
+        notes.push(format!("{} would stay offline.", counted(toll.already_offline, "partition")));
+    }
     let always = "This is how things would stand once the failed nodes' sessions have ended, \
-                      before any follower catches up. Nothing has been changed.";
-    [controller, brake, offline, Some(always.to_owned())].into_iter().flatten().collect()
+                  before any follower catches up. Nothing has been changed.";
+    notes.push(always.to_owned());
+    notes
 }
 
 fn words(it: &Consequence) -> String {
@@ -133,23 +188,31 @@ fn words(it: &Consequence) -> String {
     if it.fate == Fate::Unclean {
         parts.push("committed records may be lost".to_owned());
     }
+    if it.fate == Fate::Stalled {
+        parts.push("every commit waits for a member that cannot answer".to_owned());
+    }
     if it.under_min_isr {
         parts.push(format!("it needs {} in sync to commit", it.min_isr));
     }
     parts.join("; ")
 }
 
-fn headline(failed: &[BrokerId], impact: &Impact) -> String {
+fn headline(failed: &[BrokerId], course: Course, toll: &Impact) -> String {
     let counts = [
-        (impact.unclean, "be elected uncleanly"),
-        (impact.offline, "go offline"),
-        (impact.under_min_isr, "fall under min.insync.replicas"),
-        (impact.moved, "change leader cleanly"),
+        (toll.unclean, "be elected uncleanly"),
+        (toll.offline, "go offline"),
+        (toll.under_min_isr, "fall under min.insync.replicas"),
+        (toll.stalled, "stall"),
+        (toll.under_replicated, "become under-replicated"),
+        (toll.moved, "change leader cleanly"),
     ];
     let mut parts = Vec::new();
     for (count, fate) in counts.into_iter().filter(|&(count, _)| count > 0) {
         let count = if parts.is_empty() { counted(count, "partition") } else { count.to_string() };
         parts.push(format!("{count} would {fate}"));
+    }
+    if course == Course::NoController {
+        parts.insert(0, "no controller could be elected".to_owned());
     }
     let outcome = match &parts[..] {
         [] => "no leader would move, and no partition would stop committing".to_owned(),

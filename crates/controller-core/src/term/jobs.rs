@@ -28,6 +28,24 @@ impl Term {
         }
     }
 
+    /// A store that takes no writes keeps a round from ending. That must not silence those who only
+    /// read, as they are the ones who look into it.
+    pub(super) fn answer_reads_if_held_up(&mut self) {
+        let Self { context: cx, rounds, .. } = self;
+        if !rounds.is_held_up(cx.env.now) {
+            return;
+        }
+        let Some(mut plan) = rounds.new_plan(&cx.env) else { return };
+        for job in self.requests.take_reads() {
+            let Self { context: cx, duties, random, follow_ups, .. } = self;
+            match dispatch::plan_request(cx, duties, random, &job, &mut plan, follow_ups) {
+                Ok(Progress::Done(response)) => self.finish(&job, Ok(response)),
+                Ok(_) => self.requests.push_back(job),
+                Err(error) => self.finish(&job, Err(error)),
+            }
+        }
+    }
+
     pub(super) fn has_jobs(&self) -> bool {
         self.requests.has_jobs() || self.duties.reassignments.znode.has_jobs()
     }

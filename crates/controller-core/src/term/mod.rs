@@ -9,25 +9,25 @@
 //!
 //! A standby is a term that has not been elected yet. It only reads.
 //!
-//! Requests are handled in [`jobs`].
+//! Requests are handled in [`jobs`], and questions in [`questions`].
 
 mod apply;
 mod forecast;
 mod jobs;
 mod plan;
+mod questions;
 mod read;
 pub(crate) mod what_if;
 
 use std::ops::Range;
 
 use controller_proto::{
-    Answer, CallId, ClusterStats, Event, Output, Request, RequestError, Resignation, SessionInfo,
-    StoreAnswer, Summary, Ticket, Trigger,
+    Answer, CallId, Event, Output, Request, Resignation, SessionInfo, StoreAnswer, Summary, Ticket,
+    Trigger,
 };
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 
 use crate::brokers::holds::HoldCause;
-use crate::catalog::counts::Counts;
 use crate::channels::ChannelManager;
 use crate::context::Context;
 use crate::duties::Duties;
@@ -56,6 +56,8 @@ pub(crate) struct Term {
     requests: Requests,
     channels: ChannelManager,
     summarizer: Summarizer,
+    /// The controller before this one, if this node saw it.
+    predecessor: Option<BrokerId>,
     /// While loading, the partitions that will be dirty as soon as the term is loaded.
     unsettled: DirtyPartitions,
     /// Whether something has come up since the last plan that no list of work shows.
@@ -96,6 +98,7 @@ impl Term {
             requests: Requests::default(),
             channels: ChannelManager::default(),
             summarizer: Summarizer::default(),
+            predecessor: None,
             unsettled: DirtyPartitions::default(),
             must_replan: false,
             random,
@@ -110,6 +113,10 @@ impl Term {
         self.rounds.set_fence(fence);
         let barrier = self.watches.catch_up(&self.context.env, fence, &mut self.outbox);
         self.duties.notices.delete(barrier);
+    }
+
+    pub(crate) fn set_predecessor(&mut self, predecessor: Option<BrokerId>) {
+        self.predecessor = predecessor;
     }
 
     pub(crate) fn set_time(&mut self, now: Moment) {
@@ -173,6 +180,12 @@ impl Term {
         }
     }
 
+    pub(crate) fn set_default_min_isr(&mut self, least: u16) {
+        if self.context.env.settings.min_isr.replace(least) != Some(least) {
+            self.channels.note_change();
+        }
+    }
+
     /// Runs after every input. Does whatever has become possible, or says that the term must end.
     pub(crate) fn advance(&mut self, outputs: &mut Vec<Output>) -> Result<(), Resignation> {
         let result = if self.rounds.is_fenced() {
@@ -182,6 +195,7 @@ impl Term {
         } else {
             self.handle_timeouts();
             self.advance_round();
+            self.answer_reads_if_held_up();
             self.channels.send(&self.context, &mut self.outbox);
             let have_all_heard = |pass| self.channels.have_all_heard(pass);
             self.requests.release_replies(self.context.env.now, have_all_heard, &mut self.outbox);
@@ -222,40 +236,6 @@ impl Term {
 
     pub(crate) fn epoch(&self) -> Option<ControllerEpoch> {
         self.context.env.epoch
-    }
-
-    /// What there is to ask about, once the term is elected and loaded.
-    pub(crate) fn inspect(&self) -> Result<(ControllerEpoch, &Context, &Duties), RequestError> {
-        let epoch = self.epoch().ok_or(RequestError::NotController)?;
-        if !self.context.env.is_loaded {
-            return Err(RequestError::Loading);
-        }
-        Ok((epoch, &self.context, &self.duties))
-    }
-
-    pub(crate) fn stats(&self) -> ClusterStats {
-        let Ok((_, cx, _)) = self.inspect() else {
-            return ClusterStats {
-                is_controller: self.epoch().is_some(),
-                ..ClusterStats::default()
-            };
-        };
-        let Counts { topics_to_delete, partitions, never_led, offline, not_preferred } =
-            cx.catalog().counts();
-        ClusterStats {
-            is_controller: true,
-            is_braked: cx.brokers.holds().has(HoldCause::Brake),
-            brokers: cx.brokers.registered().len(),
-            flapping_brokers: cx.brokers.holds().flapping_brokers(),
-            hung_nodes: cx.brokers.hung().count(),
-            demoted_brokers: cx.brokers.hung().filter(|(_, hang)| hang.demoted).count(),
-            topics: cx.catalog().names().len(),
-            topics_to_delete,
-            partitions,
-            never_led,
-            offline,
-            not_preferred,
-        }
     }
 }
 

@@ -53,8 +53,8 @@ impl Term {
         self.carry_out();
 
         // A deletion overrules every request for its topic, and a znode yields to the API.
-        let Context { env, topics, stale, .. } = &mut self.context;
-        topics.plan_deletions(env, stale, plan, &mut self.follow_ups);
+        let Context { env, brokers, topics, stale, .. } = &mut self.context;
+        topics.plan_deletions(env, brokers, stale, plan, &mut self.follow_ups);
         self.carry_out();
         for duty in self.duties.iter_mut() {
             duty.plan_before_requests(&self.context, plan, &mut self.follow_ups);

@@ -65,7 +65,10 @@ impl Term {
             }
             Key::Session(id, session) => cx.brokers.handle_session(id, session, znode),
             Key::Suspicion(..) => cx.brokers.handle_suspicion(key, znode),
-            Key::Drained(id) => cx.brokers.handle_drain_mark(id, znode),
+            Key::Drained(id) => {
+                cx.brokers.handle_drain_mark(id, znode);
+                cx.topics.check_all_deletions();
+            }
 
             Key::Topic(name) if cx.env.is_loaded => {
                 cx.topics.handle_topic(&cx.env, &name, znode, follow_ups);
@@ -78,7 +81,7 @@ impl Term {
                     self.unsettled.remove_topic(dropped);
                 }
             }
-            Key::TopicConfig(name) => cx.topics.handle_config(&name, znode, follow_ups),
+            Key::TopicConfig(name) => cx.topics.handle_config(&cx.env, &name, znode, follow_ups),
             Key::DeleteTopic(name) => cx.topics.handle_deletion_marker(name, znode, follow_ups),
             Key::Deleted(id) => cx.topics.handle_tombstone(id, znode),
 
@@ -120,7 +123,10 @@ impl Term {
             | Key::LostRecords(_)
             | Key::ProducerIds
             | Key::Migration
+            | Key::WriteTrial
             | Key::BrokerDefaults
+            | Key::Strays(_)
+            | Key::Throttle(_)
             | Key::Takeover(_) => {}
         }
         self.carry_out();
@@ -155,6 +161,8 @@ impl Term {
             | Folder::Deleted
             | Folder::LostRecords
             | Folder::Takeovers
+            | Folder::Strays
+            | Folder::Throttles
             | Folder::PlanParts
             | Folder::IsrChanges(_)
             | Folder::DiskFailures
@@ -200,6 +208,7 @@ impl Term {
             }
             if change.has_come {
                 self.outbox.event(Event::BrokerCame(change.id));
+                self.warn_if_emptied(change.id);
                 self.connect(change.id);
             }
         }
@@ -221,6 +230,18 @@ impl Term {
         self.carry_out();
     }
 
+    fn warn_if_emptied(&mut self, id: BrokerId) {
+        let cx = &self.context;
+        if cx.brokers.node(id).is_some_and(|node| node.registration.intact_since.is_none())
+            && cx.catalog().is_assigned(id)
+        {
+            self.outbox.warn(format!(
+                "broker {id} has lost records, as with a new or wiped disk; its replicas count for \
+                 nothing until they have been copied from their leaders"
+            ));
+        }
+    }
+
     fn connect(&mut self, id: BrokerId) {
         self.channels.open(&self.context, id, &mut self.outbox);
         self.context.brokers.handle_arrival(&self.context.env, id, &mut self.follow_ups);
@@ -240,6 +261,11 @@ impl Term {
         });
         for (id, hang) in self.context.brokers.hung() {
             self.outbox.event(Event::Hung(id, hang.clone()));
+        }
+        let predecessor = self.predecessor.filter(|id| !nodes.contains(id));
+        let absent = self.context.absent_brokers().into_iter().chain(predecessor);
+        for id in absent.collect::<BTreeSet<_>>() {
+            self.outbox.event(Event::Absent(id));
         }
         let digest = self.context.catalog().digest();
         for id in nodes {

@@ -4,15 +4,16 @@
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
-use controller_proto::RequestError;
 use controller_proto::inspect::{Failure, Forecast};
+use controller_proto::{Hang, RequestError};
 use replica_fsm::{BrokerId, ControllerEpoch, LogReport, Moment, Wait};
 use znodes::Key;
 
 use super::Term;
-use super::forecast::{Touched, forecast};
+use super::forecast::{Course, Played, Touched, forecast};
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
+use crate::health_view::HealthView;
 use crate::outbox::Outbox;
 
 /// Each pass answers what the one before asked: a release, the end of a hold, the log reports.
@@ -28,13 +29,16 @@ pub struct WhatIf {
     term: Term,
     epoch: ControllerEpoch,
     failed: BTreeSet<BrokerId>,
+    store_takes_writes: bool,
 }
 
 impl WhatIf {
     pub(crate) fn new(term: &Term, now: Moment, failure: &Failure) -> Result<Self, RequestError> {
         let (epoch, cx, _) = term.inspect()?;
         let nodes = cx.brokers.nodes();
-        if let Some(&unknown) = failure.brokers.iter().find(|id| !nodes.contains_key(id)) {
+        // A takeover is the controller, and yet is not registered.
+        let is_known = |id: &BrokerId| nodes.contains_key(id) || *id == cx.env.id;
+        if let Some(&unknown) = failure.brokers.iter().find(|id| !is_known(id)) {
             return Err(RequestError::UnknownBroker(unknown));
         }
         let racks: BTreeSet<_> = failure.racks.iter().collect();
@@ -50,33 +54,52 @@ impl WhatIf {
         if failed.is_empty() {
             return Err(RequestError::NothingFails);
         }
-        Ok(Self { term: copy(term, now), epoch, failed })
+        let store_takes_writes = term.rounds.lasting_rejection(now).is_none();
+        Ok(Self { term: copy(term, now), epoch, failed, store_takes_writes })
+    }
+
+    /// Has the failure meet a store that takes no writes, so that no leader can move.
+    #[must_use]
+    pub fn without_store_writes(self) -> Self {
+        Self { store_takes_writes: false, ..self }
     }
 
     /// Plays the failure to its end. That costs about what the failure itself would cost the
     /// controller. It asks the [`Selection`](replica_fsm::Selection) as a real election does.
     pub fn run(mut self) -> Forecast {
-        let mut touched = self.touched();
+        let view = HealthView::new(&self.term.context);
+        let (before, mut touched) = (view.counts(), self.touched(&view));
         let brake = self.term.context.brokers.move_hold();
         self.fail();
-        let has_braked = self.term.context.brokers.move_hold() != brake;
-        for _ in 0..PASSES {
-            self.work_off();
-            if !self.answer_waits(&mut touched) {
-                break;
-            }
+        let candidates = self.candidates();
+        let course = if candidates.is_empty() {
+            Course::NoController
+        } else if !self.store_takes_writes {
+            Course::NoWrites
+        } else if self.term.context.brokers.move_hold() == brake {
+            Course::Elections
+        } else {
+            Course::Braked
+        };
+        if matches!(course, Course::Elections | Course::Braked) {
+            self.play(&mut touched);
         }
-        forecast(&self.term.context, self.epoch, &self.failed, has_braked, touched)
+        let failed = Vec::from_iter(self.failed);
+        forecast(
+            &self.term.context,
+            self.epoch,
+            Played { failed, candidates, course, before, touched },
+        )
     }
 
-    fn touched(&self) -> BTreeMap<PartitionKey, Touched> {
+    fn touched(&self, view: &HealthView<'_>) -> BTreeMap<PartitionKey, Touched> {
         let cx = &self.term.context;
         let keys = self.failed.iter().flat_map(|&id| cx.catalog().hosted_by(id));
         let before = |key| {
             let (topic, partition) = cx.catalog().get(key).filter(|(topic, _)| !topic.deleting)?;
             let touched = Touched {
                 leader: partition.leader(),
-                was_under_min_isr: cx.is_under_min_isr(topic, partition),
+                conditions: view.conditions(key, topic, partition),
                 last_unclean: partition.state().and_then(|state| state.last_unclean),
                 after_hold: false,
                 contenders: Vec::new(),
@@ -87,6 +110,18 @@ impl WhatIf {
         keys.filter_map(before).collect()
     }
 
+    /// Of the nodes that are left.
+    fn candidates(&self) -> Vec<BrokerId> {
+        let Context { env, brokers, .. } = &self.term.context;
+        let fit = brokers.nodes().iter().filter(|(_, node)| {
+            node.registration.is_candidate
+                && !node.hang.as_ref().is_some_and(Hang::is_unfit_to_control)
+        });
+        let incumbent = Some(env.id).filter(|id| !self.failed.contains(id));
+        let all: BTreeSet<_> = fit.map(|(&id, _)| id).chain(incumbent).collect();
+        all.into_iter().collect()
+    }
+
     /// As one read of the store would tell it.
     fn fail(&mut self) {
         for &id in &self.failed {
@@ -95,6 +130,15 @@ impl WhatIf {
         end_sessions(&mut self.term, |id| self.failed.contains(&id));
         if self.failed.contains(&self.term.context.env.id) {
             self.term.hold_for_absent_brokers();
+        }
+    }
+
+    fn play(&mut self, touched: &mut BTreeMap<PartitionKey, Touched>) {
+        for _ in 0..PASSES {
+            self.work_off();
+            if !self.answer_waits(touched) {
+                break;
+            }
         }
     }
 
@@ -146,13 +190,7 @@ impl WhatIf {
 
 /// What the term knows, without the work in hand or anyone to talk to.
 fn copy(term: &Term, now: Moment) -> Term {
-    let Context { env, brokers, topics, elections, .. } = &term.context;
-    let mut context = Context {
-        brokers: brokers.clone(),
-        topics: topics.clone(),
-        elections: elections.clone(),
-        ..Context::new(env.clone())
-    };
+    let (env, mut context) = (&term.context.env, term.context.snapshot());
     context.env.now = now;
     let (fence, settings, random) =
         (term.rounds.fence(), env.settings.clone(), term.random.clone());

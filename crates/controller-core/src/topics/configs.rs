@@ -2,11 +2,12 @@
 
 use std::collections::BTreeMap;
 
-use controller_proto::topic_config::{self, Overrides};
+use controller_proto::topic_config::{self, NO_EFFECT, Overrides};
 use coord_api::{Op, Version, Znode};
 use replica_fsm::TopicName;
 use znodes::{ConfigZnode, Key};
 
+use crate::env::Env;
 use crate::follow_up::FollowUps;
 use crate::shared::Shared;
 
@@ -24,6 +25,7 @@ struct TopicConfig {
 impl TopicConfigs {
     pub(super) fn handle_znode(
         &mut self,
+        env: &Env,
         name: &TopicName,
         znode: Option<&Znode>,
         out: &mut FollowUps,
@@ -33,7 +35,10 @@ impl TopicConfigs {
         let version = stat.version;
         let is_changed = known.as_ref().is_none_or(|known| known.version != version);
         let (config, flaws) = match (ConfigZnode::parse(data), known) {
-            (Ok(znode), _) => {
+            (Ok(znode), known) => {
+                if env.is_loaded {
+                    warn_of_ignored(env, name, &znode, known.and_then(|it| it.znode), out);
+                }
                 let flaws = topic_config::faulty_settings(&znode).collect();
                 let overrides = Overrides::of(&znode.values);
                 (TopicConfig { znode: Some(znode), version, overrides }, flaws)
@@ -75,5 +80,21 @@ impl TopicConfigs {
     pub(crate) fn put(&self, name: &TopicName, config: &ConfigZnode) -> Op {
         let version = self.0.get(name).map(|known| known.version);
         Op::put(Key::TopicConfig(name.clone()).path(), config.encode(), version)
+    }
+}
+
+/// Whoever has just set one may not have asked in a way that lets them be told.
+fn warn_of_ignored(
+    env: &Env,
+    topic: &TopicName,
+    config: &ConfigZnode,
+    before: Option<ConfigZnode>,
+    out: &mut FollowUps,
+) {
+    let before = before.unwrap_or_default().values;
+    let changed = config.values.iter().filter(|&(name, value)| before.get(name) != Some(value));
+    for (name, _) in changed.filter(|(name, _)| topic_config::is_ignored(name, env.capabilities()))
+    {
+        out.warn(format!("{name:.100} of topic `{topic}` {NO_EFFECT}"));
     }
 }

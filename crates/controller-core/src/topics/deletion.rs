@@ -2,18 +2,20 @@
 //!
 //! A marker asks for it. The topic's znode then records that it has begun, since from the first
 //! deleted replica on there is no way back. The znodes go once every replica has, so a deletion
-//! waits for dead brokers.
+//! waits for a dead broker, unless that is not expected back. A tombstone then tells it to remove
+//! its replicas if it does return.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound::{Excluded, Unbounded};
 
 use coord_api::{Op, Stat, Version, Znode};
-use replica_fsm::{TopicId, TopicName};
-use znodes::Key;
+use replica_fsm::{ReplicaState, TopicId, TopicName};
+use znodes::{DELETED_MARK, Key};
 
+use crate::brokers::BrokerManager;
 use crate::catalog::Catalog;
 use crate::catalog::keys::TopicKey;
-use crate::catalog::topic::Topic;
+use crate::catalog::topic::{Replica, Topic};
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
@@ -27,9 +29,38 @@ pub(crate) struct Deletions {
     to_check: BTreeSet<TopicKey>,
     /// The topics below `/regent/deleted`. After a restore, brokers may hold replicas that the store
     /// does not know of. Those must not bring a deleted topic back.
-    tombstones: BTreeSet<TopicId>,
+    tombstones: BTreeMap<TopicId, Tombstone>,
     /// Topics that were removed by hand, until their tombstones are stored.
     tombstones_due: BTreeSet<TopicId>,
+}
+
+#[derive(Clone, Copy, Debug)]
+struct Tombstone {
+    version: Version,
+    /// Whether it has brokers remove what they hold of the topic.
+    is_marked: bool,
+}
+
+/// The replicas that a topic's deletion waits for. It waits for a dead broker only if that is still
+/// assigned the replica and is not drained, as otherwise it may have been retired for good.
+pub(crate) fn awaited_replicas<'a>(
+    env: &'a Env,
+    brokers: &'a BrokerManager,
+    topic: &'a Topic,
+) -> impl Iterator<Item = &'a Replica> {
+    let may_return =
+        move |id| !brokers.drained().contains(&id) && !env.settings.non_brokers.contains(&id);
+    topic.partitions.iter().flat_map(move |partition| {
+        partition.replicas.iter().filter(move |replica| match replica.state {
+            ReplicaState::DeletionSuccessful => false,
+            ReplicaState::DeletionIneligible => {
+                partition.stored.is_some()
+                    && partition.assignment.contains(replica.id)
+                    && may_return(replica.id)
+            }
+            _ => true,
+        })
+    })
 }
 
 impl Deletions {
@@ -42,7 +73,7 @@ impl Deletions {
     }
 
     pub(crate) fn has_tombstone(&self, id: TopicId) -> bool {
-        self.tombstones.contains(&id) || self.tombstones_due.contains(&id)
+        self.tombstones.contains_key(&id) || self.tombstones_due.contains(&id)
     }
 
     pub(super) fn marker_after(&self, name: Option<&TopicName>) -> Option<TopicName> {
@@ -68,13 +99,15 @@ impl Deletions {
         self.markers.remove(name);
     }
 
-    pub(super) fn handle_tombstone(&mut self, id: TopicId) {
-        self.tombstones.insert(id);
+    pub(super) fn handle_tombstone(&mut self, id: TopicId, znode: Option<&Znode>) {
+        let Some(Znode { data, stat, .. }) = znode else { return };
+        let is_marked = data == DELETED_MARK;
+        self.tombstones.insert(id, Tombstone { version: stat.version, is_marked });
         self.tombstones_due.remove(&id);
     }
 
     pub(super) fn handle_removal_by_hand(&mut self, env: &Env, id: TopicId, out: &mut FollowUps) {
-        if env.restored_at.is_some() && !self.tombstones.contains(&id) {
+        if env.restored_at.is_some() && !self.tombstones.contains_key(&id) {
             self.tombstones_due.insert(id);
             out.push(FollowUp::Replan);
         }
@@ -122,15 +155,26 @@ impl Deletions {
     /// Removes the znodes of topics whose last replica is gone, and stores the tombstones that are due.
     pub(super) fn plan_removals(
         &mut self,
+        env: &Env,
+        brokers: &BrokerManager,
         catalog: &Catalog,
         stale: &StaleZnodes,
         plan: &mut RoundPlan,
     ) {
         self.to_check.retain(|&key| {
-            let is_empty = |topic: &&Topic| topic.deleting && topic.undeleted().next().is_none();
+            let is_empty = |topic: &&Topic| {
+                topic.deleting && awaited_replicas(env, brokers, topic).next().is_none()
+            };
             let Some(topic) = catalog.topic(key).filter(is_empty) else { return false };
-            if plan.take_turn() {
+            if !plan.take_turn() {
+                return true;
+            }
+            let (tombstone, known) = (Key::Deleted(topic.id), self.tombstones.get(&topic.id));
+            if known.is_some_and(|it| it.is_marked) || !leaves_replicas(env, topic) {
                 erase(plan, &topic.name, topic.version);
+            } else if !stale.contains(&tombstone) {
+                let version = known.map(|it| it.version);
+                plan.write(vec![Op::put(tombstone.path(), DELETED_MARK, version)], None);
             }
             // It stays listed until the topic has left the catalog, in case the write fails.
             true
@@ -151,7 +195,7 @@ impl Deletions {
     ) -> Option<TopicKey> {
         let rewrite =
             || [Op::create(Key::Topic(topic.name.clone()).path(), topic.znode().encode())];
-        if topic.is_restored(env.capabilities()) && !self.tombstones.contains(&topic.id) {
+        if topic.is_restored(env.capabilities()) && !self.tombstones.contains_key(&topic.id) {
             plan.write(vec![Op::create(Key::Deleted(topic.id).path(), "")], None);
         } else if topic.frozen && !plan.fits(&rewrite(), SPARE_BYTES) {
             // A znode that is too large to rewrite leaves the marker as the only record.
@@ -162,6 +206,14 @@ impl Deletions {
         }
         None
     }
+}
+
+/// Whether a broker that reads tombstones may still hold some of the topic.
+fn leaves_replicas(env: &Env, topic: &Topic) -> bool {
+    let started = topic.partitions.iter().filter(|partition| partition.stored.is_some());
+    let mut replicas = started.flat_map(|partition| &partition.replicas);
+    env.capabilities().reports_logs
+        && replicas.any(|replica| replica.state != ReplicaState::DeletionSuccessful)
 }
 
 fn erase(plan: &mut RoundPlan, name: &TopicName, version: Version) {

@@ -15,6 +15,7 @@ use znodes::{Key, StateZnode, TopicZnode};
 
 use self::configs::TopicConfigs;
 use self::deletion::Deletions;
+use crate::brokers::BrokerManager;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Partition, Topic};
 use crate::catalog::{Catalog, PartitionsMut};
@@ -51,11 +52,12 @@ impl TopicManager {
     /// Settings take effect as soon as their znode changes.
     pub(crate) fn handle_config(
         &mut self,
+        env: &Env,
         name: &TopicName,
         znode: Option<&Znode>,
         out: &mut FollowUps,
     ) {
-        self.configs.handle_znode(name, znode, out);
+        self.configs.handle_znode(env, name, znode, out);
         let overrides = self.configs.overrides(name);
         if let Some((key, _)) = self.catalog.named(name)
             && let Some(topic) = self.catalog.topic_mut(key)
@@ -78,8 +80,13 @@ impl TopicManager {
     }
 
     pub(crate) fn handle_tombstone(&mut self, id: TopicId, znode: Option<&Znode>) {
-        if znode.is_some() {
-            self.deletions.handle_tombstone(id);
+        self.deletions.handle_tombstone(id, znode);
+    }
+
+    /// A broker has been drained, and the deletions that waited for it may end.
+    pub(crate) fn check_all_deletions(&mut self) {
+        for (key, _) in self.catalog.deleting() {
+            self.deletions.check(key);
         }
     }
 
@@ -209,6 +216,7 @@ impl TopicManager {
     pub(crate) fn plan_deletions(
         &mut self,
         env: &Env,
+        brokers: &BrokerManager,
         stale: &StaleZnodes,
         plan: &mut RoundPlan,
         out: &mut FollowUps,
@@ -227,7 +235,7 @@ impl TopicManager {
             }
             after = Some(name);
         }
-        self.deletions.plan_removals(&self.catalog, stale, plan);
+        self.deletions.plan_removals(env, brokers, &self.catalog, stale, plan);
     }
 
     /// Runs last in a round, as the others add to the drafts.
@@ -463,6 +471,10 @@ impl TopicManager {
     /// Topics that have a znode but are not in the catalog.
     pub(crate) fn set_aside(&self) -> impl Iterator<Item = &TopicName> {
         self.unreadable.keys().chain(self.without_id.keys())
+    }
+
+    pub(crate) fn unreadable(&self) -> impl Iterator<Item = &TopicName> {
+        self.unreadable.keys()
     }
 
     pub(crate) fn is_unreadable(&self, name: &TopicName) -> bool {

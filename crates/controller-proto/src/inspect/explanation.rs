@@ -2,6 +2,7 @@ use replica_fsm::{BrokerId, ControllerEpoch, LeaderEpoch, Reason, Rule, TopicPar
 use serde::{Deserialize, Serialize};
 
 use super::Cause;
+use crate::health::Conditions;
 
 /// Why a partition is as it is.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -41,7 +42,7 @@ pub struct Explanation {
     pub history_text: String,
 }
 
-/// A partition's state in a word.
+/// A partition's state in a word: the gravest of its [`Conditions`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
 pub enum Health {
@@ -51,12 +52,27 @@ pub enum Health {
     UnderReplicated,
     /// It has a leader, but too few in-sync replicas to commit.
     UnderMinIsr,
-    /// It has a leader, but commits nothing while that or an in-sync follower hangs.
+    /// It has a leader, but commits nothing while a member of its ISR hangs or is absent.
     Stalled,
+    /// It may be stalled, as one node gets no answer from a member of its ISR.
+    Unknown,
     /// It has no leader.
     Offline,
     /// Its topic is being deleted.
     Deleting,
+}
+
+impl From<Conditions> for Health {
+    fn from(conditions: Conditions) -> Self {
+        match conditions {
+            Conditions { offline: true, .. } => Self::Offline,
+            Conditions { under_min_isr: true, .. } => Self::UnderMinIsr,
+            Conditions { stalled: Some(true), .. } => Self::Stalled,
+            Conditions { stalled: None, .. } => Self::Unknown,
+            Conditions { under_replicated: true, .. } => Self::UnderReplicated,
+            Conditions { .. } => Self::Healthy,
+        }
+    }
 }
 
 /// One replica, and why it leads or does not.

@@ -1,6 +1,8 @@
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 use serde::{Deserialize, Serialize};
 
+use crate::health::PartitionCounts;
+
 /// Brokers and racks that fail together.
 ///
 /// ```
@@ -47,10 +49,13 @@ pub struct Forecast {
     pub text: String,
     /// What else to know, a sentence each.
     pub notes: Vec<String>,
-    /// The counts, which are always whole.
+    /// How many partitions would change, and how. The counts are always whole.
     pub toll: Impact,
-    /// Each partition that would move, go offline, fall under its minimum or be elected uncleanly,
-    /// the gravest first. At most [`MOST_LISTED`](Self::MOST_LISTED) of each [`Fate`] are listed.
+    /// How the whole cluster would stand. `None` from a controller of a release that does not say.
+    #[serde(default)]
+    pub outlook: Option<Outlook>,
+    /// Each partition that would move, stop committing or be elected uncleanly, the gravest
+    /// first. At most [`MOST_LISTED`](Self::MOST_LISTED) of each [`Fate`] are listed.
     pub partitions: Vec<Consequence>,
     /// How many more there are.
     pub unlisted: usize,
@@ -61,8 +66,22 @@ impl Forecast {
     pub const MOST_LISTED: usize = 1000;
 }
 
+/// The cluster before and after a [`Failure`].
+#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Outlook {
+    /// Whether a controller would be left, and no partition would stop committing or risk records.
+    pub safe: bool,
+    /// The nodes that could then be the controller, by rising id.
+    pub candidates: Vec<BrokerId>,
+    /// The counts now.
+    pub before: PartitionCounts,
+    /// The counts then.
+    pub after: PartitionCounts,
+}
+
 /// How many partitions a [`Failure`] would affect.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
 pub struct Impact {
     /// The cluster's partitions.
     pub partitions: usize,
@@ -74,8 +93,12 @@ pub struct Impact {
     pub offline: usize,
     /// Those that would get a leader which may lack committed records.
     pub unclean: usize,
-    /// Those that would newly have a leader but too few in-sync replicas, whatever else happens to them.
+    /// Those that would newly be under their minimum ISR, as every offline partition is.
     pub under_min_isr: usize,
+    /// Those that would newly be stalled.
+    pub stalled: usize,
+    /// Those that would newly be under-replicated.
+    pub under_replicated: usize,
     /// Those of the touched that have no leader now, and would get none.
     pub already_offline: usize,
 }
@@ -100,7 +123,7 @@ pub struct Consequence {
     pub isr: Vec<BrokerId>,
     /// The least ISR that may commit.
     pub min_isr: u16,
-    /// Whether it would newly have a leader but too few in-sync replicas.
+    /// Whether it would newly be under its minimum ISR, as every offline partition is.
     pub under_min_isr: bool,
     /// Whether it would be offline until a hold on unclean elections has run out.
     pub after_hold: bool,
@@ -117,6 +140,8 @@ pub enum Fate {
     Offline,
     /// It would have a leader, but too few in-sync replicas to commit.
     UnderMinIsr,
+    /// It would have a leader, but every commit would wait for a replica that stays in its ISR.
+    Stalled,
     /// It would get another leader, and lose nothing.
     Moved,
 }

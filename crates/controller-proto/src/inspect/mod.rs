@@ -5,6 +5,7 @@
 //! same. Times are milliseconds since 1970, by the controller's clock.
 
 mod cause;
+mod concerns;
 mod explanation;
 mod forecast;
 mod timeline;
@@ -14,10 +15,11 @@ pub use replica_fsm::Verdict;
 use serde::{Deserialize, Serialize};
 
 pub use self::cause::Cause;
+pub use self::concerns::{Concerns, StoreWrites, Strays, StuckDeletion, Suspect, Unreachable};
 pub use self::explanation::{
     DecisionKind, Explanation, Health, PastDecision, Pending, PendingKind, ReplicaVerdict,
 };
-pub use self::forecast::{Consequence, Failure, Fate, Forecast, Impact};
+pub use self::forecast::{Consequence, Failure, Fate, Forecast, Impact, Outlook};
 pub use self::timeline::{Cursor, CursorError, Severity, Subject, Timeline, TimelineEntry};
 
 /// A question to the controller.
@@ -30,6 +32,8 @@ pub enum Question {
     WhatIf(Failure),
     /// What has happened since this point, or since the controller's election?
     Timeline(Option<Cursor>),
+    /// What is wrong that the metadata does not show?
+    Concerns,
 }
 
 /// The answer to a [`Question`]. It is serialized as what it holds.
@@ -43,4 +47,6 @@ pub enum Finding {
     Forecast(Forecast),
     /// For [`Question::Timeline`].
     Timeline(Timeline),
+    /// For [`Question::Concerns`].
+    Concerns(Concerns),
 }

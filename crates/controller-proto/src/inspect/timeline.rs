@@ -1,7 +1,7 @@
 use std::str::FromStr;
 
 use derive_more::Display;
-use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
+use replica_fsm::{BrokerId, ControllerEpoch, PlanId, TopicPartition};
 use serde::{Deserialize, Serialize};
 
 use super::Cause;
@@ -41,6 +41,10 @@ pub struct TimelineEntry {
     pub text: String,
     /// The node that it is about, if any.
     pub broker: Option<BrokerId>,
+    /// The plan that it is about, if any. It stands for that plan's decisions, and takes the place of
+    /// any earlier entry about the same plan.
+    #[serde(default)]
+    pub plan: Option<PlanId>,
     /// For decisions, the event that led to them.
     pub cause: Option<Cause>,
     /// For decisions, how many there were of each kind.

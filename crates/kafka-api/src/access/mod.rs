@@ -4,11 +4,12 @@ mod denial;
 
 use std::collections::BTreeMap;
 
+use controller_proto::inspect::Question;
 use tracing::warn;
-use wire::messages::{BalanceRequest, FetchRequest};
+use wire::messages::{BalanceRequest, FetchRequest, InspectRequest};
 use wire::{ApiKey, CodecError, Identity, Incoming, Reply};
 
-use crate::convert::balance;
+use crate::convert::{balance, question};
 
 /// What a peer may do. Each role includes those before it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -113,11 +114,15 @@ const fn needed(api: ApiKey) -> Role {
     }
 }
 
-/// Two APIs also have a use that is any client's: a consumer's Fetch, and describing a plan.
+/// Three APIs also have a use that is any client's: a consumer's Fetch, describing a plan, and asking
+/// for the cluster's health.
 fn is_harmless(call: &Incoming) -> Result<bool, CodecError> {
     Ok(match call.header().api_key {
         ApiKey::Fetch => call.decode::<FetchRequest>()?.replica_id < 0,
         ApiKey::Balance => call.decode::<BalanceRequest>()?.action == balance::DESCRIBE,
+        ApiKey::Inspect => {
+            question::read(&call.decode::<InspectRequest>()?.question) == Ok(Question::Concerns)
+        }
         _ => false,
     })
 }

@@ -1,6 +1,6 @@
 //! Planning a rebalance or a drain, and having the controller carry it out.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use balancer::{BalancePlan, ClusterLayout, PlanError};
 use controller_proto::{BalanceRequest, Balancing, NewPlan, UnderWay};
@@ -13,14 +13,10 @@ use super::{Admin, AdminError};
 use crate::convert::balance::{read_response, write_request};
 use crate::refusal::{Refusal, check};
 
-const UNSERVED: &str = "plans and drains need Regent's own nodes, and this cluster's brokers are \
-                        Kafka's; move its partitions with `regent reassign`, or with \
-                        kafka-reassign-partitions.sh";
-
 impl Admin {
     /// The drained brokers, and how far the latest plan has come.
     ///
-    /// Over Kafka's brokers this and all calls about plans give `UNSUPPORTED_VERSION`.
+    /// Under Kafka's own controller this and all calls about plans give `UNSUPPORTED_VERSION`.
     pub async fn balancing(&self) -> Result<Balancing, AdminError> {
         ask(&mut AdminCall::reading(self), &BalanceRequest::Describe).await
     }
@@ -37,7 +33,8 @@ impl Admin {
     /// # Ok(()) }
     /// ```
     pub async fn plan_rebalance(&self) -> Result<BalancePlan, AdminError> {
-        self.plan(|layout| layout.rebalance()).await
+        let layout = self.layout().await?;
+        plan(move || layout.rebalance()).await
     }
 
     /// Plans to take every replica off `brokers`, which may be down. It changes nothing.
@@ -46,7 +43,15 @@ impl Admin {
         brokers: impl IntoIterator<Item = BrokerId>,
     ) -> Result<BalancePlan, AdminError> {
         let brokers: Vec<_> = brokers.into_iter().collect();
-        self.plan(|layout| layout.drain(brokers)).await
+        let mut layout = self.layout().await?;
+        // No metadata shows a broker that is down, and holds only topics that are being deleted.
+        if brokers.iter().any(|&id| !layout.knows(id)) {
+            let stuck = self.concerns().await?.unwrap_or_default().stuck_deletions;
+            for &id in stuck.iter().flat_map(|it| &it.brokers).filter(|id| brokers.contains(id)) {
+                layout.mark_drained(id);
+            }
+        }
+        plan(move || layout.drain(brokers)).await
     }
 
     /// Hands a plan to the controller, and waits until it is stored, not until it ends.
@@ -58,12 +63,22 @@ impl Admin {
         plan: &BalancePlan,
         max_moves_per_broker: NonZeroU16,
     ) -> Result<PlanId, AdminError> {
-        // Small enough for any reader of JSON to hold exactly.
-        let id = PlanId(fastrand::i64(1..1 << 53));
-        let (mut drains, mut moves) = (plan.drains.clone(), plan.moves.clone());
-        drains.sort_unstable();
-        moves.sort_by(|a, b| a.partition.cmp(&b.partition));
-        let request = BalanceRequest::Start(NewPlan { id, max_moves_per_broker, drains, moves });
+        let plan = new_plan(plan, max_moves_per_broker);
+        let id = plan.id;
+        ask(&mut AdminCall::new(self), &BalanceRequest::Start(plan)).await.map(|_| id)
+    }
+
+    /// As [`start_plan`](Self::start_plan), with Kafka's replication throttle set to `bytes_a_second` on
+    /// each broker until the plan ends. Regent's own nodes have none, and give `INVALID_REQUEST`.
+    pub async fn start_throttled_plan(
+        &self,
+        plan: &BalancePlan,
+        max_moves_per_broker: NonZeroU16,
+        bytes_a_second: NonZeroU64,
+    ) -> Result<PlanId, AdminError> {
+        let plan = new_plan(plan, max_moves_per_broker);
+        let id = plan.id;
+        let request = BalanceRequest::StartThrottled(plan, bytes_a_second);
         ask(&mut AdminCall::new(self), &request).await.map(|_| id)
     }
 
@@ -77,24 +92,12 @@ impl Admin {
         ask(&mut AdminCall::new(self), &BalanceRequest::Undrain(broker)).await.map(drop)
     }
 
-    async fn plan(
-        &self,
-        planner: impl FnOnce(ClusterLayout) -> Result<BalancePlan, PlanError> + Send + 'static,
-    ) -> Result<BalancePlan, AdminError> {
-        let layout = self.layout().await?;
-        // A large plan takes too long for a thread that other tasks share.
-        match tokio::task::spawn_blocking(|| planner(layout)).await {
-            Ok(plan) => Ok(plan?),
-            Err(error) => std::panic::resume_unwind(error.into_panic()),
-        }
-    }
-
     /// The cluster as its controller has it. Another node's view is too stale to plan on.
     async fn layout(&self) -> Result<ClusterLayout, AdminError> {
         let mut call = AdminCall::reading(self);
         let drained = ask(&mut call, &BalanceRequest::Describe).await?.drained;
         let metadata = loop {
-            let metadata = call.best_metadata().await?;
+            let metadata = self.best_metadata(&mut call).await?;
             if metadata.controller.is_some() && metadata.is_complete {
                 break metadata;
             }
@@ -116,10 +119,27 @@ impl Admin {
     }
 }
 
-async fn ask(call: &mut AdminCall<'_>, request: &BalanceRequest) -> Result<Balancing, AdminError> {
-    if !call.is_served::<messages::BalanceRequest>().await? {
-        return Err(call.refused(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, UNSERVED)));
+/// A large plan takes too long for a thread that other tasks share.
+async fn plan(
+    planner: impl FnOnce() -> Result<BalancePlan, PlanError> + Send + 'static,
+) -> Result<BalancePlan, AdminError> {
+    match tokio::task::spawn_blocking(planner).await {
+        Ok(plan) => Ok(plan?),
+        Err(error) => std::panic::resume_unwind(error.into_panic()),
     }
+}
+
+fn new_plan(plan: &BalancePlan, max_moves_per_broker: NonZeroU16) -> NewPlan {
+    // Small enough for any reader of JSON to hold exactly.
+    let id = PlanId(fastrand::i64(1..1 << 53));
+    let (mut drains, mut moves) = (plan.drains.clone(), plan.moves.clone());
+    drains.sort_unstable();
+    moves.sort_by(|a, b| a.partition.cmp(&b.partition));
+    NewPlan { id, max_moves_per_broker, drains, moves }
+}
+
+async fn ask(call: &mut AdminCall<'_>, request: &BalanceRequest) -> Result<Balancing, AdminError> {
+    call.require::<messages::BalanceRequest>().await?;
     let read = |response: BalanceResponse| {
         check(response.error_code, response.error_message.clone())?;
         read_response(&response).map_err(garbled)

@@ -7,13 +7,12 @@ use std::time::Duration;
 use node_core::{Metadata, TopicMetadata};
 use replica_fsm::{ControllerEpoch, TopicName};
 use tokio::time::{self, Instant};
-use wire::messages::ListPartitionReassignmentsRequest;
 use wire::{ApiKey, ClientError, ConnectionError, ErrorCode, Request};
 use znodes::Endpoint;
 
 use super::discovery::{Controller, ControllerSearch, SearchResult};
 use super::{Admin, AdminError};
-use crate::client::{Backoff, Peer, Question, View, deadline_after};
+use crate::client::{Backoff, Question, deadline_after};
 use crate::convert::metadata;
 use crate::refusal::Refusal;
 
@@ -22,10 +21,13 @@ use crate::refusal::Refusal;
 const SHORTEST_WATCH_INTERVAL: Duration = Duration::from_millis(200);
 const LONGEST_WATCH_INTERVAL: Duration = Duration::from_secs(1);
 /// How long a new controller may take to show in its metadata what its predecessor stored.
-const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
+pub(super) const CATCH_UP_TIMEOUT: Duration = Duration::from_secs(3);
 
-const NO_CONTROLLER: &str =
+pub(super) const NO_CONTROLLER: &str =
     "nodes answer, but no controller does; check that one is running and can reach the store";
+
+const NOT_REGENTS: &str = "this needs Regent's controller, and the cluster's is Kafka's own or an \
+                           earlier release's; run `regent takeover`";
 
 /// What a request is built from, on each try.
 #[derive(Clone, Copy)]
@@ -85,6 +87,14 @@ impl<'a> AdminCall<'a> {
                 }
             }
         }
+    }
+
+    /// Fails unless the controller serves `R`, which is one of Regent's own requests.
+    pub(super) async fn require<R: Request>(&mut self) -> Result<(), AdminError> {
+        if self.is_served::<R>().await? {
+            return Ok(());
+        }
+        Err(self.refused(Refusal::new(ErrorCode::UNSUPPORTED_VERSION, NOT_REGENTS)))
     }
 
     /// Retries until `read` turns the response into a result, or into a refusal that is not
@@ -192,38 +202,9 @@ impl<'a> AdminCall<'a> {
         }
     }
 
-    /// The controller's metadata, or else another node's with no controller named.
-    pub(super) async fn best_metadata(&mut self) -> Result<Metadata, AdminError> {
-        loop {
-            let (mut peer, is_claimant) = match self.search().await? {
-                SearchResult::Controller(controller) => (controller.peer, true),
-                SearchResult::OtherNode(peer) => (peer, false),
-                SearchResult::Nobody(cause) => {
-                    self.pause(cause).await?;
-                    continue;
-                }
-            };
-            // Time is kept for another node, in case this one freezes.
-            let share = self.time_left() / 4;
-            let question = Question { topics: None, seen: None, wait: CATCH_UP_TIMEOUT.min(share) };
-            let cause = match peer.view(question, share, &self.admin.directory).await {
-                Ok(View { mut metadata, is_controller, .. }) => {
-                    if is_claimant && is_controller && is_active_controller(&mut peer, share).await
-                    {
-                        return Ok(metadata);
-                    }
-                    // After a false claim the other nodes get one chance to name a successor.
-                    if !is_claimant || self.suspect.is_some() {
-                        metadata.controller = None;
-                        return Ok(metadata);
-                    }
-                    NO_CONTROLLER.to_owned()
-                }
-                Err(cause) => cause.to_string(),
-            };
-            self.suspect = Some(peer.address);
-            self.pause(cause).await?;
-        }
+    /// Has the node at `address` asked last from now on. Says whether none was suspected before.
+    pub(super) fn suspect(&mut self, address: Endpoint) -> bool {
+        self.suspect.replace(address).is_none()
     }
 
     async fn look_up(
@@ -257,7 +238,7 @@ impl<'a> AdminCall<'a> {
         }
     }
 
-    async fn search(&self) -> Result<SearchResult, AdminError> {
+    pub(super) async fn search(&self) -> Result<SearchResult, AdminError> {
         let search = self.new_search(self.suspect.as_ref(), ControllerEpoch(i32::MIN));
         let result = time::timeout_at(self.deadline, search.run()).await;
         if !matches!(result, Ok(SearchResult::Controller(_))) {
@@ -288,13 +269,13 @@ impl<'a> AdminCall<'a> {
         ControllerSearch { directory: &self.admin.directory, timeout, suspect, since }
     }
 
-    async fn pause(&mut self, cause: String) -> Result<(), AdminError> {
+    pub(super) async fn pause(&mut self, cause: String) -> Result<(), AdminError> {
         self.last_error = cause;
         time::sleep(self.backoff.next_delay().min(self.time_left())).await;
         if self.time_left().is_zero() { Err(self.timed_out()) } else { Ok(()) }
     }
 
-    fn time_left(&self) -> Duration {
+    pub(super) fn time_left(&self) -> Duration {
         self.deadline.saturating_duration_since(Instant::now())
     }
 
@@ -307,19 +288,7 @@ impl<'a> AdminCall<'a> {
     }
 }
 
-/// A node that has resigned still names itself, so this asks what only a controller answers.
-async fn is_active_controller(peer: &mut Peer, timeout: Duration) -> bool {
-    let request = ListPartitionReassignmentsRequest {
-        timeout_ms: millis(timeout),
-        topics: Some(Vec::new()),
-        ..Default::default()
-    };
-    peer.connection.set_timeout(timeout);
-    let response = peer.connection.call(&request, 0).await;
-    response.is_ok_and(|response| !response.error_code.is_error())
-}
-
-fn millis(timeout: Duration) -> i32 {
+pub(super) fn millis(timeout: Duration) -> i32 {
     timeout.as_millis().try_into().unwrap_or(i32::MAX)
 }
 

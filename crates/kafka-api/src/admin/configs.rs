@@ -8,10 +8,11 @@ use wire::messages::{
     IncrementalAlterConfigsResponse, IncrementalAlterableConfig,
 };
 
-use super::call::{AdminCall, only_result};
+use super::call::{AdminCall, garbled, only_result};
 use super::{Admin, AdminError};
 use crate::convert::config;
 use crate::refusal::check;
+use crate::tags;
 
 impl Admin {
     /// A topic's own settings, and the defaults of those that the controller acts on.
@@ -28,9 +29,11 @@ impl Admin {
             check(result.error_code, result.error_message)?;
             let entries = result.configs.into_iter().map(|it| {
                 let is_default = it.config_source != config::FROM_TOPIC;
-                ConfigEntry::new(it.name, it.value.unwrap_or_default(), is_default)
+                let mut entry = ConfigEntry::new(it.name, it.value.unwrap_or_default(), is_default);
+                entry.is_ignored = tags::IGNORED.read(&it.tags).map_err(garbled)?;
+                Ok(entry)
             });
-            Ok(entries.collect())
+            entries.collect()
         };
         AdminCall::new(self).ask(|_| request.clone(), read).await
     }

@@ -5,7 +5,9 @@ mod call;
 mod configs;
 mod discovery;
 mod error;
+mod health;
 mod inspect;
+mod kafka_view;
 mod new_topic;
 mod partitions;
 mod topics;
@@ -13,11 +15,9 @@ mod topics;
 use std::sync::Arc;
 use std::time::Duration;
 
-use node_core::Metadata;
 use wire::Transport;
 use znodes::Endpoint;
 
-use self::call::AdminCall;
 pub use self::error::AdminError;
 pub use self::new_topic::{CreatedTopic, NewTopic};
 pub use self::partitions::PartitionResults;
@@ -86,14 +86,5 @@ impl Admin {
     #[must_use]
     pub fn with_patience(self, patience: Duration) -> Self {
         Self { patience, ..self }
-    }
-
-    /// The cluster as the controller has it, or as another node does if no controller answers.
-    ///
-    /// [`Metadata::controller`] is `Some` only if that very node answered. Without it the rest may
-    /// be stale, and [`Metadata::is_complete`] says whether topics may be missing. A leader that is
-    /// not registered shows as `None`.
-    pub async fn metadata(&self) -> Result<Metadata, AdminError> {
-        AdminCall::new(self).best_metadata().await
     }
 }

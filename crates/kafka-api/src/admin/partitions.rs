@@ -21,7 +21,7 @@ use crate::tags;
 pub type PartitionResults = BTreeMap<TopicPartition, Result<(), AdminError>>;
 
 type Partitions = BTreeSet<TopicPartition>;
-type Moves = BTreeMap<TopicPartition, Assignment>;
+pub(super) type Moves = BTreeMap<TopicPartition, Assignment>;
 /// One response's results, unless it refuses the whole request.
 type Round = Result<Vec<(TopicPartition, Result<(), Refusal>)>, Refusal>;
 
@@ -176,20 +176,23 @@ async fn list_moves(call: &mut AdminCall<'_>) -> Result<Moves, AdminError> {
         topics: None,
         ..Default::default()
     };
-    let read = |response: ListPartitionReassignmentsResponse| {
-        check(response.error_code, response.error_message)?;
-        let mut moves = Moves::new();
-        for topic in response.topics {
-            let name: TopicName = topic.name.parse().map_err(garbled)?;
-            for it in topic.partitions {
-                let moving = assignment(&it.replicas, &it.adding_replicas, &it.removing_replicas);
-                let partition = TopicPartition::new(name.clone(), it.partition_index);
-                moves.insert(partition, moving.map_err(garbled)?);
-            }
+    call.ask(build, read_listed_moves).await
+}
+
+pub(super) fn read_listed_moves(
+    response: ListPartitionReassignmentsResponse,
+) -> Result<Moves, Refusal> {
+    check(response.error_code, response.error_message)?;
+    let mut moves = Moves::new();
+    for topic in response.topics {
+        let name: TopicName = topic.name.parse().map_err(garbled)?;
+        for it in topic.partitions {
+            let moving = assignment(&it.replicas, &it.adding_replicas, &it.removing_replicas);
+            let partition = TopicPartition::new(name.clone(), it.partition_index);
+            moves.insert(partition, moving.map_err(garbled)?);
         }
-        Ok(moves)
-    };
-    call.ask(build, read).await
+    }
+    Ok(moves)
 }
 
 /// Cancels the move of a partition that has no target.

@@ -61,6 +61,8 @@ pub(crate) struct View {
     pub(crate) metadata: Metadata,
     /// Whether the node takes itself for the controller.
     pub(crate) is_controller: bool,
+    /// Whether it is one of Kafka's brokers, which tell of no move and no minimum ISR.
+    pub(crate) is_kafkas: bool,
     /// The address that it advertises, if it says who it is.
     pub(crate) advertised: Option<Endpoint>,
 }
@@ -103,6 +105,6 @@ impl Peer {
         };
         let discovered = directory.learn(&metadata);
         discovered.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
-        Ok(View { metadata, is_controller, advertised })
+        Ok(View { metadata, is_controller, is_kafkas: speaker.is_none(), advertised })
     }
 }

@@ -1,19 +1,22 @@
 //! Requests about plans, and their answers.
 
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use controller_proto::{BalanceRequest, Balancing, NewPlan, PlanProgress, UnderWay};
 use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, PlannedMove, TopicId, TopicName};
-use wire::Uuid;
 use wire::messages::{self, BalanceResponse, DescribedPlan, PlannedPartition, PlannedTopic};
+use wire::{Tags, Uuid};
 
 use super::{Malformed, broker_ids, by_topic, numbers, topic_partition};
+use crate::tags;
 
 pub(crate) const DESCRIBE: i8 = 0;
 const START: i8 = 1;
 const TAKE_BACK: i8 = 2;
 const LET_FINISH: i8 = 3;
 const UNDRAIN: i8 = 4;
+/// An action of its own, so that a controller which knows no throttle does not start without it.
+const START_THROTTLED: i8 = 5;
 
 const STAGES: [(i8, PlanStage); 5] = [
     (0, PlanStage::Running),
@@ -27,10 +30,10 @@ pub(crate) fn write_request(request: &BalanceRequest, timeout_ms: i32) -> messag
     let mut message = messages::BalanceRequest { timeout_ms, ..Default::default() };
     match request {
         BalanceRequest::Describe => message.action = DESCRIBE,
-        BalanceRequest::Start(plan) => {
-            (message.action, message.plan_id) = (START, plan.id.0);
-            message.max_moves_per_broker = plan.max_moves_per_broker.get();
-            (message.brokers, message.topics) = (numbers(&plan.drains), write_moves(&plan.moves));
+        BalanceRequest::Start(plan) => write_plan(&mut message, START, plan),
+        BalanceRequest::StartThrottled(plan, rate) => {
+            write_plan(&mut message, START_THROTTLED, plan);
+            message.tags = write_throttle(Some(*rate));
         }
         BalanceRequest::Cancel(id, UnderWay::TakeBack) => {
             (message.action, message.plan_id) = (TAKE_BACK, id.0);
@@ -49,19 +52,46 @@ pub(crate) fn read_request(
     let id = PlanId(message.plan_id);
     Ok(match (message.action, &message.brokers[..]) {
         (DESCRIBE, _) => BalanceRequest::Describe,
-        (START, drains) => BalanceRequest::Start(NewPlan {
-            id,
-            max_moves_per_broker: NonZeroU16::new(message.max_moves_per_broker)
-                .ok_or(Malformed::Range("max_moves_per_broker"))?,
-            drains: broker_ids(drains).to_vec(),
-            moves: read_moves(&message.topics)?,
-        }),
+        (START, _) => BalanceRequest::Start(read_new_plan(message)?),
+        (START_THROTTLED, _) => {
+            let rate = read_throttle(&message.tags)?.ok_or(Malformed::Range("the throttle"))?;
+            BalanceRequest::StartThrottled(read_new_plan(message)?, rate)
+        }
         (TAKE_BACK, _) => BalanceRequest::Cancel(id, UnderWay::TakeBack),
         (LET_FINISH, _) => BalanceRequest::Cancel(id, UnderWay::LetFinish),
         (UNDRAIN, &[broker]) => BalanceRequest::Undrain(BrokerId(broker)),
         (UNDRAIN, _) => return Err(Malformed::Range("the number of brokers")),
         _ => return Err(Malformed::Range("action")),
     })
+}
+
+fn write_plan(message: &mut messages::BalanceRequest, action: i8, plan: &NewPlan) {
+    (message.action, message.plan_id) = (action, plan.id.0);
+    message.max_moves_per_broker = plan.max_moves_per_broker.get();
+    (message.brokers, message.topics) = (numbers(&plan.drains), write_moves(&plan.moves));
+}
+
+fn read_new_plan(message: &messages::BalanceRequest) -> Result<NewPlan, Malformed> {
+    Ok(NewPlan {
+        id: PlanId(message.plan_id),
+        max_moves_per_broker: NonZeroU16::new(message.max_moves_per_broker)
+            .ok_or(Malformed::Range("max_moves_per_broker"))?,
+        drains: broker_ids(&message.brokers).to_vec(),
+        moves: read_moves(&message.topics)?,
+    })
+}
+
+/// Kafka's brokers read a rate as a signed number.
+fn read_throttle(extras: &Tags) -> Result<Option<NonZeroU64>, Malformed> {
+    let rate = tags::THROTTLE.read(extras)?;
+    i64::try_from(rate).map_err(|_| Malformed::Range("the throttle"))?;
+    Ok(NonZeroU64::new(rate))
+}
+
+fn write_throttle(rate: Option<NonZeroU64>) -> Tags {
+    let mut extras = Tags::default();
+    tags::THROTTLE.write_optional(&mut extras, rate.map(NonZeroU64::get));
+    extras
 }
 
 fn write_moves(moves: &[PlannedMove]) -> Vec<PlannedTopic> {
@@ -112,7 +142,7 @@ pub(crate) fn write_response(balancing: &Balancing) -> BalanceResponse {
         in_flight: count(plan.in_flight),
         waits_for: numbers(&plan.waits_for),
         is_braked: plan.is_braked,
-        ..Default::default()
+        tags: write_throttle(plan.throttle),
     };
     let plans = balancing.plan.iter().map(describe).collect();
     BalanceResponse { drained: numbers(&balancing.drained), plans, ..Default::default() }
@@ -134,6 +164,7 @@ fn read_plan(described: &DescribedPlan) -> Result<PlanProgress, Malformed> {
             .map(|count| count as usize);
     plan.waits_for = broker_ids(&described.waits_for).to_vec();
     plan.is_braked = described.is_braked;
+    plan.throttle = read_throttle(&described.tags)?;
     Ok(plan)
 }
 
@@ -159,7 +190,8 @@ mod tests {
         };
         for request in [
             BalanceRequest::Describe,
-            BalanceRequest::Start(plan),
+            BalanceRequest::Start(plan.clone()),
+            BalanceRequest::StartThrottled(plan, NonZeroU64::MIN),
             BalanceRequest::Cancel(PlanId(8), UnderWay::TakeBack),
             BalanceRequest::Cancel(PlanId(9), UnderWay::LetFinish),
             BalanceRequest::Undrain(BrokerId(4)),
@@ -170,7 +202,7 @@ mod tests {
 
     #[test]
     fn numbers_out_of_range_are_refused() {
-        for action in [-1, START, UNDRAIN, 5] {
+        for action in [-1, START, UNDRAIN, START_THROTTLED, 6] {
             let message = messages::BalanceRequest { action, ..Default::default() };
             assert!(matches!(read_request(&message), Err(Malformed::Range(_))), "{action}");
         }
@@ -183,6 +215,7 @@ mod tests {
             [plan.total, plan.done, plan.skipped, plan.in_flight] = [9, 4, 2, 1];
             (plan.drains, plan.waits_for) = (vec![BrokerId(1)], vec![BrokerId(2)]);
             (plan.max_moves_per_broker, plan.is_braked) = (5, true);
+            plan.throttle = NonZeroU64::new(1000);
             let mut balancing = Balancing::default();
             (balancing.drained, balancing.plan) = (vec![BrokerId(3)], Some(plan));
             assert_eq!(read_response(&write_response(&balancing)).unwrap(), balancing);

@@ -5,6 +5,7 @@ pub(crate) mod config;
 pub(crate) mod metadata;
 pub(crate) mod node;
 pub(crate) mod partition;
+pub(crate) mod question;
 
 use replica_fsm::{
     Assignment, AssignmentError, BrokerId, BrokerIds, MAX_REPLICAS, TopicName, TopicNameError,

@@ -15,6 +15,7 @@ pub(crate) fn extras(node: &NodeInfo) -> Tags {
     tags::BROKER_EPOCH.write(&mut extras, node.epoch.0);
     tags::ADDRESSES.write(&mut extras, addresses.cloned().collect());
     tags::CONTROLLER_ONLY.write(&mut extras, !node.holds_replicas);
+    tags::BROKER_ONLY.write(&mut extras, !node.is_candidate);
     tags::LEAVING.write(&mut extras, node.leaving);
     tags::PROBES.write(&mut extras, node.probes);
     let hang = node.hang.as_ref().and_then(|hang| serde_json::to_string(hang).ok());
@@ -35,6 +36,7 @@ pub(crate) fn read(
     node.rack = rack;
     node.addresses = std::iter::from_fn(|| texts.next().zip(texts.next())).collect();
     node.holds_replicas = !tags::CONTROLLER_ONLY.read(extras)?;
+    node.is_candidate = !tags::BROKER_ONLY.read(extras)?;
     node.leaving = tags::LEAVING.read(extras)?;
     node.probes = tags::PROBES.read(extras)?;
     // A later release may know more symptoms. Its order must not be refused for one.

@@ -54,6 +54,12 @@ const fn cluster_operations(role: Role) -> i32 {
 }
 
 impl<H: Host> Server<H> {
+    /// Whether a Metadata request is from one of Regent's clients, which want more than Kafka's
+    /// brokers can tell.
+    pub fn wants_extras(call: &Incoming) -> Result<bool, CodecError> {
+        tags::WANTS_EXTRAS.read(&call.decode::<MetadataRequest>()?.tags)
+    }
+
     pub(super) async fn metadata(&self, call: &Incoming, role: Role) -> Result<Reply, CodecError> {
         let (mut request, version) = (call.decode::<MetadataRequest>()?, call.header().api_version);
         let with_extras = tags::WANTS_EXTRAS.read(&request.tags)?;

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeSet;
 
+use controller_proto::topic_config::NO_EFFECT;
 use controller_proto::{ConfigEdit, ConfigEntry, Request, Response};
 use replica_fsm::TopicName;
 use tracing::warn;
@@ -11,13 +12,14 @@ use wire::messages::{
     DescribeConfigsResponse, DescribeConfigsResult, DescribeConfigsSynonym,
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
 };
-use wire::{ErrorCode, RequestHeader};
+use wire::{ErrorCode, RequestHeader, Tags};
 
 use super::dispatcher::{DEFAULT_TIMEOUT, Decision};
 use super::items::{self, Repeats};
 use super::{Host, Server};
 use crate::convert::config;
 use crate::refusal::{Refusal, status};
+use crate::tags;
 
 /// Kafka's reassignment tool sets these before a move, and starts none if that fails.
 const THROTTLES: [&str; 3] = [
@@ -235,6 +237,9 @@ fn describe(
     }
     let write = |entry: ConfigEntry| {
         let source = config::source(&entry);
+        let mut extras = Tags::default();
+        tags::IGNORED.write(&mut extras, entry.is_ignored);
+        let documentation = entry.is_ignored.then(|| format!("It {NO_EFFECT}."));
         let (name, value) = (entry.name, Some(entry.value));
         let itself = with_synonyms.then(|| DescribeConfigsSynonym {
             name: name.clone(),
@@ -247,7 +252,8 @@ fn describe(
             value,
             config_source: source,
             synonyms: itself.into_iter().collect(),
-            documentation: None,
+            documentation,
+            tags: extras,
             ..Default::default()
         }
     };

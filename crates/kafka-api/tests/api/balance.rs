@@ -33,5 +33,5 @@ async fn a_controller_that_does_not_offer_the_api_is_refused_at_once() {
     announce(std::slice::from_ref(&controller), 1, 1);
     let error = Admin::new([controller.endpoint()]).plan_rebalance().await.unwrap_err();
     assert_eq!((error.code(), error.outcome_unknown()), (ErrorCode::UNSUPPORTED_VERSION, false));
-    assert!(error.to_string().contains("regent reassign"), "{error}");
+    assert!(error.to_string().contains("regent takeover"), "{error}");
 }

@@ -73,6 +73,8 @@ impl Node {
             self.session_ended();
         }
         self.start_reporting(now, session.id);
+        self.stray_reporter.forget_session();
+        self.look_for_strays_soon(now);
         let candidacy = if self.metadata.is_store_away && self.metadata.nodes.len() > 1 {
             self.hangs.prober.await_returns();
             Candidacy::after_outage(now)
@@ -107,7 +109,9 @@ impl Node {
 
     /// Takes the answer to an [`Output::Store`].
     pub fn store_answered(&mut self, now: Moment, ticket: Ticket, answer: StoreAnswer) {
-        let Some(answer) = self.offer_to_reporter(now, ticket, answer) else {
+        let answer = self.offer_to_reporter(now, ticket, answer);
+        let Some(answer) = answer.and_then(|it| self.offer_to_stray_reporter(now, ticket, it))
+        else {
             return self.advance(now);
         };
         let Some(membership) = &mut self.membership else { return };

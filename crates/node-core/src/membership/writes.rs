@@ -205,6 +205,13 @@ impl Node {
             Renewal::Write(renewal) => ops.push(renewal),
             Renewal::Skipped => {}
         }
+        if starts_with_loss && Key::LostRecords(id).find(znodes).is_some() {
+            self.out.warn(
+                "this node has held records in this cluster, and starts without some or all of them; \
+                 its replicas count for nothing until they have been copied from their leaders"
+                    .to_owned(),
+            );
+        }
         self.history.last_session = Some(session.id);
         Ok(ops)
     }

@@ -51,6 +51,7 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
                 | Key::Barrier(..)
                 | Key::Term(..)
                 | Key::Leaving(_)
+                | Key::Strays(_)
                 | Key::Plan
                 | Key::PlanPart(_)
                 | Key::IsrChange(_)

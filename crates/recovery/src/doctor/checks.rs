@@ -1,79 +1,24 @@
-//! The checks themselves, on one read.
+//! The checks of the invariants, on one read.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::fmt::Display;
 
 use controller_proto::topic_config::faulty_settings;
-use coord_api::{Select, Znode};
+use coord_api::Znode;
 use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, TopicPartition, Violation};
 use znodes::{
     ClusterId, ConfigZnode, ControllerZnode, Folder, Key, PartitionList, PlanPart, PlanZnode,
-    Registration, Spelling, Unreadable, check_format, parse_controller_epoch,
+    Registration, Unreadable, check_format, parse_controller_epoch,
 };
 
+use super::tree::{FOLDERS, Tree, list};
 use super::{Examination, FaultKind as Kind};
-use crate::topics::{TopicFault, Topics, parse_state};
-
-const FOLDERS: [Folder; 5] = [
-    Folder::Brokers,
-    Folder::TopicConfigs,
-    Folder::DeleteTopics,
-    Folder::Takeovers,
-    Folder::PlanParts,
-];
-
-/// All that the checks look at.
-pub(super) fn selects() -> Vec<Select> {
-    let singles = [
-        Key::Format,
-        Key::Restoring,
-        Key::ClusterId,
-        Key::Controller,
-        Key::ControllerEpoch,
-        Key::Plan,
-        Key::Reassign,
-        Key::PreferredElection(Spelling::Kafka),
-        Key::PreferredElection(Spelling::Described),
-    ];
-    let singles = singles.iter().map(Key::select);
-    singles.chain(FOLDERS.map(Folder::children)).chain([Key::topics_and_states()]).collect()
-}
-
-/// A read, by what each znode means.
-struct Tree<'a> {
-    by_key: BTreeMap<Key, &'a Znode>,
-    topics: Topics<'a>,
-    registered: BTreeSet<BrokerId>,
-}
-
-impl<'a> Tree<'a> {
-    fn of(znodes: &'a [Znode]) -> Self {
-        let by_key: BTreeMap<_, _> =
-            znodes.iter().filter_map(|znode| Some((Key::parse(&znode.path)?, znode))).collect();
-        let registered = by_key.iter().filter_map(|(key, znode)| match key {
-            Key::Broker(id) => znode.stat.owner.map(|_| *id),
-            _ => None,
-        });
-        Self { registered: registered.collect(), by_key, topics: Topics::of(znodes) }
-    }
-
-    fn get(&self, key: &Key) -> Option<&'a Znode> {
-        self.by_key.get(key).copied()
-    }
-
-    fn is_running(&self) -> bool {
-        !self.registered.is_empty()
-    }
-}
-
-fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
-    format!("[{}]", ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(","))
-}
+use crate::topics::{TopicFault, parse_state};
 
 impl Examination {
     pub(super) fn of(znodes: &[Znode]) -> Self {
         let (mut found, tree) = (Self::default(), Tree::of(znodes));
-        (found.counts.nodes, found.counts.topics) = (tree.registered.len(), tree.topics.0.len());
+        found.counts.nodes = tree.registered.len();
         if let Err(unknown) = check_format(znodes) {
             // Any other finding might be a misreading, and its remedy do harm.
             found.note(Kind::UnknownFormat, &Key::Format.path(), &[], unknown.to_string());
@@ -92,11 +37,15 @@ impl Examination {
             found.check_plan(&tree);
             found.check_states(&tree);
             found.check_topics(&tree);
+            found.check_throttles(&tree);
+            if tree.is_running() {
+                found.check_health(&tree);
+            }
         }
         found
     }
 
-    fn report(&mut self, kind: Kind, znode: &Znode, detail: impl Display) {
+    pub(super) fn report(&mut self, kind: Kind, znode: &Znode, detail: impl Display) {
         self.note(kind, &znode.path, &[znode], detail.to_string());
     }
 
@@ -181,6 +130,22 @@ impl Examination {
         }
     }
 
+    /// A takeover clears its throttles when it hands control back, so these are from a crash.
+    fn check_throttles(&mut self, tree: &Tree<'_>) {
+        if self.counts.controller.is_some_and(|id| tree.is_takeover(id)) {
+            return;
+        }
+        for (key, znode) in &tree.by_key {
+            if let Key::Throttle(entity) = key {
+                self.report(
+                    Kind::LeftoverThrottle,
+                    znode,
+                    format_args!("it is set in {}", entity.path()),
+                );
+            }
+        }
+    }
+
     fn check_controller(&mut self, tree: &Tree<'_>) {
         if let Some(znode) = tree.get(&Key::Controller) {
             match (ControllerZnode::parse(&znode.data), znode.stat.owner) {
@@ -217,7 +182,7 @@ impl Examination {
                 self.note(Kind::OrphanState, &znode.path, &evidence, detail.into());
                 continue;
             };
-            let fault = match (&state, served_assignment(tree, partition)) {
+            let fault = match (&state, tree.served_assignment(partition)) {
                 (Err(cause), _) => Some((Kind::UnreadableState, cause.to_string())),
                 (Ok(read), Some(assignment)) => state_fault(tree, &read.state, assignment),
                 (Ok(_), None) => None,
@@ -249,6 +214,7 @@ impl Examination {
         let mut absent = BTreeMap::<BrokerId, usize>::new();
         for (name, topic) in &tree.topics.0 {
             let partitions = match &topic.content {
+                Ok(content) if tree.is_deleting(name, content) => continue,
                 Ok(content) => &content.partitions[..],
                 Err(TopicFault::Unreadable(cause)) => {
                     self.report(Kind::UnreadableTopic, topic.znode, cause);
@@ -260,19 +226,29 @@ impl Examination {
                     continue;
                 }
             };
+            self.counts.topics += 1;
             self.counts.partitions += partitions.len();
-            for (index, assignment) in (0..).zip(partitions).filter(|_| tree.is_running()) {
+            for (index, assignment) in (0..).zip(partitions) {
+                let partition = TopicPartition::new(name.clone(), index);
                 let replicas = assignment.replicas().iter().copied();
-                // Kafka's brokers may have taken a takeover's controller for one of them.
-                let is_broker = |id| tree.get(&Key::Takeover(id)).is_none();
-                let is_absent = |id: &BrokerId| !tree.registered.contains(id) && is_broker(*id);
+                if let Some(id) = replicas.clone().find(|&id| tree.is_takeover(id)) {
+                    let detail = format!(
+                        "{partition} is on {}, and {id} is no broker",
+                        list(replicas.clone())
+                    );
+                    let path = Key::State(partition.clone()).path();
+                    self.note(Kind::TakeoverReplica, &path, &[topic.znode], detail);
+                }
+                if !tree.is_running() {
+                    continue;
+                }
+                let is_absent =
+                    |id: &BrokerId| !tree.registered.contains(id) && !tree.is_takeover(*id);
                 for id in replicas.clone().filter(is_absent) {
                     *absent.entry(id).or_default() += 1;
                 }
-                let partition = TopicPartition::new(name.clone(), index);
-                let is_served = served_assignment(tree, &partition).is_some();
                 let key = Key::State(partition);
-                if is_served && tree.get(&key).is_none() {
+                if tree.get(&key).is_none() {
                     let detail = format!("its replicas are {}", list(replicas));
                     self.note(Kind::MissingState, &key.path(), &[topic.znode], detail);
                 }
@@ -285,15 +261,7 @@ impl Examination {
     }
 }
 
-/// `None` if the topic is faulty or being deleted, when nothing is promised of its partitions.
-fn served_assignment<'a>(tree: &'a Tree<'_>, partition: &TopicPartition) -> Option<&'a Assignment> {
-    let topic = tree.topics.0.get(&partition.topic)?.content.as_ref().ok()?;
-    let is_deleting =
-        topic.deleting || tree.get(&Key::DeleteTopic(partition.topic.clone())).is_some();
-    topic.partitions.get(usize::try_from(partition.partition.0).ok()?).filter(|_| !is_deleting)
-}
-
-fn state_fault(
+pub(super) fn state_fault(
     tree: &Tree<'_>,
     state: &LeaderAndIsr,
     assignment: &Assignment,

@@ -46,6 +46,8 @@ kinds! {
         "use the release that wrote it, or a later one";
     RestoreUnfinished: "A restore has not finished",
         "let it finish, or run `regent store restore` again with the same file";
+    NoWrites: "The store takes no writes, so no leader can change",
+        "give it room or a quorum, as its own words above say";
     UnreadableClusterId: "The cluster's id is lost or unreadable",
         r#"write {"version":"1","id":"ID"} there, with the id in any log folder's meta file"#;
     BadControllerEpoch: "The controller epoch is lost or has fallen",
@@ -78,8 +80,19 @@ kinds! {
     EmptyIsr: "An ISR is empty", reread!();
     LeaderOutsideIsr: "A leader is not in its ISR", reread!();
     IsrOutsideReplicas: "An ISR names a broker that is no replica", reread!();
+    LeftoverThrottle: "A plan's replication throttle is set, and no takeover runs to clear it",
+        "run `regent takeover` again; it goes on with the plan, and clears the throttle when the \
+         plan ends or it is stopped";
+    TakeoverReplica: "A replica is assigned to a takeover's id, which holds no records",
+        "run `regent takeover` again, which moves it to a broker; or move it with `regent reassign`";
     AbsentBroker: "A broker that has replicas is not registered",
-        "start it, or move its replicas with `regent reassign`; a deletion waits for it too";
+        "start it, or move its replicas with `regent drain`";
+    HungNode: "A node seems to hang", "mend it or stop it; `regent status` says what was observed";
+    SuspectedNode: "One node gets no answer from another", "check the network between the two";
+    StuckDeletion: "A topic's deletion waits for a broker that is down",
+        "start the broker, or give it up with `regent drain --execute`";
+    Strays: "A broker holds replicas that are not assigned to it",
+        "if their records are not wanted, stop the node, remove them from its disk, and start it";
     MissingState: "A partition has no state", "start one of its replicas, and a controller";
     AwaitingReports: "A restored partition waits for its replicas to report",
         "start all its replicas, or ask `regent explain` if they run; if one is gone for good, \
@@ -89,4 +102,8 @@ kinds! {
     Leaderless: "A partition has no leader",
         "start a replica that was in sync, or ask `regent explain` if all run; \
          `regent elect --election-type unclean` takes any other, and may lose records";
+    UnderMinIsr: "A partition has too few replicas in sync to commit",
+        "start its other replicas, or ask `regent explain` if all run";
+    UnderReplicated: "A partition has a replica out of sync",
+        "start that replica's broker, or ask `regent explain` if it runs";
 }

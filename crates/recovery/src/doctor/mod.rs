@@ -1,21 +1,26 @@
-//! Checking a tree against the invariants.
+//! Checking a tree against the invariants, and a running cluster's health.
 //!
 //! A read is no snapshot, and a controller may be just about to act. So a finding counts only once a
 //! later read has it too, from znodes that have not changed in between and so did stand together.
 
 mod checks;
 mod fault;
+mod health;
+mod tree;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use coord_api::{Revision, Session, StoreError, ZPath, Znode};
+use controller_proto::health::ReportedCounts;
+use controller_proto::inspect::StoreWrites;
+use coord_api::{CommitError, Revision, Session, Store, StoreError, ZPath, Znode};
 use replica_fsm::BrokerId;
 use serde::Serialize;
 
 pub use self::fault::FaultKind;
 
 const EXAMPLES: usize = 10;
+const SESSION_TIMEOUT: Duration = Duration::from_secs(10);
 const MOST_READS: usize = 4;
 const PAUSE: Duration = Duration::from_secs(1);
 /// A finding in so many reads in a row counts even if its znodes keep changing.
@@ -31,10 +36,13 @@ pub struct Diagnosis {
     pub controller: Option<BrokerId>,
     /// The number of registered nodes. With none, nobody is expected to lead.
     pub nodes: usize,
-    /// The number of topics.
+    /// The number of topics, without those that are being deleted or cannot be used.
     pub topics: usize,
-    /// The number of partitions in the readable ones.
+    /// The number of their partitions.
     pub partitions: usize,
+    /// How many of those are in each condition. None is known while no node runs.
+    #[serde(flatten)]
+    pub counts: ReportedCounts,
     /// One for each kind that was found.
     pub faults: Vec<Fault>,
 }
@@ -81,9 +89,25 @@ struct Finding {
 }
 
 impl Diagnosis {
-    /// Examines a store, whose cluster may be running. A sound tree is read once.
+    /// Examines a store as [`make`](Self::make) does, and also whether it takes writes. It works on a
+    /// store that is full, and changes no znode.
+    pub async fn of_store(store: &dyn Store) -> Result<Self, StoreError> {
+        let session = store.connect_read_only(SESSION_TIMEOUT).await?;
+        let diagnosis = Self::make(&*session).await;
+        session.close().await;
+        let mut diagnosis = diagnosis?;
+        if let StoreWrites::Failing(detail) = try_write(store).await {
+            let mut fault = Fault::new(FaultKind::NoWrites);
+            fault.add(&ZPath::root(), detail);
+            diagnosis.faults.insert(0, fault);
+            diagnosis.healthy = false;
+        }
+        Ok(diagnosis)
+    }
+
+    /// Examines a tree, whose cluster may be running. A sound one is read once.
     pub async fn make(session: &dyn Session) -> Result<Self, StoreError> {
-        let selects = checks::selects();
+        let selects = tree::selects();
         let mut latest = Examination::of(&session.read(&selects).await?);
         for _ in 1..MOST_READS {
             if latest.findings.values().all(Finding::is_certain) {
@@ -101,6 +125,39 @@ impl Diagnosis {
     /// Examines a tree as it was at one moment.
     pub fn of(tree: &[Znode]) -> Self {
         Examination::of(tree).into_diagnosis()
+    }
+}
+
+/// A login that may only read shows nothing of what the nodes may do.
+async fn try_write(store: &dyn Store) -> StoreWrites {
+    let trial = async {
+        let session = store.connect(SESSION_TIMEOUT).await.map_err(CommitError::NotApplied)?;
+        let outcome = session.commit(&[StoreWrites::trial()]).await;
+        session.close().await;
+        outcome
+    };
+    match trial.await {
+        Err(CommitError::NotApplied(StoreError::Denied(_))) => StoreWrites::Unknown,
+        outcome => StoreWrites::after(outcome),
+    }
+}
+
+impl Fault {
+    fn new(kind: FaultKind) -> Self {
+        Self {
+            kind,
+            summary: kind.summary(),
+            remedy: kind.remedy(),
+            count: 0,
+            examples: Vec::new(),
+        }
+    }
+
+    fn add(&mut self, path: &ZPath, detail: String) {
+        self.count += 1;
+        if self.examples.len() < EXAMPLES {
+            self.examples.push(Example { path: path.to_string(), detail });
+        }
     }
 }
 
@@ -130,17 +187,7 @@ impl Examination {
     fn into_diagnosis(self) -> Diagnosis {
         let mut faults = BTreeMap::new();
         for ((kind, path), Finding { detail, .. }) in self.findings {
-            let fault = faults.entry(kind).or_insert_with(|| Fault {
-                kind,
-                summary: kind.summary(),
-                remedy: kind.remedy(),
-                count: 0,
-                examples: Vec::new(),
-            });
-            fault.count += 1;
-            if fault.examples.len() < EXAMPLES {
-                fault.examples.push(Example { path: path.to_string(), detail });
-            }
+            faults.entry(kind).or_insert_with(|| Fault::new(kind)).add(&path, detail);
         }
         let healthy = faults.is_empty();
         Diagnosis { healthy, faults: faults.into_values().collect(), ..self.counts }

@@ -44,6 +44,8 @@ const CASES: &[Case] = {
     use FaultKind::*;
     const EPOCH: &str = "/controller_epoch";
     const REASSIGN: &str = "/admin/reassign_partitions";
+    const STRAYS: &str = "/regent/strays/2";
+    const THROTTLE: &str = "/regent/throttles/broker-1";
     const SECOND_STATE: &str = "/brokers/topics/jobs/partitions/1/state";
     &[
         (NoCluster, "/cluster/id", |it| *it = Site::empty()),
@@ -62,7 +64,7 @@ const CASES: &[Case] = {
         (BadControllerEpoch, EPOCH, |it| it.remove(EPOCH)),
         (EpochExhausted, EPOCH, |it| it.put(EPOCH, i32::MAX)),
         (EpochExhausted, STATE, |it| {
-            let mut state = state(1, &[1]);
+            let mut state = state(1, &[1, 2]);
             state["leader_epoch"] = json!(i32::MAX);
             it.put(STATE, state);
         }),
@@ -109,11 +111,21 @@ const CASES: &[Case] = {
         (AwaitingReports, STATE, |it| {
             it.put(STATE, with(state(-1, &[1]), json!({"restored": true})));
         }),
-        (DeadLeader, STATE, |it| {
-            it.put("/regent/takeovers/1", "");
-            it.remove("/brokers/ids/1");
-        }),
         (Leaderless, STATE, |it| it.put(STATE, state(-1, &[1]))),
+        (UnderReplicated, STATE, |it| it.put(STATE, state(1, &[1]))),
+        (UnderMinIsr, STATE, |it| it.put(STATE, with(state(1, &[1]), json!({"min_isr": 2})))),
+        (HungNode, "/brokers/ids/2", |it| it.suspect(2, true)),
+        (SuspectedNode, "/brokers/ids/2", |it| it.suspect(2, false)),
+        (Strays, STRAYS, |it| it.put(STRAYS, json!({"count": 1, "examples": ["old-0"]}))),
+        (StuckDeletion, TOPIC, |it| {
+            it.put("/admin/delete_topics/jobs", "");
+            it.remove("/brokers/ids/2");
+        }),
+        (TakeoverReplica, STATE, |it| {
+            it.put("/regent/takeovers/2", "");
+            it.remove("/brokers/ids/2");
+        }),
+        (LeftoverThrottle, THROTTLE, |it| it.put(THROTTLE, json!({"plan": 7, "settings": {}}))),
     ]
 };
 
@@ -126,9 +138,19 @@ async fn each_kind_of_fault_is_named_and_nothing_else() -> Result<()> {
         assert_eq!(faults(&Diagnosis::make(&session).await?), [(kind, path)]);
         assert_eq!(session.site().znodes(), before);
     }
-    let covered: BTreeSet<_> = CASES.iter().map(|case| &case.0).collect();
+    // The first never comes alone. The second takes a real store that is full.
+    let others = [FaultKind::DeadLeader, FaultKind::NoWrites];
+    let covered: BTreeSet<_> = CASES.iter().map(|case| &case.0).chain(&others).collect();
     assert!(covered.into_iter().eq(FaultKind::ALL));
     Ok(())
+}
+
+#[test]
+fn a_dead_leader_is_named_beside_its_absent_broker() {
+    let mut site = Site::running();
+    site.remove("/brokers/ids/1");
+    let expected = [(FaultKind::AbsentBroker, "/brokers/ids/1"), (FaultKind::DeadLeader, STATE)];
+    assert_eq!(faults(&Diagnosis::of(&site.znodes())), expected);
 }
 
 #[tokio::test]

@@ -13,6 +13,7 @@ use coord_api::{
 use coord_memory::Tree;
 use recovery::Backup;
 use serde_json::{Value, json};
+use znodes::Key;
 
 pub(crate) const TOPIC: &str = "/brokers/topics/jobs";
 pub(crate) const STATE: &str = "/brokers/topics/jobs/partitions/0/state";
@@ -83,6 +84,15 @@ impl Site {
     #[expect(clippy::needless_pass_by_value, reason = "callers make it on the spot")]
     pub(crate) fn hold(&mut self, at: &str, data: impl ToString) {
         self.commit(&[Op::create_ephemeral(path(at), data.to_string())]).unwrap();
+    }
+
+    /// Node 1 says that it gets no answer from another.
+    pub(crate) fn suspect(&mut self, id: i32, is_alone: bool) {
+        let registered = self.tree.get(&Key::Broker(id.into()).path()).unwrap().stat.created;
+        let suspicion = json!({
+            "broker_epoch": registered.0, "observer": 1, "symptom": "silent", "is_alone": is_alone,
+        });
+        self.hold(&Key::Suspicion(id.into(), self.session).path().to_string(), suspicion);
     }
 
     pub(crate) fn remove(&mut self, at: &str) {

@@ -7,14 +7,12 @@ use recovery::{Diagnosis, Example, Fault};
 use serde::Serialize;
 
 use crate::exit::Exit;
-use crate::output::{Safe, counted};
+use crate::output::{Safe, conditions, counted};
 use crate::store_access::StoreAccess;
 
 pub(super) async fn run(access: &StoreAccess) -> Result<Exit> {
-    let diagnosis = access.with_session(async |session| {
-        Diagnosis::make(session).await.context("cannot read the store")
-    });
-    let report = Report(diagnosis.await?);
+    let diagnosis = Diagnosis::of_store(&*access.open().await?).await;
+    let report = Report(diagnosis.with_context(|| format!("cannot read {}", access.store))?);
     access.format.print(&report)?;
     Ok(if report.0.healthy { Exit::Done } else { Exit::Unhealthy })
 }
@@ -24,7 +22,7 @@ struct Report(Diagnosis);
 
 impl fmt::Display for Report {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Diagnosis { controller, nodes, topics, partitions, faults, .. } = &self.0;
+        let Diagnosis { controller, nodes, topics, partitions, counts, faults, .. } = &self.0;
         match faults.iter().map(|fault| fault.count).sum() {
             0 => writeln!(f, "Status:      healthy")?,
             count => writeln!(f, "Status:      unhealthy: {}", counted(count, "fault"))?,
@@ -35,7 +33,7 @@ impl fmt::Display for Report {
             0 => writeln!(f, "Nodes:       none, so nobody is expected to lead")?,
             _ => writeln!(f, "Nodes:       {nodes}")?,
         }
-        writeln!(f, "Topics:      {topics}\nPartitions:  {partitions}")?;
+        writeln!(f, "Topics:      {topics}\nPartitions:  {partitions} ({})", conditions(counts))?;
         for Fault { summary, remedy, count, examples, .. } in faults {
             writeln!(f, "\n{summary} ({count})")?;
             for Example { path, detail, .. } in examples {

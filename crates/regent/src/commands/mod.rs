@@ -81,7 +81,7 @@ impl Command {
             Self::Undrain(undrain) => undrain.run().await,
             Self::Elect(elect) => elect.run().await,
             Self::Explain(explain) => explain.run().await,
-            Self::WhatIf(what_if) => what_if.run().await,
+            Self::WhatIf(what_if) => return what_if.run().await,
             Self::Doctor(access) => return doctor::run(&access).await,
             Self::Replay(replay) => replay.run(),
             Self::Store(store) => store.run().await,
@@ -95,7 +95,7 @@ impl Command {
         match self {
             Self::Node(_) => "info",
             #[cfg(feature = "takeover")]
-            Self::Takeover(_) => "info",
+            Self::Takeover(takeover) => takeover.default_log_filter(),
             Self::Up(_) => up::LOG_FILTER,
             Self::Demo => "error",
             _ => "warn",

@@ -1,105 +1,122 @@
 //! `regent status`
 
 use std::fmt;
+use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cluster::Balancing;
+use cluster::inspect::StuckDeletion;
+use cluster::{Balancing, ClusterHealth, NodeHealth};
 use serde::Serialize;
 
 use super::balance;
 use crate::client::Client;
 use crate::exit::Exit;
-use crate::health::{Node, Report};
-use crate::output::{self, Joined, Safe, Table};
+use crate::output::{self, Joined, Known, Safe, Table, conditions};
+
+/// A store that takes no writes can hold the controller up, and the verdict must not wait for that.
+const TIMEOUT_WITHOUT_WRITES: Duration = Duration::from_secs(2);
 
 pub(super) async fn run(client: &Client) -> Result<Exit> {
-    let admin = client.connect().await?;
-    let metadata = admin.metadata().await.context("cannot read the cluster's state")?;
-    let report = Report::of(&metadata, metadata.controller);
-    let exit = if report.healthy { Exit::Done } else { Exit::Unhealthy };
+    let mut admin = client.connect().await?;
+    let health = admin.health().await.context("cannot read the cluster's state")?;
+    let exit = if health.healthy { Exit::Done } else { Exit::Unhealthy };
+    if health.store_takes_writes == Some(false) {
+        admin = admin.with_timeout(TIMEOUT_WITHOUT_WRITES);
+    }
     let mut balancing = Balancing::default();
-    if report.controller.is_some() {
+    if health.controller.is_some() {
         match balance::balancing(&admin).await {
             Ok(answer) => balancing = answer,
             Err(error) => output::warn(format_args!("{error:#}")),
         }
     }
-    client.format.print(&Overview { report, balancing })?;
+    client.format.print(&Overview { health, balancing })?;
     Ok(exit)
 }
 
 #[derive(Debug, Serialize)]
 struct Overview {
     #[serde(flatten)]
-    report: Report,
+    health: ClusterHealth,
     #[serde(flatten)]
     balancing: Balancing,
 }
 
 impl fmt::Display for Overview {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        let Balancing { drained, plan, .. } = &self.balancing;
-        let active = plan.as_ref().filter(|plan| plan.stage.is_active());
-        self.report.fmt(f)?;
-        if !drained.is_empty() || active.is_some() {
+        let health = &self.health;
+        if health.healthy {
+            writeln!(f, "Status:      healthy")?;
+        } else {
+            writeln!(f, "Status:      unhealthy: {}", Safe(health.problems.join("; ")))?;
+        }
+        if health.is_of_unregistered_node() {
+            return Ok(());
+        }
+        write_figures(f, health)?;
+        let mut table = Table::new(["NODE", "ADDRESS", "RACK", "REPLICAS", "LEADERS", ""]);
+        for node @ NodeHealth { id, address, rack, replicas, leaders, .. } in &health.nodes {
+            table.row([id, address, &Joined(rack), replicas, &Known(*leaders), &note(node)]);
+        }
+        write!(f, "\n{table}")?;
+        let unfinished = self.unfinished();
+        if !unfinished.is_empty() {
             writeln!(f)?;
         }
-        if !drained.is_empty() {
-            writeln!(f, "Drained:     {}", Joined(drained))?;
-        }
-        if let Some(plan) = active {
-            writeln!(f, "Plan:        {plan}")?;
-        }
-        Ok(())
+        unfinished.iter().try_for_each(|line| writeln!(f, "{}", Safe(line)))
     }
 }
 
-impl fmt::Display for Report {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.healthy {
-            writeln!(f, "Status:      healthy")?;
-        } else {
-            writeln!(f, "Status:      unhealthy: {}", self.problems.join("; "))?;
+impl Overview {
+    /// What is under way, or waits for an operator.
+    fn unfinished(&self) -> Vec<String> {
+        let (health, Balancing { drained, plan, .. }) = (&self.health, &self.balancing);
+        let mut lines = Vec::new();
+        if !drained.is_empty() {
+            lines.push(format!("Drained:     {}", Joined(drained)));
         }
-        if self.is_of_unregistered_node() {
-            return Ok(());
+        if let Some(plan) = plan.as_ref().filter(|plan| plan.stage.is_active()) {
+            lines.push(format!("Plan:        {plan}"));
         }
-        writeln!(f, "Cluster:     {}", Safe(Joined(&self.cluster_id)))?;
-        let controller = self.controller.map_or("none".to_owned(), |id| format!("node {id}"));
-        writeln!(f, "Controller:  {controller}, epoch {}", self.controller_epoch)?;
-        if self.store_away {
-            writeln!(f, "Store:       out of reach; leaders go on where that is safe")?;
+        for StuckDeletion { topic, brokers } in health.stuck_deletions.iter().flatten() {
+            let brokers = Joined(brokers);
+            lines.push(format!(
+                "Deleting:    {topic}; start broker {brokers}, or give it up with `regent drain \
+                 --broker {brokers} --execute`"
+            ));
         }
-        writeln!(f, "Topics:      {}", self.topics)?;
-        writeln!(
-            f,
-            "Partitions:  {} ({} offline, {} stalled, {} under-replicated, {} under min ISR, {} \
-             moving)",
-            self.partitions,
-            self.offline_partitions,
-            self.stalled_partitions,
-            self.under_replicated_partitions,
-            self.under_min_isr_partitions,
-            self.moving_partitions
-        )?;
-        if !self.missing_nodes.is_empty() {
-            writeln!(f, "Nodes down:  {}", Joined(&self.missing_nodes.keys().collect::<Vec<_>>()))?;
+        for strays in health.strays.iter().flatten() {
+            let more = if strays.count > strays.examples.len() { ",…" } else { "" };
+            let names = Joined(&strays.examples);
+            lines.push(format!("Strays:      {names}{more} on broker {}", strays.broker));
         }
-        let mut table = Table::new(["NODE", "ADDRESS", "RACK", "REPLICAS", "LEADERS", ""]);
-        for node @ Node { id, address, rack, replicas, leaders, .. } in &self.nodes {
-            table.row([id, address, &Joined(rack), replicas, leaders, &note(node)]);
-        }
-        write!(f, "\n{table}")
+        lines
     }
+}
+
+fn write_figures(f: &mut fmt::Formatter<'_>, health: &ClusterHealth) -> fmt::Result {
+    writeln!(f, "Cluster:     {}", Safe(Joined(&health.cluster_id)))?;
+    let controller = health.controller.map_or("none".to_owned(), |id| format!("node {id}"));
+    writeln!(f, "Controller:  {controller}, epoch {}", Known(health.controller_epoch))?;
+    if health.store_away {
+        writeln!(f, "Store:       out of reach; leaders go on where that is safe")?;
+    }
+    writeln!(f, "Topics:      {}", Known(health.topics))?;
+    writeln!(f, "Partitions:  {} ({})", Known(health.partitions), conditions(&health.counts))?;
+    if !health.missing_nodes.is_empty() {
+        writeln!(f, "Nodes down:  {}", Joined(&health.missing_nodes.keys().collect::<Vec<_>>()))?;
+    }
+    Ok(())
 }
 
 /// The weightiest thing that sets a node apart.
-fn note(node: &Node) -> String {
+fn note(node: &NodeHealth) -> String {
     match &node.hang {
         Some(hang) if hang.facts.demoted => format!("demoted: {}", hang.text),
         Some(hang) => format!("hangs: {}", hang.text),
         None if node.leaving => "leaving".to_owned(),
         None if !node.holds_replicas => "holds no replicas".to_owned(),
+        None if !node.candidate => "never controller".to_owned(),
         None => String::new(),
     }
 }

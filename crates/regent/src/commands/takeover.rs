@@ -4,8 +4,6 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use axum::Router;
-use axum::http::StatusCode;
 use cluster::{Cluster, Endpoint, Settings};
 use coord_api::{Select, ZPath};
 use takeover::{Port, Prepared, TAKEN_SETTINGS};
@@ -13,20 +11,17 @@ use tokio::sync::oneshot;
 use znodes::EndpointError;
 
 use crate::arguments::Trimmed;
+use crate::dashboard::{self, Guard, HostName};
 use crate::exit::{Exit, wrong_usage};
+use crate::hosted::Hosted;
 use crate::http::{Http, HttpFlags};
-use crate::output;
 use crate::settings::SettingSources;
 use crate::signals::Signals;
 use crate::store_security::StoreSecurityFlags;
 use crate::tls::{Security, SecurityFlags};
+use crate::{metrics, output};
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
-/// The dashboard draws what a node has been told, and a takeover is no node.
-const NO_DASHBOARD: (StatusCode, &str) = (
-    StatusCode::NOT_FOUND,
-    "regent takeover has no dashboard; it serves /metrics, /healthz and /readyz\n",
-);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Takeover {
@@ -49,9 +44,14 @@ pub(crate) struct Takeover {
     /// The rack to show if the brokers have racks. By default it is one of theirs
     #[arg(long, env = "REGENT_RACK")]
     rack: Option<String>,
-    /// Where to serve /metrics, /healthz and /readyz. A takeover has no dashboard
+    /// Where to serve the dashboard, /metrics, /healthz and /readyz
     #[arg(long, env = "REGENT_HTTP", value_name = "HOST:PORT")]
     http: Option<Endpoint>,
+    /// A name by which browsers reach the dashboard, beyond the hosts of --http, --listen and
+    /// --advertise, localhost and any IP address
+    #[arg(long, env = "REGENT_HTTP_ALLOW_HOST", value_name = "NAME[,…]", value_delimiter = ',')]
+    #[arg(value_parser = Trimmed(HostName::from_str))]
+    http_allow_host: Vec<HostName>,
     /// Change nothing, and only say whether taking over is safe. Exits 1 if it is not
     #[arg(long)]
     check: bool,
@@ -83,9 +83,14 @@ impl FromStr for Listener {
 }
 
 impl Takeover {
+    /// A check has its verdict to give, and nothing else.
+    pub(crate) fn default_log_filter(&self) -> &'static str {
+        if self.check { "warn" } else { "info" }
+    }
+
     pub(crate) async fn run(self) -> Result<Exit> {
         if self.check {
-            let report = self.describe().await?.check().await?;
+            let report = self.describe(self.security.load()?).await?.check().await?;
             output::print(&report)?;
             return Ok(if report.blockers.is_empty() { Exit::Done } else { Exit::Failed });
         }
@@ -106,11 +111,18 @@ impl Takeover {
     }
 
     async fn prepare(&self) -> Result<Prepared> {
-        let (for_http, pages) = (self.http_security.load()?, Router::new().fallback(NO_DASHBOARD));
+        let (security, for_http) = (self.security.load()?, self.http_security.load()?);
+        let own =
+            self.listen.iter().chain(&self.advertise).map(|it| &it.endpoint).chain(&self.http);
+        let hosted = Hosted::default();
+        let pages = dashboard::routes(&hosted, None, Guard::new(own, &self.http_allow_host));
+        let pages = for_http.protect(pages, &security);
         let http = self.http.as_ref().map(|at| Http::start(at, &for_http, pages)).transpose()?;
-        let prepared = self.describe().await?.prepare().await?;
+        let prepared = self.describe(security).await?.prepare().await?;
         tracing::warn!("takeover is experimental; SIGTERM hands control back to the brokers");
         if let Some(http) = http {
+            hosted.taking_over(prepared.observer());
+            metrics::follow_health(hosted);
             let is_leading = prepared.is_leading();
             http.ready_unless(move || {
                 (!*is_leading.borrow()).then(|| "this node is not the controller".to_owned())
@@ -119,8 +131,8 @@ impl Takeover {
         Ok(prepared)
     }
 
-    async fn describe(&self) -> Result<takeover::Takeover> {
-        let Security { transport, access, plaintext } = self.security.load()?;
+    async fn describe(&self, security: Security) -> Result<takeover::Takeover> {
+        let Security { transport, access, plaintext } = security;
         let sources = self.settings.read(transport.is_tls())?;
         let settings = sources.apply_except(Settings::default(), &TAKEN_SETTINGS)?;
         let ports = self.ports()?;

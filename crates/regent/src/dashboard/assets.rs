@@ -13,6 +13,7 @@ macro_rules! files {
 }
 
 const FILES: &[(&str, &str)] = files![
+    "address.js",
     "api.js",
     "brokers.css",
     "brokers.js",
@@ -44,6 +45,7 @@ const FILES: &[(&str, &str)] = files![
     "theme.css",
     "theme.js",
     "timeline.js",
+    "token.js",
 ];
 
 pub(super) fn routes() -> Router {

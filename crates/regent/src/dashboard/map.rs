@@ -1,9 +1,9 @@
 //! Every partition's state, in one letter each.
 
+use cluster::health::Conditions;
+use cluster::inspect::{Health, Suspect};
 use cluster::{BrokerId, Metadata, PartitionIndex, PartitionInfo, TopicName};
 use serde::Serialize;
-
-use crate::health;
 
 /// With more partitions than this, the page has no room to show their leaders.
 const MOST_WITH_LEADERS: usize = 2000;
@@ -24,15 +24,18 @@ struct Run<'a> {
 }
 
 impl<'a> Map<'a> {
-    pub(super) fn of(metadata: &'a Metadata) -> Self {
+    /// Unless the metadata `is_vouched_for`, no partition's state or leader is known.
+    pub(super) fn of(metadata: &'a Metadata, is_vouched_for: bool, suspects: &[Suspect]) -> Self {
         let has_leaders = metadata.partitions().nth(MOST_WITH_LEADERS).is_none();
+        let known = |info| is_vouched_for.then(|| metadata.conditions(info, suspects));
+        let leader =
+            |info: &'a PartitionInfo| known(info).filter(|it| !it.offline).and(info.leader);
         let runs = metadata.topics.values().flat_map(|topic| topic.partitions.chunk_by(is_next));
         let runs = runs.map(|run| Run {
             topic: &run[0].partition.topic,
             first: run[0].partition.partition,
-            states: run.iter().map(|partition| letter(partition, metadata)).collect(),
-            leaders: has_leaders
-                .then(|| run.iter().map(|it| health::live_leader(it, metadata)).collect()),
+            states: run.iter().map(|info| known(info).map_or('?', |it| letter(info, it))).collect(),
+            leaders: has_leaders.then(|| run.iter().map(leader).collect()),
         });
         Self { runs: runs.collect() }
     }
@@ -43,14 +46,15 @@ fn is_next(one: &PartitionInfo, other: &PartitionInfo) -> bool {
 }
 
 /// The worst that is true of it.
-fn letter(partition: &PartitionInfo, metadata: &Metadata) -> char {
-    match health::live_leader(partition, metadata) {
-        None => 'x',
-        Some(_) if health::is_under_min_isr(partition, metadata) => 'i',
-        Some(_) if health::is_stalled(partition, metadata) => 's',
-        Some(_) if health::is_under_replicated(partition) => 'u',
-        Some(_) if partition.assignment.is_moving() => 'm',
-        Some(leader) if leader != partition.assignment.preferred() => 'p',
-        Some(_) => '.',
+fn letter(info: &PartitionInfo, conditions: Conditions) -> char {
+    match Health::from(conditions) {
+        Health::Offline | Health::Deleting => 'x',
+        Health::UnderMinIsr => 'i',
+        Health::Stalled => 's',
+        Health::Unknown => '?',
+        Health::UnderReplicated => 'u',
+        Health::Healthy if conditions.moving => 'm',
+        Health::Healthy if info.leader != Some(info.assignment.preferred()) => 'p',
+        Health::Healthy => '.',
     }
 }

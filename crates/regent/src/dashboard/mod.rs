@@ -1,15 +1,15 @@
 //! The dashboard: the page in `web/`, and the JSON that it draws.
 //!
-//! The overview and the map come from what a node of this process has been told, so they need no
-//! controller. All else is asked of the controller, wherever it is. Only [`Buttons`] change anything.
+//! The overview and the map come from what a node of this process has been told, so they show what
+//! they can without a controller. All else is asked of the controller, wherever it is. Only [`Buttons`] change anything.
 
 mod assets;
 mod buttons;
 mod guard;
+mod last_seen;
 mod map;
 mod overview;
 mod queries;
-mod racks;
 mod reply;
 mod snapshots;
 

@@ -1,46 +1,39 @@
 //! The cluster at one glance. Its size depends on the brokers, and not on the partitions.
 
-use cluster::{BrokerId, Metadata, PartitionIndex, PartitionInfo, TopicName};
+use cluster::{BrokerId, ClusterHealth, Metadata, PartitionIndex, PartitionInfo, TopicName};
 use serde::Serialize;
 
-use super::racks::Racks;
-use crate::health::Report;
+use super::last_seen::{LastSeen, Profile};
 use crate::hosted::{HostedNode, RunState};
+use crate::observation::Observation;
 
 const MOST_MOVES: usize = 50;
 
-/// The node whose metadata the overview shows, and how far it can be trusted.
-#[derive(Debug, PartialEq, Serialize)]
-pub(super) struct Observer {
+#[derive(Debug, Serialize)]
+pub(super) struct Overview<'a> {
+    /// Whose metadata it shows.
     node: BrokerId,
     /// Why the cluster may have moved on.
     stale: Option<&'static str>,
-    /// The nodes that the dashboard may stop, start and freeze.
-    embedded: Vec<Embedded>,
-    #[serde(skip)]
-    controller: Option<BrokerId>,
+    embedded: &'a [Embedded],
+    status: &'a ClusterHealth,
+    absent: Vec<Absent>,
+    moves: Vec<Move<'a>>,
 }
 
+/// A node that the dashboard may stop, start and freeze.
 #[derive(Debug, PartialEq, Serialize)]
-struct Embedded {
+pub(super) struct Embedded {
     id: BrokerId,
     running: bool,
     frozen: bool,
 }
 
 #[derive(Debug, Serialize)]
-pub(super) struct Overview<'a> {
-    #[serde(flatten)]
-    observer: &'a Observer,
-    status: Report,
-    absent: Vec<Absent>,
-    moves: Vec<Move<'a>>,
-}
-
-#[derive(Debug, Serialize)]
 struct Absent {
     id: BrokerId,
-    rack: Option<String>,
+    #[serde(flatten)]
+    profile: Profile,
     replicas: usize,
 }
 
@@ -54,53 +47,37 @@ struct Move<'a> {
     behind: Vec<BrokerId>,
 }
 
-impl Observer {
-    pub(super) fn of(
-        source_node: &HostedNode,
-        metadata: &Metadata,
-        embedded: Option<Vec<HostedNode>>,
-    ) -> Self {
-        let is_running = source_node.state == RunState::Running;
-        let active = source_node.handle.active_controller().filter(|_| is_running);
-        let stale = if !is_running {
-            Some("no node is running")
-        } else if metadata.is_store_away {
-            Some("the node cannot reach the store")
-        } else if active.is_none() {
-            Some("there is no controller, or the node cannot reach the store")
-        } else if active != metadata.controller || !metadata.is_complete {
-            Some("the controller has yet to tell the node everything")
-        } else {
-            None
-        };
-        let embedded = embedded.into_iter().flatten();
-        Self {
-            node: source_node.handle.id(),
-            stale,
-            embedded: embedded
-                .map(|node| Embedded {
-                    id: node.handle.id(),
-                    running: node.state != RunState::Stopped,
-                    frozen: node.state == RunState::Frozen,
-                })
-                .collect(),
-            controller: active.filter(|_| active == metadata.controller),
-        }
+impl Embedded {
+    pub(super) fn of(node: &HostedNode) -> Self {
+        let (running, frozen) = (node.state != RunState::Stopped, node.state == RunState::Frozen);
+        Self { id: node.handle.id(), running, frozen }
     }
 }
 
 impl<'a> Overview<'a> {
-    pub(super) fn of(metadata: &'a Metadata, observer: &'a Observer, racks: &Racks) -> Self {
-        let status = Report::of(metadata, observer.controller);
+    pub(super) fn of(
+        observation: &Observation,
+        metadata: &'a Metadata,
+        status: &'a ClusterHealth,
+        embedded: &'a [Embedded],
+        last_seen: &LastSeen,
+    ) -> Self {
         let mut absent = status.missing_nodes.clone();
-        for node in observer.embedded.iter().filter(|node| metadata.node(node.id).is_none()) {
-            absent.entry(node.id).or_default();
+        let expected = embedded.iter().map(|node| node.id).chain(last_seen.controllers());
+        for id in expected.filter(|&id| metadata.node(id).is_none()) {
+            absent.entry(id).or_default();
         }
-        let absent =
-            absent.into_iter().map(|(id, replicas)| Absent { id, rack: racks.of(id), replicas });
+        let describe = |(id, replicas)| Absent { id, profile: last_seen.profile(id), replicas };
         let moving = metadata.partitions().filter(|partition| partition.assignment.is_moving());
-        let moves = moving.take(MOST_MOVES.min(status.moving_partitions)).map(Move::of).collect();
-        Self { observer, status, absent: absent.collect(), moves }
+        let listed = MOST_MOVES.min(status.counts.moving.unwrap_or(0));
+        Self {
+            node: observation.node,
+            stale: observation.stale,
+            embedded,
+            status,
+            absent: absent.into_iter().map(describe).collect(),
+            moves: moving.take(listed).map(Move::of).collect(),
+        }
     }
 }
 

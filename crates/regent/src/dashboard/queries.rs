@@ -36,6 +36,13 @@ struct QueryState {
 /// One HTTP request that the controller must answer.
 type ControllerQuery = (State<QueryState>, HeaderMap);
 
+/// Not yet checked, so that a mistake gets its own words rather than the parser's.
+#[derive(Deserialize)]
+struct Named {
+    topic: String,
+    partition: i64,
+}
+
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
 struct Since {
@@ -51,11 +58,12 @@ pub(super) fn routes(hosted: Hosted) -> Router {
         .with_state(QueryState { hosted, permits: Arc::new(Semaphore::new(MOST_AT_ONCE)) })
 }
 
-async fn explain(
-    query: ControllerQuery,
-    params: Params<TopicPartition>,
-) -> Result<Response, ApiError> {
-    let Query(partition) = params?;
+async fn explain(query: ControllerQuery, params: Params<Named>) -> Result<Response, ApiError> {
+    let Query(Named { topic, partition }) = params?;
+    let topic = topic.parse().map_err(ApiError::bad_request)?;
+    let index = i32::try_from(partition)
+        .map_err(|_| ApiError::not_found(format!("no topic has a partition {partition}")))?;
+    let partition = TopicPartition::new(topic, index);
     ask(query, async |admin| admin.explain(partition).await).await
 }
 
@@ -93,19 +101,9 @@ async fn ask<T: Serialize>(
     let permit = time::timeout(TIMEOUT, state.permits.acquire()).await;
     let _permit =
         permit.map_err(|_| ApiError::unavailable("too many questions wait; try again"))?;
-    let answer = call(admin(&state.hosted)?).await?;
+    let admin = state.hosted.view().await.ok_or_else(ApiError::still_starting)?.admin;
+    let answer = call(admin.with_timeout(TIMEOUT)).await?;
     Ok(Document::json(&answer)?.answer(&request))
-}
-
-/// A client that tries the controller first.
-fn admin(hosted: &Hosted) -> Result<Admin, ApiError> {
-    let node = hosted.best_informed().ok_or_else(ApiError::still_starting)?.handle;
-    let metadata = node.metadata();
-    let controller = node.active_controller().and_then(|id| metadata.node(id));
-    let endpoints = controller.map(|it| &it.endpoint).into_iter().chain([node.endpoint()]);
-    let others = metadata.nodes.iter().map(|it| &it.endpoint);
-    let admin = Admin::new(endpoints.chain(others).cloned());
-    Ok(admin.with_transport(node.transport().clone()).with_timeout(TIMEOUT))
 }
 
 impl From<QueryRejection> for ApiError {

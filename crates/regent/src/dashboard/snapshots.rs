@@ -9,23 +9,26 @@ use axum::extract::State;
 use axum::http::HeaderMap;
 use axum::response::Response;
 use axum::routing::get;
-use cluster::{BrokerEpoch, Metadata};
+use cluster::Metadata;
 use tokio::sync::Mutex;
 use tokio::task;
 
+use super::last_seen::LastSeen;
 use super::map::Map;
-use super::overview::{Observer, Overview};
-use super::racks::Racks;
+use super::overview::{Embedded, Overview};
 use super::reply::{ApiError, Document};
 use crate::hosted::Hosted;
+use crate::observation::{Observation, Observer};
 
 const LEAST_PAUSE: Duration = Duration::from_millis(200);
+const ASK_EVERY: Duration = Duration::from_millis(400);
 
 #[derive(Clone)]
 struct Snapshots {
     hosted: Hosted,
     has_buttons: bool,
-    racks: Arc<Racks>,
+    observer: Arc<Observer>,
+    last_seen: Arc<LastSeen>,
     latest: Arc<Mutex<Option<Arc<Snapshot>>>>,
 }
 
@@ -39,18 +42,17 @@ struct Snapshot {
 /// Tells whether anything has changed. To keep the metadata instead would make the node copy it.
 #[derive(PartialEq)]
 struct Source {
-    observer: Observer,
-    /// A node that is started again counts its versions anew.
-    registration: Option<BrokerEpoch>,
-    version: u64,
+    observation: Observation,
+    embedded: Vec<Embedded>,
 }
 
 pub(super) fn routes(hosted: Hosted, has_buttons: bool) -> Router {
-    let racks = Racks::watching(hosted.clone());
+    let observer = Arc::new(Observer::new(hosted.clone(), ASK_EVERY));
+    let last_seen = LastSeen::watching(hosted.clone());
     Router::new()
         .route("/api/overview", get(overview))
         .route("/api/map", get(map))
-        .with_state(Snapshots { hosted, has_buttons, racks, latest: Arc::default() })
+        .with_state(Snapshots { hosted, has_buttons, observer, last_seen, latest: Arc::default() })
 }
 
 async fn overview(
@@ -70,20 +72,17 @@ impl Snapshots {
         if let Some(recent) = latest.as_ref().filter(|it| it.taken.elapsed() < LEAST_PAUSE) {
             return Ok(Arc::clone(recent));
         }
-        let source_node = self.hosted.best_informed().ok_or_else(ApiError::still_starting)?;
-        let metadata = source_node.handle.metadata();
-        let embedded = self.has_buttons.then(|| self.hosted.nodes());
-        let source = Source {
-            observer: Observer::of(&source_node, &metadata, embedded),
-            registration: metadata.node(source_node.handle.id()).map(|node| node.epoch),
-            version: metadata.version,
-        };
+        let observed = self.observer.observe().await;
+        let (observation, metadata) = observed.ok_or_else(ApiError::still_starting)?;
+        let embedded = self.hosted.nodes().into_iter().filter(|_| self.has_buttons);
+        let source =
+            Source { observation, embedded: embedded.map(|it| Embedded::of(&it)).collect() };
         if let Some(unchanged) = latest.as_ref().filter(|it| it.source == source) {
             return Ok(Arc::clone(unchanged));
         }
         // The task holds the lock, so no second snapshot starts if the browser hangs up.
         let taking = task::spawn_blocking(move || {
-            let snapshot = Snapshot::take(source, &metadata, &self.racks)?;
+            let snapshot = Snapshot::take(source, &metadata, &self.last_seen)?;
             Ok(Arc::clone(latest.insert(Arc::new(snapshot))))
         });
         taking.await.map_err(ApiError::internal)?
@@ -91,10 +90,14 @@ impl Snapshots {
 }
 
 impl Snapshot {
-    fn take(source: Source, metadata: &Metadata, racks: &Racks) -> Result<Self, ApiError> {
-        racks.update(metadata);
-        let overview = Document::json(&Overview::of(metadata, &source.observer, racks))?;
-        let map = Document::json(&Map::of(metadata))?;
+    fn take(source: Source, metadata: &Metadata, last_seen: &LastSeen) -> Result<Self, ApiError> {
+        let Source { observation, embedded } = &source;
+        last_seen.update(metadata);
+        let health = observation.health(metadata);
+        let overview = Overview::of(observation, metadata, &health, embedded, last_seen);
+        let suspects = observation.concerns.as_ref().map_or(&[][..], |it| &it.suspects);
+        let map = Map::of(metadata, health.counts.offline.is_some(), suspects);
+        let (overview, map) = (Document::json(&overview)?, Document::json(&map)?);
         Ok(Self { source, taken: Instant::now(), overview, map })
     }
 }

@@ -47,7 +47,10 @@ async fn check(
     }
     let offered = request.headers().get(AUTHORIZATION).and_then(|value| value.to_str().ok());
     if gate.token.is_some_and(|token| !token.is_in(offered.unwrap_or_default())) {
-        let challenges = [r#"Basic realm="Regent""#, r#"Bearer realm="Regent""#];
+        // An open page asks for the token itself. The browser's own dialog would hold its request up.
+        let is_from_page = request.headers().contains_key("x-requested-with");
+        let basic = (!is_from_page).then_some(r#"Basic realm="Regent""#);
+        let challenges = basic.into_iter().chain([r#"Bearer realm="Regent""#]);
         let why = "this needs the token; send it as a bearer token, or as any user's password";
         let challenges = AppendHeaders(challenges.map(|it| (WWW_AUTHENTICATE, it)));
         return (challenges, refusal(StatusCode::UNAUTHORIZED, why)).into_response();

@@ -69,7 +69,7 @@ impl Http {
 
     /// Makes readiness and metrics follow the `hosted` nodes, and returns the server's URL.
     pub(crate) fn ready_with_nodes(self, hosted: Hosted) -> String {
-        metrics::count_stalls(hosted.clone());
+        metrics::follow_health(hosted.clone());
         self.ready_unless(move || {
             hosted.nodes().iter().find_map(|HostedNode { handle, state }| {
                 let why = if *state == RunState::Frozen {

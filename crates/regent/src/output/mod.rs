@@ -9,12 +9,13 @@ use std::fmt::Display;
 use std::io::{self, BufWriter, ErrorKind, Write};
 
 use anyhow::{Context, Result};
+pub(crate) use cluster::words::counted;
 use serde::Serialize;
 
 pub(crate) use self::remarks::{fail, remark, remark_in, warn};
 pub(crate) use self::safe::Safe;
 pub(crate) use self::stderr::Stderr;
-pub(crate) use self::text::{Joined, Table, counted};
+pub(crate) use self::text::{Joined, Known, Table, conditions};
 
 /// How a command prints its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -2,6 +2,8 @@
 
 use std::fmt::{self, Display};
 
+use cluster::health::ReportedCounts;
+
 use super::Safe;
 
 /// Shows items with commas between them, or `-` if there are none.
@@ -17,9 +19,30 @@ impl<I: IntoIterator<Item: Display> + Copy> Display for Joined<I> {
     }
 }
 
-/// `1 partition`, `2 partitions`
-pub(crate) fn counted(count: usize, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
+/// Shows a value, or says that it is not known.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Known<T>(pub(crate) Option<T>);
+
+impl<T: Display> Display for Known<T> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match &self.0 {
+            Some(value) => value.fmt(f),
+            None => f.write_str("unknown"),
+        }
+    }
+}
+
+/// How many partitions are in each condition, as `status` and `doctor` both print it.
+pub(crate) fn conditions(counts: &ReportedCounts) -> String {
+    let all = counts.faults().into_iter().chain([(counts.moving, "moving")]);
+    if all.clone().all(|(count, _)| count.is_none()) {
+        return "their state is unknown".to_owned();
+    }
+    let each = all.map(|(count, state)| match count {
+        Some(count) => format!("{count} {state}"),
+        None => format!("{state} unknown"),
+    });
+    each.collect::<Vec<_>>().join(", ")
 }
 
 /// Aligned columns under a heading. Every cell is shown [safely](Safe).

@@ -45,7 +45,7 @@ fn a_description_has_the_documented_fields() {
     });
     let topic = json!({
         "name": "t", "id": id, "partition_count": 1, "replication_factor": 2,
-        "config": {"min.insync.replicas": "2"}, "partitions": [partition],
+        "config": {"min.insync.replicas": "2"}, "ignored_config": [], "partitions": [partition],
     });
     assert_eq!(description, json!({"topics": [topic]}));
     assert_eq!(

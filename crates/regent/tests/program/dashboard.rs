@@ -82,7 +82,9 @@ fn the_overview_and_the_map_follow_a_node_down_and_up() {
         json!({"topic": "few", "first": 0, "states": "x.", "leaders": [null, 3]})
     );
     let after = dashboard.once_as_status(&operator, 3);
-    assert_eq!(after["absent"], json!([{"id": 2, "rack": "b", "replicas": 9}]));
+    let absent =
+        json!({"id": 2, "rack": "b", "holds_replicas": true, "candidate": true, "replicas": 9});
+    assert_eq!(after["absent"], json!([absent]));
     assert_eq!(each(&after["embedded"], "running"), json!([true, false, true]));
 
     dashboard.press(2, "start");
@@ -257,7 +259,7 @@ fn a_node_that_has_never_had_a_controller_says_so() {
 
 #[cfg(feature = "takeover")]
 #[test]
-fn a_takeover_is_healthy_without_its_store_and_has_no_dashboard() {
+fn a_takeover_is_healthy_without_its_store_and_has_nothing_to_show_yet() {
     // It serves HTTP while it waits for this to answer.
     let silent_store = TcpListener::bind("127.0.0.1:0").unwrap();
     let store = silent_store.local_addr().unwrap();
@@ -266,7 +268,10 @@ fn a_takeover_is_healthy_without_its_store_and_has_no_dashboard() {
         format!("takeover --id 1 --store zk://{store}/kafka --listen 127.0.0.1:0 --http {address}");
     let _takeover = Process::spawn(&mut regent(&arguments)).unwrap();
     let reply = eventually("an answer", || http(&address, "GET /", &[])).unwrap();
-    assert!(reply.status == 404 && reply.body.contains("has no dashboard"), "{reply:?}");
+    assert_eq!(
+        (reply.status, http(&address, "GET /api/overview", &[]).unwrap().status),
+        (200, 503)
+    );
     let probes = ["GET /healthz", "GET /readyz"].map(|it| http(&address, it, &[]).unwrap().status);
     assert_eq!(probes, [200, 503]);
 }

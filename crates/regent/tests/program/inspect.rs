@@ -117,8 +117,8 @@ fn what_if_foretells_the_loss_of_a_rack_and_changes_nothing() {
     assert_eq!(each(&it["partitions"], "partition"), json!([2, 0, 0]));
     assert_eq!(each(&it["partitions"], "leader"), json!([null, 3, 3]));
     let ran = operator.run("what-if --fail-rack a");
-    let headline = "If brokers 1 and 2 failed, 1 partition would go offline, 1 would fall under \
-                    min.insync.replicas and 1 would change leader cleanly.\n";
+    let headline = "If brokers 1 and 2 failed, 1 partition would go offline, 2 would fall under \
+                    min.insync.replicas, 4 would become under-replicated and 1 would change leader cleanly.\n";
     assert!(ran.text().starts_with(headline), "{}", ran.stdout);
     assert_eq!(operator.json("topic describe"), before);
 

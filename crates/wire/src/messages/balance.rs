@@ -7,7 +7,8 @@ structs! {
     /// Starts, cancels or describes a plan, or lets a drained broker back in.
     struct BalanceRequest {
         timeout_ms: i32 = 60_000,
-        /// 0 describes, 1 starts, 2 cancels, 3 cancels but lets started moves finish, 4 undrains.
+        /// 0 describes, 1 starts, 2 cancels, 3 cancels but lets started moves finish, 4 undrains,
+        /// 5 starts with the throttle that a tag gives.
         action: i8,
         plan_id: i64,
         max_moves_per_broker: u16,

@@ -115,7 +115,7 @@ fn the_cluster_id_and_notices_are_written_as_kafka_writes_them() {
     );
     let change = json!({"version": 2, "entity_path": "topics/t"});
     assert_eq!(
-        notice(ConfigZnode::post_change(&"t".parse().unwrap())),
+        notice(znodes::ConfigEntity::Topic("t".parse().unwrap()).post_change()),
         ("/config/changes/config_change_".to_owned(), change)
     );
 }

@@ -3,6 +3,8 @@
 //! A new plan is stored a part each round, and each write also counts that part in the head. Only
 //! the last write lets the plan run, and marks its brokers as drained. So half a plan never runs.
 
+use std::num::NonZeroU64;
+
 use controller_proto::{
     BalanceRequest, Balancing, MoveBlocker, NewPlan, RequestError, Response, UnderWay,
 };
@@ -36,7 +38,13 @@ pub(crate) fn balance(
             let balancing = Balancing { drained, plan: stored_plan.progress(cx) };
             Ok(Progress::Done(Response::Balancing(Box::new(balancing))))
         }
-        BalanceRequest::Start(new) => store_plan(cx, stored_plan, plan, job, new),
+        BalanceRequest::Start(new) => store_plan(cx, stored_plan, plan, job, new, None),
+        BalanceRequest::StartThrottled(..) if !cx.env.capabilities().applies_settings => {
+            Err(RequestError::NoThrottle)
+        }
+        BalanceRequest::StartThrottled(new, rate) => {
+            store_plan(cx, stored_plan, plan, job, new, Some(*rate))
+        }
         BalanceRequest::Cancel(id, under_way) => {
             cancel_plan(cx, stored_plan, plan, job, *id, *under_way)
         }
@@ -50,6 +58,7 @@ fn store_plan(
     plan: &mut RoundPlan,
     job: &Job,
     new: &NewPlan,
+    throttle: Option<NonZeroU64>,
 ) -> Result<Progress, RequestError> {
     let begun = stored_plan.head().cloned().filter(|head| head.id == new.id);
     if begun.as_ref().is_some_and(|head| head.stage != PlanStage::Storing) {
@@ -77,7 +86,8 @@ fn store_plan(
         }
         _ => {
             check_feasible(cx, new)?;
-            let head = PlanZnode::new(new.id, new.max_moves_per_broker, new.drains.clone());
+            let mut head = PlanZnode::new(new.id, new.max_moves_per_broker, new.drains.clone());
+            head.throttle = throttle;
             if !plan.fits(&last_write(cx, stored_plan, &head), PlanPart::FRAME_BYTES) {
                 return Err(RequestError::PlanInvalid("it drains too many brokers at once"));
             }

@@ -38,10 +38,13 @@ impl StoredPlan {
         (self.version, self.head) = (znode.map(|znode| znode.stat.version), head);
         let active = self.active().map(|head| head.id);
         self.run.take_if(|run| Some(run.id) != active);
-        if is_new_stage
-            && cx.env.is_loaded
-            && let Some(progress) = self.progress(cx)
-        {
+        if is_new_stage && cx.env.is_loaded {
+            self.report(cx, out);
+        }
+    }
+
+    pub(super) fn report(&self, cx: &Context, out: &mut FollowUps) {
+        if let Some(progress) = self.progress(cx) {
             out.report(Event::Plan(Box::new(progress)));
         }
     }
@@ -181,6 +184,7 @@ impl StoredPlan {
         let mut progress = PlanProgress {
             drains: head.drains.clone(),
             max_moves_per_broker: head.max_moves_per_broker.get(),
+            throttle: head.throttle,
             total: head.moves,
             done: head.done,
             skipped: head.skipped,

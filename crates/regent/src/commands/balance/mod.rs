@@ -6,7 +6,7 @@ mod undrain;
 
 use std::collections::BTreeSet;
 use std::fmt;
-use std::num::NonZeroU16;
+use std::num::{NonZeroU16, NonZeroU64};
 
 use anyhow::{Context, Result, bail, ensure};
 use cluster::{
@@ -41,6 +41,9 @@ pub(crate) struct Options {
     /// How many moves may add or remove a replica on one broker at a time
     #[arg(long, value_name = "N", default_value = "5", conflicts_with = "cancel")]
     max_moves_per_broker: NonZeroU16,
+    /// Over Kafka's brokers: how many bytes a second each may send, and may fetch, for the moves
+    #[arg(long, value_name = "BYTES", requires = "execute")]
+    throttle: Option<NonZeroU64>,
     /// Stop the plan that is under way, and take back the moves that have started
     #[arg(long)]
     cancel: bool,
@@ -77,7 +80,7 @@ impl Drain {
     }
 }
 
-/// For commands that also work over Kafka's brokers, where there are no plans and no drains.
+/// For commands that also work under Kafka's own controller, which knows no plans and no drains.
 pub(super) async fn balancing(admin: &Admin) -> Result<Balancing> {
     match admin.balancing().await {
         Err(error) if error.code() == ErrorCode::UNSUPPORTED_VERSION => Ok(Balancing::default()),
@@ -112,7 +115,11 @@ impl Options {
         self.show(&plan);
         let mut id = None;
         if !is_idle(&plan) {
-            let started = admin.start_plan(&plan, self.max_moves_per_broker).await;
+            let cap = self.max_moves_per_broker;
+            let started = match self.throttle {
+                Some(rate) => admin.start_throttled_plan(&plan, cap, rate).await,
+                None => admin.start_plan(&plan, cap).await,
+            };
             id = Some(started.with_context(|| format!("cannot {goal}"))?);
         }
         if self.client.format == Format::Text {
@@ -131,6 +138,9 @@ impl Options {
             "cannot {goal}: another plan is under way ({active}); wait for it, or cancel it"
         );
         output::remark(format_args!("Following the plan that is under way: {active}"));
+        if self.throttle.is_some() && self.throttle != active.throttle {
+            output::warn("its throttle stays as it is; cancel the plan to start it with another");
+        }
         self.print_outcome(None, Some(&follow::progress_of(admin, active.id, !self.detach).await?))
     }
 

@@ -7,7 +7,7 @@ use regent_formats::plan::{Moves, PlanJson};
 use serde::Serialize;
 
 use super::verify;
-use crate::client::{Client, complete_metadata};
+use crate::client::{Client, controllers_metadata};
 use crate::outcomes::Outcomes;
 use crate::output;
 
@@ -21,7 +21,8 @@ struct Started {
 
 pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<()> {
     let admin = client.connect().await?;
-    let undo = undo_plan(moves, &complete_metadata(&admin).await?);
+    let metadata = controllers_metadata(&admin).await.context("cannot start the moves")?;
+    let undo = undo_plan(moves, &metadata);
     let results = match admin.reassign(moves.clone()).await {
         // The moves may have started, and then this is the last chance to print the way back.
         Err(error) if error.outcome_unknown() => {

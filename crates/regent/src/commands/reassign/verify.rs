@@ -9,7 +9,7 @@ use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 use regent_formats::plan::Moves;
 use serde::Serialize;
 
-use crate::client::{Client, complete_metadata};
+use crate::client::{Client, controllers_metadata};
 use crate::output::{Joined, Table};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(50);
@@ -46,7 +46,7 @@ pub(super) async fn run(client: &Client, moves: &Moves, wait: bool) -> Result<()
     let progress = if wait {
         await_end(&admin, moves).await?
     } else {
-        Progress::of(moves, &complete_metadata(&admin).await?)
+        Progress::of(moves, &controllers_metadata(&admin).await?)
     };
     client.format.print(&progress)?;
     progress.check()

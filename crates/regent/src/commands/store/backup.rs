@@ -25,7 +25,7 @@ pub(crate) struct BackupFile {
 impl BackupFile {
     pub(super) async fn back_up(&self) -> Result<()> {
         let Self { file, access } = self;
-        let backup = access.with_session(async |session| {
+        let backup = access.reading(async |session| {
             Backup::take(session).await.with_context(|| format!("cannot back up {}", access.store))
         });
         let (backup, name) = (backup.await?, file.display().to_string());
@@ -40,7 +40,7 @@ impl BackupFile {
         let backup = Backup::read(input).with_context(|| format!("cannot read {name}"))?;
         let epoch_leap = backup.leap_at(SystemTime::now());
         let restore = Restore::new(&backup, epoch_leap);
-        let outcome = access.with_session(async |session| {
+        let outcome = access.writing(async |session| {
             let outcome = restore.run(session).await;
             outcome.with_context(|| format!("cannot restore to {}", access.store))
         });

@@ -48,7 +48,11 @@ impl ZnodeCommand {
         if matches!(self, Self::Rm { .. }) && target.path.is_root() {
             return Err(wrong_usage("/ cannot be removed; name a path below it"));
         }
-        target.access.with_session(async |session| self.act(session, target).await).await
+        let act = async |session: &dyn Session| self.act(session, target).await;
+        match self {
+            Self::Ls(_) | Self::Get(_) => target.access.reading(act).await,
+            Self::Rm { .. } => target.access.writing(act).await,
+        }
     }
 
     async fn act(&self, session: &dyn Session, Target { path, access }: &Target) -> Result<()> {

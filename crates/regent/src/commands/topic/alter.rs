@@ -6,7 +6,7 @@ use clap::builder::NonEmptyStringValueParser;
 use cluster::{Admin, ConfigEdit, TopicName};
 
 use super::replica_lists::ReplicaLists;
-use super::{Change, Changed, find};
+use super::{Change, Changed, find, warn_of_ignored};
 use crate::arguments::{KeyValue, Trimmed};
 use crate::client::{Client, complete_metadata};
 use crate::exit::wrong_usage;
@@ -43,6 +43,7 @@ impl Alter {
             self.grow(&admin, total).await?;
         } else {
             admin.alter_topic_config(self.topic.as_str(), edits).await?;
+            warn_of_ignored(&admin, &self.topic, &self.config).await;
             self.grow(&admin, total).await.context("the settings were changed, but no more")?;
         }
         Ok(Changed { topic: self.topic, result: Change::Altered })

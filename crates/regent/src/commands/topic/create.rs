@@ -4,7 +4,7 @@ use anyhow::Result;
 use cluster::{ErrorCode, NewTopic, TopicName};
 
 use super::replica_lists::ReplicaLists;
-use super::{Change, Changed};
+use super::{Change, Changed, warn_of_ignored};
 use crate::arguments::KeyValue;
 use crate::client::Client;
 
@@ -32,8 +32,12 @@ pub(super) struct Create {
 
 impl Create {
     pub(super) async fn run(self, client: &Client) -> Result<Changed> {
-        let result = match client.connect().await?.create_topic(self.new_topic()).await {
-            Ok(_) => Change::Created,
+        let admin = client.connect().await?;
+        let result = match admin.create_topic(self.new_topic()).await {
+            Ok(_) => {
+                warn_of_ignored(&admin, &self.topic, &self.config).await;
+                Change::Created
+            }
             Err(error) if self.if_not_exists && error.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {
                 Change::AlreadyExists
             }

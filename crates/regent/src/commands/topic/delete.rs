@@ -1,10 +1,11 @@
 //! `regent topic delete`
 
 use anyhow::Result;
-use cluster::{ErrorCode, TopicName};
+use cluster::{Admin, ErrorCode, TopicName};
 
 use super::{Change, Changed};
 use crate::client::Client;
+use crate::output;
 
 #[derive(Debug, clap::Args)]
 pub(super) struct Delete {
@@ -18,8 +19,9 @@ pub(super) struct Delete {
 
 impl Delete {
     pub(super) async fn run(self, client: &Client) -> Result<Changed> {
-        let result = match client.connect().await?.delete_topic(self.topic.as_str()).await {
-            Ok(()) => Change::Deleted,
+        let admin = client.connect().await?;
+        let result = match admin.delete_topic(self.topic.as_str()).await {
+            Ok(()) => self.outcome(&admin).await,
             Err(error)
                 if self.if_exists && error.code() == ErrorCode::UNKNOWN_TOPIC_OR_PARTITION =>
             {
@@ -28,5 +30,18 @@ impl Delete {
             Err(error) => return Err(error.into()),
         };
         Ok(Changed { topic: self.topic, result })
+    }
+
+    /// The controller answers also when the deletion has only got as far as it can.
+    async fn outcome(&self, admin: &Admin) -> Change {
+        let concerns = admin.concerns().await.unwrap_or_else(|error| {
+            output::warn(format_args!(
+                "cannot tell whether the deletion waits for a broker: {error}"
+            ));
+            None
+        });
+        let mut stuck = concerns.unwrap_or_default().stuck_deletions.into_iter();
+        let own = stuck.find(|it| it.topic == self.topic);
+        own.map_or(Change::Deleted, |it| Change::Deleting { waits_for: it.brokers })
     }
 }

@@ -15,7 +15,6 @@ use serde::Serialize;
 
 use super::find;
 use crate::client::{Client, complete_metadata};
-use crate::health;
 use crate::output::{Joined, Safe, Table, counted};
 
 /// Each topic's settings take a request of their own.
@@ -32,7 +31,7 @@ pub(super) struct Describe {
     /// Only partitions without a leader
     #[arg(long)]
     unavailable_partitions: bool,
-    /// Only partitions with too few replicas in sync to commit a write
+    /// Only partitions without a leader, or with too few replicas in sync to commit a write
     #[arg(long)]
     under_min_isr_partitions: bool,
 }
@@ -51,6 +50,8 @@ struct Topic {
     replication_factor: usize,
     /// `None` while there is no controller to ask.
     config: Option<BTreeMap<String, String>>,
+    /// Those of `config` that have no effect.
+    ignored_config: Vec<String>,
     partitions: Vec<Partition>,
 }
 
@@ -103,16 +104,18 @@ impl Describe {
             partition_count: topic.partitions.len(),
             replication_factor: first.map_or(0, |info| info.assignment.replication_factor()),
             config: None,
+            ignored_config: Vec::new(),
             partitions: shown.map(|info| Partition::of(info, metadata)).collect(),
         }
     }
 
     /// As in Kafka, several filters show what any of them would.
     fn shows(&self, info: &PartitionInfo, metadata: &Metadata) -> bool {
+        let conditions = metadata.conditions(info, &[]);
         let filters = [
-            self.under_replicated_partitions.then(|| health::is_under_replicated(info)),
-            self.unavailable_partitions.then(|| health::is_offline(info, metadata)),
-            self.under_min_isr_partitions.then(|| health::is_under_min_isr(info, metadata)),
+            self.under_replicated_partitions.then_some(conditions.under_replicated),
+            self.unavailable_partitions.then_some(conditions.offline),
+            self.under_min_isr_partitions.then_some(conditions.under_min_isr),
         ];
         filters.contains(&Some(true)) || filters.iter().all(Option::is_none)
     }
@@ -127,6 +130,8 @@ impl Topic {
                 entries.with_context(|| format!("cannot read `{}`'s settings", self.name))?
             }
         };
+        let ignored = entries.iter().filter(|entry| entry.is_ignored);
+        self.ignored_config = ignored.map(|entry| entry.name.clone()).collect();
         let own = entries.into_iter().filter(|entry| !entry.is_default);
         self.config = Some(own.map(|entry| (entry.name, entry.value)).collect());
         Ok(())
@@ -181,7 +186,8 @@ impl fmt::Display for Topic {
             "Topic {name}: {partitions}, replication factor {replication_factor}, id {id}"
         )?;
         for (key, value) in self.config.iter().flatten() {
-            writeln!(f, "  {}={}", Safe(key), Safe(value))?;
+            let note = if self.ignored_config.contains(key) { " (no effect)" } else { "" };
+            writeln!(f, "  {}={}{note}", Safe(key), Safe(value))?;
         }
         let mut table = Table::new(["PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", ""]);
         for it in &self.partitions {

@@ -10,10 +10,13 @@ mod replica_lists;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use cluster::{Metadata, TopicMetadata, TopicName};
+use cluster::{Admin, BrokerId, Metadata, TopicMetadata, TopicName};
+use controller_core::topic_config::NO_EFFECT;
 use serde::Serialize;
 
+use crate::arguments::KeyValue;
 use crate::client::Client;
+use crate::output::{self, Joined};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Topic {
@@ -54,30 +57,58 @@ impl Topic {
 #[derive(Debug, Serialize)]
 struct Changed {
     topic: TopicName,
+    #[serde(flatten)]
     result: Change,
 }
 
 #[derive(Debug, Serialize)]
-#[serde(rename_all = "snake_case")]
+#[serde(tag = "result", rename_all = "snake_case")]
 enum Change {
     Created,
     AlreadyExists,
     Altered,
     Deleted,
+    Deleting { waits_for: Vec<BrokerId> },
     NotFound,
 }
 
 impl fmt::Display for Changed {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let topic = &self.topic;
-        match self.result {
+        match &self.result {
             Change::Created => writeln!(f, "Created topic {topic}."),
             Change::AlreadyExists => {
                 writeln!(f, "Topic {topic} exists already, and stays as it is.")
             }
             Change::Altered => writeln!(f, "Altered topic {topic}."),
             Change::Deleted => writeln!(f, "Deleted topic {topic}."),
+            Change::Deleting { waits_for } => {
+                let brokers = Joined(waits_for);
+                writeln!(
+                    f,
+                    "Topic {topic} is no longer served, but keeps its name until broker {brokers} is \
+                     back.\nIf that is gone for good, run `regent drain --broker {brokers} --execute`."
+                )
+            }
             Change::NotFound => writeln!(f, "There is no topic {topic} to delete."),
+        }
+    }
+}
+
+/// The change has been made, so this only ever warns.
+async fn warn_of_ignored(admin: &Admin, topic: &TopicName, set: &[KeyValue]) {
+    if set.is_empty() {
+        return;
+    }
+    match admin.topic_config(topic.as_str()).await {
+        Ok(entries) => {
+            let was_set = |name: &str| set.iter().any(|it| it.key == name);
+            for entry in entries.iter().filter(|it| it.is_ignored && was_set(&it.name)) {
+                output::warn(format_args!("{} {NO_EFFECT}", entry.name));
+            }
+        }
+        Err(error) => {
+            output::warn(format_args!("cannot tell whether the settings have an effect: {error}"))
         }
     }
 }

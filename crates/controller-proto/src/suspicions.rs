@@ -1,26 +1,30 @@
 //! Which nodes hang, going by the znodes below `/regent/suspicions`.
 //!
-//! The controller and every candidate work this out from the same znodes, so they agree, and a new
-//! controller knows at once what its predecessor knew.
+//! The controller, every candidate and the doctor work this out from the same znodes, so they agree,
+//! and a new controller knows at once what its predecessor knew.
 
 use std::collections::BTreeMap;
 
-use controller_proto::{Hang, Symptom};
 use coord_api::{Revision, SessionId, Znode};
 use replica_fsm::{BrokerId, Member};
 use znodes::{Key, SessionZnode, Suspicion};
 
+use crate::inspect::Suspect;
+use crate::{Hang, Symptom};
+
 /// A [`Suspicion`] as the store holds it. Its observer withdraws it, or it goes with that session.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(crate) struct Vote {
-    pub(crate) suspect: Member,
-    pub(crate) suspicion: Suspicion,
+pub struct Vote {
+    /// The registration that it is cast against.
+    pub suspect: Member,
+    /// Who has observed what.
+    pub suspicion: Suspicion,
     cast: Revision,
 }
 
 impl Vote {
     /// `None` for any other znode, and for one that no observer would ever withdraw.
-    pub(crate) fn read(znode: &Znode) -> Option<Self> {
+    pub fn read(znode: &Znode) -> Option<Self> {
         let Some(Key::Suspicion(id, session)) = Key::parse(&znode.path) else { return None };
         let suspicion = Suspicion::parse(&znode.data).ok()?;
         let suspect = Member { id, epoch: suspicion.broker_epoch };
@@ -33,7 +37,7 @@ impl Vote {
 ///
 /// A node that is found silent has no say about those that come after it, as it may be the one that is
 /// cut off. So two nodes that cannot reach each other do not depose each other for ever.
-pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)> {
+pub fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)> {
     let mut votes = Vec::from_iter(votes);
     votes.sort_by_key(|vote| vote.cast);
     let mut by_suspect = BTreeMap::<_, Vec<Suspicion>>::new();
@@ -61,14 +65,24 @@ pub(crate) fn count(votes: impl IntoIterator<Item = Vote>) -> Vec<(Member, Hang)
     found
 }
 
-/// Why a node cannot serve as controller, if it cannot. A controller needs no disk and no service.
+/// The suspicions that no second observer confirms. That of a node which `hangs` counts for nothing.
+pub fn unconfirmed(
+    votes: impl IntoIterator<Item = Vote>,
+    hangs: impl Fn(BrokerId) -> bool,
+) -> Vec<Suspect> {
+    let suspect = |vote: Vote| Suspect { node: vote.suspect.id, observer: vote.suspicion.observer };
+    let suspects = votes.into_iter().map(suspect);
+    suspects.filter(|it| it.node != it.observer && !hangs(it.node) && !hangs(it.observer)).collect()
+}
+
+/// Why a node cannot serve as controller, if it cannot.
 ///
 /// `znodes` holds the suspicions, and the node's [`Key::Session`].
-pub(crate) fn unfit_to_control(znodes: &[Znode], id: BrokerId, session: SessionId) -> Option<Hang> {
+pub fn unfit_to_control(znodes: &[Znode], id: BrokerId, session: SessionId) -> Option<Hang> {
     let epoch = SessionZnode::broker_epoch(Key::Session(id, session).find(znodes)?);
     let found = count(znodes.iter().filter_map(Vote::read));
     let (_, hang) = found.into_iter().find(|&(node, _)| node == Member { id, epoch })?;
-    matches!(hang.symptom, Symptom::Silent | Symptom::CutOff | Symptom::EventThread).then_some(hang)
+    hang.is_unfit_to_control().then_some(hang)
 }
 
 /// The gravest symptom that has enough observers.
