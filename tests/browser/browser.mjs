@@ -10,6 +10,7 @@ const { chromium } = createRequire(import.meta.url)("playwright-core");
 const PATIENCE_MS = 60_000;
 /** The browser logs these itself, whenever a node or the controller is away. */
 const OUTAGE = /^Failed to load resource: .*(ERR_CONNECTION_|ERR_EMPTY_RESPONSE|status of 503)/;
+const REFUSAL = /^Failed to load resource: .*status of 40[04]/;
 
 export const browser = await chromium.launch({
   executablePath: process.env.TEST_BROWSER,
@@ -25,12 +26,12 @@ export function dashboardTest(name, body) {
     const context = await browser.newContext({ viewport: { width: 1440, height: 900 } });
     context.setDefaultTimeout(PATIENCE_MS);
     const complaints = [];
-    const open = async (url, { hasOutage = false } = {}) => {
+    const open = async (url, { hasOutage = false, hasRefusal = false } = {}) => {
       const page = await context.newPage();
       page.on("pageerror", (error) => complaints.push(error.stack));
       page.on("dialog", (dialog) => complaints.push(`a dialog: ${dialog.message()}`));
       page.on("console", (message) => {
-        const isExpected = hasOutage && OUTAGE.test(message.text());
+        const isExpected = (hasOutage && OUTAGE.test(message.text())) || (hasRefusal && REFUSAL.test(message.text()));
         if (message.type() === "error" && !isExpected) {
           complaints.push(`${message.text()} at ${message.location().url}`);
         }

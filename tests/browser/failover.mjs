@@ -1,6 +1,6 @@
 import assert from "node:assert/strict";
 import { cellInTone, dashboardTest, figure, shows } from "./browser.mjs";
-import { up } from "./program.mjs";
+import { nodes, up } from "./program.mjs";
 
 dashboardTest("a failover is forecast, shown and explained", async (t, open) => {
   const cluster = await up(t, "--rack", "a", "--rack", "b", "--rack", "c");
@@ -30,6 +30,7 @@ dashboardTest("a failover is forecast, shown and explained", async (t, open) => 
   await shows(page, "#inspector", "down already");
   await shows(page, "#timeline li", /epoch 2/);
   await shows(page, "#timeline li", /epoch 1/);
+  await shows(page, "#timeline li", `Broker ${controller} is gone`);
   const rack = page.getByRole("group", { name: `Rack ${"abc"[controller - 1]}` });
   await rack.getByRole("link", { name: `Broker ${controller}, stopped` }).waitFor();
 
@@ -93,14 +94,84 @@ dashboardTest("it says when it may be stale, and when it has lost its node", asy
   assert.match(await page.title(), /^Unknown/);
 });
 
-dashboardTest("a node that cannot reach the controller does not claim health", async (t, open) => {
+dashboardTest("a node whose controller is frozen stops claiming health", async (t, open) => {
+  // Nothing replaces the controller, so only the page's own asking can find it out.
+  const flags = "--set hang.detection.enable=false --set session.timeout.ms=120000";
+  const [controller, other] = await nodes(t, [flags, flags]);
+  const page = await open(other.url, { hasOutage: true });
+  await shows(page, "#verdict", /^Healthy/);
+  controller.child.kill("SIGSTOP");
+  await shows(page, "#alerts", "it cannot reach the controller");
+  assert.doesNotMatch(await page.locator("#verdict").innerText(), /^Healthy/);
+  await shows(page, "#source", "Last seen from node 2");
+  await figure(page, "#figures", "Offline", "unknown");
+  controller.child.kill("SIGCONT");
+  await shows(page, "#verdict", /^Healthy/);
+});
+
+dashboardTest("a double click on Stop leaves the node stopped", async (t, open) => {
   const cluster = await up(t);
   const page = await open(cluster.url, { hasOutage: true });
+  const posts = [];
+  page.on("request", (it) => it.method() === "POST" && posts.push(new URL(it.url()).pathname));
+  await page.getByRole("button", { name: "Stop node 3" }).hover();
+  await page.mouse.down();
+  await page.mouse.up();
+  // The second click lands once the button has turned into its opposite.
+  await page.getByRole("button", { name: "Start node 3" }).hover();
+  await page.mouse.down({ clickCount: 2 });
+  await page.mouse.up({ clickCount: 2 });
+  await page.getByRole("button", { name: "Freeze node 2" }).click();
+  await page.getByRole("button", { name: "Thaw node 2" }).waitFor();
+  assert.deepEqual(posts, ["/api/nodes/3/stop", "/api/nodes/2/freeze"]);
+});
+
+dashboardTest("with every node stopped, nothing is shown as well", async (t, open) => {
+  const cluster = await up(t, "--nodes", "2");
+  const page = await open(cluster.url, { hasOutage: true });
+  for (const id of [1, 2]) {
+    await page.getByRole("button", { name: `Stop node ${id}` }).click();
+    await page.getByRole("button", { name: `Start node ${id}` }).waitFor();
+  }
+  await figure(page, "#figures", "Offline", "unknown");
+  await page.locator("#map").press("Home");
+  await shows(page, "#map-readout", /^orders-0: (unknown|offline)$/);
+  await page.getByRole("link", { name: /^Broker 2, stopped.*leaders unknown/ }).waitFor();
+});
+
+dashboardTest("a button's error can be dismissed, and goes with its cause", async (t, open) => {
+  const cluster = await up(t);
+  const page = await open(cluster.url, { hasOutage: true });
+  const stop = page.getByRole("button", { name: "Stop node 3" });
+  await stop.waitFor();
+  await page.route("**/api/**", (route) => route.abort("connectionrefused"));
+  await shows(page, "#alerts", "Lost contact");
+  await stop.click();
+  await page.getByRole("button", { name: "Dismiss" }).click();
+  assert.doesNotMatch(await page.locator("#alerts").innerText(), /did not work/);
+
+  await stop.click();
+  await shows(page, "#alerts", "That did not work");
+  await page.unroute("**/api/**");
   await shows(page, "#verdict", /^Healthy/);
-  const silence = { status: 503, json: { error: "no controller answers" } };
-  await page.route("**/api/balancing", (route) => route.fulfill(silence));
-  await shows(page, "#alerts", "it cannot reach the controller");
-  await shows(page, "#verdict", /^Unknown/);
-  await page.unroute("**/api/balancing");
-  await shows(page, "#verdict", /^Healthy/);
+  assert.equal(await page.locator("#alerts").innerText(), "");
+});
+
+dashboardTest("roles are shown, and a dead controller is no broker", async (t, open) => {
+  const flags = "--set session.timeout.ms=4000 --roles";
+  const roles = ["broker,controller", "controller", "broker"];
+  const [first, second] = await nodes(t, roles.map((it) => `${flags} ${it}`));
+  const page = await open(first.url);
+  await page.getByRole("link", { name: /^Broker 1, .*candidate$/ }).waitFor();
+  await page.getByRole("link", { name: /^Node 2, .*controller only$/ }).waitFor();
+  await page.getByRole("link", { name: /^Broker 3, .*broker only$/ }).waitFor();
+  await figure(page, "#figures", "Brokers", 2);
+  await shows(page, "#figures", "Candidates2of 2 seen");
+
+  second.child.kill("SIGKILL");
+  await shows(page, "#figures", "Candidates1of 2 seen");
+  await figure(page, "#figures", "Brokers", 2);
+  await page.getByRole("link", { name: /^Node 2, absent/ }).waitFor();
+  await page.getByRole("link", { name: /^Broker 1, / }).click();
+  await shows(page, "#inspector .lead:has(.critical)", "no controller could be elected");
 });

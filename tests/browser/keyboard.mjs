@@ -88,5 +88,5 @@ dashboardTest("light and dark follow the system until one is chosen", async (t, 
   const shapes = await page
     .locator("#map-legend path")
     .evaluateAll((all) => all.map((it) => it.getAttribute("d")));
-  assert.equal(new Set(shapes).size, 7, "each state has a shape of its own");
+  assert.equal(new Set(shapes).size, 8, "each state has a shape of its own");
 });

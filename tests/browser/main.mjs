@@ -1,6 +1,7 @@
 // The dashboard in Chromium, against the real program. Run with `cargo xtask browser`.
 
 import "./failover.mjs";
+import "./finding.mjs";
 import "./keyboard.mjs";
 import "./moves.mjs";
 import "./scale.mjs";

@@ -1,6 +1,7 @@
 // Running `regent`.
 
 import { execFile, spawn } from "node:child_process";
+import { randomUUID } from "node:crypto";
 import { once } from "node:events";
 import { mkdtempSync, rmSync } from "node:fs";
 import { tmpdir } from "node:os";
@@ -48,6 +49,20 @@ export function up(t, ...args) {
 }
 
 export function loneNode(t) {
-  const line = "node --id 1 --store memory:// --listen 127.0.0.1:0 --http 127.0.0.1:0";
-  return start(t, line.split(" "), /http:\/\/127\.0\.0\.1:\d+\s/);
+  return node(t, "--id 1 --store memory://");
+}
+
+/** A process for each line of flags, on etcd. Ids start at 1, and node 1 is the controller. */
+export async function nodes(t, lines) {
+  const store = `etcd://${process.env.TEST_ETCD}/${randomUUID()}`;
+  const all = [];
+  for (const flags of lines) {
+    const ready = all.length === 0 ? /elected controller/ : undefined;
+    all.push(await node(t, `--id ${all.length + 1} --store ${store} ${flags}`, ready));
+  }
+  return all;
+}
+
+function node(t, flags, ready = /http:\/\/127\.0\.0\.1:\d+\s/) {
+  return start(t, `node --listen 127.0.0.1:0 --http 127.0.0.1:0 ${flags}`.split(" "), ready);
 }

@@ -80,3 +80,27 @@ dashboardTest("a browser gets in with the token as its password", async (t) => {
   await page.locator('[data-post="nodes/2/stop"]').click();
   await page.locator('[data-post="nodes/2/start"]').waitFor();
 });
+
+dashboardTest("a restart with another token has the page ask for it", async (t) => {
+  const folder = mkdtempSync(join(tmpdir(), "regent-token-"));
+  t.after(() => rmSync(folder, { recursive: true }));
+  const upWith = (token, address) => {
+    writeFileSync(join(folder, "token"), token);
+    return up(t, "--nodes=1", "--http", address, "--http-token-file", join(folder, "token"));
+  };
+  const [old, fresh] = ["a-token-that-nobody-guesses", "another-that-nobody-guesses"];
+  const first = await upWith(old, "127.0.0.1:0");
+  const page = await browser.newPage({ httpCredentials: { username: "", password: old } });
+  t.after(() => page.close());
+  await page.goto(first.url);
+  await shows(page, "#verdict", /^Healthy/);
+
+  first.child.kill("SIGKILL");
+  await once(first.child, "exit");
+  await upWith(fresh, new URL(first.url).host);
+  await shows(page, "#alerts", "wants another token");
+  await page.getByLabel("Token").fill(fresh);
+  await page.keyboard.press("Enter");
+  await shows(page, "#verdict", /^Healthy/);
+  assert.ok(await page.locator("#token").isHidden());
+});

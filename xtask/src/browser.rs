@@ -20,7 +20,9 @@ pub(crate) fn run(filter: Option<OsString>) -> Result<String> {
     let mut node = test_servers::playwright()?;
     cargo::finish(cargo::command().args(["build", "--package=regent"]))?;
 
+    let etcd = test_servers::Etcd::start()?;
     let output = node
+        .env("TEST_ETCD", etcd.address())
         .current_dir(cargo::workspace())
         // Cargo has put the program beside this task.
         .env("TESTED_PROGRAM", env::current_exe()?.with_file_name("regent"))

@@ -6,17 +6,30 @@ const PATIENCE_MS = 20_000;
 /** The node answered, and said no. Any other error means that it did not answer. */
 export class Refusal extends Error {}
 
+/** The node wants a token other than the one that was sent. */
+export class TokenRefusal extends Refusal {}
+
+/** With the first, the node does not have the browser ask for a password. */
+const HEADERS = new Headers({ "X-Requested-With": "fetch" });
+
+/** @param {string} token It takes the place of what the page was opened with. */
+export function useToken(token) {
+  HEADERS.set("Authorization", `Bearer ${token}`);
+}
+
 /**
  * @param {string} path
- * @param {RequestInit} options
+ * @param {{method?: string, headers?: Record<string, string>}} options
  * @param {number} patience
  */
 async function send(path, options, patience = PATIENCE_MS) {
   const signal = AbortSignal.timeout(patience);
-  const response = await fetch(`api/${path}`, { ...options, cache: "no-store", signal });
+  const headers = { ...Object.fromEntries(HEADERS), ...options.headers };
+  const response = await fetch(`api/${path}`, { ...options, headers, cache: "no-store", signal });
   if (response.ok || response.status === 304) return response;
   // What is not JSON comes from a proxy, and means that the node is gone.
-  throw new Refusal((await response.json()).error);
+  const { error } = await response.json();
+  throw response.status === 401 ? new TokenRefusal(error) : new Refusal(error);
 }
 
 /**

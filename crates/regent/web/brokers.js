@@ -89,11 +89,26 @@ export function badgesOf(broker) {
 function description(broker) {
   /** @type {(load: Load, noun: string) => string} */
   const amount = (load, noun) =>
-    counted(load.count, noun) + (broker.takesShare ? ` (${skewText(load)})` : "");
+    load.count === null
+      ? `${noun}s unknown`
+      : counted(load.count, noun) + (broker.takesShare ? ` (${skewText(load)})` : "");
   const loads = broker.holdsReplicas
     ? [amount(broker.replicas, "replica"), amount(broker.leaders, "leader")]
     : ["holds no replicas"];
-  return [`Broker ${broker.id}`, ...badges(broker).map(({ word }) => word), ...loads].join(", ");
+  const words = [nameOf(broker), ...badges(broker).map(({ word }) => word), ...loads];
+  return [...words, roleOf(broker)].filter(Boolean).join(", ");
+}
+
+/** @param {Pick<Broker, "id" | "holdsReplicas">} broker */
+function nameOf({ id, holdsReplicas }) {
+  return `${holdsReplicas ? "Broker" : "Node"} ${id}`;
+}
+
+/** @param {Broker} broker */
+function roleOf({ holdsReplicas, isCandidate }) {
+  if (!holdsReplicas) return "controller only";
+  if (isCandidate === null) return null;
+  return isCandidate ? "candidate" : "broker only";
 }
 
 /** @param {Broker} broker */
@@ -104,7 +119,7 @@ function card(broker) {
     h(
       "a",
       { ...linkTo({ broker: broker.id }), "aria-label": description(broker) },
-      h("span", { class: "title" }, h("strong", {}, `Broker ${broker.id}`), badgesOf(broker)),
+      h("span", { class: "title" }, h("strong", {}, nameOf(broker), " ", h("span", { class: "role quiet" }, roleOf(broker))), badgesOf(broker)),
       loadsOf(broker),
       h("span", { class: "address quiet name" }, broker.address ?? "not registered"),
     ),
@@ -119,8 +134,8 @@ export function loadsOf(broker) {
   const row = (label, load, kind) => [
     h("span", { class: "quiet" }, label),
     bar(load, kind),
-    h("span", { class: "count" }, number(load.count)),
-    broker.takesShare ? skew(load) : h("span", {}),
+    h("span", { class: "count" }, load.count === null ? "unknown" : number(load.count)),
+    broker.takesShare && load.count !== null ? skew(load) : h("span", {}),
   ];
   return h(
     "span",
@@ -174,7 +189,7 @@ function tile(broker) {
  * @param {string} kind
  */
 function bar({ count, even }, kind) {
-  const percent = count === 0 ? 0 : Math.min(100, (50 * count) / even);
+  const percent = count ? Math.min(100, (50 * count) / even) : 0;
   return h(
     "svg",
     { class: `bar ${kind}`, "aria-hidden": "true" },

@@ -36,6 +36,15 @@ export function h(tag, attributes, ...content) {
 }
 
 /**
+ * A sentence of the controller's, in which backticks set names and commands apart.
+ * @param {string} text
+ * @returns {Content[]}
+ */
+export function prose(text) {
+  return text.split(/`([^`]+)`/).map((part, at) => (at % 2 === 1 ? h("code", {}, part) : part));
+}
+
+/**
  * @template {HTMLElement} T
  * @param {string} id
  * @param {new () => T} type

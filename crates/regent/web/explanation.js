@@ -1,6 +1,6 @@
 // Why a partition is as it is. The sentences are the controller's.
 
-import { h } from "./dom.js";
+import { h, prose } from "./dom.js";
 import { capitalised, clock, duration, sentence } from "./format.js";
 import { mark } from "./marks.js";
 import { linkTo } from "./selection.js";
@@ -12,6 +12,7 @@ import { linkTo } from "./selection.js";
 const HEALTH = {
   healthy: "good",
   under_replicated: "warning",
+  unknown: "unknown",
   stalled: "stalled",
   under_min_isr: "serious",
   offline: "critical",
@@ -48,8 +49,8 @@ function wait({ text, remedy, since_ms, or_earlier, until_ms }, now) {
     "div",
     { class: "wait" },
     h("strong", {}, since + until),
-    h("p", {}, sentence(text)),
-    h("p", { class: "quiet" }, sentence(remedy)),
+    h("p", {}, prose(sentence(text))),
+    h("p", { class: "quiet" }, prose(sentence(remedy))),
   );
 }
 

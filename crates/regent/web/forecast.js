@@ -15,11 +15,12 @@ const FATES = {
   unclean: "critical",
   offline: "critical",
   under_min_isr: "serious",
+  stalled: "stalled",
   moved: "moving",
 };
 
 /** @param {Forecast} it */
-export function forecast({ text, notes, toll, partitions, unlisted }) {
+export function forecast({ text, notes, toll, outlook, partitions, unlisted }) {
   const byFate = Map.groupBy(partitions, ({ fate }) => fate);
   const listed = [...byFate.values()].flatMap((alike) => alike.slice(0, MOST_OF_A_FATE));
   const more = partitions.length - listed.length + unlisted;
@@ -31,16 +32,19 @@ export function forecast({ text, notes, toll, partitions, unlisted }) {
       h("span", {}, it.text),
     ),
   );
-  const tone =
-    toll.offline + toll.unclean > 0 ? "critical" : toll.under_min_isr > 0 ? "serious" : "good";
+  const then = outlook?.after;
+  const stalled = then?.stalled === 0 && then.maybe_stalled > 0 ? null : then?.stalled;
   return [
-    h("p", { class: "lead" }, mark(tone), h("span", {}, sentence(text))),
+    h("p", { class: "lead" }, mark(toneOf(toll, outlook)), h("span", {}, sentence(text))),
+    h("h3", {}, "The cluster then"),
     h(
       "dl",
       { class: "figures toll" },
+      tally("Offline", then?.offline ?? null, "critical"),
+      tally("Stalled", stalled ?? null, "stalled"),
+      tally("Under min ISR", then?.under_min_isr ?? null, "serious"),
+      tally("Under-replicated", then?.under_replicated ?? null, "warning"),
       tally("New leader", toll.moved, "moving"),
-      tally("Under min ISR", toll.under_min_isr, "serious"),
-      tally("Offline", toll.offline, "critical"),
       tally("Unclean", toll.unclean, "critical"),
     ),
     h("ul", { class: "pairs" }, rows),
@@ -54,4 +58,15 @@ export function forecast({ text, notes, toll, partitions, unlisted }) {
       ),
     ...notes.map((note) => h("p", { class: "quiet" }, sentence(note))),
   ];
+}
+
+/**
+ * @param {Forecast["toll"]} toll
+ * @param {Forecast["outlook"]} outlook
+ * @returns {Tone}
+ */
+function toneOf(toll, outlook) {
+  if (!outlook) return "unknown";
+  if (!outlook.safe) return "critical";
+  return toll.under_replicated > 0 ? "warning" : "good";
 }

@@ -53,3 +53,13 @@ export function sentence(text) {
 export function partitionName({ topic, partition }) {
   return `${topic}-${partition}`;
 }
+
+/**
+ * The reverse of `partitionName`.
+ * @param {string} text
+ * @returns {PartitionName | null}
+ */
+export function partitionNamed(text) {
+  const [, topic, partition] = text.match(/^(.+)-(\d{1,10})$/) ?? [];
+  return topic ? { topic, partition: Number(partition) } : null;
+}

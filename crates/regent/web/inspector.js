@@ -2,12 +2,12 @@
 
 import { ask, describe } from "./api.js";
 import { badgesOf, buttonsOf, loadsOf } from "./brokers.js";
-import { byId, h, patch } from "./dom.js";
+import { byId, h, patch, prose } from "./dom.js";
 import { explanation } from "./explanation.js";
 import { forecast } from "./forecast.js";
 import { counted, partitionName, sentence } from "./format.js";
 import { Poll } from "./poll.js";
-import { select, selected } from "./selection.js";
+import { keyOf, select, selected } from "./selection.js";
 
 /** @import { Content } from "./dom.js" */
 /** @import { Broker } from "./roster.js" */
@@ -49,6 +49,7 @@ export class Inspector {
   /** Turns to whatever the address now selects. */
   follow() {
     const selection = selected();
+    if (keyOf(selection) === keyOf(this.#selection)) return;
     const hadFocus = this.#panel.contains(document.activeElement);
     this.#poll?.stop();
     [this.#selection, this.#answer, this.#answeredFor] = [selection, null, null];
@@ -93,7 +94,7 @@ export class Inspector {
     if (!("topic" in selection)) {
       const members = this.#members(selection);
       const replicas = counted(
-        members.reduce((sum, it) => sum + it.replicas.count, 0),
+        members.reduce((sum, it) => sum + (it.replicas.count ?? 0), 0),
         "replica",
       );
       if (members.length === 0)
@@ -184,5 +185,5 @@ function whereabouts({ address }) {
 
 /** @param {string} text */
 function notice(text) {
-  return h("p", { class: "notice" }, sentence(text));
+  return h("p", { class: "notice" }, prose(sentence(text)));
 }

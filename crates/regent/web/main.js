@@ -1,6 +1,6 @@
 // Keeps what the node last said, asks again every second, and has each panel show its part.
 
-import { changesOf, describe, post } from "./api.js";
+import { changesOf, describe, post, TokenRefusal } from "./api.js";
 import { showBrokers } from "./brokers.js";
 import { byId } from "./dom.js";
 import { sentence } from "./format.js";
@@ -13,12 +13,13 @@ import { rove } from "./roving.js";
 import { showFigures, showStanding } from "./summary.js";
 import { followTheme } from "./theme.js";
 import { TimelinePanel } from "./timeline.js";
+import { TokenForm } from "./token.js";
 
 /** @import { Silence } from "./summary.js" */
 /** @import { Balancing, Overview, Run } from "./types.js" */
 
 const POLL_MS = 1000;
-/** The overview waits for no other node, so a late one means that this node hangs. */
+/** The overview waits only briefly for the controller, so a late one means that this node hangs. */
 const OVERVIEW_PATIENCE_MS = 5000;
 
 /** @type {() => Promise<Overview | null>} */
@@ -38,8 +39,6 @@ let silence = null;
 let lastHeard = null;
 /** @type {string | null} */
 let mishap = null;
-/** Whether the controller that the node names has failed to answer it. */
-let isCutOff = false;
 /** @type {Set<string>} The buttons whose work is under way. */
 const pressed = new Set();
 
@@ -48,6 +47,7 @@ const inspector = new Inspector();
 const timeline = new TimelinePanel();
 const nodePoll = new Poll(POLL_MS, askNode);
 const controllerPoll = new Poll(POLL_MS, askController);
+const tokenForm = new TokenForm(() => nodePoll.hurry());
 
 function showCluster() {
   if (!overview) return;
@@ -63,52 +63,61 @@ async function askNode() {
   try {
     news = await nextOverview();
     runs = (await nextMap())?.runs;
+    // What went wrong while the node was away says nothing now that it is back.
+    if (silence) mishap = null;
     [silence, lastHeard] = [null, Date.now()];
   } catch (error) {
-    silence = { why: describe(error), lastHeard };
+    silence = { why: describe(error), lastHeard, wantsToken: error instanceof TokenRefusal };
   }
+  tokenForm.show(silence?.wantsToken ?? false);
   if (news) {
     overview = news;
     showCluster();
     controllerPoll.hurry();
   }
   if (runs) map.update(runs);
-  const stale = overview?.stale ?? (isCutOff ? "it cannot reach the controller" : null);
-  showStanding(overview && { ...overview, stale }, silence, mishap);
+  showStanding(overview, silence, mishap);
 }
 
 async function askController() {
   if (!overview || silence) return;
   await timeline.catchUp(overview);
   if (overview.status.controller === null) return;
-  const news = await nextBalancing().catch(() => undefined);
-  isCutOff = news === undefined;
+  const news = await nextBalancing().catch(() => null);
   if (!news) return;
   balancing = news;
   showCluster();
 }
 
 /** @param {MouseEvent} event */
-async function pressButton({ target }) {
-  const path = target instanceof HTMLElement && target.dataset.post;
-  if (!path || pressed.has(path)) return;
+async function pressButton({ target, detail }) {
+  if (!(target instanceof HTMLElement)) return;
+  if ("dismiss" in target.dataset) {
+    mishap = null;
+    showStanding(overview, silence, mishap);
+  }
+  const path = target.dataset.post;
+  // By the second click of a double one, the button may do the opposite.
+  if (!path || detail > 1 || pressed.has(path)) return;
   pressed.add(path);
   mishap = await post(path).then(
     () => null,
     (error) => sentence(describe(error)),
   );
   pressed.delete(path);
+  showStanding(overview, silence, mishap);
   nodePoll.hurry();
 }
 
 for (const id of ["brokers", "moves", "timeline"]) rove(byId(id, HTMLElement));
 followTheme(() => map.draw());
 inspector.follow();
+map.follow();
 document.addEventListener("click", pressButton);
 document.addEventListener("visibilitychange", () => nodePoll.hurry());
 window.addEventListener("hashchange", () => {
   inspector.follow();
   showCluster();
   timeline.show();
-  map.draw();
+  map.follow();
 });

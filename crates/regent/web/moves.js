@@ -13,15 +13,16 @@ import { partitionLink } from "./selection.js";
  */
 export function showMoves({ moves, status }, plan) {
   const count = status.moving_partitions;
+  const more = (count ?? 0) - moves.length;
   patch(
     byId("moves-count", HTMLElement),
-    count === 0 ? "None under way." : `${number(count)} under way.`,
+    count === null ? "Unknown." : `${count === 0 ? "None" : number(count)} under way.`,
   );
   patch(
     byId("moves", HTMLElement),
     plan && progress(plan),
     moves.length > 0 && h("ul", { class: "pairs" }, moves.map(row)),
-    count > moves.length && h("p", { class: "quiet" }, `And ${number(count - moves.length)} more.`),
+    more > 0 && h("p", { class: "quiet" }, `And ${number(more)} more.`),
   );
 }
 

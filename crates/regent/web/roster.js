@@ -4,7 +4,7 @@
 
 /**
  * @typedef {object} Load
- * @property {number} count
+ * @property {number | null} count
  * @property {number} even What each broker would have, were all equal.
  * @property {number} skew How far `count` is off, as a share of `even`; 0 if it could be no closer.
  */
@@ -20,6 +20,7 @@
  * @property {boolean} isLeaving
  * @property {Hang | null} hang
  * @property {boolean} holdsReplicas
+ * @property {boolean | null} isCandidate Whether it stands for controller.
  * @property {boolean} takesShare Whether it is one of those that the load is to be spread over.
  * @property {"running" | "frozen" | "stopped" | null} state Known only under `regent up`.
  * @property {Load} replicas
@@ -37,10 +38,11 @@ export function roster({ status, absent, embedded }, drained) {
     rack: null,
     address: null,
     holds_replicas: true,
+    candidate: null,
     leaving: false,
     hang: null,
     replicas: 0,
-    leaders: 0,
+    leaders: status.offline_partitions === null ? null : 0,
   };
   // Of two entries for one id, the later knows more.
   const known = [...drained.map((id) => ({ id })), ...absent, ...status.nodes];
@@ -58,7 +60,7 @@ export function roster({ status, absent, embedded }, drained) {
   });
   const sharers = brokers.filter((it) => it.takesShare).map((it) => it.node);
   /** @type {(what: "replicas" | "leaders") => number} */
-  const mean = (what) => sharers.reduce((sum, node) => sum + node[what], 0) / (sharers.length || 1);
+  const mean = (what) => sharers.reduce((sum, node) => sum + (node[what] ?? 0), 0) / (sharers.length || 1);
   const [evenReplicas, evenLeaders] = [mean("replicas"), mean("leaders")];
 
   return brokers
@@ -72,6 +74,7 @@ export function roster({ status, absent, embedded }, drained) {
       isLeaving: node.leaving,
       hang: node.hang,
       holdsReplicas: node.holds_replicas,
+      isCandidate: node.candidate,
       state: states.get(node.id) ?? null,
       replicas: load(node.replicas, evenReplicas),
       leaders: load(node.leaders, evenLeaders),
@@ -88,10 +91,11 @@ function stateOf({ running, frozen }) {
 }
 
 /**
- * @param {number} count
+ * @param {number | null} count
  * @param {number} even
  * @returns {Load}
  */
 function load(count, even) {
-  return { count, even, skew: even === 0 || Math.abs(count - even) < 1 ? 0 : count / even - 1 };
+  const isEven = count === null || even === 0 || Math.abs(count - even) < 1;
+  return { count, even, skew: isEven ? 0 : count / even - 1 };
 }

@@ -1,6 +1,6 @@
 // The top of the page: the verdict, the figures, and how far they can be trusted.
 
-import { byId, h, patch } from "./dom.js";
+import { byId, h, patch, prose } from "./dom.js";
 import { capitalised, clock, counted, number } from "./format.js";
 import { mark } from "./marks.js";
 
@@ -8,7 +8,7 @@ import { mark } from "./marks.js";
 /** @import { Tone } from "./marks.js" */
 /** @import { Broker } from "./roster.js" */
 /** @import { Overview, Status } from "./types.js" */
-/** @typedef {{why: string, lastHeard: number | null}} Silence */
+/** @typedef {{why: string, lastHeard: number | null, wantsToken: boolean}} Silence */
 
 /**
  * @param {Overview | null} overview
@@ -20,12 +20,13 @@ export function showStanding(overview, silence, mishap) {
   patch(
     byId("verdict", HTMLElement),
     mark(tone),
-    h("div", {}, h("strong", {}, word), h("p", {}, detail)),
+    h("div", {}, h("strong", {}, word), h("p", {}, prose(detail))),
   );
   document.title = `${word} · Regent`;
   document.body.classList.toggle("lost", silence !== null);
 
   const stale = !silence && overview?.stale;
+  const dismiss = h("button", { type: "button", "data-dismiss": "mishap" }, "Dismiss");
   patch(
     byId("alerts", HTMLElement),
     silence && banner("critical", ...contactLost(overview, silence)),
@@ -35,13 +36,13 @@ export function showStanding(overview, silence, mishap) {
         "This may be stale.",
         `It is what node ${overview.node} last heard: ${stale}.`,
       ),
-    mishap && banner("serious", "That did not work.", mishap),
+    mishap && banner("serious", "That did not work.", mishap, dismiss),
   );
   const cluster = overview?.status.cluster_id;
   patch(
     byId("source", HTMLElement),
     cluster && h("span", { class: "cluster" }, "Cluster ", h("bdi", { class: "name" }, cluster)),
-    overview && h("span", {}, `${silence ? "Last seen" : "Live"} from node ${overview.node}`),
+    overview && h("span", {}, `${silence || stale ? "Last seen" : "Live"} from node ${overview.node}`),
   );
 }
 
@@ -56,7 +57,9 @@ function verdict(overview, silence) {
   if (status.healthy && overview.stale) return ["unknown", "Unknown", "Healthy when last heard of"];
   if (status.healthy) return ["good", "Healthy", "Every partition is led and in sync"];
   const isGrave =
-    status.controller === null || status.under_min_isr_partitions + status.stalled_partitions > 0;
+    status.store_takes_writes === false ||
+    status.under_min_isr_partitions !== 0 ||
+    (status.stalled_partitions ?? 0) > 0;
   return [isGrave ? "critical" : "warning", "Unhealthy", capitalised(status.problems.join("; "))];
 }
 
@@ -65,7 +68,8 @@ function verdict(overview, silence) {
  * @param {Silence} silence
  * @returns {[string, string]}
  */
-function contactLost(overview, { why, lastHeard }) {
+function contactLost(overview, { why, lastHeard, wantsToken }) {
+  if (wantsToken) return ["The node wants another token.", "Give it below to go on."];
   if (!overview || lastHeard === null)
     return ["Nothing to show yet.", `${capitalised(why)}. Trying again.`];
   return [
@@ -78,35 +82,43 @@ function contactLost(overview, { why, lastHeard }) {
  * @param {Tone} tone
  * @param {string} lead
  * @param {string} rest
+ * @param {Element} [button]
  */
-function banner(tone, lead, rest) {
+function banner(tone, lead, rest, button) {
   return h(
     "p",
     { class: `banner ${tone}`, "data-key": tone },
     mark(tone),
-    h("span", {}, h("strong", {}, lead), " ", rest),
+    h("span", {}, h("strong", {}, lead), " ", prose(rest)),
+    button,
   );
 }
 
 /**
  * @param {Status} status
- * @param {Broker[]} brokers
+ * @param {Broker[]} nodes
  */
-export function showFigures(status, brokers) {
+export function showFigures(status, nodes) {
+  const brokers = nodes.filter((node) => node.holdsReplicas);
   const absent = brokers.filter((broker) => broker.isAbsent).length;
   const hung = brokers.filter((broker) => broker.hang).length;
   const troubles = [absent && `${number(absent)} absent`, hung && `${number(hung)} hanging`];
   const controller =
     status.controller === null ? [mark("critical"), "None"] : `Node ${status.controller}`;
+  const candidates = nodes.filter((node) => node.isCandidate);
+  const standing = candidates.filter((node) => !node.isAbsent).length;
   patch(
     byId("figures", HTMLElement),
-    figure("Controller", controller, `epoch ${status.controller_epoch}`),
+    figure("Controller", controller, `epoch ${status.controller_epoch ?? "unknown"}`),
+    figure("Candidates", number(standing), `of ${number(candidates.length)} seen`),
     figure(
       "Brokers",
       number(brokers.length - absent),
       troubles.filter(Boolean).join(", ") || "all present",
     ),
-    figure("Partitions", number(status.partitions), counted(status.topics, "topic")),
+    status.topics === null || status.partitions === null
+      ? figure("Partitions", unknown())
+      : figure("Partitions", number(status.partitions), counted(status.topics, "topic")),
     tally("Offline", status.offline_partitions, "critical", "no leader"),
     tally("Stalled", status.stalled_partitions, "stalled", "a replica hangs"),
     tally("Under min ISR", status.under_min_isr_partitions, "serious", "cannot commit"),
@@ -130,14 +142,19 @@ function figure(label, value, note) {
   );
 }
 
+function unknown() {
+  return [mark("unknown"), h("span", { class: "quiet unknown-count" }, "unknown")];
+}
+
 /**
  * A count that is best at zero, and stands out only when it is not.
  * @param {string} label
- * @param {number} count
+ * @param {number | null} count
  * @param {Tone} tone
  * @param {string} [note]
  */
 export function tally(label, count, tone, note) {
+  if (count === null) return figure(label, unknown(), note);
   return figure(
     label,
     count > 0 ? [mark(tone), number(count)] : h("span", { class: "quiet" }, 0),

@@ -1,7 +1,7 @@
 // The controller's decisions as they come. What a former controller told stays while the page does.
 
 import { ask, describe } from "./api.js";
-import { byId, h, patch } from "./dom.js";
+import { byId, h, patch, prose } from "./dom.js";
 import { capitalised, clock } from "./format.js";
 import { mark } from "./marks.js";
 import { partitionLink } from "./selection.js";
@@ -62,10 +62,12 @@ export class TimelinePanel {
         at_ms: first.at_ms,
         severity: "gap",
         text,
+        plan: null,
         partitions: [],
       });
     }
-    const all = this.#entries.concat(entries);
+    // An entry is written when its burst has ended, and bears the time at which that began.
+    const all = foldPlans(this.#entries.concat(entries)).sort((one, other) => one.at_ms - other.at_ms);
     // Routine has room of its own, so that it never pushes out what matters.
     const latest = [...Map.groupBy(all, isRoutine).values()].flatMap((kind) =>
       kind.slice(-MOST_ENTRIES),
@@ -85,6 +87,19 @@ export class TimelinePanel {
   }
 }
 
+/**
+ * Leaves one entry for each plan: its latest words, at the time of its first.
+ * @param {Happening[]} entries
+ */
+function foldPlans(entries) {
+  const alike = Map.groupBy(entries, (entry) => entry.plan ?? entry.id);
+  return [...alike.values()].map(([first, ...later]) => ({
+    ...(later.at(-1) ?? first),
+    id: first.id,
+    at_ms: first.at_ms,
+  }));
+}
+
 /** @param {Happening} entry */
 function isRoutine({ severity }) {
   return severity === "routine";
@@ -102,7 +117,7 @@ function row({ id, at_ms, severity, text, partitions }) {
       "div",
       {},
       h("span", { class: "unseen" }, `${severity}: `),
-      capitalised(text),
+      prose(capitalised(text)),
       partitions.length > 0 && h("p", { class: "links" }, partitions.map(partitionLink)),
     ),
   );

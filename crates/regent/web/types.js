@@ -6,25 +6,27 @@
  * @property {string | null} stale
  * @property {{id: number, running: boolean, frozen: boolean}[]} embedded
  * @property {Status} status
- * @property {{id: number, rack: string | null, replicas: number}[]} absent
+ * @property {AbsentNode[]} absent
  * @property {Move[]} moves
  */
 
 /**
+ * A count is null if it is not known.
  * @typedef {object} Status
  * @property {boolean} healthy
  * @property {string[]} problems
  * @property {string | null} cluster_id
  * @property {number | null} controller
- * @property {number} controller_epoch
+ * @property {number | null} controller_epoch
+ * @property {boolean | null} store_takes_writes
  * @property {RegisteredNode[]} nodes
- * @property {number} topics
- * @property {number} partitions
- * @property {number} offline_partitions
- * @property {number} under_replicated_partitions
- * @property {number} under_min_isr_partitions
- * @property {number} stalled_partitions
- * @property {number} moving_partitions
+ * @property {number | null} topics
+ * @property {number | null} partitions
+ * @property {number | null} offline_partitions
+ * @property {number | null} under_replicated_partitions
+ * @property {number | null} under_min_isr_partitions
+ * @property {number | null} stalled_partitions
+ * @property {number | null} moving_partitions
  */
 
 /**
@@ -33,10 +35,20 @@
  * @property {string} address
  * @property {string | null} rack
  * @property {boolean} holds_replicas
+ * @property {boolean} candidate
  * @property {boolean} leaving
  * @property {Hang | null} hang
  * @property {number} replicas
- * @property {number} leaders
+ * @property {number | null} leaders
+ */
+
+/**
+ * @typedef {object} AbsentNode
+ * @property {number} id
+ * @property {string | null} rack
+ * @property {boolean} holds_replicas
+ * @property {boolean | null} candidate
+ * @property {number} replicas
  */
 
 /** @typedef {{demoted: boolean, text: string}} Hang */
@@ -85,10 +97,13 @@
  * @typedef {object} Forecast
  * @property {string} text
  * @property {string[]} notes
- * @property {{moved: number, offline: number, unclean: number, under_min_isr: number}} toll
+ * @property {{moved: number, unclean: number, under_replicated: number}} toll
+ * @property {{safe: boolean, after: Counts} | null} outlook
  * @property {(PartitionName & {fate: string, text: string})[]} partitions
  * @property {number} unlisted
  */
+
+/** @typedef {Record<"offline" | "stalled" | "maybe_stalled" | "under_min_isr" | "under_replicated", number>} Counts */
 
 /**
  * @typedef {object} Timeline
@@ -103,6 +118,7 @@
  * @property {number} at_ms
  * @property {string} severity
  * @property {string} text
+ * @property {number | null} plan
  * @property {PartitionName[]} partitions
  */
 

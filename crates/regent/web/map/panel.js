@@ -1,9 +1,10 @@
 // The map of partitions: its filters, its zoom, and the cursor that pointer and keyboard share.
 
+import { fields, go } from "../address.js";
 import { byId, h, patch } from "../dom.js";
-import { counted, number, partitionName } from "../format.js";
+import { counted, number, partitionName, partitionNamed } from "../format.js";
 import { mark } from "../marks.js";
-import { select, selected } from "../selection.js";
+import { filterText, selected, selecting } from "../selection.js";
 import { moveBy } from "./keys.js";
 import { cellAt, layOut } from "./layout.js";
 import { MARGIN, paint } from "./paint.js";
@@ -11,6 +12,8 @@ import { Partitions, STATES } from "./partitions.js";
 
 /** @import { Cell } from "./layout.js" */
 /** @import { PartitionName, Run } from "../types.js" */
+
+const NO_ZOOM = { from: null, to: null };
 
 export class MapPanel {
   #frame = byId("map", HTMLElement);
@@ -32,11 +35,17 @@ export class MapPanel {
       this.#legend,
       STATES.map(({ tone, label }) => h("li", {}, mark(tone), label)),
     );
-    for (const input of [this.#filter, this.#onlyTrouble])
-      input.addEventListener("input", () => this.#zoom(null));
+    this.#filter.addEventListener("input", () => {
+      const changes = { ...selecting(selected()), ...NO_ZOOM, filter: this.#filter.value || null };
+      // Back undoes a search, and not each of its letters.
+      go(changes, filterText() !== "" && this.#range === null);
+    });
+    this.#onlyTrouble.addEventListener("input", () =>
+      go({ ...NO_ZOOM, trouble: this.#onlyTrouble.checked ? "only" : null }),
+    );
     this.#back.addEventListener("click", () => {
       this.#frame.focus();
-      this.#zoom(null);
+      go(NO_ZOOM);
     });
     this.#frame.addEventListener("keydown", (event) => this.#press(event));
     this.#frame.addEventListener("focus", () => this.draw());
@@ -46,6 +55,17 @@ export class MapPanel {
     this.#canvas.addEventListener("click", (event) => this.#open(this.#under(event)));
     // Not the map's own box, which changes as it is arranged.
     window.addEventListener("resize", () => this.#arrange());
+  }
+
+  /** Takes the filters and the zoom from the address. */
+  follow() {
+    const present = fields();
+    const [from, to] = ["from", "to"].map((end) => partitionNamed(present.get(end) ?? ""));
+    this.#range = from && to && [from, to];
+    // To set it would move the caret.
+    if (this.#filter.value !== filterText()) this.#filter.value = filterText();
+    this.#onlyTrouble.checked = present.has("trouble");
+    this.#arrange();
   }
 
   /** @param {Run[]} runs */
@@ -169,18 +189,10 @@ export class MapPanel {
     if (!cell) return;
     const { members, worst } = cell;
     this.#cursor = this.#partitions.name(worst);
-    select(this.#cursor);
-    if (members.length > 1)
-      this.#zoom([
-        this.#partitions.name(members[0]),
-        this.#partitions.name(members[members.length - 1]),
-      ]);
-  }
-
-  /** @param {[PartitionName, PartitionName] | null} range */
-  #zoom(range) {
-    this.#range = range;
-    this.#arrange();
+    const [from, to] = [members[0], members[members.length - 1]].map((index) =>
+      partitionName(this.#partitions.name(index)),
+    );
+    go({ ...selecting(this.#cursor), ...(members.length > 1 && { from, to }) });
   }
 
   /** @param {KeyboardEvent} event */
@@ -192,7 +204,7 @@ export class MapPanel {
       this.#cursor = this.#partitions.name(to.worst);
       this.draw();
     } else if (event.key === "Enter" || event.key === " ") this.#open(from);
-    else if (event.key === "Escape" && this.#range) this.#zoom(null);
+    else if (event.key === "Escape" && this.#range) go(NO_ZOOM);
     else return;
     event.preventDefault();
   }

@@ -1,5 +1,7 @@
 // All partitions in one row, by topic and number, so that an index names each.
 
+import { partitionNamed } from "../format.js";
+
 /** @import { Tone } from "../marks.js" */
 /** @import { PartitionName, Run } from "../types.js" */
 
@@ -12,6 +14,7 @@ export const STATES = [
   { letter: "p", tone: "note", label: "Not on its preferred leader" },
   { letter: "m", tone: "moving", label: "Moving" },
   { letter: "u", tone: "warning", label: "Under-replicated" },
+  { letter: "?", tone: "unknown", label: "Unknown" },
   { letter: "s", tone: "stalled", label: "Stalled" },
   { letter: "i", tone: "serious", label: "Under min ISR" },
   { letter: "x", tone: "critical", label: "Offline" },
@@ -81,7 +84,8 @@ export class Partitions {
   }
 
   /**
-   * The indices that pass, in a list for each topic.
+   * The indices that pass, in a list for each topic. The text is a part of a topic's name, or the
+   * whole of a partition's.
    * @param {{text: string, onlyTrouble: boolean, range: [PartitionName, PartitionName] | null}} filter
    */
   select({ text, onlyTrouble, range }) {
@@ -90,14 +94,16 @@ export class Partitions {
       ? this.locate({ ...range[1], partition: range[1].partition + 1 })
       : this.length;
     const [wanted, least] = [text.trim().toLowerCase(), onlyTrouble ? FIRST_TROUBLE : 0];
-    const runs = this.#runs.filter((run) => run.topic.toLowerCase().includes(wanted));
-    const groups = runs.map(({ start, states }) => {
+    const one = partitionNamed(wanted);
+    const groups = this.#runs.map(({ topic, first, start, states }) => {
+      let [low, high] = [Math.max(start, from), Math.min(start + states.length, to)];
+      if (!topic.toLowerCase().includes(wanted)) {
+        if (one === null || topic.toLowerCase() !== one.topic) return [];
+        const index = start + one.partition - first;
+        [low, high] = [Math.max(low, index), Math.min(high, index + 1)];
+      }
       const indices = [];
-      for (
-        let index = Math.max(start, from);
-        index < Math.min(start + states.length, to);
-        index++
-      ) {
+      for (let index = low; index < high; index++) {
         if (this.#states[index] >= least) indices.push(index);
       }
       return indices;
