@@ -78,6 +78,10 @@ paths! {
     Capped: "a node that hung was not demoted",
     Deposed: "a controller that hung was deposed",
     OutOfReach: "a demoted node was evicted",
+    FoundHealthy: "a cluster was called healthy after its faults, and committed",
+    FoundUnhealthy: "a cluster was called unhealthy after its faults",
+    Foretold: "a failure did what was foretold",
+    ForetoldNoController: "a failure left no controller, as was foretold",
 }
 
 /// How often each rare path was reached, and how much work that took.

@@ -14,6 +14,7 @@ const RESTORE: &str = "restore 10000000";
 const TRACE_LINES: usize = 150;
 
 /// What one seed has the world go through. It ends by healing all faults and demanding convergence.
+/// The cluster's health is checked before that, and a forecast after it.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scenario {
     seed: u64,
@@ -110,7 +111,8 @@ impl Scenario {
 
     fn run_in(&self, world: &mut World) -> Result<(), String> {
         let commands = self.setup.iter().chain(&self.actions).flat_map(|action| action.split("; "));
-        match catch_unwind(AssertUnwindSafe(|| world.run_all(commands.chain(["converge"])))) {
+        let commands = commands.chain(["check-health", "converge", "check-forecast"]);
+        match catch_unwind(AssertUnwindSafe(|| world.run_all(commands))) {
             Ok(result) => result.map_err(|error| format!("{error:#}")),
             Err(_) => Err("a core has panicked".to_owned()),
         }

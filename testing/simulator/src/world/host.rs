@@ -157,6 +157,7 @@ impl World {
         }
         let port = u16::try_from(id.0).unwrap_or_default();
         let mut registration = Registration::new(Endpoint { host: "node".to_owned(), port });
+        registration.is_candidate = !host.profile.never_controller;
         registration.rack.clone_from(&host.profile.rack);
         registration.holds_replicas = !host.profile.never_broker;
         let mut config = Config::new(id, registration);

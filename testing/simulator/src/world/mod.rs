@@ -7,6 +7,7 @@ mod counts;
 mod disks;
 mod driver;
 mod hangs;
+mod health;
 mod host;
 mod invariants;
 mod monitors;

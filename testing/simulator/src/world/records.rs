@@ -47,6 +47,11 @@ impl Records {
         self.acknowledged.push(Acknowledged { position, record, held_in, is_disputed: false });
     }
 
+    /// Values rise with time.
+    pub(super) fn has_acknowledged_since(&self, value: u64) -> bool {
+        self.acknowledged.iter().any(|it| it.record.value > value)
+    }
+
     pub(super) fn dispute(&mut self) {
         for it in &mut self.acknowledged {
             it.is_disputed = true;

@@ -29,6 +29,7 @@ struct Trial {
     survivors: Vec<i32>,
     /// `crash` leaves the sessions to linger, which holds every unclean election back.
     how: &'static str,
+    was_health_compared: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +76,7 @@ impl Trial {
         random.shuffle(&mut live);
         let survivors = live.split_off(random.usize(1..live.len()));
         let how = if random.u8(..3) == 0 { "crash" } else { "kill" };
-        Ok(Self { world, min_isr, victims: live, survivors, how })
+        Ok(Self { world, min_isr, victims: live, survivors, how, was_health_compared: false })
     }
 
     fn with_consequences() -> Result<Self> {
@@ -112,7 +113,7 @@ impl Trial {
                 continue;
             }
             let is_short =
-                |it: &Partition| it.leader.is_some() && it.isr.len() < self.min_isr.min(it.factor);
+                |it: &Partition| it.leader.is_none() || it.isr.len() < self.min_isr.min(it.factor);
             let is_newly_short = is_short(new) && !is_short(old);
             let is_moved = new.leader.is_some() && new.leader != old.leader && !new.is_unclean;
             let is_offline = new.leader.is_none() && old.leader.is_some();
@@ -140,6 +141,13 @@ impl Trial {
                 "after `{fail}`, {name} went from {old:?} by {:#?}, not {foretold:?}",
                 story()
             );
+        }
+        // A forecast is of the moment before any follower catches up.
+        if after.values().all(|it| !it.has_caught_up) {
+            let foretold = forecast.outlook.as_ref().map(|it| it.after.into());
+            let reported = self.world.health().map(|it| it.counts);
+            ensure!(reported == foretold, "after `{fail}`, it has {reported:?}, not {foretold:?}");
+            self.was_health_compared = true;
         }
         ensure!(listed.is_empty(), "it lists what the failure does not touch: {listed:?}");
         let toll = forecast.toll;
@@ -243,12 +251,22 @@ fn what_is_foretold_is_what_happens() -> Result<()> {
             met.extend(forecast.controller_fails.then(|| "controller".to_owned()));
             met.extend((forecast.toll.already_offline > 0).then(|| "degraded".to_owned()));
             trial.check(&forecast)?;
+            met.extend(trial.was_health_compared.then(|| "health".to_owned()));
             trial.check_explanations()
         };
         play().with_context(|| format!("seed {seed}"))?;
     }
-    let all =
-        ["Moved", "Offline", "Unclean", "UnderMinIsr", "controller", "degraded", "hold", "logs"];
+    let all = [
+        "Moved",
+        "Offline",
+        "Unclean",
+        "UnderMinIsr",
+        "controller",
+        "degraded",
+        "health",
+        "hold",
+        "logs",
+    ];
     assert_eq!(met, all.map(str::to_owned).into());
     Ok(())
 }
