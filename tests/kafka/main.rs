@@ -4,6 +4,7 @@
 
 mod brokers;
 mod differential;
+mod reports;
 mod takeover;
 mod tools;
 

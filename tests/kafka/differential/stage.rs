@@ -11,6 +11,7 @@ use super::requests::AdminClient;
 use super::view::{self, ELECTIONS, View};
 use super::{BROKERS, rest};
 use crate::brokers::Brokers;
+use crate::reports;
 
 /// No timer decides anything, and followers and shutdowns do not dawdle.
 const SETTINGS: [(&str, &str); 6] = [
@@ -29,6 +30,7 @@ pub(super) enum Controller {
 }
 
 pub(super) struct Stage<'a> {
+    kafka: &'a Kafka,
     controller: Controller,
     brokers: &'a mut Brokers,
     /// Each `regent takeover` so far. The last is in control.
@@ -53,7 +55,7 @@ impl Stage<'_> {
         Brokers::start(kafka, &BROKERS, &SETTINGS)?.run(|brokers| {
             let epoch = brokers.await_tree("a controller", Tree::controller_epoch)?;
             let (takeovers, running) = (Vec::new(), BROKERS.into());
-            let mut stage = Stage { controller, brokers, takeovers, running, epoch };
+            let mut stage = Stage { kafka, controller, brokers, takeovers, running, epoch };
             let outcome = stage.open().and_then(|()| play(&mut stage));
             match stage.takeovers.last() {
                 Some(last) => {
@@ -76,7 +78,14 @@ impl Stage<'_> {
     pub(super) fn take(&mut self, step: &str) -> Result<Turn> {
         let refusal = self.perform(step).with_context(|| format!("cannot `{step}`"))?;
         let view = self.settle().with_context(|| format!("after `{step}`"))?;
+        self.compare_reports().with_context(|| format!("in the tools' reports after `{step}`"))?;
         Ok(Turn { step: step.to_owned(), refusal, view })
+    }
+
+    fn compare_reports(&mut self) -> Result<()> {
+        let &id = self.running.first().context("no broker runs")?;
+        let tree = self.brokers.store.read_unchecked()?;
+        reports::compare(self.kafka, self.brokers.broker(id)?.address(), &tree).map(drop)
     }
 
     fn perform(&mut self, step: &str) -> Result<Option<String>> {

@@ -2,7 +2,7 @@
 
 use anyhow::{Result, ensure};
 use integration_tests::{JOBS, Metadata, NOBODY, call, same};
-use test_servers::{Kafka, Process, eventually, stdout_of};
+use test_servers::{Kafka, Process, eventually};
 use wire::ErrorCode;
 use wire::messages::{
     IncrementalAlterConfigsRequest, IncrementalAlterConfigsResource, IncrementalAlterableConfig,
@@ -28,7 +28,11 @@ pub(super) fn serves_and_hands_back(kafka: &Kafka, _: &Args) -> Result<Option<St
         same(&producer_id(&one)?, &0)?;
 
         let before = brokers.store.read_unchecked()?;
-        let said = stdout_of(command(brokers, ID).args(["--listen", &free_address()?, "--check"]))?;
+        let mut check = command(brokers, ID);
+        check.args(["--listen", &free_address()?, "--check"]).env_remove("REGENT_LOG");
+        let output = check.output()?;
+        ensure!(output.status.success() && output.stderr.is_empty(), "{output:?}");
+        let said = String::from_utf8(output.stdout)?;
         ensure!(
             said.contains("num.partitions=6") && said.ends_with("Takeover is safe.\n"),
             "{said}"

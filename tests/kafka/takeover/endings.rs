@@ -1,12 +1,14 @@
 //! Terms that end without a hand-back.
 
-use anyhow::Result;
+use anyhow::{Result, ensure};
 use integration_tests::{JOBS, Scrape, same};
-use test_servers::Kafka;
+use test_servers::{Kafka, stdout_of};
 use wire::ErrorCode;
 
 use super::clients::{create, producer_id};
-use super::regent::{ID, Regent, await_kafkas_controller, check_healthy};
+use super::regent::{
+    ID, Regent, await_kafkas_controller, check_healthy, command, fault_kinds, free_address,
+};
 use crate::Args;
 use crate::brokers::Brokers;
 
@@ -62,10 +64,12 @@ pub(super) fn sweeps_after_a_crash(kafka: &Kafka, _: &Args) -> Result<Option<Str
             tree.state(JOBS).and(tree.state(("doomed", 2)))
         })?;
         let haunted = check_healthy(&brokers.store.read_unchecked()?, &[1, 2]);
-        anyhow::ensure!(
-            haunted.is_err_and(|why| why.to_string().contains("900")),
-            "there is no ghost"
-        );
+        ensure!(haunted.is_err_and(|why| why.to_string().contains("900")), "there is no ghost");
+        let faults = fault_kinds(brokers)?;
+        ensure!(faults.contains(&"takeover_replica".to_owned()), "doctor finds {faults:?}");
+        let said =
+            stdout_of(command(brokers, ID + 1).args(["--listen", &free_address()?, "--check"]))?;
+        ensure!(said.contains("id 900 is an earlier takeover's"), "{said}");
         // Kafka's controller would wait for the ghost for ever.
         brokers.store.put("/admin/delete_topics/doomed", "")?;
 

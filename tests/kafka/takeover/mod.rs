@@ -5,6 +5,7 @@ mod clients;
 mod duties;
 mod endings;
 mod load;
+mod operating;
 mod refusals;
 mod regent;
 mod scenario;
@@ -22,6 +23,16 @@ pub(crate) const CASES: &[Case] = &[
         name: "takeover::takes_the_clusters_setup",
         is_quick: false,
         run: duties::takes_the_clusters_setup,
+    },
+    Case {
+        name: "takeover::reports_as_kafka_does",
+        is_quick: true,
+        run: operating::reports_as_kafka_does,
+    },
+    Case {
+        name: "takeover::drains_under_a_throttle",
+        is_quick: false,
+        run: operating::drains_under_a_throttle,
     },
     Case { name: "takeover::is_deposed", is_quick: false, run: endings::is_deposed },
     Case {

@@ -4,6 +4,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, anyhow, ensure};
 use integration_tests::{Id, Metadata, Scrape, Tree, regent, same};
+use serde_json::Value;
 use test_servers::{PATIENCE, Process, eventually, free_port};
 
 use crate::brokers::Brokers;
@@ -94,4 +95,14 @@ pub(super) fn check_healthy(tree: &Tree, real: &[Id]) -> Result<()> {
         ensure!(replicas.iter().all(|id| real.contains(id)), "{partition:?} is on {replicas:?}");
     }
     tree.check_in_sync()
+}
+
+/// The kinds of fault that `doctor` finds.
+pub(super) fn fault_kinds(brokers: &Brokers) -> Result<Vec<String>> {
+    let mut doctor = regent();
+    let output =
+        doctor.args(["doctor", "--format=json", "--store", &brokers.store.url()]).output()?;
+    let report: Value = serde_json::from_slice(&output.stdout).context(format!("{output:?}"))?;
+    let faults = report["faults"].as_array().into_iter().flatten();
+    Ok(faults.filter_map(|fault| fault["kind"].as_str().map(str::to_owned)).collect())
 }
