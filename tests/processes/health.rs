@@ -4,7 +4,7 @@ use std::fs;
 use std::process::Command;
 
 use anyhow::{Context, Result, bail, ensure};
-use integration_tests::{Cluster, Id, JOBS, Scrape, Store, regent, same};
+use integration_tests::{Cluster, Id, JOBS, Kind, Scrape, Store, regent, same};
 use serde_json::{Value, json};
 use test_servers::{Scratch, eventually, stdout_of};
 
@@ -70,7 +70,7 @@ fn what_if_foretells_the_counts_that_every_tool_then_gives(cluster: &mut Cluster
     let foretold = COUNTS.map(|name| forecast["outlook"]["after"][name].clone());
     assert_eq!(
         (&foretold, &forecast["outlook"]["safe"]),
-        (&[1, 0, 2, 3].map(Value::from), &json!(false))
+        (&[1, 0, 3, 3].map(Value::from), &json!(false))
     );
     assert_eq!(forecast["toll"]["under_min_isr"], 3);
 
@@ -163,7 +163,9 @@ fn whoever_sets_what_has_no_effect_is_told(cluster: &mut Cluster) -> Result<()> 
         ensure!(described.contains("min.insync.replicas=1\n"), "{described}");
         cluster.await_log(1, &["WARN", name, "no effect"])?;
     }
-    let refusal = cluster.clients().refusal("rebalance --execute --throttle 1000")?;
+    cluster.start(&[2])?;
+    cluster.await_agreement()?;
+    let refusal = cluster.clients().refusal("drain --broker 1 --execute --throttle 1000")?;
     ensure!(refusal.contains("throttle"), "{refusal}");
     Ok(())
 }
@@ -207,7 +209,7 @@ fn strays_are_unhealthy_until_they_are_removed(cluster: &mut Cluster) -> Result<
     await_gauges(cluster, &[("stray_replicas", 1), ("healthy", 0)])?;
 
     cluster.stop(2)?;
-    fs::remove_dir_all(stray)?;
+    fs::rename(&stray, stray.with_extension("removed"))?;
     cluster.start(&[2])?;
     await_healthy(cluster)
 }
@@ -239,4 +241,22 @@ fn a_full_etcd_is_unhealthy_and_can_still_be_read_and_backed_up() -> Result<()> 
     store(&["backup", &file.to_string_lossy()])?;
     assert!(String::from_utf8_lossy(&fs::read(file)?).contains("/brokers/topics/jobs"));
     Ok(())
+}
+
+/// The way to give up a stray must not be a way to lose records.
+#[test]
+fn an_assigned_replica_whose_folder_is_renamed_counts_as_lost() {
+    Cluster::run(Kind::Etcd, |cluster| {
+        cluster.use_disks()?;
+        cluster.form(&[3, 1, 2])?;
+        cluster.create_topic("jobs", &[&[1, 2]])?;
+        let records = cluster.clients().produce("jobs", 3)?;
+        let folder = cluster.replica_folder(1, JOBS)?;
+        cluster.kill(1)?;
+        cluster.kill(2)?;
+        fs::rename(&folder, folder.with_extension("removed"))?;
+        cluster.start(&[1, 2])?;
+        cluster.await_health()?;
+        same(&cluster.clients().await_records("jobs", &records)?, &records)
+    });
 }

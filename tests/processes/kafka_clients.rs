@@ -89,7 +89,9 @@ fn confluent_kafka_can_follow_the_advice_on_consumer_groups() {
         create_jobs(clients, "2:3")?;
         clients.kcat_produce("-t jobs", "one\ntwo\n")?;
         let advice = stdout_of(&mut clients.python("confluent.py", "jobs subscribe")?)?;
-        for words in ["assign partitions", "enable.auto.commit=false", "group.id, any will do"] {
+        for words in
+            ["assign partitions", "enable.auto.commit=false", "group.id, give any, and ignore"]
+        {
             assert!(advice.contains(words), "{advice}");
         }
         assert_eq!(stdout_of(&mut clients.python("confluent.py", "jobs assign")?)?, "one\ntwo\n");

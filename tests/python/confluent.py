@@ -25,12 +25,15 @@ def main() -> None:
         consumer.subscribe([args.topic])
     else:
         consumer.assign([TopicPartition(args.topic, 0, OFFSET_BEGINNING)])
-    while (message := consumer.poll(30)) and not message.error():
-        print(message.value().decode())
-    if message is None:
-        raise TimeoutError
-    if message.error().code() != KafkaError._PARTITION_EOF:
-        print(message.error().str())
+    while message := consumer.poll(30):
+        error = message.error()
+        if not error:
+            print(message.value().decode())
+        elif error.code() == KafkaError._PARTITION_EOF:
+            break
+        elif args.way == "subscribe" or error.code() != KafkaError.GROUP_AUTHORIZATION_FAILED:
+            print(error.str())
+            break
     consumer.close()
 
 

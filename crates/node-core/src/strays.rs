@@ -4,6 +4,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use controller_proto::words::counted;
 use controller_proto::{StoreAnswer, StoreCall, Ticket};
 use coord_api::{Op, Znode};
 use replica_fsm::Moment;
@@ -131,10 +132,12 @@ impl Node {
         let report = StraysZnode::new(reporter.lasting.iter().map(|id| &id.partition));
         let wanted = (report.count > 0).then(|| report.encode());
         if report.count > 0 && !std::mem::replace(&mut reporter.was_logged, true) {
+            // With their topics' ids, as an assigned replica may have the same name.
+            let named = reporter.lasting.iter().take(report.examples.len());
             self.out.warn(format!(
-                "keeping {} stray replicas that are not assigned to this node: {}",
-                report.count,
-                report.examples.join(", ")
+                "keeping {} that it is not assigned: {}",
+                counted(report.count, "stray replica"),
+                named.map(ToString::to_string).collect::<Vec<_>>().join(", ")
             ));
         }
         reporter.is_stored = key.find(znodes).map(|znode| &znode.data[..]) == wanted.as_deref();

@@ -34,6 +34,7 @@ impl ReplicaLog {
     /// error: it starts offline.
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = Arc::new(Folder::open(folder.as_ref())?);
+        folder.unlist_renamed().map_err(|cause| folder.error(cause))?;
         let (mut logs, mut unreadable) = (HashMap::new(), Vec::new());
         for id in folder.meta(|meta| meta.replicas.clone()).into_keys() {
             match Log::open(&folder, id.clone()) {

@@ -92,7 +92,7 @@ kinds! {
     StuckDeletion: "A topic's deletion waits for a broker that is down",
         "start the broker, or give it up with `regent drain --execute`";
     Strays: "A broker holds replicas that are not assigned to it",
-        "if their records are not wanted, stop the node, remove them from its disk, and start it";
+        "if their records are not wanted, stop the node, add `.removed` to their folders' names, and start it";
     MissingState: "A partition has no state", "start one of its replicas, and a controller";
     AwaitingReports: "A restored partition waits for its replicas to report",
         "start all its replicas, or ask `regent explain` if they run; if one is gone for good, \

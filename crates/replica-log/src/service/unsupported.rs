@@ -12,7 +12,7 @@ pub(super) fn find_coordinator(request: FindCoordinatorRequest) -> FindCoordinat
         (
             ErrorCode::GROUP_AUTHORIZATION_FAILED,
             "this log has no consumer groups; assign partitions yourself, each with its offset, and \
-             set enable.auto.commit=false (if your client needs a group.id, any will do)",
+             set enable.auto.commit=false (if your client needs a group.id, give any, and ignore this error)",
         )
     } else {
         (

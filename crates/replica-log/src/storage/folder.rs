@@ -132,6 +132,18 @@ impl Folder {
         })
     }
 
+    /// Unlists the replicas that an operator has given up, by renaming their folders to `*.removed`.
+    /// One whose folder is merely missing stays listed, as that is a loss.
+    pub(crate) fn unlist_renamed(&self) -> io::Result<()> {
+        for id in self.meta(|meta| meta.replicas.clone()).into_keys() {
+            let path = self.replica_path(&id);
+            if path.with_extension(aside::REMOVED).is_dir() && !path.try_exists()? {
+                self.give_up_replica(&id, |_| Ok(()))?;
+            }
+        }
+        Ok(())
+    }
+
     /// Whether anything has been kept aside within the replica's folder.
     pub(crate) fn holds_cuts(&self, id: &ReplicaId) -> bool {
         let mut entries = fs::read_dir(self.replica_path(id)).into_iter().flatten().flatten();
