@@ -20,6 +20,18 @@ struct Mutant {
 
 const MUTANTS: &[Mutant] = &[
     Mutant {
+        name: "a store that takes no writes counts as healthy",
+        file: "crates/node-core/src/health.rs",
+        right: "self.problems.insert(0, problem);",
+        wrong: "drop(problem);",
+    },
+    Mutant {
+        name: "a forecast takes a member of the ISR that has gone for one that serves",
+        file: "crates/controller-proto/src/health.rs",
+        right: "Some(Liveness::Hangs | Liveness::Absent) => Some(true),",
+        wrong: "Some(other) => Some(other == Liveness::Hangs),",
+    },
+    Mutant {
         name: "an exclusive leader goes on without its session",
         file: "crates/node-core/src/outage.rs",
         right: "replica.exclusive\n",

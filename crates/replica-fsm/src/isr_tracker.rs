@@ -94,6 +94,8 @@ struct Report {
     leader_end: Offset,
     /// The state in force when it came, as a report from before a removal cannot undo that removal.
     partition_epoch: PartitionEpoch,
+    /// Whether it had all that the leader had then, or at the report before.
+    keeps_up: bool,
     is_kept_out: bool,
 }
 
@@ -155,18 +157,20 @@ impl IsrTracker {
     ) -> Result<(), StaleToken> {
         let position = self.position(token)?;
         let follower = &mut self.followers[position];
-        if offset >= self.log_end {
-            follower.caught_up_at = now;
-        } else if let Some(last) = follower.last.filter(|last| offset >= last.leader_end) {
+        let caught_up_at = if offset >= self.log_end {
+            Some(now)
+        } else {
             // Under steady writes a healthy follower is always one round behind.
-            follower.caught_up_at = follower.caught_up_at.max(last.at);
-        }
+            follower.last.filter(|last| offset >= last.leader_end).map(|last| last.at)
+        };
+        follower.caught_up_at = follower.caught_up_at.max(caught_up_at.unwrap_or(Moment::START));
         follower.last = Some(Report {
             registration: token.registration,
             offset,
             at: now,
             leader_end: self.log_end,
             partition_epoch: self.stored.partition_epoch,
+            keeps_up: caught_up_at.is_some(),
             is_kept_out: false,
         });
         self.advance();
@@ -249,7 +253,9 @@ impl IsrTracker {
             let last = follower.last?;
             let has_all_committed = last.offset >= self.high_watermark.max(self.start);
             let is_current = last.partition_epoch == self.stored.partition_epoch;
-            (has_all_committed && is_current && !last.is_kept_out)
+            // A high watermark that stands still would let in a follower that does so too.
+            let would_help = last.keeps_up || !self.is_under_min_isr();
+            (has_all_committed && would_help && is_current && !last.is_kept_out)
                 .then_some((follower.id, Some(last.registration)))
         })
     }

@@ -118,3 +118,17 @@ fn tokens_of_other_epochs_lives_and_brokers_count_for_nothing() {
     }
     assert_eq!(tracker.high_watermark(), Offset(3));
 }
+
+#[test]
+fn a_follower_that_stands_still_does_not_rejoin_at_a_high_watermark_that_does_too() {
+    let mut tracker = leading(&[1, 2], 2);
+    fetch(&mut tracker, 0, 2, 10);
+    tracker.appended(Offset(11));
+    fetch(&mut tracker, 1, 2, 10);
+    assert_eq!(proposed(&mut tracker, 31), Some(vec![1]));
+    tracker.update(at(31), stored(1, &[1], 2));
+    fetch(&mut tracker, 32, 2, 10);
+    assert_eq!((tracker.high_watermark(), proposed(&mut tracker, 32)), (Offset(10), None));
+    fetch(&mut tracker, 33, 2, 11);
+    assert_eq!(proposed(&mut tracker, 33), Some(vec![1, 2]));
+}

@@ -40,8 +40,8 @@ impl World {
     fn concerns_of(&self, process: &Process) -> Option<Concerns> {
         let mut concerns =
             process.controller.concerns().ok().filter(|_| process.stuck.is_none())?;
-        if self.store.is_full {
-            concerns.store = StoreWrites::Failing("it is full".to_owned());
+        if self.store.is_full || self.store.held.contains_key(&process.address.id) {
+            concerns.store = StoreWrites::Failing("its trial write has failed".to_owned());
         }
         let reports = self.store.tree.read(&[Folder::Strays.children()]);
         concerns.strays = Some(reports.iter().filter_map(Strays::read).collect());

@@ -63,7 +63,12 @@ impl World {
     ) -> Result<Option<BalanceRequest>> {
         let drains =
             drains.iter().map(|id| Ok(BrokerId(id.parse()?))).collect::<Result<Vec<_>>>()?;
-        let survey = self.survey();
+        let mut survey = self.survey();
+        // As a client does for a broker that only a stuck deletion names.
+        let stuck = self.health().and_then(|it| it.stuck_deletions).unwrap_or_default();
+        for id in stuck.into_iter().flat_map(|it| it.brokers).filter(|id| drains.contains(id)) {
+            survey.mark_drained(id);
+        }
         Ok(match if drains.is_empty() { survey.rebalance() } else { survey.drain(drains) } {
             Ok(plan) => Some(BalanceRequest::Start(NewPlan {
                 id: PlanId(self.next_serial().cast_signed()),
@@ -90,7 +95,10 @@ impl World {
                 _ => {}
             }
         }
-        for it in self.stored_partitions() {
+        // A client's metadata has no topic that is being deleted.
+        let staying = self.assignments();
+        let stored = self.stored_partitions().into_iter();
+        for it in stored.filter(|it| staying.contains_key(&it.replica.partition)) {
             let is_led = it.state.is_some_and(|(state, _)| state.leader.is_some());
             survey.add_partition(it.replica.partition, it.replica.topic_id, &it.assignment, is_led);
         }
