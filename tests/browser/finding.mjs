@@ -1,5 +1,5 @@
 import assert from "node:assert/strict";
-import { cellInTone, dashboardTest, figure, shows } from "./browser.mjs";
+import { dashboardTest, figure, shows } from "./browser.mjs";
 import { up } from "./program.mjs";
 
 dashboardTest("a partition is found by the name that the timeline gives it", async (t, open) => {
@@ -46,13 +46,14 @@ dashboardTest("an explanation opens in view, in a low window", async (t, open) =
 });
 
 dashboardTest("a small screen and a long name are readable", async (t, open) => {
-  const cluster = await up(t);
+  const cluster = await up(t, "--set", "auto.leader.rebalance.enable=false");
   const topic = "long".repeat(58).concat("er");
-  await cluster.admin(`topic create --topic ${topic} --replica-assignment 3`);
-  await fetch(`${cluster.url}api/nodes/3/stop`, { method: "POST" });
+  await cluster.admin(`topic create --topic ${topic} --replica-assignment 3:1`);
   const page = await open(`${cluster.url}#topic=${topic}&partition=0`, { hasOutage: true });
-  await shows(page, "#inspector .wait code", "regent");
-  await cellInTone(page, "critical");
+  await page.getByRole("button", { name: "Stop node 3" }).click();
+  await shows(page, "#inspector .lead", "led by broker 1");
+  await page.getByRole("button", { name: "Start node 3" }).click();
+  await shows(page, "#inspector .wait code", "regent elect");
   assert.doesNotMatch(await page.locator("main").innerText(), /`/);
 
   for (const selection of [`topic=${topic}&partition=0`, "broker=1"]) {
@@ -67,11 +68,10 @@ dashboardTest("a small screen and a long name are readable", async (t, open) => 
 
 /** In the page: whatever is wider than its box or the window, and is not cut off on purpose. */
 function spilling() {
-  const spills = (it) =>
-    it.getBoundingClientRect().right > innerWidth ||
-    (it.clientWidth > 0 && it.scrollWidth > it.clientWidth + 1 && getComputedStyle(it).overflowX === "visible");
-  const all = [...document.querySelectorAll("body *:not(.unseen, svg *)")];
-  return all.filter(spills).map((it) => it.outerHTML.slice(0, 80));
+  const isCut = (it) => it && (getComputedStyle(it).textOverflow === "ellipsis" || isCut(it.parentElement));
+  const spills = (it) => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1;
+  const all = [...document.querySelectorAll("body *:not(.unseen, .unseen *, svg, svg *)")];
+  return all.filter((it) => spills(it) && !isCut(it)).map((it) => `${it.scrollWidth} in ${it.clientWidth}: ${it.outerHTML.slice(0, 80)}`);
 }
 
 dashboardTest("an address that was typed by hand is understood", async (t, open) => {

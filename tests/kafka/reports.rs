@@ -1,6 +1,6 @@
 //! `regent status` and `regent topic describe`, held against what `kafka-topics` says.
 
-use std::collections::{BTreeMap, BTreeSet};
+use std::collections::BTreeMap;
 use std::process::Command;
 use std::thread;
 
@@ -38,14 +38,9 @@ pub(crate) fn compare(kafka: &Kafka, bootstrap: &str, tree: &Tree) -> Result<Val
         runs.map(|run| run.join().unwrap_or_else(|_| Err(anyhow!("it panicked"))))
     });
     let status = status(bootstrap)?;
-    // Brokers are not told of a partition until it has had a leader. A takeover knows it, as offline.
-    let stateless = tree.partitions().filter(|&it| tree.lacks(&Tree::state_path(it)).is_ok());
-    let never_led: BTreeSet<_> =
-        stateless.map(|(topic, number)| format!("{topic}-{number}")).collect();
-
     let mut is_sound = true;
     for ((filter, count), theirs) in FILTERS.into_iter().zip(theirs) {
-        let (mut ours, theirs) = (regents(bootstrap, filter)?, theirs?);
+        let (ours, theirs) = (regents(bootstrap, filter)?, theirs?);
         same(&status[count], &ours.len()).with_context(|| format!("in {count} of {status}"))?;
         is_sound &= filter.is_none() || ours.is_empty();
         if filter.is_none() {
@@ -53,8 +48,10 @@ pub(crate) fn compare(kafka: &Kafka, bootstrap: &str, tree: &Tree) -> Result<Val
                 ours.values().filter(|it| !it.adding.is_empty() || !it.removing.is_empty());
             same(&status["moving_partitions"], &moving.count()).context("in moving_partitions")?;
         }
-        ours.retain(|name, it| it.leader.is_some() || !never_led.contains(name));
-        same(&ours, &theirs).with_context(|| format!("with the filter {filter:?}"))?;
+        for name in ours.keys().chain(theirs.keys()) {
+            same(&ours.get(name), &theirs.get(name))
+                .with_context(|| format!("for {name}, with {filter:?}"))?;
+        }
     }
     let has_stuck_deletion = status["stuck_deletions"].get(0).is_some();
     same(&status["healthy"], &(is_sound && !has_stuck_deletion)).context(status.to_string())?;

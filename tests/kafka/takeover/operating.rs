@@ -59,7 +59,8 @@ fn follow_a_slow_move(kafka: &Kafka, brokers: &Brokers, bootstrap: &str) -> Resu
     same(&(&status["moving_partitions"], &status["healthy"]), &(&json!(1), &json!(true)))?;
 
     let again = stdout_of(&mut admin(bootstrap, &format!("reassign execute {plan}")))?;
-    ensure!(again.contains(r#""replicas":[3,2]"#), "that is no undo plan: {again}");
+    // The store keeps the old replicas in the new order, as a cancel would leave them.
+    ensure!(again.contains(r#""replicas":[2,3]"#), "that is no undo plan: {again}");
     let verify = format!("reassign verify {plan}");
     let unfinished = admin(bootstrap, &verify).output()?;
     ensure!(String::from_utf8_lossy(&unfinished.stdout).contains("progress"), "{unfinished:?}");
@@ -103,7 +104,7 @@ pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<
         first.during(|first| {
             same(&create(&first.address, "jobs", &[4, 1], &[])?, &ErrorCode::NONE)?;
             add_ballast(kafka, &one, "jobs")?;
-            drain(&format!("--execute --throttle {TRICKLE}"))?;
+            drain(&format!("--execute --throttle {TRICKLE} --detach"))?;
             let tree = brokers.await_tree("the move of `jobs`", |tree| {
                 same(&tree.assignment(JOBS)?.removing, &[4]).map(|()| tree.clone())
             })?;
@@ -121,7 +122,7 @@ pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<
         let mut second = Regent::start(brokers, ID + 1)?;
         second.during(|_| {
             same(&status(&one)?["plan"]["throttle"], &TRICKLE)?;
-            stdout_of(&mut admin(&one, "rebalance --cancel"))?;
+            stdout_of(&mut admin(&one, "drain --cancel"))?;
             brokers.await_tree("the throttle to be cleared", check_unthrottled)?;
             drain("--execute --throttle 50000000")?;
             let tree = brokers.store.read_unchecked()?;
