@@ -31,7 +31,9 @@ export function dashboardTest(name, body) {
       page.on("pageerror", (error) => complaints.push(error.stack));
       page.on("dialog", (dialog) => complaints.push(`a dialog: ${dialog.message()}`));
       page.on("console", (message) => {
-        const isExpected = (hasOutage && OUTAGE.test(message.text())) || (hasRefusal && REFUSAL.test(message.text()));
+        const isExpected =
+          (hasOutage && OUTAGE.test(message.text())) ||
+          (hasRefusal && REFUSAL.test(message.text()));
         if (message.type() === "error" && !isExpected) {
           complaints.push(`${message.text()} at ${message.location().url}`);
         }

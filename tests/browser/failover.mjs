@@ -160,7 +160,10 @@ dashboardTest("a button's error can be dismissed, and goes with its cause", asyn
 dashboardTest("roles are shown, and a dead controller is no broker", async (t, open) => {
   const flags = "--set session.timeout.ms=4000 --roles";
   const roles = ["broker,controller", "controller", "broker"];
-  const [first, second] = await nodes(t, roles.map((it) => `${flags} ${it}`));
+  const [first, second] = await nodes(
+    t,
+    roles.map((it) => `${flags} ${it}`),
+  );
   const page = await open(first.url);
   await page.getByRole("link", { name: /^Broker 1, .*candidate$/ }).waitFor();
   await page.getByRole("link", { name: /^Node 2, .*controller only$/ }).waitFor();

@@ -68,10 +68,14 @@ dashboardTest("a small screen and a long name are readable", async (t, open) => 
 
 /** In the page: whatever is wider than its box or the window, and is not cut off on purpose. */
 function spilling() {
-  const isCut = (it) => it && (getComputedStyle(it).textOverflow === "ellipsis" || isCut(it.parentElement));
-  const spills = (it) => it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1;
+  const isCut = (it) =>
+    it && (getComputedStyle(it).textOverflow === "ellipsis" || isCut(it.parentElement));
+  const spills = (it) =>
+    it.getBoundingClientRect().right > innerWidth || it.scrollWidth > it.clientWidth + 1;
   const all = [...document.querySelectorAll("body *:not(.unseen, .unseen *, svg, svg *)")];
-  return all.filter((it) => spills(it) && !isCut(it)).map((it) => `${it.scrollWidth} in ${it.clientWidth}: ${it.outerHTML.slice(0, 80)}`);
+  return all
+    .filter((it) => spills(it) && !isCut(it))
+    .map((it) => `${it.scrollWidth} in ${it.clientWidth}: ${it.outerHTML.slice(0, 80)}`);
 }
 
 dashboardTest("an address that was typed by hand is understood", async (t, open) => {

@@ -36,7 +36,9 @@ dashboardTest("a plan is one entry of the timeline, which is in order", async (t
   const entries = await page.locator("#timeline li").allInnerTexts();
   assert.equal(entries.filter((it) => /drain|plan/i.test(it)).length, 1, entries.join("\n"));
   await page.getByLabel("Routine too").check();
-  const times = await page.locator("#timeline li time").evaluateAll((all) => all.map((it) => it.dateTime));
+  const times = await page
+    .locator("#timeline li time")
+    .evaluateAll((all) => all.map((it) => it.dateTime));
   assert.ok(times.length > 1);
   assert.deepEqual(times, times.toSorted().toReversed());
 });

@@ -64,7 +64,7 @@ fn await_healthy(cluster: &Cluster) -> Result<()> {
 fn what_if_foretells_the_counts_that_every_tool_then_gives(cluster: &mut Cluster) -> Result<()> {
     form(cluster, &[1, 2, 3])?;
     cluster.store.put_setting("jobs", "min.insync.replicas", "2")?;
-    cluster.create_topic("jobs", &[&[3], &[3, 2], &[2, 3], &[3, 2, 1], &[1, 2]])?;
+    cluster.create_topic("jobs", &[&[3], &[3, 2], &[2, 3], &[3, 2, 1], &[1]])?;
     await_healthy(cluster)?;
     let forecast = what_if(cluster, "--fail-broker 3")?;
     let foretold = COUNTS.map(|name| forecast["outlook"]["after"][name].clone());
@@ -82,6 +82,9 @@ fn what_if_foretells_the_counts_that_every_tool_then_gives(cluster: &mut Cluster
     let gauges =
         gauges.iter().zip(&foretold).filter_map(|(name, it)| Some((&**name, it.as_u64()?)));
     await_gauges(cluster, &gauges.chain([("healthy", 0)]).collect::<Vec<_>>())?;
+    // What is stopped already can still lose its leader.
+    cluster.clients().regent("topic alter --topic jobs --config min.insync.replicas=3")?;
+    assert_eq!(what_if(cluster, "--fail-broker 2")?["outlook"]["safe"], false);
     // Only the controller knows, and nobody else may say zero.
     let other = Scrape::of(&cluster.log(2))?.0;
     ensure!(other.contains("regent_offline_partitions{node=\"2\"} NaN"), "{other}");
@@ -212,6 +215,23 @@ fn strays_are_unhealthy_until_they_are_removed(cluster: &mut Cluster) -> Result<
     fs::rename(&stray, stray.with_extension("removed"))?;
     cluster.start(&[2])?;
     await_healthy(cluster)
+}
+
+#[test]
+fn no_failure_is_safe_while_the_store_is_frozen() {
+    Cluster::run(Kind::Etcd, |cluster| {
+        cluster.store.use_own_server()?;
+        cluster.use_long_sessions();
+        cluster.form(&[1, 2, 3])?;
+        cluster.create_topic("jobs", &[&[2, 3, 1]])?;
+        cluster.store.process()?.pause()?;
+        assert_eq!(what_if(cluster, "--fail-broker 2")?["outlook"]["safe"], false);
+        assert_eq!(status(cluster)?["store_takes_writes"], false);
+        cluster.store.process()?.resume()?;
+        eventually("that to be safe", || {
+            same(&what_if(cluster, "--fail-broker 2")?["outlook"]["safe"], &true)
+        })
+    });
 }
 
 #[test]

@@ -6,15 +6,15 @@ use std::process::Command;
 
 use anyhow::{Result, ensure};
 use integration_tests::{Clients, regent};
-use test_servers::{Authority, Process, eventually, free_ports, stdout_of};
+use test_servers::{Authority, Etcd, Process, eventually, free_ports, stdout_of};
 
 /// `regent up` with TLS, where `alice` is an admin.
-fn up(authority: &Authority) -> Result<(Process, Clients)> {
+fn up(authority: &Authority, flags: &[&str]) -> Result<(Process, Clients)> {
     let (ports, own) = (free_ports(3)?, authority.issue("node")?.keystore);
     let mut up = regent();
     up.args(["up", "--port", &ports.start.to_string(), "--http", "127.0.0.1:0"]);
     up.arg("--tls-ca").arg(authority.certificate()).arg("--tls-cert").arg(own);
-    let process = Process::spawn(up.args(["--tls-admin", "alice"]))?;
+    let process = Process::spawn(up.args(["--tls-admin", "alice"]).args(flags))?;
     eventually("the welcome", || {
         ensure!(process.log().contains("Ctrl-C"), "{}", process.log_tail());
         Ok(())
@@ -31,7 +31,7 @@ fn complaint(command: &mut Command) -> Result<String> {
 #[test]
 fn kcat_reads_and_writes_with_a_certificate_and_not_without() -> Result<()> {
     let authority = Authority::new()?;
-    let ((_up, clients), own) = (up(&authority)?, authority.issue("guest")?);
+    let ((_up, clients), own) = (up(&authority, &[])?, authority.issue("guest")?);
     let [ca, certificate, key] =
         [authority.certificate(), &own.certificate, &own.key].map(Path::display);
     let anonymous = format!("-X security.protocol=ssl -X ssl.ca.location={ca}");
@@ -52,7 +52,7 @@ fn kcat_reads_and_writes_with_a_certificate_and_not_without() -> Result<()> {
 #[test]
 fn kafka_python_changes_topics_only_as_an_admin() -> Result<()> {
     let authority = Authority::new()?;
-    let (_up, clients) = up(&authority)?;
+    let (_up, clients) = up(&authority, &[])?;
     let admin = |name, line| {
         let mut python = clients.python("admin.py", line)?;
         python
@@ -66,6 +66,23 @@ fn kafka_python_changes_topics_only_as_an_admin() -> Result<()> {
     }
     stdout_of(&mut admin("guest", "describe orders")?)?;
     stdout_of(&mut admin("alice", "create jobs 1 3")?).map(drop)
+}
+
+#[test]
+fn only_an_admin_is_told_what_is_wrong_with_the_store() -> Result<()> {
+    let (authority, mut etcd) = (Authority::new()?, Etcd::start()?);
+    let store = format!("etcd://{}/a", etcd.address());
+    let (_up, clients) =
+        up(&authority, &["--store", &store, "--set", "session.timeout.ms=120000"])?;
+    etcd.process().pause()?;
+    for name in ["alice", "guest"] {
+        let (ca, own) = (authority.certificate().display(), authority.issue(name)?.keystore);
+        let said =
+            clients.unhealthy_status(&format!("--tls-ca {ca} --tls-cert {}", own.display()))?;
+        assert!(said.contains("the store takes no writes"), "{said}");
+        assert_eq!(said.contains("only an admin is told why"), name == "guest", "{said}");
+    }
+    Ok(())
 }
 
 /// systemd copies a credential once, so a certificate that is passed as one is never renewed.

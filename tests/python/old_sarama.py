@@ -43,7 +43,9 @@ def main() -> None:
     )
     # The client sends a batch as it is unless compressing makes it smaller.
     value = b"x" * 1000
-    sent = [producer.send(args.topic, value, partition=0, timestamp_ms=at) for at in args.timestamps]
+    sent = [
+        producer.send(args.topic, value, partition=0, timestamp_ms=at) for at in args.timestamps
+    ]
     producer.flush()
     for future in sent:
         future.get()

@@ -187,7 +187,10 @@ impl ClusterHealth {
 
     fn note_concerns(&mut self, metadata: &Metadata, concerns: &Concerns) {
         self.store_takes_writes = match &concerns.store {
-            StoreWrites::Unknown => None,
+            StoreWrites::Unknown => {
+                self.problems.push("the store has yet to show that it takes writes".to_owned());
+                None
+            }
             StoreWrites::Taken => Some(true),
             StoreWrites::Failing(why) => {
                 let problem = format!("the store takes no writes, so no leader can change ({why})");
@@ -205,10 +208,10 @@ impl ClusterHealth {
         self.note_each(&concerns.stuck_deletions, "more deletion", "stuck");
         self.stuck_deletions = Some(concerns.stuck_deletions.clone());
 
-        // The report of a broker that has gone stays in the store, and may be outdated.
+        // The report of a node that is no broker any more stays in the store, and may be outdated.
         let mut strays = concerns.strays.clone();
         if let Some(strays) = &mut strays {
-            strays.retain(|it| metadata.node(it.broker).is_some());
+            strays.retain(|it| metadata.node(it.broker).is_some_and(|node| node.holds_replicas));
             self.note_each(&*strays, "more broker", "with strays");
         }
         self.strays = strays;

@@ -119,7 +119,12 @@ function card(broker) {
     h(
       "a",
       { ...linkTo({ broker: broker.id }), "aria-label": description(broker) },
-      h("span", { class: "title" }, h("strong", {}, nameOf(broker), " ", h("span", { class: "role quiet" }, roleOf(broker))), badgesOf(broker)),
+      h(
+        "span",
+        { class: "title" },
+        h("strong", {}, nameOf(broker), " ", h("span", { class: "role quiet" }, roleOf(broker))),
+        badgesOf(broker),
+      ),
       loadsOf(broker),
       h("span", { class: "address quiet name" }, broker.address ?? "not registered"),
     ),

@@ -60,7 +60,8 @@ export function roster({ status, absent, embedded }, drained) {
   });
   const sharers = brokers.filter((it) => it.takesShare).map((it) => it.node);
   /** @type {(what: "replicas" | "leaders") => number} */
-  const mean = (what) => sharers.reduce((sum, node) => sum + (node[what] ?? 0), 0) / (sharers.length || 1);
+  const mean = (what) =>
+    sharers.reduce((sum, node) => sum + (node[what] ?? 0), 0) / (sharers.length || 1);
   const [evenReplicas, evenLeaders] = [mean("replicas"), mean("leaders")];
 
   return brokers

@@ -42,7 +42,8 @@ export function showStanding(overview, silence, mishap) {
   patch(
     byId("source", HTMLElement),
     cluster && h("span", { class: "cluster" }, "Cluster ", h("bdi", { class: "name" }, cluster)),
-    overview && h("span", {}, `${silence || stale ? "Last seen" : "Live"} from node ${overview.node}`),
+    overview &&
+      h("span", {}, `${silence || stale ? "Last seen" : "Live"} from node ${overview.node}`),
   );
 }
 

@@ -67,7 +67,9 @@ export class TimelinePanel {
       });
     }
     // An entry is written when its burst has ended, and bears the time at which that began.
-    const all = foldPlans(this.#entries.concat(entries)).sort((one, other) => one.at_ms - other.at_ms);
+    const all = foldPlans(this.#entries.concat(entries)).sort(
+      (one, other) => one.at_ms - other.at_ms,
+    );
     // Routine has room of its own, so that it never pushes out what matters.
     const latest = [...Map.groupBy(all, isRoutine).values()].flatMap((kind) =>
       kind.slice(-MOST_ENTRIES),

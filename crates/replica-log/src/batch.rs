@@ -37,9 +37,8 @@ pub(crate) enum Defect {
     #[error("the batch's fields and records do not agree")]
     Malformed,
     #[error(
-        "the batch gives no greatest timestamp, and does not decompress to {} bytes or fewer; \
-         upgrade the client, or send smaller batches",
-        codec::MAX_BYTES
+        "the batch gives no greatest timestamp, and is damaged or too large once decompressed; \
+         upgrade the client, or send smaller batches"
     )]
     Undecodable,
     #[error("the batch's offset or leader epoch does not continue the log")]

@@ -118,13 +118,13 @@ impl Leader {
         group: Vec<Append>,
         segment_bytes: u64,
     ) -> io::Result<()> {
+        let checked: Vec<_> = group.iter().map(|append| Produced::check(&append.records)).collect();
         let permit = self.leadership.permit().map_err(|refused| match refused {
             PermitRefused::UnderMinIsr => Refusal::Code(ErrorCode::NOT_ENOUGH_REPLICAS),
             _ => Refusal::NOT_LEADER,
         });
         let (mut batches, mut end) = (Vec::new(), log.tip().end);
         let mut outcomes = Vec::new();
-        let checked: Vec<_> = group.iter().map(|append| Produced::check(&append.records)).collect();
         for produced in &checked {
             outcomes.push(permit.as_ref().map_err(|&refusal| refusal).and_then(|permit| {
                 let mut batch =

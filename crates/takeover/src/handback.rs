@@ -21,7 +21,8 @@ const UPDATE_METADATA_VERSION: i16 = 8;
 
 /// The core must have stopped, or its next order would list us again.
 pub(crate) async fn run(shared: &Shared) -> Result<(), Error> {
-    shared.throttles.clear(&shared.claim).await?;
+    // Only a controller may clear it, but a failure must not leave the brokers without one.
+    let cleared = shared.throttles.clear(&shared.claim).await;
     let registrations = shared.registrations.borrow().clone();
     let updates = registrations.0.keys().map(async |&broker| {
         let update = send_last_update(shared, &registrations, broker);
@@ -43,7 +44,7 @@ pub(crate) async fn run(shared: &Shared) -> Result<(), Error> {
     }
     shared.claim.update(&[], |_| Ok((ops.clone(), ()))).await?;
     tracing::info!("handed control back to the brokers");
-    Ok(())
+    cleared
 }
 
 /// Tells `broker` that there is no controller, and no live broker but the real ones.

@@ -120,8 +120,8 @@ pub(crate) async fn run(prepared: Prepared, stop: impl Future<Output = ()>) -> R
     let mut driver = ControllerDriver::new(Arc::clone(&shared), session, shared.core.clone());
     let mut tasks = Tasks::new();
     spawn(&mut tasks, recheck::follow_defaults(Arc::clone(&shared)));
-    let throttled = Arc::clone(&shared);
-    spawn(&mut tasks, async move { throttled.throttles.follow_plan(&throttled.claim).await });
+    let term = Arc::clone(&shared);
+    spawn(&mut tasks, async move { term.throttles.follow_plan(&term.claim).await });
     // Brokers keep a controller's address until it hangs up, so the ports close with the term.
     let mut ports = serve(&shared, sockets);
 

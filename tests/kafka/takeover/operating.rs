@@ -48,7 +48,7 @@ pub(super) fn reports_as_kafka_does(kafka: &Kafka, _: &Args) -> Result<Option<St
     })
 }
 
-/// Has Kafka's tool move `jobs` from [3,2] to [1,2].
+/// Has Kafka's tool move `jobs` from brokers 3 and 2 to 1 and 2.
 fn follow_a_slow_move(kafka: &Kafka, brokers: &Brokers, bootstrap: &str) -> Result<()> {
     add_ballast(kafka, bootstrap, "jobs")?;
     let plan = Plan::moving(JOBS, &[1, 2])?;
@@ -89,7 +89,7 @@ fn add_ballast(kafka: &Kafka, bootstrap: &str, topic: &str) -> Result<()> {
     stdout_of(producer.args(flags.split(' '))).map(drop)
 }
 
-/// The first takeover is killed in mid-drain, and a second one finishes it.
+/// In mid-drain one takeover is killed, and a second hands back. A third finishes it.
 pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<String>> {
     const STAYING: [Id; 3] = [1, 2, 3];
     Brokers::start(kafka, &[1, 2, 3, 4], &SETTINGS)?.run(|brokers| {
@@ -105,12 +105,10 @@ pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<
             same(&create(&first.address, "jobs", &[4, 1], &[])?, &ErrorCode::NONE)?;
             add_ballast(kafka, &one, "jobs")?;
             drain(&format!("--execute --throttle {TRICKLE} --detach"))?;
-            let tree = brokers.await_tree("the move of `jobs`", |tree| {
-                same(&tree.assignment(JOBS)?.removing, &[4]).map(|()| tree.clone())
+            brokers.await_tree("the move of `jobs`", |tree| {
+                same(&tree.assignment(JOBS)?.removing, &[4])
             })?;
-            let rate =
-                &tree.json("/config/brokers/4")?["config"]["leader.replication.throttled.rate"];
-            same(rate, &TRICKLE.to_string())?;
+            check_throttled(&brokers.store.read_unchecked()?)?;
             load.await_progress()?;
             // Had the brokers not heard of the throttle, it would have ended by now.
             same(&brokers.store.read_unchecked()?.assignment(JOBS)?.removing, &[4])
@@ -119,8 +117,12 @@ pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<
         await_kafkas_controller(brokers)?;
         ensure!(fault_kinds(brokers)?.contains(&"leftover_throttle".to_owned()));
 
-        let mut second = Regent::start(brokers, ID + 1)?;
-        second.during(|_| {
+        Regent::start(brokers, ID + 1)?.hand_back(brokers)?;
+        check_unthrottled(&brokers.store.read_unchecked()?)?;
+
+        let mut last = Regent::start(brokers, ID)?;
+        last.during(|_| {
+            brokers.await_tree("the throttle to be set again", check_throttled)?;
             same(&status(&one)?["plan"]["throttle"], &TRICKLE)?;
             stdout_of(&mut admin(&one, "drain --cancel"))?;
             brokers.await_tree("the throttle to be cleared", check_unthrottled)?;
@@ -134,10 +136,15 @@ pub(super) fn drains_under_a_throttle(kafka: &Kafka, _: &Args) -> Result<Option<
             load.await_progress()?;
             same(&status(&one)?["problems"], &json!([]))
         })?;
-        second.hand_back(brokers)?;
+        last.hand_back(brokers)?;
         let [plain, transactional] = load.verify()?;
         Ok(Some(format!("a drain kept {plain} acknowledged and {transactional} committed records")))
     })
+}
+
+fn check_throttled(tree: &Tree) -> Result<()> {
+    let rate = &tree.json("/config/brokers/4")?["config"]["leader.replication.throttled.rate"];
+    same(rate, &TRICKLE.to_string())
 }
 
 fn check_unthrottled(tree: &Tree) -> Result<()> {

@@ -5,7 +5,7 @@
 //! transaction land. Its sender has won, and gets the [fence] that every write of its term checks.
 //!
 //! `/controller` is ephemeral, so it goes with the winner's session. A [monitor] removes it sooner if
-//! the controller has crashed or [hangs](suspicions). A [standby] keeps a copy of the store, and gets
+//! the controller has crashed or [hangs](controller_proto::suspicions). A [standby] keeps a copy of the store, and gets
 //! a head start.
 
 pub(crate) mod candidate;

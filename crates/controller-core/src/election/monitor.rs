@@ -3,7 +3,7 @@
 //!
 //! - Its connection to the controller breaks, and a new one is refused. That is most likely a crash, so
 //!   the registration goes too.
-//! - The store holds enough [suspicions](super::suspicions) that the controller hangs.
+//! - The store holds enough [suspicions](controller_proto::suspicions) that the controller hangs.
 
 use controller_proto::suspicions::unfit_to_control;
 use controller_proto::{Event, Output, SessionInfo, StoreAnswer, StoreCall, Ticket};

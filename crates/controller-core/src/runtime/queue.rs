@@ -161,7 +161,7 @@ impl EventQueue {
         let turn = Arc::clone(&self.room_for_what_ifs).acquire_owned().await;
         let mut what_if =
             self.ask(move |now, controller, _| controller.what_if(now, &failure)).await?;
-        if matches!(self.store_check.findings().await.writes, StoreWrites::Failing(_)) {
+        if self.store_check.is_failing().await {
             what_if = what_if.without_store_writes();
         }
         let (sender, forecast) = oneshot::channel();

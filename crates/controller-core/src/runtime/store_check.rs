@@ -18,6 +18,8 @@ const REUSED_FOR: Duration = Duration::from_millis(250);
 const WAIT: Duration = Duration::from_millis(400);
 /// A store that takes longer over one write counts as taking none.
 const OVERDUE: Duration = Duration::from_secs(3);
+/// No answer waits out a slow check, so what that found stands for this long, until the next has ended.
+const SLOW_REUSED_FOR: Duration = Duration::from_secs(10);
 
 #[derive(Debug)]
 pub(super) struct StoreCheck {
@@ -31,6 +33,7 @@ struct State {
     under_way_since: Option<Moment>,
     /// With the time at which it ended.
     last: Option<(Moment, Findings)>,
+    was_slow: bool,
 }
 
 #[derive(Clone, Debug, Default)]
@@ -48,7 +51,8 @@ impl StoreCheck {
         self.state.send_replace(State::default());
         loop {
             self.wanted.notified().await;
-            self.state.send_modify(|state| state.under_way_since = Some(self.clock.now()));
+            let began = self.clock.now();
+            self.state.send_modify(|state| state.under_way_since = Some(began));
             let writes = StoreWrites::after(session.commit(&[StoreWrites::trial()]).await);
             let reports = session.read(&[Folder::Strays.children()]).await.ok();
             let mut strays: Option<Vec<_>> =
@@ -56,8 +60,10 @@ impl StoreCheck {
             if let Some(strays) = &mut strays {
                 strays.sort_by_key(|it| it.broker);
             }
-            let last = Some((self.clock.now(), Findings { writes, strays }));
-            self.state.send_replace(State { under_way_since: None, last });
+            let ended = self.clock.now();
+            let last = Some((ended, Findings { writes, strays }));
+            let was_slow = ended.since(began) >= WAIT;
+            self.state.send_replace(State { under_way_since: None, last, was_slow });
         }
     }
 
@@ -82,7 +88,20 @@ impl StoreCheck {
                 let why = format!("it has not answered within {OVERDUE:?}");
                 Findings { writes: StoreWrites::Failing(why), strays: None }
             }
+            Some((at, last)) if state.was_slow && asked.since(*at) < SLOW_REUSED_FOR => {
+                last.clone()
+            }
             _ => Findings::default(),
+        }
+    }
+
+    /// Waits for a check that is under way, until it is overdue.
+    pub(super) async fn is_failing(&self) -> bool {
+        loop {
+            match self.findings().await.writes {
+                StoreWrites::Unknown if self.state.borrow().under_way_since.is_some() => {}
+                writes => return matches!(writes, StoreWrites::Failing(_)),
+            }
         }
     }
 }

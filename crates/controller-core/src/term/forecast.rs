@@ -55,7 +55,9 @@ pub(super) fn forecast(
         let last_unclean = partition.state().and_then(|state| state.last_unclean);
         let is_unclean = !is.offline && last_unclean != was.last_unclean;
         let is_moved = !is.offline && !is_unclean && partition.leader() != was.leader;
-        safe &= !is_unclean && (was.conditions.is_stopped() || !is.is_stopped());
+        // One that commits nothing now may still be read, and is all that its followers can copy from.
+        let gravity = |it: Conditions| (it.offline, it.is_stopped());
+        safe &= !is_unclean && gravity(is) <= gravity(was.conditions);
         if let Some(fate) = count(&mut toll, was.conditions, is, is_unclean, is_moved) {
             hit.push((fate, &topic.name, *key, is));
         }

@@ -30,6 +30,19 @@ pub struct Concerns {
     pub unreadable_topics: Vec<TopicName>,
 }
 
+impl Concerns {
+    /// Leaves out the errors' own words, which name the store's addresses and logins.
+    pub fn withhold_causes(&mut self) {
+        const WITHHELD: &str = "only an admin is told why";
+        if let StoreWrites::Failing(why) = &mut self.store {
+            WITHHELD.clone_into(why);
+        }
+        for node in &mut self.unreachable {
+            WITHHELD.clone_into(&mut node.cause);
+        }
+    }
+}
+
 /// Whether a store takes writes. Without them no leader moves, and no ISR changes.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]

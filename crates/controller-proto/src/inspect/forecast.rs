@@ -69,7 +69,8 @@ impl Forecast {
 /// The cluster before and after a [`Failure`].
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outlook {
-    /// Whether a controller would be left, and no partition would stop committing or risk records.
+    /// Whether a controller would be left, and no partition would stop committing, go offline or risk
+    /// records.
     pub safe: bool,
     /// The nodes that could then be the controller, by rising id.
     pub candidates: Vec<BrokerId>,

@@ -133,7 +133,7 @@ impl<H: Host> Service for Server<H> {
             ApiKey::IncrementalAlterConfigs => {
                 call.reply(&self.edit_configs(header, call.decode()?).await)
             }
-            ApiKey::Inspect => call.reply(&self.inspect(header, call.decode()?).await),
+            ApiKey::Inspect => call.reply(&self.inspect(header, role, call.decode()?).await),
             other => Reply::close(format!("{other} is not served here")),
         })
     }

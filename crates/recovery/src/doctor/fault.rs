@@ -90,7 +90,7 @@ kinds! {
     HungNode: "A node seems to hang", "mend it or stop it; `regent status` says what was observed";
     SuspectedNode: "One node gets no answer from another", "check the network between the two";
     StuckDeletion: "A topic's deletion waits for a broker that is down",
-        "start the broker, or give it up with `regent drain --execute`";
+        "start the broker, if need be on an empty disk, or give it up with `regent drain --execute`";
     Strays: "A broker holds replicas that are not assigned to it",
         "if their records are not wanted, stop the node, add `.removed` to their folders' names, and start it";
     MissingState: "A partition has no state", "start one of its replicas, and a controller";

@@ -81,8 +81,8 @@ impl Overview {
         for StuckDeletion { topic, brokers } in health.stuck_deletions.iter().flatten() {
             let brokers = Joined(brokers);
             lines.push(format!(
-                "Deleting:    {topic}; start broker {brokers}, or give it up with `regent drain \
-                 --broker {brokers} --execute`"
+                "Deleting:    {topic}; start broker {brokers}, if need be on an empty disk, or \
+                 `regent drain --broker {brokers} --execute`"
             ));
         }
         for strays in health.strays.iter().flatten() {

@@ -4,7 +4,10 @@ use std::io::Read;
 
 use bytes::Buf;
 
-pub(super) const MAX_BYTES: usize = 32 << 20;
+const MAX_BYTES: usize = 32 << 20;
+/// Past this size the work must be in proportion to what was sent.
+const ANY_RATIO_BYTES: usize = 1 << 20;
+const MAX_RATIO: usize = 100;
 
 const GZIP: u16 = 1;
 const SNAPPY: u16 = 2;
@@ -13,27 +16,28 @@ const ZSTD: u16 = 4;
 /// Java's clients put this and two version numbers before their blocks of Snappy. Others send one bare block.
 const SNAPPY_BLOCKS: &[u8] = b"\x82SNAPPY\0";
 
-/// `None` if they are damaged, or would be over [`MAX_BYTES`].
+/// `None` if they are damaged, or would be too large.
 pub(super) fn decompress(codec: u16, bytes: &[u8]) -> Option<Vec<u8>> {
+    let most = bytes.len().saturating_mul(MAX_RATIO).clamp(ANY_RATIO_BYTES, MAX_BYTES);
     match codec {
-        GZIP => read_all(flate2::read::MultiGzDecoder::new(bytes)),
-        SNAPPY => snappy(bytes),
-        LZ4 => read_all(lz4_flex::frame::FrameDecoder::new(bytes)),
-        ZSTD => read_all(ruzstd::decoding::StreamingDecoder::new(bytes).ok()?),
+        GZIP => read_all(flate2::read::MultiGzDecoder::new(bytes), most),
+        SNAPPY => snappy(bytes, most),
+        LZ4 => read_all(lz4_flex::frame::FrameDecoder::new(bytes), most),
+        ZSTD => read_all(ruzstd::decoding::StreamingDecoder::new(bytes).ok()?, most),
         _ => None,
     }
 }
 
-fn read_all(decoder: impl Read) -> Option<Vec<u8>> {
+fn read_all(decoder: impl Read, most: usize) -> Option<Vec<u8>> {
     let mut records = Vec::new();
-    decoder.take(MAX_BYTES as u64 + 1).read_to_end(&mut records).ok()?;
-    (records.len() <= MAX_BYTES).then_some(records)
+    decoder.take(most as u64 + 1).read_to_end(&mut records).ok()?;
+    (records.len() <= most).then_some(records)
 }
 
-fn snappy(bytes: &[u8]) -> Option<Vec<u8>> {
+fn snappy(bytes: &[u8], most: usize) -> Option<Vec<u8>> {
     let mut records = Vec::new();
     let mut add = |block| {
-        let fits = snap::raw::decompress_len(block).ok()? <= MAX_BYTES - records.len();
+        let fits = snap::raw::decompress_len(block).ok()? <= most - records.len();
         records.extend(fits.then(|| snap::raw::Decoder::new().decompress_vec(block))?.ok()?);
         Some(())
     };

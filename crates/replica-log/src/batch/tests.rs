@@ -50,9 +50,11 @@ fn a_compressed_batch_without_a_greatest_timestamp_must_decompress_within_the_bo
     }
     // Snappy's block begins with its length, and this one claims 4 GiB.
     assert_eq!(codec::decompress(2, &[0xff, 0xff, 0xff, 0xff, 0x0f, 0]), None);
-    let mut bomb = lz4_flex::frame::FrameEncoder::new(Vec::new());
-    bomb.write_all(&vec![0; codec::MAX_BYTES + 1]).unwrap();
-    assert_eq!(codec::decompress(3, &bomb.finish().unwrap()), None);
+    for (size, is_taken) in [(1 << 20, true), ((1 << 20) + 1, false)] {
+        let mut zeros = lz4_flex::frame::FrameEncoder::new(Vec::new());
+        zeros.write_all(&vec![0; size]).unwrap();
+        assert_eq!(codec::decompress(3, &zeros.finish().unwrap()).is_some(), is_taken);
+    }
 }
 
 proptest! {

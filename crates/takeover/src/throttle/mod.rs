@@ -26,14 +26,23 @@ const RETRY_PAUSE: Duration = Duration::from_secs(1);
 
 #[derive(Debug, Default)]
 pub(crate) struct Throttles {
-    /// The plan whose throttle is known to be set in full. Held while any setting is changed.
-    in_force: Mutex<Option<PlanId>>,
+    /// Held while any setting is changed.
+    in_force: Mutex<InForce>,
     may_differ: Notify,
+}
+
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+enum InForce {
+    /// Nothing has been looked at yet, or a change has failed halfway.
+    #[default]
+    Unknown,
+    Nothing,
+    Plan(PlanId),
 }
 
 /// While this is held, a throttle that is set for a plan which is not stored yet stays.
 pub(crate) struct Starting<'a> {
-    _in_force: MutexGuard<'a, Option<PlanId>>,
+    _in_force: MutexGuard<'a, InForce>,
 }
 
 impl Throttles {
@@ -79,7 +88,7 @@ impl Throttles {
         let mut in_force = self.in_force.lock().await;
         let throttled = active_plan(claim).await?.and_then(|head| Some((head.id, head.throttle?)));
         let Some((plan, rate)) = throttled else { return apply(claim, &mut in_force, None).await };
-        if *in_force == Some(plan) {
+        if *in_force == InForce::Plan(plan) {
             return Ok(());
         }
         let parts = claim.session.read(&[Folder::PlanParts.children()]).await?;
@@ -91,8 +100,8 @@ impl Throttles {
 
     /// So that whoever hears that a plan has ended finds its throttle gone.
     pub(crate) async fn catch_up(&self, claim: &ControllerClaim) -> Result<(), Error> {
-        let is_set = self.in_force.lock().await.is_some();
-        if is_set { self.reconcile(claim).await } else { Ok(()) }
+        let is_clear = *self.in_force.lock().await == InForce::Nothing;
+        if is_clear { Ok(()) } else { self.reconcile(claim).await }
     }
 
     /// Kafka's own controller would never clear it.
@@ -109,10 +118,10 @@ async fn active_plan(claim: &ControllerClaim) -> Result<Option<PlanZnode>, Error
 
 async fn apply(
     claim: &ControllerClaim,
-    in_force: &mut Option<PlanId>,
+    in_force: &mut InForce,
     wanted: Option<&Throttle>,
 ) -> Result<(), Error> {
-    *in_force = None;
+    *in_force = InForce::Unknown;
     let plan = wanted.map(|throttle| throttle.plan);
     let notes = claim.session.read(&[Folder::Throttles.children()]).await?;
     let outdated = notes.iter().filter_map(|znode| match Key::parse(&znode.path)? {
@@ -126,7 +135,7 @@ async fn apply(
         })
         .await?;
     }
-    *in_force = plan;
+    *in_force = plan.map_or(InForce::Nothing, InForce::Plan);
     Ok(())
 }
 

@@ -74,7 +74,7 @@ fn merged(theirs: Option<&String>, ours: &[String]) -> String {
     let theirs = theirs.into_iter().flat_map(|list| list.split(',')).map(str::trim);
     let all: BTreeSet<_> =
         theirs.filter(|it| !it.is_empty()).chain(ours.iter().map(String::as_str)).collect();
-    let list = Vec::from_iter(all.iter().copied()).join(",");
+    let list = all.iter().copied().collect::<Vec<_>>().join(",");
     if all.contains(EVERY_REPLICA) || list.len() > MAX_LIST_BYTES {
         return EVERY_REPLICA.to_owned();
     }

@@ -42,6 +42,8 @@ impl World {
             process.controller.concerns().ok().filter(|_| process.stuck.is_none())?;
         if self.store.is_full || self.store.held.contains_key(&process.address.id) {
             concerns.store = StoreWrites::Failing("its trial write has failed".to_owned());
+        } else if concerns.store == StoreWrites::Unknown {
+            concerns.store = StoreWrites::Taken;
         }
         let reports = self.store.tree.read(&[Folder::Strays.children()]);
         concerns.strays = Some(reports.iter().filter_map(Strays::read).collect());

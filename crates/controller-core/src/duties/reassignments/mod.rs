@@ -32,7 +32,7 @@ impl Duty for Reassignments {
     fn handle_change(&mut self, cx: &Context, change: Change<'_>, out: &mut FollowUps) {
         match change {
             Change::Loaded if self.stored_plan.active().is_some() => {
-                self.stored_plan.report(cx, out)
+                self.stored_plan.report(cx, out);
             }
             Change::Broker(change) if change.has_come => self.znode.unpark(),
             Change::LeaderlessRetried => self.znode.unpark(),

@@ -1,6 +1,6 @@
 //! `regent topic delete`
 
-use anyhow::Result;
+use anyhow::{Context, Result};
 use cluster::{Admin, ErrorCode, TopicName};
 
 use super::{Change, Changed};
@@ -34,11 +34,12 @@ impl Delete {
 
     /// The controller answers also when the deletion has only got as far as it can.
     async fn outcome(&self, admin: &Admin) -> Change {
-        let concerns = admin.concerns().await.unwrap_or_else(|error| {
+        let concerns = admin.concerns().await.map_err(anyhow::Error::from);
+        let concerns = concerns.and_then(|it| it.context("this controller does not say"));
+        let concerns = concerns.inspect_err(|why| {
             output::warn(format_args!(
-                "cannot tell whether the deletion waits for a broker: {error}"
+                "cannot tell whether the deletion waits for a broker: {why}"
             ));
-            None
         });
         let mut stuck = concerns.unwrap_or_default().stuck_deletions.into_iter();
         let own = stuck.find(|it| it.topic == self.topic);

@@ -87,7 +87,8 @@ impl fmt::Display for Changed {
                 writeln!(
                     f,
                     "Topic {topic} is no longer served, but keeps its name until broker {brokers} is \
-                     back.\nIf that is gone for good, run `regent drain --broker {brokers} --execute`."
+                     back.\nIf that is gone for good, run `regent drain --broker {brokers} --execute`. If no \
+                     other broker can take its replicas, start a node with its id and an empty disk."
                 )
             }
             Change::NotFound => writeln!(f, "There is no topic {topic} to delete."),
@@ -108,7 +109,7 @@ async fn warn_of_ignored(admin: &Admin, topic: &TopicName, set: &[KeyValue]) {
             }
         }
         Err(error) => {
-            output::warn(format_args!("cannot tell whether the settings have an effect: {error}"))
+            output::warn(format_args!("cannot tell whether the settings have an effect: {error}"));
         }
     }
 }
