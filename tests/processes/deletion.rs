@@ -55,8 +55,10 @@ fn a_deletion_waits_for_a_dead_replica_and_outlasts_its_controller(
     cluster.store.put(MARKER, "")?;
     cluster.await_agreement()?;
     cluster.tree_when_settled(2)?.znode("/brokers/topics/jobs")?;
-    let refusal = cluster.clients().refusal("topic create --topic jobs --replica-assignment 2")?;
-    assert!(refusal.contains("still being deleted"), "{refusal}");
+    for flags in ["--replica-assignment 2", "--if-not-exists"] {
+        let refusal = cluster.clients().refusal(&format!("topic create --topic jobs {flags}"))?;
+        assert!(refusal.contains("still being deleted"), "{refusal}");
+    }
 
     cluster.kill(1)?;
     cluster.await_controller(2)?;

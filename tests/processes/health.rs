@@ -250,7 +250,14 @@ fn a_full_etcd_is_unhealthy_and_can_still_be_read_and_backed_up() -> Result<()> 
     eventually("status to say so", || same(&status(&cluster)?["store_takes_writes"], &false))?;
     let said = cluster.clients().unhealthy_status("")?;
     assert!(said.contains("the store takes no writes") && said.contains("space"), "{said}");
-    assert_eq!(fault_kinds(&doctor(&cluster)?), ["no_writes"]);
+    let diagnosis = doctor(&cluster)?;
+    assert_eq!(fault_kinds(&diagnosis), ["no_writes"]);
+    // A suspicion is a write too, so a node could hang unnoticed.
+    for report in [diagnosis, status(&cluster)?] {
+        assert_eq!(report.get("stalled_partitions"), Some(&Value::Null), "{report}");
+    }
+    let said = cluster.clients().regent("explain --topic jobs --partition 0")?;
+    assert!(said.contains("may be stalled: the store takes no writes"), "{said}");
     await_gauges(&cluster, &[("store_takes_writes", 0), ("healthy", 0)])?;
 
     let (folder, url) = (Scratch::new()?, cluster.store.url());

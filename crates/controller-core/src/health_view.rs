@@ -25,6 +25,14 @@ impl<'a> HealthView<'a> {
         Self { cx, registered: registered.collect() }
     }
 
+    /// Keeps the doubts of an earlier view. A suspicion ends with its observer, but its cause does not.
+    pub(crate) fn with_doubts(mut self, doubts: &BTreeMap<BrokerId, Liveness>) -> Self {
+        for (id, liveness) in &mut self.registered {
+            *liveness = doubts.get(id).map_or(*liveness, |&doubt| doubt.max(*liveness));
+        }
+        self
+    }
+
     pub(crate) fn liveness(&self, id: BrokerId) -> Liveness {
         self.registered.get(&id).copied().unwrap_or(Liveness::Absent)
     }
@@ -46,6 +54,12 @@ impl<'a> HealthView<'a> {
         let all = self.cx.catalog().all();
         all.map(|(key, topic, partition)| self.conditions(key, topic, partition)).collect()
     }
+}
+
+/// The nodes that hang or are suspected, also those that hold no replicas.
+pub(crate) fn doubts(cx: &Context) -> BTreeMap<BrokerId, Liveness> {
+    let suspected = cx.brokers.suspects().into_iter().map(|it| (it.node, Liveness::Suspected));
+    suspected.chain(cx.brokers.hung().map(|(id, _)| (id, Liveness::Hangs))).collect()
 }
 
 /// All that the context alone shows. It goes only through the topics that are being deleted.

@@ -156,6 +156,11 @@ pub struct ReportedCounts {
 }
 
 impl ReportedCounts {
+    /// For a store that takes no writes. A hang is stored before it counts, so a zero proves nothing.
+    pub fn doubt_stalled(&mut self) {
+        self.stalled.take_if(|stalled| *stalled == 0);
+    }
+
     /// Each count that makes a cluster unhealthy, with the words for it.
     pub fn faults(&self) -> [(Option<usize>, &'static str); 4] {
         [

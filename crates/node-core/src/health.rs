@@ -195,6 +195,7 @@ impl ClusterHealth {
             StoreWrites::Failing(why) => {
                 let problem = format!("the store takes no writes, so no leader can change ({why})");
                 self.problems.insert(0, problem);
+                self.counts.doubt_stalled();
                 Some(false)
             }
         };

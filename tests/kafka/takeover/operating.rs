@@ -44,6 +44,8 @@ pub(super) fn reports_as_kafka_does(kafka: &Kafka, _: &Args) -> Result<Option<St
         regent.hand_back(brokers)?;
         let (_, status) = await_comparison(kafka, brokers, &one)?;
         same(&status["under_min_isr_partitions"], &5)?;
+        let said = String::from_utf8(admin(&one, "status").output()?.stdout)?;
+        ensure!(said.contains("stuck deletions") && said.contains("strays"), "{said}");
         same(&status["controller_epoch"], &Value::Null).map(|()| None)
     })
 }

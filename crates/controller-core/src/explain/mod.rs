@@ -59,6 +59,19 @@ pub(crate) fn explain(
     })
 }
 
+/// A hang is stored before it counts, so without writes nobody can say that a partition commits.
+#[cfg(feature = "runtime")]
+pub(crate) fn without_store_writes(explanation: &mut Explanation) {
+    let Explanation { partition, leader, health, text, .. } = explanation;
+    if let (Health::Healthy | Health::UnderReplicated, Some(leader)) = (*health, leader) {
+        *health = Health::Unknown;
+        *text = format!(
+            "{partition} is led by broker {leader}, and may be stalled: the store takes no writes, \
+             so a replica that hangs goes unnoticed."
+        );
+    }
+}
+
 fn why_unknown(cx: &Context, name: &TopicPartition) -> RequestError {
     if cx.catalog().named(&name.topic).is_some() {
         RequestError::UnknownPartition(name.clone())

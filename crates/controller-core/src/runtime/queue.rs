@@ -5,18 +5,21 @@ use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::thread;
 
-use controller_proto::inspect::{Concerns, Failure, Finding, Forecast, Question, StoreWrites};
+use controller_proto::inspect::{
+    Concerns, Explanation, Failure, Finding, Forecast, Question, StoreWrites,
+};
 use controller_proto::{Input, Outcome, Request, RequestError};
 use coord_api::Session;
 use crossbeam_channel::{Receiver, Sender};
 use metrics::Gauge;
-use replica_fsm::{BrokerId, Moment};
+use replica_fsm::{BrokerId, Moment, TopicPartition};
 use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::clock::Clock;
 use super::metrics::Queued;
 use super::store_check::StoreCheck;
 use crate::controller::Controller;
+use crate::explain::without_store_writes;
 use crate::journal::Journal;
 use crate::snapshot::Snapshot;
 
@@ -121,10 +124,7 @@ impl EventQueue {
     /// failure. Two may do so at once, and further questions wait their turn.
     pub async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
         match question {
-            Question::Explain(partition) => self
-                .ask(move |now, controller, journal| controller.explain(now, journal, &partition))
-                .await
-                .map(Finding::Explanation),
+            Question::Explain(partition) => self.explain(partition).await.map(Finding::Explanation),
             Question::WhatIf(failure) => self.what_if(failure).await.map(Finding::Forecast),
             Question::Timeline(after) => self
                 .ask(move |now, _, journal| {
@@ -145,6 +145,16 @@ impl EventQueue {
     /// The whole cluster as the controller has it now.
     pub async fn snapshot(&self) -> Result<Snapshot, RequestError> {
         self.ask(|_, controller, _| controller.snapshot()).await
+    }
+
+    async fn explain(&self, partition: TopicPartition) -> Result<Explanation, RequestError> {
+        let mut explanation = self
+            .ask(move |now, controller, journal| controller.explain(now, journal, &partition))
+            .await?;
+        if let StoreWrites::Failing(_) = self.store_check.findings().await.writes {
+            without_store_writes(&mut explanation);
+        }
+        Ok(explanation)
     }
 
     async fn concerns(&self) -> Result<Concerns, RequestError> {

@@ -1,8 +1,8 @@
 //! Compares the copy, once the failure has been played, with what was before.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
-use controller_proto::health::{Conditions, PartitionCounts};
+use controller_proto::health::{Conditions, Liveness, PartitionCounts};
 use controller_proto::inspect::{Consequence, Fate, Forecast, Impact, Outlook};
 use controller_proto::words::{all_of, any_of, commas, counted, or_none, series};
 use replica_fsm::{BrokerId, ControllerEpoch, LeaderAndIsr, UncleanElection};
@@ -15,6 +15,8 @@ use crate::health_view::HealthView;
 pub(super) struct Played {
     pub(super) failed: Vec<BrokerId>,
     pub(super) candidates: Vec<BrokerId>,
+    /// The nodes that hung or were suspected before it.
+    pub(super) doubts: BTreeMap<BrokerId, Liveness>,
     pub(super) course: Course,
     pub(super) before: PartitionCounts,
     pub(super) touched: BTreeMap<PartitionKey, Touched>,
@@ -44,11 +46,13 @@ pub(super) fn forecast(
     controller_epoch: ControllerEpoch,
     played: Played,
 ) -> Forecast {
-    let Played { failed, candidates, course, before, touched } = played;
-    let view = HealthView::new(cx);
+    let Played { failed, candidates, doubts, course, before, touched } = played;
+    let view = HealthView::new(cx).with_doubts(&doubts);
+    let doubtful =
+        doubtful(cx, &candidates, &touched, |id| doubts.contains_key(id) && !failed.contains(id));
     let mut toll =
         Impact { partitions: before.partitions, touched: touched.len(), ..Impact::default() };
-    let (mut hit, mut safe) = (Vec::new(), !candidates.is_empty());
+    let (mut hit, mut safe) = (Vec::new(), !candidates.is_empty() && doubtful.is_empty());
     for (key, was) in &touched {
         let Some((topic, partition)) = cx.catalog().get(*key) else { continue };
         let is = view.conditions(*key, topic, partition);
@@ -74,13 +78,29 @@ pub(super) fn forecast(
         controller_epoch,
         controller_fails,
         text: headline(&failed, course, &toll),
-        notes: notes(cx.env.id, controller_fails, &candidates, course, &toll),
+        notes: notes(cx.env.id, controller_fails, &candidates, &doubtful, course, &toll),
         failed,
         toll,
         outlook: Some(Outlook { safe, candidates, before, after: view.counts() }),
         unlisted: hit.len() - partitions.len(),
         partitions,
     }
+}
+
+/// The nodes in doubt that a touched partition would wait for, or that alone could take control.
+fn doubtful(
+    cx: &Context,
+    candidates: &[BrokerId],
+    touched: &BTreeMap<PartitionKey, Touched>,
+    is_in_doubt: impl Fn(&BrokerId) -> bool,
+) -> Vec<BrokerId> {
+    let states = touched.keys().filter_map(|&key| cx.catalog().partition(key)?.state());
+    let mut all: BTreeSet<_> =
+        states.flat_map(LeaderAndIsr::isr_ids).filter(&is_in_doubt).collect();
+    if candidates.iter().all(is_in_doubt) {
+        all.extend(candidates);
+    }
+    all.into_iter().collect()
 }
 
 /// Counts what is new for one partition, and gives the gravest of that.
@@ -144,6 +164,7 @@ fn notes(
     controller: BrokerId,
     controller_fails: bool,
     candidates: &[BrokerId],
+    doubtful: &[BrokerId],
     course: Course,
     toll: &Impact,
 ) -> Vec<String> {
@@ -156,6 +177,12 @@ fn notes(
             some => format!("No leader moves until {} has taken over.", any_of(some)),
         };
         notes.push(format!("The controller, node {controller}, fails too. {sequel}"));
+    }
+    if !doubtful.is_empty() {
+        notes.push(format!(
+            "It is not safe to depend on {}, which may hang; see `regent status`.",
+            all_of(doubtful)
+        ));
     }
     let hindrance = match course {
         Course::Braked => Some(

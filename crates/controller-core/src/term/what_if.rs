@@ -13,7 +13,7 @@ use super::Term;
 use super::forecast::{Course, Played, Touched, forecast};
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
-use crate::health_view::HealthView;
+use crate::health_view::{HealthView, doubts};
 use crate::outbox::Outbox;
 
 /// Each pass answers what the one before asked: a release, the end of a hold, the log reports.
@@ -70,8 +70,8 @@ impl WhatIf {
         let view = HealthView::new(&self.term.context);
         let (before, mut touched) = (view.counts(), self.touched(&view));
         let brake = self.term.context.brokers.move_hold();
+        let (candidates, doubts) = (self.candidates(), doubts(&self.term.context));
         self.fail();
-        let candidates = self.candidates();
         let course = if candidates.is_empty() {
             Course::NoController
         } else if !self.store_takes_writes {
@@ -88,7 +88,7 @@ impl WhatIf {
         forecast(
             &self.term.context,
             self.epoch,
-            Played { failed, candidates, course, before, touched },
+            Played { failed, candidates, doubts, course, before, touched },
         )
     }
 
@@ -110,16 +110,15 @@ impl WhatIf {
         keys.filter_map(before).collect()
     }
 
-    /// Of the nodes that are left.
+    /// Of the nodes that will be left.
     fn candidates(&self) -> Vec<BrokerId> {
         let Context { env, brokers, .. } = &self.term.context;
         let fit = brokers.nodes().iter().filter(|(_, node)| {
             node.registration.is_candidate
                 && !node.hang.as_ref().is_some_and(Hang::is_unfit_to_control)
         });
-        let incumbent = Some(env.id).filter(|id| !self.failed.contains(id));
-        let all: BTreeSet<_> = fit.map(|(&id, _)| id).chain(incumbent).collect();
-        all.into_iter().collect()
+        let all: BTreeSet<_> = fit.map(|(&id, _)| id).chain([env.id]).collect();
+        all.difference(&self.failed).copied().collect()
     }
 
     /// As one read of the store would tell it.

@@ -54,7 +54,7 @@ pub enum Health {
     UnderMinIsr,
     /// It has a leader, but commits nothing while a member of its ISR hangs or is absent.
     Stalled,
-    /// It may be stalled, as one node gets no answer from a member of its ISR.
+    /// It may be stalled, as one node gets no answer from a member of its ISR, or the store takes no writes.
     Unknown,
     /// It has no leader.
     Offline,

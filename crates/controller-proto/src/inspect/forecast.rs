@@ -70,7 +70,7 @@ impl Forecast {
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub struct Outlook {
     /// Whether a controller would be left, and no partition would stop committing, go offline or risk
-    /// records.
+    /// records. None of that may depend on a node that hangs or is suspected.
     pub safe: bool,
     /// The nodes that could then be the controller, by rising id.
     pub candidates: Vec<BrokerId>,

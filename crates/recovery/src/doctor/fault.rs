@@ -92,7 +92,9 @@ kinds! {
     StuckDeletion: "A topic's deletion waits for a broker that is down",
         "start the broker, if need be on an empty disk, or give it up with `regent drain --execute`";
     Strays: "A broker holds replicas that are not assigned to it",
-        "if their records are not wanted, stop the node, add `.removed` to their folders' names, and start it";
+        "after a restore, start every node and wait, as they may be the only copies; otherwise, if their \
+         records are not wanted, stop the node, add `.removed` to the names of the folders that its log \
+         lists, and start it";
     MissingState: "A partition has no state", "start one of its replicas, and a controller";
     AwaitingReports: "A restored partition waits for its replicas to report",
         "start all its replicas, or ask `regent explain` if they run; if one is gone for good, \

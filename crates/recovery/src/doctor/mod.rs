@@ -101,6 +101,7 @@ impl Diagnosis {
             fault.add(&ZPath::root(), detail);
             diagnosis.faults.insert(0, fault);
             diagnosis.healthy = false;
+            diagnosis.counts.doubt_stalled();
         }
         Ok(diagnosis)
     }

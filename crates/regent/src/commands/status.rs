@@ -106,6 +106,16 @@ fn write_figures(f: &mut fmt::Formatter<'_>, health: &ClusterHealth) -> fmt::Res
     if !health.missing_nodes.is_empty() {
         writeln!(f, "Nodes down:  {}", Joined(&health.missing_nodes.keys().collect::<Vec<_>>()))?;
     }
+    let parts = [
+        (health.store_takes_writes.is_none(), "whether the store takes writes"),
+        (health.stuck_deletions.is_none(), "stuck deletions"),
+        (health.strays.is_none(), "strays"),
+    ];
+    let unknown: Vec<_> =
+        parts.iter().filter(|(is_unknown, _)| *is_unknown).map(|it| it.1).collect();
+    if !unknown.is_empty() {
+        writeln!(f, "Unknown:     {}", unknown.join(", "))?;
+    }
     Ok(())
 }
 

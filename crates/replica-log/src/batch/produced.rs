@@ -5,6 +5,8 @@ use bytes::BufMut;
 use super::{Batch, CODEC_BITS, Defect, FIELD_BYTES, HEAD_BYTES, NO_PRODUCER, codec};
 use crate::record;
 
+/// With it, consumers give every record the greatest timestamp, and ignore its own.
+const APPEND_TIME_BIT: u16 = 0b1000;
 const TRANSACTION_BITS: u16 = 0b11_0000;
 /// Where the greatest timestamp stands, after the head.
 const LATEST_TIMESTAMP_AT: usize = 14;
@@ -39,7 +41,7 @@ impl<'a> Produced<'a> {
                 latest_timestamp(&sent, &records.ok_or(Defect::Undecodable)?)?
             }
         };
-        if latest == sent.latest_timestamp {
+        if latest == sent.latest_timestamp || sent.attributes & APPEND_TIME_BIT != 0 {
             return Ok(Self { sent, mended: None });
         }
         let mut rest = sent.rest.to_vec();

@@ -57,6 +57,12 @@ fn a_compressed_batch_without_a_greatest_timestamp_must_decompress_within_the_bo
     }
 }
 
+#[test]
+fn an_append_time_is_left_as_it_is() {
+    let appended = altered(altered(encode(&["a"], 7).unwrap(), 22, &[8]), 35, &9_i64.to_be_bytes());
+    assert_eq!(Produced::check(&appended).unwrap().batch().summary().latest_timestamp, 9);
+}
+
 proptest! {
     #![proptest_config(ProptestConfig {
         cases: 2000,

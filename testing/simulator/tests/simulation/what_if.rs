@@ -312,3 +312,31 @@ fn a_long_list_is_cut_and_its_counts_are_not() -> Result<()> {
     );
     Ok(())
 }
+
+/// The failure takes the observer away, and its suspicions with it.
+#[test]
+fn no_failure_is_safe_that_leaves_only_nodes_in_doubt() -> Result<()> {
+    let cases = [
+        // The successors lead the partition, or only stand for controller.
+        "start 1; start 2 3; create t 1:2:3",
+        "node 1 role=controller; start 1; start 2 3",
+    ];
+    for cluster in cases {
+        let mut world = World::new(1);
+        world.run("set hangs=true min-isr=2")?;
+        world.run_all(cluster.split("; ").chain(["wait 1000"]))?;
+        let forecast = |world: &World| world.what_if(&Failure::default().broker(1));
+        ensure!(forecast(&world)?.outlook.is_some_and(|it| it.safe), "{cluster}");
+
+        world.run_all(["pause 2 3", "wait 700"])?;
+        let Forecast { outlook: Some(outlook), notes, .. } = forecast(&world)? else {
+            bail!("none")
+        };
+        ensure!(
+            !outlook.safe && outlook.after.maybe_stalled == outlook.after.partitions,
+            "{outlook:?}"
+        );
+        ensure!(notes.iter().any(|it| it.contains("brokers 2 and 3, which may hang")), "{notes:?}");
+    }
+    Ok(())
+}

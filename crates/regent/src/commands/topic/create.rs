@@ -1,7 +1,8 @@
 //! `regent topic create`
 
 use anyhow::Result;
-use cluster::{ErrorCode, NewTopic, TopicName};
+use cluster::inspect::Health;
+use cluster::{Admin, ErrorCode, NewTopic, TopicName, TopicPartition};
 
 use super::replica_lists::ReplicaLists;
 use super::{Change, Changed, warn_of_ignored};
@@ -38,12 +39,22 @@ impl Create {
                 warn_of_ignored(&admin, &self.topic, &self.config).await;
                 Change::Created
             }
-            Err(error) if self.if_not_exists && error.code() == ErrorCode::TOPIC_ALREADY_EXISTS => {
+            Err(error)
+                if self.if_not_exists
+                    && error.code() == ErrorCode::TOPIC_ALREADY_EXISTS
+                    && !self.is_being_deleted(&admin).await =>
+            {
                 Change::AlreadyExists
             }
             Err(error) => return Err(error.into()),
         };
         Ok(Changed { topic: self.topic, result })
+    }
+
+    /// Kafka's protocol has one code for a topic that exists, and for a name that a deletion still holds.
+    async fn is_being_deleted(&self, admin: &Admin) -> bool {
+        let explanation = admin.explain(TopicPartition::new(self.topic.clone(), 0)).await;
+        explanation.is_ok_and(|it| it.health == Health::Deleting)
     }
 
     fn new_topic(&self) -> NewTopic {
