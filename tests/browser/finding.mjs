@@ -31,7 +31,8 @@ dashboardTest("the filter and the zoom outlast a reload, and Back undoes them", 
 });
 
 dashboardTest("an explanation opens in view, in a low window", async (t, open) => {
-  const cluster = await up(t);
+  // Three rows of brokers push the map down.
+  const cluster = await up(t, "--nodes", "9");
   for (const topic of "abcdefghijklm") await cluster.admin(`topic create --topic ${topic}`);
   const page = await open(cluster.url);
   await page.setViewportSize({ width: 1366, height: 650 });
