@@ -169,6 +169,12 @@ const MUTANTS: &[Mutant] = &[
         wrong: "self.high_watermark",
     },
     Mutant {
+        name: "a follower joins under an earlier token",
+        file: "crates/replica-fsm/src/isr_tracker.rs",
+        right: "last.token.leader_epoch == self.stored.leader_epoch",
+        wrong: "last.token.leader_epoch <= self.stored.leader_epoch",
+    },
+    Mutant {
         name: "a replica that lost records is a clean candidate",
         file: "crates/replica-fsm/src/election/facts.rs",
         right: "if member.epoch < broker.intact_since",

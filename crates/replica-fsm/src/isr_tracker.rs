@@ -24,7 +24,7 @@ pub struct FollowerToken {
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum StaleToken {
-    /// The follower has yet to hear of this leadership, or this is an earlier life of it.
+    /// The follower has yet to hear of this leadership, or has shown a later token.
     #[error("the follower's token is outdated; it will be given a new one")]
     Behind,
     /// The follower has heard of a leader epoch before the leader has.
@@ -88,7 +88,7 @@ struct Follower {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 struct Report {
-    registration: BrokerEpoch,
+    token: FollowerToken,
     offset: Offset,
     at: Moment,
     leader_end: Offset,
@@ -165,7 +165,7 @@ impl IsrTracker {
         };
         follower.caught_up_at = follower.caught_up_at.max(caught_up_at.unwrap_or(Moment::START));
         follower.last = Some(Report {
-            registration: token.registration,
+            token,
             offset,
             at: now,
             leader_end: self.log_end,
@@ -182,7 +182,7 @@ impl IsrTracker {
     pub fn keep_out(&mut self, is_refused: impl Fn(Member) -> bool) {
         for Follower { id, last, .. } in &mut self.followers {
             if let Some(last) = last {
-                last.is_kept_out = is_refused(Member { id: *id, epoch: last.registration });
+                last.is_kept_out = is_refused(Member { id: *id, epoch: last.token.registration });
             }
         }
     }
@@ -253,10 +253,12 @@ impl IsrTracker {
             let last = follower.last?;
             let has_all_committed = last.offset >= self.high_watermark.max(self.start);
             let is_current = last.partition_epoch == self.stored.partition_epoch;
+            // Under an earlier token, an order to delete its copy may still be on its way to it.
+            let is_told = last.token.leader_epoch == self.stored.leader_epoch;
             // A high watermark that stands still would let in a follower that does so too.
             let would_help = last.keeps_up || !self.is_under_min_isr();
-            (has_all_committed && would_help && is_current && !last.is_kept_out)
-                .then_some((follower.id, Some(last.registration)))
+            (has_all_committed && would_help && is_current && is_told && !last.is_kept_out)
+                .then_some((follower.id, Some(last.token.registration)))
         })
     }
 
@@ -270,10 +272,11 @@ impl IsrTracker {
         }
         let position = self.followers.iter().position(|follower| follower.id == token.follower);
         let position = position.ok_or(StaleToken::NotAReplica)?;
-        let has_restarted = self.followers[position]
-            .last
-            .is_some_and(|last| last.registration > token.registration);
-        if token.leader_epoch < self.began || has_restarted {
+        let is_replaced = self.followers[position].last.is_some_and(|last| {
+            last.token.registration > token.registration
+                || last.token.leader_epoch > token.leader_epoch
+        });
+        if token.leader_epoch < self.began || is_replaced {
             return Err(StaleToken::Behind);
         }
         Ok(position)

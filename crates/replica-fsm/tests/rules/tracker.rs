@@ -132,3 +132,34 @@ fn a_follower_that_stands_still_does_not_rejoin_at_a_high_watermark_that_does_to
     fetch(&mut tracker, 33, 2, 11);
     assert_eq!(proposed(&mut tracker, 33), Some(vec![1, 2]));
 }
+
+/// Broker 2 has been moved away and assigned again, which took two epochs. Returns its new token.
+fn assign_again(tracker: &mut IsrTracker) -> FollowerToken {
+    let replicas = [1, 3].map(BrokerId).into_iter().collect();
+    let leader_epoch = LeaderEpoch(6);
+    tracker
+        .update(at(0), StoredIsr { leader_epoch: LeaderEpoch(5), replicas, ..stored(1, &[1], 1) });
+    tracker.update(at(0), StoredIsr { leader_epoch, ..stored(2, &[1], 1) });
+    FollowerToken { leader_epoch, ..token(2) }
+}
+
+#[test]
+fn a_follower_that_may_yet_be_told_to_delete_its_copy_does_not_join() {
+    let mut tracker = leading(&[1, 2], 1);
+    let renewed = assign_again(&mut tracker);
+    fetch(&mut tracker, 0, 2, 10);
+    assert_eq!(proposed(&mut tracker, 0), None);
+    tracker.follower_at(at(0), renewed, Offset(10)).unwrap();
+    assert_eq!(proposed(&mut tracker, 0), Some(vec![1, 2]));
+}
+
+#[test]
+fn a_late_report_of_a_deleted_copy_commits_nothing() {
+    let mut tracker = leading(&[1, 2], 1);
+    let renewed = assign_again(&mut tracker);
+    tracker.follower_at(at(0), renewed, Offset(10)).unwrap();
+    assert_eq!(proposed(&mut tracker, 0), Some(vec![1, 2]));
+    tracker.appended(Offset(11));
+    assert_eq!(tracker.follower_at(at(0), token(2), Offset(11)), Err(StaleToken::Behind));
+    assert_eq!(tracker.high_watermark(), Offset(10));
+}
