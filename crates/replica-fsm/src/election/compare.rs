@@ -99,6 +99,9 @@ impl Facts<'_> {
             for entry in state.unheard.iter_mut().filter(is_overtaken) {
                 entry.log_end = end;
             }
+            // The first winner and its followers have been shown to lack what may be committed.
+            let is_unheard = |id| state.unheard.iter().any(|it| it.broker == Some(id));
+            state.eligible.retain(|member| is_unheard(member.id));
         }
         let was_eligible = old.eligible.iter().any(|member| member.id == leader);
         let reason = if was_eligible { Reason::Eligible } else { Reason::Clean(Rule::Offline) };
