@@ -72,6 +72,8 @@ pub(crate) fn concerns(cx: &Context) -> Concerns {
     };
     let mut concerns = Concerns::default();
     concerns.controller = cx.env.id;
+    concerns.unregistered =
+        cx.env.capabilities().hosts_controller && cx.brokers.node(cx.env.id).is_none();
     concerns.stuck_deletions = cx.catalog().deleting().filter_map(|(_, it)| stuck(it)).collect();
     concerns.stuck_deletions.sort_by(|a, b| a.topic.cmp(&b.topic));
     concerns.strays = cx.env.capabilities().reports_logs.then(Vec::new);

@@ -32,6 +32,8 @@ pub struct Capabilities {
     /// They act on Kafka's topic settings, and on its replication throttle. Without that a setting
     /// has an effect only if the controller acts on it.
     pub applies_settings: bool,
+    /// The controller runs on one of their nodes, which registers as the others do.
+    pub hosts_controller: bool,
 }
 
 impl BrokerKind {
@@ -45,6 +47,7 @@ impl BrokerKind {
                 takes_partial_metadata: true,
                 compacts_logs: false,
                 applies_settings: false,
+                hosts_controller: true,
             },
             Self::Kafka => Capabilities {
                 reports_logs: false,
@@ -53,6 +56,7 @@ impl BrokerKind {
                 takes_partial_metadata: false,
                 compacts_logs: true,
                 applies_settings: true,
+                hosts_controller: false,
             },
         }
     }

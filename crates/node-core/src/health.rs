@@ -105,7 +105,7 @@ impl ClusterHealth {
             ..Self::default()
         };
         let counts = health.count(metadata, concerns);
-        let doubt = health.doubt(metadata.is_complete);
+        let doubt = health.doubt(metadata.is_complete, concerns);
         if doubt.is_none() {
             health.counts = counts.into();
         } else {
@@ -157,13 +157,15 @@ impl ClusterHealth {
     }
 
     /// Why the metadata may not show the cluster as it is.
-    fn doubt(&self, is_complete: bool) -> Option<&'static str> {
+    fn doubt(&self, is_complete: bool, concerns: Option<&Concerns>) -> Option<&'static str> {
         if self.store_away {
             Some("the store is out of reach, so no leader can change and the rest may be stale")
         } else if self.is_of_unregistered_node() {
             Some("the node that answers has yet to register; see its log, or ask another node")
         } else if self.controller.is_none() {
             Some("no controller answers, so the rest may be stale")
+        } else if concerns.is_some_and(|it| it.unregistered) {
+            Some("the controller's own node is not registered, so the rest may be stale")
         } else if !is_complete {
             Some("the controller is still loading the cluster")
         } else {

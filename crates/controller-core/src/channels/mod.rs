@@ -62,6 +62,8 @@ struct Channel {
     is_silent: bool,
     /// When it is evicted, unless it has taken the current order by then.
     evict_at: Option<Moment>,
+    /// When it is sent an empty order, unless there is another by then.
+    check_at: Option<Moment>,
 
     /// The list of nodes that it was last sent.
     nodes: Option<Arc<[NodeInfo]>>,
@@ -103,6 +105,7 @@ impl ChannelManager {
             monitor: is_monitored.then(|| out.monitor(endpoint.clone())),
             is_silent: is_silent(cx, id),
             evict_at: None,
+            check_at: None,
             endpoint,
             nodes: None,
             is_new: true,
@@ -237,19 +240,22 @@ impl ChannelManager {
         let now = cx.env.now;
         self.queue_metadata(cx);
         self.passes += 1;
+        let check_at = needs_checks(cx).then(|| now + cx.env.session.timeout);
         for (&id, channel) in &mut self.open {
             if channel.ask_again_at.take_if(|at| *at <= now).is_some() {
                 channel.unsent.extend(std::mem::take(&mut channel.busy), Priority::Routine);
             }
             if channel.current.is_none() {
-                let Some(order) = channel.next_order(cx, id, &mut self.live_brokers) else {
+                let order = channel.next_order(cx, id, &mut self.live_brokers);
+                let Some(order) = order.or_else(|| channel.due_check(now)) else {
+                    channel.check_at = channel.check_at.or(check_at);
                     channel.idle_at = self.passes;
                     if channel.busy.is_empty() {
                         channel.busy_backoff.reset();
                     }
                     continue;
                 };
-                channel.retry_at = Some(now);
+                (channel.retry_at, channel.check_at) = (Some(now), None);
                 channel.current = Some(Arc::new(Envelope {
                     controller: cx.env.id,
                     controller_epoch,
@@ -360,7 +366,7 @@ impl ChannelManager {
     pub(crate) fn deadline(&self) -> Option<Moment> {
         self.open
             .values()
-            .flat_map(|it| [it.retry_at, it.ask_again_at, it.evict_at])
+            .flat_map(|it| [it.retry_at, it.ask_again_at, it.evict_at, it.check_at])
             .flatten()
             .min()
     }
@@ -390,7 +396,17 @@ fn is_silent(cx: &Context, id: BrokerId) -> bool {
     cx.brokers.hang(id).is_some_and(|hang| hang.demoted && hang.symptom == Symptom::Silent)
 }
 
+/// Where the nodes do not probe each other, only an order shows that one is out of reach.
+fn needs_checks(cx: &Context) -> bool {
+    cx.env.capabilities().takes_partial_metadata
+        && cx.brokers.nodes().values().any(|node| !node.registration.probes)
+}
+
 impl Channel {
+    fn due_check(&self, now: Moment) -> Option<Order> {
+        self.check_at.is_some_and(|at| at <= now).then(|| Order::LeaderAndIsr(Vec::new()))
+    }
+
     fn next_order(&mut self, cx: &Context, id: BrokerId, live: &mut LiveBrokers) -> Option<Order> {
         // Brokers that take no slices would show clients a part of a topic as all of it. Kafka's
         // transaction coordinators also skip the markers of partitions that they have not heard of.

@@ -16,6 +16,8 @@ pub struct Concerns {
     pub controller: BrokerId,
     /// Its epoch.
     pub controller_epoch: ControllerEpoch,
+    /// Whether its own node has no registration, and so is told nothing of the cluster.
+    pub unregistered: bool,
     /// Whether the store takes writes.
     pub store: StoreWrites,
     /// The deletions that wait for brokers which are down, by topic.
