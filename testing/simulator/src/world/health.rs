@@ -126,7 +126,8 @@ impl World {
             Path::ForetoldNoController
         };
         if self.setup.holds_records {
-            let stopped = after.partitions - self.partitions_that_commit()?.len();
+            // After a restore, a new controller may have reclaimed another partition.
+            let stopped = self.stored_partitions().len() - self.partitions_that_commit()?.len();
             ensure!(
                 stopped == after.under_min_isr + after.stalled,
                 "{stopped} stop, not {after:?}"
