@@ -117,7 +117,7 @@ fn a_frozen_controller_is_replaced_and_reported_until_it_thaws() {
         (&json!("silent"), &json!(others), &json!(true))
     );
     eventually("the gauge", || {
-        let gauge = format!("regent_stalled_partitions{{node=\"{}\"}} 1\n", others[0]);
+        let gauge = format!("regent_stalled_partitions{{node=\"{}\"}} 1\n", status["controller"]);
         ensure!(dashboard.send("GET /metrics", &[]).body.contains(&gauge));
         Ok(())
     })
