@@ -97,19 +97,19 @@ pub(crate) fn follow_health(hosted: Hosted) {
     });
 }
 
-/// Gives what is shown now.
+/// Gives what is shown now, and on which node: the controller may change while it is being asked.
 async fn show_if_changed(
     observer: &Observer,
     id: BrokerId,
-    shown: Option<Observation>,
-) -> Option<Observation> {
+    shown: Option<(BrokerId, Observation)>,
+) -> Option<(BrokerId, Observation)> {
     let (observation, metadata) = observer.observe().await?;
-    if shown.as_ref() != Some(&observation) {
-        let observation = observation.clone();
+    let latest = Some((id, observation.clone()));
+    if shown != latest {
         let health = tokio::task::spawn_blocking(move || observation.health(&metadata)).await;
         show_health(id, health.ok().as_ref());
     }
-    Some(observation)
+    latest
 }
 
 fn show_health(node: BrokerId, health: Option<&ClusterHealth>) {
