@@ -100,8 +100,8 @@ impl Facts<'_> {
                 entry.log_end = end;
             }
             // The first winner and its followers have been shown to lack what may be committed.
-            let is_unheard = |id| state.unheard.iter().any(|it| it.broker == Some(id));
-            state.eligible.retain(|member| is_unheard(member.id));
+            let is_unheard = |member: &Member| state.unheard_of(member.id).is_some();
+            state.eligible = state.eligible.iter().copied().filter(is_unheard).collect();
         }
         let was_eligible = old.eligible.iter().any(|member| member.id == leader);
         let reason = if was_eligible { Reason::Eligible } else { Reason::Clean(Rule::Offline) };
