@@ -110,6 +110,8 @@ impl World {
         let outlook = self.what_if(&failure)?.outlook.context("the forecast has no outlook")?;
         let (before, after) = (outlook.before, outlook.after);
         ensure!(health.counts == before.into(), "it began at {before:?}, and not at {health:?}");
+        let stored = self.stored_partitions().len();
+        ensure!(after.partitions == stored, "{after:?} is not of the {stored} stored partitions");
 
         for &id in victims {
             self.kill(id);
