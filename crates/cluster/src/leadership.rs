@@ -2,10 +2,11 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use node_core::Turn;
-use tokio::sync::watch;
 
-use crate::runtime::{LeadershipState, Shared};
-use crate::{FollowerToken, LeaderEpoch, Offset, ReplicaId, StaleToken};
+use crate::runtime::{LeadershipWatch, Shared, wait_for};
+use crate::{
+    FollowerToken, IsrChanges, LeaderEpoch, Offset, ReadBarrier, ReadRound, ReplicaId, StaleToken,
+};
 
 /// An election won. Nothing can be written until the service says that it is ready.
 ///
@@ -43,7 +44,9 @@ struct LeadershipInner {
     shared: Arc<Shared>,
     turn: Turn,
     epoch: LeaderEpoch,
-    state: watch::Receiver<LeadershipState>,
+    /// The log end at the election.
+    start: Offset,
+    watch: Arc<LeadershipWatch>,
 }
 
 /// Permission to make one write, as of a moment ago.
@@ -79,7 +82,7 @@ pub struct Permit<'a> {
     valid_for: Duration,
 }
 
-/// Why nothing may be written now. Nothing was written, so the client may try again.
+/// Why nothing may be written or read now. Nothing was written, so the client may try again.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
 #[non_exhaustive]
 pub enum PermitRefused {
@@ -120,8 +123,8 @@ pub enum FollowerRefused {
 
 impl Offer {
     pub(crate) fn new(shared: Arc<Shared>, turn: Turn, epoch: LeaderEpoch) -> Self {
-        let state = shared.register_leadership(turn.clone(), epoch);
-        Self(LeadershipInner { shared, turn, epoch, state })
+        let watch = shared.register_leadership(turn.clone(), epoch);
+        Self(LeadershipInner { shared, turn, epoch, start: Offset(0), watch })
     }
 
     /// The replica.
@@ -148,7 +151,8 @@ impl Offer {
         log_end: impl Into<Offset>,
         committed: impl Into<Offset>,
     ) -> Leadership {
-        let (inner, log_end, committed) = (self.0, log_end.into(), committed.into());
+        let (mut inner, log_end, committed) = (self.0, log_end.into(), committed.into());
+        inner.start = log_end;
         inner.shared.with_core(|core, now| core.ready(now, &inner.turn, log_end, committed));
         Leadership(Arc::new(inner))
     }
@@ -175,15 +179,18 @@ impl Leadership {
     /// The partition's leader epoch as clients see it. Unlike [`epoch`](Self::epoch) it also rises
     /// when the controller changes the ISR or the replicas under the same leader.
     pub fn current_epoch(&self) -> LeaderEpoch {
-        self.state().leader_epoch
+        self.0.watch.state().leader_epoch
     }
 
     /// Every record before this offset is committed, and may be shown to readers.
     pub fn high_watermark(&self) -> Offset {
-        self.state().high_watermark
+        self.0.watch.state().high_watermark
     }
 
     /// Whether the leadership still stands, by the node's own clock too.
+    ///
+    /// This is no read lease, nor is a [permit](Self::permit): the node may have been replaced
+    /// without knowing it. Read through a [barrier](Self::read_barrier).
     pub fn is_current(&self) -> bool {
         !matches!(self.permit(), Err(PermitRefused::NotLeader))
     }
@@ -195,7 +202,7 @@ impl Leadership {
         if valid_for.is_zero() {
             self.0.shared.check_lease();
         }
-        match self.state() {
+        match self.0.watch.state() {
             state if state.is_over => Err(PermitRefused::NotLeader),
             state if state.under_min_isr => Err(PermitRefused::UnderMinIsr),
             _ => Ok(Permit { leadership: self, valid_for }),
@@ -204,7 +211,7 @@ impl Leadership {
 
     /// Waits for a [permit](Self::permit) for as long as the ISR is under its minimum.
     pub async fn wait_for_permit(&self) -> Result<Permit<'_>, NotLeader> {
-        let mut state = self.0.state.clone();
+        let mut state = self.0.watch.subscribe_to_commits();
         loop {
             state.mark_unchanged();
             match self.permit() {
@@ -224,14 +231,15 @@ impl Leadership {
         if self.0.shared.holds_no_records && end > Offset(0) && self.has_followers() {
             self.0.shared.refuse_to_replicate();
         }
-        self.0.shared.with_core(|core, _| core.appended(&self.0.turn, end));
+        self.0.shared.with_leadership(|core| core.appended(&self.0.turn, end));
     }
 
     /// Whether `token` was given out for this leadership. Ask before telling a follower where its
     /// log diverges: a leader that has missed an election would have it drop committed records.
     pub fn check_follower(&self, token: FollowerToken) -> Result<(), FollowerRefused> {
         self.check_records()?;
-        let checked = self.0.shared.with_core(|core, _| core.check_follower(&self.0.turn, token));
+        let checked =
+            self.0.shared.with_leadership(|core| core.check_follower(&self.0.turn, token));
         Ok(checked.filter(|_| self.is_current()).ok_or(FollowerRefused::NotLeader)??)
     }
 
@@ -256,7 +264,7 @@ impl Leadership {
         &self,
         end: End,
     ) -> impl Future<Output = Result<(), OutcomeUnknown>> + Send + use<End> {
-        let (mut state, end) = (self.0.state.clone(), end.into());
+        let (mut state, end) = (self.0.watch.subscribe_to_commits(), end.into());
         async move {
             let settled =
                 state.wait_for(|it| it.high_watermark >= end || it.is_over || it.under_min_isr);
@@ -270,8 +278,53 @@ impl Leadership {
 
     /// Waits until the high watermark is above `offset`, or the leadership is over.
     pub async fn committed_beyond(&self, offset: impl Into<Offset>) {
-        let (mut state, offset) = (self.0.state.clone(), offset.into());
+        let (mut state, offset) = (self.0.watch.subscribe_to_commits(), offset.into());
         let _ = state.wait_for(|it| it.high_watermark > offset || it.is_over).await;
+    }
+
+    /// Begins a linearizable read, which writes nothing to the log.
+    ///
+    /// The barrier is passed once every in-sync follower has [confirmed](Self::confirm) its round,
+    /// and all that earlier leaders may have committed is committed. That takes no clock.
+    pub fn read_barrier(&self) -> Result<ReadBarrier, PermitRefused> {
+        let LeadershipInner { shared, turn, start, watch, .. } = &*self.0;
+        drop(self.permit()?);
+        let round = shared.with_leadership(|core| core.begin_read(turn));
+        let round = round.ok_or(PermitRefused::NotLeader)?;
+        // Its followers would never confirm.
+        if shared.holds_no_records && self.has_followers() {
+            shared.refuse_to_replicate();
+            return Err(PermitRefused::NotLeader);
+        }
+        watch.begin_round(round.serial);
+        Ok(ReadBarrier::new(Arc::clone(watch), round, self.high_watermark().max(*start)))
+    }
+
+    /// The latest round begun. Put it into each answer to a follower, which sends it back.
+    pub fn read_round(&self) -> ReadRound {
+        ReadRound { epoch: self.0.epoch, serial: self.0.watch.begun_round() }
+    }
+
+    /// Says that a follower has sent `round` back. A round that this leadership has not begun
+    /// counts for nothing.
+    pub fn confirm(&self, token: FollowerToken, round: ReadRound) -> Result<(), FollowerRefused> {
+        self.check_records()?;
+        let checked =
+            self.0.shared.with_leadership(|core| core.confirm(&self.0.turn, token, round));
+        Ok(checked.ok_or(FollowerRefused::NotLeader)??)
+    }
+
+    /// Waits until a later round than `round` has begun, or the leadership is over. Answer a
+    /// follower's long poll then.
+    pub async fn read_began_after(&self, round: ReadRound) {
+        let watch = &self.0.watch;
+        let is_due = || (self.read_round() > round || watch.state().is_over).then_some(());
+        wait_for(&watch.read_began, is_due).await;
+    }
+
+    /// The changes to the stored ISR and replicas from now on. Commits and reads do not wake it.
+    pub fn isr_changes(&self) -> IsrChanges {
+        IsrChanges::new(Arc::clone(&self.0.watch))
     }
 
     /// Ends the leadership at once, and asks that another replica leads. Unlike a replica that has
@@ -294,11 +347,7 @@ impl Leadership {
     }
 
     fn has_followers(&self) -> bool {
-        self.0.shared.with_core(|core, _| core.has_followers(&self.0.turn))
-    }
-
-    fn state(&self) -> LeadershipState {
-        *self.0.state.borrow()
+        self.0.shared.with_leadership(|core| core.has_followers(&self.0.turn))
     }
 }
 

@@ -36,9 +36,11 @@ mod change;
 mod cluster;
 pub mod driver;
 mod error;
+mod isr_changes;
 mod leadership;
 mod node;
 mod progress;
+mod read_barrier;
 mod runtime;
 mod settings;
 mod store_url;
@@ -62,8 +64,8 @@ pub use node_core::{
 pub use replica_fsm::{
     Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
     ElectionType, FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId,
-    PlanStage, PlannedMove, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError, TopicName,
-    TopicNameError, TopicPartition, UncleanElection, Wait,
+    PlanStage, PlannedMove, ReadRound, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError,
+    TopicName, TopicNameError, TopicPartition, UncleanElection, Wait,
 };
 /// Kafka's protocol, for a service that [serves it](NodeBuilder::serve) on the node's port.
 pub use wire;
@@ -76,9 +78,11 @@ pub use crate::builder::{NodeBuilder, Roles};
 pub use crate::change::{Change, Follow, LogQuestion, Removal};
 pub use crate::cluster::Cluster;
 pub use crate::error::Error;
+pub use crate::isr_changes::IsrChanges;
 pub use crate::leadership::{
     FollowerRefused, Leadership, NotLeader, Offer, OutcomeUnknown, Permit, PermitRefused,
 };
 pub use crate::node::{Handover, Node, NodeHandle};
 pub use crate::progress::Progress;
+pub use crate::read_barrier::ReadBarrier;
 pub use crate::settings::{SettingError, Settings};

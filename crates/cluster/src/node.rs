@@ -96,6 +96,11 @@ impl NodeHandle {
         &self.0.transport
     }
 
+    /// The session timeout that the store granted last, or else the setting.
+    pub fn session_timeout(&self) -> Duration {
+        self.0.session_timeout()
+    }
+
     /// What it has been told about the cluster.
     pub fn metadata(&self) -> Arc<Metadata> {
         self.0.metadata()

@@ -6,7 +6,7 @@ use std::time::Duration;
 use controller_proto::Ticket;
 use replica_fsm::{
     Backoff, BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
-    StaleToken, StoredIsr,
+    ReadRound, StaleToken, StoredIsr,
 };
 
 use crate::output::Outbox;
@@ -22,10 +22,14 @@ const SHORTEST_LAG_CHECK: Duration = Duration::from_millis(10);
 pub struct LeaderStatus {
     /// The partition's present leader epoch, which may rise while one leadership lasts.
     pub leader_epoch: LeaderEpoch,
+    /// The partition epoch of the latest state known to be stored.
+    pub partition_epoch: PartitionEpoch,
     /// Every record before this offset is committed.
     pub high_watermark: Offset,
     /// Whether the ISR is too small to commit anything.
     pub under_min_isr: bool,
+    /// The serial of the latest [read](Node::begin_read) that may be answered. It never falls.
+    pub confirmed_round: u64,
 }
 
 /// The state that the controller stored for a proposal.
@@ -137,6 +141,32 @@ impl Node {
             self.proposer.enqueue(&turn.replica);
             self.advance(now);
         }
+        Some(result)
+    }
+
+    /// Begins a linearizable read, which waits for [`LeaderStatus::confirmed_round`]. `None` if the
+    /// turn is over.
+    pub fn begin_read(&mut self, turn: &Turn) -> Option<ReadRound> {
+        let Role::Leading(tracker, status) = &mut self.replicas.in_turn(turn)?.role else {
+            return None;
+        };
+        let round = tracker.begin_read();
+        publish(&mut self.out, turn, tracker, status);
+        Some(round)
+    }
+
+    /// A follower has sent `round` back. `None` if the turn is over.
+    pub fn confirm(
+        &mut self,
+        turn: &Turn,
+        token: FollowerToken,
+        round: ReadRound,
+    ) -> Option<Result<(), StaleToken>> {
+        let Role::Leading(tracker, status) = &mut self.replicas.in_turn(turn)?.role else {
+            return None;
+        };
+        let result = tracker.confirm(token, round);
+        publish(&mut self.out, turn, tracker, status);
         Some(result)
     }
 
@@ -282,8 +312,10 @@ fn keep_out_refused(tracker: &mut IsrTracker, metadata: &Metadata) {
 fn status_of(tracker: &IsrTracker) -> LeaderStatus {
     LeaderStatus {
         leader_epoch: tracker.stored().leader_epoch,
+        partition_epoch: tracker.stored().partition_epoch,
         high_watermark: tracker.high_watermark(),
         under_min_isr: tracker.is_under_min_isr(),
+        confirmed_round: tracker.confirmed_round(),
     }
 }
 

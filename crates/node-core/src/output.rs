@@ -2,7 +2,7 @@ use controller_proto::{StoreCall, Ticket, Tickets};
 use replica_fsm::{BrokerEpoch, BrokerId, IsrProposal, Member, PartitionIndex, TopicId};
 use znodes::{ClusterId, Endpoint, UnknownFormat};
 
-use crate::{LeaderStatus, Probe, Stamps, Turn};
+use crate::{LeaderStatus, Node, Probe, Stamps, Turn};
 
 /// Something for a node's driver to do.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -121,6 +121,13 @@ pub enum JoinRefusal {
         /// The store's.
         found: Option<ClusterId>,
     },
+}
+
+impl Node {
+    /// As [`take_outputs`](Self::take_outputs), but keeps the buffer for the next call.
+    pub fn drain_outputs(&mut self) -> impl Iterator<Item = Output> {
+        self.out.outputs.drain(..)
+    }
 }
 
 #[derive(Clone, Debug)]

@@ -1,4 +1,4 @@
-//! The leader's side: the high watermark, and the ISR changes to ask for.
+//! The leader's side: the high watermark, the confirmed reads, and the ISR changes to ask for.
 
 use std::time::Duration;
 
@@ -18,6 +18,16 @@ pub struct FollowerToken {
     pub registration: BrokerEpoch,
     /// The leader epoch in which it was told to follow.
     pub leader_epoch: LeaderEpoch,
+}
+
+/// What a leader sends its followers, and they send back, to show that they still followed it
+/// after a read began. Confirming one round confirms all earlier ones, so reads share the trip.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct ReadRound {
+    /// The epoch in which the leadership began.
+    pub epoch: LeaderEpoch,
+    /// How many reads it had begun.
+    pub serial: u64,
 }
 
 /// Why a [`FollowerToken`] counts for nothing.
@@ -64,6 +74,9 @@ impl StoredIsr {
 /// The high watermark is the lowest log end over the stored ISR and any proposed additions, so a
 /// replica that the controller may count as in sync holds every committed record. It stands still
 /// while the stored ISR is under its minimum, which is what makes eligible replicas safe.
+///
+/// A read waits for the same replicas. A clean successor is one of them, and stops following before
+/// it leads, so none had committed anything when a confirmed read began.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct IsrTracker {
     leader: Member,
@@ -72,6 +85,8 @@ pub struct IsrTracker {
     start: Offset,
     log_end: Offset,
     high_watermark: Offset,
+    begun_round: u64,
+    confirmed_round: u64,
     stored: StoredIsr,
     followers: Vec<Follower>,
     /// Stays until a later state is known, since only that proves it can no longer land.
@@ -84,6 +99,7 @@ struct Follower {
     /// The last time at which it had all that the leader had.
     caught_up_at: Moment,
     last: Option<Report>,
+    confirmed_round: u64,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
@@ -114,6 +130,8 @@ impl IsrTracker {
             start: log_end,
             log_end,
             high_watermark: committed.min(log_end),
+            begun_round: 0,
+            confirmed_round: 0,
             stored,
             followers: Vec::new(),
             pending: None,
@@ -177,11 +195,37 @@ impl IsrTracker {
         Ok(())
     }
 
-    /// Says which followers the controller would not admit. They are not proposed, until this is
-    /// called again or they report again.
+    /// Begins a linearizable read, which may be answered once its round is
+    /// [confirmed](Self::confirmed_round).
+    pub fn begin_read(&mut self) -> ReadRound {
+        self.begun_round += 1;
+        self.advance();
+        ReadRound { epoch: self.began, serial: self.begun_round }
+    }
+
+    /// Notes that a follower has sent `round` back. One that this leadership has not begun is ignored.
+    pub fn confirm(&mut self, token: FollowerToken, round: ReadRound) -> Result<(), StaleToken> {
+        let position = self.position(token)?;
+        if round.epoch == self.began && round.serial <= self.begun_round {
+            let follower = &mut self.followers[position];
+            follower.confirmed_round = follower.confirmed_round.max(round.serial);
+            self.advance();
+        }
+        Ok(())
+    }
+
+    /// The serial of the latest read that may be answered. It never falls.
+    pub fn confirmed_round(&self) -> u64 {
+        self.confirmed_round
+    }
+
+    /// Says which followers outside the ISR the controller would not admit. They are not proposed,
+    /// until this is called again or they report again.
     pub fn keep_out(&mut self, is_refused: impl Fn(Member) -> bool) {
         for Follower { id, last, .. } in &mut self.followers {
-            if let Some(last) = last {
+            if let Some(last) = last
+                && !self.stored.isr.contains(id)
+            {
                 last.is_kept_out = is_refused(Member { id: *id, epoch: last.token.registration });
             }
         }
@@ -286,7 +330,12 @@ impl IsrTracker {
         self.followers.retain(|follower| self.stored.replicas.contains(&follower.id));
         for &id in &self.stored.replicas {
             if id != self.leader.id && self.follower(id).is_none() {
-                self.followers.push(Follower { id, caught_up_at: now, last: None });
+                self.followers.push(Follower {
+                    id,
+                    caught_up_at: now,
+                    last: None,
+                    confirmed_round: 0,
+                });
             }
         }
         self.advance();
@@ -301,8 +350,14 @@ impl IsrTracker {
         let counted =
             self.followers.iter().filter(|it| self.stored.isr.contains(&it.id) || proposed(it.id));
         let lowest = counted
+            .clone()
             .map(|follower| follower.last.map_or(Offset(0), |last| last.offset))
             .fold(self.log_end, Offset::min);
         self.high_watermark = self.high_watermark.max(lowest);
+        // Until then, the high watermark may be behind what an earlier leader has acknowledged.
+        if self.confirmed_round < self.begun_round && self.high_watermark >= self.start {
+            let lowest = counted.map(|it| it.confirmed_round).fold(self.begun_round, u64::min);
+            self.confirmed_round = self.confirmed_round.max(lowest);
+        }
     }
 }

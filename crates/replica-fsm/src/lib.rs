@@ -50,7 +50,7 @@ pub use ids::{
     PartitionIndex, PlanId,
 };
 pub use isr_change::{IsrProposal, IsrRefusal};
-pub use isr_tracker::{FollowerToken, IsrTracker, StaleToken, StoredIsr};
+pub use isr_tracker::{FollowerToken, IsrTracker, ReadRound, StaleToken, StoredIsr};
 pub use machines::{IllegalMove, PartitionState, ReplicaState, StateMachine};
 pub use moment::Moment;
 pub use placement::{Placement, PlacementError};

@@ -22,11 +22,13 @@ impl Client {
 
     /// A try whose outcome is unknown is repeated, so a put may be applied more than once.
     pub(super) async fn put(&mut self, key: &str, value: &str) -> Result<()> {
-        self.append(key, Some(value)).await.map(drop)
+        self.send(key, Request::Put { key: key.to_owned(), value: value.to_owned() })
+            .await
+            .map(drop)
     }
 
     pub(super) async fn get(&mut self, key: &str) -> Result<Option<String>> {
-        self.append(key, None).await
+        self.send(key, Request::Get { key: key.to_owned() }).await
     }
 
     pub(super) async fn route(&mut self, key: &str) -> Route {
@@ -38,10 +40,9 @@ impl Client {
         }
     }
 
-    async fn append(&mut self, key: &str, value: Option<&str>) -> Result<Option<String>> {
+    async fn send(&mut self, key: &str, request: Request) -> Result<Option<String>> {
         let topic = self.routes.topic_id().context("the topic is deleted")?;
         let shard = (topic, self.routes.partition_for(key.as_bytes()));
-        let request = Request::Append { key: key.to_owned(), value: value.map(str::to_owned) };
         let mut last_failure = None;
         let tries = async {
             loop {

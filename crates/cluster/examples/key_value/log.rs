@@ -1,14 +1,13 @@
 //! One replica's records, each stamped with the epoch of the leader that took it.
 
-use cluster::LeaderEpoch;
+use cluster::{LeaderEpoch, Offset};
 use serde::{Deserialize, Serialize};
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub(super) struct Record {
     pub(super) epoch: LeaderEpoch,
     pub(super) key: String,
-    /// `None` for a read, which goes through the log so that a deposed leader cannot answer it.
-    pub(super) value: Option<String>,
+    pub(super) value: String,
 }
 
 /// Where a log ends. Two logs that share a tip are equal up to it.
@@ -36,8 +35,10 @@ impl Log {
         self.0.extend(records);
     }
 
-    pub(super) fn value(&self, key: &str) -> Option<String> {
-        self.0.iter().rev().filter(|record| record.key == key).find_map(|it| it.value.clone())
+    /// The key's value, by the records before `end`.
+    pub(super) fn value(&self, key: &str, end: Offset) -> Option<String> {
+        let visible = self.0.iter().take(usize::try_from(end.0).unwrap_or(0));
+        visible.rev().find(|record| record.key == key).map(|record| record.value.clone())
     }
 
     /// What follows another log's `tip`; or, if that log has diverged, the most that it may keep.

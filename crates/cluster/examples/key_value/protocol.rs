@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cluster::{FollowerToken, PartitionIndex, TopicId};
+use cluster::{FollowerToken, PartitionIndex, ReadRound, TopicId};
 use futures_util::stream::{FuturesUnordered, StreamExt};
 use serde::de::DeserializeOwned;
 use serde::{Deserialize, Serialize};
@@ -27,14 +27,15 @@ pub(super) type ShardId = (TopicId, PartitionIndex);
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Request {
-    Append { key: String, value: Option<String> },
-    Fetch { token: FollowerToken, tip: Tip },
+    Put { key: String, value: String },
+    Get { key: String },
+    Fetch { token: FollowerToken, tip: Tip, round: Option<ReadRound> },
 }
 
 #[derive(Debug, Serialize, Deserialize)]
 pub(super) enum Reply {
     Value(Option<String>),
-    Records { records: Vec<Record>, committed: i64 },
+    Records { records: Vec<Record>, committed: i64, round: ReadRound },
     Diverged { keep: Tip },
     Failed(String),
 }

@@ -52,7 +52,8 @@ async fn obey(mut node: Node, shards: &Shards) {
 async fn answer(shards: &Shards, id: ShardId, request: Request) -> Result<Reply> {
     let shard = Arc::clone(&*shards.get(&id).context("no such shard")?);
     match request {
-        Request::Append { key, value } => shard.append(key, value).await,
-        Request::Fetch { token, tip } => shard.serve_fetch(token, tip).await,
+        Request::Put { key, value } => shard.put(key, value).await,
+        Request::Get { key } => shard.get(&key).await,
+        Request::Fetch { token, tip, round } => shard.serve_fetch(token, tip, round).await,
     }
 }

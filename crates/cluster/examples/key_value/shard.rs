@@ -3,7 +3,7 @@
 use std::sync::{Arc, Mutex, MutexGuard, PoisonError};
 
 use anyhow::{Result, ensure};
-use cluster::{Cut, Follow, FollowerToken, Leadership, PermitRefused};
+use cluster::{Cut, Follow, FollowerToken, Leadership, PermitRefused, ReadRound};
 use tokio::sync::Notify;
 use tokio::time::{sleep, timeout};
 
@@ -16,7 +16,8 @@ use super::protocol::{
 #[derive(Debug, Default)]
 pub(super) struct Shard {
     state: Mutex<State>,
-    grown: Notify,
+    /// A record or a read round that the followers have yet to see.
+    news: Notify,
 }
 
 /// One lock covers both, so that no append can slip in after a change of role.
@@ -42,23 +43,37 @@ impl Shard {
         (log.tip(), *committed)
     }
 
-    /// Answers with the key's value, once the record is committed.
-    pub(super) async fn append(&self, key: String, value: Option<String>) -> Result<Reply> {
-        ensure!(key.len() + value.as_ref().map_or(0, String::len) <= MAX_RECORD_BYTES, "too long");
-        let (value, committed) = {
+    /// Answers once the record is committed.
+    pub(super) async fn put(&self, key: String, value: String) -> Result<Reply> {
+        ensure!(key.len() + value.len() <= MAX_RECORD_BYTES, "too long");
+        let committed = {
             let State { log, leadership, .. } = &mut *self.lock();
             let permit = leadership.as_ref().ok_or(PermitRefused::NotLeader)?.permit()?;
-            log.append([Record { epoch: permit.epoch(), key: key.clone(), value }]);
-            (log.value(&key), permit.committed(log.tip().offset()))
+            log.append([Record { epoch: permit.epoch(), key, value }]);
+            permit.committed(log.tip().offset())
         };
-        self.grown.notify_waiters();
+        self.news.notify_waiters();
         committed.await?;
-        Ok(Reply::Value(value))
+        Ok(Reply::Value(None))
     }
 
-    pub(super) async fn serve_fetch(&self, token: FollowerToken, tip: Tip) -> Result<Reply> {
-        let grown = self.grown.notified();
-        let (records, committed): (Vec<_>, _) = {
+    /// Answers once the followers have confirmed that this node still leads.
+    pub(super) async fn get(&self, key: &str) -> Result<Reply> {
+        let barrier =
+            self.lock().leadership.as_ref().ok_or(PermitRefused::NotLeader)?.read_barrier()?;
+        self.news.notify_waiters();
+        let end = barrier.await?;
+        Ok(Reply::Value(self.lock().log.value(key, end)))
+    }
+
+    pub(super) async fn serve_fetch(
+        &self,
+        token: FollowerToken,
+        tip: Tip,
+        echo: Option<ReadRound>,
+    ) -> Result<Reply> {
+        let news = self.news.notified();
+        let (records, committed, round): (Vec<_>, _, _) = {
             let State { log, leadership, .. } = &*self.lock();
             let leadership = leadership.as_ref().ok_or(PermitRefused::NotLeader)?;
             // A leader that is out of date must not make anyone truncate.
@@ -68,24 +83,31 @@ impl Shard {
                 Err(keep) => return Ok(Reply::Diverged { keep }),
             };
             leadership.follower_at(token, tip.offset())?;
+            if let Some(round) = echo {
+                leadership.confirm(token, round)?;
+            }
             (
                 records.iter().take(MAX_FETCH_RECORDS).cloned().collect(),
                 leadership.high_watermark().0,
+                leadership.read_round(),
             )
         };
-        if records.is_empty() {
+        if records.is_empty() && echo == Some(round) {
             // The follower asks again at once, so hold it until there is something to ask for.
-            let _ = timeout(TIMEOUT / 5, grown).await;
+            let _ = timeout(TIMEOUT / 5, news).await;
         }
-        Ok(Reply::Records { records, committed })
+        Ok(Reply::Records { records, committed, round })
     }
 
     /// Copies the leader's log until the task is aborted. Each fetch acknowledges the last.
     pub(super) async fn follow(self: Arc<Self>, id: ShardId, leader: Follow) {
+        let mut echo = None;
         loop {
-            let fetch = Request::Fetch { token: leader.token(), tip: self.lock().log.tip() };
+            let tip = self.lock().log.tip();
+            let fetch = Request::Fetch { token: leader.token(), tip, round: echo };
             match call(leader.address(ADDRESS), id, &fetch).await {
-                Ok(Reply::Records { records, committed }) => {
+                Ok(Reply::Records { records, committed, round }) => {
+                    echo = Some(round);
                     let mut state = self.lock();
                     state.log.append(records);
                     state.committed = committed.min(state.log.tip().offset()).max(state.committed);

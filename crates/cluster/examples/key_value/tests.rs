@@ -5,7 +5,8 @@ use super::log::{Log, Record};
 #[test]
 fn a_follower_drops_exactly_what_its_leader_lacks() {
     let log = |epochs: &[i32]| {
-        let record = |&epoch| Record { epoch: LeaderEpoch(epoch), key: String::new(), value: None };
+        let record =
+            |&epoch| Record { epoch: LeaderEpoch(epoch), key: String::new(), value: String::new() };
         let mut log = Log::default();
         log.append(epochs.iter().map(record));
         log

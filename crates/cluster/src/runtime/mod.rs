@@ -3,6 +3,7 @@
 mod clock;
 mod gauges;
 mod heavy;
+mod leadership_state;
 mod monitor;
 mod peers;
 mod server;
@@ -22,11 +23,12 @@ use tokio::task::JoinSet;
 use tracing::Instrument;
 
 use self::heavy::HeavyWork;
+pub(crate) use self::leadership_state::{LeadershipWatch, wait_for};
 pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::sessions::SessionLoop;
 use self::shared::{Broadcasts, OutputSenders};
-pub(crate) use self::shared::{LeadershipState, Shared, Status};
+pub(crate) use self::shared::{Shared, Status};
 pub(crate) use self::stamp_file::StampFile;
 use crate::{Access, Error, Node, Settings, Transport};
 

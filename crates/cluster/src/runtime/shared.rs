@@ -8,14 +8,14 @@ use std::time::{Duration, Instant};
 use controller_core::{EventQueue, Gauges, SessionInfo, Ticket};
 use coord_api::BootInstant;
 use dashmap::DashMap;
-use node_core::{Output, Probe, Share, Stamps, Turn};
+use node_core::{LeaderStatus, Output, Probe, Share, Stamps, Turn};
 use replica_fsm::Moment;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
-use super::StampFile;
 use super::gauges::{SHARE, STORE};
+use super::{LeadershipWatch, StampFile};
 use crate::{
-    BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Offset, Records, Settings, Transport,
+    BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Records, Settings, Transport,
 };
 
 const EVENTS_KEPT: usize = 4096;
@@ -39,10 +39,12 @@ pub(crate) struct Shared {
     /// Locked only under `core`.
     gauges: Mutex<(Gauges<Share>, Gauges<Metadata>)>,
     senders: OutputSenders,
-    leaderships: DashMap<Turn, watch::Sender<LeadershipState>>,
+    leaderships: DashMap<Turn, Arc<LeadershipWatch>>,
     origin: Instant,
     /// Nanoseconds from boot until which the store keeps the session.
     lease: AtomicU64,
+    /// What the store granted last, or else the setting.
+    session_timeout: Mutex<Duration>,
     span: tracing::Span,
 }
 
@@ -77,15 +79,6 @@ impl Status {
     fn of_core(&self) -> (bool, bool, Option<bool>, u64) {
         (self.ready, self.has_changes, self.handed_over, self.metadata_version)
     }
-}
-
-/// The latest state of one leadership, as the core has reported it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct LeadershipState {
-    pub(crate) leader_epoch: LeaderEpoch,
-    pub(crate) high_watermark: Offset,
-    pub(crate) under_min_isr: bool,
-    pub(crate) is_over: bool,
 }
 
 impl Broadcasts {
@@ -130,6 +123,7 @@ impl Shared {
             leaderships: DashMap::new(),
             origin: Instant::now(),
             lease: AtomicU64::new(0),
+            session_timeout: Mutex::new(settings.session_timeout),
             span: tracing::Span::current(),
         }
     }
@@ -164,7 +158,7 @@ impl Shared {
         self.broadcasts.status.send_if_modified(|status| {
             let before = status.of_core();
             // Under the status's lock, so that nobody who is woken by an output reads the old status.
-            for output in core.take_outputs() {
+            for output in core.drain_outputs() {
                 self.route_output(output, status);
             }
             status.ready = core.is_ready();
@@ -175,22 +169,23 @@ impl Shared {
         result
     }
 
+    /// A cheaper [`with_core`](Self::with_core), for the calls made with every read and write, which
+    /// need no clock and change nothing but a leadership's status.
+    pub(crate) fn with_leadership<T>(&self, act: impl FnOnce(&mut node_core::Node) -> T) -> T {
+        let mut core = self.core.lock().unwrap_or_else(PoisonError::into_inner);
+        let result = act(&mut core);
+        for output in core.drain_outputs() {
+            match output {
+                Output::Leadership(turn, latest) => self.update_leadership(&turn, latest),
+                other => self.broadcasts.status.send_modify(|it| self.route_output(other, it)),
+            }
+        }
+        result
+    }
+
     fn route_output(&self, output: Output, status: &mut Status) {
         match output {
-            Output::Leadership(turn, Some(latest)) => {
-                if let Some(state) = self.leaderships.get(&turn) {
-                    state.send_modify(|state| {
-                        state.leader_epoch = latest.leader_epoch;
-                        state.high_watermark = latest.high_watermark;
-                        state.under_min_isr = latest.under_min_isr;
-                    });
-                }
-            }
-            Output::Leadership(turn, None) => {
-                if let Some((_, state)) = self.leaderships.remove(&turn) {
-                    state.send_modify(|state| state.is_over = true);
-                }
-            }
+            Output::Leadership(turn, latest) => self.update_leadership(&turn, latest),
             Output::HandedOver => status.handed_over = Some(true),
             Output::GaveUp => status.handed_over = Some(false),
             Output::Warning(text) => self.span.in_scope(|| tracing::warn!("{text}")),
@@ -204,20 +199,28 @@ impl Shared {
         }
     }
 
+    fn update_leadership(&self, turn: &Turn, latest: Option<LeaderStatus>) {
+        if let Some(latest) = latest {
+            if let Some(watch) = self.leaderships.get(turn) {
+                watch.update(latest);
+            }
+        } else if let Some((_, watch)) = self.leaderships.remove(turn) {
+            watch.end();
+        }
+    }
+
     pub(crate) fn register_leadership(
         &self,
         turn: Turn,
         leader_epoch: LeaderEpoch,
-    ) -> watch::Receiver<LeadershipState> {
-        let first = LeadershipState {
-            leader_epoch,
-            high_watermark: Offset(0),
-            under_min_isr: false,
-            is_over: false,
-        };
-        let (sender, receiver) = watch::channel(first);
-        self.leaderships.insert(turn, sender);
-        receiver
+    ) -> Arc<LeadershipWatch> {
+        let watch = Arc::new(LeadershipWatch::new(leader_epoch));
+        self.leaderships.insert(turn, Arc::clone(&watch));
+        watch
+    }
+
+    pub(crate) fn session_timeout(&self) -> Duration {
+        *self.session_timeout.lock().unwrap_or_else(PoisonError::into_inner)
     }
 
     pub(crate) fn metadata(&self) -> Arc<Metadata> {
@@ -241,6 +244,7 @@ impl Shared {
     }
 
     pub(super) fn begin_session(&self, session: SessionInfo, until: BootInstant) {
+        *self.session_timeout.lock().unwrap_or_else(PoisonError::into_inner) = session.timeout;
         self.with_core(|core, now| {
             self.set_lease(until);
             core.session_began(now, session);

@@ -17,6 +17,7 @@ mod leaving;
 mod line;
 mod mistakes;
 mod moving;
+mod reads;
 mod recorder;
 mod registration;
 mod support;

@@ -1,10 +1,11 @@
-//! The leader's rules for the high watermark and the ISR, one at a time.
+//! The leader's rules for the high watermark, reads and the ISR, one at a time.
 
 use std::time::Duration;
 
+use proptest::prelude::*;
 use replica_fsm::{
     BrokerEpoch, BrokerId, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
-    StaleToken, StoredIsr,
+    ReadRound, StaleToken, StoredIsr,
 };
 
 use crate::support::{FIRST_LIFE, member};
@@ -162,4 +163,107 @@ fn a_late_report_of_a_deleted_copy_commits_nothing() {
     tracker.appended(Offset(11));
     assert_eq!(tracker.follower_at(at(0), token(2), Offset(11)), Err(StaleToken::Behind));
     assert_eq!(tracker.high_watermark(), Offset(10));
+}
+
+/// As [`leading`], once both followers have reached the end of the log.
+fn settled(isr: &[i32], min_isr: u16) -> IsrTracker {
+    let mut tracker = leading(isr, min_isr);
+    fetch(&mut tracker, 0, 2, 10);
+    fetch(&mut tracker, 0, 3, 10);
+    tracker
+}
+
+fn confirm(tracker: &mut IsrTracker, id: i32, round: ReadRound) -> u64 {
+    tracker.confirm(token(id), round).unwrap();
+    tracker.confirmed_round()
+}
+
+#[test]
+fn a_read_waits_for_the_whole_isr_and_a_later_round_covers_it() {
+    let mut tracker = settled(&[1, 2, 3], 1);
+    let [_, second, third] = [(); 3].map(|()| tracker.begin_read());
+    assert_eq!(confirm(&mut tracker, 2, third), 0);
+    assert_eq!(confirm(&mut tracker, 3, second), second.serial);
+}
+
+#[test]
+fn a_lone_leader_confirms_a_read_at_once_unless_it_is_under_the_minimum() {
+    for (min_isr, confirmed) in [(1, 1), (2, 0)] {
+        let mut tracker = leading(&[1], min_isr);
+        tracker.begin_read();
+        assert_eq!(tracker.confirmed_round(), confirmed);
+    }
+}
+
+#[test]
+fn a_read_waits_until_all_that_an_earlier_leader_may_have_committed_is() {
+    let mut tracker = leading(&[1, 2], 1);
+    let round = tracker.begin_read();
+    fetch(&mut tracker, 0, 2, 9);
+    assert_eq!(confirm(&mut tracker, 2, round), 0);
+    fetch(&mut tracker, 0, 2, 10);
+    assert_eq!(tracker.confirmed_round(), round.serial);
+}
+
+#[test]
+fn a_read_waits_for_a_proposed_addition_and_until_a_removal_is_stored() {
+    let mut tracker = settled(&[1, 2], 1);
+    assert_eq!(proposed(&mut tracker, 0), Some(vec![1, 2, 3]));
+    let round = tracker.begin_read();
+    assert_eq!(confirm(&mut tracker, 2, round), 0);
+    tracker.update(at(0), stored(1, &[1, 2, 3], 1));
+    tracker.appended(Offset(11));
+    fetch(&mut tracker, 31, 2, 11);
+    assert_eq!((proposed(&mut tracker, 31), tracker.confirmed_round()), (Some(vec![1, 2]), 0));
+    tracker.update(at(31), stored(2, &[1, 2], 1));
+    assert_eq!(tracker.confirmed_round(), round.serial);
+}
+
+#[test]
+fn a_round_of_another_leadership_or_one_not_yet_begun_counts_for_nothing() {
+    let mut tracker = settled(&[1, 2], 1);
+    let round = tracker.begin_read();
+    assert_eq!(confirm(&mut tracker, 2, ReadRound { epoch: LeaderEpoch(3), ..round }), 0);
+    assert_eq!(confirm(&mut tracker, 2, ReadRound { serial: 2, ..round }), 0);
+    let old = FollowerToken { leader_epoch: LeaderEpoch(3), ..token(2) };
+    assert_eq!(tracker.confirm(old, round), Err(StaleToken::Behind));
+    tracker.begin_read();
+    assert_eq!(tracker.confirmed_round(), 0);
+}
+
+proptest! {
+    #[test]
+    fn a_read_is_confirmed_exactly_when_every_possible_successor_has_sent_it_back(
+        steps in prop::collection::vec((0..5_u8, 2..4_i32, 0..8_u8), 0..60),
+    ) {
+        let mut tracker = leading(&[1, 2, 3], 2);
+        let (mut begun, mut echoed, mut expected) = (0, [0; 4], 0);
+        let (mut isr, mut pending, mut version) = (vec![1, 2, 3], Vec::new(), 0);
+        for (step, id, n) in steps {
+            match step {
+                0 => begun = tracker.begin_read().serial,
+                1 => {
+                    let serial = u64::from(n);
+                    confirm(&mut tracker, id, ReadRound { epoch: EPOCH, serial });
+                    let echo = &mut echoed[usize::try_from(id).unwrap()];
+                    if serial <= begun {
+                        *echo = serial.max(*echo);
+                    }
+                }
+                2 => fetch(&mut tracker, 0, id, 10.min(7 + i64::from(n))),
+                3 => pending = proposed(&mut tracker, 0).unwrap_or_default(),
+                _ => {
+                    isr = (1..=3).filter(|&id| id == 1 || n & (1 << (id - 2)) != 0).collect();
+                    (pending, version) = (Vec::new(), version + 1);
+                    tracker.update(at(0), stored(version, &isr, 2));
+                }
+            }
+            if isr.len() >= 2 && tracker.high_watermark() == Offset(10) {
+                let successors = isr.iter().chain(&pending).filter(|&&id| id != 1);
+                let echoes = successors.map(|&id| echoed[usize::try_from(id).unwrap()]);
+                expected = echoes.fold(begun, u64::min).max(expected);
+            }
+            prop_assert_eq!(tracker.confirmed_round(), expected);
+        }
+    }
 }
