@@ -153,9 +153,8 @@ fn whoever_sets_what_has_no_effect_is_told(cluster: &mut Cluster) -> Result<()> 
         Ok(String::from_utf8(output.stderr)?.lines().map(str::to_owned).collect())
     };
     let set = [
-        ("create --topic jobs --config min.insync.replicas=1", "max.message.bytes=100"),
-        ("alter --topic jobs", "retention.ms=1000"),
-        ("alter --topic jobs", "leader.replication.throttled.replicas=*"),
+        ("create --topic jobs --config min.insync.replicas=1", "flush.messages=100"),
+        ("alter --topic jobs", "flush.ms=1000"),
     ];
     for (command, setting) in set {
         let said = warnings(&format!("topic {command} --config {setting}"))?;
@@ -165,6 +164,12 @@ fn whoever_sets_what_has_no_effect_is_told(cluster: &mut Cluster) -> Result<()> 
         ensure!(described.contains(&format!("{setting} (no effect)")), "{described}");
         ensure!(described.contains("min.insync.replicas=1\n"), "{described}");
         cluster.await_log(1, &["WARN", name, "no effect"])?;
+    }
+    for setting in
+        ["retention.ms=1000", "max.message.bytes=100", "leader.replication.throttled.replicas=*"]
+    {
+        let said = warnings(&format!("topic alter --topic jobs --config {setting}"))?;
+        ensure!(said.is_empty(), "{said:?}");
     }
     cluster.start(&[2])?;
     cluster.await_agreement()?;

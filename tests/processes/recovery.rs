@@ -75,7 +75,7 @@ fn records_written_after_the_backup_survive_a_move_to_the_other_store(
     cluster.use_disks()?;
     cluster.set("unclean.leader.election.hold.ms", "0");
     cluster.form(&[1, 2, 3])?;
-    cluster.store.put_setting("jobs", "retention.ms", "7")?;
+    cluster.store.put_setting("jobs", "retention.ms", "604800000")?;
     cluster.create_topic("jobs", &[&[2, 3]])?;
     let mut records = cluster.clients().produce("jobs", 5)?;
     cluster.stop(3)?;

@@ -47,8 +47,9 @@ mod store_url;
 
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{
-    Balancing, ConfigEdit, ConfigEntry, Decided, Event, Hang, NodeInfo, PartitionInfo,
-    PlanProgress, Resignation, Summary, Symptom, Tally, Trigger, UnderWay, health, inspect, words,
+    Balancing, ConfigEdit, ConfigEntry, CopyRates, Decided, Event, Hang, LogSettings, NodeInfo,
+    PartitionInfo, PlanProgress, Resignation, Summary, Symptom, Tally, Trigger, UnderWay, health,
+    inspect, words,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,

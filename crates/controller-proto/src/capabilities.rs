@@ -29,8 +29,8 @@ pub struct Capabilities {
     pub takes_partial_metadata: bool,
     /// Their logs can be compacted and tiered, so topics may have those settings.
     pub compacts_logs: bool,
-    /// They act on Kafka's topic settings, and on its replication throttle. Without that a setting
-    /// has an effect only if the controller acts on it.
+    /// They read Kafka's topic settings and replication throttle from the store, and act on all.
+    /// Without that the controller tells them the few that they act on.
     pub applies_settings: bool,
     /// The controller runs on one of their nodes, which registers as the others do.
     pub hosts_controller: bool,

@@ -26,12 +26,14 @@ mod hang;
 pub mod health;
 pub mod inspect;
 mod io;
+mod log_settings;
 mod order;
 mod request;
 mod request_error;
 mod stats;
 mod summary;
 pub mod suspicions;
+pub mod throttle;
 pub mod topic_config;
 pub mod words;
 
@@ -41,6 +43,7 @@ pub use digest::Digest;
 pub use event::{Decided, Event, Resignation, Verdicts};
 pub use hang::{Hang, Symptom};
 pub use io::{CallId, Input, Output, SessionInfo, StoreAnswer, StoreCall, Ticket, Tickets};
+pub use log_settings::{LogSettings, SharedLogSettings};
 pub use order::{
     Answer, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo, ReplicaStatus,
     Role, StepDown, Stop, TopicInfo,
@@ -49,3 +52,4 @@ pub use request::{ConfigEdit, ConfigEntry, Layout, Outcome, Request, Response, T
 pub use request_error::RequestError;
 pub use stats::ClusterStats;
 pub use summary::{Summary, Tally, Trigger};
+pub use throttle::CopyRates;

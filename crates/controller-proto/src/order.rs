@@ -10,7 +10,7 @@ use replica_fsm::{
 use serde::{Deserialize, Serialize};
 use znodes::{ClusterId, Endpoint};
 
-use crate::{Digest, Hang};
+use crate::{CopyRates, Digest, Hang, LogSettings, SharedLogSettings};
 
 /// An order, with all that its receiver needs to tell whether it is stale.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -73,6 +73,8 @@ pub struct NodeInfo {
     pub probes: bool,
     /// Why it seems to hang, if it does.
     pub hang: Option<Hang>,
+    /// Its replication throttle.
+    pub copy_rates: CopyRates,
 }
 
 impl NodeInfo {
@@ -89,6 +91,7 @@ impl NodeInfo {
             leaving: false,
             probes: false,
             hang: None,
+            copy_rates: CopyRates::default(),
         }
     }
 
@@ -132,6 +135,8 @@ pub struct PartitionInfo {
     pub last_unclean: Option<UncleanElection>,
     /// Its topic's own `unclean.leader.election.enable`.
     pub allows_unclean: Option<bool>,
+    /// Its topic's [`log_settings`](Self::log_settings).
+    pub log: SharedLogSettings,
 }
 
 impl PartitionInfo {
@@ -154,7 +159,13 @@ impl PartitionInfo {
             exclusive: false,
             last_unclean: None,
             allows_unclean: None,
+            log: SharedLogSettings::default(),
         }
+    }
+
+    /// What its topic sets for its logs.
+    pub fn log_settings(&self) -> LogSettings {
+        self.log.get()
     }
 
     /// Whether both belong to the very same topic.

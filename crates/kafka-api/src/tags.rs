@@ -39,6 +39,9 @@ pub(crate) const PROBES: Tag<bool> = Tag::new(10_104);
 /// JSON.
 pub(crate) const HANG: Tag<String> = Tag::new(10_105);
 pub(crate) const BROKER_ONLY: Tag<bool> = Tag::new(10_106);
+/// In bytes a second, as is the next.
+pub(crate) const LEADER_RATE: Tag<u64> = Tag::new(10_107);
+pub(crate) const FOLLOWER_RATE: Tag<u64> = Tag::new(10_108);
 
 // On a topic.
 pub(crate) const TOPIC_ID: Tag<wire::Uuid> = Tag::new(10_200);
@@ -60,6 +63,12 @@ pub(crate) const EXCLUSIVE: Tag<bool> = Tag::new(10_310);
 pub(crate) const EXPECTS_RECORDS: Tag<bool> = Tag::new(10_311);
 pub(crate) const ELECTED_LOG: (Tag<i64>, Tag<i32>) = (Tag::new(10_312), Tag::new(10_313));
 pub(crate) const ALLOWS_UNCLEAN: Tag<bool> = Tag::new(10_314);
+pub(crate) const RETENTION_MS: Tag<u64> = Tag::new(10_315);
+pub(crate) const RETENTION_BYTES: Tag<u64> = Tag::new(10_316);
+pub(crate) const SEGMENT_BYTES: Tag<u64> = Tag::new(10_317);
+pub(crate) const SEGMENT_MS: Tag<u64> = Tag::new(10_318);
+pub(crate) const MAX_MESSAGE_BYTES: Tag<u32> = Tag::new(10_319);
+pub(crate) const KEYED: Tag<bool> = Tag::new(10_320);
 
 // On a replica's result.
 pub(crate) const BUSY: Tag<bool> = Tag::new(10_400);

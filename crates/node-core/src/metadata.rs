@@ -3,7 +3,7 @@ use std::sync::Arc;
 
 use controller_proto::health::{Conditions, Liveness};
 use controller_proto::inspect::Suspect;
-use controller_proto::{Digest, MetadataChange, NodeInfo, PartitionInfo};
+use controller_proto::{CopyRates, Digest, MetadataChange, NodeInfo, PartitionInfo};
 use replica_fsm::{
     BrokerId, ControllerEpoch, Member, PartitionIndex, TopicId, TopicName, TopicPartition,
 };
@@ -62,6 +62,11 @@ impl Metadata {
     /// Whether the node with this id is registered, and seems to hang.
     pub fn hangs(&self, id: BrokerId) -> bool {
         self.node(id).is_some_and(|node| node.hang.is_some())
+    }
+
+    /// The replication throttle of the node with this id. One that is not registered has none.
+    pub fn copy_rates(&self, node: BrokerId) -> CopyRates {
+        self.node(node).map(|node| node.copy_rates).unwrap_or_default()
     }
 
     /// What is wrong with a partition, as far as the metadata shows. `suspects` are the controller's
@@ -214,10 +219,20 @@ impl TopicMetadata {
     }
 
     fn put(&mut self, me: Option<BrokerId>, share: &mut Share, run: &[PartitionInfo]) {
+        // Off the wire each partition has its own copy of the topic's settings. One is kept for all.
+        let mut log = self.partitions.first().map(|it| it.log.clone()).unwrap_or_default();
+        let mut keep = |info: &PartitionInfo| {
+            if info.log != log {
+                log = info.log.clone();
+            }
+            let mut kept = info.clone();
+            kept.log = log.clone();
+            kept
+        };
         let mut new = BTreeMap::new();
         for info in run {
             if let Some(position) = self.position(info.partition.partition) {
-                let old = std::mem::replace(&mut self.partitions[position], info.clone());
+                let old = std::mem::replace(&mut self.partitions[position], keep(info));
                 self.update_digests(me, share, Some(&old), info);
             } else {
                 let old = new.insert(info.partition.partition, info);
@@ -230,7 +245,7 @@ impl TopicMetadata {
         if self.partitions.spare_capacity_mut().len() < new.len() {
             self.partitions.reserve_exact(new.len().max(self.partitions.len() / 8));
         }
-        self.partitions.extend(new.into_values().cloned());
+        self.partitions.extend(new.into_values().map(keep));
         if fills_gaps {
             self.partitions.sort_by_key(|info| info.partition.partition);
         }

@@ -1,7 +1,7 @@
 //! A topic, its partitions and their replicas.
 
 use controller_proto::topic_config::Overrides;
-use controller_proto::{Capabilities, Digest, PartitionInfo};
+use controller_proto::{Capabilities, Digest, PartitionInfo, SharedLogSettings};
 use coord_api::{Revision, Stat, Version};
 use replica_fsm::{
     Assignment, BrokerId, BrokerIds, LeaderAndIsr, LeaderEpoch, Moment, PartitionEpoch,
@@ -22,6 +22,7 @@ pub(crate) struct Topic {
     /// Fields of its znode that this release does not know, and keeps.
     pub(crate) unknown: Unknown,
     pub(crate) overrides: Overrides,
+    pub(crate) log: SharedLogSettings,
     pub(crate) partitions: Shared<Vec<Partition>>,
     /// Whether it may have more partitions than it was created with.
     pub(crate) may_have_grown: bool,
@@ -84,6 +85,7 @@ impl Topic {
             version: stat.version,
             unknown: Unknown::default(),
             overrides: Overrides::default(),
+            log: SharedLogSettings::default(),
             partitions: Shared::default(),
             may_have_grown: false,
             deleting: false,
@@ -127,6 +129,7 @@ impl Topic {
         info.failed = partition.failed();
         info.exclusive = self.overrides.exclusive;
         info.allows_unclean = self.overrides.unclean;
+        info.log = self.log.clone();
         if let Some(StateZnode { state, controller_epoch, .. }) = &partition.stored {
             info.controller_epoch = *controller_epoch;
             info.leader = state.leader;

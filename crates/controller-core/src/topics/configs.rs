@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 
+use controller_proto::SharedLogSettings;
 use controller_proto::topic_config::{self, NO_EFFECT, Overrides};
 use coord_api::{Op, Version, Znode};
 use replica_fsm::TopicName;
@@ -20,6 +21,7 @@ struct TopicConfig {
     znode: Option<ConfigZnode>,
     version: Version,
     overrides: Overrides,
+    log: SharedLogSettings,
 }
 
 impl TopicConfigs {
@@ -34,21 +36,28 @@ impl TopicConfigs {
         let Some(Znode { path, data, stat }) = znode else { return };
         let version = stat.version;
         let is_changed = known.as_ref().is_none_or(|known| known.version != version);
+        let brokers = env.capabilities();
+        // Whoever has garbled the znode may have meant to keep records for longer.
+        let cautious_log = || topic_config::log_settings(None, brokers);
         let (config, flaws) = match (ConfigZnode::parse(data), known) {
             (Ok(znode), known) => {
                 if env.is_loaded {
                     warn_of_ignored(env, name, &znode, known.and_then(|it| it.znode), out);
                 }
-                let flaws = topic_config::faulty_settings(&znode).collect();
+                let flaws = topic_config::faulty_settings(&znode, brokers).collect();
                 let overrides = Overrides::of(&znode.values);
-                (TopicConfig { znode: Some(znode), version, overrides }, flaws)
+                let log = topic_config::log_settings(Some(&znode.values), brokers);
+                (TopicConfig { znode: Some(znode), version, overrides, log }, flaws)
             }
             (Err(cause), Some(known)) => {
-                (TopicConfig { version, ..known }, vec![cause.to_string()])
+                (TopicConfig { version, log: cautious_log(), ..known }, vec![cause.to_string()])
             }
             (Err(cause), None) => {
                 let (znode, overrides) = (None, Overrides::CAUTIOUS);
-                (TopicConfig { znode, version, overrides }, vec![cause.to_string()])
+                (
+                    TopicConfig { znode, version, overrides, log: cautious_log() },
+                    vec![cause.to_string()],
+                )
             }
         };
         if is_changed {
@@ -65,6 +74,10 @@ impl TopicConfigs {
 
     pub(super) fn overrides(&self, name: &TopicName) -> Overrides {
         self.0.get(name).map(|config| config.overrides).unwrap_or_default()
+    }
+
+    pub(super) fn log_settings(&self, name: &TopicName) -> SharedLogSettings {
+        self.0.get(name).map(|config| config.log.clone()).unwrap_or_default()
     }
 
     /// What the topic's znode held when it was last readable.

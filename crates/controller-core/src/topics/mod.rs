@@ -58,11 +58,12 @@ impl TopicManager {
         out: &mut FollowUps,
     ) {
         self.configs.handle_znode(env, name, znode, out);
-        let overrides = self.configs.overrides(name);
+        let (overrides, log) = (self.configs.overrides(name), self.configs.log_settings(name));
         if let Some((key, _)) = self.catalog.named(name)
             && let Some(topic) = self.catalog.topic_mut(key)
-            && std::mem::replace(&mut topic.overrides, overrides) != overrides
+            && (topic.overrides != overrides || topic.log != log)
         {
+            (topic.overrides, topic.log) = (overrides, log);
             out.push(FollowUp::ReconcileTopic(key));
             for partition in topic.keys(key) {
                 out.push(FollowUp::Announce(partition));
@@ -311,6 +312,7 @@ impl TopicManager {
     ) {
         let mut topic = Topic::new(name.clone(), id, stat);
         topic.overrides = self.configs.overrides(name);
+        topic.log = self.configs.log_settings(name);
         topic.may_have_grown = !env.is_loaded && stat.version != Version::CREATED;
         let key = self.catalog.add_topic(topic);
         if env.predates_restore(stat) {

@@ -1,5 +1,6 @@
 use std::fmt;
 
+use controller_proto::topic_config::KEYED;
 use node_core::TopicMetadata;
 use replica_fsm::{BrokerId, TopicId};
 use wire::messages::{CreatableReplicaAssignment, CreatableTopic, CreatableTopicConfig};
@@ -80,6 +81,12 @@ impl NewTopic {
     pub fn config(mut self, name: impl Into<String>, value: impl fmt::Display) -> Self {
         self.config.push((name.into(), value.to_string()));
         self
+    }
+
+    /// Marks the topic as sharded by key. It then cannot grow, as that would send keys to partitions
+    /// that lack their data. Kafka's brokers have no such setting.
+    pub fn keyed(self) -> Self {
+        self.config(KEYED, true)
     }
 
     /// Whether only to ask if the topic could be created.

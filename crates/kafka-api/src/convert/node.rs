@@ -18,6 +18,8 @@ pub(crate) fn extras(node: &NodeInfo) -> Tags {
     tags::BROKER_ONLY.write(&mut extras, !node.is_candidate);
     tags::LEAVING.write(&mut extras, node.leaving);
     tags::PROBES.write(&mut extras, node.probes);
+    tags::LEADER_RATE.write_optional(&mut extras, node.copy_rates.leader);
+    tags::FOLLOWER_RATE.write_optional(&mut extras, node.copy_rates.follower);
     let hang = node.hang.as_ref().and_then(|hang| serde_json::to_string(hang).ok());
     tags::HANG.write_optional(&mut extras, hang);
     extras
@@ -39,6 +41,8 @@ pub(crate) fn read(
     node.is_candidate = !tags::BROKER_ONLY.read(extras)?;
     node.leaving = tags::LEAVING.read(extras)?;
     node.probes = tags::PROBES.read(extras)?;
+    node.copy_rates.leader = tags::LEADER_RATE.read_optional(extras)?;
+    node.copy_rates.follower = tags::FOLLOWER_RATE.read_optional(extras)?;
     // A later release may know more symptoms. Its order must not be refused for one.
     node.hang = tags::HANG.read_optional(extras)?.and_then(|it| serde_json::from_str(&it).ok());
     Ok(node)

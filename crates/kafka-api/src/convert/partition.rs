@@ -1,6 +1,6 @@
 //! A [`PartitionInfo`] on the wire. Three messages carry one, each with other fields of Kafka's.
 
-use controller_proto::PartitionInfo;
+use controller_proto::{LogSettings, PartitionInfo};
 use replica_fsm::{
     Assignment, BrokerId, ControllerEpoch, LeaderEpoch, LogEnd, Offset, PartitionEpoch, TopicId,
     TopicPartition, UncleanElection,
@@ -22,7 +22,28 @@ pub(crate) fn extras(info: &PartitionInfo) -> Tags {
     tags::EXCLUSIVE.write(&mut extras, info.exclusive);
     tags::ALLOWS_UNCLEAN.write_optional(&mut extras, info.allows_unclean);
     write_unclean(&mut extras, info.last_unclean);
+    write_log_settings(&mut extras, info.log_settings());
     extras
+}
+
+fn write_log_settings(extras: &mut Tags, settings: LogSettings) {
+    tags::RETENTION_MS.write_optional(extras, settings.retention_ms);
+    tags::RETENTION_BYTES.write_optional(extras, settings.retention_bytes);
+    tags::SEGMENT_BYTES.write_optional(extras, settings.segment_bytes);
+    tags::SEGMENT_MS.write_optional(extras, settings.segment_ms);
+    tags::MAX_MESSAGE_BYTES.write_optional(extras, settings.max_message_bytes);
+    tags::KEYED.write(extras, settings.is_keyed);
+}
+
+fn read_log_settings(extras: &Tags) -> Result<LogSettings, Malformed> {
+    let mut settings = LogSettings::default();
+    settings.retention_ms = tags::RETENTION_MS.read_optional(extras)?;
+    settings.retention_bytes = tags::RETENTION_BYTES.read_optional(extras)?;
+    settings.segment_bytes = tags::SEGMENT_BYTES.read_optional(extras)?;
+    settings.segment_ms = tags::SEGMENT_MS.read_optional(extras)?;
+    settings.max_message_bytes = tags::MAX_MESSAGE_BYTES.read_optional(extras)?;
+    settings.is_keyed = tags::KEYED.read(extras)?;
+    Ok(settings)
 }
 
 pub(crate) fn write_unclean(extras: &mut Tags, election: Option<UncleanElection>) {
@@ -102,6 +123,7 @@ impl State<'_> {
         info.exclusive = tags::EXCLUSIVE.read(self.extras)?;
         info.allows_unclean = tags::ALLOWS_UNCLEAN.read_optional(self.extras)?;
         info.last_unclean = read_unclean(self.extras)?;
+        info.log = read_log_settings(self.extras)?.into();
         Ok(info)
     }
 

@@ -1,8 +1,8 @@
 //! Random orders and answers.
 
 use controller_proto::{
-    Answer, Digest, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo,
-    ReplicaStatus, Role, Stop, TopicInfo,
+    Answer, CopyRates, Digest, Envelope, LogSettings, MetadataChange, NodeInfo, Order,
+    OrderRefusal, PartitionInfo, ReplicaStatus, Role, Stop, TopicInfo,
 };
 use proptest::collection::{btree_map, vec};
 use proptest::option;
@@ -29,6 +29,18 @@ fn broker_ids() -> impl Strategy<Value = BrokerIds> {
 }
 
 prop_compose! {
+    fn log_settings()(
+        numbers in [option::of(0..3_u64), option::of(0..3), option::of(0..3), option::of(0..3)],
+        (most, is_keyed) in (option::of(0..3_u32), any::<bool>()),
+    ) -> LogSettings {
+        let mut it = LogSettings::default();
+        [it.retention_ms, it.retention_bytes, it.segment_bytes, it.segment_ms] = numbers;
+        (it.max_message_bytes, it.is_keyed) = (most, is_keyed);
+        it
+    }
+}
+
+prop_compose! {
     fn partition()(
         (partition, topic_id) in place(),
         (origin, target) in (brokers(1), option::of(brokers(1))),
@@ -37,6 +49,7 @@ prop_compose! {
         (isr, eligible, failed) in (broker_ids(), broker_ids(), broker_ids()),
         (min_isr, recovering, exclusive) in (0..4_u16, any::<bool>(), any::<bool>()),
         unclean in option::of((0..3_i32, option::of(0..3_i64))),
+        log in option::of(log_settings()),
     ) -> PartitionInfo {
         let target = replicas(target.as_ref().unwrap_or(&origin));
         let mut info = PartitionInfo::new(partition, topic_id, replicas(&origin).towards(&target));
@@ -46,6 +59,7 @@ prop_compose! {
         info.partition_epoch = epochs.2.into();
         (info.isr, info.eligible, info.failed) = (isr, eligible, failed);
         (info.min_isr, info.recovering, info.exclusive) = (min_isr, recovering, exclusive);
+        info.log = log.unwrap_or_default().into();
         info.last_unclean = unclean.map(|(epoch, end)| UncleanElection {
             leader_epoch: epoch.into(),
             log_end: end.map(Into::into),
@@ -60,10 +74,12 @@ prop_compose! {
         rack in option::of("[a-c]{0,2}"),
         addresses in btree_map("[a-c]{0,2}", "[a-c]{0,2}", 0..3),
         (holds_replicas, leaving) in any::<(bool, bool)>(),
+        (leader, follower) in (option::of(0..3_u64), option::of(0..3_u64)),
     ) -> NodeInfo {
         let mut info = node(id, port);
         (info.epoch, info.rack, info.addresses) = (epoch.into(), rack, addresses);
         (info.holds_replicas, info.leaving) = (holds_replicas, leaving);
+        info.copy_rates = CopyRates { leader, follower };
         info
     }
 }

@@ -3,6 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt::Display;
 
+use controller_proto::BrokerKind;
 use controller_proto::topic_config::faulty_settings;
 use coord_api::Znode;
 use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, TopicPartition, Violation};
@@ -32,7 +33,7 @@ impl Examination {
                 let path = Key::ClusterId.path();
                 found.note(Kind::UnreadableClusterId, &path, &[], "it is missing".into());
             }
-            found.check_each_znode(znodes);
+            found.check_each_znode(znodes, &tree);
             found.check_controller(&tree);
             found.check_plan(&tree);
             found.check_states(&tree);
@@ -60,7 +61,8 @@ impl Examination {
         }
     }
 
-    fn check_each_znode(&mut self, znodes: &[Znode]) {
+    fn check_each_znode(&mut self, znodes: &[Znode], tree: &Tree<'_>) {
+        let brokers = if tree.is_kafkas() { BrokerKind::Kafka } else { BrokerKind::Regent };
         let is_checked = |folder| folder == Folder::Topics || FOLDERS.contains(&folder);
         for znode in znodes {
             match Key::parse(&znode.path) {
@@ -77,7 +79,7 @@ impl Examination {
                         Registration::parse,
                     );
                 }
-                Some(Key::TopicConfig(_)) => self.check_settings(znode),
+                Some(Key::TopicConfig(_)) => self.check_settings(znode, brokers),
                 Some(Key::Reassign | Key::PreferredElection(_)) => {
                     self.report_unreadable(Kind::UnreadableRequest, znode, PartitionList::parse);
                 }
@@ -89,10 +91,10 @@ impl Examination {
         }
     }
 
-    fn check_settings(&mut self, znode: &Znode) {
+    fn check_settings(&mut self, znode: &Znode, brokers: BrokerKind) {
         match ConfigZnode::parse(&znode.data) {
             Ok(config) => {
-                let causes: Vec<_> = faulty_settings(&config).collect();
+                let causes: Vec<_> = faulty_settings(&config, brokers.capabilities()).collect();
                 if !causes.is_empty() {
                     self.report(Kind::InvalidSetting, znode, causes.join("; "));
                 }
