@@ -1,12 +1,14 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
 use std::path::PathBuf;
+use std::sync::Arc;
+use std::time::Instant;
 
 use tokio::runtime::Handle;
 use wire::BindError;
 use znodes::Registration;
 
-use crate::runtime::{self, DataService, Launch, StampFile};
+use crate::runtime::{self, DataService, Launch, Listener, Platform, Site, StampFile};
 use crate::{
     Access, BrokerId, Cluster, ClusterId, Endpoint, Error, Node, Plaintext, Records, ReplicaId,
     Settings,
@@ -194,7 +196,6 @@ impl NodeBuilder {
 
     /// Starts the node without waiting for it to [register](crate::NodeHandle::joined).
     pub fn start(self) -> Result<Node, Error> {
-        let Cluster { store, transport } = self.cluster;
         if self.id.0 < 0 {
             return Err(invalid(format!("its id {} is negative; ids start at 0", self.id)));
         }
@@ -210,38 +211,18 @@ impl NodeBuilder {
                 self.id
             );
         }
-        let stamped = self.stamp_file.map(|path| StampFile::open(&path, self.id)).transpose()?;
+        let stamped =
+            self.stamp_file.as_deref().map(|path| StampFile::open(path, self.id)).transpose()?;
         let (stamp_file, stamps) = stamped.unzip();
-        let listen: Endpoint = self.listen.parse().map_err(invalid)?;
-        let advertised: Option<Endpoint> =
-            self.advertised.map(|text| text.parse()).transpose().map_err(invalid)?;
-        let unbound = |cause: std::io::Error| Error::Listen {
-            address: listen.to_string(),
-            cause: cause.to_string(),
-        };
-        let addresses = (listen.host.as_str(), listen.port).to_socket_addrs().map_err(unbound)?;
-        let addresses: Vec<_> = addresses.collect();
-        if advertised.is_none() && addresses.iter().any(|it| it.ip().is_unspecified()) {
-            return Err(invalid(format!(
-                "nobody can connect to {listen}; advertise an address as well"
-            )));
-        }
-        let host = &advertised.as_ref().unwrap_or(&listen).host;
-        let access = match transport.own_name(host).map_err(invalid)? {
+        let site = self.open_site()?;
+        let access = match site.transport.own_name(&site.endpoint.host).map_err(invalid)? {
             Some(name) => self.access.node(name),
             None if self.access == Access::new() => self.access,
             None => return Err(invalid("without TLS it cannot tell nodes or admins; turn TLS on")),
         };
-        let listener = match transport.bind(&addresses[..], self.plaintext) {
-            Ok(listener) => listener,
-            Err(BindError::Io(cause)) => return Err(unbound(cause)),
-            Err(BindError::Exposed) => return Err(Error::Exposed(listen)),
-        };
-        let bound = listener.local_addr().map_err(unbound)?;
 
-        let mut registration =
-            Registration::new(advertised.unwrap_or(Endpoint { port: bound.port(), ..listen }));
-        registration.has_tls = transport.is_tls();
+        let mut registration = Registration::new(site.endpoint.clone());
+        registration.has_tls = site.transport.is_tls();
         registration.rack = self.rack;
         registration.addresses = self.addresses;
         registration.holds_replicas = self.roles != Roles::Controller;
@@ -260,15 +241,49 @@ impl NodeBuilder {
         let mut settings = self.settings;
         settings.controller.candidate = self.roles != Roles::Broker;
         runtime::launch(Launch {
-            store,
-            listener,
-            transport,
+            site,
             access,
             config,
             stamp_file,
             settings,
             service: self.service,
-            runtime: self.runtime,
+        })
+    }
+
+    /// Opens the node's port.
+    fn open_site(&self) -> Result<Site, Error> {
+        let (transport, runtime) = (self.cluster.transport.clone(), self.runtime.clone());
+        #[cfg(feature = "testing")]
+        if let Some(test) = &self.cluster.test {
+            return test.open_site(self.id, transport, runtime);
+        }
+        let listen: Endpoint = self.listen.parse().map_err(invalid)?;
+        let advertised: Option<Endpoint> =
+            self.advertised.as_deref().map(str::parse).transpose().map_err(invalid)?;
+        let unbound = |cause: std::io::Error| Error::Listen {
+            address: listen.to_string(),
+            cause: cause.to_string(),
+        };
+        let addresses = (listen.host.as_str(), listen.port).to_socket_addrs().map_err(unbound)?;
+        let addresses: Vec<_> = addresses.collect();
+        if advertised.is_none() && addresses.iter().any(|it| it.ip().is_unspecified()) {
+            return Err(invalid(format!(
+                "nobody can connect to {listen}; advertise an address as well"
+            )));
+        }
+        let listener = match transport.bind(&addresses[..], self.plaintext) {
+            Ok(listener) => listener,
+            Err(BindError::Io(cause)) => return Err(unbound(cause)),
+            Err(BindError::Exposed) => return Err(Error::Exposed(listen)),
+        };
+        let port = listener.local_addr().map_err(unbound)?.port();
+        Ok(Site {
+            platform: Platform::System(Instant::now()),
+            store: Arc::clone(&self.cluster.store),
+            transport,
+            listener: Listener::Tcp(listener),
+            endpoint: advertised.unwrap_or(Endpoint { port, ..listen }),
+            runtime,
         })
     }
 }

@@ -15,6 +15,9 @@ const LOOKUP_SESSION: Duration = Duration::from_secs(10);
 pub struct Cluster {
     pub(crate) store: Arc<dyn Store>,
     pub(crate) transport: Transport,
+    /// Where its nodes run, if not on this machine's own network and clock.
+    #[cfg(feature = "testing")]
+    pub(crate) test: Option<crate::testing::TestCluster>,
 }
 
 impl Cluster {
@@ -50,13 +53,23 @@ impl Cluster {
 
     /// The cluster in any store.
     pub fn over(store: Arc<dyn Store>) -> Self {
-        Self { store, transport: Transport::default() }
+        Self {
+            store,
+            transport: Transport::default(),
+            #[cfg(feature = "testing")]
+            test: None,
+        }
     }
 
     /// Has the nodes and clients that are made from it speak over `transport`, in place of
     /// plaintext. The store's own connection is not affected.
     #[must_use]
     pub fn with_transport(self, transport: Transport) -> Self {
+        #[cfg(feature = "testing")]
+        let transport = match &self.test {
+            Some(test) => test.client_transport(transport),
+            None => transport,
+        };
         Self { transport, ..self }
     }
 

@@ -29,7 +29,8 @@
 //! when a node starts, and log lines to `tracing`.
 //!
 //! Each store is a cargo feature: `memory` (the default), `etcd` and `zookeeper`. The feature
-//! `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`].
+//! `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`]. The feature
+//! `testing` brings the module of that name, which runs a whole cluster inside a test.
 
 mod builder;
 mod change;
@@ -44,6 +45,8 @@ mod read_barrier;
 mod runtime;
 mod settings;
 mod store_url;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{

@@ -65,7 +65,7 @@ pub use server::{Incoming, Listener, Relay, Reply, Responder, Service, relay, se
 #[cfg(feature = "tls")]
 pub use transport::Tls;
 pub use transport::{
-    BindError, CertificateFlaw, Identity, Plaintext, Socket, Stream, TlsError, TlsFailure,
+    BindError, CertificateFlaw, Identity, Network, Plaintext, Socket, Stream, TlsError, TlsFailure,
     Transport,
 };
 pub use uuid::Uuid;

@@ -34,7 +34,7 @@ pub(super) async fn run(
     let mut alarm = pin!(time::sleep(Duration::ZERO));
     loop {
         let pause = shared.with_core(|core, now| {
-            core.note_controller_step(shared.queue.step_under_way());
+            core.note_controller_step(shared.queue().step_under_way());
             core.advance(now);
             core.deadline().map_or(NO_DEADLINE, |deadline| deadline.since(now).min(NO_DEADLINE))
         });

@@ -6,6 +6,7 @@ mod heavy;
 mod leadership_state;
 mod monitor;
 mod peers;
+mod platform;
 mod server;
 mod sessions;
 mod shared;
@@ -15,8 +16,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use controller_core::{Controller, EventThread, Output};
-use coord_api::Store;
+use controller_core::{Controller, Output};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -24,13 +24,14 @@ use tracing::Instrument;
 
 use self::heavy::HeavyWork;
 pub(crate) use self::leadership_state::{LeadershipWatch, wait_for};
+pub(crate) use self::platform::{Listener, Platform, Site};
 pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::sessions::SessionLoop;
 use self::shared::{Broadcasts, OutputSenders};
 pub(crate) use self::shared::{Shared, Status};
 pub(crate) use self::stamp_file::StampFile;
-use crate::{Access, Error, Node, Settings, Transport};
+use crate::{Access, Error, Node, Settings};
 
 const MOST_THREADS: usize = 8;
 const COUNT_TASKS_EVERY: Duration = Duration::from_secs(1);
@@ -48,22 +49,18 @@ static RUNTIME: LazyLock<std::io::Result<Runtime>> = LazyLock::new(|| {
 });
 
 pub(crate) struct Launch {
-    pub(crate) store: Arc<dyn Store>,
-    pub(crate) listener: std::net::TcpListener,
-    pub(crate) transport: Transport,
+    pub(crate) site: Site,
     pub(crate) access: Access,
     pub(crate) config: node_core::Config,
     pub(crate) stamp_file: Option<StampFile>,
     pub(crate) settings: Settings,
     pub(crate) service: Option<DataService>,
-    pub(crate) runtime: Option<Handle>,
 }
 
 pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
-    let Launch {
-        store, listener, transport, access, config, stamp_file, settings, service, ..
-    } = launch;
-    let runtime = match launch.runtime {
+    let Launch { site, access, config, stamp_file, settings, service } = launch;
+    let Site { platform, store, transport, listener, runtime, .. } = site;
+    let runtime = match runtime {
         Some(chosen) => chosen,
         None => RUNTIME.as_ref().map_err(system)?.handle().clone(),
     };
@@ -77,7 +74,6 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
              replica is down; set unclean.leader.election.enable=false to wait for one instead"
         );
     }
-    let listener = transport.secure(tokio::net::TcpListener::from_std(listener).map_err(system)?);
     let random = || getrandom::u64().map_err(system);
 
     // These channels are bounded by the cores, which each have few calls under way at a time.
@@ -87,24 +83,37 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let (probe_sender, probes) = mpsc::unbounded_channel();
     let broadcasts = Broadcasts::new();
     let controller = Controller::new(config.id, settings.controller.clone(), random()?);
-    let thread = EventThread::spawn(controller, {
-        let broadcasts = broadcasts.clone();
-        move |output| match output {
-            Output::Event(event) => broadcasts.publish(event),
-            other => drop(controller_sender.send(other)),
-        }
-    })
-    .map_err(system)?;
+    let thread = platform
+        .start_controller(controller, {
+            let broadcasts = broadcasts.clone();
+            move |output| match output {
+                Output::Event(event) => broadcasts.publish(event),
+                other => drop(controller_sender.send(other)),
+            }
+        })
+        .map_err(system)?;
 
     let cluster_bits = u128::from(random()?) << 64 | u128::from(random()?);
-    let queue = thread.queue().clone();
-    let senders =
-        OutputSenders { driver: node_sender, stamp_file: stamp_sender, probes: probe_sender };
-    let mut shared =
-        Shared::new(config, cluster_bits, &settings, transport, broadcasts, queue, senders);
+    let controller = thread.queue().clone();
+    let senders = OutputSenders {
+        controller,
+        driver: node_sender,
+        stamp_file: stamp_sender,
+        probes: probe_sender,
+    };
+    let mut shared = Shared::new(
+        config,
+        cluster_bits,
+        &settings,
+        platform.clone(),
+        transport,
+        broadcasts,
+        senders,
+    );
     shared.stamp_file = stamp_file;
     let shared = Arc::new(shared);
     let port = Port::new(Arc::clone(&shared), access, service, HeavyWork::new(&runtime));
+    let serve = listener.serve(&shared.transport, port).map_err(system)?;
     let mut sessions = SessionLoop {
         shared: Arc::clone(&shared),
         store,
@@ -116,18 +125,19 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
     let keep_time = clock::run(Arc::clone(&shared), probes, settings.hang_timeouts.silence);
+    let keep_time = platform.task(keep_time.in_current_span());
     let run = async move {
-        let mut clock = JoinSet::from_iter([keep_time.in_current_span()]);
+        let mut clock = JoinSet::from_iter([keep_time]);
         let why = tokio::select! {
             _ = clock.join_next() => system("its clock has panicked"),
-            never = wire::serve(listener, port, wire::Limits::default()) => match never {},
+            never = serve => match never {},
             never = log_task_count(runtimes) => match never {},
             never = keep_stamps => match never {},
             why = sessions.run() => why,
         };
         guard.set(why);
     };
-    Ok(Node::new(shared, runtime.spawn(run.instrument(span.clone())).abort_handle()))
+    Ok(Node::new(shared, runtime.spawn(platform.task(run.instrument(span.clone()))).abort_handle()))
 }
 
 /// Makes a leak of tasks visible from outside, on the library's runtime or on the service's.

@@ -114,10 +114,10 @@ impl Host for NodeHost {
     }
 
     async fn call(&self, requests: Vec<Request>) -> Vec<Outcome> {
-        self.0.queue.call(requests).await
+        self.0.queue().call(requests).await
     }
 
     async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
-        self.0.queue.inspect(question).await
+        self.0.queue().inspect(question).await
     }
 }

@@ -104,7 +104,7 @@ impl SessionLoop {
         let shared = Arc::clone(&self.shared);
         let peers = Arc::new(Peers::new(shared.transport.clone()));
         let mut controller =
-            ControllerDriver::new(Arc::clone(&peers), Arc::clone(session), shared.queue.clone());
+            ControllerDriver::new(Arc::clone(&peers), Arc::clone(session), shared.queue().clone());
         let mut node = NodeDriver {
             shared: Arc::clone(&shared),
             session: Arc::clone(session),
@@ -131,7 +131,7 @@ impl SessionLoop {
                         "the store has yet to renew the session, which ends in {lease:.1?}"
                     );
                 }
-                shared.queue.push(if is_low {
+                shared.queue().push(if is_low {
                     Input::LeaseLow(lease)
                 } else {
                     Input::LeaseRenewed
@@ -161,7 +161,7 @@ impl SessionLoop {
     /// Nothing that was asked for in one session may be done in the next.
     async fn discard_old_work(&mut self) {
         let (permit, handled) = oneshot::channel::<()>();
-        self.shared.queue.push_holding(Input::SessionEnded, permit);
+        self.shared.queue().push_holding(Input::SessionEnded, permit);
         let _ = handled.await;
         while self.from_controller.try_recv().is_ok() || self.from_node.try_recv().is_ok() {}
     }
@@ -181,7 +181,7 @@ impl NodeDriver {
                 tracing::info!("registered at {} with broker epoch {epoch}", shared.endpoint);
                 shared.broadcasts.status.send_modify(|status| status.joined = true);
             }
-            Output::Stand => shared.queue.push(Input::SessionBegan(session_info(&*self.session))),
+            Output::Stand => shared.queue().push(Input::SessionBegan(session_info(&*self.session))),
             Output::Refused(refusal) => return Err(refusal.into()),
             Output::AlterIsr { ticket, to, sender, proposals } => {
                 let request = self.spawn(async move {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Duration;
 
 use controller_core::{EventQueue, Gauges, SessionInfo, Ticket};
 use coord_api::BootInstant;
@@ -13,7 +13,7 @@ use replica_fsm::Moment;
 use tokio::sync::{Notify, broadcast, mpsc, watch};
 
 use super::gauges::{SHARE, STORE};
-use super::{LeadershipWatch, StampFile};
+use super::{LeadershipWatch, Platform, StampFile};
 use crate::{
     BrokerId, Endpoint, Error, Event, LeaderEpoch, Metadata, Records, Settings, Transport,
 };
@@ -31,7 +31,6 @@ pub(crate) struct Shared {
     misuse: OnceLock<Error>,
     pub(crate) stamp_file: Option<StampFile>,
     pub(crate) exclusive_released: Notify,
-    pub(super) queue: EventQueue,
     /// Wakes the clock when the core's deadline has moved.
     pub(super) rescheduled: Notify,
     pub(crate) broadcasts: Broadcasts,
@@ -40,7 +39,7 @@ pub(crate) struct Shared {
     gauges: Mutex<(Gauges<Share>, Gauges<Metadata>)>,
     senders: OutputSenders,
     leaderships: DashMap<Turn, Arc<LeadershipWatch>>,
-    origin: Instant,
+    platform: Platform,
     /// Nanoseconds from boot until which the store keeps the session.
     lease: AtomicU64,
     /// What the store granted last, or else the setting.
@@ -48,8 +47,9 @@ pub(crate) struct Shared {
     span: tracing::Span,
 }
 
-/// Where the core's outputs go.
+/// Where the node's outputs go.
 pub(super) struct OutputSenders {
+    pub(super) controller: EventQueue,
     pub(super) driver: mpsc::UnboundedSender<Output>,
     pub(super) stamp_file: mpsc::UnboundedSender<(Ticket, Stamps)>,
     pub(super) probes: mpsc::UnboundedSender<(Ticket, Endpoint, Probe)>,
@@ -99,9 +99,9 @@ impl Shared {
         config: node_core::Config,
         random: u128,
         settings: &Settings,
+        platform: Platform,
         transport: Transport,
         broadcasts: Broadcasts,
-        queue: EventQueue,
         senders: OutputSenders,
     ) -> Self {
         Self {
@@ -114,14 +114,13 @@ impl Shared {
             misuse: OnceLock::new(),
             stamp_file: None,
             exclusive_released: Notify::new(),
-            queue,
             rescheduled: Notify::new(),
             broadcasts,
             gauges: Mutex::new((Gauges::new(config.id, &SHARE), Gauges::new(config.id, &STORE))),
             core: Mutex::new(node_core::Node::new(config, random)),
             senders,
             leaderships: DashMap::new(),
-            origin: Instant::now(),
+            platform,
             lease: AtomicU64::new(0),
             session_timeout: Mutex::new(settings.session_timeout),
             span: tracing::Span::current(),
@@ -146,7 +145,7 @@ impl Shared {
     pub(crate) fn with_core<T>(&self, act: impl FnOnce(&mut node_core::Node, Moment) -> T) -> T {
         let mut core = self.core.lock().unwrap_or_else(PoisonError::into_inner);
         let (deadline, version) = (core.deadline(), core.metadata().version);
-        let result = act(&mut core, Moment::START + self.origin.elapsed());
+        let result = act(&mut core, self.platform.now());
         if core.deadline() != deadline {
             self.rescheduled.notify_one();
         }
@@ -219,6 +218,10 @@ impl Shared {
         watch
     }
 
+    pub(super) fn queue(&self) -> &EventQueue {
+        &self.senders.controller
+    }
+
     pub(crate) fn session_timeout(&self) -> Duration {
         *self.session_timeout.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -231,7 +234,7 @@ impl Shared {
     /// finds zero on waking, before any task has noticed.
     pub(crate) fn lease_left(&self) -> Duration {
         Duration::from_nanos(self.lease.load(Ordering::SeqCst))
-            .saturating_sub(BootInstant::now().since_boot())
+            .saturating_sub(self.platform.lease_clock().since_boot())
     }
 
     /// If the lease has run out, has the core end what depends on it before this returns.
@@ -278,6 +281,7 @@ impl Shared {
     /// Ends the node's roles, and stops writing its stamp file so that a restarted node can use the
     /// data.
     pub(crate) fn halt(&self) {
+        self.platform.halt();
         self.with_core(|core, _| core.session_ended());
         if let Some(file) = &self.stamp_file {
             file.close();

@@ -7,16 +7,28 @@ use std::time::{Instant, SystemTime};
 use replica_fsm::Moment;
 
 #[derive(Clone, Copy, Debug)]
-pub(crate) struct Clock(Instant);
+pub(crate) enum Clock {
+    System(Instant),
+    /// That of the runtime that reads it, which a test may have paused.
+    Tokio(tokio::time::Instant),
+}
 
 impl Clock {
     /// A monotonic clock that reads [`Moment::START`] now.
     pub(crate) fn start() -> Self {
-        Self(Instant::now())
+        Self::System(Instant::now())
+    }
+
+    pub(crate) fn start_on_tokio() -> Self {
+        Self::Tokio(tokio::time::Instant::now())
     }
 
     pub(crate) fn now(self) -> Moment {
-        Moment::START + self.0.elapsed()
+        Moment::START
+            + match self {
+                Self::System(origin) => origin.elapsed(),
+                Self::Tokio(origin) => origin.elapsed(),
+            }
     }
 }
 

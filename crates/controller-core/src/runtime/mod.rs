@@ -1,6 +1,7 @@
 //! What drives a controller in a real process: its thread, queue, log, metrics and store calls.
 
 mod clock;
+mod event_loop;
 mod gauges;
 mod log;
 mod metrics;

@@ -13,7 +13,7 @@ use coord_api::Session;
 use crossbeam_channel::{Receiver, Sender};
 use metrics::Gauge;
 use replica_fsm::{BrokerId, Moment, TopicPartition};
-use tokio::sync::{OwnedSemaphorePermit, Semaphore, oneshot};
+use tokio::sync::{Notify, OwnedSemaphorePermit, Semaphore, oneshot};
 
 use super::clock::Clock;
 use super::metrics::Queued;
@@ -40,6 +40,8 @@ pub(super) type Ask = Box<dyn FnOnce(Moment, &Controller, &Journal) + Send>;
 #[derive(Clone, Debug)]
 pub struct EventQueue {
     entries: Sender<(Entry, Queued)>,
+    /// Wakes the task that reads the queue, where no thread does.
+    task: Option<Arc<Notify>>,
     room_for_calls: Arc<Semaphore>,
     room_for_questions: Arc<Semaphore>,
     room_for_what_ifs: Arc<Semaphore>,
@@ -78,11 +80,16 @@ pub(super) enum Entry {
 
 impl EventQueue {
     /// A queue for `node`'s controller, and its far end.
-    pub(super) fn new(node: BrokerId, clock: Clock) -> (Self, Receiver<(Entry, Queued)>) {
+    pub(super) fn new(
+        node: BrokerId,
+        clock: Clock,
+        task: Option<Arc<Notify>>,
+    ) -> (Self, Receiver<(Entry, Queued)>) {
         let (entries, receiver) = crossbeam_channel::unbounded();
         let room = |places| Arc::new(Semaphore::new(places));
         let queue = Self {
             entries,
+            task,
             room_for_calls: room(CALLS_IN_QUEUE),
             room_for_questions: room(QUESTIONS_IN_QUEUE),
             room_for_what_ifs: room(WHAT_IFS_AT_ONCE),
@@ -177,8 +184,13 @@ impl EventQueue {
         let (sender, forecast) = oneshot::channel();
         // The turn lasts as long as the thread, also if the caller stops waiting.
         let play = move || drop((sender.send(what_if.run()), turn));
-        let started = thread::Builder::new().name("controller-what-if".to_owned()).spawn(play);
-        started.map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+        if self.task.is_some() {
+            // A paused clock waits for tokio's own threads, and would run ahead of any other.
+            tokio::task::spawn_blocking(play);
+        } else {
+            let started = thread::Builder::new().name("controller-what-if".to_owned()).spawn(play);
+            started.map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+        }
         forecast.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
     }
 
@@ -196,5 +208,8 @@ impl EventQueue {
 
     pub(super) fn send(&self, entry: Entry) {
         let _ = self.entries.send((entry, Queued::new(self.clock.now(), &self.size)));
+        if let Some(task) = &self.task {
+            task.notify_one();
+        }
     }
 }

@@ -1,19 +1,18 @@
 //! The one thread that owns the controller, and reads its queue.
 
-use std::collections::BTreeMap;
+use std::sync::Arc;
 use std::{io, thread};
 
-use controller_proto::{CallId, Input, Output};
-use crossbeam_channel::{Receiver, RecvTimeoutError};
+use controller_proto::Output;
+use crossbeam_channel::RecvTimeoutError;
+use tokio::sync::Notify;
+use tokio::{task, time};
+use tracing::Instrument;
 
-use super::clock::{Clock, unix_millis};
-use super::log::Log;
-use super::metrics::{Metrics, Queued};
-use super::queue::{Entry, EventQueue, Steps};
-use super::spool::{self, Spool};
+use super::clock::Clock;
+use super::event_loop::EventLoop;
+use super::queue::{Entry, EventQueue};
 use crate::controller::Controller;
-use crate::journal::Journal;
-use crate::recording::Recorder;
 
 /// The thread that owns a [`Controller`], which therefore needs no lock. Dropping this stops it.
 #[derive(Debug)]
@@ -31,16 +30,57 @@ impl EventThread {
         controller: Controller,
         sink: impl FnMut(Output) + Send + 'static,
     ) -> io::Result<Self> {
-        let span = tracing::Span::current();
-        let (clock, id) = (Clock::start(), controller.id());
-        let meters = Metrics::new(id);
-        let (queue, receiver) = EventQueue::new(id, clock);
-        let recorder = spool::record(&controller)?;
-        let steps = queue.steps.clone();
+        let (span, clock) = (tracing::Span::current(), Clock::start());
+        let (queue, receiver) = EventQueue::new(controller.id(), clock, None);
+        let (mut events, steps) = (EventLoop::new(controller, clock, sink)?, queue.steps.clone());
         thread::Builder::new().name("controller-event".to_owned()).spawn(move || {
-            span.in_scope(|| run(controller, recorder, &receiver, &steps, clock, meters, sink));
+            let _span = span.enter();
+            loop {
+                let entry = match events.time_to_deadline() {
+                    Some(time) => receiver.recv_timeout(time),
+                    None => receiver.recv().map_err(RecvTimeoutError::from),
+                };
+                let is_orphaned = matches!(entry, Err(RecvTimeoutError::Disconnected));
+                if is_orphaned || events.handle(entry.ok(), &steps).is_break() {
+                    return;
+                }
+            }
         })?;
         Ok(Self { queue })
+    }
+
+    /// As [`spawn`](Self::spawn), but the returned future does the thread's work, by tokio's clock.
+    /// Call this on the runtime that is to run it.
+    ///
+    /// It is for tests that pause that clock. A long event blocks the runtime.
+    pub fn as_task(
+        controller: Controller,
+        sink: impl FnMut(Output) + Send + 'static,
+    ) -> io::Result<(Self, impl Future<Output = ()> + Send + 'static)> {
+        let (clock, pushed) = (Clock::start_on_tokio(), Arc::new(Notify::new()));
+        let (queue, receiver) = EventQueue::new(controller.id(), clock, Some(Arc::clone(&pushed)));
+        let (mut events, steps) = (EventLoop::new(controller, clock, sink)?, queue.steps.clone());
+        let run = async move {
+            loop {
+                let next = async {
+                    loop {
+                        match receiver.try_recv() {
+                            Ok(entry) => return entry,
+                            Err(_) => pushed.notified().await,
+                        }
+                    }
+                };
+                let entry = match events.time_to_deadline() {
+                    Some(time) => time::timeout(time, next).await.ok(),
+                    None => Some(next.await),
+                };
+                if events.handle(entry, &steps).is_break() {
+                    return;
+                }
+                task::yield_now().await;
+            }
+        };
+        Ok((Self { queue }, run.in_current_span()))
     }
 
     /// The thread's queue.
@@ -52,84 +92,5 @@ impl EventThread {
 impl Drop for EventThread {
     fn drop(&mut self) {
         self.queue.send(Entry::Stop);
-    }
-}
-
-fn run(
-    mut controller: Controller,
-    mut recorder: Option<Recorder<Spool>>,
-    queue: &Receiver<(Entry, Queued)>,
-    steps: &Steps,
-    clock: Clock,
-    mut meters: Metrics,
-    mut sink: impl FnMut(Output),
-) {
-    let mut log = Log::default();
-    let mut journal = Journal::new(controller.id());
-    let mut callers = BTreeMap::new();
-    for id in (0..).map(CallId) {
-        let entry = match controller.deadline() {
-            Some(deadline) => queue.recv_timeout(deadline.since(clock.now())),
-            None => queue.recv().map_err(RecvTimeoutError::from),
-        };
-        let _busy = steps.begin();
-        let arrived = entry.as_ref().ok().map(|(_, queued)| queued.since);
-        let (input, _permit) = match entry.map(|(entry, _)| entry) {
-            Ok(Entry::Input(input, permit)) => (input, permit),
-            Ok(Entry::Call(requests, caller, permit)) => {
-                callers.insert(id, caller);
-                (Input::Call { id, requests }, Some(Box::new(permit) as _))
-            }
-            Ok(Entry::Ask(ask)) => {
-                let now = clock.now();
-                journal.set_time(now, unix_millis());
-                ask(now, &controller, &journal);
-                // A queue that questions never let run empty must not keep a timer waiting.
-                if controller.deadline().is_none_or(|deadline| deadline > now) {
-                    continue;
-                }
-                (Input::Tick, None)
-            }
-            Err(RecvTimeoutError::Timeout) => (Input::Tick, None),
-            Ok(Entry::Stop) | Err(RecvTimeoutError::Disconnected) => return,
-        };
-        let _span = tracing::debug_span!("event", kind = kind(&input)).entered();
-        let began = clock.now();
-        if let Some(arrived) = arrived {
-            meters.input(began, arrived, &input);
-        }
-        let outputs = match &mut recorder {
-            Some(recorder) => recorder.step(&mut controller, began, input),
-            None => controller.step(began, input),
-        };
-        let now = clock.now();
-        meters.show(&controller.stats());
-        for output in outputs {
-            meters.output(now, &output);
-            if let Output::Event(event) = &output {
-                log.write(now, event);
-                journal.note(began, event);
-            }
-            match output {
-                Output::Reply { id, outcomes } => {
-                    // The caller may have stopped waiting.
-                    let _ = callers.remove(&id).map(|caller| caller.send(outcomes));
-                }
-                other => sink(other),
-            }
-        }
-    }
-}
-
-fn kind(input: &Input) -> &'static str {
-    match input {
-        Input::SessionBegan(_) | Input::SessionEnded | Input::LeaseLow(_) | Input::LeaseRenewed => {
-            "session"
-        }
-        Input::Store { .. } => "store",
-        Input::Answered { .. } | Input::Vanished(_) => "broker",
-        Input::Call { .. } => "call",
-        Input::AllowUnclean(_) | Input::DefaultMinIsr(_) => "settings",
-        Input::Tick => "tick",
     }
 }

@@ -1,6 +1,7 @@
 //! What lies between TCP and the frames: nothing, or TLS.
 
 mod error;
+mod network;
 mod socket;
 pub(crate) mod tcp;
 #[cfg(feature = "tls")]
@@ -12,11 +13,11 @@ use std::time::Duration;
 use std::{fmt, io};
 
 use futures_util::future::BoxFuture;
-use tokio::net::TcpStream;
 use tokio::time;
 use tracing::{debug, warn};
 
 pub use self::error::{BindError, CertificateFlaw, TlsError, TlsFailure};
+pub use self::network::Network;
 pub use self::socket::{Identity, Socket, Stream};
 #[cfg(feature = "tls")]
 pub use self::tls::Tls;
@@ -31,7 +32,11 @@ const ALERT: [u8; 2] = [21, 3];
 ///
 /// The default is plaintext. For TLS, turn on the feature `tls` and load a `Tls`.
 #[derive(Clone, Debug, Default)]
-pub struct Transport(Option<Arc<dyn Handshakes>>);
+pub struct Transport {
+    tls: Option<Arc<dyn Handshakes>>,
+    /// `None` for TCP.
+    network: Option<Arc<dyn Network>>,
+}
 
 /// Where a port without TLS may be opened. Whoever reaches such a port may do anything.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
@@ -45,7 +50,7 @@ pub enum Plaintext {
 
 /// Keeps the TLS library, which is optional, out of all but one module.
 trait Handshakes: fmt::Debug + Send + Sync {
-    fn connect(&self, host: &str, stream: TcpStream) -> Handshake;
+    fn connect(&self, host: &str, stream: Socket) -> Handshake;
     fn accept(&self, stream: Socket) -> Handshake;
     fn own_name(&self, host: &str) -> Result<String, TlsError>;
     fn admits_anonymous(&self) -> bool;
@@ -54,14 +59,21 @@ trait Handshakes: fmt::Debug + Send + Sync {
 type Handshake = BoxFuture<'static, Result<Socket, TlsFailure>>;
 
 impl Transport {
+    /// Has it [connect](Self::connect) through `network` instead of TCP, secured as before. A server
+    /// on that network brings its own [`Listener`].
+    #[must_use]
+    pub fn with_network(self, network: Arc<dyn Network>) -> Self {
+        Self { network: Some(network), ..self }
+    }
+
     /// Whether it is TLS.
     pub fn is_tls(&self) -> bool {
-        self.0.is_some()
+        self.tls.is_some()
     }
 
     /// Whether it lets in a peer that shows no certificate.
     pub fn admits_anonymous(&self) -> bool {
-        self.0.as_ref().is_none_or(|tls| tls.admits_anonymous())
+        self.tls.as_ref().is_none_or(|tls| tls.admits_anonymous())
     }
 
     /// The common name by which peers know this end; `None` in plaintext.
@@ -69,7 +81,7 @@ impl Transport {
     /// It fails unless peers that trust what this end trusts would accept its certificate, both
     /// from a client and from a server at `host`.
     pub fn own_name(&self, host: &str) -> Result<Option<String>, TlsError> {
-        self.0.as_ref().map(|tls| tls.own_name(host)).transpose()
+        self.tls.as_ref().map(|tls| tls.own_name(host)).transpose()
     }
 
     /// Connects to `address`, a `host:port`. `timeout` bounds this, and then each call.
@@ -89,8 +101,12 @@ impl Transport {
     }
 
     async fn dial(&self, address: &str, timeout: Duration) -> Result<Socket, ConnectionError> {
-        let stream = tcp::dial(address, timeout).await.map_err(ConnectionError::Connect)?;
-        let Some(tls) = &self.0 else { return Ok(Socket::plain(stream)) };
+        let stream = match &self.network {
+            Some(network) => network.dial(address).await.map(Socket::plain),
+            None => tcp::dial(address, timeout).await.map(Socket::plain),
+        };
+        let stream = stream.map_err(ConnectionError::Connect)?;
+        let Some(tls) = &self.tls else { return Ok(stream) };
         let host = address.rsplit_once(':').map_or(address, |(host, _)| host);
         tls.connect(host.trim_matches(['[', ']']), stream).await.map_err(ConnectionError::Tls)
     }
@@ -130,7 +146,7 @@ impl Transport {
     /// Call it in the connection's own task, where it delays no other peer.
     pub async fn accept(&self, stream: impl Stream, peer: SocketAddr) -> Option<Socket> {
         let socket = Socket::plain(stream);
-        let Some(tls) = &self.0 else { return Some(socket) };
+        let Some(tls) = &self.tls else { return Some(socket) };
         match time::timeout(HANDSHAKE_TIMEOUT, tls.accept(socket)).await {
             Ok(Ok(socket)) => return Some(socket),
             // Load balancers do this to see whether the port is open.

@@ -13,7 +13,6 @@ use std::{fmt, thread};
 use futures_util::FutureExt;
 use rustls::CommonState;
 use tokio::io::{self, AsyncWriteExt};
-use tokio::net::TcpStream;
 use tokio::time;
 use tokio_rustls::{TlsAcceptor, TlsConnector};
 use tracing::{info, warn};
@@ -78,7 +77,7 @@ impl Tls {
         if let Err(cause) = builder.spawn(move || follow_renewals(&watched, Ok(seen))) {
             warn!(%cause, "cannot start a thread, so renewed certificates will need a restart");
         }
-        Ok(Transport(Some(loaded)))
+        Ok(Transport { tls: Some(loaded), network: None })
     }
 }
 
@@ -115,7 +114,7 @@ impl Loaded {
 }
 
 impl Handshakes for Loaded {
-    fn connect(&self, host: &str, stream: TcpStream) -> Handshake {
+    fn connect(&self, host: &str, stream: Socket) -> Handshake {
         let connector = TlsConnector::from(Arc::clone(&self.current().client));
         let host = server_name(host).map_err(TlsFailure::TheirCertificate);
         async move {
