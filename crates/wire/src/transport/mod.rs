@@ -31,7 +31,7 @@ const ALERT: [u8; 2] = [21, 3];
 /// How connections are secured, in both directions. Clones share their certificates.
 ///
 /// The default is plaintext. For TLS, turn on the feature `tls` and load a `Tls`.
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Default)]
 pub struct Transport {
     tls: Option<Arc<dyn Handshakes>>,
     /// `None` for TCP.
@@ -154,6 +154,13 @@ impl Transport {
             Ok(Err(reason)) => warn!(%peer, %reason, "a TLS handshake failed"),
         }
         None
+    }
+}
+
+/// Leaves out the network, which may print a whole test cluster.
+impl fmt::Debug for Transport {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("Transport").field(&self.tls).finish()
     }
 }
 
