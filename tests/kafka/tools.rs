@@ -149,14 +149,13 @@ fn throttles(scene: &mut Scene) -> Result<()> {
         &format!("--execute --throttle 1000 {plan}"),
         &["Successfully started"],
     )?;
-    for id in [2, 3] {
-        scene
-            .cluster
-            .await_log(id, &["WARN", "follower.replication.throttled.rate", "no effect"])?;
-    }
+    let rates = json!({"leader": 1000, "follower": 1000});
+    same(
+        &scene.cluster.tree()?.json("/regent/copy_rates")?["brokers"],
+        &json!({"2": rates, "3": rates}),
+    )?;
     same(&scene.stored_settings()?["follower.replication.throttled.replicas"], &"0:3")?;
-    let in_force = scene.says(CONFIGS, "--describe --broker 3", &[])?;
-    same(&in_force.trim(), &"Dynamic configs for broker 3 are:")?;
+    scene.says(CONFIGS, "--describe --broker 3", &["follower.replication.throttled.rate=1000"])?;
 
     scene.cluster.await_assignment(JOBS, &Assignment::at_rest(&[3]))?;
     scene.cluster.await_agreement()?;
@@ -165,6 +164,9 @@ fn throttles(scene: &mut Scene) -> Result<()> {
         &format!("--verify {plan}"),
         &["is completed", "Clearing broker-level"],
     )?;
+    same(&scene.cluster.tree()?.json("/regent/copy_rates")?["brokers"], &json!({}))?;
+    let in_force = scene.says(CONFIGS, "--describe --broker 3", &[])?;
+    same(&in_force.trim(), &"Dynamic configs for broker 3 are:")?;
     same(&scene.stored_settings()?, &json!({}))
 }
 

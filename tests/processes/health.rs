@@ -171,10 +171,6 @@ fn whoever_sets_what_has_no_effect_is_told(cluster: &mut Cluster) -> Result<()> 
         let said = warnings(&format!("topic alter --topic jobs --config {setting}"))?;
         ensure!(said.is_empty(), "{said:?}");
     }
-    cluster.start(&[2])?;
-    cluster.await_agreement()?;
-    let refusal = cluster.clients().refusal("drain --broker 1 --execute --throttle 1000")?;
-    ensure!(refusal.contains("throttle"), "{refusal}");
     Ok(())
 }
 

@@ -25,7 +25,7 @@ impl Snapshot {
 
     /// The registered nodes, by rising id.
     pub fn nodes(&self) -> impl Iterator<Item = NodeInfo> + '_ {
-        self.context.brokers.nodes().iter().map(|(&id, node)| node.info(id))
+        self.context.brokers.infos()
     }
 
     /// Every partition, a topic at a time, except those that are being deleted.

@@ -20,7 +20,7 @@ pub enum BalanceRequest {
     Cancel(PlanId, UnderWay),
     /// Lets a drained broker be given replicas again.
     Undrain(BrokerId),
-    /// As `Start`, with a throttle in bytes a second, which only Kafka's brokers have.
+    /// As `Start`, with a throttle in bytes a second.
     StartThrottled(NewPlan, NonZeroU64),
 }
 

@@ -33,7 +33,7 @@ mod request_error;
 mod stats;
 mod summary;
 pub mod suspicions;
-pub mod throttle;
+mod throttle;
 pub mod topic_config;
 pub mod words;
 
@@ -52,4 +52,5 @@ pub use request::{ConfigEdit, ConfigEntry, Layout, Outcome, Request, Response, T
 pub use request_error::RequestError;
 pub use stats::ClusterStats;
 pub use summary::{Summary, Tally, Trigger};
-pub use throttle::CopyRates;
+pub use throttle::CopySide;
+pub use znodes::CopyRates;

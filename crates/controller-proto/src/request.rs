@@ -7,7 +7,7 @@ use replica_fsm::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{BalanceRequest, Balancing, PartitionInfo, RequestError};
+use crate::{BalanceRequest, Balancing, CopySide, PartitionInfo, RequestError};
 
 /// One thing asked of the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -87,6 +87,15 @@ pub enum Request {
     },
     /// Starts, cancels or describes a plan of moves, or lets a drained broker back in.
     Balance(BalanceRequest),
+    /// A broker's own throttle, or with `None` the default for all. Answered with [`Response::Config`].
+    DescribeThrottle(Option<BrokerId>),
+    /// Answered with [`Response::Done`] once the rates are in force.
+    AlterThrottle {
+        /// The broker, which need not be registered; `None` sets the default for all.
+        broker: Option<BrokerId>,
+        /// The new rates, in order; `None` takes one away.
+        edits: Vec<(CopySide, Option<u64>)>,
+    },
 }
 
 /// A topic, by name or by id.
@@ -181,7 +190,7 @@ pub enum Response {
     Balancing(Box<Balancing>),
     /// Every partition, except those of topics that are being deleted.
     Partitions(Vec<(TopicPartition, Assignment)>),
-    /// A topic's own settings, and the defaults of those that the controller acts on.
+    /// A topic's own settings, and the defaults of those that the controller acts on; or a broker's.
     Config(Vec<ConfigEntry>),
     /// The partition, now that it is as the leader asked.
     Isr(Box<PartitionInfo>),

@@ -52,6 +52,12 @@ pub enum RequestError {
          other topics, or raise max.partitions"
     )]
     TooManyPartitions { topic: TopicName, limit: usize },
+    #[error(
+        "topic `{0}` is keyed, so with more partitions keys would go to ones that lack their data; \
+         create a larger topic and copy the data there, or set keyed.enable=false if no data \
+         depends on its key's partition"
+    )]
+    Keyed(TopicName),
     #[error("cannot place topic `{topic}`: {cause}")]
     Placement { topic: TopicName, cause: PlacementError },
     #[error(
@@ -95,10 +101,10 @@ pub enum RequestError {
     #[error("the plan cannot be taken, as {0}")]
     PlanInvalid(&'static str),
     #[error(
-        "Regent's own nodes copy replicas at full speed; leave the throttle out, and lower the moves \
-         for each broker instead"
+        "the brokers' throttles would not fit into a znode; delete some, or set the default for all \
+         brokers instead"
     )]
-    NoThrottle,
+    TooManyThrottles,
     #[error("partition {0} is not as it was when the plan was made; plan again")]
     PlanStale(TopicPartition),
     #[error("the move of {partition} could not end, as {blocker}; mend that, or plan again")]

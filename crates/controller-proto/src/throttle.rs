@@ -1,10 +1,39 @@
-//! The replication throttle of Regent's own nodes.
+//! The broker settings that make up the replication throttle.
 
-/// How fast a node may copy to the replicas that moves are adding, in bytes a second. `None` is no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-pub struct CopyRates {
-    /// What it may send, for all the partitions that it leads together.
-    pub leader: Option<u64>,
-    /// What it may fetch, for all its new replicas together.
-    pub follower: Option<u64>,
+use serde::{Deserialize, Serialize};
+use znodes::CopyRates;
+
+/// One of a node's two [`CopyRates`].
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum CopySide {
+    /// What it fetches.
+    Follower,
+    /// What it sends.
+    Leader,
+}
+
+impl CopySide {
+    /// Both, in the order of their settings' names.
+    pub const ALL: [Self; 2] = [Self::Follower, Self::Leader];
+
+    /// The side that the broker setting `name` limits, if it is such a setting.
+    pub fn of_setting(name: &str) -> Option<Self> {
+        Self::ALL.into_iter().find(|side| side.setting() == name)
+    }
+
+    /// Kafka's name for its setting.
+    pub fn setting(self) -> &'static str {
+        match self {
+            Self::Follower => "follower.replication.throttled.rate",
+            Self::Leader => "leader.replication.throttled.rate",
+        }
+    }
+
+    /// Its rate among `rates`.
+    pub fn rate(self, rates: &mut CopyRates) -> &mut Option<u64> {
+        match self {
+            Self::Follower => &mut rates.follower,
+            Self::Leader => &mut rates.leader,
+        }
+    }
 }

@@ -262,9 +262,10 @@ pub fn log_settings(values: Option<&Values>, brokers: Capabilities) -> SharedLog
     settings.into()
 }
 
-/// Both switches in their safer positions.
+/// The switches in their safer positions.
 pub fn cautious_values() -> Values {
-    [(UNCLEAN, false), (EXCLUSIVE, true)].map(|(name, on)| (name.to_owned(), on.to_string())).into()
+    let safer = [(UNCLEAN, false), (EXCLUSIVE, true), (KEYED, true)];
+    safer.map(|(name, on)| (name.to_owned(), on.to_string())).into()
 }
 
 /// The settings that Regent acts on whose values make no sense, each with a remedy.

@@ -108,12 +108,12 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::NameCollides { .. } | E::BeingDeleted(_) | E::TopicFrozen(_) => {
             ErrorCode::INVALID_TOPIC_EXCEPTION
         }
-        E::NameReserved(_) | E::NothingFails | E::PlanInvalid(_) | E::NoThrottle => {
-            ErrorCode::INVALID_REQUEST
-        }
+        E::NameReserved(_) | E::NothingFails | E::PlanInvalid(_) => ErrorCode::INVALID_REQUEST,
         E::DeletionDisabled(_) => ErrorCode::TOPIC_DELETION_DISABLED,
         E::TooFewPartitions { .. } => ErrorCode::INVALID_PARTITIONS,
-        E::TooLarge { .. } | E::TooManyPartitions { .. } => ErrorCode::POLICY_VIOLATION,
+        E::TooLarge { .. } | E::TooManyPartitions { .. } | E::TooManyThrottles | E::Keyed(_) => {
+            ErrorCode::POLICY_VIOLATION
+        }
         E::Placement { cause: PlacementError::MissingRack(_), .. }
         | E::UnevenAssignment { .. }
         | E::BrokerNotLive { .. }

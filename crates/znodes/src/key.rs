@@ -59,6 +59,8 @@ pub enum Key {
     Strays(BrokerId),
     /// `/regent/throttles/<entity>`: what a plan's throttle has changed in Kafka's settings.
     Throttle(ConfigEntity),
+    /// `/regent/copy_rates`: the replication throttle of Regent's own nodes.
+    CopyRates,
     /// `/regent/plan`: the head of the latest plan of moves.
     Plan,
     /// `/regent/plan_parts/<n>`: some of that plan's moves.
@@ -92,7 +94,7 @@ pub enum Spelling {
     Described,
 }
 
-const SINGLES: [(Key, &str); 14] = [
+const SINGLES: [(Key, &str); 15] = [
     (Key::Controller, "/controller"),
     (Key::ControllerEpoch, "/controller_epoch"),
     (Key::ClusterId, "/cluster/id"),
@@ -103,6 +105,7 @@ const SINGLES: [(Key, &str); 14] = [
     (Key::Restored, "/regent/restored"),
     (Key::WriteTrial, "/regent/write_trial"),
     (Key::BrokerDefaults, "/config/brokers/<default>"),
+    (Key::CopyRates, "/regent/copy_rates"),
     (Key::Plan, "/regent/plan"),
     (Key::Reassign, "/admin/reassign_partitions"),
     (Key::PreferredElection(Spelling::Kafka), "/admin/preferred_replica_election"),
@@ -195,6 +198,7 @@ impl Key {
             | Self::Restored
             | Self::WriteTrial
             | Self::BrokerDefaults
+            | Self::CopyRates
             | Self::Plan
             | Self::Reassign
             | Self::PreferredElection(_) => {
@@ -270,6 +274,7 @@ mod tests {
             "/regent/strays/4",
             "/regent/throttles/broker-4",
             "/regent/throttles/topic-broker-4",
+            "/regent/copy_rates",
             "/regent/plan",
             "/regent/plan_parts/0",
             "/brokers/ids/0",

@@ -18,6 +18,7 @@
 mod cluster_id;
 mod config;
 mod controller;
+mod copy_rates;
 mod endpoint;
 mod folder;
 mod format;
@@ -38,6 +39,7 @@ mod topic;
 pub use cluster_id::ClusterId;
 pub use config::{ConfigEntity, ConfigZnode};
 pub use controller::{ControllerZnode, encode_controller_epoch, parse_controller_epoch};
+pub use copy_rates::{CopyRates, CopyRatesZnode};
 pub use endpoint::{Endpoint, EndpointError};
 pub use folder::Folder;
 pub use format::{FORMAT, UnknownFormat, check_format, check_format_mark};

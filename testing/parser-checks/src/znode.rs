@@ -6,9 +6,9 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, ControllerZnode, DiskFailure, Key, Leaving, Listeners, PartitionList,
-    PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, StraysZnode, Suspicion,
-    ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
+    ClusterId, ConfigZnode, ControllerZnode, CopyRatesZnode, DiskFailure, Key, Leaving, Listeners,
+    PartitionList, PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, StraysZnode,
+    Suspicion, ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -39,6 +39,7 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PlanZnode::parse, PlanZnode::encode);
     assert_stable(data, PlanPart::parse, PlanPart::encode);
     assert_stable(data, StraysZnode::parse, StraysZnode::encode);
+    assert_stable(data, CopyRatesZnode::parse, CopyRatesZnode::encode);
     assert_stable(data, ThrottleZnode::parse, ThrottleZnode::encode);
     assert_brief(Listeners::parse(data));
     assert_brief(ProducerIdBlock::after(data));

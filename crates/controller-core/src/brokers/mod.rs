@@ -6,8 +6,10 @@ mod flapping;
 mod hangs;
 pub(crate) mod holds;
 mod sessions;
+mod throttles;
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU64;
 use std::time::Duration;
 
 use controller_proto::inspect::Suspect;
@@ -23,6 +25,7 @@ use self::flapping::Flapping;
 use self::hangs::Hangs;
 use self::holds::{Hold, HoldCause, Holds};
 use self::sessions::Sessions;
+use self::throttles::Throttles;
 use crate::catalog::Catalog;
 use crate::catalog::topic::Partition;
 use crate::env::Env;
@@ -41,6 +44,7 @@ pub(crate) struct BrokerManager {
     holds: Holds,
     brake: Brake,
     flapping: Flapping,
+    throttles: Throttles,
     /// The nodes that have registered in this term, since the store was restored.
     back_since_restore: BTreeSet<BrokerId>,
 }
@@ -126,6 +130,16 @@ impl BrokerManager {
         let node = self.nodes.get(&id)?;
         let node = Node { leaving: self.is_leaving(id, node.epoch), ..node.clone() };
         self.set_node(env, catalog, id, Some(node))
+    }
+
+    /// Says whether a node's throttle may have changed.
+    pub(crate) fn handle_copy_rates(&mut self, znode: Option<&Znode>, out: &mut FollowUps) -> bool {
+        self.throttles.handle_znode(znode, out)
+    }
+
+    /// Says whether a node's throttle may have changed. Brokers that keep their own are told none.
+    pub(crate) fn set_plan_throttle(&mut self, env: &Env, rate: Option<NonZeroU64>) -> bool {
+        self.throttles.set_plan_rate(rate.filter(|_| !env.capabilities().applies_settings))
     }
 
     pub(crate) fn handle_session(
@@ -415,6 +429,19 @@ impl BrokerManager {
     }
 
     /// The brokers that are given no replica until they are let back in.
+    /// The registered nodes as brokers are told of them, by rising id.
+    pub(crate) fn infos(&self) -> impl Iterator<Item = NodeInfo> + '_ {
+        self.nodes.iter().map(|(&id, node)| {
+            let mut info = node.info(id);
+            info.copy_rates = self.throttles.in_force(id);
+            info
+        })
+    }
+
+    pub(crate) fn throttles(&self) -> &Throttles {
+        &self.throttles
+    }
+
     pub(crate) fn drained(&self) -> &BTreeSet<BrokerId> {
         &self.drained
     }

@@ -22,7 +22,7 @@ impl LiveBrokers {
 
     pub(super) fn refresh(&mut self, brokers: &BrokerManager) {
         if !self.is_current {
-            let nodes = brokers.nodes().iter().map(|(&id, node)| node.info(id)).collect();
+            let nodes = brokers.infos().collect();
             *self = Self { nodes, is_current: true, last_amendment: None };
         }
     }

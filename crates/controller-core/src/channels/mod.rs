@@ -180,9 +180,14 @@ impl ChannelManager {
         self.version += 1;
     }
 
-    pub(crate) fn announce_node(&mut self, cx: &Context, id: BrokerId) {
+    /// Brokers are to hear of whatever now differs in the list of nodes.
+    pub(crate) fn announce_nodes(&mut self) {
         self.note_change();
         self.live_brokers.invalidate();
+    }
+
+    pub(crate) fn announce_node(&mut self, cx: &Context, id: BrokerId) {
+        self.announce_nodes();
         if let (Some(channel), Some(node)) = (self.open.get_mut(&id), cx.brokers.node(id)) {
             channel.endpoint.clone_from(&node.registration.endpoint);
             channel.is_silent = is_silent(cx, id);

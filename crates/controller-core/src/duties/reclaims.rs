@@ -210,7 +210,8 @@ fn reclaim_partitions(
         plan.write(put, None);
         out.warn(format!(
             "taking back topic `{name}`, which brokers hold and the restored store lacks; \
-             it is exclusive and elects no leader uncleanly until you give it its settings again"
+             it is exclusive and keyed, and elects no leader uncleanly, until you give it its settings \
+             again"
         ));
     }
     Ok(())

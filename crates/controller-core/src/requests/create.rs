@@ -83,6 +83,7 @@ pub(super) fn add_partitions(
     if topic.frozen {
         return Err(RequestError::TopicFrozen(name.clone()));
     }
+    cx.topics.configs().check_may_grow(name)?;
     if topic.partitions.iter().any(|partition| partition.assignment.is_moving()) {
         return Err(RequestError::ReassignmentInProgress(name.clone()));
     }

@@ -5,7 +5,7 @@ use replica_fsm::{Assignment, TopicName, TopicPartition};
 use znodes::Key;
 
 use super::create::{self, NewTopic};
-use super::{alter_isr, config, delete, elect, shutdown};
+use super::{alter_isr, config, delete, elect, shutdown, throttle};
 use crate::context::Context;
 use crate::duties::Duties;
 use crate::duties::reassignments::intake;
@@ -62,6 +62,8 @@ pub(crate) fn plan_request(
         Request::AlterConfig { topic, edits, replace, validate_only } => {
             config::alter(cx, job, topic, edits, *replace, *validate_only, plan)
         }
+        Request::DescribeThrottle(broker) => Ok(throttle::describe(cx, *broker)),
+        Request::AlterThrottle { broker, edits } => throttle::alter(cx, job, *broker, edits, plan),
         Request::AlterIsr { sender, topic, partition, proposal } => {
             alter_isr::alter_isr(cx, job, *sender, topic, *partition, proposal, plan)
         }

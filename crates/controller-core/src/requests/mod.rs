@@ -7,6 +7,7 @@ mod delete;
 pub(crate) mod dispatch;
 mod elect;
 mod shutdown;
+mod throttle;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
@@ -212,6 +213,7 @@ fn only_reads(request: &Request) -> bool {
         Request::ListReassignments
             | Request::ListPartitions
             | Request::DescribeConfig(_)
+            | Request::DescribeThrottle(_)
             | Request::Balance(BalanceRequest::Describe)
     )
 }

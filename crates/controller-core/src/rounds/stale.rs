@@ -47,7 +47,7 @@ impl StaleZnodes {
 
     /// The znodes that are read once and not watched, as nobody else changes them within a term.
     pub(super) fn add_unwatched(&mut self) {
-        self.keys.extend([Key::ClusterId, Key::Restored]);
+        self.keys.extend([Key::ClusterId, Key::Restored, Key::CopyRates]);
         self.add_folder(Folder::Deleted);
     }
 

@@ -46,7 +46,7 @@ impl Term {
     /// Hands a znode to its owner. There is no wildcard arm, so a new key does not compile until it
     /// has one.
     pub(super) fn handle_znode(&mut self, key: Key, znode: Option<&Znode>, has_all_topics: bool) {
-        let Self { context: cx, duties, follow_ups, .. } = self;
+        let Self { context: cx, duties, channels, follow_ups, .. } = self;
         match key {
             Key::Broker(id) => {
                 let change = cx.brokers.handle_registration(
@@ -69,6 +69,11 @@ impl Term {
                 cx.brokers.handle_drain_mark(id, znode);
                 cx.topics.check_all_deletions();
             }
+            Key::CopyRates => {
+                if cx.brokers.handle_copy_rates(znode, follow_ups) {
+                    channels.announce_nodes();
+                }
+            }
 
             Key::Topic(name) if cx.env.is_loaded => {
                 cx.topics.handle_topic(&cx.env, &name, znode, follow_ups);
@@ -86,7 +91,13 @@ impl Term {
             Key::Deleted(id) => cx.topics.handle_tombstone(id, znode),
 
             Key::Reassign => duties.reassignments.znode.handle_znode(cx, znode, follow_ups),
-            Key::Plan => duties.reassignments.stored_plan.handle_head(cx, znode, follow_ups),
+            Key::Plan => {
+                let plan = &mut duties.reassignments.stored_plan;
+                plan.handle_head(cx, znode, follow_ups);
+                if cx.brokers.set_plan_throttle(&cx.env, plan.throttle()) {
+                    channels.announce_nodes();
+                }
+            }
             Key::PlanPart(number) => {
                 duties.reassignments.stored_plan.handle_part(cx, number, znode);
             }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use controller_proto::SharedLogSettings;
 use controller_proto::topic_config::{self, NO_EFFECT, Overrides};
+use controller_proto::{RequestError, SharedLogSettings};
 use coord_api::{Op, Version, Znode};
 use replica_fsm::TopicName;
 use znodes::{ConfigZnode, Key};
@@ -19,6 +19,8 @@ pub(crate) struct TopicConfigs(Shared<BTreeMap<TopicName, TopicConfig>>);
 struct TopicConfig {
     /// `None` if it has been unreadable all through this term.
     znode: Option<ConfigZnode>,
+    /// Whether it is unreadable now.
+    is_garbled: bool,
     version: Version,
     overrides: Overrides,
     log: SharedLogSettings,
@@ -47,15 +49,25 @@ impl TopicConfigs {
                 let flaws = topic_config::faulty_settings(&znode, brokers).collect();
                 let overrides = Overrides::of(&znode.values);
                 let log = topic_config::log_settings(Some(&znode.values), brokers);
-                (TopicConfig { znode: Some(znode), version, overrides, log }, flaws)
+                (
+                    TopicConfig { znode: Some(znode), is_garbled: false, version, overrides, log },
+                    flaws,
+                )
             }
-            (Err(cause), Some(known)) => {
-                (TopicConfig { version, log: cautious_log(), ..known }, vec![cause.to_string()])
-            }
+            (Err(cause), Some(known)) => (
+                TopicConfig { is_garbled: true, version, log: cautious_log(), ..known },
+                vec![cause.to_string()],
+            ),
             (Err(cause), None) => {
                 let (znode, overrides) = (None, Overrides::CAUTIOUS);
                 (
-                    TopicConfig { znode, version, overrides, log: cautious_log() },
+                    TopicConfig {
+                        znode,
+                        is_garbled: true,
+                        version,
+                        overrides,
+                        log: cautious_log(),
+                    },
                     vec![cause.to_string()],
                 )
             }
@@ -87,6 +99,15 @@ impl TopicConfigs {
 
     pub(crate) fn is_unreadable(&self, name: &TopicName) -> bool {
         self.0.get(name).is_some_and(|known| known.znode.is_none())
+    }
+
+    /// A keyed topic may not have more partitions.
+    pub(crate) fn check_may_grow(&self, name: &TopicName) -> Result<(), RequestError> {
+        match self.0.get(name).filter(|config| config.log.get().is_keyed) {
+            None => Ok(()),
+            Some(config) if config.is_garbled => Err(RequestError::ConfigUnreadable(name.clone())),
+            Some(_) => Err(RequestError::Keyed(name.clone())),
+        }
     }
 
     /// The write that gives the topic these settings.

@@ -346,8 +346,9 @@ impl TopicManager {
         wanted.unknown = read.unknown.clone();
         let added = read.partitions.get(wanted.partitions.len()..).filter(|_| !topic.deleting);
         let added = added.unwrap_or_default();
+        let has_room = |()| self.catalog.check_room(env, &name, added.len());
         if !added.is_empty()
-            && let Err(refusal) = self.catalog.check_room(env, &name, added.len())
+            && let Err(refusal) = self.configs.check_may_grow(&name).and_then(has_room)
         {
             out.warn(format!("undoing an edit of {path}: {refusal}"));
         } else {

@@ -68,8 +68,8 @@ impl Admin {
         ask(&mut AdminCall::new(self), &BalanceRequest::Start(plan)).await.map(|_| id)
     }
 
-    /// As [`start_plan`](Self::start_plan), with Kafka's replication throttle set to `bytes_a_second` on
-    /// each broker until the plan ends. Regent's own nodes have none, and give `INVALID_REQUEST`.
+    /// As [`start_plan`](Self::start_plan), and until the plan ends each broker sends, and fetches, at
+    /// most `bytes_a_second` for the replicas that are being added.
     pub async fn start_throttled_plan(
         &self,
         plan: &BalancePlan,

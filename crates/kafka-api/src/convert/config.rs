@@ -14,6 +14,8 @@ pub(crate) const SUBTRACT: i8 = 3;
 
 // Where a value comes from.
 pub(crate) const FROM_TOPIC: i8 = 1;
+pub(crate) const FROM_BROKER: i8 = 2;
+pub(crate) const FROM_ALL_BROKERS: i8 = 3;
 pub(crate) const FROM_DEFAULT: i8 = 5;
 
 pub(crate) fn source(entry: &ConfigEntry) -> i8 {

@@ -3,9 +3,8 @@
 use std::collections::BTreeSet;
 
 use controller_proto::topic_config::NO_EFFECT;
-use controller_proto::{ConfigEdit, ConfigEntry, Request, Response};
-use replica_fsm::TopicName;
-use tracing::warn;
+use controller_proto::{ConfigEdit, ConfigEntry, CopySide, Request, Response};
+use replica_fsm::{BrokerId, TopicName};
 use wire::messages::{
     AlterConfigsRequest, AlterConfigsResourceResponse, AlterConfigsResponse,
     DescribeConfigsRequest, DescribeConfigsResource, DescribeConfigsResourceResult,
@@ -21,19 +20,22 @@ use crate::convert::config;
 use crate::refusal::{Refusal, status};
 use crate::tags;
 
-/// Kafka's reassignment tool sets these before a move, and starts none if that fails.
-const THROTTLES: [&str; 3] = [
-    "leader.replication.throttled.rate",
-    "follower.replication.throttled.rate",
-    "replica.alter.log.dirs.io.max.bytes.per.second",
-];
+/// Kafka's reassignment tool sets and clears this too. A node has one folder, so it limits nothing.
+const FOLDER_THROTTLE: &str = "replica.alter.log.dirs.io.max.bytes.per.second";
 
 /// A resource's kind and name.
 type Resource<'a> = (i8, &'a str);
 /// A setting's name, the kind of edit, and the value.
 type Edit<'a> = (&'a str, i8, Option<&'a str>);
-/// What to ask the controller, or `None` about a broker, for which there is nothing to do.
+/// What to ask the controller, or `None` if there is nothing to do.
 type Item = Result<Option<Request>, Refusal>;
+
+/// Whose settings a request is about.
+enum Owner {
+    Topic(TopicName),
+    /// `None` for all brokers.
+    Broker(Option<BrokerId>),
+}
 
 impl<H: Host> Server<H> {
     pub(super) async fn describe_configs(
@@ -46,7 +48,10 @@ impl<H: Host> Server<H> {
         let repeats = Repeats::among(resources.clone());
         let items = resources.map(|resource| {
             repeats.check(resource, format_args!("`{}`", resource.1))?;
-            Ok(topic_of(resource)?.map(Request::DescribeConfig))
+            Ok(Some(match owner_of(resource)? {
+                Owner::Topic(topic) => Request::DescribeConfig(topic),
+                Owner::Broker(broker) => Request::DescribeThrottle(broker),
+            }))
         });
         let items = items.collect();
         let decisions = self.decide_configs(header, items).await;
@@ -139,11 +144,13 @@ impl Alteration<'_> {
                 Ok((name.to_owned(), read_edit(edit)?))
             });
             let edits = edits.collect::<Result<Vec<_>, _>>()?;
-            match topic_of(*resource)? {
-                Some(topic) => {
+            match owner_of(*resource)? {
+                Owner::Topic(topic) => {
                     Ok(Some(Request::AlterConfig { topic, edits, replace, validate_only }))
                 }
-                None => edit_broker(&edits, validate_only).map(|()| None),
+                Owner::Broker(broker) => {
+                    Ok(edit_broker(broker, &edits, replace)?.filter(|_| !validate_only))
+                }
             }
         });
         items.collect()
@@ -164,14 +171,16 @@ impl Alteration<'_> {
     }
 }
 
-/// `None` for a broker, or for all brokers, which an empty name stands for.
-fn topic_of((kind, name): Resource<'_>) -> Result<Option<TopicName>, Refusal> {
+fn owner_of((kind, name): Resource<'_>) -> Result<Owner, Refusal> {
     match kind {
-        config::TOPIC => items::legal_name(name).map(Some),
-        config::BROKER if name.is_empty() || name.parse::<u32>().is_ok() => Ok(None),
-        config::BROKER => {
-            Err(Refusal::invalid_request(format_args!("{name:?} is no broker id; give a number")))
-        }
+        config::TOPIC => items::legal_name(name).map(Owner::Topic),
+        config::BROKER if name.is_empty() => Ok(Owner::Broker(None)),
+        config::BROKER => match name.parse() {
+            Ok(id @ 0..) => Ok(Owner::Broker(Some(BrokerId(id)))),
+            _ => Err(Refusal::invalid_request(format_args!(
+                "{name:?} is no broker id; give a number"
+            ))),
+        },
         _ => Err(Refusal::invalid_request(format_args!(
             "resources of type {kind} have no settings here; name a topic"
         ))),
@@ -193,26 +202,34 @@ fn read_edit((name, kind, value): Edit<'_>) -> Result<ConfigEdit, Refusal> {
     }
 }
 
-/// A throttle is neither applied nor stored, so no description of the broker claims it.
-fn edit_broker(edits: &[(String, ConfigEdit)], validate_only: bool) -> Result<(), Refusal> {
-    edits.iter().try_for_each(check_broker_edit)?;
-    for (name, _) in edits.iter().filter(|(_, edit)| *edit != ConfigEdit::Delete && !validate_only)
-    {
-        warn!("setting `{name}` has no effect: replicas are copied at full speed");
+/// A throttle is all that a broker can be given. `None` if there is nothing to store.
+fn edit_broker(
+    broker: Option<BrokerId>,
+    edits: &[(String, ConfigEdit)],
+    replace: bool,
+) -> Result<Option<Request>, Refusal> {
+    let cleared = CopySide::ALL.into_iter().filter(|_| replace);
+    let mut rates: Vec<_> = cleared.map(|side| (side, None)).collect();
+    for (name, edit) in edits {
+        let rate = read_rate(name, edit)?;
+        rates.extend(CopySide::of_setting(name).map(|side| (side, rate)));
     }
-    Ok(())
+    Ok((!rates.is_empty()).then_some(Request::AlterThrottle { broker, edits: rates }))
 }
 
-fn check_broker_edit((name, edit): &(String, ConfigEdit)) -> Result<(), Refusal> {
-    let remedy = match edit {
-        _ if !THROTTLES.contains(&name.as_str()) => {
-            "a node's settings are fixed while it runs; restart the node with the setting"
-        }
-        ConfigEdit::Delete => return Ok(()),
-        ConfigEdit::Set(rate) if rate.trim().parse::<u64>().is_ok() => return Ok(()),
-        _ => "it is a rate; set it to a number of bytes a second",
+fn read_rate(name: &str, edit: &ConfigEdit) -> Result<Option<u64>, Refusal> {
+    let refusal = |remedy| {
+        Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("cannot change `{name}`: {remedy}"))
     };
-    Err(Refusal::new(ErrorCode::INVALID_CONFIG, format_args!("cannot change `{name}`: {remedy}")))
+    let no_rate = || refusal("it is a rate; set it to a number of bytes a second");
+    match edit {
+        _ if CopySide::of_setting(name).is_none() && name != FOLDER_THROTTLE => Err(refusal(
+            "a node's settings are fixed while it runs; restart the node with the setting",
+        )),
+        ConfigEdit::Delete => Ok(None),
+        ConfigEdit::Set(rate) => rate.trim().parse().map(Some).map_err(|_| no_rate()),
+        ConfigEdit::Append(_) | ConfigEdit::Subtract(_) => Err(no_rate()),
+    }
 }
 
 fn describe(
@@ -236,7 +253,11 @@ fn describe(
         entries.clear();
     }
     let write = |entry: ConfigEntry| {
-        let source = config::source(&entry);
+        let source = match (asked.resource_type, asked.resource_name.is_empty()) {
+            (config::BROKER, true) => config::FROM_ALL_BROKERS,
+            (config::BROKER, false) => config::FROM_BROKER,
+            _ => config::source(&entry),
+        };
         let mut extras = Tags::default();
         tags::IGNORED.write(&mut extras, entry.is_ignored);
         let documentation = entry.is_ignored.then(|| format!("It {NO_EFFECT}."));
@@ -257,12 +278,13 @@ fn describe(
             ..Default::default()
         }
     };
+    let configs = entries.into_iter().map(write).collect();
     DescribeConfigsResult {
         error_code,
         error_message,
         resource_type: asked.resource_type,
         resource_name: asked.resource_name,
-        configs: entries.into_iter().map(write).collect(),
+        configs,
         ..Default::default()
     }
 }

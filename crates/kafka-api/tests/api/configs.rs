@@ -1,4 +1,4 @@
-use controller_proto::{ConfigEdit, ConfigEntry, Request, Response};
+use controller_proto::{ConfigEdit, ConfigEntry, CopySide, Request, Response};
 use kafka_api::ErrorCode;
 use wire::messages::*;
 
@@ -26,9 +26,10 @@ async fn any_node_describes_settings_in_every_version() {
         let results = other.ask(&request, version).await.results;
         let summary: Vec<_> =
             results.iter().map(|it| (it.error_code.0, it.configs.len())).collect();
-        assert_eq!(summary, [(0, 0), (0, 2), (42, 0), (42, 0), (17, 0)]);
+        assert_eq!(summary, [(0, 2), (0, 2), (42, 0), (42, 0), (17, 0)]);
         let defaults = results[1].configs.iter().map(|it| it.is_default || it.config_source == 5);
         assert_eq!(defaults.collect::<Vec<_>>(), [false, true]);
+        assert!(version == 0 || results[0].configs[0].config_source == 2, "it is the broker's own");
     }
     request.resources[1].configuration_keys = Some(vec!["other".into()]);
     assert_eq!(other.ask(&request, 4).await.results[1].configs.len(), 1);
@@ -49,7 +50,7 @@ async fn with_no_controller_the_error_is_one_that_clients_retry() {
     let [controller, other] = cluster().await;
     controller.kill();
     let results = other.ask(&describe(&[(2, "t"), (4, "")]), 4).await.results;
-    assert_eq!(results.iter().map(|it| it.error_code.0).collect::<Vec<_>>(), [41, 0]);
+    assert_eq!(results.iter().map(|it| it.error_code.0).collect::<Vec<_>>(), [41, 41]);
 }
 
 #[tokio::test]
@@ -91,7 +92,30 @@ async fn edits_are_checked_one_resource_at_a_time() {
     let edits = vec![("a".into(), ConfigEdit::Append("1".into()))];
     let expected =
         Request::AlterConfig { topic: name("good"), edits, replace: false, validate_only: false };
-    assert_eq!(controller.take_requests(), [expected]);
+    let throttled = |id: i32, rate| Request::AlterThrottle {
+        broker: Some(id.into()),
+        edits: vec![(CopySide::Leader, rate)],
+    };
+    assert_eq!(controller.take_requests(), [expected, throttled(1, None), throttled(2, Some(9))]);
+}
+
+#[tokio::test]
+async fn replacing_the_brokers_settings_clears_the_other_rate_unless_it_only_validates() {
+    let [controller, other] = cluster().await;
+    let (name, value) = (CopySide::Leader.setting().into(), Some("7".into()));
+    let resources = vec![AlterConfigsResource {
+        resource_type: 4,
+        configs: vec![AlterableConfig { name, value, ..Default::default() }],
+        ..Default::default()
+    }];
+    let mut request = AlterConfigsRequest { resources, ..Default::default() };
+    for validate_only in [true, false] {
+        request.validate_only = validate_only;
+        assert_eq!(other.ask(&request, 0).await.responses[0].error_code, ErrorCode::NONE);
+    }
+    let edits =
+        vec![(CopySide::Follower, None), (CopySide::Leader, None), (CopySide::Leader, Some(7))];
+    assert_eq!(controller.take_requests(), [Request::AlterThrottle { broker: None, edits }]);
 }
 
 #[tokio::test]

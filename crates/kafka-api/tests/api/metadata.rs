@@ -1,3 +1,4 @@
+use controller_proto::{LogSettings, MetadataChange};
 use kafka_api::ErrorCode;
 use wire::Uuid;
 use wire::messages::*;
@@ -126,4 +127,26 @@ async fn the_cluster_is_described_by_its_broker_endpoints() {
     );
     let request = DescribeClusterRequest { endpoint_type: 2, ..Default::default() };
     assert_eq!(node.ask(&request, 1).await.error_code, ErrorCode::MISMATCHED_ENDPOINT_TYPE);
+}
+
+#[test]
+fn the_partitions_of_a_topic_keep_one_copy_of_its_settings() {
+    let allocations_kept = |retention_ms| {
+        let mut metadata = node_core::Metadata::default();
+        let mut settings = LogSettings::default();
+        settings.retention_ms = retention_ms;
+        let as_read = |index| {
+            let mut info = partition("t", index, 1, 0);
+            info.log = settings.into();
+            info
+        };
+        let tell = || {
+            for slice in [0..50, 50..100, 20..70] {
+                metadata
+                    .update(&[], &MetadataChange::Partitions(vec![slice.map(as_read).collect()]));
+            }
+        };
+        allocation_counter::measure(tell).count_current
+    };
+    assert_eq!(allocations_kept(Some(5)), allocations_kept(None) + 1);
 }

@@ -36,6 +36,7 @@ impl World {
             ["what-if", ref names @ ..] => self.show_forecast(names),
             ["timeline"] => self.show_timeline(),
             ["disks"] => self.show_disks(),
+            ["told"] => self.show_told_settings(),
             ["write-every", pause] => {
                 self.client.writes_every = Some(millis(pause)?);
                 self.at_client(ClientMail::Write);

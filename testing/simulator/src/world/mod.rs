@@ -22,6 +22,7 @@ mod session;
 mod show;
 mod store;
 mod tape;
+mod told;
 mod view;
 
 use std::collections::BTreeMap;

@@ -38,6 +38,14 @@ impl World {
         let request = match *words {
             ["rebalance", cap] => self.new_plan(command, cap, &[])?,
             ["drain", cap, ref brokers @ ..] => self.new_plan(command, cap, brokers)?,
+            ["throttled-drain", rate, cap, ref brokers @ ..] => {
+                match self.new_plan(command, cap, brokers)? {
+                    Some(BalanceRequest::Start(plan)) => {
+                        Some(BalanceRequest::StartThrottled(plan, rate.parse()?))
+                    }
+                    other => other,
+                }
+            }
             ["undrain", id] => Some(BalanceRequest::Undrain(BrokerId(id.parse()?))),
             ["cancel-plan" | "stop-plan"] => {
                 let id = self.stored_plan().map(|head| head.id).unwrap_or_default();

@@ -1,7 +1,7 @@
 //! The commands that stand for admin requests.
 
 use anyhow::{Context, Result};
-use controller_core::{ConfigEdit, Layout, Request, TopicRef};
+use controller_core::{ConfigEdit, CopySide, Layout, Request, TopicRef};
 use replica_fsm::{Assignment, BrokerId, ElectionType, TopicPartition};
 
 /// The admin requests that a command stands for, if it is one.
@@ -51,6 +51,14 @@ pub(super) fn request(words: &[&str]) -> Result<Option<Vec<Request>>> {
             replace: false,
             validate_only: false,
         },
+        ["throttle", broker] => Request::DescribeThrottle(parse_broker(broker)?),
+        ["throttle", broker, leader, follower] => Request::AlterThrottle {
+            broker: parse_broker(broker)?,
+            edits: vec![
+                (CopySide::Leader, parse_rate(leader)?),
+                (CopySide::Follower, parse_rate(follower)?),
+            ],
+        },
         _ => return Ok(None),
     };
     Ok(Some(vec![one]))
@@ -65,6 +73,14 @@ fn reassign(partitions: &str, target: Option<&Assignment>) -> Result<Vec<Request
 pub(super) fn parse_partition(text: &str) -> Result<TopicPartition> {
     let (topic, number) = text.rsplit_once('-').context("write a partition as TOPIC-NUMBER")?;
     Ok(TopicPartition::new(topic.parse()?, number.parse::<i32>()?))
+}
+
+fn parse_broker(text: &str) -> Result<Option<BrokerId>> {
+    Ok((text != "all").then(|| text.parse()).transpose()?.map(BrokerId))
+}
+
+fn parse_rate(text: &str) -> Result<Option<u64>> {
+    Ok((text != "unset").then(|| text.parse()).transpose()?)
 }
 
 fn parse_list(text: &str) -> Result<Assignment> {

@@ -39,9 +39,6 @@ pub(crate) fn balance(
             Ok(Progress::Done(Response::Balancing(Box::new(balancing))))
         }
         BalanceRequest::Start(new) => store_plan(cx, stored_plan, plan, job, new, None),
-        BalanceRequest::StartThrottled(..) if !cx.env.capabilities().applies_settings => {
-            Err(RequestError::NoThrottle)
-        }
         BalanceRequest::StartThrottled(new, rate) => {
             store_plan(cx, stored_plan, plan, job, new, Some(*rate))
         }

@@ -5,6 +5,7 @@
 //! is called off is noted in its part, as the partition could be found back where the move begins.
 
 use std::collections::BTreeSet;
+use std::num::NonZeroU64;
 
 use controller_proto::{Event, Outcome, PlanProgress, Request, RequestError, Response};
 use coord_api::{Op, Version, Znode};
@@ -153,6 +154,11 @@ impl StoredPlan {
 
     pub(super) fn active(&self) -> Option<&PlanZnode> {
         self.head().filter(|head| head.stage.is_active())
+    }
+
+    /// The throttle of the active plan.
+    pub(crate) fn throttle(&self) -> Option<NonZeroU64> {
+        self.active()?.throttle
     }
 
     /// Whether an active plan's parts are still being read.

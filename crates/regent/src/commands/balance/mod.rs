@@ -41,7 +41,7 @@ pub(crate) struct Options {
     /// How many moves may add or remove a replica on one broker at a time
     #[arg(long, value_name = "N", default_value = "5", conflicts_with = "cancel")]
     max_moves_per_broker: NonZeroU16,
-    /// Over Kafka's brokers: how many bytes a second each may send, and may fetch, for the moves
+    /// How many bytes a second each broker may send, and may fetch, for the moves
     #[arg(long, value_name = "BYTES", requires = "execute")]
     throttle: Option<NonZeroU64>,
     /// Stop the plan that is under way, and take back the moves that have started
