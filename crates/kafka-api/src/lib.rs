@@ -36,7 +36,9 @@ mod server;
 mod tags;
 
 pub use access::Access;
-pub use admin::{Admin, AdminError, CreatedTopic, NewTopic, PartitionResults};
+pub use admin::{
+    Admin, AdminError, CreatedTopic, LogDir, LogDirsError, NewTopic, PartitionResults, ReplicaLog,
+};
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use node_core::IsrAccepted;
 pub use orders::{OrderSender, send_order, send_order_listing};

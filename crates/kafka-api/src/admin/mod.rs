@@ -8,6 +8,7 @@ mod error;
 mod health;
 mod inspect;
 mod kafka_view;
+mod log_dirs;
 mod new_topic;
 mod partitions;
 mod topics;
@@ -19,6 +20,7 @@ use wire::Transport;
 use znodes::Endpoint;
 
 pub use self::error::AdminError;
+pub use self::log_dirs::{LogDir, LogDirsError, ReplicaLog};
 pub use self::new_topic::{CreatedTopic, NewTopic};
 pub use self::partitions::PartitionResults;
 use crate::client::{DEFAULT_PATIENCE, DEFAULT_TIMEOUT, Directory, Lookup};

@@ -10,6 +10,7 @@ mod codes;
 mod configs;
 mod inspect;
 mod limits;
+mod log_dirs;
 mod metadata;
 mod orders;
 mod partitions;

@@ -45,7 +45,7 @@ pub(crate) fn conditions(counts: &ReportedCounts) -> String {
     each.collect::<Vec<_>>().join(", ")
 }
 
-/// Aligned columns under a heading. Every cell is shown [safely](Safe).
+/// Aligned columns under a heading. Every cell is shown [safely](Safe). An empty column takes no room.
 #[derive(Debug)]
 pub(crate) struct Table<const COLUMNS: usize>(Vec<[String; COLUMNS]>);
 
@@ -66,7 +66,7 @@ impl<const COLUMNS: usize> Display for Table<COLUMNS> {
         });
         for row in &self.0 {
             let mut line = String::new();
-            for (cell, width) in row.iter().zip(widths) {
+            for (cell, width) in row.iter().zip(widths).filter(|&(_, width)| width > 0) {
                 line.push_str(cell);
                 // Not `{:width$}`, which panics on a very wide column.
                 line.extend(std::iter::repeat_n(' ', width - cell.chars().count() + 2));

@@ -2,6 +2,7 @@
 
 use serde_json::json;
 
+use crate::degraded::Stuck;
 use crate::support::{each, file, regent, run, up};
 
 #[test]
@@ -34,14 +35,16 @@ fn a_topic_is_created_and_deleted_once() {
 
 #[test]
 fn a_description_has_the_documented_fields() {
-    let (_up, operator) = up("--port 0");
+    let stuck = Stuck::start();
+    let (_first, _second, operator) = (stuck.join(1), stuck.join(2), &stuck.operator);
     operator.json("topic create --topic t --replica-assignment 2:1 --config min.insync.replicas=2");
     let description = operator.json("topic describe --topic t");
     let id = description["topics"][0]["id"].as_str().unwrap();
+    let no_log = |id| json!({"broker": id, "size_bytes": null, "lag": null, "log_dir": null});
     let partition = json!({
         "partition": 0, "leader": 2, "leader_epoch": 0, "replicas": [2, 1], "isr": [2, 1],
         "min_isr": 2, "eligible": [], "offline": [], "adding": [], "removing": [],
-        "last_unclean_election": null,
+        "last_unclean_election": null, "logs": [no_log(2), no_log(1)],
     });
     let topic = json!({
         "name": "t", "id": id, "partition_count": 1, "replication_factor": 2,

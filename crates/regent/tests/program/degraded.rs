@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use anyhow::ensure;
-use cluster::{Change, Cluster, Node, Records, Roles, Settings};
+use cluster::{Change, Cluster, Node, NodeBuilder, Records, Roles, Settings};
 use serde_json::json;
 use test_servers::{Process, eventually};
 use tokio::runtime::Runtime;
@@ -29,11 +29,19 @@ impl Stuck {
     }
 
     pub(crate) fn join(&self, id: i32) -> Node {
+        self.join_with(id, |node| node)
+    }
+
+    pub(crate) fn join_with(
+        &self,
+        id: i32,
+        adapt: impl FnOnce(NodeBuilder) -> NodeBuilder,
+    ) -> Node {
         let mut settings = Settings::default();
         settings.set("controlled.shutdown.enable", "false").unwrap();
         // Nobody takes the changes of these nodes, which would count as a hang.
         settings.set("hang.detection.enable", "false").unwrap();
-        let node = self.cluster.node(id).roles(Roles::Broker).records(Records::Intact);
+        let node = adapt(self.cluster.node(id)).roles(Roles::Broker).records(Records::Intact);
         let node = self.runtime.block_on(node.settings(settings).join()).unwrap();
         self.runtime.block_on(node.handle().ready()).unwrap();
         node

@@ -9,6 +9,7 @@ mod dashboard;
 mod degraded;
 mod inspect;
 mod lifecycle;
+mod log_settings;
 mod logs;
 mod monitoring;
 mod plan_files;

@@ -14,6 +14,7 @@ use itertools::Itertools;
 use serde::Serialize;
 
 use super::find;
+use super::replica_logs::{self, ReplicaLog, ReplicaLogs};
 use crate::client::{Client, complete_metadata};
 use crate::output::{Joined, Safe, Table, counted};
 
@@ -69,6 +70,8 @@ struct Partition {
     adding: Vec<BrokerId>,
     removing: Vec<BrokerId>,
     last_unclean_election: Option<UncleanElection>,
+    /// One for each of `replicas`.
+    logs: Vec<ReplicaLog>,
 }
 
 #[derive(Debug, Serialize)]
@@ -81,11 +84,15 @@ impl Describe {
     pub(super) async fn run(self, client: &Client) -> Result<Description> {
         let admin = client.connect().await?;
         let metadata = complete_metadata(&admin).await?;
-        let describe = |name, topic| self.describe(name, topic, &metadata);
-        let mut topics: Vec<_> = match &self.topic {
-            Some(name) => vec![describe(name, find(&metadata, name)?)],
-            None => metadata.topics.iter().map(|(name, topic)| describe(name, topic)).collect(),
+        let chosen = match &self.topic {
+            Some(name) => vec![(name, find(&metadata, name)?)],
+            None => metadata.topics.iter().map(|(name, topic)| (name, &**topic)).collect(),
         };
+        let partitions = chosen.iter().flat_map(|(_, topic)| &topic.partitions);
+        let shown: Vec<_> = partitions.filter(|info| self.shows(info, &metadata)).collect();
+        let logs = ReplicaLogs::fetch(&admin, &metadata, shown).await;
+        let describe = |(name, topic)| self.describe(name, topic, &metadata, &logs);
+        let mut topics: Vec<_> = chosen.into_iter().map(describe).collect();
         topics.retain(|topic| !topic.partitions.is_empty());
         if metadata.controller.is_some() {
             stream::iter(topics.iter_mut().map(Ok))
@@ -95,7 +102,13 @@ impl Describe {
         Ok(Description { topics })
     }
 
-    fn describe(&self, name: &TopicName, topic: &TopicMetadata, metadata: &Metadata) -> Topic {
+    fn describe(
+        &self,
+        name: &TopicName,
+        topic: &TopicMetadata,
+        metadata: &Metadata,
+        logs: &ReplicaLogs,
+    ) -> Topic {
         let first = topic.partitions.first();
         let shown = topic.partitions.iter().filter(|info| self.shows(info, metadata));
         Topic {
@@ -105,7 +118,7 @@ impl Describe {
             replication_factor: first.map_or(0, |info| info.assignment.replication_factor()),
             config: None,
             ignored_config: Vec::new(),
-            partitions: shown.map(|info| Partition::of(info, metadata)).collect(),
+            partitions: shown.map(|info| Partition::of(info, metadata, logs)).collect(),
         }
     }
 
@@ -139,7 +152,7 @@ impl Topic {
 }
 
 impl Partition {
-    fn of(info: &PartitionInfo, metadata: &Metadata) -> Self {
+    fn of(info: &PartitionInfo, metadata: &Metadata, logs: &ReplicaLogs) -> Self {
         let replicas = info.assignment.replicas();
         let is_offline = |id: &BrokerId| info.failed.contains(id) || metadata.node(*id).is_none();
         Self {
@@ -156,6 +169,7 @@ impl Partition {
             last_unclean_election: info
                 .last_unclean
                 .map(|it| UncleanElection { leader_epoch: it.leader_epoch, log_end: it.log_end }),
+            logs: logs.of(info),
         }
     }
 
@@ -189,11 +203,17 @@ impl fmt::Display for Topic {
             let note = if self.ignored_config.contains(key) { " (no effect)" } else { "" };
             writeln!(f, "  {}={}{note}", Safe(key), Safe(value))?;
         }
-        let mut table = Table::new(["PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", ""]);
+        let has_logs = self.partitions.iter().flat_map(|it| &it.logs).any(ReplicaLog::is_known);
+        let [size, lag] = if has_logs { ["SIZE", "LAG"] } else { [""; 2] };
+        let mut table =
+            Table::new(["PARTITION", "LEADER", "EPOCH", "REPLICAS", "ISR", size, lag, ""]);
         for it in &self.partitions {
             let (leader, replicas, isr) =
                 (Joined(it.leader), Joined(&it.replicas), Joined(&it.isr));
-            table.row([&it.partition, &leader, &it.leader_epoch, &replicas, &isr, &it.notes()]);
+            let [size, lag] =
+                if has_logs { replica_logs::cells(&it.logs) } else { Default::default() };
+            let (epoch, notes) = (it.leader_epoch, it.notes());
+            table.row([&it.partition, &leader, &epoch, &replicas, &isr, &size, &lag, &notes]);
         }
         table.fmt(f)
     }

@@ -6,6 +6,7 @@ mod delete;
 mod describe;
 mod list;
 mod replica_lists;
+mod replica_logs;
 
 use std::fmt;
 
@@ -32,7 +33,7 @@ enum Action {
     Create(create::Create),
     /// List the topics' names
     List,
-    /// Show topics with their settings and partitions
+    /// Show topics with their settings and partitions, and each replica's size and lag
     Describe(describe::Describe),
     /// Add partitions to a topic, or change its settings
     Alter(alter::Alter),
