@@ -1,11 +1,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::Store;
-use znodes::{Folder, Registration};
+use coord_api::{Select, Store, Znode};
+use znodes::{Folder, Key, Registration, TopicZnode};
 
 use crate::{
-    Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, StoreSecurity, Transport, store_url,
+    Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, StoreSecurity, TopicId, TopicName,
+    Transport, store_url,
 };
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
@@ -104,16 +105,30 @@ impl Cluster {
         Ok(router.with_transport(self.transport.clone()).with_lookup(look_up))
     }
 
+    /// A topic's id and number of partitions, as the store has them. A node that is still being told
+    /// of a new topic may know only some of its partitions.
+    pub async fn stored_topic(&self, name: &TopicName) -> Result<Option<(TopicId, usize)>, Error> {
+        let key = Key::Topic(name.clone());
+        let znodes = self.read(key.select()).await?;
+        let topic = key.find(&znodes).and_then(|znode| TopicZnode::parse(&znode.data).ok());
+        Ok(topic.and_then(|topic| Some((topic.id?, topic.partitions.len()))))
+    }
+
+    async fn read(&self, select: Select) -> Result<Vec<Znode>, Error> {
+        let session = self.store.connect_read_only(LOOKUP_SESSION).await?;
+        let znodes = session.read(&[select]).await;
+        session.close().await;
+        Ok(znodes?)
+    }
+
     async fn endpoints_or_none(self) -> Vec<Endpoint> {
         let found = self.endpoints().await;
         found.inspect_err(|error| tracing::debug!(%error, "found no nodes")).unwrap_or_default()
     }
 
     async fn endpoints(&self) -> Result<Vec<Endpoint>, Error> {
-        let session = self.store.connect_read_only(LOOKUP_SESSION).await?;
-        let registrations = session.read(&[Folder::Brokers.children()]).await;
-        session.close().await;
-        let owned = registrations?.into_iter().filter(|znode| znode.stat.owner.is_some());
+        let registrations = self.read(Folder::Brokers.children()).await?;
+        let owned = registrations.into_iter().filter(|znode| znode.stat.owner.is_some());
         let endpoints: Vec<_> =
             owned.filter_map(|it| Some(Registration::parse(&it.data).ok()?.endpoint)).collect();
         if endpoints.is_empty() { Err(Error::NoNodes) } else { Ok(endpoints) }

@@ -101,6 +101,11 @@ impl NodeHandle {
         self.0.session_timeout()
     }
 
+    /// The runtime that its tasks run on. A task that is spawned there must never block.
+    pub fn runtime(&self) -> &tokio::runtime::Handle {
+        &self.0.runtime
+    }
+
     /// What it has been told about the cluster.
     pub fn metadata(&self) -> Arc<Metadata> {
         self.0.metadata()

@@ -85,7 +85,7 @@ fn main() {
     if !std::env::args().any(|argument| argument == "--bench") {
         return;
     }
-    let is_sync = filter::filter_fn(|event| event.target() == "replica_log::storage::log");
+    let is_sync = filter::filter_fn(|event| event.target() == "replication::driver::syncer");
     tracing_subscriber::registry().with(SyncCounter.with_filter(is_sync)).init();
 
     println!("The round with the median ratio, of {ROUNDS}. Rates are in records a second.");

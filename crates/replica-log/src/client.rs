@@ -11,10 +11,8 @@ use cluster::wire::messages::{
 use cluster::wire::{ClientError, Connection, Request};
 use cluster::{Endpoint, ErrorCode, Offset, PartitionIndex, Routes, TopicName};
 use futures_util::FutureExt;
+use replication::log::{Batch, Defect, walk_records};
 use tokio::time::{self, Instant};
-
-use crate::batch::{self, Batch};
-use crate::record::{self, Record};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 const LONGEST_TIMEOUT: Duration = Duration::from_hours(24);
@@ -30,6 +28,18 @@ pub struct Client {
     routes: Routes,
     timeout: Duration,
     connections: HashMap<Endpoint, Connection>,
+}
+
+/// One committed record.
+#[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Record {
+    /// Its place in its partition.
+    pub offset: Offset,
+    /// Its key, if it has one.
+    pub key: Option<Bytes>,
+    /// Its value, if it has one.
+    pub value: Option<Bytes>,
 }
 
 /// Why records were not acknowledged.
@@ -107,11 +117,11 @@ impl Client {
     ) -> Result<Offset, ProduceError> {
         let partition = partition.into();
         let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let records = batch::encode(values, now.as_millis().try_into().unwrap_or(i64::MAX))
+        let records = Batch::of(values, now.as_millis().try_into().unwrap_or(i64::MAX))
             .map_err(|defect| ProduceError::NotWritten(defect.to_string()))?;
         let data = PartitionProduceData {
             index: partition.0,
-            records: Some(records.into()),
+            records: Some(records.bytes().clone()),
             ..Default::default()
         };
         let request = ProduceRequest {
@@ -281,16 +291,18 @@ fn sole<T>(mut answers: impl Iterator<Item = T>) -> Result<T, TryError> {
 fn decode(bytes: &Bytes) -> Result<Vec<Record>, String> {
     let share = |part: Option<&[u8]>| part.map(|part| bytes.slice_ref(part));
     let mut records = Vec::new();
-    for batch in Batch::all(bytes).map_err(|defect| defect.to_string())? {
-        let plain = batch.plain_records().ok_or("a batch is compressed; use a Kafka client")?;
-        let batch::Summary { base, end, .. } = batch.summary();
-        let mut offsets = (base.0..end.0).map(Offset);
-        record::walk(plain, batch.count(), |key, value| {
+    for batch in Batch::all(bytes.clone()).map_err(|defect| defect.to_string())? {
+        let header = batch.header();
+        if header.codec() != 0 {
+            return Err("a batch is compressed; use a Kafka client".to_owned());
+        }
+        let mut offsets = (header.extent.base.0..header.extent.end.0).map(Offset);
+        walk_records(batch.records(), header.count, |key, value| {
             if let Some(offset) = offsets.next() {
                 records.push(Record { offset, key: share(key), value: share(value) });
             }
         })
-        .ok_or_else(|| batch::Defect::Malformed.to_string())?;
+        .ok_or_else(|| Defect::Malformed.to_string())?;
     }
     Ok(records)
 }

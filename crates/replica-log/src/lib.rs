@@ -1,10 +1,9 @@
-//! A replicated log that Kafka's clients can use: the reference data plane for [`cluster`].
+//! A replicated log that Kafka's clients can use: Produce and Fetch, on [`replication`]'s logs.
 //!
-//! **Invariant:** nothing is acknowledged, served or reported before it is synced. So a crash loses
-//! nothing that anyone was told of, and a node that finds any other damage says so when it joins.
+//! **Invariant:** nothing is acknowledged before it is synced, and no consumer is shown a record
+//! before it is committed.
 //!
-//! It uses `cluster`'s public API alone. Consumer groups, transactions, idempotent producers,
-//! retention and compaction are left out.
+//! Consumer groups, transactions and compaction are left out.
 //!
 //! ```
 //! use cluster::{Cluster, NewTopic, Offset};
@@ -28,23 +27,17 @@
 //! # Ok(()) }
 //! ```
 
-mod batch;
 mod client;
-mod error;
-mod fetcher;
 #[cfg(feature = "fuzzing")]
 #[doc(hidden)]
 pub mod fuzzing;
-mod leader;
 mod leaders;
 mod node;
-mod record;
-mod replica;
+mod produced;
+mod retention;
 mod service;
-mod storage;
-mod tags;
 
-pub use crate::client::{Client, ProduceError, ReadError};
-pub use crate::error::Error;
+pub use replication::Error;
+
+pub use crate::client::{Client, ProduceError, ReadError, Record};
 pub use crate::node::{ReplicaLog, Running};
-pub use crate::record::Record;

@@ -152,6 +152,8 @@ apis! {
     Inspect = 10000, 0..=0, flexible 0, InspectRequest => InspectResponse;
     Balance = 10001, 0..=0, flexible 0, BalanceRequest => BalanceResponse;
     Probe = 10002, 0..=0, flexible 0, ProbeRequest => ProbeResponse;
+    Submit = 10003, 0..=0, flexible 0, SubmitRequest => SubmitResponse;
+    CopySnapshot = 10004, 0..=0, flexible 0, CopySnapshotRequest => CopySnapshotResponse;
 }
 
 impl ApiKey {

@@ -55,7 +55,7 @@ mod transport;
 mod uuid;
 
 pub use api::{Api, ApiKey, Message, Request};
-pub use client::{ClientError, Connection, ConnectionError};
+pub use client::{ClientError, Connection, ConnectionError, Requests, Responses};
 pub use codec::{CodecError, Encoded, Fault, List, TagValue, Tags};
 pub use error_code::ErrorCode;
 pub use frame::FrameError;

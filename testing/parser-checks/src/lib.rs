@@ -9,7 +9,8 @@ mod program;
 mod recording;
 mod znode;
 
-use replica_log::fuzzing as log;
+use replica_log::fuzzing::check_produced;
+use replication::fuzzing as log;
 
 /// Room for the largest record batch, which a reader takes on the word of a sealed head.
 const HEAP_FLOOR: u64 = 2 << 20;
@@ -44,6 +45,10 @@ pub const TARGETS: &[Target] = &[
     Target { name: "recording", seeds: recording::seeds, check: recording::check },
     Target { name: "batches", seeds: log::batches, check: log::check_batches },
     Target { name: "segment", seeds: log::segments, check: log::check_segment },
+    Target { name: "produced", seeds: log::batches, check: check_produced },
+    Target { name: "journal", seeds: log::journals, check: log::check_journal },
+    Target { name: "snapshot", seeds: log::snapshots, check: log::check_snapshot },
+    Target { name: "commands", seeds: log::commands, check: log::check_commands },
     Target { name: "meta", seeds: log::metas, check: log::check_meta },
 ];
 

@@ -100,7 +100,8 @@ const fn needed(api: ApiKey) -> Role {
         | ApiKey::OffsetForLeaderEpoch
         | ApiKey::FindCoordinator
         | ApiKey::InitProducerId
-        | ApiKey::Probe => Role::Client,
+        | ApiKey::Probe
+        | ApiKey::Submit => Role::Client,
         ApiKey::CreateTopics
         | ApiKey::DeleteTopics
         | ApiKey::CreatePartitions
@@ -149,7 +150,7 @@ mod tests {
             (i16::MIN..=i16::MAX).filter(|&key| access.allows(&sender, key)).collect::<Vec<_>>()
         };
         let (clients, mut admins) = (open_to("c"), open_to("a"));
-        assert_eq!(clients, [0, 2, 3, 10, 16, 18, 22, 23, 32, 35, 46, 60, 66, 10_002]);
+        assert_eq!(clients, [0, 2, 3, 10, 16, 18, 22, 23, 32, 35, 46, 60, 66, 10_002, 10_003]);
         admins.retain(|key| !clients.contains(key));
         assert_eq!(admins, [19, 20, 33, 37, 43, 44, 45, 10_000, 10_001]);
     }

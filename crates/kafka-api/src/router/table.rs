@@ -16,6 +16,7 @@ const MAX_PARTITIONS: usize = 1 << 20;
 pub struct Route {
     leader: Arc<Leader>,
     leader_epoch: LeaderEpoch,
+    followers: Arc<[Endpoint]>,
 }
 
 #[derive(Debug, PartialEq, Eq)]
@@ -41,6 +42,11 @@ impl Route {
         &self.leader.endpoint
     }
 
+    /// Where the other in-sync replicas speak it.
+    pub fn followers(&self) -> &[Endpoint] {
+        &self.followers
+    }
+
     /// The address that the leader's embedding service advertises under `name`.
     pub fn address(&self, name: &str) -> Option<&str> {
         self.leader.addresses.get(name).map(String::as_str)
@@ -59,6 +65,8 @@ pub(super) struct Table {
 struct Slot {
     epoch: Option<LeaderEpoch>,
     leader: Option<Arc<Leader>>,
+    /// Shared by the partitions that have the same.
+    followers: Arc<[Endpoint]>,
 }
 
 impl Table {
@@ -78,7 +86,8 @@ impl Table {
     pub(super) fn route(&self, partition: PartitionIndex) -> Option<Route> {
         let slot = self.slots.get(usize::try_from(partition.0).ok()?)?;
         let leader = slot.leader.as_ref().filter(|_| !self.is_deleted)?;
-        Some(Route { leader: Arc::clone(leader), leader_epoch: slot.epoch? })
+        let (leader, followers) = (Arc::clone(leader), Arc::clone(&slot.followers));
+        Some(Route { leader, leader_epoch: slot.epoch?, followers })
     }
 
     pub(super) fn delete(&mut self) {
@@ -95,6 +104,8 @@ impl Table {
             (id, Arc::new(Leader { id, endpoint, addresses }))
         };
         let leaders: BTreeMap<_, _> = cluster.nodes.iter().cloned().map(leader).collect();
+        let endpoint = |id| leaders.get(id).map(|node| node.endpoint.clone());
+        let mut endpoints_by_isr = BTreeMap::<_, Arc<[Endpoint]>>::new();
         let mut is_current = topic.partitions.len() >= self.slots.len();
         for info in &topic.partitions {
             let index = info.partition.partition;
@@ -106,7 +117,14 @@ impl Table {
                 continue;
             }
             let leader = info.leader.and_then(|id| leaders.get(&id)).cloned();
-            self.slots[index] = Slot { epoch, leader };
+            let followers = endpoints_by_isr.entry((info.leader, &info.isr)).or_insert_with(|| {
+                info.isr
+                    .iter()
+                    .filter(|&&id| Some(id) != info.leader)
+                    .filter_map(endpoint)
+                    .collect()
+            });
+            self.slots[index] = Slot { epoch, leader, followers: Arc::clone(followers) };
         }
         is_current
     }

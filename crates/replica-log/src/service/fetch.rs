@@ -1,4 +1,4 @@
-//! Fetch: consumers read what is committed, and followers what is synced.
+//! A consumer's Fetch, which reads what is committed.
 
 use std::sync::Arc;
 
@@ -7,18 +7,14 @@ use cluster::wire::messages::{
     FetchableTopicResponse,
 };
 use cluster::wire::{Reply, Responder};
-use cluster::{
-    ErrorCode, FollowerRefused, LeaderEpoch, Offset, ReplicaId, StaleToken, TopicPartition,
-};
+use cluster::{ErrorCode, LeaderEpoch, Offset};
 use futures_util::stream::{FuturesUnordered, StreamExt};
+use replication::log::{EpochEnd, Found, Leader, Tip};
 use tokio::sync::Semaphore;
 use tokio::time;
 
 use super::{Named, wait_of};
-use crate::leader::Leader;
-use crate::leaders::Leaders;
-use crate::storage::{EpochEnd, Found, Tip};
-use crate::tags;
+use crate::leaders::{Leaders, read_error};
 
 const MOST_RESPONSE_BYTES: usize = 16 << 20;
 /// Finding an offset reads batches that are not returned, which a client's own limit leaves out.
@@ -36,10 +32,9 @@ struct Budget {
 
 /// One partition of a request, found fit to read.
 struct Cursor {
-    leader: Arc<Leader>,
+    leader: Leader,
     from: Offset,
     max_bytes: usize,
-    is_follower: bool,
 }
 
 /// Why a partition is answered at once, and without records.
@@ -60,7 +55,6 @@ pub(super) fn start(
         let error_code = ErrorCode::FETCH_SESSION_ID_NOT_FOUND;
         return responder.reply(&FetchResponse { error_code, ..Default::default() });
     }
-    let admit = if request.replica_id >= 0 { admit_follower } else { admit_consumer };
     let mut named = Named::default();
     let topics = request.topics.into_iter().map(|topic| {
         let mut once = named.of(&topic.topic);
@@ -99,99 +93,50 @@ pub(super) fn start(
     })
 }
 
-fn admit_consumer(
-    leaders: &Leaders,
-    topic: &str,
-    asked: &FetchPartition,
-) -> Result<Cursor, EarlyAnswer> {
-    let leader = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
+fn admit(leaders: &Leaders, topic: &str, asked: &FetchPartition) -> Result<Cursor, EarlyAnswer> {
+    let (leader, _) = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
+    let from = Offset(asked.fetch_offset);
     if asked.last_fetched_epoch >= 0 {
-        check_prefix(&leader, asked)?;
+        let last_epoch = Some(LeaderEpoch(asked.last_fetched_epoch));
+        let theirs = Tip { last_epoch, fingerprint: None, end: from };
+        if let Some(ours) = leader.with_history(|it| it.divergence(theirs)).map_err(read_error)? {
+            return Err(ours.into());
+        }
     }
-    Cursor::new(leader, asked, false)
-}
-
-fn admit_follower(
-    leaders: &Leaders,
-    topic: &str,
-    asked: &FetchPartition,
-) -> Result<Cursor, EarlyAnswer> {
-    let (topic_id, token) = tags::read(&asked.tags).ok_or(ErrorCode::INVALID_REQUEST)?;
-    let topic = topic.parse().or(Err(ErrorCode::UNKNOWN_TOPIC_OR_PARTITION))?;
-    let partition = TopicPartition::new(topic, asked.partition);
-    let leader = leaders.get(&ReplicaId { topic_id, partition })?;
-    // First, since a leadership other than the one it follows must not make it truncate.
-    leader.leadership().check_follower(token).map_err(code_of)?;
-    check_prefix(&leader, asked)?;
-    let cursor = Cursor::new(leader, asked, true)?;
-    cursor.leader.leadership().follower_at(token, cursor.from).map_err(code_of)?;
-    Ok(cursor)
-}
-
-fn code_of(refusal: FollowerRefused) -> ErrorCode {
-    match refusal {
-        FollowerRefused::Stale(StaleToken::Ahead) => ErrorCode::UNKNOWN_LEADER_EPOCH,
-        FollowerRefused::Stale(StaleToken::Behind) => ErrorCode::FENCED_LEADER_EPOCH,
-        _ => ErrorCode::NOT_LEADER_OR_FOLLOWER,
+    let offsets = leader.offsets().map_err(read_error)?;
+    if !(offsets.start..=offsets.end).contains(&from) {
+        return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
     }
-}
-
-fn check_prefix(leader: &Leader, asked: &FetchPartition) -> Result<(), EarlyAnswer> {
-    let theirs = Tip {
-        last_epoch: (asked.last_fetched_epoch >= 0)
-            .then_some(LeaderEpoch(asked.last_fetched_epoch)),
-        end: Offset(asked.fetch_offset),
-    };
-    let divergence = leader.with_reader(|log| log.index().divergence(theirs))?;
-    divergence.map_or(Ok(()), |it| Err(EarlyAnswer::Diverges(it)))
+    Ok(Cursor { leader, from, max_bytes: bytes_of(asked.partition_max_bytes) })
 }
 
 /// Waits until there is something to say about a partition.
 async fn wait_for_data(cursor: &Result<Cursor, EarlyAnswer>) {
-    match cursor {
-        Ok(Cursor { leader, from, is_follower: true, .. }) => leader.appended_beyond(*from).await,
-        Ok(Cursor { leader, from, .. }) => leader.leadership().committed_beyond(*from).await,
-        Err(_) => {}
+    if let Ok(Cursor { leader, from, .. }) = cursor {
+        leader.leadership().committed_beyond(*from).await;
     }
 }
 
 impl Cursor {
-    fn new(
-        leader: Arc<Leader>,
-        asked: &FetchPartition,
-        is_follower: bool,
-    ) -> Result<Self, EarlyAnswer> {
-        let from = Offset(asked.fetch_offset);
-        if !(Offset(0)..=leader.end()?).contains(&from) {
-            return Err(ErrorCode::OFFSET_OUT_OF_RANGE.into());
-        }
-        Ok(Self { leader, from, max_bytes: bytes_of(asked.partition_max_bytes), is_follower })
-    }
-
     async fn read(self, budget: &mut Budget) -> Result<FetchPartitionData, EarlyAnswer> {
-        let Self { leader, from, max_bytes, is_follower } = self;
-        let (committed, end) = (leader.leadership().high_watermark(), leader.end()?);
-        let (until, shown) = if is_follower {
-            (end, Some(committed))
-        } else {
-            (committed, leader.settled(committed))
-        };
+        let Self { leader, from, max_bytes } = self;
+        let committed = leader.leadership().high_watermark();
         // A response's first batch may pass the limits, or a large one could never be read.
         let is_first = budget.returned == 0;
         let room = max_bytes.min(budget.limit.saturating_sub(budget.returned));
         let may_read = (room > 0 || is_first) && budget.scanned < MOST_SCANNED_BYTES;
-        let Found { records, scanned } = if from < until && may_read {
-            leader.read(move |log| log.read(from..until, room, is_first)).await?
+        let Found { records, scanned, .. } = if from < committed && may_read {
+            leader.read(from..committed, room, is_first).await.map_err(read_error)?
         } else {
             Found::default()
         };
         budget.returned += records.len();
         budget.scanned += scanned;
-        let high_watermark = shown.map_or(-1, |mark| mark.0);
+        let high_watermark = leader.settled(committed).map_or(-1, |mark| mark.0);
         Ok(FetchPartitionData {
             high_watermark,
             last_stable_offset: high_watermark,
-            log_start_offset: 0,
+            log_start_offset: leader.offsets().map_err(read_error)?.start.0,
             records: Some(records.into()),
             ..Default::default()
         })

@@ -3,6 +3,7 @@
 mod fetch;
 mod offsets;
 mod produce;
+mod producer_ids;
 mod unsupported;
 
 use std::collections::{HashMap, HashSet};
@@ -15,6 +16,7 @@ use cluster::wire::messages::{
     ProduceRequest,
 };
 use cluster::wire::{Api, ApiKey, CodecError, Incoming, Reply, Service};
+use replication::log::Replicas;
 use tokio::sync::Semaphore;
 
 use crate::leaders::Leaders;
@@ -23,38 +25,46 @@ use crate::leaders::Leaders;
 const LONGEST_WAIT: Duration = Duration::from_mins(1);
 
 pub(crate) struct LogService {
-    leaders: Arc<Leaders>,
+    leaders: Leaders,
     answers: Arc<Semaphore>,
+    unsynced_bytes: Arc<Semaphore>,
 }
 
 impl LogService {
-    pub(crate) fn new(leaders: Arc<Leaders>) -> Self {
-        Self { leaders, answers: Arc::new(Semaphore::new(fetch::ANSWERS_AT_ONCE)) }
+    pub(crate) fn new(replicas: Replicas) -> Self {
+        Self {
+            leaders: Leaders(replicas),
+            answers: Arc::new(Semaphore::new(fetch::ANSWERS_AT_ONCE)),
+            unsynced_bytes: Arc::new(Semaphore::new(produce::MOST_UNSYNCED_BYTES)),
+        }
     }
 }
 
 impl Service for LogService {
     fn apis(&self) -> Vec<Api> {
-        vec![
+        let own = [
             Api::of::<ProduceRequest>(),
-            Api::of::<FetchRequest>(),
             // Version 7 asks for the record with the highest timestamp, which is not indexed.
             Api { key: ApiKey::ListOffsets, versions: 1..=6 },
             Api::of::<OffsetForLeaderEpochRequest>(),
-            // Offered only to be refused. Some clients would otherwise wait for a node that has them.
-            Api::of::<FindCoordinatorRequest>(),
             Api::of::<InitProducerIdRequest>(),
-        ]
+            // Offered only to be refused. Some clients would otherwise wait for a node that has it.
+            Api::of::<FindCoordinatorRequest>(),
+        ];
+        self.leaders.0.apis().into_iter().chain(own).collect()
     }
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
-        let (leaders, responder) = (&*self.leaders, incoming.responder());
+        let (leaders, responder) = (&self.leaders, incoming.responder());
         let version = incoming.header().api_version;
         Ok(match incoming.header().api_key {
-            ApiKey::Produce => produce::start(leaders, incoming.decode()?, responder).await,
-            ApiKey::Fetch => {
-                fetch::start(leaders, incoming.decode()?, responder, Arc::clone(&self.answers))
+            ApiKey::Produce => {
+                produce::start(leaders, &self.unsynced_bytes, incoming.decode()?, responder).await
             }
+            ApiKey::Fetch => match incoming.decode::<FetchRequest>()? {
+                request if request.replica_id >= 0 => leaders.0.serve_follower(&incoming, request),
+                request => fetch::start(leaders, request, responder, Arc::clone(&self.answers)),
+            },
             ApiKey::ListOffsets => {
                 responder.reply(&offsets::list(leaders, incoming.decode()?, version).await)
             }
@@ -62,10 +72,10 @@ impl Service for LogService {
                 responder.reply(&offsets::epoch_ends(leaders, incoming.decode()?))
             }
             ApiKey::FindCoordinator => {
-                responder.reply(&unsupported::find_coordinator(incoming.decode()?))
+                unsupported::refuse(&incoming, unsupported::find_coordinator(incoming.decode()?))
             }
-            ApiKey::InitProducerId => responder.reply(&unsupported::init_producer_id()),
-            other => Reply::close(format!("the log does not serve {other}")),
+            ApiKey::InitProducerId => producer_ids::give_out(&incoming, &incoming.decode()?),
+            _ => return leaders.0.handle(incoming).await,
         })
     }
 }

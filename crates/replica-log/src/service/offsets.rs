@@ -8,7 +8,7 @@ use cluster::wire::messages::{
 use cluster::{ErrorCode, LeaderEpoch};
 
 use super::Named;
-use crate::leaders::Leaders;
+use crate::leaders::{Leaders, read_error};
 
 const LATEST: i64 = -1;
 const EARLIEST: i64 = -2;
@@ -55,16 +55,16 @@ async fn find_offset(
     asked: &ListOffsetsPartition,
     not_yet: ErrorCode,
 ) -> Result<(i64, i64), ErrorCode> {
-    let leader = leaders.find(topic, asked.partition_index, asked.current_leader_epoch)?;
+    let (leader, _) = leaders.find(topic, asked.partition_index, asked.current_leader_epoch)?;
     let committed = leader.settled(leader.leadership().high_watermark()).ok_or(not_yet);
     match asked.timestamp {
-        EARLIEST => Ok((0, -1)),
+        EARLIEST => Ok((leader.start().0, -1)),
         LATEST => Ok((committed?.0, -1)),
         timestamp @ 0.. => {
             let committed = committed?;
-            let batch = leader.read(move |log| log.first_reaching(timestamp)).await?;
-            let batch = batch.filter(|batch| batch.end <= committed);
-            Ok(batch.map_or((-1, -1), |batch| (batch.base.0, batch.latest_timestamp)))
+            let batch = leader.first_reaching(timestamp).await.map_err(read_error)?;
+            let batch = batch.filter(|batch| batch.extent.end <= committed);
+            Ok(batch.map_or((-1, -1), |batch| (batch.extent.base.0, batch.latest_timestamp)))
         }
         _ => Err(ErrorCode::UNSUPPORTED_VERSION),
     }
@@ -94,12 +94,12 @@ fn find_epoch_end(
     topic: &str,
     asked: &OffsetForLeaderPartition,
 ) -> Result<(i32, i64), ErrorCode> {
-    let leader = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
+    let (leader, _) = leaders.find(topic, asked.partition, asked.current_leader_epoch)?;
     let (leadership, epoch) = (leader.leadership(), LeaderEpoch(asked.leader_epoch));
     if !(LeaderEpoch(0)..=leadership.current_epoch()).contains(&epoch) {
         return Ok((-1, -1));
     }
-    let found = leader.with_reader(|log| log.index().end_of(Some(epoch)))?;
+    let found = leader.with_history(|history| history.end_of(Some(epoch))).map_err(read_error)?;
     // The present leadership counts as an epoch of the log even before it has written.
     let known = found.epoch.filter(|_| epoch < leadership.epoch()).unwrap_or(epoch);
     Ok((known.0, found.end.0))

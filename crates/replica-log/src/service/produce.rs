@@ -1,6 +1,8 @@
 //! Produce. Only `REQUEST_TIMED_OUT`, `NOT_ENOUGH_REPLICAS_AFTER_APPEND` and `KAFKA_STORAGE_ERROR`
 //! leave the outcome open. After any other error, nothing was written.
 
+use std::ops::Range;
+use std::sync::Arc;
 use std::time::Duration;
 
 use cluster::wire::messages::{
@@ -8,15 +10,18 @@ use cluster::wire::messages::{
     TopicProduceResponse,
 };
 use cluster::wire::{Reply, Responder};
-use cluster::{ErrorCode, Leadership, Offset};
-use tokio::sync::oneshot;
+use cluster::{ErrorCode, Leadership, Offset, PermitRefused};
+use replication::log::{AppendError, Batch, Leader};
+use tokio::sync::Semaphore;
+use tokio::task;
 use tokio::time::{Instant, sleep, timeout_at};
 
 use super::{LONGEST_WAIT, wait_of};
-use crate::batch::{self, Defect};
-use crate::leader::{Appended, Refusal};
 use crate::leaders::Leaders;
+use crate::produced::{self, Unfit};
 
+/// With this much on its way to the disk, connections that bring more are not read.
+pub(super) const MOST_UNSYNCED_BYTES: usize = 64 << 20;
 const TIMED_OUT: Refusal = Refusal::Code(ErrorCode::REQUEST_TIMED_OUT);
 /// How long a batch is waited for once its leadership is over. A sound disk gives a definite answer.
 const GRACE: Duration = Duration::from_secs(1);
@@ -28,14 +33,22 @@ enum Acks {
     All,
 }
 
+/// Why a batch was not acknowledged.
+#[derive(Clone, Copy, Debug, derive_more::From)]
+enum Refusal {
+    Code(ErrorCode),
+    Unfit(Unfit),
+}
+
 struct Queued {
-    leadership: Leadership,
-    appended: oneshot::Receiver<Appended>,
+    leader: Leader,
+    offsets: Range<Offset>,
 }
 
 /// Queues the batches before it returns, which keeps a connection's requests in order.
 pub(super) async fn start(
     leaders: &Leaders,
+    room: &Arc<Semaphore>,
     request: ProduceRequest,
     responder: Responder,
 ) -> Reply {
@@ -48,7 +61,7 @@ pub(super) async fn start(
     let deadline = Instant::now() + wait;
     let refusal = match (acks, &request.transactional_id) {
         (None, _) => Some(Refusal::Code(ErrorCode::INVALID_REQUIRED_ACKS)),
-        (_, Some(_)) => Some(Refusal::Defect(Defect::HasProducer)),
+        (_, Some(_)) => Some(Refusal::Unfit(Unfit::Transactional)),
         _ => None,
     };
 
@@ -59,7 +72,7 @@ pub(super) async fn start(
             let index = data.index;
             let queued = match refusal {
                 Some(refusal) => Err(refusal),
-                None => within(deadline, enqueue(leaders, &topic.name, data)).await,
+                None => within(deadline, enqueue(leaders, room, &topic.name, data)).await,
             };
             partitions.push((index, queued));
         }
@@ -82,30 +95,49 @@ pub(super) async fn start(
 
 async fn enqueue(
     leaders: &Leaders,
+    room: &Arc<Semaphore>,
     topic: &str,
     data: PartitionProduceData,
 ) -> Result<Queued, Refusal> {
-    let leader = leaders.find(topic, data.index, -1).map_err(Refusal::Code)?;
-    let records = data.records.unwrap_or_default();
-    if records.len() > batch::MAX_BYTES {
-        return Err(Refusal::Defect(Defect::TooLarge));
-    }
-    Ok(Queued { appended: leader.enqueue(records).await?, leadership: leader.leadership().clone() })
+    let (leader, settings) = leaders.find(topic, data.index, -1)?;
+    let most_bytes = settings.max_message_bytes.map_or(Batch::DEFAULT_MOST_BYTES, |it| it as usize);
+    let batch = produced::take(data.records.unwrap_or_default(), most_bytes)?;
+    let bytes = batch.header().bytes.try_into().unwrap_or(u32::MAX);
+    let room = tokio::select! {
+        biased;
+        Ok(room) = Arc::clone(room).acquire_many_owned(bytes) => room,
+        () = leader.leadership().ended() => return Err(ErrorCode::NOT_LEADER_OR_FOLLOWER.into()),
+    };
+    let batch = if produced::must_be_decompressed(&batch) {
+        let checked = task::spawn_blocking(|| produced::check_records(batch));
+        checked.await.unwrap_or(Err(Unfit::Undecodable))?
+    } else {
+        produced::check_records(batch)?
+    };
+    let offsets = leader.append(batch, room).map_err(|refused| match refused {
+        AppendError::Permit(PermitRefused::UnderMinIsr) => ErrorCode::NOT_ENOUGH_REPLICAS.into(),
+        AppendError::Permit(_) => ErrorCode::NOT_LEADER_OR_FOLLOWER.into(),
+        AppendError::Sequence(fault) => Refusal::Unfit(fault.into()),
+    })?;
+    Ok(Queued { leader, offsets })
 }
 
 impl Queued {
-    async fn settle(self, acks: Option<Acks>) -> Result<Offset, Refusal> {
-        let disk_failed = Refusal::Code(ErrorCode::KAFKA_STORAGE_ERROR);
-        let offsets = tokio::select! {
+    /// Gives the batch's first offset, and the log's.
+    async fn settle(self, acks: Option<Acks>) -> Result<(Offset, Offset), Refusal> {
+        let (leadership, offsets) = (self.leader.leadership(), self.offsets);
+        let is_synced = tokio::select! {
             biased;
-            appended = self.appended => appended.unwrap_or(Err(disk_failed))?,
+            is_synced = self.leader.synced(offsets.end) => is_synced,
             // On a stalled disk no answer may ever come, and the client should turn to the new leader.
-            () = after_grace(&self.leadership) => return Err(TIMED_OUT),
+            () = after_grace(leadership) => return Err(TIMED_OUT),
         };
-        if acks != Some(Acks::All) || self.leadership.committed(offsets.end).await.is_ok() {
-            Ok(offsets.start)
-        } else if self.leadership.is_current() {
-            Err(Refusal::Code(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND))
+        if !is_synced {
+            Err(ErrorCode::KAFKA_STORAGE_ERROR.into())
+        } else if acks != Some(Acks::All) || leadership.committed(offsets.end).await.is_ok() {
+            Ok((offsets.start, self.leader.start()))
+        } else if leadership.is_current() {
+            Err(ErrorCode::NOT_ENOUGH_REPLICAS_AFTER_APPEND.into())
         } else {
             Err(TIMED_OUT)
         }
@@ -124,17 +156,19 @@ async fn within<T>(
     timeout_at(deadline, step).await.unwrap_or(Err(TIMED_OUT))
 }
 
-fn answer(index: i32, outcome: Result<Offset, Refusal>) -> PartitionProduceResponse {
-    let (error_code, base_offset, error_message) = match outcome {
-        Ok(base) => (ErrorCode::NONE, base.0, None),
-        Err(Refusal::Code(code)) => (code, -1, None),
-        Err(Refusal::Defect(defect)) => (defect.code(), -1, Some(defect.to_string())),
+fn answer(index: i32, outcome: Result<(Offset, Offset), Refusal>) -> PartitionProduceResponse {
+    let (error_code, error_message) = match outcome {
+        Ok(_) => (ErrorCode::NONE, None),
+        Err(Refusal::Code(code)) => (code, None),
+        Err(Refusal::Unfit(unfit)) => (unfit.code(), Some(unfit.to_string())),
     };
+    let (Offset(base_offset), Offset(log_start_offset)) =
+        outcome.unwrap_or((Offset(-1), Offset(-1)));
     PartitionProduceResponse {
         index,
         error_code,
         base_offset,
-        log_start_offset: 0,
+        log_start_offset,
         error_message,
         ..Default::default()
     }

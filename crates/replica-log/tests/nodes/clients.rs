@@ -46,7 +46,8 @@ async fn kcat_reads_back_what_it_wrote_with_every_codec() {
         let lines: Vec<_> = (0..1000).map(|nth| format!("{nth}:{codec}\n")).collect();
         fs::write(&input, lines.concat()).unwrap();
         expected.extend(lines);
-        let arguments = format!("-P -t {TOPIC} -K: -H a=b -X acks=all -z {codec} -l");
+        let arguments =
+            format!("-P -t {TOPIC} -K: -H a=b -X enable.idempotence=true -z {codec} -l");
         assert_eq!(run(kcat_with(&rig, &arguments).arg(input.path())), (true, String::new()));
     }
     let read = |from| run(&mut kcat_with(&rig, &format!("-C -t {TOPIC} -K: -q -e -o {from}")));
@@ -73,15 +74,10 @@ async fn kcat_shows_what_is_left_out() {
     let rig = Rig::with_topic(3, &[]).await;
     let input = NamedTempFile::new().unwrap();
     fs::write(&input, "a\n").unwrap();
-    for (setting, reason) in [
-        ("enable.idempotence=true", "Cluster authorization failed"),
-        ("transactional.id=t", "this log has no transactions"),
-    ] {
-        let arguments = format!("-P -t {TOPIC} -X {setting} -l");
-        // After a fatal error kcat 1.7 sometimes exits with 0, so its words are what counts.
-        let (_, log) = run(kcat_with(&rig, &arguments).arg(input.path()));
-        assert!(log.contains(reason), "{log}");
-    }
+    let arguments = format!("-P -t {TOPIC} -X transactional.id=t -l");
+    // After a fatal error kcat 1.7 sometimes exits with 0, so its words are what counts.
+    let (_, log) = run(kcat_with(&rig, &arguments).arg(input.path()));
+    assert!(log.contains("this log has no transactions"), "{log}");
     let consumer = Process::spawn(&mut kcat_with(&rig, &format!("-G group {TOPIC}"))).unwrap();
     let refused = || {
         let log = consumer.log();
@@ -121,6 +117,6 @@ for step in [lambda: write(compression_type='gzip'), read, lambda: write(enable_
     let rig = Rig::with_topic(3, &[]).await;
     let servers = rig.broker(2).endpoint().to_string();
     let outcome = run(block_in_place(kafka_python).unwrap().args(["-c", SCRIPT, &servers, TOPIC]));
-    let expected = "0\nTrue\nClusterAuthorizationFailedError\nGroupAuthorizationFailedError\n";
+    let expected = "0\nTrue\n1\nGroupAuthorizationFailedError\n";
     assert_eq!(outcome, (true, expected.to_owned()));
 }

@@ -118,7 +118,10 @@ async fn a_failing_disk_takes_only_its_replica_offline() {
     assert!(matches!(client.produce(0, &["b"]).await, Err(ProduceError::OutcomeUnknown(_))));
     let info = rig.until(|it| it.leader == Some(BrokerId(2))).await;
     assert_eq!(*info.failed, [BrokerId(1)]);
-    assert_eq!(rig.produce(&["c"]).await, 1);
+    rig.produce(&["c"]).await;
+    // The follower may have copied the write while its leader failed to sync it.
+    let values = rig.values().await;
+    assert!(values == ["a", "c"] || values == ["a", "b", "c"], "{values:?}");
     assert_eq!(rig.client().await.produce(1, &["other"]).await, Ok(0.into()));
 
     rig.crash(1).await;
@@ -131,7 +134,7 @@ async fn a_failing_disk_takes_only_its_replica_offline() {
     assert_eq!(rig.start(1).await, Records::Intact);
     rig.until_isr(2).await;
     rig.crash(2).await;
-    assert_eq!(rig.values().await, ["a", "c"]);
+    assert_eq!(rig.values().await, values);
 }
 
 #[tokio::test]

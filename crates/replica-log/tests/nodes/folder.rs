@@ -42,9 +42,9 @@ async fn an_unreadable_meta_file_is_refused_and_deleting_it_keeps_the_records() 
     rig.crash(1).await;
     let meta = rig.folder(1).join("meta");
 
-    fs::write(&meta, "replica-log 2\n").unwrap();
+    fs::write(&meta, "replica-log 3\n").unwrap();
     let error = ReplicaLog::open(rig.folder(1)).unwrap_err();
-    assert!(matches!(error, Error::NewerFormat { found: 2, supported: 1, .. }), "{error}");
+    assert!(matches!(error, Error::NewerFormat { found: 3, supported: 2, .. }), "{error}");
     fs::write(&meta, "").unwrap();
     assert!(matches!(ReplicaLog::open(rig.folder(1)), Err(Error::DamagedMeta { .. })));
 

@@ -140,7 +140,7 @@ async fn under_the_minimum_nothing_is_written_and_the_end_never_falls() {
 
     // Back alone and without its note of it, the leader cannot tell what was committed.
     rig.crash(1).await;
-    std::fs::remove_file(rig.replica_folders(1)[0].join("committed")).unwrap();
+    std::fs::write(rig.replica_folders(1)[0].join("committed"), "").unwrap();
     rig.start(1).await;
     patiently("the leader", async { while offset_at(&rig, 1, EARLIEST).await != Ok(0) {} }).await;
     assert_eq!(offset_at(&rig, 1, LATEST).await, Err(ErrorCode::OFFSET_NOT_AVAILABLE));
@@ -188,10 +188,19 @@ async fn a_request_reads_each_partition_once() {
 #[tokio::test]
 async fn records_that_a_fetch_finds_missing_are_a_loss_at_the_next_start() {
     let mut rig = Rig::with_topic(1, &[]).await;
-    first_batch(&rig).await;
+    let batch = first_batch(&rig).await;
     let segment = rig.replica_folders(1)[0].join("00000000000000000000.log");
     File::options().write(true).open(segment).unwrap().set_len(30).unwrap();
-    assert_eq!(fetch(&rig, 1, read(0)).await.error_code, ErrorCode::KAFKA_STORAGE_ERROR);
+    let first_error = async {
+        loop {
+            // For a moment it is still served from memory.
+            match fetch(&rig, 1, read(0)).await {
+                answer if answer.error_code.is_error() => return answer.error_code,
+                answer => assert_eq!(answer.records.as_ref(), Some(&batch)),
+            }
+        }
+    };
+    assert_eq!(patiently("the error", first_error).await, ErrorCode::KAFKA_STORAGE_ERROR);
 
     rig.kill(1).await;
     let log = ReplicaLog::open(rig.folder(1)).unwrap();

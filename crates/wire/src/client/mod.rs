@@ -1,6 +1,7 @@
 //! The calling end of a connection.
 
 mod error;
+mod pipeline;
 
 use std::time::Duration;
 
@@ -10,6 +11,7 @@ use tokio::io::{AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
 use tokio::time;
 
 pub use self::error::{ClientError, ConnectionError};
+pub use self::pipeline::{Requests, Responses};
 use crate::limits::MAX_RESPONSE_BYTES;
 use crate::messages::{ApiVersion, ApiVersionsRequest};
 use crate::{

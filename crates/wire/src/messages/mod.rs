@@ -31,6 +31,7 @@ mod offsets;
 mod produce;
 mod reassignments;
 mod regent;
+mod replication;
 #[cfg(test)]
 mod tests;
 mod topics;
@@ -48,4 +49,5 @@ pub use offsets::*;
 pub use produce::*;
 pub use reassignments::*;
 pub use regent::*;
+pub use replication::*;
 pub use topics::*;

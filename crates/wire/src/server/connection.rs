@@ -19,6 +19,7 @@ use tracing::{debug, warn};
 
 use super::Server;
 use super::reply::{Action, Reply};
+use super::service::States;
 use super::table::{Account, Charge};
 use crate::header::HeaderError;
 use crate::messages::ApiVersionsRequest;
@@ -108,7 +109,7 @@ impl<S: Service> Server<S> {
         slots: &'a Semaphore,
         started: mpsc::Sender<Started<'a>>,
     ) -> Result<Infallible, End> {
-        let mut input = BufReader::new(input);
+        let (mut input, states) = (BufReader::new(input), Arc::default());
         let take = |count: u16| slots.acquire_many(count.into()).map_err(|_| End::HungUp);
         loop {
             let mut held = take(1).await?;
@@ -117,16 +118,19 @@ impl<S: Service> Server<S> {
                 request = read_request(&mut input, account, self.limits.max_frame_bytes) => request?,
                 end = self.idle(slots) => return Err(end),
             };
-            let reply = match self.start(frame, peer, identity, charge.clone()).await? {
+            let reply = match self.start(frame, peer, identity, charge.clone(), &states).await? {
                 Reply(Action::Close(reason)) => return Err(End::Handler(reason)),
                 reply => reply,
             };
             if let Action::Send(response) = &reply.0 {
                 charge.replace(response.len());
             }
-            let more = u16::try_from(charge.bytes() / BYTES_PER_SLOT).unwrap_or(u16::MAX);
-            held.merge(take(more.min(self.limits.max_in_flight.get() - 1)).await?);
-            drop(started.send((reply, charge, held)).await);
+            // A request that is owed nothing must not wait behind one that is.
+            if !matches!(reply.0, Action::Nothing) {
+                let more = u16::try_from(charge.bytes() / BYTES_PER_SLOT).unwrap_or(u16::MAX);
+                held.merge(take(more.min(self.limits.max_in_flight.get() - 1)).await?);
+                drop(started.send((reply, charge, held)).await);
+            }
             if !input.buffer().is_empty() {
                 // A peer with many requests waiting gets no more of the thread than any other.
                 task::yield_now().await;
@@ -147,6 +151,7 @@ impl<S: Service> Server<S> {
         peer: SocketAddr,
         identity: &Identity,
         charge: Arc<Charge>,
+        states: &Arc<States>,
     ) -> Result<Reply, End> {
         let (header, body) = match self.admit(&frame) {
             Err(HeaderError::Unserved {
@@ -159,7 +164,8 @@ impl<S: Service> Server<S> {
             admitted => admitted?,
         };
         let (api, version) = (header.api_key, header.api_version);
-        let incoming = Incoming { header, peer, identity: identity.clone(), body, charge };
+        let (identity, states) = (identity.clone(), Arc::clone(states));
+        let incoming = Incoming { header, peer, identity, body, charge, states };
         let reply = match api {
             ApiKey::ApiVersions => incoming
                 .decode::<ApiVersionsRequest>()

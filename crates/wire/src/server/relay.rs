@@ -90,7 +90,8 @@ async fn answer(
     };
     let (api, version) = (header.api_key, header.api_version);
     let identity = identity.clone();
-    let reply = relay.answer(Incoming { header, peer, identity, body, charge }).await;
+    let states = Arc::default();
+    let reply = relay.answer(Incoming { header, peer, identity, body, charge, states }).await;
     reply.map_err(|cause| End::Body { api, version, cause })
 }
 

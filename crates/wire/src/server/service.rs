@@ -1,5 +1,6 @@
+use std::any::Any;
 use std::net::SocketAddr;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex, PoisonError};
 
 use bytes::Bytes;
 
@@ -47,7 +48,11 @@ pub struct Incoming {
     pub(super) identity: Identity,
     pub(super) body: Bytes,
     pub(super) charge: Arc<Charge>,
+    pub(super) states: Arc<States>,
 }
+
+/// What a service keeps for one connection: at most one value of each type.
+pub(super) type States = Mutex<Vec<Arc<dyn Any + Send + Sync>>>;
 
 impl Incoming {
     /// The request's API, version and client id.
@@ -63,6 +68,18 @@ impl Incoming {
     /// Who sent it, as far as TLS vouches for that.
     pub fn identity(&self) -> &Identity {
         &self.identity
+    }
+
+    /// The `T` of this request's connection. The first to ask makes it, and the connection keeps it
+    /// until it ends. A [`Relay`](crate::Relay) keeps none from one request to the next.
+    pub fn connection_state<T: Any + Send + Sync>(&self, make: impl FnOnce() -> T) -> Arc<T> {
+        let mut states = self.states.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(known) = states.iter().find_map(|state| Arc::clone(state).downcast().ok()) {
+            return known;
+        }
+        let fresh = Arc::new(make());
+        states.push(fresh.clone());
+        fresh
     }
 
     /// How many bytes the body has.

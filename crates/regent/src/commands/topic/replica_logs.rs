@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 use std::fmt;
 
 use cluster::{Admin, BrokerId, Metadata, PartitionInfo};
+use cluster::{LogDir, LogDirsError};
 use itertools::Itertools;
-use kafka_api::{LogDir, LogDirsError};
 use serde::Serialize;
 
 use crate::output::{self, Joined, Safe};

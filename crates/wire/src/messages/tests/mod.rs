@@ -82,5 +82,7 @@ check_apis! {
         inspect: InspectRequest, InspectResponse;
         balance: BalanceRequest, BalanceResponse;
         probe: ProbeRequest, ProbeResponse;
+        submit: SubmitRequest, SubmitResponse;
+        copy_snapshot: CopySnapshotRequest, CopySnapshotResponse;
     }
 }

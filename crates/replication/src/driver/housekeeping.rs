@@ -1,0 +1,94 @@
+//! What can wait for a moment, and is done for all replicas on one timer.
+
+use std::convert::Infallible;
+use std::sync::Arc;
+use std::sync::atomic::Ordering;
+use std::time::Duration;
+
+use metrics::Gauge;
+use tokio::time;
+
+use super::{Driver, checkpoint};
+
+const TICK: Duration = Duration::from_millis(100);
+const MEASURE_EVERY: Duration = Duration::from_secs(5);
+
+pub(crate) async fn keep_house(driver: Arc<Driver>) -> Infallible {
+    tokio::select! {
+        never = tick(&driver) => never,
+        never = measure(&driver) => never,
+    }
+}
+
+async fn tick(driver: &Arc<Driver>) -> Infallible {
+    let (mut storing, mut checkpointing) = (None, None);
+    loop {
+        time::sleep(TICK).await;
+        if let Some(application) = &driver.application {
+            application.tick(driver);
+        }
+        let is_busy = |job: &Option<tokio::task::JoinHandle<_>>| {
+            job.as_ref().is_some_and(|job| !job.is_finished())
+        };
+        if !is_busy(&checkpointing) && driver.journals.is_checkpoint_due() {
+            let owner = Arc::clone(driver);
+            checkpointing = Some(driver.disk.spawn(move |_| {
+                checkpoint(&owner);
+                Ok(())
+            }));
+        }
+        if !is_busy(&storing) && driver.look(|state| !state.touched.is_empty()) {
+            let owner = Arc::clone(driver);
+            storing = Some(driver.disk.spawn(move |_| {
+                tidy_touched(&owner);
+                Ok(())
+            }));
+        }
+    }
+}
+
+/// Stores the high watermarks that have risen, and frees the batches that are no longer recent.
+fn tidy_touched(driver: &Arc<Driver>) {
+    for key in driver.with(|state| std::mem::take(&mut state.touched)) {
+        key.is_touched.store(false, Ordering::Relaxed);
+        // The files first: a cut lowers the high watermark while it holds them.
+        let mut files = key.log.files();
+        files.store_committed(key.committed());
+        drop(files);
+        if key.log.evict() {
+            driver.with(|state| state.touch(&key));
+        }
+    }
+}
+
+/// `docs/metrics.md` lists these.
+async fn measure(driver: &Driver) -> Infallible {
+    let gauge = |name: &'static str, help: &'static str| {
+        metrics::describe_gauge!(name, help);
+        Zeroed(metrics::gauge!(name, "node" => driver.node.id().to_string()))
+    };
+    let size = gauge("kafka_log_log_size", "Bytes of this node's logs and snapshots.");
+    let lag = gauge(
+        "kafka_server_replicafetchermanager_maxlag",
+        "The most committed records that a follower on this node lacks.",
+    );
+    loop {
+        let shards: Vec<_> = driver.look(|state| state.by_id.values().cloned().collect());
+        #[expect(clippy::cast_precision_loss, reason = "a gauge is a float")]
+        {
+            size.0.set(shards.iter().map(|shard| shard.log.bytes()).sum::<u64>() as f64);
+            lag.0.set(shards.iter().map(|shard| shard.lag()).max().unwrap_or(0) as f64);
+        }
+        drop(shards);
+        time::sleep(MEASURE_EVERY).await;
+    }
+}
+
+/// A node that has stopped holds nothing.
+struct Zeroed(Gauge);
+
+impl Drop for Zeroed {
+    fn drop(&mut self) {
+        self.0.set(0);
+    }
+}

@@ -1,0 +1,199 @@
+//! What the driver keeps for one replica.
+
+use std::cmp::Ordering;
+use std::ops::Deref;
+use std::sync::atomic::{self, AtomicBool, AtomicI64};
+use std::sync::{Arc, Mutex};
+
+use cluster::{FollowerRefused, Leadership, Offset, ReplicaId};
+use replication_core::{LogState, Refusal, Report, Step};
+use tokio::sync::{Notify, watch};
+
+use crate::lock;
+use crate::storage::Log;
+
+#[derive(Debug)]
+pub(crate) struct Shard {
+    serial: u64,
+    pub(crate) log: Log,
+    /// Where the log ended when it was opened.
+    pub(crate) recovered_end: Offset,
+    /// A copy of the engine's, for those who do not hold its lock.
+    committed: AtomicI64,
+    /// The same of how far it is synced. `None` once the replica has failed.
+    pub(crate) synced: watch::Sender<Option<Offset>>,
+    /// Its leader's high watermark, as last heard.
+    leaders_committed: AtomicI64,
+    pub(super) lead: Mutex<Option<Lead>>,
+    pub(super) chores: Mailbox<Chore>,
+    /// Whether it is listed for the next housekeeping.
+    pub(super) is_touched: AtomicBool,
+}
+
+/// A [`Shard`], as the engine's name for it.
+#[derive(Clone, Debug)]
+pub(crate) struct Key(Arc<Shard>);
+
+#[derive(Clone, Debug)]
+pub(crate) struct Lead {
+    pub(crate) leadership: Leadership,
+    /// The log's end at the election. An earlier leader may have committed up to here.
+    pub(crate) start: Offset,
+}
+
+/// What a follower must do before it asks again.
+#[derive(Clone, Copy, Debug)]
+pub(super) enum Chore {
+    Step(Step),
+    AwaitThrottle,
+}
+
+/// Holds one value. A later one replaces it, so a slow taker skips to the present.
+#[derive(Debug)]
+pub(crate) struct Mailbox<T> {
+    value: Mutex<Option<T>>,
+    filled: Notify,
+}
+
+impl Key {
+    pub(super) fn new(serial: u64, log: Log, state: &LogState) -> Self {
+        Self(Arc::new(Shard {
+            serial,
+            log,
+            recovered_end: state.end(),
+            committed: state.committed.0.into(),
+            synced: watch::Sender::new(Some(state.synced)),
+            leaders_committed: 0.into(),
+            lead: Mutex::default(),
+            chores: Mailbox::default(),
+            is_touched: false.into(),
+        }))
+    }
+}
+
+impl Shard {
+    pub(crate) fn id(&self) -> &ReplicaId {
+        self.log.id()
+    }
+
+    pub(crate) fn committed(&self) -> Offset {
+        Offset(self.committed.load(atomic::Ordering::Acquire))
+    }
+
+    pub(super) fn set_committed(&self, committed: Offset) {
+        self.committed.store(committed.0, atomic::Ordering::Release);
+    }
+
+    /// Does nothing once it has failed.
+    pub(super) fn set_synced(&self, end: Offset) {
+        self.synced.send_if_modified(|synced| {
+            *synced = synced.and(Some(end));
+            self.synced.receiver_count() > 0
+        });
+    }
+
+    pub(crate) fn has_failed(&self) -> bool {
+        self.synced.borrow().is_none()
+    }
+
+    /// Waits until everything before `end` is on disk. Says whether it got there.
+    pub(crate) async fn wait_for_sync(&self, end: Offset) -> bool {
+        let mut synced = self.synced.subscribe();
+        let settled = synced.wait_for(|synced| synced.is_none_or(|synced| synced >= end)).await;
+        settled.is_ok_and(|synced| synced.is_some())
+    }
+
+    pub(super) fn set_leaders_committed(&self, high_watermark: i64) {
+        self.leaders_committed.store(high_watermark, atomic::Ordering::Relaxed);
+    }
+
+    /// How many committed records it is known to lack.
+    pub(crate) fn lag(&self) -> i64 {
+        let leaders = self.leaders_committed.load(atomic::Ordering::Relaxed);
+        leaders.saturating_sub(self.committed().0).max(0)
+    }
+
+    pub(crate) fn lead(&self) -> Option<Lead> {
+        lock(&self.lead).clone()
+    }
+
+    pub(crate) fn with_leadership<T>(&self, act: impl FnOnce(&Leadership) -> T) -> Option<T> {
+        lock(&self.lead).as_ref().map(|lead| act(&lead.leadership))
+    }
+
+    /// Passes on the engine's report of a follower, and gives the high watermark.
+    pub(super) fn report(
+        &self,
+        Report { token, offset, round }: Report,
+    ) -> Result<Offset, Refusal> {
+        let reported = self.with_leadership(|leadership| {
+            match offset {
+                Some(offset) => leadership.follower_at(token, offset)?,
+                None => leadership.check_follower(token)?,
+            }
+            if let Some(round) = round {
+                leadership.confirm(token, round)?;
+            }
+            Ok(leadership.high_watermark())
+        });
+        reported.unwrap_or(Err(FollowerRefused::NotLeader)).map_err(|refused| match refused {
+            FollowerRefused::Stale(stale) => Refusal::Stale(stale),
+            _ => Refusal::NotLeader,
+        })
+    }
+}
+
+impl Deref for Key {
+    type Target = Shard;
+
+    fn deref(&self) -> &Shard {
+        &self.0
+    }
+}
+
+impl Ord for Key {
+    fn cmp(&self, other: &Self) -> Ordering {
+        self.serial.cmp(&other.serial)
+    }
+}
+
+impl PartialOrd for Key {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl PartialEq for Key {
+    fn eq(&self, other: &Self) -> bool {
+        self.serial == other.serial
+    }
+}
+
+impl Eq for Key {}
+
+impl<T> Default for Mailbox<T> {
+    fn default() -> Self {
+        Self { value: Mutex::new(None), filled: Notify::new() }
+    }
+}
+
+impl<T> Mailbox<T> {
+    pub(crate) fn put(&self, value: T) {
+        let _overtaken = lock(&self.value).replace(value);
+        self.filled.notify_one();
+    }
+
+    pub(super) fn try_take(&self) -> Option<T> {
+        lock(&self.value).take()
+    }
+
+    /// Cancelling this loses nothing.
+    pub(super) async fn take(&self) -> T {
+        loop {
+            match self.try_take() {
+                Some(value) => return value,
+                None => self.filled.notified().await,
+            }
+        }
+    }
+}

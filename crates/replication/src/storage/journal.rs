@@ -1,0 +1,160 @@
+//! The journal, by which the writes of many replicas share one sync.
+//!
+//! An entry is a sealed head that names the replica and its generation, and then a segment's entry.
+//! A journal file is deleted once the replicas' own segments have all that it holds.
+
+use std::collections::HashMap;
+use std::fs::{self, File};
+use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::path::{Path, PathBuf};
+
+use bytes::{Buf, BufMut};
+use cluster::{PartitionIndex, TopicId};
+use tracing::warn;
+
+use super::folder::{about, sync_folder};
+use super::generation::Generation;
+use super::segment::{self, Stop};
+use super::{Folder, Log, aside};
+use crate::batch::Batch;
+use crate::{ShardId, lock};
+
+const PREFIX: &str = "journal-";
+pub(super) const HEAD_BYTES: usize = 28;
+const BUFFER_BYTES: usize = 128 << 10;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub(super) struct Entry {
+    pub(super) generation: Generation,
+    pub(super) batch: Batch,
+}
+
+/// One journal file. After an error nothing more may be appended to it.
+#[derive(Debug)]
+pub(crate) struct Journal {
+    path: PathBuf,
+    output: BufWriter<File>,
+    bytes: u64,
+}
+
+impl Journal {
+    /// Begins a file that comes after all that the folder has.
+    pub(crate) fn create(folder: &Folder) -> io::Result<Self> {
+        folder.raise_format()?;
+        let number = list(folder.path())?.last().map_or(0, |(last, _)| last.saturating_add(1));
+        let path = folder.path().join(format!("{PREFIX}{number}"));
+        let file = File::create_new(&path).map_err(about(&path))?;
+        sync_folder(folder.path()).map_err(about(&path))?;
+        Ok(Self { path, output: BufWriter::with_capacity(BUFFER_BYTES, file), bytes: 0 })
+    }
+
+    pub(crate) fn bytes(&self) -> u64 {
+        self.bytes
+    }
+
+    /// Writes `batches` under one sync.
+    pub(crate) fn append<'a>(
+        &mut self,
+        batches: impl Iterator<Item = (&'a Log, &'a Batch)>,
+    ) -> io::Result<()> {
+        let mut bytes = self.bytes;
+        let attempt = || {
+            for (log, batch) in batches {
+                write_entry(&mut self.output, log.id().into(), log.generation(), batch)?;
+                bytes += (segment::SEAL_BYTES + HEAD_BYTES) as u64;
+                bytes += segment::entry_bytes(batch.header());
+            }
+            self.output.flush()?;
+            self.output.get_ref().sync_data()
+        };
+        attempt().map(|()| self.bytes = bytes).map_err(about(&self.path))
+    }
+
+    /// Ends the file at what was synced, and gives its path.
+    pub(crate) fn close(self) -> PathBuf {
+        let (file, _unwritten) = self.output.into_parts();
+        // What this fails to take away was never acknowledged, and is checked when it is read.
+        let _ = file.set_len(self.bytes);
+        self.path
+    }
+}
+
+/// Reads the folder's journals, and lets `open_logs` take in what they hold. They are then deleted,
+/// unless some replica has yet to take its part.
+pub(crate) fn replay_journals<T>(folder: &Folder, open_logs: impl FnOnce() -> T) -> io::Result<T> {
+    let (mut journaled, mut files) = (HashMap::<_, Vec<_>>::new(), Vec::new());
+    for (_, path) in list(folder.path())? {
+        let input = BufReader::new(File::open(&path).map_err(about(&path))?);
+        match read_entries(input, |id, entry| journaled.entry(id).or_default().push(entry)) {
+            Ok(()) | Err(Stop::Torn) => files.push((path, false)),
+            Err(Stop::Io(cause)) => return Err(about(&path)(cause)),
+            Err(Stop::Damaged(defect)) => {
+                // Nothing says whose records came after the damage.
+                folder.edit_meta(|meta| meta.intact = false)?;
+                warn!(
+                    "any replica may have lost records: in {}, {defect}; they copy what they lack \
+                     from their leaders; check the disk, then delete any *.damaged files there",
+                    path.display()
+                );
+                files.push((path, true));
+            }
+        }
+    }
+    *lock(&folder.journaled) = journaled;
+    let logs = open_logs();
+    let mut unclaimed = lock(&folder.journaled);
+    unclaimed.retain(|&id, _| folder.replica_path(id).exists());
+    if unclaimed.is_empty() {
+        for (path, is_damaged) in files {
+            if is_damaged {
+                fs::rename(&path, aside::damaged_name(&path))?;
+            } else {
+                fs::remove_file(path)?;
+            }
+        }
+    }
+    Ok(logs)
+}
+
+fn list(folder: &Path) -> io::Result<Vec<(u64, PathBuf)>> {
+    let mut files = Vec::new();
+    for entry in fs::read_dir(folder)? {
+        let path = entry?.path();
+        let number =
+            path.file_name().and_then(|it| it.to_str()?.strip_prefix(PREFIX)?.parse().ok());
+        files.extend(number.map(|number| (number, path)));
+    }
+    files.sort_unstable();
+    Ok(files)
+}
+
+pub(super) fn write_entry(
+    output: &mut impl Write,
+    id: ShardId,
+    generation: Generation,
+    batch: &Batch,
+) -> io::Result<()> {
+    let mut head = [0; HEAD_BYTES];
+    let mut fields = &mut head[..];
+    fields.put_slice(&id.topic_id.0);
+    fields.put_i32(id.partition.0);
+    fields.put_u64(generation.0);
+    output.write_all(&segment::seal(&head))?;
+    output.write_all(&head)?;
+    segment::write_entry(output, batch)
+}
+
+pub(super) fn read_entries(
+    mut input: impl BufRead,
+    mut found: impl FnMut(ShardId, Entry),
+) -> Result<(), Stop> {
+    while let Some(head) = segment::read_sealed::<HEAD_BYTES>(&mut input)? {
+        let (mut fields, mut bytes) = (&head[..], Vec::new());
+        let topic_id = TopicId(fields.get_u128().to_be_bytes());
+        let id = ShardId { topic_id, partition: PartitionIndex(fields.get_i32()) };
+        let generation = Generation(fields.get_u64());
+        let header = segment::read_entry(&mut input, &mut bytes)?.ok_or(Stop::Torn)?;
+        found(id, Entry { generation, batch: Batch::checked(header, bytes) });
+    }
+    Ok(())
+}

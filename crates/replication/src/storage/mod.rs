@@ -1,0 +1,33 @@
+//! The log folder. All that touches a file blocks, and reaches async code only through
+//! [`Disk`](crate::disk::Disk).
+
+mod aside;
+mod committed;
+mod files;
+mod folder;
+#[cfg(feature = "fuzzing")]
+pub(crate) mod fuzzing;
+mod generation;
+mod index;
+mod journal;
+mod log;
+mod meta;
+mod recovery;
+mod scan;
+mod segment;
+mod snapshot;
+mod snapshot_copy;
+
+pub(crate) use self::aside::damaged_name;
+pub(crate) use self::files::Draft;
+pub(crate) use self::folder::Folder;
+pub use self::index::SegmentInfo;
+pub(crate) use self::journal::{Journal, replay_journals};
+pub use self::log::Found;
+pub(crate) use self::log::Log;
+pub(crate) use self::meta::Meta;
+pub(crate) use self::snapshot::{BLOCK_BYTES, Body, Position};
+pub(crate) use self::snapshot_copy::SnapshotCopy;
+
+#[cfg(test)]
+mod tests;

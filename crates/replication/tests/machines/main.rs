@@ -1,0 +1,8 @@
+//! State machines on whole clusters, in one process.
+#![allow(clippy::unwrap_used, reason = "a failed step fails the test")]
+
+mod calls;
+mod failover;
+mod on_disk;
+mod snapshots;
+mod support;
