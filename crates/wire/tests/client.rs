@@ -151,3 +151,10 @@ async fn a_failure_to_connect_names_the_address() {
     let error = Connection::open("no-port", "test", PATIENCE).await.unwrap_err();
     assert!(error.to_string().starts_with("no answer from no-port: cannot connect"), "{error}");
 }
+
+#[tokio::test]
+async fn a_connection_whose_call_was_cancelled_makes_no_pipeline() {
+    let (mut connection, _server) = connect().await;
+    assert!(call(&mut connection).now_or_never().is_none());
+    assert!(matches!(connection.into_pipeline().unwrap_err().failure, ConnectionError::Unusable));
+}

@@ -509,3 +509,70 @@ async fn failed_accepts_neither_spin_nor_end_the_server() {
     assert!(timeout(BRIEF, pending.recv()).await.is_err());
     assert!(timeout(PATIENCE, pending.recv()).await.unwrap().is_some());
 }
+
+#[tokio::test]
+async fn a_request_that_is_owed_nothing_does_not_wait_behind_a_deferred_reply() {
+    let two = NonZeroU16::new(2).unwrap();
+    let mut server = Running::start(limits(|it| it.max_in_flight = two)).await;
+    let mut peer = server.raw().await;
+    peer.produce(1).await;
+    // Were each to keep its slot until the first is answered, the last would never be read.
+    for id in 2..10 {
+        peer.ask((0, 3), id, &ProduceRequest::default().encode(3).unwrap()).await;
+    }
+    peer.produce(10).await;
+
+    let (first, last) = (server.next().await, server.next().await);
+    finish(last);
+    finish(first);
+    assert_eq!([peer.answered().await, peer.answered().await], [Some(1), Some(10)]);
+}
+
+#[tokio::test]
+async fn a_connection_has_one_state_of_each_type_until_it_ends() {
+    let mut server = Running::start(Limits::default()).await;
+    let (mut peer, mut other) = (server.raw().await, server.raw().await);
+    let mut states_of = async |peer: &mut RawPeer, fresh: u8| {
+        peer.produce(1).await;
+        let pending = server.next().await;
+        let number = *pending.0.connection_state(|| fresh);
+        let text = pending.0.connection_state(|| fresh.to_string());
+        finish(pending);
+        assert_eq!(peer.answered().await, Some(1));
+        (number, String::clone(&text))
+    };
+    assert_eq!(states_of(&mut peer, 1).await, (1, "1".into()));
+    assert_eq!(states_of(&mut other, 2).await, (2, "2".into()));
+    assert_eq!(states_of(&mut peer, 3).await, (1, "1".into()));
+
+    let (kept, dropped) = oneshot::channel::<()>();
+    peer.produce(2).await;
+    let pending = server.next().await;
+    pending.0.connection_state(|| kept);
+    finish(pending);
+    drop(peer);
+    timeout(PATIENCE, dropped).await.unwrap().unwrap_err();
+}
+
+#[tokio::test]
+async fn a_pipeline_sends_while_earlier_responses_are_owed() {
+    let mut server = Running::start(Limits::default()).await;
+    let mut connection = Connection::open(&server.address, "me", PATIENCE).await.unwrap();
+    connection.call(&MetadataRequest::default(), 12).await.unwrap();
+    let (mut requests, mut responses) = connection.into_pipeline().unwrap();
+    let produce = ProduceRequest { acks: -1, ..Default::default() };
+    requests.send(&produce, 9).await.unwrap();
+    requests.send(&MetadataRequest::default(), 12).await.unwrap();
+    requests.send(&produce, 3).await.unwrap();
+
+    let (first, third) = (server.next().await, server.next().await);
+    assert_eq!(third.0.header().correlation_id, first.0.header().correlation_id + 2);
+    finish(first);
+    responses.receive::<ProduceRequest>(9).await.unwrap();
+    let second = responses.receive::<MetadataRequest>(12).await.unwrap();
+    assert_eq!(second.cluster_id.as_deref(), Some("me"));
+    drop(third);
+    let error = responses.receive::<ProduceRequest>(3).await.unwrap_err();
+    assert!(matches!(error.failure, wire::ConnectionError::Closed), "{error}");
+    assert_eq!(error.peer, server.address);
+}
