@@ -46,9 +46,32 @@ impl Cluster {
         Ok(self.log_folder(id)?.join(format!("{}-{number}", self.tree()?.topic_id(topic)?)))
     }
 
+    pub fn segments(&self, id: Id, partition: Partition) -> Result<Vec<PathBuf>> {
+        entries_ending(&self.replica_folder(id, partition)?, ".log")
+    }
+
     pub fn newest_segment(&self, id: Id, partition: Partition) -> Result<PathBuf> {
-        let segments = entries_ending(&self.replica_folder(id, partition)?, ".log")?;
-        segments.into_iter().max().context("the replica has no segment")
+        self.segments(id, partition)?.into_iter().max().context("the replica has no segment")
+    }
+
+    /// The files that hold what has yet to reach a node's segments.
+    pub fn journals(&self, id: Id) -> Result<Vec<PathBuf>> {
+        let mut paths = entries_ending(&self.log_folder(id)?, "")?;
+        paths.retain(|it| {
+            it.file_name().is_some_and(|it| it.as_encoded_bytes().starts_with(b"journal-"))
+        });
+        Ok(paths)
+    }
+
+    /// Waits until a replica's `committed` file, which a timer writes, has reached `offset`.
+    pub fn await_stored_commit(&self, id: Id, partition: Partition, offset: u64) -> Result<()> {
+        let file = self.replica_folder(id, partition)?.join("committed");
+        eventually(&format!("node {id} to store the high watermark {offset}"), || {
+            let stored =
+                u64::from_be_bytes(*fs::read(&file)?.first_chunk().context("it is empty")?);
+            ensure!(stored >= offset, "it has {stored}");
+            Ok(())
+        })
     }
 
     /// Cuts a replica's newest segment to `length` bytes.

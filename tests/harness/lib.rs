@@ -11,6 +11,7 @@
     reason = "it is public only to the tests"
 )]
 
+mod batches;
 mod clients;
 mod cluster;
 mod disks;
@@ -39,13 +40,14 @@ use test_servers::PATIENCE;
 use tokio::runtime::{Builder, Runtime};
 use wire::{Connection, Request};
 
+pub use batches::Batch;
 pub use clients::{Clients, Plan};
 pub use cluster::Cluster;
 pub use disks::{FillableNode, FolderCopy};
 pub use etcd::{Prefix, Revision};
 pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
-pub use preload::{Firewall, SyncStall, packet_loss};
+pub use preload::{Firewall, SyncFailure, SyncStall, packet_loss};
 pub use program::{build_library, regent};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};

@@ -1,4 +1,4 @@
-//! A disk that hangs on demand, a network that loses packets, and a firewall.
+//! A disk that hangs or fails on demand, a network that loses packets, and a firewall.
 
 use std::ffi::OsString;
 use std::fs;
@@ -30,6 +30,29 @@ impl SyncStall {
 
     pub fn begin(&self) -> Result<()> {
         Ok(fs::write(self.0.path(), "")?)
+    }
+
+    pub fn end(&self) -> Result<()> {
+        Ok(fs::remove_file(self.0.path())?)
+    }
+}
+
+/// Fails some syncs of the processes that have its [variables](Self::variables).
+#[derive(Debug)]
+pub struct SyncFailure(ControlFile);
+
+impl SyncFailure {
+    pub fn new() -> Result<Self> {
+        ControlFile::new().map(Self)
+    }
+
+    pub fn variables(&self) -> Vec<(&'static str, OsString)> {
+        self.0.variables("FAIL_SYNCS_NAMED_IN")
+    }
+
+    /// Fails those of each file whose name starts with `prefix`.
+    pub fn begin(&self, prefix: &str) -> Result<()> {
+        Ok(fs::write(self.0.path(), prefix)?)
     }
 
     pub fn end(&self) -> Result<()> {

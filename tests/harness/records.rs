@@ -44,6 +44,14 @@ impl Producer {
         Self::spawn(clients, &format!("{topic} --rate {records_per_second}"))
     }
 
+    /// With librdkafka's idempotent producer, which fails unless every record is acknowledged.
+    pub fn start_idempotent(clients: &Clients, topic: &str) -> Result<Self> {
+        Ok(Self {
+            process: Process::spawn(&mut clients.python("idempotent.py", topic)?)?,
+            taken: 0,
+        })
+    }
+
     /// Waits until each of the first `count` partitions has acknowledged another record.
     pub fn await_progress(&self, count: usize) -> Result<()> {
         let (_, before) = self.acknowledged_from(self.taken)?;

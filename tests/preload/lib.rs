@@ -6,6 +6,7 @@
 //! |---|---|
 //! | `POWER_CUT_FOLDER` | What is synced is kept, for a power cut |
 //! | `STALL_SYNCS_WHILE` | Each sync waits while the file that it names exists |
+//! | `FAIL_SYNCS_NAMED_IN` | A sync fails if its file's name starts with the text of the file that it names |
 //! | `DROP_ONE_PACKET_IN` | Each IPv4 socket loses that share of what reaches it |
 //! | `BLOCK_PORTS_IN` | No IPv4 connection is made to a port that is listed in the file that it names |
 
@@ -18,10 +19,11 @@ use std::os::fd::BorrowedFd;
 use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::time::Duration;
-use std::{env, mem, thread};
+use std::{env, fs, mem, thread};
 
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const AF_INET: c_int = 2;
+const EIO: c_int = 5;
 const EHOSTUNREACH: c_int = 113;
 
 /// Stands in for libc's `fsync`.
@@ -68,16 +70,11 @@ pub extern "C" fn socket(domain: c_int, kind: c_int, protocol: c_int) -> c_int {
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn connect(descriptor: c_int, address: *const u16, length: u32) -> c_int {
     type Function = unsafe extern "C" fn(c_int, *const u16, u32) -> c_int;
-    unsafe extern "C" {
-        fn __errno_location() -> *mut c_int;
-    }
 
     // SAFETY: every address begins with its family, and an IPv4 address goes on with its port.
     let port = unsafe { (c_int::from(*address) == AF_INET).then(|| u16::from_be(*address.add(1))) };
     if port.is_some_and(firewall::blocks) {
-        // SAFETY: that is this thread's `errno`.
-        unsafe { *__errno_location() = EHOSTUNREACH };
-        return -1;
+        return fail_with(EHOSTUNREACH);
     }
     // SAFETY: that is the type of libc's function, whose terms the caller has met.
     unsafe {
@@ -92,10 +89,34 @@ fn sync(name: &CStr, descriptor: c_int) -> c_int {
     type Function = extern "C" fn(c_int) -> c_int;
 
     stall();
+    if must_fail(descriptor) {
+        return fail_with(EIO);
+    }
     power_cut::keep(descriptor).expect("what is synced can be kept");
     // SAFETY: that is the type of both of libc's functions.
     let real = unsafe { mem::transmute::<NonNull<c_void>, Function>(replaced(name)) };
     real(descriptor)
+}
+
+fn must_fail(descriptor: c_int) -> bool {
+    let matches = || {
+        let prefix = fs::read_to_string(env::var_os("FAIL_SYNCS_NAMED_IN")?).ok()?;
+        let path = fs::read_link(format!("/proc/self/fd/{descriptor}")).ok()?;
+        // The file is empty for a moment while it is written.
+        Some(!prefix.is_empty() && path.file_name()?.to_str()?.starts_with(&prefix))
+    };
+    matches().unwrap_or(false)
+}
+
+#[expect(unsafe_code, reason = "it sets `errno`")]
+fn fail_with(code: c_int) -> c_int {
+    unsafe extern "C" {
+        fn __errno_location() -> *mut c_int;
+    }
+
+    // SAFETY: that is this thread's `errno`.
+    unsafe { *__errno_location() = code };
+    -1
 }
 
 fn stall() {

@@ -9,7 +9,7 @@ use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
 use controller_core::{Input, Replay, Request};
-use integration_tests::{Assignment, Cluster, Kind, Record, Store, Tree, regent, same};
+use integration_tests::{Assignment, Batch, Cluster, Kind, Record, Store, Tree, regent, same};
 use serde_json::{Value, json};
 use test_servers::{PATIENCE, Process, Scratch, eventually, stdout_of};
 
@@ -109,6 +109,39 @@ fn nodes_carry_on_from_each_releases_tree_and_log_folders() -> Result<()> {
             assert_eq!(cluster.tree()?.znode(&mark)?, old.znode(&mark)?);
         }
         Ok(())
+    })
+}
+
+#[test]
+fn each_releases_log_folders_are_raised_by_a_journal_and_outlast_a_crash() -> Result<()> {
+    for_each_release(|fixture| {
+        let (old, mut store) = (stored_tree(fixture)?, Store::shared(Kind::Etcd));
+        store.use_own_server()?;
+        store.etcd()?.load(&old)?;
+        let mut cluster = with_logs(fixture, store)?;
+        carry_on(&mut cluster, &old, &json!([]))?;
+        cluster.hand_to_first(&[(("orders", 0), &[1, 2]), (("orders", 1), &[1, 2])])?;
+
+        let mut records: BTreeSet<Record> =
+            RECORDS[0].1.iter().map(|it| it.parse()).collect::<Result<_>>()?;
+        let (batch, address) = (Batch::of("new", "")?, cluster.address(1)?);
+        eventually("a write to go through the journal", || {
+            records.extend(batch.send_to_each(&address, "orders", 2)?.into_iter().flatten());
+            ensure!(!cluster.journals(1)?.is_empty() || !cluster.journals(2)?.is_empty());
+            Ok(())
+        })?;
+        for id in [1, 2] {
+            cluster.kill(id)?;
+            let meta = fs::read_to_string(cluster.log_folder(id)?.join("meta"))?;
+            assert!(
+                cluster.journals(id)?.is_empty() || meta.starts_with("replica-log 2 "),
+                "{meta}"
+            );
+        }
+        cluster.start(&[1, 2])?;
+        cluster.await_health()?;
+        cluster.clients().await_records("orders", &records)?;
+        cluster.check_nodes()
     })
 }
 

@@ -35,6 +35,7 @@ fn move_away_from_the_dead(cluster: &mut Cluster) -> Result<BTreeSet<Record>> {
     cluster.create_topic("jobs", &[&[4]])?;
     write_precious(cluster)?;
     let records = cluster.write("jobs")?;
+    cluster.await_stored_commit(4, JOBS, 6)?;
     cluster.kill_for_certain(4)?;
 
     let plan = Plan::moving(JOBS, &[1])?;
@@ -81,6 +82,7 @@ fn what_an_unclean_election_cuts_is_kept_aside(cluster: &mut Cluster) -> Result<
     cluster.stop(2)?;
     cluster.await_state(JOBS, 1, &[1])?;
     write_precious(cluster)?;
+    cluster.await_stored_commit(1, JOBS, 6)?;
     cluster.kill(1)?;
     cluster.await_state(JOBS, NOBODY, &[1])?;
 

@@ -142,6 +142,8 @@ fn a_flood_of_warnings_goes_on_at_debug_level() {
 #[test]
 fn promtool_accepts_a_live_nodes_metrics_and_rules_and_manual_name_just_those() {
     Cluster::run(Kind::Etcd, |cluster| {
+        // Some gauges are the log's.
+        cluster.use_disks()?;
         form(cluster, &[1, 2])?;
         cluster.create_topic("jobs", &[&[2, 1]])?;
         cluster.stop(2)?;

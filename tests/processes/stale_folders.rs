@@ -114,6 +114,7 @@ fn shorten_after(
     let mut records = form_without_spare_controllers(cluster)?;
     let length = cluster.newest_segment(1, JOBS)?.metadata()?.len();
     records.extend(cluster.write("jobs")?);
+    cluster.await_stored_commit(1, JOBS, end_of(&records))?;
     take_down(cluster)?;
     cluster.shorten_segment(1, JOBS, length).map(|()| records)
 }
@@ -157,9 +158,11 @@ fn a_log_shortened_after_a_crash_that_starts_last_loses_nothing(
 /// Its disk forgets every write but that of the stamp, so the node itself cannot tell.
 fn lead_with_a_short_log(cluster: &mut Cluster) -> Result<BTreeSet<Record>> {
     let before = copy_while_running(cluster, 1)?;
-    // A follower learns that a record is committed when it fetches the next.
     let mut forgotten = cluster.write("jobs")?;
+    let committed = end_of(&forgotten);
+    // A follower learns that a record is committed when it fetches the next.
     forgotten.extend(cluster.write("jobs")?);
+    cluster.await_stored_commit(2, JOBS, committed)?;
     cluster.stop(2)?;
     cluster.await_state(JOBS, 1, &[1])?;
     cluster.kill(1)?;
@@ -173,6 +176,10 @@ fn lead_with_a_short_log(cluster: &mut Cluster) -> Result<BTreeSet<Record>> {
     }
     cluster.start(&[1])?;
     cluster.await_state(JOBS, 1, &[1]).map(|_| forgotten)
+}
+
+fn end_of(records: &BTreeSet<Record>) -> u64 {
+    records.last().map_or(0, |last| last.offset + 1)
 }
 
 fn copy_while_running(cluster: &Cluster, id: Id) -> Result<FolderCopy> {
