@@ -8,11 +8,21 @@ use anyhow::{Context, Result, ensure};
 
 use crate::cargo;
 
+/// Picks the other benchmark, which is a program of its own because only it needs openraft.
+const REPLICATION: &str = "--replication";
+
 pub(crate) fn run(args: &[OsString]) -> Result<String> {
-    cargo::finish(cargo::command().args(["build", "--release", "--package=benchmarks", "--bins"]))?;
+    let (package, features) = if args.iter().any(|arg| arg == REPLICATION) {
+        ("replication-bench", "--features=peer")
+    } else {
+        ("benchmarks", "--features=")
+    };
+    let build = ["build", "--release", "--bins", "--package", package, features];
+    cargo::finish(cargo::command().args(build))?;
 
     // Cargo has put it in a folder beside this task's.
-    let program = env::current_exe()?.with_file_name("../release/benchmarks");
+    let program = env::current_exe()?.with_file_name("../release").join(package);
+    let args = args.iter().filter(|arg| *arg != REPLICATION);
     let output = Command::new(program).args(args).stderr(Stdio::inherit()).output();
     let output = output.context("cannot start the benchmark")?;
     let report = String::from_utf8_lossy(&output.stdout);
