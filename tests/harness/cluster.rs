@@ -33,7 +33,7 @@ struct Node {
     advertised: Option<String>,
     store_url: String,
     flags: &'static [&'static str],
-    variables: Vec<(&'static str, OsString)>,
+    variables: Vec<(OsString, OsString)>,
     /// Each process that it has been. The earlier ones are kept for their logs.
     lives: Vec<Process>,
     /// The indexes of the lives that had to fail, and so may log errors.
@@ -118,9 +118,10 @@ impl Cluster {
     pub fn set_variables(
         &mut self,
         id: Id,
-        variables: Vec<(&'static str, OsString)>,
+        variables: Vec<(impl Into<OsString>, OsString)>,
     ) -> Result<()> {
-        self.node(id)?.variables = variables;
+        let variables = variables.into_iter().map(|(name, value)| (name.into(), value));
+        self.node(id)?.variables = variables.collect();
         Ok(())
     }
 
@@ -146,6 +147,12 @@ impl Cluster {
         let proxy = Proxy::start(&node.address)?;
         node.advertised = Some(proxy.address().to_owned());
         Ok(proxy)
+    }
+
+    /// Has a node that has yet to start advertise `address` in place of its own.
+    pub fn advertise(&mut self, id: Id, address: String) -> Result<()> {
+        self.node(id)?.advertised = Some(address);
+        Ok(())
     }
 
     /// Starts nodes one by one, each once the last has registered anew.

@@ -3,8 +3,11 @@
 use std::process::Command;
 
 use anyhow::{Context, Result, ensure};
+use test_servers::stdout_of;
 
 use crate::{cargo, manifests, snapshots};
+
+const GO_SOURCE: &str = "tests/linearizable/checker";
 
 pub(crate) fn run() -> Result<String> {
     let checks = [
@@ -21,6 +24,7 @@ pub(crate) fn run() -> Result<String> {
         ("clippy on the fuzzer", clippy_on_fuzzer()?),
         ("ruff check", ruff("check")?),
         ("ruff format", ruff("format --check")?),
+        ("go vet", at_root(test_servers::go()?, &format!("vet -C {GO_SOURCE} ."))),
         ("biome", at_root(test_servers::biome()?, "ci --error-on-warnings")),
         ("tsc", at_root(test_servers::tsc()?, "--checkJs --strict --project crates/regent/web")),
     ];
@@ -32,6 +36,7 @@ pub(crate) fn run() -> Result<String> {
         }
     }
     for (name, outcome) in [
+        ("gofmt", gofmt()),
         ("the manifests", manifests::check()),
         ("the help snapshot", snapshots::run(false).map(drop)),
     ] {
@@ -41,7 +46,8 @@ pub(crate) fn run() -> Result<String> {
         }
     }
     ensure!(failed.is_empty(), "see above for {}", failed.join(", "));
-    Ok("rustfmt, clippy, rustdoc, ruff, Biome and tsc found nothing; manifests and --help hold"
+    Ok("rustfmt, clippy, rustdoc, ruff, gofmt, go vet, Biome and tsc found nothing; manifests and \
+        --help hold"
         .to_owned())
 }
 
@@ -60,6 +66,13 @@ fn clippy_on_fuzzer() -> Result<Command> {
 
 fn ruff(args: &str) -> Result<Command> {
     Ok(at_root(test_servers::ruff()?, &format!("{args} --no-cache tests/python")))
+}
+
+/// It exits 0 even when it lists files.
+fn gofmt() -> Result<()> {
+    let files = stdout_of(&mut at_root(test_servers::gofmt()?, &format!("-l {GO_SOURCE}")))?;
+    ensure!(files.is_empty(), "run `gofmt -w` on {files}");
+    Ok(())
 }
 
 fn at_root(mut command: Command, args: &str) -> Command {

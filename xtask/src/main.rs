@@ -32,6 +32,7 @@ use clap::Parser;
 #[command(bin_name = "cargo xtask")]
 enum Task {
     /// Times failovers beside the store's floor and Regent's peers; `--help` lists the filters.
+    /// With `--replication`, measures replicated state machines beside openraft.
     #[command(disable_help_flag = true)]
     Bench {
         /// Arguments for the benchmark.
@@ -43,8 +44,8 @@ enum Task {
         /// Only the tests whose names match this.
         filter: Option<OsString>,
     },
-    /// Runs rustfmt, clippy, rustdoc, ruff, Biome and tsc, with warnings denied, and checks the
-    /// manifests and the snapshot of `--help`.
+    /// Runs rustfmt, clippy, rustdoc, ruff, gofmt, go vet, Biome and tsc, with warnings denied, and
+    /// checks the manifests and the snapshot of `--help`.
     Lint,
     /// Compares the commands and flags with their snapshot, and tells additions from breaks.
     Snapshots {
@@ -103,6 +104,14 @@ enum Task {
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
         args: Vec<OsString>,
     },
+    /// Has Porcupine check a replicated state machine's history under faults: `[--seed N]
+    /// [--seconds N] [--only KIND]`.
+    #[command(disable_help_flag = true)]
+    Linearizable {
+        /// Arguments for the check.
+        #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
+        args: Vec<OsString>,
+    },
     /// Rolls a cluster from the released commit's program to today's, under writes.
     Upgrade {
         /// A program that was built from the released commit, to spare that build.
@@ -133,6 +142,9 @@ fn main() -> ExitCode {
         Task::Faults { args } => ("faults", suite::run("integration-tests", "faults", &args)),
         Task::Kafka { args } => ("kafka", suite::run("kafka-tests", "kafka-tests", &args)),
         Task::Fuzz { target, seconds } => ("fuzz", fuzz::run(target.as_deref(), seconds)),
+        Task::Linearizable { args } => {
+            ("linearizable", suite::run("linearizable", "linearizable", &args))
+        }
         Task::Lint => ("lint", lint::run()),
         Task::Mutants { only } => ("mutants", mutants::run(only.as_deref())),
         Task::Simulate { args } => ("simulate", simulate::run("simulate", &args)),

@@ -1,4 +1,5 @@
-//! `cargo xtask faults`, `fixtures` and `kafka`: programs that run `regent` and print a summary.
+//! `cargo xtask faults`, `fixtures`, `kafka` and `linearizable`: programs that start processes and
+//! print a summary.
 
 use std::env;
 use std::ffi::OsString;

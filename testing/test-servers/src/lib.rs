@@ -44,6 +44,7 @@ pub use process::{Process, stdout_of};
 pub use proxy::Proxy;
 pub use scratch::Scratch;
 pub use tools::{
-    biome, kafka_python, kcat, playwright, promtool, resolve_names_by, ruff, set_up_tools, tsc,
+    biome, go, gofmt, kafka_python, kcat, playwright, promtool, resolve_names_by, ruff,
+    set_up_tools, tsc,
 };
 pub use zookeeper::ZooKeeper;

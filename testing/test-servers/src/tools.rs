@@ -36,6 +36,12 @@ const PROMTOOL: Tool = Tool {
     remedy: "put promtool, 2.42 or later, on PATH",
 };
 
+const GO: Tool = Tool {
+    name: "go",
+    sources: &[Source::CondaForge("go-nocgo")],
+    remedy: "put go and gofmt, 1.21 or later, on PATH",
+};
+
 const STRACE: Tool = Tool {
     name: "strace",
     sources: &[Source::Debian(&["strace"]), Source::CondaForge("strace")],
@@ -143,6 +149,18 @@ pub fn kafka_python() -> Result<Command> {
 /// A command for `promtool`, which checks Prometheus's metrics and rules.
 pub fn promtool() -> Result<Command> {
     program(&PROMTOOL, "promtool", "--version")
+}
+
+/// A command for `go`, which needs no C compiler and fetches no other toolchain.
+pub fn go() -> Result<Command> {
+    let mut go = program(&GO, "go", "version")?;
+    go.env("CGO_ENABLED", "0").env("GOTOOLCHAIN", "local").env("GOFLAGS", "-buildvcs=false");
+    Ok(go)
+}
+
+/// A command for `gofmt`.
+pub fn gofmt() -> Result<Command> {
+    program(&GO, "gofmt", "-l")
 }
 
 /// A command for `ruff`, the Python linter. Never the machine's own, as its rules change.
