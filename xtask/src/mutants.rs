@@ -309,10 +309,38 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a follower truncates to its high watermark",
         file: "testing/simulator/src/world/service.rs",
-        right: "let follow = Follow { turn: turn.clone(),",
-        wrong: "let committed = disk.committed_of(&replica).0; \
-                disk.logs.entry(replica.clone()).or_default().truncate(committed as usize); \
-                let follow = Follow { turn: turn.clone(),",
+        right: "engine.pause(&replica);",
+        wrong: "engine.pause(&replica); \
+                if matches!(action, ReplicaAction::Follow { .. }) && disk.logs.contains_key(&replica) { \
+                    let committed = disk.committed_of(&replica); \
+                    engine.cut(&replica, committed); \
+                    disk.truncate(&replica, position(committed)); \
+                }",
+    },
+    Mutant {
+        name: "a follower asks on before it has synced",
+        file: "crates/replication-core/src/follower.rs",
+        right: "following.state = State::Syncing;
+                        link.syncing += 1;",
+        wrong: "following.state = State::Due; link.due.push(key.clone());",
+    },
+    Mutant {
+        name: "a leader counts a follower whose log has diverged",
+        file: "crates/replication-core/src/leader.rs",
+        right: "obstacle.is_none().then_some(ask.tip.end)",
+        wrong: "Some(ask.tip.end)",
+    },
+    Mutant {
+        name: "a read waits for no follower",
+        file: "crates/replica-fsm/src/isr_tracker.rs",
+        right: "fold(self.begun_round, u64::min)",
+        wrong: "fold(self.begun_round, u64::max)",
+    },
+    Mutant {
+        name: "an idle follower is never reported again",
+        file: "crates/replication-core/src/leader.rs",
+        right: "in std::mem::take(&mut session.unreported) {",
+        wrong: "in std::mem::take(&mut session.unreported).into_iter().take(0) {",
     },
 ];
 

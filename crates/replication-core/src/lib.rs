@@ -21,3 +21,6 @@ pub use crate::history::{EpochEnd, Extent, Fingerprint, History, OutOfSequence, 
 pub use crate::leader::{Report, SessionId};
 pub use crate::messages::{Answer, Ask, Refusal};
 pub use crate::producers::{Producers, SequenceError, Sequenced};
+
+#[cfg(test)]
+mod tests;

@@ -120,6 +120,7 @@ impl World {
             }
             "records" => setup.holds_records = value.parse()?,
             "stamps" => setup.keeps_stamps = value.parse()?,
+            "trim" => setup.trims_logs = value.parse()?,
             "lag" => setup.max_lag = millis(value)?,
             "drift" => setup.drift = value.parse()?,
             "orders" => setup.shows_orders = value.parse()?,

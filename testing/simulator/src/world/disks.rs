@@ -1,19 +1,30 @@
 //! A machine's disk, and the ways in which it loses records, with or without its node knowing.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
 
 use coord_api::Version;
 use node_core::{ReplicaId, Stamps};
-use replica_fsm::{BrokerId, Offset, TopicPartition};
+use replica_fsm::{BrokerId, LeaderEpoch, Offset, TopicPartition};
+use replication_core::{Extent, Fingerprint, History, LogState};
 use znodes::{ClusterId, Key};
 
 use super::World;
-use super::service::{Record, offset};
 use crate::coverage::Path;
+
+/// It makes a batch of its own.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(super) struct Record {
+    pub(super) epoch: LeaderEpoch,
+    pub(super) value: u64,
+}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Disk {
+    /// What is synced. A snapshot is the records that it stands for, so those stay here too.
     pub(super) logs: BTreeMap<ReplicaId, Vec<Record>>,
+    /// From the start of each log that has a snapshot, to the end of that.
+    pub(super) trimmed: BTreeMap<ReplicaId, Range<Offset>>,
     /// A lower bound of each log's high watermark.
     pub(super) committed: BTreeMap<ReplicaId, Offset>,
     pub(super) stamps: Stamps,
@@ -31,7 +42,48 @@ pub(super) struct DiskCopy {
     stamp_version: Option<Version>,
 }
 
+impl Record {
+    pub(super) fn extent(self, base: Offset) -> Extent {
+        let fingerprint = Fingerprint(self.value.try_into().unwrap_or(u32::MAX));
+        Extent { base, end: Offset(base.0 + 1), epoch: self.epoch, fingerprint }
+    }
+}
+
+pub(super) fn offset(position: usize) -> Offset {
+    Offset(i64::try_from(position).unwrap_or(i64::MAX))
+}
+
+pub(super) fn position(offset: Offset) -> usize {
+    offset.0.try_into().unwrap_or_default()
+}
+
+pub(super) fn extents(from: Offset, records: &[Record]) -> impl Iterator<Item = Extent> + Clone {
+    records.iter().zip(from.0..).map(|(record, base)| record.extent(Offset(base)))
+}
+
+pub(super) fn history_of(records: &[Record]) -> History {
+    let mut history = History::default();
+    for extent in extents(Offset(0), records) {
+        history.append(&extent).expect("the engine has let each record in");
+    }
+    history
+}
+
 impl Disk {
+    /// Recovers a replica, or creates it.
+    pub(super) fn open(&mut self, replica: &ReplicaId) -> LogState {
+        let history = history_of(self.logs.entry(replica.clone()).or_default());
+        let trimmed = self.trimmed.get(replica).cloned().unwrap_or_default();
+        LogState::recovered(history, trimmed.start, trimmed.end, self.committed_of(replica))
+    }
+
+    /// Keeps the first `count` records of a log, and no snapshot that stands for more.
+    pub(super) fn truncate(&mut self, replica: &ReplicaId, count: usize) {
+        self.logs.entry(replica.clone()).or_default().truncate(count);
+        self.trimmed.retain(|it, trimmed| it != replica || trimmed.end <= offset(count));
+        self.note_committed(replica, Offset(0));
+    }
+
     pub(super) fn committed_of(&self, replica: &ReplicaId) -> Offset {
         self.committed.get(replica).copied().unwrap_or_default()
     }
@@ -44,6 +96,7 @@ impl Disk {
 
     pub(super) fn remove(&mut self, replica: &ReplicaId) {
         self.logs.remove(replica);
+        self.trimmed.remove(replica);
         self.committed.remove(replica);
     }
 }
@@ -133,10 +186,8 @@ impl World {
 }
 
 fn shorten(disk: &mut Disk, random: &mut fastrand::Rng) {
-    for (replica, log) in &mut disk.logs {
-        log.truncate(random.usize(..=log.len()));
-        if let Some(committed) = disk.committed.get_mut(replica) {
-            *committed = offset(log.len()).min(*committed);
-        }
+    let lengths: Vec<_> = disk.logs.iter().map(|(it, log)| (it.clone(), log.len())).collect();
+    for (replica, length) in lengths {
+        disk.truncate(&replica, random.usize(..=length));
     }
 }

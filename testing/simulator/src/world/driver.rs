@@ -96,6 +96,7 @@ impl World {
             self.for_node(address, output);
         }
         self.schedule_service(id);
+        self.drive_engine(id);
 
         let now = self.now;
         let Some(process) = self.process(id) else { return };

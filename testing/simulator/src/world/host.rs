@@ -14,6 +14,7 @@ use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 use znodes::{ClusterId, Endpoint, Registration};
 
 use super::calls::ReplyTo;
+use super::copying::{CopyMail, Copying};
 use super::disks::{Disk, DiskCopy};
 use super::network::{Party, TIMEOUT};
 use super::service::{Service, ServiceMail};
@@ -51,6 +52,7 @@ pub(super) struct Process {
     pub(super) journal: Journal,
     pub(super) node: Node,
     pub(super) service: Service,
+    pub(super) copying: Copying,
     pub(super) session: Option<Session>,
     /// What arrives while it is paused.
     pub(super) frozen: Option<Vec<Mail>>,
@@ -93,6 +95,7 @@ pub(super) enum Mail {
     IsrAnswered(Ticket, Vec<Outcome>),
     ShutdownAnswered(Ticket, Vec<Outcome>),
     Service(ServiceMail),
+    Copy(CopyMail),
     SaveStamps(Ticket, Stamps),
     Exit,
 }
@@ -120,7 +123,7 @@ impl Mail {
             ),
             Self::Probe(from, ticket, _) => Some(from.mail(Self::Probed(*ticket, None))),
             Self::Call(reply_to, _) => Some(reply_to.reply(Vec::new())),
-            Self::Service(mail) => mail.silence(),
+            Self::Copy(mail) => mail.silence(),
             _ => None,
         }
     }
@@ -188,6 +191,7 @@ impl World {
             journal: Journal::new(id),
             node: Node::new(config, self.random.u128(..)),
             service: Service::default(),
+            copying: Copying::default(),
             session: None,
             frozen: None,
             stuck: None,
@@ -316,6 +320,7 @@ impl World {
                 super::calls::shutdown_answered(&mut process.node, clock, ticket, &outcomes);
             }
             Mail::Service(mail) => self.serve(id, mail),
+            Mail::Copy(mail) => self.copy(id, mail),
             Mail::SaveStamps(ticket, _) if process.service.has_failed => {
                 process.node.stamps_saved(clock, ticket, Err("its disk has failed".to_owned()));
             }

@@ -3,6 +3,7 @@
 mod calls;
 mod commands;
 mod converge;
+mod copying;
 mod counts;
 mod disks;
 mod driver;
@@ -14,6 +15,7 @@ mod monitors;
 mod network;
 mod plans;
 mod questions;
+mod reads;
 mod records;
 mod requests;
 mod restores;
@@ -78,6 +80,8 @@ struct Setup {
     holds_records: bool,
     /// Whether services have the library keep a stamp with their data.
     keeps_stamps: bool,
+    /// Whether they take snapshots.
+    trims_logs: bool,
     /// How far each process's clock may be off, in thousandths.
     drift: u32,
     shows_orders: bool,
@@ -118,6 +122,7 @@ impl World {
                 },
                 holds_records: true,
                 keeps_stamps: true,
+                trims_logs: false,
                 drift: 0,
                 shows_orders: false,
                 shows_metadata: false,

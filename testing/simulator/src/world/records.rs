@@ -10,8 +10,8 @@ use replica_fsm::{BrokerId, LeaderAndIsr, LeaderEpoch};
 use znodes::Key;
 
 use super::World;
+use super::disks::{Record, offset};
 use super::host::Host;
-use super::service::{Record, offset};
 use crate::coverage::Path;
 
 #[derive(Clone, Debug, Default)]
@@ -45,6 +45,13 @@ impl Records {
     pub(super) fn acknowledge(&mut self, position: usize, record: Record) {
         let held_in = record.epoch;
         self.acknowledged.push(Acknowledged { position, record, held_in, is_disputed: false });
+    }
+
+    pub(super) fn last_acknowledged(&self) -> Option<(usize, Record)> {
+        self.acknowledged
+            .iter()
+            .map(|it| (it.position, it.record))
+            .max_by_key(|(position, _)| *position)
     }
 
     /// Values rise with time.

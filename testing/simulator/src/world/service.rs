@@ -1,28 +1,23 @@
-//! The simplest data plane that keeps the rules: a log for each replica, and followers that poll.
+//! A data plane's roles, as the `replication` crate takes them. `copying` moves its records.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use controller_core::{Answer, Order, Role};
 use coord_api::SessionId;
-use node_core::{Change, Cut, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn, WorkId};
+use node_core::{Change, LeaderStatus, Moved, ReplicaAction, ReplicaId, Turn, WorkId};
 use replica_fsm::{
     BrokerId, FollowerToken, LeaderEpoch, LogEnd, LogReport, Offset, TopicPartition,
 };
 
+use super::World;
+use super::disks::{Record, offset, position};
 use super::host::{Address, Host, Mail};
-use super::{Happening, World};
+use super::reads::Read;
 use crate::coverage::Path;
 
 /// How long a leader goes on with what it had begun, once it is told to stop.
 const LAST_STEP: Duration = Duration::from_millis(10);
-const POLL: Duration = Duration::from_millis(150);
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub(super) struct Record {
-    pub(super) epoch: LeaderEpoch,
-    pub(super) value: u64,
-}
 
 #[derive(Clone, Debug, Default)]
 pub(super) struct Service {
@@ -31,7 +26,7 @@ pub(super) struct Service {
     ending: Vec<Lead>,
     /// It takes no changes and fetches nothing, while the library runs on.
     pub(super) is_stalled: bool,
-    /// With this it serves no write and no fetch either.
+    /// With this it takes no write and syncs nothing either.
     pub(super) hung_write: Option<WorkId>,
     pub(super) has_failed: bool,
     /// The replicas whose logs this process has reported.
@@ -49,23 +44,26 @@ pub(super) enum Job {
 
 #[derive(Clone, Debug)]
 pub(super) struct Follow {
-    turn: Turn,
+    pub(super) turn: Turn,
     leader: BrokerId,
-    token: FollowerToken,
-    /// The fetch under way. Any other reply is late or doubled.
-    awaited: Option<u64>,
+    pub(super) token: FollowerToken,
+    /// The request under way. Any other reply is late or doubled.
+    pub(super) awaited_snapshot: Option<u64>,
 }
 
 #[derive(Clone, Debug)]
 pub(super) struct Lead {
-    turn: Turn,
+    pub(super) turn: Turn,
     pub(super) epoch: LeaderEpoch,
+    /// Where its log ended at the election.
+    pub(super) start: Offset,
     /// `None` before it is ready, and once it is over.
     pub(super) status: Option<LeaderStatus>,
     /// The session in which it became ready.
     pub(super) worked_in: Option<SessionId>,
     /// The offsets of records that wait to be committed.
     waiting: Vec<usize>,
+    pub(super) reads: Vec<Read>,
 }
 
 #[derive(Clone, Debug)]
@@ -74,21 +72,21 @@ pub(super) enum ServiceMail {
     Recovered(Turn),
     Removed(Turn, Option<Moved>),
     LetGo(Turn),
-    Poll(Turn),
-    Fetch(Address, ReplicaId, u64, FollowerToken, LogEnd),
-    Fetched(ReplicaId, u64, Fetched),
-}
-
-#[derive(Clone, Debug)]
-pub(super) enum Fetched {
-    Nothing,
-    /// With the leader's high watermark.
-    Records(Vec<Record>, Offset),
-    /// The leader's last epoch up to the follower's, and where it ends.
-    Diverged(Option<LeaderEpoch>, usize),
 }
 
 impl Service {
+    /// The follower's job, if `turn` is still its present one.
+    pub(super) fn following(&mut self, turn: &Turn) -> Option<&mut Follow> {
+        match self.jobs.get_mut(turn.replica()) {
+            Some(Job::Follow(follow)) if follow.turn == *turn => Some(follow),
+            _ => None,
+        }
+    }
+
+    pub(super) fn follows(&self, leader: BrokerId) -> bool {
+        self.jobs.values().any(|job| matches!(job, Job::Follow(follow) if follow.leader == leader))
+    }
+
     pub(super) fn leads_of(&self, replica: &ReplicaId) -> impl Iterator<Item = &Lead> {
         let present = match self.jobs.get(replica) {
             Some(Job::Lead(lead)) => Some(lead),
@@ -125,24 +123,8 @@ impl Service {
     }
 }
 
-impl ServiceMail {
-    pub(super) fn silence(&self) -> Option<Happening> {
-        let Self::Fetch(from, replica, number, ..) = self else { return None };
-        Some(from.mail(Mail::Service(Self::Fetched(replica.clone(), *number, Fetched::Nothing))))
-    }
-}
-
-pub(super) fn offset(position: usize) -> Offset {
-    Offset(i64::try_from(position).unwrap_or(i64::MAX))
-}
-
 fn end_of(log: &[Record]) -> LogEnd {
     LogEnd { last_epoch: log.last().map(|record| record.epoch), offset: offset(log.len()) }
-}
-
-/// How many records have an epoch up to `epoch`.
-fn through(log: &[Record], epoch: Option<LeaderEpoch>) -> usize {
-    log.partition_point(|record| Some(record.epoch) <= epoch)
 }
 
 impl World {
@@ -169,7 +151,7 @@ impl World {
         let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
             return;
         };
-        let (address, clock) = (process.address, process.clock(now));
+        let clock = process.clock(now);
         match mail {
             ServiceMail::TakeChanges => {
                 process.service.is_scheduled = false;
@@ -182,9 +164,17 @@ impl World {
                 }
             }
             ServiceMail::Recovered(turn) => {
-                let log = disk.logs.get(turn.replica()).map_or(0, Vec::len);
-                let committed = disk.committed_of(turn.replica());
-                process.node.ready(clock, &turn, offset(log), committed);
+                let replica = turn.replica();
+                match process.service.jobs.get(replica) {
+                    Some(Job::Lead(lead)) if lead.turn == turn => {
+                        process.copying.engine.lead(replica, lead.epoch);
+                        process.node.ready(clock, &turn, lead.start, disk.committed_of(replica));
+                    }
+                    Some(Job::Follow(follow)) if follow.turn == turn => {
+                        process.copying.follow(replica, follow.leader, follow.token);
+                    }
+                    _ => {}
+                }
             }
             ServiceMail::LetGo(turn) => {
                 process.service.ending.retain(|lead| lead.turn != turn);
@@ -194,46 +184,18 @@ impl World {
                 let log = disk.logs.get(turn.replica()).cloned().unwrap_or_default();
                 let is_harmless = moved.is_none_or(|it| it.may_be_last_copy(end_of(&log)));
                 disk.remove(turn.replica());
+                process.copying.engine.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
                 self.check_removal(id, turn.replica(), &log, is_harmless);
-            }
-            ServiceMail::Poll(turn) => match process.service.jobs.get_mut(turn.replica()) {
-                Some(Job::Follow(follow)) if follow.turn == turn && process.service.is_stalled => {
-                    self.after(POLL, address.mail(Mail::Service(ServiceMail::Poll(turn))));
-                }
-                Some(Job::Follow(follow)) if follow.turn == turn => {
-                    self.serial += 1;
-                    follow.awaited = Some(self.serial);
-                    let end = end_of(disk.logs.get(turn.replica()).map_or(&[], |log| log));
-                    let fetch = ServiceMail::Fetch(
-                        address,
-                        turn.replica().clone(),
-                        self.serial,
-                        follow.token,
-                        end,
-                    );
-                    let leader = follow.leader;
-                    self.request(id, leader, Mail::Service(fetch));
-                }
-                _ => {}
-            },
-            ServiceMail::Fetch(from, ref replica, number, token, end) => {
-                let fetched =
-                    self.answer_fetch(id, replica, token, end).unwrap_or(Fetched::Nothing);
-                let reply = from.mail(Mail::Service(ServiceMail::Fetched(
-                    replica.clone(),
-                    number,
-                    fetched,
-                )));
-                self.transmit(address.party(), from.party(), reply, mail.silence());
-            }
-            ServiceMail::Fetched(replica, number, fetched) => {
-                self.take_fetched(id, &replica, number, fetched);
             }
         }
     }
 
     fn take_change(&mut self, id: BrokerId, Change { turn, action }: Change) {
+        // A role begins only once the last one's writes are on the disk.
+        if self.process(id).is_some_and(|it| it.copying.unsynced.contains_key(turn.replica())) {
+            self.sync(id);
+        }
         let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
             return;
         };
@@ -243,12 +205,20 @@ impl World {
             ended = Some(lead.turn.clone());
             process.service.ending.push(lead);
         }
+        let engine = &mut process.copying.engine;
+        engine.pause(&replica);
+        if matches!(action, ReplicaAction::Lead(_) | ReplicaAction::Follow { .. })
+            && engine.log(&replica).is_none()
+        {
+            engine.add(replica.clone(), disk.open(&replica));
+        }
         match action {
             ReplicaAction::Lead(epoch) => {
-                disk.logs.entry(replica.clone()).or_default();
                 let lead = Lead {
                     turn: turn.clone(),
                     epoch,
+                    start: offset(disk.logs.get(&replica).map_or(0, Vec::len)),
+                    reads: Vec::new(),
                     status: None,
                     worked_in: None,
                     waiting: Vec::new(),
@@ -257,11 +227,11 @@ impl World {
                 self.work(address, ServiceMail::Recovered(turn));
             }
             ReplicaAction::Follow { leader, token } => {
-                disk.logs.entry(replica.clone()).or_default();
-                let follow = Follow { turn: turn.clone(), leader: leader.id, token, awaited: None };
+                let follow =
+                    Follow { turn: turn.clone(), leader: leader.id, token, awaited_snapshot: None };
                 process.service.jobs.insert(replica, Job::Follow(follow));
                 if self.setup.holds_records {
-                    self.work(address, ServiceMail::Poll(turn));
+                    self.work(address, ServiceMail::Recovered(turn));
                 }
             }
             ReplicaAction::Pause => {}
@@ -280,83 +250,7 @@ impl World {
         }
     }
 
-    fn answer_fetch(
-        &mut self,
-        id: BrokerId,
-        replica: &ReplicaId,
-        token: FollowerToken,
-        end: LogEnd,
-    ) -> Option<Fetched> {
-        let now = self.now;
-        let Host { disk, process: Some(process), .. } = self.hosts.get_mut(&id)? else {
-            return None;
-        };
-        let Job::Lead(Lead { turn, status: Some(status), .. }) =
-            process.service.jobs.get(replica)?
-        else {
-            return None;
-        };
-        let log = disk.logs.get(replica).filter(|_| process.service.hung_write.is_none())?;
-        let shared = through(log, end.last_epoch);
-        let LogEnd { last_epoch, offset: shared_end } = end_of(&log[..shared]);
-        let diverges = last_epoch != end.last_epoch || shared_end < end.offset;
-        let clock = process.clock(now);
-        // A follower that has to truncate is vouched for up to nothing.
-        process
-            .node
-            .follower_at(clock, turn, token, if diverges { Offset(0) } else { end.offset })?
-            .ok()?;
-        if diverges {
-            return Some(Fetched::Diverged(last_epoch, shared));
-        }
-        let records = log[usize::try_from(end.offset.0).ok()?..].to_vec();
-        Some(Fetched::Records(records, status.high_watermark))
-    }
-
-    fn take_fetched(&mut self, id: BrokerId, replica: &ReplicaId, number: u64, fetched: Fetched) {
-        let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
-            return;
-        };
-        let Some(Job::Follow(follow)) = process.service.jobs.get_mut(replica) else { return };
-        let awaited = follow.awaited.take_if(|awaited| *awaited == number);
-        let (Some(log), Some(_)) = (disk.logs.get_mut(replica), awaited) else { return };
-        let (turn, leader, address) = (follow.turn.clone(), follow.leader, process.address);
-        let pause = match fetched {
-            Fetched::Records(records, committed) => {
-                let pause = if records.is_empty() { POLL } else { Duration::ZERO };
-                log.extend(records);
-                disk.note_committed(replica, committed);
-                pause
-            }
-            Fetched::Diverged(epoch, end) => {
-                let (keep, last_epoch) = (end.min(through(log, epoch)), end_of(log).last_epoch);
-                match process.node.check_cut(
-                    &turn,
-                    offset(keep),
-                    last_epoch,
-                    disk.committed_of(replica),
-                ) {
-                    Cut::Refused => self.coverage.reach(Path::CutRefused),
-                    cut => {
-                        self.check_cut(id, leader, replica, keep, cut);
-                        self.cut(id, replica, keep);
-                    }
-                }
-                Duration::ZERO
-            }
-            Fetched::Nothing => POLL,
-        };
-        self.after(pause, address.mail(Mail::Service(ServiceMail::Poll(turn))));
-    }
-
-    fn cut(&mut self, id: BrokerId, replica: &ReplicaId, keep: usize) {
-        let Some(Host { disk, .. }) = self.hosts.get_mut(&id) else { return };
-        disk.logs.entry(replica.clone()).or_default().truncate(keep);
-        disk.note_committed(replica, Offset(0));
-        self.coverage.reach(Path::Truncated);
-    }
-
-    /// Appends a record wherever a node believes that it leads the partition.
+    /// Appends a record, and begins a read, wherever a node believes that it leads the partition.
     pub(super) fn write(&mut self, partition: &TopicPartition) {
         if !self.setup.holds_records {
             return;
@@ -369,22 +263,33 @@ impl World {
                 self.lapse_session(id);
                 self.flush(id);
             }
-            let Some(Host { disk, process: Some(process), .. }) = self.hosts.get_mut(&id) else {
+            let Some(process) = self.process(id).filter(|it| it.service.hung_write.is_none())
+            else {
                 continue;
             };
-            if process.service.hung_write.is_some() {
-                continue;
-            }
+            let (copying, mut written) = (&mut process.copying, Vec::new());
             for (replica, job) in
                 process.service.jobs.iter_mut().filter(|(it, _)| it.partition == *partition)
             {
-                if let (Job::Lead(lead), Some(log)) = (job, disk.logs.get_mut(replica))
+                if let (Job::Lead(lead), Some(log)) = (job, copying.engine.log(replica))
                     && lead.status.is_some_and(|status| !status.under_min_isr)
                 {
-                    lead.waiting.push(log.len());
-                    log.push(Record { epoch: lead.epoch, value });
-                    process.node.appended(&lead.turn, offset(log.len()));
+                    let (at, record) = (log.end(), Record { epoch: lead.epoch, value });
+                    let appended = copying.engine.append(replica, &record.extent(at));
+                    // A log with a later epoch than its leader's takes nothing.
+                    if appended.is_ok() {
+                        lead.waiting.push(position(at));
+                        copying.unsynced.entry(replica.clone()).or_default().push(record);
+                    }
+                    written.push(replica.clone());
                 }
+            }
+            for replica in written {
+                self.begin_read(id, &replica);
+            }
+            // Without jitter, a disk takes no time.
+            if self.network.jitter.is_zero() {
+                self.sync(id);
             }
             self.flush(id);
         }
@@ -404,8 +309,15 @@ impl World {
         if lead.turn != *turn {
             return;
         }
-        let (begins, epoch) = (std::mem::replace(&mut lead.status, status).is_none(), lead.epoch);
+        let (last, epoch) = (std::mem::replace(&mut lead.status, status), lead.epoch);
         let (Some(status), Some(log)) = (status, disk.logs.get(replica)) else { return };
+        let epochs = |it: LeaderStatus| (it.leader_epoch, it.partition_epoch);
+        if last.is_some_and(|last| epochs(last) != epochs(status)) {
+            process.copying.engine.handle_isr_change(replica, status.high_watermark);
+        }
+        process.copying.engine.commit(replica, status.high_watermark);
+        let is_confirmed = |read: &mut Read| read.round <= status.confirmed_round;
+        let reads: Vec<_> = lead.reads.extract_if(.., is_confirmed).collect();
         let (mut follows_damage, mut in_outage) = (false, None);
         for position in
             lead.waiting.extract_if(.., |position| offset(*position) < status.high_watermark)
@@ -417,9 +329,12 @@ impl World {
             in_outage = process.session.is_none().then_some((position, log[position]));
         }
         disk.note_committed(replica, status.high_watermark);
-        if begins {
+        if last.is_none() {
             lead.worked_in = process.session.map(|session| session.id);
             self.check_new_leader(id, replica, epoch);
+        }
+        for read in reads {
+            self.check_read(id, replica, read);
         }
         if let Some((position, record)) = in_outage {
             self.check_acknowledged_in_outage(id, replica, position, record);
