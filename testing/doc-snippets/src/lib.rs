@@ -7,14 +7,17 @@
 //! imports what the reader would write from this crate, whose library is called `your_service`.
 
 mod stand_ins;
+#[expect(dead_code, missing_docs, missing_debug_implementations, reason = "it is a user's program")]
+mod kv {
+    include!("kv.rs");
+}
 
 // Only the snippets use these.
-use anyhow as _;
 use coord_api as _;
 use coord_zookeeper as _;
 use replica_log as _;
-use tokio as _;
 
+pub use crate::kv::{Command, Store};
 pub use crate::stand_ins::{Db, MyStore, Shard};
 
 /// Makes each page the documentation of a module, and lists it in `PAGES`.
@@ -49,8 +52,10 @@ pages! {
     recovery: "docs/recovery.md",
     security: "docs/security.md",
     settings: "docs/settings.md",
+    state_machines: "docs/state-machines.md",
     stores: "docs/stores.md",
     testing: "docs/testing.md",
+    tutorial: "docs/tutorial.md",
 }
 
 #[cfg(test)]
@@ -63,7 +68,7 @@ mod tests {
     use super::PAGES;
 
     /// The tags of code blocks that rustdoc compiles, and of those that are not Rust.
-    const TAGS: [&str; 6] = ["rust", "rust,test_harness", "json", "sh", "text", "toml"];
+    const TAGS: [&str; 7] = ["rust", "rust,no_run", "rust,test_harness", "json", "sh", "text", "toml"];
 
     fn in_repository(path: impl AsRef<Path>) -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
@@ -81,6 +86,17 @@ mod tests {
                 let is_listed = PAGES.iter().any(|page| Path::new(page) == path);
                 assert!(is_listed, "add {} to `pages!`", path.display());
             }
+        }
+        Ok(())
+    }
+
+    #[test]
+    fn the_program_that_is_run_is_the_one_that_is_shown_and_is_short() -> Result<()> {
+        let program = include_str!("kv.rs");
+        assert!(program.lines().count() < 100);
+        for page in ["README.md", "docs/tutorial.md"] {
+            let text = fs::read_to_string(in_repository(page))?;
+            assert!(text.contains(&format!("```rust,no_run\n{program}```")), "{page} differs");
         }
         Ok(())
     }

@@ -4,7 +4,7 @@
 
 #![expect(missing_docs, reason = "the manual explains them")]
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use cluster::{Follow, LeaderEpoch, Leadership, Offset, Records, ReplicaId};
 pub use coord_memory::MemoryStore as MyStore;
@@ -13,6 +13,14 @@ pub use coord_memory::MemoryStore as MyStore;
 pub enum Db {}
 
 impl Db {
+    pub fn open(_: &Path) -> std::io::Result<Self> {
+        Err(std::io::ErrorKind::Unsupported.into())
+    }
+
+    pub fn applied(&self) -> Offset {
+        match *self {}
+    }
+
     pub fn records(&self) -> Records {
         match *self {}
     }
