@@ -265,7 +265,9 @@ impl IsrTracker {
     /// Call it at least twice in every `max_lag`, and whenever the ISR [can grow](Self::can_grow).
     pub fn propose(&mut self, now: Moment, max_lag: Duration) -> Option<&IsrProposal> {
         for follower in &mut self.followers {
-            if follower.last.is_some_and(|last| last.offset >= self.log_end) {
+            // One that holds up a read lags as much as one that holds up a write.
+            let holds_up_reads = follower.confirmed_round < self.begun_round;
+            if !holds_up_reads && follower.last.is_some_and(|last| last.offset >= self.log_end) {
                 follower.caught_up_at = now;
             }
         }

@@ -1,6 +1,6 @@
 //! The latest batches of each of Kafka's idempotent producers, by which a retry is recognised.
 //!
-//! It follows from the log alone, so every replica has the same.
+//! It follows from the log alone, so any replica can work it out for the records that it has.
 
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;

@@ -68,7 +68,8 @@ mod tests {
     use super::PAGES;
 
     /// The tags of code blocks that rustdoc compiles, and of those that are not Rust.
-    const TAGS: [&str; 7] = ["rust", "rust,no_run", "rust,test_harness", "json", "sh", "text", "toml"];
+    const TAGS: [&str; 7] =
+        ["rust", "rust,no_run", "rust,test_harness", "json", "sh", "text", "toml"];
 
     fn in_repository(path: impl AsRef<Path>) -> PathBuf {
         Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)

@@ -15,7 +15,8 @@ fn the_service_survives_the_kill_of_each_node_and_of_all() -> Result<()> {
         command
     };
     let run = |arguments: &str| stdout_of(&mut kv(arguments)).map(|it| it.trim().to_owned());
-    let start = |id: u16| Process::spawn(&mut kv(&format!("node {id} 127.0.0.1:{}", ports.start + id - 1)));
+    let start =
+        |id: u16| Process::spawn(&mut kv(&format!("node {id} 127.0.0.1:{}", ports.start + id - 1)));
     let await_ready = |node: &Process| {
         eventually("a node to be ready", || {
             ensure!(node.log().contains("is ready"), node.log());

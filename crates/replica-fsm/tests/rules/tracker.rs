@@ -220,6 +220,16 @@ fn a_read_waits_for_a_proposed_addition_and_until_a_removal_is_stored() {
 }
 
 #[test]
+fn a_follower_that_has_every_record_but_confirms_no_read_is_dropped() {
+    let mut tracker = settled(&[1, 2, 3], 1);
+    assert_eq!(proposed(&mut tracker, 100), None);
+    let round = tracker.begin_read();
+    confirm(&mut tracker, 2, round);
+    assert_eq!(proposed(&mut tracker, 115), None);
+    assert_eq!(proposed(&mut tracker, 131), Some(vec![1, 2]));
+}
+
+#[test]
 fn a_round_of_another_leadership_or_one_not_yet_begun_counts_for_nothing() {
     let mut tracker = settled(&[1, 2], 1);
     let round = tracker.begin_read();

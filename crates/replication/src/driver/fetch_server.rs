@@ -258,7 +258,8 @@ fn in_order_asked(
     }
     let answer = |FetchTopic { topic, partitions, .. }| {
         let answers = by_name.entry(topic.clone()).or_default();
-        let left_out = |index| protocol::blank_answer(index, ErrorCode::THROTTLING_QUOTA_EXCEEDED);
+        // No error, on which a follower would back off and lose its turn to the one that filled this.
+        let left_out = |index| protocol::blank_answer(index, ErrorCode::NONE);
         let partitions = partitions.iter().map(|asked| asked.partition);
         let partitions = partitions.map(|it| answers.remove(&it).unwrap_or_else(|| left_out(it)));
         FetchableTopicResponse { partitions: partitions.collect(), topic, ..Default::default() }

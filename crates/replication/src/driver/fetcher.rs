@@ -130,8 +130,9 @@ impl Link {
             let synced = self.until(|engine, id| !engine.is_syncing(id));
             let _ = time::timeout(SYNC_TIMEOUT, synced).await;
             let next = self.driver.with(|state| state.engine.next_fetch(self.id, ASKS_PER_REQUEST));
-            let Some(fetch) = next else {
-                self.wake.notified().await;
+            // Without a session, a request for nothing would be answered at once.
+            let Some(fetch) = next.filter(|it| !it.opens_session || !it.asks.is_empty()) else {
+                self.until(replication_core::Engine::has_asks).await;
                 continue;
             };
             let request = self.request(&fetch);

@@ -25,16 +25,12 @@ use crate::storage::{Log, Meta};
 /// A follower that has had no trouble for this long starts its pauses afresh.
 const QUIET: Duration = Duration::from_secs(2);
 
-/// What the start has found of a replica.
-pub(crate) struct Found {
-    pub(crate) shard: Option<Key>,
-    /// Whether `meta` says so. Once it is given work, the cluster remembers that instead.
-    pub(crate) is_damaged: bool,
-}
-
-struct Replica {
+struct Roles {
     id: ReplicaId,
-    found: Found,
+    /// `None` until it is needed, if the start has not found it.
+    shard: Option<Key>,
+    /// Whether `meta` says so. Once it is given work, the cluster remembers that instead.
+    is_damaged: bool,
     changes: Arc<Mailbox<Change>>,
     driver: Arc<Driver>,
     has_failed: bool,
@@ -47,11 +43,12 @@ pub(crate) fn take_offline(node: &NodeHandle, id: &ReplicaId, cause: &io::Error)
 /// Acts on a replica's changes, until it is removed.
 pub(crate) async fn run_replica(
     id: ReplicaId,
-    found: Found,
+    is_damaged: bool,
     changes: Arc<Mailbox<Change>>,
     driver: Arc<Driver>,
 ) {
-    let mut replica = Replica { id, found, changes, driver, has_failed: false };
+    let shard = driver.look(|state| state.by_id.get(&(&id).into()).cloned());
+    let mut replica = Roles { id, shard, is_damaged, changes, driver, has_failed: false };
     let mut next = None;
     let removal = loop {
         let change = match next.take() {
@@ -70,7 +67,7 @@ pub(crate) async fn run_replica(
             replica.fail(&cause);
             None
         });
-        if let Some(shard) = &replica.found.shard {
+        if let Some(shard) = &replica.shard {
             replica.has_failed |= !shard.wait_for_sync(replica.driver.pause(shard)).await;
         }
     };
@@ -80,7 +77,7 @@ pub(crate) async fn run_replica(
     }
 }
 
-impl Replica {
+impl Roles {
     async fn lead(&mut self, offer: Offer) -> io::Result<Change> {
         // Before the offer is dropped, which would fail the replica with a vaguer cause.
         let shard = self.open().await.inspect_err(|cause| self.fail(cause))?;
@@ -230,16 +227,16 @@ impl Replica {
     async fn remove(&mut self, removal: &Removal) -> io::Result<()> {
         // Opening a log may need room, so that is done only if an election may have missed it.
         let may_be_missed = removal.may_be_last_copy(Some(LeaderEpoch(0)), i64::MAX);
-        if self.found.shard.is_none() && may_be_missed {
+        if self.shard.is_none() && may_be_missed {
             drop(self.open().await);
         }
-        let may_be_last_copy = self.found.shard.as_ref().map_or(may_be_missed, |shard| {
+        let may_be_last_copy = self.shard.as_ref().map_or(may_be_missed, |shard| {
             // A log that has agreed with a leader's is as good as one with a record of that epoch.
             let log = self.log(shard);
             removal.may_be_last_copy(log.history.tip().last_epoch.max(log.agreed_in), log.end())
         });
         let (id, is_move) = (self.id.clone(), removal.is_move());
-        let (driver, shard) = (Arc::clone(&self.driver), self.found.shard.clone());
+        let (driver, shard) = (Arc::clone(&self.driver), self.shard.clone());
         let aside = self.driver.disk.run_long(move |folder| {
             let keeps = may_be_last_copy || (is_move && folder.holds_cuts(&id));
             if let Some(shard) = &shard {
@@ -271,19 +268,19 @@ impl Replica {
     }
 
     async fn open(&mut self) -> io::Result<Key> {
-        if std::mem::take(&mut self.found.is_damaged) {
+        if std::mem::take(&mut self.is_damaged) {
             let id = self.id.clone();
             let clear_damage = move |meta: &mut Meta| _ = meta.damaged.remove(&id);
             self.driver.disk.run(move |folder| folder.edit_meta(clear_damage)).await?;
         }
-        if let Some(shard) = &self.found.shard {
+        if let Some(shard) = &self.shard {
             let failed = || io::Error::other("an earlier read or write has failed");
             return if shard.has_failed() { Err(failed()) } else { Ok(shard.clone()) };
         }
         let (id, segment_bytes) = (self.id.clone(), self.driver.segment_bytes);
         let open = self.driver.disk.run(move |folder| Log::open(folder, id, segment_bytes));
         let (log, state) = open.await?;
-        Ok(self.found.shard.insert(self.driver.add(log, state)).clone())
+        Ok(self.shard.insert(self.driver.add(log, state)).clone())
     }
 
     fn log(&self, shard: &Key) -> LogState {
@@ -292,7 +289,7 @@ impl Replica {
 
     fn fail(&mut self, cause: &io::Error) {
         self.has_failed = true;
-        match &self.found.shard {
+        match &self.shard {
             Some(shard) => self.driver.fail(shard, cause),
             None => take_offline(&self.driver.node, &self.id, cause),
         }

@@ -67,6 +67,13 @@ impl Unsynced {
 }
 
 impl Journals {
+    fn is_full(&self) -> bool {
+        lock(&self.since_checkpoint)
+            .open
+            .as_ref()
+            .is_some_and(|it| it.bytes() >= MOST_JOURNAL_BYTES)
+    }
+
     /// It says no while a write is under way, as the caller must not wait for the disk.
     pub(super) fn is_checkpoint_due(&self) -> bool {
         let journaled = self.since_checkpoint.try_lock();
@@ -81,6 +88,9 @@ pub(super) fn start(driver: &Arc<Driver>) {
         let (mut batches, mut room) = owner.with(|state| state.unsynced.take());
         while !batches.is_empty() {
             folder.check_open()?;
+            if owner.journals.is_full() {
+                checkpoint(&owner);
+            }
             let synced = sync(&owner, batches);
             drop(room);
             (batches, room) = owner.with(|state| {
@@ -139,9 +149,7 @@ fn journal(
     let after = journaled.open.insert(file).bytes();
     journaled.ends.extend(ends.iter().cloned());
     drop(journaled);
-    if after >= MOST_JOURNAL_BYTES {
-        checkpoint(driver);
-    } else if (before..after).contains(&CHECKPOINT_BYTES) {
+    if (before + 1..=after).contains(&CHECKPOINT_BYTES) {
         let owner = Arc::clone(driver);
         driver.disk.spawn(move |_| {
             checkpoint(&owner);

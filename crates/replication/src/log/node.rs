@@ -13,7 +13,7 @@ use tracing::Instrument;
 
 use super::Replicas;
 use crate::Error;
-use crate::driver::{self, Application, Disk, Driver, Found, Mailbox};
+use crate::driver::{self, Application, Disk, Driver, Mailbox};
 use crate::storage::{Folder, Log, replay_journals};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
@@ -22,7 +22,8 @@ const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 #[derive(Debug)]
 pub struct LogFolder {
     folder: Arc<Folder>,
-    logs: Vec<(Log, LogState)>,
+    /// With the error, if what the journal has of one could not be written to its segments.
+    logs: Vec<(Log, LogState, io::Result<()>)>,
     unreadable: Vec<(ReplicaId, io::Error)>,
     segment_bytes: u64,
 }
@@ -38,8 +39,11 @@ impl LogFolder {
         let (mut logs, mut unreadable) = (Vec::new(), Vec::new());
         let open_logs = || {
             for id in folder.meta(|meta| meta.replicas.clone()).into_keys() {
-                match Log::open(&folder, id.clone(), DEFAULT_SEGMENT_BYTES) {
-                    Ok(log) => logs.push(log),
+                match Log::recover(&folder, id.clone(), DEFAULT_SEGMENT_BYTES) {
+                    Ok((log, state)) => {
+                        let flushed = log.files().finish_recovery();
+                        logs.push((log, state, flushed));
+                    }
                     Err(cause) => unreadable.push((id, cause)),
                 }
             }
@@ -105,9 +109,13 @@ impl LogFolder {
         let driver =
             Arc::new(Driver::new(node.handle().clone(), disk, application, self.segment_bytes));
         replicas.belong_to(Arc::clone(&driver));
-        for (log, state) in self.logs {
+        for (log, state, flushed) in self.logs {
             log.set_segment_bytes(self.segment_bytes);
-            driver.add(log, state);
+            let shard = driver.add(log, state);
+            // That is no loss, as the journal is kept.
+            if let Err(cause) = flushed {
+                driver.fail(&shard, &cause);
+            }
         }
         for (id, cause) in &self.unreadable {
             driver::take_offline(node.handle(), id, cause);
@@ -163,12 +171,10 @@ impl Running {
         while let Some(change) = self.next_change().await {
             let id = change.replica().clone();
             let mailbox = mailboxes.remove(&id).unwrap_or_else(|| {
-                let shard = driver.look(|state| state.by_id.get(&(&id).into()).cloned());
-                let found = Found { shard, is_damaged: self.damaged.remove(&id) };
-                let mailbox = Arc::default();
+                let (mailbox, is_damaged) = (Arc::default(), self.damaged.remove(&id));
                 self.spawn(driver::run_replica(
                     id.clone(),
-                    found,
+                    is_damaged,
                     Arc::clone(&mailbox),
                     driver.clone(),
                 ));

@@ -151,9 +151,10 @@ impl Replica {
         drop(self.driver.disk.run(roll).await);
     }
 
-    /// Deletes the segments before `end`, where one must begin. It does nothing unless they are
-    /// committed.
+    /// Deletes the segments that end at or before `end`. It does nothing unless they are committed.
     pub async fn delete_before(&self, end: Offset) -> io::Result<()> {
+        let ends = self.segments().into_iter().filter(|it| !it.is_active).map(|it| it.offsets.end);
+        let Some(end) = ends.take_while(|&it| it <= end).last() else { return Ok(()) };
         let (driver, shard) = (Arc::clone(&self.driver), self.shard.clone());
         let trim = move |_: &_| match driver::begin_snapshot(&driver, &shard, end)? {
             Some(draft) => driver::finish_snapshot(&driver, &shard, draft, |_| Ok(())),

@@ -137,7 +137,7 @@ impl<M: StateMachine> Applier<M> {
 
     pub(super) fn query(&self, query: &[u8]) -> Outcome {
         let answer =
-            catch(|| Ok(encoding::encode(&self.machine.query(encoding::decode(query)?)?)?));
+            catch(|| Ok(encoding::encode(&self.machine.query(encoding::decode_shallow(query)?)?)?));
         match answer {
             Ok(answer) if answer.len() <= calls::MOST_BYTES => (ErrorCode::NONE, answer.into()),
             Ok(_) => (calls::REFUSED, "its answer is over 16 MiB; ask for less".into()),

@@ -36,7 +36,8 @@ struct Group<M> {
     machine: Arc<Machine<M>>,
     commands: Vec<(Batch, Vec<Caller>)>,
     queries: Vec<(Bytes, Caller)>,
-    follower_reads: Vec<Reads>,
+    /// With the offset that each must reflect.
+    follower_queries: Vec<(Offset, Bytes, Caller)>,
 }
 
 impl<M: StateMachine> Service for MachineService<M> {
@@ -141,8 +142,8 @@ impl<M: StateMachine> Group<M> {
         most_bytes: usize,
         now: i64,
     ) -> Self {
-        let (commands, queries, follower_reads) = Default::default();
-        let mut group = Self { machine, commands, queries, follower_reads };
+        let (commands, queries, follower_queries) = Default::default();
+        let mut group = Self { machine, commands, queries, follower_queries };
         let mut open: Option<(BatchBuilder, Vec<Caller>)> = None;
         for (call, caller) in admitted {
             // A query may wait long, and must not keep its whole request alive.
@@ -150,9 +151,7 @@ impl<M: StateMachine> Group<M> {
             match call.kind {
                 calls::QUERY => group.queries.push((query(), caller)),
                 calls::FOLLOWER_QUERY => {
-                    let (gate, queries) =
-                        (Gate::Applied(Offset(call.seen)), vec![(query(), caller)]);
-                    group.follower_reads.push(Reads { gate, queries });
+                    group.follower_queries.push((Offset(call.seen), query(), caller))
                 }
                 _ => match check_command::<M>(call, client, most_bytes) {
                     Err(why) => caller.refuse(calls::REFUSED, why),
@@ -185,7 +184,7 @@ impl<M: StateMachine> Group<M> {
 
     /// Hands the calls to the replica. Gives its machine, if that may be able to answer some at once.
     fn start(self, state: &mut State) -> Option<Arc<Machine<M>>> {
-        let Self { machine, commands, queries, follower_reads } = self;
+        let Self { machine, commands, queries, follower_queries } = self;
         let (shard, mut is_answerable) = (&machine.shard, false);
         let mut waiting = lock(&machine.waiting);
         for (batch, callers) in commands {
@@ -196,7 +195,7 @@ impl<M: StateMachine> Group<M> {
                 Err(AppendError::Permit(refused)) => {
                     refuse_all(callers, code_of(refused), refused);
                 }
-                Err(AppendError::Sequence(_)) => {}
+                Err(other) => refuse_all(callers, calls::REFUSED, other),
             }
         }
         if !queries.is_empty() {
@@ -212,13 +211,14 @@ impl<M: StateMachine> Group<M> {
                 Err(refused) => refuse_all(callers_of(queries), code_of(refused), refused),
             }
         }
-        for reads in follower_reads {
-            let Gate::Applied(seen) = reads.gate else { continue };
+        for (seen, query, caller) in follower_queries {
             if state.engine.may_serve_read(shard, seen) {
                 is_answerable = true;
-                waiting.reads.push(reads);
+                waiting
+                    .reads
+                    .push(Reads { gate: Gate::Applied(seen), queries: vec![(query, caller)] });
             } else {
-                refuse_all(callers_of(reads.queries), calls::NOT_LEADER, "the replica is behind");
+                caller.refuse(calls::NOT_LEADER, "the replica is behind");
             }
         }
         drop(waiting);
@@ -244,7 +244,7 @@ fn check_command<M: StateMachine>(
              at a time, or raise the topic's max.message.bytes"
         ));
     }
-    catch(|| Ok(encoding::decode::<M::Command>(&call.body)?)).map_err(|cause| {
+    catch(|| Ok(encoding::decode_shallow::<M::Command>(&call.body)?)).map_err(|cause| {
         format!("the node cannot decode the command: {cause}; give client and nodes the same types")
     })?;
     Ok(CommandId {

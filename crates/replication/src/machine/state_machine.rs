@@ -20,7 +20,8 @@ pub type Failure = Box<dyn std::error::Error + Send + Sync>;
 /// any but [`query`](Self::query) takes that replica offline until its node restarts.
 ///
 /// Commands and snapshots are stored in bincode's form, which names no fields. So a later version of
-/// a service may add variants at the end of an enum, but must not change those that it has used.
+/// a service may add variants at the end of an enum, but must not change those that it has used. Send a
+/// new variant only once every node can decode it.
 pub trait StateMachine: Sized + Send + 'static {
     /// A change to the state.
     type Command: Serialize + DeserializeOwned;
@@ -48,7 +49,8 @@ pub trait StateMachine: Sized + Send + 'static {
     /// Opens the state that an earlier run has left in [its folder](Source::folder), and says up to
     /// which offset it has applied. Later commands are applied again.
     ///
-    /// So store `next` with each command's changes, in a way that a crash keeps both or neither. With
+    /// So store `next` with each command's changes, in a way that a crash keeps both or neither, and
+    /// sync what [`restore`](Self::restore) writes before it returns. With
     /// `None`, which is the default, the folder is emptied and the state is restored.
     fn reopen(_folder: &Path) -> Result<Option<(Self, Offset)>, Failure> {
         Ok(None)
@@ -70,8 +72,18 @@ pub struct Source<'a> {
 
 impl Snapshot {
     /// A copy of the state, for [`Source::value`] to give back.
-    pub fn of(value: impl Serialize + Send + 'static) -> Self {
-        Self::writing(move |output| Ok(encoding::write(&value, output)?))
+    ///
+    /// It is decoded once before it counts, as bincode writes some values that it cannot read: those
+    /// that use serde's `untagged`, `flatten` or `skip_serializing_if`, such as `serde_json::Value`.
+    pub fn of<T: Serialize + DeserializeOwned + Send + 'static>(value: T) -> Self {
+        Self::writing(move |output| {
+            let bytes = encoding::encode(&value)?;
+            drop(value);
+            encoding::check_state::<T>(&bytes).map_err(|cause| {
+                format!("it could not be read back ({cause}); use types that bincode supports")
+            })?;
+            Ok(output.write_all(&bytes)?)
+        })
     }
 
     /// Whatever `write` writes, for [`Source::reader`] to give back. It may be of any size.
@@ -110,5 +122,17 @@ impl<'a> Source<'a> {
     /// An empty folder for state that is kept on disk. It is deleted with the replica.
     pub fn folder(&self) -> io::Result<&'a Path> {
         self.folder.create()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_that_could_not_be_read_back_is_not_written() {
+        let (Snapshot(write), mut output) = (Snapshot::of(serde_json::json!({"a": 1})), Vec::new());
+        assert!(write(&mut output).unwrap_err().to_string().contains("could not be read back"));
+        assert!(output.is_empty());
     }
 }

@@ -1,5 +1,6 @@
 //! Every change to a replica's files.
 
+use std::collections::VecDeque;
 use std::fs::{self, File};
 use std::io::{self, BufWriter, ErrorKind, Seek, SeekFrom, Write};
 use std::path::{Path, PathBuf};
@@ -16,6 +17,7 @@ use super::scan::Scan;
 use super::snapshot::{self, Stored};
 use super::{Log, SnapshotCopy, aside, committed, recovery, segment};
 use crate::batch::Batch;
+use crate::lock;
 
 /// How many files a trim keeps open, so that freeing their room holds up no write.
 const MOST_DEFERRED_FILES: usize = 16;
@@ -26,6 +28,10 @@ pub(super) struct Written {
     pub(super) committed: Offset,
     /// Its folder's name may by now be another log's.
     pub(super) is_removed: bool,
+    /// A new segment may or may not be there, so the last one must not grow.
+    pub(super) has_failed_to_roll: bool,
+    /// Its journal may have entries beyond the damage that recovery has cut away.
+    pub(super) was_damaged: bool,
 }
 
 /// The right to change a replica's files.
@@ -56,6 +62,11 @@ impl<'a> Files<'a> {
         if batches.is_empty() || self.written.is_removed {
             return Ok(());
         }
+        if self.written.has_failed_to_roll {
+            return Err(about(&self.log.path)(io::Error::other(
+                "a new segment could not be begun",
+            )));
+        }
         if is_full {
             self.roll()?;
         }
@@ -69,13 +80,25 @@ impl<'a> Files<'a> {
         Ok(())
     }
 
+    /// Moves what recovery has found in the journal to the segments. Until then the log must not change.
+    pub(crate) fn finish_recovery(&mut self) -> io::Result<()> {
+        self.flush(Offset(i64::MAX))?;
+        if std::mem::take(&mut self.written.was_damaged) {
+            self.void_journal()?;
+        }
+        lock(&self.log.folder.journaled).remove(&self.log.id().into());
+        self.log.contents().recent = VecDeque::new();
+        Ok(())
+    }
+
     /// Begins a new segment, unless the last is empty.
     pub(crate) fn roll(&mut self) -> io::Result<()> {
         let contents = self.log.contents();
         let (base, is_empty) = (contents.index.offsets().end, contents.index.active().bytes == 0);
         drop(contents);
         if !is_empty && !self.written.is_removed {
-            self.checked(self.create_segment(base).map_err(about(&self.log.path)))?;
+            let created = self.checked(self.create_segment(base).map_err(about(&self.log.path)));
+            created.inspect_err(|_| self.written.has_failed_to_roll = true)?;
             self.log.contents().index.roll();
         }
         Ok(())
@@ -175,7 +198,7 @@ impl<'a> Files<'a> {
     }
 
     /// All must be flushed, as the journal is of no use to this replica afterwards.
-    pub(super) fn void_journal(&mut self) -> io::Result<()> {
+    fn void_journal(&mut self) -> io::Result<()> {
         let next = self.log.generation().renew(&self.log.path).map_err(about(&self.log.path))?;
         self.log.contents().generation = next;
         Ok(())

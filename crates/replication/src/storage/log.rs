@@ -85,19 +85,21 @@ impl Log {
         id: ReplicaId,
         segment_bytes: u64,
     ) -> io::Result<(Self, LogState)> {
+        let (log, state) = Self::recover(folder, id, segment_bytes)?;
+        log.files().finish_recovery()?;
+        Ok((log, state))
+    }
+
+    /// As [`open`](Self::open), less [the part](Files::finish_recovery) that needs room on the disk.
+    pub(crate) fn recover(
+        folder: &Arc<Folder>,
+        id: ReplicaId,
+        segment_bytes: u64,
+    ) -> io::Result<(Self, LogState)> {
         let path = folder.replica_path(&id);
         let found = recovery::recover(folder, &id, segment_bytes).map_err(about(&path))?;
         let (contents, written) = (Mutex::new(found.contents), Mutex::new(found.written));
-        let log = Self { id, path, folder: Arc::clone(folder), contents, written };
-        let mut files = log.files();
-        files.flush(found.state.end())?;
-        if found.was_damaged {
-            files.void_journal()?;
-        }
-        drop(files);
-        lock(&folder.journaled).remove(&log.id().into());
-        log.contents().recent = VecDeque::new();
-        Ok((log, found.state))
+        Ok((Self { id, path, folder: Arc::clone(folder), contents, written }, found.state))
     }
 
     pub(crate) fn id(&self) -> &ReplicaId {

@@ -1,5 +1,5 @@
 //! The log folder. All that touches a file blocks, and reaches async code only through
-//! [`Disk`](crate::disk::Disk).
+//! [`Disk`](crate::driver::Disk).
 
 mod aside;
 mod committed;

@@ -38,7 +38,6 @@ pub(super) struct Recovered {
     pub(super) contents: Contents,
     pub(super) written: Written,
     pub(super) state: LogState,
-    pub(super) was_damaged: bool,
 }
 
 /// The longest sound prefix of a replica's files.
@@ -98,8 +97,12 @@ pub(super) fn recover(
     for batch in journaled {
         contents.append(batch);
     }
-    let written = Written { committed: committed.min(end), is_removed: false };
-    Ok(Recovered { contents, written, state, was_damaged: damage.is_some() })
+    let (committed, was_damaged) = (committed.min(end), damage.is_some());
+    Ok(Recovered {
+        contents,
+        written: Written { committed, was_damaged, ..Written::default() },
+        state,
+    })
 }
 
 /// Reads the snapshot, and indexes the segments up to the first fault. Changes nothing.

@@ -104,7 +104,8 @@ pub(super) fn read_rest(
     output: &mut Vec<u8>,
 ) -> Result<Header, Stop> {
     let (start, size) = (output.len(), Header::size(head)?);
-    output.reserve(size);
+    // Beyond that, memory follows the bytes that are there.
+    output.reserve(size.min(Batch::DEFAULT_MOST_BYTES));
     output.extend(head);
     input.take((size - HEAD_BYTES) as u64).read_to_end(output)?;
     match Header::check(&output[start..]) {

@@ -304,6 +304,19 @@ fn the_journal_is_kept_until_a_replica_that_meta_has_lost_is_opened() {
 }
 
 #[test]
+fn after_a_roll_has_failed_records_stay_in_the_journal_and_out_of_the_old_segment() {
+    let mut bench = Bench::new(&[0, 0], NEVER_ROLL);
+    bench.journal(&[0]);
+    bench.snapshot(2, b"");
+    let obstacle = bench.dir.path().join("meta.new");
+    fs::create_dir(&obstacle).unwrap();
+    assert!(bench.log.files().roll().is_err());
+    fs::remove_dir(&obstacle).unwrap();
+    assert!(bench.log.files().flush(Offset(3)).is_err());
+    assert_eq!(bench.restart(), (true, 3));
+}
+
+#[test]
 fn a_snapshot_of_any_size_trims_whole_segments_and_keeps_the_epochs() {
     for size in (65_500..65_540).chain([0, 200_000]) {
         let mut bench = Bench::new(&[0, 1, 1, 4], 100);
