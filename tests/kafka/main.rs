@@ -3,6 +3,7 @@
 //! **Invariant:** Kafka is unmodified, and where it disagrees with what we expected, it is right.
 
 mod brokers;
+mod clients;
 mod differential;
 mod reports;
 mod takeover;
@@ -41,7 +42,8 @@ struct Case {
     run: fn(&Kafka, &Args) -> Result<Option<String>>,
 }
 
-const CASES: &[&[Case]] = &[brokers::CASES, tools::CASES, takeover::CASES, differential::CASES];
+const CASES: &[&[Case]] =
+    &[brokers::CASES, tools::CASES, clients::CASES, takeover::CASES, differential::CASES];
 
 /// Progress goes to standard error, and the one line of the verdict to standard output.
 fn main() -> ExitCode {

@@ -131,6 +131,14 @@ impl Proxy {
         self.network.lock().has_recorded(text)
     }
 
+    /// How often `text` has reached the proxy since the recording began.
+    pub fn times_recorded(&self, text: &str) -> usize {
+        let state = self.network.lock();
+        String::from_utf8_lossy(state.recording.as_deref().unwrap_or_default())
+            .matches(text)
+            .count()
+    }
+
     /// Starts a new recording, and becomes a black hole just before it would deliver `text`.
     pub fn black_hole_at(&self, text: &str) {
         self.record();
