@@ -9,10 +9,12 @@
 //! | `FAIL_SYNCS_NAMED_IN` | A sync fails if its file's name starts with the text of the file that it names |
 //! | `DROP_ONE_PACKET_IN` | Each IPv4 socket loses that share of what reaches it |
 //! | `BLOCK_PORTS_IN` | No IPv4 connection is made to a port that is listed in the file that it names |
+//! | `REDIRECT_IP` | With `FROM=TO`, a connection to one IPv4 address goes to the same port of the other |
 
 mod firewall;
 mod packet_loss;
 mod power_cut;
+mod redirect;
 
 use std::ffi::{CStr, c_char, c_int, c_void};
 use std::os::fd::BorrowedFd;
@@ -20,6 +22,8 @@ use std::path::Path;
 use std::ptr::{self, NonNull};
 use std::time::Duration;
 use std::{env, fs, mem, thread};
+
+use crate::redirect::SocketAddress;
 
 const STALL_CHECK_INTERVAL: Duration = Duration::from_millis(20);
 const AF_INET: c_int = 2;
@@ -76,6 +80,10 @@ pub unsafe extern "C" fn connect(descriptor: c_int, address: *const u16, length:
     if port.is_some_and(firewall::blocks) {
         return fail_with(EHOSTUNREACH);
     }
+    // SAFETY: there is a port only if it is an IPv4 address, which is that long.
+    let other =
+        port.and_then(|_| redirect::redirected(unsafe { address.cast::<SocketAddress>().read() }));
+    let address = other.as_ref().map_or(address, |other| other.as_ptr());
     // SAFETY: that is the type of libc's function, whose terms the caller has met.
     unsafe {
         let real = mem::transmute::<NonNull<c_void>, Function>(replaced(c"connect"));

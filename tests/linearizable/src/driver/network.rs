@@ -1,20 +1,21 @@
 //! A proxy on every link, so that any two processes can be parted while all others still talk.
 //!
-//! A node advertises a name. Each party has a hosts file of its own, in which that name leads to
-//! the party's own loopback address. There a proxy listens on the node's port.
+//! Nodes advertise an IP address at which nobody listens. In each party a preloaded library turns
+//! that into the party's own loopback address, where a proxy listens on each node's port.
 
 use std::collections::BTreeMap;
 use std::collections::btree_map::Entry;
 use std::ffi::OsString;
-use std::fs;
-use std::process::Command;
+use std::path::PathBuf;
 
 use anyhow::{Context, Result};
-use integration_tests::{Cluster, Id};
-use test_servers::{Proxy, Scratch, resolve_names_by};
+use integration_tests::{Cluster, Id, build_library};
+use test_servers::Proxy;
 
 pub(super) const NODES: [Id; 4] = [1, 2, 3, 4];
 pub(super) const CLIENTS: usize = 3;
+
+const ADVERTISED_IP: &str = "127.0.0.9";
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub(super) enum Party {
@@ -27,7 +28,7 @@ pub(super) struct Network {
     /// By who connects, and to whom.
     links: BTreeMap<(Party, Party), Proxy>,
     ports: BTreeMap<Id, String>,
-    hosts: Scratch,
+    library: PathBuf,
 }
 
 /// Those that open connections, each with its loopback address.
@@ -36,18 +37,15 @@ fn callers() -> impl Iterator<Item = (Party, String)> {
     parties.zip(10..).map(|(party, number)| (party, format!("127.0.0.{number}")))
 }
 
-fn name(id: Id) -> String {
-    format!("node-{id}.test")
-}
-
 impl Network {
     /// Routes the nodes of a cluster that has yet to start.
     pub(super) fn lay(cluster: &mut Cluster) -> Result<Self> {
-        let mut network =
-            Self { links: BTreeMap::new(), ports: BTreeMap::new(), hosts: Scratch::new()? };
-        for (party, address) in callers() {
-            let lines = NODES.map(|id| format!("{address} {}\n", name(id)));
-            fs::write(network.hosts.path().join(format!("{party:?}")), lines.concat())?;
+        let mut network = Self {
+            links: BTreeMap::new(),
+            ports: BTreeMap::new(),
+            library: build_library("preload")?,
+        };
+        for (party, _) in callers() {
             let to_store = match party {
                 Party::Node(id) => cluster.proxy_store(id)?,
                 _ => Proxy::start(cluster.store.address())?,
@@ -57,7 +55,7 @@ impl Network {
         for id in NODES {
             let address = cluster.address(id)?;
             let (_, port) = address.rsplit_once(':').context("a node's address has no port")?;
-            cluster.advertise(id, format!("{}:{port}", name(id)))?;
+            cluster.advertise(id, format!("{ADVERTISED_IP}:{port}"))?;
             cluster.set_variables(id, network.variables(Party::Node(id))?)?;
             network.ports.insert(id, port.to_owned());
             network.open_port(id)?;
@@ -67,9 +65,11 @@ impl Network {
 
     /// The environment in which a process is `party`.
     pub(super) fn variables(&self, party: Party) -> Result<Vec<(OsString, OsString)>> {
-        let mut sample = Command::new("");
-        resolve_names_by(&self.hosts.path().join(format!("{party:?}")), &mut sample)?;
-        Ok(sample.get_envs().filter_map(|(name, it)| Some((name.into(), it?.into()))).collect())
+        let (_, own) = callers().find(|(it, _)| *it == party).context("it opens no connections")?;
+        Ok(vec![
+            ("LD_PRELOAD".into(), self.library.clone().into()),
+            ("REDIRECT_IP".into(), format!("{ADVERTISED_IP}={own}").into()),
+        ])
     }
 
     pub(super) fn store_address(&self, party: Party) -> &str {
