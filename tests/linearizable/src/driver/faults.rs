@@ -226,17 +226,15 @@ impl<'a> Round<'a> {
         healed
     }
 
-    /// Shows that a fault met a call: one that was in flight at `time`, or had failed just before.
+    /// Shows that a fault met a call: one that was in flight during the hold that ended at `time`.
+    /// Whether its answer was right is for the checker to say.
     fn await_call_across(
         &mut self,
         time: Time,
         what: &str,
         is_wanted: impl Fn(&Operation) -> bool,
     ) -> Result<()> {
-        let was_hit = |it: &Operation| {
-            let has_failed = it.saw().is_none() && time.since(it.ended) < self.choices.hold;
-            it.began < time && (it.ended > time || has_failed)
-        };
+        let was_hit = |it: &Operation| it.began < time && time.since(it.ended) < self.choices.hold;
         test_servers::eventually(what, || {
             ensure!(self.clients.history()?.iter().any(|it| is_wanted(it) && was_hit(it)), "none");
             Ok(())

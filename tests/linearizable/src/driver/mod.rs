@@ -52,6 +52,7 @@ impl Run {
     fn all(&mut self, kinds: &[Fault], duration: Duration) -> Result<String> {
         self.stage.start()?;
         let mut clients = self.start_clients(HONEST)?;
+        self.stage.await_trimmed_logs()?;
         let faults = self.play(&mut clients, kinds, duration)?;
         let calls = self.accept(&clients.finish()?)?;
         self.reject(Plant::StaleRead)?;

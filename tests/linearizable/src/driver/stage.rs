@@ -14,6 +14,8 @@ use super::network::{CLIENTS, NODES, Network, Party};
 use crate::history::{Call, Time};
 use crate::service::{INSTALLED, SHARDS, TOPIC};
 
+const FIRST_SEGMENT: &str = "00000000000000000000.log";
+
 pub(super) struct Stage {
     pub(super) cluster: Cluster,
     pub(super) network: Network,
@@ -61,6 +63,19 @@ impl Stage {
             Ok(()) => check(self.cluster.tree()?).map(Ok),
             Err(error) => Ok(Err(error)),
         })?
+    }
+
+    /// Until then a replica that has nothing would copy the log, and need no snapshot.
+    pub(super) fn await_trimmed_logs(&self) -> Result<()> {
+        eventually("every log to be trimmed", || {
+            for disk in NODES.into_iter().filter_map(|id| self.cluster.disk(id)) {
+                for replica in fs::read_dir(disk)? {
+                    let first = replica?.path().join(FIRST_SEGMENT);
+                    ensure!(!first.exists(), "{} is still there", first.display());
+                }
+            }
+            Ok(())
+        })
     }
 
     pub(super) fn state(&self, shard: usize) -> Result<State> {
