@@ -110,11 +110,15 @@ fn start_unseen(cluster: &mut Cluster, ids: [Id; 2]) -> Result<()> {
 fn shorten_after(
     cluster: &mut Cluster,
     take_down: fn(&mut Cluster) -> Result<()>,
+    is_crash: bool,
 ) -> Result<BTreeSet<Record>> {
     let mut records = form_without_spare_controllers(cluster)?;
     let length = cluster.newest_segment(1, JOBS)?.metadata()?.len();
     records.extend(cluster.write("jobs")?);
-    cluster.await_stored_commit(1, JOBS, end_of(&records))?;
+    // A node that stops in order stores its high watermark first.
+    if is_crash {
+        cluster.await_stored_commit(1, JOBS, end_of(&records))?;
+    }
     take_down(cluster)?;
     cluster.shorten_segment(1, JOBS, length).map(|()| records)
 }
@@ -122,7 +126,7 @@ fn shorten_after(
 fn a_log_shortened_after_a_stop_that_starts_first_does_not_lead(
     cluster: &mut Cluster,
 ) -> Result<()> {
-    let records = shorten_after(cluster, stop_both)?;
+    let records = shorten_after(cluster, stop_both, false)?;
     cluster.start(&[1])?;
     cluster.check_leaderless()?;
     cluster.start(&[2])?;
@@ -132,7 +136,7 @@ fn a_log_shortened_after_a_stop_that_starts_first_does_not_lead(
 fn a_log_shortened_after_a_stop_that_starts_last_does_not_lead(
     cluster: &mut Cluster,
 ) -> Result<()> {
-    let records = shorten_after(cluster, stop_both)?;
+    let records = shorten_after(cluster, stop_both, false)?;
     start_unseen(cluster, [2, 1])?;
     cluster.await_whole(&[1, 2], &records)
 }
@@ -140,7 +144,7 @@ fn a_log_shortened_after_a_stop_that_starts_last_does_not_lead(
 fn a_log_shortened_after_a_crash_that_starts_first_loses_nothing(
     cluster: &mut Cluster,
 ) -> Result<()> {
-    let records = shorten_after(cluster, crash_both)?;
+    let records = shorten_after(cluster, crash_both, true)?;
     start_in_turn(cluster, [1, 2])?;
     cluster.await_whole(&[1, 2], &records)
 }
@@ -148,7 +152,7 @@ fn a_log_shortened_after_a_crash_that_starts_first_loses_nothing(
 fn a_log_shortened_after_a_crash_that_starts_last_loses_nothing(
     cluster: &mut Cluster,
 ) -> Result<()> {
-    let records = shorten_after(cluster, crash_both)?;
+    let records = shorten_after(cluster, crash_both, true)?;
     start_unseen(cluster, [2, 1])?;
     cluster.await_whole(&[1, 2], &records)
 }

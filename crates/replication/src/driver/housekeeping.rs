@@ -8,7 +8,8 @@ use std::time::Duration;
 use metrics::Gauge;
 use tokio::time;
 
-use super::{Driver, checkpoint};
+use super::Driver;
+use super::syncer::checkpoint;
 
 const TICK: Duration = Duration::from_millis(100);
 const MEASURE_EVERY: Duration = Duration::from_secs(5);
@@ -18,6 +19,12 @@ pub(crate) async fn keep_house(driver: Arc<Driver>) -> Infallible {
         never = tick(&driver) => never,
         never = measure(&driver) => never,
     }
+}
+
+/// Leaves each replica's folder whole by itself, for a node that stops in order. This blocks.
+pub(crate) fn tidy_up(driver: &Arc<Driver>) {
+    checkpoint(driver);
+    tidy_touched(driver);
 }
 
 async fn tick(driver: &Arc<Driver>) -> Infallible {

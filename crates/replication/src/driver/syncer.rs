@@ -160,7 +160,7 @@ fn journal(
 }
 
 /// Flushes what the journal holds to the replicas' segments, and deletes it. This blocks.
-pub(crate) fn checkpoint(driver: &Arc<Driver>) {
+pub(super) fn checkpoint(driver: &Arc<Driver>) {
     let _turn = lock(&driver.journals.checkpointing);
     let Journaled { open, mut closed, ends, .. } =
         std::mem::take(&mut *lock(&driver.journals.since_checkpoint));

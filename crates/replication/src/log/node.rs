@@ -188,7 +188,7 @@ impl Running {
         }
         // Dropping would wait for the disk too, but on a thread that the runtime's timers may need.
         self.tasks.shutdown().await;
-        let _ = task::spawn_blocking(move || close(&driver, || driver::checkpoint(&driver))).await;
+        let _ = task::spawn_blocking(move || close(&driver, || driver::tidy_up(&driver))).await;
         Ok(node.stopped().await?)
     }
 
