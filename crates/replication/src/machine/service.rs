@@ -151,7 +151,7 @@ impl<M: StateMachine> Group<M> {
             match call.kind {
                 calls::QUERY => group.queries.push((query(), caller)),
                 calls::FOLLOWER_QUERY => {
-                    group.follower_queries.push((Offset(call.seen), query(), caller))
+                    group.follower_queries.push((Offset(call.seen), query(), caller));
                 }
                 _ => match check_command::<M>(call, client, most_bytes) {
                     Err(why) => caller.refuse(calls::REFUSED, why),
