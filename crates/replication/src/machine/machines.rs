@@ -32,6 +32,8 @@ pub(super) struct Machines<M> {
     snapshot_after: u64,
     by_id: RwLock<HashMap<ShardId, Arc<Machine<M>>>>,
     workers: Workers<Arc<Machine<M>>>,
+    /// Those that have records to apply which no call waits for. They run at the next tick.
+    deferred: Mutex<Vec<Arc<Machine<M>>>>,
     snapshot_turns: Arc<Semaphore>,
 }
 
@@ -42,6 +44,7 @@ pub(super) struct Machine<M> {
     slot: Mutex<Slot<M>>,
     /// Whether it waits for a worker. One that is running is queued again when that ends.
     turn: Mutex<Turn>,
+    is_deferred: AtomicBool,
     is_snapshotting: AtomicBool,
 }
 
@@ -80,6 +83,10 @@ pub(super) enum Gate {
 }
 
 impl Waiting {
+    fn is_empty(&self) -> bool {
+        self.commands.is_empty() && self.reads.is_empty()
+    }
+
     pub(super) fn len(&self) -> usize {
         self.commands.len() + self.reads.iter().map(|reads| reads.queries.len()).sum::<usize>()
     }
@@ -103,6 +110,7 @@ impl<M: StateMachine> Machines<M> {
             snapshot_after,
             by_id: RwLock::default(),
             workers: Workers::default(),
+            deferred: Mutex::default(),
             snapshot_turns: Arc::new(Semaphore::new(SNAPSHOTS_AT_ONCE)),
         })
     }
@@ -121,6 +129,7 @@ impl<M: StateMachine> Machines<M> {
             waiting: Mutex::default(),
             slot: Mutex::new(Slot::Unopened),
             turn: Mutex::new(Turn::Idle),
+            is_deferred: false.into(),
             is_snapshotting: false.into(),
         };
         let mut by_id = self.by_id.write().unwrap_or_else(PoisonError::into_inner);
@@ -341,7 +350,18 @@ impl<M> Slot<M> {
 impl<M: StateMachine> Application for Machines<M> {
     fn advanced(&self, driver: &Arc<Driver>, shards: &[Key]) {
         let by_id = self.by_id.read().unwrap_or_else(PoisonError::into_inner);
-        self.schedule(driver, shards.iter().filter_map(|it| by_id.get(&it.id().into()).cloned()));
+        let mut awaited = Vec::new();
+        for machine in shards.iter().filter_map(|it| by_id.get(&it.id().into())) {
+            if !lock(&machine.waiting).is_empty() {
+                awaited.push(Arc::clone(machine));
+            } else if !machine.is_deferred.swap(true, Ordering::AcqRel) {
+                // So a follower wakes no thread for each write, and applies many at a time.
+                lock(&self.deferred).push(Arc::clone(machine));
+            }
+        }
+        if !awaited.is_empty() {
+            self.schedule(driver, awaited.into_iter());
+        }
     }
 
     fn role_began(&self, driver: &Arc<Driver>, shard: &Key) {
@@ -396,11 +416,16 @@ impl<M: StateMachine> Application for Machines<M> {
     }
 
     fn tick(&self, driver: &Arc<Driver>) {
-        self.schedule(driver, std::iter::empty());
+        let deferred = std::mem::take(&mut *lock(&self.deferred));
+        for machine in &deferred {
+            machine.is_deferred.store(false, Ordering::Release);
+        }
+        self.schedule(driver, deferred.into_iter());
     }
 
     fn close(&self) {
         self.workers.clear();
+        lock(&self.deferred).clear();
         let by_id =
             std::mem::take(&mut *self.by_id.write().unwrap_or_else(PoisonError::into_inner));
         for machine in by_id.into_values() {

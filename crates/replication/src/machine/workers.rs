@@ -10,7 +10,7 @@ use std::time::{Duration, Instant};
 use crate::lock;
 
 const MOST_WORKERS: usize = 64;
-const PATIENCE: Duration = Duration::from_millis(1);
+const PATIENCE: Duration = Duration::from_micros(500);
 
 /// Decides when to start a worker. `T` is a job.
 pub(super) struct Workers<T>(Mutex<Queue<T>>);
@@ -18,7 +18,7 @@ pub(super) struct Workers<T>(Mutex<Queue<T>>);
 struct Queue<T> {
     ready: VecDeque<T>,
     running: usize,
-    /// When the queue was last empty, or was last given a worker.
+    /// When the queue was last empty, or last moved or was given a worker.
     waiting_since: Instant,
 }
 
@@ -50,7 +50,9 @@ impl<T> Workers<T> {
             queue.running -= 1;
             return None;
         };
-        Some((job, queue.needs_worker()))
+        let needs_help = queue.needs_worker();
+        queue.waiting_since = Instant::now();
+        Some((job, needs_help))
     }
 
     pub(super) fn clear(&self) {
