@@ -162,10 +162,13 @@ impl Session {
             {
                 let mut part =
                     Part { key, answer, records: Records::Recent(Vec::new()), throttled: None };
-                if let Answer::Records { from: Some(from), .. } = answer {
+                if let Answer::Records { from: Some(from), committed, .. } = answer {
                     let rate =
                         rate.filter(|_| throttle::is_throttled(&metadata, part.key.id(), follower));
-                    if rate.is_some_and(|rate| driver.as_leader.wait(rate).is_some()) {
+                    if (from < committed
+                        && throttle::is_undecided(&metadata, part.key.id(), follower))
+                        || rate.is_some_and(|rate| driver.as_leader.wait(rate).is_some())
+                    {
                         part.answer = Answer::Refused(Refusal::Throttled);
                     } else {
                         let most = rate.map_or(usize::MAX, throttle::portion);

@@ -39,6 +39,13 @@ pub(super) fn is_throttled(metadata: &Metadata, replica: &ReplicaId, follower: B
     info.is_some_and(|it| it.assignment.adding().contains(&follower) && !it.isr.contains(&follower))
 }
 
+/// Whether the node has yet to hear that `follower` is a replica. A role may come before the metadata
+/// that says whether its move is throttled.
+pub(super) fn is_undecided(metadata: &Metadata, replica: &ReplicaId, follower: BrokerId) -> bool {
+    let info = metadata.partition(&replica.partition);
+    info.is_some_and(|it| it.topic_id == replica.topic_id && !it.assignment.contains(follower))
+}
+
 /// The most to copy at a time, so that a low rate is kept to from second to second.
 pub(super) fn portion(rate: u64) -> usize {
     usize::try_from(rate / 4).unwrap_or(usize::MAX)
