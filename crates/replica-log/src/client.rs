@@ -1,7 +1,7 @@
 //! A small client, for demos, tests and benchmarks.
 
 use std::collections::HashMap;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use cluster::wire::messages::{
@@ -11,7 +11,7 @@ use cluster::wire::messages::{
 use cluster::wire::{ClientError, Connection, Request};
 use cluster::{Endpoint, ErrorCode, Offset, PartitionIndex, Routes, TopicName};
 use futures_util::FutureExt;
-use replication::log::{Batch, Defect, walk_records};
+use replication::log::{Batch, Defect, timestamp_now, walk_records};
 use tokio::time::{self, Instant};
 
 const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
@@ -116,8 +116,7 @@ impl Client {
         values: &[impl AsRef<[u8]>],
     ) -> Result<Offset, ProduceError> {
         let partition = partition.into();
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
-        let records = Batch::of(values, now.as_millis().try_into().unwrap_or(i64::MAX))
+        let records = Batch::of(values, timestamp_now())
             .map_err(|defect| ProduceError::NotWritten(defect.to_string()))?;
         let data = PartitionProduceData {
             index: partition.0,

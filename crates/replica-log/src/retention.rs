@@ -2,10 +2,10 @@
 
 use std::collections::HashMap;
 use std::convert::Infallible;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use cluster::{LogSettings, Offset, ReplicaId};
-use replication::log::{Replica, Replicas, SegmentInfo};
+use replication::log::{Replica, Replicas, SegmentInfo, timestamp_now};
 use tokio::time;
 use tracing::{debug, info, warn};
 
@@ -62,13 +62,7 @@ async fn apply(
     was_failing: bool,
 ) -> bool {
     replica.set_segment_bytes(settings.segment_bytes);
-    let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-    let plan = plan(
-        &replica.segments(),
-        replica.committed(),
-        settings,
-        now.try_into().unwrap_or(i64::MAX),
-    );
+    let plan = plan(&replica.segments(), replica.committed(), settings, timestamp_now());
     if plan.rolls {
         replica.roll().await;
     }

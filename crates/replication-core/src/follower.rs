@@ -254,10 +254,13 @@ impl<K: Clone + Ord> Engine<K> {
 
     /// Whether a follower may put a snapshot with this history in place of its log.
     pub fn may_install(&self, key: &K, history: &History) -> bool {
+        let Some(Replica { log, role: Role::Follower(following) }) = self.replicas.get(key) else {
+            return false;
+        };
         let tip = history.tip();
-        matches!(self.replicas.get(key), Some(Replica { log, role: Role::Follower(following) })
-            if log.end() < tip.end
- && history.divergence(log.history.tip()).is_none() && tip.last_epoch <= Some(following.token.leader_epoch))
+        log.end() < tip.end
+            && history.divergence(log.history.tip()).is_none()
+            && tip.last_epoch <= Some(following.token.leader_epoch)
     }
 
     /// The log has been replaced by a snapshot with this history.

@@ -1,9 +1,10 @@
 //! Kafka's version 2 record batch, which is the unit of writing, copying and checking.
 
 use std::ops::Range;
+use std::time::SystemTime;
 
 use bytes::{Buf, BufMut, Bytes, BytesMut};
-use cluster::{LeaderEpoch, Offset};
+use cluster::{LeaderEpoch, LogSettings, Offset};
 use replication_core::{Extent, Fingerprint, OutOfSequence, Sequenced};
 
 use crate::record;
@@ -140,6 +141,11 @@ impl Batch {
     /// The largest that a topic takes unless it sets `max.message.bytes`, as in Kafka.
     pub const DEFAULT_MOST_BYTES: usize = (1 << 20) + UNCOUNTED_BYTES;
 
+    /// The largest that a topic with these settings takes.
+    pub fn most_bytes_under(settings: LogSettings) -> usize {
+        settings.max_message_bytes.map_or(Self::DEFAULT_MOST_BYTES, |most| most as usize)
+    }
+
     /// Takes the first batch off `bytes`.
     pub fn take(bytes: &mut Bytes) -> Result<Self, Defect> {
         let header = Header::check(bytes)?;
@@ -216,6 +222,12 @@ impl Batch {
         header.extent = extent(&bytes, header.count);
         Self { header, bytes: bytes.freeze() }
     }
+}
+
+/// The present as a record's timestamp: milliseconds since 1970.
+pub fn timestamp_now() -> i64 {
+    let elapsed = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default();
+    elapsed.as_millis().try_into().unwrap_or(i64::MAX)
 }
 
 fn write_crc(batch: &mut [u8]) {

@@ -428,7 +428,6 @@ impl BrokerManager {
         self.leaving.get(&member.id).is_some_and(|mark| mark.epoch >= Some(member.epoch))
     }
 
-    /// The brokers that are given no replica until they are let back in.
     /// The registered nodes as brokers are told of them, by rising id.
     pub(crate) fn infos(&self) -> impl Iterator<Item = NodeInfo> + '_ {
         self.nodes.iter().map(|(&id, node)| {
@@ -442,6 +441,7 @@ impl BrokerManager {
         &self.throttles
     }
 
+    /// The brokers that are given no replica until they are let back in.
     pub(crate) fn drained(&self) -> &BTreeSet<BrokerId> {
         &self.drained
     }

@@ -39,8 +39,6 @@ impl TopicConfigs {
         let version = stat.version;
         let is_changed = known.as_ref().is_none_or(|known| known.version != version);
         let brokers = env.capabilities();
-        // Whoever has garbled the znode may have meant to keep records for longer.
-        let cautious_log = || topic_config::log_settings(None, brokers);
         let (config, flaws) = match (ConfigZnode::parse(data), known) {
             (Ok(znode), known) => {
                 if env.is_loaded {
@@ -54,22 +52,13 @@ impl TopicConfigs {
                     flaws,
                 )
             }
-            (Err(cause), Some(known)) => (
-                TopicConfig { is_garbled: true, version, log: cautious_log(), ..known },
-                vec![cause.to_string()],
-            ),
-            (Err(cause), None) => {
-                let (znode, overrides) = (None, Overrides::CAUTIOUS);
-                (
-                    TopicConfig {
-                        znode,
-                        is_garbled: true,
-                        version,
-                        overrides,
-                        log: cautious_log(),
-                    },
-                    vec![cause.to_string()],
-                )
+            (Err(cause), known) => {
+                let (znode, overrides) =
+                    known.map_or((None, Overrides::CAUTIOUS), |it| (it.znode, it.overrides));
+                // Whoever has garbled the znode may have meant to keep records for longer.
+                let log = topic_config::log_settings(None, brokers);
+                let flaws = vec![cause.to_string()];
+                (TopicConfig { znode, is_garbled: true, version, overrides, log }, flaws)
             }
         };
         if is_changed {

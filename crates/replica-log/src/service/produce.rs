@@ -100,7 +100,7 @@ async fn enqueue(
     data: PartitionProduceData,
 ) -> Result<Queued, Refusal> {
     let (leader, settings) = leaders.find(topic, data.index, -1)?;
-    let most_bytes = settings.max_message_bytes.map_or(Batch::DEFAULT_MOST_BYTES, |it| it as usize);
+    let most_bytes = Batch::most_bytes_under(settings);
     let batch = produced::take(data.records.unwrap_or_default(), most_bytes)?;
     let bytes = batch.header().bytes.try_into().unwrap_or(u32::MAX);
     let room = tokio::select! {

@@ -10,13 +10,14 @@ use cluster::wire::messages::{
     FetchPartitionData, FetchRequest, FetchResponse, FetchTopic, FetchableTopicResponse,
 };
 use cluster::wire::{Incoming, Reply};
-use cluster::{BrokerId, ErrorCode, Offset, PartitionIndex};
+use cluster::{BrokerId, ErrorCode, Metadata, Offset, PartitionIndex};
 use replication_core::{Answer, Refusal, SessionId};
 use tokio::sync::Notify;
 use tokio::time::{self, Instant};
 
 use super::protocol::{self, NO_SESSION, PARTITION_BYTES, SAME_SESSION};
-use super::{Driver, Key, State, throttle};
+use super::throttle::{self, Throttle};
+use super::{Driver, Key, State};
 use crate::batch::Batch;
 use crate::lock;
 use crate::log::Leader;
@@ -162,26 +163,10 @@ impl Session {
             {
                 let mut part =
                     Part { key, answer, records: Records::Recent(Vec::new()), throttled: None };
-                if let Answer::Records { from: Some(from), committed, .. } = answer {
-                    let rate =
-                        rate.filter(|_| throttle::is_throttled(&metadata, part.key.id(), follower));
-                    if (from < committed
-                        && throttle::is_undecided(&metadata, part.key.id(), follower))
-                        || rate.is_some_and(|rate| driver.as_leader.wait(rate).is_some())
-                    {
-                        part.answer = Answer::Refused(Refusal::Throttled);
-                    } else {
-                        let most = rate.map_or(usize::MAX, throttle::portion);
-                        let expected = part.find_records(from, most.min(PARTITION_BYTES as usize));
-                        bytes += expected;
-                        if matches!(part.records, Records::Stored { .. }) {
-                            stored_bytes += expected;
-                        }
-                        if rate.is_some() {
-                            driver.as_leader.spend(expected, 0);
-                            part.throttled = Some(expected);
-                        }
-                    }
+                let expected = part.fill(&driver.as_leader, rate, &metadata, follower);
+                bytes += expected;
+                if matches!(part.records, Records::Stored { .. }) {
+                    stored_bytes += expected;
                 }
                 parts.push(part);
             }
@@ -225,6 +210,32 @@ impl Drop for Session {
 }
 
 impl Part {
+    /// Finds the records that its answer promises, or turns that into a refusal if they must wait
+    /// for the `throttle`. Says about how many bytes they are.
+    fn fill(
+        &mut self,
+        throttle: &Throttle,
+        rate: Option<u64>,
+        metadata: &Metadata,
+        follower: BrokerId,
+    ) -> usize {
+        let Answer::Records { from: Some(from), committed, .. } = self.answer else { return 0 };
+        let rate = rate.filter(|_| throttle::is_throttled(metadata, self.key.id(), follower));
+        if (from < committed && throttle::is_undecided(metadata, self.key.id(), follower))
+            || rate.is_some_and(|rate| throttle.wait(rate).is_some())
+        {
+            self.answer = Answer::Refused(Refusal::Throttled);
+            return 0;
+        }
+        let most = rate.map_or(usize::MAX, throttle::portion);
+        let expected = self.find_records(from, most.min(PARTITION_BYTES as usize));
+        if rate.is_some() {
+            throttle.spend(expected, 0);
+            self.throttled = Some(expected);
+        }
+        expected
+    }
+
     /// Says about how many bytes they are.
     fn find_records(&mut self, from: Offset, max_bytes: usize) -> usize {
         if let Some(batches) = self.key.log.read_recent(from..Offset(i64::MAX), max_bytes, true) {

@@ -9,7 +9,7 @@ use metrics::Gauge;
 use tokio::time;
 
 use super::Driver;
-use super::syncer::checkpoint;
+use super::syncer::{checkpoint, start_checkpoint};
 
 const TICK: Duration = Duration::from_millis(100);
 const MEASURE_EVERY: Duration = Duration::from_secs(5);
@@ -38,11 +38,7 @@ async fn tick(driver: &Arc<Driver>) -> Infallible {
             job.as_ref().is_some_and(|job| !job.is_finished())
         };
         if !is_busy(&checkpointing) && driver.journals.is_checkpoint_due() {
-            let owner = Arc::clone(driver);
-            checkpointing = Some(driver.disk.spawn(move |_| {
-                checkpoint(&owner);
-                Ok(())
-            }));
+            checkpointing = Some(start_checkpoint(driver));
         }
         if !is_busy(&storing) && driver.look(|state| !state.touched.is_empty()) {
             let owner = Arc::clone(driver);

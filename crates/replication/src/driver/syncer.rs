@@ -11,6 +11,7 @@ use std::{fs, io};
 
 use cluster::{Offset, Work};
 use tokio::sync::OwnedSemaphorePermit;
+use tokio::task::JoinHandle;
 use tokio::time::Instant;
 use tracing::{debug, trace};
 
@@ -150,13 +151,18 @@ fn journal(
     journaled.ends.extend(ends.iter().cloned());
     drop(journaled);
     if (before + 1..=after).contains(&CHECKPOINT_BYTES) {
-        let owner = Arc::clone(driver);
-        driver.disk.spawn(move |_| {
-            checkpoint(&owner);
-            Ok(())
-        });
+        start_checkpoint(driver);
     }
     Ok(())
+}
+
+/// Runs a [`checkpoint`] on a blocking thread.
+pub(super) fn start_checkpoint(driver: &Arc<Driver>) -> JoinHandle<io::Result<()>> {
+    let owner = Arc::clone(driver);
+    driver.disk.spawn(move |_| {
+        checkpoint(&owner);
+        Ok(())
+    })
 }
 
 /// Flushes what the journal holds to the replicas' segments, and deletes it. This blocks.

@@ -12,6 +12,6 @@ pub use replication_core::{EpochEnd, SequenceError, Sequenced, Tip};
 pub use self::leader::{AppendError, Leader, ReadError};
 pub use self::node::{LogFolder, Running};
 pub use self::replicas::{Replica, Replicas};
-pub use crate::batch::{Batch, BatchBuilder, Defect, Header};
+pub use crate::batch::{Batch, BatchBuilder, Defect, Header, timestamp_now};
 pub use crate::record::walk_records;
 pub use crate::storage::{Found, SegmentInfo};

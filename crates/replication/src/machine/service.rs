@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 use std::sync::atomic::AtomicUsize;
-use std::time::{Duration, SystemTime};
+use std::time::Duration;
 
 use bytes::Bytes;
 use cluster::wire::messages::{Call, SubmitRequest, SubmitResponse};
@@ -15,7 +15,7 @@ use super::applier::catch;
 use super::machines::{Gate, Machine, Machines, Reads};
 use super::outbox::{Caller, Outbox, callers_of, code_of, refuse_all};
 use super::sessions::CommandId;
-use crate::batch::{Batch, BatchBuilder};
+use crate::batch::{Batch, BatchBuilder, timestamp_now};
 use crate::driver::State;
 use crate::log::{AppendError, Replicas};
 use crate::{ShardId, calls, encoding, lock};
@@ -73,8 +73,7 @@ impl<M: StateMachine> MachineService<M> {
         let (topic_id, client) =
             (TopicId(request.topic_id.0), u128::from_be_bytes(request.client.0));
         let (most_bytes, mut groups) = (self.check_topic(topic_id), Vec::new());
-        let now = SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis();
-        let now = now.try_into().unwrap_or(i64::MAX);
+        let now = timestamp_now();
         request.calls.sort_by_key(|call| call.partition);
         for calls in request.calls.chunk_by(|a, b| a.partition == b.partition) {
             let id = ShardId { topic_id, partition: PartitionIndex(calls[0].partition) };
@@ -121,7 +120,7 @@ impl<M: StateMachine> MachineService<M> {
             );
             return Err((calls::REFUSED, why));
         }
-        Ok(settings.max_message_bytes.map_or(Batch::DEFAULT_MOST_BYTES, |most| most as usize))
+        Ok(Batch::most_bytes_under(settings))
     }
 
     fn find(&self, id: ShardId, new_calls: usize) -> Result<Arc<Machine<M>>, (ErrorCode, String)> {

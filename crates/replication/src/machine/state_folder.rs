@@ -7,6 +7,8 @@ use std::fs::{self, File};
 use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 
+use crate::storage::{damaged_name, sync_folder};
+
 #[derive(Debug)]
 pub(super) struct StateFolder(PathBuf);
 
@@ -39,13 +41,13 @@ impl StateFolder {
     /// Keeps a state that has commands which the log lacks, and says where.
     pub(super) fn set_aside(&self) -> io::Result<PathBuf> {
         self.unmark()?;
-        let aside = crate::storage::damaged_name(&self.0);
+        let aside = damaged_name(&self.0);
         fs::rename(&self.0, &aside).map(|()| aside)
     }
 
     fn unmark(&self) -> io::Result<()> {
         if unless_missing(fs::remove_file(self.mark()))? {
-            File::open(self.0.with_file_name(""))?.sync_all()?;
+            sync_folder(&self.0.with_file_name(""))?;
         }
         Ok(())
     }

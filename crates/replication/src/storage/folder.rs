@@ -238,7 +238,7 @@ pub(super) fn create_folder(path: &Path) -> io::Result<()> {
     sync_folder(parent)
 }
 
-pub(super) fn sync_folder(path: &Path) -> io::Result<()> {
+pub(crate) fn sync_folder(path: &Path) -> io::Result<()> {
     File::open(path)?.sync_all()
 }
 

@@ -20,7 +20,7 @@ mod snapshot_copy;
 
 pub(crate) use self::aside::damaged_name;
 pub(crate) use self::files::Draft;
-pub(crate) use self::folder::Folder;
+pub(crate) use self::folder::{Folder, sync_folder};
 pub use self::index::SegmentInfo;
 pub(crate) use self::journal::{Journal, replay_journals};
 pub use self::log::Found;

@@ -87,6 +87,11 @@ impl Block {
         Position { block: self.at.block.saturating_add(1), ..self.at }
     }
 
+    /// Whether it comes right after `last`, or begins a snapshot if there is none.
+    pub(super) fn follows(self, last: Option<Self>) -> bool {
+        last.map_or(self.at.block == 0, |last| self.at == last.next())
+    }
+
     /// The file that ends with this block.
     pub(super) fn ends(self) -> Stored {
         let earlier = self.at.block.saturating_mul(BLOCK_BYTES as u64);
@@ -188,7 +193,7 @@ impl<R: BufRead> Body<R> {
 
     fn next_block(&mut self) -> Result<(), Stop> {
         let block = Block::read(&mut self.input, &mut self.content)?.ok_or(Stop::Torn)?;
-        if block.at != self.last.map_or(Position { block: 0, ..block.at }, Block::next) {
+        if !block.follows(self.last) {
             return Err(Defect::Checksum.into());
         }
         (self.last, self.consumed) = (Some(block), 0);

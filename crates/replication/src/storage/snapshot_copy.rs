@@ -29,7 +29,7 @@ impl SnapshotCopy {
     pub(crate) fn resume(&mut self) -> io::Result<()> {
         let (mut input, mut content) = (BufReader::new(self.file.try_clone()?), Vec::new());
         while let Ok(Some(block)) = Block::read(&mut input, &mut content)
-            && block.at == self.last.map_or(Position { block: 0, ..block.at }, Block::next)
+            && block.follows(self.last)
             && !self.is_whole()
         {
             self.last = Some(block);

@@ -28,10 +28,17 @@ pub struct Connection<S = Socket> {
     /// A call takes the stream, and puts it back only once it has succeeded.
     stream: Option<BufReader<S>>,
     peer: String,
-    client_id: String,
+    framer: Framer,
     timeout: Duration,
-    correlation_id: i32,
     offered: Option<Vec<ApiVersion>>,
+}
+
+/// Numbers a connection's requests, and puts each behind its header.
+#[derive(Debug)]
+struct Framer {
+    client_id: String,
+    /// That of the latest request.
+    correlation_id: i32,
 }
 
 impl Connection {
@@ -56,9 +63,8 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         Self {
             stream: Some(BufReader::new(stream)),
             peer: peer.to_owned(),
-            client_id: client_id.to_owned(),
+            framer: Framer { client_id: client_id.to_owned(), correlation_id: 0 },
             timeout,
-            correlation_id: 0,
             offered: None,
         }
     }
@@ -75,7 +81,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         version: i16,
     ) -> Result<R::Response, ClientError> {
         let (mut stream, frame) = self.begin(request, version)?;
-        let sent = self.correlation_id;
+        let sent = self.framer.correlation_id;
         let exchange = async move {
             frame::write(&mut stream, &frame).await?;
             let frame = frame::read(&mut stream, MAX_RESPONSE_BYTES, drop).await?;
@@ -168,15 +174,7 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
         request: &R,
         version: i16,
     ) -> Result<(BufReader<S>, Bytes), ClientError> {
-        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
-        let header = RequestHeader {
-            api_key: R::KEY,
-            api_version: version,
-            correlation_id: self.correlation_id,
-            client_id: Some(self.client_id.clone()),
-        };
-        let frame =
-            header.frame(request).map_err(|cause| self.error(ConnectionError::Encode(cause)))?;
+        let frame = self.framer.frame(request, version).map_err(|failure| self.error(failure))?;
         let stream = self.stream.take().ok_or_else(|| self.error(ConnectionError::Unusable))?;
         Ok((stream, frame))
     }
@@ -194,6 +192,19 @@ impl<S: AsyncRead + AsyncWrite + Unpin> Connection<S> {
 
     fn error(&self, failure: ConnectionError) -> ClientError {
         ClientError { peer: self.peer.clone(), failure }
+    }
+}
+
+impl Framer {
+    fn frame<R: Request>(&mut self, request: &R, version: i16) -> Result<Bytes, ConnectionError> {
+        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
+        let header = RequestHeader {
+            api_key: R::KEY,
+            api_version: version,
+            correlation_id: self.correlation_id,
+            client_id: Some(self.client_id.clone()),
+        };
+        header.frame(request).map_err(ConnectionError::Encode)
     }
 }
 

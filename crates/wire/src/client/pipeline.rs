@@ -2,9 +2,9 @@
 
 use tokio::io::{BufReader, ReadHalf, WriteHalf};
 
-use super::{ClientError, Connection, ConnectionError};
+use super::{ClientError, Connection, ConnectionError, Framer};
 use crate::limits::MAX_RESPONSE_BYTES;
-use crate::{Message, Request, RequestHeader, Socket, frame, header, transport};
+use crate::{Message, Request, Socket, frame, header, transport};
 
 /// The sending half of a connection.
 ///
@@ -13,8 +13,7 @@ use crate::{Message, Request, RequestHeader, Socket, frame, header, transport};
 pub struct Requests {
     output: WriteHalf<Socket>,
     peer: String,
-    client_id: String,
-    correlation_id: i32,
+    framer: Framer,
 }
 
 /// The receiving half of a connection. Responses come in the order of their requests.
@@ -29,24 +28,17 @@ impl Connection {
     pub fn into_pipeline(mut self) -> Result<(Requests, Responses), ClientError> {
         let stream = self.stream.take().ok_or_else(|| self.error(ConnectionError::Unusable))?;
         let (input, output) = tokio::io::split(stream.into_inner());
-        let Self { peer, client_id, correlation_id, .. } = self;
+        let Self { peer, framer, .. } = self;
         let responses = Responses { input: BufReader::new(input), peer: peer.clone() };
-        Ok((Requests { output, peer, client_id, correlation_id }, responses))
+        Ok((Requests { output, peer, framer }, responses))
     }
 }
 
 impl Requests {
     /// Sends `request` in `version`.
     pub async fn send<R: Request>(&mut self, request: &R, version: i16) -> Result<(), ClientError> {
-        self.correlation_id = self.correlation_id.checked_add(1).unwrap_or(0);
-        let header = RequestHeader {
-            api_key: R::KEY,
-            api_version: version,
-            correlation_id: self.correlation_id,
-            client_id: Some(self.client_id.clone()),
-        };
         let sent = async {
-            let frame = header.frame(request).map_err(ConnectionError::Encode)?;
+            let frame = self.framer.frame(request, version)?;
             Ok(frame::write(&mut self.output, &frame).await?)
         };
         sent.await.map_err(|failure| error(&self.peer, failure))

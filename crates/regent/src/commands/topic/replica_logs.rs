@@ -3,8 +3,7 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use cluster::{Admin, BrokerId, Metadata, PartitionInfo};
-use cluster::{LogDir, LogDirsError};
+use cluster::{Admin, BrokerId, LogDir, LogDirsError, Metadata, PartitionInfo};
 use itertools::Itertools;
 use serde::Serialize;
 
