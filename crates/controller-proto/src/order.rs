@@ -283,7 +283,7 @@ pub enum ReplicaStatus {
 pub enum StepDown {
     /// Its service wants another replica to lead.
     Resigned,
-    /// It could not go on while the store was away, and may well lead again.
+    /// It could not go on while the store was away, or the store has lost its ISR. It may well lead again.
     Lapsed,
 }
 

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use controller_proto::Ticket;
+use controller_proto::{StepDown, Ticket};
 use replica_fsm::{
     Backoff, BrokerIds, FollowerToken, IsrTracker, LeaderEpoch, Moment, Offset, PartitionEpoch,
     ReadRound, StaleToken, StoredIsr,
@@ -213,9 +213,24 @@ impl Node {
     }
 
     pub(crate) fn apply_stored_isr(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
-        match self.replicas.all.get_mut(id).map(|replica| &mut replica.role) {
-            Some(Role::Leading(tracker, _)) => tracker.update(now, stored),
-            Some(Role::Offered(_, known)) if stored.is_later_than(known) => **known = stored,
+        let Some(Replica { role, isr_told_by, .. }) = self.replicas.all.get_mut(id) else { return };
+        let known = match role {
+            Role::Leading(tracker, _) => tracker.stored(),
+            Role::Offered(_, known) => known,
+            _ => return,
+        };
+        let controller = self.latest_order.0;
+        // A controller begins with all that the last one stored, so the store has gone back. It would
+        // refuse every proposal of this leadership, and count on an ISR that no commit waits for.
+        if known.is_later_than(&stored) && *isr_told_by < controller {
+            return self.step_down(id, StepDown::Lapsed);
+        }
+        if stored.is_later_than(known) {
+            *isr_told_by = controller;
+        }
+        match role {
+            Role::Leading(tracker, _) => tracker.update(now, stored),
+            Role::Offered(_, known) if stored.is_later_than(known) => **known = stored,
             _ => return,
         }
         self.refresh_leadership(now, id);

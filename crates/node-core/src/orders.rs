@@ -234,7 +234,10 @@ impl Node {
                 self.apply_stored_isr(now, &id, stored_isr(info));
                 return None;
             }
-            _ if leads => Role::Offered(info.leader_epoch, Box::new(stored_isr(info))),
+            _ if leads => {
+                replica.isr_told_by = self.latest_order.0;
+                Role::Offered(info.leader_epoch, Box::new(stored_isr(info)))
+            }
             (Role::Following(..), Some(_)) if is_repeat => return None,
             (_, Some(leader)) => {
                 let leader_epoch = info.leader_epoch;

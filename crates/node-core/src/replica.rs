@@ -46,6 +46,8 @@ pub(crate) struct Replica {
     pub(crate) stepped_down: Option<(StepDown, Option<LeaderEpoch>)>,
     /// The controller that last gave an order about it.
     pub(crate) last_ordered_by: Option<ControllerEpoch>,
+    /// The controller in whose term its leadership learned its present ISR.
+    pub(crate) isr_told_by: ControllerEpoch,
     pub(crate) exclusive: bool,
     pub(crate) failed: bool,
     /// Offers that the data plane has taken and not let go of.

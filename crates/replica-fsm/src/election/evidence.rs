@@ -87,13 +87,25 @@ impl Facts<'_> {
             // The entry of a refused cut names no election.
             let is_election = entry.unled_from < entry.elected;
             let is_superseded = is_election && written.last_epoch < own.min(Some(entry.unled_from));
-            // Of two logs that end in one epoch, the shorter is the start of the longer.
-            own == written.last_epoch || is_superseded
+            // Of two logs that end in one epoch, the shorter is the start of the longer, unless a store
+            // that went back has given that epoch to two leaders.
+            (own == written.last_epoch && !self.refused_other_records(state, entry))
+                || is_superseded
         };
         let mut proven = self
             .claims(state)
             .filter(|&(id, entry, claim)| claim == Claim::Proven && !agrees(id, entry));
         proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
+    }
+
+    /// Whether `entry` is of a cut for which the leader has just been deposed, and that leader has
+    /// records of its own beyond the cut.
+    fn refused_other_records(&self, state: &LeaderAndIsr, entry: Unheard) -> bool {
+        let is_refusal = entry.unled_from == entry.elected;
+        let has_deposed =
+            state.leader.is_none() && entry.elected.next() == Some(state.leader_epoch);
+        let mut deposed = state.isr.iter().filter_map(|member| self.report_of(member.id));
+        is_refusal && has_deposed && deposed.any(|it| it.end.offset > entry.log_end.offset)
     }
 
     /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may
