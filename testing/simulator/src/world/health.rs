@@ -5,7 +5,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use controller_core::inspect::{Concerns, Failure, StoreWrites, Strays};
 use node_core::{ClusterHealth, ReplicaId};
 use replica_fsm::BrokerId;
@@ -58,8 +58,8 @@ impl World {
         });
     }
 
-    /// Leaves the faults as they are, and lets things settle. If the cluster is then called healthy,
-    /// every partition must commit a write.
+    /// Leaves the faults as they are, and lets things settle. If the cluster is then called healthy
+    /// before and after a write to every partition, each must have committed it.
     pub(super) fn check_health(&mut self) -> Result<()> {
         // A service that does nothing, and tells the library of no work, cannot be told from an idle one.
         let hides = |it: &Process| it.service.is_stalled && it.service.hung_write.is_none();
@@ -67,7 +67,10 @@ impl World {
         let is_blind = !self.setup.settings.detect_hangs;
         let mut fork = self.fork();
         for id in self.hosts.keys().copied() {
-            if fork.process(id).is_some_and(|it| hides(it) || is_blind && it.service.is_stalled) {
+            if fork
+                .process(id)
+                .is_some_and(|it| hides(it) || is_blind && it.service.hung_write.is_some())
+            {
                 fork.unstall(id);
             }
         }
@@ -77,17 +80,19 @@ impl World {
         fork.wait(fork.settling_time())?;
 
         let is_healthy = |world: &Self| world.health().is_some_and(|it| it.healthy);
-        if !is_healthy(&fork) {
+        let committing = is_healthy(&fork).then(|| fork.partitions_that_commit()).transpose()?;
+        // A node that keeps registering anew seems well each time, until a call to it has failed.
+        let Some(committing) = committing.filter(|_| is_healthy(&fork)) else {
             self.coverage.reach(Path::FoundUnhealthy);
             return Ok(());
-        }
-        let committing = fork.partitions_that_commit()?;
-        for stored in fork.stored_partitions().iter().filter(|_| fork.setup.holds_records) {
-            let replica = &stored.replica;
-            ensure!(
-                committing.contains(replica),
-                "all is called healthy, but {replica} commits nothing"
-            );
+        };
+        let replicas = fork.stored_partitions().into_iter().map(|it| it.replica);
+        let mut stopped =
+            replicas.filter(|it| fork.setup.holds_records && !committing.contains(it));
+        if let Some(replica) = stopped.next() {
+            // So that the trace shows what led to it.
+            *self = fork;
+            bail!("all is called healthy, but {replica} commits nothing");
         }
         self.coverage.reach(Path::FoundHealthy);
         Ok(())

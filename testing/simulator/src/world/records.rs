@@ -105,6 +105,15 @@ impl World {
         });
     }
 
+    /// A restore may bring back a topic that was being deleted, but not the records that were gone by then.
+    pub(super) fn forget_deleted_records(&mut self, replica: &ReplicaId) {
+        if let Some(history) = self.history.partitions.get_mut(replica) {
+            let is_held =
+                |it: &Acknowledged| self.hosts.values().any(|host| it.is_on(host, replica));
+            history.records.acknowledged.retain(is_held);
+        }
+    }
+
     /// A leader that begins in `epoch`, or with `None` the last of all, holds what is promised.
     pub(super) fn check_records(
         &mut self,

@@ -187,6 +187,9 @@ impl World {
                 process.copying.engine.remove(turn.replica());
                 process.node.removal_ended(&turn, true);
                 self.check_removal(id, turn.replica(), &log, is_harmless);
+                if moved.is_none() {
+                    self.forget_deleted_records(turn.replica());
+                }
             }
         }
     }
