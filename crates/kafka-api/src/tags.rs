@@ -84,6 +84,7 @@ pub(crate) const STEPPED_DOWN: Tag<bool> = Tag::new(10_407);
 pub(crate) const WANTS_EXTRAS: Tag<bool> = Tag::new(10_500);
 pub(crate) const SEEN_VERSION: Tag<u64> = Tag::new(10_501);
 pub(crate) const MAX_WAIT_MS: Tag<u32> = Tag::new(10_502);
+pub(crate) const KNOWN_DIGEST: Tag<u64> = Tag::new(10_503);
 
 // On a Metadata response.
 pub(crate) const ANSWERED_BY: Tag<i32> = Tag::new(10_600);
@@ -92,6 +93,8 @@ pub(crate) const CONTROLLER_EPOCH: Tag<i32> = Tag::new(10_601);
 pub(crate) const VERSION: Tag<u64> = Tag::new(10_602);
 pub(crate) const INCOMPLETE: Tag<bool> = Tag::new(10_603);
 pub(crate) const STORE_AWAY: Tag<bool> = Tag::new(10_604);
+/// If it is the [`KNOWN_DIGEST`], the topics are left out.
+pub(crate) const DIGEST: Tag<u64> = Tag::new(10_605);
 
 // On a request about settings.
 pub(crate) const RELAYED: Tag<bool> = Tag::new(10_700);

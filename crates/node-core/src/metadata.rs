@@ -46,9 +46,9 @@ pub struct TopicMetadata {
     pub id: TopicId,
     /// Its partitions, by rising number. Some may be missing while the node is being told of them.
     pub partitions: Vec<PartitionInfo>,
-    /// A digest of its partitions. A client keeps none.
+    /// A digest of its partitions.
     pub(crate) digest: Digest,
-    /// A digest of the roles that they give this node.
+    /// A digest of the roles that they give this node. A client keeps none.
     pub(crate) roles_digest: Digest,
 }
 
@@ -100,6 +100,15 @@ impl Metadata {
     /// Every partition, by topic and number.
     pub fn partitions(&self) -> impl Iterator<Item = &PartitionInfo> {
         self.topics.values().flat_map(|topic| &topic.partitions)
+    }
+
+    /// A fingerprint of these topics, and of where the nodes are. It is the same on every node that
+    /// has been told the same, and its cost does not depend on the number of partitions.
+    pub fn digest_of<'a>(&self, topics: impl Iterator<Item = &'a str>) -> Digest {
+        let topics =
+            topics.map(|name| Digest::of(self.topics.get(name).map(|it| (it.id, it.digest.0))));
+        let nodes = self.nodes.iter().map(|it| Digest::of((it.id, &it.endpoint, &it.addresses)));
+        topics.chain(nodes).sum()
     }
 
     /// Applies an UpdateMetadata.
@@ -258,25 +267,22 @@ impl TopicMetadata {
         old: Option<&PartitionInfo>,
         new: &PartitionInfo,
     ) {
+        self.digest.replace(old.map(Digest::of).unwrap_or_default(), Digest::of(new));
         if let Some(me) = me {
             if let Some(old) = old {
                 share.remove(me, old);
             }
             share.add(me, new);
-            let (old, new) =
-                (old.map(|old| digests(me, old)).unwrap_or_default(), digests(me, new));
-            self.digest.replace(old.0, new.0);
-            self.roles_digest.replace(old.1, new.1);
+            let old = old.map(|old| role_digest(me, old)).unwrap_or_default();
+            self.roles_digest.replace(old, role_digest(me, new));
         }
     }
 }
 
-fn digests(me: BrokerId, info: &PartitionInfo) -> (Digest, Digest) {
-    let has_role = info.leader.is_some() && info.assignment.contains(me);
-    let role_digest = if has_role {
+fn role_digest(me: BrokerId, info: &PartitionInfo) -> Digest {
+    if info.leader.is_some() && info.assignment.contains(me) {
         digest_of_role(info.topic_id, info.partition.partition, info.leader_epoch)
     } else {
         Digest::default()
-    };
-    (Digest::of(info), role_digest)
+    }
 }

@@ -213,7 +213,7 @@ impl<'a> AdminCall<'a> {
         seen: Option<u64>,
         wait: Duration,
     ) -> Result<Metadata, AdminError> {
-        let question = Question { topics: Some(slice::from_ref(name)), seen, wait };
+        let question = Question { topics: Some(slice::from_ref(name)), seen, wait, known: None };
         let read = |response| match metadata::read(&response) {
             Ok(metadata) if metadata.is_complete => Ok(metadata),
             Ok(_) => Err(Refusal::new(

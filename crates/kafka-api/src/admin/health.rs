@@ -115,7 +115,8 @@ impl Admin {
         peer: &mut Peer,
         timeout: Duration,
     ) -> Result<(Metadata, bool), String> {
-        let question = Question { topics: None, seen: None, wait: CATCH_UP_TIMEOUT.min(timeout) };
+        let question =
+            Question { topics: None, wait: CATCH_UP_TIMEOUT.min(timeout), ..Question::NODES };
         let view = peer.view(question, timeout, &self.directory).await;
         let View { mut metadata, is_controller, is_kafkas, .. } =
             view.map_err(|it| it.to_string())?;

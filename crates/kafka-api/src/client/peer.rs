@@ -1,5 +1,6 @@
 use std::time::Duration;
 
+use controller_proto::Digest;
 use node_core::Metadata;
 use replica_fsm::{BrokerId, TopicName};
 use wire::messages::{MetadataRequest, MetadataRequestTopic};
@@ -32,11 +33,14 @@ pub(crate) struct Question<'a> {
     pub(crate) seen: Option<u64>,
     /// How long the node may wait for its metadata to be complete and new.
     pub(crate) wait: Duration,
+    /// Asks for the answer's digest. If that is this one, the topics are left out.
+    pub(crate) known: Option<Digest>,
 }
 
 impl Question<'_> {
     /// The nodes and the controller, at once.
-    pub(crate) const NODES: Self = Self { topics: Some(&[]), seen: None, wait: Duration::ZERO };
+    pub(crate) const NODES: Self =
+        Self { topics: Some(&[]), seen: None, wait: Duration::ZERO, known: None };
 
     pub(crate) fn request(self) -> MetadataRequest {
         let named = |name: &TopicName| MetadataRequestTopic {
@@ -52,6 +56,7 @@ impl Question<'_> {
         tags::WANTS_EXTRAS.write(&mut request.tags, true);
         tags::SEEN_VERSION.write_optional(&mut request.tags, self.seen);
         tags::MAX_WAIT_MS.write_optional(&mut request.tags, Some(wait));
+        tags::KNOWN_DIGEST.write_optional(&mut request.tags, self.known.map(|it| it.0));
         request
     }
 }
@@ -65,6 +70,8 @@ pub(crate) struct View {
     pub(crate) is_kafkas: bool,
     /// The address that it advertises, if it says who it is.
     pub(crate) advertised: Option<Endpoint>,
+    /// If it was asked for one, and can tell.
+    pub(crate) digest: Option<Digest>,
 }
 
 /// A connection to one node.
@@ -105,6 +112,8 @@ impl Peer {
         };
         let discovered = directory.learn(&metadata);
         discovered.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
-        Ok(View { metadata, is_controller, is_kafkas: speaker.is_none(), advertised })
+        let digest = tags::DIGEST.read_optional(&response.tags);
+        let digest = digest.map_err(|flaw| garbled(flaw.into()))?.map(Digest);
+        Ok(View { metadata, is_controller, is_kafkas: speaker.is_none(), advertised, digest })
     }
 }

@@ -1,5 +1,6 @@
 //! What a topic's two pollers share: the routes so far, and which node each is on. There is no I/O.
 
+use controller_proto::Digest;
 use replica_fsm::{ControllerEpoch, TopicName};
 use znodes::Endpoint;
 
@@ -33,6 +34,8 @@ pub(super) enum Lane {
 pub(super) struct Board {
     topic: TopicName,
     table: Table,
+    /// Of the answer that the table equals. The default matches none.
+    digest: Digest,
     controller_epoch: ControllerEpoch,
     /// The nodes yet to have their turn.
     untried: Vec<Endpoint>,
@@ -44,12 +47,16 @@ pub(super) struct Board {
 
 impl Board {
     pub(super) fn new(topic: TopicName) -> Self {
-        let (table, controller_epoch, untried, claims, is_served) = Default::default();
-        Self { topic, table, controller_epoch, untried, claims, is_served }
+        let (table, digest, controller_epoch, untried, claims, is_served) = Default::default();
+        Self { topic, table, digest, controller_epoch, untried, claims, is_served }
     }
 
     pub(super) fn table(&self) -> &Table {
         &self.table
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.digest
     }
 
     /// Puts `lane` on `referral` if that is free, or else on the next free one of the `known` nodes.
@@ -96,12 +103,21 @@ impl Board {
         self.claims[lane as usize].clear();
     }
 
-    pub(super) fn apply_view(&mut self, view: &View, source: &Endpoint) -> Result<(), PollError> {
+    /// A view that `is_known` has left the topic out.
+    pub(super) fn apply_view(
+        &mut self,
+        view: &View,
+        is_known: bool,
+        source: &Endpoint,
+    ) -> Result<(), PollError> {
         let metadata = &view.metadata;
         if !metadata.is_complete || metadata.controller_epoch < self.controller_epoch {
             return Err(PollError::Behind(source.clone()));
         }
         self.controller_epoch = metadata.controller_epoch;
+        if is_known {
+            return Ok(());
+        }
 
         // Topic ids have no order, so only the controller can say that one has come or gone.
         let topic = metadata.topics.get(&self.topic);
@@ -113,11 +129,13 @@ impl Board {
         if needs_controller && !view.is_controller {
             return Err(PollError::Unconfirmed(source.clone()));
         }
-        let Some(topic) = topic else {
+        let is_current = if let Some(topic) = topic {
+            self.table.merge(topic, metadata)
+        } else {
             self.table.delete();
-            return Ok(());
+            true
         };
-        let is_current = self.table.merge(topic, metadata);
+        self.digest = view.digest.filter(|_| is_current).unwrap_or_default();
         if is_current { Ok(()) } else { Err(PollError::Behind(source.clone())) }
     }
 }

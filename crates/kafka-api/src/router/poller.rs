@@ -76,11 +76,12 @@ impl Poller {
         };
         let wait = if seen.is_some() { *patience } else { Duration::ZERO };
         let end_of_wait = deadline_after(wait);
-        let question = Question { topics: Some(slice::from_ref(topic)), seen, wait };
+        let known = Some(self.shared.board().digest());
+        let question = Question { topics: Some(slice::from_ref(topic)), seen, wait, known };
         let view = peer.view(question, *patience, directory).await?;
 
         let mut board = self.shared.board();
-        let applied = board.apply_view(&view, &peer.address);
+        let applied = board.apply_view(&view, view.digest == known, &peer.address);
         // Two nodes that name each other must not keep the rest from their turn.
         if matches!(applied, Err(PollError::Unconfirmed(_))) && !is_referred {
             self.referral = controller_address(&view.metadata).cloned();

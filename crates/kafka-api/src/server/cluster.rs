@@ -64,6 +64,7 @@ impl<H: Host> Server<H> {
         let (mut request, version) = (call.decode::<MetadataRequest>()?, call.header().api_version);
         let with_extras = tags::WANTS_EXTRAS.read(&request.tags)?;
         let seen = tags::SEEN_VERSION.read_optional(&request.tags)?;
+        let known = tags::KNOWN_DIGEST.read_optional(&request.tags)?;
         let wait = tags::MAX_WAIT_MS.read_optional(&request.tags)?;
         let wait = wait.map_or(DEFAULT_WAIT, |ms| Duration::from_millis(ms.into()).min(MAX_WAIT));
         // Version 0 has no null, and asks for every topic with an empty list.
@@ -75,12 +76,19 @@ impl<H: Host> Server<H> {
         if metadata.nodes.is_empty() && !with_extras {
             request.topics = Some(Vec::new());
         }
-        let is_large = asks_for_much(&request, &metadata);
+        let is_known = known.is_some() && known == digest(&request, &metadata);
+        let is_large = !is_known && asks_for_much(&request, &metadata);
         let (answered_by, responder) = (self.host.id(), call.responder());
-        let answer = move |metadata: Arc<Metadata>| {
+        let mut answer = move |metadata: Arc<Metadata>| {
             let description =
                 Description { metadata: &metadata, answered_by, version, with_extras };
-            responder.reply(&describe(&description, &request, role))
+            let digest = known.and_then(|_| digest(&request, &metadata));
+            if digest.is_some() && digest == known {
+                request.topics = Some(Vec::new());
+            }
+            let mut response = describe(&description, &request, role);
+            tags::DIGEST.write_optional(&mut response.tags, digest);
+            responder.reply(&response)
         };
         if !is_large {
             return Ok(answer(metadata));
@@ -143,6 +151,13 @@ impl<H: Host> Server<H> {
         };
         time::timeout(wait, news).await.unwrap_or_else(|_| self.host.metadata())
     }
+}
+
+/// `None` unless the request names its topics.
+fn digest(request: &MetadataRequest, metadata: &Metadata) -> Option<u64> {
+    let names = request.topics.as_ref()?.iter();
+    let names = names.map(|it| it.name.as_deref().filter(|_| it.topic_id == Uuid::ZERO));
+    Some(metadata.digest_of(names.collect::<Option<Vec<_>>>()?.into_iter()).0)
 }
 
 fn asks_for_much(request: &MetadataRequest, metadata: &Metadata) -> bool {
