@@ -3,24 +3,31 @@
 //! A request holds its slots through both, and the queue between them has room for every slot. A
 //! deferred reply runs only once the last response is written, so a peer that does not read cannot
 //! have many large ones made.
+//!
+//! Both stages are one task, and the second is polled after the first. Neither wakes the other in
+//! the usual case, as a task that wakes itself makes the runtime wake a second thread.
 
 use std::convert::Infallible;
+use std::future::poll_fn;
 use std::net::SocketAddr;
 use std::pin::pin;
-use std::sync::Arc;
+use std::sync::{Arc, Mutex};
+use std::task::Poll;
 use std::time::Duration;
 
 use bytes::Bytes;
 use futures_util::TryFutureExt;
 use tokio::io::{AsyncBufRead, AsyncBufReadExt, AsyncRead, AsyncWrite, BufReader};
+use tokio::sync::mpsc::error::TryRecvError;
 use tokio::sync::{Semaphore, SemaphorePermit, mpsc};
-use tokio::{task, time};
+use tokio::task;
+use tokio::time::{self, Instant};
 use tracing::{debug, warn};
 
 use super::Server;
 use super::reply::{Action, Reply};
 use super::service::States;
-use super::table::{Account, Charge};
+use super::table::{Account, Charge, lock};
 use crate::header::HeaderError;
 use crate::messages::ApiVersionsRequest;
 use crate::{
@@ -32,6 +39,12 @@ use crate::{
 const BYTES_PER_SLOT: usize = 1 << 20;
 
 type Started<'a> = (Reply, Arc<Charge>, SemaphorePermit<'a>);
+
+/// What a connection's two stages share.
+struct Slots {
+    free: Semaphore,
+    answered_at: Mutex<Instant>,
+}
 
 /// Why a connection ended.
 #[derive(Debug, thiserror::Error)]
@@ -83,11 +96,11 @@ impl<S: Service> Server<S> {
     ) -> End {
         let identity = stream.identity().clone();
         let capacity = usize::from(self.limits.max_in_flight.get());
-        let slots = Semaphore::new(capacity);
+        let slots = Slots { free: Semaphore::new(capacity), answered_at: Instant::now().into() };
         let (input, output) = tokio::io::split(stream);
         let (started, to_answer) = mpsc::channel(capacity);
 
-        let mut answering = pin!(self.answer_in_turn(to_answer, output));
+        let mut answering = pin!(self.answer_in_turn(to_answer, output, &slots));
         let end = tokio::select! {
             biased;
             Err(end) = self.start_requests(input, peer, &identity, account, &slots, started) => end,
@@ -106,11 +119,11 @@ impl<S: Service> Server<S> {
         peer: SocketAddr,
         identity: &Identity,
         account: &Arc<Account>,
-        slots: &'a Semaphore,
+        slots: &'a Slots,
         started: mpsc::Sender<Started<'a>>,
     ) -> Result<Infallible, End> {
         let (mut input, states) = (BufReader::new(input), Arc::default());
-        let take = |count: u16| slots.acquire_many(count.into()).map_err(|_| End::HungUp);
+        let take = |count: u16| slots.free.acquire_many(count.into()).map_err(|_| End::HungUp);
         loop {
             let mut held = take(1).await?;
             let (frame, charge) = tokio::select! {
@@ -138,11 +151,17 @@ impl<S: Service> Server<S> {
         }
     }
 
-    /// Waits until nothing is owed, which frees every slot but the caller's, and then times out.
-    async fn idle(&self, slots: &Semaphore) -> End {
-        drop(slots.acquire_many(u32::from(self.limits.max_in_flight.get()) - 1).await);
-        time::sleep(self.limits.idle_timeout).await;
-        End::Idle(self.limits.idle_timeout)
+    /// Ends once nothing has been owed for the idle timeout. The caller holds one slot.
+    async fn idle(&self, slots: &Slots) -> End {
+        let (timeout, mut quiet_since) = (self.limits.idle_timeout, Instant::now());
+        loop {
+            time::sleep(timeout.saturating_sub(quiet_since.elapsed())).await;
+            drop(slots.free.acquire_many(u32::from(self.limits.max_in_flight.get()) - 1).await);
+            quiet_since = quiet_since.max(*lock(&slots.answered_at));
+            if quiet_since.elapsed() >= timeout {
+                return End::Idle(timeout);
+            }
+        }
     }
 
     async fn start(
@@ -188,11 +207,17 @@ impl<S: Service> Server<S> {
         &self,
         mut started: mpsc::Receiver<Started<'_>>,
         mut output: impl AsyncWrite + Unpin,
+        slots: &Slots,
     ) -> Result<(), End> {
-        while let Some((reply, charge, _slots)) = started.recv().await {
+        let mut next = || match started.try_recv() {
+            Err(TryRecvError::Empty) => Poll::Pending,
+            taken => Poll::Ready(taken.ok()),
+        };
+        while let Some((reply, charge, _held)) = poll_fn(|_| next()).await {
             if let Some(frame) = reply.settle().await.map_err(End::Handler)? {
                 write_response(&mut output, &frame, &charge, self.limits.write_timeout).await?;
             }
+            *lock(&slots.answered_at) = Instant::now();
         }
         Ok(())
     }
