@@ -58,7 +58,7 @@ impl Change {
             Some(match action {
                 ReplicaAction::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
                 ReplicaAction::Follow { leader, token } => {
-                    Self::Follow(Follow { shared, turn, leader, token })
+                    Self::Follow(Follow { shared, turn, leader: Arc::new(leader), token })
                 }
                 ReplicaAction::Pause => Self::Pause(turn.replica().clone()),
                 ReplicaAction::ReportLog => {
@@ -77,7 +77,8 @@ impl Change {
 pub struct Follow {
     shared: Arc<Shared>,
     turn: Turn,
-    leader: NodeInfo,
+    /// Apart, as a service holds a change for each of its replicas.
+    leader: Arc<NodeInfo>,
     token: FollowerToken,
 }
 

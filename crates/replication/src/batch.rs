@@ -6,6 +6,7 @@ use std::time::SystemTime;
 use bytes::{Buf, BufMut, Bytes, BytesMut};
 use cluster::{LeaderEpoch, LogSettings, Offset};
 use replication_core::{Extent, Fingerprint, OutOfSequence, Sequenced};
+use smallvec::SmallVec;
 
 use crate::record;
 
@@ -64,6 +65,9 @@ pub struct Batch {
     header: Header,
     bytes: Bytes,
 }
+
+/// A few batches of one log. With many shards, there is mostly one.
+pub(crate) type Batches = SmallVec<[Batch; 1]>;
 
 /// Gathers values into an uncompressed batch of records without keys.
 #[derive(Debug)]
@@ -153,8 +157,13 @@ impl Batch {
     }
 
     /// The whole batches in a fetched answer, which may end in part of one.
-    pub fn all(mut bytes: Bytes) -> Result<Vec<Self>, Defect> {
-        let mut batches = Vec::new();
+    pub fn all(bytes: Bytes) -> Result<Vec<Self>, Defect> {
+        Self::few(bytes).map(Batches::into_vec)
+    }
+
+    /// As [`all`](Self::all), with no allocation for one.
+    pub(crate) fn few(mut bytes: Bytes) -> Result<Batches, Defect> {
+        let mut batches = Batches::new();
         loop {
             match Self::take(&mut bytes) {
                 Ok(batch) => batches.push(batch),

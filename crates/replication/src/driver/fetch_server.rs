@@ -18,7 +18,7 @@ use tokio::time::{self, Instant};
 use super::protocol::{self, NO_SESSION, PARTITION_BYTES, SAME_SESSION};
 use super::throttle::{self, Throttle};
 use super::{Driver, Key, State};
-use crate::batch::Batch;
+use crate::batch::Batches;
 use crate::lock;
 use crate::log::Leader;
 use crate::storage::Found;
@@ -50,7 +50,7 @@ struct Part {
 }
 
 enum Records {
-    Recent(Vec<Batch>),
+    Recent(Batches),
     Stored { from: Offset, max_bytes: usize },
 }
 
@@ -162,7 +162,7 @@ impl Session {
                 && let Some((key, answer)) = state.engine.next_answer(self.id)
             {
                 let mut part =
-                    Part { key, answer, records: Records::Recent(Vec::new()), throttled: None };
+                    Part { key, answer, records: Records::Recent(Batches::new()), throttled: None };
                 let expected = part.fill(&driver.as_leader, rate, &metadata, follower);
                 bytes += expected;
                 if matches!(part.records, Records::Stored { .. }) {

@@ -17,7 +17,7 @@ use tracing::{Instrument, debug, warn};
 use super::protocol::{self, FETCH_VERSION, NEW_SESSION, NO_SESSION, SAME_SESSION};
 use super::shard::Chore;
 use super::{Driver, Key, throttle};
-use crate::batch::Batch;
+use crate::batch::{Batch, Batches};
 use crate::lock;
 
 const LONG_POLL_MS: i32 = 500;
@@ -208,9 +208,9 @@ impl Link {
         // The checksums are worked out before the lock is taken.
         let topics = response.responses.into_iter().map(|topic| {
             let answers = topic.partitions.into_iter().map(|mut data| {
-                let Ok(batches) = Batch::all(data.records.take().unwrap_or_default()) else {
+                let Ok(batches) = Batch::few(data.records.take().unwrap_or_default()) else {
                     let unsound = Answer::Refused(Refusal::Other(ErrorCode::CORRUPT_MESSAGE.0));
-                    return (PartitionIndex(data.partition_index), unsound, Vec::new());
+                    return (PartitionIndex(data.partition_index), unsound, Batches::new());
                 };
                 let first = batches.first().map(|batch| batch.header().extent.base);
                 (PartitionIndex(data.partition_index), protocol::read_answer(&data, first), batches)

@@ -12,6 +12,9 @@ use super::Driver;
 use super::syncer::{checkpoint, start_checkpoint};
 
 const TICK: Duration = Duration::from_millis(100);
+/// Each takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
+const TIDIED_PER_TICK: usize = 32;
+const TICKS_PER_ROUND: usize = 10;
 const MEASURE_EVERY: Duration = Duration::from_secs(5);
 
 pub(crate) async fn keep_house(driver: Arc<Driver>) -> Infallible {
@@ -28,7 +31,7 @@ pub(crate) fn tidy_up(driver: &Arc<Driver>) {
 }
 
 async fn tick(driver: &Arc<Driver>) -> Infallible {
-    let (mut storing, mut checkpointing) = (None, None);
+    let (mut storing, mut checkpointing, mut waited) = (None, None, 0);
     loop {
         time::sleep(TICK).await;
         if let Some(application) = &driver.application {
@@ -40,7 +43,12 @@ async fn tick(driver: &Arc<Driver>) -> Infallible {
         if !is_busy(&checkpointing) && driver.journals.is_checkpoint_due() {
             checkpointing = Some(start_checkpoint(driver));
         }
-        if !is_busy(&storing) && driver.look(|state| !state.touched.is_empty()) {
+        let touched = driver.look(|state| state.touched.len());
+        waited = if touched > 0 { waited + 1 } else { 0 };
+        let is_due =
+            touched > 0 && waited >= touched.div_ceil(TIDIED_PER_TICK).min(TICKS_PER_ROUND);
+        if is_due && !is_busy(&storing) {
+            waited = 0;
             let owner = Arc::clone(driver);
             storing = Some(driver.disk.spawn(move |_| {
                 tidy_touched(&owner);

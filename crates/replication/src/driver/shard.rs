@@ -7,7 +7,7 @@ use std::sync::{Arc, Mutex};
 
 use cluster::{FollowerRefused, Leadership, Offset, ReplicaId};
 use replication_core::{LogState, Refusal, Report, Step};
-use tokio::sync::{Notify, watch};
+use tokio::sync::Notify;
 
 use crate::lock;
 use crate::storage::Log;
@@ -20,8 +20,11 @@ pub(crate) struct Shard {
     pub(crate) recovered_end: Offset,
     /// A copy of the engine's, for those who do not hold its lock.
     committed: AtomicI64,
-    /// The same of how far it is synced. `None` once the replica has failed.
-    pub(crate) synced: watch::Sender<Option<Offset>>,
+    /// The same of how far it is synced.
+    synced: AtomicI64,
+    has_failed: AtomicBool,
+    /// Wakes those who wait for either.
+    sync_ended: Notify,
     /// Its leader's high watermark, as last heard.
     leaders_committed: AtomicI64,
     pub(super) lead: Mutex<Option<Lead>>,
@@ -62,7 +65,9 @@ impl Key {
             log,
             recovered_end: state.end(),
             committed: state.committed.0.into(),
-            synced: watch::Sender::new(Some(state.synced)),
+            synced: state.synced.0.into(),
+            has_failed: false.into(),
+            sync_ended: Notify::new(),
             leaders_committed: 0.into(),
             lead: Mutex::default(),
             chores: Mailbox::default(),
@@ -84,23 +89,29 @@ impl Shard {
         self.committed.store(committed.0, atomic::Ordering::Release);
     }
 
-    /// Does nothing once it has failed.
     pub(super) fn set_synced(&self, end: Offset) {
-        self.synced.send_if_modified(|synced| {
-            *synced = synced.and(Some(end));
-            self.synced.receiver_count() > 0
-        });
+        self.synced.store(end.0, atomic::Ordering::SeqCst);
+        self.sync_ended.notify_waiters();
+    }
+
+    pub(super) fn set_failed(&self) {
+        self.has_failed.store(true, atomic::Ordering::SeqCst);
+        self.sync_ended.notify_waiters();
     }
 
     pub(crate) fn has_failed(&self) -> bool {
-        self.synced.borrow().is_none()
+        self.has_failed.load(atomic::Ordering::SeqCst)
     }
 
-    /// Waits until everything before `end` is on disk. Says whether it got there.
+    /// Waits until everything before `end` is on disk. Says no if the replica has failed.
     pub(crate) async fn wait_for_sync(&self, end: Offset) -> bool {
-        let mut synced = self.synced.subscribe();
-        let settled = synced.wait_for(|synced| synced.is_none_or(|synced| synced >= end)).await;
-        settled.is_ok_and(|synced| synced.is_some())
+        loop {
+            let sync_ended = self.sync_ended.notified();
+            if self.has_failed() || self.synced.load(atomic::Ordering::SeqCst) >= end.0 {
+                return !self.has_failed();
+            }
+            sync_ended.await;
+        }
     }
 
     pub(super) fn set_leaders_committed(&self, high_watermark: i64) {

@@ -2,6 +2,7 @@
 
 use std::io::{self, Write};
 use std::sync::Arc;
+use std::time::Duration;
 
 use cluster::wire::messages::{CopySnapshotRequest, CopySnapshotResponse};
 use cluster::wire::{Connection, Uuid};
@@ -17,7 +18,9 @@ use crate::log::Leader;
 use crate::storage::{BLOCK_BYTES, Draft, Position, SnapshotCopy};
 
 /// Each request's blocks are synced, and the logs on the same disk wait behind that.
-const BLOCKS_PER_REQUEST: usize = 4;
+const BLOCKS_PER_REQUEST: usize = 2;
+/// A follower that is throttled asks again at once.
+const UNDECIDED_PAUSE: Duration = Duration::from_millis(20);
 
 /// Begins a snapshot of the committed records before `end`, where a batch must end. This blocks.
 pub(crate) fn begin_snapshot(driver: &Driver, key: &Key, end: Offset) -> io::Result<Option<Draft>> {
@@ -89,7 +92,12 @@ async fn read_blocks(
     let metadata = driver.node.metadata();
     let rate = metadata.copy_rates(driver.node.id()).leader;
     let rate = rate.filter(|_| throttle::is_throttled(&metadata, key.id(), token.follower));
+    let is_undecided = throttle::is_undecided(&metadata, key.id(), token.follower);
     drop(metadata);
+    if is_undecided {
+        time::sleep(UNDECIDED_PAUSE).await;
+        return Err(Refusal::Throttled);
+    }
     if let Some(rate) = rate
         && let Some(wait) = driver.as_leader.wait(rate)
     {

@@ -169,7 +169,7 @@ impl Driver {
 
     /// Lets nothing more be written for a replica that has been taken offline.
     pub(crate) fn stop_failed(self: &Arc<Self>, key: &Key) {
-        key.synced.send_replace(None);
+        key.set_failed();
         self.pause(key);
     }
 

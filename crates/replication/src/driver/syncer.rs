@@ -5,9 +5,10 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fs, io};
+use std::{fs, io, thread};
 
 use cluster::{Offset, Work};
 use tokio::sync::OwnedSemaphorePermit;
@@ -25,6 +26,9 @@ const CHECKPOINT_BYTES: u64 = 16 << 20;
 const CHECKPOINT_AGE: Duration = Duration::from_secs(5);
 /// With this much in the journal, writes wait for a checkpoint.
 const MOST_JOURNAL_BYTES: u64 = 4 * CHECKPOINT_BYTES;
+/// A checkpoint syncs a file for each replica. A disk does several at once in about the time of one.
+const MOST_FLUSHERS: usize = 16;
+const REPLICAS_PER_FLUSHER: usize = 64;
 
 /// The batches that wait for the next sync.
 #[derive(Default)]
@@ -171,16 +175,7 @@ pub(super) fn checkpoint(driver: &Arc<Driver>) {
     let Journaled { open, mut closed, ends, .. } =
         std::mem::take(&mut *lock(&driver.journals.since_checkpoint));
     closed.extend(open.map(Journal::close));
-    let mut is_flushed = true;
-    for (key, end) in ends {
-        let _progress = driver.node.track(Work::Disk);
-        let flushed = key.log.files().flush(end);
-        if let Err(cause) = flushed {
-            driver.fail(&key, &cause);
-            is_flushed = false;
-        }
-        driver.with(|state| state.touch(&key));
-    }
+    let is_flushed = flush_all(driver, ends);
     // Otherwise they are left for the next start, which finds that replica's records in them.
     if is_flushed {
         for path in closed {
@@ -189,4 +184,31 @@ pub(super) fn checkpoint(driver: &Arc<Driver>) {
             }
         }
     }
+}
+
+/// Says whether none has failed.
+fn flush_all(driver: &Arc<Driver>, ends: BTreeMap<Key, Offset>) -> bool {
+    let flushers = ends.len().div_ceil(REPLICAS_PER_FLUSHER).min(MOST_FLUSHERS);
+    let (queue, has_failed) = (Mutex::new(ends.into_iter()), AtomicBool::new(false));
+    let next = || lock(&queue).next();
+    let flush_queued = || {
+        let _span = driver.disk.span().entered();
+        while let Some((key, end)) = next() {
+            let _progress = driver.node.track(Work::Disk);
+            let flushed = key.log.files().flush(end);
+            if let Err(cause) = flushed {
+                driver.fail(&key, &cause);
+                has_failed.store(true, Ordering::Relaxed);
+            }
+            driver.with(|state| state.touch(&key));
+        }
+    };
+    thread::scope(|scope| {
+        for _ in 1..flushers {
+            // Without it the others take longer, and nothing is lost.
+            drop(thread::Builder::new().spawn_scoped(scope, flush_queued));
+        }
+        flush_queued();
+    });
+    !has_failed.into_inner()
 }

@@ -271,7 +271,7 @@ impl<M: StateMachine> Machine<M> {
         }
         let batches = match log.read_recent(committed.clone(), BYTES_PER_TURN, true) {
             Some(batches) => batches,
-            None => Batch::all(log.read(committed, BYTES_PER_TURN, true)?.records.into())
+            None => Batch::few(log.read(committed, BYTES_PER_TURN, true)?.records.into())
                 .map_err(io::Error::other)?,
         };
         let Some(end) = batches.last().map(|last| last.header().extent.end) else {

@@ -4,7 +4,7 @@
 //! command names an offset that was committed before it was first sent, so the shard can tell when
 //! an earlier try might lie among what it has forgotten.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use bytes::{Buf, BufMut, Bytes};
 use cluster::Offset;
@@ -39,7 +39,8 @@ pub(crate) enum Admission {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sessions {
-    by_client: BTreeMap<u128, Session>,
+    /// Boxed, as a map takes room for eleven, and most shards have few clients.
+    by_client: BTreeMap<u128, Box<Session>>,
     /// Commands before this offset may have been forgotten.
     horizon: Offset,
     reply_bytes: usize,
@@ -51,7 +52,14 @@ struct Session {
     horizon: Offset,
     last_used: Offset,
     oldest: u64,
-    replies: BTreeMap<u64, Option<Bytes>>,
+    /// By rising number.
+    replies: VecDeque<(u64, Option<Bytes>)>,
+}
+
+impl Session {
+    fn position(&self, sequence: u64) -> Result<usize, usize> {
+        self.replies.binary_search_by_key(&sequence, |&(sequence, _)| sequence)
+    }
 }
 
 impl CommandId {
@@ -90,19 +98,17 @@ impl Sessions {
         let session = self
             .by_client
             .entry(id.client)
-            .or_insert_with(|| Session { horizon, ..Session::default() });
+            .or_insert_with(|| Box::new(Session { horizon, ..Session::default() }));
         session.last_used = at;
         session.oldest = session.oldest.max(id.sequence.saturating_sub(id.still_open.into()));
-        while let Some(done) = session.replies.first_entry().filter(|it| *it.key() < session.oldest)
-        {
-            self.reply_bytes =
-                self.reply_bytes.saturating_sub(done.remove().map_or(0, |it| it.len()));
+        while let Some((_, reply)) = session.replies.pop_front_if(|(it, _)| *it < session.oldest) {
+            self.reply_bytes = self.reply_bytes.saturating_sub(reply.map_or(0, |it| it.len()));
         }
-        match session.replies.get(&id.sequence) {
-            Some(reply) => Admission::Applied(reply.clone()),
-            None if id.sequence < session.oldest => Admission::Withdrawn,
-            None if id.seen < session.horizon => Admission::Forgotten,
-            None => Admission::New,
+        match session.position(id.sequence) {
+            Ok(position) => Admission::Applied(session.replies[position].1.clone()),
+            Err(_) if id.sequence < session.oldest => Admission::Withdrawn,
+            Err(_) if id.seen < session.horizon => Admission::Forgotten,
+            Err(_) => Admission::New,
         }
     }
 
@@ -110,13 +116,15 @@ impl Sessions {
     pub(crate) fn record(&mut self, id: CommandId, reply: Option<Bytes>) {
         let bytes = reply.as_ref().map_or(0, Bytes::len);
         if self.reply_bytes.saturating_add(bytes) > MOST_REPLY_BYTES {
-            for session in self.by_client.values_mut() {
-                session.replies.values_mut().for_each(|reply| *reply = None);
+            for (_, reply) in self.by_client.values_mut().flat_map(|it| &mut it.replies) {
+                *reply = None;
             }
             self.reply_bytes = 0;
         }
-        if let Some(session) = self.by_client.get_mut(&id.client) {
-            session.replies.insert(id.sequence, reply);
+        if let Some(session) = self.by_client.get_mut(&id.client)
+            && let Err(position) = session.position(id.sequence)
+        {
+            session.replies.insert(position, (id.sequence, reply));
             self.reply_bytes += bytes;
         }
     }
@@ -129,8 +137,8 @@ impl Sessions {
         let mut uses: Vec<_> = self.by_client.values().map(|session| session.last_used).collect();
         self.horizon = *uses.select_nth_unstable(MOST_CLIENTS / 2).1;
         self.by_client.retain(|_, session| session.last_used >= self.horizon);
-        let replies = self.by_client.values().flat_map(|session| session.replies.values());
-        self.reply_bytes = replies.flatten().map(Bytes::len).sum();
+        let replies = self.by_client.values().flat_map(|session| &session.replies);
+        self.reply_bytes = replies.filter_map(|(_, reply)| reply.as_ref()).map(Bytes::len).sum();
     }
 }
 

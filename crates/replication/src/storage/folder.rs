@@ -32,8 +32,15 @@ pub(crate) struct Folder {
     pub(super) journaled: Mutex<HashMap<ShardId, Vec<Entry>>>,
     /// The meta file as it should be, and how many edits that has taken.
     wanted: Mutex<(Meta, u64)>,
-    /// How many of the edits are on disk. Held while writing, so that waiters share the next write.
-    saved: Mutex<u64>,
+    /// Held while writing, so that waiters share the next write.
+    saved: Mutex<Saved>,
+}
+
+#[derive(Debug, Default)]
+struct Saved {
+    edits: u64,
+    /// Used again, or each thread that saves would leave its allocator holding one.
+    buffer: Vec<u8>,
 }
 
 impl Folder {
@@ -68,7 +75,7 @@ impl Folder {
             journaled: Mutex::default(),
             // An earlier format counts as an edit that is yet to be saved.
             wanted: Mutex::new((meta, u64::from(format < FORMAT))),
-            saved: Mutex::new(0),
+            saved: Mutex::default(),
         })
     }
 
@@ -112,15 +119,18 @@ impl Folder {
 
     fn save_meta(&self, edits_needed: u64) -> io::Result<()> {
         let mut saved = lock(&self.saved);
-        if *saved < edits_needed {
-            let (meta, edits) = lock(&self.wanted).clone();
+        if saved.edits < edits_needed {
+            let wanted = lock(&self.wanted);
+            let edits = wanted.1;
+            wanted.0.encode_into(&mut saved.buffer)?;
+            drop(wanted);
             let draft = self.path.join(META_DRAFT);
             let mut file = File::create(&draft)?;
-            file.write_all(meta.encode()?.as_bytes())?;
+            file.write_all(&saved.buffer)?;
             file.sync_all()?;
             fs::rename(draft, self.path.join(META))?;
             sync_folder(&self.path)?;
-            *saved = edits;
+            saved.edits = edits;
         }
         Ok(())
     }

@@ -136,10 +136,10 @@ fn one_block(content: &[u8]) -> Vec<u8> {
 /// A meta file. What is accepted survives a rewrite.
 pub fn check_meta(data: &[u8]) {
     let text = String::from_utf8_lossy(data);
-    let fixed = meta::with_first_line(text.split_once('\n').map_or("", |(_, body)| body));
+    let body = text.split_once('\n').map_or("", |(_, body)| body);
+    let fixed = meta::first_line(body.as_bytes()) + body;
     for (meta, _) in [data, fixed.as_bytes()].map(Meta::decode).into_iter().flatten() {
-        let again = meta.encode().expect("what was read can be written");
-        assert_eq!(Meta::decode(again.as_bytes()), Ok((meta, meta::FORMAT)));
+        assert_eq!(Meta::decode(&encode_meta(&meta)), Ok((meta, meta::FORMAT)));
     }
 }
 
@@ -154,5 +154,11 @@ pub fn metas() -> Vec<Vec<u8>> {
         replicas,
         ..Meta::default()
     };
-    [Meta::default(), used].map(|meta| meta.encode().expect("plain data").into_bytes()).into()
+    [Meta::default(), used].iter().map(encode_meta).collect()
+}
+
+fn encode_meta(meta: &Meta) -> Vec<u8> {
+    let mut bytes = Vec::new();
+    meta.encode_into(&mut bytes).expect("it is plain data");
+    bytes
 }

@@ -19,8 +19,10 @@ use super::index::{Index, SegmentInfo};
 use super::scan::Scan;
 use super::snapshot::{self, Body, Position, Stored};
 use super::{Folder, recovery};
-use crate::batch::{Batch, Header};
+use crate::batch::{Batch, Batches, Header};
 use crate::lock;
+
+const NEAR_THE_END: usize = 4;
 
 /// What it reads during a cut may be an error, or stale.
 #[derive(Debug)]
@@ -68,13 +70,18 @@ impl Contents {
 
     /// The batches in memory that have some of `offsets`, and reach no further.
     pub(super) fn recent(&self, offsets: Range<Offset>) -> impl Iterator<Item = &Batch> {
-        let first = self.recent.partition_point(|it| it.header().extent.end <= offsets.start);
+        // Nearly every read is of the last few, and a binary search would miss the cache at each step.
+        let is_earlier = |batch: &Batch| batch.header().extent.end <= offsets.start;
+        let first = match self.recent.iter().rev().take(NEAR_THE_END).position(is_earlier) {
+            Some(later) => self.recent.len() - later,
+            None => self.recent.partition_point(is_earlier),
+        };
         self.recent.range(first..).take_while(move |it| it.header().extent.end <= offsets.end)
     }
 
     fn has_in_memory(&self, offset: Offset) -> bool {
-        let first = self.recent.front().map(|batch| batch.header().extent.base);
-        first.unwrap_or(self.index.offsets().end) <= offset
+        self.index.offsets().end <= offset
+            || self.recent.front().is_some_and(|first| first.header().extent.base <= offset)
     }
 }
 
@@ -180,7 +187,7 @@ impl Log {
         offsets: Range<Offset>,
         max_bytes: usize,
         at_least_one: bool,
-    ) -> Option<Vec<Batch>> {
+    ) -> Option<Batches> {
         let (contents, mut bytes) = (self.contents(), 0);
         let fits = |batch: &&Batch| {
             let is_first = bytes == 0;

@@ -32,8 +32,13 @@ pub(super) enum Unreadable {
 }
 
 impl Meta {
-    pub(super) fn encode(&self) -> serde_json::Result<String> {
-        Ok(with_first_line(&(serde_json::to_string(self)? + "\n")))
+    /// Replaces what `output` holds.
+    pub(super) fn encode_into(&self, output: &mut Vec<u8>) -> serde_json::Result<()> {
+        output.clear();
+        serde_json::to_writer(&mut *output, self)?;
+        output.push(b'\n');
+        output.splice(..0, first_line(output).into_bytes());
+        Ok(())
     }
 
     /// Also gives the format that it was in.
@@ -43,7 +48,7 @@ impl Meta {
         let mut words = first_line.split(' ');
         match (words.next(), words.next().and_then(|format| format.parse().ok()), words.next()) {
             (Some(MAGIC), Some(format), _) if format > FORMAT => Err(Unreadable::Newer(format)),
-            (Some(MAGIC), Some(format @ 1..), Some(sum)) if sum == checksum(body) => {
+            (Some(MAGIC), Some(format @ 1..), Some(sum)) if sum == checksum(body.as_bytes()) => {
                 Ok((serde_json::from_str(body).or(Err(Unreadable::Damaged))?, format))
             }
             _ => Err(Unreadable::Damaged),
@@ -51,12 +56,12 @@ impl Meta {
     }
 }
 
-pub(super) fn with_first_line(body: &str) -> String {
-    format!("{MAGIC} {FORMAT} {}\n{body}", checksum(body))
+pub(super) fn first_line(body: &[u8]) -> String {
+    format!("{MAGIC} {FORMAT} {}\n", checksum(body))
 }
 
-fn checksum(body: &str) -> String {
-    format!("{:08x}", crc32c::crc32c(body.as_bytes()))
+fn checksum(body: &[u8]) -> String {
+    format!("{:08x}", crc32c::crc32c(body))
 }
 
 #[derive(Serialize, Deserialize)]

@@ -408,7 +408,9 @@ fn the_meta_file_keeps_its_format() {
         "\n"
     );
     let text = format!("replica-log 2 {:08x}\n{body}", crc32c::crc32c(body.as_bytes()));
-    assert_eq!(meta.encode().unwrap(), text);
+    let mut encoded = b"what was there".to_vec();
+    meta.encode_into(&mut encoded).unwrap();
+    assert_eq!(encoded, text.as_bytes());
     assert_eq!(Meta::decode(text.replace("log 2", "log 1").as_bytes()), Ok((meta, 1)));
     assert_eq!(Meta::decode(text.replace(":9", ":8").as_bytes()), Err(Unreadable::Damaged));
 }
