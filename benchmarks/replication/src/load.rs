@@ -6,6 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering::Relaxed};
 use std::time::{Duration, Instant};
 
 use anyhow::{Context, Result, ensure};
+use futures_util::{StreamExt, TryFutureExt, TryStreamExt, stream};
 use test_servers::PATIENCE;
 use tokio::task::JoinSet;
 use tokio::time::{sleep, timeout};
@@ -49,6 +50,12 @@ pub(crate) struct Figures {
     pub(crate) median: Duration,
     pub(crate) p99: Duration,
     pub(crate) longest: Duration,
+}
+
+/// Returns once every shard has committed, so that no measurement includes the start of one.
+pub(crate) async fn reach_every_shard(service: &impl Service) -> Result<()> {
+    let put = |n| service.put(Put { key: format!("first-{n}"), value: String::new() }).map_ok(drop);
+    stream::iter(0..KEYS).map(Ok).try_for_each_concurrent(256, put).await
 }
 
 /// Runs a load for `window`, after a warm-up.

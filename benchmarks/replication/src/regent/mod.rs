@@ -78,6 +78,18 @@ impl Cluster {
         Ok(!metadata.topics.is_empty() && metadata.partitions().all(is_whole))
     }
 
+    /// Whether a node has yet to move writes from its journal to the shards' own files.
+    pub(crate) fn has_journals(&self) -> Result<bool> {
+        for node in 1..=self.nodes.len() {
+            for entry in fs::read_dir(self.folder.path().join(node.to_string()))? {
+                if entry?.file_name().to_string_lossy().starts_with("journal-") {
+                    return Ok(true);
+                }
+            }
+        }
+        Ok(false)
+    }
+
     /// The length of a replica's snapshot, or 0 if it has none.
     pub(crate) fn snapshot_bytes(&self, node: i32, shard: &PartitionInfo) -> u64 {
         let replica = format!("{}-{}", shard.topic_id, shard.partition.partition);

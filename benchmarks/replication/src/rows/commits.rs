@@ -133,6 +133,7 @@ impl Commits {
     }
 
     async fn load(&self, service: &impl Service, case: Case) -> Result<Figures> {
+        load::reach_every_shard(service).await?;
         load::measure(service, case.call, case.clients, self.plan.window()).await
     }
 }

@@ -8,7 +8,7 @@ use cluster::NewTopic;
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::load::Service;
-use crate::regent::{Cluster, Role, TOPIC, key_of_each};
+use crate::regent::{Cluster, Role, TOPIC, key_of_each, until};
 use crate::report::Report;
 use crate::table::{Put, Table};
 use crate::{Plan, usage};
@@ -17,6 +17,8 @@ const CALLS_AT_ONCE: usize = 256;
 
 /// Work that the last call left behind is not the cost of being idle.
 const QUIET_FIRST: Duration = Duration::from_secs(2);
+/// A leader checks its followers' lag this often.
+const SLOWEST_TIMER: Duration = Duration::from_secs(15);
 
 pub(super) async fn measure(plan: Plan, report: &mut Report) -> Result<()> {
     let shards = plan.idle_shards;
@@ -35,7 +37,10 @@ pub(super) async fn measure(plan: Plan, report: &mut Report) -> Result<()> {
     puts.await?;
     eprintln!("idle: created after {created:.1?}, and written after {:.1?}", began.elapsed());
 
-    let full = spending(&cluster, 2 * plan.window()).await?;
+    until("the checkpoints", async || Ok(!cluster.has_journals()?)).await?;
+    eprintln!("idle: in the shards' own files after {:.1?}", began.elapsed());
+
+    let full = spending(&cluster, plan.window().max(SLOWEST_TIMER)).await?;
     cluster.check_whole().await?;
     let gets =
         stream::iter(&keys).map(Ok).try_for_each_concurrent(CALLS_AT_ONCE, |key| async move {
