@@ -150,3 +150,21 @@ fn the_partitions_of_a_topic_keep_one_copy_of_its_settings() {
     };
     assert_eq!(allocations_kept(Some(5)), allocations_kept(None) + 1);
 }
+
+#[tokio::test]
+async fn topics_are_left_out_for_a_client_that_has_their_digest_from_any_node() {
+    let nodes = cluster::<2>().await;
+    tell(&nodes, [partition("t", 0, 1, 4)]);
+    let ask = async |node: &Script, known: u64| {
+        let mut request = about(&["t"]);
+        request.tags.set(10_503, &known);
+        let response = node.ask(&request, 12).await;
+        (response.topics.len(), response.tags.get::<u64>(10_605).unwrap().unwrap())
+    };
+    let (described, digest) = ask(&nodes[0], 0).await;
+    assert_eq!(described, 1);
+    tell(&nodes, [partition("other", 0, 1, 4)]);
+    assert_eq!(ask(&nodes[1], digest).await, (0, digest));
+    tell(&nodes, [partition("t", 0, 2, 5)]);
+    assert_eq!(ask(&nodes[1], digest).await.0, 1);
+}

@@ -1,4 +1,5 @@
 use std::hint::black_box;
+use std::sync::Arc;
 use std::time::Duration;
 
 use kafka_api::{Router, RouterError, Routes};
@@ -141,4 +142,26 @@ async fn only_the_controller_can_say_that_a_topic_is_unknown() {
     nodes[0].freeze();
     let error = router.with_timeout(SHORT).topic("t").await.unwrap_err();
     assert!(matches!(error, RouterError::TimedOut { .. }), "{error}");
+}
+
+#[tokio::test]
+async fn a_quiet_topic_is_not_described_again_and_a_node_that_moves_is_news() {
+    let (nodes, mut routes) = follow(SHORT).await;
+    for node in &nodes {
+        turn_of(node).await;
+    }
+    let described = || nodes.iter().map(Script::described).sum::<usize>();
+    let before = described();
+    for node in &nodes {
+        turn_of(node).await;
+    }
+    assert_eq!((described(), leader(&routes)), (before, Some((1, 5))));
+
+    for node in &nodes {
+        node.edit(|metadata| {
+            Arc::make_mut(&mut metadata.nodes)[0].addresses.insert("app".into(), "new:1".into());
+        });
+    }
+    soon(routes.changed()).await;
+    assert_eq!(routes.route(0).unwrap().address("app"), Some("new:1"));
 }

@@ -20,6 +20,7 @@ use replica_fsm::{
 use tokio::net::TcpListener;
 use tokio::sync::watch;
 use tokio::task::AbortHandle;
+use wire::messages::MetadataRequest;
 use wire::{Api, ApiKey, CodecError, Connection, Incoming, Limits, Reply, Service};
 use znodes::{ClusterId, Endpoint};
 
@@ -40,6 +41,7 @@ pub(crate) struct State {
     requests: Mutex<Vec<Request>>,
     is_frozen: AtomicBool,
     answered: AtomicUsize,
+    described: AtomicUsize,
     task: Mutex<Option<AbortHandle>>,
 }
 
@@ -74,6 +76,7 @@ impl Script {
             requests: Mutex::default(),
             is_frozen: AtomicBool::new(false),
             answered: AtomicUsize::new(0),
+            described: AtomicUsize::new(0),
             task: Mutex::default(),
         }));
         let service = Freezable(script.clone(), Server::new(script.clone()), api);
@@ -132,6 +135,11 @@ impl Script {
         self.answered.load(Ordering::SeqCst)
     }
 
+    /// How many Metadata requests have come without the digest of its topic `t`.
+    pub(crate) fn described(&self) -> usize {
+        self.described.load(Ordering::SeqCst)
+    }
+
     /// It still accepts connections, and answers nothing more.
     pub(crate) fn freeze(&self) {
         self.is_frozen.store(true, Ordering::SeqCst);
@@ -183,6 +191,12 @@ impl Service for Freezable {
     }
 
     async fn handle(&self, incoming: Incoming) -> Result<Reply, CodecError> {
+        if let Ok(request) = incoming.decode::<MetadataRequest>() {
+            let digest = self.0.metadata().digest_of(["t"].into_iter());
+            if request.tags.get(10_503)? != Some(digest.0) {
+                self.0.described.fetch_add(1, Ordering::SeqCst);
+            }
+        }
         let reply = self.1.handle(incoming).await;
         self.0.answered.fetch_add(1, Ordering::SeqCst);
         if self.0.is_frozen.load(Ordering::SeqCst) { pending().await } else { reply }

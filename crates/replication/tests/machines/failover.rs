@@ -153,3 +153,24 @@ async fn a_replica_that_an_unclean_election_has_passed_over_rebuilds_its_state()
         assert_eq!(patient.read("a", &"a".into()).await, Ok(1001));
     }
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_checkpoint_of_many_shards_leaves_each_whole_without_the_journal() {
+    let mut cluster = TestCluster::<Counters>::start(1, 150).await.unwrap();
+    let names = || (0..1500).map(|nth| format!("counter-{nth}"));
+    let mut adds = JoinSet::new();
+    for name in names() {
+        let client = cluster.client();
+        adds.spawn(async move { client.propose(&name, &add(&name)).await });
+    }
+    assert!(adds.join_all().await.iter().all(|reply| *reply == Ok(1)));
+    let journal = cluster.folder(1).join("journal-0");
+    assert!(journal.exists());
+    time::sleep(Duration::from_secs(6)).await;
+    assert!(!journal.exists());
+
+    cluster.restart(1).await.unwrap();
+    for name in names() {
+        assert_eq!(cluster.client().read(&name, &name).await, Ok(1));
+    }
+}
