@@ -77,7 +77,7 @@ impl Change {
 pub struct Follow {
     shared: Arc<Shared>,
     turn: Turn,
-    /// Apart, as a service holds a change for each of its replicas.
+    /// The `Arc` keeps a [`Change`] small, as a service holds one for each of its replicas.
     leader: Arc<NodeInfo>,
     token: FollowerToken,
 }

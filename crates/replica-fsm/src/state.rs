@@ -68,6 +68,21 @@ pub struct Unheard {
     pub unled_from: LeaderEpoch,
     /// The epoch that the election began.
     pub elected: LeaderEpoch,
+    /// The leader for which it has refused to cut its log, for as long as no other has led since.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub refused: Option<BrokerId>,
+}
+
+impl Unheard {
+    /// The entry of a replica that has refused no leader.
+    pub fn new(
+        broker: Option<BrokerId>,
+        log_end: LogEnd,
+        unled_from: LeaderEpoch,
+        elected: LeaderEpoch,
+    ) -> Self {
+        Self { broker, log_end, unled_from, elected, refused: None }
+    }
 }
 
 /// The lasting record of an election that may have lost committed records.

@@ -72,6 +72,8 @@ pub(crate) struct View {
     pub(crate) advertised: Option<Endpoint>,
     /// If it was asked for one, and can tell.
     pub(crate) digest: Option<Digest>,
+    /// Whether that is the one which was asked with, so that the topics are left out.
+    pub(crate) is_known: bool,
 }
 
 /// A connection to one node.
@@ -114,6 +116,8 @@ impl Peer {
         discovered.map_err(|cluster| PeerError::OtherCluster(self.address.clone(), cluster))?;
         let digest = tags::DIGEST.read_optional(&response.tags);
         let digest = digest.map_err(|flaw| garbled(flaw.into()))?.map(Digest);
-        Ok(View { metadata, is_controller, is_kafkas: speaker.is_none(), advertised, digest })
+        let (is_kafkas, is_known) =
+            (speaker.is_none(), digest.is_some() && digest == question.known);
+        Ok(View { metadata, is_controller, is_kafkas, advertised, digest, is_known })
     }
 }

@@ -103,19 +103,13 @@ impl Board {
         self.claims[lane as usize].clear();
     }
 
-    /// A view that `is_known` has left the topic out.
-    pub(super) fn apply_view(
-        &mut self,
-        view: &View,
-        is_known: bool,
-        source: &Endpoint,
-    ) -> Result<(), PollError> {
+    pub(super) fn apply_view(&mut self, view: &View, source: &Endpoint) -> Result<(), PollError> {
         let metadata = &view.metadata;
         if !metadata.is_complete || metadata.controller_epoch < self.controller_epoch {
             return Err(PollError::Behind(source.clone()));
         }
         self.controller_epoch = metadata.controller_epoch;
-        if is_known {
+        if view.is_known {
             return Ok(());
         }
 

@@ -81,7 +81,11 @@ impl Poller {
         let view = peer.view(question, *patience, directory).await?;
 
         let mut board = self.shared.board();
-        let applied = board.apply_view(&view, view.digest == known, &peer.address);
+        if view.is_known && known != Some(board.digest()) {
+            // The other lane has changed the table since, and may have had it from a node that lags.
+            return Ok(());
+        }
+        let applied = board.apply_view(&view, &peer.address);
         // Two nodes that name each other must not keep the rest from their turn.
         if matches!(applied, Err(PollError::Unconfirmed(_))) && !is_referred {
             self.referral = controller_address(&view.metadata).cloned();

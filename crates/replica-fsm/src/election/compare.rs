@@ -65,8 +65,7 @@ impl Facts<'_> {
             return self.unclean_winner(&candidates, Some(end), next_epoch);
         }
         let live = self.live_replicas();
-        let rival =
-            Unheard { broker: None, log_end: end, unled_from: next_epoch, elected: next_epoch };
+        let rival = Unheard::new(None, end, next_epoch, next_epoch);
         let has_more = |member: &&Member| {
             let entry = old.unheard_of(member.id).filter(|it| end.offset <= it.log_end.offset);
             let outdoes =
@@ -114,8 +113,7 @@ impl Facts<'_> {
         // One of them may have led in epochs that the store has lost.
         let elected = self.after_leap(next_epoch);
         for &id in self.assignment.replicas().iter().filter(|&&id| self.report_of(id).is_none()) {
-            let (broker, log_end, unled_from) = (Some(id), report.end, old.leader_epoch);
-            add_unheard(new, Unheard { broker, log_end, unled_from, elected });
+            add_unheard(new, Unheard::new(Some(id), report.end, old.leader_epoch, elected));
             new.leader_epoch = elected;
         }
     }

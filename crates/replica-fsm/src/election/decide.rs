@@ -67,8 +67,7 @@ impl Facts<'_> {
     fn asking_for_logs_first(&self, isr: Members) -> Decision {
         let first = self.first_epoch();
         let (unled_from, elected) = (LeaderEpoch(0), self.after_leap(first.leap(1)));
-        let entry =
-            |&id| Unheard { broker: Some(id), log_end: LogEnd::default(), unled_from, elected };
+        let entry = |&id| Unheard::new(Some(id), LogEnd::default(), unled_from, elected);
         let mut state = LeaderAndIsr::new(None, first, isr);
         state.min_isr = self.min_isr();
         state.unheard = self.assignment.replicas().iter().map(entry).collect();

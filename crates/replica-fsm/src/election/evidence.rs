@@ -50,6 +50,7 @@ impl Facts<'_> {
             log_end: LogEnd { last_epoch: None, offset },
             unled_from: elected,
             elected,
+            refused: stored.leader,
         });
         let after_restore = stored.unheard.iter().filter(|it| it.broker.is_none());
         let newcomers = after_restore
@@ -88,24 +89,16 @@ impl Facts<'_> {
             let is_election = entry.unled_from < entry.elected;
             let is_superseded = is_election && written.last_epoch < own.min(Some(entry.unled_from));
             // Of two logs that end in one epoch, the shorter is the start of the longer, unless a store
-            // that went back has given that epoch to two leaders.
-            (own == written.last_epoch && !self.refused_other_records(state, entry))
-                || is_superseded
+            // that went back has given that epoch to two leaders. Then one refuses to cut its log for
+            // the other, which has records of its own beyond the cut.
+            let refused = entry.refused.and_then(|leader| self.report_of(leader));
+            let shares_epoch = refused.is_some_and(|it| it.end.offset > entry.log_end.offset);
+            (own == written.last_epoch && !shares_epoch) || is_superseded
         };
         let mut proven = self
             .claims(state)
             .filter(|&(id, entry, claim)| claim == Claim::Proven && !agrees(id, entry));
         proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
-    }
-
-    /// Whether `entry` is of a cut for which the leader has just been deposed, and that leader has
-    /// records of its own beyond the cut.
-    fn refused_other_records(&self, state: &LeaderAndIsr, entry: Unheard) -> bool {
-        let is_refusal = entry.unled_from == entry.elected;
-        let has_deposed =
-            state.leader.is_none() && entry.elected.next() == Some(state.leader_epoch);
-        let mut deposed = state.isr.iter().filter_map(|member| self.report_of(member.id));
-        is_refusal && has_deposed && deposed.any(|it| it.end.offset > entry.log_end.offset)
     }
 
     /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may

@@ -3,7 +3,7 @@ use serde::{Deserialize, Serialize};
 use crate::{
     Assignment, AssignmentOrder, Ballot, Broker, BrokerId, BrokerIds, Brokers, Fitness,
     LeaderAndIsr, LeaderEpoch, LogReport, Member, Members, Offset, Reason, Rule, Selection,
-    StateChange, TopicPartition,
+    StateChange, TopicPartition, Unheard,
 };
 
 /// All that a decision about one partition depends on, besides its stored state.
@@ -320,8 +320,12 @@ impl<'a> Facts<'a> {
         let is_in_sync = |id| leader.is_some() && isr.iter().any(|member| member.id == id);
         let is_due =
             |id| (self.assignment.contains(id) && !is_in_sync(id)) || self.retiring.contains(&id);
-        let unheard =
-            old.unheard.iter().copied().filter(|it| it.broker.is_none_or(is_due)).collect();
+        // A refused leader that follows another takes on that one's records.
+        let is_last_leader = |id: &BrokerId| leader.is_none_or(|leader| leader == *id);
+        let unheard = old.unheard.iter().filter(|it| it.broker.is_none_or(is_due));
+        let unheard = unheard
+            .map(|&it| Unheard { refused: it.refused.filter(is_last_leader), ..it })
+            .collect();
         LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, unheard, ..*old }
     }
 }

@@ -102,11 +102,7 @@ impl Facts<'_> {
         };
         // The store does not know every broker that was given the partition, nor any of its epochs.
         if self.holds_records() == Some(true) && (is_clean || !is_asked_for) {
-            let (unled_from, elected) = (LeaderEpoch(0), leader_epoch);
-            add_unheard(
-                &mut change.state,
-                Unheard { broker: None, log_end: end, unled_from, elected },
-            );
+            add_unheard(&mut change.state, Unheard::new(None, end, LeaderEpoch(0), leader_epoch));
         }
         Ok(change)
     }

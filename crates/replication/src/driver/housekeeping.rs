@@ -12,7 +12,8 @@ use super::Driver;
 use super::syncer::{checkpoint, start_checkpoint};
 
 const TICK: Duration = Duration::from_millis(100);
-/// Each takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
+/// Each replica takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
+/// Their flushed batches stay in memory for two such rounds.
 const TIDIED_PER_TICK: usize = 32;
 const TICKS_PER_ROUND: usize = 10;
 const MEASURE_EVERY: Duration = Duration::from_secs(5);

@@ -23,7 +23,7 @@ pub(crate) struct Shard {
     /// The same of how far it is synced.
     synced: AtomicI64,
     has_failed: AtomicBool,
-    /// Wakes those who wait for either.
+    /// Notified when `synced` or `has_failed` changes.
     sync_ended: Notify,
     /// Its leader's high watermark, as last heard.
     leaders_committed: AtomicI64,

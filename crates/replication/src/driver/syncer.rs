@@ -28,6 +28,7 @@ const CHECKPOINT_AGE: Duration = Duration::from_secs(5);
 const MOST_JOURNAL_BYTES: u64 = 4 * CHECKPOINT_BYTES;
 /// A checkpoint syncs a file for each replica. A disk does several at once in about the time of one.
 const MOST_FLUSHERS: usize = 16;
+/// Fewer are not worth a thread.
 const REPLICAS_PER_FLUSHER: usize = 64;
 
 /// The batches that wait for the next sync.

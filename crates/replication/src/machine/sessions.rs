@@ -39,7 +39,7 @@ pub(crate) enum Admission {
 
 #[derive(Clone, Debug, Default, Serialize, Deserialize)]
 pub(crate) struct Sessions {
-    /// Boxed, as a map takes room for eleven, and most shards have few clients.
+    /// Boxed, as a B-tree node has room for eleven entries, and most shards have few clients.
     by_client: BTreeMap<u128, Box<Session>>,
     /// Commands before this offset may have been forgotten.
     horizon: Offset,

@@ -101,6 +101,7 @@ impl<S: Service> Server<S> {
         let (started, to_answer) = mpsc::channel(capacity);
 
         let mut answering = pin!(self.answer_in_turn(to_answer, output, &slots));
+        // The order matters: nothing else wakes the second stage when a request has started.
         let end = tokio::select! {
             biased;
             Err(end) = self.start_requests(input, peer, &identity, account, &slots, started) => end,
@@ -210,6 +211,7 @@ impl<S: Service> Server<S> {
         slots: &Slots,
     ) -> Result<(), End> {
         let mut next = || match started.try_recv() {
+            // It needs no waker, as this is polled whenever the first stage has been.
             Err(TryRecvError::Empty) => Poll::Pending,
             taken => Poll::Ready(taken.ok()),
         };

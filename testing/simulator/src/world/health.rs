@@ -58,8 +58,8 @@ impl World {
         });
     }
 
-    /// Leaves the faults as they are, and lets things settle. If the cluster is then called healthy
-    /// before and after a write to every partition, each must have committed it.
+    /// Leaves the faults as they are, and lets things settle. If the cluster is then called healthy,
+    /// every partition must commit a write.
     pub(super) fn check_health(&mut self) -> Result<()> {
         // A service that does nothing, and tells the library of no work, cannot be told from an idle one.
         let hides = |it: &Process| it.service.is_stalled && it.service.hung_write.is_none();
@@ -77,12 +77,14 @@ impl World {
         // A follower falls behind only once there is something to miss.
         fork.wait(fork.settling_time())?;
         fork.partitions_that_commit()?;
+        let registered = fork.history.registered.clone();
         fork.wait(fork.settling_time())?;
+        let is_quiet = fork.history.registered == registered;
 
         let is_healthy = |world: &Self| world.health().is_some_and(|it| it.healthy);
         let committing = is_healthy(&fork).then(|| fork.partitions_that_commit()).transpose()?;
         // A node that keeps registering anew seems well each time, until a call to it has failed.
-        let Some(committing) = committing.filter(|_| is_healthy(&fork)) else {
+        let Some(committing) = committing.filter(|_| is_quiet || is_healthy(&fork)) else {
             self.coverage.reach(Path::FoundUnhealthy);
             return Ok(());
         };

@@ -30,7 +30,7 @@ pub(super) struct History {
     /// The latest controller that each process has taken an order from.
     heard: BTreeMap<Address, ControllerEpoch>,
     /// Each node's latest registration.
-    registered: BTreeMap<BrokerId, BrokerEpoch>,
+    pub(super) registered: BTreeMap<BrokerId, BrokerEpoch>,
     /// Sessions that were ended before their nodes' clocks could tell.
     pub(super) cut_short: BTreeSet<SessionId>,
     /// Whether an unclean election has been asked for, or a live node's disk has failed.

@@ -107,7 +107,9 @@ impl World {
 
     /// A restore may bring back a topic that was being deleted, but not the records that were gone by then.
     pub(super) fn forget_deleted_records(&mut self, replica: &ReplicaId) {
-        if let Some(history) = self.history.partitions.get_mut(replica) {
+        if self.history.removed.contains(&replica.topic_id)
+            && let Some(history) = self.history.partitions.get_mut(replica)
+        {
             let is_held =
                 |it: &Acknowledged| self.hosts.values().any(|host| it.is_on(host, replica));
             history.records.acknowledged.retain(is_held);
