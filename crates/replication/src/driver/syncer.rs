@@ -5,10 +5,9 @@
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
-use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex};
 use std::time::Duration;
-use std::{fs, io, thread};
+use std::{fs, io};
 
 use cluster::{Offset, Work};
 use tokio::sync::OwnedSemaphorePermit;
@@ -19,17 +18,13 @@ use tracing::{debug, trace};
 use super::{Driver, Key};
 use crate::batch::Batch;
 use crate::lock;
-use crate::storage::Journal;
+use crate::storage::{Journal, side_by_side};
 
 /// What the journal holds is in memory too.
 const CHECKPOINT_BYTES: u64 = 16 << 20;
 const CHECKPOINT_AGE: Duration = Duration::from_secs(5);
 /// With this much in the journal, writes wait for a checkpoint.
 const MOST_JOURNAL_BYTES: u64 = 4 * CHECKPOINT_BYTES;
-/// A checkpoint syncs a file for each replica. A disk does several at once in about the time of one.
-const MOST_FLUSHERS: usize = 16;
-/// Fewer are not worth a thread.
-const REPLICAS_PER_FLUSHER: usize = 64;
 
 /// The batches that wait for the next sync.
 #[derive(Default)]
@@ -176,40 +171,18 @@ pub(super) fn checkpoint(driver: &Arc<Driver>) {
     let Journaled { open, mut closed, ends, .. } =
         std::mem::take(&mut *lock(&driver.journals.since_checkpoint));
     closed.extend(open.map(Journal::close));
-    let is_flushed = flush_all(driver, ends);
+    let are_flushed = side_by_side(ends.into_iter(), |(key, end)| {
+        let _progress = driver.node.track(Work::Disk);
+        let flushed = key.log.files().flush(end);
+        driver.with(|state| state.touch(&key));
+        flushed.inspect_err(|cause| driver.fail(&key, cause)).is_ok()
+    });
     // Otherwise they are left for the next start, which finds that replica's records in them.
-    if is_flushed {
+    if !are_flushed.contains(&false) {
         for path in closed {
             if let Err(cause) = fs::remove_file(&path) {
                 debug!(%cause, "cannot delete {}", path.display());
             }
         }
     }
-}
-
-/// Says whether none has failed.
-fn flush_all(driver: &Arc<Driver>, ends: BTreeMap<Key, Offset>) -> bool {
-    let flushers = ends.len().div_ceil(REPLICAS_PER_FLUSHER).min(MOST_FLUSHERS);
-    let (queue, has_failed) = (Mutex::new(ends.into_iter()), AtomicBool::new(false));
-    let next = || lock(&queue).next();
-    let flush_queued = || {
-        let _span = driver.disk.span().entered();
-        while let Some((key, end)) = next() {
-            let _progress = driver.node.track(Work::Disk);
-            let flushed = key.log.files().flush(end);
-            if let Err(cause) = flushed {
-                driver.fail(&key, &cause);
-                has_failed.store(true, Ordering::Relaxed);
-            }
-            driver.with(|state| state.touch(&key));
-        }
-    };
-    thread::scope(|scope| {
-        for _ in 1..flushers {
-            // Without it the others take longer, and nothing is lost.
-            drop(thread::Builder::new().spawn_scoped(scope, flush_queued));
-        }
-        flush_queued();
-    });
-    !has_failed.into_inner()
 }

@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::Replicas;
 use crate::Error;
 use crate::driver::{self, Application, Disk, Driver, Mailbox};
-use crate::storage::{Folder, Log, replay_journals};
+use crate::storage::{Folder, Log, replay_journals, side_by_side};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 
@@ -36,21 +36,23 @@ impl LogFolder {
     pub fn open(folder: impl AsRef<Path>) -> Result<Self, Error> {
         let folder = Arc::new(Folder::open(folder.as_ref())?);
         folder.unlist_renamed().map_err(|cause| folder.error(cause))?;
+        let open_log = |id: ReplicaId| {
+            let recovered = Log::recover(&folder, id.clone(), DEFAULT_SEGMENT_BYTES);
+            let (log, state) = recovered.map_err(|cause| (id, cause))?;
+            let flushed = log.files().finish_recovery();
+            Ok((log, state, flushed))
+        };
+        let ids = folder.meta(|meta| meta.replicas.clone()).into_keys();
+        let opened = replay_journals(&folder, || side_by_side(ids, open_log));
         let (mut logs, mut unreadable) = (Vec::new(), Vec::new());
-        let open_logs = || {
-            for id in folder.meta(|meta| meta.replicas.clone()).into_keys() {
-                match Log::recover(&folder, id.clone(), DEFAULT_SEGMENT_BYTES) {
-                    Ok((log, state)) => {
-                        let flushed = log.files().finish_recovery();
-                        logs.push((log, state, flushed));
-                    }
-                    Err(cause) => unreadable.push((id, cause)),
+        for outcome in opened.map_err(|cause| folder.error(cause))? {
+            match outcome {
+                Ok(log) => logs.push(log),
+                Err((id, cause)) => {
+                    folder.note_loss(&id).map_err(|cause| folder.error(cause))?;
+                    unreadable.push((id, cause));
                 }
             }
-        };
-        replay_journals(&folder, open_logs).map_err(|cause| folder.error(cause))?;
-        for (id, _) in &unreadable {
-            folder.note_loss(id).map_err(|cause| folder.error(cause))?;
         }
         Ok(Self { folder, logs, unreadable, segment_bytes: DEFAULT_SEGMENT_BYTES })
     }

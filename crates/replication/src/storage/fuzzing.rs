@@ -69,7 +69,7 @@ fn stamped_batches() -> Vec<Batch> {
     batches().into_iter().zip([0, 0, 3]).map(stamp).collect()
 }
 
-/// A journal file. The entries that are found make a prefix of it.
+/// A journal file. The entries that are found lie in it in that order.
 pub fn check_journal(data: &[u8]) {
     let mut fixed = data.to_vec();
     let mut rest = &mut fixed[..];
@@ -77,13 +77,16 @@ pub fn check_journal(data: &[u8]) {
         rest = after;
     }
     for file in [data, &fixed] {
-        let mut rewritten = Vec::new();
+        let (mut rest, mut found_bytes) = (file, 0);
         let read = journal::read_entries(file, |id, entry| {
+            let mut rewritten = Vec::new();
             journal::write_entry(&mut rewritten, id, entry.generation, &entry.batch)
                 .expect("it is in memory");
+            let at = rest.windows(rewritten.len()).position(|it| it == rewritten);
+            rest = &rest[at.expect("an entry is in the file") + rewritten.len()..];
+            found_bytes += rewritten.len();
         });
-        assert!(file.starts_with(&rewritten));
-        assert_eq!(read.is_ok(), rewritten == file);
+        assert_eq!(read.is_ok(), found_bytes == file.len());
     }
 }
 

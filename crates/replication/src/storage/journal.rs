@@ -5,7 +5,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File};
-use std::io::{self, BufRead, BufReader, BufWriter, Write};
+use std::io::{self, BufWriter, Write};
 use std::path::{Path, PathBuf};
 
 use bytes::{Buf, BufMut};
@@ -14,7 +14,7 @@ use tracing::warn;
 
 use super::folder::{about, sync_folder};
 use super::generation::Generation;
-use super::segment::{self, Stop};
+use super::segment::{self, SEAL_BYTES, Stop};
 use super::{Folder, Log, aside};
 use crate::batch::Batch;
 use crate::{ShardId, lock};
@@ -61,7 +61,7 @@ impl Journal {
         let attempt = || {
             for (log, batch) in batches {
                 write_entry(&mut self.output, log.id().into(), log.generation(), batch)?;
-                bytes += (segment::SEAL_BYTES + HEAD_BYTES) as u64;
+                bytes += (SEAL_BYTES + HEAD_BYTES) as u64;
                 bytes += segment::entry_bytes(batch.header());
             }
             self.output.flush()?;
@@ -84,16 +84,17 @@ impl Journal {
 pub(crate) fn replay_journals<T>(folder: &Folder, open_logs: impl FnOnce() -> T) -> io::Result<T> {
     let (mut journaled, mut files) = (HashMap::<_, Vec<_>>::new(), Vec::new());
     for (_, path) in list(folder.path())? {
-        let input = BufReader::new(File::open(&path).map_err(about(&path))?);
-        match read_entries(input, |id, entry| journaled.entry(id).or_default().push(entry)) {
+        let bytes = fs::read(&path).map_err(about(&path))?;
+        match read_entries(&bytes, |id, entry| journaled.entry(id).or_default().push(entry)) {
             Ok(()) | Err(Stop::Torn) => files.push((path, false)),
             Err(Stop::Io(cause)) => return Err(about(&path)(cause)),
             Err(Stop::Damaged(defect)) => {
-                // Nothing says whose records came after the damage.
+                // Nothing says whose records the damage has taken.
                 folder.edit_meta(|meta| meta.intact = false)?;
                 warn!(
                     "any replica may have lost records: in {}, {defect}; they copy what they lack \
-                     from their leaders; check the disk, then delete any *.damaged files there",
+                     from their leaders; check the disk, and keep the *.damaged files there if an \
+                     unclean election follows",
                     path.display()
                 );
                 files.push((path, true));
@@ -144,17 +145,37 @@ pub(super) fn write_entry(
     segment::write_entry(output, batch)
 }
 
+/// Passes on every sound entry, also those after damage, and gives the first flaw.
+///
+/// A record's bytes may look like an entry, but cannot have a replica's random generation.
 pub(super) fn read_entries(
-    mut input: impl BufRead,
+    mut input: &[u8],
     mut found: impl FnMut(ShardId, Entry),
 ) -> Result<(), Stop> {
-    while let Some(head) = segment::read_sealed::<HEAD_BYTES>(&mut input)? {
-        let (mut fields, mut bytes) = (&head[..], Vec::new());
-        let topic_id = TopicId(fields.get_u128().to_be_bytes());
-        let id = ShardId { topic_id, partition: PartitionIndex(fields.get_i32()) };
-        let generation = Generation(fields.get_u64());
-        let header = segment::read_entry(&mut input, &mut bytes)?.ok_or(Stop::Torn)?;
-        found(id, Entry { generation, batch: Batch::checked(header, bytes) });
+    let mut outcome = Ok(());
+    loop {
+        let from = input;
+        match read_entry(&mut input) {
+            Ok(Some((id, entry))) => found(id, entry),
+            Ok(None) => return outcome,
+            Err(Stop::Torn) if outcome.is_ok() => return Err(Stop::Torn),
+            Err(flaw) => (input, outcome) = (skip_to_seal(&from[1..]), outcome.and(Err(flaw))),
+        }
     }
-    Ok(())
+}
+
+fn read_entry(input: &mut &[u8]) -> Result<Option<(ShardId, Entry)>, Stop> {
+    let Some(head) = segment::read_sealed::<HEAD_BYTES>(input)? else { return Ok(None) };
+    let (mut fields, mut bytes) = (&head[..], Vec::new());
+    let topic_id = TopicId(fields.get_u128().to_be_bytes());
+    let id = ShardId { topic_id, partition: PartitionIndex(fields.get_i32()) };
+    let generation = Generation(fields.get_u64());
+    let header = segment::read_entry(input, &mut bytes)?.ok_or(Stop::Torn)?;
+    Ok(Some((id, Entry { generation, batch: Batch::checked(header, bytes) })))
+}
+
+/// What is left from the first sealed head on.
+fn skip_to_seal(bytes: &[u8]) -> &[u8] {
+    let is_sealed = |it: &[u8]| it[..SEAL_BYTES] == segment::seal(&it[SEAL_BYTES..]);
+    bytes.windows(SEAL_BYTES + HEAD_BYTES).position(is_sealed).map_or(&[], |at| &bytes[at..])
 }

@@ -15,6 +15,7 @@ mod meta;
 mod recovery;
 mod scan;
 mod segment;
+mod side_by_side;
 mod snapshot;
 mod snapshot_copy;
 
@@ -26,6 +27,7 @@ pub(crate) use self::journal::{Journal, replay_journals};
 pub use self::log::Found;
 pub(crate) use self::log::Log;
 pub(crate) use self::meta::Meta;
+pub(crate) use self::side_by_side::side_by_side;
 pub(crate) use self::snapshot::{BLOCK_BYTES, Body, Position};
 pub(crate) use self::snapshot_copy::SnapshotCopy;
 

@@ -73,7 +73,8 @@ pub(super) fn recover(
         }
         warn!(
             "{} may have lost records: in {}, {damage}; it keeps what lies before offset {end} and \
-             copies the rest from its leader; check the disk, then delete any *.damaged files there",
+             copies the rest from its leader; check the disk, and keep the *.damaged files there \
+             if an unclean election follows",
             id.partition,
             path.display(),
         );

@@ -277,6 +277,28 @@ fn a_damaged_journal_or_a_gap_before_it_is_a_loss() {
 }
 
 #[test]
+fn damage_at_any_byte_of_one_replicas_entry_costs_the_others_nothing() {
+    let mut other = id();
+    other.partition.partition.0 += 1;
+    for flipped in 0.. {
+        let mut bench = Bench::new(&[0], NEVER_ROLL);
+        let (neighbour, _) = Log::open(&bench.folder, other.clone(), NEVER_ROLL).unwrap();
+        let theirs = Batch::of(&["x"], 0).unwrap().stamp(Offset(0), LeaderEpoch(0));
+        let ours = bench.append_in_memory(&["x"], 0, 0);
+        let mut journal = Journal::create(&bench.folder).unwrap();
+        journal.append([(&neighbour, &theirs), (&bench.log, &ours)].into_iter()).unwrap();
+        let path = journal.close();
+        let mut bytes = fs::read(&path).unwrap();
+        if flipped == bytes.len() / 2 {
+            return;
+        }
+        bytes[flipped] ^= 1;
+        fs::write(&path, &bytes).unwrap();
+        assert_eq!(bench.restart(), (false, 2), "at byte {flipped}");
+    }
+}
+
+#[test]
 fn the_journal_brings_back_nothing_that_was_cut_or_removed() {
     let mut bench = Bench::new(&[0], NEVER_ROLL);
     bench.journal(&[0, 0, 0]);
