@@ -101,6 +101,11 @@ impl NodeHandle {
         self.0.session_timeout()
     }
 
+    /// `hang.detection.stall.timeout.ms`, unless hang detection is off.
+    pub fn stall_timeout(&self) -> Option<Duration> {
+        self.0.stall_timeout
+    }
+
     /// The runtime that its tasks run on. A task that is spawned there must never block.
     pub fn runtime(&self) -> &tokio::runtime::Handle {
         &self.0.runtime

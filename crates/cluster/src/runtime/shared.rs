@@ -27,6 +27,7 @@ pub(crate) struct Shared {
     pub(crate) runtime: tokio::runtime::Handle,
     pub(crate) holds_no_records: bool,
     pub(crate) controlled_shutdown: bool,
+    pub(crate) stall_timeout: Option<Duration>,
     pub(crate) stop: Notify,
     /// Why it is to stop, if nobody has asked it to.
     misuse: OnceLock<Error>,
@@ -112,6 +113,7 @@ impl Shared {
             runtime: tokio::runtime::Handle::current(),
             holds_no_records: config.records == Records::None,
             controlled_shutdown: settings.controlled_shutdown,
+            stall_timeout: config.hang_timeouts.map(|timeouts| timeouts.stall),
             stop: Notify::new(),
             misuse: OnceLock::new(),
             stamp_file: None,

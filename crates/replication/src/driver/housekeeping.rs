@@ -11,7 +11,7 @@ use tokio::time;
 use super::Driver;
 use super::syncer::{checkpoint, start_checkpoint};
 
-const TICK: Duration = Duration::from_millis(100);
+pub(crate) const TICK: Duration = Duration::from_millis(100);
 /// Each replica takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
 /// Their flushed batches stay in memory for two such rounds.
 const TIDIED_PER_TICK: usize = 32;

@@ -17,7 +17,7 @@ mod throttle;
 
 pub(crate) use self::disk::Disk;
 pub(crate) use self::fetch_server::serve_follower;
-pub(crate) use self::housekeeping::{keep_house, tidy_up};
+pub(crate) use self::housekeeping::{TICK, keep_house, tidy_up};
 pub(crate) use self::roles::{run_replica, take_offline};
 pub(crate) use self::shard::{Key, Lead, Mailbox, Shard};
 pub(crate) use self::snapshots::{begin_snapshot, finish_snapshot, roll, serve_snapshot};

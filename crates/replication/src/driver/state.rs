@@ -38,7 +38,7 @@ pub(crate) trait Application: Send + Sync {
         job: &mut dyn FnMut() -> io::Result<()>,
     ) -> io::Result<()>;
 
-    /// Called ten times a second.
+    /// Called once in each [`TICK`](super::TICK).
     fn tick(&self, driver: &Arc<Driver>);
 
     /// The node has stopped, and no job runs any more.

@@ -4,10 +4,9 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
-use std::time::{Duration, Instant};
 
 use bytes::Bytes;
-use cluster::{Offset, PermitRefused, Progress, ReadBarrier, TopicName, Work};
+use cluster::{Offset, PermitRefused, ReadBarrier, TopicName};
 use foldhash::HashMap;
 use tokio::sync::Semaphore;
 use tracing::warn;
@@ -15,6 +14,7 @@ use tracing::warn;
 use super::applier::{Applier, Fault, catch};
 use super::outbox::{Caller, callers_of, code_of, refuse_all};
 use super::state_folder::StateFolder;
+use super::watchdog::{Watch, Watchdog};
 use super::workers::Workers;
 use super::{Snapshot, StateMachine};
 use crate::batch::Batch;
@@ -24,7 +24,6 @@ use crate::{ShardId, lock};
 /// How much a shard applies before the next has its turn.
 const BYTES_PER_TURN: usize = 1 << 20;
 const SNAPSHOTS_AT_ONCE: usize = 2;
-const REPORT_PROGRESS_EVERY: Duration = Duration::from_millis(20);
 
 pub(super) struct Machines<M> {
     me: Weak<Self>,
@@ -32,6 +31,7 @@ pub(super) struct Machines<M> {
     snapshot_after: u64,
     by_id: RwLock<HashMap<ShardId, Arc<Machine<M>>>>,
     workers: Workers<Arc<Machine<M>>>,
+    watchdog: Watchdog,
     /// Those that have records to apply which no call waits for. They run at the next tick.
     deferred: Mutex<Vec<Arc<Machine<M>>>>,
     snapshot_turns: Arc<Semaphore>,
@@ -110,6 +110,7 @@ impl<M: StateMachine> Machines<M> {
             snapshot_after,
             by_id: RwLock::default(),
             workers: Workers::default(),
+            watchdog: Watchdog::default(),
             deferred: Mutex::default(),
             snapshot_turns: Arc::new(Semaphore::new(SNAPSHOTS_AT_ONCE)),
         })
@@ -159,14 +160,13 @@ impl<M: StateMachine> Machines<M> {
     fn start_worker(&self, driver: &Arc<Driver>) {
         let (Some(machines), owner) = (self.me.upgrade(), Arc::clone(driver)) else { return };
         driver.disk.spawn(move |folder| {
-            let mut progress = None;
             while let Some((machine, needs_help)) = machines.workers.pop() {
                 folder.check_open()?;
                 if needs_help {
                     machines.start_worker(&owner);
                 }
                 *lock(&machine.turn) = Turn::Running;
-                let has_more = machines.run(&owner, &machine, &mut progress);
+                let has_more = machines.run(&owner, &machine);
                 let was = std::mem::replace(&mut *lock(&machine.turn), Turn::Idle);
                 if has_more || was == Turn::RunningAndWanted {
                     machines.schedule(&owner, [machine].into_iter());
@@ -177,25 +177,14 @@ impl<M: StateMachine> Machines<M> {
     }
 
     /// Gives a machine one turn, and says whether it needs another.
-    fn run(
-        &self,
-        driver: &Arc<Driver>,
-        machine: &Arc<Machine<M>>,
-        progress: &mut Option<(Progress, Instant)>,
-    ) -> bool {
-        let slot = machine.slot.try_lock().ok().filter(|slot| matches!(**slot, Slot::Open(_)));
-        let mut slot = slot.unwrap_or_else(|| {
-            // A restore takes as long as the state is large, which is no sign of a stall.
-            *progress = None;
-            lock(&machine.slot)
-        });
+    fn run(&self, driver: &Arc<Driver>, machine: &Arc<Machine<M>>) -> bool {
+        let mut slot = lock(&machine.slot);
         let mut turn = || {
             let Some(applier) = machine.open(driver, &mut slot)? else { return Ok(false) };
-            if progress.as_ref().is_none_or(|(_, at)| at.elapsed() >= REPORT_PROGRESS_EVERY) {
-                *progress = Some((driver.node.track(Work::Service), Instant::now()));
-            }
-            machine.apply(applier, progress)?;
-            machine.answer_queries(applier);
+            // Only now: a restore takes as long as the state is large, which is no sign of a stall.
+            let watch = self.watchdog.watch(&machine.shard);
+            machine.apply(applier, &watch)?;
+            machine.answer_queries(applier, &watch);
             self.snapshot_if_due(driver, machine, applier)?;
             Ok(applier.next() < machine.shard.committed())
         };
@@ -260,11 +249,7 @@ impl<M: StateMachine> Machine<M> {
         Ok(if let Slot::Open(applier) = slot { Some(applier) } else { None })
     }
 
-    fn apply(
-        &self,
-        applier: &mut Applier<M>,
-        progress: &mut Option<(Progress, Instant)>,
-    ) -> Result<(), Fault> {
+    fn apply(&self, applier: &mut Applier<M>, watch: &Watch<'_>) -> Result<(), Fault> {
         let (log, committed) = (&self.shard.log, applier.next()..self.shard.committed());
         if committed.is_empty() {
             return Ok(());
@@ -287,12 +272,7 @@ impl<M: StateMachine> Machine<M> {
                 if let Some((_, caller)) = waiters.pop_front_if(|(awaited, _)| *awaited == at) {
                     outcomes.push((caller, outcome));
                 }
-                if let Some((progress, at)) = progress
-                    && at.elapsed() >= REPORT_PROGRESS_EVERY
-                {
-                    progress.advance();
-                    *at = Instant::now();
-                }
+                watch.step();
             })?;
         }
         for (caller, (code, body)) in outcomes {
@@ -301,7 +281,7 @@ impl<M: StateMachine> Machine<M> {
         Ok(())
     }
 
-    fn answer_queries(&self, applier: &Applier<M>) {
+    fn answer_queries(&self, applier: &Applier<M>, watch: &Watch<'_>) {
         let as_of = applier.applied();
         let mut settled = Vec::new();
         lock(&self.waiting).reads.retain_mut(|reads| {
@@ -317,6 +297,7 @@ impl<M: StateMachine> Machine<M> {
             for (query, caller) in queries {
                 let (code, body) = applier.query(&query);
                 caller.answer(code, as_of, body);
+                watch.step();
             }
         }
     }
@@ -416,6 +397,7 @@ impl<M: StateMachine> Application for Machines<M> {
     }
 
     fn tick(&self, driver: &Arc<Driver>) {
+        self.watchdog.tick(&driver.node);
         let deferred = std::mem::take(&mut *lock(&self.deferred));
         for machine in &deferred {
             machine.is_deferred.store(false, Ordering::Release);

@@ -8,6 +8,7 @@ mod service;
 pub(crate) mod sessions;
 mod state_folder;
 mod state_machine;
+mod watchdog;
 mod workers;
 
 pub use self::replicated::{Options, Replicated};

@@ -9,7 +9,7 @@ use std::time::{Duration, Instant};
 
 use crate::lock;
 
-const MOST_WORKERS: usize = 64;
+pub(super) const MOST_WORKERS: usize = 64;
 const PATIENCE: Duration = Duration::from_micros(500);
 
 /// Decides when to start a worker. `T` is a job.

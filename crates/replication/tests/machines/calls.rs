@@ -7,7 +7,7 @@ use replication::testing::{TOPIC, TestCluster};
 use replication::{CallError, Client, Error};
 use tokio::task::JoinSet;
 
-use crate::support::{Command, Counters, GATE, add, other_than, until};
+use crate::support::{Command, Counters, GATE, OBSTACLE, add, other_than, until};
 
 fn refusal<T: std::fmt::Debug>(outcome: Result<T, CallError>) -> String {
     match outcome {
@@ -112,4 +112,19 @@ async fn a_machine_that_blocks_holds_up_no_other_shard() {
         GATE.1.notify_all();
     };
     assert_eq!(tokio::join!(client.propose("a", &Command::AwaitGate), others).0, Ok(1));
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_stuck_machine_gives_up_its_own_leadership_and_its_node_keeps_the_others() {
+    let cluster = TestCluster::<Counters>::start(3, 6).await.unwrap();
+    let (client, obstacle) = (cluster.client(), OBSTACLE.lock().await);
+    let (shard, leader) = (client.shard_for("a"), cluster.leader_of("a").await);
+    until(&cluster, leader, |it| it.isr.len() == 3).await;
+    assert_eq!(client.propose("a", &Command::BlockOnce).await, Ok(1));
+
+    let metadata = cluster.cluster().admin().await.unwrap().metadata().await.unwrap();
+    drop(obstacle);
+    assert!(!metadata.hangs(leader));
+    let mut others = metadata.partitions().filter(|it| it.partition.partition != shard);
+    assert!(others.all(|it| it.leader_epoch.0 == 0), "{metadata:?}");
 }

@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::path::PathBuf;
+use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Condvar, Mutex};
 use std::time::Duration;
 
@@ -23,9 +24,13 @@ pub(crate) enum Command {
     PanicOnce(u32),
     /// Blocks until the gate is opened.
     AwaitGate,
+    /// Blocks on the first replica that applies it, for as long as [`OBSTACLE`] is held.
+    BlockOnce,
 }
 
 static PANICKED: Mutex<Vec<u32>> = Mutex::new(Vec::new());
+static HAS_BLOCKED: AtomicBool = AtomicBool::new(false);
+pub(crate) static OBSTACLE: tokio::sync::Mutex<()> = tokio::sync::Mutex::const_new(());
 pub(crate) static GATE: (Mutex<bool>, Condvar) = (Mutex::new(false), Condvar::new());
 
 impl StateMachine for Counters {
@@ -45,6 +50,12 @@ impl StateMachine for Counters {
                 drop(panicked);
                 assert!(!is_first, "as the test has asked");
                 ("survived".to_owned(), 1)
+            }
+            Command::BlockOnce => {
+                if !HAS_BLOCKED.swap(true, Ordering::Relaxed) {
+                    drop(OBSTACLE.blocking_lock());
+                }
+                ("unblocked".to_owned(), 1)
             }
             Command::AwaitGate => {
                 drop(GATE.1.wait_while(GATE.0.lock().unwrap(), |is_open| !*is_open));
