@@ -46,6 +46,7 @@ async fn main() -> anyhow::Result<()> {
     let args: Vec<String> = std::env::args().skip(1).collect();
     let value = match args.iter().map(String::as_str).collect::<Vec<_>>()[..] {
         ["node", id, address] => {
+            tracing_subscriber::fmt::init();
             let node = cluster.node(id.parse::<i32>()?).listen(address);
             let mut node = Replicated::<Store>::open(format!("data-{id}"), node, "kv").await?;
             println!("node {id} is ready");
