@@ -220,18 +220,17 @@ impl Node {
             _ => return,
         };
         let controller = self.latest_order.0;
-        // A controller begins with all that the last one stored, so the store has gone back. It would
-        // refuse every proposal of this leadership, and count on an ISR that no commit waits for.
-        if known.is_later_than(&stored) && *isr_told_by < controller {
-            return self.step_down(id, StepDown::Lapsed);
-        }
         if stored.is_later_than(known) {
             *isr_told_by = controller;
-        }
-        match role {
-            Role::Leading(tracker, _) => tracker.update(now, stored),
-            Role::Offered(_, known) if stored.is_later_than(known) => **known = stored,
-            _ => return,
+            match role {
+                Role::Leading(tracker, _) => tracker.update(now, stored),
+                Role::Offered(_, known) => **known = stored,
+                _ => {}
+            }
+        } else if known.is_later_than(&stored) && *isr_told_by < controller {
+            // A controller begins with all that the last one stored, so the store has gone back. It would
+            // refuse every proposal of this leadership, and count on an ISR that no commit waits for.
+            return self.step_down(id, StepDown::Lapsed);
         }
         self.refresh_leadership(now, id);
     }

@@ -76,27 +76,28 @@ impl<H: Host> Server<H> {
         if metadata.nodes.is_empty() && !with_extras {
             request.topics = Some(Vec::new());
         }
-        let is_known = known.is_some() && known == digest(&request, &metadata);
-        let is_large = !is_known && asks_for_much(&request, &metadata);
+        let digest = known.and_then(|_| digest_of(&request, &metadata));
+        let is_known = move |digest: Option<u64>| digest.is_some() && digest == known;
+        let is_large = !is_known(digest) && asks_for_much(&request, &metadata);
         let (answered_by, responder) = (self.host.id(), call.responder());
-        let mut answer = move |metadata: Arc<Metadata>| {
-            let description =
-                Description { metadata: &metadata, answered_by, version, with_extras };
-            let digest = known.and_then(|_| digest(&request, &metadata));
-            if digest.is_some() && digest == known {
+        let answer = move |mut request: MetadataRequest, metadata: &Metadata, digest| {
+            if is_known(digest) {
                 request.topics = Some(Vec::new());
             }
+            let description = Description { metadata, answered_by, version, with_extras };
             let mut response = describe(&description, &request, role);
             tags::DIGEST.write_optional(&mut response.tags, digest);
             responder.reply(&response)
         };
         if !is_large {
-            return Ok(answer(metadata));
+            return Ok(answer(request, &metadata, digest));
         }
         drop(metadata);
         let turn = Arc::clone(&self.descriptions).acquire_owned().await;
         let metadata = self.host.metadata();
-        let made = task::spawn_blocking(move || turn.map(|_turn| answer(metadata)).ok()).await;
+        let digest = known.and_then(|_| digest_of(&request, &metadata));
+        let job = move || turn.map(|_turn| answer(request, &metadata, digest)).ok();
+        let made = task::spawn_blocking(job).await;
         Ok(made.ok().flatten().unwrap_or_else(|| Reply::close("cannot describe the cluster")))
     }
 
@@ -154,7 +155,7 @@ impl<H: Host> Server<H> {
 }
 
 /// `None` unless the request names its topics.
-fn digest(request: &MetadataRequest, metadata: &Metadata) -> Option<u64> {
+fn digest_of(request: &MetadataRequest, metadata: &Metadata) -> Option<u64> {
     let names = request.topics.as_ref()?.iter();
     let names = names.map(|it| it.name.as_deref().filter(|_| it.topic_id == Uuid::ZERO));
     Some(metadata.digest_of(names.collect::<Option<Vec<_>>>()?.into_iter()).0)

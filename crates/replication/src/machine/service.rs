@@ -237,8 +237,9 @@ fn check_command<M: StateMachine>(
     let still_open =
         still_open.ok_or("the call's kind or sequence makes no sense; use `Client`")?;
     let bytes = call.body.len();
-    let room = most_bytes.saturating_sub(BatchBuilder::size_of_one(CommandId::BYTES));
-    if BatchBuilder::size_of_one(CommandId::BYTES + bytes) > most_bytes {
+    let overhead = BatchBuilder::size_of_one(CommandId::BYTES);
+    if overhead + bytes > most_bytes {
+        let room = most_bytes.saturating_sub(overhead);
         return Err(format!(
             "the command has {bytes} bytes, and the topic's batches have room for {room}; send less \
              at a time, or raise the topic's max.message.bytes"

@@ -16,12 +16,12 @@ use crate::lock;
 
 #[derive(Default)]
 pub(super) struct Watchdog {
-    turns: Mutex<Vec<Turn>>,
+    turns: Mutex<Vec<WatchedTurn>>,
     /// Held while every worker is stuck. Then no shard is served, and the node is to be demoted.
     outage: Mutex<Option<Progress>>,
 }
 
-struct Turn {
+struct WatchedTurn {
     shard: Key,
     steps: Arc<AtomicU64>,
     steps_seen: u64,
@@ -39,7 +39,7 @@ pub(super) struct Watch<'a> {
 impl Watchdog {
     pub(super) fn watch(&self, shard: &Key) -> Watch<'_> {
         let steps = Arc::<AtomicU64>::default();
-        lock(&self.turns).push(Turn {
+        lock(&self.turns).push(WatchedTurn {
             shard: shard.clone(),
             steps: Arc::clone(&steps),
             steps_seen: 0,
@@ -68,7 +68,7 @@ impl Watchdog {
     }
 }
 
-impl Turn {
+impl WatchedTurn {
     /// Says yes once in each `timeout` without a step, as the replica may be elected again.
     fn tick(&mut self, timeout: Duration) -> bool {
         let steps = self.steps.load(Ordering::Relaxed);

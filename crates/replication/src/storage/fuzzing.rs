@@ -69,7 +69,8 @@ fn stamped_batches() -> Vec<Batch> {
     batches().into_iter().zip([0, 0, 3]).map(stamp).collect()
 }
 
-/// A journal file. The entries that are found lie in it in that order.
+/// A journal file. The entries that are found lie in it in that order, and make a prefix of it
+/// unless it is damaged.
 pub fn check_journal(data: &[u8]) {
     let mut fixed = data.to_vec();
     let mut rest = &mut fixed[..];
@@ -87,6 +88,8 @@ pub fn check_journal(data: &[u8]) {
             found_bytes += rewritten.len();
         });
         assert_eq!(read.is_ok(), found_bytes == file.len());
+        let is_damaged = matches!(read, Err(segment::Stop::Damaged(_)));
+        assert!(is_damaged || found_bytes + rest.len() == file.len());
     }
 }
 

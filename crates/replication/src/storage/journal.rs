@@ -87,8 +87,7 @@ pub(crate) fn replay_journals<T>(folder: &Folder, open_logs: impl FnOnce() -> T)
         let bytes = fs::read(&path).map_err(about(&path))?;
         match read_entries(&bytes, |id, entry| journaled.entry(id).or_default().push(entry)) {
             Ok(()) | Err(Stop::Torn) => files.push((path, false)),
-            Err(Stop::Io(cause)) => return Err(about(&path)(cause)),
-            Err(Stop::Damaged(defect)) => {
+            Err(defect) => {
                 // Nothing says whose records the damage has taken.
                 folder.edit_meta(|meta| meta.intact = false)?;
                 warn!(
