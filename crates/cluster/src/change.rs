@@ -58,7 +58,7 @@ impl Change {
             Some(match action {
                 ReplicaAction::Lead(epoch) => Self::Lead(Offer::new(shared, turn, epoch)),
                 ReplicaAction::Follow { leader, token } => {
-                    Self::Follow(Follow { shared, turn, leader: Arc::new(leader), token })
+                    Self::Follow(Follow { shared, turn, leader, token })
                 }
                 ReplicaAction::Pause => Self::Pause(turn.replica().clone()),
                 ReplicaAction::ReportLog => {

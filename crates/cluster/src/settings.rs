@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::sync::Arc;
 use std::time::Duration;
 
+use controller_core::DeltaThresholds;
 use node_core::HangTimeouts;
 
 use crate::{Ballot, BrokerId, Selection};
@@ -63,12 +64,15 @@ const LONGEST_MILLIS: u64 = i32::MAX as u64;
 const LEAST_RECORDING_BYTES: u64 = 16 << 10;
 const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 26] = [
+const SETTERS: [(&str, Setter); 27] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
     }),
     ("brake.hold.ms", |it, text| millis(text, 0).map(|hold| it.controller.brake_hold = Some(hold))),
     ("controlled.shutdown.enable", |it, text| switch(text).map(|on| it.controlled_shutdown = on)),
+    ("controller.deltas.enable", |it, text| {
+        switch(text).map(|on| it.controller.deltas = on.then(DeltaThresholds::default))
+    }),
     ("controller.recording.dir", |it, text| {
         it.controller.recording_dir = (!text.is_empty()).then(|| text.into());
         Ok(())

@@ -1,11 +1,11 @@
 //! What every part of a term may read, and only the term itself changes.
 
 use controller_proto::{Capabilities, RequestError, SessionInfo};
-use coord_api::{Revision, Stat};
+use coord_api::{Revision, Stat, Version};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicName};
-use znodes::ClusterId;
+use znodes::{ClusterId, FORMAT_WITH_DELTAS};
 
-use crate::settings::Settings;
+use crate::settings::{DeltaThresholds, Settings};
 
 /// A term's environment: who it is, what time it is, and how it is set up.
 #[derive(Clone, Debug)]
@@ -24,12 +24,24 @@ pub(crate) struct Env {
     pub(crate) cluster_id: Option<ClusterId>,
     /// When the store was restored, or found to have gone back in time.
     pub(crate) restored_at: Option<Revision>,
+    /// The tree's format, and the version of the znode that says so.
+    pub(crate) format: Option<(u32, Version)>,
 }
 
 impl Env {
     /// What the cluster's brokers can do.
     pub(crate) fn capabilities(&self) -> Capabilities {
         self.settings.brokers.capabilities()
+    }
+
+    /// When deltas are wanted, whatever the tree's format.
+    pub(crate) fn delta_thresholds(&self) -> Option<DeltaThresholds> {
+        self.settings.deltas.filter(|_| self.capabilities().allows_deltas)
+    }
+
+    /// Whether the tree's format keeps out every release that would overlook a delta.
+    pub(crate) fn may_have_deltas(&self) -> bool {
+        self.format.is_some_and(|(format, _)| format >= FORMAT_WITH_DELTAS)
     }
 
     /// Whether a znode was last written before [`Self::restored_at`].

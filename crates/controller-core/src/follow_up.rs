@@ -11,6 +11,7 @@ use coord_api::ZPath;
 use replica_fsm::{BrokerId, ElectionType, TopicPartition};
 use znodes::{Key, Unreadable};
 
+use crate::catalog::deltas::DeltaKind;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::job::{Job, Promise};
 
@@ -49,6 +50,8 @@ pub(crate) enum FollowUp {
 
     /// Write this topic's znode from what the catalog now says.
     RewriteTopic(TopicKey),
+    /// Store that a broker has deleted a copy of this partition, which a move had left there.
+    Retired(PartitionKey),
     /// See whether the last replica of this topic has been deleted.
     CheckDeletion(TopicKey),
 
@@ -56,6 +59,8 @@ pub(crate) enum FollowUp {
     MoveBegan(PartitionKey),
     /// The end of this partition's reassignment is stored.
     MoveEnded(TopicPartition),
+    /// This topic has a new delta, or is due to lose some.
+    DeltasChanged(TopicKey, DeltaKind),
     /// This topic is served no longer: its deletion has begun, or its znode has vanished.
     TopicWithdrawn(TopicKey, Box<TopicInfo>),
     /// A topic has left the catalog, and its name is free.

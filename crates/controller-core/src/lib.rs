@@ -67,6 +67,6 @@ pub use journal::Journal;
 pub use recording::{Recorder, Replay, ReplayError, ReplayedStep};
 #[cfg(feature = "runtime")]
 pub use runtime::{EventQueue, EventThread, GaugeRow, Gauges, NoticePermit, perform, session_info};
-pub use settings::Settings;
+pub use settings::{DeltaThresholds, Settings};
 pub use snapshot::Snapshot;
 pub use term::what_if::WhatIf;

@@ -63,6 +63,8 @@ pub struct Settings {
     pub default_partitions: i32,
     /// `default.replication.factor`. `None` means three, or as many as there are brokers.
     pub default_replication_factor: Option<i16>,
+    /// `controller.deltas.enable`, and from which sizes on changes are stored as deltas.
+    pub deltas: Option<DeltaThresholds>,
     /// Who chooses among equally safe leaders.
     #[serde(skip)]
     pub selection: Arc<dyn Selection>,
@@ -72,6 +74,25 @@ pub struct Settings {
     /// `controller.recording.max.bytes`: the most that this node's recordings there take together.
     #[serde(skip)]
     pub recording_bytes: u64,
+}
+
+/// Below these, each change goes straight to Kafka's znode for it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct DeltaThresholds {
+    /// The partitions of a cluster whose tree is raised to the format that has deltas.
+    pub cluster: usize,
+    /// The states of a round that counts as a mass event.
+    pub round: usize,
+    /// The states of one topic in such a round that are worth a delta.
+    pub states: usize,
+    /// The partitions of a topic whose znode is not rewritten for a few moves.
+    pub topic: usize,
+}
+
+impl Default for DeltaThresholds {
+    fn default() -> Self {
+        Self { cluster: 1024, round: 256, states: 3, topic: 32 }
+    }
 }
 
 impl Settings {
@@ -111,6 +132,7 @@ impl Default for Settings {
             max_partitions: 2_000_000,
             default_partitions: 1,
             default_replication_factor: None,
+            deltas: Some(DeltaThresholds::default()),
             selection: Arc::new(AssignmentOrder),
             recording_dir: None,
             recording_bytes: 512 << 20,

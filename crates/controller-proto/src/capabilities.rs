@@ -32,6 +32,8 @@ pub struct Capabilities {
     /// They read Kafka's topic settings and replication throttle from the store, and act on all.
     /// Without that the controller tells them the few that they act on.
     pub applies_settings: bool,
+    /// They never read or write a topic's znodes, so those may lag behind its deltas.
+    pub allows_deltas: bool,
     /// The controller runs on one of their nodes, which registers as the others do.
     pub hosts_controller: bool,
 }
@@ -47,6 +49,7 @@ impl BrokerKind {
                 takes_partial_metadata: true,
                 compacts_logs: false,
                 applies_settings: false,
+                allows_deltas: true,
                 hosts_controller: true,
             },
             Self::Kafka => Capabilities {
@@ -56,6 +59,7 @@ impl BrokerKind {
                 takes_partial_metadata: false,
                 compacts_logs: true,
                 applies_settings: true,
+                allows_deltas: false,
                 hosts_controller: false,
             },
         }

@@ -7,7 +7,7 @@ pub use znodes::Symptom;
 use crate::words::series;
 
 /// What enough observers agree on about one node. It prints as words that follow "node 1".
-#[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct Hang {
     /// How the node hangs.
     pub symptom: Symptom,

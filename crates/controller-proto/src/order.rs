@@ -49,7 +49,7 @@ pub enum Order {
 }
 
 /// A registered node.
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 #[expect(clippy::struct_excessive_bools, reason = "each is a fact of its own")]
 pub struct NodeInfo {
@@ -200,6 +200,16 @@ pub enum MetadataChange {
     /// A new controller's first word: the sum over its every [`PartitionInfo`] is this. A broker that
     /// answers with neither [`Answer::InStep`] nor [`Answer::Holds`] is told everything.
     Compare(Digest),
+    /// The same without a list of nodes, which would cost the square of their number. A node whose
+    /// list is not as this expects changes nothing, and answers [`Answer::LacksNodes`].
+    CompareAll {
+        /// Nodes that it may still list, and is to drop.
+        gone: Vec<BrokerId>,
+        /// The sum over every other [`NodeInfo`].
+        nodes: Digest,
+        /// As in [`Compare`](Self::Compare).
+        partitions: Digest,
+    },
 }
 
 /// One replica's part in a LeaderAndIsr.
@@ -255,6 +265,8 @@ pub enum Answer {
     /// The broker took the list of all topics, and holds these replicas from before a restore,
     /// though they are not assigned to it.
     Reclaims(Vec<(TopicId, TopicPartition)>),
+    /// The broker's list of nodes is not the one that was compared.
+    LacksNodes,
 }
 
 /// What a broker has to say about one replica.

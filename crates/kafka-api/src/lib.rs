@@ -41,7 +41,7 @@ pub use admin::{
 };
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use node_core::IsrAccepted;
-pub use orders::{OrderSender, send_order, send_order_listing};
+pub use orders::{Dialect, OrderSender, send_order, send_order_listing};
 pub use probe::probe;
 pub use router::{Route, Router, RouterError, Routes};
 pub use server::{Host, Server};

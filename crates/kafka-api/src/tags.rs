@@ -28,6 +28,11 @@ pub(crate) const RECLAIMED_TOPICS: Tag<Vec<String>> = Tag::new(10_012);
 pub(crate) const RECLAIMED_PARTITIONS: Tag<Vec<i32>> = Tag::new(10_013);
 /// One for each of [`ALL_TOPICS`].
 pub(crate) const TOPIC_SIZES: Tag<Vec<i32>> = Tag::new(10_014);
+/// On the answer to an UpdateMetadata: the node reads [`PACKED`].
+pub(crate) const READS_PACKED: Tag<bool> = Tag::new(10_015);
+/// With [`COMPARE`] and [`NODES_GONE`]: the digest of the nodes that are left.
+pub(crate) const COMPARE_NODES: Tag<u64> = Tag::new(10_016);
+pub(crate) const LACKS_NODES: Tag<bool> = Tag::new(10_017);
 
 // On a node.
 pub(crate) const BROKER_EPOCH: Tag<i64> = Tag::new(10_100);
@@ -47,6 +52,8 @@ pub(crate) const FOLLOWER_RATE: Tag<u64> = Tag::new(10_108);
 pub(crate) const TOPIC_ID: Tag<wire::Uuid> = Tag::new(10_200);
 /// For a topic with no partition to bear Kafka's mark of deletion.
 pub(crate) const DELETED: Tag<bool> = Tag::new(10_201);
+/// Partitions that follow its last one.
+pub(crate) const PACKED: Tag<bytes::Bytes> = Tag::new(10_202);
 
 // On a partition.
 pub(crate) const ELIGIBLE: Tag<Vec<i32>> = Tag::new(10_300);

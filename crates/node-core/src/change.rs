@@ -1,3 +1,5 @@
+use std::sync::Arc;
+
 use controller_proto::NodeInfo;
 use replica_fsm::{FollowerToken, LeaderEpoch, LogEnd, Offset, UncleanElection};
 
@@ -36,7 +38,7 @@ pub enum ReplicaAction {
     /// [`check_cut`](crate::Node::check_cut) first.
     Follow {
         /// The leader.
-        leader: NodeInfo,
+        leader: Arc<NodeInfo>,
         /// What to show it.
         token: FollowerToken,
     },

@@ -111,6 +111,13 @@ impl Metadata {
         topics.chain(nodes).sum()
     }
 
+    /// Whether its nodes, but for those that are `gone`, have this digest.
+    pub(crate) fn has_nodes(&self, gone: &[BrokerId], digest: Digest) -> bool {
+        let gone: BTreeSet<_> = gone.iter().collect();
+        self.nodes.iter().filter(|it| !gone.contains(&it.id)).map(Digest::of).sum::<Digest>()
+            == digest
+    }
+
     /// Applies an UpdateMetadata.
     pub fn update(&mut self, nodes: &[NodeInfo], change: &MetadataChange) {
         self.update_as(None, nodes, change);
@@ -123,7 +130,7 @@ impl Metadata {
         change: &MetadataChange,
     ) {
         self.version += 1;
-        if let MetadataChange::NodesGone(gone) = change {
+        if let MetadataChange::NodesGone(gone) | MetadataChange::CompareAll { gone, .. } = change {
             let outdated: BTreeSet<_> = nodes.iter().map(|node| &node.id).chain(gone).collect();
             let known = Arc::make_mut(&mut self.nodes);
             known.retain(|node| !outdated.contains(&node.id));
@@ -160,7 +167,9 @@ impl Metadata {
                 }
                 self.is_complete = true;
             }
-            MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
+            MetadataChange::Compare(_)
+            | MetadataChange::CompareAll { .. }
+            | MetadataChange::NodesGone(_) => {}
         }
     }
 

@@ -9,7 +9,7 @@ use crate::leading::Proposer;
 use crate::membership::{History, Membership};
 use crate::outage::Outage;
 use crate::output::Outbox;
-use crate::replica::Replicas;
+use crate::replica::{Leaders, Replicas};
 use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
 use crate::strays::StrayReporter;
@@ -30,6 +30,7 @@ pub struct Node {
     pub(crate) latest_order: (ControllerEpoch, u64),
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) replicas: Replicas,
+    pub(crate) leaders: Leaders,
     pub(crate) proposer: Proposer,
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
@@ -43,6 +44,7 @@ impl Node {
     pub fn new(mut config: Config, random: u128) -> Self {
         config.registration.reports_logs = config.records != Records::None;
         config.registration.probes = config.hang_timeouts.is_some();
+        config.registration.reads_deltas = true;
         let stamped = config.stamps.as_ref().and_then(|stamps| stamps.cluster.as_ref());
         config.cluster_id = config.cluster_id.or_else(|| stamped.cloned());
         let (low, high) = (random % (1 << 64), random >> 64);
@@ -63,6 +65,7 @@ impl Node {
             history: History::default(),
             latest_order: (ControllerEpoch(0), 0),
             metadata: Arc::default(),
+            leaders: Leaders::default(),
             proposer: Proposer::default(),
             shutdown: None,
         }

@@ -1,6 +1,5 @@
 //! Applies or refuses the controller's LeaderAndIsr, StopReplica and UpdateMetadata requests.
 
-use std::collections::BTreeSet;
 use std::sync::Arc;
 
 use controller_proto::{
@@ -26,6 +25,13 @@ impl Node {
         };
         let mut statuses = Vec::new();
         match &envelope.order {
+            Order::UpdateMetadata {
+                change: MetadataChange::CompareAll { gone, nodes, .. },
+                ..
+            } if !self.metadata.has_nodes(gone, *nodes) => {
+                self.advance(now);
+                return Answer::LacksNodes;
+            }
             Order::UpdateMetadata { nodes, change } => self.update_metadata(now, nodes, change),
             _ if !self.config.registration.holds_replicas => {}
             Order::LeaderAndIsr(roles) => {
@@ -59,9 +65,12 @@ impl Node {
                     self.strays().map(|it| (it.topic_id, it.partition.clone())).collect(),
                 )
             }
-            Order::UpdateMetadata { change: MetadataChange::Compare(digest), .. } => {
-                self.compare(digest)
-            }
+            Order::UpdateMetadata {
+                change:
+                    MetadataChange::Compare(digest)
+                    | MetadataChange::CompareAll { partitions: digest, .. },
+                ..
+            } => self.compare(digest),
             _ => Answer::Done(statuses),
         }
     }
@@ -242,7 +251,7 @@ impl Node {
             (_, Some(leader)) => {
                 let leader_epoch = info.leader_epoch;
                 let token = FollowerToken { follower: me.id, registration: me.epoch, leader_epoch };
-                Role::Following(Box::new(leader.clone()), token)
+                Role::Following(self.leaders.share(leader), token)
             }
             (Role::Paused(_), None) if is_repeat => {
                 return report_log.then(|| self.ask_for_log(&id));
@@ -321,7 +330,9 @@ impl Node {
             _ => false,
         };
         Arc::make_mut(&mut self.metadata).update_as(Some(self.config.id), nodes, change);
-        if !nodes.is_empty() || matches!(change, MetadataChange::NodesGone(_)) {
+        if !nodes.is_empty()
+            || matches!(change, MetadataChange::NodesGone(_) | MetadataChange::CompareAll { .. })
+        {
             self.hangs.prober.handle_nodes_changed();
         }
         if self.metadata.is_complete
@@ -352,11 +363,14 @@ impl Node {
                 }
             }
             MetadataChange::Deleted(topics) => {
-                let gone: BTreeSet<_> = topics.iter().map(|topic| topic.id).collect();
-                self.replicas.pause_where(&mut self.out, |id, _| gone.contains(&id.topic_id));
+                for topic in topics.iter() {
+                    self.replicas.pause_topic(&mut self.out, topic);
+                }
             }
             MetadataChange::Complete(_) => self.history.has_missed_news = false,
-            MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => {}
+            MetadataChange::Compare(_)
+            | MetadataChange::CompareAll { .. }
+            | MetadataChange::NodesGone(_) => {}
         }
         if brings_a_node {
             self.refresh_leaderships(now);

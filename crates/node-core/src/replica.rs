@@ -4,11 +4,12 @@
 //! when the data plane asks. So a slow data plane costs no memory, and never gets a stale change.
 
 use std::collections::{BTreeMap, VecDeque};
+use std::sync::Arc;
 
-use controller_proto::{Digest, NodeInfo, StepDown};
+use controller_proto::{Digest, NodeInfo, StepDown, TopicInfo};
 use replica_fsm::{
     BrokerId, ControllerEpoch, FollowerToken, IsrTracker, LeaderEpoch, LogReport, Offset,
-    PartitionIndex, StoredIsr, TopicId, UncleanElection,
+    PartitionIndex, StoredIsr, TopicId, TopicPartition, UncleanElection,
 };
 
 use crate::output::Outbox;
@@ -25,6 +26,22 @@ pub(crate) struct Replicas {
     are_all_named: bool,
     /// A digest of the replicas' roles, to compare with the roles that the metadata gives the node.
     pub(crate) roles_digest: Digest,
+}
+
+/// One copy of each leader, for all the replicas that follow it.
+#[derive(Clone, Debug, Default)]
+pub(crate) struct Leaders(BTreeMap<BrokerId, Arc<NodeInfo>>);
+
+impl Leaders {
+    pub(crate) fn share(&mut self, leader: &NodeInfo) -> Arc<NodeInfo> {
+        if let Some(known) = self.0.get(&leader.id).filter(|known| ***known == *leader) {
+            return Arc::clone(known);
+        }
+        self.0.retain(|_, known| Arc::strong_count(known) > 1);
+        let shared = Arc::new(leader.clone());
+        self.0.insert(leader.id, Arc::clone(&shared));
+        shared
+    }
 }
 
 #[derive(Clone, Debug, Default)]
@@ -75,7 +92,7 @@ pub(crate) struct RefusedCut {
 #[derive(Clone, Debug)]
 pub(crate) enum Role {
     Paused(ReportState),
-    Following(Box<NodeInfo>, FollowerToken),
+    Following(Arc<NodeInfo>, FollowerToken),
     /// Elected in this epoch, and the data plane is not ready yet.
     Offered(LeaderEpoch, Box<StoredIsr>),
     Leading(Box<IsrTracker>, LeaderStatus),
@@ -157,7 +174,7 @@ impl Replica {
             }
             Role::Paused(_) | Role::Leading(..) | Role::Removed => return None,
             Role::Following(leader, token) => (
-                ReplicaAction::Follow { leader: (**leader).clone(), token: *token },
+                ReplicaAction::Follow { leader: Arc::clone(leader), token: *token },
                 LastChange::Active(self.turn),
             ),
             // Re-elected while its earlier leadership is still held. The controller sees no change of
@@ -254,6 +271,14 @@ impl Replicas {
         let chosen =
             self.all.iter().filter(|(id, replica)| replica.is_active() && test(id, replica));
         for id in chosen.map(|(id, _)| id.clone()).collect::<Vec<_>>() {
+            self.pause(out, &id);
+        }
+    }
+
+    pub(crate) fn pause_topic(&mut self, out: &mut Outbox, topic: &TopicInfo) {
+        let partition = TopicPartition::new(topic.name.clone(), i32::MIN);
+        let later = self.all.range(ReplicaId { topic_id: topic.id, partition }..).map(|(id, _)| id);
+        for id in later.take_while(|id| id.topic_id == topic.id).cloned().collect::<Vec<_>>() {
             self.pause(out, &id);
         }
     }

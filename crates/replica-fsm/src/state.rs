@@ -133,6 +133,25 @@ impl LeaderAndIsr {
         }
     }
 
+    /// Whether it is as [`new`](Self::new) makes it, but for its minimum ISR.
+    pub fn is_plain(&self) -> bool {
+        let Self {
+            leader: _,
+            leader_epoch: _,
+            isr: _,
+            min_isr: _,
+            eligible,
+            recovering,
+            restored,
+            releasing,
+            last_unclean,
+            unheard,
+        } = self;
+        !(*recovering || *restored)
+            && (eligible.is_empty() && unheard.is_empty())
+            && (releasing.is_none() && last_unclean.is_none())
+    }
+
     /// What is left of the state once it is known to be older than the logs: no leader, and an epoch
     /// that has leapt. The ISR says only who should still hold the partition.
     #[must_use]

@@ -13,7 +13,7 @@ use crate::json::object;
 use crate::{Unknown, Unreadable};
 
 /// How fast a node may copy to the replicas that moves are adding, in bytes a second. `None` is no limit.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
 pub struct CopyRates {
     /// What it may send, for all the partitions that it leads together.
     #[serde(skip_serializing_if = "Option::is_none")]

@@ -7,8 +7,10 @@ use coord_api::Znode;
 
 use crate::Key;
 
-/// The newest format that this release reads. It is also that of a tree without [`Key::Format`].
-pub const FORMAT: u32 = 1;
+/// The newest format that this release reads. A tree without [`Key::Format`] has format 1.
+pub const FORMAT: u32 = 2;
+/// The first format that may have [deltas](crate::Delta).
+pub const FORMAT_WITH_DELTAS: u32 = 2;
 
 /// Why this release must leave a tree alone.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, thiserror::Error)]
@@ -29,13 +31,13 @@ pub enum UnknownFormat {
 
 /// Checks the tree that `znodes` were read from. The read must have covered [`Key::Format`].
 pub fn check_format(znodes: &[Znode]) -> Result<(), UnknownFormat> {
-    Key::Format.find(znodes).map_or(Ok(()), |it| check_format_mark(&it.data))
+    Key::Format.find(znodes).map_or(Ok(()), |it| check_format_mark(&it.data).map(drop))
 }
 
-/// Checks the data of [`Key::Format`].
-pub fn check_format_mark(data: &[u8]) -> Result<(), UnknownFormat> {
+/// Checks the data of [`Key::Format`], and gives the format.
+pub fn check_format_mark(data: &[u8]) -> Result<u32, UnknownFormat> {
     match str::from_utf8(data.trim_ascii()).ok().and_then(|text| text.parse().ok()) {
-        Some(1..=FORMAT) => Ok(()),
+        Some(format @ 1..=FORMAT) => Ok(format),
         Some(0) | None => Err(UnknownFormat::Unreadable),
         Some(newer) => Err(UnknownFormat::Newer(newer)),
     }
@@ -47,8 +49,8 @@ mod tests {
 
     #[test]
     fn only_a_known_number_passes() {
-        assert_eq!(check_format_mark(b"1\n"), Ok(()));
-        assert_eq!(check_format_mark(b"2"), Err(UnknownFormat::Newer(2)));
+        assert_eq!(check_format_mark(b"1\n"), Ok(1));
+        assert_eq!(check_format_mark(b"3"), Err(UnknownFormat::Newer(3)));
         for mark in ["", "0", "-1", "1.1", "4294967296", r#"{"version":1}"#] {
             assert_eq!(
                 check_format_mark(mark.as_bytes()),

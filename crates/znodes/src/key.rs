@@ -3,7 +3,7 @@ use std::str::FromStr;
 use coord_api::{Select, SessionId, ZPath, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, PartitionIndex, TopicId, TopicName, TopicPartition};
 
-use crate::{ConfigEntity, Folder};
+use crate::{ConfigEntity, DeltaNumber, Folder};
 
 /// A znode that means something to Regent.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
@@ -71,6 +71,8 @@ pub enum Key {
     Topic(TopicName),
     /// `/brokers/topics/<topic>/partitions/<partition>/state`
     State(TopicPartition),
+    /// `/brokers/topics/<topic>/deltas/<n>`: changes that the topic's other znodes may lack.
+    Delta(TopicName, DeltaNumber),
     /// `/admin/delete_topics/<topic>`
     DeleteTopic(TopicName),
     /// `/admin/reassign_partitions`
@@ -142,12 +144,11 @@ impl Key {
             Some(Folder::IsrChanges(_)) => Self::IsrChange(path.clone()),
             Some(Folder::DiskFailures) => Self::DiskFailure(path.clone()),
             Some(Folder::ConfigChanges) => Self::ConfigChange(path.clone()),
-            None => match Self::state_at(path) {
-                Some((topic, index)) => {
-                    Self::State(TopicPartition::new(topic.parse().ok()?, index))
-                }
-                None => SINGLES.into_iter().find(|(_, single)| *single == path.as_str())?.0,
-            },
+            None if let Some((topic, index)) = Self::state_at(path) => {
+                Self::State(TopicPartition::new(topic.parse().ok()?, index))
+            }
+            None if let Some((topic, number)) = Self::delta_at(path) => Self::Delta(topic, number),
+            None => SINGLES.into_iter().find(|(_, single)| *single == path.as_str())?.0,
         })
     }
 
@@ -156,6 +157,12 @@ impl Key {
         let within = path.as_str().strip_prefix("/brokers/topics/")?.strip_suffix("/state")?;
         let (topic, rest) = within.split_at(within.bytes().position(|byte| byte == b'/')?);
         Some((topic, PartitionIndex(plain_number(rest.strip_prefix("/partitions/")?)?)))
+    }
+
+    pub(crate) fn delta_at(path: &ZPath) -> Option<(TopicName, DeltaNumber)> {
+        let (topic, rest) = path.as_str().strip_prefix("/brokers/topics/")?.split_once('/')?;
+        let number = DeltaNumber(plain_number(rest.strip_prefix("deltas/")?)?);
+        Some((topic.parse().ok()?, number))
     }
 
     /// Where it stands.
@@ -184,6 +191,9 @@ impl Key {
                 let number = digits.format(partition.0);
                 let topics = Folder::Topics.as_str();
                 known_good([topics, "/", topic.as_str(), "/partitions/", number, "/state"].concat())
+            }
+            Self::Delta(topic, number) => {
+                Folder::Topics.child(format_args!("{topic}/deltas/{}", number.0))
             }
             Self::IsrChange(path) | Self::DiskFailure(path) | Self::ConfigChange(path) => {
                 path.clone()
@@ -219,21 +229,26 @@ impl Key {
         Select::Node(self.path())
     }
 
-    /// Every topic with every state, in one read.
+    /// Every topic with every state and delta, in one read.
     pub fn topics_and_states() -> Select {
-        Select::matching(Folder::Topics.path(), ["*", "*/partitions/*/state"])
+        Select::matching(Folder::Topics.path(), ["*", "*/partitions/*/state", "*/deltas/*"])
     }
 
-    /// Every topic with its settings and states, and the barriers, for one watch to report in order.
+    /// Every topic with all that belongs to it, and the barriers, for one watch to report in order.
     pub fn topics_and_barriers() -> Select {
-        let states = "brokers/topics/*/partitions/*/state";
-        let patterns = [states, "brokers/topics/*", "config/topics/*", "regent/barriers/*"];
+        let patterns = [
+            "brokers/topics/*/partitions/*/state",
+            "brokers/topics/*/deltas/*",
+            "brokers/topics/*",
+            "config/topics/*",
+            "regent/barriers/*",
+        ];
         Select::matching(ZPath::root(), patterns)
     }
 
-    /// The states of one topic.
+    /// The states and deltas of one topic.
     pub fn states_of(topic: &TopicName) -> Select {
-        Select::matching(Folder::Topics.child(topic), ["partitions/*/state"])
+        Select::matching(Folder::Topics.child(topic), ["partitions/*/state", "deltas/*"])
     }
 }
 
@@ -291,6 +306,7 @@ mod tests {
             "/config/changes/config_change_0000000001",
             "/brokers/topics/state",
             "/brokers/topics/partitions/partitions/12/state",
+            "/brokers/topics/deltas/deltas/1",
             "/admin/delete_topics/t",
             "/admin/reassign_partitions",
             "/admin/preferred_replica_election",
@@ -317,6 +333,9 @@ mod tests {
             "/brokers/topics/t/partitions",
             "/brokers/topics/t/partitions/0",
             "/brokers/topics/t/x/partitions/0/state",
+            "/brokers/topics/t/deltas",
+            "/brokers/topics/t/deltas/0",
+            "/brokers/topics/t/deltas/01",
             "/controller/x",
         ] {
             assert_eq!(Key::parse(&ZPath::new(path).unwrap()), None, "{path}");

@@ -1,8 +1,8 @@
 //! Kafka's znode paths and JSON, typed and validated.
 //!
 //! **Invariant:** any bytes parse to a valid value or to an error, and whatever is written here
-//! Kafka 3.9 can read. Regent's own additions stand in a `regent` field, which Kafka skips, or
-//! below `/regent`. A rewrite keeps the fields that it does not know. There is no I/O.
+//! Kafka 3.9 can read. Regent's own additions stand in a `regent` field, which Kafka skips, below
+//! `/regent`, or in [deltas](Delta). A rewrite keeps the fields that it does not know. There is no I/O.
 //!
 //! ```
 //! use znodes::{Key, TopicZnode};
@@ -19,6 +19,7 @@ mod cluster_id;
 mod config;
 mod controller;
 mod copy_rates;
+mod delta;
 mod endpoint;
 mod folder;
 mod format;
@@ -40,9 +41,10 @@ pub use cluster_id::ClusterId;
 pub use config::{ConfigEntity, ConfigZnode};
 pub use controller::{ControllerZnode, encode_controller_epoch, parse_controller_epoch};
 pub use copy_rates::{CopyRates, CopyRatesZnode};
+pub use delta::{Delta, DeltaNumber, Move, merge_deltas};
 pub use endpoint::{Endpoint, EndpointError};
 pub use folder::Folder;
-pub use format::{FORMAT, UnknownFormat, check_format, check_format_mark};
+pub use format::{FORMAT, FORMAT_WITH_DELTAS, UnknownFormat, check_format, check_format_mark};
 pub use json::{Unknown, Unreadable};
 pub use key::{Key, Spelling};
 pub use listeners::{Listener, Listeners};

@@ -39,6 +39,8 @@ pub struct Registration {
     /// The registration that this one carries on, as the node has kept its roles through an outage
     /// of the store.
     pub continues: Option<BrokerEpoch>,
+    /// Whether it can join a tree that has [deltas](crate::Delta).
+    pub reads_deltas: bool,
 }
 
 /// What a [`Session`](crate::Key::Session) znode holds.
@@ -89,6 +91,8 @@ struct Additions {
     probes: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     continues: Option<BrokerEpoch>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    reads_deltas: bool,
 }
 
 impl Registration {
@@ -105,6 +109,7 @@ impl Registration {
             intact_since: Some(BrokerEpoch(0)),
             probes: false,
             continues: None,
+            reads_deltas: false,
         }
     }
 
@@ -174,6 +179,7 @@ impl Registration {
             intact_since: (!regent.lost_records).then_some(regent.intact_since),
             probes: regent.probes,
             continues: regent.continues,
+            reads_deltas: regent.reads_deltas,
         })
     }
 
@@ -207,6 +213,7 @@ impl Registration {
             intact_since: self.intact_since.unwrap_or_default(),
             probes: self.probes,
             continues: self.continues,
+            reads_deltas: self.reads_deltas,
         };
         if additions != Additions::default() {
             json["regent"] = json!(additions);

@@ -1,6 +1,7 @@
+use coord_api::Version;
 use replica_fsm::{
     BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
-    TopicId, UncleanElection, Unheard,
+    PartitionEpoch, TopicId, UncleanElection, Unheard,
 };
 use serde::Deserialize;
 use serde::de::IgnoredAny;
@@ -20,8 +21,9 @@ const FIELDS: [&str; 7] = [
     "regent",
 ];
 
-const ADDED_FIELDS: [&str; 9] = [
+const ADDED_FIELDS: [&str; 10] = [
     "topic_id",
+    "epoch_offset",
     "registrations",
     "eligible",
     "min_isr",
@@ -44,6 +46,9 @@ pub struct StateZnode {
     pub unknown: Unknown,
     /// The topic that it belongs to, unless Kafka or an operator wrote it.
     pub topic_id: Option<TopicId>,
+    /// How far its partition epoch is above its znode's version, as [deltas](crate::Delta) have taken
+    /// some changes in its place.
+    pub epoch_offset: i32,
 }
 
 #[derive(Debug, Deserialize)]
@@ -67,6 +72,7 @@ type Pair = (BrokerId, BrokerEpoch);
 #[serde(default, deny_unknown_fields)]
 struct Additions {
     topic_id: Option<TopicId>,
+    epoch_offset: i32,
     /// Keyed by id rather than by position, so that a hand edit of `isr` cannot mix them up.
     registrations: SmallVec<[Pair; 3]>,
     eligible: Vec<Pair>,
@@ -81,7 +87,23 @@ struct Additions {
 impl StateZnode {
     /// A state with no unknown fields.
     pub fn new(state: LeaderAndIsr, controller_epoch: ControllerEpoch) -> Self {
-        Self { state, controller_epoch, unknown: Unknown::default(), topic_id: None }
+        Self {
+            state,
+            controller_epoch,
+            unknown: Unknown::default(),
+            topic_id: None,
+            epoch_offset: 0,
+        }
+    }
+
+    /// Its partition epoch, given the version of the partition's state znode, if there is one.
+    pub fn partition_epoch(&self, version: Option<Version>) -> PartitionEpoch {
+        PartitionEpoch(version.map_or(-1, |it| it.0).wrapping_add(self.epoch_offset))
+    }
+
+    /// Makes `epoch` its partition epoch at that `version`.
+    pub fn set_partition_epoch(&mut self, epoch: PartitionEpoch, version: Option<Version>) {
+        self.epoch_offset = epoch.0.wrapping_sub(version.map_or(-1, |it| it.0));
     }
 
     /// Reads the znode. Kafka stores no registrations, so `assume` gives any that is missing.
@@ -124,6 +146,7 @@ impl StateZnode {
             controller_epoch: json.controller_epoch,
             unknown,
             topic_id: json.regent.topic_id,
+            epoch_offset: json.regent.epoch_offset,
         })
     }
 
@@ -144,6 +167,9 @@ impl StateZnode {
             json.extend_from_slice(br#","topic_id":""#);
             json.extend(id.to_ascii());
             json.push(b'"');
+        }
+        if self.epoch_offset != 0 {
+            put_number(json, r#","epoch_offset":"#, self.epoch_offset);
         }
         if !state.eligible.is_empty() {
             put_all(json, [r#","eligible":["#, "]"], &state.eligible, put_member);
@@ -188,7 +214,7 @@ fn take(fields: &mut Map<String, Value>, names: &[&str]) -> Map<String, Value> {
     names.iter().filter_map(|&name| fields.remove_entry(name)).collect()
 }
 
-fn put_member(json: &mut Vec<u8>, member: &Member) {
+pub(crate) fn put_member(json: &mut Vec<u8>, member: &Member) {
     put_number(json, "[", member.id.0);
     put_number(json, ",", member.epoch.0);
     json.push(b']');

@@ -7,7 +7,7 @@ use serde_json::{Map, Value};
 
 use crate::json::{object, put_all, put_number};
 use crate::key::plain_number;
-use crate::{Unknown, Unreadable};
+use crate::{Move, Unknown, Unreadable};
 
 /// A topic's znode: its id, and where its partitions lie.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -93,14 +93,9 @@ impl TopicZnode {
         };
         let partitions = (0..).take(count).map(&mut partition).collect::<Result<Vec<_>, _>>()?;
 
-        // A broker that is a replica again must never be told to delete its copy.
-        let retiring = json.regent.retiring_replicas.into_iter().filter_map(|(name, mut ids)| {
+        let retiring = json.regent.retiring_replicas.into_iter().filter_map(|(name, ids)| {
             let number = name.0?;
-            let assignment = partitions.get(usize::try_from(number).ok()?)?;
-            ids.truncate(replica_fsm::MAX_REPLICAS);
-            ids.retain(|id| !assignment.contains(*id));
-            ids.sort_unstable();
-            ids.dedup();
+            let ids = tidy_retiring(ids, partitions.get(usize::try_from(number).ok()?)?);
             (!ids.is_empty()).then_some((PartitionIndex(number), ids))
         });
         let retiring = retiring.collect();
@@ -112,6 +107,36 @@ impl TopicZnode {
             return Err(Unreadable::new("its restored_epoch is negative"));
         }
         Ok(Self { id, partitions, retiring, deleting, restored_epoch, unknown })
+    }
+
+    /// Gives those of these partitions that it has their new replicas.
+    pub fn apply(&mut self, moves: &BTreeMap<PartitionIndex, Move>) {
+        for (&index, Move { assignment, retiring }) in moves {
+            let position = usize::try_from(index.0).ok();
+            let Some(known) = position.and_then(|it| self.partitions.get_mut(it)) else { continue };
+            known.clone_from(assignment);
+            if retiring.is_empty() {
+                self.retiring.remove(&index);
+            } else {
+                self.retiring.insert(index, retiring.clone());
+            }
+        }
+    }
+
+    /// The most bytes that one partition adds to the znode.
+    pub fn bytes_for(
+        index: PartitionIndex,
+        assignment: &Assignment,
+        retiring: &[BrokerId],
+    ) -> usize {
+        let digits = |number: i32| 1 + number.checked_ilog10().unwrap_or(0) as usize;
+        let lists = [assignment.replicas(), assignment.adding(), assignment.removing(), retiring];
+        let entry = |ids: &[BrokerId]| {
+            r#""":[]"#.len()
+                + digits(index.0)
+                + ids.iter().map(|id| digits(id.0) + 1).sum::<usize>()
+        };
+        lists.into_iter().filter(|ids| !ids.is_empty()).map(entry).sum()
     }
 
     /// Writes version 3.
@@ -142,6 +167,15 @@ impl TopicZnode {
         self.unknown.close(&mut json, has_additions);
         json
     }
+}
+
+/// A broker that is a replica again must never be told to delete its copy.
+pub(crate) fn tidy_retiring(mut ids: BrokerIds, assignment: &Assignment) -> BrokerIds {
+    ids.truncate(replica_fsm::MAX_REPLICAS);
+    ids.retain(|id| !assignment.contains(*id));
+    ids.sort_unstable();
+    ids.dedup();
+    ids
 }
 
 fn put_lists<'a>(

@@ -55,6 +55,9 @@ paths! {
     PlanCancelled: "a plan was cancelled",
     PlanStale: "a plan was refused as stale",
     Drained: "a drained broker was refused a replica",
+    StatesDelta: "states were stored in a delta",
+    MovesDelta: "moves were stored in a delta",
+    DeltaRemoved: "a delta was removed, as the znodes had caught up",
     TopicDeleted: "a topic's deletion ended",
     Fenced: "a controller resigned at a refused fence",
     Unseated: "a controller found itself unseated",
@@ -71,6 +74,7 @@ paths! {
     WarmStart: "a standby took over with its copy",
     CopyDistrusted: "a standby had to load afresh",
     InStep: "a node needed nothing from a new controller",
+    LackedNodes: "a node had another list of nodes than a new controller expected",
     OutOfStep: "a node was told the difference by a new controller",
     LeaseRanOut: "a node gave up its session by its own clock",
     AcknowledgedInOutage: "a leader without a session acknowledged a record",
@@ -173,6 +177,7 @@ impl Coverage {
     pub(crate) fn answer(&mut self, answer: &Answer) {
         self.reach(match answer {
             Answer::InStep => Path::InStep,
+            Answer::LacksNodes => Path::LackedNodes,
             Answer::Holds { is_consistent: true, .. } => Path::OutOfStep,
             Answer::Refused(OrderRefusal::StaleControllerEpoch) => Path::StaleController,
             Answer::Refused(OrderRefusal::StaleBrokerEpoch) => Path::StaleRegistration,

@@ -35,7 +35,8 @@ impl Scenario {
     pub fn new(seed: u64) -> Self {
         let mut author = Author::new(seed);
         let mut setup = author.setup();
-        setup.insert(0, format!("set trim={}", !seed.is_multiple_of(3)));
+        let deltas = ["unset", "unset", "1", "2", "3"][(seed % 5) as usize];
+        setup.insert(0, format!("set trim={} deltas={deltas}", !seed.is_multiple_of(3)));
         // Each seed leaves out some kinds of action, so that the others meet more often.
         let mut kinds: Vec<_> = KINDS.iter().filter(|_| author.random.u8(..5) < 3).collect();
         kinds.push(&KINDS[0]);

@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use controller_core::{Answer, Envelope};
-use kafka_api::OrderSender;
+use kafka_api::{Dialect, OrderSender};
 use node_core::IsrAccepted;
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
 use tokio::sync::Mutex;
@@ -28,18 +28,23 @@ pub(super) struct Peers {
 }
 
 impl ControllerIo for Peers {
-    type Channel = Idle;
+    type Channel = (Idle, Dialect);
 
     async fn send(
         &self,
-        idle: &mut Idle,
+        (idle, dialect): &mut Self::Channel,
         _: BrokerId,
         to: Endpoint,
         envelope: &Envelope,
     ) -> Answer {
         let sent = async {
-            let mut connection = self.connect(idle.take(), &to).await?;
-            let answer = self.orders.send(&mut connection, envelope).await?;
+            let mut connection = if let Some(open) = if_open(idle.take(), &to) {
+                open
+            } else {
+                *dialect = Dialect::default();
+                self.connect(None, &to).await?
+            };
+            let answer = self.orders.send(&mut connection, dialect, envelope).await?;
             *idle = Some((to, connection));
             Ok(answer)
         };
@@ -81,10 +86,7 @@ impl Peers {
 
     /// Reuses `idle` if it leads to `to` and is still open, and otherwise connects anew.
     async fn connect(&self, idle: Idle, to: &Endpoint) -> Result<Connection, ClientError> {
-        if let Some((endpoint, connection)) = idle
-            && endpoint == *to
-            && let Some(open) = connection.if_open()
-        {
+        if let Some(open) = if_open(idle, to) {
             return Ok(open);
         }
         let mut connection =
@@ -92,4 +94,8 @@ impl Peers {
         connection.set_timeout(REQUEST_TIMEOUT);
         Ok(connection)
     }
+}
+
+fn if_open(idle: Idle, to: &Endpoint) -> Option<Connection> {
+    idle.filter(|(endpoint, _)| endpoint == to)?.1.if_open()
 }

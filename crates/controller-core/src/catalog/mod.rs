@@ -4,6 +4,7 @@
 //! state here. Everyone else only reads.
 
 pub(crate) mod counts;
+pub(crate) mod deltas;
 mod hosted;
 pub(crate) mod keys;
 pub(crate) mod topic;
@@ -15,6 +16,7 @@ use controller_proto::{Digest, RequestError, TopicRef};
 use derive_more::Deref;
 use replica_fsm::{Assignment, BrokerId, Moment, ReplicaState, TopicId, TopicName, TopicPartition};
 use smallvec::SmallVec;
+use znodes::TopicZnode;
 
 use self::counts::Counts;
 use self::hosted::Hosted;
@@ -138,6 +140,11 @@ impl Catalog {
         Ok(())
     }
 
+    /// That of the topic which was added last.
+    pub(crate) fn last_key(&self) -> TopicKey {
+        self.last_key
+    }
+
     pub(crate) fn counts(&self) -> Counts {
         self.counts
     }
@@ -213,6 +220,7 @@ impl Catalog {
             if !topic.deleting {
                 self.counts.add(&partition);
             }
+            topic.list_bytes += partition.list_bytes(key.index);
             topic.partitions.push(partition);
             self.partition_count += 1;
         }
@@ -221,6 +229,8 @@ impl Catalog {
         if partition.assignment == *assignment && partition.replicas.len() == wanted().count() {
             return false;
         }
+        topic.list_bytes -= partition.list_bytes(key.index);
+        topic.list_bytes += TopicZnode::bytes_for(key.index, assignment, retiring);
         partition.replicas.retain(|&mut Replica { id, .. }| {
             // One that was retiring and is assigned again starts afresh.
             let stays = retiring.contains(&id)

@@ -8,8 +8,9 @@ use replica_fsm::{
     PartitionIndex, PartitionState, ReplicaState, TopicId, TopicName, TopicPartition,
 };
 use smallvec::SmallVec;
-use znodes::{StateZnode, TopicZnode, Unknown};
+use znodes::{DeltaNumber, Move, StateZnode, TopicZnode, Unknown};
 
+use super::deltas::TopicDeltas;
 use super::keys::{PartitionKey, TopicKey};
 use crate::shared::Shared;
 
@@ -33,6 +34,9 @@ pub(crate) struct Topic {
     pub(crate) restored_epoch: Option<LeaderEpoch>,
     /// Its znode is unreadable or too large, and is left as it is. Elections go on.
     pub(crate) frozen: bool,
+    pub(crate) deltas: Shared<TopicDeltas>,
+    /// The most bytes that its partitions take in its znode.
+    pub(crate) list_bytes: usize,
     /// Of its partitions, as they were when the term was loaded.
     pub(crate) digest: Digest,
 }
@@ -47,6 +51,8 @@ pub(crate) struct Partition {
     pub(crate) stored: Option<StateZnode>,
     /// Of the state znode, if there is one.
     pub(crate) version: Option<Version>,
+    /// The delta that holds its state, while the state znode is behind.
+    pub(crate) delta: Option<DeltaNumber>,
     pub(crate) flaw: Option<Flaw>,
     /// Whether the term found it when it loaded, rather than saw it made.
     pub(crate) was_loaded: bool,
@@ -92,6 +98,8 @@ impl Topic {
             deleting_since: None,
             restored_epoch: None,
             frozen: false,
+            deltas: Shared::default(),
+            list_bytes: 0,
             digest: Digest::default(),
         }
     }
@@ -111,13 +119,18 @@ impl Topic {
 
     /// What its znode should hold.
     pub(crate) fn znode(&self) -> TopicZnode {
-        let assignments = self.partitions.iter().map(|partition| partition.assignment.clone());
-        let mut znode = TopicZnode::new(self.id, assignments.collect());
+        let mut znode = self.znode_without_partitions();
+        znode.partitions = self.partitions.iter().map(|it| it.assignment.clone()).collect();
         let retiring = (0..)
             .map(PartitionIndex)
             .zip(&self.partitions)
             .map(|(index, partition)| (index, partition.retiring_under(&partition.assignment)));
         znode.retiring = retiring.filter(|(_, ids)| !ids.is_empty()).collect();
+        znode
+    }
+
+    pub(crate) fn znode_without_partitions(&self) -> TopicZnode {
+        let mut znode = TopicZnode::new(self.id, Vec::new());
         znode.deleting = self.deleting;
         znode.restored_epoch = self.restored_epoch;
         znode.unknown = self.unknown.clone();
@@ -153,6 +166,7 @@ impl Partition {
             replicas: SmallVec::new(),
             stored: None,
             version: None,
+            delta: None,
             flaw: None,
             was_loaded,
             told: None,
@@ -163,7 +177,7 @@ impl Partition {
     /// Leaves it as if no state had been read yet.
     pub(crate) fn forget_state(&mut self) {
         (self.stored, self.version, self.flaw, self.told) = (None, None, None, None);
-        self.status = PartitionState::New;
+        (self.delta, self.status) = (None, PartitionState::New);
         for replica in &mut self.replicas {
             replica.state = ReplicaState::Offline;
         }
@@ -183,7 +197,33 @@ impl Partition {
     }
 
     pub(crate) fn epoch(&self) -> PartitionEpoch {
-        PartitionEpoch(self.stored.as_ref().and(self.version).map_or(-1, |version| version.0))
+        self.stored.as_ref().map_or(PartitionEpoch(-1), |it| it.partition_epoch(self.version))
+    }
+
+    /// Notes that the state znode has another version, and no state that counts.
+    pub(crate) fn set_version(&mut self, version: Option<Version>) {
+        let epoch = self.epoch();
+        self.version = version;
+        if let Some(stored) = &mut self.stored {
+            stored.set_partition_epoch(epoch, version);
+        }
+    }
+
+    /// The version that the state znode has once it is written.
+    pub(crate) fn next_version(&self) -> Version {
+        self.version.map_or(Version::CREATED, Version::next)
+    }
+
+    /// What its topic's znode is to say of it, once `assignment` is in force.
+    pub(crate) fn move_to(&self, assignment: Assignment) -> Move {
+        Move { retiring: self.retiring_under(&assignment), assignment }
+    }
+
+    /// Its share of [`Topic::list_bytes`].
+    pub(crate) fn list_bytes(&self, index: PartitionIndex) -> usize {
+        let ids = self.replicas.iter().map(|replica| replica.id);
+        let retiring: BrokerIds = ids.filter(|&id| !self.assignment.contains(id)).collect();
+        TopicZnode::bytes_for(index, &self.assignment, &retiring)
     }
 
     pub(crate) fn replica(&self, id: BrokerId) -> Option<&Replica> {

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use controller_proto::{MetadataChange, NodeInfo, Order};
+use controller_proto::{Digest, MetadataChange, NodeInfo, Order};
 
 use crate::brokers::BrokerManager;
 
@@ -10,6 +10,9 @@ use crate::brokers::BrokerManager;
 pub(super) struct LiveBrokers {
     /// By rising id.
     nodes: Arc<[NodeInfo]>,
+    digest: Digest,
+    /// Whether some node neither probes nor is probed.
+    lacks_probes: bool,
     is_current: bool,
     /// An earlier list, and the order that turns it into this one. Most brokers need the same.
     last_amendment: Option<(Arc<[NodeInfo]>, Order)>,
@@ -20,11 +23,24 @@ impl LiveBrokers {
         self.is_current = false;
     }
 
-    pub(super) fn refresh(&mut self, brokers: &BrokerManager) {
-        if !self.is_current {
-            let nodes = brokers.infos().collect();
-            *self = Self { nodes, is_current: true, last_amendment: None };
+    /// Says whether the list has changed.
+    pub(super) fn refresh(&mut self, brokers: &BrokerManager) -> bool {
+        let was_current = self.is_current;
+        if !was_current {
+            let nodes: Arc<[_]> = brokers.infos().collect();
+            let digest = nodes.iter().map(Digest::of).sum();
+            let lacks_probes = nodes.iter().any(|node| !node.probes);
+            *self = Self { nodes, digest, lacks_probes, is_current: true, last_amendment: None };
         }
+        !was_current
+    }
+
+    pub(super) fn digest(&self) -> Digest {
+        self.digest
+    }
+
+    pub(super) fn lacks_probes(&self) -> bool {
+        self.lacks_probes
     }
 
     pub(super) fn nodes(&self) -> Arc<[NodeInfo]> {

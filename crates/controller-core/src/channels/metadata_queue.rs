@@ -101,6 +101,8 @@ fn weight(change: &MetadataChange) -> usize {
         MetadataChange::Partitions(slices) => slices.iter().map(|slice| slice.len()).sum(),
         MetadataChange::Deleted(topics) => topics.len(),
         MetadataChange::Complete(topics) => topics.len(),
-        MetadataChange::Compare(_) | MetadataChange::NodesGone(_) => 0,
+        MetadataChange::Compare(_)
+        | MetadataChange::CompareAll { .. }
+        | MetadataChange::NodesGone(_) => 0,
     }
 }

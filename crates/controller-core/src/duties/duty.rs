@@ -4,7 +4,8 @@ use replica_fsm::{Moment, TopicName, TopicPartition};
 
 use crate::brokers::BrokerChange;
 use crate::brokers::holds::HoldCause;
-use crate::catalog::keys::PartitionKey;
+use crate::catalog::deltas::DeltaKind;
+use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::context::Context;
 use crate::follow_up::FollowUps;
 use crate::rounds::plan::RoundPlan;
@@ -52,6 +53,8 @@ pub(crate) enum Change<'a> {
     /// This partition is being reassigned.
     MoveBegan(PartitionKey),
     MoveEnded(&'a TopicPartition),
+    /// This topic has a new delta of this kind, or has some that have become so.
+    Deltas(TopicKey, DeltaKind),
     /// This topic is served no longer: its deletion has begun, or its znode has vanished.
     TopicWithdrawn(&'a TopicName),
     /// A topic is gone, and its name is free.

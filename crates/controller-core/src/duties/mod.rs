@@ -7,8 +7,10 @@
 //! A duty with a znode of its own also adds a [`Key`](znodes::Key), and watches it in
 //! `rounds/watches.rs`. `Term::handle_znode` then does not compile until it hands that key on.
 
+mod checkpoints;
 pub(crate) mod duty;
 mod election_znodes;
+mod format;
 mod leader_rebalance;
 mod leaving_marks;
 mod notices;
@@ -45,4 +47,6 @@ duties! {
     leaving_marks: leaving_marks::LeavingMarks,
     notices: notices::Notices,
     leader_rebalance: leader_rebalance::LeaderRebalance,
+    format: format::FormatUpgrade,
+    checkpoints: checkpoints::Checkpoints,
 }

@@ -205,7 +205,7 @@ fn reclaim_partitions(
     plan.new_partitions += more;
     plan.count_turns(more);
     if let Some((key, topic)) = known {
-        plan.draft(key, topic).write.znode = znode;
+        plan.draft(key, topic).write.znode = Some(znode);
     } else {
         plan.write(put, None);
         out.warn(format!(

@@ -149,8 +149,13 @@ impl Candidate {
                 Key::Session(self.id, self.session.id),
             ];
             let folders = [Folder::Terms, Folder::Suspicions].map(Folder::children);
-            let selects = keys.iter().map(Key::select).chain(folders);
-            self.phase = Phase::Reading(self.out.store(StoreCall::Read(selects.collect())));
+            // Every node reads at once, so those that only follow ask for no more than they need.
+            let selects = if self.stands {
+                keys.iter().map(Key::select).chain(folders).collect()
+            } else {
+                vec![Key::Controller.select()]
+            };
+            self.phase = Phase::Reading(self.out.store(StoreCall::Read(selects)));
         }
     }
 

@@ -147,7 +147,7 @@ impl PartitionStateMachine<'_> {
             self.out.push(if is_topic_deleted {
                 FollowUp::CheckDeletion(key.topic)
             } else {
-                FollowUp::RewriteTopic(key.topic)
+                FollowUp::Retired(key)
             });
         }
         if has_let_go {

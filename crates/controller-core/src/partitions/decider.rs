@@ -67,7 +67,7 @@ impl Decider<'_> {
         let StateChange { state, reason, overruled, .. } = change;
         let mut znode = StateZnode::new(state, self.env.epoch.unwrap_or_default());
         if let Some(stored) = &partition.stored {
-            znode.unknown = stored.unknown.clone();
+            (znode.unknown, znode.epoch_offset) = (stored.unknown.clone(), stored.epoch_offset);
         }
         StateWrite { key, promise: None, znode, reason, cause, verdicts, overruled, wait }
     }

@@ -3,9 +3,9 @@
 
 use controller_proto::inspect::Cause;
 use controller_proto::{Decided, Event};
-use coord_api::{Op, Version};
+use coord_api::Op;
 use replica_fsm::{BrokerId, Decision, ElectionType, PartitionState, Reason, ReplicaState, Wait};
-use znodes::Key;
+use znodes::{DeltaNumber, Key};
 
 use super::decider::Decider;
 use super::dirty::{DirtyPartitions, Priority};
@@ -134,7 +134,7 @@ impl PartitionStateMachine<'_> {
         let forced = forced.or(has_stepped_down.then_some(Reason::SteppedDown));
         let (write, wait) = decider.decide(key, topic, partition, &partition.assignment, forced);
         if let Some(write) = write {
-            return plan.write_state(write, topic, partition);
+            return plan.write_state(write);
         }
         let is_election_under_way = match wait {
             Some(Wait::LogReports) => !self.elections.are_logs_overdue(key),
@@ -147,8 +147,9 @@ impl PartitionStateMachine<'_> {
         self.settle(key, wait);
     }
 
-    /// A partition's new state has landed in the store. Only now are brokers told of it.
-    pub(crate) fn apply(&mut self, write: StateWrite) {
+    /// A partition's new state has landed in the store, in its znode or else in this `delta`. Only now are
+    /// brokers told of it.
+    pub(crate) fn apply(&mut self, write: StateWrite, delta: Option<DeltaNumber>) {
         let StateWrite { key, promise, znode, reason, cause, verdicts, overruled, wait } = write;
         let Some((topic, partition)) = self.catalog.get(key) else { return };
         let (former_leader, leader) = (partition.leader(), znode.state.leader);
@@ -186,8 +187,10 @@ impl PartitionStateMachine<'_> {
             if partition.state().is_none_or(|it| it.leader_epoch <= znode.state.leader_epoch) {
                 partition.stored = Some(znode);
             }
-            partition.version = Some(partition.version.map_or(Version::CREATED, Version::next));
-            partition.flaw = None;
+            if delta.is_none() {
+                partition.version = Some(partition.next_version());
+            }
+            (partition.delta, partition.flaw) = (delta, None);
         });
         self.elections.forget_release(key);
         self.out.push(FollowUp::Announce(key));

@@ -114,13 +114,7 @@ impl Decider<'_> {
             draft.states.extend(self.decide(key, topic, partition, &assignment, Some(reason)).0);
         }
         let write = &mut draft.write;
-        let retiring = partition.retiring_under(&assignment);
-        if retiring.is_empty() {
-            write.znode.retiring.remove(&key.index);
-        } else {
-            write.znode.retiring.insert(key.index, retiring);
-        }
-        write.znode.partitions[key.position()] = assignment;
+        write.moves.insert(key.index, partition.move_to(assignment));
         write.moved.push(key);
         write.promises.extend(promise);
     }

@@ -2,9 +2,9 @@
 
 use std::cmp::Ordering;
 
-use coord_api::Znode;
-use replica_fsm::{BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members};
-use znodes::StateZnode;
+use coord_api::{Stat, Znode};
+use replica_fsm::{BrokerEpoch, BrokerId, LeaderAndIsr, LeaderEpoch, Members, PartitionEpoch};
+use znodes::{DeltaNumber, StateZnode};
 
 use super::dirty::Priority;
 use super::machine::PartitionStateMachine;
@@ -21,20 +21,18 @@ impl PartitionStateMachine<'_> {
             });
         }
         let Some((topic, partition)) = self.catalog.get(key) else { return };
-        let (read, flaw) = match znode {
-            Some(znode) => match self.check_state(topic, partition, znode) {
-                (Some(mut read), _) if self.is_outdated(topic, &read, znode) => {
-                    // Only a loss that was declared after this write can have cost records since.
-                    for member in read.state.isr.iter_mut().filter(|it| !it.is_lost()) {
-                        member.epoch = BrokerEpoch(znode.stat.modified.0);
-                    }
-                    (Some(read), Some(Flaw::Outdated))
-                }
-                checked => checked,
-            },
+        let version = znode.map(|znode| znode.stat.version);
+        if partition.delta.is_some() {
+            // Brokers have been told the delta's state, whatever someone has done to the znode.
+            return self.catalog.change_state(key, |partition| partition.set_version(version));
+        }
+        let (mut read, mut flaw) = match znode {
+            Some(znode) => self.check_state(topic, partition, znode),
             None => (None, partition.stored.as_ref().map(|_| Flaw::Tampered)),
         };
-        let version = znode.map(|znode| znode.stat.version);
+        if let (Some(read), Some(znode)) = (&mut read, znode) {
+            flaw = self.check_age(topic, read, znode.stat).or(flaw);
+        }
         let is_sound = flaw.or(partition.flaw).is_none();
         if is_sound && (&read, version) == (&partition.stored, partition.version) {
             return;
@@ -49,6 +47,52 @@ impl PartitionStateMachine<'_> {
             partition.stored = read.or(partition.stored.take());
             (partition.version, partition.flaw) = (version, flaw);
         });
+        self.handle_news_of(key);
+    }
+
+    /// Takes in a state from a delta that has been read, once the state znode has been.
+    pub(crate) fn handle_delta_state(
+        &mut self,
+        key: PartitionKey,
+        (number, stat): (DeltaNumber, Stat),
+        epoch: PartitionEpoch,
+        mut read: StateZnode,
+    ) {
+        let Some((topic, partition)) = self.catalog.get(key) else { return };
+        // An unreadable znode may have held a later state.
+        let is_superseded = partition.state().is_some_and(|known| {
+            known.isr.is_empty()
+                || (known.leader_epoch, partition.epoch()) > (read.state.leader_epoch, epoch)
+        });
+        if is_superseded {
+            return;
+        }
+        read.state.restored &= self.env.capabilities().reports_logs;
+        // As for a state znode that turns up in mid-term.
+        let is_late = self.env.is_loaded;
+        let flaw = self.check_age(topic, &mut read, stat).or(is_late.then_some(Flaw::Tampered));
+        self.catalog.change_state(key, |partition| {
+            let version = partition.version;
+            if !is_late {
+                partition.forget_state();
+            }
+            read.set_partition_epoch(epoch, version);
+            (partition.stored, partition.version) = (Some(read), version);
+            (partition.delta, partition.flaw) = (Some(number), flaw);
+        });
+        self.dirty.add(key, Priority::Routine);
+        self.handle_news_of(key);
+    }
+
+    /// The state znode now says what the delta does.
+    pub(crate) fn apply_checkpoint(&mut self, key: PartitionKey) {
+        if let Some(partition) = self.catalog.partition_mut(key) {
+            partition.set_version(Some(partition.next_version()));
+            partition.delta = None;
+        }
+    }
+
+    fn handle_news_of(&mut self, key: PartitionKey) {
         if self.env.is_loaded
             && let Some(partition) = self.catalog.partition(key)
         {
@@ -57,11 +101,19 @@ impl PartitionStateMachine<'_> {
         }
     }
 
-    fn is_outdated(&self, topic: &Topic, read: &StateZnode, znode: &Znode) -> bool {
+    /// Whether a state that was written so may be older than the logs. If so, its ISR is amended.
+    fn check_age(&self, topic: &Topic, read: &mut StateZnode, written: Stat) -> Option<Flaw> {
         // Left behind when the topic's znode was removed. It may have come back with other replicas.
         let predates_reclaim =
-            topic.is_restored(self.env.capabilities()) && znode.stat.modified < topic.created;
-        (self.env.predates_restore(znode.stat) || predates_reclaim) && !read.state.restored
+            topic.is_restored(self.env.capabilities()) && written.modified < topic.created;
+        if read.state.restored || !(self.env.predates_restore(written) || predates_reclaim) {
+            return None;
+        }
+        // Only a loss that was declared after this write can have cost records since.
+        for member in read.state.isr.iter_mut().filter(|it| !it.is_lost()) {
+            member.epoch = BrokerEpoch(written.modified.0);
+        }
+        Some(Flaw::Outdated)
     }
 
     /// A broker knows a leader epoch that the store does not, so the state was deleted or wound back
@@ -117,7 +169,7 @@ impl PartitionStateMachine<'_> {
                 if follows(
                     &read.state,
                     known,
-                    Some(znode.stat.version).cmp(&partition.version),
+                    read.partition_epoch(Some(znode.stat.version)).cmp(&partition.epoch()),
                 ) =>
             {
                 (Some(read), None)
@@ -149,10 +201,10 @@ impl PartitionStateMachine<'_> {
     }
 }
 
-/// Whether `next` may follow `known`, given how their versions compare: no epoch falls, and none
+/// Whether `next` may follow `known`, given how their partition epochs compare: no epoch falls, and none
 /// has two leaders or two ISRs.
-fn follows(next: &LeaderAndIsr, known: &LeaderAndIsr, versions: Ordering) -> bool {
-    match (next.leader_epoch.cmp(&known.leader_epoch), versions) {
+fn follows(next: &LeaderAndIsr, known: &LeaderAndIsr, epochs: Ordering) -> bool {
+    match (next.leader_epoch.cmp(&known.leader_epoch), epochs) {
         _ if next.isr.is_empty() => next == known,
         (Ordering::Greater, _) => true,
         (Ordering::Equal, Ordering::Greater) => next.leader == known.leader,

@@ -44,7 +44,7 @@ pub(super) fn alter_isr(
         };
         let mut write = cx.decider().state_write(key, partition, &facts, change, None);
         write.promise = Some(job.promise(until));
-        plan.write_state(write, topic, partition);
+        plan.write_state(write);
         Ok(Progress::Promised)
     })
 }

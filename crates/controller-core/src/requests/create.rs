@@ -116,7 +116,7 @@ pub(super) fn add_partitions(
     plan.reserve(name);
     plan.new_partitions += added;
     let write = &mut plan.draft(key, topic).write;
-    write.znode = znode;
+    write.znode = Some(znode);
     write.promises.push(job.promise(Until::Reconciled(name.clone(), Box::new(Response::Done))));
     Ok(Progress::Promised)
 }

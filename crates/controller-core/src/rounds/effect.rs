@@ -1,9 +1,11 @@
 //! What to do to the context once a write has landed.
 
+use std::collections::BTreeMap;
+
 use controller_proto::Verdicts;
 use controller_proto::inspect::Cause;
-use replica_fsm::{BrokerId, Reason, Wait};
-use znodes::{Key, StateZnode, TopicZnode};
+use replica_fsm::{BrokerId, PartitionIndex, Reason, Wait};
+use znodes::{DeltaNumber, Key, Move, StateZnode, TopicZnode};
 
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::job::Promise;
@@ -12,6 +14,10 @@ use crate::job::Promise;
 #[expect(clippy::large_enum_variant, reason = "nearly every effect is of the largest kind")]
 pub(crate) enum Effect {
     State(StateWrite),
+    /// States of one topic, which this delta holds.
+    States(TopicKey, DeltaNumber, Vec<StateWrite>),
+    /// The partition's state znode has caught up with its delta.
+    Checkpoint(PartitionKey),
     Topic(TopicWrite),
     /// Read these znodes back, so that our own write takes the path that anyone else's would.
     Reread(Vec<Key>, Option<Promise>),
@@ -32,11 +38,15 @@ pub(crate) struct StateWrite {
     pub(crate) wait: Option<Wait>,
 }
 
-/// A known topic's next znode.
+/// A change to what a known topic's znode says.
 #[derive(Clone, Debug)]
 pub(crate) struct TopicWrite {
     pub(crate) key: TopicKey,
-    pub(crate) znode: TopicZnode,
+    pub(crate) moves: BTreeMap<PartitionIndex, Move>,
+    /// The next znode, if that is to be rewritten. It gains the `moves` when the plan is finished.
+    pub(crate) znode: Option<TopicZnode>,
+    /// Otherwise, once the plan is finished, the delta that holds the `moves`.
+    pub(crate) delta: Option<DeltaNumber>,
     /// The partitions whose assignments it changes.
     pub(crate) moved: Vec<PartitionKey>,
     pub(crate) promises: Vec<Promise>,

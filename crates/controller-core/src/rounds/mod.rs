@@ -6,6 +6,7 @@
 
 mod batch;
 pub(crate) mod effect;
+mod packing;
 pub(crate) mod plan;
 mod splits;
 pub(crate) mod stale;
@@ -220,7 +221,10 @@ impl Rounds {
     /// An empty plan whose every transaction will be fenced. `None` until the term may write.
     pub(crate) fn new_plan(&self, env: &Env) -> Option<RoundPlan> {
         let fence = self.fence.filter(|_| env.is_loaded)?;
-        Some(RoundPlan::new(&fence.checks(env.session.id), env.session.limits))
+        // A store that rejects deltas may still take the znodes themselves.
+        let thresholds =
+            env.delta_thresholds().filter(|_| env.may_have_deltas() && !self.is_failing());
+        Some(RoundPlan::new(&fence.checks(env.session.id), env.session.limits, thresholds))
     }
 
     /// Queues the plan for [`Self::send_writes`]. Says whether it has any.

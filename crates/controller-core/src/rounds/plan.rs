@@ -5,13 +5,16 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use coord_api::{Limits, Op};
 use replica_fsm::{Assignment, BrokerId, TopicName};
-use znodes::{Key, Unknown};
+use znodes::{Key, TopicZnode};
 
 use super::batch::{Batch, FENCE_OPS, Transaction};
 use super::effect::{Effect, StateWrite, TopicWrite};
+use super::packing::{self, Packer};
+use crate::catalog::Catalog;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Partition, Topic};
 use crate::job::Promise;
+use crate::settings::DeltaThresholds;
 
 /// What a request must leave free in a topic's znode, for the controller's own notes.
 pub(crate) const SPARE_BYTES: usize = 256;
@@ -31,7 +34,10 @@ pub(crate) struct RoundPlan {
     /// epoch never goes out with the old replicas.
     moved_states: Batch,
     topics: Batch,
+    /// These wait for the plan's end, when it is known how many there are.
+    state_writes: Vec<StateWrite>,
     drafts: BTreeMap<TopicKey, TopicDraft>,
+    packer: Packer,
     /// What this round writes already. A second write would rest on a version that is gone.
     partitions: BTreeSet<PartitionKey>,
     keys: BTreeSet<Key>,
@@ -50,15 +56,30 @@ pub(crate) struct TopicDraft {
     pub(crate) states: Vec<StateWrite>,
 }
 
+/// A draft that its round does not write as it was.
+#[derive(Debug)]
+pub(crate) enum Unwritten {
+    /// The znode would be too large for the store.
+    Oversized(Box<TopicWrite>),
+    /// The moves are written, and the znode is left for a later round.
+    Postponed(TopicKey),
+}
+
 impl RoundPlan {
-    pub(super) fn new(fence: &[Op; FENCE_OPS], limits: Limits) -> Self {
+    pub(super) fn new(
+        fence: &[Op; FENCE_OPS],
+        limits: Limits,
+        thresholds: Option<DeltaThresholds>,
+    ) -> Self {
         let batch = |is_deferred| Batch::new(fence.clone(), limits, is_deferred);
         Self {
             states: batch(false),
             others: batch(false),
             moved_states: batch(true),
             topics: batch(true),
+            state_writes: Vec::new(),
             drafts: BTreeMap::new(),
+            packer: Packer::new(thresholds),
             partitions: BTreeSet::new(),
             keys: BTreeSet::new(),
             reserved_names: BTreeSet::new(),
@@ -91,9 +112,15 @@ impl RoundPlan {
         self.others.push(None, ops, Effect::Reread(keys, promise));
     }
 
-    pub(crate) fn write_state(&mut self, write: StateWrite, topic: &Topic, partition: &Partition) {
+    pub(crate) fn write_state(&mut self, write: StateWrite) {
         self.claim(write.key);
-        push_state(&mut self.states, write, topic, partition);
+        self.state_writes.push(write);
+    }
+
+    /// Brings the partition's state znode up to date with its delta.
+    pub(crate) fn checkpoint(&mut self, key: PartitionKey, topic: &Topic, partition: &Partition) {
+        self.claim(key);
+        packing::push_checkpoint(&mut self.others, key, topic, partition);
     }
 
     /// Keeps everything else in this round away from the partition.
@@ -140,11 +167,16 @@ impl RoundPlan {
             Entry::Occupied(draft) => draft.into_mut(),
             Entry::Vacant(place) => {
                 self.keys.insert(Key::Topic(topic.name.clone()));
-                let (moved, promises, states) = Default::default();
-                let write = TopicWrite { key, znode: topic.znode(), moved, promises };
+                let (moves, moved, promises, states) = Default::default();
+                let write = TopicWrite { key, moves, znode: None, delta: None, moved, promises };
                 place.insert(TopicDraft { write, states })
             }
         }
+    }
+
+    /// The topic's next znode, for a change that no delta can hold.
+    pub(crate) fn rewrite(&mut self, key: TopicKey, topic: &Topic) -> &mut TopicZnode {
+        self.draft(key, topic).write.znode.get_or_insert_with(|| topic.znode())
     }
 
     pub(crate) fn has_drafts(&self) -> bool {
@@ -154,33 +186,34 @@ impl RoundPlan {
     /// The assignments that the drafts change, as they will be.
     pub(crate) fn drafted_assignments(&self) -> impl Iterator<Item = &Assignment> {
         self.drafts.values().flat_map(|TopicDraft { write, .. }| {
-            write.moved.iter().map(|key| &write.znode.partitions[key.position()])
+            write.moved.iter().map(|key| &write.moves[&key.index].assignment)
         })
     }
 
-    pub(crate) fn pop_draft(&mut self) -> Option<TopicDraft> {
-        self.drafts.pop_first().map(|(_, draft)| draft)
-    }
-
-    /// Adds a finished draft, unless it is too large for the store: then it is handed back.
-    pub(crate) fn write_topic(&mut self, draft: TopicDraft, topic: &Topic) -> Option<TopicWrite> {
-        let TopicDraft { write, states } = draft;
-        let path = Key::Topic(topic.name.clone()).path();
-        let put = [Op::put(path, write.znode.encode(), Some(topic.version))];
-        if !self.fits(&put, if write.promises.is_empty() { 0 } else { SPARE_BYTES }) {
-            return Some(write);
+    /// Turns the states and drafts into writes. Nothing may be added after that.
+    pub(crate) fn finish(&mut self, catalog: &Catalog) -> Vec<Unwritten> {
+        let (mut moved_states, mut unwritten) = (Vec::new(), Vec::new());
+        for (key, TopicDraft { mut write, states }) in std::mem::take(&mut self.drafts) {
+            let Some(topic) = catalog.topic(key) else { continue };
+            // A znode must not get ahead of a delta of moves, which would override it.
+            if topic.deltas.has_moves() && !write.moves.is_empty() && write.znode.take().is_some() {
+                unwritten.push(Unwritten::Postponed(key));
+            }
+            match self.packer.push_topic(&mut self.topics, write, topic) {
+                Ok(()) => moved_states.extend(states),
+                Err(write) => unwritten.push(Unwritten::Oversized(write)),
+            }
         }
-        for state in states {
-            let partition = &topic.partitions[state.key.position()];
-            push_state(&mut self.moved_states, state, topic, partition);
-        }
-        self.topics.push(None, put, Effect::Topic(write));
-        None
+        let states = std::mem::take(&mut self.state_writes);
+        let count = states.len() + moved_states.len();
+        self.packer.push_states(&mut self.states, states, count, catalog);
+        self.packer.push_states(&mut self.moved_states, moved_states, count, catalog);
+        unwritten
     }
 
     /// The transactions to send first, and those to send once all of them have ended.
     pub(super) fn into_transactions(self) -> (Vec<Transaction>, Vec<Transaction>) {
-        debug_assert!(self.drafts.is_empty(), "topics are planned last");
+        debug_assert!(self.drafts.is_empty() && self.state_writes.is_empty(), "it is finished");
         let first = [self.states, self.others, self.moved_states];
         (
             first.into_iter().flat_map(Batch::into_transactions).collect(),
@@ -193,24 +226,4 @@ impl RoundPlan {
         let batches = [self.states, self.topics, self.moved_states];
         batches.into_iter().flat_map(Batch::into_transactions).flat_map(|it| it.effects)
     }
-}
-
-fn push_state(batch: &mut Batch, mut write: StateWrite, topic: &Topic, partition: &Partition) {
-    write.znode.topic_id = Some(topic.id);
-    let put = |write: &StateWrite| {
-        [Op::put(
-            Key::State(topic.name_of(write.key)).path(),
-            write.znode.encode(),
-            partition.version,
-        )]
-    };
-    let mut ops = put(&write);
-    // Someone else's fields must not keep a partition from being led.
-    if !batch.admits(&ops, SPARE_BYTES) {
-        write.znode.unknown = Unknown::default();
-        ops = put(&write);
-    }
-    // Parents are implied, so an unguarded create would bring a deleted topic's znode back.
-    let topic_exists = || Op::check(Key::Topic(topic.name.clone()).path(), topic.version);
-    batch.push(partition.version.is_none().then(topic_exists), ops, Effect::State(write));
 }

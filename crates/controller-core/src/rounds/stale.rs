@@ -47,7 +47,7 @@ impl StaleZnodes {
 
     /// The znodes that are read once and not watched, as nobody else changes them within a term.
     pub(super) fn add_unwatched(&mut self) {
-        self.keys.extend([Key::ClusterId, Key::Restored, Key::CopyRates]);
+        self.keys.extend([Key::ClusterId, Key::Format, Key::Restored, Key::CopyRates]);
         self.add_folder(Folder::Deleted);
     }
 
@@ -61,7 +61,10 @@ impl StaleZnodes {
 
     pub(super) fn has_partitions(&self) -> bool {
         self.has_all_topics()
-            || self.keys.iter().any(|key| matches!(key, Key::Topic(_) | Key::State(_)))
+            || self
+                .keys
+                .iter()
+                .any(|key| matches!(key, Key::Topic(_) | Key::State(_) | Key::Delta(..)))
     }
 
     pub(crate) fn is_empty(&self) -> bool {

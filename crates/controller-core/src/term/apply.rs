@@ -1,9 +1,11 @@
 //! Carries out what follows from a write that has landed, or has not.
 
 use super::Term;
+use crate::catalog::deltas::DeltaKind;
+use crate::job::Promise;
 use crate::partitions::dirty::Priority;
 use crate::rounds::Recovery;
-use crate::rounds::effect::Effect;
+use crate::rounds::effect::{Effect, StateWrite};
 
 impl Term {
     pub(super) fn keep_writing(&mut self) {
@@ -14,7 +16,20 @@ impl Term {
     pub(super) fn apply(&mut self, landed: impl IntoIterator<Item = Effect>) {
         for effect in landed {
             match effect {
-                Effect::State(write) => self.partitions().apply(write),
+                Effect::State(write) => self.partitions().apply(write, None),
+                Effect::States(topic, delta, writes) => {
+                    self.context.topics.add_delta(
+                        topic,
+                        delta,
+                        DeltaKind::States,
+                        &mut self.follow_ups,
+                    );
+                    for write in writes {
+                        self.partitions().apply(write, Some(delta));
+                        self.carry_out();
+                    }
+                }
+                Effect::Checkpoint(key) => self.partitions().apply_checkpoint(key),
                 Effect::Topic(write) => {
                     self.context.topics.apply(&self.context.env, write, &mut self.follow_ups);
                 }
@@ -36,10 +51,9 @@ impl Term {
         self.apply(landed);
         for (effect, rejection) in lost {
             let promises = match effect {
-                Effect::State(write) => {
-                    self.context.dirty.add(write.key, Priority::Urgent);
-                    Vec::from_iter(write.promise)
-                }
+                Effect::State(write) => self.replan_states([write]),
+                Effect::States(.., writes) => self.replan_states(writes),
+                Effect::Checkpoint(_) => Vec::new(),
                 Effect::Topic(write) => {
                     self.context.topics.rewrite(write.key);
                     self.context.dirty.extend(write.moved, Priority::Routine);
@@ -54,5 +68,13 @@ impl Term {
         if let Some(warning) = warning {
             self.outbox.warn(warning);
         }
+    }
+
+    fn replan_states(&mut self, writes: impl IntoIterator<Item = StateWrite>) -> Vec<Promise> {
+        let replan = |write: StateWrite| {
+            self.context.dirty.add(write.key, Priority::Urgent);
+            write.promise
+        };
+        writes.into_iter().filter_map(replan).collect()
     }
 }

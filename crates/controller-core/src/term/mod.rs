@@ -89,6 +89,7 @@ impl Term {
             leap: random.clone().u32(LEAPS),
             cluster_id: None,
             restored_at: None,
+            format: None,
         });
         Self {
             watches: Watches::start(&context.env, &mut context.stale, &mut outbox),
@@ -354,10 +355,12 @@ impl Term {
                 }
 
                 FollowUp::RewriteTopic(key) => cx.topics.rewrite(key),
+                FollowUp::Retired(key) => cx.topics.note_retired(key),
                 FollowUp::CheckDeletion(key) => cx.topics.check_deletion(key),
 
                 FollowUp::MoveBegan(key) => self.notify(Change::MoveBegan(key)),
                 FollowUp::MoveEnded(partition) => self.notify(Change::MoveEnded(&partition)),
+                FollowUp::DeltasChanged(key, kind) => self.notify(Change::Deltas(key, kind)),
                 FollowUp::TopicWithdrawn(key, topic) => {
                     self.partitions().forget_topic(key);
                     self.notify(Change::TopicWithdrawn(&topic.name));

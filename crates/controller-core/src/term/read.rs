@@ -5,7 +5,7 @@ use std::collections::BTreeSet;
 use controller_proto::{Event, Trigger};
 use coord_api::{ZPath, Znode};
 use replica_fsm::{BrokerId, TopicName};
-use znodes::{ClusterId, Folder, Key};
+use znodes::{ClusterId, Folder, Key, check_format_mark};
 
 use super::Term;
 use crate::brokers::BrokerChange;
@@ -33,8 +33,12 @@ impl Term {
             self.handle_znode(key, znode.as_ref(), has_all_topics);
         }
         self.handle_states(found.states, &found.absent_states);
+        let completes_loading = self.watches.finish_read(has_all_topics, &self.context.stale);
+        if completes_loading || self.context.env.is_loaded {
+            self.take_in_deltas();
+        }
         self.finish_broker_changes();
-        if self.watches.finish_read(has_all_topics, &self.context.stale) {
+        if completes_loading {
             self.finish_loading();
         }
         // Planning at once keeps a stream of notices from starving the writes.
@@ -86,6 +90,7 @@ impl Term {
                     self.unsettled.remove_topic(dropped);
                 }
             }
+            Key::Delta(name, number) => cx.topics.handle_delta(name, number, znode),
             Key::TopicConfig(name) => cx.topics.handle_config(&cx.env, &name, znode, follow_ups),
             Key::DeleteTopic(name) => cx.topics.handle_deletion_marker(name, znode, follow_ups),
             Key::Deleted(id) => cx.topics.handle_tombstone(id, znode),
@@ -111,6 +116,11 @@ impl Term {
             Key::ClusterId => {
                 cx.env.cluster_id = znode.and_then(|it| ClusterId::parse(&it.data).ok());
             }
+            Key::Format => {
+                let format =
+                    |it: &Znode| (check_format_mark(&it.data).unwrap_or(0), it.stat.version);
+                cx.env.format = znode.map(format);
+            }
             Key::Restored => {
                 let at =
                     znode.map(|it| it.stat.modified).filter(|_| cx.env.capabilities().reports_logs);
@@ -128,7 +138,6 @@ impl Term {
             | Key::Term(..)
             | Key::Standby(_)
             | Key::Barrier(..)
-            | Key::Format
             | Key::Restoring
             | Key::Stamp(_)
             | Key::LostRecords(_)
@@ -161,6 +170,7 @@ impl Term {
                 .chain(topics.set_aside())
                 .cloned()
                 .map(Key::Topic)
+                .chain(topics.unapplied_deltas())
                 .collect(),
             Folder::DeleteTopics => {
                 topics.deletions().markers().cloned().map(Key::DeleteTopic).collect()
@@ -204,6 +214,19 @@ impl Term {
         for path in absent {
             handle(path, None);
         }
+    }
+
+    /// Puts the deltas that have been read on top of the znodes that have been.
+    fn take_in_deltas(&mut self) {
+        let Self { context: cx, follow_ups, .. } = self;
+        for delta in cx.topics.take_in_deltas(&cx.env, follow_ups) {
+            for (index, epoch, state) in delta.states {
+                let key = delta.topic.partition(index);
+                self.partitions().handle_delta_state(key, (delta.number, delta.stat), epoch, state);
+            }
+            self.carry_out();
+        }
+        self.carry_out();
     }
 
     fn spread_broker_change(&mut self, change: Option<BrokerChange>) {
@@ -275,13 +298,14 @@ impl Term {
         }
         let predecessor = self.predecessor.filter(|id| !nodes.contains(id));
         let absent = self.context.absent_brokers().into_iter().chain(predecessor);
-        for id in absent.collect::<BTreeSet<_>>() {
+        let absent = Vec::from_iter(absent.collect::<BTreeSet<_>>());
+        for &id in &absent {
             self.outbox.event(Event::Absent(id));
         }
         let digest = self.context.catalog().digest();
         for id in nodes {
             self.connect(id);
-            self.channels.greet(&self.context, id, digest);
+            self.channels.greet(&self.context, id, digest, &absent);
         }
         self.hold_for_absent_brokers();
         self.notify(Change::Loaded);

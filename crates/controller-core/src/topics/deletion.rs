@@ -202,7 +202,7 @@ impl Deletions {
             return Some(key);
         } else {
             plan.reserve(&topic.name);
-            plan.draft(key, topic).write.znode.deleting = true;
+            plan.rewrite(key, topic).deleting = true;
         }
         None
     }

@@ -2,6 +2,8 @@
 
 pub(crate) mod configs;
 pub(crate) mod deletion;
+mod deltas;
+mod writes;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -11,7 +13,7 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, LeaderEpoch, ReplicaState, TopicId, TopicName,
     TopicPartition,
 };
-use znodes::{Key, StateZnode, TopicZnode};
+use znodes::{DeltaNumber, Key, StateZnode, TopicZnode};
 
 use self::configs::TopicConfigs;
 use self::deletion::Deletions;
@@ -21,7 +23,6 @@ use crate::catalog::topic::{Partition, Topic};
 use crate::catalog::{Catalog, PartitionsMut};
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::rounds::effect::TopicWrite;
 use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
 use crate::rounds::stale::StaleZnodes;
 
@@ -40,6 +41,12 @@ pub(crate) struct TopicManager {
     without_id: BTreeMap<TopicName, (TopicZnode, Stat)>,
     /// Topics whose znodes differ from the catalog.
     rewrites: BTreeSet<TopicKey>,
+    /// Partitions of which the store names a retiring copy that has been deleted.
+    retired: BTreeSet<PartitionKey>,
+    /// Deltas that have been read. A standby keeps them here, so that its catalog follows the znodes alone.
+    unapplied: BTreeMap<(TopicName, DeltaNumber), Znode>,
+    /// The latest topic whose deltas have been taken in.
+    last_served: TopicKey,
 }
 
 /// What changes it.
@@ -159,18 +166,18 @@ impl TopicManager {
     /// Takes in a state of a topic that is not in the catalog. An edit may have dropped that topic's
     /// id, and under a new one it would start again empty.
     pub(crate) fn recover_topic_id(&mut self, name: &str, state: &Znode) {
-        if let Some((topic, stat)) = self.without_id.get_mut(name)
-            && stat.version != Version::CREATED
-            && state.stat.created >= stat.created
-            && let Ok(StateZnode { topic_id, .. }) =
-                StateZnode::parse(&state.data, |_| BrokerEpoch(0))
-        {
-            topic.id = topic.id.or(topic_id.filter(|&id| self.catalog.with_id(id).is_none()));
-        }
+        let id = || StateZnode::parse(&state.data, |_| BrokerEpoch(0)).ok()?.topic_id;
+        self.recover_id(name, state.stat, id);
     }
 
-    pub(crate) fn rewrite(&mut self, key: TopicKey) {
-        self.rewrites.insert(key);
+    /// `id` reads it from a znode below the topic, which was `written` so.
+    fn recover_id(&mut self, name: &str, written: Stat, id: impl FnOnce() -> Option<TopicId>) {
+        if let Some((topic, stat)) = self.without_id.get_mut(name)
+            && stat.version != Version::CREATED
+            && written.created >= stat.created
+        {
+            topic.id = topic.id.or_else(|| id().filter(|&id| self.catalog.with_id(id).is_none()));
+        }
     }
 
     pub(crate) fn check_deletion(&mut self, key: TopicKey) {
@@ -237,42 +244,6 @@ impl TopicManager {
             after = Some(name);
         }
         self.deletions.plan_removals(env, brokers, &self.catalog, stale, plan);
-    }
-
-    /// Runs last in a round, as the others add to the drafts.
-    pub(crate) fn plan_rewrites(&mut self, env: &Env, plan: &mut RoundPlan, out: &mut FollowUps) {
-        while plan.take_turn()
-            && let Some(key) = self.rewrites.pop_first()
-        {
-            if let Some(topic) = self.catalog.topic(key)
-                && !(topic.frozen || topic.deleting && plan.is_reserved(&topic.name))
-            {
-                plan.draft(key, topic);
-            }
-        }
-        while let Some(draft) = plan.pop_draft() {
-            if let Some(topic) = self.catalog.topic(draft.write.key)
-                && let Some(oversized) = plan.write_topic(draft, topic)
-            {
-                self.drop_oversized(env, oversized, out);
-            }
-        }
-    }
-
-    /// A topic's new znode has landed.
-    pub(crate) fn apply(&mut self, env: &Env, write: TopicWrite, out: &mut FollowUps) {
-        self.adopt(env, write.key, &write.znode, out);
-        if let Some(topic) = self.catalog.topic_mut(write.key) {
-            (topic.version, topic.frozen) = (topic.version.next(), false);
-            for key in write.moved {
-                if !write.znode.partitions[key.position()].is_moving() {
-                    out.push(FollowUp::MoveEnded(topic.name_of(key)));
-                }
-            }
-        }
-        for promise in write.promises {
-            out.push(FollowUp::Stored(Box::new(promise)));
-        }
     }
 
     fn handle_known_topic(
@@ -343,6 +314,7 @@ impl TopicManager {
             out.push(FollowUp::ReconcileTopic(key));
         }
         let (name, mut wanted) = (topic.name.clone(), topic.znode());
+        let was_behind = topic.deltas.has_moves();
         wanted.unknown = read.unknown.clone();
         let added = read.partitions.get(wanted.partitions.len()..).filter(|_| !topic.deleting);
         let added = added.unwrap_or_default();
@@ -353,7 +325,8 @@ impl TopicManager {
             out.warn(format!("undoing an edit of {path}: {refusal}"));
         } else {
             wanted.partitions.extend_from_slice(added);
-            if wanted.partitions != read.partitions || read.id.is_some() && read.id != wanted.id {
+            let has_other_lists = wanted.partitions != read.partitions && !was_behind;
+            if has_other_lists || read.id.is_some() && read.id != wanted.id {
                 out.warn(format!(
                     "undoing an edit of {path}: only add partitions there, and reassign to move them"
                 ));
@@ -395,22 +368,33 @@ impl TopicManager {
         topic.partitions.reserve_exact(more);
         topic.unknown = znode.unknown.clone();
         topic.restored_epoch = znode.restored_epoch;
-        let first = if env.is_loaded { ReplicaState::New } else { ReplicaState::Offline };
         for (index, assignment) in (0..).zip(&znode.partitions) {
             let partition = key.partition(index);
             let retiring = znode.retiring.get(&partition.index).map_or(&[][..], |ids| ids);
-            if self.catalog.assign(partition, assignment, retiring, first) {
-                out.push(FollowUp::Reconcile(partition));
-                if env.is_loaded {
-                    out.push(FollowUp::Announce(partition));
-                }
-                if assignment.is_moving() {
-                    out.push(FollowUp::MoveBegan(partition));
-                }
-            }
+            self.assign(env, partition, assignment, retiring, out);
         }
         if znode.deleting {
             self.begin_deletion(env, key, out);
+        }
+    }
+
+    fn assign(
+        &mut self,
+        env: &Env,
+        key: PartitionKey,
+        assignment: &Assignment,
+        retiring: &[BrokerId],
+        out: &mut FollowUps,
+    ) {
+        let first = if env.is_loaded { ReplicaState::New } else { ReplicaState::Offline };
+        if self.catalog.assign(key, assignment, retiring, first) {
+            out.push(FollowUp::Reconcile(key));
+            if env.is_loaded {
+                out.push(FollowUp::Announce(key));
+            }
+            if assignment.is_moving() {
+                out.push(FollowUp::MoveBegan(key));
+            }
         }
     }
 
@@ -438,22 +422,6 @@ impl TopicManager {
             ));
         }
         out.push(FollowUp::TopicRemoved);
-    }
-
-    fn drop_oversized(&mut self, env: &Env, write: TopicWrite, out: &mut FollowUps) {
-        let Some(topic) = self.catalog.topic_mut(write.key) else { return };
-        let error = env.too_large(&topic.name);
-        topic.frozen = write.promises.is_empty();
-        if topic.frozen {
-            out.warn(error.to_string());
-        }
-        self.rewrite(write.key);
-        for key in write.moved {
-            out.push(FollowUp::Reconcile(key));
-        }
-        for promise in write.promises {
-            out.push(FollowUp::Refuse(Box::new((promise.job, error.clone()))));
-        }
     }
 }
 

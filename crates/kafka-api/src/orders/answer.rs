@@ -29,6 +29,11 @@ impl WireAnswer {
         reply
     }
 
+    /// Whether there is anything to say about this replica.
+    pub(super) fn has_note(&self, partition: &TopicPartition) -> bool {
+        self.statuses.contains_key(partition)
+    }
+
     /// The result for one entry of the order, or for one that was left out as malformed.
     pub(super) fn on(&self, entry: &Result<TopicPartition, ErrorCode>) -> (ErrorCode, Tags) {
         let mut extras = Tags::default();
@@ -77,6 +82,7 @@ impl From<Answer> for WireAnswer {
         let extras = &mut reply.extras;
         match answer {
             Answer::Done(statuses) => reply.statuses = statuses.into_iter().collect(),
+            Answer::LacksNodes => tags::LACKS_NODES.write(extras, true),
             Answer::InStep => tags::IN_STEP.write(extras, true),
             Answer::Holds { topics, is_consistent } => {
                 let (ids, digests) = topics.into_iter().map(|(id, it)| (Uuid(id.0), it.0)).unzip();
@@ -135,6 +141,7 @@ pub(super) fn read(
     statuses: impl FnOnce() -> Result<ReplicaStatuses, Malformed>,
 ) -> Result<Answer, Malformed> {
     Ok(match code {
+        ErrorCode::NONE if tags::LACKS_NODES.read(extras)? => Answer::LacksNodes,
         ErrorCode::NONE if tags::IN_STEP.read(extras)? => Answer::InStep,
         ErrorCode::NONE if let Some(ids) = tags::RECLAIMED_IDS.read_optional(extras)? => {
             let names = tags::RECLAIMED_TOPICS.read(extras)?;

@@ -2,15 +2,16 @@
 
 use std::collections::BTreeMap;
 
-use controller_proto::{Answer, Envelope, Order, Role};
-use replica_fsm::{BrokerId, TopicId, TopicName};
+use controller_proto::{Answer, Envelope, Order, PartitionInfo, Role};
+use replica_fsm::{BrokerId, TopicId, TopicName, TopicPartition};
 use wire::messages::{
     LeaderAndIsrPartitionError, LeaderAndIsrPartitionState, LeaderAndIsrRequest,
     LeaderAndIsrResponse, LeaderAndIsrTopicError, LeaderAndIsrTopicState,
 };
-use wire::{CodecError, Uuid};
+use wire::{CodecError, ErrorCode, Uuid};
 
 use super::answer::{self, ReplicaStatuses, WireAnswer};
+use super::packed::{self, Dialect};
 use super::{OrderHeader, envelope_tags, topic_id};
 use crate::convert::{Malformed, assignment, by_topic, numbers, partition, topic_partition};
 use crate::{Host, tags};
@@ -19,17 +20,33 @@ pub(super) const VERSION: i16 = 7;
 /// From here on, results are grouped by topic id.
 const FIRST_WITH_IDS: i16 = 5;
 
-pub(super) fn request(envelope: &Envelope, roles: &[Role]) -> LeaderAndIsrRequest {
-    let topic_states = by_topic(
-        roles,
-        |role| (&role.info.partition.topic, role.info.topic_id),
-        |first, roles| LeaderAndIsrTopicState {
-            topic_name: first.info.partition.topic.to_string(),
-            topic_id: Uuid(first.info.topic_id.0),
-            partition_states: roles.iter().copied().map(write_role).collect(),
-            ..Default::default()
-        },
-    );
+pub(super) fn request(
+    envelope: &Envelope,
+    roles: &[Role],
+    dialect: Dialect,
+) -> LeaderAndIsrRequest {
+    let topic = |first: &Role, partition_states| LeaderAndIsrTopicState {
+        topic_name: first.info.partition.topic.to_string(),
+        topic_id: Uuid(first.info.topic_id.0),
+        partition_states,
+        ..Default::default()
+    };
+    let pack = |run: &[Role]| {
+        let mut state = topic(&run[0], vec![write_role(&run[0])]);
+        let rows = run[1..].iter().map(|role| (&role.info, flags(role)));
+        tags::PACKED.write(&mut state.tags, packed::write(rows));
+        state
+    };
+    let topic_states = match dialect {
+        Dialect::Kafka => by_topic(
+            roles,
+            |role| (&role.info.partition.topic, role.info.topic_id),
+            |first, roles| topic(first, roles.iter().copied().map(write_role).collect()),
+        ),
+        Dialect::Packed => {
+            roles.chunk_by(|a, b| packed::can_follow(&a.info, &b.info)).map(pack).collect()
+        }
+    };
     LeaderAndIsrRequest {
         controller_id: envelope.controller.0,
         controller_epoch: envelope.controller_epoch.0,
@@ -46,7 +63,7 @@ pub(crate) fn serve(
     version: i16,
 ) -> Result<LeaderAndIsrResponse, CodecError> {
     let mut roles = Vec::new();
-    let mut entries = Vec::new();
+    let (mut entries, mut packed_partitions) = (Vec::new(), Vec::new());
     for topic in &request.topic_states {
         let name = topic.topic_name.parse::<TopicName>();
         let id = topic_id(host, &topic.topic_name, topic.topic_id);
@@ -54,6 +71,25 @@ pub(crate) fn serve(
             let role = name.clone().map_err(Into::into).and_then(|name| read_role(name, id, state));
             entries.push(answer::admit(role, |role| &role.info.partition, &mut roles));
         }
+        let (rows, mut partitions) = (tags::PACKED.read(&topic.tags)?, Vec::new());
+        if !rows.is_empty() {
+            let has_first =
+                !topic.partition_states.is_empty() && entries.last().is_some_and(Result::is_ok);
+            let first = roles.last().filter(|_| has_first).map(|role| role.info.clone());
+            let unpacked = first.ok_or(Malformed::Range("a packed partition")).and_then(|first| {
+                packed::read(&first, &rows, |info, flags| {
+                    partitions.push(info.partition.partition);
+                    roles.push(with_flags(info, flags));
+                })
+            });
+            // Rows have no results of their own, so one that is malformed refuses the whole.
+            if let Err(flaw) = unpacked {
+                let reply = WireAnswer::failed(ErrorCode::INVALID_REQUEST, flaw.to_string());
+                let (error_code, tags) = (reply.code, reply.extras);
+                return Ok(LeaderAndIsrResponse { error_code, tags, ..Default::default() });
+            }
+        }
+        packed_partitions.push((name.ok(), partitions));
     }
     let heading = OrderHeader {
         controller_id: request.controller_id,
@@ -65,10 +101,14 @@ pub(crate) fn serve(
 
     let mut response = LeaderAndIsrResponse { error_code: reply.code, ..Default::default() };
     let mut entries = entries.iter();
-    for topic in &request.topic_states {
-        let results = topic.partition_states.iter().zip(&mut entries).map(|(state, entry)| {
-            let (error_code, tags) = reply.on(entry);
-            let partition_index = state.partition_index;
+    for (topic, (name, packed)) in request.topic_states.iter().zip(packed_partitions) {
+        let listed = topic.partition_states.iter().zip(&mut entries);
+        let listed = listed.map(|(state, entry)| (state.partition_index, reply.on(entry)));
+        let packed =
+            packed.into_iter().filter_map(|it| Some(TopicPartition::new(name.clone()?, it)));
+        let noted =
+            packed.filter(|it| reply.has_note(it)).map(|it| (it.partition.0, reply.on(&Ok(it))));
+        let results = listed.chain(noted).map(|(partition_index, (error_code, tags))| {
             LeaderAndIsrPartitionError { partition_index, error_code, tags, ..Default::default() }
         });
         if version >= FIRST_WITH_IDS {
@@ -90,8 +130,9 @@ pub(crate) fn serve(
 
 pub(super) fn answer(roles: &[Role], response: &LeaderAndIsrResponse) -> Result<Answer, Malformed> {
     answer::read(response.error_code, &response.tags, || {
-        let names: BTreeMap<_, _> =
-            roles.iter().map(|role| (role.info.topic_id, &role.info.partition.topic)).collect();
+        let firsts =
+            roles.chunk_by(|a, b| a.info.topic_id == b.info.topic_id).map(|run| &run[0].info);
+        let names: BTreeMap<_, _> = firsts.map(|it| (it.topic_id, &it.partition.topic)).collect();
         let mut statuses = ReplicaStatuses::new();
         for topic in &response.topics {
             let Some(&name) = names.get(&TopicId(topic.topic_id.0)) else { continue };
@@ -103,6 +144,15 @@ pub(super) fn answer(roles: &[Role], response: &LeaderAndIsrResponse) -> Result<
         }
         Ok(statuses)
     })
+}
+
+fn flags(role: &Role) -> u8 {
+    u8::from(role.is_new) | u8::from(role.report_log) << 1 | u8::from(role.expects_records) << 2
+}
+
+fn with_flags(info: PartitionInfo, flags: u8) -> Role {
+    let [is_new, report_log, expects_records] = [1, 2, 4].map(|bit| flags & bit != 0);
+    Role { info, is_new, report_log, expects_records }
 }
 
 fn write_role(

@@ -2,6 +2,7 @@
 
 mod answer;
 pub(crate) mod leader_and_isr;
+mod packed;
 mod sender;
 pub(crate) mod stop_replica;
 pub(crate) mod update_metadata;
@@ -12,6 +13,7 @@ use wire::messages::UpdateMetadataBroker;
 use wire::{ClientError, CodecError, Connection, Tags, Uuid};
 use znodes::ClusterId;
 
+pub use self::packed::Dialect;
 pub use self::sender::OrderSender;
 use crate::convert::Malformed;
 use crate::{Host, tags};
@@ -36,7 +38,7 @@ pub async fn send_order_listing(
 ) -> Result<Answer, ClientError> {
     let answer = match &envelope.order {
         Order::LeaderAndIsr(roles) => {
-            let request = leader_and_isr::request(envelope, roles);
+            let request = leader_and_isr::request(envelope, roles, Dialect::Kafka);
             let response = connection.call(&request, leader_and_isr::VERSION).await?;
             leader_and_isr::answer(roles, &response)
         }

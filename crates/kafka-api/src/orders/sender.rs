@@ -7,8 +7,8 @@ use controller_proto::{Answer, Envelope, MetadataChange, NodeInfo, Order, Partit
 use wire::messages::{UpdateMetadataBroker, UpdateMetadataRequest, UpdateMetadataTopicState};
 use wire::{ClientError, CodecError, Connection, Encoded, List};
 
-use super::update_metadata::{self, VERSION, write_node, write_topics};
-use super::{garbled, send_order};
+use super::update_metadata::{self, VERSION, pack_topics, write_node, write_topics};
+use super::{Dialect, garbled, leader_and_isr, send_order};
 
 /// A broker that is further behind has its metadata encoded anew.
 const MOST_REMEMBERED: usize = 256;
@@ -18,6 +18,7 @@ const MOST_REMEMBERED: usize = 256;
 pub struct OrderSender {
     nodes: EncodingCache<NodeInfo, UpdateMetadataBroker>,
     slices: EncodingCache<PartitionInfo, UpdateMetadataTopicState>,
+    packed_slices: EncodingCache<PartitionInfo, UpdateMetadataTopicState>,
 }
 
 /// Encodings, by the allocation that each was made from.
@@ -28,33 +29,50 @@ type Entry<S, T> = (Weak<[S]>, Encoded<T>);
 
 impl OrderSender {
     /// As [`send_order`], but entries are grouped by topic within each slice only.
+    ///
+    /// `dialect` must start as the default on each connection. This notes there what the node reads.
     pub async fn send(
         &self,
         connection: &mut Connection,
+        dialect: &mut Dialect,
         envelope: &Envelope,
     ) -> Result<Answer, ClientError> {
         self.nodes.forget_unused();
         self.slices.forget_unused();
-        // What cannot be encoded fails there too, with the peer's name.
-        let Ok(Some(request)) = self.shared_request(envelope) else {
+        self.packed_slices.forget_unused();
+        let answer = if let Order::LeaderAndIsr(roles) = &envelope.order {
+            let request = leader_and_isr::request(envelope, roles, *dialect);
+            leader_and_isr::answer(
+                roles,
+                &connection.call(&request, leader_and_isr::VERSION).await?,
+            )
+        } else if let Ok(Some(request)) = self.shared_request(envelope, *dialect) {
+            let response = connection.call(&request, VERSION).await?;
+            *dialect = update_metadata::dialect(&response);
+            update_metadata::answer(&response)
+        } else {
+            // What cannot be encoded fails there too, with the peer's name.
             return send_order(connection, envelope).await;
         };
-        let response = connection.call(&request, VERSION).await?;
-        Ok(update_metadata::answer(&response).unwrap_or_else(|flaw| garbled(&flaw)))
+        Ok(answer.unwrap_or_else(|flaw| garbled(&flaw)))
     }
 
     fn shared_request(
         &self,
         envelope: &Envelope,
+        dialect: Dialect,
     ) -> Result<Option<UpdateMetadataRequest>, CodecError> {
         let Order::UpdateMetadata { nodes, change } = &envelope.order else { return Ok(None) };
         Ok(Some(match change {
             // With nodes, each partition's offline replicas would depend on them.
             MetadataChange::Partitions(slices) if nodes.is_empty() => {
-                let encode = |slice: &[_]| {
-                    Encoded::new::<UpdateMetadataRequest>(&write_topics(slice, &[]), VERSION)
+                let (cache, write): (_, fn(&[_]) -> _) = match dialect {
+                    Dialect::Kafka => (&self.slices, |slice| write_topics(slice, &[])),
+                    Dialect::Packed => (&self.packed_slices, pack_topics),
                 };
-                let runs = slices.iter().map(|slice| self.slices.get(slice, encode));
+                let encode =
+                    |slice: &[_]| Encoded::new::<UpdateMetadataRequest>(&write(slice), VERSION);
+                let runs = slices.iter().map(|slice| cache.get(slice, encode));
                 let nothing = MetadataChange::Partitions(Vec::new());
                 UpdateMetadataRequest {
                     topic_states: List::of_encoded(runs.collect::<Result<_, _>>()?),

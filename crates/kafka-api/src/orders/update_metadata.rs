@@ -14,6 +14,7 @@ use wire::messages::{
 use wire::{ErrorCode, List, Tags, Uuid};
 
 use super::answer::{self, ReplicaStatuses, WireAnswer};
+use super::packed::{self, Dialect};
 use super::{OrderHeader, envelope_tags, topic_id};
 use crate::convert::{Malformed, by_topic, node, numbers, partition, topic_partition};
 use crate::{Host, tags};
@@ -42,8 +43,7 @@ pub(super) fn request(
                 write_topics(slices.iter().flat_map(|slice| slice.iter()), nodes).into();
         }
         MetadataChange::NodesGone(gone) => {
-            let gone = gone.iter().map(|id| id.0).collect();
-            tags::NODES_GONE.write_optional(&mut request.tags, Some(gone));
+            tags::NODES_GONE.write_optional(&mut request.tags, Some(numbers(gone)));
         }
         MetadataChange::Deleted(topics) => {
             request.topic_states = topics.iter().map(write_deleted).collect();
@@ -58,17 +58,31 @@ pub(super) fn request(
         MetadataChange::Compare(digest) => {
             tags::COMPARE.write_optional(&mut request.tags, Some(digest.0));
         }
+        MetadataChange::CompareAll { gone, nodes, partitions } => {
+            tags::NODES_GONE.write_optional(&mut request.tags, Some(numbers(gone)));
+            tags::COMPARE_NODES.write_optional(&mut request.tags, Some(nodes.0));
+            tags::COMPARE.write(&mut request.tags, partitions.0);
+        }
     }
     request
 }
 
 /// The response has no results by item, so one malformed item refuses the whole.
 pub(crate) fn serve(host: &impl Host, request: &UpdateMetadataRequest) -> UpdateMetadataResponse {
-    let reply = match deliver(host, request) {
+    let mut reply = match deliver(host, request) {
         Ok(answer) => answer.into(),
         Err(flaw) => WireAnswer::failed(ErrorCode::INVALID_REQUEST, flaw.to_string()),
     };
+    tags::READS_PACKED.write(&mut reply.extras, true);
     UpdateMetadataResponse { error_code: reply.code, tags: reply.extras }
+}
+
+pub(super) fn dialect(response: &UpdateMetadataResponse) -> Dialect {
+    if matches!(tags::READS_PACKED.read(&response.tags), Ok(true)) {
+        Dialect::Packed
+    } else {
+        Dialect::Kafka
+    }
 }
 
 pub(super) fn answer(response: &UpdateMetadataResponse) -> Result<Answer, Malformed> {
@@ -98,7 +112,12 @@ fn read_changes(
     request: &UpdateMetadataRequest,
 ) -> Result<Vec<MetadataChange>, Malformed> {
     if let Some(gone) = tags::NODES_GONE.read_optional(&request.tags)? {
-        return Ok(vec![MetadataChange::NodesGone(gone.into_iter().map(BrokerId).collect())]);
+        let gone = gone.into_iter().map(BrokerId).collect();
+        let partitions = Digest(tags::COMPARE.read(&request.tags)?);
+        return Ok(vec![match tags::COMPARE_NODES.read_optional(&request.tags)? {
+            Some(nodes) => MetadataChange::CompareAll { gone, nodes: Digest(nodes), partitions },
+            None => MetadataChange::NodesGone(gone),
+        }]);
     }
     let registered: BTreeSet<_> = request.live_brokers.iter().map(|it| BrokerId(it.id)).collect();
     let (mut deleted, mut partitions) = (Vec::new(), Vec::new());
@@ -125,6 +144,12 @@ fn read_changes(
             let is_registered = |id| registered.contains(&id);
             let offline = &state.offline_replicas;
             partitions.push(common.read_metadata(&state.replicas, offline, is_registered)?);
+        }
+        let rows = tags::PACKED.read(&topic.tags)?;
+        if !rows.is_empty() {
+            let first = partitions.last().filter(|_| !states.is_empty()).cloned();
+            let first = first.ok_or(Malformed::Range("a packed partition"))?;
+            packed::read(&first, &rows, |info, _| partitions.push(info))?;
         }
     }
 
@@ -165,6 +190,17 @@ pub(super) fn write_topics<'a>(
             ..Default::default()
         },
     )
+}
+
+/// As [`write_topics`] with no nodes, for a node that reads [packed](packed) partitions.
+pub(super) fn pack_topics(partitions: &[PartitionInfo]) -> Vec<UpdateMetadataTopicState> {
+    let runs = partitions.chunk_by(packed::can_follow).flat_map(|run| {
+        write_topics(&run[..1], &[]).into_iter().map(|mut topic| {
+            tags::PACKED.write(&mut topic.tags, packed::write(run[1..].iter().map(|it| (it, 0))));
+            topic
+        })
+    });
+    runs.collect()
 }
 
 /// A broker that is sent no nodes works out for itself which are gone.

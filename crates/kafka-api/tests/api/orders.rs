@@ -1,7 +1,7 @@
 use controller_proto::{
     Answer, Envelope, MetadataChange, Order, ReplicaStatus, Role, Stop, TopicInfo,
 };
-use kafka_api::{ErrorCode, OrderSender, send_order};
+use kafka_api::{Dialect, ErrorCode, OrderSender, send_order};
 use proptest::prelude::*;
 use wire::messages::*;
 
@@ -35,10 +35,12 @@ fn every_order_and_answer_survives_the_trip() {
         prop_assert_eq!(node.take_orders(), [grouped(envelope.clone())]);
         prop_assert_eq!(&received, &answer);
 
-        let trip = async { sender.send(&mut node.connect().await, &envelope).await };
-        prop_assert_eq!(runtime.block_on(trip).unwrap(), answer);
-        let arrived: Vec<_> = node.take_orders().into_iter().map(grouped).collect();
-        prop_assert_eq!(arrived, [grouped(envelope)]);
+        for mut dialect in [Dialect::Kafka, Dialect::Packed] {
+            let trip = async { sender.send(&mut node.connect().await, &mut dialect, &envelope).await };
+            prop_assert_eq!(&runtime.block_on(trip).unwrap(), &answer);
+            let arrived: Vec<_> = node.take_orders().into_iter().map(grouped).collect();
+            prop_assert_eq!(arrived, [grouped(envelope.clone())]);
+        }
     });
 }
 

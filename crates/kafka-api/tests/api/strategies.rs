@@ -96,6 +96,9 @@ fn change() -> impl Strategy<Value = MetadataChange> {
         vec(gone, 1..4).prop_map(|topics| MetadataChange::Deleted(topics.into())),
         names.prop_map(|names| MetadataChange::Complete(names.into())),
         digest().prop_map(MetadataChange::Compare),
+        (vec((0..5).prop_map(Into::into), 0..3), digest(), digest()).prop_map(
+            |(gone, nodes, partitions)| MetadataChange::CompareAll { gone, nodes, partitions }
+        ),
         vec((0..5).prop_map(Into::into), 0..3).prop_map(MetadataChange::NodesGone),
     ]
 }
@@ -167,6 +170,7 @@ fn answer(order: &Order) -> impl Strategy<Value = Answer> + use<> {
     let holdings = vec((any::<[u8; 16]>().prop_map(TopicId), digest()), 0..3);
     let verdict = prop_oneof![
         Just(Answer::InStep),
+        Just(Answer::LacksNodes),
         vec(place().prop_map(|(at, id)| (id, at)), 0..3).prop_map(Answer::Reclaims),
         (holdings, any::<bool>())
             .prop_map(|(topics, is_consistent)| Answer::Holds { topics, is_consistent })

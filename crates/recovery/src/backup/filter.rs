@@ -36,12 +36,14 @@ pub(super) fn select_znodes(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
 }
 
 /// Whether it is a request, a notice, or about a session or this very store. A hand edit may have
-/// made such a znode persistent.
+/// made such a znode persistent. A backup has no deltas, and so needs no later format than the first.
 pub(super) fn is_transient(path: &ZPath) -> bool {
     let is_transient_key = |key| {
         matches!(
             key,
             Key::Controller
+                | Key::Format
+                | Key::Delta(..)
                 | Key::Restoring
                 | Key::Restored
                 | Key::Broker(_)

@@ -55,7 +55,10 @@ impl Backup {
         if reader.read::<()>()?.is_some() {
             return Err(reader.damaged("more follows its last znode"));
         }
-        match znodes.get(&Key::Format.path()).map_or(Ok(()), |mark| check_format_mark(mark)) {
+        match znodes
+            .get(&Key::Format.path())
+            .map_or(Ok(()), |mark| check_format_mark(mark).map(drop))
+        {
             Ok(()) => Ok(Self { unix_millis, discarded, znodes }),
             Err(UnknownFormat::Newer(found)) => {
                 Err(ReadError::Newer { kind: "znode tree", found, newest: znodes::FORMAT })

@@ -11,7 +11,7 @@ use bytes::Bytes;
 use coord_api::{Select, Session, StoreError, ZPath, Znode};
 use replica_fsm::LeaderEpoch;
 use serde::Serialize;
-use znodes::{ClusterId, Folder, Key, TopicZnode, UnknownFormat, check_format};
+use znodes::{ClusterId, Folder, Key, TopicZnode, UnknownFormat, check_format, merge_deltas};
 
 pub use self::file::SaveError;
 
@@ -90,7 +90,9 @@ impl Backup {
         if tree.iter().any(shows_restore) {
             return Err(BackupError::RestoreUnfinished);
         }
-        let (znodes, discarded) = filter::select_znodes(tree);
+        let mut tree = tree.to_vec();
+        merge_deltas(&mut tree);
+        let (znodes, discarded) = filter::select_znodes(&tree);
         let shows_cluster =
             |key| matches!(key, Key::ClusterId | Key::ControllerEpoch | Key::Topic(_));
         if !znodes.keys().filter_map(Key::parse).any(shows_cluster) {

@@ -8,8 +8,8 @@ use controller_proto::topic_config::faulty_settings;
 use coord_api::Znode;
 use replica_fsm::{Assignment, BrokerId, LeaderAndIsr, TopicPartition, Violation};
 use znodes::{
-    ClusterId, ConfigZnode, ControllerZnode, Folder, Key, PartitionList, PlanPart, PlanZnode,
-    Registration, Unreadable, check_format, parse_controller_epoch,
+    ClusterId, ConfigZnode, ControllerZnode, Delta, Folder, Key, PartitionList, PlanPart,
+    PlanZnode, Registration, Unreadable, check_format, merge_deltas, parse_controller_epoch,
 };
 
 use super::tree::{FOLDERS, Tree, list};
@@ -17,7 +17,9 @@ use super::{Examination, FaultKind as Kind};
 use crate::topics::{TopicFault, parse_state};
 
 impl Examination {
-    pub(super) fn of(znodes: &[Znode]) -> Self {
+    pub(super) fn of(mut znodes: Vec<Znode>) -> Self {
+        merge_deltas(&mut znodes);
+        let znodes = &znodes[..];
         let (mut found, tree) = (Self::default(), Tree::of(znodes));
         found.counts.nodes = tree.registered.len();
         if let Err(unknown) = check_format(znodes) {
@@ -78,6 +80,9 @@ impl Examination {
                         znode,
                         Registration::parse,
                     );
+                }
+                Some(Key::Delta(..)) => {
+                    self.report_unreadable(Kind::UnreadableDelta, znode, Delta::parse);
                 }
                 Some(Key::TopicConfig(_)) => self.check_settings(znode, brokers),
                 Some(Key::Reassign | Key::PreferredElection(_)) => {

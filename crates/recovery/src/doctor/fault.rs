@@ -64,6 +64,9 @@ kinds! {
         "remove it with `regent store rm --recursive`";
     UnreadableTopic: "A topic's znode is unreadable",
         "write it again with its id and replicas, or delete the topic with `regent topic delete`";
+    UnreadableDelta: "A delta is unreadable, so no new controller serves its topic",
+        "put back what it held; or use `regent store backup` and `restore`, after which the replicas' \
+         logs decide";
     DuplicateTopicId: "Two topics have one id",
         "write the younger one's znode again without its topic_id, or remove it";
     UnreadableSettings: "A topic's settings are unreadable",

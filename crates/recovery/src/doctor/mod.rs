@@ -109,7 +109,7 @@ impl Diagnosis {
     /// Examines a tree, whose cluster may be running. A sound one is read once.
     pub async fn make(session: &dyn Session) -> Result<Self, StoreError> {
         let selects = tree::selects();
-        let mut latest = Examination::of(&session.read(&selects).await?);
+        let mut latest = Examination::of(session.read(&selects).await?);
         for _ in 1..MOST_READS {
             if latest.findings.values().all(Finding::is_certain) {
                 break;
@@ -117,7 +117,7 @@ impl Diagnosis {
             if latest.counts.nodes > 0 {
                 tokio::time::sleep(PAUSE).await;
             }
-            latest = Examination::of(&session.read(&selects).await?).after(&latest);
+            latest = Examination::of(session.read(&selects).await?).after(&latest);
         }
         latest.findings.retain(|_, finding| finding.is_certain());
         Ok(latest.into_diagnosis())
@@ -125,7 +125,7 @@ impl Diagnosis {
 
     /// Examines a tree as it was at one moment.
     pub fn of(tree: &[Znode]) -> Self {
-        Examination::of(tree).into_diagnosis()
+        Examination::of(tree.to_vec()).into_diagnosis()
     }
 }
 

@@ -50,7 +50,7 @@ pub(super) fn for_new_store(
             assignment = position.and_then(|position| topic.partitions.get(position));
         }
         znode.state = leaderless(&znode, assignment, leap);
-        znode.controller_epoch = controller_epoch;
+        (znode.controller_epoch, znode.epoch_offset) = (controller_epoch, 0);
         znodes.insert(Key::State(partition).path(), znode.encode().into());
     }
     for (name, mut topic) in topics {

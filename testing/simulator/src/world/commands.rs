@@ -4,6 +4,7 @@ use std::str::FromStr;
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail};
+use controller_core::DeltaThresholds;
 use coord_api::{Limits, Op, ZPath};
 use coord_memory::Tree;
 use replica_fsm::{BrokerId, TopicPartition};
@@ -113,6 +114,10 @@ impl World {
             "hangs" => settings.detect_hangs = value.parse()?,
             "silence" => setup.hang_timeouts.silence = millis(value)?,
             "standbys" => settings.standbys = value.parse()?,
+            "deltas" => {
+                let thresholds = |round| DeltaThresholds { cluster: 1, round, states: 1, topic: 2 };
+                settings.deltas = unless_unset(value)?.map(thresholds);
+            }
             "delete" => settings.delete_topics = value.parse()?,
             "rebalance" => {
                 (settings.auto_rebalance, settings.imbalance_check_interval) =

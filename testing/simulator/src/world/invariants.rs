@@ -11,13 +11,14 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
     Member, PartitionEpoch, Reason, TopicId, TopicName, TopicPartition,
 };
-use znodes::{Folder, Key, SessionZnode, StateZnode};
+use znodes::{Delta, Folder, Key, SessionZnode, StateZnode};
 
 use super::World;
 use super::host::{Address, Process};
 use super::records::Records;
 use super::service::Lead;
 use super::store::Caller;
+use super::view::StoredPartition;
 use crate::coverage::Path;
 
 #[derive(Clone, Debug, Default)]
@@ -35,6 +36,8 @@ pub(super) struct History {
     pub(super) cut_short: BTreeSet<SessionId>,
     /// Whether an unclean election has been asked for, or a live node's disk has failed.
     pub(super) suspicion_may_be_overruled: bool,
+    /// Whether a delta has ever been written. Until then nobody need look for one.
+    pub(super) has_deltas: bool,
     /// Whether a disk has lost records, which can leave nobody to wait for.
     pub(super) records_were_lost: bool,
     /// The topics that were asked to be created as exclusive.
@@ -104,6 +107,10 @@ pub(super) fn is_election(call: &StoreCall) -> bool {
     matches!(call, StoreCall::Commit(ops) if ops.iter().any(is_seat))
 }
 
+pub(super) fn is_delta(path: &ZPath) -> bool {
+    matches!(Key::parse(path), Some(Key::Delta(..)))
+}
+
 impl World {
     pub(super) fn check_commit(
         &mut self,
@@ -124,6 +131,7 @@ impl World {
         if self.restores.is_wiped {
             self.violated(format!("node {id} wrote to a store that was wiped: {ops:?}"));
         }
+        self.history.has_deltas |= changed.iter().any(is_delta);
         self.check_moves(changed);
         for key in changed.iter().filter_map(Key::parse) {
             match key {
@@ -154,6 +162,12 @@ impl World {
                     self.history.registered.insert(id, epoch);
                 }
                 Key::State(partition) => self.check_state(&partition),
+                Key::Delta(ref name, _) => {
+                    if !self.store.sessions.contains_key(&caller.session) {
+                        self.history.written_across_rollback.insert(name.clone());
+                    }
+                    self.check_delta(name, &key.path());
+                }
                 Key::Topic(name) => {
                     self.note_reclaim_of(&name);
                     self.note_removal_of(&name);
@@ -169,6 +183,51 @@ impl World {
                 }
                 _ => {}
             }
+        }
+    }
+
+    fn check_delta(&mut self, topic: &TopicName, path: &ZPath) {
+        let Some(znode) = self.store.tree.get(path) else { return };
+        let Ok(delta) = Delta::parse(&znode.data) else {
+            return self.violated(format!("{path} was written unreadable"));
+        };
+        if self.store.tree.get(&Key::Format.path()).is_none() {
+            self.violated(format!("{path} was written where an earlier release may be elected"));
+        }
+        self.coverage.reach(if delta.moves.is_empty() {
+            Path::StatesDelta
+        } else {
+            Path::MovesDelta
+        });
+        for (index, ..) in delta.states {
+            self.check_state(&TopicPartition::new(topic.clone(), index));
+        }
+        for index in delta.moves.into_keys() {
+            self.forget_destroyed_records();
+            self.check_within_replicas(&TopicPartition::new(topic.clone(), index));
+        }
+    }
+
+    /// What is stored of all partitions, if `ops` must leave that as it is.
+    pub(super) fn before_removal_of_deltas(&self, ops: &[Op]) -> Option<Vec<StoredPartition>> {
+        let mut writes = ops.iter().filter(|op| !matches!(op, Op::Check { .. })).peekable();
+        let is_removal = writes.peek().is_some()
+            && writes.all(|op| matches!(op, Op::DeleteTree { path } if is_delta(path)));
+        is_removal.then(|| self.stored_partitions())
+    }
+
+    pub(super) fn check_removal_of_deltas(&mut self, before: &[StoredPartition]) {
+        self.coverage.reach(Path::DeltaRemoved);
+        let after = self.stored_partitions();
+        let is_excused = |partition: &TopicPartition| {
+            self.history.is_tampered(partition)
+                || self.history.written_across_rollback.contains(&partition.topic)
+        };
+        let mut pairs = before.iter().zip(&after);
+        if let Some((was, is)) =
+            pairs.find(|(was, is)| was != is && !is_excused(&is.replica.partition))
+        {
+            self.violated(format!("the removal of a delta has turned {was:?} into {is:?}"));
         }
     }
 
@@ -241,14 +300,14 @@ impl World {
     }
 
     pub(super) fn check_state(&mut self, partition: &TopicPartition) {
-        if let Some(znode) = self.store.tree.get(&Key::State(partition.clone()).path())
-            && let Ok(StateZnode { state, .. }) = StateZnode::parse(&znode.data, |_| BrokerEpoch(0))
+        if let [Some(znode)] = self.with_deltas(&partition.topic, [Key::State(partition.clone())])
+            && let Ok(read) = StateZnode::parse(&znode.data, |_| BrokerEpoch(0))
         {
-            let version = PartitionEpoch(znode.stat.version.0);
+            let (state, epoch) = (&read.state, read.partition_epoch(Some(znode.stat.version)));
             self.history.stored.insert((
                 partition.clone(),
                 state.leader_epoch,
-                version,
+                epoch,
                 state.isr_ids(),
             ));
         }

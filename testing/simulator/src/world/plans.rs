@@ -10,6 +10,7 @@ use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, TopicPartition};
 use znodes::{Folder, Key, PartitionList, PlanPart, PlanZnode, Registration};
 
 use super::World;
+use super::invariants::is_delta;
 use crate::coverage::Path;
 
 type Assignments = BTreeMap<TopicPartition, Assignment>;
@@ -147,7 +148,7 @@ impl World {
     }
 
     pub(super) fn check_moves(&mut self, changed: &[ZPath]) {
-        if !changed.iter().any(|path| Folder::of(path) == Some(Folder::Topics)) {
+        if !changed.iter().any(|path| Folder::of(path) == Some(Folder::Topics) || is_delta(path)) {
             return;
         }
         let Some(before) = self.plans.last_seen.take() else { return };

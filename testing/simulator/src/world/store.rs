@@ -248,7 +248,11 @@ impl World {
                 StoreAnswer::Commit(Err(CommitError::NotApplied(full)))
             }
             StoreCall::Commit(ops) => {
+                let before = self.before_removal_of_deltas(ops);
                 let result = self.store.tree.commit(caller.session, ops);
+                if let Some(before) = before {
+                    self.check_removal_of_deltas(&before);
+                }
                 match &result {
                     Ok(applied) => {
                         self.check_commit(caller, term, ops, &applied.changed);

@@ -1,15 +1,18 @@
 //! The store, as an outside observer reads it.
 
+use coord_api::{Select, Znode};
 use node_core::ReplicaId;
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ControllerEpoch, LeaderAndIsr, PartitionEpoch, TopicName,
     TopicPartition,
 };
-use znodes::{ControllerZnode, Folder, Key, StateZnode, TopicZnode, parse_controller_epoch};
+use znodes::{
+    ControllerZnode, Folder, Key, StateZnode, TopicZnode, merge_deltas, parse_controller_epoch,
+};
 
 use super::World;
 
-#[derive(Debug)]
+#[derive(Debug, PartialEq, Eq)]
 pub(super) struct StoredPartition {
     pub(super) replica: ReplicaId,
     pub(super) assignment: Assignment,
@@ -30,6 +33,10 @@ pub(super) fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
     ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",")
 }
 
+fn deltas_of(topic: &TopicName) -> Select {
+    Select::matching(Key::Topic(topic.clone()).path(), ["deltas/*"])
+}
+
 impl World {
     /// How many transactions controllers have written in their terms.
     pub fn term_writes(&self) -> u64 {
@@ -47,7 +54,27 @@ impl World {
     }
 
     pub(super) fn stored_topic(&self, name: &TopicName) -> Option<TopicZnode> {
-        TopicZnode::parse(&self.store.tree.get(&Key::Topic(name.clone()).path())?.data).ok()
+        TopicZnode::parse(&self.with_deltas(name, [Key::Topic(name.clone())])[0].as_ref()?.data)
+            .ok()
+    }
+
+    /// Some of a topic's znodes, as its deltas leave them.
+    pub(super) fn with_deltas<const N: usize>(
+        &self,
+        topic: &TopicName,
+        keys: [Key; N],
+    ) -> [Option<Znode>; N] {
+        let tree = &self.store.tree;
+        let mut znodes =
+            if self.history.has_deltas { tree.read(&[deltas_of(topic)]) } else { Vec::new() };
+        if znodes.is_empty() {
+            return keys.map(|key| tree.get(&key.path()));
+        }
+        let own = Key::Topic(topic.clone());
+        let others = keys.iter().filter(|&key| *key != own);
+        znodes.extend(others.chain([&own]).filter_map(|key| tree.get(&key.path())));
+        merge_deltas(&mut znodes);
+        keys.map(|key| key.find(&znodes).cloned())
     }
 
     pub(super) fn stored_topics(&self) -> Vec<(TopicName, TopicZnode)> {
@@ -55,21 +82,23 @@ impl World {
         znodes
             .iter()
             .filter_map(|it| {
-                Some((it.path.name().parse().ok()?, TopicZnode::parse(&it.data).ok()?))
+                let name = it.path.name().parse().ok()?;
+                self.stored_topic(&name).map(|topic| (name, topic))
             })
             .collect()
     }
 
     pub(super) fn stored_partition(&self, partition: &TopicPartition) -> Option<StoredPartition> {
-        let znode = self.store.tree.get(&Key::Topic(partition.topic.clone()).path())?;
+        let keys = [Key::Topic(partition.topic.clone()), Key::State(partition.clone())];
+        let [Some(znode), state] = self.with_deltas(&partition.topic, keys) else { return None };
         let topic = TopicZnode::parse(&znode.data).ok()?;
-        let state = self.store.tree.get(&Key::State(partition.clone()).path());
         let state = state.and_then(|state| {
             let read = StateZnode::parse(&state.data, |_| BrokerEpoch(0)).ok()?;
             let belongs = read
                 .topic_id
                 .map_or(state.stat.created >= znode.stat.created, |id| Some(id) == topic.id);
-            belongs.then_some((read.state, PartitionEpoch(state.stat.version.0)))
+            let epoch = read.partition_epoch(Some(state.stat.version));
+            belongs.then_some((read.state, epoch))
         });
         Some(StoredPartition {
             replica: ReplicaId { topic_id: topic.id?, partition: partition.clone() },
@@ -95,11 +124,8 @@ impl World {
             "/log_dir_event_notification",
             "/regent/leaving",
         ];
-        let selects: Vec<_> = roots
-            .iter()
-            .filter_map(|root| root.parse().ok())
-            .map(coord_api::Select::Tree)
-            .collect();
+        let selects: Vec<_> =
+            roots.iter().filter_map(|root| root.parse().ok()).map(Select::Tree).collect();
         let mut found: Vec<_> = self
             .store
             .tree
@@ -109,6 +135,9 @@ impl World {
             .collect();
         found.extend(self.unfinished_plan());
         for (name, topic) in self.stored_topics() {
+            if !self.store.tree.read(&[deltas_of(&name)]).is_empty() {
+                found.push(format!("{name} has deltas"));
+            }
             if topic.id.is_none() {
                 found.push(format!("{name} has no id"));
             }

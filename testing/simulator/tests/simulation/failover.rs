@@ -8,20 +8,32 @@ use simulator::World;
 const CLUSTER: &str = "set batch=9 brake=0; node 1 role=broker; node 2 role=broker; node 3 role=broker; \
     node 4 role=broker; node 8 role=controller; node 9 role=controller; start 1 2 3 4 8 9; wait 200; \
     create t 1:2:3,2:3:1,3:1:2,1:3:2,2:1:3,3:2:1,1:2:3,2:3:1,3:1:2; wait 200; write t-0; write t-8; wait 500";
+/// Long enough for the znodes to catch up with the deltas, also under a successor.
+const UNTIL_CHECKPOINTED: &str = "wait 14000";
 const ALL: &str = "t-0,t-1,t-2,t-3,t-4,t-5,t-6,t-7,t-8";
 
 fn play(before: &World, duty: &str, kill_after: Option<u64>) -> Result<(String, u64)> {
     let mut world = before.clone();
     world.run_all(kill_after.map(|write| format!("kill-after-write {write}")))?;
-    world.run_all(duty.split("; ").chain(["wait 5000"]))?;
+    world.run_all(duty.split("; ").chain([UNTIL_CHECKPOINTED]))?;
     let (summary, writes) = (world.summary(), world.term_writes() - before.term_writes());
     world.run("converge")?;
     Ok((summary, writes))
 }
 
-/// Gives the end state.
+/// Gives the end state, which is the same with deltas for all changes, for some, and for none.
 fn survives_every_failover(given: &str, duty: &str) -> Result<String> {
+    let plain = survives_with("set deltas=unset", given, duty)?;
+    for settings in ["set deltas=1", "set deltas=3 standbys=1"] {
+        let end = survives_with(settings, given, duty).context(settings)?;
+        assert_eq!(end, plain, "after `{settings}`");
+    }
+    Ok(plain)
+}
+
+fn survives_with(settings: &str, given: &str, duty: &str) -> Result<String> {
     let mut before = World::new(0);
+    before.run(settings)?;
     before.run_all(
         CLUSTER
             .split("; ")
