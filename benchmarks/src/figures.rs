@@ -4,7 +4,7 @@ use std::path::Path;
 use std::str::FromStr;
 use std::{fmt, fs};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use clap::ValueEnum;
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,12 @@ pub(crate) enum Scenario {
     Reassignment,
     CrashDuringMove,
     IsrChanges,
+    BulkCreation,
+    BulkGrowth,
+    Drain,
+    Rebalance,
+    BulkReassignment,
+    BulkDeletion,
     Memory,
     FrozenBroker,
     FrozenController,
@@ -30,6 +36,7 @@ pub(crate) enum Scenario {
     Saturation,
     PacketLoss,
     MachinePause,
+    Churn,
     Idle,
 }
 
@@ -39,6 +46,8 @@ pub(crate) enum Scenario {
 pub(crate) enum Peer {
     /// Regent's controller and Regent's nodes.
     Regent,
+    /// The same, as last released.
+    Released,
     /// The bare store client. It runs beside Regent.
     #[value(skip)]
     Floor,
@@ -80,6 +89,18 @@ pub(crate) enum Measure {
     /// The part of that which follows detection.
     #[serde(rename = "reaction_ms")]
     Reaction,
+    /// From the last broker's last change until no delta is left in the store.
+    #[serde(rename = "catch_up_ms")]
+    CatchUp,
+    /// By how much etcd's database grows, when nobody compacts it.
+    #[serde(rename = "store_mb")]
+    StoreBytes,
+    /// What the busiest node hands to the kernel for its disk.
+    #[serde(rename = "disk_mb")]
+    DiskBytes,
+    /// The most that the controller's process holds.
+    #[serde(rename = "peak_resident_mb")]
+    PeakResident,
     #[serde(rename = "changes_a_second")]
     Rate,
     #[serde(rename = "resident_bytes_a_partition")]
@@ -107,6 +128,18 @@ pub(crate) enum Measure {
 pub(crate) struct Size {
     pub(crate) partitions: usize,
     pub(crate) brokers: usize,
+    #[serde(default, skip_serializing_if = "Topics::is_usual")]
+    pub(crate) topics: Topics,
+}
+
+/// How the partitions are divided among topics.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "kebab-case")]
+pub(crate) enum Topics {
+    #[default]
+    Thousands,
+    One,
+    Tens,
 }
 
 /// How often a scenario is played, unless the command says otherwise.
@@ -149,6 +182,19 @@ pub(crate) struct Spread {
 /// Figures, sorted by label.
 #[derive(Clone, Debug, Default, PartialEq)]
 pub(crate) struct Results(Vec<Figure>);
+
+impl Size {
+    pub(crate) const fn new(partitions: usize, brokers: usize) -> Self {
+        Self { partitions, brokers, topics: Topics::Thousands }
+    }
+}
+
+impl Topics {
+    #[expect(clippy::trivially_copy_pass_by_ref, reason = "serde passes a reference")]
+    fn is_usual(&self) -> bool {
+        *self == Self::Thousands
+    }
+}
 
 impl Spread {
     pub(crate) fn of(runs: &[f64]) -> Option<Self> {
@@ -215,7 +261,7 @@ impl Label {
     /// The same figure of another controller.
     pub(crate) fn of(self, peer: Peer) -> Self {
         let store = match peer {
-            Peer::Regent | Peer::Floor => self.setup.store,
+            Peer::Regent | Peer::Released | Peer::Floor => self.setup.store,
             Peer::Takeover | Peer::Kafka | Peer::Helix => Store::Zookeeper,
             Peer::Kraft => Store::Raft,
         };
@@ -233,6 +279,12 @@ impl FromStr for Size {
     type Err = anyhow::Error;
 
     fn from_str(text: &str) -> Result<Self> {
+        let (text, topics) = match text.split_once(':') {
+            None => (text, Topics::Thousands),
+            Some((text, "one")) => (text, Topics::One),
+            Some((text, "tens")) => (text, Topics::Tens),
+            Some(_) => bail!("end it in `:one` for one topic, or in `:tens` for topics of ten"),
+        };
         let numbers = text.split_once('x').and_then(|(partitions, brokers)| {
             Some((partitions.parse::<usize>().ok()?, brokers.parse::<usize>().ok()?))
         });
@@ -240,7 +292,7 @@ impl FromStr for Size {
             numbers.context("write PARTITIONSxBROKERS, such as 100000x10")?;
         ensure!((3..=10_000).contains(&brokers), "give from 3 to 10,000 brokers");
         ensure!(partitions >= brokers.max(10), "give 10 partitions or more, and one a broker");
-        Ok(Self { partitions, brokers })
+        Ok(Self { partitions, brokers, topics })
     }
 }
 
@@ -257,6 +309,13 @@ impl fmt::Display for Scenario {
             Self::Reassignment => "mass reassignment",
             Self::CrashDuringMove => "crash during a move",
             Self::IsrChanges => "ISR changes",
+            Self::BulkCreation => "bulk creation",
+            Self::BulkGrowth => "bulk growth",
+            Self::Drain => "drain",
+            Self::Rebalance => "rebalance",
+            Self::BulkReassignment => "bulk reassignment",
+            Self::BulkDeletion => "bulk deletion",
+            Self::Churn => "creation and deletion beside writes",
             Self::Memory => "memory",
             Self::FrozenBroker => "frozen broker",
             Self::FrozenController => "frozen controller",
@@ -316,8 +375,9 @@ pub(crate) mod tests {
 
     #[test]
     fn a_size_must_hold_three_replicas() {
-        assert_eq!("100x4".parse::<Size>().unwrap(), Size { partitions: 100, brokers: 4 });
-        for bad in ["100", "100x2", "5x3", "ax3"] {
+        assert_eq!("100x4".parse::<Size>().unwrap(), Size::new(100, 4));
+        assert_eq!("100x4:one".parse::<Size>().unwrap().topics, Topics::One);
+        for bad in ["100", "100x2", "5x3", "ax3", "100x4:two"] {
             assert!(bad.parse::<Size>().is_err(), "{bad}");
         }
     }

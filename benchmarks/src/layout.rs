@@ -8,10 +8,9 @@ use replica_fsm::{
 };
 use znodes::{Key, StateZnode, TopicZnode};
 
-use crate::figures::Size;
+use crate::figures::{Size, Topics};
 
 pub(crate) const REPLICAS: usize = 3;
-const PARTITIONS_PER_TOPIC: usize = 1000;
 
 /// The broker that fails.
 pub(crate) const VICTIM: BrokerId = BrokerId(0);
@@ -35,10 +34,18 @@ impl Size {
 
     pub(crate) fn topics(self) -> Result<Vec<Topic>> {
         let topic = |(number, first)| {
-            let count = PARTITIONS_PER_TOPIC.min(self.partitions - first);
+            let count = self.partitions_per_topic().min(self.partitions - first);
             self.spread(&format!("topic-{number}"), count, number)
         };
-        (0..self.partitions).step_by(PARTITIONS_PER_TOPIC).enumerate().map(topic).collect()
+        (0..self.partitions).step_by(self.partitions_per_topic()).enumerate().map(topic).collect()
+    }
+
+    fn partitions_per_topic(self) -> usize {
+        match self.topics {
+            Topics::Thousands => 1000,
+            Topics::One => self.partitions,
+            Topics::Tens => 10,
+        }
     }
 
     /// What the scenario of topic creation adds: one topic, a tenth as large as all the others.
@@ -48,7 +55,7 @@ impl Size {
 
     fn spread(self, name: &str, count: usize, shift: usize) -> Result<Topic> {
         let placement = Placement::new(self.broker_ids().map(|id| (id, None)), REPLICAS)?;
-        Topic::new(name, placement.place(count, shift * PARTITIONS_PER_TOPIC, shift))
+        Topic::new(name, placement.place(count, shift * self.partitions_per_topic(), shift))
     }
 }
 
@@ -97,7 +104,7 @@ mod tests {
 
     #[test]
     fn the_victim_has_its_fair_share() {
-        let topics = Size { partitions: 12_500, brokers: 10 }.topics().unwrap();
+        let topics = Size::new(12_500, 10).topics().unwrap();
         let all: Vec<_> = topics.iter().flat_map(|topic| &topic.assignments).collect();
         assert_eq!(all.len(), 12_500);
         assert_eq!(all.iter().filter(|it| it.preferred() == VICTIM).count(), 1250);

@@ -5,18 +5,28 @@ use std::time::Duration;
 use anyhow::Result;
 use clap::Args;
 
-use crate::figures::{Peer, Scenario, Setup, Size, Store};
+use crate::figures::{Peer, Scenario, Setup, Size, Store, Topics};
 use crate::stopwatch::Sample;
 
-const SMALL: Size = Size { partitions: 1000, brokers: 3 };
+pub(crate) const SMALL: Size = Size::new(1000, 3);
 /// What Kafka's brokers, each with a log for every replica, get through in minutes on two cores.
-const WITH_PEERS: Size = Size { partitions: 1000, brokers: 4 };
+const WITH_PEERS: Size = Size::new(1000, 4);
 /// Ten times that, for the scenarios in which no JVM has to start again and open all its logs.
-const WITH_KAFKA: Size = Size { partitions: 10_000, brokers: 4 };
+const WITH_KAFKA: Size = Size::new(10_000, 4);
 /// Each partition has a writer of its own.
-const UNDER_WRITES: Size = Size { partitions: 12, brokers: 3 };
-const WIDE: Size = Size { partitions: 1000, brokers: 300 };
-const WIDEST: Size = Size { partitions: 1000, brokers: 1000 };
+pub(crate) const UNDER_WRITES: Size = Size::new(12, 3);
+const WIDE: Size = Size::new(1000, 300);
+pub(crate) const WIDEST: Size = Size::new(1000, 1000);
+
+/// What is asked of an empty cluster, in this order.
+pub(crate) const DUTIES: [Scenario; 6] = [
+    Scenario::BulkCreation,
+    Scenario::BulkGrowth,
+    Scenario::Drain,
+    Scenario::Rebalance,
+    Scenario::BulkReassignment,
+    Scenario::BulkDeletion,
+];
 
 /// A running cluster.
 pub(crate) trait Contender: Send {
@@ -48,7 +58,7 @@ pub(crate) struct Filter {
     peer: Vec<Peer>,
     #[arg(long, value_delimiter = ',')]
     store: Vec<Store>,
-    /// Partitions and brokers, such as 100000x10.
+    /// Partitions and brokers, such as 100000x10. Add `:one` for one topic, or `:tens` for topics of ten.
     #[arg(long, value_delimiter = ',')]
     size: Vec<Size>,
     /// Runs what is chosen at this size instead.
@@ -62,6 +72,7 @@ impl Scenario {
         match self {
             Self::BrokerReturn => Self::BrokerCrash,
             Self::Memory => Self::ColdFailover,
+            duty if DUTIES.contains(&duty) => Self::BulkCreation,
             other => other,
         }
     }
@@ -77,6 +88,7 @@ impl Scenario {
                 | Self::Saturation
                 | Self::PacketLoss
                 | Self::MachinePause
+                | Self::Churn
         )
     }
 
@@ -92,9 +104,10 @@ impl Scenario {
 
 fn everything() -> Vec<Heat> {
     use Scenario::{
-        BrokerCrash, BrokerReturn, ColdFailover, ControlledShutdown, CrashDuringMove, FrozenBroker,
-        FrozenController, HungDisk, Idle, IsrChanges, MachinePause, Memory, PacketLoss,
-        Reassignment, Saturation, SilentDeath, StoreOutage, TopicCreation, WarmFailover,
+        BrokerCrash, BrokerReturn, Churn, ColdFailover, ControlledShutdown, CrashDuringMove,
+        FrozenBroker, FrozenController, HungDisk, Idle, IsrChanges, MachinePause, Memory,
+        PacketLoss, Reassignment, Saturation, SilentDeath, StoreOutage, TopicCreation,
+        WarmFailover,
     };
     use Store::{Etcd, Raft, Zookeeper};
     let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
@@ -102,7 +115,12 @@ fn everything() -> Vec<Heat> {
         scenarios: scenarios.concat(),
     };
     let regent = |store, size, scenarios: &[&[_]]| vec![bout(Peer::Regent, store, size, scenarios)];
-    let ten_brokers = |partitions| Size { partitions, brokers: 10 };
+    let released =
+        |store, size, scenarios: &[&[_]]| vec![bout(Peer::Released, store, size, scenarios)];
+    let duties = |partitions, brokers, topics| {
+        regent(Etcd, Size { partitions, brokers, topics }, &[&DUTIES])
+    };
+    let ten_brokers = |partitions| Size::new(partitions, 10);
     let kills = &[BrokerCrash, ColdFailover][..];
     let at_scale = &[ColdFailover, Memory, WarmFailover, BrokerCrash, BrokerReturn][..];
     let compared = &[SilentDeath, ColdFailover, ControlledShutdown, TopicCreation][..];
@@ -112,6 +130,7 @@ fn everything() -> Vec<Heat> {
     let freezes = &[FrozenBroker, FrozenController][..];
     vec![
         regent(Etcd, SMALL, &[kills, &[Idle]]),
+        released(Etcd, SMALL, &[kills]),
         regent(Zookeeper, SMALL, &[kills]),
         regent(Etcd, UNDER_WRITES, &[freezes, &[HungDisk, MachinePause]]),
         regent(Zookeeper, UNDER_WRITES, &[freezes]),
@@ -119,8 +138,18 @@ fn everything() -> Vec<Heat> {
         regent(Etcd, ten_brokers(10_000), &[at_scale, work, &[Reassignment]]),
         regent(Zookeeper, ten_brokers(10_000), &[at_scale, work]),
         regent(Etcd, ten_brokers(100_000), &[at_scale, work, moves]),
+        released(Etcd, ten_brokers(100_000), &[&[BrokerCrash, BrokerReturn, Reassignment]]),
         regent(Zookeeper, ten_brokers(100_000), &[at_scale, work]),
+        released(Zookeeper, ten_brokers(100_000), &[&[BrokerCrash, BrokerReturn]]),
         regent(Etcd, ten_brokers(1_000_000), &[at_scale]),
+        released(Etcd, ten_brokers(1_000_000), &[kills, &[Memory]]),
+        duties(2000, 5, Topics::One),
+        duties(20_000, 5, Topics::One),
+        duties(2000, 5, Topics::Tens),
+        duties(20_000, 5, Topics::Tens),
+        duties(40_000, 4, Topics::One),
+        regent(Etcd, Size::new(1000, 3), &[&[Churn]]),
+        regent(Etcd, Size::new(10_000, 3), &[&[Churn]]),
         vec![
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[BrokerCrash]]),
             bout(Peer::Kafka, Zookeeper, SMALL, &[&[ColdFailover]]),
@@ -138,6 +167,7 @@ fn everything() -> Vec<Heat> {
         regent(Etcd, WIDE, &[kills, &[Idle]]),
         regent(Zookeeper, ten_brokers(1_000_000), &[&[ColdFailover, Memory, WarmFailover]]),
         regent(Etcd, WIDEST, &[kills]),
+        released(Etcd, WIDEST, &[kills]),
         vec![
             bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[StoreOutage]]),
             bout(Peer::Regent, Zookeeper, UNDER_WRITES, &[&[StoreOutage]]),
@@ -193,13 +223,13 @@ mod tests {
 
     #[test]
     fn filters_combine_and_resizing_comes_after_them() {
-        let tiny = Size { partitions: 50, brokers: 5 };
+        let tiny = Size::new(50, 5);
         let filter = Filter {
             scenario: vec![Scenario::BrokerReturn, Scenario::CrashDuringMove],
+            peer: vec![Peer::Regent],
             store: vec![Store::Etcd],
             size: vec!["100000x10".parse().unwrap()],
             resize: Some(tiny),
-            ..Filter::default()
         };
         let setup = Setup { size: tiny, peer: Peer::Regent, store: Store::Etcd };
         let scenarios = vec![Scenario::BrokerReturn, Scenario::CrashDuringMove];

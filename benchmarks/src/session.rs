@@ -105,7 +105,7 @@ impl Session {
 
     fn start(&self, &Bout { setup, ref scenarios }: &Bout) -> Result<Entrant> {
         self.say(setup, "starting");
-        if scenarios.contains(&Scenario::Memory) {
+        if scenarios.contains(&Scenario::Memory) && setup.peer == Peer::Regent {
             self.keep(setup, &[regent::core_heap(setup.size)?])?;
         }
         let mut sources: Vec<_> = scenarios.iter().rev().map(|it| it.source()).collect();
@@ -116,7 +116,9 @@ impl Session {
             Peer::Regent if scenarios.iter().any(|it| it.needs_writes()) => {
                 Box::new(UnderWrites::start(setup, scenarios, self.endure)?)
             }
-            Peer::Regent | Peer::Floor => Box::new(Regent::start(setup)?),
+            Peer::Regent | Peer::Released | Peer::Floor => {
+                Box::new(Regent::start(setup, scenarios)?)
+            }
             Peer::Takeover | Peer::Kafka | Peer::Kraft => Box::new(Kafka::start(setup)?),
             Peer::Helix => Box::new(Helix::start(setup.size)?),
         };
@@ -136,6 +138,9 @@ impl Session {
         for samples in samples.chunk_by(|a, b| a.scenario == b.scenario) {
             let mut line = Vec::new();
             for &Sample { scenario, measure, value, is_floor } in samples {
+                if is_floor && setup.peer == Peer::Released {
+                    continue;
+                }
                 let label = Label { scenario, setup, measure };
                 fresh.add_run(if is_floor { label.of(Peer::Floor) } else { label }, value);
                 let what = if is_floor { "Floor".to_owned() } else { format!("{measure:?}") };

@@ -167,6 +167,10 @@ pub(crate) fn real(count: usize) -> f64 {
     u32::try_from(count).map_or(f64::NAN, f64::from)
 }
 
+pub(crate) fn megabytes(bytes: u64) -> f64 {
+    u32::try_from(bytes / 1000).map_or(f64::NAN, f64::from) / 1000.0
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;

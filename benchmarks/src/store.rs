@@ -12,7 +12,7 @@ use tokio::task::JoinHandle;
 
 use crate::figures::Store;
 use crate::runtime::{block_on, spawn};
-use crate::stopwatch::{PATIENCE, Stamp};
+use crate::stopwatch::{PATIENCE, Stamp, megabytes};
 
 /// As many as the controller has.
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
@@ -54,6 +54,12 @@ impl Server {
             Self::Etcd(etcd) => etcd.restart(),
             Self::ZooKeeper(zookeeper) => zookeeper.restart(),
         }
+    }
+
+    /// What counts against etcd's quota.
+    pub(crate) fn megabytes(&self) -> Result<f64> {
+        let Self::Etcd(etcd) = self else { bail!("only etcd says how large it is") };
+        Ok(megabytes(etcd.metric("etcd_mvcc_db_total_size_in_use_in_bytes")?))
     }
 
     pub(crate) fn url(&self, root: &str) -> String {

@@ -13,6 +13,7 @@ mod lint;
 mod manifests;
 mod mutants;
 mod packages;
+mod released;
 mod simulate;
 mod snapshots;
 mod suite;

@@ -12,6 +12,8 @@ use test_servers::Process;
 use super::host::{Brief, Office, Question, Status};
 use crate::stopwatch::{PATIENCE, poll};
 
+/// `cargo xtask bench` puts it beside this program.
+const RELEASED_PROGRAM: &str = "released-benchmarks";
 /// The unit of the times in `/proc`, on every Linux.
 const CLOCK_TICK: Duration = Duration::from_millis(10);
 
@@ -25,7 +27,11 @@ pub(super) struct Child {
 impl Child {
     /// Returns once all its nodes have registered.
     pub(super) fn start(brief: Brief) -> Result<Self> {
-        let mut command = Command::new(env::current_exe()?);
+        let mut program = env::current_exe()?;
+        if brief.is_released {
+            program.set_file_name(RELEASED_PROGRAM);
+        }
+        let mut command = Command::new(program);
         command.envs(brief.variables.iter().cloned());
         let mut process = Process::spawn(command.arg("host").arg(serde_json::to_string(&brief)?))?;
         let line = poll("nodes to join", || {
@@ -64,10 +70,25 @@ impl Child {
         Ok(CLOCK_TICK * ticks.sum::<Result<u32, _>>()?)
     }
 
-    pub(super) fn resident_bytes(&self) -> Result<f64> {
-        let status = fs::read_to_string(format!("/proc/{}/status", self.process.id()))?;
-        let line = status.lines().find_map(|line| line.strip_prefix("VmRSS:"));
-        let kibibytes = line.and_then(|line| line.split_whitespace().next());
-        Ok(1024.0 * kibibytes.context("/proc gives no VmRSS")?.parse::<f64>()?)
+    pub(super) fn resident_bytes(&self) -> Result<u64> {
+        Ok(1024 * self.figure("status", "VmRSS:")?)
+    }
+
+    /// The most since the last call.
+    pub(super) fn take_peak_resident_bytes(&self) -> Result<u64> {
+        let peak = 1024 * self.figure("status", "VmHWM:")?;
+        fs::write(format!("/proc/{}/clear_refs", self.process.id()), "5")?;
+        Ok(peak)
+    }
+
+    pub(super) fn bytes_written_to_disk(&self) -> Result<u64> {
+        self.figure("io", "write_bytes:")
+    }
+
+    fn figure(&self, file: &str, name: &str) -> Result<u64> {
+        let text = fs::read_to_string(format!("/proc/{}/{file}", self.process.id()))?;
+        let line = text.lines().find_map(|line| line.strip_prefix(name));
+        let number = line.and_then(|line| line.split_whitespace().next());
+        Ok(number.with_context(|| format!("/proc gives no {name}"))?.parse()?)
     }
 }

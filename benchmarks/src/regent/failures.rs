@@ -10,7 +10,7 @@ use super::host::{Brief, Office, Question};
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
 use crate::layout::{Topic, VICTIM};
-use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, Watched, poll, real};
+use crate::stopwatch::{PATIENCE, Sample, Stamp, Timeline, Watched, megabytes, poll, real};
 
 /// For a silent death of which only the reaction matters.
 const SHORT_SESSION_MS: &str = "2000";
@@ -97,7 +97,7 @@ impl Regent {
         ensure!(office == Office::Serving { warm }, "the successor is {office:?}");
         self.await_metadata_of(&mut successor)?;
         if !warm {
-            let resident = successor.resident_bytes()? / real(self.partitions);
+            let resident = 1e6 * megabytes(successor.resident_bytes()?) / real(self.partitions);
             samples.push(Sample::new(Scenario::Memory, Measure::Resident, resident));
             let floor = self.floor.cold_failover(&probe, self.partitions)?;
             samples.push(Sample::time(scenario, Measure::Reaction, floor).of_the_floor());

@@ -32,6 +32,9 @@ pub(crate) struct Brief {
     pub(super) settings: Vec<(String, String)>,
     /// Where its one node keeps records. Without it the nodes hold none.
     pub(super) log_dir: Option<PathBuf>,
+    /// Whether the released commit's build of this program runs it.
+    #[serde(skip)]
+    pub(super) is_released: bool,
     /// For the process's environment.
     #[serde(skip)]
     pub(super) variables: Vec<(&'static str, OsString)>,
@@ -56,7 +59,8 @@ pub(super) struct Status {
     pub(super) changes: usize,
     pub(super) removals: usize,
     pub(super) leaderships: usize,
-    /// How often its candidates have found that a node hangs.
+    /// How often its candidates have found that a node hangs. The released commit never looks.
+    #[serde(default)]
     pub(super) alarms: usize,
     pub(super) office: Office,
     pub(super) shortfall: Option<String>,

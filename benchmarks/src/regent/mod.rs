@@ -4,6 +4,7 @@
 //! In an [all-in-one](Size::is_all_in_one) cluster each of three processes is both.
 
 mod child;
+mod duties;
 mod failures;
 pub(crate) mod host;
 mod under_writes;
@@ -11,32 +12,38 @@ mod workloads;
 mod writers;
 
 use std::collections::BTreeMap;
-use std::env;
 use std::process::Command;
 use std::time::Duration;
+use std::{env, slice, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use cluster::{Admin, BrokerEpoch, BrokerId, Cluster, ElectionType};
-use coord_api::Op;
+use coord_api::{Op, Select};
 use test_servers::{free_port, stdout_of};
 use znodes::{Folder, Key};
 
 use self::child::Child;
 use self::host::{Brief, Question, Status};
 pub(crate) use self::under_writes::UnderWrites;
-use crate::figures::{Measure, Scenario, Setup, Size};
+use crate::figures::{Measure, Peer, Scenario, Setup, Size};
 use crate::floor::Floor;
 use crate::goal::{Goal, Shape};
 use crate::layout::{Topic, VICTIM};
-use crate::plan::Contender;
+use crate::plan::{Contender, DUTIES};
 use crate::runtime::block_on;
-use crate::stopwatch::{Activity, PATIENCE, Sample, Watched, real};
+use crate::stopwatch::{Activity, PATIENCE, Sample, Watched, poll, real};
 use crate::store::{Client, Server};
 
 const ELECTIONS_PER_REQUEST: usize = 20_000;
+/// The probes of more nodes than this fill two cores by themselves, unless they are made rarer.
+const MOST_PROBED_AT_DEFAULTS: usize = 300;
+const SLOW_PROBES_MS: &str = "2500";
+/// Listing the deltas is work for the store.
+const BETWEEN_LISTINGS: Duration = Duration::from_millis(500);
 
 #[derive(Debug)]
 pub(crate) struct Regent {
+    is_released: bool,
     size: Size,
     topics: Vec<Topic>,
     /// With those of the probes.
@@ -54,12 +61,18 @@ pub(crate) struct Regent {
 }
 
 impl Regent {
-    pub(crate) fn start(Setup { size, store, .. }: Setup) -> Result<Self> {
-        let (server, topics) = (Server::start(store)?, size.topics()?);
+    pub(crate) fn start(
+        Setup { size, store, peer }: Setup,
+        scenarios: &[Scenario],
+    ) -> Result<Self> {
+        let starts_empty = scenarios.iter().any(|it| DUTIES.contains(it));
+        let topics = if starts_empty { Vec::new() } else { size.topics()? };
+        let server = Server::start(store)?;
         let client = Client::connect(&server.url("regent"))?;
         let mut cluster = Self {
+            is_released: peer == Peer::Released,
             size,
-            partitions: size.partitions,
+            partitions: topics.iter().map(|topic| topic.assignments.len()).sum(),
             serial: 0,
             brokers: Vec::new(),
             controller: None,
@@ -84,12 +97,17 @@ impl Regent {
     }
 
     fn brief(&self, nodes: Vec<(i32, u16)>, is_broker: bool) -> Result<Brief> {
+        let mut settings = vec![("auto.leader.rebalance.enable".into(), "false".into())];
+        if self.size.brokers > MOST_PROBED_AT_DEFAULTS && !self.is_released {
+            settings.push(("hang.detection.timeout.ms".into(), SLOW_PROBES_MS.into()));
+        }
         Ok(Brief {
             store: self.server.url("regent"),
             nodes,
             is_broker,
             is_candidate: !is_broker || self.size.is_all_in_one(),
-            settings: vec![("auto.leader.rebalance.enable".into(), "false".into())],
+            settings,
+            is_released: self.is_released,
             log_dir: None,
             variables: Vec::new(),
             port_for_questions: free_port()?,
@@ -151,6 +169,49 @@ impl Regent {
         self.settle(&Goal { partitions: self.partitions, shape })
     }
 
+    /// Waits until the znodes have caught up with the deltas, which is work that a run leaves behind.
+    fn await_checkpoints(&self) -> Result<()> {
+        let deltas =
+            |topic: &Topic| Select::matching(Key::Topic(topic.name.clone()).path(), ["deltas/*"]);
+        let mut behind: Vec<_> = self.topics.iter().map(deltas).collect();
+        poll("the deltas to go", || {
+            while let Some(last) = behind.last() {
+                if !self.client.read(slice::from_ref(last))?.is_empty() {
+                    thread::sleep(BETWEEN_LISTINGS);
+                    return Ok(None);
+                }
+                behind.pop();
+            }
+            Ok(Some(()))
+        })
+    }
+
+    /// How often the controller has found that a node hangs, since the last call.
+    fn take_alarms(&mut self) -> Result<usize> {
+        let Some(controller) = &mut self.controller else { return Ok(0) };
+        let alarms = controller.ask(Question::Status)?.alarms;
+        controller.ask(Question::Forget).map(|_| alarms)
+    }
+
+    fn play(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
+        match scenario {
+            Scenario::BrokerCrash | Scenario::BrokerReturn => {
+                self.lose_broker(Scenario::BrokerCrash)
+            }
+            Scenario::SilentDeath | Scenario::ControlledShutdown => self.lose_broker(scenario),
+            Scenario::ColdFailover if self.size.is_all_in_one() => self.lose_controlling_broker(),
+            Scenario::ColdFailover | Scenario::Memory => self.lose_controller(false),
+            Scenario::WarmFailover => self.lose_controller(true),
+            Scenario::TopicCreation => self.create_topic(),
+            Scenario::Reassignment => self.reassign(),
+            Scenario::CrashDuringMove => self.crash_during_move(),
+            Scenario::IsrChanges => self.change_isrs(),
+            Scenario::BulkCreation => self.do_duties(),
+            Scenario::Idle => self.idle(),
+            _ => bail!("it is played only under writes"),
+        }
+    }
+
     /// Takes a broker's process out of those that are watched.
     fn single_out(&mut self, id: BrokerId) -> Result<Child> {
         let at = self.brokers.iter().position(|child| child.brief.nodes[0].0 == id.0);
@@ -193,22 +254,17 @@ impl Watched for Regent {
 }
 
 impl Contender for Regent {
+    fn prepare(&mut self) -> Result<()> {
+        self.await_checkpoints()
+    }
+
     fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
-        match scenario {
-            Scenario::BrokerCrash | Scenario::BrokerReturn => {
-                self.lose_broker(Scenario::BrokerCrash)
-            }
-            Scenario::SilentDeath | Scenario::ControlledShutdown => self.lose_broker(scenario),
-            Scenario::ColdFailover if self.size.is_all_in_one() => self.lose_controlling_broker(),
-            Scenario::ColdFailover | Scenario::Memory => self.lose_controller(false),
-            Scenario::WarmFailover => self.lose_controller(true),
-            Scenario::TopicCreation => self.create_topic(),
-            Scenario::Reassignment => self.reassign(),
-            Scenario::CrashDuringMove => self.crash_during_move(),
-            Scenario::IsrChanges => self.change_isrs(),
-            Scenario::Idle => self.idle(),
-            _ => bail!("it is played only under writes"),
+        let mut samples = self.play(scenario)?;
+        let alarms = self.take_alarms()?;
+        if self.controller.is_some() && !self.is_released && scenario != Scenario::SilentDeath {
+            samples.push(Sample::new(scenario, Measure::FalseAlarms, real(alarms)));
         }
+        Ok(samples)
     }
 }
 

@@ -3,23 +3,23 @@
 //! Each node has a process to itself, and is a broker and a candidate.
 
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
-use std::time::Duration;
-use std::{hint, thread};
+use std::time::{Duration, Instant};
+use std::{fs, hint, thread};
 
 use anyhow::{Context, Result, bail};
-use cluster::{Cluster, ElectionType};
+use cluster::{Cluster, ElectionType, NewTopic};
 use integration_tests::{SyncStall, packet_loss};
 use test_servers::{Process, Scratch, free_port};
 
 use super::child::Child;
 use super::host::{Brief, Office, Question};
 use super::writers::Writers;
-use crate::figures::{Measure, Scenario, Setup};
+use crate::figures::{Measure, Scenario, Setup, Size};
 use crate::goal::{Goal, Shape};
 use crate::layout::Topic;
-use crate::plan::Contender;
+use crate::plan::{Contender, UNDER_WRITES};
 use crate::runtime::block_on;
-use crate::stopwatch::{Sample, poll, real};
+use crate::stopwatch::{PATIENCE, Sample, megabytes, poll, real};
 use crate::store::{Client, Server};
 
 /// A node that is back within two seconds was a false alarm, and gets a longer timeout next time.
@@ -29,10 +29,12 @@ const FIRST_PROBES: Duration = Duration::from_millis(500);
 const MACHINE_PAUSE: Duration = Duration::from_secs(3);
 /// For how long writes are watched after a fault's end, which may itself hold them up.
 const AFTERMATH: Duration = Duration::from_secs(3);
+const BETWEEN_COUNTS: Duration = Duration::from_millis(100);
 const SPINNERS_PER_CORE: usize = 2;
 
 #[derive(Debug)]
 pub(crate) struct UnderWrites {
+    size: Size,
     topics: Vec<Topic>,
     endure: Option<Duration>,
     /// Each with the switch of its disk.
@@ -49,7 +51,8 @@ impl UnderWrites {
         scenarios: &[Scenario],
         endure: Option<Duration>,
     ) -> Result<Self> {
-        let (server, topics, logs) = (Server::start(store)?, size.topics()?, Scratch::new()?);
+        let written = if scenarios.contains(&Scenario::Churn) { UNDER_WRITES } else { size };
+        let (server, topics, logs) = (Server::start(store)?, written.topics()?, Scratch::new()?);
         let url = server.url("regent");
         let start = |id: cluster::BrokerId| {
             let disk = SyncStall::new()?;
@@ -60,6 +63,7 @@ impl UnderWrites {
                 is_broker: true,
                 is_candidate: true,
                 settings: vec![("auto.leader.rebalance.enable".into(), "false".into())],
+                is_released: false,
                 log_dir: Some(logs.path().join(id.to_string())),
                 variables: if is_lossy { packet_loss()? } else { disk.variables() },
                 port_for_questions: free_port()?,
@@ -69,11 +73,12 @@ impl UnderWrites {
         let nodes = size.broker_ids().map(start).collect::<Result<_>>()?;
         Client::connect(&url)?.write(topics.iter().map(Topic::znode))?;
         let cluster = block_on(Cluster::connect(&url))?;
-        Ok(Self { topics, endure, nodes, cluster, server, _logs: logs })
+        Ok(Self { size, topics, endure, nodes, cluster, server, _logs: logs })
     }
 
-    fn reach(&mut self, shape: Shape) -> Result<()> {
-        let partitions = self.topics.iter().map(|topic| topic.assignments.len()).sum();
+    fn reach(&mut self, shape: Shape, more: usize) -> Result<()> {
+        let written: usize = self.topics.iter().map(|topic| topic.assignments.len()).sum();
+        let partitions = written + more;
         let check = Question::Check(Goal { partitions, shape });
         self.nodes.iter_mut().try_for_each(|(node, _)| {
             poll(&format!("every partition to be {shape:?}"), || {
@@ -138,6 +143,43 @@ impl UnderWrites {
         all.iter_mut().try_for_each(|process| process.resume())
     }
 
+    /// Creates a topic, waits until each node has made its logs, and deletes it.
+    fn churn(&mut self) -> Result<Vec<Sample>> {
+        let admin = block_on(self.cluster.admin())?.with_timeout(PATIENCE);
+        let (before, started) = (self.bytes_written()?, Instant::now());
+        let count = self.size.partitions;
+        block_on(admin.create_topic(NewTopic::spread("churn", count.try_into()?, 3)))?;
+        self.await_logs(count)?;
+        self.reach(Shape::Whole, count)?;
+        block_on(admin.delete_topic("churn"))?;
+        self.await_logs(0)?;
+        self.reach(Shape::Whole, 0)?;
+
+        let written = self.bytes_written()?.into_iter().zip(before).map(|(now, then)| now - then);
+        let written = megabytes(written.max().unwrap_or_default());
+        Ok(vec![
+            Sample::time(Scenario::Churn, Measure::Applied, started.elapsed()),
+            Sample::new(Scenario::Churn, Measure::DiskBytes, written),
+        ])
+    }
+
+    fn await_logs(&self, more: usize) -> Result<()> {
+        let folders = self.nodes.iter().filter_map(|(node, _)| node.brief.log_dir.as_ref());
+        for folder in folders {
+            poll("a node's logs", || {
+                thread::sleep(BETWEEN_COUNTS);
+                let entries = fs::read_dir(folder)?.flatten();
+                let logs = entries.filter(|entry| entry.file_type().is_ok_and(|it| it.is_dir()));
+                Ok((logs.count() == UNDER_WRITES.partitions + more).then_some(()))
+            })?;
+        }
+        Ok(())
+    }
+
+    fn bytes_written(&self) -> Result<Vec<u64>> {
+        self.nodes.iter().map(|(node, _)| node.bytes_written_to_disk()).collect()
+    }
+
     fn alarms(&mut self) -> Result<usize> {
         self.nodes.iter_mut().map(|(node, _)| Ok(node.ask(Question::Status)?.alarms)).sum()
     }
@@ -145,10 +187,10 @@ impl UnderWrites {
 
 impl Contender for UnderWrites {
     fn prepare(&mut self) -> Result<()> {
-        self.reach(Shape::Whole)?;
+        self.reach(Shape::Whole, 0)?;
         let all = self.topics.iter().flat_map(Topic::partitions).map(|(name, _)| name);
         block_on(block_on(self.cluster.admin())?.elect(ElectionType::Preferred, all))?;
-        self.reach(Shape::Balanced)?;
+        self.reach(Shape::Balanced, 0)?;
         thread::sleep(FIRST_PROBES);
         self.nodes.iter_mut().try_for_each(|(node, _)| node.ask(Question::Forget).map(drop))
     }
@@ -156,7 +198,9 @@ impl Contender for UnderWrites {
     fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
         let length = self.endure.or(scenario.length()).context("it has no length");
         let writers = self.start_writers()?;
+        let mut samples = Vec::new();
         match scenario {
+            Scenario::Churn => samples = self.churn()?,
             Scenario::FrozenBroker => self.freeze(&writers, false)?,
             Scenario::FrozenController => self.freeze(&writers, true)?,
             Scenario::HungDisk => self.hang_disk(&writers)?,
@@ -169,12 +213,14 @@ impl Contender for UnderWrites {
         thread::sleep(AFTERMATH);
         let tally = writers.finish()?;
 
-        let mut samples = vec![
+        samples.extend([
             Sample::time(scenario, Measure::Pause, tally.longest_pause),
             Sample::new(scenario, Measure::FailedWrites, real(tally.failed)),
             Sample::new(scenario, Measure::Handovers, real(tally.handovers)),
-        ];
-        if scenario.length().is_some() || scenario == Scenario::MachinePause {
+        ]);
+        if scenario.length().is_some()
+            || matches!(scenario, Scenario::MachinePause | Scenario::Churn)
+        {
             samples.push(Sample::new(scenario, Measure::FalseAlarms, real(self.alarms()?)));
         }
         Ok(samples)

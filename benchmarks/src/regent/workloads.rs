@@ -84,10 +84,11 @@ impl Regent {
         Timeline { fault, noticed, activity }.samples(Scenario::CrashDuringMove)
     }
 
-    /// Asks that each partition's last replica be swapped for a broker other than the victim.
-    fn start_move(&mut self) -> Result<(Stamp, JoinHandle<Result<()>>)> {
-        ensure!(self.size.brokers > REPLICAS + 1, "a move needs five brokers or more");
-        let others: Vec<_> = self.size.broker_ids().filter(|&id| id != VICTIM).collect();
+    /// Asks that each partition's last replica be swapped for another broker, if possible not the victim.
+    pub(super) fn start_move(&mut self) -> Result<(Stamp, JoinHandle<Result<()>>)> {
+        ensure!(self.size.brokers > REPLICAS, "a move needs four brokers or more");
+        let is_spared = |id| id == VICTIM && self.size.brokers > REPLICAS + 1;
+        let others: Vec<_> = self.size.broker_ids().filter(|&id| !is_spared(id)).collect();
         let assignments = self.topics.iter_mut().flat_map(|topic| &mut topic.assignments);
         for (number, assignment) in assignments.enumerate() {
             let mut in_turn = others.iter().cycle().skip(number % others.len());
@@ -134,6 +135,7 @@ impl Regent {
 
         let rose_twice =
             |(old, new): (&(_, PartitionEpoch), (_, PartitionEpoch))| new.1.0 == old.1.0 + 2;
+        self.await_checkpoints()?;
         let mut pairs = before.values().zip(self.some_states()?.into_values());
         ensure!(pairs.all(rose_twice), "not every ISR shrank and grew once");
         let rate = real(2 * before.len()) / ended.since(started).as_secs_f64();
@@ -162,7 +164,8 @@ impl Regent {
                 bail!("{} is no state", znode.path);
             };
             let state = StateZnode::parse(&znode.data, |_: BrokerId| BrokerEpoch(0))?;
-            Ok((partition, (state, PartitionEpoch(znode.stat.version.0))))
+            let epoch = state.partition_epoch(Some(znode.stat.version));
+            Ok((partition, (state, epoch)))
         };
         self.client.read(&selects)?.into_iter().map(parse).collect()
     }

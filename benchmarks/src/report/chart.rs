@@ -86,6 +86,7 @@ pub(crate) fn svg(results: &Results) -> String {
 fn row(label: Label, spread: Spread, y: f64) -> String {
     let colour = match label.setup.peer {
         Peer::Regent | Peer::Takeover => "#0b62c4",
+        Peer::Released => "#7fb0e3",
         Peer::Floor => "#8a8a8a",
         Peer::Kafka | Peer::Kraft | Peer::Helix => "#c85200",
     };

@@ -1,6 +1,7 @@
 //! Every figure, with peers in neighbouring rows.
 
 use crate::figures::{Label, Measure, Peer, Results, Scenario};
+use crate::plan::DUTIES;
 use crate::report::words;
 
 const TIMES: [(&str, Measure); 4] = [
@@ -19,9 +20,17 @@ const FIRST_AND_LAST: [(&str, Measure); 3] = [
     ("First new leader, ms", Measure::FirstLed),
     ("Led again, ms", Measure::Led),
 ];
-const UNDER_WRITES: [(&str, Measure); 5] = [
+const COSTS: [(&str, Measure); 4] = [
+    ("All applied, ms", Measure::Applied),
+    ("Then until no delta is left, ms", Measure::CatchUp),
+    ("Store's growth, MB", Measure::StoreBytes),
+    ("Controller's peak, MB", Measure::PeakResident),
+];
+const UNDER_WRITES: [(&str, Measure); 7] = [
     ("Longest pause in writes, ms", Measure::Pause),
     ("Led again, ms", Measure::Led),
+    ("All done, ms", Measure::Applied),
+    ("A node's disk, MB", Measure::DiskBytes),
     ("Failed writes", Measure::FailedWrites),
     ("Handovers", Measure::Handovers),
     ("False alarms", Measure::FalseAlarms),
@@ -44,6 +53,7 @@ fn table(results: &Results, rows: &[Label]) -> String {
         Scenario::Memory => (&BYTES, ("Floor", Measure::Heap)),
         Scenario::CrashDuringMove => (&FIRST_AND_LAST, ("Floor, ms", Measure::Reaction)),
         Scenario::Idle => (&CPU, ("Floor", Measure::Cpu)),
+        _ if DUTIES.contains(&scenario) => (&COSTS, ("Floor, ms", Measure::Reaction)),
         _ if scenario.needs_writes() => (&UNDER_WRITES, ("Floor, ms", Measure::Pause)),
         _ => (&TIMES, ("Floor, ms", Measure::Reaction)),
     };

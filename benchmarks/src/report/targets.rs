@@ -1,11 +1,14 @@
 //! The project's targets, each judged on every figure that it concerns: on its median, unless the
 //! target says "every run".
 
-use crate::figures::{Label, Measure, Peer, Results, Scenario, Store};
+use crate::figures::{Label, Measure, Peer, Results, Scenario, Size, Store};
+use crate::plan::{DUTIES, SMALL, WIDEST};
 use crate::report::table::line;
 use crate::report::words;
 
 const NEAR_THE_FLOOR: f64 = 1.5;
+const LARGE: Size = Size::new(100_000, 10);
+const MILLION: Size = Size::new(1_000_000, 10);
 
 struct Target {
     text: &'static str,
@@ -19,16 +22,37 @@ struct Score {
     figure: String,
 }
 
-const TARGETS: [Target; 18] = [
+const TARGETS: [Target; 24] = [
     Target { text: "`kill -9` until led again, small cluster: under 50 ms", judge: quick_kill },
     Target { text: "The same: 100 times sooner than both Kafkas", judge: sooner_than_kafkas },
     Target { text: "Warm failover at 1,000,000: at most twice that at 10,000", judge: flat_warmth },
     Target { text: "Reaction within 1.5 times the floor", judge: near_the_floor },
-    Target { text: "Reaction 10 times Kafka 3.9's speed, or at the floor", judge: against_kafka },
     Target { text: "Reaction 10 times Helix's speed, or at the floor", judge: against_helix },
-    Target { text: "Reaction no slower than KRaft's", judge: against_kraft },
-    Target { text: "Controller memory under 300 bytes a partition", judge: small_memory },
-    Target { text: "Ten times the size: at most 12 times the time and memory", judge: linear },
+    Target {
+        text: "A crash at 1,000,000, until led again: 5 times sooner than 0.1.0",
+        judge: led_sooner,
+    },
+    Target {
+        text: "The same until all is applied, and the return: 4 times",
+        judge: applied_sooner,
+    },
+    Target { text: "A crash at 100,000, until all is applied: 3 times", judge: crash_sooner },
+    Target { text: "Mass reassignment at 100,000: 4 times", judge: moved_sooner },
+    Target { text: "Cold failover with 1,000 brokers: 5 times", judge: wide_sooner },
+    Target { text: "A crash in a small cluster: no slower than 0.1.0", judge: small_no_slower },
+    Target {
+        text: "The controller's process at 1,000,000: under 450 bytes a partition",
+        judge: small_memory,
+    },
+    Target { text: "A drain of 40,000 grows the store by under 100 MB", judge: small_drain },
+    Target {
+        text: "Creating and deleting 10,000: other writes pause under 500 ms",
+        judge: quiet_churn,
+    },
+    Target {
+        text: "Ten times the size: at most 12 times the time, memory and bytes",
+        judge: linear,
+    },
     Target { text: "A crash during a move: first new leader within 100 ms", judge: quick_in_move },
     Target {
         text: "A frozen broker: writes pause under 750 ms, in every run",
@@ -94,9 +118,9 @@ fn is_small_kill(label: Label) -> bool {
 }
 
 /// Cold failover, broker loss and controlled shutdown.
-fn is_main_reaction(label: Label, peer: Peer) -> bool {
+fn is_main_reaction(label: Label) -> bool {
     use Scenario::{BrokerCrash, ColdFailover, ControlledShutdown, SilentDeath};
-    (label.setup.peer, label.measure) == (peer, Measure::Reaction)
+    (label.setup.peer, label.measure) == (Peer::Regent, Measure::Reaction)
         && !label.setup.size.is_all_in_one()
         && matches!(label.scenario, BrokerCrash | SilentDeath | ControlledShutdown | ColdFailover)
 }
@@ -144,54 +168,88 @@ fn flat_warmth(results: &Results, label: Label) -> Option<Score> {
 
 fn near_the_floor(results: &Results, label: Label) -> Option<Score> {
     at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR)
-        .filter(|_| is_main_reaction(label, Peer::Regent))
-}
-
-fn ten_times(results: &Results, label: Label, rival: Peer) -> Option<Score> {
-    let (lead, mut figure) = ratio(results, label.of(rival), label)?;
-    let floor = at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR);
-    figure.extend(floor.as_ref().map(|floor| format!("; to the floor, {}", floor.figure)));
-    Some(Score { is_met: lead >= 10.0 || floor.is_some_and(|floor| floor.is_met), figure })
-}
-
-fn against_kafka(results: &Results, label: Label) -> Option<Score> {
-    ten_times(results, label, Peer::Kafka).filter(|_| is_main_reaction(label, Peer::Takeover))
+        .filter(|_| is_main_reaction(label))
 }
 
 fn against_helix(results: &Results, label: Label) -> Option<Score> {
-    ten_times(results, label, Peer::Helix)
-        .filter(|_| is_main_reaction(label, Peer::Regent) && label.setup.store == Store::Zookeeper)
+    let (lead, mut figure) = ratio(results, label.of(Peer::Helix), label)?;
+    let floor = at_most(results, label, label.of(Peer::Floor), NEAR_THE_FLOOR);
+    figure.extend(floor.as_ref().map(|floor| format!("; to the floor, {}", floor.figure)));
+    let is_met = lead >= 10.0 || floor.is_some_and(|floor| floor.is_met);
+    (is_main_reaction(label) && label.setup.store == Store::Zookeeper)
+        .then_some(Score { is_met, figure })
 }
 
-/// Only Kafka's brokers do the work that KRaft's do, so it is their controller that is judged.
-fn against_kraft(results: &Results, label: Label) -> Option<Score> {
-    at_most(results, label, label.of(Peer::Kraft), 1.0)
-        .filter(|_| is_main_reaction(label, Peer::Takeover))
+/// Judges one figure of today's, at one size, against the released commit's.
+fn sooner(
+    results: &Results,
+    label: Label,
+    case: (Scenario, Measure, Size),
+    times: f64,
+) -> Option<Score> {
+    let (lead, figure) = ratio(results, label.of(Peer::Released), label)?;
+    (label.setup.peer == Peer::Regent && (label.scenario, label.measure, label.setup.size) == case)
+        .then_some(Score { is_met: lead >= times, figure })
+}
+
+fn led_sooner(results: &Results, label: Label) -> Option<Score> {
+    sooner(results, label, (Scenario::BrokerCrash, Measure::Led, MILLION), 5.0)
+}
+
+fn applied_sooner(results: &Results, label: Label) -> Option<Score> {
+    let of = |scenario| sooner(results, label, (scenario, Measure::Applied, MILLION), 4.0);
+    of(Scenario::BrokerCrash).or_else(|| of(Scenario::BrokerReturn))
+}
+
+fn crash_sooner(results: &Results, label: Label) -> Option<Score> {
+    sooner(results, label, (Scenario::BrokerCrash, Measure::Applied, LARGE), 3.0)
+}
+
+fn moved_sooner(results: &Results, label: Label) -> Option<Score> {
+    sooner(results, label, (Scenario::Reassignment, Measure::Applied, LARGE), 4.0)
+}
+
+fn wide_sooner(results: &Results, label: Label) -> Option<Score> {
+    sooner(results, label, (Scenario::ColdFailover, Measure::Applied, WIDEST), 5.0)
+}
+
+fn small_no_slower(results: &Results, label: Label) -> Option<Score> {
+    sooner(results, label, (Scenario::BrokerCrash, Measure::Led, SMALL), 1.0)
 }
 
 /// In a smaller cluster a process's fixed costs hide those of its partitions.
 fn small_memory(results: &Results, label: Label) -> Option<Score> {
-    let kind = memory_kind(label).filter(|_| label.setup.size.partitions >= 100_000)?;
-    let verdict = under(results, label, 300.0)?;
-    Some(Score { figure: format!("{kind}: {}", verdict.figure), ..verdict })
+    let case = (label.setup.peer, label.measure, label.setup.size);
+    under(results, label, 450.0).filter(|_| case == (Peer::Regent, Measure::Resident, MILLION))
 }
 
-fn memory_kind(label: Label) -> Option<&'static str> {
-    match label.measure {
-        Measure::Resident => Some("the process"),
-        Measure::Heap => Some("the core"),
-        _ => None,
-    }
+fn small_drain(results: &Results, label: Label) -> Option<Score> {
+    let case = (label.scenario, label.measure, label.setup.size.partitions);
+    under(results, label, 100.0).filter(|_| case == (Scenario::Drain, Measure::StoreBytes, 40_000))
+}
+
+fn quiet_churn(results: &Results, label: Label) -> Option<Score> {
+    pause_under(results, label, Scenario::Churn, 500.0)
+        .filter(|_| label.setup.size.partitions == 10_000)
 }
 
 fn linear(results: &Results, label: Label) -> Option<Score> {
     const LIMIT: f64 = 12.0;
     let tenth = label.at(label.setup.size.partitions / 10);
-    let Some(kind) = memory_kind(label) else {
-        return at_most(results, label, tenth, LIMIT)
-            .filter(|_| (label.setup.peer, label.measure) == (Peer::Regent, Measure::Reaction));
+    let is_bulk = label.scenario == Scenario::Churn || DUTIES.contains(&label.scenario);
+    let (kind, factor) = match label.measure {
+        _ if label.setup.peer != Peer::Regent => return None,
+        Measure::Reaction => ("time", 1.0),
+        Measure::Applied if is_bulk => ("time", 1.0),
+        Measure::StoreBytes => ("the store", 1.0),
+        Measure::DiskBytes => ("the disk", 1.0),
+        Measure::PeakResident => ("the process", 1.0),
+        // These two are bytes a partition.
+        Measure::Resident => ("the process", 10.0),
+        Measure::Heap => ("the core", 10.0),
+        _ => return None,
     };
-    let growth = 10.0 * ratio(results, label, tenth)?.0;
+    let growth = factor * ratio(results, label, tenth)?.0;
     Some(Score { is_met: growth <= LIMIT, figure: format!("{kind}: {}", words::ratio(growth)) })
 }
 
@@ -268,11 +326,22 @@ mod tests {
 
     #[test]
     fn being_at_the_floor_excuses_a_small_lead() {
-        let ours = label(Scenario::SilentDeath, "4000x4", Measure::Reaction).of(Peer::Takeover);
-        let (kafka, floor) = ((ours.of(Peer::Kafka), 200.0), ours.of(Peer::Floor));
-        assert_eq!(is_met(against_kafka, &[(ours, 20.0), kafka]), Some(true));
-        assert_eq!(is_met(against_kafka, &[(ours, 90.0), kafka, (floor, 60.0)]), Some(true));
-        assert_eq!(is_met(against_kafka, &[(ours, 90.0), kafka, (floor, 59.0)]), Some(false));
+        let ours = label(Scenario::SilentDeath, "4000x4", Measure::Reaction);
+        let ours = ours.of(Peer::Helix).of(Peer::Regent);
+        let (helix, floor) = ((ours.of(Peer::Helix), 200.0), ours.of(Peer::Floor));
+        assert_eq!(is_met(against_helix, &[(ours, 20.0), helix]), Some(true));
+        assert_eq!(is_met(against_helix, &[(ours, 90.0), helix, (floor, 60.0)]), Some(true));
+        assert_eq!(is_met(against_helix, &[(ours, 90.0), helix, (floor, 59.0)]), Some(false));
+    }
+
+    #[test]
+    fn a_lead_over_the_released_commit_needs_both_figures_at_that_size() {
+        let today = label(Scenario::BrokerCrash, "1000000x10", Measure::Led);
+        let released = (today.of(Peer::Released), 5000.0);
+        assert_eq!(is_met(led_sooner, &[(today, 1000.0), released]), Some(true));
+        assert_eq!(is_met(led_sooner, &[(today, 1001.0), released]), Some(false));
+        assert_eq!(is_met(led_sooner, &[(today, 1.0)]), None);
+        assert_eq!(is_met(led_sooner, &[(today.at(10), 1.0), (released.0.at(10), 9.0)]), None);
     }
 
     #[test]
@@ -300,7 +369,7 @@ mod tests {
         let broker = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
         let controller = Label { scenario: Scenario::ColdFailover, ..broker };
         let results = results(&[(broker, 49.0), (controller, 50.0)]);
-        assert_eq!(summary(&results), "0 targets met, 1 missed, 17 not measured");
+        assert_eq!(summary(&results), "0 targets met, 1 missed, 23 not measured");
         let text = markdown(&results);
         assert!(text.contains("broker crash | 49 ms | met |"), "{text}");
         assert!(text.contains("controller crash, cold | 50 ms | **missed** |"), "{text}");

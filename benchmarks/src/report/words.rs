@@ -1,6 +1,6 @@
 //! Numbers and names, as the tables and the chart spell them.
 
-use crate::figures::{Measure, Peer, RUNS, Setup, Size, Spread, Store};
+use crate::figures::{Measure, Peer, RUNS, Setup, Size, Spread, Store, Topics};
 
 /// One decimal below ten, and otherwise none.
 pub(crate) fn number(value: f64) -> String {
@@ -32,6 +32,7 @@ pub(crate) fn amount(value: f64, measure: Measure) -> String {
         Measure::Cpu => return format!("{value:.2}% of a core"),
         Measure::Rate => "a second",
         Measure::Resident | Measure::Heap => "bytes",
+        Measure::StoreBytes | Measure::DiskBytes | Measure::PeakResident => "MB",
         _ => "ms",
     };
     format!("{} {unit}", number(value))
@@ -48,7 +49,12 @@ pub(crate) fn spread(spread: Spread) -> String {
 }
 
 pub(crate) fn size(size: Size) -> String {
-    format!("{} × {}", count(size.partitions), count(size.brokers))
+    let topics = match size.topics {
+        Topics::Thousands => "",
+        Topics::One => ", one topic",
+        Topics::Tens => ", topics of ten",
+    };
+    format!("{} × {}{topics}", count(size.partitions), count(size.brokers))
 }
 
 pub(crate) fn contender(setup: Setup) -> String {
@@ -59,6 +65,7 @@ pub(crate) fn contender(setup: Setup) -> String {
     };
     match setup.peer {
         Peer::Regent => format!("Regent, {store}"),
+        Peer::Released => format!("Regent 0.1.0, {store}"),
         Peer::Floor => format!("Floor, {store}"),
         Peer::Takeover => "Regent over Kafka 3.9".to_owned(),
         Peer::Kafka => "Kafka 3.9".to_owned(),
