@@ -7,6 +7,7 @@ use anyhow::{Context, Result, bail};
 use cluster::Cluster;
 use coord_api::{Limits, Op, Select, Session, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
+use serde_json::Value;
 use test_servers::{Etcd, Process, ZooKeeper};
 use tokio::task::JoinHandle;
 
@@ -59,7 +60,9 @@ impl Server {
     /// What counts against etcd's quota.
     pub(crate) fn megabytes(&self) -> Result<f64> {
         let Self::Etcd(etcd) = self else { bail!("only etcd says how large it is") };
-        Ok(megabytes(etcd.metric("etcd_mvcc_db_total_size_in_use_in_bytes")?))
+        let status = etcd.etcdctl(&["endpoint", "status", "--write-out=json"])?;
+        let size = serde_json::from_str::<Value>(&status)?[0]["Status"]["dbSize"].as_u64();
+        size.map(megabytes).context("etcd gives no size")
     }
 
     pub(crate) fn url(&self, root: &str) -> String {

@@ -195,9 +195,9 @@ fn assert_refused(command: &mut Command, status: i32, words: &str) -> Result<()>
 }
 
 fn a_newer_tree_is_refused_and_left_as_it_is(cluster: &mut Cluster) -> Result<()> {
-    const NAME: &str = "the znode tree has format 2, and this Regent reads up to format 1";
+    const NAME: &str = "the znode tree has format 3, and this Regent reads up to format 2";
     cluster.store.put_topic("jobs", &[&[1]])?;
-    cluster.store.put("/regent/format", 2)?;
+    cluster.store.put("/regent/format", 3)?;
     let (before, url, folder) = (cluster.tree()?, cluster.store.url(), Scratch::new()?);
     let backup = folder.path().join("backup");
 

@@ -20,6 +20,7 @@ mod compatibility;
 mod config_file;
 mod controller;
 mod deletion;
+mod deltas;
 mod durability;
 mod failover;
 mod hangs;

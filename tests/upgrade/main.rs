@@ -1,7 +1,9 @@
 //! A rolling upgrade from the released program to today's, under an outside client's writes.
 //!
 //! **Invariant:** a run succeeds only if every mix of the two releases took writes under the
-//! intended controller, and every replica gives back each acknowledged record at its offset.
+//! intended controller, and every replica gives back each acknowledged record at its offset. A
+//! cluster that is large enough for deltas gets them only once it has no released node, and then
+//! takes none back.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -22,6 +24,10 @@ const ROLL: [Id; 3] = [2, 3, FIRST_CONTROLLER];
 
 const TOPIC: &str = "jobs";
 const PARTITIONS: [&[Id]; 4] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2], &[2, 3]];
+
+const FORMAT: &str = "/regent/format";
+/// Enough for deltas.
+const LARGE: usize = 1050;
 
 /// Rolls a cluster from the released program to today's, with each release as controller.
 #[derive(Debug, Parser)]
@@ -46,11 +52,12 @@ fn main() -> ExitCode {
     let stores = store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]);
     let (mut verdicts, mut status) = (Vec::new(), ExitCode::SUCCESS);
     for store in stores {
-        for controller in [Controller::Released, Controller::Upgraded] {
-            let name = format!("{store} under {controller}");
+        for controller in [Some(Controller::Released), Some(Controller::Upgraded), None] {
+            let name = controller
+                .map_or_else(|| format!("{store}, large"), |it| format!("{store} under {it}"));
             eprintln!("{name}");
             verdicts.push(match run(store, controller, &released) {
-                Ok(records) => format!("{name}: all {records} records kept"),
+                Ok(verdict) => format!("{name}: {verdict}"),
                 Err(error) => {
                     eprintln!("{error:?}");
                     status = ExitCode::FAILURE;
@@ -63,16 +70,21 @@ fn main() -> ExitCode {
     status
 }
 
-/// Returns how many records were acknowledged. A run that fails leaves the nodes' logs behind.
-fn run(store: Kind, controller: Controller, released: &Path) -> Result<usize> {
+/// A run that fails leaves the nodes' logs behind.
+fn run(store: Kind, controller: Option<Controller>, released: &Path) -> Result<String> {
     let mut cluster = Cluster::new(Store::shared(store));
-    let outcome = upgrade(&mut cluster, controller, released);
+    let outcome = match controller {
+        Some(controller) => upgrade(&mut cluster, controller, released)
+            .map(|records| format!("all {records} records kept")),
+        None => upgrade_large(&mut cluster, released).map(|()| "the format rose last".to_owned()),
+    };
     if outcome.is_err() {
         eprintln!("the logs are kept in {}", cluster.save_logs()?.display());
     }
     outcome
 }
 
+/// Returns how many records were acknowledged.
 fn upgrade(cluster: &mut Cluster, controller: Controller, released: &Path) -> Result<usize> {
     cluster.use_disks()?;
     cluster.use_program(Some(released));
@@ -102,6 +114,35 @@ fn upgrade(cluster: &mut Cluster, controller: Controller, released: &Path) -> Re
     check_elections(&cluster.tree()?)?;
     cluster.check_nodes()?;
     Ok(acknowledged.len())
+}
+
+fn upgrade_large(cluster: &mut Cluster, released: &Path) -> Result<()> {
+    cluster.use_long_sessions();
+    cluster.use_program(Some(released));
+    cluster.form(&NODES)?;
+    cluster.create_topic(TOPIC, &PARTITIONS[..3].repeat(LARGE / 3))?;
+
+    cluster.use_program(None);
+    for id in ROLL {
+        cluster.stop(id)?;
+        cluster.await_agreement()?;
+        cluster.tree()?.lacks(FORMAT).context("a released node is still to come back")?;
+        cluster.start(&[id])?;
+        cluster.await_health()?;
+        if id == ROLL[0] {
+            make_controller(cluster, id)?;
+        }
+    }
+    cluster.await_tree("the format to rise", |tree| same(&&*tree.znode(FORMAT)?.data, &"2"))?;
+
+    cluster.stop(ROLL[0])?;
+    cluster.use_program(Some(released));
+    cluster.spawn(ROLL[0])?;
+    cluster.await_failure(ROLL[0])?;
+    cluster.await_log(ROLL[0], &["the znode tree has format 2"])?;
+    cluster.use_program(None);
+    cluster.start(&[ROLL[0]])?;
+    check_elections(&cluster.await_health()?)
 }
 
 /// Restarts a node as an operator would, and has the others take writes meanwhile.

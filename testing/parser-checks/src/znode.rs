@@ -6,9 +6,9 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, ControllerZnode, CopyRatesZnode, DiskFailure, Key, Leaving, Listeners,
-    PartitionList, PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode, StraysZnode,
-    Suspicion, ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
+    ClusterId, ConfigZnode, ControllerZnode, CopyRatesZnode, Delta, DiskFailure, Key, Leaving,
+    Listeners, PartitionList, PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode,
+    StraysZnode, Suspicion, ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -41,6 +41,7 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, StraysZnode::parse, StraysZnode::encode);
     assert_stable(data, CopyRatesZnode::parse, CopyRatesZnode::encode);
     assert_stable(data, ThrottleZnode::parse, ThrottleZnode::encode);
+    assert_brief(Delta::parse(data));
     assert_brief(Listeners::parse(data));
     assert_brief(ProducerIdBlock::after(data));
     assert_brief(ControllerZnode::parse(data));
@@ -78,6 +79,10 @@ pub(crate) const CONTENTS: &[&str] = &[
     r#"{"version":1,"plan":7,"topics":[{"topic":"t","topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","moves":[
         {"partition":0,"from":[3,1],"to":[2,1]},{"partition":1,"from":[3],"to":[1],"ending":"done"}]}]}"#,
     r#"{"version":1,"broker":2,"block_start":"1000","block_end":"1999"}"#,
+    r#"{"version":1,"topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","controller_epoch":7,
+        "states":[[0,3,1,4,2,[[1,5],[2,6]]]],
+        "whole_states":[[1,2,{"leader":1,"leader_epoch":4,"controller_epoch":7,"isr":[1]}]]}"#,
+    r#"{"version":1,"topic_id":"Xk3pT0aVQ9-m7cRz1LwN5g","moves":[[0,[[3,1,2],[3],[2]],[7]]]}"#,
     r#"{"version":1,"count":12,"examples":["t-0"]}"#,
     r#"{"version":1,"plan":7,"settings":{"a.rate":{"before":null,"after":"1000"}}}"#,
 ];
@@ -109,6 +114,7 @@ pub(crate) const PATHS: &[&str] = &[
     "/controller_epoch",
     "/brokers/ids/10",
     "/brokers/topics/a.b/partitions/12/state",
+    "/brokers/topics/a.b/deltas/3",
     "/config/topics/t",
     "/regent/strays/2",
     "/admin/delete_topics/t",

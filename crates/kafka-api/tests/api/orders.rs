@@ -1,3 +1,4 @@
+use bytes::Bytes;
 use controller_proto::{
     Answer, Envelope, MetadataChange, Order, ReplicaStatus, Role, Stop, TopicInfo,
 };
@@ -159,4 +160,35 @@ async fn kafkas_update_metadata_may_mix_deletions_with_news() {
     request.live_brokers = vec![broker_on(70_000)].into();
     assert_eq!(node.ask(&request, 7).await.error_code, ErrorCode::INVALID_REQUEST);
     assert_eq!(orders(&node), []);
+}
+
+#[tokio::test]
+async fn malformed_packed_rows_refuse_the_whole_metadata() {
+    // Partition 1, led by 1 with replicas and ISR of 1. The numbers are zigzagged.
+    const ROW: [u8; 14] = [2, 2, 2, 0, 0, 2, 0, 2, 2, 0, 0, 2, 2, 0];
+    let node = Script::start(1).await;
+    let ask = async |rows: &[u8], partitions: usize| {
+        let first = UpdateMetadataPartitionState { replicas: vec![1], ..Default::default() };
+        let mut topic = UpdateMetadataTopicState {
+            topic_name: "orders".into(),
+            topic_id: wire::Uuid(TOPIC_ID.0),
+            partition_states: vec![first; partitions],
+            ..Default::default()
+        };
+        topic.tags.set(10_202, &Bytes::copy_from_slice(rows));
+        let request =
+            UpdateMetadataRequest { topic_states: vec![topic].into(), ..Default::default() };
+        (node.ask(&request, 7).await.error_code, orders(&node).len())
+    };
+    let refused = (ErrorCode::INVALID_REQUEST, 0);
+    assert_eq!(ask(&ROW, 1).await, (ErrorCode::NONE, 1));
+    assert_eq!(ask(&ROW, 0).await, refused, "no partition to follow");
+    for end in 1..ROW.len() {
+        assert_eq!(ask(&ROW[..end], 1).await, refused, "cut at {end}");
+    }
+    for (at, byte, what) in [(0, 1, "partition -1"), (7, 1, "-1 replicas"), (7, 255, "no number")] {
+        let mut row = ROW;
+        row[at] = byte;
+        assert_eq!(ask(&row, 1).await, refused, "{what}");
+    }
 }

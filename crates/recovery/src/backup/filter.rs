@@ -22,13 +22,15 @@ pub(super) fn select_znodes(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
             Some(Key::State(partition)) => parse_state(&znode.data).is_ok_and(|state| {
                 topics.owner(partition, znode, Some(&state)).is_some_and(is_worth_keeping)
             }),
+            // The readable ones have been merged.
+            Some(Key::Delta(..)) => false,
             Some(_) => true,
             None if znode.path.below(&all_topics).is_some() => false,
             None => !(znode.data.is_empty() && parents.contains(&znode.path)),
         };
         if is_kept {
             kept.insert(znode.path.clone(), znode.data.clone());
-        } else if matches!(key, Some(Key::Topic(_) | Key::State(_))) {
+        } else if matches!(key, Some(Key::Topic(_) | Key::State(_) | Key::Delta(..))) {
             discarded += 1;
         }
     }
@@ -43,7 +45,6 @@ pub(super) fn is_transient(path: &ZPath) -> bool {
             key,
             Key::Controller
                 | Key::Format
-                | Key::Delta(..)
                 | Key::Restoring
                 | Key::Restored
                 | Key::Broker(_)

@@ -7,7 +7,7 @@ use recovery::{Backup, BackupError};
 use serde_json::json;
 
 use crate::restore::restored;
-use crate::support::{OTHER_ID, Site, TOPIC, TOPIC_ID, state, topic, with};
+use crate::support::{DELTA, OTHER_ID, STATE, Site, TOPIC, TOPIC_ID, state, topic, with};
 
 #[test]
 fn sessions_requests_notices_and_parents_are_left_out() {
@@ -31,6 +31,29 @@ fn sessions_requests_notices_and_parents_are_left_out() {
         site.put(parent, "");
     }
     assert_eq!(site.backup(), Site::stopped().backup());
+}
+
+#[test]
+fn deltas_go_into_their_znodes_so_that_any_release_can_restore_it() {
+    let mut site = Site::stopped();
+    site.put("/regent/format", 2);
+    let states = json!([[0, 3, 2, 9, 1, [[2, 0]]]]);
+    site.put(DELTA, json!({"topic_id": TOPIC_ID, "controller_epoch": 7, "states": states}));
+    let moves = json!([[0, [[2, 3], [], []], []]]);
+    site.put("/brokers/topics/jobs/deltas/2", json!({"topic_id": TOPIC_ID, "moves": moves}));
+    let new = restored(&site.backup());
+    assert_eq!(new.json(TOPIC)["partitions"], json!({"0": [2, 3]}));
+    assert!(new.json(STATE)["leader_epoch"].as_i64() > Some(9));
+    let is_new = |path: &str| path.contains("deltas") || path.contains("format");
+    assert!(!new.znodes().iter().any(|znode| is_new(&znode.path.to_string())));
+}
+
+#[test]
+fn an_unreadable_delta_is_discarded_and_counted() {
+    let mut site = Site::stopped();
+    site.put(DELTA, "junk");
+    assert_eq!(site.backup().contents().discarded, 1);
+    assert!(restored(&site.backup()).tree.get(&DELTA.parse().unwrap()).is_none());
 }
 
 #[test]

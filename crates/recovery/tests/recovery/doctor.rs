@@ -6,7 +6,7 @@ use anyhow::Result;
 use recovery::{Diagnosis, FaultKind};
 use serde_json::{Value, json};
 
-use crate::support::{OTHER_ID, STATE, Site, TOPIC, TOPIC_ID, state, topic, with};
+use crate::support::{DELTA, OTHER_ID, STATE, Site, TOPIC, TOPIC_ID, state, topic, with};
 
 fn faults(diagnosis: &Diagnosis) -> Vec<(FaultKind, &str)> {
     assert_eq!(diagnosis.healthy, diagnosis.faults.is_empty());
@@ -50,13 +50,14 @@ const CASES: &[Case] = {
     &[
         (NoCluster, "/cluster/id", |it| *it = Site::empty()),
         (UnknownFormat, "/regent/format", |it| {
-            it.put("/regent/format", 2);
+            it.put("/regent/format", 3);
             it.put(STATE, "of a shape yet to come");
         }),
         (RestoreUnfinished, "/regent/restoring", |it| {
             it.put("/regent/restoring", "a backup");
             it.remove(STATE);
         }),
+        (UnreadableDelta, DELTA, |it| it.put(DELTA, "junk")),
         (UnreadableClusterId, "/cluster/id", |it| it.put("/cluster/id", "orders")),
         (UnreadableClusterId, "/cluster/id", |it| it.remove("/cluster/id")),
         (BadControllerEpoch, EPOCH, |it| it.put(EPOCH, 6)),
@@ -228,4 +229,14 @@ async fn a_fault_cannot_hide_by_being_rewritten_or_by_turning_into_another() -> 
     });
     assert_eq!(faults(&Diagnosis::make(&session).await?), [(FaultKind::Leaderless, STATE)]);
     Ok(())
+}
+
+#[test]
+fn a_state_that_is_only_in_a_delta_is_not_missing() {
+    let mut site = Site::running();
+    site.remove(STATE);
+    assert!(!Diagnosis::of(&site.znodes()).healthy);
+    let states = json!([[0, 3, 1, 5, 1, [[1, 0], [2, 0]]]]);
+    site.put(DELTA, json!({"topic_id": TOPIC_ID, "controller_epoch": 7, "states": states}));
+    assert_eq!(faults(&Diagnosis::of(&site.znodes())), []);
 }

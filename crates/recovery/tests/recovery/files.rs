@@ -62,9 +62,9 @@ fn a_path_that_no_backup_holds_is_refused() -> Result<()> {
 fn a_backup_of_a_newer_tree_is_refused_by_name() -> Result<()> {
     let mut writer = Writer::new(Vec::new(), Format::new("backup", 1))?;
     writer.append(&(0_u64, 0_u64, 1_u64))?;
-    writer.append(&("/regent/format", "2"))?;
+    writer.append(&("/regent/format", "3"))?;
     let error = Backup::read(&writer.into_inner()[..]).unwrap_err().to_string();
-    assert!(error.contains("it has znode tree format 2"), "{error}");
+    assert!(error.contains("it has znode tree format 3"), "{error}");
     Ok(())
 }
 

@@ -17,6 +17,7 @@ use znodes::Key;
 
 pub(crate) const TOPIC: &str = "/brokers/topics/jobs";
 pub(crate) const STATE: &str = "/brokers/topics/jobs/partitions/0/state";
+pub(crate) const DELTA: &str = "/brokers/topics/jobs/deltas/1";
 pub(crate) const TOPIC_ID: &str = "Xk3pT0aVQ9-m7cRz1LwN5g";
 pub(crate) const OTHER_ID: &str = "b87I3Romhde23dTBrF7yoA";
 

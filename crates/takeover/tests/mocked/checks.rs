@@ -103,8 +103,8 @@ async fn a_newer_tree_is_left_alone_also_if_it_becomes_so_after_the_check() -> R
     let site = Site::new().await?;
     site.broker(1, &[]).await?;
     let prepared = site.takeover(ID, any_port()?).prepare().await?;
-    site.put("/regent/format", 2).await?;
-    let newer = Blocker::UnknownFormat(znodes::UnknownFormat::Newer(2));
+    site.put("/regent/format", 3).await?;
+    let newer = Blocker::UnknownFormat(znodes::UnknownFormat::Newer(3));
     assert_eq!(blockers(&site, ID, any_port()?).await?, [newer]);
     assert!(matches!(prepared.lead_until(std::future::pending()).await, Err(Error::Unsafe(_))));
     assert_eq!(site.get("/controller").await?, None);

@@ -6,9 +6,9 @@ use proptest::prelude::*;
 use proptest::sample::{select, subsequence};
 use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, ControllerEpoch, LeaderAndIsr, LeaderEpoch, Member, Offset,
-    PartitionIndex, TopicId, UncleanElection,
+    PartitionEpoch, PartitionIndex, TopicId, UncleanElection,
 };
-use znodes::{ConfigZnode, Endpoint, Leaving, Registration, StateZnode, TopicZnode};
+use znodes::{ConfigZnode, Delta, Endpoint, Leaving, Move, Registration, StateZnode, TopicZnode};
 
 use crate::support::{fixed_cases, parse_state};
 
@@ -40,7 +40,8 @@ proptest! {
     #![proptest_config(fixed_cases(300))]
 
     #[test]
-    fn a_state_reads_back(
+    fn a_state_reads_back_from_its_znode_and_from_a_delta(
+        epoch_offset: i32,
         (isr, eligible, releasing) in (any_members(), any_members(), option::of(any_members())),
         (is_led, recovering, restored) in any::<(bool, bool, bool)>(),
         (leader_epoch, controller_epoch, min_isr) in (0..=i32::MAX, 0..=i32::MAX, 1..=3_u16),
@@ -55,8 +56,31 @@ proptest! {
             leader_epoch: LeaderEpoch(epoch),
             log_end: end.map(Offset),
         });
-        let znode = StateZnode::new(state, ControllerEpoch(controller_epoch));
-        prop_assert_eq!(parse_state(znode.encode()), Ok(znode));
+        let mut znode = StateZnode::new(state, ControllerEpoch(controller_epoch));
+        let mut shifted = znode.clone();
+        shifted.epoch_offset = epoch_offset;
+        prop_assert_eq!(parse_state(shifted.encode()), Ok(shifted));
+
+        let (topic, epoch) = (TopicId::from_random(7), znode.controller_epoch);
+        let state = LeaderAndIsr::new(leader, znode.state.leader_epoch, znode.state.isr.clone());
+        let mut plain = StateZnode::new(state, epoch);
+        (plain.topic_id, znode.topic_id) = (Some(topic), Some(topic));
+        let states = vec![
+            (PartitionIndex(3), PartitionEpoch(epoch_offset), plain),
+            (PartitionIndex(9), PartitionEpoch(0), znode),
+        ];
+        let delta = Delta::encode_states(topic, epoch, states.iter().map(|it| (it.0, it.1, &it.2)));
+        prop_assert_eq!(Delta::parse(&delta).map(|it| it.states), Ok(states));
+    }
+
+    #[test]
+    fn a_delta_of_moves_reads_back(assignments in btree_map(0..=i32::MAX, any_assignment(), 0..4)) {
+        let moved = |(index, assignment)| {
+            (PartitionIndex(index), Move { assignment, retiring: [BrokerId(7)].into_iter().collect() })
+        };
+        let moves = assignments.into_iter().map(moved).collect();
+        let delta = Delta::encode_moves(TopicId::from_random(7), &moves);
+        prop_assert_eq!(Delta::parse(&delta).map(|it| it.moves), Ok(moves));
     }
 
     #[test]
@@ -79,13 +103,13 @@ proptest! {
     fn a_registration_reads_back(
         (host, port) in (select(&["b1", "b-1.example", "127.0.0.1", "::1"]), any::<u16>()),
         (rack, addresses) in (option::of(any_text()), btree_map(any_text(), any_text(), 0..3)),
-        (holds_replicas, reports_logs, has_tls) in any::<(bool, bool, bool)>(),
+        (holds_replicas, reports_logs, has_tls, reads_deltas) in any::<(bool, bool, bool, bool)>(),
         intact_since in option::of(0..3_i64),
     ) {
         let mut node = Registration::new(Endpoint { host: host.to_owned(), port });
         (node.rack, node.addresses) = (rack, addresses);
         (node.holds_replicas, node.reports_logs) = (holds_replicas, reports_logs);
-        node.has_tls = has_tls;
+        (node.has_tls, node.reads_deltas) = (has_tls, reads_deltas);
         node.intact_since = intact_since.map(BrokerEpoch);
         prop_assert_eq!(Registration::parse(&node.encode(0)), Ok(node));
     }
