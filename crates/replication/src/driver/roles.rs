@@ -20,7 +20,7 @@ use super::shard::Chore;
 use super::snapshots::{Miss, Transfer, await_follower_throttle};
 use super::{Driver, Key, Lead, LogChange, Mailbox};
 use crate::lock;
-use crate::storage::{Log, Meta};
+use crate::storage::{Edit, Log};
 
 /// A follower that has had no trouble for this long starts its pauses afresh.
 const QUIET: Duration = Duration::from_secs(2);
@@ -237,7 +237,7 @@ impl Roles {
         });
         let (id, is_move) = (self.id.clone(), removal.is_move());
         let (driver, shard) = (Arc::clone(&self.driver), self.shard.clone());
-        let aside = self.driver.disk.run_long(move |folder| {
+        let aside = self.driver.disk.run_bulk_long(move |folder| {
             let keeps = may_be_last_copy || (is_move && folder.holds_cuts(&id));
             if let Some(shard) = &shard {
                 driver.change_log(shard, LogChange::Remove, || {
@@ -269,8 +269,7 @@ impl Roles {
 
     async fn open(&mut self) -> io::Result<Key> {
         if std::mem::take(&mut self.is_damaged) {
-            let id = self.id.clone();
-            let clear_damage = move |meta: &mut Meta| _ = meta.damaged.remove(&id);
+            let clear_damage = Edit::ClearDamaged(self.id.clone());
             self.driver.disk.run(move |folder| folder.edit_meta(clear_damage)).await?;
         }
         if let Some(shard) = &self.shard {
@@ -278,7 +277,7 @@ impl Roles {
             return if shard.has_failed() { Err(failed()) } else { Ok(shard.clone()) };
         }
         let (id, segment_bytes) = (self.id.clone(), self.driver.segment_bytes);
-        let open = self.driver.disk.run(move |folder| Log::open(folder, id, segment_bytes));
+        let open = self.driver.disk.run_bulk(move |folder| Log::open(folder, id, segment_bytes));
         let (log, state) = open.await?;
         Ok(self.shard.insert(self.driver.add(log, state)).clone())
     }

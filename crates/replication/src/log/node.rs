@@ -14,7 +14,7 @@ use tracing::Instrument;
 use super::Replicas;
 use crate::Error;
 use crate::driver::{self, Application, Disk, Driver, Mailbox};
-use crate::storage::{Folder, Log, replay_journals, side_by_side};
+use crate::storage::{Edit, Folder, Log, replay_journals, side_by_side};
 
 const DEFAULT_SEGMENT_BYTES: u64 = 128 << 20;
 
@@ -223,7 +223,7 @@ async fn note_join(driver: &Driver) -> io::Result<()> {
         if folder.meta(|meta| meta.intact && meta.cluster == cluster) {
             return Ok(());
         }
-        folder.edit_meta(|meta| (meta.node, meta.cluster, meta.intact) = (Some(id), cluster, true))
+        folder.edit_meta(Edit::Join { node: id, cluster })
     });
     note.await
 }

@@ -13,6 +13,7 @@ use tracing::{debug, error};
 use super::folder::{about, sync_folder};
 use super::generation::Generation;
 use super::index::Index;
+use super::meta::Edit;
 use super::scan::Scan;
 use super::snapshot::{self, Stored};
 use super::{Log, SnapshotCopy, aside, committed, recovery, segment};
@@ -315,7 +316,7 @@ impl<'a> Files<'a> {
     }
 
     fn list_newest(&self, base: Offset) -> io::Result<()> {
-        self.log.folder.edit_meta(|meta| _ = meta.replicas.insert(self.log.id().clone(), base))
+        self.log.folder.edit_meta(Edit::List(self.log.id().clone(), base))
     }
 
     fn checked<T>(&self, outcome: io::Result<T>) -> io::Result<T> {

@@ -2,7 +2,7 @@
 
 use std::collections::HashMap;
 use std::fs::{self, File, TryLockError};
-use std::io::{self, ErrorKind, Write};
+use std::io::{self, ErrorKind};
 use std::path::{Path, PathBuf};
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Mutex, PoisonError, RwLock};
@@ -12,13 +12,12 @@ use tracing::error;
 
 use super::aside;
 use super::journal::Entry;
-use super::meta::{FORMAT, Meta, Unreadable};
-use crate::{Error, ShardId, lock};
+use super::meta::{Edit, Meta};
+use super::meta_file::MetaFile;
+use crate::{Error, ShardId};
 
 const LOCK: &str = "lock";
-const META: &str = "meta";
 const STAMP: &str = "stamp";
-const META_DRAFT: &str = "meta.new";
 /// What Kafka puts into each of its `log.dirs`.
 const KAFKAS_META: &str = "meta.properties";
 
@@ -30,17 +29,7 @@ pub(crate) struct Folder {
     is_closing: AtomicBool,
     /// What the start has found in the journal, until each replica's log has it.
     pub(super) journaled: Mutex<HashMap<ShardId, Vec<Entry>>>,
-    /// The meta file as it should be, and how many edits that has taken.
-    wanted: Mutex<(Meta, u64)>,
-    /// Held while writing, so that waiters share the next write.
-    saved: Mutex<Saved>,
-}
-
-#[derive(Debug, Default)]
-struct Saved {
-    edits: u64,
-    /// Used again, or each thread that saves would leave its allocator holding one.
-    buffer: Vec<u8>,
+    meta: MetaFile,
 }
 
 impl Folder {
@@ -58,24 +47,12 @@ impl Folder {
         })?;
         // A killed process may have renamed a meta file into place, and not synced that.
         sync_folder(&path).map_err(disk)?;
-        let (meta, format) = match fs::read(path.join(META)) {
-            Ok(bytes) => Meta::decode(&bytes).map_err(|why| match why {
-                Unreadable::Newer(found) => {
-                    Error::NewerFormat { folder: path.clone(), found, supported: FORMAT }
-                }
-                Unreadable::Damaged => Error::DamagedMeta { file: path.join(META) },
-            })?,
-            Err(cause) if cause.kind() == ErrorKind::NotFound => (Meta::default(), FORMAT),
-            Err(cause) => return Err(disk(cause)),
-        };
         Ok(Self {
+            meta: MetaFile::open(&path)?,
             path,
             lock: RwLock::new(Some(lock)),
             is_closing: AtomicBool::new(false),
             journaled: Mutex::default(),
-            // An earlier format counts as an edit that is yet to be saved.
-            wanted: Mutex::new((meta, u64::from(format < FORMAT))),
-            saved: Mutex::default(),
         })
     }
 
@@ -97,47 +74,22 @@ impl Folder {
     }
 
     pub(crate) fn meta<T>(&self, look: impl FnOnce(&Meta) -> T) -> T {
-        look(&lock(&self.wanted).0)
+        self.meta.look(look)
     }
 
     /// Edits the meta file, and returns once the edit is synced.
-    pub(crate) fn edit_meta(&self, edit: impl FnOnce(&mut Meta)) -> io::Result<()> {
-        let mine = {
-            let (meta, edits) = &mut *lock(&self.wanted);
-            edit(meta);
-            *edits += 1;
-            *edits
-        };
-        self.save_meta(mine)
+    pub(crate) fn edit_meta(&self, edit: Edit) -> io::Result<()> {
+        self.meta.edit(edit)
     }
 
     /// Must come before a journal or a snapshot is written, as an earlier release would miss those.
     pub(super) fn raise_format(&self) -> io::Result<()> {
-        let edits = lock(&self.wanted).1;
-        self.save_meta(edits.min(1))
-    }
-
-    fn save_meta(&self, edits_needed: u64) -> io::Result<()> {
-        let mut saved = lock(&self.saved);
-        if saved.edits < edits_needed {
-            let wanted = lock(&self.wanted);
-            let edits = wanted.1;
-            wanted.0.encode_into(&mut saved.buffer)?;
-            drop(wanted);
-            let draft = self.path.join(META_DRAFT);
-            let mut file = File::create(&draft)?;
-            file.write_all(&saved.buffer)?;
-            file.sync_all()?;
-            fs::rename(draft, self.path.join(META))?;
-            sync_folder(&self.path)?;
-            saved.edits = edits;
-        }
-        Ok(())
+        self.meta.raise_format()
     }
 
     /// Has the node say, when it next joins, that this replica may have lost records.
     pub(crate) fn note_loss(&self, id: &ReplicaId) -> io::Result<()> {
-        self.edit_meta(|meta| _ = meta.damaged.insert(id.clone()))
+        self.edit_meta(Edit::MarkDamaged(id.clone()))
     }
 
     /// Notes a loss if `cause` says that synced data is missing or damaged. The next start may be
@@ -146,7 +98,7 @@ impl Folder {
         if matches!(cause.kind(), ErrorKind::NotFound | ErrorKind::InvalidData)
             && let Err(failure) = self.note_loss(id)
         {
-            let meta = self.path.join(META);
+            let meta = self.meta.path();
             error!(
                 "cannot note a loss in {}: {failure}; delete it before a restart",
                 meta.display()
@@ -189,12 +141,7 @@ impl Folder {
         id: &ReplicaId,
         dispose: impl FnOnce(&Path) -> io::Result<T>,
     ) -> io::Result<Option<T>> {
-        let unlist = || {
-            self.edit_meta(|meta| {
-                meta.replicas.remove(id);
-                meta.damaged.remove(id);
-            })
-        };
+        let unlist = || self.edit_meta(Edit::Unlist(id.clone()));
         // First, so that a crash does not look like a loss. But a full disk needs the room first.
         let unlisted = unlist();
         let disposed = match dispose(&self.replica_path(id)) {

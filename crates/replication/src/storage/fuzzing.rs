@@ -7,7 +7,7 @@ use replication_core::History;
 
 use super::generation::Generation;
 use super::journal;
-use super::meta::{self, Meta};
+use super::meta::{self, Edit, Head, Meta};
 use super::recovery::{Prefix, index_segment};
 use super::segment::{self, SEAL_BYTES};
 use super::snapshot::{Block, Body, Position};
@@ -141,30 +141,37 @@ fn one_block(content: &[u8]) -> Vec<u8> {
 
 /// A meta file. What is accepted survives a rewrite.
 pub fn check_meta(data: &[u8]) {
-    let text = String::from_utf8_lossy(data);
-    let body = text.split_once('\n').map_or("", |(_, body)| body);
-    let fixed = meta::first_line(body.as_bytes()) + body;
-    for (meta, _) in [data, fixed.as_bytes()].map(Meta::decode).into_iter().flatten() {
-        assert_eq!(Meta::decode(&encode_meta(&meta)), Ok((meta, meta::FORMAT)));
+    let fixed = meta_file(meta::split_line(data).map_or(&[], |(_, body)| body));
+    for (meta, _) in [data, &fixed].map(Meta::decode).into_iter().flatten() {
+        let rewritten = meta_file(&meta.encode().expect("it is plain data"));
+        assert_eq!(Meta::decode(&rewritten), Ok((meta, meta::FORMAT)));
     }
 }
 
-/// The meta files of a new folder and of a used one.
+/// The meta files of a new folder, of a used one, and of one with every kind of edit.
 pub fn metas() -> Vec<Vec<u8>> {
     let partition = TopicPartition::new("t".parse().expect("a valid name"), 0);
-    let replicas = [(ReplicaId { topic_id: TopicId([7; 16]), partition }, Offset(9))].into();
+    let id = ReplicaId { topic_id: TopicId([7; 16]), partition };
     let used = Meta {
         node: Some(1.into()),
         cluster: Some("c".into()),
         intact: true,
-        replicas,
+        replicas: [(id.clone(), Offset(9))].into(),
         ..Meta::default()
     };
-    [Meta::default(), used].iter().map(encode_meta).collect()
+    let [new, used] = [Meta::default(), used].map(|it| it.encode().expect("it is plain data"));
+    let edits = [
+        Edit::Join { node: 1.into(), cluster: Some("c".into()) },
+        Edit::ClearIntact,
+        Edit::Unlist(id.clone()),
+        Edit::List(id.clone(), Offset(12)),
+        Edit::ClearDamaged(id.clone()),
+        Edit::MarkDamaged(id),
+    ];
+    let edits = edits.map(|edit| edit.encode().expect("it is plain data")).concat();
+    [&new, &used, &[&used[..], &edits].concat()].map(|body| meta_file(body)).into()
 }
 
-fn encode_meta(meta: &Meta) -> Vec<u8> {
-    let mut bytes = Vec::new();
-    meta.encode_into(&mut bytes).expect("it is plain data");
-    bytes
+fn meta_file(body: &[u8]) -> Vec<u8> {
+    [Head::of(body).line().as_bytes(), body].concat()
 }

@@ -14,6 +14,7 @@ use tracing::warn;
 
 use super::folder::{about, sync_folder};
 use super::generation::Generation;
+use super::meta::Edit;
 use super::segment::{self, SEAL_BYTES, Stop};
 use super::{Folder, Log, aside};
 use crate::batch::Batch;
@@ -89,7 +90,7 @@ pub(crate) fn replay_journals<T>(folder: &Folder, open_logs: impl FnOnce() -> T)
             Ok(()) | Err(Stop::Torn) => files.push((path, false)),
             Err(defect) => {
                 // Nothing says whose records the damage has taken.
-                folder.edit_meta(|meta| meta.intact = false)?;
+                folder.edit_meta(Edit::ClearIntact)?;
                 warn!(
                     "any replica may have lost records: in {}, {defect}; they copy what they lack \
                      from their leaders; check the disk, and keep the *.damaged files there if an \

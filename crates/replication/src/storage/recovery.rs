@@ -14,6 +14,7 @@ use super::folder::{create_folder, sync_folder};
 use super::generation::Generation;
 use super::index::Index;
 use super::log::Contents;
+use super::meta::Edit;
 use super::segment::{self, Stop};
 use super::snapshot::{self, Stored};
 use super::{Folder, aside, committed};
@@ -88,7 +89,7 @@ pub(super) fn recover(
     sync_folder(&path)?;
     let Prefix { index, history, producers, snapshot, snapshot_end } = prefix;
     if listed != Some(index.active().base) {
-        folder.edit_meta(|meta| _ = meta.replicas.insert(id.clone(), index.active().base))?;
+        folder.edit_meta(Edit::List(id.clone(), index.active().base))?;
     }
 
     let state = LogState::recovered(history, index.offsets().start, snapshot_end, committed);

@@ -10,7 +10,7 @@ use proptest::test_runner::RngSeed;
 use replication_core::History;
 use tempfile::TempDir;
 
-use super::meta::{Meta, Unreadable};
+use super::meta::{Edit, Head, Meta, Unreadable};
 use super::{BLOCK_BYTES, Folder, Journal, Log, Position, replay_journals, segment};
 use crate::batch::Batch;
 
@@ -45,8 +45,8 @@ impl Bench {
     }
 
     fn join(&self) {
-        self.folder.edit_meta(|meta| meta.intact = true).unwrap();
-        self.folder.edit_meta(|meta| meta.damaged.clear()).unwrap();
+        self.folder.edit_meta(Edit::Join { node: 1.into(), cluster: None }).unwrap();
+        self.folder.edit_meta(Edit::ClearDamaged(id())).unwrap();
     }
 
     fn append(&mut self, values: &[&str], epoch: i32, timestamp: i64, segment_bytes: u64) {
@@ -330,10 +330,13 @@ fn after_a_roll_has_failed_records_stay_in_the_journal_and_out_of_the_old_segmen
     let mut bench = Bench::new(&[0, 0], NEVER_ROLL);
     bench.journal(&[0]);
     bench.snapshot(2, b"");
-    let obstacle = bench.dir.path().join("meta.new");
+    let [obstacle, meta] = ["meta.new", "meta"].map(|name| bench.dir.path().join(name));
+    let saved = fs::read(&meta).unwrap();
+    fs::remove_file(&meta).unwrap();
     fs::create_dir(&obstacle).unwrap();
     assert!(bench.log.files().roll().is_err());
     fs::remove_dir(&obstacle).unwrap();
+    fs::write(&meta, saved).unwrap();
     assert!(bench.log.files().flush(Offset(3)).is_err());
     assert_eq!(bench.restart(), (true, 3));
 }
@@ -429,19 +432,36 @@ fn the_meta_file_keeps_its_format() {
         r#""topic":"orders","partition":0,"newest_segment":9}]}"#,
         "\n"
     );
-    let text = format!("replica-log 2 {:08x}\n{body}", crc32c::crc32c(body.as_bytes()));
-    let mut encoded = b"what was there".to_vec();
-    meta.encode_into(&mut encoded).unwrap();
-    assert_eq!(encoded, text.as_bytes());
-    assert_eq!(Meta::decode(text.replace("log 2", "log 1").as_bytes()), Ok((meta, 1)));
-    assert_eq!(Meta::decode(text.replace(":9", ":8").as_bytes()), Err(Unreadable::Damaged));
+    assert_eq!(meta.encode().unwrap(), body.as_bytes());
+    let first = in_first_format(body.as_bytes());
+    assert_eq!(Meta::decode(first.as_bytes()), Ok((meta, 1)));
+    assert_eq!(Meta::decode(first.replace(":9", ":8").as_bytes()), Err(Unreadable::Damaged));
+
+    let edits = r#"{"mark_damaged":"orders-0@BwcHBwcHBwcHBwcHBwcHBw"}
+{"clear_damaged":"orders-0@BwcHBwcHBwcHBwcHBwcHBw"}
+{"unlist":"orders-0@BwcHBwcHBwcHBwcHBwcHBw"}
+{"list":["orders-0@BwcHBwcHBwcHBwcHBwcHBw",12]}
+{"join":{"node":2,"cluster":null}}
+"clear_intact"
+"#;
+    let body = [body, edits].concat();
+    let head =
+        format!("replica-log 2 {:08x} {:020}\n", crc32c::crc32c(body.as_bytes()), body.len());
+    assert_eq!(Head::of(body.as_bytes()).line(), head);
+    let replicas = [(id(), Offset(12))].into();
+    let edited = Meta { node: Some(2.into()), replicas, ..Meta::default() };
+    assert_eq!(Meta::decode((head + &body).as_bytes()), Ok((edited, 2)));
+}
+
+fn in_first_format(body: &[u8]) -> String {
+    format!("replica-log 1 {:08x}\n{}", crc32c::crc32c(body), str::from_utf8(body).unwrap())
 }
 
 #[test]
 fn a_folder_of_the_first_format_says_so_no_longer_once_it_has_a_journal() {
     let mut bench = Bench::new(&[0], NEVER_ROLL);
     let meta = bench.dir.path().join("meta");
-    fs::write(&meta, fs::read_to_string(&meta).unwrap().replace("log 2", "log 1")).unwrap();
+    fs::write(&meta, in_first_format(&bench.folder.meta(Meta::encode).unwrap())).unwrap();
     assert_eq!(bench.restart(), (true, 1));
     assert!(fs::read_to_string(&meta).unwrap().starts_with("replica-log 1"));
     bench.journal(&[0]);
