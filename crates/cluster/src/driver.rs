@@ -62,6 +62,8 @@ pub struct ControllerDriver<Io: ControllerIo> {
     /// The watches and monitors.
     watches: BTreeMap<Ticket, AbortHandle>,
     channels: BTreeMap<BrokerId, OpenChannel<Io::Channel>>,
+    /// Runs while this node is the controller.
+    space_poll: Option<AbortHandle>,
 }
 
 /// A broker's channel, and the latest send on it.
@@ -81,13 +83,15 @@ impl<Io: ControllerIo> ControllerDriver<Io> {
     pub fn new(io: Arc<Io>, session: Arc<dyn Session>, queue: EventQueue) -> Self {
         let (tasks, watches, channels) = Default::default();
         let (checked, asked) = (Arc::clone(&session), queue.clone());
-        let mut driver = Self { io, session, queue, tasks, watches, channels };
+        let mut driver = Self { io, session, queue, tasks, watches, channels, space_poll: None };
         driver.spawn(async move { match asked.check_store(&*checked).await {} });
         driver
     }
 
     /// Starts on the next of `outputs`, or reaps one finished task. An event is returned for the
     /// caller to handle. Call this in a loop; it is cancel safe.
+    ///
+    /// The store's quota is heeded only if `outputs` has [`Event::Elected`] and [`Event::Resigned`].
     pub async fn step(
         &mut self,
         outputs: &mut mpsc::UnboundedReceiver<Output>,
@@ -146,7 +150,18 @@ impl<Io: ControllerIo> ControllerDriver<Io> {
                 self.channels.insert(to, (channel, task));
             }
             Output::Disconnect(broker) => drop(self.take_channel(broker)),
-            Output::Event(event) => return Some(event),
+            Output::Event(event) => {
+                if let Event::Elected(_) | Event::Resigned(_) = event
+                    && let Some(task) = self.space_poll.take()
+                {
+                    task.abort();
+                }
+                if let Event::Elected(_) = event {
+                    let poll = async move { queue.poll_space(&*session).await };
+                    self.space_poll = Some(self.spawn(poll));
+                }
+                return Some(event);
+            }
             // The event thread answers callers itself.
             Output::Reply { .. } => {}
         }

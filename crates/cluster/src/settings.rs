@@ -64,7 +64,7 @@ const LONGEST_MILLIS: u64 = i32::MAX as u64;
 const LEAST_RECORDING_BYTES: u64 = 16 << 10;
 const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 27] = [
+const SETTERS: [(&str, Setter); 28] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
     }),
@@ -124,6 +124,9 @@ const SETTERS: [(&str, Setter); 27] = [
     }),
     ("replica.lag.time.max.ms", |it, text| millis(text, 1).map(|lag| it.max_lag = lag)),
     ("session.timeout.ms", set_session_timeout),
+    ("store.quota.bytes", |it, text| {
+        number(text, 0..=u64::MAX).map(|quota| it.controller.store_quota = quota)
+    }),
     ("unclean.leader.election.enable", |it, text| {
         switch(text).map(|on| it.controller.unclean_election = Some(on))
     }),

@@ -1,7 +1,7 @@
 //! All that a duty or a request may read.
 
-use controller_proto::PartitionInfo;
 use controller_proto::topic_config::MinIsr;
+use controller_proto::{PartitionInfo, Shortage};
 use replica_fsm::BrokerId;
 
 use crate::brokers::BrokerManager;
@@ -13,6 +13,7 @@ use crate::partitions::decider::Decider;
 use crate::partitions::dirty::DirtyPartitions;
 use crate::partitions::elections::Elections;
 use crate::rounds::stale::StaleZnodes;
+use crate::space::{BULK_PERCENT, ITEM_BYTES, SpaceBudget};
 use crate::topics::{TopicManager, deletion};
 
 /// The controller's copy of the store, and the work that is pending on it. What is stored changes
@@ -27,12 +28,13 @@ pub(crate) struct Context {
     pub(crate) elections: Elections,
     pub(crate) dirty: DirtyPartitions,
     pub(crate) stale: StaleZnodes,
+    pub(crate) space: SpaceBudget,
 }
 
 impl Context {
     pub(crate) fn new(env: Env) -> Self {
-        let (brokers, topics, elections, dirty, stale) = Default::default();
-        Self { env, brokers, topics, elections, dirty, stale }
+        let (brokers, topics, elections, dirty, stale, space) = Default::default();
+        Self { env, brokers, topics, elections, dirty, stale, space }
     }
 
     pub(crate) fn catalog(&self) -> &Catalog {
@@ -50,6 +52,12 @@ impl Context {
         let catalog = self.catalog();
         let known = catalog.hosts().filter(is_absent).filter(|&id| catalog.is_assigned(id));
         self.topics.replicas_without_id().filter(is_absent).chain(known).collect()
+    }
+
+    /// Why the store has no room for `items` more moves or partitions, beside the `planned` bytes of
+    /// this round.
+    pub(crate) fn shortage(&self, planned: u64, items: usize) -> Option<Shortage> {
+        self.space.shortage(BULK_PERCENT, planned, items as u64 * ITEM_BYTES)
     }
 
     /// The least ISR that may commit. Brokers that enforce their own are taken to have our setting.

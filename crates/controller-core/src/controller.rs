@@ -125,6 +125,11 @@ impl Controller {
         self.id
     }
 
+    #[cfg(feature = "runtime")]
+    pub(crate) fn is_store_half_full(&self) -> bool {
+        self.term.as_ref().is_some_and(Term::is_store_half_full)
+    }
+
     /// When an [`Input::Tick`] is next due. It may be now: long work is done in slices.
     pub fn deadline(&self) -> Option<Moment> {
         let deadlines = [
@@ -183,6 +188,11 @@ impl Controller {
                 self.settings.min_isr = Some(least);
                 if let Some(term) = &mut self.term {
                     term.set_default_min_isr(least);
+                }
+            }
+            Input::StoreSpace(space) => {
+                if let Some(term) = &mut self.term {
+                    term.handle_space(space);
                 }
             }
             // Without hang detection no node keeps its roles, so there is none to wait for.

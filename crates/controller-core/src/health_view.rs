@@ -79,5 +79,6 @@ pub(crate) fn concerns(cx: &Context) -> Concerns {
     concerns.strays = cx.env.capabilities().reports_logs.then(Vec::new);
     concerns.suspects = cx.brokers.suspects();
     concerns.unreadable_topics = cx.topics.unreadable().cloned().collect();
+    concerns.shortage = cx.shortage(0, 1);
     concerns
 }

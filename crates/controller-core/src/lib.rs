@@ -56,6 +56,7 @@ mod runtime;
 mod settings;
 mod shared;
 mod snapshot;
+mod space;
 mod summary;
 mod term;
 mod topics;

@@ -59,6 +59,8 @@ pub struct Settings {
     pub delete_topics: bool,
     /// `max.partitions`: the most that the cluster may be given, in all its topics together.
     pub max_partitions: usize,
+    /// `store.quota.bytes`: the quota of a store that tells its size but not its quota. Zero assumes none.
+    pub store_quota: u64,
     /// `num.partitions`
     pub default_partitions: i32,
     /// `default.replication.factor`. `None` means three, or as many as there are brokers.
@@ -130,6 +132,7 @@ impl Default for Settings {
             flap_hold: Duration::from_mins(5),
             delete_topics: true,
             max_partitions: 2_000_000,
+            store_quota: 2 << 30,
             default_partitions: 1,
             default_replication_factor: None,
             deltas: Some(DeltaThresholds::default()),

@@ -80,6 +80,9 @@ pub struct PlanProgress {
     pub waits_for: Vec<BrokerId>,
     /// Whether the brake keeps it from starting moves.
     pub is_braked: bool,
+    /// Whether it has moves that wait for the store to have room.
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub waits_for_space: bool,
 }
 
 /// Why a planned move has not started.
@@ -117,6 +120,7 @@ impl PlanProgress {
             in_flight: 0,
             waits_for: Vec::new(),
             is_braked: false,
+            waits_for_space: false,
         }
     }
 }
@@ -147,6 +151,9 @@ impl fmt::Display for PlanProgress {
         }
         if !self.waits_for.is_empty() {
             write!(f, "; waits for {}", named(&self.waits_for))?;
+        }
+        if self.waits_for_space {
+            f.write_str("; waits for room in the store (`regent status` says what to do)")?;
         }
         f.write_str(if self.is_braked { "; held back by the brake" } else { "" })
     }

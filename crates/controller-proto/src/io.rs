@@ -1,7 +1,9 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::{CommitError, Committed, Limits, Notice, Op, Select, SessionId, StoreError, Znode};
+use coord_api::{
+    CommitError, Committed, Limits, Notice, Op, Select, SessionId, Space, StoreError, Znode,
+};
 use replica_fsm::BrokerId;
 use serde::{Deserialize, Serialize};
 use znodes::Endpoint;
@@ -49,6 +51,9 @@ pub enum Input {
     LeaseRenewed,
     /// Brokers that enforce their own `min.insync.replicas` now have this default.
     DefaultMinIsr(u16),
+    /// How full the store is, or that it no longer says. Give the controller one about every second.
+    /// Without any, bulk work is never held back.
+    StoreSpace(Option<Space>),
 }
 
 /// Something for the driver to do.

@@ -30,6 +30,7 @@ mod log_settings;
 mod order;
 mod request;
 mod request_error;
+mod shortage;
 mod stats;
 mod summary;
 pub mod suspicions;
@@ -50,6 +51,7 @@ pub use order::{
 };
 pub use request::{ConfigEdit, ConfigEntry, Layout, Outcome, Request, Response, TopicRef};
 pub use request_error::RequestError;
+pub use shortage::Shortage;
 pub use stats::ClusterStats;
 pub use summary::{Summary, Tally, Trigger};
 pub use throttle::CopySide;

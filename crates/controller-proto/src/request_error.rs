@@ -1,6 +1,7 @@
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
 
-use crate::{MoveBlocker, PlanProgress, TopicRef};
+use crate::words::counted;
+use crate::{MoveBlocker, PlanProgress, Shortage, TopicRef};
 
 /// Why a request was refused. Each variant maps to one of Kafka's error codes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -52,6 +53,16 @@ pub enum RequestError {
          other topics, or raise max.partitions"
     )]
     TooManyPartitions { topic: TopicName, limit: usize },
+    #[error(
+        "cannot add {partitions} to topic `{topic}`, as {shortage}; {remedy}",
+        partitions = counted(*.count, "partition"),
+        remedy = .shortage.remedy()
+    )]
+    NoSpaceForPartitions { topic: TopicName, count: usize, shortage: Shortage },
+    #[error("cannot move {partition}, as {shortage}; {}", .shortage.remedy())]
+    NoSpaceForMove { partition: TopicPartition, shortage: Shortage },
+    #[error("cannot store the plan, as {0}; {remedy}", remedy = .0.remedy())]
+    NoSpaceForPlan(Shortage),
     #[error(
         "topic `{0}` is keyed, so with more partitions keys would go to ones that lack their data; \
          create a larger topic and copy the data there, or set keyed.enable=false if no data \

@@ -41,6 +41,6 @@ pub use op::{Committed, CreateMode, Limits, Op};
 pub use path::{PathError, ZPath};
 pub use security::{Login, Secret, Security, SecurityError, Tls};
 pub use select::{Pattern, Select};
-pub use store::{SNAPSHOT_NODES, Session, SessionState, Store};
+pub use store::{SNAPSHOT_NODES, Session, SessionState, Space, Store};
 pub use watch::{Notice, Notifier, Watch};
 pub use znode::{Revision, SessionId, Stat, Version, Znode};

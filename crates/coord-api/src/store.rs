@@ -69,8 +69,31 @@ pub trait Session: Any + Debug + Send + Sync {
     /// [`Missed`](crate::Notice::Missed). It ends with the session, or when it is dropped.
     async fn watch(&self, select: Select) -> Result<Watch, StoreError>;
 
+    /// How full the store is. `None` from one that has no quota, and so need not be asked again.
+    async fn space(&self) -> Result<Option<Space>, StoreError> {
+        Ok(None)
+    }
+
+    /// Has an idle store count what it has freed, for a later [`space`](Self::space). This may
+    /// cost a write, but changes no znode.
+    async fn recount_space(&self) -> Result<(), StoreError> {
+        Ok(())
+    }
+
     /// Ends the session now, deleting its ephemerals if the store can be reached.
     async fn close(&self);
+}
+
+/// How full a store is, in bytes. That includes its history, and the data of its other users.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
+pub struct Space {
+    /// The size of its file. Once this reaches the quota, the store takes no more writes.
+    pub allocated: u64,
+    /// The part of the file that holds data. The rest is used again before the file grows.
+    pub in_use: u64,
+    /// The quota, if the store tells it.
+    pub quota: Option<u64>,
 }
 
 /// Whether a session can still be relied on.

@@ -102,6 +102,18 @@ impl Connection {
         self.within(call_timeout, Box::pin(self.logged_in(exchange))).await
     }
 
+    /// Makes a call that the session can do without. A failure is not held against the member, as
+    /// giving it up would break every watch.
+    pub(crate) async fn call_aside<C: Call>(&self, message: &C) -> Result<C::Reply, StoreError> {
+        let exchange = |token| self.unary(request(message.clone(), token));
+        match timeout(CALL_TIMEOUT, Box::pin(self.logged_in(exchange))).await {
+            Ok(outcome) => outcome.map_err(|it| CallError::from_status(&self.address, &it).cause),
+            Err(_) => {
+                Err(unavailable(&self.address, &format!("no answer within {CALL_TIMEOUT:?}")))
+            }
+        }
+    }
+
     /// Renews a lease once. A proxy would go on renewing it for as long as the stream stayed open.
     pub(crate) async fn keep_alive(
         &self,

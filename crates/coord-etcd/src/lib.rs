@@ -37,6 +37,7 @@ mod plan;
 mod proto;
 mod read;
 mod read_only;
+mod space;
 mod store;
 mod stream;
 mod token;

@@ -29,6 +29,7 @@ calls! {
     "Lease/LeaseGrant": Grant => LeaseReply,
     "Lease/LeaseKeepAlive": KeepAlive => LeaseReply,
     "Lease/LeaseRevoke": Revoke => (),
+    "Maintenance/Status": GetStatus => StatusReply,
     "Watch/Watch": Watch => WatchReply,
 }
 
@@ -211,6 +212,21 @@ pub(crate) struct LeaseReply {
     /// 0 if the lease is gone, which etcd does not count as an error.
     #[prost(int64, tag = "3")]
     pub(crate) seconds: i64,
+}
+
+#[derive(Clone, Message)]
+pub(crate) struct GetStatus {}
+
+/// etcd calls these `dbSize`, `dbSizeInUse` and `dbSizeQuota`.
+#[derive(Clone, Message)]
+pub(crate) struct StatusReply {
+    #[prost(int64, tag = "3")]
+    pub(crate) allocated: i64,
+    #[prost(int64, tag = "9")]
+    pub(crate) in_use: i64,
+    /// Zero before etcd 3.6, and negative if the quota is turned off.
+    #[prost(int64, tag = "12")]
+    pub(crate) quota: i64,
 }
 
 #[derive(Clone, Message)]

@@ -6,7 +6,7 @@ use std::time::Duration;
 use async_trait::async_trait;
 use coord_api::{
     CommitError, Committed, Limits, Op, Security, SecurityError, Select, Session, SessionId,
-    SessionState, Store, StoreError, Watch, ZPath, Znode,
+    SessionState, Space, Store, StoreError, Watch, ZPath, Znode,
 };
 use tokio::sync::{Mutex, watch};
 
@@ -17,6 +17,7 @@ use crate::link::Link;
 use crate::member::Member;
 use crate::plan::LIMITS;
 use crate::read_only::ReadOnlySession;
+use crate::space;
 
 /// Keeps a transaction within etcd's request size, though the prefix is on each of its keys.
 const MAX_PREFIX_BYTES: usize = 1024;
@@ -160,6 +161,14 @@ impl Session for EtcdSession {
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {
         self.0.lease.life.during(self.0.watch(select)).await?
+    }
+
+    async fn space(&self) -> Result<Option<Space>, StoreError> {
+        self.0.lease.life.during(space::read(&self.0.link)).await?
+    }
+
+    async fn recount_space(&self) -> Result<(), StoreError> {
+        self.0.lease.life.during(space::recount(&self.0.link)).await?
     }
 
     async fn close(&self) {

@@ -111,9 +111,13 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::NameReserved(_) | E::NothingFails | E::PlanInvalid(_) => ErrorCode::INVALID_REQUEST,
         E::DeletionDisabled(_) => ErrorCode::TOPIC_DELETION_DISABLED,
         E::TooFewPartitions { .. } => ErrorCode::INVALID_PARTITIONS,
-        E::TooLarge { .. } | E::TooManyPartitions { .. } | E::TooManyThrottles | E::Keyed(_) => {
-            ErrorCode::POLICY_VIOLATION
-        }
+        E::TooLarge { .. }
+        | E::TooManyPartitions { .. }
+        | E::TooManyThrottles
+        | E::Keyed(_)
+        | E::NoSpaceForPartitions { .. }
+        | E::NoSpaceForMove { .. }
+        | E::NoSpaceForPlan(_) => ErrorCode::POLICY_VIOLATION,
         E::Placement { cause: PlacementError::MissingRack(_), .. }
         | E::UnevenAssignment { .. }
         | E::BrokerNotLive { .. }

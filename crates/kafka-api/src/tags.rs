@@ -111,6 +111,8 @@ pub(crate) const IGNORED: Tag<bool> = Tag::new(10_701);
 // On a plan that is started or described.
 /// In bytes a second.
 pub(crate) const THROTTLE: Tag<u64> = Tag::new(10_800);
+/// In a plan's progress: it has moves that wait for the store to have room.
+pub(crate) const WAITS_FOR_SPACE: Tag<bool> = Tag::new(10_801);
 
 /// A tag's number, bound to the type of its value.
 pub(crate) struct Tag<T> {

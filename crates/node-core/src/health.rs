@@ -201,6 +201,9 @@ impl ClusterHealth {
                 Some(false)
             }
         };
+        if let Some(shortage) = concerns.shortage {
+            self.problems.push(shortage.warning());
+        }
         self.note_each(&concerns.suspects, "more node", "suspected");
         let unreachable = concerns.unreachable.iter().filter(|it| !metadata.hangs(it.node));
         self.note_each(unreachable, "more node", "out of the controller's reach");

@@ -32,12 +32,13 @@ function brokers(ids) {
 }
 
 /** @param {Plan} plan */
-function progress({ stage, drains, total, done, skipped, waits_for, is_braked }) {
+function progress({ stage, drains, total, done, skipped, waits_for, is_braked, waits_for_space }) {
   const name = drains.length > 0 ? `Drain of ${brokers(drains)}` : "Rebalance";
   const isActive = stage === "running" || stage === "cancelling";
   const tally = `${number(done)} of ${counted(total, "move")}${skipped > 0 ? `, ${number(skipped)} skipped` : ""}`;
   const holdUps = [
     is_braked && "Held by the brake.",
+    waits_for_space && "Waits for room in the store.",
     waits_for.length > 0 && `Waits for ${brokers(waits_for)}.`,
   ];
   return h(

@@ -134,6 +134,7 @@
  * @property {number} in_flight
  * @property {number[]} waits_for
  * @property {boolean} is_braked
+ * @property {boolean} [waits_for_space]
  */
 
 export {};

@@ -16,7 +16,7 @@ use std::convert::Infallible;
 use std::sync::{Arc, LazyLock};
 use std::time::Duration;
 
-use controller_core::{Controller, Output};
+use controller_core::{Controller, Event, Output};
 use tokio::runtime::{Handle, Runtime};
 use tokio::sync::mpsc;
 use tokio::task::JoinSet;
@@ -87,7 +87,13 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
         .start_controller(controller, {
             let broadcasts = broadcasts.clone();
             move |output| match output {
-                Output::Event(event) => broadcasts.publish(event),
+                Output::Event(event) => {
+                    // The driver reads the store's size from one of these to the other.
+                    if let Event::Elected(_) | Event::Resigned(_) = event {
+                        drop(controller_sender.send(Output::Event(event.clone())));
+                    }
+                    broadcasts.publish(event);
+                }
                 other => drop(controller_sender.send(other)),
             }
         })

@@ -59,4 +59,6 @@ pub(crate) enum Change<'a> {
     TopicWithdrawn(&'a TopicName),
     /// A topic is gone, and its name is free.
     TopicRemoved,
+    /// The store has said how full it is.
+    SpaceRead,
 }

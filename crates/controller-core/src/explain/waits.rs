@@ -341,6 +341,10 @@ impl Waits<'_> {
                 let remedy = "It starts as those moves end. `regent reassign list` shows them.";
                 (vec![id], why, remedy.to_owned())
             }
+            Behind::Space(shortage) => {
+                let remedy = format!("It starts once there is room: {}.", shortage.remedy());
+                (Vec::new(), shortage.to_string(), remedy)
+            }
             Behind::NextRound => {
                 (Vec::new(), "it is next".to_owned(), "That takes a moment.".to_owned())
             }

@@ -45,6 +45,7 @@ pub(super) fn create_topic(
     let count = partitions.len();
     plan.count_turns(count);
     cx.catalog().check_room(&cx.env, name, plan.new_partitions + count)?;
+    check_space(cx, name, count, plan)?;
     let id = TopicId::from_random(random.u128(..));
     let response = Response::Created {
         id: (!validate_only).then_some(id),
@@ -63,6 +64,7 @@ pub(super) fn create_topic(
     }
     plan.reserve(name);
     plan.new_partitions += count;
+    plan.charge(count);
     plan.write(ops, Some(job.promise(Until::Reconciled(name.clone(), Box::new(response)))));
     Ok(Progress::Promised)
 }
@@ -107,6 +109,7 @@ pub(super) fn add_partitions(
     }
     plan.count_turns(added);
     cx.catalog().check_room(&cx.env, name, plan.new_partitions + added)?;
+    check_space(cx, name, added, plan)?;
     if !plan.fits(&[Op::create(Key::Topic(name.clone()).path(), znode.encode())], SPARE_BYTES) {
         return Err(cx.env.too_large(name));
     }
@@ -115,10 +118,22 @@ pub(super) fn add_partitions(
     }
     plan.reserve(name);
     plan.new_partitions += added;
+    plan.charge(added);
     let write = &mut plan.draft(key, topic).write;
     write.znode = Some(znode);
     write.promises.push(job.promise(Until::Reconciled(name.clone(), Box::new(Response::Done))));
     Ok(Progress::Promised)
+}
+
+fn check_space(
+    cx: &Context,
+    name: &TopicName,
+    count: usize,
+    plan: &RoundPlan,
+) -> Result<(), RequestError> {
+    let refusal =
+        |shortage| RequestError::NoSpaceForPartitions { topic: name.clone(), count, shortage };
+    cx.shortage(plan.bulk_bytes, count).map(refusal).map_or(Ok(()), Err)
 }
 
 fn check_name_is_free(cx: &Context, new: NewTopic<'_>) -> Result<(), RequestError> {

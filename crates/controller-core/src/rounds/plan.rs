@@ -15,6 +15,7 @@ use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Partition, Topic};
 use crate::job::Promise;
 use crate::settings::DeltaThresholds;
+use crate::space::ITEM_BYTES;
 
 /// What a request must leave free in a topic's znode, for the controller's own notes.
 pub(crate) const SPARE_BYTES: usize = 256;
@@ -44,6 +45,8 @@ pub(crate) struct RoundPlan {
     reserved_names: BTreeSet<String>,
     /// The partitions that this round adds, which the catalog does not count yet.
     pub(crate) new_partitions: usize,
+    /// What the bulk work that this round begins is taken to write, now and later.
+    pub(crate) bulk_bytes: u64,
     /// Whether any request has been left for a later round. It is known once the duties plan.
     pub(crate) has_requests_waiting: bool,
     turns: usize,
@@ -84,6 +87,7 @@ impl RoundPlan {
             keys: BTreeSet::new(),
             reserved_names: BTreeSet::new(),
             new_partitions: 0,
+            bulk_bytes: 0,
             has_requests_waiting: false,
             turns: 0,
         }
@@ -98,6 +102,11 @@ impl RoundPlan {
     /// Counts work on many partitions that a few bytes have asked for, so that it too ends a round.
     pub(crate) fn count_turns(&mut self, partitions: usize) {
         self.turns += partitions;
+    }
+
+    /// Counts moves or new partitions against the store's quota.
+    pub(crate) fn charge(&mut self, items: usize) {
+        self.bulk_bytes += items as u64 * ITEM_BYTES;
     }
 
     /// Whether `ops` fit into one transaction, with `spare` bytes left over.

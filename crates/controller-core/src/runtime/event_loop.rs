@@ -117,7 +117,7 @@ fn kind(input: &Input) -> &'static str {
         Input::SessionBegan(_) | Input::SessionEnded | Input::LeaseLow(_) | Input::LeaseRenewed => {
             "session"
         }
-        Input::Store { .. } => "store",
+        Input::Store { .. } | Input::StoreSpace(_) => "store",
         Input::Answered { .. } | Input::Vanished(_) => "broker",
         Input::Call { .. } => "call",
         Input::AllowUnclean(_) | Input::DefaultMinIsr(_) => "settings",

@@ -6,6 +6,7 @@ mod gauges;
 mod log;
 mod metrics;
 mod queue;
+mod space_poll;
 mod spool;
 mod store_calls;
 mod store_check;

@@ -194,7 +194,7 @@ impl EventQueue {
         forecast.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
     }
 
-    async fn ask<T: Send + 'static>(
+    pub(super) async fn ask<T: Send + 'static>(
         &self,
         ask: impl FnOnce(Moment, &Controller, &Journal) -> Result<T, RequestError> + Send + 'static,
     ) -> Result<T, RequestError> {

@@ -25,6 +25,7 @@ use controller_proto::{
     Answer, CallId, Event, Output, Request, Resignation, SessionInfo, StoreAnswer, Summary, Ticket,
     Trigger,
 };
+use coord_api::Space;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment};
 
 use crate::brokers::holds::HoldCause;
@@ -185,6 +186,15 @@ impl Term {
         if self.context.env.settings.min_isr.replace(least) != Some(least) {
             self.channels.note_change();
         }
+    }
+
+    pub(crate) fn handle_space(&mut self, space: Option<Space>) {
+        let cx = &mut self.context;
+        if let Some(shortage) = cx.space.handle_reading(space, cx.env.settings.store_quota) {
+            self.outbox.event(Event::Warning(shortage.warning()));
+        }
+        self.notify(Change::SpaceRead);
+        self.carry_out();
     }
 
     /// Runs after every input. Does whatever has become possible, or says that the term must end.

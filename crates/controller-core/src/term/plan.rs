@@ -10,6 +10,7 @@ impl Term {
     pub(super) fn plan_and_write(&mut self) {
         let Some(mut plan) = self.rounds.new_plan(&self.context.env) else { return self.prepare() };
         self.plan(&mut plan);
+        self.context.space.charge(plan.bulk_bytes);
         if self.rounds.begin_writes(plan) {
             self.keep_writing();
         } else {

@@ -59,6 +59,11 @@ impl Term {
         Ok(concerns)
     }
 
+    #[cfg(feature = "runtime")]
+    pub(crate) fn is_store_half_full(&self) -> bool {
+        self.context.space.shortage(50, 0, 0).is_some()
+    }
+
     pub(crate) fn snapshot(&self) -> Result<Snapshot, RequestError> {
         let (_, cx, _) = self.inspect()?;
         Ok(Snapshot { context: cx.snapshot(), version: self.channels.version() })

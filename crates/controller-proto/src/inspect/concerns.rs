@@ -5,6 +5,7 @@ use replica_fsm::{BrokerId, ControllerEpoch, TopicName};
 use serde::{Deserialize, Serialize};
 use znodes::{Key, StraysZnode};
 
+use crate::Shortage;
 use crate::words::{all_of, counted};
 
 /// What a controller knows of the cluster's health, and no node's metadata shows.
@@ -30,6 +31,9 @@ pub struct Concerns {
     pub unreachable: Vec<Unreachable>,
     /// The topics that are not served, as their znodes cannot be used.
     pub unreadable_topics: Vec<TopicName>,
+    /// Why no move starts and no partition is added, if the store has no room for that.
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub shortage: Option<Shortage>,
 }
 
 impl Concerns {

@@ -131,6 +131,11 @@ fn read_moves(topics: &[PlannedTopic]) -> Result<Vec<PlannedMove>, Malformed> {
 
 pub(crate) fn write_response(balancing: &Balancing) -> BalanceResponse {
     let count = |count: usize| count.try_into().unwrap_or(u32::MAX);
+    let extras = |plan: &PlanProgress| {
+        let mut extras = write_throttle(plan.throttle);
+        tags::WAITS_FOR_SPACE.write(&mut extras, plan.waits_for_space);
+        extras
+    };
     let describe = |plan: &PlanProgress| DescribedPlan {
         plan_id: plan.id.0,
         stage: STAGES.iter().find(|(_, it)| *it == plan.stage).map_or(-1, |&(code, _)| code),
@@ -142,7 +147,7 @@ pub(crate) fn write_response(balancing: &Balancing) -> BalanceResponse {
         in_flight: count(plan.in_flight),
         waits_for: numbers(&plan.waits_for),
         is_braked: plan.is_braked,
-        tags: write_throttle(plan.throttle),
+        tags: extras(plan),
     };
     let plans = balancing.plan.iter().map(describe).collect();
     BalanceResponse { drained: numbers(&balancing.drained), plans, ..Default::default() }
@@ -165,6 +170,7 @@ fn read_plan(described: &DescribedPlan) -> Result<PlanProgress, Malformed> {
     plan.waits_for = broker_ids(&described.waits_for).to_vec();
     plan.is_braked = described.is_braked;
     plan.throttle = read_throttle(&described.tags)?;
+    plan.waits_for_space = tags::WAITS_FOR_SPACE.read(&described.tags)?;
     Ok(plan)
 }
 
@@ -215,7 +221,7 @@ mod tests {
             [plan.total, plan.done, plan.skipped, plan.in_flight] = [9, 4, 2, 1];
             (plan.drains, plan.waits_for) = (vec![BrokerId(1)], vec![BrokerId(2)]);
             (plan.max_moves_per_broker, plan.is_braked) = (5, true);
-            plan.throttle = NonZeroU64::new(1000);
+            (plan.throttle, plan.waits_for_space) = (NonZeroU64::new(1000), true);
             let mut balancing = Balancing::default();
             (balancing.drained, balancing.plan) = (vec![BrokerId(3)], Some(plan));
             assert_eq!(read_response(&write_response(&balancing)).unwrap(), balancing);

@@ -1,4 +1,4 @@
-use controller_proto::{RequestError as E, TopicRef};
+use controller_proto::{RequestError as E, Shortage, TopicRef};
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, Violation};
 use wire::messages::{DeleteTopicState, DeleteTopicsRequest};
 
@@ -8,6 +8,8 @@ use crate::support::{Script, TOPIC_ID, at, name};
 async fn each_refusal_has_kafkas_code_and_our_message() {
     let (topic, partition, broker) = (|| name("t"), || at("t", 0), BrokerId(4));
     let placement = |cause| E::Placement { topic: topic(), cause };
+    let shortage =
+        Shortage { used: 9, limit: 8, quota: 10, is_quota_assumed: true, needs_defrag: false };
     let cases = [
         (E::NotController, 41),
         (E::Overloaded, 89),
@@ -25,6 +27,9 @@ async fn each_refusal_has_kafkas_code_and_our_message() {
         (E::TooFewPartitions { topic: topic(), asked: 0, least: 1 }, 37),
         (E::TooLarge { topic: topic(), limit: 1 }, 44),
         (E::TooManyPartitions { topic: topic(), limit: 1 }, 44),
+        (E::NoSpaceForPartitions { topic: topic(), count: 1, shortage }, 44),
+        (E::NoSpaceForMove { partition: partition(), shortage }, 44),
+        (E::NoSpaceForPlan(shortage), 44),
         (placement(PlacementError::BadFactor), 38),
         (placement(PlacementError::TooFewBrokers { factor: 3, live: 1 }), 38),
         (placement(PlacementError::MissingRack(broker)), 39),

@@ -17,6 +17,7 @@ use super::stored_plan::{StoredPlan, is_head_changing, remove_parts};
 use crate::context::Context;
 use crate::job::{Job, Progress, Until};
 use crate::rounds::plan::RoundPlan;
+use crate::space::PLAN_PERCENT;
 
 const MAX_MOVES: usize = 2_000_000;
 /// Far below what any store takes, so that a part is quick to read and to rewrite.
@@ -83,6 +84,11 @@ fn store_plan(
         }
         _ => {
             check_feasible(cx, new)?;
+            let bytes = new.moves.iter().map(PlanPart::room_for).sum::<usize>() as u64;
+            if let Some(shortage) = cx.space.shortage(PLAN_PERCENT, plan.bulk_bytes, bytes) {
+                return Err(RequestError::NoSpaceForPlan(shortage));
+            }
+            plan.bulk_bytes += bytes;
             let mut head = PlanZnode::new(new.id, new.max_moves_per_broker, new.drains.clone());
             head.throttle = throttle;
             if !plan.fits(&last_write(cx, stored_plan, &head), PlanPart::FRAME_BYTES) {

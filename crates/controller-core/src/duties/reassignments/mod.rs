@@ -36,6 +36,7 @@ impl Duty for Reassignments {
             }
             Change::Broker(change) if change.has_come => self.znode.unpark(),
             Change::LeaderlessRetried => self.znode.unpark(),
+            Change::SpaceRead if cx.shortage(0, 1).is_none() => self.znode.unpark_for_space(),
             Change::MoveBegan(key) => self.stored_plan.count_move(key),
             Change::MoveEnded(partition) => self.znode.move_ended(partition, cx.env.now),
             Change::TopicWithdrawn(topic) => self.znode.drop_topic(topic),

@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use controller_proto::inspect::Cause;
-use controller_proto::{MoveBlocker, Request, RequestError};
+use controller_proto::{MoveBlocker, Request, RequestError, Shortage};
 use replica_fsm::{
     Assignment, BrokerId, ElectionType, Moment, PlanStage, PlannedMove, TopicPartition,
 };
@@ -33,6 +33,7 @@ pub(crate) enum Behind {
     Brake(Hold),
     /// This broker has reached this cap.
     Cap(BrokerId, u16),
+    Space(Shortage),
     NextRound,
 }
 
@@ -90,6 +91,13 @@ impl Pacer<'_> {
         for assignment in self.plan.drafted_assignments() {
             traffic.count_move(assignment);
         }
+        while !self.run.short_of_space.is_empty()
+            && self.cx.shortage(self.plan.bulk_bytes, 1).is_none()
+            && self.plan.take_turn()
+            && let Some(index) = self.run.short_of_space.pop_front()
+        {
+            self.try_move(&mut traffic, index);
+        }
         while self.plan.take_turn()
             && let Some(index) = self.run.unsorted.pop_front()
         {
@@ -117,6 +125,9 @@ impl Pacer<'_> {
                 Ok(()) => {
                     traffic.count(busied_by(self.run.get(index)));
                     self.run.started.insert(index);
+                }
+                Err(RequestError::NoSpaceForMove { .. }) => {
+                    self.run.short_of_space.push_back(index);
                 }
                 Err(error) => skip(self.run, index, &error, self.out),
             },
@@ -185,7 +196,8 @@ pub(super) fn queued_move<'a>(
         (MoveStatus::Due, Some(hold)) => Behind::Brake(hold),
         (MoveStatus::Due, None) => {
             let full = Traffic::of(cx, run, cap).full_broker(planned);
-            full.map_or(Behind::NextRound, |id| Behind::Cap(id, cap))
+            let space = cx.shortage(0, 1).map(Behind::Space);
+            space.or(full.map(|id| Behind::Cap(id, cap))).unwrap_or(Behind::NextRound)
         }
         _ => return None,
     };

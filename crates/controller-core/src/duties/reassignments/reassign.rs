@@ -44,12 +44,19 @@ pub(super) fn reassign(
         None if present.is_moving() => present.origin(),
         None => return Err(RequestError::NoReassignment(name.clone())),
     };
+    // Taking a move back is never held up, as that may be the way out of a move that is stuck.
+    let is_way_back =
+        present.is_moving() && target.replicas().iter().all(|&id| present.origin().contains(id));
+    let is_bulk = !is_way_back && target != present.target();
     let newcomers: Vec<_> =
         target.replicas().iter().copied().filter(|&id| !present.contains(id)).collect();
     cx.brokers.check_live(name, &newcomers)?;
     let wanted =
         if decider.can_move_at_once(key, &target) { target } else { present.towards(&target) };
     decider.check_safe(name, key, &wanted)?;
+    if is_bulk && let Some(shortage) = cx.shortage(plan.bulk_bytes, 1) {
+        return Err(RequestError::NoSpaceForMove { partition: name.clone(), shortage });
+    }
 
     if overrule((!is_cancel).then(|| wanted.target()).as_ref()) {
         plan.claim(key);
@@ -59,6 +66,7 @@ pub(super) fn reassign(
     if wanted == *present {
         return Ok(Progress::Done(Response::Done));
     }
+    plan.charge(usize::from(is_bulk));
     decider.plan_assignment(
         plan,
         key,

@@ -31,6 +31,8 @@ pub(super) struct Run {
     pub(super) unsorted: VecDeque<usize>,
     /// Those that wait for a broker to have room.
     pub(super) behind: BTreeMap<BrokerId, VecDeque<usize>>,
+    /// Those that wait for the store to have room.
+    pub(super) short_of_space: VecDeque<usize>,
     /// Those that wait for anything else. They are tried again at `retry_at`.
     pub(super) stalled: Vec<usize>,
     pub(super) retry_at: Option<Moment>,

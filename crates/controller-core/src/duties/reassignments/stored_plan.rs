@@ -198,7 +198,12 @@ impl StoredPlan {
             ..PlanProgress::new(head.id, head.stage)
         };
         if let Some(run) = &self.run {
-            let open = run.started.iter().chain(&run.stalled).chain(&run.unsorted);
+            let open = run
+                .started
+                .iter()
+                .chain(&run.stalled)
+                .chain(&run.unsorted)
+                .chain(&run.short_of_space);
             let needed = open.flat_map(|&index| run.get(index).to.replicas());
             let down: BTreeSet<_> =
                 needed.filter(|&&id| !cx.brokers.is_live(id)).copied().collect();
@@ -206,6 +211,9 @@ impl StoredPlan {
             (progress.done, progress.skipped) = (run.done, run.skipped);
             progress.in_flight = run.started.len() + run.electing.len();
         }
+        progress.waits_for_space = head.stage == PlanStage::Running
+            && progress.done + progress.skipped + progress.in_flight < progress.total
+            && cx.shortage(0, 1).is_some();
         Some(progress)
     }
 

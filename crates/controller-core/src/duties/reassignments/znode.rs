@@ -31,6 +31,8 @@ pub(crate) struct ReassignZnode {
     jobs: VecDeque<Job>,
     /// Jobs that name a broker which may still be starting.
     parked: Vec<Job>,
+    /// Jobs that wait for the store to have room.
+    short_of_space: Vec<Job>,
     trim_at: Option<Moment>,
     trim_now: bool,
 }
@@ -52,6 +54,10 @@ impl ReassignZnode {
 
     pub(super) fn unpark(&mut self) {
         self.jobs.extend(self.parked.drain(..));
+    }
+
+    pub(super) fn unpark_for_space(&mut self) {
+        self.jobs.extend(self.short_of_space.drain(..));
     }
 
     pub(super) fn deadline(&self) -> Option<Moment> {
@@ -156,6 +162,7 @@ impl ReassignZnode {
                 {
                     self.parked.push(job);
                 }
+                Err(RequestError::NoSpaceForMove { .. }) => self.short_of_space.push(job),
                 Err(error) => self.handle_outcome(cx, &job, Err(error), out),
             }
         }
