@@ -17,6 +17,8 @@ use crate::stopwatch::{PATIENCE, Stamp, megabytes};
 
 /// As many as the controller has.
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
+/// Four times the default, as nobody compacts it, and a million partitions are changed many times.
+pub(crate) const ETCD_QUOTA: u64 = 8 << 30;
 const SESSION: Duration = Duration::from_mins(1);
 
 /// One member, which syncs each write to its disk before it answers.
@@ -29,7 +31,9 @@ pub(crate) enum Server {
 impl Server {
     pub(crate) fn start(store: Store) -> Result<Self> {
         Ok(match store {
-            Store::Etcd => Self::Etcd(Etcd::start_with(&["--quota-backend-bytes=8589934592"])?),
+            Store::Etcd => {
+                Self::Etcd(Etcd::start_with(&[&format!("--quota-backend-bytes={ETCD_QUOTA}")])?)
+            }
             Store::Zookeeper => Self::ZooKeeper(ZooKeeper::start_stock()?),
             Store::Raft => bail!("KRaft's log is no server of its own"),
         })

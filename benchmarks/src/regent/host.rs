@@ -206,7 +206,10 @@ async fn follow_office(mut events: broadcast::Receiver<Event>, board: Arc<Board>
                 eprintln!("resigned: {why:?}");
                 board.status().office = Office::None;
             }
-            Ok(Event::Hung(..) | Event::Deposing(..)) => board.status().alarms += 1,
+            Ok(alarm @ (Event::Hung(..) | Event::Deposing(..))) => {
+                eprintln!("{alarm:?}");
+                board.status().alarms += 1;
+            }
             Ok(Event::Warning(warning)) => eprintln!("{warning}"),
             Ok(_) | Err(RecvError::Lagged(_)) => {}
             Err(RecvError::Closed) => return,

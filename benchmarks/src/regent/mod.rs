@@ -32,7 +32,7 @@ use crate::layout::{Topic, VICTIM};
 use crate::plan::{Contender, DUTIES};
 use crate::runtime::block_on;
 use crate::stopwatch::{Activity, PATIENCE, Sample, Watched, poll, real};
-use crate::store::{Client, Server};
+use crate::store::{Client, ETCD_QUOTA, Server};
 
 const ELECTIONS_PER_REQUEST: usize = 20_000;
 /// The probes of more nodes than this fill two cores by themselves, unless they are made rarer.
@@ -98,6 +98,9 @@ impl Regent {
 
     fn brief(&self, nodes: Vec<(i32, u16)>, is_broker: bool) -> Result<Brief> {
         let mut settings = vec![("auto.leader.rebalance.enable".into(), "false".into())];
+        if !self.is_released {
+            settings.push(("store.quota.bytes".into(), ETCD_QUOTA.to_string()));
+        }
         if self.size.brokers > MOST_PROBED_AT_DEFAULTS && !self.is_released {
             settings.push(("hang.detection.timeout.ms".into(), SLOW_PROBES_MS.into()));
         }

@@ -18,7 +18,8 @@ use crate::catalog::keys::TopicKey;
 use crate::catalog::topic::Topic;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
+use crate::rounds::packing::SPARE_BYTES;
+use crate::rounds::plan::RoundPlan;
 use crate::topics::FIRST_RESTORED_EPOCH;
 
 type Holders = BTreeMap<PartitionIndex, BTreeSet<BrokerId>>;

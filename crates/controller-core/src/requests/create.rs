@@ -11,7 +11,8 @@ use znodes::{ConfigZnode, Key, TopicZnode};
 use super::config;
 use crate::context::Context;
 use crate::job::{Job, Progress, Until};
-use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
+use crate::rounds::packing::SPARE_BYTES;
+use crate::rounds::plan::RoundPlan;
 
 const USUAL_REPLICAS: usize = 3;
 

@@ -6,7 +6,7 @@
 
 mod batch;
 pub(crate) mod effect;
-mod packing;
+pub(crate) mod packing;
 pub(crate) mod plan;
 mod splits;
 pub(crate) mod stale;

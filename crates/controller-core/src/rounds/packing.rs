@@ -11,12 +11,13 @@ use znodes::{Delta, DeltaNumber, Key, StateZnode, TopicZnode, Unknown};
 
 use super::batch::Batch;
 use super::effect::{Effect, StateWrite, TopicWrite};
-use super::plan::SPARE_BYTES;
 use crate::catalog::Catalog;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 use crate::catalog::topic::{Partition, Topic};
 use crate::settings::DeltaThresholds;
 
+/// What a request must leave free in a topic's znode, for the controller's own notes.
+pub(crate) const SPARE_BYTES: usize = 256;
 /// What a topic's znode gains with its first retiring replica.
 const ADDITIONS_BYTES: usize = 40;
 
@@ -117,8 +118,8 @@ impl Packer {
             let rest = writes.split_off(writes.len() / 2);
             self.push_delta_of_states(batch, writes, catalog);
             self.push_delta_of_states(batch, rest, catalog);
-        } else {
-            writes.into_iter().for_each(|write| push_state(batch, write, catalog));
+        } else if let Some(write) = writes.pop() {
+            push_state(batch, write, catalog);
         }
     }
 

@@ -17,8 +17,6 @@ use crate::job::Promise;
 use crate::settings::DeltaThresholds;
 use crate::space::ITEM_BYTES;
 
-/// What a request must leave free in a topic's znode, for the controller's own notes.
-pub(crate) const SPARE_BYTES: usize = 256;
 /// A failure waits behind one round at most, so this bounds its delay.
 const WRITES_PER_ROUND: usize = 2048;
 /// Most partitions need no write when they are reconciled, and that costs far less than one.
@@ -176,8 +174,8 @@ impl RoundPlan {
             Entry::Occupied(draft) => draft.into_mut(),
             Entry::Vacant(place) => {
                 self.keys.insert(Key::Topic(topic.name.clone()));
-                let (moves, moved, promises, states) = Default::default();
-                let write = TopicWrite { key, moves, znode: None, delta: None, moved, promises };
+                let (moved, promises, states) = Default::default();
+                let write = TopicWrite { key, moves: BTreeMap::new(), znode: None, delta: None, moved, promises };
                 place.insert(TopicDraft { write, states })
             }
         }

@@ -18,7 +18,8 @@ use crate::catalog::keys::TopicKey;
 use crate::catalog::topic::{Replica, Topic};
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
+use crate::rounds::packing::SPARE_BYTES;
+use crate::rounds::plan::RoundPlan;
 use crate::rounds::stale::StaleZnodes;
 
 #[derive(Clone, Debug, Default)]

@@ -23,7 +23,8 @@ use crate::catalog::topic::{Partition, Topic};
 use crate::catalog::{Catalog, PartitionsMut};
 use crate::env::Env;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::rounds::plan::{RoundPlan, SPARE_BYTES};
+use crate::rounds::packing::SPARE_BYTES;
+use crate::rounds::plan::RoundPlan;
 use crate::rounds::stale::StaleZnodes;
 
 /// Where a partition begins that a restored store has no state for. It then rises above every log's
