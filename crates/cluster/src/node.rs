@@ -47,6 +47,8 @@ impl Node {
     /// A partition's changes come in epoch order. One that is overtaken while it waits never
     /// arrives, so a slow service skips to the present. Cancelling the wait loses nothing.
     pub async fn next(&mut self) -> Option<Change> {
+        // Or a loop over a mass event's changes would keep its thread from all other tasks.
+        tokio::task::consume_budget().await;
         let shared = &self.handle.0;
         let mut status = shared.broadcasts.status.subscribe();
         loop {

@@ -1,6 +1,7 @@
 //! The partitions that this node leads: their high watermarks, and their ISR proposals.
 
 use std::collections::BTreeSet;
+use std::ops::Bound;
 use std::time::Duration;
 
 use controller_proto::{StepDown, Ticket};
@@ -14,6 +15,8 @@ use crate::replica::{Replica, Role};
 use crate::{Metadata, Node, Output, Records, ReplicaId, Turn};
 
 const PROPOSALS_PER_REQUEST: usize = 4096;
+/// The node answers no probe while it is at this many.
+const REPLICAS_PER_STEP: usize = 4096;
 const SHORTEST_LAG_CHECK: Duration = Duration::from_millis(10);
 
 /// What a leader's data plane acts on.
@@ -54,11 +57,35 @@ pub(crate) struct Proposer {
     retry_at: Option<Moment>,
     backoff: Backoff,
     next_lag_check: Option<Moment>,
+    sweep: Option<Sweep>,
+}
+
+/// A look at every leadership, which a node with many replicas takes in steps.
+#[derive(Clone, Debug)]
+struct Sweep {
+    since: Moment,
+    /// The last replica that it has looked at.
+    after: Option<ReplicaId>,
+    /// Whether there has been news since it passed the first.
+    is_outdated: bool,
+}
+
+impl Sweep {
+    fn new(now: Moment) -> Self {
+        Self { since: now, after: None, is_outdated: false }
+    }
 }
 
 impl Proposer {
     pub(crate) fn deadline(&self) -> Option<Moment> {
-        self.retry_at.into_iter().chain(self.next_lag_check).min()
+        let sweep = self.sweep.as_ref().map(|sweep| sweep.since);
+        [self.retry_at, self.next_lag_check, sweep].into_iter().flatten().min()
+    }
+
+    /// Has every leadership refreshed. To start again at once would starve the last ones.
+    pub(crate) fn refresh_all(&mut self, now: Moment) {
+        let sweep = self.sweep.get_or_insert_with(|| Sweep::new(now));
+        sweep.is_outdated = sweep.after.is_some();
     }
 
     pub(crate) fn resend(&mut self) {
@@ -235,14 +262,26 @@ impl Node {
         self.refresh_leadership(now, id);
     }
 
-    /// Returns how many partitions the node leads.
-    pub(crate) fn refresh_leaderships(&mut self, now: Moment) -> usize {
-        let led = self.replicas.all.iter().filter(|(_, it)| matches!(it.role, Role::Leading(..)));
-        let led: Vec<_> = led.map(|(id, _)| id.clone()).collect();
+    fn advance_sweep(&mut self, now: Moment) {
+        let Some(sweep) = self.proposer.sweep.take() else { return };
+        let start = sweep.after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
+        let mut rest = self.replicas.all.range((start, Bound::Unbounded));
+        let (mut led, mut after) = (Vec::new(), None);
+        for (id, replica) in rest.by_ref().take(REPLICAS_PER_STEP) {
+            led.extend(matches!(replica.role, Role::Leading(..)).then(|| id.clone()));
+            after = Some(id);
+        }
+        self.proposer.sweep = match rest.next() {
+            Some(_) => Some(Sweep { after: after.cloned(), ..sweep }),
+            None => sweep.is_outdated.then(|| Sweep::new(now)),
+        };
         for id in &led {
             self.refresh_leadership(now, id);
         }
-        led.len()
+        if !led.is_empty() {
+            let next = now + self.lag_check_interval();
+            self.proposer.next_lag_check.get_or_insert(next);
+        }
     }
 
     /// Publishes the leader's status, and queues the partition for a check of its ISR.
@@ -280,11 +319,10 @@ impl Node {
         if self.proposer.retry_at.take_if(|at| *at <= now).is_some() {
             self.proposer.due.append(&mut self.proposer.refused);
         }
-        if self.proposer.next_lag_check.take_if(|at| *at <= now).is_some()
-            && self.refresh_leaderships(now) > 0
-        {
-            self.proposer.next_lag_check = Some(now + self.lag_check_interval());
+        if self.proposer.next_lag_check.take_if(|at| *at <= now).is_some() {
+            self.proposer.refresh_all(now);
         }
+        self.advance_sweep(now);
         if self.proposer.in_flight.is_some() || self.proposer.due.is_empty() {
             return;
         }

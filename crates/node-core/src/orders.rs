@@ -316,8 +316,9 @@ impl Node {
     }
 
     fn update_metadata(&mut self, now: Moment, nodes: &[NodeInfo], change: &MetadataChange) {
-        let brings_a_node =
-            nodes.iter().any(|node| !node.leaving && self.metadata.node(node.id) != Some(node));
+        let is_news = |node: &NodeInfo| self.metadata.node(node.id) != Some(node);
+        let brings_a_broker =
+            nodes.iter().any(|it| it.holds_replicas && !it.leaving && is_news(it));
         let has_other_id = |info: &PartitionInfo| {
             self.metadata.topics.get(&info.partition.topic).is_some_and(|it| it.id != info.topic_id)
         };
@@ -372,8 +373,8 @@ impl Node {
             | MetadataChange::CompareAll { .. }
             | MetadataChange::NodesGone(_) => {}
         }
-        if brings_a_node {
-            self.refresh_leaderships(now);
+        if brings_a_broker {
+            self.proposer.refresh_all(now);
         }
     }
 

@@ -1,6 +1,6 @@
 //! What a service is told, and in which order.
 
-use cluster::{BrokerId, Change, PermitRefused};
+use cluster::{BrokerId, Change, NewTopic, PermitRefused};
 
 use crate::support::{
     Lab, TOPIC, follow, is_pending, join, next_where, numbers, offer, partition, soon, state_where,
@@ -38,6 +38,23 @@ async fn a_slow_service_skips_to_the_present() {
     let Some(Change::Follow(follow)) = soon(slow.next()).await else { panic!("a stale change") };
     assert_eq!((follow.leader(), follow.token().leader_epoch), (BrokerId(2), present.leader_epoch));
     assert!(is_pending(slow.next()));
+}
+
+#[tokio::test]
+async fn a_loop_over_many_waiting_changes_lets_other_tasks_run() {
+    const PARTITIONS: usize = 1000;
+    let lab = Lab::new().await;
+    let mut node = join(lab.broker(1)).await;
+    lab.admin.create_topic(NewTopic::explicit(TOPIC, [[1]; PARTITIONS])).await.unwrap();
+    // A node gets its roles before the metadata.
+    soon(node.handle().metadata_where(|it| it.partitions().count() == PARTITIONS)).await.unwrap();
+
+    let other = tokio::spawn(async {});
+    let mut changes = Vec::new();
+    while !other.is_finished() && changes.len() < PARTITIONS {
+        changes.push(node.next().await);
+    }
+    assert!(changes.len() < PARTITIONS);
 }
 
 #[tokio::test]

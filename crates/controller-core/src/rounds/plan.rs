@@ -175,7 +175,14 @@ impl RoundPlan {
             Entry::Vacant(place) => {
                 self.keys.insert(Key::Topic(topic.name.clone()));
                 let (moved, promises, states) = Default::default();
-                let write = TopicWrite { key, moves: BTreeMap::new(), znode: None, delta: None, moved, promises };
+                let write = TopicWrite {
+                    key,
+                    moves: BTreeMap::new(),
+                    znode: None,
+                    delta: None,
+                    moved,
+                    promises,
+                };
                 place.insert(TopicDraft { write, states })
             }
         }

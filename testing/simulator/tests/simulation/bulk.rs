@@ -58,7 +58,8 @@ fn a_large_move_is_not_rewritten_for_each_partition_that_ends() -> Result<()> {
 
 #[test]
 fn a_node_that_rejoins_thousands_of_isrs_is_no_flood_and_delays_no_election() -> Result<()> {
-    const PARTITIONS: u16 = 2000;
+    // More than a node looks at in one step.
+    const PARTITIONS: u16 = 4400;
     let mut world = world("set records=false", PARTITIONS.into(), "1:2")?;
     world.run_all(["create u 3:1", "kill 2", "wait 1000"])?;
     let (writes, steps) = (world.term_writes(), world.coverage().steps);
