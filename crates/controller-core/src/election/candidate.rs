@@ -247,8 +247,8 @@ impl Candidate {
         self.incumbent = other_term.map(|((id, session), epoch)| Incumbent { id, session, epoch });
         self.vacant_since = controller.is_none().then(|| self.vacant_since.unwrap_or(now));
         let own_turn = self.vacant_since.map(|since| since + self.wait_for_others(znodes));
-        // A new format or a restore that comes after this read writes `/controller_epoch`, and so
-        // fails the claim.
+        // A restore that comes after this read writes `/controller_epoch`, and so fails the claim. So
+        // does the election of the controller that it takes to raise the format.
         if active.is_some() || is_kraft || !self.stands {
             self.backoff.reset();
         } else if let Err(unknown) = check_format(znodes) {

@@ -9,6 +9,11 @@ use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::effect::TopicWrite;
 use crate::rounds::plan::{RoundPlan, Unwritten};
 
+/// A failure waits behind the rewrites of about this many partitions at most.
+const REWRITTEN_PER_ROUND: usize = 32_768;
+/// So that they fit into one delta.
+const RETIRED_PER_ROUND: usize = 2048;
+
 impl TopicManager {
     pub(crate) fn rewrite(&mut self, key: TopicKey) {
         self.rewrites.insert(key);
@@ -23,14 +28,18 @@ impl TopicManager {
         let may_write = |topic: &Topic, plan: &RoundPlan| {
             !(topic.frozen || topic.deleting && plan.is_reserved(&topic.name))
         };
-        while plan.take_turn()
+        let (mut rewritten, mut retired) = (0, 0);
+        while rewritten < REWRITTEN_PER_ROUND
+            && plan.take_turn()
             && let Some(key) = self.rewrites.pop_first()
         {
             if let Some(topic) = self.catalog.topic(key).filter(|it| may_write(it, plan)) {
                 plan.rewrite(key, topic);
+                rewritten += topic.partitions.len();
             }
         }
-        while plan.take_turn()
+        while retired < RETIRED_PER_ROUND
+            && plan.take_turn()
             && let Some(key) = self.retired.pop_first()
         {
             if let Some((topic, partition)) = self.catalog.get(key)
@@ -41,6 +50,7 @@ impl TopicManager {
                 if write.znode.is_none() || !write.moves.is_empty() {
                     let unchanged = || partition.move_to(partition.assignment.clone());
                     write.moves.entry(key.index).or_insert_with(unchanged);
+                    retired += 1;
                 }
             }
         }

@@ -22,8 +22,8 @@ pub(super) fn select_znodes(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
             Some(Key::State(partition)) => parse_state(&znode.data).is_ok_and(|state| {
                 topics.owner(partition, znode, Some(&state)).is_some_and(is_worth_keeping)
             }),
-            // The readable ones have been merged.
-            Some(Key::Delta(..)) => false,
+            // The readable deltas have been merged, so the first format will do.
+            Some(Key::Delta(..) | Key::Format) => false,
             Some(_) => true,
             None if znode.path.below(&all_topics).is_some() => false,
             None => !(znode.data.is_empty() && parents.contains(&znode.path)),
@@ -38,13 +38,12 @@ pub(super) fn select_znodes(tree: &[Znode]) -> (BTreeMap<ZPath, Bytes>, u64) {
 }
 
 /// Whether it is a request, a notice, or about a session or this very store. A hand edit may have
-/// made such a znode persistent. A backup has no deltas, and so needs no later format than the first.
+/// made such a znode persistent.
 pub(super) fn is_transient(path: &ZPath) -> bool {
     let is_transient_key = |key| {
         matches!(
             key,
             Key::Controller
-                | Key::Format
                 | Key::Restoring
                 | Key::Restored
                 | Key::Broker(_)

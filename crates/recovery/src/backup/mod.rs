@@ -8,10 +8,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
 use bytes::Bytes;
-use coord_api::{Select, Session, StoreError, ZPath, Znode};
+use coord_api::{Revision, Select, Session, StoreError, ZPath, Znode};
 use replica_fsm::LeaderEpoch;
 use serde::Serialize;
-use znodes::{ClusterId, Folder, Key, TopicZnode, UnknownFormat, check_format, merge_deltas};
+use znodes::{
+    ClusterId, Delta, Folder, Key, TopicZnode, UnknownFormat, check_format, merge_deltas,
+};
 
 pub use self::file::SaveError;
 
@@ -59,6 +61,45 @@ pub enum BackupError {
     Store(#[from] StoreError),
 }
 
+/// Deltas go oldest first. One that was read just before it went may lack its successors, and would
+/// then undo them; its topic's znode, if read after this, has them all.
+async fn drop_spent_moves(session: &dyn Session, tree: &mut Vec<Znode>) -> Result<(), StoreError> {
+    let has_moves = |znode: &mut Znode| {
+        matches!(Key::parse(&znode.path), Some(Key::Delta(..)))
+            && Delta::parse(&znode.data).is_ok_and(|delta| !delta.moves.is_empty())
+    };
+    let mut deltas: Vec<_> = tree.extract_if(.., has_moves).collect();
+    if !deltas.is_empty() {
+        let left = read_again(session, &deltas.iter().map(identity).collect()).await?;
+        // That read may have missed later ones in turn, so a topic keeps all from its first that is left.
+        let left: BTreeSet<_> = left.iter().filter_map(|it| Key::parse(&it.path)).collect();
+        deltas.retain(|znode| match Key::parse(&znode.path) {
+            Some(Key::Delta(topic, number)) => {
+                let before = left.range(..=Key::Delta(topic.clone(), number)).next_back();
+                matches!(before, Some(Key::Delta(its_topic, _)) if *its_topic == topic)
+            }
+            _ => true,
+        });
+    }
+    tree.append(&mut deltas);
+    Ok(())
+}
+
+fn identity(znode: &Znode) -> (ZPath, Revision) {
+    (znode.path.clone(), znode.stat.created)
+}
+
+/// Those of the znodes that are still there, and have not been made anew.
+async fn read_again(
+    session: &dyn Session,
+    seen: &BTreeSet<(ZPath, Revision)>,
+) -> Result<Vec<Znode>, StoreError> {
+    let selects: Vec<_> = seen.iter().map(|(path, _)| Select::Node(path.clone())).collect();
+    let mut znodes = session.read(&selects).await?;
+    znodes.retain(|znode| seen.contains(&identity(znode)));
+    Ok(znodes)
+}
+
 impl Backup {
     /// Reads a store, whose cluster may be running.
     ///
@@ -69,14 +110,13 @@ impl Backup {
         let mut tree = session.read(&[Select::Tree(ZPath::root())]).await?;
         let is_in = |znode: &Znode, folder| Folder::of(&znode.path) == Some(folder);
         let topics = tree.extract_if(.., |znode| is_in(znode, Folder::Topics));
-        let seen: BTreeSet<_> = topics.map(|znode| (znode.path, znode.stat.created)).collect();
+        let seen: BTreeSet<_> = topics.map(|znode| identity(&znode)).collect();
 
         tree.retain(|znode| !is_in(znode, Folder::TopicConfigs));
         tree.extend(session.read(&[Folder::TopicConfigs.children()]).await?);
 
-        let topics: Vec<_> = seen.iter().map(|(path, _)| Select::Node(path.clone())).collect();
-        let topics = session.read(&topics).await?.into_iter();
-        tree.extend(topics.filter(|it| seen.contains(&(it.path.clone(), it.stat.created))));
+        drop_spent_moves(session, &mut tree).await?;
+        tree.extend(read_again(session, &seen).await?);
         Self::of(&tree, began)
     }
 

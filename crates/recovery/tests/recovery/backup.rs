@@ -48,6 +48,22 @@ fn deltas_go_into_their_znodes_so_that_any_release_can_restore_it() {
     assert!(!new.znodes().iter().any(|znode| is_new(&znode.path.to_string())));
 }
 
+#[tokio::test]
+async fn a_delta_that_goes_during_the_backup_does_not_undo_its_topics_znode() -> Result<()> {
+    let mut site = Site::stopped();
+    site.put(DELTA, json!({"topic_id": TOPIC_ID, "moves": [[0, [[3, 1, 2], [3], [1]], []]]}));
+    let session = site.meddled(|call, site| {
+        if call == 1 {
+            site.put(TOPIC, topic(TOPIC_ID, &[3, 2]));
+            site.remove(DELTA);
+        }
+        Ok(())
+    });
+    let new = restored(&Backup::take(&session).await?);
+    assert_eq!(new.json(TOPIC)["partitions"], json!({"0": [3, 2]}));
+    Ok(())
+}
+
 #[test]
 fn an_unreadable_delta_is_discarded_and_counted() {
     let mut site = Site::stopped();

@@ -9,7 +9,7 @@ use crate::storage::Folder;
 
 /// Each job takes a thread, and a few file descriptors.
 const JOBS_AT_ONCE: usize = 64;
-/// Creations and removals come by the thousand. They have slots of their own, so that no other job
+/// Creations and removals come by the thousand. Each kind has slots of its own, so that no other job
 /// queues behind them, and few, so that they leave the disk and the processors to the others.
 const BULK_JOBS_AT_ONCE: usize = 8;
 
@@ -20,15 +20,17 @@ pub(crate) struct Disk {
     pub(crate) folder: Arc<Folder>,
     node: NodeHandle,
     room: Arc<Semaphore>,
-    bulk_room: Arc<Semaphore>,
+    creations: Arc<Semaphore>,
+    removals: Arc<Semaphore>,
     span: tracing::Span,
 }
 
 impl Disk {
     pub(crate) fn new(folder: Arc<Folder>, node: NodeHandle) -> Self {
         let span = tracing::info_span!("node", id = node.id().0);
-        let [room, bulk_room] = [JOBS_AT_ONCE, BULK_JOBS_AT_ONCE].map(Semaphore::new).map(Arc::new);
-        Self { folder, node, room, bulk_room, span }
+        let [room, creations, removals] =
+            [JOBS_AT_ONCE, BULK_JOBS_AT_ONCE, BULK_JOBS_AT_ONCE].map(Semaphore::new).map(Arc::new);
+        Self { folder, node, room, creations, removals, span }
     }
 
     pub(crate) fn span(&self) -> tracing::Span {
@@ -52,19 +54,19 @@ impl Disk {
     }
 
     /// As [`run`](Self::run), for creating a replica.
-    pub(crate) async fn run_bulk<T: Send + 'static>(
+    pub(crate) async fn run_creation<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Arc<Folder>) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        self.run_in(&self.bulk_room, self.tracked(job)).await
+        self.run_in(&self.creations, self.tracked(job)).await
     }
 
     /// As [`run_long`](Self::run_long), for removing a replica.
-    pub(crate) async fn run_bulk_long<T: Send + 'static>(
+    pub(crate) async fn run_removal<T: Send + 'static>(
         &self,
         job: impl FnOnce(&Arc<Folder>) -> io::Result<T> + Send + 'static,
     ) -> io::Result<T> {
-        self.run_in(&self.bulk_room, job).await
+        self.run_in(&self.removals, job).await
     }
 
     fn tracked<T, J: FnOnce(&Arc<Folder>) -> T>(
@@ -147,9 +149,8 @@ mod tests {
     }
 
     #[tokio::test]
-    async fn a_replica_is_written_and_read_while_bulk_jobs_are_blocked() {
+    async fn a_replica_is_created_written_and_read_while_removals_are_blocked() {
         with_node(async |network, replicas| {
-            let leader = create(network, replicas).await;
             let (gate, (sender, mut started)) =
                 (Arc::new(RwLock::new(())), mpsc::unbounded_channel());
             let (_closed, mut jobs) = (gate.write().await, JoinSet::new());
@@ -161,12 +162,13 @@ mod tests {
                     drop(gate.blocking_read());
                     Ok(())
                 };
-                jobs.spawn(async move { driver.disk.run_bulk_long(job).await });
+                jobs.spawn(async move { driver.disk.run_removal(job).await });
             }
             for _ in 0..BULK_JOBS_AT_ONCE {
                 started.recv().await.unwrap();
             }
 
+            let leader = create(network, replicas).await;
             let room = Arc::new(Semaphore::new(1)).acquire_owned().await.unwrap();
             leader.append(Batch::of(&["x"], 7).unwrap(), room).unwrap();
             assert!(leader.synced(Offset(1)).await);

@@ -237,7 +237,7 @@ impl Roles {
         });
         let (id, is_move) = (self.id.clone(), removal.is_move());
         let (driver, shard) = (Arc::clone(&self.driver), self.shard.clone());
-        let aside = self.driver.disk.run_bulk_long(move |folder| {
+        let aside = self.driver.disk.run_removal(move |folder| {
             let keeps = may_be_last_copy || (is_move && folder.holds_cuts(&id));
             if let Some(shard) = &shard {
                 driver.change_log(shard, LogChange::Remove, || {
@@ -277,7 +277,8 @@ impl Roles {
             return if shard.has_failed() { Err(failed()) } else { Ok(shard.clone()) };
         }
         let (id, segment_bytes) = (self.id.clone(), self.driver.segment_bytes);
-        let open = self.driver.disk.run_bulk(move |folder| Log::open(folder, id, segment_bytes));
+        let open =
+            self.driver.disk.run_creation(move |folder| Log::open(folder, id, segment_bytes));
         let (log, state) = open.await?;
         Ok(self.shard.insert(self.driver.add(log, state)).clone())
     }
