@@ -54,7 +54,8 @@ pub enum RequestError {
     )]
     TooManyPartitions { topic: TopicName, limit: usize },
     #[error(
-        "cannot add {partitions} to topic `{topic}`, as {shortage}; {remedy}",
+        "cannot add {partitions} to topic `{topic}`, as {shortage}; {remedy}; or ask for fewer, as \
+         each counts as 2 KiB",
         partitions = counted(*.count, "partition"),
         remedy = .shortage.remedy()
     )]

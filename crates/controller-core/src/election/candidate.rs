@@ -150,7 +150,7 @@ impl Candidate {
             ];
             let folders = [Folder::Terms, Folder::Suspicions].map(Folder::children);
             // Every node reads at once, so those that only follow ask for no more than they need.
-            let selects = if self.stands {
+            let selects = if self.stands || !matches!(self.claim, Claim::None) {
                 keys.iter().map(Key::select).chain(folders).collect()
             } else {
                 vec![Key::Controller.select()]
