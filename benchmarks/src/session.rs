@@ -138,9 +138,6 @@ impl Session {
         for samples in samples.chunk_by(|a, b| a.scenario == b.scenario) {
             let mut line = Vec::new();
             for &Sample { scenario, measure, value, is_floor } in samples {
-                if is_floor && setup.peer == Peer::Released {
-                    continue;
-                }
                 let label = Label { scenario, setup, measure };
                 fresh.add_run(if is_floor { label.of(Peer::Floor) } else { label }, value);
                 let what = if is_floor { "Floor".to_owned() } else { format!("{measure:?}") };

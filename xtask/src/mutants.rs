@@ -95,8 +95,20 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a move stores its assignment but not its state",
         file: "crates/controller-core/src/rounds/plan.rs",
-        right: "push_state(&mut self.moved_states, state, topic, partition);",
-        wrong: "self.moved_states.push(None, [], Effect::State(state)); let _ = partition;",
+        right: "self.packer.push_states(&mut self.moved_states, moved_states, count, catalog);",
+        wrong: "for it in moved_states { self.moved_states.push(None, [], Effect::State(it)); }",
+    },
+    Mutant {
+        name: "a delta is removed while a state relies on it",
+        file: "crates/controller-core/src/duties/checkpoints.rs",
+        right: "!behind.contains_key(it)",
+        wrong: "!behind.contains_key(it) || true",
+    },
+    Mutant {
+        name: "a successor overlooks the moves in deltas",
+        file: "crates/controller-core/src/topics/deltas.rs",
+        right: "if counts {",
+        wrong: "if counts && false {",
     },
     Mutant {
         name: "a mended watch leads to no new read",

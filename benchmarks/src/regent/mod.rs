@@ -263,6 +263,8 @@ impl Contender for Regent {
 
     fn run(&mut self, scenario: Scenario) -> Result<Vec<Sample>> {
         let mut samples = self.play(scenario)?;
+        // The floor stands once, beside today's code.
+        samples.retain(|sample| !(self.is_released && sample.is_floor));
         let alarms = self.take_alarms()?;
         if self.controller.is_some() && !self.is_released && scenario != Scenario::SilentDeath {
             samples.push(Sample::new(scenario, Measure::FalseAlarms, real(alarms)));

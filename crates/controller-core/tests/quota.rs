@@ -173,7 +173,8 @@ fn bulk_requests_are_refused_and_say_why_but_a_deletion_is_not() {
         rig.ask(create("u", 2)).unwrap_err().to_string(),
         "cannot add 2 partitions to topic `u`, as the store is too near its quota of 95 MiB (81 MiB \
          are taken, and what is over 81 MiB is kept for elections); compact etcd with `etcdctl \
-         compact REVISION` or --auto-compaction-retention, or raise its --quota-backend-bytes"
+         compact REVISION` or --auto-compaction-retention, or raise its --quota-backend-bytes; or \
+         ask for fewer, as each counts as 2 KiB"
     );
     let topic = at(0).topic;
     let grow = Request::AddPartitions {
