@@ -147,7 +147,8 @@ fn everything() -> Vec<Heat> {
         duties(20_000, 5, Topics::One),
         duties(2000, 5, Topics::Tens),
         duties(20_000, 5, Topics::Tens),
-        duties(40_000, 4, Topics::One),
+        // To move all of this at once would overfill its topic's znode.
+        regent(Etcd, Size { topics: Topics::One, ..Size::new(40_000, 4) }, &[&DUTIES[..3]]),
         regent(Etcd, Size::new(1000, 3), &[&[Churn]]),
         regent(Etcd, Size::new(10_000, 3), &[&[Churn]]),
         vec![

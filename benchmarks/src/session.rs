@@ -11,7 +11,7 @@ use anyhow::{Context, Result};
 use crate::figures::{Label, Peer, Results, Scenario, Setup};
 use crate::helix::Helix;
 use crate::kafka::Kafka;
-use crate::plan::{Bout, Contender};
+use crate::plan::{Bout, Contender, DUTIES};
 use crate::regent::{self, Regent, UnderWrites};
 use crate::report::words;
 use crate::stopwatch::Sample;
@@ -110,7 +110,8 @@ impl Session {
         }
         let mut sources: Vec<_> = scenarios.iter().rev().map(|it| it.source()).collect();
         sources.dedup();
-        let count = |it: Scenario| if it.length().is_some() { 1 } else { self.runs };
+        let is_once = |it: Scenario| it.length().is_some() || DUTIES.contains(&it);
+        let count = |it| if is_once(it) { 1 } else { self.runs };
         let runs = sources.into_iter().flat_map(|it| repeat_n(it, count(it))).collect();
         let cluster: Box<dyn Contender> = match setup.peer {
             Peer::Regent if scenarios.iter().any(|it| it.needs_writes()) => {

@@ -4,7 +4,7 @@ use std::num::NonZeroU16;
 use std::thread;
 use std::time::Duration;
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cluster::{Admin, AdminError, BalancePlan, BrokerId, NewTopic, PlanStage};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
@@ -12,6 +12,7 @@ use super::Regent;
 use crate::figures::{Measure, Scenario};
 use crate::goal::Shape;
 use crate::layout::{Topic, VICTIM};
+use crate::plan::DUTIES;
 use crate::runtime::block_on;
 use crate::stopwatch::{Sample, Stamp, megabytes, poll};
 
@@ -22,33 +23,38 @@ const BETWEEN_QUESTIONS: Duration = Duration::from_millis(50);
 
 impl Regent {
     pub(super) fn do_duties(&mut self) -> Result<Vec<Sample>> {
-        let admin = self.admin()?;
+        let last = self.last_duty;
+        let (admin, mut samples) = (self.admin()?, Vec::new());
         self.topics = self.size.topics()?;
-        let mut samples = self.cost(Scenario::BulkCreation, |it| it.create_halves(&admin))?;
-        samples.extend(self.cost(Scenario::BulkGrowth, |it| it.grow(&admin))?);
-        samples.extend(self.cost(Scenario::Drain, |_| {
-            carry_out(&admin, &block_on(admin.plan_drain([VICTIM]))?)
-        })?);
-        block_on(admin.undrain(VICTIM))?;
-        samples.extend(self.cost(Scenario::Rebalance, |_| {
-            carry_out(&admin, &block_on(admin.plan_rebalance())?)
-        })?);
-        samples.extend(self.cost(Scenario::BulkReassignment, |it| block_on(it.start_move()?.1)?)?);
-        samples.extend(self.cost(Scenario::BulkDeletion, |it| it.delete_all(&admin))?);
+        // Each needs what those before it leave.
+        for duty in DUTIES.into_iter().take_while(|&duty| Some(duty) <= last) {
+            samples.extend(self.cost(duty, &admin).with_context(|| duty.to_string())?);
+        }
         Ok(samples)
     }
 
-    fn cost(
-        &mut self,
-        scenario: Scenario,
-        ask: impl FnOnce(&mut Self) -> Result<()>,
-    ) -> Result<Vec<Sample>> {
+    fn ask_for(&mut self, duty: Scenario, admin: &Admin) -> Result<()> {
+        match duty {
+            Scenario::BulkCreation => self.create_halves(admin),
+            Scenario::BulkGrowth => self.grow(admin),
+            Scenario::Drain => carry_out(admin, &block_on(admin.plan_drain([VICTIM]))?),
+            Scenario::Rebalance => {
+                block_on(admin.undrain(VICTIM))?;
+                carry_out(admin, &block_on(admin.plan_rebalance())?)
+            }
+            Scenario::BulkReassignment => block_on(self.start_move()?.1)?,
+            Scenario::BulkDeletion => self.delete_all(admin),
+            _ => bail!("it is no duty"),
+        }
+    }
+
+    fn cost(&mut self, scenario: Scenario, admin: &Admin) -> Result<Vec<Sample>> {
         let stored = self.server.megabytes()?;
         self.take_peak()?;
         self.forget()?;
 
         let asked = Stamp::now();
-        ask(self)?;
+        self.ask_for(scenario, admin)?;
         let applied = self.reach(Shape::Whole)?.last_applied.context("nothing happened")?;
         self.await_checkpoints()?;
         Ok(vec![

@@ -44,6 +44,8 @@ const BETWEEN_LISTINGS: Duration = Duration::from_millis(500);
 #[derive(Debug)]
 pub(crate) struct Regent {
     is_released: bool,
+    /// With one, the cluster starts empty.
+    last_duty: Option<Scenario>,
     size: Size,
     topics: Vec<Topic>,
     /// With those of the probes.
@@ -65,12 +67,13 @@ impl Regent {
         Setup { size, store, peer }: Setup,
         scenarios: &[Scenario],
     ) -> Result<Self> {
-        let starts_empty = scenarios.iter().any(|it| DUTIES.contains(it));
-        let topics = if starts_empty { Vec::new() } else { size.topics()? };
+        let last_duty = scenarios.iter().copied().rfind(|it| DUTIES.contains(it));
+        let topics = if last_duty.is_some() { Vec::new() } else { size.topics()? };
         let server = Server::start(store)?;
         let client = Client::connect(&server.url("regent"))?;
         let mut cluster = Self {
             is_released: peer == Peer::Released,
+            last_duty,
             size,
             partitions: topics.iter().map(|topic| topic.assignments.len()).sum(),
             serial: 0,

@@ -60,7 +60,7 @@ fn table(results: &Results, rows: &[Label]) -> String {
     let column = |(title, measure), is_floor| {
         let cell = |&row: &Label| {
             let label = Label { measure, ..if is_floor { row.of(Peer::Floor) } else { row } };
-            let has_floor = matches!(row.setup.peer, Peer::Regent);
+            let has_floor = matches!(row.setup.peer, Peer::Regent | Peer::Released);
             results.spread(label).filter(|_| has_floor || !is_floor).map(words::spread)
         };
         let cells: Vec<_> = rows.iter().map(cell).collect();

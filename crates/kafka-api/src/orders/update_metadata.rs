@@ -192,7 +192,7 @@ pub(super) fn write_topics<'a>(
     )
 }
 
-/// As [`write_topics`] with no nodes, for a node that reads [packed](packed) partitions.
+/// As [`write_topics`] with no nodes, for a node that reads [`packed`] partitions.
 pub(super) fn pack_topics(partitions: &[PartitionInfo]) -> Vec<UpdateMetadataTopicState> {
     let runs = partitions.chunk_by(packed::can_follow).flat_map(|run| {
         write_topics(&run[..1], &[]).into_iter().map(|mut topic| {
