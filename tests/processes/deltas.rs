@@ -1,4 +1,4 @@
-//! Clusters that are large enough for deltas, under default settings.
+//! Clusters that are large enough for deltas, at the default thresholds.
 
 use anyhow::{Result, ensure};
 use integration_tests::{Assignment, Cluster, Id, Tree};

@@ -18,7 +18,7 @@ use std::{env, slice, thread};
 
 use anyhow::{Context, Result, bail, ensure};
 use cluster::{Admin, BrokerEpoch, BrokerId, Cluster, ElectionType};
-use coord_api::{Op, Select};
+use coord_api::Op;
 use test_servers::{free_port, stdout_of};
 use znodes::{Folder, Key};
 
@@ -177,9 +177,7 @@ impl Regent {
 
     /// Waits until the znodes have caught up with the deltas, which is work that a run leaves behind.
     fn await_checkpoints(&self) -> Result<()> {
-        let deltas =
-            |topic: &Topic| Select::matching(Key::Topic(topic.name.clone()).path(), ["deltas/*"]);
-        let mut behind: Vec<_> = self.topics.iter().map(deltas).collect();
+        let mut behind: Vec<_> = self.topics.iter().map(|it| Key::deltas_of(&it.name)).collect();
         poll("the deltas to go", || {
             while let Some(last) = behind.last() {
                 if !self.client.read(slice::from_ref(last))?.is_empty() {

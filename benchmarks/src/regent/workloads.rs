@@ -84,11 +84,10 @@ impl Regent {
         Timeline { fault, noticed, activity }.samples(Scenario::CrashDuringMove)
     }
 
-    /// Asks that each partition's last replica be swapped for another broker, if possible not the victim.
+    /// Asks that each partition's last replica be swapped for a broker other than the victim.
     pub(super) fn start_move(&mut self) -> Result<(Stamp, JoinHandle<Result<()>>)> {
-        ensure!(self.size.brokers > REPLICAS, "a move needs four brokers or more");
-        let is_spared = |id| id == VICTIM && self.size.brokers > REPLICAS + 1;
-        let others: Vec<_> = self.size.broker_ids().filter(|&id| !is_spared(id)).collect();
+        ensure!(self.size.brokers > REPLICAS + 1, "a move needs five brokers or more");
+        let others: Vec<_> = self.size.broker_ids().filter(|&id| id != VICTIM).collect();
         let assignments = self.topics.iter_mut().flat_map(|topic| &mut topic.assignments);
         for (number, assignment) in assignments.enumerate() {
             let mut in_turn = others.iter().cycle().skip(number % others.len());

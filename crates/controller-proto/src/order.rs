@@ -48,6 +48,19 @@ pub enum Order {
     StopReplica(Vec<Stop>),
 }
 
+impl Order {
+    /// The digest of all partitions, if the broker is asked to compare its own with that.
+    pub fn compared(&self) -> Option<Digest> {
+        let Self::UpdateMetadata { change, .. } = self else { return None };
+        match *change {
+            MetadataChange::Compare(partitions) | MetadataChange::CompareAll { partitions, .. } => {
+                Some(partitions)
+            }
+            _ => None,
+        }
+    }
+}
+
 /// A registered node.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]

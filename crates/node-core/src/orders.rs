@@ -65,12 +65,7 @@ impl Node {
                     self.strays().map(|it| (it.topic_id, it.partition.clone())).collect(),
                 )
             }
-            Order::UpdateMetadata {
-                change:
-                    MetadataChange::Compare(digest)
-                    | MetadataChange::CompareAll { partitions: digest, .. },
-                ..
-            } => self.compare(digest),
+            _ if let Some(digest) = envelope.order.compared() => self.compare(digest),
             _ => Answer::Done(statuses),
         }
     }

@@ -246,6 +246,11 @@ impl Key {
         Select::matching(ZPath::root(), patterns)
     }
 
+    /// The deltas of one topic.
+    pub fn deltas_of(topic: &TopicName) -> Select {
+        Select::matching(Folder::Topics.child(topic), ["deltas/*"])
+    }
+
     /// The states and deltas of one topic.
     pub fn states_of(topic: &TopicName) -> Select {
         Select::matching(Folder::Topics.child(topic), ["partitions/*/state", "deltas/*"])

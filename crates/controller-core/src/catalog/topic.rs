@@ -200,6 +200,11 @@ impl Partition {
         self.stored.as_ref().map_or(PartitionEpoch(-1), |it| it.partition_epoch(self.version))
     }
 
+    /// Whether its stored state is in doubt, or was lost.
+    pub(crate) fn needs_repair(&self) -> bool {
+        self.flaw.is_some() || self.state().is_some_and(|state| state.isr.is_empty())
+    }
+
     /// Notes that the state znode has another version, and no state that counts.
     pub(crate) fn set_version(&mut self, version: Option<Version>) {
         let epoch = self.epoch();
@@ -219,7 +224,7 @@ impl Partition {
         Move { retiring: self.retiring_under(&assignment), assignment }
     }
 
-    /// Its share of [`Topic::list_bytes`].
+    /// Its share of [`Topic::list_bytes`]. Deleted copies count too, so that only `assign` changes it.
     pub(crate) fn list_bytes(&self, index: PartitionIndex) -> usize {
         let ids = self.replicas.iter().map(|replica| replica.id);
         let retiring: BrokerIds = ids.filter(|&id| !self.assignment.contains(id)).collect();

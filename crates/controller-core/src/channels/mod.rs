@@ -15,8 +15,7 @@ use std::time::Duration;
 
 use controller_proto::inspect::Unreachable;
 use controller_proto::{
-    Answer, Digest, Envelope, MetadataChange, Order, OrderRefusal, Output, Symptom, Ticket,
-    TopicInfo,
+    Answer, Digest, Envelope, MetadataChange, OrderRefusal, Output, Symptom, Ticket, TopicInfo,
 };
 use replica_fsm::{BrokerId, Moment};
 
@@ -311,15 +310,7 @@ impl ChannelManager {
         channel.backoff.reset();
         channel.evict_at = None;
         let envelope = channel.current.take()?;
-        let compared = match envelope.order {
-            Order::UpdateMetadata {
-                change:
-                    MetadataChange::Compare(digest)
-                    | MetadataChange::CompareAll { partitions: digest, .. },
-                ..
-            } => Some(digest),
-            _ => None,
-        };
+        let compared = envelope.order.compared();
         let was_comparison = compared.is_some();
         match answer {
             Answer::LacksNodes => (channel.nodes, channel.digest) = (None, compared),

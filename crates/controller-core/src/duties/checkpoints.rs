@@ -12,8 +12,8 @@ use znodes::{DeltaNumber, Key};
 
 use super::duty::{Change, Duty};
 use crate::catalog::deltas::DeltaKind;
-use crate::catalog::keys::{PartitionKey, TopicKey};
-use crate::catalog::topic::{Partition, Topic};
+use crate::catalog::keys::TopicKey;
+use crate::catalog::topic::Topic;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::plan::RoundPlan;
@@ -154,19 +154,14 @@ fn catch_up(
     let deltas = topic.deltas.of(DeltaKind::States);
     remove(topic, deltas.iter().copied().filter(|it| !behind.contains_key(it)), room, plan);
     for &(key, partition) in behind.values().flatten() {
-        if *room > 0 && is_sound(cx, key, partition) && !plan.has_claimed(key) {
+        // Writing a state that is in doubt would make it look current.
+        let is_in_doubt = || partition.needs_repair() || cx.dirty.contains(key);
+        if *room > 0 && !is_in_doubt() && !plan.has_claimed(key) {
             plan.checkpoint(key, topic, partition);
             *room -= 1;
         }
     }
     behind.is_empty() && deltas.is_empty()
-}
-
-/// Writing a state that is in doubt would make it look current.
-fn is_sound(cx: &Context, key: PartitionKey, partition: &Partition) -> bool {
-    partition.flaw.is_none()
-        && partition.state().is_some_and(|state| !state.isr.is_empty())
-        && !cx.dirty.contains(key)
 }
 
 /// Removes as many of the first `deltas` as fit into one transaction, so that they go in order.

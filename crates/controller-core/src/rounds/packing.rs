@@ -45,7 +45,11 @@ impl Packer {
         let Some(thresholds) = self.thresholds.filter(|it| count >= it.round) else {
             return writes.into_iter().for_each(|write| push_state(batch, write, catalog));
         };
-        for write in writes.extract_if(.., |write| is_repair(write, catalog)) {
+        // A successor that found the znode still damaged would not trust the delta.
+        let is_repair = |write: &mut StateWrite| {
+            catalog.partition(write.key).is_some_and(Partition::needs_repair)
+        };
+        for write in writes.extract_if(.., is_repair) {
             push_state(batch, write, catalog);
         }
         writes.sort_by_cached_key(|write| write.key.topic);
@@ -156,13 +160,6 @@ pub(super) fn push_checkpoint(
     znode.set_partition_epoch(partition.epoch(), Some(partition.next_version()));
     let (guard, put) = put_state(batch, &mut znode, key, topic, partition);
     batch.push(guard, put, Effect::Checkpoint(key));
-}
-
-/// A successor that found the znode still damaged would not trust the delta.
-fn is_repair(write: &StateWrite, catalog: &Catalog) -> bool {
-    catalog.partition(write.key).is_some_and(|partition| {
-        partition.flaw.is_some() || partition.state().is_some_and(|state| state.isr.is_empty())
-    })
 }
 
 fn push_state(batch: &mut Batch, mut write: StateWrite, catalog: &Catalog) {

@@ -117,12 +117,16 @@ impl Backup {
 
         drop_spent_moves(session, &mut tree).await?;
         tree.extend(read_again(session, &seen).await?);
-        Self::of(&tree, began)
+        Self::of_owned(tree, began)
     }
 
     /// The backup of a whole tree, as it was at `time`.
     pub fn of(tree: &[Znode], time: SystemTime) -> Result<Self, BackupError> {
-        check_format(tree)?;
+        Self::of_owned(tree.to_vec(), time)
+    }
+
+    fn of_owned(mut tree: Vec<Znode>, time: SystemTime) -> Result<Self, BackupError> {
+        check_format(&tree)?;
         // A read may have listed the mark just too late, but the placeholder id is written with it.
         let (mark, id) = (Key::Restoring.path(), Key::ClusterId.path());
         let shows_restore =
@@ -130,7 +134,6 @@ impl Backup {
         if tree.iter().any(shows_restore) {
             return Err(BackupError::RestoreUnfinished);
         }
-        let mut tree = tree.to_vec();
         merge_deltas(&mut tree);
         let (znodes, discarded) = filter::select_znodes(&tree);
         let shows_cluster =

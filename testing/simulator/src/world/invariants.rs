@@ -11,14 +11,14 @@ use replica_fsm::{
     Assignment, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch, LeaderAndIsr, LeaderEpoch,
     Member, PartitionEpoch, Reason, TopicId, TopicName, TopicPartition,
 };
-use znodes::{Delta, Folder, Key, SessionZnode, StateZnode};
+use znodes::{Folder, Key, SessionZnode, StateZnode};
 
 use super::World;
+use super::deltas::is_delta;
 use super::host::{Address, Process};
 use super::records::Records;
 use super::service::Lead;
 use super::store::Caller;
-use super::view::StoredPartition;
 use crate::coverage::Path;
 
 #[derive(Clone, Debug, Default)]
@@ -52,7 +52,7 @@ pub(super) struct History {
     /// The topics that have been deleted, or removed by hand.
     pub(super) removed: BTreeSet<TopicId>,
     /// Topics whose assignment landed after a rollback, which may have lost the states that went before.
-    written_across_rollback: BTreeSet<TopicName>,
+    pub(super) written_across_rollback: BTreeSet<TopicName>,
     /// What the operator has written by hand. For a state, that voids promises.
     pub(super) tampered: BTreeSet<Key>,
 }
@@ -105,10 +105,6 @@ pub(super) fn is_election(call: &StoreCall) -> bool {
         op.path().as_str() == "/controller" || Folder::of(op.path()) == Some(Folder::Standbys)
     };
     matches!(call, StoreCall::Commit(ops) if ops.iter().any(is_seat))
-}
-
-pub(super) fn is_delta(path: &ZPath) -> bool {
-    matches!(Key::parse(path), Some(Key::Delta(..)))
 }
 
 impl World {
@@ -183,51 +179,6 @@ impl World {
                 }
                 _ => {}
             }
-        }
-    }
-
-    fn check_delta(&mut self, topic: &TopicName, path: &ZPath) {
-        let Some(znode) = self.store.tree.get(path) else { return };
-        let Ok(delta) = Delta::parse(&znode.data) else {
-            return self.violated(format!("{path} was written unreadable"));
-        };
-        if self.store.tree.get(&Key::Format.path()).is_none() {
-            self.violated(format!("{path} was written where an earlier release may be elected"));
-        }
-        self.coverage.reach(if delta.moves.is_empty() {
-            Path::StatesDelta
-        } else {
-            Path::MovesDelta
-        });
-        for (index, ..) in delta.states {
-            self.check_state(&TopicPartition::new(topic.clone(), index));
-        }
-        for index in delta.moves.into_keys() {
-            self.forget_destroyed_records();
-            self.check_within_replicas(&TopicPartition::new(topic.clone(), index));
-        }
-    }
-
-    /// What is stored of all partitions, if `ops` must leave that as it is.
-    pub(super) fn before_removal_of_deltas(&self, ops: &[Op]) -> Option<Vec<StoredPartition>> {
-        let mut writes = ops.iter().filter(|op| !matches!(op, Op::Check { .. })).peekable();
-        let is_removal = writes.peek().is_some()
-            && writes.all(|op| matches!(op, Op::DeleteTree { path } if is_delta(path)));
-        is_removal.then(|| self.stored_partitions())
-    }
-
-    pub(super) fn check_removal_of_deltas(&mut self, before: &[StoredPartition]) {
-        self.coverage.reach(Path::DeltaRemoved);
-        let after = self.stored_partitions();
-        let is_excused = |partition: &TopicPartition| {
-            self.history.is_tampered(partition)
-                || self.history.written_across_rollback.contains(&partition.topic)
-        };
-        let mut pairs = before.iter().zip(&after);
-        if let Some((was, is)) =
-            pairs.find(|(was, is)| was != is && !is_excused(&is.replica.partition))
-        {
-            self.violated(format!("the removal of a delta has turned {was:?} into {is:?}"));
         }
     }
 
@@ -387,7 +338,7 @@ impl World {
             && last.holders().any(has_left)
     }
 
-    fn check_within_replicas(&mut self, partition: &TopicPartition) {
+    pub(super) fn check_within_replicas(&mut self, partition: &TopicPartition) {
         let Some(stored) = self.stored_partition(partition) else { return };
         let Some((state, _)) = stored.state else { return };
         if !state.isr.iter().all(|member| stored.assignment.contains(member.id))

@@ -5,6 +5,7 @@ mod commands;
 mod converge;
 mod copying;
 mod counts;
+mod deltas;
 mod disks;
 mod driver;
 mod hangs;

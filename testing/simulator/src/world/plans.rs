@@ -10,7 +10,7 @@ use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, TopicPartition};
 use znodes::{Folder, Key, PartitionList, PlanPart, PlanZnode, Registration};
 
 use super::World;
-use super::invariants::is_delta;
+use super::deltas::is_delta;
 use crate::coverage::Path;
 
 type Assignments = BTreeMap<TopicPartition, Assignment>;

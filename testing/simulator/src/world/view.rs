@@ -33,10 +33,6 @@ pub(super) fn list(ids: impl IntoIterator<Item = BrokerId>) -> String {
     ids.into_iter().map(|id| id.to_string()).collect::<Vec<_>>().join(",")
 }
 
-fn deltas_of(topic: &TopicName) -> Select {
-    Select::matching(Key::Topic(topic.clone()).path(), ["deltas/*"])
-}
-
 impl World {
     /// How many transactions controllers have written in their terms.
     pub fn term_writes(&self) -> u64 {
@@ -66,7 +62,7 @@ impl World {
     ) -> [Option<Znode>; N] {
         let tree = &self.store.tree;
         let mut znodes =
-            if self.history.has_deltas { tree.read(&[deltas_of(topic)]) } else { Vec::new() };
+            if self.history.has_deltas { tree.read(&[Key::deltas_of(topic)]) } else { Vec::new() };
         if znodes.is_empty() {
             return keys.map(|key| tree.get(&key.path()));
         }
@@ -135,7 +131,7 @@ impl World {
             .collect();
         found.extend(self.unfinished_plan());
         for (name, topic) in self.stored_topics() {
-            if !self.store.tree.read(&[deltas_of(&name)]).is_empty() {
+            if !self.store.tree.read(&[Key::deltas_of(&name)]).is_empty() {
                 found.push(format!("{name} has deltas"));
             }
             if topic.id.is_none() {
