@@ -1,4 +1,4 @@
-//! Bulk work near the store's quota.
+//! What bulk work takes of the store, and what it does near the quota.
 #![cfg(test)]
 
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
@@ -51,8 +51,9 @@ impl Rig {
         let session = tree.open_session();
         for id in 1..=4 {
             let address = format!("broker-{id}.invalid:9092").parse().unwrap();
-            let (path, data) =
-                (Key::Broker(BrokerId(id)).path(), Registration::new(address).encode(0));
+            let mut registration = Registration::new(address);
+            registration.reads_deltas = true;
+            let (path, data) = (Key::Broker(BrokerId(id)).path(), registration.encode(0));
             tree.commit(session, &[Op::create_ephemeral(path, data)]).unwrap();
         }
         let (timeout, limits) = (Duration::from_secs(18), tree.limits());
@@ -277,4 +278,20 @@ fn the_default_quota_is_assumed_until_the_store_outgrows_it_or_says_no_more() {
         rig.read(relief);
         rig.ask(create(name, 1)).unwrap();
     }
+}
+
+#[test]
+fn moves_that_never_pause_do_not_put_a_topics_rewrite_off() {
+    let mut rig = Rig::new();
+    rig.ask(create("large", 1024)).unwrap();
+    let partition = TopicPartition::new("large".parse().unwrap(), 0);
+    // A round takes one request about a partition, so each round has a move.
+    for (id, newcomer) in (0..900).zip([3, 4].into_iter().cycle()) {
+        let target = Some(on(&[1, newcomer]));
+        let requests = vec![Request::Reassign { partition: partition.clone(), target }];
+        rig.inputs.push_back(Input::Call { id: CallId(id), requests });
+    }
+    rig.settle();
+    let znodes = rig.tree.read(&[Key::Topic(partition.topic).select()]);
+    assert_eq!(znodes[0].stat.version.0, 3, "one rewrite for every 256 deltas");
 }

@@ -33,13 +33,15 @@ impl Term {
         // Elections go alone too, so that they share no transaction with work that can wait. Not
         // while writes fail, or one that always does would starve all the rest.
         let is_for_elections = plan.has_claimed_any() && !self.rounds.is_failing();
-        if !is_for_elections {
+        // So does a rewrite that moves have put off, or they would do so for as long as they go on.
+        let skips_other_work = self.context.topics.take_postponed() || is_for_elections;
+        if !skips_other_work {
             self.plan_other_work(plan);
         }
 
         self.context.topics.plan_rewrites(&self.context.env, plan, &mut self.follow_ups);
         self.carry_out();
-        self.must_replan |= is_for_elections || !plan.take_turn();
+        self.must_replan |= skips_other_work || !plan.take_turn();
     }
 
     fn plan_other_work(&mut self, plan: &mut RoundPlan) {

@@ -42,6 +42,8 @@ pub(crate) struct TopicManager {
     without_id: BTreeMap<TopicName, (TopicZnode, Stat)>,
     /// Topics whose znodes differ from the catalog.
     rewrites: BTreeSet<TopicKey>,
+    /// Whether one of those has had to yield to the last round's moves.
+    has_postponed: bool,
     /// Partitions of which the store names a retiring copy that has been deleted.
     retired: BTreeSet<PartitionKey>,
     /// Deltas that have been read. A standby keeps them here, so that its catalog follows the znodes alone.

@@ -23,6 +23,11 @@ impl TopicManager {
         self.retired.insert(key);
     }
 
+    /// Whether this round should begin and end no move, so that a rewrite can land.
+    pub(crate) fn take_postponed(&mut self) -> bool {
+        std::mem::take(&mut self.has_postponed)
+    }
+
     /// Runs last in a round, as the others add to the drafts.
     pub(crate) fn plan_rewrites(&mut self, env: &Env, plan: &mut RoundPlan, out: &mut FollowUps) {
         let may_write = |topic: &Topic, plan: &RoundPlan| {
@@ -57,7 +62,10 @@ impl TopicManager {
         for unwritten in plan.finish(&self.catalog) {
             match unwritten {
                 Unwritten::Oversized(write) => self.drop_oversized(env, *write, out),
-                Unwritten::Postponed(key) => self.rewrite(key),
+                Unwritten::Postponed(key) => {
+                    self.rewrite(key);
+                    self.has_postponed = true;
+                }
             }
         }
     }
