@@ -17,6 +17,9 @@ use crate::outbox::Outbox;
 const HEAD_START: Duration = Duration::from_millis(250);
 /// How long it is left to all others by a node that they find to hang, and so would depose again.
 const HANDICAP: Duration = Duration::from_secs(1);
+/// How long a node that does not stand lets an election run before it reads the outcome. A thousand
+/// such reads at once would hold the successor up.
+const ELECTION_TIME: Duration = Duration::from_millis(250);
 /// Each election removes the last term's znode, so only hand edits leave more than one.
 const MOST_TERMS_ENDED: usize = 4;
 
@@ -69,7 +72,7 @@ enum Phase {
     Claiming(Ticket),
     /// It is removing a `/controller` that elects nobody.
     Clearing(Ticket),
-    /// A store call has failed, and it waits before the next.
+    /// It waits before the next store call, as one has failed or an election is under way.
     Pausing(Moment),
     /// It gives others their head start. A change of `/controller` ends that.
     Yielding(Moment),
@@ -166,7 +169,12 @@ impl Candidate {
         answer: StoreAnswer,
     ) -> Option<ElectionResult> {
         match answer {
-            StoreAnswer::Notice(_) => self.is_stale = true,
+            StoreAnswer::Notice(_) => {
+                self.is_stale = true;
+                if !self.stands && self.active.is_some() && self.phase == Phase::Idle {
+                    self.phase = Phase::Pausing(now + ELECTION_TIME);
+                }
+            }
             StoreAnswer::Read(result) if self.phase == Phase::Reading(ticket) => {
                 self.phase = Phase::Idle;
                 match result {
