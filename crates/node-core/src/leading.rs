@@ -1,6 +1,6 @@
 //! The partitions that this node leads: their high watermarks, and their ISR proposals.
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Bound;
 use std::time::Duration;
 
@@ -12,7 +12,7 @@ use replica_fsm::{
 
 use crate::output::Outbox;
 use crate::replica::{Replica, Role};
-use crate::{Metadata, Node, Output, Records, ReplicaId, Turn};
+use crate::{Config, Metadata, Node, Output, Records, ReplicaId, Turn};
 
 const PROPOSALS_PER_REQUEST: usize = 4096;
 /// The node answers no probe while it is at this many.
@@ -118,7 +118,10 @@ impl Node {
         replica.role = Role::Leading(Box::new(tracker), status);
         self.out.push(Output::Leadership(turn.clone(), Some(status)));
         self.proposer.next_lag_check.get_or_insert(now + self.lag_check_interval());
-        self.refresh_leadership(now, &turn.replica);
+        let (replicas, mut refresher) = self.refresher(now);
+        if let Some(replica) = replicas.get_mut(&turn.replica) {
+            refresher.refresh(&turn.replica, replica);
+        }
         self.advance(now);
     }
 
@@ -128,7 +131,7 @@ impl Node {
             self.replicas.in_turn(turn)
         {
             tracker.appended(end);
-            publish(&mut self.out, turn, tracker, status);
+            publish(&mut self.out, &turn.replica, turn.serial, tracker, status);
         }
     }
 
@@ -163,7 +166,7 @@ impl Node {
         };
         let result = tracker.follower_at(now, token, offset);
         keep_out_refused(tracker, &self.metadata);
-        publish(&mut self.out, turn, tracker, status);
+        publish(&mut self.out, &turn.replica, turn.serial, tracker, status);
         if tracker.can_grow() {
             self.proposer.enqueue(&turn.replica);
             self.advance(now);
@@ -178,7 +181,7 @@ impl Node {
             return None;
         };
         let round = tracker.begin_read();
-        publish(&mut self.out, turn, tracker, status);
+        publish(&mut self.out, &turn.replica, turn.serial, tracker, status);
         Some(round)
     }
 
@@ -193,7 +196,7 @@ impl Node {
             return None;
         };
         let result = tracker.confirm(token, round);
-        publish(&mut self.out, turn, tracker, status);
+        publish(&mut self.out, &turn.replica, turn.serial, tracker, status);
         Some(result)
     }
 
@@ -240,79 +243,52 @@ impl Node {
     }
 
     pub(crate) fn apply_stored_isr(&mut self, now: Moment, id: &ReplicaId, stored: StoredIsr) {
-        let Some(Replica { role, isr_told_by, .. }) = self.replicas.all.get_mut(id) else { return };
-        let known = match role {
+        let controller = self.latest_order.0;
+        let (replicas, mut refresher) = self.refresher(now);
+        let Some(replica) = replicas.get_mut(id) else { return };
+        let known = match &replica.role {
             Role::Leading(tracker, _) => tracker.stored(),
             Role::Offered(_, known) => known,
             _ => return,
         };
-        let controller = self.latest_order.0;
         if stored.is_later_than(known) {
-            *isr_told_by = controller;
-            match role {
+            replica.isr_told_by = controller;
+            match &mut replica.role {
                 Role::Leading(tracker, _) => tracker.update(now, stored),
                 Role::Offered(_, known) => **known = stored,
                 _ => {}
             }
-        } else if known.is_later_than(&stored) && *isr_told_by < controller {
+        } else if known.is_later_than(&stored) && replica.isr_told_by < controller {
             // A controller begins with all that the last one stored, so the store has gone back. It would
             // refuse every proposal of this leadership, and count on an ISR that no commit waits for.
             return self.step_down(id, StepDown::Lapsed);
         }
-        self.refresh_leadership(now, id);
+        refresher.refresh(id, replica);
     }
 
     fn advance_sweep(&mut self, now: Moment) {
         let Some(sweep) = self.proposer.sweep.take() else { return };
+        let next_lag_check = now + self.lag_check_interval();
+        let (replicas, mut refresher) = self.refresher(now);
         let start = sweep.after.as_ref().map_or(Bound::Unbounded, Bound::Excluded);
-        let mut rest = self.replicas.all.range((start, Bound::Unbounded));
-        let (mut led, mut after) = (Vec::new(), None);
+        let mut rest = replicas.range_mut((start, Bound::Unbounded));
+        let mut after = None;
         for (id, replica) in rest.by_ref().take(REPLICAS_PER_STEP) {
-            led.extend(matches!(replica.role, Role::Leading(..)).then(|| id.clone()));
+            if matches!(replica.role, Role::Leading(..)) {
+                refresher.refresh(id, replica);
+                refresher.proposer.next_lag_check.get_or_insert(next_lag_check);
+            }
             after = Some(id);
         }
-        self.proposer.sweep = match rest.next() {
+        refresher.proposer.sweep = match rest.next() {
             Some(_) => Some(Sweep { after: after.cloned(), ..sweep }),
             None => sweep.is_outdated.then(|| Sweep::new(now)),
         };
-        for id in &led {
-            self.refresh_leadership(now, id);
-        }
-        if !led.is_empty() {
-            let next = now + self.lag_check_interval();
-            self.proposer.next_lag_check.get_or_insert(next);
-        }
     }
 
-    /// Publishes the leader's status, and queues the partition for a check of its ISR.
-    fn refresh_leadership(&mut self, now: Moment, id: &ReplicaId) {
-        let Some(Replica { role: Role::Leading(tracker, status), turn, leader_epoch, .. }) =
-            self.replicas.all.get_mut(id)
-        else {
-            return;
-        };
-        debug_assert_eq!(
-            *leader_epoch,
-            Some(tracker.stored().leader_epoch),
-            "a leader acts in the latest epoch that the node was told"
-        );
-        if self.config.records == Records::None {
-            let StoredIsr { leader_epoch, replicas, .. } = tracker.stored().clone();
-            let failed =
-                self.metadata.partition(&id.partition).map_or(&[][..], |info| &info.failed);
-            let nodes = replicas.iter().filter_map(|&id| self.metadata.node(id));
-            for node in
-                nodes.filter(|it| it.holds_replicas && !it.leaving && !failed.contains(&it.id))
-            {
-                let token =
-                    FollowerToken { follower: node.id, registration: node.epoch, leader_epoch };
-                // The leader itself is no follower, and is turned away.
-                let _ = tracker.follower_at(now, token, Offset(i64::MAX));
-            }
-        }
-        keep_out_refused(tracker, &self.metadata);
-        publish(&mut self.out, &Turn { replica: id.clone(), serial: *turn }, tracker, status);
-        self.proposer.enqueue(id);
+    fn refresher(&mut self, now: Moment) -> (&mut BTreeMap<ReplicaId, Replica>, Refresher<'_>) {
+        let Self { replicas, config, metadata, proposer, out, .. } = self;
+        (&mut replicas.all, Refresher { now, config, metadata, proposer, out })
     }
 
     pub(crate) fn advance_proposals(&mut self, now: Moment) {
@@ -353,6 +329,54 @@ impl Node {
     }
 }
 
+/// Brings leaderships up to date where they stand, so that a sweep looks none of them up.
+struct Refresher<'a> {
+    now: Moment,
+    config: &'a Config,
+    metadata: &'a Metadata,
+    proposer: &'a mut Proposer,
+    out: &'a mut Outbox,
+}
+
+impl Refresher<'_> {
+    /// Publishes a leader's status, and queues its partition if the ISR should change.
+    fn refresh(&mut self, id: &ReplicaId, replica: &mut Replica) {
+        let Role::Leading(tracker, status) = &mut replica.role else { return };
+        debug_assert_eq!(
+            replica.leader_epoch,
+            Some(tracker.stored().leader_epoch),
+            "a leader acts in the latest epoch that the node was told"
+        );
+        if self.config.records == Records::None {
+            self.report_live_followers(id, tracker);
+        }
+        keep_out_refused(tracker, self.metadata);
+        publish(self.out, id, replica.turn, tracker, status);
+        if tracker.has_proposal(self.now, self.config.max_lag) {
+            self.proposer.enqueue(id);
+        }
+    }
+
+    /// With no records to copy, a follower has caught up as soon as it serves.
+    fn report_live_followers(&self, id: &ReplicaId, tracker: &mut IsrTracker) {
+        let has_failed = |follower| {
+            self.metadata.partition(&id.partition).is_some_and(|it| it.failed.contains(&follower))
+        };
+        for follower in BrokerIds::from_slice(&tracker.stored().replicas) {
+            let StoredIsr { leader_epoch, ref isr, .. } = *tracker.stored();
+            // The controller takes a failed replica out of the ISR, and it need only be kept out.
+            if let Some(node) = self.metadata.node(follower)
+                && (node.holds_replicas && !node.leaving)
+                && (isr.contains(&follower) || !has_failed(follower))
+            {
+                let token = FollowerToken { follower, registration: node.epoch, leader_epoch };
+                // The leader itself is no follower, and is turned away.
+                let _ = tracker.follower_at(self.now, token, Offset(i64::MAX));
+            }
+        }
+    }
+}
+
 /// Each refusal would cost a write to the store, for as long as the follower goes on fetching.
 fn keep_out_refused(tracker: &mut IsrTracker, metadata: &Metadata) {
     let is_needed = tracker.is_under_min_isr();
@@ -372,12 +396,18 @@ fn status_of(tracker: &IsrTracker) -> LeaderStatus {
 }
 
 /// Tells the driver the leader's status, if that has changed.
-fn publish(out: &mut Outbox, turn: &Turn, tracker: &IsrTracker, published: &mut LeaderStatus) {
+fn publish(
+    out: &mut Outbox,
+    id: &ReplicaId,
+    serial: u64,
+    tracker: &IsrTracker,
+    published: &mut LeaderStatus,
+) {
     let status = status_of(tracker);
     debug_assert!(published.leader_epoch <= status.leader_epoch, "the leader epoch never falls");
     debug_assert!(published.high_watermark <= status.high_watermark, "a commit is never undone");
     if status != *published {
         *published = status;
-        out.push(Output::Leadership(turn.clone(), Some(status)));
+        out.push(Output::Leadership(Turn { replica: id.clone(), serial }, Some(status)));
     }
 }

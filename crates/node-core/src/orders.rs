@@ -7,7 +7,8 @@ use controller_proto::{
     ReplicaStatus, Stop,
 };
 use replica_fsm::{
-    BrokerEpoch, FollowerToken, LeaderEpoch, LogReport, Member, Moment, PartitionEpoch, StoredIsr,
+    BrokerEpoch, BrokerIds, FollowerToken, LeaderEpoch, LogReport, Member, Moment, PartitionEpoch,
+    StoredIsr,
 };
 
 use crate::replica::{Loss, ReportState, Role};
@@ -396,8 +397,8 @@ fn stored_isr(info: &PartitionInfo) -> StoredIsr {
     StoredIsr {
         leader_epoch: info.leader_epoch,
         partition_epoch: info.partition_epoch,
-        replicas: info.assignment.replicas().into(),
-        isr: info.isr.clone(),
+        replicas: BrokerIds::from_slice(info.assignment.replicas()),
+        isr: BrokerIds::from_slice(&info.isr),
         min_isr: info.min_isr,
         recovering: info.recovering,
     }

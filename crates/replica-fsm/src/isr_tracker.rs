@@ -260,10 +260,10 @@ impl IsrTracker {
         self.pending.is_none() && self.joiners().next().is_some()
     }
 
-    /// The proposal to send: the pending one, or else a new one if the ISR should change.
+    /// Whether [`propose`](Self::propose) would now give a proposal.
     ///
-    /// Call it at least twice in every `max_lag`, and whenever the ISR [can grow](Self::can_grow).
-    pub fn propose(&mut self, now: Moment, max_lag: Duration) -> Option<&IsrProposal> {
+    /// Call one of them at least twice in every `max_lag`, and whenever the ISR [can grow](Self::can_grow).
+    pub fn has_proposal(&mut self, now: Moment, max_lag: Duration) -> bool {
         for follower in &mut self.followers {
             // One that holds up a read lags as much as one that holds up a write.
             let holds_up_reads = follower.confirmed_round < self.begun_round;
@@ -271,26 +271,29 @@ impl IsrTracker {
                 follower.caught_up_at = now;
             }
         }
-        if self.pending.is_none() {
-            self.pending = self.wanted(now, max_lag);
+        self.pending.is_some()
+            || self.stored.recovering
+            || self.can_grow()
+            || self.stored.isr.iter().any(|&id| self.lags(id, now, max_lag))
+    }
+
+    /// The proposal to send: the pending one, or else a new one if the ISR should change.
+    pub fn propose(&mut self, now: Moment, max_lag: Duration) -> Option<&IsrProposal> {
+        if self.has_proposal(now, max_lag) && self.pending.is_none() {
+            let staying = self.stored.isr.iter().filter(|&&id| !self.lags(id, now, max_lag));
+            let own_epoch = |id| (id == self.leader.id).then_some(self.leader.epoch);
+            self.pending = Some(IsrProposal {
+                leader_epoch: self.stored.leader_epoch,
+                partition_epoch: self.stored.partition_epoch,
+                isr: staying.map(|&id| (id, own_epoch(id))).chain(self.joiners()).collect(),
+                recovering: false,
+            });
         }
         self.pending.as_ref()
     }
 
-    fn wanted(&self, now: Moment, max_lag: Duration) -> Option<IsrProposal> {
-        let lags = |id: BrokerId| {
-            self.follower(id).is_some_and(|follower| now.since(follower.caught_up_at) > max_lag)
-        };
-        let staying = self.stored.isr.iter().copied().filter(|&id| !lags(id));
-        let own_epoch = |id| (id == self.leader.id).then_some(self.leader.epoch);
-        let isr: Vec<_> = staying.map(|id| (id, own_epoch(id))).chain(self.joiners()).collect();
-        let same = isr.iter().map(|(id, _)| id).eq(&self.stored.isr);
-        (!same || self.stored.recovering).then_some(IsrProposal {
-            leader_epoch: self.stored.leader_epoch,
-            partition_epoch: self.stored.partition_epoch,
-            isr,
-            recovering: false,
-        })
+    fn lags(&self, id: BrokerId, now: Moment, max_lag: Duration) -> bool {
+        self.follower(id).is_some_and(|follower| now.since(follower.caught_up_at) > max_lag)
     }
 
     fn joiners(&self) -> impl Iterator<Item = (BrokerId, Option<BrokerEpoch>)> {
