@@ -52,7 +52,7 @@ const MUTANTS: &[Mutant] = &[
     Mutant {
         name: "a demoted leader hands over to a replica that is out of sync",
         file: "crates/replica-fsm/src/election/decide.rs",
-        right: "let mut eligible = self.with_status(&state.eligible, MemberStatus::Serving);",
+        right: "let mut eligible = self.with_status(state.eligible(), MemberStatus::Serving);",
         wrong: "let mut eligible = self.live_replicas();",
     },
     Mutant {

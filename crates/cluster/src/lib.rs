@@ -51,8 +51,8 @@ pub mod testing;
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{
     Balancing, ConfigEdit, ConfigEntry, CopyRates, Decided, Event, Hang, LogSettings, NodeInfo,
-    PartitionInfo, PlanProgress, Resignation, Shortage, Summary, Symptom, Tally, Trigger, UnderWay,
-    health, inspect, words,
+    PartitionInfo, PlanProgress, RareBrokerIds, Resignation, Shortage, Summary, Symptom, Tally,
+    Trigger, UnderWay, health, inspect, words,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,

@@ -46,8 +46,8 @@ pub use hang::{Hang, Symptom};
 pub use io::{CallId, Input, Output, SessionInfo, StoreAnswer, StoreCall, Ticket, Tickets};
 pub use log_settings::{LogSettings, SharedLogSettings};
 pub use order::{
-    Answer, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo, ReplicaStatus,
-    Role, StepDown, Stop, TopicInfo,
+    Answer, Envelope, MetadataChange, NodeInfo, Order, OrderRefusal, PartitionInfo, RareBrokerIds,
+    ReplicaStatus, Role, StepDown, Stop, TopicInfo,
 };
 pub use request::{ConfigEdit, ConfigEntry, Layout, Outcome, Request, Response, TopicRef};
 pub use request_error::RequestError;

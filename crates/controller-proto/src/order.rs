@@ -8,6 +8,7 @@ use replica_fsm::{
     Offset, PartitionEpoch, TopicId, TopicName, TopicPartition, UncleanElection,
 };
 use serde::{Deserialize, Serialize};
+use thin_vec::ThinVec;
 use znodes::{ClusterId, Endpoint};
 
 use crate::{CopyRates, Digest, Hang, LogSettings, SharedLogSettings};
@@ -114,6 +115,9 @@ impl NodeInfo {
     }
 }
 
+/// A list of brokers that is nearly always empty, in the room of a pointer.
+pub type RareBrokerIds = ThinVec<BrokerId>;
+
 /// A partition as it is stored. One that has never been led has epochs of -1 and an empty ISR.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 #[non_exhaustive]
@@ -135,9 +139,9 @@ pub struct PartitionInfo {
     /// Its in-sync replicas.
     pub isr: BrokerIds,
     /// Replicas outside the ISR that hold every committed record.
-    pub eligible: BrokerIds,
+    pub eligible: RareBrokerIds,
     /// Replicas on a failed disk. Those on dead brokers follow from the list of nodes.
-    pub failed: BrokerIds,
+    pub failed: RareBrokerIds,
     /// The least ISR that may commit.
     pub min_isr: u16,
     /// Whether its leader has yet to recover from an unclean election.
@@ -165,8 +169,8 @@ impl PartitionInfo {
             leader_epoch: LeaderEpoch(-1),
             partition_epoch: PartitionEpoch(-1),
             isr: BrokerIds::new(),
-            eligible: BrokerIds::new(),
-            failed: BrokerIds::new(),
+            eligible: RareBrokerIds::new(),
+            failed: RareBrokerIds::new(),
             min_isr: 1,
             recovering: false,
             exclusive: false,

@@ -2,11 +2,14 @@ use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
 
+use bytes::Bytes;
+use bytestring::ByteString;
+
 /// An absolute znode path that every store accepts.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 #[cfg_attr(feature = "serde", serde(try_from = "String"))]
-pub struct ZPath(String);
+pub struct ZPath(ByteString);
 
 /// Why some text is no [`ZPath`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -19,16 +22,21 @@ pub struct PathError {
 impl ZPath {
     /// The path `/`.
     pub fn root() -> Self {
-        Self("/".to_owned())
+        Self(ByteString::from_static("/"))
     }
 
     /// Checks `path` against ZooKeeper's rules, which are the strictest.
     pub fn new(path: impl Into<String>) -> Result<Self, PathError> {
         let path = path.into();
         match flaw(&path) {
-            None => Ok(Self(path)),
+            None => Ok(Self(path.into())),
             Some(cause) => Err(PathError { path, cause }),
         }
+    }
+
+    /// The path that `bytes` spell, if they do. It shares their buffer.
+    pub fn from_shared(bytes: Bytes) -> Option<Self> {
+        ByteString::try_from(bytes).ok().filter(|path| flaw(path).is_none()).map(Self)
     }
 
     /// The path `relative` below this one. It may hold several segments.
@@ -54,7 +62,7 @@ impl ZPath {
     /// The path one level up; `None` for the root.
     pub fn parent(&self) -> Option<Self> {
         let (parent, _) = self.stem().rsplit_once('/')?;
-        Some(if parent.is_empty() { Self::root() } else { Self(parent.to_owned()) })
+        Some(if parent.is_empty() { Self::root() } else { Self(parent.into()) })
     }
 
     /// What follows `ancestor` and its slash, if this path lies strictly below it.
@@ -125,7 +133,7 @@ impl fmt::Display for ZPath {
 
 impl fmt::Debug for ZPath {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        self.0.fmt(f)
+        self.as_str().fmt(f)
     }
 }
 
@@ -141,7 +149,9 @@ mod tests {
     fn refuses_what_zookeeper_refuses() {
         for text in ["", "a", "/a/", "//", "/a//b", "/a/./b", "/..", "/a\0", "/\u{e000}"] {
             assert!(ZPath::new(text).is_err(), "{text:?}");
+            assert_eq!(ZPath::from_shared(text.into()), None);
         }
+        assert_eq!(ZPath::from_shared(Bytes::from_static(b"/\xff")), None);
     }
 
     #[test]

@@ -52,6 +52,8 @@ pub trait Session: Any + Debug + Send + Sync {
     ///
     /// The result reflects every write that completed before the call. Beyond
     /// [`SNAPSHOT_NODES`] it need not be a snapshot. A znode selected twice may come twice.
+    ///
+    /// Paths and data may share the buffer of the store's reply, so copy out what is kept for long.
     async fn read(&self, selects: &[Select]) -> Result<Vec<Znode>, StoreError>;
 
     /// The sorted names directly below `parent`, implied parents included.

@@ -37,7 +37,10 @@ impl Client {
             if reply.succeeded {
                 return Ok(plan.committed);
             }
-            match plan.conflict(&reply).ok_or_else(unexplained)? {
+            let versions = reply.steps.iter().map(|step| Ok(step.range.key()?.version));
+            let versions: Vec<_> =
+                versions.collect::<Result<_, _>>().map_err(CommitError::NotApplied)?;
+            match plan.conflict(&versions).ok_or_else(unexplained)? {
                 Conflict::SessionGone => {
                     self.lease.life.end();
                     return Err(CommitError::NotApplied(StoreError::SessionEnded));
@@ -66,12 +69,15 @@ impl Client {
             |parent| Action::Range(Range { key: self.keys.counter(parent), ..Range::default() });
         let success = parents.iter().map(|parent| get(parent).into()).collect();
         let reply = self.link.ask(Txn { success, ..Txn::default() }, CALL_TIMEOUT).await?;
-        let counters = reply.steps.into_iter().map(|mut step| {
-            let KeyValue { value, version, .. } = step.range.found.pop().unwrap_or_default();
+        let counters = parents.iter().zip(&reply.steps).map(|(parent, step)| {
+            let KeyValue { value, version, .. } = step.range.key()?;
             let stored: u64 = String::from_utf8_lossy(&value).parse().unwrap_or(0);
-            Counter { next: stored.saturating_add(stride), key_version: version }
+            Ok((
+                parent.clone(),
+                Counter { next: stored.saturating_add(stride), key_version: version },
+            ))
         });
-        Ok(parents.iter().cloned().zip(counters).collect())
+        counters.collect()
     }
 }
 

@@ -3,6 +3,7 @@
 //! This crate's own keys start with PREFIX + `//`. No path has an empty segment, so they are never
 //! taken for znodes, and they lie in no subtree but the root's.
 
+use bytes::{Buf, Bytes};
 use coord_api::{Revision, SessionId, Stat, Version, ZPath, Znode};
 
 use crate::proto::{KeyValue, Span};
@@ -51,12 +52,12 @@ impl Keys {
     }
 
     /// `None` for a key that names no znode.
-    pub(crate) fn path(&self, mut key: Vec<u8>) -> Option<ZPath> {
+    pub(crate) fn path(&self, mut key: Bytes) -> Option<ZPath> {
         if !key.starts_with(self.prefix.as_bytes()) {
             return None;
         }
-        key.drain(..self.prefix.len());
-        ZPath::new(String::from_utf8(key).ok()?).ok()
+        key.advance(self.prefix.len());
+        ZPath::from_shared(key)
     }
 
     pub(crate) fn znode(&self, found: KeyValue) -> Option<Znode> {
@@ -67,7 +68,7 @@ impl Keys {
             modified: Revision(found.mod_revision),
             owner: (found.lease != 0).then_some(SessionId(found.lease)),
         };
-        Some(Znode { path: self.path(found.key)?, data: found.value.into(), stat })
+        Some(Znode { path: self.path(found.key)?, data: found.value, stat })
     }
 
     fn prefixed(&self, head: &str, tail: &str) -> Vec<u8> {
@@ -95,7 +96,7 @@ mod tests {
             let keys = Keys::new(&ZPath::new(prefix).unwrap());
             for own in [keys.session(SessionId(7)), keys.counter(&root)] {
                 assert!(keys.tree(&root).iter().all(|span| own < span.key || own >= span.end));
-                assert_eq!(keys.path(own), None);
+                assert_eq!(keys.path(own.into()), None);
             }
         }
     }
@@ -104,10 +105,10 @@ mod tests {
     fn only_valid_paths_under_the_prefix_are_znodes() {
         let keys = Keys::new(&ZPath::new("/p").unwrap());
         for path in [ZPath::root(), ZPath::new("/a/b").unwrap()] {
-            assert_eq!(keys.path(keys.key(&path)), Some(path));
+            assert_eq!(keys.path(keys.key(&path).into()), Some(path));
         }
         for key in [&b"/"[..], b"/p", b"/p2/a", b"/q/a", b"/p/a/", b"/p/\xff"] {
-            assert_eq!(keys.path(key.to_vec()), None, "{key:?}");
+            assert_eq!(keys.path(key.to_vec().into()), None, "{key:?}");
         }
     }
 }

@@ -6,7 +6,7 @@ use bytes::Bytes;
 use coord_api::{Committed, CreateMode, Limits, Op, Refusal, SessionId, Version, ZPath};
 
 use crate::keys::{Keys, key_version};
-use crate::proto::{Action, Compare, Put, Range, Span, Txn, TxnReply};
+use crate::proto::{Action, Compare, Put, Range, Span, Txn};
 
 /// A default etcd takes 128 compares, of which the session needs one, and 1.5 MiB, which leaves
 /// room for the prefix on every key.
@@ -101,11 +101,11 @@ impl TxnPlan {
         plan
     }
 
-    /// Judges each compare again on what the failure branch read. `None` if they all hold.
-    pub(crate) fn conflict(&self, reply: &TxnReply) -> Option<Conflict> {
-        let compares = self.guards.iter().zip(&self.txn.compares).zip(&reply.steps);
-        let conflicts = compares.filter_map(|((guard, compare), step)| {
-            let refusal = refusal(compare, step.range.found.first().map_or(0, |key| key.version))?;
+    /// Judges each compare again on the versions that the failure branch read. `None` if they all hold.
+    pub(crate) fn conflict(&self, versions: &[i64]) -> Option<Conflict> {
+        let compares = self.guards.iter().zip(&self.txn.compares).zip(versions);
+        let conflicts = compares.filter_map(|((guard, compare), &version)| {
+            let refusal = refusal(compare, version)?;
             Some(match guard {
                 Guard::Session => Conflict::SessionGone,
                 Guard::Op(index) => Conflict::Refused(*index, refusal),

@@ -4,6 +4,7 @@
 //! field that is set, so these few structs are all it takes.
 
 use bytes::Bytes;
+use coord_api::StoreError;
 use prost::Message;
 
 /// A request, with the method that takes it and the message that answers it.
@@ -58,19 +59,20 @@ pub(crate) struct Header {
     pub(crate) term: u64,
 }
 
+/// Its key and value stay in the reply's buffer, which goes back to the system in one piece. The
+/// allocator would keep the room of a million copies for good.
 #[derive(Clone, Message)]
 pub(crate) struct KeyValue {
-    #[prost(bytes = "vec", tag = "1")]
-    pub(crate) key: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "1")]
+    pub(crate) key: Bytes,
     #[prost(int64, tag = "2")]
     pub(crate) create_revision: i64,
     #[prost(int64, tag = "3")]
     pub(crate) mod_revision: i64,
     #[prost(int64, tag = "4")]
     pub(crate) version: i64,
-    /// Copied out of the reply, so that keeping one znode does not keep the whole reply.
-    #[prost(bytes = "vec", tag = "5")]
-    pub(crate) value: Vec<u8>,
+    #[prost(bytes = "bytes", tag = "5")]
+    pub(crate) value: Bytes,
     #[prost(int64, tag = "6")]
     pub(crate) lease: i64,
 }
@@ -96,10 +98,23 @@ pub(crate) struct Range {
 pub(crate) struct RangeReply {
     #[prost(message, required, tag = "1")]
     pub(crate) header: Header,
-    #[prost(message, repeated, tag = "2")]
-    pub(crate) found: Vec<KeyValue>,
+    /// Each is a [`KeyValue`], which takes three times the room once it is decoded.
+    #[prost(bytes = "bytes", repeated, tag = "2")]
+    pub(crate) found: Vec<Bytes>,
     #[prost(bool, tag = "3")]
     pub(crate) more: bool,
+}
+
+impl RangeReply {
+    pub(crate) fn keys(&self) -> impl DoubleEndedIterator<Item = Result<KeyValue, StoreError>> {
+        let garbled = |cause| StoreError::Unavailable(format!("etcd's reply is garbled: {cause}"));
+        self.found.iter().map(move |key| KeyValue::decode(key.clone()).map_err(garbled))
+    }
+
+    /// The key that was asked for. One that does not exist has version 0.
+    pub(crate) fn key(&self) -> Result<KeyValue, StoreError> {
+        self.keys().next().unwrap_or_else(|| Ok(KeyValue::default()))
+    }
 }
 
 #[derive(Clone, Message)]

@@ -73,12 +73,11 @@ impl Reader<'_> {
         mut visit: impl FnMut(KeyValue),
     ) -> Result<(), StoreError> {
         loop {
-            let last = reply.found.last().filter(|_| reply.more);
-            let resume = last.map(|last| [&last.key[..], b"\0"].concat());
-            for found in reply.found {
-                visit(found);
+            for found in reply.keys() {
+                visit(found?);
             }
-            let Some(key) = resume else { return Ok(()) };
+            let Some(last) = reply.keys().next_back().filter(|_| reply.more) else { return Ok(()) };
+            let key = [&last?.key[..], b"\0"].concat();
             reply = self.link.ask(Range { key, ..range.clone() }, READ_TIMEOUT).await?;
         }
     }

@@ -64,7 +64,7 @@ impl Relay {
         while let Some(events) = feed.next().await {
             for event in &events {
                 if slashes(&event.subject.key) <= self.max_slashes
-                    && let Some(path) = self.client.keys.path(event.subject.key.to_vec())
+                    && let Some(path) = self.client.keys.path(event.subject.key.to_vec().into())
                     && self.select.covers(&path)
                 {
                     self.notifier.changed(path);

@@ -32,7 +32,6 @@ pub type Members = SmallVec<[Member; 3]>;
 
 /// The stored state of a partition.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
-#[non_exhaustive]
 pub struct LeaderAndIsr {
     /// The leader, if there is one.
     pub leader: Option<BrokerId>,
@@ -40,20 +39,23 @@ pub struct LeaderAndIsr {
     pub leader_epoch: LeaderEpoch,
     /// The in-sync replicas, which hold every committed record.
     pub isr: Members,
-    /// Replicas that left an ISR which has committed nothing since, so they hold it all too.
-    pub eligible: Vec<Member>,
     /// The least ISR that may commit. It travels with the ISR, so leader and controller agree.
     pub min_isr: u16,
     /// The leader was elected uncleanly and has yet to say that it has recovered.
     pub recovering: bool,
     /// It may be older than the logs, so nobody leads until the replicas have reported their logs.
     pub restored: bool,
-    /// On an exclusive topic, the former leader that must let go before another is elected.
-    pub releasing: Option<Member>,
-    /// The latest unclean election.
-    pub last_unclean: Option<UncleanElection>,
-    /// Replicas that must show their logs before they follow.
-    pub unheard: Box<[Unheard]>,
+    /// `None` if it would be empty, so that equal states compare equal.
+    rare: Option<Box<Rare>>,
+}
+
+/// What few states have. A controller keeps a million of them, and this would double their size.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
+struct Rare {
+    eligible: Vec<Member>,
+    releasing: Option<Member>,
+    last_unclean: Option<UncleanElection>,
+    unheard: Vec<Unheard>,
 }
 
 /// A replica that an election went ahead without, with only the winner's report as evidence. It may
@@ -123,53 +125,88 @@ impl LeaderAndIsr {
             leader,
             leader_epoch,
             isr,
-            eligible: Vec::new(),
             min_isr: 1,
             recovering: false,
             restored: false,
-            releasing: None,
-            last_unclean: None,
-            unheard: Box::default(),
+            rare: None,
         }
     }
 
     /// Whether it is as [`new`](Self::new) makes it, but for its minimum ISR.
     pub fn is_plain(&self) -> bool {
-        let Self {
-            leader: _,
-            leader_epoch: _,
-            isr: _,
-            min_isr: _,
-            eligible,
-            recovering,
-            restored,
-            releasing,
-            last_unclean,
-            unheard,
-        } = self;
-        !(*recovering || *restored)
-            && (eligible.is_empty() && unheard.is_empty())
-            && (releasing.is_none() && last_unclean.is_none())
+        let Self { leader: _, leader_epoch: _, isr: _, min_isr: _, recovering, restored, rare } =
+            self;
+        !(*recovering || *restored) && rare.is_none()
+    }
+
+    /// Replicas that left an ISR which has committed nothing since, so they hold it all too.
+    pub fn eligible(&self) -> &[Member] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.eligible)
+    }
+
+    /// On an exclusive topic, the former leader that must let go before another is elected.
+    pub fn releasing(&self) -> Option<Member> {
+        self.rare.as_ref()?.releasing
+    }
+
+    /// The latest unclean election.
+    pub fn last_unclean(&self) -> Option<UncleanElection> {
+        self.rare.as_ref()?.last_unclean
+    }
+
+    /// Replicas that must show their logs before they follow.
+    pub fn unheard(&self) -> &[Unheard] {
+        self.rare.as_ref().map_or(&[], |rare| &rare.unheard)
+    }
+
+    /// Replaces the [`eligible`](Self::eligible) replicas.
+    pub fn set_eligible(&mut self, eligible: Vec<Member>) {
+        self.edit(|rare| rare.eligible = eligible);
+    }
+
+    /// Replaces the leader that is [`releasing`](Self::releasing) the partition.
+    pub fn set_releasing(&mut self, holder: Option<Member>) {
+        self.edit(|rare| rare.releasing = holder);
+    }
+
+    /// Replaces the [`last_unclean`](Self::last_unclean) election.
+    pub fn set_last_unclean(&mut self, election: Option<UncleanElection>) {
+        self.edit(|rare| rare.last_unclean = election);
+    }
+
+    /// Replaces the [`unheard`](Self::unheard) replicas.
+    pub fn set_unheard(&mut self, unheard: Vec<Unheard>) {
+        self.edit(|rare| rare.unheard = unheard);
+    }
+
+    fn edit(&mut self, change: impl FnOnce(&mut Rare)) {
+        let mut rare = self.rare.take().map_or_else(Rare::default, |rare| *rare);
+        change(&mut rare);
+        if rare != Rare::default() {
+            self.rare = Some(Box::new(rare));
+        }
     }
 
     /// What is left of the state once it is known to be older than the logs: no leader, and an epoch
     /// that has leapt. The ISR says only who should still hold the partition.
     #[must_use]
     pub fn into_restored(self, leap: u32) -> Self {
-        let unheard = self.unheard_in_past_elections();
-        let Self { isr, min_isr, last_unclean, .. } = self;
-        let blank = Self::new(None, self.leader_epoch.leap(leap), isr);
-        Self { min_isr, restored: true, last_unclean, unheard, ..blank }
+        let (unheard, last_unclean) = (self.unheard_in_past_elections(), self.last_unclean());
+        let mut state = Self::new(None, self.leader_epoch.leap(leap), self.isr);
+        (state.min_isr, state.restored) = (self.min_isr, true);
+        state.set_last_unclean(last_unclean);
+        state.set_unheard(unheard);
+        state
     }
 
     /// The unheard replicas, without those that a first state lists ahead of its election.
-    pub fn unheard_in_past_elections(&self) -> Box<[Unheard]> {
-        self.unheard.iter().copied().filter(|it| it.elected <= self.leader_epoch).collect()
+    pub fn unheard_in_past_elections(&self) -> Vec<Unheard> {
+        self.unheard().iter().copied().filter(|it| it.elected <= self.leader_epoch).collect()
     }
 
     /// The in-sync and the eligible replicas.
     pub fn holders(&self) -> impl Iterator<Item = Member> + Clone + '_ {
-        self.isr.iter().chain(&self.eligible).copied()
+        self.isr.iter().chain(self.eligible()).copied()
     }
 
     /// Whether it takes broker `id`, now registered so, to hold records from an earlier life.
@@ -185,7 +222,7 @@ impl LeaderAndIsr {
 
     /// The entry of `broker`, if it has yet to show its log.
     pub fn unheard_of(&self, broker: BrokerId) -> Option<Unheard> {
-        self.unheard.iter().copied().find(|it| it.broker == Some(broker))
+        self.unheard().iter().copied().find(|it| it.broker == Some(broker))
     }
 
     /// The brokers in the ISR, in order.

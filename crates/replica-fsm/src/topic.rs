@@ -1,8 +1,8 @@
 use std::borrow::Borrow;
 use std::fmt;
 use std::str::FromStr;
-use std::sync::Arc;
 
+use arcstr::ArcStr;
 use base64::Engine;
 use base64::engine::general_purpose::URL_SAFE_NO_PAD;
 use derive_more::Display;
@@ -15,7 +15,7 @@ const MAX_NAME_LENGTH: usize = 249;
 /// A name that Kafka accepts for a topic, and so is safe as a znode's or a file's name.
 #[derive(Clone, Debug, Display, PartialEq, Eq, PartialOrd, Ord, Hash, Deserialize)]
 #[serde(try_from = "String")]
-pub struct TopicName(Arc<str>);
+pub struct TopicName(ArcStr);
 
 /// Why some text is no [`TopicName`].
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]

@@ -132,15 +132,16 @@ impl StateZnode {
                 state.isr.push(known.map_or_else(|| Member { id, epoch: assume(id) }, member));
             }
         }
-        state.eligible = eligible.iter().map(member).collect();
+        state.set_eligible(eligible.iter().map(member).collect());
         state.min_isr = (*min_isr).max(1);
         state.recovering = json.leader_recovery_state != 0;
-        state.releasing = releasing.as_ref().map(member);
+        state.set_releasing(releasing.as_ref().map(member));
         state.restored = json.regent.restored;
         let log_end = json.regent.unclean_log_end;
-        state.last_unclean =
-            json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end });
-        state.unheard = json.regent.unheard.into();
+        state.set_last_unclean(
+            json.regent.unclean_epoch.map(|leader_epoch| UncleanElection { leader_epoch, log_end }),
+        );
+        state.set_unheard(json.regent.unheard);
         Ok(Self {
             state,
             controller_epoch: json.controller_epoch,
@@ -171,26 +172,26 @@ impl StateZnode {
         if self.epoch_offset != 0 {
             put_number(json, r#","epoch_offset":"#, self.epoch_offset);
         }
-        if !state.eligible.is_empty() {
-            put_all(json, [r#","eligible":["#, "]"], &state.eligible, put_member);
+        if !state.eligible().is_empty() {
+            put_all(json, [r#","eligible":["#, "]"], state.eligible(), put_member);
         }
         if state.min_isr > 1 {
             put_number(json, r#","min_isr":"#, state.min_isr);
         }
-        if let Some(holder) = &state.releasing {
-            put_all(json, [r#","releasing":"#, ""], [holder], put_member);
+        if let Some(holder) = state.releasing() {
+            put_all(json, [r#","releasing":"#, ""], [&holder], put_member);
         }
         if state.restored {
             json.extend_from_slice(br#","restored":true"#);
         }
-        if let Some(election) = state.last_unclean {
+        if let Some(election) = state.last_unclean() {
             put_number(json, r#","unclean_epoch":"#, election.leader_epoch.0);
             if let Some(end) = election.log_end {
                 put_number(json, r#","unclean_log_end":"#, end.0);
             }
         }
-        if !state.unheard.is_empty() {
-            json.extend(format!(r#","unheard":{}"#, serde_json::json!(state.unheard)).bytes());
+        if !state.unheard().is_empty() {
+            json.extend(format!(r#","unheard":{}"#, serde_json::json!(state.unheard())).bytes());
         }
         self.unknown.close_additions(json);
         self.unknown.close(json, true);

@@ -28,6 +28,10 @@ impl Hosted {
 
     pub(super) fn add(&mut self, broker: BrokerId, key: PartitionKey) {
         let indexes = self.0.entry(broker).or_default().entry(key.topic).or_default();
+        // Doubling would leave up to half of the index unused.
+        if indexes.len() == indexes.capacity() {
+            indexes.reserve_exact(4 + indexes.len() / 8);
+        }
         if indexes.last() < Some(&key.index) {
             indexes.push(key.index);
         } else if let Err(position) = indexes.binary_search(&key.index) {

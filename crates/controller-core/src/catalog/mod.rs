@@ -6,6 +6,7 @@
 pub(crate) mod counts;
 pub(crate) mod deltas;
 mod hosted;
+pub(crate) mod key_set;
 pub(crate) mod keys;
 pub(crate) mod topic;
 

@@ -1,7 +1,7 @@
 //! A topic, its partitions and their replicas.
 
 use controller_proto::topic_config::Overrides;
-use controller_proto::{Capabilities, Digest, PartitionInfo, SharedLogSettings};
+use controller_proto::{Capabilities, Digest, PartitionInfo, RareBrokerIds, SharedLogSettings};
 use coord_api::{Revision, Stat, Version};
 use replica_fsm::{
     Assignment, BrokerId, BrokerIds, LeaderAndIsr, LeaderEpoch, Moment, PartitionEpoch,
@@ -149,10 +149,10 @@ impl Topic {
             info.leader_epoch = state.leader_epoch;
             info.partition_epoch = partition.epoch();
             info.isr = state.isr_ids();
-            info.eligible = state.eligible.iter().map(|member| member.id).collect();
+            info.eligible = state.eligible().iter().map(|member| member.id).collect();
             info.min_isr = state.min_isr;
             info.recovering = state.recovering;
-            info.last_unclean = state.last_unclean;
+            info.last_unclean = state.last_unclean();
         }
         info
     }
@@ -239,12 +239,8 @@ impl Partition {
         self.replicas.iter_mut().find(|replica| replica.id == id)
     }
 
-    pub(crate) fn failed(&self) -> BrokerIds {
-        let mut failed = BrokerIds::new();
-        for replica in self.replicas.iter().filter(|replica| replica.failed) {
-            failed.push(replica.id);
-        }
-        failed
+    pub(crate) fn failed(&self) -> RareBrokerIds {
+        self.replicas.iter().filter(|replica| replica.failed).map(|replica| replica.id).collect()
     }
 
     /// The brokers that would still hold a copy to delete, were `assignment` in force.

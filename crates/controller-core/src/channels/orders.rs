@@ -71,13 +71,13 @@ fn instruction(cx: &Context, broker: BrokerId, key: PartitionKey) -> Option<Inst
             topic_id: topic.id,
             leader_epoch,
             delete,
-            last_unclean: moved_from.and_then(|it| it.last_unclean),
+            last_unclean: moved_from.and_then(LeaderAndIsr::last_unclean),
             elected_log: moved_from.and_then(|it| it.unheard_of(broker)).map(|it| it.log_end),
         })
     };
     let Some(replica) = partition.replica(broker) else {
         // A leader that was moved away must still say that it has let go.
-        return state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false));
+        return state?.releasing().filter(|holder| holder.id == broker).map(|_| stop(false));
     };
     // A lost state of a partition with records is about to be replaced, and all are told then.
     let is_fit =
@@ -100,7 +100,7 @@ fn instruction(cx: &Context, broker: BrokerId, key: PartitionKey) -> Option<Inst
         ReplicaState::Offline => partition.told.map(|_| stop(false)),
         ReplicaState::DeletionStarted => Some(stop(true)),
         ReplicaState::DeletionSuccessful => {
-            state?.releasing.filter(|holder| holder.id == broker).map(|_| stop(false))
+            state?.releasing().filter(|holder| holder.id == broker).map(|_| stop(false))
         }
         ReplicaState::NonExistent | ReplicaState::DeletionIneligible => None,
     }

@@ -153,7 +153,9 @@ fn reclaim_moves(
         ids.retain(|&id| partition.replica(id).is_none());
         // Once an operator has given up on it, such a copy stays a stray.
         let is_open = cx.decider().awaits_reports(topic, partition)
-            || partition.state().is_some_and(|it| it.unheard.iter().any(|it| it.broker.is_none()));
+            || partition
+                .state()
+                .is_some_and(|it| it.unheard().iter().any(|it| it.broker.is_none()));
         let present = &partition.assignment;
         let with_holders = |list: &[BrokerId]| list.iter().chain(&*ids).copied().collect();
         let (replicas, adding) = (with_holders(present.replicas()), with_holders(present.adding()));

@@ -49,11 +49,11 @@ pub(crate) fn explain(
         leader: partition.leader(),
         leader_epoch: state.map(|state| state.leader_epoch),
         isr: state.map(LeaderAndIsr::isr_ids).unwrap_or_default().into_vec(),
-        eligible: state.iter().flat_map(|it| &it.eligible).map(|member| member.id).collect(),
+        eligible: state.iter().flat_map(|it| it.eligible()).map(|member| member.id).collect(),
         min_isr,
         replicas,
         pending,
-        decisions: past.decisions(clock, state.and_then(|state| state.last_unclean)),
+        decisions: past.decisions(clock, state.and_then(LeaderAndIsr::last_unclean)),
         history_since_ms: clock.unix_millis(history_since),
         history_text,
     })

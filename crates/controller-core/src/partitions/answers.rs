@@ -135,7 +135,7 @@ impl PartitionStateMachine<'_> {
         let is_topic_deleted = topic.deleting;
         // A later registration may be another process, and cannot speak for the holder.
         let has_let_go = partition.state().is_some_and(|state| {
-            state.releasing.is_some_and(|it| it.id == broker && self.brokers.is_registered(it))
+            state.releasing().is_some_and(|it| it.id == broker && self.brokers.is_registered(it))
                 && stop.leader_epoch == Some(state.leader_epoch)
         });
         // Only the answer to a delete counts towards a deletion.

@@ -79,7 +79,7 @@ fn cause(
         .or_else(|| (!facts.logs.answers.is_empty()).then_some(Cause::LogsReported))
         .or_else(|| dropped(|state| &state.isr))
         .or_else(|| (old.min_isr != new.min_isr).then_some(Cause::SettingsChanged))
-        .or_else(|| dropped(|state| &state.eligible))
+        .or_else(|| dropped(|state| state.eligible()))
 }
 
 /// Why a partition that had no leader gets one, or waits for something else.
@@ -90,7 +90,8 @@ fn end_of_wait(
     old: &LeaderAndIsr,
     change: &StateChange,
 ) -> Option<Cause> {
-    if let Some(Member { id, .. }) = old.releasing.filter(|_| change.state.releasing.is_none()) {
+    if let Some(Member { id, .. }) = old.releasing().filter(|_| change.state.releasing().is_none())
+    {
         return Some(match trouble(facts, old, id) {
             _ if facts.released => Cause::Released(id),
             _ if !facts.policy.exclusive => Cause::SettingsChanged,

@@ -1,15 +1,14 @@
 //! A work list of partitions, in two priorities.
 
-use std::collections::BTreeSet;
-
+use crate::catalog::key_set::KeySet;
 use crate::catalog::keys::{PartitionKey, TopicKey};
 
 /// Partitions that must be reconciled, or that a broker must be told of. Listing one is always
 /// harmless, and listing it twice is free.
 #[derive(Clone, Debug, Default)]
 pub(crate) struct DirtyPartitions {
-    urgent: BTreeSet<PartitionKey>,
-    routine: BTreeSet<PartitionKey>,
+    urgent: KeySet,
+    routine: KeySet,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -36,17 +35,14 @@ impl DirtyPartitions {
         priority: Priority,
     ) {
         let list = self.list(priority);
-        if list.is_empty() {
-            // Building from sorted keys is several times quicker than adding them one by one.
-            *list = keys.into_iter().collect();
-        } else {
-            list.extend(keys);
+        for key in keys {
+            list.insert(key);
         }
     }
 
     /// Makes it urgent, and no longer routine.
     pub(crate) fn promote(&mut self, key: PartitionKey) {
-        self.routine.remove(&key);
+        self.routine.remove(key);
         self.urgent.insert(key);
     }
 
@@ -55,14 +51,13 @@ impl DirtyPartitions {
     }
 
     pub(crate) fn remove(&mut self, key: PartitionKey) {
-        self.urgent.remove(&key);
-        self.routine.remove(&key);
+        self.urgent.remove(key);
+        self.routine.remove(key);
     }
 
     pub(crate) fn remove_topic(&mut self, topic: TopicKey) {
-        for keys in [&mut self.urgent, &mut self.routine] {
-            keys.extract_if(topic.all_partitions(), |_| true).for_each(drop);
-        }
+        self.urgent.remove_topic(topic);
+        self.routine.remove_topic(topic);
     }
 
     pub(crate) fn is_empty(&self) -> bool {
@@ -74,16 +69,14 @@ impl DirtyPartitions {
     }
 
     pub(crate) fn contains(&self, key: PartitionKey) -> bool {
-        self.urgent.contains(&key) || self.routine.contains(&key)
+        self.urgent.contains(key) || self.routine.contains(key)
     }
 
     pub(crate) fn contains_topic(&self, topic: TopicKey) -> bool {
-        [&self.urgent, &self.routine]
-            .iter()
-            .any(|keys| keys.range(topic.all_partitions()).next().is_some())
+        self.urgent.contains_topic(topic) || self.routine.contains_topic(topic)
     }
 
-    fn list(&mut self, priority: Priority) -> &mut BTreeSet<PartitionKey> {
+    fn list(&mut self, priority: Priority) -> &mut KeySet {
         match priority {
             Priority::Urgent => &mut self.urgent,
             Priority::Routine => &mut self.routine,

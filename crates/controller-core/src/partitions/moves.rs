@@ -51,7 +51,7 @@ impl Decider<'_> {
     /// Whether `wanted` drops a replica that has shown committed records which the others lack.
     fn drops_missed_records(self, key: PartitionKey, wanted: &Assignment) -> bool {
         let Some((topic, partition)) = self.catalog.get(key) else { return false };
-        let Some(state) = partition.state().filter(|it| !it.unheard.is_empty()) else {
+        let Some(state) = partition.state().filter(|it| !it.unheard().is_empty()) else {
             return false;
         };
         let mut dropped =

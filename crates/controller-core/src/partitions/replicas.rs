@@ -1,6 +1,6 @@
 //! The state that each replica should be in, which is what its broker is told.
 
-use replica_fsm::{BrokerId, PartitionState, ReplicaState, StateMachine};
+use replica_fsm::{BrokerId, LeaderAndIsr, PartitionState, ReplicaState, StateMachine};
 use smallvec::SmallVec;
 
 use crate::brokers::BrokerManager;
@@ -46,7 +46,7 @@ fn goal(
         };
     }
     let must_let_go =
-        partition.state().and_then(|state| state.releasing).is_some_and(|it| it.id == replica.id);
+        partition.state().and_then(LeaderAndIsr::releasing).is_some_and(|it| it.id == replica.id);
     let may_serve = brokers.get(replica.id).is_some_and(|broker| {
         !broker.leaving || replica.steps_down || partition.leader() == Some(replica.id)
     });
@@ -60,7 +60,7 @@ fn goal(
 /// While no replica is fit to lead, a copy that a move has left may be the last one.
 pub(crate) fn keeps_moved_copies(brokers: &BrokerManager, partition: &Partition) -> bool {
     let is_stopped =
-        partition.state().is_some_and(|it| it.leader.is_none() && it.releasing.is_none());
+        partition.state().is_some_and(|it| it.leader.is_none() && it.releasing().is_none());
     is_stopped && brokers.hold_records()
 }
 

@@ -135,14 +135,15 @@ impl PartitionStateMachine<'_> {
             return;
         }
         let (name, mut lost) = (topic.name_of(key), self.lost_state(epoch.next().unwrap_or(epoch)));
-        lost.state.last_unclean = state.last_unclean;
-        lost.state.unheard = state.unheard_in_past_elections();
+        lost.state.set_last_unclean(state.last_unclean());
+        let mut unheard = state.unheard_in_past_elections();
         // An unheard replica may have its epochs from before that election, however high they are.
         if state.unheard_of(broker).is_some() {
-            for entry in lost.state.unheard.iter_mut().filter(|it| it.broker.is_some()) {
+            for entry in unheard.iter_mut().filter(|it| it.broker.is_some()) {
                 entry.elected = lost.state.leader_epoch;
             }
         }
+        lost.state.set_unheard(unheard);
         self.out.warn(format!(
             "{name} counts as having no in-sync replica, as broker {broker} has seen leader epoch \
              {epoch}, which its state has lost"

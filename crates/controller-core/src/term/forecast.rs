@@ -56,7 +56,7 @@ pub(super) fn forecast(
     for (key, was) in &touched {
         let Some((topic, partition)) = cx.catalog().get(*key) else { continue };
         let is = view.conditions(*key, topic, partition);
-        let last_unclean = partition.state().and_then(|state| state.last_unclean);
+        let last_unclean = partition.state().and_then(LeaderAndIsr::last_unclean);
         let is_unclean = !is.offline && last_unclean != was.last_unclean;
         let is_moved = !is.offline && !is_unclean && partition.leader() != was.leader;
         // One that commits nothing now may still be read, and is all that its followers can copy from.

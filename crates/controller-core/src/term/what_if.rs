@@ -6,7 +6,7 @@ use std::time::Duration;
 
 use controller_proto::inspect::{Failure, Forecast};
 use controller_proto::{Hang, RequestError};
-use replica_fsm::{BrokerId, ControllerEpoch, LogReport, Moment, Wait};
+use replica_fsm::{BrokerId, ControllerEpoch, LeaderAndIsr, LogReport, Moment, Wait};
 use znodes::Key;
 
 use super::Term;
@@ -100,7 +100,7 @@ impl WhatIf {
             let touched = Touched {
                 leader: partition.leader(),
                 conditions: view.conditions(key, topic, partition),
-                last_unclean: partition.state().and_then(|state| state.last_unclean),
+                last_unclean: partition.state().and_then(LeaderAndIsr::last_unclean),
                 after_hold: false,
                 contenders: Vec::new(),
             };

@@ -38,7 +38,10 @@ impl TopicManager {
             }
             (Some(_), Some(_)) => {}
             (None, None) => drop(self.unapplied.remove(&(name, number))),
-            (None, Some(znode)) => drop(self.unapplied.insert((name, number), znode.clone())),
+            // A copy, as the znode may share the buffer of a far larger read.
+            (None, Some(znode)) => {
+                self.unapplied.insert((name, number), (znode.data.to_vec(), znode.stat));
+            }
         }
     }
 
@@ -63,7 +66,7 @@ impl TopicManager {
     /// that is not in the catalog are read again when it enters.
     pub(crate) fn take_in_deltas(&mut self, env: &Env, out: &mut FollowUps) -> Vec<DeltaStates> {
         let mut all_states = Vec::new();
-        for ((name, number), Znode { path, data, stat }) in std::mem::take(&mut self.unapplied) {
+        for ((name, number), (data, stat)) in std::mem::take(&mut self.unapplied) {
             let read = Delta::parse(&data);
             let Some((key, topic)) = self.catalog.named(&name) else {
                 self.recover_id(name.as_str(), stat, || Some(read.ok()?.topic_id));
@@ -81,6 +84,7 @@ impl TopicManager {
                 }
                 // Without it the topic's states may name leaders that lack committed records.
                 Err(cause) if counts && key > self.last_served && !topic.deleting => {
+                    let path = Key::Delta(name.clone(), number).path();
                     out.warn(format!(
                         "not serving topic `{name}`, as {path} is unreadable: {cause}; put back what \
                          it held and start an election, or back the store up and restore it"

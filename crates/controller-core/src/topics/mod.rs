@@ -47,7 +47,7 @@ pub(crate) struct TopicManager {
     /// Partitions of which the store names a retiring copy that has been deleted.
     retired: BTreeSet<PartitionKey>,
     /// Deltas that have been read. A standby keeps them here, so that its catalog follows the znodes alone.
-    unapplied: BTreeMap<(TopicName, DeltaNumber), Znode>,
+    unapplied: BTreeMap<(TopicName, DeltaNumber), (Vec<u8>, Stat)>,
     /// The latest topic whose deltas have been taken in.
     last_served: TopicKey,
 }

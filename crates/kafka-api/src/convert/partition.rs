@@ -115,8 +115,8 @@ impl State<'_> {
         info.leader_epoch = LeaderEpoch(self.leader_epoch);
         info.partition_epoch = PartitionEpoch(self.partition_epoch);
         info.isr = broker_ids(self.isr);
-        info.eligible = broker_ids(&tags::ELIGIBLE.read(self.extras)?);
-        info.failed = broker_ids(&tags::FAILED.read(self.extras)?);
+        info.eligible = tags::ELIGIBLE.read(self.extras)?.into_iter().map(BrokerId).collect();
+        info.failed = tags::FAILED.read(self.extras)?.into_iter().map(BrokerId).collect();
         check_length(info.isr.len().max(info.eligible.len()).max(info.failed.len()))?;
         info.min_isr = tags::MIN_ISR.read_optional(self.extras)?.unwrap_or(DEFAULT_MIN_ISR);
         info.recovering = recovering;
@@ -141,8 +141,8 @@ impl State<'_> {
         let mut info = self.read(assignment, tags::RECOVERING.read(extras)?)?;
         if info.failed.is_empty() {
             // Without the tag, a replica that is offline on a live broker must have a failed disk.
-            info.failed = broker_ids(offline);
-            info.failed.retain(|id| is_registered(*id));
+            info.failed =
+                offline.iter().copied().map(BrokerId).filter(|&id| is_registered(id)).collect();
         }
         Ok(info)
     }

@@ -3,11 +3,12 @@
 //! A run of partitions that differ only in their places and states begins with one in Kafka's form. The
 //! others follow in a tag, as rows of variable-length integers.
 
-use bincode::config::standard;
 use bytes::Bytes;
 use controller_proto::PartitionInfo;
+use integer_encoding::VarInt;
 use replica_fsm::{
     Assignment, BrokerId, BrokerIds, ControllerEpoch, LeaderEpoch, PartitionEpoch, PartitionIndex,
+    TopicPartition, UncleanElection,
 };
 
 use crate::convert::{Malformed, check_length};
@@ -24,19 +25,24 @@ pub enum Dialect {
 
 /// Whether `next` can be a row that follows `first`.
 pub(super) fn can_follow(first: &PartitionInfo, next: &PartitionInfo) -> bool {
-    let rest =
-        |it: &PartitionInfo| (it.recovering, it.exclusive, it.last_unclean, it.allows_unclean);
     first.shares_topic(next)
-        && rest(first) == rest(next)
+        && common(first) == common(next)
         && (first.failed == next.failed && first.log == next.log)
+}
+
+fn common(info: &PartitionInfo) -> (bool, bool, Option<UncleanElection>, Option<bool>) {
+    (info.recovering, info.exclusive, info.last_unclean, info.allows_unclean)
 }
 
 /// A row for each partition, with a byte of the caller's own.
 pub(super) fn write<'a>(rows: impl Iterator<Item = (&'a PartitionInfo, u8)>) -> Bytes {
     let mut bytes = Vec::with_capacity(24 * rows.size_hint().0);
     let mut put = |number: i32| {
-        bincode::encode_into_std_write(number, &mut bytes, standard())
-            .expect("a list takes any bytes");
+        let mut digits = [0; 5];
+        let length = number.encode_var(&mut digits);
+        for &digit in &digits[..length] {
+            bytes.push(digit);
+        }
     };
     for (info, flags) in rows {
         let PartitionInfo { assignment, isr, eligible, .. } = info;
@@ -67,19 +73,23 @@ pub(super) fn read(
 ) -> Result<(), Malformed> {
     let mut rows = Rows(bytes);
     while !rows.0.is_empty() {
-        let mut info = first.clone();
-        info.partition.partition = match rows.number()? {
+        let index = match rows.number()? {
             index @ ..0 => return Err(Malformed::Partition(index)),
             index => PartitionIndex(index),
         };
-        info.controller_epoch = ControllerEpoch(rows.number()?);
-        info.leader = BrokerId::from_kafka(rows.number()?);
-        info.leader_epoch = LeaderEpoch(rows.number()?);
-        info.partition_epoch = PartitionEpoch(rows.number()?);
-        info.min_isr = rows.number()?;
-        let flags = rows.number()?;
-        info.assignment = Assignment::from_parts(rows.ids()?, rows.ids()?, rows.ids()?)?;
-        (info.isr, info.eligible) = (rows.ids()?, rows.ids()?);
+        let controller_epoch = ControllerEpoch(rows.number()?);
+        let leader = BrokerId::from_kafka(rows.number()?);
+        let epochs = (LeaderEpoch(rows.number()?), PartitionEpoch(rows.number()?));
+        let (min_isr, flags) = (rows.number()?, rows.number()?);
+        let assignment = Assignment::from_parts(rows.ids()?, rows.ids()?, rows.ids()?)?;
+
+        let partition = TopicPartition::new(first.partition.topic.clone(), index);
+        let mut info = PartitionInfo::new(partition, first.topic_id, assignment);
+        (info.controller_epoch, info.leader, info.min_isr) = (controller_epoch, leader, min_isr);
+        (info.leader_epoch, info.partition_epoch) = epochs;
+        (info.isr, info.eligible) = (rows.ids()?, rows.ids()?[..].into());
+        (info.recovering, info.exclusive, info.last_unclean, info.allows_unclean) = common(first);
+        (info.failed, info.log) = (first.failed.clone(), first.log.clone());
         take(info, flags);
     }
     Ok(())
@@ -89,10 +99,9 @@ struct Rows<'a>(&'a [u8]);
 
 impl Rows<'_> {
     #[inline]
-    fn number<N: TryFrom<i32>>(&mut self) -> Result<N, Malformed> {
+    fn number<N: TryFrom<i64>>(&mut self) -> Result<N, Malformed> {
         let malformed = || Malformed::Range("a packed partition");
-        let (number, length): (i32, _) =
-            bincode::decode_from_slice(self.0, standard()).map_err(|_| malformed())?;
+        let (number, length) = i64::decode_var(self.0).ok_or_else(malformed)?;
         self.0 = &self.0[length..];
         number.try_into().map_err(|_| malformed())
     }

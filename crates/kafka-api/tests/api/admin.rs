@@ -91,8 +91,8 @@ async fn metadata_arrives_whole_and_names_only_a_controller_that_answered() {
     let nodes = cluster::<3>().await;
     let mut rich = partition("t", 0, 1, 4);
     rich.assignment = replicas(&[1, 2]).towards(&replicas(&[3, 2]));
-    rich.eligible = ids(&[2]);
-    rich.failed = ids(&[3]);
+    rich.eligible = ids(&[2])[..].into();
+    rich.failed = ids(&[3])[..].into();
     rich.min_isr = 2;
     rich.recovering = true;
     rich.last_unclean = Some(UncleanElection { leader_epoch: 4.into(), log_end: Some(17.into()) });

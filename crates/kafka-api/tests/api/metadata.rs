@@ -15,7 +15,7 @@ fn about(names: &[&str]) -> MetadataRequest {
 async fn every_version_shows_what_a_client_can_reach() {
     let nodes = cluster::<2>().await;
     let mut on_failed_disk = partition("t", 0, 1, 4);
-    (on_failed_disk.failed, on_failed_disk.min_isr) = (ids(&[2]), 2);
+    (on_failed_disk.failed, on_failed_disk.min_isr) = (ids(&[2])[..].into(), 2);
     tell(&nodes, [on_failed_disk, partition("t", 1, 3, 4)]);
     for version in 0..=12 {
         let response = nodes[1].ask(&about(&["t", "t", "missing", "a b"]), version).await;

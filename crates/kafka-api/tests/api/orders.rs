@@ -151,7 +151,7 @@ async fn kafkas_update_metadata_may_mix_deletions_with_news() {
     });
     let gone = TopicInfo { name: name("gone"), id: TOPIC_ID, partitions: 1 };
     let mut kept = partition("kept", 0, 1, 0);
-    kept.failed = ids(&[2]);
+    kept.failed = ids(&[2])[..].into();
     assert_eq!(
         changes.collect::<Vec<_>>(),
         [MetadataChange::Deleted([gone].into()), MetadataChange::Partitions(vec![[kept].into()])]

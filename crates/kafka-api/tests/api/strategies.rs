@@ -57,7 +57,7 @@ prop_compose! {
         info.leader = leader.map(BrokerId);
         info.leader_epoch = epochs.1.into();
         info.partition_epoch = epochs.2.into();
-        (info.isr, info.eligible, info.failed) = (isr, eligible, failed);
+        (info.isr, info.eligible, info.failed) = (isr, eligible[..].into(), failed[..].into());
         (info.min_isr, info.recovering, info.exclusive) = (min_isr, recovering, exclusive);
         info.log = log.unwrap_or_default().into();
         info.last_unclean = unclean.map(|(epoch, end)| UncleanElection {

@@ -76,6 +76,6 @@ fn leaderless(old: &StateZnode, assignment: Option<&Assignment>, leap: u32) -> L
     let mut state = old.state.clone();
     state.isr = isr.into_iter().map(|id| Member { id, epoch: BrokerEpoch(0) }).collect();
     // Those replicas may have followed since, and all are asked anyway.
-    state.unheard = Box::default();
+    state.set_unheard(Vec::new());
     state.into_restored(leap)
 }

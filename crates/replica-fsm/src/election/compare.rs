@@ -19,7 +19,7 @@ impl Facts<'_> {
         };
         // One that the state names, as a first state does, would otherwise lead unasked.
         let is_awaited = |id| !self.logs.overdue || old.holders().any(|member| member.id == id);
-        let mut unheard = old.unheard.iter().filter_map(|it| it.broker);
+        let mut unheard = old.unheard().iter().filter_map(|it| it.broker);
         self.claims(old).next().is_some()
             || (old.leader.is_none() && unheard.any(|id| is_being_asked(id) && is_awaited(id)))
     }
@@ -89,20 +89,22 @@ impl Facts<'_> {
         }
         let isr = self.without_demoted(choice.leader, isr);
         let mut state = self.next_state(old, Some(leader), isr, self.min_isr());
-        state.unheard = self.still_unheard(&state.unheard);
+        state.set_unheard(self.still_unheard(state.unheard()));
         if self.claims(old).any(|(id, ..)| id == leader) {
             // Its log takes the first winner's place, so the others are measured against it.
             let is_overtaken = |it: &&mut Unheard| {
                 it.log_end.offset < end.offset && end.last_epoch < Some(it.elected)
             };
-            for entry in state.unheard.iter_mut().filter(is_overtaken) {
+            let mut unheard = state.unheard().to_vec();
+            for entry in unheard.iter_mut().filter(is_overtaken) {
                 entry.log_end = end;
             }
+            state.set_unheard(unheard);
             // The first winner and its followers have been shown to lack what may be committed.
             let is_unheard = |member: &Member| state.unheard_of(member.id).is_some();
-            state.eligible = state.eligible.iter().copied().filter(is_unheard).collect();
+            state.set_eligible(state.eligible().iter().copied().filter(is_unheard).collect());
         }
-        let was_eligible = old.eligible.iter().any(|member| member.id == leader);
+        let was_eligible = old.eligible().iter().any(|member| member.id == leader);
         let reason = if was_eligible { Reason::Eligible } else { Reason::Clean(Rule::Offline) };
         Ok(choice.into_change(state, reason))
     }

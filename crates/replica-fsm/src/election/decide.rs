@@ -36,7 +36,7 @@ impl Facts<'_> {
         };
         let differs = self.forced.is_some() || change.state != *stored;
         // Nobody leads in an epoch that an unheard replica may have used.
-        let elected = change.state.unheard.iter().map(|it| it.elected);
+        let elected = change.state.unheard().iter().map(|it| it.elected);
         let least = elected.filter(|_| change.state.leader.is_some()).fold(next_epoch, Ord::max);
         change.state.leader_epoch = change.state.leader_epoch.max(least);
         // Only a stored ISR that is empty already can fail the check. It is not written again.
@@ -70,13 +70,13 @@ impl Facts<'_> {
         let entry = |&id| Unheard::new(Some(id), LogEnd::default(), unled_from, elected);
         let mut state = LeaderAndIsr::new(None, first, isr);
         state.min_isr = self.min_isr();
-        state.unheard = self.assignment.replicas().iter().map(entry).collect();
+        state.set_unheard(self.assignment.replicas().iter().map(entry).collect());
         let change = StateChange::new(state, Reason::Leaderless(Wait::LogReports));
         Decision { change: Some(change), wait: Some(Wait::LogReports) }
     }
 
     fn end_state(&self, old: &LeaderAndIsr, next_epoch: LeaderEpoch) -> StateChange {
-        if let Some(holder) = old.releasing.filter(|&holder| self.must_wait_for(holder))
+        if let Some(holder) = old.releasing().filter(|&holder| self.must_wait_for(holder))
             && !self.released
         {
             return self.awaiting_release(old, old.isr.clone(), holder);
@@ -121,7 +121,7 @@ impl Facts<'_> {
     /// have blamed its followers for its own stall, and dropped them.
     fn eligible_instead(&self, state: &LeaderAndIsr) -> Option<StateChange> {
         state.leader.filter(|&leader| self.is_demoted(leader))?;
-        let mut eligible = self.with_status(&state.eligible, MemberStatus::Serving);
+        let mut eligible = self.with_status(state.eligible(), MemberStatus::Serving);
         eligible.retain(|member| self.is_sound(member.id));
         self.elect_alone(state, Rule::Demotion, &eligible, Reason::Eligible)
     }
@@ -165,13 +165,13 @@ impl Facts<'_> {
         let isr = self.without_demoted(leader, isr);
         let mut state = self.next_state(old, Some(leader.id), isr, self.min_isr());
         if !self.is_contested(old) {
-            state.unheard = self.still_unheard(&state.unheard);
+            state.set_unheard(self.still_unheard(state.unheard()));
         }
         let own = if !self.logs.refusals.is_empty() {
             Reason::CutRefused
         } else if state.isr != old.isr {
             Reason::FollowersLeft
-        } else if state.unheard.len() < old.unheard.len() {
+        } else if state.unheard().len() < old.unheard().len() {
             Reason::LogShown
         } else {
             Reason::GuaranteesChanged
@@ -193,7 +193,7 @@ impl Facts<'_> {
             self.elect(old, rule, &members, &members)
         };
         let alone = |members: Members, reason| self.elect_alone(old, rule, &members, reason);
-        let eligible = |status| alone(self.with_status(&old.eligible, status), Reason::Eligible);
+        let eligible = |status| alone(self.with_status(old.eligible(), status), Reason::Eligible);
         let staying = if self.holds_records() == Some(true) {
             let running =
                 in_sync(MemberStatus::Serving).or_else(|| eligible(MemberStatus::Serving));
@@ -268,7 +268,7 @@ impl Facts<'_> {
             isr.retain(|member| self.assignment.contains(member.id));
         }
         let mut state = self.next_state(old, None, isr, self.min_isr());
-        state.releasing = Some(holder);
+        state.set_releasing(Some(holder));
         StateChange::new(state, Reason::Leaderless(Wait::Release(holder.id)))
     }
 }

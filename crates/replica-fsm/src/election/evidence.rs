@@ -26,22 +26,24 @@ impl Facts<'_> {
             );
         }
         for &id in self.logs.lost {
-            let LeaderAndIsr { isr, eligible, .. } = state.to_mut();
-            for member in isr.iter_mut().chain(eligible).filter(|member| member.id == id) {
+            let state = state.to_mut();
+            let mut eligible = state.eligible().to_vec();
+            for member in state.isr.iter_mut().chain(&mut eligible).filter(|it| it.id == id) {
                 // Under its present registration it has caught up, or been elected, since.
                 if self.registered(id) != Some(*member) {
                     *member = Member::lost(id);
                 }
             }
+            state.set_eligible(eligible);
         }
         for &(id, _) in self.logs.refusals.iter().filter(|_| stored.leader.is_some()) {
             state.to_mut().isr.retain(|member| member.id != id || stored.leader == Some(id));
         }
         if state.restored && self.forced == Some(Reason::Reclaimed) {
             for holder in self.newcomers.iter().filter_map(|&id| self.registered(id)) {
-                let eligible = &mut state.to_mut().eligible;
-                eligible.retain(|member| member.id != holder.id);
-                eligible.push(holder);
+                let others = state.eligible().iter().filter(|member| member.id != holder.id);
+                let eligible = others.copied().chain([holder]).collect();
+                state.to_mut().set_eligible(eligible);
             }
         }
         let elected = stored.leader_epoch.next().unwrap_or(stored.leader_epoch);
@@ -52,7 +54,7 @@ impl Facts<'_> {
             elected,
             refused: stored.leader,
         });
-        let after_restore = stored.unheard.iter().filter(|it| it.broker.is_none());
+        let after_restore = stored.unheard().iter().filter(|it| it.broker.is_none());
         let newcomers = after_restore
             .flat_map(|it| self.newcomers.iter().map(|&id| Unheard { broker: Some(id), ..*it }));
         for entry in refusals.chain(newcomers) {
@@ -66,7 +68,7 @@ impl Facts<'_> {
         &'s self,
         state: &'s LeaderAndIsr,
     ) -> impl Iterator<Item = (BrokerId, Unheard, Claim)> + 's {
-        state.unheard.iter().filter_map(move |&entry| {
+        state.unheard().iter().filter_map(move |&entry| {
             let id = entry.broker.filter(|&id| self.assignment.contains(id))?;
             Some((id, entry, claim(state, id, self.report_of(id)?, entry)?))
         })
@@ -123,7 +125,7 @@ impl Facts<'_> {
     }
 
     /// The entries of those that have yet to report.
-    pub(super) fn still_unheard(&self, unheard: &[Unheard]) -> Box<[Unheard]> {
+    pub(super) fn still_unheard(&self, unheard: &[Unheard]) -> Vec<Unheard> {
         let is_silent = |id| self.report_of(id).is_none() || !self.assignment.contains(id);
         unheard.iter().copied().filter(|it| it.broker.is_none_or(is_silent)).collect()
     }
@@ -131,7 +133,7 @@ impl Facts<'_> {
 
 /// Of two entries for one replica, the one with the shorter log protects more.
 pub(super) fn add_unheard(state: &mut LeaderAndIsr, entry: Unheard) {
-    let mut all = std::mem::take(&mut state.unheard).into_vec();
+    let mut all = state.unheard().to_vec();
     match all.iter_mut().find(|known| known.broker == entry.broker) {
         Some(known) if entry.broker.is_none() || entry.log_end.offset < known.log_end.offset => {
             *known = entry;
@@ -139,7 +141,7 @@ pub(super) fn add_unheard(state: &mut LeaderAndIsr, entry: Unheard) {
         Some(_) => {}
         None => all.push(entry),
     }
-    state.unheard = all.into();
+    state.set_unheard(all);
 }
 
 /// A later last epoch alone proves nothing. It may be a deposed leader's, whose successor has since
@@ -155,7 +157,7 @@ pub(super) fn claim(
         return None;
     }
     let was_given_up = state
-        .last_unclean
+        .last_unclean()
         .is_some_and(|it| it.leader_epoch < elected && it.came_after(end.last_epoch));
     if !was_given_up && (committed > log_end.offset || (end > log_end && is_from(unled_from))) {
         return Some(Claim::Proven);

@@ -310,7 +310,7 @@ impl<'a> Facts<'a> {
         let mut eligible: Vec<Member> = Vec::new();
         let can_commit = leader.is_some() && isr.len() >= usize::from(min_isr);
         if !can_commit && self.policy.keeps_eligible {
-            for &member in old.eligible.iter().chain(&old.isr) {
+            for &member in old.eligible().iter().chain(&old.isr) {
                 let known = isr.iter().chain(&eligible).any(|other| other.id == member.id);
                 if !known && self.status(member) != MemberStatus::Lost {
                     eligible.push(member);
@@ -322,11 +322,16 @@ impl<'a> Facts<'a> {
             |id| (self.assignment.contains(id) && !is_in_sync(id)) || self.retiring.contains(&id);
         // A refused leader that follows another takes on that one's records.
         let is_last_leader = |id: &BrokerId| leader.is_none_or(|leader| leader == *id);
-        let unheard = old.unheard.iter().filter(|it| it.broker.is_none_or(is_due));
+        let unheard = old.unheard().iter().filter(|it| it.broker.is_none_or(is_due));
         let unheard = unheard
             .map(|&it| Unheard { refused: it.refused.filter(is_last_leader), ..it })
             .collect();
-        LeaderAndIsr { leader, isr, eligible, min_isr, releasing: None, unheard, ..*old }
+        let mut state = LeaderAndIsr::new(leader, old.leader_epoch, isr);
+        (state.min_isr, state.recovering, state.restored) = (min_isr, old.recovering, old.restored);
+        state.set_eligible(eligible);
+        state.set_last_unclean(old.last_unclean());
+        state.set_unheard(unheard);
+        state
     }
 }
 

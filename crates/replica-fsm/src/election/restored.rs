@@ -21,7 +21,8 @@ impl Facts<'_> {
         let mut state = LeaderAndIsr::new(None, self.after_leap(epoch), isr);
         (state.min_isr, state.restored) = (self.min_isr(), true);
         if let Some(lost) = lost {
-            (state.last_unclean, state.unheard) = (lost.last_unclean, lost.unheard.clone());
+            state.set_last_unclean(lost.last_unclean());
+            state.set_unheard(lost.unheard().to_vec());
         }
         let otherwise =
             if self.live_replicas().is_empty() { Wait::NoLiveReplica } else { Wait::LogReports };
@@ -48,7 +49,8 @@ impl Facts<'_> {
             Err(wait) => {
                 // A reported epoch is stored at once, since its reporter may not come again.
                 let is_due = used.is_some() || has_new_evidence || self.forced.is_some();
-                let state = LeaderAndIsr { leader: None, leader_epoch, ..old.clone() };
+                let mut state = old.clone();
+                (state.leader, state.leader_epoch) = (None, leader_epoch);
                 let change = (is_due && state.check(self.assignment).is_ok())
                     .then(|| StateChange::new(state, Reason::Leaderless(wait)));
                 Decision { change, wait: Some(wait) }
@@ -92,10 +94,11 @@ impl Facts<'_> {
             let choice = self.choose(Rule::Offline, &longest).ok_or(Wait::NoLiveReplica)?;
             // Logs with the same last epoch and offset are equal, so all of those are in sync.
             let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, longest);
-            (state.min_isr, state.last_unclean) = (self.min_isr(), old.last_unclean);
+            state.min_isr = self.min_isr();
+            state.set_last_unclean(old.last_unclean());
             let is_retiring =
                 |it: &Unheard| it.broker.is_some_and(|id| self.retiring.contains(&id));
-            state.unheard = old.unheard.iter().copied().filter(is_retiring).collect();
+            state.set_unheard(old.unheard().iter().copied().filter(is_retiring).collect());
             choice.into_change(state, Reason::Restored { log_end: end.offset })
         } else {
             self.unclean_winner(&longest, Some(end), leader_epoch)?
@@ -111,7 +114,7 @@ impl Facts<'_> {
     fn reaching_committed(&self, old: &LeaderAndIsr, mut candidates: Members) -> Members {
         let reports = candidates.iter().filter_map(|member| self.report_of(member.id));
         let is_given_up =
-            |end: LogEnd| old.last_unclean.is_some_and(|it| it.came_after(end.last_epoch));
+            |end: LogEnd| old.last_unclean().is_some_and(|it| it.came_after(end.last_epoch));
         let kept = reports.filter(|report| !is_given_up(report.end));
         let committed = kept.map(|it| it.committed.min(it.end.offset)).max().unwrap_or_default();
         candidates.retain(|it| self.report_of(it.id).is_some_and(|it| it.end.offset >= committed));

@@ -47,7 +47,7 @@ impl Facts<'_> {
             LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, smallvec![choice.leader]);
         state.min_isr = self.min_isr();
         state.recovering = true;
-        state.last_unclean = Some(UncleanElection { leader_epoch, log_end });
+        state.set_last_unclean(Some(UncleanElection { leader_epoch, log_end }));
         Ok(choice.into_change(state, Reason::Unclean { log_end }))
     }
 

@@ -102,7 +102,7 @@ impl Facts<'_> {
     ) -> Verdict {
         let new = &change.state;
         let Some(winner) = new.leader else {
-            let lets_go = new.releasing.is_some_and(|it| self.registered(broker) == Some(it));
+            let lets_go = new.releasing().is_some_and(|it| self.registered(broker) == Some(it));
             return if lets_go {
                 Verdict::LettingGo
             } else {
@@ -198,7 +198,7 @@ impl Facts<'_> {
         broker: BrokerId,
     ) -> Option<(List, MemberStatus)> {
         let stored = stored?;
-        let eligible = || stored.eligible.iter().find(|member| member.id == broker);
+        let eligible = || stored.eligible().iter().find(|member| member.id == broker);
         match stored.member(broker) {
             Some(member) => Some((List::Isr, self.status(member))),
             None => eligible().map(|&member| (List::Eligible, self.status(member))),

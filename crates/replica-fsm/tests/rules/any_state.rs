@@ -36,9 +36,9 @@ prop_compose! {
         releasing in prop::option::weighted(0.3, 1..=5),
     ) -> LeaderAndIsr {
         let mut state = led_by(leader, &isr);
-        state.eligible = eligible.into_iter().filter(|id| !isr.contains(id)).map(member).collect();
+        state.set_eligible(eligible.into_iter().filter(|id| !isr.contains(id)).map(member).collect());
         state.min_isr = min_isr;
-        state.releasing = releasing.filter(|_| state.leader.is_none()).map(member);
+        state.set_releasing(releasing.filter(|_| state.leader.is_none()).map(member));
         state
     }
 }
@@ -85,7 +85,7 @@ prop_compose! {
 
 fn any_case() -> impl Strategy<Value = (World, LeaderAndIsr)> {
     (any_world(), any_stored()).prop_map(|(mut world, stored)| {
-        world.released &= stored.releasing.is_some();
+        world.released &= stored.releasing().is_some();
         (world, stored)
     })
 }
@@ -97,7 +97,7 @@ fn clean_candidates(world: &World, stored: &LeaderAndIsr) -> Vec<BrokerId> {
             && world.assignment.contains(it.id)
             && !world.failed.contains(&it.id)
     };
-    stored.isr.iter().chain(&stored.eligible).filter(can_lead).map(|it| it.id).collect()
+    stored.isr.iter().chain(stored.eligible()).filter(can_lead).map(|it| it.id).collect()
 }
 
 fn holds_records(world: &World) -> bool {
@@ -118,11 +118,11 @@ proptest! {
         let state = change.state;
         prop_assert!(state.leader_epoch > stored.leader_epoch);
         prop_assert!(!state.isr.is_empty());
-        prop_assert!(ids(&state.eligible).iter().all(|id| !ids(&state.isr).contains(id)));
+        prop_assert!(ids(state.eligible()).iter().all(|id| !ids(&state.isr).contains(id)));
         if let Some(leader) = state.leader {
             prop_assert!(state.isr_ids().contains(&leader));
             prop_assert!(state.isr.iter().all(|member| world.assignment.contains(member.id)));
-            prop_assert!(state.eligible.is_empty() || state.isr.len() < state.min_isr.into());
+            prop_assert!(state.eligible().is_empty() || state.isr.len() < state.min_isr.into());
         }
     }
 
@@ -228,11 +228,11 @@ proptest! {
         (mut world, stored) in any_case(),
     ) {
         world.policy.exclusive = true;
-        let releasing = stored.releasing.filter(|&it| world.is_registered(it) && !world.released);
+        let releasing = stored.releasing().filter(|&it| world.is_registered(it) && !world.released);
         let holder = world.sitting_leader(&stored).or(releasing);
         if let (Some(holder), Some(change)) = (holder, world.decide(&stored).change) {
             let state = change.state;
-            let waits = (state.leader, state.releasing) == (None, Some(holder));
+            let waits = (state.leader, state.releasing()) == (None, Some(holder));
             prop_assert!(waits || state.leader == Some(holder.id), "{state:?}");
         }
     }

@@ -123,7 +123,7 @@ impl History {
     }
 
     fn let_go(&mut self) {
-        if self.stored.releasing.is_some() {
+        if self.stored.releasing().is_some() {
             (self.world.released, self.acting) = (true, None);
         }
     }
@@ -156,7 +156,7 @@ impl History {
     }
 
     fn assert_every_member_is_complete_or_known_not_to_be(&self) {
-        for member in self.stored.isr.iter().chain(&self.stored.eligible) {
+        for member in self.stored.isr.iter().chain(self.stored.eligible()) {
             let lost = self.last_loss.get(&member.id.0).is_some_and(|&loss| loss > member.epoch);
             assert!(lost || self.complete.contains(&member.id), "{member:?} in {:?}", self.stored);
         }

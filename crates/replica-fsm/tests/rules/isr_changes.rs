@@ -131,6 +131,6 @@ fn shrinking_below_the_minimum_makes_replicas_eligible_until_it_is_regained() {
     let mut case = Case::new();
     case.stored.min_isr = 2;
     case.stored = case.judge(&proposal(5, 9, &[1])).unwrap().unwrap().state;
-    assert_eq!(ids(&case.stored.eligible), [2]);
-    assert_eq!(case.judge(&proposal(5, 9, &[1, 3])).unwrap().unwrap().state.eligible, []);
+    assert_eq!(ids(case.stored.eligible()), [2]);
+    assert_eq!(case.judge(&proposal(5, 9, &[1, 3])).unwrap().unwrap().state.eligible(), []);
 }

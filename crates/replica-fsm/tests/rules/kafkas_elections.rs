@@ -76,7 +76,7 @@ fn an_unclean_leader_is_the_first_live_replica_alone_and_recovering() {
         let change = world.change(&led_by(1, &[1]));
         assert_eq!((row(&change.state), change.state.recovering), ((2, vec![2], 1), true));
         assert_eq!(change.reason, Reason::Unclean { log_end: None });
-        assert_eq!(change.state.last_unclean.unwrap().leader_epoch, LeaderEpoch(1));
+        assert_eq!(change.state.last_unclean().unwrap().leader_epoch, LeaderEpoch(1));
     }
 }
 

@@ -178,7 +178,7 @@ impl Model {
     fn assert_whoever_could_be_elected_holds_all_that_is_committed(&self) {
         let committed = self.tracker.high_watermark();
         assert!(committed <= self.log_end);
-        for member in self.stored.isr.iter().chain(&self.stored.eligible) {
+        for member in self.stored.isr.iter().chain(self.stored.eligible()) {
             let Some(follower) = self.followers.get(&member.id.0) else { continue };
             let declared_loss = follower.process.intact_since > member.epoch;
             assert!(declared_loss || follower.log_end >= committed, "{member:?} lacks records");

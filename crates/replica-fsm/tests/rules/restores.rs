@@ -37,7 +37,7 @@ fn every_replica_is_waited_for_whatever_the_unclean_setting_and_however_long() {
         let change = world.change(&restored());
         assert_eq!(row(&change.state), (3, vec![3], 6));
         assert_eq!(change.reason, Reason::Restored { log_end: Offset(7) });
-        assert_eq!((change.state.restored, change.state.last_unclean), (false, None));
+        assert_eq!((change.state.restored, change.state.last_unclean()), (false, None));
         assert_eq!(world.decide(&change.state).change, None);
     }
 }
@@ -80,7 +80,7 @@ fn an_operator_can_give_up_on_absent_replicas_but_not_on_silent_ones() {
     let change = world.change(&restored());
     assert_eq!(row(&change.state), (3, vec![3], 6));
     assert_eq!(change.reason, Reason::Unclean { log_end: Some(Offset(9)) });
-    assert_eq!(change.state.last_unclean.unwrap().leader_epoch, LeaderEpoch(6));
+    assert_eq!(change.state.last_unclean().unwrap().leader_epoch, LeaderEpoch(6));
 
     world.brokers.clear();
     assert_waits(&world, &restored(), Wait::NoLiveReplica);

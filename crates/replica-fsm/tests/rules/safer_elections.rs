@@ -23,7 +23,7 @@ fn all_report_logs(world: &mut World) {
 #[test]
 fn only_a_replica_that_leaves_the_isr_below_its_minimum_is_eligible() {
     let (_, state) = below_the_minimum();
-    assert_eq!((ids(&state.isr), ids(&state.eligible)), (vec![1], vec![3]));
+    assert_eq!((ids(&state.isr), ids(state.eligible())), (vec![1], vec![3]));
 }
 
 #[test]
@@ -34,7 +34,7 @@ fn an_eligible_replica_is_elected_cleanly() {
     world.restart(3);
     let change = world.change(&state);
     assert_eq!((change.state.leader, change.reason), (Some(BrokerId(3)), Reason::Eligible));
-    assert_eq!((ids(&change.state.eligible), change.state.recovering), (vec![1], false));
+    assert_eq!((ids(change.state.eligible()), change.state.recovering), (vec![1], false));
 }
 
 #[test]
@@ -52,7 +52,7 @@ fn among_brokers_that_mark_no_loss_only_the_isr_is_elected() {
 fn an_eligible_replica_that_loses_records_drops_out() {
     let (mut world, state) = below_the_minimum();
     world.restart_empty(3);
-    assert_eq!(world.change(&state).state.eligible, []);
+    assert_eq!(world.change(&state).state.eligible(), []);
 }
 
 #[test]
@@ -61,13 +61,13 @@ fn nobody_stays_eligible_once_the_minimum_is_lowered_or_an_election_is_unclean()
     let mut lowered = world.clone();
     lowered.policy.min_isr = 1;
     let after = lowered.change(&state).state;
-    assert_eq!((after.min_isr, after.eligible), (1, vec![]));
+    assert_eq!((after.min_isr, after.eligible()), (1, &[][..]));
 
     world.policy.unclean = Unclean::Allow;
     world.kill(1);
     world.restart(2);
     let after = world.change(&state).state;
-    assert_eq!((after.leader, after.eligible), (Some(BrokerId(2)), vec![]));
+    assert_eq!((after.leader, after.eligible()), (Some(BrokerId(2)), &[][..]));
 }
 
 #[test]
@@ -128,7 +128,7 @@ fn a_later_epoch_beats_a_longer_log_and_silence_is_waited_for_only_so_long() {
     world.overdue = true;
     let state = world.change(&stored).state;
     assert_eq!(state.leader, Some(BrokerId(4)));
-    assert_eq!(state.last_unclean.unwrap().log_end, Some(Offset(7)));
+    assert_eq!(state.last_unclean().unwrap().log_end, Some(Offset(7)));
 }
 
 #[test]
@@ -188,7 +188,7 @@ fn an_exclusive_partition_has_no_leader_until_the_old_one_lets_go_or_dies() {
     world.policy.exclusive = true;
     world.election_type = Some(ElectionType::Preferred);
     let waiting = world.change(&led_by(2, &[1, 2])).state;
-    assert_eq!((waiting.leader, waiting.releasing), (None, Some(member(2))));
+    assert_eq!((waiting.leader, waiting.releasing()), (None, Some(member(2))));
     let again = world.decide(&waiting);
     assert_eq!((again.change, again.wait), (None, Some(Wait::Release(BrokerId(2)))));
 
@@ -197,6 +197,6 @@ fn an_exclusive_partition_has_no_leader_until_the_old_one_lets_go_or_dies() {
     died.kill(2);
     for world in [let_go, died] {
         let state = world.change(&waiting).state;
-        assert_eq!((state.leader, state.releasing), (Some(BrokerId(1)), None));
+        assert_eq!((state.leader, state.releasing()), (Some(BrokerId(1)), None));
     }
 }

@@ -49,13 +49,13 @@ proptest! {
     ) {
         let leader = is_led.then_some(isr[0].id);
         let mut state = LeaderAndIsr::new(leader, LeaderEpoch(leader_epoch), isr.into());
-        state.eligible = eligible[1..].to_vec();
+        state.set_eligible(eligible[1..].to_vec());
         (state.min_isr, state.recovering, state.restored) = (min_isr, recovering, restored);
-        state.releasing = releasing.map(|members| members[0]);
-        state.last_unclean = unclean.map(|(epoch, end)| UncleanElection {
+        state.set_releasing(releasing.map(|members| members[0]));
+        state.set_last_unclean(unclean.map(|(epoch, end)| UncleanElection {
             leader_epoch: LeaderEpoch(epoch),
             log_end: end.map(Offset),
-        });
+        }));
         let mut znode = StateZnode::new(state, ControllerEpoch(controller_epoch));
         let mut shifted = znode.clone();
         shifted.epoch_offset = epoch_offset;

@@ -194,7 +194,7 @@ impl World {
             let is_known =
                 stored.is_some_and(|it| holders.all(|(&id, _)| it.assignment.contains(id)));
             // The backup may lack an unclean election, which the logs do not always show.
-            let noted = stored.and_then(|it| it.state.as_ref()?.0.last_unclean);
+            let noted = stored.and_then(|it| it.state.as_ref()?.0.last_unclean());
             let lacks_unclean = history.unclean.last().copied() > noted.map(|it| it.leader_epoch);
             history.records.is_deceived |= !is_known || lacks_unclean;
             if leap == 0 || !restored.contains_key(replica) {
@@ -266,7 +266,7 @@ impl World {
         let Some((state, _)) = stored.state else { return };
         let history = self.history.partitions.entry(stored.replica.clone()).or_default();
         let newly_unclean =
-            state.last_unclean.is_some_and(|it| history.unclean.insert(it.leader_epoch));
+            state.last_unclean().is_some_and(|it| history.unclean.insert(it.leader_epoch));
         let last = history.last.replace(state.clone());
         let flaw = match last {
             _ if state.isr.is_empty() => "an empty ISR",
@@ -324,7 +324,7 @@ impl World {
                 && self.store.tree.get(&Key::Broker(member.id).path()).is_none()
         };
         !self.history.suspicion_may_be_overruled
-            && last.isr.iter().chain(&last.eligible).any(is_suspected)
+            && last.isr.iter().chain(last.eligible()).any(is_suspected)
     }
 
     fn rests_on_planned_work(&self, last: &LeaderAndIsr, assignment: &Assignment) -> bool {

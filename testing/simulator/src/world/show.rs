@@ -99,8 +99,11 @@ impl World {
             }
             field("leader", &[BrokerId(BrokerId::to_kafka(state.leader))]);
             field("isr", &isr);
-            field("eligible", &state.eligible.iter().map(|member| member.id).collect::<Vec<_>>());
-            field("unheard", &state.unheard.iter().filter_map(|it| it.broker).collect::<Vec<_>>());
+            field("eligible", &state.eligible().iter().map(|member| member.id).collect::<Vec<_>>());
+            field(
+                "unheard",
+                &state.unheard().iter().filter_map(|it| it.broker).collect::<Vec<_>>(),
+            );
             if exactly {
                 fields.push(format!("epoch={}", state.leader_epoch));
             }
