@@ -26,7 +26,8 @@ fn the_znodes_catch_up_with_a_failure_that_takes_two_controllers(
     cluster.tree()?.lacks("/regent/format")?;
     let lists: [&[Id]; 3] = [&[1, 2, 3], &[2, 3, 1], &[3, 1, 2]];
     cluster.create_topic("large", &lists.repeat(LARGE / 3))?;
-    assert_eq!(cluster.tree()?.znode("/regent/format")?.data, "2");
+    let format = |tree: &Tree| Ok(tree.znode("/regent/format")?.data.clone());
+    assert_eq!(cluster.await_tree("the format to be raised", format)?, "2");
 
     cluster.kill(1)?;
     let successor = cluster.await_controller(2)?;

@@ -260,7 +260,8 @@ impl IsrTracker {
         self.pending.is_none() && self.joiners().next().is_some()
     }
 
-    /// Whether [`propose`](Self::propose) would now give a proposal.
+    /// Notes which followers are caught up `now`, and says whether [`propose`](Self::propose) would
+    /// give a proposal.
     ///
     /// Call one of them at least twice in every `max_lag`, and whenever the ISR [can grow](Self::can_grow).
     pub fn has_proposal(&mut self, now: Moment, max_lag: Duration) -> bool {

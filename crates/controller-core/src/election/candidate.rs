@@ -153,10 +153,10 @@ impl Candidate {
             ];
             let folders = [Folder::Terms, Folder::Suspicions].map(Folder::children);
             // Every node reads at once, so those that only follow ask for no more than they need.
-            let selects = if self.stands || !matches!(self.claim, Claim::None) {
-                keys.iter().map(Key::select).chain(folders).collect()
-            } else {
+            let selects = if self.only_follows() {
                 vec![Key::Controller.select()]
+            } else {
+                keys.iter().map(Key::select).chain(folders).collect()
             };
             self.phase = Phase::Reading(self.out.store(StoreCall::Read(selects)));
         }
@@ -171,7 +171,7 @@ impl Candidate {
         match answer {
             StoreAnswer::Notice(_) => {
                 self.is_stale = true;
-                if !self.stands && self.active.is_some() && self.phase == Phase::Idle {
+                if self.only_follows() && self.active.is_some() && self.phase == Phase::Idle {
                     self.phase = Phase::Pausing(now + ELECTION_TIME);
                 }
             }
@@ -201,6 +201,11 @@ impl Candidate {
             StoreAnswer::Read(_) | StoreAnswer::Commit(_) => {}
         }
         None
+    }
+
+    /// A takeover's controller does not stand either, but has a claim.
+    fn only_follows(&self) -> bool {
+        !self.stands && self.claim == Claim::None
     }
 
     fn pause(&mut self, now: Moment, error: &dyn std::fmt::Display) {
@@ -339,5 +344,43 @@ impl Candidate {
         if std::mem::replace(&mut self.active, active) != active {
             self.out.event(Event::ActiveController(active));
         }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use controller_proto::Output;
+    use coord_api::Notice;
+    use coord_memory::Tree;
+
+    use super::*;
+
+    /// How long after a change of `/controller` a node that does not stand reads it.
+    fn wait_before_read(has_won: bool) -> Duration {
+        let (now, timeout, limits) = (Moment::START, Duration::from_secs(18), Tree::new().limits());
+        let session = SessionInfo { id: SessionId(1), timeout, limits, unix_millis: 0 };
+        let mut node =
+            Candidate::new(now, BrokerId(1), false, session, ControllerEpoch(0), Outbox::new(0));
+        node.active = Some(BrokerId(2));
+        if has_won {
+            let fence = ControllerFence { epoch: ControllerEpoch(1), version: Version::CREATED };
+            node.assume_claim(fence);
+            node.win(fence);
+        }
+        let watch = node.out.ticket();
+        node.handle_store_answer(now, watch, StoreAnswer::Notice(Notice::Missed));
+        node.advance(now);
+        let due = node.deadline().unwrap_or(now);
+        node.advance(due);
+        let mut outputs = Vec::new();
+        node.out.drain_into(&mut outputs);
+        assert!(matches!(outputs.last(), Some(Output::Store { call: StoreCall::Read(_), .. })));
+        due.since(now)
+    }
+
+    #[test]
+    fn a_follower_lets_an_election_run_but_a_takeovers_controller_looks_at_once() {
+        assert_eq!(wait_before_read(false), ELECTION_TIME);
+        assert_eq!(wait_before_read(true), Duration::ZERO);
     }
 }

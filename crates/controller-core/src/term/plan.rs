@@ -30,11 +30,11 @@ impl Term {
 
         self.partitions().plan(Priority::Urgent, plan);
         self.carry_out();
-        // Elections go alone too, so that they share no transaction with work that can wait. Not
-        // while writes fail, or one that always does would starve all the rest.
-        let is_for_elections = plan.has_claimed_any() && !self.rounds.is_failing();
-        // So does a rewrite that moves have put off, or they would do so for as long as they go on.
-        let skips_other_work = self.context.topics.take_postponed() || is_for_elections;
+        // Elections go alone too, so that they share no transaction with work that can wait. So does a
+        // rewrite that moves have put off, or they would do so for as long as they go on. Not while
+        // writes fail, or one that always does would starve all the rest.
+        let goes_alone = self.context.topics.take_postponed() || plan.has_claimed_any();
+        let skips_other_work = goes_alone && !self.rounds.is_failing();
         if !skips_other_work {
             self.plan_other_work(plan);
         }

@@ -23,7 +23,7 @@ impl TopicManager {
         self.retired.insert(key);
     }
 
-    /// Whether this round should begin and end no move, so that a rewrite can land.
+    /// Whether a rewrite has yielded to moves since the last call.
     pub(crate) fn take_postponed(&mut self) -> bool {
         std::mem::take(&mut self.has_postponed)
     }
