@@ -59,6 +59,7 @@ mod snapshot;
 mod space;
 mod summary;
 mod term;
+mod timers;
 mod topics;
 
 pub use controller::Controller;

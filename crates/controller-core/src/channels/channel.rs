@@ -60,8 +60,6 @@ pub(super) struct Channel {
     pub(super) outranked_since: Option<Moment>,
     /// The last pass at which it had nothing left to hear. `None` while that lasts.
     pub(super) busy_after: Option<u64>,
-    /// Its entry among the manager's timers.
-    pub(super) timer: Option<Moment>,
 }
 
 impl Channel {
@@ -90,7 +88,6 @@ impl Channel {
             obstacle: None,
             outranked_since: None,
             busy_after: Some(0),
-            timer: None,
         }
     }
 

@@ -27,6 +27,7 @@ use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
 use crate::outbox::Outbox;
 use crate::partitions::dirty::Priority;
+use crate::timers::Timers;
 
 /// A deposed controller learns of it sooner in other ways. This is for an epoch that was wound
 /// back by hand, where only more elections help, and it keeps those slow.
@@ -38,7 +39,7 @@ pub(crate) struct ChannelManager {
     open: BTreeMap<BrokerId, Channel>,
     /// The channels that something has happened to. A step costs these, and not all.
     touched: BTreeSet<BrokerId>,
-    timers: BTreeSet<(Moment, BrokerId)>,
+    timers: Timers<BrokerId>,
     in_flight: BTreeMap<Ticket, BrokerId>,
     live_brokers: LiveBrokers,
     /// What every broker is to hear of, from the end of this step on.
@@ -91,13 +92,9 @@ impl ChannelManager {
     pub(crate) fn close(&mut self, id: BrokerId, out: &mut Outbox) {
         self.in_flight.retain(|_, broker| *broker != id);
         self.evictions.remove(&id);
-        if let Some(Channel { monitor, timer, .. }) = self.open.remove(&id) {
-            if let Some(ticket) = monitor {
-                out.push(Output::Unwatch(ticket));
-            }
-            if let Some(at) = timer {
-                self.timers.remove(&(at, id));
-            }
+        self.timers.cancel(id);
+        if let Some(ticket) = self.open.remove(&id).and_then(|channel| channel.monitor) {
+            out.push(Output::Unwatch(ticket));
         }
         out.push(Output::Disconnect(id));
     }
@@ -212,16 +209,15 @@ impl ChannelManager {
         debug_assert!(self.open.keys().eq(cx.brokers.nodes().keys()), "each node has a channel");
         self.queue_metadata(cx);
         self.passes += 1;
-        let due = self.timers.iter().take_while(|(at, _)| *at <= cx.env.now);
-        self.touched.extend(due.map(|&(_, id)| id));
+        while let Some(id) = self.timers.pop_due(cx.env.now) {
+            self.touched.insert(id);
+        }
         for id in std::mem::take(&mut self.touched) {
             self.send_to(cx, id, out);
-            let Some(channel) = self.open.get_mut(&id) else { continue };
-            let deadline = channel.deadline();
-            if let Some(at) = std::mem::replace(&mut channel.timer, deadline) {
-                self.timers.remove(&(at, id));
+            match self.open.get(&id).and_then(Channel::deadline) {
+                Some(at) => self.timers.set(id, at),
+                None => self.timers.cancel(id),
             }
-            self.timers.extend(deadline.map(|at| (at, id)));
         }
     }
 
@@ -353,7 +349,7 @@ impl ChannelManager {
     }
 
     pub(crate) fn deadline(&self) -> Option<Moment> {
-        self.timers.first().map(|&(at, _)| at)
+        self.timers.deadline()
     }
 
     /// Builds this step's metadata once, and queues it for every broker.

@@ -17,6 +17,7 @@ use crate::catalog::topic::Topic;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::plan::RoundPlan;
+use crate::timers::Timers;
 
 const LULL: Duration = Duration::from_secs(5);
 /// States wait no longer for a lull, which bounds what a successor has to read.
@@ -35,9 +36,8 @@ pub(crate) struct Checkpoints {
     /// When those topics' states are written, and by when they are even without a lull.
     states_due: Option<(Moment, Moment)>,
     is_writing_states: bool,
-    /// When each topic with deltas of moves is rewritten, by topic and by time.
-    with_moves: BTreeMap<TopicKey, Moment>,
-    moves_due: BTreeSet<(Moment, TopicKey)>,
+    /// When each topic with deltas of moves is rewritten.
+    moves_due: Timers<TopicKey>,
     with_spent: BTreeSet<TopicKey>,
 }
 
@@ -65,15 +65,13 @@ impl Duty for Checkpoints {
 
     fn deadline(&self) -> Option<Moment> {
         let states = self.states_due.filter(|_| !self.is_writing_states).map(|(due, _)| due);
-        states.into_iter().chain(self.moves_due.first().map(|&(due, _)| due)).min()
+        states.into_iter().chain(self.moves_due.deadline()).min()
     }
 
     fn handle_timeout(&mut self, cx: &Context, out: &mut FollowUps) {
         let now = cx.env.now;
         self.is_writing_states |= self.states_due.is_some_and(|(due, _)| due <= now);
-        while let Some(&(due, key)) = self.moves_due.first().filter(|(due, _)| *due <= now) {
-            self.moves_due.remove(&(due, key));
-            self.with_moves.remove(&key);
+        while let Some(key) = self.moves_due.pop_due(now) {
             let lacks_moves = |it: &&Topic| !it.deltas.of(DeltaKind::Moves).is_empty();
             if let Some(topic) = staying(cx, key).filter(lacks_moves) {
                 // The end of a move would outdate the znode at once.
@@ -102,11 +100,7 @@ impl Duty for Checkpoints {
 impl Checkpoints {
     fn await_lull(&mut self, key: TopicKey, topic: &Topic, now: Moment) {
         let partitions = topic.partitions.len().try_into().unwrap_or(u32::MAX);
-        let due = now + LULL + LULL_PER_PARTITION * partitions;
-        if let Some(earlier) = self.with_moves.insert(key, due) {
-            self.moves_due.remove(&(earlier, key));
-        }
-        self.moves_due.insert((due, key));
+        self.moves_due.set(key, now + LULL + LULL_PER_PARTITION * partitions);
     }
 
     fn write_states(&mut self, cx: &Context, mut room: usize, plan: &mut RoundPlan) {
