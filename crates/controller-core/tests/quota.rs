@@ -1,19 +1,22 @@
 //! What bulk work takes of the store, and what it does near the quota.
 #![cfg(test)]
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+mod support;
+
+use std::collections::VecDeque;
 use std::num::NonZeroU16;
 use std::time::Duration;
 
 use controller_core::{
     Answer, BalanceRequest, CallId, Controller, Event, Input, Layout, NewPlan, Outcome, Output,
-    PlanProgress, Request, RequestError, Response, SessionInfo, Settings, StoreAnswer, StoreCall,
-    Ticket, TopicRef, UnderWay,
+    PlanProgress, Request, RequestError, Response, SessionInfo, Settings, TopicRef, UnderWay,
 };
-use coord_api::{Notice, Op, Select, SessionId, Space, ZPath};
+use coord_api::{Op, Space};
 use coord_memory::Tree;
 use replica_fsm::{Assignment, BrokerId, Moment, PlanId, PlanStage, PlannedMove, TopicPartition};
 use znodes::{Key, Registration};
+
+use self::support::Store;
 
 /// Bulk work may fill 85 MB of it.
 const QUOTA: u64 = 100_000_000;
@@ -23,9 +26,7 @@ const ITEM: u64 = 2048;
 /// A controller, brokers 1 to 4, and a topic `t` with three partitions on brokers 1 and 2.
 struct Rig {
     controller: Controller,
-    tree: Tree,
-    session: SessionId,
-    watches: BTreeMap<Ticket, Select>,
+    store: Store,
     inputs: VecDeque<Input>,
     outcomes: Vec<Outcome>,
     warnings: Vec<String>,
@@ -59,9 +60,15 @@ impl Rig {
         let (timeout, limits) = (Duration::from_secs(18), tree.limits());
         let info = SessionInfo { id: session, timeout, limits, unix_millis: 0 };
         let controller = Controller::new(BrokerId(4), Settings::default(), 7);
-        let (watches, inputs, outcomes, warnings, moves) = Default::default();
-        let mut rig =
-            Self { controller, tree, session, watches, inputs, outcomes, warnings, moves };
+        let (inputs, outcomes, warnings, moves) = Default::default();
+        let mut rig = Self {
+            controller,
+            store: Store::new(tree, session),
+            inputs,
+            outcomes,
+            warnings,
+            moves,
+        };
         rig.give(Input::SessionBegan(info));
         let Ok(Response::Created { id: Some(topic_id), .. }) = rig.ask(create("t", 3)) else {
             panic!("no topic")
@@ -88,7 +95,7 @@ impl Rig {
             for output in self.controller.step(Moment::START, input) {
                 match output {
                     Output::Store { ticket, call } => {
-                        let answer = self.call_store(ticket, call);
+                        let answer = self.store.call(ticket, call, &mut self.inputs);
                         self.inputs.push_back(Input::Store { ticket, answer });
                     }
                     Output::Send { ticket, .. } => {
@@ -99,33 +106,6 @@ impl Rig {
                     Output::Event(Event::Warning(text)) => self.warnings.push(text),
                     _ => {}
                 }
-            }
-        }
-    }
-
-    fn call_store(&mut self, ticket: Ticket, call: StoreCall) -> StoreAnswer {
-        match call {
-            StoreCall::Read(selects) => StoreAnswer::Read(Ok(self.tree.read(&selects))),
-            StoreCall::Commit(ops) => {
-                StoreAnswer::Commit(self.tree.commit(self.session, &ops).map(|applied| {
-                    self.notify(&applied.changed);
-                    applied.committed
-                }))
-            }
-            StoreCall::Watch(select) => {
-                self.watches.insert(ticket, select);
-                StoreAnswer::Notice(Notice::Missed)
-            }
-        }
-    }
-
-    fn notify(&mut self, changed: &[ZPath]) {
-        for (&ticket, select) in &self.watches {
-            let paths: BTreeSet<_> =
-                changed.iter().filter(|it| select.covers(it)).cloned().collect();
-            if !paths.is_empty() {
-                let answer = StoreAnswer::Notice(Notice::Changed(paths));
-                self.inputs.push_back(Input::Store { ticket, answer });
             }
         }
     }
@@ -237,8 +217,12 @@ fn a_move_in_the_znode_waits_there_for_room() {
     let mut rig = Rig::new();
     rig.fill(LIMIT);
     let list = r#"{"version":1,"partitions":[{"topic":"t","partition":0,"replicas":[3,2]}]}"#;
-    let written = rig.tree.commit(rig.session, &[Op::create(Key::Reassign.path(), list)]).unwrap();
-    rig.notify(&written.changed);
+    let written = rig
+        .store
+        .tree
+        .commit(rig.store.session, &[Op::create(Key::Reassign.path(), list)])
+        .unwrap();
+    rig.store.notify(&written.changed, &mut rig.inputs);
     rig.settle();
     assert_eq!(rig.moving(), 0);
     rig.fill(0);
@@ -292,6 +276,6 @@ fn moves_that_never_pause_do_not_put_a_topics_rewrite_off() {
         rig.inputs.push_back(Input::Call { id: CallId(id), requests });
     }
     rig.settle();
-    let znodes = rig.tree.read(&[Key::Topic(partition.topic).select()]);
+    let znodes = rig.store.tree.read(&[Key::Topic(partition.topic).select()]);
     assert_eq!(znodes[0].stat.version.0, 3, "one rewrite for every 256 deltas");
 }

@@ -2,6 +2,8 @@
 //! building every order. The store's and the brokers' own time is left out.
 
 mod rig;
+#[path = "../../tests/support/mod.rs"]
+mod support;
 
 use std::time::Duration;
 
@@ -93,7 +95,7 @@ fn what_if(criterion: &mut Criterion) {
 fn moves(rig: &Rig, count: usize) -> Vec<Move> {
     let of_topic = |number| {
         let name: replica_fsm::TopicName = format!("topic-{number}").parse().expect("a topic name");
-        let znode = rig.tree.get(&Key::Topic(name.clone()).path()).expect("the topic");
+        let znode = rig.store.tree.get(&Key::Topic(name.clone()).path()).expect("the topic");
         let topic = TopicZnode::parse(&znode.data).expect("a readable topic");
         (0..PARTITIONS_PER_TOPIC).zip(topic.partitions).map(move |(index, now)| {
             let newcomer = (0..BROKERS)
@@ -109,7 +111,7 @@ fn moves(rig: &Rig, count: usize) -> Vec<Move> {
 /// Has each leader add its newcomer to the ISR, and checks that this ends every move.
 fn catch_up(rig: &mut Rig, moves: &[Move]) {
     let state_of = |rig: &Rig, partition: &TopicPartition| {
-        let znode = rig.tree.get(&Key::State(partition.clone()).path()).expect("a state");
+        let znode = rig.store.tree.get(&Key::State(partition.clone()).path()).expect("a state");
         let read = StateZnode::parse(&znode.data, |_| BrokerEpoch(0)).expect("a readable state");
         (read.state, PartitionEpoch(znode.stat.version.0))
     };
@@ -142,7 +144,7 @@ fn catch_up(rig: &mut Rig, moves: &[Move]) {
             .all(|(partition, target)| state_of(rig, partition).0.isr_ids()[..]
                 == *target.replicas())
     );
-    assert_eq!(rig.tree.get(&Key::Reassign.path()), None);
+    assert_eq!(rig.store.tree.get(&Key::Reassign.path()), None);
 }
 
 fn by_request(rig: &mut Rig, moves: &[Move]) {

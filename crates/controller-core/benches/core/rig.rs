@@ -1,16 +1,18 @@
 //! A controller over an in-memory tree, with brokers that take every order at once.
 
-use std::collections::{BTreeMap, BTreeSet, VecDeque};
+use std::collections::{BTreeMap, VecDeque};
 use std::time::{Duration, Instant};
 
 use controller_core::{
     Answer, CallId, ConfigEdit, Controller, Event, Input, Journal, Layout, Outcome, Output,
     Request, SessionInfo, Settings, StoreAnswer, StoreCall, Ticket,
 };
-use coord_api::{Notice, Op, Select, SessionId, ZPath};
+use coord_api::{Op, SessionId};
 use coord_memory::Tree;
 use replica_fsm::{BrokerEpoch, BrokerId, Member, Moment};
 use znodes::{Key, Registration};
+
+use crate::support::Store;
 
 pub(crate) const BROKERS: i32 = 30;
 pub(crate) const PARTITIONS_PER_TOPIC: i32 = 1000;
@@ -19,10 +21,8 @@ pub(crate) const PARTITIONS_PER_TOPIC: i32 = 1000;
 pub(crate) struct Rig {
     pub(crate) controller: Controller,
     pub(crate) journal: Journal,
-    pub(crate) tree: Tree,
-    session: SessionId,
+    pub(crate) store: Store,
     brokers: BTreeMap<BrokerId, (SessionId, BrokerEpoch)>,
-    watches: BTreeMap<Ticket, Select>,
     inputs: VecDeque<Input>,
     outcomes: Vec<Outcome>,
     pub(crate) tally: Tally,
@@ -62,10 +62,8 @@ impl Rig {
         let mut rig = Self {
             controller: Controller::new(BrokerId(BROKERS), settings, 0),
             journal: Journal::new(BrokerId(BROKERS)),
-            tree,
-            session,
+            store: Store::new(tree, session),
             brokers,
-            watches: BTreeMap::new(),
             inputs: [Input::SessionBegan(info)].into(),
             outcomes: Vec::new(),
             tally: Tally::default(),
@@ -104,14 +102,14 @@ impl Rig {
     }
 
     pub(crate) fn kill(&mut self, broker: BrokerId) {
-        let deleted = self.tree.end_session(self.brokers[&broker].0);
-        self.notify(&deleted);
+        let deleted = self.store.tree.end_session(self.brokers[&broker].0);
+        self.store.notify(&deleted, &mut self.inputs);
         self.settle();
     }
 
     pub(crate) fn edit(&mut self, op: Op) {
-        let applied = self.tree.commit(self.session, &[op]).expect("an edit that fits");
-        self.notify(&applied.changed);
+        let applied = self.store.tree.commit(self.store.session, &[op]).expect("an edit that fits");
+        self.store.notify(&applied.changed, &mut self.inputs);
         self.settle();
     }
 
@@ -174,31 +172,11 @@ impl Rig {
     }
 
     fn ask_store(&mut self, ticket: Ticket, call: StoreCall) -> StoreAnswer {
-        match call {
-            StoreCall::Read(selects) => StoreAnswer::Read(Ok(self.tree.read(&selects))),
-            StoreCall::Commit(ops) => {
-                self.tally.bytes_written += ops.iter().map(Op::size).sum::<usize>();
-                let applied = self.tree.commit(self.session, &ops).expect("no conflict");
-                self.notify(&applied.changed);
-                StoreAnswer::Commit(Ok(applied.committed))
-            }
-            StoreCall::Watch(select) => {
-                self.watches.insert(ticket, select);
-                StoreAnswer::Notice(Notice::Missed)
-            }
+        if let StoreCall::Commit(ops) = &call {
+            self.tally.bytes_written += ops.iter().map(Op::size).sum::<usize>();
         }
-    }
-
-    fn notify(&mut self, changed: &[ZPath]) {
-        for (&ticket, select) in &self.watches {
-            let paths: BTreeSet<_> =
-                changed.iter().filter(|path| select.covers(path)).cloned().collect();
-            if !paths.is_empty() {
-                self.inputs.push_back(Input::Store {
-                    ticket,
-                    answer: StoreAnswer::Notice(Notice::Changed(paths)),
-                });
-            }
-        }
+        let answer = self.store.call(ticket, call, &mut self.inputs);
+        assert!(!matches!(answer, StoreAnswer::Commit(Err(_))), "a conflict: {answer:?}");
+        answer
     }
 }
