@@ -35,7 +35,7 @@ pub(crate) fn numbers(ids: &[BrokerId]) -> Vec<i32> {
 }
 
 pub(crate) fn broker_ids(numbers: &[i32]) -> BrokerIds {
-    // Every node does this six times for each partition that changes, and `collect` is slower.
+    // A node does this four times for each partition in Kafka's form, and `collect` is slower.
     let mut ids = BrokerIds::new();
     for &number in numbers {
         ids.push(BrokerId(number));

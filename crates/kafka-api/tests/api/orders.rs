@@ -186,9 +186,15 @@ async fn malformed_packed_rows_refuse_the_whole_metadata() {
     for end in 1..ROW.len() {
         assert_eq!(ask(&ROW[..end], 1).await, refused, "cut at {end}");
     }
-    for (at, byte, what) in [(0, 1, "partition -1"), (7, 1, "-1 replicas"), (7, 255, "no number")] {
+    for (at, byte, what) in
+        [(0, 1, "partition -1"), (7, 1, "-1 replicas"), (7, 255, "-192 replicas")]
+    {
         let mut row = ROW;
         row[at] = byte;
         assert_eq!(ask(&row, 1).await, refused, "{what}");
     }
+    // 2 to the 32nd, which would wrap to partition 0.
+    let too_large = [&[128, 128, 128, 128, 32], &ROW[1..]].concat();
+    assert_eq!(ask(&too_large, 1).await, refused, "a number that is too large");
+    assert_eq!(ask(&[255; 11], 1).await, refused, "no number");
 }
