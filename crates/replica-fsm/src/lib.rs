@@ -54,6 +54,6 @@ pub use isr_tracker::{FollowerToken, IsrTracker, ReadRound, StaleToken, StoredIs
 pub use machines::{IllegalMove, PartitionState, ReplicaState, StateMachine};
 pub use moment::Moment;
 pub use placement::{Placement, PlacementError};
-pub use planned::{PlanStage, PlannedMove};
+pub use planned::{Aim, Motive, PlanStage, PlannedMove};
 pub use state::{LeaderAndIsr, Member, Members, UncleanElection, Unheard, Violation};
 pub use topic::{TopicId, TopicIdError, TopicName, TopicNameError, TopicPartition};
