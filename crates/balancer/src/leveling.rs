@@ -73,7 +73,7 @@ impl Tally {
         counts.binary_search_by_key(&broker, |&(it, _)| it).map_or(0, |at| counts[at].1)
     }
 
-    fn count(&mut self, topic: usize, position: usize, broker: usize, change: i64) {
+    pub(crate) fn count(&mut self, topic: usize, position: usize, broker: usize, change: i64) {
         self.loads[broker] += change;
         if position == 0 {
             self.firsts[broker] += change;
