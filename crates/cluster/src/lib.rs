@@ -50,9 +50,9 @@ pub mod testing;
 
 pub use balancer::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};
 pub use controller_core::{
-    Balancing, ConfigEdit, ConfigEntry, CopyRates, Decided, Event, Hang, LogSettings, NodeInfo,
-    PartitionInfo, PlanProgress, RareBrokerIds, Resignation, Shortage, Summary, Symptom, Tally,
-    Trigger, UnderWay, health, inspect, words,
+    AutoMove, AutopilotEvent, Balancing, Chore, ConfigEdit, ConfigEntry, CopyRates, Decided, Event,
+    Hang, LogSettings, Maintenance, NodeInfo, PartitionInfo, PlanProgress, RareBrokerIds,
+    Resignation, Shortage, Summary, Symptom, Tally, Trigger, UnderWay, health, inspect, words,
 };
 pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,
@@ -66,10 +66,10 @@ pub use node_core::{
     ReplicaIdError, TopicMetadata, Work,
 };
 pub use replica_fsm::{
-    Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
-    ElectionType, FollowerToken, LeaderEpoch, Offset, PartitionEpoch, PartitionIndex, PlanId,
-    PlanStage, PlannedMove, ReadRound, Reason, Rule, Selection, StaleToken, TopicId, TopicIdError,
-    TopicName, TopicNameError, TopicPartition, UncleanElection, Wait,
+    Aim, Assignment, AssignmentError, Ballot, BrokerEpoch, BrokerId, BrokerIds, ControllerEpoch,
+    ElectionType, FollowerToken, LeaderEpoch, Motive, Offset, PartitionEpoch, PartitionIndex,
+    PlanId, PlanStage, PlannedMove, ReadRound, Reason, Rule, Selection, StaleToken, TopicId,
+    TopicIdError, TopicName, TopicNameError, TopicPartition, UncleanElection, Wait,
 };
 /// Kafka's protocol, for a service that [serves it](NodeBuilder::serve) on the node's port.
 pub use wire;

@@ -1,3 +1,4 @@
+use std::num::{NonZeroU16, NonZeroU64};
 use std::ops::RangeInclusive;
 use std::panic::{AssertUnwindSafe, catch_unwind};
 use std::str::FromStr;
@@ -64,9 +65,35 @@ const LONGEST_MILLIS: u64 = i32::MAX as u64;
 const LEAST_RECORDING_BYTES: u64 = 16 << 10;
 const MOST_STANDBYS: u16 = 64;
 
-const SETTERS: [(&str, Setter); 28] = [
+const SETTERS: [(&str, Setter); 36] = [
     ("auto.leader.rebalance.enable", |it, text| {
         switch(text).map(|on| it.controller.auto_rebalance = on)
+    }),
+    ("auto.replica.balance.band.percentage", |it, text| {
+        number(text, 1..=100).map(|band| it.controller.autopilot.band_percent = band)
+    }),
+    ("auto.replica.balance.budget", |it, text| {
+        number(text, 0..=usize::MAX).map(|copies| it.controller.autopilot.budget = copies)
+    }),
+    ("auto.replica.balance.delay.ms", |it, text| {
+        millis(text, 0).map(|delay| it.controller.autopilot.balance_delay = delay)
+    }),
+    ("auto.replica.balance.enable", |it, text| {
+        switch(text).map(|on| it.controller.autopilot.balance = on)
+    }),
+    ("auto.replica.max.moves.per.broker", |it, text| {
+        number(text, NonZeroU16::MIN..=NonZeroU16::MAX)
+            .map(|most| it.controller.autopilot.max_moves_per_broker = most)
+    }),
+    ("auto.replica.repair.delay.ms", |it, text| {
+        millis(text, 0).map(|delay| it.controller.autopilot.repair_delay = delay)
+    }),
+    ("auto.replica.repair.enable", |it, text| {
+        switch(text).map(|on| it.controller.autopilot.repair = on)
+    }),
+    ("auto.replica.throttle.bytes", |it, text| {
+        number(text, 0..=i64::MAX.unsigned_abs())
+            .map(|rate| it.controller.autopilot.throttle = NonZeroU64::new(rate))
     }),
     ("brake.hold.ms", |it, text| millis(text, 0).map(|hold| it.controller.brake_hold = Some(hold))),
     ("controlled.shutdown.enable", |it, text| switch(text).map(|on| it.controlled_shutdown = on)),

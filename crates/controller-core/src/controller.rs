@@ -1,6 +1,6 @@
 //! The controller as a whole: the election, and the term that it leads to.
 
-use controller_proto::inspect::{Concerns, Explanation, Failure};
+use controller_proto::inspect::{AutopilotStatus, Concerns, Explanation, Failure};
 use controller_proto::{
     ClusterStats, Event, Input, Output, RequestError, Resignation, SessionInfo, StoreAnswer, Ticket,
 };
@@ -8,10 +8,12 @@ use coord_api::Version;
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicPartition};
 
 use crate::deferred_reads::DeferredReads;
+use crate::duties::autopilot::planning::Planning;
 use crate::election::candidate::{Candidate, ElectionResult};
 use crate::election::fence::ControllerFence;
 use crate::election::monitor::ControllerMonitor;
 use crate::election::standby::{SlotHolders, StandbySlot};
+use crate::env::Env;
 use crate::explain::explain;
 use crate::journal::Journal;
 use crate::outbox::Outbox;
@@ -28,6 +30,7 @@ pub struct Controller {
     random: fastrand::Rng,
     /// Counts sessions and terms, to tag their tickets.
     owners: u64,
+    session_began: Moment,
     highest_epoch_seen: ControllerEpoch,
     /// The last other node that `/controller` was seen to name, since this one's own last term.
     predecessor: Option<BrokerId>,
@@ -49,6 +52,7 @@ impl Controller {
             settings,
             random: fastrand::Rng::with_seed(seed),
             owners: 0,
+            session_began: Moment::START,
             highest_epoch_seen: ControllerEpoch(0),
             predecessor: None,
             claim: None,
@@ -109,6 +113,23 @@ impl Controller {
     /// [strays](controller_proto::inspect::Strays::read).
     pub fn concerns(&self) -> Result<Concerns, RequestError> {
         self.term()?.concerns()
+    }
+
+    /// What repair and balancing are doing, and who is in maintenance.
+    pub fn autopilot(&self, now: Moment) -> Result<AutopilotStatus, RequestError> {
+        self.term()?.autopilot(now)
+    }
+
+    /// The planning that the controller waits for, unless it has the ticket of one that was `taken`
+    /// already. Ask after each step, [run](Planning::run) it on any thread, and give the result as
+    /// [`Input::Planned`]. A driver that never does gets no repair and no balancing.
+    pub fn planning(&self, taken: Option<Ticket>) -> Option<Planning> {
+        self.term.as_ref()?.planning(taken)
+    }
+
+    /// A copy on which to [find out](Planning::preview) what repair and balancing would move.
+    pub fn preview(&self) -> Result<Planning, RequestError> {
+        self.term()?.preview()
     }
 
     /// The whole cluster as it is now.
@@ -193,6 +214,11 @@ impl Controller {
             Input::StoreSpace(space) => {
                 if let Some(term) = &mut self.term {
                     term.handle_space(space);
+                }
+            }
+            Input::Planned(plan) => {
+                if let Some(term) = &mut self.term {
+                    term.handle_planned(*plan);
                 }
             }
             // Without hang detection no node keeps its roles, so there is none to wait for.
@@ -303,6 +329,7 @@ impl Controller {
 
     fn begin_session(&mut self, now: Moment, session: SessionInfo, outputs: &mut Vec<Output>) {
         self.end_session(outputs);
+        self.session_began = now;
         let Settings { candidate: stands, standbys, .. } = self.settings;
         let (highest, out) = (self.highest_epoch_seen, self.new_outbox());
         let mut candidate = Candidate::new(now, self.id, stands, session, highest, out);
@@ -333,9 +360,9 @@ impl Controller {
         fence: Option<ControllerFence>,
         outputs: &mut Vec<Output>,
     ) -> Term {
-        let (settings, random, out) =
-            (self.settings.clone(), self.random.fork(), self.new_outbox());
-        let mut term = Term::begin(now, self.id, fence, session, settings, random, out);
+        let (random, out) = (self.random.fork(), self.new_outbox());
+        let env = Env::new(self.id, now, session, self.session_began, self.settings.clone());
+        let mut term = Term::begin(env, fence, random, out);
         term.drain_into(outputs);
         term
     }

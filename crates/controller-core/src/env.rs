@@ -1,5 +1,7 @@
 //! What every part of a term may read, and only the term itself changes.
 
+use std::time::Duration;
+
 use controller_proto::{Capabilities, RequestError, SessionInfo};
 use coord_api::{Revision, Stat, Version};
 use replica_fsm::{BrokerId, ControllerEpoch, Moment, TopicName};
@@ -13,6 +15,7 @@ pub(crate) struct Env {
     pub(crate) id: BrokerId,
     pub(crate) now: Moment,
     pub(crate) session: SessionInfo,
+    pub(crate) session_began: Moment,
     pub(crate) settings: Settings,
     /// `None` in a standby, which has not been elected yet.
     pub(crate) epoch: Option<ControllerEpoch>,
@@ -29,9 +32,44 @@ pub(crate) struct Env {
 }
 
 impl Env {
+    /// That of a term which has yet to read anything.
+    pub(crate) fn new(
+        id: BrokerId,
+        now: Moment,
+        session: SessionInfo,
+        session_began: Moment,
+        settings: Settings,
+    ) -> Self {
+        let (epoch, is_loaded, leap, cluster_id, restored_at, format) = Default::default();
+        Self {
+            id,
+            now,
+            session,
+            session_began,
+            settings,
+            epoch,
+            is_loaded,
+            leap,
+            cluster_id,
+            restored_at,
+            format,
+        }
+    }
+
     /// What the cluster's brokers can do.
     pub(crate) fn capabilities(&self) -> Capabilities {
         self.settings.brokers.capabilities()
+    }
+
+    /// The wall clock, for times that a successor must be able to read.
+    pub(crate) fn unix_millis(&self) -> u64 {
+        self.session.unix_millis_after(self.now.since(self.session_began))
+    }
+
+    /// When the wall clock reads `unix_millis`, or the session's start if it had by then.
+    pub(crate) fn moment_of(&self, unix_millis: u64) -> Moment {
+        self.session_began
+            + Duration::from_millis(unix_millis.saturating_sub(self.session.unix_millis))
     }
 
     /// When deltas are wanted, whatever the tree's format.

@@ -4,9 +4,10 @@
 //! `Term::carry_out` hands each to the owner that it concerns, in order.
 
 use std::collections::VecDeque;
+use std::num::NonZeroU64;
 
 use controller_proto::inspect::Cause;
-use controller_proto::{Event, RequestError, TopicInfo};
+use controller_proto::{AutopilotEvent, Event, RequestError, TopicInfo};
 use coord_api::ZPath;
 use replica_fsm::{BrokerId, ElectionType, TopicPartition};
 use znodes::{Key, Unreadable};
@@ -40,6 +41,8 @@ pub(crate) enum FollowUp {
     Announce(PartitionKey),
     /// Send every broker all metadata afresh.
     AnnounceAll,
+    /// Have the brokers copy at this rate, for the sake of automatic moves.
+    Throttle(Option<NonZeroU64>),
     /// Send a broker the LeaderAndIsr or StopReplica that its replica is due. See
     /// [`ChannelManager::send`](crate::channels::ChannelManager::send).
     SendRole(BrokerId, PartitionKey),
@@ -52,6 +55,8 @@ pub(crate) enum FollowUp {
     RewriteTopic(TopicKey),
     /// Store that a broker has deleted a copy of this partition, which a move had left there.
     Retired(PartitionKey),
+    /// Stop waiting for this absent broker to delete the copies that moves have left there.
+    ForgetCopies(BrokerId),
     /// See whether the last replica of this topic has been deleted.
     CheckDeletion(TopicKey),
 
@@ -63,6 +68,8 @@ pub(crate) enum FollowUp {
     DeltasChanged(TopicKey, DeltaKind),
     /// This topic is served no longer: its deletion has begun, or its znode has vanished.
     TopicWithdrawn(TopicKey, Box<TopicInfo>),
+    /// This broker has now been absent for the repair delay.
+    BrokerLost(BrokerId),
     /// A topic has left the catalog, and its name is free.
     TopicRemoved,
 
@@ -85,6 +92,10 @@ impl FollowUps {
 
     pub(crate) fn report(&mut self, event: Event) {
         self.push(FollowUp::Report(Box::new(event)));
+    }
+
+    pub(crate) fn note(&mut self, event: AutopilotEvent) {
+        self.report(Event::Autopilot(Box::new(event)));
     }
 
     pub(crate) fn warn(&mut self, text: String) {

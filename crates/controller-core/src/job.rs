@@ -28,6 +28,8 @@ pub(crate) enum Origin {
     ReassignZnode,
     /// The stored plan of moves.
     Plan,
+    /// Repair or balancing.
+    Autopilot,
     /// The znode that asks for preferred elections, as it was last written at this revision.
     ElectionZnode(Spelling, Revision),
 }
@@ -62,6 +64,8 @@ pub(crate) enum Until {
     Deleted(TopicName, Box<Response>),
     Elected(PartitionKey, TopicPartition, ElectionType),
     HandedOver(BrokerId),
+    /// A node in maintenance leads nothing.
+    ReadyToStop(BrokerId),
 }
 
 impl Job {
@@ -72,6 +76,11 @@ impl Job {
     /// Whether it comes from any znode, the stored plan among them, rather than from a call.
     pub(crate) fn is_from_znode(&self) -> bool {
         !matches!(self.origin, Origin::Call(..))
+    }
+
+    /// Whether a person has chosen the replicas that it names.
+    pub(crate) fn is_by_hand(&self) -> bool {
+        matches!(self.origin, Origin::Call(..) | Origin::ReassignZnode)
     }
 
     pub(crate) fn promise(&self, until: Until) -> Promise {

@@ -64,11 +64,12 @@ mod topics;
 
 pub use controller::Controller;
 pub use controller_proto::*;
+pub use duties::autopilot::planning::Planning;
 pub use journal::Journal;
 #[cfg(feature = "runtime")]
 pub use recording::{Recorder, Replay, ReplayError, ReplayedStep};
 #[cfg(feature = "runtime")]
 pub use runtime::{EventQueue, EventThread, GaugeRow, Gauges, NoticePermit, perform, session_info};
-pub use settings::{DeltaThresholds, Settings};
+pub use settings::{AutopilotSettings, DeltaThresholds, Settings};
 pub use snapshot::Snapshot;
 pub use term::what_if::WhatIf;

@@ -1,4 +1,5 @@
 use std::collections::BTreeSet;
+use std::num::{NonZeroU16, NonZeroU64};
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Duration;
@@ -55,6 +56,9 @@ pub struct Settings {
     pub return_interval: Duration,
     /// `leader.return.flapping.hold.ms`: how long a broker must stay up not to count as flapping.
     pub flap_hold: Duration,
+    /// Repair and balancing. A recording that does not say is of a release that had neither.
+    #[serde(default = "AutopilotSettings::off")]
+    pub autopilot: AutopilotSettings,
     /// `delete.topic.enable`
     pub delete_topics: bool,
     /// `max.partitions`: the most that the cluster may be given, in all its topics together.
@@ -76,6 +80,52 @@ pub struct Settings {
     /// `controller.recording.max.bytes`: the most that this node's recordings there take together.
     #[serde(skip)]
     pub recording_bytes: u64,
+}
+
+/// How the controller moves replicas of its own accord.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(default)]
+#[non_exhaustive]
+pub struct AutopilotSettings {
+    /// `auto.replica.repair.enable`
+    pub repair: bool,
+    /// `auto.replica.repair.delay.ms`: how long a broker is absent before it counts as lost.
+    pub repair_delay: Duration,
+    /// `auto.replica.balance.enable`
+    pub balance: bool,
+    /// `auto.replica.balance.delay.ms`: how long the set of brokers is unchanged first, and the time
+    /// between checks.
+    pub balance_delay: Duration,
+    /// `auto.replica.balance.band.percentage`: how far a broker may be off its share.
+    pub band_percent: u8,
+    /// `auto.replica.balance.budget`: how many copies one check may plan for reported figures.
+    pub budget: usize,
+    /// `auto.replica.max.moves.per.broker`: how many replicas are copied to one broker at a time.
+    pub max_moves_per_broker: NonZeroU16,
+    /// `auto.replica.throttle.bytes`: what each broker may send, and may fetch, in a second meanwhile.
+    pub throttle: Option<NonZeroU64>,
+}
+
+impl Default for AutopilotSettings {
+    fn default() -> Self {
+        Self {
+            repair: true,
+            repair_delay: Duration::from_mins(10),
+            balance: true,
+            balance_delay: Duration::from_mins(5),
+            band_percent: 10,
+            budget: 64,
+            max_moves_per_broker: const { NonZeroU16::new(5).unwrap() },
+            throttle: NonZeroU64::new(100 << 20),
+        }
+    }
+}
+
+impl AutopilotSettings {
+    /// With both repair and balancing off.
+    pub fn off() -> Self {
+        Self { repair: false, balance: false, ..Self::default() }
+    }
 }
 
 /// Below these, each change goes straight to Kafka's znode for it.
@@ -130,6 +180,7 @@ impl Default for Settings {
             return_batch: 100,
             return_interval: Duration::from_secs(1),
             flap_hold: Duration::from_mins(5),
+            autopilot: AutopilotSettings::default(),
             delete_topics: true,
             max_partitions: 2_000_000,
             store_quota: 2 << 30,

@@ -103,6 +103,9 @@ pub enum MoveBlocker {
         "its earlier move waits for broker {_0}, until that returns or the move is cancelled"
     )]
     OtherMoveStuck(BrokerId),
+    /// A broker that is to gain the partition has permission to stop.
+    #[display("broker {_0} is in maintenance")]
+    Maintenance(BrokerId),
 }
 
 impl PlanProgress {

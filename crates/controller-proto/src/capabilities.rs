@@ -36,6 +36,8 @@ pub struct Capabilities {
     pub allows_deltas: bool,
     /// The controller runs on one of their nodes, which registers as the others do.
     pub hosts_controller: bool,
+    /// Their replicas may be moved without anyone asking, for repair and for balance.
+    pub allows_autopilot: bool,
 }
 
 impl BrokerKind {
@@ -51,6 +53,7 @@ impl BrokerKind {
                 applies_settings: false,
                 allows_deltas: true,
                 hosts_controller: true,
+                allows_autopilot: true,
             },
             Self::Kafka => Capabilities {
                 reports_logs: false,
@@ -61,6 +64,7 @@ impl BrokerKind {
                 applies_settings: true,
                 allows_deltas: false,
                 hosts_controller: false,
+                allows_autopilot: false,
             },
         }
     }

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 
 use crate::inspect::Cause;
 use crate::words::{commas, counted};
-use crate::{Hang, PlanProgress, Summary};
+use crate::{AutopilotEvent, Hang, PlanProgress, Summary};
 
 /// Something worth telling the operator. It prints as one line.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -75,6 +75,8 @@ pub enum Event {
     TopicDeleted(TopicName),
     /// A plan of moves has begun, is being cancelled, or has ended.
     Plan(Box<PlanProgress>),
+    /// The controller repairs or balances, or a node's maintenance has begun or ended.
+    Autopilot(Box<AutopilotEvent>),
     /// A partition's new state is stored.
     Decided(Decided),
     /// A burst of decisions is over.
@@ -174,6 +176,7 @@ impl fmt::Display for Event {
             ),
             Self::TopicDeleted(topic) => write!(f, "topic `{topic}` is deleted"),
             Self::Plan(progress) => progress.fmt(f),
+            Self::Autopilot(event) => event.fmt(f),
             Self::Decided(decided) => decided.fmt(f),
             Self::Summary(summary) => summary.fmt(f),
             Self::Warning(text) => f.write_str(text),

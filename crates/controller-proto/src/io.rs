@@ -8,7 +8,7 @@ use replica_fsm::BrokerId;
 use serde::{Deserialize, Serialize};
 use znodes::Endpoint;
 
-use crate::{Answer, Envelope, Event, Outcome, Request};
+use crate::{Answer, AutoPlan, Envelope, Event, Outcome, Request};
 
 /// Something that happened. Its serde form is that of a recording.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -54,6 +54,8 @@ pub enum Input {
     /// How full the store is, or that it no longer says. Give the controller one about every second.
     /// Without any, bulk work is never held back.
     StoreSpace(Option<Space>),
+    /// The planning that the controller asked for is done. Without these, it moves no replica by itself.
+    Planned(Box<AutoPlan>),
 }
 
 /// Something for the driver to do.
@@ -110,7 +112,8 @@ pub struct SessionInfo {
     pub timeout: Duration,
     /// The largest transaction.
     pub limits: Limits,
-    /// The wall clock at its start, for the timestamps in znodes. Nothing is decided by it.
+    /// The wall clock at its start, for the timestamps in znodes. It times repair and maintenance
+    /// across a failover, and no election.
     pub unix_millis: u64,
 }
 

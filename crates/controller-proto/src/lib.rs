@@ -18,6 +18,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod autopilot;
 mod balancing;
 mod capabilities;
 mod digest;
@@ -38,6 +39,9 @@ mod throttle;
 pub mod topic_config;
 pub mod words;
 
+pub use autopilot::{
+    AutoMove, AutoPlan, AutopilotEvent, AutopilotRequest, Chore, Load, Maintenance, StopBlocker,
+};
 pub use balancing::{BalanceRequest, Balancing, MoveBlocker, NewPlan, PlanProgress, UnderWay};
 pub use capabilities::{BrokerKind, Capabilities};
 pub use digest::Digest;

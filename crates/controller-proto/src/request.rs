@@ -7,7 +7,7 @@ use replica_fsm::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{BalanceRequest, Balancing, CopySide, PartitionInfo, RequestError};
+use crate::{AutopilotRequest, BalanceRequest, Balancing, CopySide, PartitionInfo, RequestError};
 
 /// One thing asked of the controller.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -96,6 +96,8 @@ pub enum Request {
         /// The new rates, in order; `None` takes one away.
         edits: Vec<(CopySide, Option<u64>)>,
     },
+    /// Steers the controller's own moves, or asks whether a node may stop.
+    Autopilot(AutopilotRequest),
 }
 
 /// A topic, by name or by id.

@@ -1,7 +1,7 @@
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, TopicName, TopicPartition};
 
 use crate::words::counted;
-use crate::{MoveBlocker, PlanProgress, Shortage, TopicRef};
+use crate::{MoveBlocker, PlanProgress, Shortage, StopBlocker, TopicRef};
 
 /// Why a request was refused. Each variant maps to one of Kafka's error codes.
 #[derive(Clone, Debug, PartialEq, Eq, thiserror::Error)]
@@ -121,6 +121,12 @@ pub enum RequestError {
     PlanStale(TopicPartition),
     #[error("the move of {partition} could not end, as {blocker}; mend that, or plan again")]
     MoveCannotEnd { partition: TopicPartition, blocker: MoveBlocker },
+    #[error("node {broker} cannot stop now, as {blocker}")]
+    CannotStop { broker: BrokerId, blocker: Box<StopBlocker> },
+    #[error("broker {0} is not drained, or is still assigned replicas; drain it first")]
+    NotEmptied(BrokerId),
+    #[error("repair and balancing are not available for these brokers; use `regent rebalance`")]
+    NoAutopilot,
     #[error("partition {0} is led as asked already")]
     ElectionNotNeeded(TopicPartition),
     #[error("the preferred replica of {0} is not alive and in sync; wait until it has caught up")]

@@ -28,4 +28,10 @@ pub struct ClusterStats {
     /// Partitions that have had a leader, and are not led by their preferred replica. One that a
     /// move is adding is preferred only once it is in sync.
     pub not_preferred: usize,
+    /// Automatic moves that are queued or under way.
+    pub automatic_moves: usize,
+    /// Partitions with a lost replica that cannot be made again, for want of a broker or a leader.
+    pub unrepairable: usize,
+    /// Nodes that have permission to stop.
+    pub nodes_in_maintenance: usize,
 }

@@ -9,6 +9,7 @@ use crate::{Capabilities, ConfigEdit, ConfigEntry, LogSettings, SharedLogSetting
 const UNCLEAN: &str = "unclean.leader.election.enable";
 const MIN_ISR: &str = "min.insync.replicas";
 const EXCLUSIVE: &str = "exclusive.leadership.enable";
+const BALANCED: &str = "auto.replica.balance.enable";
 /// The setting that keeps a topic from growing.
 pub const KEYED: &str = "keyed.enable";
 const RETENTION_MS: &str = "retention.ms";
@@ -17,7 +18,7 @@ const SEGMENT_BYTES: &str = "segment.bytes";
 const SEGMENT_MS: &str = "segment.ms";
 const MAX_MESSAGE_BYTES: &str = "max.message.bytes";
 const CLEANUP_POLICY: &str = "cleanup.policy";
-const FOR_CONTROLLER: [&str; 3] = [UNCLEAN, MIN_ISR, EXCLUSIVE];
+const FOR_CONTROLLER: [&str; 4] = [UNCLEAN, MIN_ISR, EXCLUSIVE, BALANCED];
 /// These make up the [`LogSettings`].
 const FOR_NODES: [&str; 7] = [
     KEYED,
@@ -61,15 +62,19 @@ fn kind(name: &str, brokers: Capabilities) -> Option<Kind> {
     Some(match name {
         KEYED if brokers.applies_settings => return None,
         EXCLUSIVE if !brokers.releases_leadership => return None,
+        BALANCED if !brokers.allows_autopilot => return None,
         "remote.storage.enable" | "remote.log.copy.disable" | "remote.log.delete.on.disable"
             if brokers.compacts_logs =>
         {
             Kind::Switch
         }
         "local.retention.bytes" | "local.retention.ms" if brokers.compacts_logs => Kind::Whole,
-        UNCLEAN | EXCLUSIVE | KEYED | "preallocate" | "message.downconversion.enable" => {
-            Kind::Switch
-        }
+        UNCLEAN
+        | EXCLUSIVE
+        | BALANCED
+        | KEYED
+        | "preallocate"
+        | "message.downconversion.enable" => Kind::Switch,
         MIN_ISR => Kind::ReplicaCount,
         // Those brokers are asked whether they would take a value.
         RETENTION_MS | SEGMENT_MS | SEGMENT_BYTES | MAX_MESSAGE_BYTES
@@ -203,6 +208,8 @@ pub struct Overrides {
     pub min_isr: MinIsr,
     /// `exclusive.leadership.enable`
     pub exclusive: bool,
+    /// `auto.replica.balance.enable`, which overrules who placed a partition.
+    pub balanced: Option<bool>,
 }
 
 /// A topic's own `min.insync.replicas`.
@@ -219,8 +226,12 @@ pub enum MinIsr {
 
 impl Overrides {
     /// For a topic whose settings cannot be read: a guess must not cost records.
-    pub const CAUTIOUS: Self =
-        Self { unclean: Some(false), min_isr: MinIsr::Unreadable, exclusive: true };
+    pub const CAUTIOUS: Self = Self {
+        unclean: Some(false),
+        min_isr: MinIsr::Unreadable,
+        exclusive: true,
+        balanced: Some(false),
+    };
 
     /// A switch that makes no sense counts as its safer position.
     pub fn of(values: &Values) -> Self {
@@ -230,6 +241,7 @@ impl Overrides {
                 replica_count(value).map_or(MinIsr::Unreadable, MinIsr::Set)
             }),
             exclusive: values.get(EXCLUSIVE).is_some_and(|value| switch(value).unwrap_or(true)),
+            balanced: values.get(BALANCED).map(|value| switch(value).unwrap_or(false)),
         }
     }
 }

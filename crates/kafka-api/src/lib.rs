@@ -40,6 +40,7 @@ pub use admin::{
     Admin, AdminError, CreatedTopic, LogDir, LogDirsError, NewTopic, PartitionResults, ReplicaLog,
 };
 pub use calls::{CallError, alter_isr, controlled_shutdown};
+pub use controller_proto::{Chore, Maintenance};
 pub use node_core::IsrAccepted;
 pub use orders::{Dialect, OrderSender, send_order, send_order_listing};
 pub use probe::probe;

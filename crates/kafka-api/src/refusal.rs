@@ -108,7 +108,11 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::NameCollides { .. } | E::BeingDeleted(_) | E::TopicFrozen(_) => {
             ErrorCode::INVALID_TOPIC_EXCEPTION
         }
-        E::NameReserved(_) | E::NothingFails | E::PlanInvalid(_) => ErrorCode::INVALID_REQUEST,
+        E::NameReserved(_)
+        | E::NothingFails
+        | E::PlanInvalid(_)
+        | E::NotEmptied(_)
+        | E::NoAutopilot => ErrorCode::INVALID_REQUEST,
         E::DeletionDisabled(_) => ErrorCode::TOPIC_DELETION_DISABLED,
         E::TooFewPartitions { .. } => ErrorCode::INVALID_PARTITIONS,
         E::TooLarge { .. }
@@ -129,6 +133,7 @@ fn usual_code(error: &RequestError) -> ErrorCode {
         E::ReassignmentInProgress(_) | E::PlanUnderWay(_) | E::StillDraining(_) => {
             ErrorCode::REASSIGNMENT_IN_PROGRESS
         }
+        E::CannotStop { .. } => ErrorCode::NOT_ENOUGH_REPLICAS,
         E::PlanStale(_) => ErrorCode::INVALID_UPDATE_VERSION,
         E::NoReassignment(_) | E::NoPlan => ErrorCode::NO_REASSIGNMENT_IN_PROGRESS,
         E::ElectionNotNeeded(_) => ErrorCode::ELECTION_NOT_NEEDED,

@@ -19,6 +19,8 @@ pub struct Broker {
     pub reports_logs: bool,
     /// Whether it seems to hang.
     pub fitness: Fitness,
+    /// It has permission to stop. It stays in sync, but leads only where no other replica can.
+    pub in_maintenance: bool,
 }
 
 /// How fit a broker is to lead, the fittest first.
@@ -35,7 +37,13 @@ pub enum Fitness {
 impl Broker {
     /// A broker that has never lost a record and cannot be asked about its logs.
     pub fn new(epoch: BrokerEpoch) -> Self {
-        let intact_since = BrokerEpoch(0);
-        Self { epoch, intact_since, leaving: false, reports_logs: false, fitness: Fitness::Sound }
+        Self {
+            epoch,
+            intact_since: BrokerEpoch(0),
+            leaving: false,
+            reports_logs: false,
+            fitness: Fitness::Sound,
+            in_maintenance: false,
+        }
     }
 }

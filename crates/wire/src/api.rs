@@ -154,6 +154,7 @@ apis! {
     Probe = 10002, 0..=0, flexible 0, ProbeRequest => ProbeResponse;
     Submit = 10003, 0..=0, flexible 0, SubmitRequest => SubmitResponse;
     CopySnapshot = 10004, 0..=0, flexible 0, CopySnapshotRequest => CopySnapshotResponse;
+    Manage = 10005, 0..=0, flexible 0, ManageRequest => ManageResponse;
 }
 
 impl ApiKey {

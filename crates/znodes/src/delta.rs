@@ -3,7 +3,7 @@
 //! Of a partition's states the one with the highest leader epoch counts, and then the highest partition
 //! epoch; a delta's wins a tie. Of its assignments the one in the delta with the highest number counts.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::num::NonZeroU32;
 
 use coord_api::{Stat, Version, ZPath, Znode};
@@ -43,6 +43,8 @@ pub struct Move {
     pub assignment: Assignment,
     /// See [`TopicZnode::retiring`].
     pub retiring: BrokerIds,
+    /// Whether this adds it to [`TopicZnode::placed_by_hand`]. Nothing takes a partition out of that.
+    pub is_by_hand: bool,
 }
 
 /// Partition, partition epoch, leader, leader epoch, minimum ISR, and the ISR with its registrations.
@@ -60,6 +62,8 @@ struct Json {
     whole_states: Vec<(PartitionIndex, PartitionEpoch, Value)>,
     #[serde(default)]
     moves: Vec<(PartitionIndex, Assignment, Vec<BrokerId>)>,
+    #[serde(default)]
+    by_hand: BTreeSet<PartitionIndex>,
 }
 
 impl DeltaNumber {
@@ -72,7 +76,8 @@ impl DeltaNumber {
 impl Delta {
     /// Reads the znode.
     pub fn parse(data: &[u8]) -> Result<Self, Unreadable> {
-        let Json { topic_id, controller_epoch, states, whole_states, moves } = object(data)?;
+        let Json { topic_id, controller_epoch, states, whole_states, moves, by_hand } =
+            object(data)?;
         let plain = states.into_iter().map(|state| parse_plain(state, controller_epoch));
         let whole = whole_states.into_iter().map(|(index, epoch, state)| {
             Ok((index, epoch, StateZnode::parse(&bytes(&state), |_| BrokerEpoch(0))?))
@@ -83,7 +88,7 @@ impl Delta {
         }
         let moves = moves.into_iter().map(|(index, assignment, retiring)| {
             let retiring = tidy_retiring(retiring.into(), &assignment);
-            (index, Move { assignment, retiring })
+            (index, Move { assignment, retiring, is_by_hand: by_hand.contains(&index) })
         });
         Ok(Self { topic_id, states, moves: moves.collect() })
     }
@@ -119,6 +124,10 @@ impl Delta {
     /// Writes a delta of moves.
     pub fn encode_moves(topic: TopicId, moves: &BTreeMap<PartitionIndex, Move>) -> Vec<u8> {
         let mut json = opening(topic, moves.len());
+        let by_hand = moves.iter().filter(|(_, moved)| moved.is_by_hand);
+        put_all(&mut json, [r#","by_hand":["#, "]"], by_hand, |json, (index, _)| {
+            put_number(json, "", index.0);
+        });
         put_all(&mut json, [r#","moves":["#, "]}"], moves, |json, (index, moved)| {
             json.extend(bytes(&(index, &moved.assignment, &moved.retiring)));
         });

@@ -61,6 +61,10 @@ pub enum Key {
     Throttle(ConfigEntity),
     /// `/regent/copy_rates`: the replication throttle of Regent's own nodes.
     CopyRates,
+    /// `/regent/autopilot`: switches, absences and permissions to stop.
+    Autopilot,
+    /// `/regent/last_node_id`: the last id that was given to a node which brought none.
+    LastNodeId,
     /// `/regent/plan`: the head of the latest plan of moves.
     Plan,
     /// `/regent/plan_parts/<n>`: some of that plan's moves.
@@ -96,7 +100,7 @@ pub enum Spelling {
     Described,
 }
 
-const SINGLES: [(Key, &str); 15] = [
+const SINGLES: [(Key, &str); 17] = [
     (Key::Controller, "/controller"),
     (Key::ControllerEpoch, "/controller_epoch"),
     (Key::ClusterId, "/cluster/id"),
@@ -108,6 +112,8 @@ const SINGLES: [(Key, &str); 15] = [
     (Key::WriteTrial, "/regent/write_trial"),
     (Key::BrokerDefaults, "/config/brokers/<default>"),
     (Key::CopyRates, "/regent/copy_rates"),
+    (Key::Autopilot, "/regent/autopilot"),
+    (Key::LastNodeId, "/regent/last_node_id"),
     (Key::Plan, "/regent/plan"),
     (Key::Reassign, "/admin/reassign_partitions"),
     (Key::PreferredElection(Spelling::Kafka), "/admin/preferred_replica_election"),
@@ -209,6 +215,8 @@ impl Key {
             | Self::WriteTrial
             | Self::BrokerDefaults
             | Self::CopyRates
+            | Self::Autopilot
+            | Self::LastNodeId
             | Self::Plan
             | Self::Reassign
             | Self::PreferredElection(_) => {
@@ -295,6 +303,8 @@ mod tests {
             "/regent/throttles/broker-4",
             "/regent/throttles/topic-broker-4",
             "/regent/copy_rates",
+            "/regent/autopilot",
+            "/regent/last_node_id",
             "/regent/plan",
             "/regent/plan_parts/0",
             "/brokers/ids/0",

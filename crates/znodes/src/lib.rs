@@ -15,6 +15,7 @@
 //! # Ok::<(), Box<dyn std::error::Error>>(())
 //! ```
 
+mod autopilot;
 mod cluster_id;
 mod config;
 mod controller;
@@ -37,6 +38,7 @@ mod suspicion;
 mod throttle;
 mod topic;
 
+pub use autopilot::{AutopilotZnode, Grant};
 pub use cluster_id::ClusterId;
 pub use config::{ConfigEntity, ConfigZnode};
 pub use controller::{ControllerZnode, encode_controller_epoch, parse_controller_epoch};

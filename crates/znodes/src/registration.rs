@@ -1,4 +1,5 @@
 use std::collections::BTreeMap;
+use std::num::NonZeroU32;
 
 use coord_api::{Stat, Znode};
 use replica_fsm::{Broker, BrokerEpoch};
@@ -41,6 +42,8 @@ pub struct Registration {
     pub continues: Option<BrokerEpoch>,
     /// Whether it can join a tree that has [deltas](crate::Delta).
     pub reads_deltas: bool,
+    /// How much it can carry, beside the other nodes.
+    pub capacity: NonZeroU32,
 }
 
 /// What a [`Session`](crate::Key::Session) znode holds.
@@ -93,9 +96,14 @@ struct Additions {
     continues: Option<BrokerEpoch>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     reads_deltas: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    capacity: Option<NonZeroU32>,
 }
 
 impl Registration {
+    /// The capacity of a node that does not say.
+    pub const USUAL_CAPACITY: NonZeroU32 = NonZeroU32::new(100).unwrap();
+
     /// A broker as Kafka has them.
     pub fn new(endpoint: Endpoint) -> Self {
         Self {
@@ -110,6 +118,7 @@ impl Registration {
             probes: false,
             continues: None,
             reads_deltas: false,
+            capacity: Self::USUAL_CAPACITY,
         }
     }
 
@@ -180,6 +189,7 @@ impl Registration {
             probes: regent.probes,
             continues: regent.continues,
             reads_deltas: regent.reads_deltas,
+            capacity: regent.capacity.unwrap_or(Self::USUAL_CAPACITY),
         })
     }
 
@@ -214,6 +224,7 @@ impl Registration {
             probes: self.probes,
             continues: self.continues,
             reads_deltas: self.reads_deltas,
+            capacity: Some(self.capacity).filter(|&it| it != Self::USUAL_CAPACITY),
         };
         if additions != Additions::default() {
             json["regent"] = json!(additions);

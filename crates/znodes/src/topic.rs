@@ -1,5 +1,5 @@
 use std::borrow::Cow;
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderEpoch, PartitionIndex, TopicId};
 use serde::{Deserialize, Deserializer};
@@ -19,6 +19,9 @@ pub struct TopicZnode {
     pub partitions: Vec<Assignment>,
     /// Brokers that were moved out of a partition and have yet to delete their copy.
     pub retiring: BTreeMap<PartitionIndex, BrokerIds>,
+    /// In a topic that Regent has laid out, the partitions that a person has placed since. `None` for
+    /// any other topic, all of which counts as placed by a person.
+    pub placed_by_hand: Option<BTreeSet<PartitionIndex>>,
     /// Its deletion has begun, and can no longer be called off.
     pub deleting: bool,
     /// It was restored from a backup, so brokers may hold records of a partition that has no state.
@@ -60,6 +63,7 @@ struct Json {
 #[serde(default)]
 struct Additions {
     retiring_replicas: Lists,
+    placed_by_hand: Option<BTreeSet<PartitionIndex>>,
     deleting: bool,
     restored_epoch: Option<LeaderEpoch>,
     #[serde(flatten)]
@@ -102,25 +106,37 @@ impl TopicZnode {
         // Kafka writes all zeroes for "none".
         let id = json.topic_id.filter(|id| id.0 != [0; 16]);
         let unknown = Unknown::besides(json.rest, &["version"]).and_additions(json.regent.rest);
-        let Additions { deleting, restored_epoch, .. } = json.regent;
+        let Additions { placed_by_hand, deleting, restored_epoch, .. } = json.regent;
         if restored_epoch.is_some_and(|epoch| epoch.0 < 0) {
             return Err(Unreadable::new("its restored_epoch is negative"));
         }
-        Ok(Self { id, partitions, retiring, deleting, restored_epoch, unknown })
+        Ok(Self { id, partitions, retiring, placed_by_hand, deleting, restored_epoch, unknown })
     }
 
     /// Gives those of these partitions that it has their new replicas.
     pub fn apply(&mut self, moves: &BTreeMap<PartitionIndex, Move>) {
-        for (&index, Move { assignment, retiring }) in moves {
+        for (&index, Move { assignment, retiring, is_by_hand }) in moves {
             let position = usize::try_from(index.0).ok();
             let Some(known) = position.and_then(|it| self.partitions.get_mut(it)) else { continue };
             known.clone_from(assignment);
+            if *is_by_hand && let Some(placed) = &mut self.placed_by_hand {
+                placed.insert(index);
+            }
             if retiring.is_empty() {
                 self.retiring.remove(&index);
             } else {
                 self.retiring.insert(index, retiring.clone());
             }
         }
+    }
+
+    /// Adds partitions that a person has placed.
+    pub fn add_by_hand(&mut self, partitions: &[Assignment]) {
+        if let Some(placed) = &mut self.placed_by_hand {
+            let indexes = (0..).map(PartitionIndex).skip(self.partitions.len());
+            placed.extend(indexes.take(partitions.len()));
+        }
+        self.partitions.extend_from_slice(partitions);
     }
 
     /// The most bytes that one partition adds to the znode.
@@ -151,11 +167,18 @@ impl TopicZnode {
         put_lists(&mut json, r#","partitions":{"#, column(Assignment::replicas));
         put_lists(&mut json, r#","adding_replicas":{"#, column(Assignment::adding));
         put_lists(&mut json, r#","removing_replicas":{"#, column(Assignment::removing));
-        let has_additions =
-            self.deleting || !self.retiring.is_empty() || self.restored_epoch.is_some();
+        let has_additions = self.deleting
+            || !self.retiring.is_empty()
+            || self.placed_by_hand.is_some()
+            || self.restored_epoch.is_some();
         if has_additions {
             let lists = self.retiring.iter().map(|(partition, ids)| (partition.0, &ids[..]));
             put_lists(&mut json, r#","regent":{"retiring_replicas":{"#, lists);
+            if let Some(placed) = &self.placed_by_hand {
+                put_all(&mut json, [r#","placed_by_hand":["#, "]"], placed, |json, index| {
+                    put_number(json, "", index.0);
+                });
+            }
             if self.deleting {
                 json.extend_from_slice(br#","deleting":true"#);
             }

@@ -47,6 +47,9 @@ pub(crate) enum HoldCause {
     /// This broker keeps going away, and gets no leadership back until it has stayed.
     #[display("broker {_0} keeps going away, and has yet to stay up")]
     Flapping(BrokerId),
+    /// This broker has permission to stop, and gets no leadership back meanwhile.
+    #[display("broker {_0} is in maintenance")]
+    Maintenance(BrokerId),
     /// Leadership returns in steps, and this partition's has yet to come.
     #[display("leadership returns in steps, and its turn is to come")]
     NextStep,

@@ -5,6 +5,7 @@ mod brake;
 mod flapping;
 mod hangs;
 pub(crate) mod holds;
+pub(crate) mod ledger;
 mod sessions;
 mod throttles;
 
@@ -24,6 +25,7 @@ use self::brake::Brake;
 use self::flapping::Flapping;
 use self::hangs::Hangs;
 use self::holds::{Hold, HoldCause, Holds};
+use self::ledger::Ledger;
 use self::sessions::Sessions;
 use self::throttles::Throttles;
 use crate::catalog::Catalog;
@@ -37,10 +39,13 @@ pub(crate) struct BrokerManager {
     nodes: BTreeMap<BrokerId, Node>,
     /// The nodes that can hold replicas, as elections see them.
     brokers: Brokers,
+    /// How many of those hold records.
+    record_holders: usize,
     sessions: Sessions,
     hangs: Hangs,
     leaving: BTreeMap<BrokerId, LeavingMark>,
     drained: BTreeSet<BrokerId>,
+    ledger: Ledger,
     holds: Holds,
     brake: Brake,
     flapping: Flapping,
@@ -57,6 +62,8 @@ pub(crate) struct Node {
     /// Whether it is in a controlled shutdown.
     pub(crate) leaving: bool,
     pub(crate) hang: Option<Hang>,
+    /// Whether it has permission to stop.
+    pub(crate) in_maintenance: bool,
 }
 
 impl Node {
@@ -140,6 +147,11 @@ impl BrokerManager {
     /// Says whether a node's throttle may have changed. Brokers that keep their own are told none.
     pub(crate) fn set_plan_throttle(&mut self, env: &Env, rate: Option<NonZeroU64>) -> bool {
         self.throttles.set_plan_rate(rate.filter(|_| !env.capabilities().applies_settings))
+    }
+
+    /// Says whether a node's throttle may have changed.
+    pub(crate) fn set_autopilot_throttle(&mut self, rate: Option<NonZeroU64>) -> bool {
+        self.throttles.set_autopilot_rate(rate)
     }
 
     pub(crate) fn handle_session(
@@ -252,7 +264,9 @@ impl BrokerManager {
             Ok(registration) => {
                 let epoch = registration.epoch(znode.stat);
                 let hang = known(epoch).and_then(|known| known.hang.clone());
-                Some(Node { epoch, registration, leaving: self.is_leaving(id, epoch), hang })
+                let (leaving, in_maintenance) =
+                    (self.is_leaving(id, epoch), self.ledger.grants(id, epoch));
+                Some(Node { epoch, registration, leaving, hang, in_maintenance })
             }
             Err(cause) => {
                 out.warn(format!("ignoring what {} holds: {cause}", znode.path));
@@ -274,9 +288,11 @@ impl BrokerManager {
         let old_epoch = self.nodes.remove(&id).map(|node| node.epoch);
         let new_epoch = node.as_ref().map(|node| node.epoch);
         let before = self.brokers.remove(&id);
+        self.record_holders -= usize::from(before.is_some_and(|it| it.reports_logs));
         if let Some(node) = node {
             if let Some(mut broker) = node.registration.broker(node.epoch) {
-                broker.leaving = node.leaving;
+                (broker.leaving, broker.in_maintenance) = (node.leaving, node.in_maintenance);
+                self.record_holders += usize::from(broker.reports_logs);
                 broker.fitness = match node.hang {
                     None => Fitness::Sound,
                     Some(Hang { demoted: false, .. }) => Fitness::Hung,
@@ -371,7 +387,22 @@ impl BrokerManager {
 
     /// Brokers that hold records and brokers that hold none refuse to join each other.
     pub(crate) fn hold_records(&self) -> bool {
-        self.brokers.values().any(|broker| broker.reports_logs)
+        self.record_holders > 0
+    }
+
+    /// Whether the brokers are known to hold no records. With none registered, that is not known.
+    pub(crate) fn hold_no_records(&self, env: &Env) -> bool {
+        env.capabilities().reports_logs && !self.brokers.is_empty() && !self.hold_records()
+    }
+
+    /// Whether the partition is not led by its preferred replica, which could take over once in sync.
+    pub(crate) fn awaits_preferred(&self, partition: &Partition) -> bool {
+        let first = partition.assignment.preferred();
+        partition.leader() != Some(first)
+            && self.is_live(first)
+            && !self.is_in_maintenance(first)
+            && !self.holds.has(HoldCause::Flapping(first))
+            && !partition.replica(first).is_some_and(|replica| replica.failed)
     }
 
     pub(crate) fn holds(&self) -> &Holds {

@@ -16,6 +16,8 @@ pub(crate) struct Throttles {
     version: Option<Version>,
     /// The active plan's. It is stored with the plan alone, so that it cannot outlast it.
     of_plan: Option<NonZeroU64>,
+    /// In force while there are automatic moves, unless a plan has its own.
+    of_autopilot: Option<NonZeroU64>,
 }
 
 impl Throttles {
@@ -36,10 +38,16 @@ impl Throttles {
         std::mem::replace(&mut self.of_plan, rate) != rate
     }
 
+    /// Says whether a rate may have changed.
+    pub(super) fn set_autopilot_rate(&mut self, rate: Option<NonZeroU64>) -> bool {
+        std::mem::replace(&mut self.of_autopilot, rate) != rate
+    }
+
     /// A node's own setting overrides the default. Of that and the plan's, the lower applies.
     pub(super) fn in_force(&self, id: BrokerId) -> CopyRates {
         let (own, default) = (self.stored.get(Some(id)), self.stored.get(None));
-        let lower = |set: Option<u64>| set.into_iter().chain(self.of_plan.map(u64::from)).min();
+        let of_moves = self.of_plan.or(self.of_autopilot).map(u64::from);
+        let lower = |set: Option<u64>| set.into_iter().chain(of_moves).min();
         CopyRates {
             leader: lower(own.leader.or(default.leader)),
             follower: lower(own.follower.or(default.follower)),

@@ -1,5 +1,7 @@
 //! A topic, its partitions and their replicas.
 
+use std::collections::BTreeSet;
+
 use controller_proto::topic_config::Overrides;
 use controller_proto::{Capabilities, Digest, PartitionInfo, RareBrokerIds, SharedLogSettings};
 use coord_api::{Revision, Stat, Version};
@@ -25,6 +27,8 @@ pub(crate) struct Topic {
     pub(crate) overrides: Overrides,
     pub(crate) log: SharedLogSettings,
     pub(crate) partitions: Shared<Vec<Partition>>,
+    /// See [`TopicZnode::placed_by_hand`].
+    pub(crate) placed_by_hand: Option<Shared<BTreeSet<PartitionIndex>>>,
     /// Whether it may have more partitions than it was created with.
     pub(crate) may_have_grown: bool,
     pub(crate) deleting: bool,
@@ -93,6 +97,7 @@ impl Topic {
             overrides: Overrides::default(),
             log: SharedLogSettings::default(),
             partitions: Shared::default(),
+            placed_by_hand: None,
             may_have_grown: false,
             deleting: false,
             deleting_since: None,
@@ -107,6 +112,16 @@ impl Topic {
     /// Whether it was restored from a backup, and its brokers can show what has happened since.
     pub(crate) fn is_restored(&self, brokers: Capabilities) -> bool {
         self.restored_epoch.is_some() && brokers.reports_logs
+    }
+
+    /// Whether Regent chose the partition's replicas, and no person has since.
+    pub(crate) fn is_placed_by_regent(&self, index: PartitionIndex) -> bool {
+        self.placed_by_hand.as_ref().is_some_and(|placed| !placed.contains(&index))
+    }
+
+    /// Whether the partition may be moved for the sake of balance.
+    pub(crate) fn is_balanced(&self, index: PartitionIndex) -> bool {
+        self.overrides.balanced.unwrap_or_else(|| self.is_placed_by_regent(index))
     }
 
     pub(crate) fn name_of(&self, key: PartitionKey) -> TopicPartition {
@@ -131,6 +146,7 @@ impl Topic {
 
     pub(crate) fn znode_without_partitions(&self) -> TopicZnode {
         let mut znode = TopicZnode::new(self.id, Vec::new());
+        znode.placed_by_hand = self.placed_by_hand.as_deref().cloned();
         znode.deleting = self.deleting;
         znode.restored_epoch = self.restored_epoch;
         znode.unknown = self.unknown.clone();
@@ -221,7 +237,7 @@ impl Partition {
 
     /// What its topic's znode is to say of it, once `assignment` is in force.
     pub(crate) fn move_to(&self, assignment: Assignment) -> Move {
-        Move { retiring: self.retiring_under(&assignment), assignment }
+        Move { retiring: self.retiring_under(&assignment), assignment, is_by_hand: false }
     }
 
     /// Its share of [`Topic::list_bytes`]. Deleted copies count too, so that only `assign` changes it.

@@ -1,6 +1,6 @@
 //! What a duty is.
 
-use replica_fsm::{Moment, TopicName, TopicPartition};
+use replica_fsm::{BrokerId, Moment, TopicName, TopicPartition};
 
 use crate::brokers::BrokerChange;
 use crate::brokers::holds::HoldCause;
@@ -47,6 +47,10 @@ pub(crate) enum Change<'a> {
     Loaded,
     /// A node has come, gone or changed its registration.
     Broker(&'a BrokerChange),
+    /// This broker has now been absent for the repair delay.
+    BrokerLost(BrokerId),
+    /// A switch, a grant or a drain mark has changed what may be moved, or where to.
+    Permissions,
     HoldEnded(HoldCause),
     /// Partitions without a leader are tried again, as a hold has ended or a setting has changed.
     LeaderlessRetried,

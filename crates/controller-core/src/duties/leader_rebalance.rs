@@ -46,6 +46,10 @@ impl Duty for LeaderRebalance {
             Change::Broker(change) if change.triggers.contains(&Trigger::Went(change.id)) => {
                 self.owed.remove(&change.id);
             }
+            // A node that comes out of maintenance should not stand idle until the next check.
+            Change::Permissions => {
+                self.next_check = self.next_check.map(|due| due.min(cx.env.now + FIRST_CHECK));
+            }
             _ => {}
         }
     }
@@ -133,7 +137,14 @@ impl LeaderRebalance {
 
 fn hold_on_returns_to(cx: &Context, broker: BrokerId) -> Option<Hold> {
     let flapping = cx.brokers.holds().get(HoldCause::Flapping(broker));
-    cx.brokers.move_hold().into_iter().chain(flapping).max_by_key(|hold| hold.until)
+    let maintenance = cx.brokers.grant(broker).map(|grant| Hold {
+        cause: HoldCause::Maintenance(broker),
+        until: Some(cx.env.moment_of(grant.until_ms)),
+    });
+    [cx.brokers.move_hold(), flapping, maintenance]
+        .into_iter()
+        .flatten()
+        .max_by_key(|hold| hold.until)
 }
 
 fn can_return(cx: &Context, key: PartitionKey, broker: BrokerId) -> bool {

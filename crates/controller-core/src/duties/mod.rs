@@ -7,6 +7,8 @@
 //! A duty with a znode of its own also adds a [`Key`](znodes::Key), and watches it in
 //! `rounds/watches.rs`. `Term::handle_znode` then does not compile until it hands that key on.
 
+mod absences;
+pub(crate) mod autopilot;
 mod checkpoints;
 pub(crate) mod duty;
 mod election_znodes;
@@ -44,6 +46,8 @@ duties! {
     reclaims: reclaims::Reclaims,
     election_znodes: election_znodes::ElectionZnodes,
     reassignments: reassignments::Reassignments,
+    absences: absences::Absences,
+    autopilot: autopilot::Autopilot,
     leaving_marks: leaving_marks::LeavingMarks,
     notices: notices::Notices,
     leader_rebalance: leader_rebalance::LeaderRebalance,

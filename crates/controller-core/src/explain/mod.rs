@@ -1,6 +1,7 @@
 //! `regent explain`: a partition's present, from the facts that it would be reconciled with now, and
 //! its past, from the journal. Nothing is decided by any of it.
 
+mod autopilot;
 mod waits;
 
 use controller_proto::inspect::{Explanation, Health, ReplicaVerdict};
@@ -52,6 +53,7 @@ pub(crate) fn explain(
         eligible: state.iter().flat_map(|it| it.eligible()).map(|member| member.id).collect(),
         min_isr,
         replicas,
+        placement_text: duties.autopilot.placement_text(cx, key, topic),
         pending,
         decisions: past.decisions(clock, state.and_then(LeaderAndIsr::last_unclean)),
         history_since_ms: clock.unix_millis(history_since),

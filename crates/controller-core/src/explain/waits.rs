@@ -35,15 +35,15 @@ pub(super) struct Waits<'a> {
 }
 
 /// A [`Pending`], less its kind and its start.
-struct Words {
-    brokers: Vec<BrokerId>,
-    text: String,
-    remedy: String,
-    until: Option<Moment>,
+pub(super) struct Words {
+    pub(super) brokers: Vec<BrokerId>,
+    pub(super) text: String,
+    pub(super) remedy: String,
+    pub(super) until: Option<Moment>,
 }
 
 impl Words {
-    fn new(brokers: Vec<BrokerId>, text: String, remedy: String) -> Self {
+    pub(super) fn new(brokers: Vec<BrokerId>, text: String, remedy: String) -> Self {
         Self { brokers, text, remedy, until: None }
     }
 }
@@ -62,8 +62,10 @@ impl Waits<'_> {
             self.suspicion_wait(),
             self.recovery_wait(),
             self.replication_wait(),
+            self.repair_wait(),
             self.move_wait(),
             self.queue_wait(),
+            self.autopilot_wait(),
             self.retirement_wait(),
             self.preferred_wait(),
         ];
@@ -478,7 +480,12 @@ impl Waits<'_> {
         all.filter(|&id| wanted(self.verdict(id))).collect()
     }
 
-    fn pend(&self, kind: PendingKind, (since, or_earlier): Since, words: Words) -> Pending {
+    pub(super) fn pend(
+        &self,
+        kind: PendingKind,
+        (since, or_earlier): Since,
+        words: Words,
+    ) -> Pending {
         let Words { brokers, text, remedy, until } = words;
         let since_ms = self.clock.unix_millis(since);
         let until_ms = until.map(|until| self.clock.unix_millis(until));

@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use controller_proto::inspect::{Cause, Cursor, DecisionKind, Severity, Subject, TimelineEntry};
 use controller_proto::words::counted;
-use controller_proto::{Decided, Event, Summary, Tally};
+use controller_proto::{AutopilotEvent, Decided, Event, Summary, Tally};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicPartition};
 
 use super::clock::Millis;
@@ -29,8 +29,9 @@ pub(super) struct TimelineLog {
     major: Ring<TimelineEntry, MAJOR_KEPT>,
     minor: Ring<TimelineEntry, MINOR_KEPT>,
     burst: Option<Burst>,
-    /// While a plan is active, the partitions whose moves have begun and not ended.
-    plan_moves: Option<BTreeSet<TopicPartition>>,
+    is_plan_active: bool,
+    /// The partitions whose planned or automatic moves have begun, and not ended.
+    plan_moves: BTreeSet<TopicPartition>,
     warnings: Flood,
     deletions: Flood,
 }
@@ -74,9 +75,10 @@ impl Flood {
 
 impl TimelineLog {
     pub(super) fn new(id: BrokerId, epoch: ControllerEpoch) -> Self {
-        let (major, minor, burst, plan_moves, warnings, deletions) = Default::default();
+        let (major, minor, burst, is_plan_active, plan_moves, warnings, deletions) =
+            Default::default();
         let latest = Cursor { epoch, serial: 0 };
-        Self { id, latest, major, minor, burst, plan_moves, warnings, deletions }
+        Self { id, latest, major, minor, burst, is_plan_active, plan_moves, warnings, deletions }
     }
 
     pub(super) fn latest(&self) -> Cursor {
@@ -104,8 +106,17 @@ impl TimelineLog {
         let mut plan = None;
         if let Event::Plan(progress) = event {
             plan = Some(progress.id);
-            let moves = self.plan_moves.take().unwrap_or_default();
-            self.plan_moves = progress.stage.is_active().then_some(moves);
+            self.is_plan_active = progress.stage.is_active();
+        }
+        let is_over = match event {
+            Event::Plan(_) => !self.is_plan_active,
+            Event::Autopilot(it) => {
+                matches!(**it, AutopilotEvent::Finished { .. }) && !self.is_plan_active
+            }
+            _ => false,
+        };
+        if is_over {
+            self.plan_moves.clear();
         }
         self.sum_up_floods(now);
         let (subject, severity, broker) = match *event {
@@ -115,6 +126,14 @@ impl TimelineLog {
             Event::TopicDeleted(_) if !self.deletions.admits(now) => return,
             Event::Warning(_) | Event::Braked { .. } => {
                 (Subject::Controller, Severity::Warning, None)
+            }
+            Event::Autopilot(ref it) => {
+                if matches!(**it, AutopilotEvent::Abandoned(..)) && !self.warnings.admits(now) {
+                    return;
+                }
+                let subject = it.broker().map_or(Subject::Controller, |_| Subject::Broker);
+                let severity = if it.is_warning() { Severity::Warning } else { Severity::Notice };
+                (subject, severity, it.broker())
             }
             Event::TopicDeleted(_) => (Subject::Topic, Severity::Notice, None),
             Event::BrokerCame(id) | Event::Recovered(id) => {
@@ -154,17 +173,18 @@ impl TimelineLog {
         }
     }
 
-    /// Whether it is a step of a move, while a plan is active. What may cost records is never folded.
+    /// Whether it is a step of an automatic move, or of any while a plan is active. What may cost
+    /// records is never folded.
     fn is_for_plan(&mut self, decided: &Decided) -> bool {
-        let Some(moves) = &mut self.plan_moves else { return false };
+        let moves = &mut self.plan_moves;
         let is_step = match decided.cause {
-            Cause::MoveBegan => {
+            Cause::MoveBegan if !self.is_plan_active => false,
+            Cause::MoveBegan | Cause::Repair(_) | Cause::Balancing => {
                 moves.insert(decided.partition.clone());
                 true
             }
             Cause::MoveEnded | Cause::MoveCancelled | Cause::Plan => {
-                moves.remove(&decided.partition);
-                true
+                moves.remove(&decided.partition) || self.is_plan_active
             }
             Cause::LeaderAsked(_) => moves.contains(&decided.partition),
             _ => false,

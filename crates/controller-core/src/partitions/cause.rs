@@ -60,12 +60,16 @@ fn cause(
         (Reason::LeaderAsked | Reason::ProposalVoided, leader) => leader.map(Cause::LeaderAsked),
         _ if partition.flaw.is_some() => Some(Cause::Tampering),
         (Reason::SteppedDown, leader) => leader.map(Cause::SteppedDown),
+        (Reason::Clean(Rule::Maintenance), leader) => leader.map(Cause::Maintenance),
         (Reason::LogShown, _) => Some(Cause::LogsReported),
         (_, None) => end_of_wait(elections, key, facts, old, change),
         // On an exclusive topic a preferred election begins with a wait.
         (reason, Some(leader)) if is_election => trouble(facts, old, leader)
             .filter(|_| reason != Reason::Clean(Rule::Preferred))
-            .or_else(|| elections.requested_by(key)),
+            .or_else(|| elections.requested_by(key))
+            .or_else(|| {
+                facts.brokers.get(&leader)?.in_maintenance.then_some(Cause::Maintenance(leader))
+            }),
         _ => None,
     };
     let dropped = |list: fn(&LeaderAndIsr) -> &[Member]| {

@@ -88,8 +88,10 @@ impl Decider<'_> {
             newcomers.push(id);
         }
         let retiring = partition.retiring_under(assignment);
+        let successors = self.successors(key, topic, partition, assignment);
         let mut facts = Facts::new(&name, assignment, self.brokers.registered());
         (facts.failed, facts.newcomers, facts.retiring) = (&failed, &newcomers, &retiring);
+        facts.successors = &successors;
         facts.may_have_been_led = self.may_have_been_led(topic, partition);
         facts.may_have_been_added = topic.may_have_grown;
         facts.leap = self.env.leap;

@@ -103,7 +103,7 @@ impl Elections {
     pub(super) fn request(&mut self, key: PartitionKey, election_type: ElectionType, cause: Cause) {
         let known = self.requested.entry(key).or_insert((election_type, cause));
         known.0 = known.0.max(election_type);
-        if cause != Cause::AutomaticRebalance {
+        if !matches!(cause, Cause::AutomaticRebalance | Cause::Balancing | Cause::Repair(_)) {
             known.1 = cause;
         }
     }

@@ -91,6 +91,22 @@ impl PartitionStateMachine<'_> {
         }
     }
 
+    /// Takes the copies that moves have left on an absent broker for deleted.
+    pub(crate) fn forget_copies_on(&mut self, broker: BrokerId) {
+        self.catalog.visit_hosted(broker, |key, partition| {
+            let is_retiring = !partition.assignment.contains(broker);
+            if let Some(replica) = partition.replica_mut(broker)
+                && is_retiring
+                && replica.state == ReplicaState::DeletionIneligible
+            {
+                move_replica(&mut replica.state, ReplicaState::DeletionStarted);
+                move_replica(&mut replica.state, ReplicaState::DeletionSuccessful);
+                self.out.push(FollowUp::Retired(key));
+                self.out.push(FollowUp::Replan);
+            }
+        });
+    }
+
     pub(crate) fn forget_topic(&mut self, topic: TopicKey) {
         self.elections.forget_topic(topic);
     }

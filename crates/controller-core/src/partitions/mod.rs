@@ -12,6 +12,7 @@ pub(crate) mod dirty;
 pub(crate) mod elections;
 pub(crate) mod machine;
 mod moves;
+mod placement;
 pub(crate) mod replicas;
 mod stored;
 pub(crate) mod unclean;

@@ -1,7 +1,7 @@
 //! Whether a partition can safely be given other replicas, and the writes that do so.
 
 use controller_proto::RequestError;
-use replica_fsm::{Assignment, BrokerIds, LeaderAndIsr, Reason, TopicPartition};
+use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderAndIsr, Reason, TopicPartition};
 
 use super::decider::Decider;
 use crate::catalog::keys::PartitionKey;
@@ -17,7 +17,38 @@ impl Decider<'_> {
         partition: &Partition,
     ) -> Option<Assignment> {
         without_missing(partition).or_else(|| {
-            Some(partition.assignment.target()).filter(|target| self.can_move_at_once(key, target))
+            let target = partition.assignment.target();
+            let can_end = self.can_move_at_once(key, &target) || self.is_repaired(key, &target);
+            (can_end && !self.awaits_release(key, &target)).then_some(target)
+        })
+    }
+
+    /// Whether a move that only replaces lost replicas has made its copies. Another replica that is
+    /// down would keep it from ending, though nothing is gained by waiting.
+    fn is_repaired(self, key: PartitionKey, target: &Assignment) -> bool {
+        let Some((topic, partition)) = self.catalog.get(key) else { return false };
+        let (present, Some(state)) = (&partition.assignment, partition.state()) else {
+            return false;
+        };
+        let is_gone = |&id: &BrokerId| {
+            self.brokers.node(id).is_none() && self.is_to_be_replaced(key, topic, id)
+        };
+        present.adding().len() == present.removing().len()
+            && present.removing().iter().all(is_gone)
+            && self.brokers.move_hold().is_none()
+            && self.with_facts(key, topic, partition, target, |facts| {
+                present.adding().iter().all(|&id| facts.is_in_sync(state, id))
+            })
+            && self.check_safe(&topic.name_of(key), key, target).is_ok()
+    }
+
+    /// Whether a successor waits for the former leader to let go. Its election then ends the move too,
+    /// so that it begins its work once, in one epoch.
+    fn awaits_release(self, key: PartitionKey, target: &Assignment) -> bool {
+        let Some((topic, partition)) = self.catalog.get(key) else { return false };
+        self.with_facts(key, topic, partition, target, |facts| {
+            !facts.successors.is_empty()
+                && partition.state().is_some_and(|it| facts.awaits_release(it))
         })
     }
 
@@ -64,6 +95,9 @@ impl Decider<'_> {
     /// Whether `wanted` drops an in-sync or eligible replica, and keeps no live in-sync one.
     fn strands_records(self, key: PartitionKey, wanted: &Assignment) -> bool {
         let Some((topic, partition)) = self.catalog.get(key) else { return false };
+        if self.needs_no_copy(key, topic, partition) {
+            return false;
+        }
         let has_lost_all = |state| {
             self.with_facts(key, topic, partition, &partition.assignment, |facts| {
                 facts.has_lost_all_holders(state)

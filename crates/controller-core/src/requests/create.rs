@@ -1,6 +1,8 @@
 //! `CreateTopics` and `CreatePartitions`. These only write the topic's znode. Its partitions then get
 //! their leaders as any others do.
 
+use std::collections::BTreeSet;
+
 use controller_proto::{ConfigEdit, Layout, RequestError, Response};
 use coord_api::Op;
 use replica_fsm::{
@@ -54,8 +56,11 @@ pub(super) fn create_topic(
         replication_factor: partitions[0].replicas().len(),
         config: config::entries(cx, &settings, &partitions[0]),
     };
-    let create =
-        Op::create(Key::Topic(name.clone()).path(), TopicZnode::new(id, partitions).encode());
+    let mut znode = TopicZnode::new(id, partitions);
+    if matches!(topic.layout, Layout::Spread { .. }) && cx.env.capabilities().allows_autopilot {
+        znode.placed_by_hand = Some(BTreeSet::new());
+    }
+    let create = Op::create(Key::Topic(name.clone()).path(), znode.encode());
     let ops = vec![cx.topics.configs().put(name, &settings), create];
     if !plan.fits(&ops, SPARE_BYTES) {
         return Err(cx.env.too_large(name));
@@ -103,7 +108,7 @@ pub(super) fn add_partitions(
         for (index, list) in (0..).skip(present).zip(lists) {
             cx.brokers.check_live(&TopicPartition::new(name.clone(), index), list.replicas())?;
         }
-        znode.partitions.extend_from_slice(lists);
+        znode.add_by_hand(lists);
     } else {
         let placement = placement(cx, name, total, factor)?;
         znode.partitions.extend(placement.extend(present..total, first.preferred()));
@@ -193,8 +198,10 @@ fn placement(
     count: usize,
     factor: usize,
 ) -> Result<Placement, RequestError> {
-    let placement =
-        Placement::new(placeable(cx), factor).map_err(|cause| cannot_place(cx, name, cause))?;
+    let staying = placeable(cx).filter(|&(id, _)| !cx.brokers.is_in_maintenance(id));
+    let placement = Placement::new(staying, factor)
+        .or_else(|_| Placement::new(placeable(cx), factor))
+        .map_err(|cause| cannot_place(cx, name, cause))?;
     let least_bytes_each = r#""0":[]"#.len() + 2 * factor;
     if count.saturating_mul(least_bytes_each) > cx.env.session.limits.bytes {
         return Err(cx.env.too_large(name));

@@ -5,7 +5,7 @@ use replica_fsm::{Assignment, TopicName, TopicPartition};
 use znodes::Key;
 
 use super::create::{self, NewTopic};
-use super::{alter_isr, config, delete, elect, shutdown, throttle};
+use super::{alter_isr, autopilot, config, delete, elect, maintenance, shutdown, throttle};
 use crate::context::Context;
 use crate::duties::Duties;
 use crate::duties::reassignments::intake;
@@ -49,6 +49,9 @@ pub(crate) fn plan_request(
         Request::Balance(request) => {
             intake::balance(cx, &duties.reassignments.stored_plan, job, request, plan)
         }
+        Request::Autopilot(request) => {
+            autopilot::serve(cx, &mut duties.autopilot, job, request, plan)
+        }
         Request::ListReassignments => {
             Ok(Progress::Done(Response::Moves(list(cx, Assignment::is_moving, plan))))
         }
@@ -74,7 +77,7 @@ pub(crate) fn plan_request(
 }
 
 /// The outcome of a request whose write has landed, once its condition holds.
-pub(crate) fn outcome(cx: &Context, until: &Until) -> Option<Outcome> {
+pub(crate) fn outcome(cx: &Context, duties: &Duties, until: &Until) -> Option<Outcome> {
     match until {
         // These wait for nothing but their write.
         Until::Stored(_) | Until::IsrStored(_) | Until::NextStep => None,
@@ -87,7 +90,9 @@ pub(crate) fn outcome(cx: &Context, until: &Until) -> Option<Outcome> {
         Until::Elected(key, partition, election_type) => {
             elect::outcome(cx, *key, partition, *election_type)
         }
+        Until::HandedOver(broker) if duties.autopilot.is_relieving(cx, *broker) => None,
         Until::HandedOver(broker) => shutdown::outcome(cx, *broker),
+        Until::ReadyToStop(broker) => maintenance::outcome(cx, *broker),
     }
 }
 

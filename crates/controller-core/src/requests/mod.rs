@@ -1,18 +1,22 @@
 //! The owner of the requests that wait: to be planned, for their effects, or for their replies.
 
 pub(crate) mod alter_isr;
+mod autopilot;
 mod config;
 mod create;
 mod delete;
 pub(crate) mod dispatch;
 mod elect;
+mod maintenance;
 mod shutdown;
 mod throttle;
 
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use controller_proto::{BalanceRequest, CallId, Outcome, Output, Request, RequestError};
+use controller_proto::{
+    AutopilotRequest, BalanceRequest, CallId, Outcome, Output, Request, RequestError,
+};
 use replica_fsm::Moment;
 
 use crate::job::{Job, Origin, Promise};
@@ -95,7 +99,7 @@ impl Requests {
         })
     }
 
-    /// Takes out the waiting requests that change nothing.
+    /// Takes out the waiting requests that store nothing.
     pub(crate) fn take_reads(&mut self) -> Vec<Job> {
         let waiting = std::mem::take(&mut self.from_admins).into_iter();
         let (reads, others): (Vec<_>, Vec<_>) = waiting.partition(|job| only_reads(&job.request));
@@ -215,5 +219,6 @@ fn only_reads(request: &Request) -> bool {
             | Request::DescribeConfig(_)
             | Request::DescribeThrottle(_)
             | Request::Balance(BalanceRequest::Describe)
+            | Request::Autopilot(AutopilotRequest::ReportLoads(_))
     )
 }

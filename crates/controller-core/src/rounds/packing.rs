@@ -20,6 +20,8 @@ use crate::settings::DeltaThresholds;
 pub(crate) const SPARE_BYTES: usize = 256;
 /// What a topic's znode gains with its first retiring replica.
 const ADDITIONS_BYTES: usize = 40;
+/// The most that a partition's number takes in a list.
+const NUMBER_BYTES: usize = 8;
 
 #[derive(Debug)]
 pub(super) struct Packer {
@@ -203,6 +205,7 @@ fn has_room(batch: &Batch, write: &TopicWrite, topic: &Topic, spare: usize) -> b
     let mut bytes = topic.list_bytes;
     for (&index, moved) in &write.moves {
         bytes += TopicZnode::bytes_for(index, &moved.assignment, &moved.retiring);
+        bytes += usize::from(moved.is_by_hand) * NUMBER_BYTES;
         bytes -= topic.partitions[write.key.partition(index).position()].list_bytes(index);
     }
     let frame = || [put_topic(topic, &topic.znode_without_partitions())];

@@ -3,6 +3,7 @@
 use std::collections::btree_map::Entry;
 use std::collections::{BTreeMap, BTreeSet};
 
+use controller_proto::inspect::Cause;
 use coord_api::{Limits, Op};
 use replica_fsm::{Assignment, BrokerId, TopicName};
 use znodes::{Key, TopicZnode};
@@ -191,6 +192,23 @@ impl RoundPlan {
     /// The topic's next znode, for a change that no delta can hold.
     pub(crate) fn rewrite(&mut self, key: TopicKey, topic: &Topic) -> &mut TopicZnode {
         self.draft(key, topic).write.znode.get_or_insert_with(|| topic.znode())
+    }
+
+    /// Notes that a person has chosen the replicas which the partition has after this round.
+    pub(crate) fn place_by_hand(&mut self, key: PartitionKey, topic: &Topic) -> &mut TopicWrite {
+        let (write, partition) =
+            (&mut self.draft(key.topic, topic).write, &topic.partitions[key.position()]);
+        let unchanged = || partition.move_to(partition.assignment.clone());
+        write.moves.entry(key.index).or_insert_with(unchanged).is_by_hand = true;
+        write
+    }
+
+    /// Gives the change that goes with the partition's new assignment another cause.
+    pub(crate) fn attribute(&mut self, key: PartitionKey, cause: Cause) {
+        let last = self.drafts.get_mut(&key.topic).and_then(|draft| draft.states.last_mut());
+        if let Some(write) = last.filter(|write| write.key == key) {
+            write.cause = cause;
+        }
     }
 
     pub(crate) fn has_drafts(&self) -> bool {

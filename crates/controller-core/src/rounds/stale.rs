@@ -47,7 +47,13 @@ impl StaleZnodes {
 
     /// The znodes that are read once and not watched, as nobody else changes them within a term.
     pub(super) fn add_unwatched(&mut self) {
-        self.keys.extend([Key::ClusterId, Key::Format, Key::Restored, Key::CopyRates]);
+        self.keys.extend([
+            Key::ClusterId,
+            Key::Format,
+            Key::Restored,
+            Key::CopyRates,
+            Key::Autopilot,
+        ]);
         self.add_folder(Folder::Deleted);
     }
 

@@ -5,14 +5,14 @@ use std::io;
 use std::ops::ControlFlow;
 use std::time::Duration;
 
-use controller_proto::{CallId, Input, Outcome, Output};
+use controller_proto::{CallId, Input, Outcome, Output, Ticket};
 use replica_fsm::Moment;
 use tokio::sync::oneshot;
 
 use super::clock::{Clock, unix_millis};
 use super::log::Log;
 use super::metrics::{Metrics, Queued};
-use super::queue::{Entry, Steps};
+use super::queue::{Entry, EventQueue};
 use super::spool::{self, Spool};
 use crate::controller::Controller;
 use crate::journal::Journal;
@@ -21,6 +21,9 @@ use crate::recording::Recorder;
 pub(super) struct EventLoop<Sink> {
     controller: Controller,
     recorder: Option<Recorder<Spool>>,
+    queue: EventQueue,
+    /// That of the last planning which was handed to another thread.
+    planned: Option<Ticket>,
     clock: Clock,
     meters: Metrics,
     log: Log,
@@ -31,12 +34,19 @@ pub(super) struct EventLoop<Sink> {
 }
 
 impl<Sink: FnMut(Output)> EventLoop<Sink> {
-    pub(super) fn new(controller: Controller, clock: Clock, sink: Sink) -> io::Result<Self> {
+    pub(super) fn new(
+        controller: Controller,
+        queue: EventQueue,
+        clock: Clock,
+        sink: Sink,
+    ) -> io::Result<Self> {
         Ok(Self {
             meters: Metrics::new(controller.id()),
             recorder: spool::record(&controller)?,
             journal: Journal::new(controller.id()),
             controller,
+            queue,
+            planned: None,
             clock,
             log: Log::default(),
             callers: BTreeMap::new(),
@@ -51,11 +61,8 @@ impl<Sink: FnMut(Output)> EventLoop<Sink> {
     }
 
     /// Handles an entry, or with `None` the deadline.
-    pub(super) fn handle(
-        &mut self,
-        entry: Option<(Entry, Queued)>,
-        steps: &Steps,
-    ) -> ControlFlow<()> {
+    pub(super) fn handle(&mut self, entry: Option<(Entry, Queued)>) -> ControlFlow<()> {
+        let steps = self.queue.steps.clone();
         let _busy = steps.begin();
         let id = self.next_call;
         self.next_call.0 += 1;
@@ -109,6 +116,10 @@ impl<Sink: FnMut(Output)> EventLoop<Sink> {
                 other => (self.sink)(other),
             }
         }
+        if let Some(planning) = self.controller.planning(self.planned) {
+            self.planned = Some(planning.ticket());
+            self.queue.plan(planning);
+        }
     }
 }
 
@@ -121,6 +132,7 @@ fn kind(input: &Input) -> &'static str {
         Input::Answered { .. } | Input::Vanished(_) => "broker",
         Input::Call { .. } => "call",
         Input::AllowUnclean(_) | Input::DefaultMinIsr(_) => "settings",
+        Input::Planned(_) => "plan",
         Input::Tick => "tick",
     }
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use controller_proto::{Decided, Event, Summary};
+use controller_proto::{AutopilotEvent, Decided, Event, Summary};
 use replica_fsm::{Moment, Reason};
 
 /// For each summary, which then gives their number.
@@ -37,6 +37,12 @@ impl Log {
             | Event::Hung(..)
             | Event::Deposing(..)
             | Event::OutOfReach(_) => {
+                tracing::warn!(target: "controller", "{event}");
+            }
+            Event::Autopilot(it) if matches!(**it, AutopilotEvent::Abandoned(..)) => {
+                self.warn(now, &event.to_string());
+            }
+            Event::Autopilot(it) if it.is_warning() => {
                 tracing::warn!(target: "controller", "{event}");
             }
             _ => tracing::info!(target: "controller", "{event}"),

@@ -3,10 +3,10 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
-use std::thread;
+use std::{io, thread};
 
 use controller_proto::inspect::{
-    Concerns, Explanation, Failure, Finding, Forecast, Question, StoreWrites,
+    Concerns, Explanation, Failure, Finding, Forecast, Preview, Question, StoreWrites,
 };
 use controller_proto::{Input, Outcome, Request, RequestError};
 use coord_api::Session;
@@ -19,6 +19,7 @@ use super::clock::Clock;
 use super::metrics::Queued;
 use super::store_check::StoreCheck;
 use crate::controller::Controller;
+use crate::duties::autopilot::planning::Planning;
 use crate::explain::without_store_writes;
 use crate::journal::Journal;
 use crate::snapshot::Snapshot;
@@ -140,6 +141,11 @@ impl EventQueue {
                 .await
                 .map(Finding::Timeline),
             Question::Concerns => self.concerns().await.map(Finding::Concerns),
+            Question::Autopilot => self
+                .ask(|now, controller, _| controller.autopilot(now))
+                .await
+                .map(Finding::Autopilot),
+            Question::Preview => self.preview().await.map(Finding::Preview),
         }
     }
 
@@ -181,17 +187,44 @@ impl EventQueue {
         if self.store_check.is_failing().await {
             what_if = what_if.without_store_writes();
         }
-        let (sender, forecast) = oneshot::channel();
-        // The turn lasts as long as the thread, also if the caller stops waiting.
-        let play = move || drop((sender.send(what_if.run()), turn));
+        self.play(turn, move || what_if.run()).await
+    }
+
+    async fn preview(&self) -> Result<Preview, RequestError> {
+        let turn = Arc::clone(&self.room_for_what_ifs).acquire_owned().await;
+        let planning = self.ask(|_, controller, _| controller.preview()).await?;
+        self.play(turn, move || planning.preview()).await
+    }
+
+    /// The `turn` lasts as long as the work, also if the caller stops waiting.
+    async fn play<T: Send + 'static>(
+        &self,
+        turn: impl Send + 'static,
+        work: impl FnOnce() -> T + Send + 'static,
+    ) -> Result<T, RequestError> {
+        let (sender, result) = oneshot::channel();
+        self.run_aside("controller-what-if", move || drop((sender.send(work()), turn)))
+            .map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+        result.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
+    }
+
+    /// Has another thread plan, and queues the result. If none comes, the controller asks again.
+    pub(super) fn plan(&self, planning: Planning) {
+        let queue = self.clone();
+        let work = move || queue.push(Input::Planned(Box::new(planning.run())));
+        if let Err(cause) = self.run_aside("controller-planner", work) {
+            tracing::warn!(target: "controller", "cannot start a thread to plan moves: {cause}");
+        }
+    }
+
+    fn run_aside(&self, name: &str, work: impl FnOnce() + Send + 'static) -> io::Result<()> {
         if self.task.is_some() {
             // A paused clock waits for tokio's own threads, and would run ahead of any other.
-            tokio::task::spawn_blocking(play);
+            tokio::task::spawn_blocking(work);
         } else {
-            let started = thread::Builder::new().name("controller-what-if".to_owned()).spawn(play);
-            started.map_err(|cause| RequestError::WhatIfFailed(cause.to_string()))?;
+            thread::Builder::new().name(name.to_owned()).spawn(work)?;
         }
-        forecast.await.map_err(|_| RequestError::WhatIfFailed("it panicked".to_owned()))
+        Ok(())
     }
 
     pub(super) async fn ask<T: Send + 'static>(

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::{io, thread};
 
 use controller_proto::Output;
-use crossbeam_channel::RecvTimeoutError;
 use tokio::sync::Notify;
 use tokio::{task, time};
 use tracing::Instrument;
@@ -32,16 +31,15 @@ impl EventThread {
     ) -> io::Result<Self> {
         let (span, clock) = (tracing::Span::current(), Clock::start());
         let (queue, receiver) = EventQueue::new(controller.id(), clock, None);
-        let (mut events, steps) = (EventLoop::new(controller, clock, sink)?, queue.steps.clone());
+        let mut events = EventLoop::new(controller, queue.clone(), clock, sink)?;
         thread::Builder::new().name("controller-event".to_owned()).spawn(move || {
             let _span = span.enter();
             loop {
                 let entry = match events.time_to_deadline() {
-                    Some(time) => receiver.recv_timeout(time),
-                    None => receiver.recv().map_err(RecvTimeoutError::from),
+                    Some(time) => receiver.recv_timeout(time).ok(),
+                    None => receiver.recv().ok(),
                 };
-                let is_orphaned = matches!(entry, Err(RecvTimeoutError::Disconnected));
-                if is_orphaned || events.handle(entry.ok(), &steps).is_break() {
+                if events.handle(entry).is_break() {
                     return;
                 }
             }
@@ -59,7 +57,7 @@ impl EventThread {
     ) -> io::Result<(Self, impl Future<Output = ()> + Send + 'static)> {
         let (clock, pushed) = (Clock::start_on_tokio(), Arc::new(Notify::new()));
         let (queue, receiver) = EventQueue::new(controller.id(), clock, Some(Arc::clone(&pushed)));
-        let (mut events, steps) = (EventLoop::new(controller, clock, sink)?, queue.steps.clone());
+        let mut events = EventLoop::new(controller, queue.clone(), clock, sink)?;
         let run = async move {
             loop {
                 let next = async {
@@ -74,7 +72,7 @@ impl EventThread {
                     Some(time) => time::timeout(time, next).await.ok(),
                     None => Some(next.await),
                 };
-                if events.handle(entry, &steps).is_break() {
+                if events.handle(entry).is_break() {
                     return;
                 }
                 task::yield_now().await;

@@ -65,8 +65,8 @@ impl Term {
         let may_retry = job.count_failure();
         match job.origin {
             Origin::ReassignZnode => self.duties.reassignments.znode.retry(job),
-            // The plan finds the partition as it was, and queues the move again.
-            Origin::Plan => {}
+            // These find the partition as it was, and queue the move again.
+            Origin::Plan | Origin::Autopilot => {}
             _ if may_retry && rejection.is_none() => self.requests.push_front(job),
             _ => {
                 let why = rejection.unwrap_or("it keeps failing");
@@ -78,7 +78,8 @@ impl Term {
 
     /// Between rounds, answers the requests whose effects are complete.
     pub(super) fn keep_promises(&mut self) {
-        let outcome = |promise: &Promise| dispatch::outcome(&self.context, &promise.until);
+        let outcome =
+            |promise: &Promise| dispatch::outcome(&self.context, &self.duties, &promise.until);
         for (job, outcome) in self.requests.take_due(self.context.env.now, outcome) {
             self.finish(&job, outcome);
             self.carry_out();
@@ -101,6 +102,7 @@ impl Term {
             Origin::Plan => {
                 duties.reassignments.stored_plan.handle_outcome(job, outcome, follow_ups);
             }
+            Origin::Autopilot => {}
             Origin::ElectionZnode(spelling, revision) => {
                 duties.election_znodes.handle_outcome(spelling, revision, outcome, follow_ups);
             }

@@ -22,7 +22,7 @@ pub(crate) mod what_if;
 use std::ops::Range;
 
 use controller_proto::{
-    Answer, CallId, Event, Output, Request, Resignation, SessionInfo, StoreAnswer, Summary, Ticket,
+    Answer, AutoPlan, CallId, Event, Output, Request, Resignation, StoreAnswer, Summary, Ticket,
     Trigger,
 };
 use coord_api::Space;
@@ -42,7 +42,6 @@ use crate::partitions::machine::PartitionStateMachine;
 use crate::requests::Requests;
 use crate::rounds::Rounds;
 use crate::rounds::watches::Watches;
-use crate::settings::Settings;
 use crate::summary::Summarizer;
 
 /// Wide enough that two terms hardly ever leap to the same epochs.
@@ -72,26 +71,13 @@ pub(crate) struct Term {
 impl Term {
     /// With no `fence` it begins as a standby.
     pub(crate) fn begin(
-        now: Moment,
-        id: BrokerId,
+        mut env: Env,
         fence: Option<ControllerFence>,
-        session: SessionInfo,
-        settings: Settings,
         random: fastrand::Rng,
         mut outbox: Outbox,
     ) -> Self {
-        let mut context = Context::new(Env {
-            id,
-            now,
-            session,
-            settings,
-            epoch: fence.map(|fence| fence.epoch),
-            is_loaded: false,
-            leap: random.clone().u32(LEAPS),
-            cluster_id: None,
-            restored_at: None,
-            format: None,
-        });
+        (env.epoch, env.leap) = (fence.map(|fence| fence.epoch), random.clone().u32(LEAPS));
+        let mut context = Context::new(env);
         Self {
             watches: Watches::start(&context.env, &mut context.stale, &mut outbox),
             context,
@@ -174,6 +160,11 @@ impl Term {
 
     pub(crate) fn handle_call(&mut self, id: CallId, requests: Vec<Request>) {
         self.requests.handle_call(id, requests, &mut self.outbox);
+    }
+
+    pub(crate) fn handle_planned(&mut self, plan: AutoPlan) {
+        self.duties.autopilot.handle_planned(&self.context, plan, &mut self.follow_ups);
+        self.carry_out();
     }
 
     pub(crate) fn allow_unclean(&mut self, allowed: bool) {
@@ -358,6 +349,11 @@ impl Term {
 
                 FollowUp::Announce(key) => channels.announce(key),
                 FollowUp::AnnounceAll => channels.announce_all(cx.catalog()),
+                FollowUp::Throttle(rate) => {
+                    if cx.brokers.set_autopilot_throttle(rate) {
+                        channels.announce_nodes();
+                    }
+                }
                 FollowUp::SendRole(broker, key) => channels.queue_role(broker, key),
                 FollowUp::SendRoleFirst(broker, key) => channels.queue_role_first(broker, key),
                 FollowUp::SendRoleLater(broker, key) => {
@@ -366,6 +362,7 @@ impl Term {
 
                 FollowUp::RewriteTopic(key) => cx.topics.rewrite(key),
                 FollowUp::Retired(key) => cx.topics.note_retired(key),
+                FollowUp::ForgetCopies(broker) => self.partitions().forget_copies_on(broker),
                 FollowUp::CheckDeletion(key) => cx.topics.check_deletion(key),
 
                 FollowUp::MoveBegan(key) => self.notify(Change::MoveBegan(key)),
@@ -376,6 +373,7 @@ impl Term {
                     self.notify(Change::TopicWithdrawn(&topic.name));
                     self.channels.announce_deleted(*topic);
                 }
+                FollowUp::BrokerLost(broker) => self.notify(Change::BrokerLost(broker)),
                 FollowUp::TopicRemoved => self.notify(Change::TopicRemoved),
 
                 FollowUp::Submit(job) => self.requests.push_back(*job),

@@ -2,6 +2,7 @@
 
 use super::Term;
 use crate::context::Context;
+use crate::duties::Duties;
 use crate::partitions::dirty::Priority;
 use crate::requests::Sender;
 use crate::rounds::plan::RoundPlan;
@@ -67,6 +68,9 @@ impl Term {
         self.duties.reassignments.plan_znode_requests(&self.context, plan, &mut self.follow_ups);
 
         plan.has_requests_waiting = self.has_jobs();
+        // Repair goes before a person's plan, which counts those moves against its cap.
+        let Duties { autopilot, reassignments, .. } = &mut self.duties;
+        autopilot.advance(&self.context, &reassignments.stored_plan, plan, &mut self.follow_ups);
         for duty in self.duties.iter_mut() {
             duty.plan(&self.context, plan, &mut self.follow_ups);
         }

@@ -1,14 +1,15 @@
 //! What a term may be asked about itself. Asking changes nothing.
 
-use controller_proto::inspect::{Concerns, StoreWrites};
-use controller_proto::{ClusterStats, RequestError};
-use replica_fsm::ControllerEpoch;
+use controller_proto::inspect::{AutopilotStatus, Concerns, StoreWrites};
+use controller_proto::{ClusterStats, RequestError, Ticket};
+use replica_fsm::{ControllerEpoch, Moment};
 
 use super::Term;
 use crate::brokers::holds::HoldCause;
 use crate::catalog::counts::Counts;
 use crate::context::Context;
 use crate::duties::Duties;
+use crate::duties::autopilot::planning::Planning;
 use crate::health_view::concerns;
 use crate::snapshot::Snapshot;
 
@@ -23,7 +24,7 @@ impl Term {
     }
 
     pub(crate) fn stats(&self) -> ClusterStats {
-        let Ok((_, cx, _)) = self.inspect() else {
+        let Ok((_, cx, duties)) = self.inspect() else {
             return ClusterStats {
                 is_controller: self.epoch().is_some(),
                 ..ClusterStats::default()
@@ -44,7 +45,24 @@ impl Term {
             never_led,
             offline,
             not_preferred,
+            automatic_moves: duties.autopilot.move_count(),
+            unrepairable: duties.autopilot.unrepairable(),
+            nodes_in_maintenance: cx.brokers.ledger().maintenance.len(),
         }
+    }
+
+    pub(crate) fn autopilot(&self, now: Moment) -> Result<AutopilotStatus, RequestError> {
+        let (_, cx, duties) = self.inspect()?;
+        Ok(duties.autopilot.status(cx, &duties.reassignments.stored_plan, now))
+    }
+
+    pub(crate) fn planning(&self, taken: Option<Ticket>) -> Option<Planning> {
+        self.duties.autopilot.planning(&self.context, taken)
+    }
+
+    pub(crate) fn preview(&self) -> Result<Planning, RequestError> {
+        let (_, cx, duties) = self.inspect()?;
+        duties.autopilot.preview(cx)
     }
 
     /// Of the store it knows only whether that keeps rejecting its own writes.

@@ -72,6 +72,12 @@ impl Term {
             Key::Drained(id) => {
                 cx.brokers.handle_drain_mark(id, znode);
                 cx.topics.check_all_deletions();
+                self.notify(Change::Permissions);
+            }
+            Key::Autopilot => {
+                if cx.brokers.handle_ledger(&cx.env, znode, follow_ups) {
+                    self.notify(Change::Permissions);
+                }
             }
             Key::CopyRates => {
                 if cx.brokers.handle_copy_rates(znode, follow_ups) {
@@ -142,6 +148,7 @@ impl Term {
             | Key::Stamp(_)
             | Key::LostRecords(_)
             | Key::ProducerIds
+            | Key::LastNodeId
             | Key::Migration
             | Key::WriteTrial
             | Key::BrokerDefaults
@@ -255,6 +262,10 @@ impl Term {
     pub(super) fn finish_broker_changes(&mut self) {
         let Context { env, brokers, topics, .. } = &mut self.context;
         for change in brokers.update_hangs(env, topics.catalog(), &mut self.follow_ups) {
+            self.spread_broker_change(Some(change));
+        }
+        let Context { env, brokers, topics, .. } = &mut self.context;
+        for change in brokers.update_maintenance(env, topics.catalog()) {
             self.spread_broker_change(Some(change));
         }
         if let Some(ended) = self.context.brokers.update_lingering(self.context.env.now) {

@@ -13,6 +13,8 @@ use super::Term;
 use super::forecast::{Course, Played, Touched, forecast};
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
+use crate::duties::Duties;
+use crate::duties::autopilot::Autopilot;
 use crate::health_view::{HealthView, doubts};
 use crate::outbox::Outbox;
 
@@ -135,9 +137,21 @@ impl WhatIf {
     fn play(&mut self, touched: &mut BTreeMap<PartitionKey, Touched>) {
         for _ in 0..PASSES {
             self.work_off();
+            self.relocate();
             if !self.answer_waits(touched) {
                 break;
             }
+        }
+    }
+
+    /// Partitions without records follow the live nodes at once, so that is part of the failure.
+    fn relocate(&mut self) {
+        let cx = &self.term.context;
+        if cx.brokers.hold_no_records(&cx.env)
+            && let Some(planning) = self.term.planning(None)
+        {
+            self.term.handle_planned(planning.run());
+            self.work_off();
         }
     }
 
@@ -146,7 +160,8 @@ impl WhatIf {
         let term = &mut self.term;
         for _ in 0..LEAST_ROUNDS + term.context.catalog().partition_count() / PARTITIONS_PER_ROUND {
             let plan = term.rounds.new_plan(&term.context.env);
-            let Some(mut plan) = plan.filter(|_| !term.context.dirty.is_empty()) else { return };
+            let has_work = !term.context.dirty.is_empty() || term.must_replan;
+            let Some(mut plan) = plan.filter(|_| has_work) else { return };
             term.plan(&mut plan);
             term.apply(plan.into_effects());
             term.drain_into(&mut Vec::new());
@@ -191,10 +206,10 @@ impl WhatIf {
 fn copy(term: &Term, now: Moment) -> Term {
     let (env, mut context) = (&term.context.env, term.context.snapshot());
     context.env.now = now;
-    let (fence, settings, random) =
-        (term.rounds.fence(), env.settings.clone(), term.random.clone());
-    let blank = Term::begin(now, env.id, fence, env.session, settings, random, Outbox::new(0));
-    Term { context, duties: term.duties.clone(), ..blank }
+    let blank = Term::begin(env.clone(), term.rounds.fence(), term.random.clone(), Outbox::new(0));
+    // Its queue of moves is work in hand too.
+    let duties = Duties { autopilot: Autopilot::default(), ..term.duties.clone() };
+    Term { context, duties, ..blank }
 }
 
 fn end_sessions(term: &mut Term, ends: impl Fn(BrokerId) -> bool) {

@@ -108,13 +108,26 @@ impl TopicManager {
         written: Stat,
         out: &mut FollowUps,
     ) {
-        for (&index, Move { assignment, retiring }) in moves {
+        for (&index, Move { assignment, retiring, .. }) in moves {
             let key = topic.partition(index);
             // Such a broker may have been given the partition again, and hold the only copy.
             let retiring = if env.predates_restore(written) { &[][..] } else { retiring };
             if self.catalog.partition(key).is_some() {
                 self.assign(env, key, assignment, retiring, out);
             }
+        }
+        self.note_placed_by_hand(topic, moves);
+    }
+
+    pub(super) fn note_placed_by_hand(
+        &mut self,
+        key: TopicKey,
+        moves: &BTreeMap<PartitionIndex, Move>,
+    ) {
+        if let Some(placed) = self.catalog.topic_mut(key).and_then(|it| it.placed_by_hand.as_mut())
+        {
+            placed
+                .extend(moves.iter().filter(|(_, moved)| moved.is_by_hand).map(|(index, _)| index));
         }
     }
 }

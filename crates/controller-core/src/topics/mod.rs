@@ -26,6 +26,7 @@ use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::packing::SPARE_BYTES;
 use crate::rounds::plan::RoundPlan;
 use crate::rounds::stale::StaleZnodes;
+use crate::shared::Shared;
 
 /// Where a partition begins that a restored store has no state for. It then rises above every log's
 /// epoch.
@@ -327,7 +328,7 @@ impl TopicManager {
         {
             out.warn(format!("undoing an edit of {path}: {refusal}"));
         } else {
-            wanted.partitions.extend_from_slice(added);
+            wanted.add_by_hand(added);
             let has_other_lists = wanted.partitions != read.partitions && !was_behind;
             if has_other_lists || read.id.is_some() && read.id != wanted.id {
                 out.warn(format!(
@@ -371,6 +372,7 @@ impl TopicManager {
         topic.partitions.reserve_exact(more);
         topic.unknown = znode.unknown.clone();
         topic.restored_epoch = znode.restored_epoch;
+        topic.placed_by_hand = znode.placed_by_hand.clone().map(Shared::new);
         for (index, assignment) in (0..).zip(&znode.partitions) {
             let partition = key.partition(index);
             let retiring = znode.retiring.get(&partition.index).map_or(&[][..], |ids| ids);

@@ -81,6 +81,7 @@ impl TopicManager {
             for (&index, moved) in &moves {
                 self.assign(env, key.partition(index), &moved.assignment, &moved.retiring, out);
             }
+            self.note_placed_by_hand(key, &moves);
         }
         if let Some(topic) = self.catalog.topic(key) {
             for key in moved.into_iter().filter(|key| !moves[&key.index].assignment.is_moving()) {

@@ -87,4 +87,13 @@ pub enum Cause {
     /// The leader has resigned, or could not go on while the store was away.
     #[display("the leader, broker {_0}, stepped down")]
     SteppedDown(BrokerId),
+    /// The controller replaces the replica on this broker, which is lost or going.
+    #[display("the replica on broker {_0} is being replaced")]
+    Repair(BrokerId),
+    /// The controller evens out the brokers.
+    #[display("automatic balancing moved it")]
+    Balancing,
+    /// The leader has permission to stop.
+    #[display("broker {_0} went into maintenance")]
+    Maintenance(BrokerId),
 }

@@ -32,6 +32,9 @@ pub struct Explanation {
     pub min_isr: u16,
     /// How each replica stands now, in order of preference.
     pub replicas: Vec<ReplicaVerdict>,
+    /// Who placed its replicas, and the reason for its latest automatic move, as sentences.
+    #[serde(default)]
+    pub placement_text: String,
     /// What the partition waits for, the gravest first.
     pub pending: Vec<Pending>,
     /// Its recent decisions, the latest first.
@@ -132,6 +135,8 @@ pub enum PendingKind {
     Deletion,
     /// The preferred replica is in sync, and does not lead.
     PreferredLeader,
+    /// A replica on an absent broker has yet to be made again elsewhere.
+    Repair,
 }
 
 /// A stored change to a partition.

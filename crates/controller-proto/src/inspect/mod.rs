@@ -4,6 +4,7 @@
 //! answer has fields for programs and ready sentences for people, so that every front end says the
 //! same. Times are milliseconds since 1970, by the controller's clock.
 
+mod autopilot;
 mod cause;
 mod concerns;
 mod explanation;
@@ -14,6 +15,9 @@ use replica_fsm::TopicPartition;
 pub use replica_fsm::Verdict;
 use serde::{Deserialize, Serialize};
 
+pub use self::autopilot::{
+    Absence, AutopilotStatus, ChoreStatus, MaintenanceStatus, Preview, PreviewedMove,
+};
 pub use self::cause::Cause;
 pub use self::concerns::{Concerns, StoreWrites, Strays, StuckDeletion, Suspect, Unreachable};
 pub use self::explanation::{
@@ -34,6 +38,10 @@ pub enum Question {
     Timeline(Option<Cursor>),
     /// What is wrong that the metadata does not show?
     Concerns,
+    /// What are repair and balancing doing, and who is in maintenance?
+    Autopilot,
+    /// What would repair and balancing move, if nothing held them back?
+    Preview,
 }
 
 /// The answer to a [`Question`]. It is serialized as what it holds.
@@ -49,4 +57,8 @@ pub enum Finding {
     Timeline(Timeline),
     /// For [`Question::Concerns`].
     Concerns(Concerns),
+    /// For [`Question::Autopilot`].
+    Autopilot(AutopilotStatus),
+    /// For [`Question::Preview`].
+    Preview(Preview),
 }

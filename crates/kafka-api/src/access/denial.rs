@@ -8,7 +8,7 @@ use wire::messages::{
     CreateTopicsResponse, DeletableTopicResult, DeleteTopicsRequest, DeleteTopicsResponse,
     ElectLeadersRequest, ElectLeadersResponse, FetchPartitionData, FetchRequest, FetchResponse,
     FetchableTopicResponse, IncrementalAlterConfigsRequest, IncrementalAlterConfigsResponse,
-    InspectResponse, LeaderAndIsrResponse, PartitionResult, ReplicaElectionResult,
+    InspectResponse, LeaderAndIsrResponse, ManageResponse, PartitionResult, ReplicaElectionResult,
     StopReplicaResponse, UpdateMetadataResponse,
 };
 use wire::{ApiKey, CodecError, ErrorCode, Incoming, Reply, Tags, Uuid};
@@ -41,6 +41,7 @@ pub(super) fn reply(call: &Incoming, reason: String) -> Result<Reply, CodecError
             whole!(AlterPartitionReassignmentsResponse, error_message: Some(reason))
         }
         ApiKey::Balance => whole!(BalanceResponse, error_message: Some(reason)),
+        ApiKey::Manage => whole!(ManageResponse, error_message: Some(reason)),
         ApiKey::Inspect => whole!(InspectResponse, error_message: Some(reason)),
         ApiKey::ElectLeaders => call.reply(&elections(call.decode()?, tags)),
         ApiKey::Fetch => call.reply(&fetch(call.decode()?)),

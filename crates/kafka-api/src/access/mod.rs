@@ -110,6 +110,7 @@ const fn needed(api: ApiKey) -> Role {
         | ApiKey::AlterPartitionReassignments
         | ApiKey::ElectLeaders
         | ApiKey::Balance
+        | ApiKey::Manage
         | ApiKey::Inspect => Role::Admin,
         _ => Role::Node,
     }
@@ -122,7 +123,8 @@ fn is_harmless(call: &Incoming) -> Result<bool, CodecError> {
         ApiKey::Fetch => call.decode::<FetchRequest>()?.replica_id < 0,
         ApiKey::Balance => call.decode::<BalanceRequest>()?.action == balance::DESCRIBE,
         ApiKey::Inspect => {
-            question::read(&call.decode::<InspectRequest>()?.question) == Ok(Question::Concerns)
+            let asked = question::read(&call.decode::<InspectRequest>()?.question);
+            matches!(asked, Ok(Question::Concerns | Question::Autopilot))
         }
         _ => false,
     })

@@ -1,5 +1,6 @@
 //! A typed client for Kafka's admin requests.
 
+mod autopilot;
 mod balance;
 mod call;
 mod configs;
@@ -9,6 +10,7 @@ mod health;
 mod inspect;
 mod kafka_view;
 mod log_dirs;
+mod maintenance;
 mod new_topic;
 mod partitions;
 mod topics;

@@ -2,6 +2,7 @@
 
 pub(crate) mod balance;
 pub(crate) mod config;
+pub(crate) mod manage;
 pub(crate) mod metadata;
 pub(crate) mod node;
 pub(crate) mod partition;

@@ -8,6 +8,7 @@ mod dispatcher;
 mod host;
 mod inspect;
 mod items;
+mod manage;
 mod partitions;
 mod relay;
 mod topics;
@@ -22,7 +23,7 @@ pub use self::host::Host;
 use crate::orders::{leader_and_isr, stop_replica, update_metadata};
 use crate::{Access, probe};
 
-const SERVED: [ApiKey; 19] = [
+const SERVED: [ApiKey; 20] = [
     ApiKey::Metadata,
     ApiKey::LeaderAndIsr,
     ApiKey::StopReplica,
@@ -42,6 +43,7 @@ const SERVED: [ApiKey; 19] = [
     ApiKey::Inspect,
     ApiKey::Balance,
     ApiKey::Probe,
+    ApiKey::Manage,
 ];
 
 /// Serves Kafka's control, admin and metadata APIs for a [`Host`]. Give it to [`wire::serve`].
@@ -125,6 +127,7 @@ impl<H: Host> Service for Server<H> {
                 call.reply(&self.list_moves(header, call.decode()?).await)
             }
             ApiKey::Balance => call.reply(&self.balance(header, call.decode()?).await),
+            ApiKey::Manage => call.reply(&self.manage(header, call.decode()?).await),
             ApiKey::ElectLeaders => call.reply(&self.elect(header, call.decode()?).await),
             ApiKey::DescribeConfigs => {
                 call.reply(&self.describe_configs(header, call.decode()?).await)

@@ -76,9 +76,7 @@ impl Facts<'_> {
     }
 
     fn end_state(&self, old: &LeaderAndIsr, next_epoch: LeaderEpoch) -> StateChange {
-        if let Some(holder) = old.releasing().filter(|&holder| self.must_wait_for(holder))
-            && !self.released
-        {
+        if let Some(holder) = old.releasing().filter(|_| self.awaits_release(old)) {
             return self.awaiting_release(old, old.isr.clone(), holder);
         }
         let current = self.current_leader(old);
@@ -86,7 +84,10 @@ impl Facts<'_> {
             .lead_cleanly(old, current, next_epoch)
             .unwrap_or_else(|| self.elect_unclean(old, next_epoch))
             .unwrap_or_else(|wait| self.leaderless(old, wait));
-        let stays = current.is_some_and(|leader| change.state.leader == Some(leader.id));
+        // A leader whose successor this change adds would only get one more epoch to give up.
+        let is_relieved = self.newcomers.iter().any(|id| self.successors.contains(id));
+        let stays =
+            !is_relieved && current.is_some_and(|leader| change.state.leader == Some(leader.id));
         match old.leader.and_then(|id| old.member(id)) {
             Some(holder) if !stays && self.must_wait_for(holder) => {
                 // The election is held again after the release, so it must leave no trace now.
@@ -142,12 +143,18 @@ impl Facts<'_> {
             {
                 self.elect(old, Rule::Demotion, &serving, &serving)
             }
+            MemberStatus::Serving
+                if self.is_in_maintenance(leader.id)
+                    && serving.iter().any(|member| self.is_ready_to_lead(member.id)) =>
+            {
+                self.elect(old, Rule::Maintenance, &serving, &serving)
+            }
             MemberStatus::Serving => {
                 let preferred = old.member(self.assignment.preferred()).filter(|&preferred| {
                     self.election_type == Some(ElectionType::Preferred)
                         && preferred != leader
                         && serving.contains(&preferred)
-                        && self.is_sound(preferred.id)
+                        && self.is_ready_to_lead(preferred.id)
                 });
                 match preferred {
                     Some(preferred) => self.elect(old, Rule::Preferred, &[preferred], &serving),
@@ -199,7 +206,8 @@ impl Facts<'_> {
                 in_sync(MemberStatus::Serving).or_else(|| eligible(MemberStatus::Serving));
             running.map(Ok).or_else(|| self.elect_by_logs(old, next_epoch))
         } else {
-            in_sync(MemberStatus::Serving)
+            let serving = self.serving_or_succeeding(&old.isr);
+            self.elect(old, rule, &serving, &serving)
                 .or_else(|| in_sync(MemberStatus::Returned))
                 .or_else(|| eligible(MemberStatus::Serving))
                 .or_else(|| eligible(MemberStatus::Returned))
@@ -251,6 +259,11 @@ impl Facts<'_> {
             .or_else(|| leader_first().next());
         let state = self.next_state(old, None, last.into_iter().collect(), self.min_isr());
         StateChange::new(state, Reason::Leaderless(wait))
+    }
+
+    /// Whether the former leader that `state` waits for has yet to let go.
+    pub fn awaits_release(&self, state: &LeaderAndIsr) -> bool {
+        state.releasing().is_some_and(|holder| self.must_wait_for(holder)) && !self.released
     }
 
     fn must_wait_for(&self, holder: Member) -> bool {

@@ -27,6 +27,9 @@ pub struct Facts<'a> {
     pub resigned: Option<BrokerId>,
     /// Those of the replicas that this very change adds. They cannot be elected with it.
     pub newcomers: &'a [BrokerId],
+    /// Replicas that a move brings in to take over a partition without records. With nothing to copy,
+    /// they count as in sync as soon as they are live.
+    pub successors: &'a [BrokerId],
     /// Brokers that have been, or are being, moved away, and have yet to delete their copies.
     pub retiring: &'a [BrokerId],
     /// The topic's settings.
@@ -144,6 +147,7 @@ impl<'a> Facts<'a> {
             failed: &[],
             resigned: None,
             newcomers: &[],
+            successors: &[],
             retiring: &[],
             policy: Policy::default(),
             election_type: None,
@@ -161,9 +165,25 @@ impl<'a> Facts<'a> {
 
     /// Whether `broker` is in the ISR under its present registration, is staying and is sound.
     pub fn is_in_sync(&self, state: &LeaderAndIsr, broker: BrokerId) -> bool {
-        let member = state.member(broker).filter(|_| !(state.restored || self.is_outdated));
-        member.is_some_and(|member| self.status(member) == MemberStatus::Serving)
+        let is_serving = |member| self.status(member) == MemberStatus::Serving;
+        (state.member(broker).is_some_and(is_serving) || self.is_live_successor(broker))
+            && !(state.restored || self.is_outdated)
             && self.is_sound(broker)
+    }
+
+    /// The members of `isr` that are serving, and the live [successors](Self::successors).
+    pub(crate) fn serving_or_succeeding(&self, isr: &[Member]) -> Members {
+        let mut members = self.with_status(isr, MemberStatus::Serving);
+        for &id in self.successors.iter().filter(|&&id| self.is_live_successor(id)) {
+            if members.iter().all(|member| member.id != id) {
+                members.extend(self.registered(id));
+            }
+        }
+        members
+    }
+
+    fn is_live_successor(&self, id: BrokerId) -> bool {
+        self.successors.contains(&id) && self.assignment.contains(id) && self.live(id).is_some()
     }
 
     /// Whether every replica that held all committed records has since lost some.
@@ -224,6 +244,15 @@ impl<'a> Facts<'a> {
         self.fitness(id) == Fitness::Sound
     }
 
+    pub(crate) fn is_in_maintenance(&self, id: BrokerId) -> bool {
+        self.brokers.get(&id).is_some_and(|broker| broker.in_maintenance)
+    }
+
+    /// Whether a working leader may be made to give way to it.
+    pub(crate) fn is_ready_to_lead(&self, id: BrokerId) -> bool {
+        self.is_sound(id) && !self.is_in_maintenance(id)
+    }
+
     pub(crate) fn is_demoted(&self, id: BrokerId) -> bool {
         self.fitness(id) == Fitness::Demoted
     }
@@ -282,8 +311,9 @@ impl<'a> Facts<'a> {
         let find = |id: BrokerId| members.iter().copied().find(|member| member.id == id);
         let mut candidates = BrokerIds::from_slice(self.assignment.replicas());
         candidates.retain(|id| find(*id).is_some());
-        let best = candidates.iter().map(|&id| self.fitness(id)).min()?;
-        candidates.retain(|id| self.fitness(*id) == best);
+        let rank = |id| (self.fitness(id), self.is_in_maintenance(id));
+        let best = candidates.iter().map(|&id| rank(id)).min()?;
+        candidates.retain(|id| rank(*id) == best);
         if self.election_type == Some(ElectionType::Preferred)
             && candidates.first() == Some(&self.assignment.preferred())
         {

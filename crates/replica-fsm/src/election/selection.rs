@@ -50,6 +50,9 @@ pub enum Rule {
     /// The leader seems to hang, or has resigned.
     #[display("the leader is demoted or has resigned")]
     Demotion,
+    /// The leader has permission to stop.
+    #[display("the leader is in maintenance")]
+    Maintenance,
 }
 
 /// Kafka's choice: the first candidate, so that every controller picks the same broker.

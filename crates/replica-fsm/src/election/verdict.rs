@@ -53,6 +53,9 @@ pub enum Verdict {
     /// It was as fit as the winner, who is the preferred replica and was asked to lead.
     #[display("as fit as the winner, but not the preferred replica")]
     NotPreferred,
+    /// It could lead, and is left to others as it has permission to stop.
+    #[display("in maintenance")]
+    InMaintenance,
     /// Its log was shorter than the winner's.
     #[display("its log is shorter than the winner's")]
     ShorterLog,
@@ -182,6 +185,8 @@ impl Facts<'_> {
                 Fitness::Demoted => Verdict::Demoted,
                 Fitness::Sound | Fitness::Hung => Verdict::Hung,
             }
+        } else if self.is_in_maintenance(broker) && !self.is_in_maintenance(winner) {
+            Verdict::InMaintenance
         } else if self.election_type == Some(ElectionType::Preferred)
             && winner == self.assignment.preferred()
         {

@@ -20,6 +20,19 @@ structs! {
         answer: Bytes,
     }
 
+    /// Steers the controller's own moves, or asks it whether a node may stop.
+    struct ManageRequest {
+        timeout_ms: i32 = 60_000,
+        /// JSON.
+        request: Bytes,
+    }
+
+    /// The answer to a [`ManageRequest`].
+    struct ManageResponse {
+        error_code: ErrorCode,
+        error_message: Option<String>,
+    }
+
     /// Asks a node whether it is there.
     struct ProbeRequest {
         /// The sender, or -1 if it acts under no registration.

@@ -76,7 +76,7 @@ proptest! {
     #[test]
     fn a_delta_of_moves_reads_back(assignments in btree_map(0..=i32::MAX, any_assignment(), 0..4)) {
         let moved = |(index, assignment)| {
-            (PartitionIndex(index), Move { assignment, retiring: [BrokerId(7)].into_iter().collect() })
+            (PartitionIndex(index), Move { assignment, retiring: [BrokerId(7)].into_iter().collect(), is_by_hand: index % 2 == 0 })
         };
         let moves = assignments.into_iter().map(moved).collect();
         let delta = Delta::encode_moves(TopicId::from_random(7), &moves);

@@ -5,10 +5,10 @@
 
 pub(crate) mod intake;
 pub(crate) mod pace;
-mod reassign;
+pub(crate) mod reassign;
 mod run;
 mod status;
-mod stored_plan;
+pub(crate) mod stored_plan;
 mod znode;
 
 use controller_proto::RequestError;

@@ -14,7 +14,7 @@ use crate::rounds::plan::RoundPlan;
 
 /// `overrule` has the weaker sources of moves forget the partition, given its new target. It says
 /// whether that has yet to be stored. The move waits until it is, or a successor would obey them again.
-pub(super) fn reassign(
+pub(crate) fn reassign(
     cx: &Context,
     job: &Job,
     name: &TopicPartition,
@@ -63,8 +63,14 @@ pub(super) fn reassign(
         out.push(FollowUp::Reconcile(key));
         return Ok(Progress::Blocked);
     }
+    let pins = job.is_by_hand() && topic.is_placed_by_regent(key.index);
     if wanted == *present {
-        return Ok(Progress::Done(Response::Done));
+        if !pins {
+            return Ok(Progress::Done(Response::Done));
+        }
+        plan.claim(key);
+        plan.place_by_hand(key, topic).promises.push(job.done_once_stored());
+        return Ok(Progress::Promised);
     }
     plan.charge(usize::from(is_bulk));
     decider.plan_assignment(
@@ -74,5 +80,8 @@ pub(super) fn reassign(
         Reason::ReplicasChanged,
         Some(job.done_once_stored()),
     );
+    if pins {
+        plan.place_by_hand(key, topic);
+    }
     Ok(Progress::Promised)
 }

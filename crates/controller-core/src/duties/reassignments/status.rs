@@ -4,7 +4,6 @@ use controller_proto::MoveBlocker;
 use replica_fsm::PlannedMove;
 use znodes::Ending;
 
-use crate::brokers::holds::HoldCause;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
 
@@ -27,11 +26,9 @@ impl MoveStatus {
             |id| !cx.brokers.is_live(id) || partition.replica(id).is_some_and(|it| it.failed);
         let (target, is_moving) = (partition.assignment.target(), partition.assignment.is_moving());
         if target == *to {
-            let first = to.preferred();
-            let can_lead = !is_down(first) && !cx.brokers.holds().has(HoldCause::Flapping(first));
             if is_moving {
                 Self::Moving(key)
-            } else if can_lead && partition.leader() != Some(first) {
+            } else if cx.brokers.awaits_preferred(partition) {
                 Self::Placed(key)
             } else {
                 Self::Over(Ending::Done)
@@ -42,6 +39,8 @@ impl MoveStatus {
             Self::Blocked(MoveBlocker::NoLeader)
         } else if let Some(&id) = to.replicas().iter().find(|&&id| is_down(id)) {
             Self::Blocked(MoveBlocker::BrokerDown(id))
+        } else if let Some(id) = planned.adding().find(|&id| cx.brokers.is_in_maintenance(id)) {
+            Self::Blocked(MoveBlocker::Maintenance(id))
         } else if is_moving {
             let awaited = from.replicas().iter().copied().find(|&id| is_down(id));
             Self::Blocked(awaited.map_or(MoveBlocker::OtherMove, MoveBlocker::OtherMoveStuck))

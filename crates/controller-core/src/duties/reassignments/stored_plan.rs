@@ -14,6 +14,7 @@ use znodes::{Ending, Folder, Key, PlanPart, PlanZnode};
 
 use super::pace::{self, Pacer, QueuedMove};
 use super::run::Run;
+use super::status::MoveStatus;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
@@ -183,6 +184,19 @@ impl StoredPlan {
     ) -> Option<QueuedMove<'_>> {
         let head = self.head().filter(|head| head.stage == PlanStage::Running)?;
         pace::queued_move(cx, self.run.as_ref()?, head.max_moves_per_broker.get(), name)
+    }
+
+    /// Whether a plan is running, or is about to.
+    pub(crate) fn is_under_way(&self) -> bool {
+        self.head().is_some_and(|head| head.stage.is_active() || head.stage == PlanStage::Storing)
+    }
+
+    /// Where the plan sends the partition once its turn comes.
+    pub(crate) fn due_target(&self, cx: &Context, name: &TopicPartition) -> Option<&Assignment> {
+        self.head().filter(|head| head.stage == PlanStage::Running)?;
+        let run = self.run.as_ref()?;
+        let planned = run.get(run.find(name).filter(|&index| run.ending(index).is_none())?);
+        (MoveStatus::of(cx, planned) == MoveStatus::Due).then_some(&planned.to)
     }
 
     pub(super) fn progress(&self, cx: &Context) -> Option<PlanProgress> {

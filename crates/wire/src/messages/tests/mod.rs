@@ -81,6 +81,7 @@ check_apis! {
     own {
         inspect: InspectRequest, InspectResponse;
         balance: BalanceRequest, BalanceResponse;
+        manage: ManageRequest, ManageResponse;
         probe: ProbeRequest, ProbeResponse;
         submit: SubmitRequest, SubmitResponse;
         copy_snapshot: CopySnapshotRequest, CopySnapshotResponse;

@@ -1,0 +1,47 @@
+//! Asking for permission to stop a node.
+
+use std::time::Duration;
+
+use controller_proto::{AutopilotRequest, Maintenance};
+use replica_fsm::BrokerId;
+use wire::ErrorCode;
+
+use super::call::AdminCall;
+use super::{Admin, AdminError};
+
+const ASK_EVERY: Duration = Duration::from_millis(100);
+/// With less time left than this, the last refusal says more than a timeout would.
+const LEAST_TIME_TO_ASK: Duration = Duration::from_millis(500);
+
+impl Admin {
+    /// Waits until a node can stop safely, and has its leaderships moved away.
+    ///
+    /// It can if every partition keeps its minimum ISR and a candidate for controller remains, without
+    /// it and without every other node in maintenance. If that is not so within the
+    /// [timeout](Self::with_timeout), the error has the code `NOT_ENOUGH_REPLICAS` and gives the reason.
+    ///
+    /// ```no_run
+    /// # async fn example(admin: kafka_api::Admin) -> Result<(), kafka_api::AdminError> {
+    /// admin.begin_maintenance(kafka_api::Maintenance::of(3).until_restart()).await?;
+    /// # Ok(()) }
+    /// ```
+    pub async fn begin_maintenance(&self, asked: Maintenance) -> Result<(), AdminError> {
+        let mut call = AdminCall::new(self);
+        loop {
+            match call.manage(&AutopilotRequest::BeginMaintenance(asked)).await {
+                Err(error)
+                    if error.code() == ErrorCode::NOT_ENOUGH_REPLICAS
+                        && call.time_left() > LEAST_TIME_TO_ASK =>
+                {
+                    tokio::time::sleep(ASK_EVERY).await;
+                }
+                outcome => return outcome,
+            }
+        }
+    }
+
+    /// Ends a node's maintenance, if it has any. Its leaderships return soon after.
+    pub async fn end_maintenance(&self, broker: BrokerId) -> Result<(), AdminError> {
+        AdminCall::new(self).manage(&AutopilotRequest::EndMaintenance(broker)).await
+    }
+}
