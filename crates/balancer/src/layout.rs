@@ -1,6 +1,7 @@
 use std::collections::{BTreeMap, BTreeSet};
+use std::num::NonZeroU16;
 
-use replica_fsm::{Assignment, BrokerId, TopicId, TopicPartition};
+use replica_fsm::{Assignment, BrokerId, TopicId, TopicName, TopicPartition};
 
 use crate::planner::{Goal, Planner};
 use crate::{BalancePlan, PlanError};
@@ -66,5 +67,18 @@ impl ClusterLayout {
         brokers: impl IntoIterator<Item = BrokerId>,
     ) -> Result<BalancePlan, PlanError> {
         Planner::new(self, Goal::Drain(brokers.into_iter().collect()))?.plan()
+    }
+
+    /// Plans to give each partition of `topic` `factor` replicas, and moves nothing else.
+    ///
+    /// Raising keeps every replica, and adds by racks and then on the emptiest broker. Lowering
+    /// drops replicas that are down, then drained ones, and then followers by rack crowding and the
+    /// fullest broker. So the preferred leader stays unless it is down or drained.
+    pub fn set_replication_factor(
+        &self,
+        topic: &TopicName,
+        factor: NonZeroU16,
+    ) -> Result<BalancePlan, PlanError> {
+        Planner::new(self, Goal::Rebalance)?.resize(topic, factor.get().into())
     }
 }

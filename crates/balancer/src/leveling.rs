@@ -40,7 +40,7 @@ impl Placement {
 pub(crate) struct Tally {
     pub(crate) loads: Vec<i64>,
     /// The slots that come first in their partitions.
-    firsts: Vec<i64>,
+    pub(crate) firsts: Vec<i64>,
     /// For each topic, sorted by broker.
     by_topic: Vec<Vec<(usize, i64)>>,
 }
@@ -57,6 +57,12 @@ impl Tally {
     pub(crate) fn add(&mut self, topic: usize, slots: &[usize]) {
         for (position, &broker) in slots.iter().enumerate() {
             self.count(topic, position, broker, 1);
+        }
+    }
+
+    pub(crate) fn remove(&mut self, topic: usize, slots: &[usize]) {
+        for (position, &broker) in slots.iter().enumerate() {
+            self.count(topic, position, broker, -1);
         }
     }
 

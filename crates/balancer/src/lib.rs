@@ -1,7 +1,11 @@
 //! Plans that even out a cluster's replicas and leaders, or that empty some of its brokers.
 //!
-//! **Invariant:** a plan depends on its [`ClusterLayout`] alone, and is the best there is by these aims,
-//! of which each yields to those before it:
+//! **Invariant:** a plan depends on its arguments alone. Nothing here reads a store or a clock.
+//!
+//! [`auto`] plans what the controller does of its own accord: it replaces lost replicas, and evens
+//! out counts, bytes and load within a tolerance. [`ClusterLayout`] plans what a person asks for: a
+//! rebalance, a drain, or a new replication factor. A rebalance or a drain is the best there is by
+//! these aims, of which each yields to those before it:
 //!
 //! 1. No replica is on a drained broker, and each partition is spread evenly over the racks.
 //! 2. The brokers' replica counts are as even as can be.
@@ -35,6 +39,7 @@ mod leveling;
 mod plan;
 mod planner;
 mod racks;
+mod resize;
 
 pub use layout::ClusterLayout;
 pub use plan::{BalancePlan, BrokerShare, BrokerStanding, PlanError, Share};

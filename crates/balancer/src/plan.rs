@@ -1,7 +1,7 @@
 use std::collections::BTreeMap;
 use std::ops::AddAssign;
 
-use replica_fsm::{BrokerId, PlannedMove, TopicPartition};
+use replica_fsm::{BrokerId, MAX_REPLICAS, PlannedMove, TopicName, TopicPartition};
 use serde::Serialize;
 
 /// What should move, and what that comes to.
@@ -18,7 +18,7 @@ pub struct BalancePlan {
     pub copies: usize,
     /// How many partitions come to span more racks.
     pub racks_gained: usize,
-    /// How many come to span fewer, as no other broker is left in a drained one's rack.
+    /// How many come to span fewer, as they shrink or a drained broker was its rack's last.
     pub racks_lost: usize,
     /// How many partitions might have been moved, but cannot be now.
     pub left_alone: usize,
@@ -87,6 +87,23 @@ pub enum PlanError {
          that broker, or drain it too"
     )]
     ReplicaDown { partition: TopicPartition, broker: BrokerId },
+    #[error("topic `{0}` does not exist; check its name")]
+    UnknownTopic(TopicName),
+    #[error(
+        "{partition} cannot have {factor} replicas, as only {possible} brokers hold one or are \
+         free to take one; add brokers, or choose a lower replication factor"
+    )]
+    FactorExceedsBrokers { partition: TopicPartition, factor: usize, possible: usize },
+    #[error(
+        "topic `{topic}` cannot have {factor} replicas, as the limit is {MAX_REPLICAS}; choose a \
+         lower replication factor"
+    )]
+    FactorExceedsLimit { topic: TopicName, factor: usize },
+    #[error(
+        "{partition} would keep its replica on broker {broker}, which is down, so the change \
+         could not finish; start that broker, or move its replicas away first"
+    )]
+    KeptReplicaDown { partition: TopicPartition, broker: BrokerId },
 }
 
 impl BalancePlan {

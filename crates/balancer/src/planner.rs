@@ -2,11 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use replica_fsm::{Assignment, BrokerId, PlannedMove, TopicPartition};
+use replica_fsm::{Assignment, BrokerId, MAX_REPLICAS, PlannedMove, TopicName, TopicPartition};
 
 use crate::layout::PartitionLayout;
 use crate::leveling::{Placement, Slots, Tally, even_out};
 use crate::racks::Racks;
+use crate::resize::Resizer;
 use crate::{BalancePlan, BrokerShare, BrokerStanding, ClusterLayout, PlanError, Share};
 
 #[derive(Debug, PartialEq, Eq)]
@@ -16,6 +17,7 @@ pub(crate) enum Goal {
 }
 
 pub(crate) struct Planner<'a> {
+    layout: &'a ClusterLayout,
     goal: Goal,
     brokers: Vec<BrokerShare>,
     racks: Racks,
@@ -51,7 +53,7 @@ impl<'a> Planner<'a> {
             rows.push(Row { name, placed, topic, after: before.clone(), before, is_free: false });
         }
         let topics = rows.last().map_or(0, |last| last.topic + 1);
-        Ok(Self { goal, racks: Racks::new(&brokers)?, brokers, rows, topics })
+        Ok(Self { layout, goal, racks: Racks::new(&brokers)?, brokers, rows, topics })
     }
 
     pub(crate) fn plan(mut self) -> Result<BalancePlan, PlanError> {
@@ -59,6 +61,41 @@ impl<'a> Planner<'a> {
         self.place_replicas();
         self.place_leaders();
         Ok(self.into_plan(left_alone))
+    }
+
+    /// Plans for one topic's replication factor alone, whatever the goal.
+    pub(crate) fn resize(
+        mut self,
+        topic: &TopicName,
+        factor: usize,
+    ) -> Result<BalancePlan, PlanError> {
+        if !self.rows.iter().any(|row| row.name.topic == *topic) {
+            return Err(PlanError::UnknownTopic(topic.clone()));
+        }
+        if factor > MAX_REPLICAS {
+            return Err(PlanError::FactorExceedsLimit { topic: topic.clone(), factor });
+        }
+        let is_live = self.brokers.iter().map(|it| self.layout.live.contains_key(&it.id)).collect();
+        let tally = self.replicas_before();
+        let mut resizer = Resizer { brokers: &self.brokers, racks: &self.racks, tally, is_live };
+        for (at, row) in self.rows.iter_mut().enumerate() {
+            if row.name.topic != *topic || row.before.len() == factor {
+                continue;
+            }
+            let mut placement = row.placement(at, row.before.len());
+            resizer.resize(&mut placement, factor);
+            row.after = placement.slots;
+            row.check_resized(&resizer, factor)?;
+        }
+        Ok(self.into_plan(0))
+    }
+
+    fn replicas_before(&self) -> Tally {
+        let mut tally = Tally::new(self.brokers.len(), self.topics);
+        for row in &self.rows {
+            tally.add(row.topic, &row.before);
+        }
+        tally
     }
 
     /// Decides which partitions may move, and counts those that should be able to but are not.
@@ -81,10 +118,7 @@ impl<'a> Planner<'a> {
 
     fn place_replicas(&mut self) {
         let is_rebalance = self.goal == Goal::Rebalance;
-        let mut tally = Tally::new(self.brokers.len(), self.topics);
-        for row in &self.rows {
-            tally.add(row.topic, &row.before);
-        }
+        let mut tally = self.replicas_before();
         let free = self.rows.iter().enumerate().filter(|(_, row)| row.is_free);
         let mut placements: Vec<_> =
             free.map(|(at, row)| row.placement(at, row.before.len())).collect();
@@ -132,8 +166,10 @@ impl<'a> Planner<'a> {
     fn into_plan(mut self, left_alone: usize) -> BalancePlan {
         let mut plan = BalancePlan { left_alone, ..BalancePlan::default() };
         for Row { name, placed, before, after, .. } in self.rows {
-            for (position, (&was, &is)) in before.iter().zip(&after).enumerate() {
+            for (position, &was) in before.iter().enumerate() {
                 self.brokers[was].before.count(position);
+            }
+            for (position, &is) in after.iter().enumerate() {
                 self.brokers[is].after.count(position);
             }
             if before == after {
@@ -153,7 +189,7 @@ impl<'a> Planner<'a> {
                 partition: name.clone(),
                 topic_id: placed.topic_id,
                 from: placed.replicas.clone(),
-                to: to.expect("a move keeps the replicas' number, and repeats no broker"),
+                to: to.expect("a move leaves a valid number of replicas, and repeats no broker"),
             });
         }
         if let Goal::Drain(ids) = self.goal {
@@ -179,6 +215,20 @@ impl Row<'_> {
                 factor,
                 left: open,
             })
+        }
+    }
+
+    /// Whether the change to `factor` replicas is complete, and could end.
+    fn check_resized(&self, resizer: &Resizer<'_>, factor: usize) -> Result<(), PlanError> {
+        let (partition, possible) = (self.name.clone(), self.after.len());
+        if possible < factor {
+            Err(PlanError::FactorExceedsBrokers { partition, factor, possible })
+        } else if !self.placed.is_led {
+            Err(PlanError::Leaderless(partition))
+        } else if let Some(&slot) = self.after.iter().find(|&&slot| !resizer.is_live[slot]) {
+            Err(PlanError::KeptReplicaDown { partition, broker: resizer.brokers[slot].id })
+        } else {
+            Ok(())
         }
     }
 

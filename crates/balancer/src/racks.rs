@@ -61,6 +61,12 @@ impl Racks {
         }
     }
 
+    /// The best broker for one more replica.
+    pub(crate) fn best_addition(&self, placement: &Placement, tally: &Tally) -> Option<usize> {
+        let no_broker = self.of_open.len();
+        self.best_place(placement, tally, no_broker)
+    }
+
     fn best_place(&self, placement: &Placement, tally: &Tally, from: usize) -> Option<usize> {
         let rank = |&to: &usize| {
             let crowding = self.crowding(&placement.slots, from, to);
@@ -70,7 +76,7 @@ impl Racks {
     }
 
     /// How many of `slots`, other than `besides`, are in `broker`'s rack.
-    fn crowding(&self, slots: &[usize], besides: usize, broker: usize) -> usize {
+    pub(crate) fn crowding(&self, slots: &[usize], besides: usize, broker: usize) -> usize {
         let rack = self.of_open[broker];
         slots.iter().filter(|&&slot| slot != besides && self.of_open[slot] == rack).count()
     }

@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod examples;
+mod factor;
 mod optimum;
 mod properties;
 mod support;
