@@ -1,12 +1,15 @@
 //! How long a plan for 100,000 partitions takes, and how near it comes to the fewest moves.
 //!
-//! It fails if a plan takes a second, or copies over 5% more than the least possible.
+//! It fails if a plan takes a second, or copies over 5% more than the least possible. It then times
+//! automatic plans for a million shards, and fails if one takes five seconds.
 
 #![expect(clippy::disallowed_methods, reason = "a benchmark reads the clock")]
 
 use std::error::Error;
+use std::num::NonZeroU32;
 use std::time::{Duration, Instant};
 
+use balancer::auto::{self, Host, Shard, Tolerance};
 use balancer::{BalancePlan, ClusterLayout};
 use replica_fsm::{BrokerId, Placement, TopicId, TopicName, TopicPartition};
 
@@ -97,6 +100,63 @@ fn measure(brokers: i32, racks: usize, change: Change) -> Result<bool> {
     Ok(median < Duration::from_secs(1) && plan.copies.abs_diff(least) * 20 <= least)
 }
 
+/// A million shards as the controller places them, with Zipf loads if `has_loads`.
+fn shards(brokers: i32, racks: usize, has_loads: bool) -> Result<Vec<Shard>> {
+    let mut random = fastrand::Rng::with_seed(1);
+    let placement = Placement::new((0..brokers).map(|id| (BrokerId(id), rack(id, racks))), FACTOR)?;
+    let mut shards = Vec::new();
+    for topic in 0..TOPICS {
+        for list in placement.place(1000, random.usize(..), random.usize(..)) {
+            shards.push(Shard {
+                topic,
+                replicas: list.replicas().iter().copied().collect(),
+                lost: [].into_iter().collect(),
+                is_movable: true,
+                load: has_loads.then(|| 1_000_000_000 / random.u64(100..1_000_000)),
+                bytes: None,
+            });
+        }
+    }
+    Ok(shards)
+}
+
+fn measure_auto(brokers: i32, racks: usize, has_loads: bool) -> Result<bool> {
+    let tolerance = Tolerance { band_percent: 10, evens_counts_exactly: false, budget: usize::MAX };
+    let host = |id| Host {
+        id: BrokerId(id),
+        rack: rack(id, racks).map(str::to_owned),
+        capacity: NonZeroU32::MIN,
+    };
+    let mut shards = shards(brokers, racks, has_loads)?;
+    let mut slowest = Duration::ZERO;
+    // Each plan starts from the result of the one before.
+    let changes = [
+        ("as placed", 0..brokers),
+        ("add one", 0..brokers + 1),
+        ("lose one", 1..brokers + 1),
+        ("at rest", 1..brokers + 1),
+    ];
+    for (name, ids) in changes {
+        let hosts: Vec<_> = ids.clone().map(host).collect();
+        for shard in &mut shards {
+            shard.lost = shard.replicas.iter().copied().filter(|id| !ids.contains(&id.0)).collect();
+        }
+        let start = Instant::now();
+        let moves = auto::plan(&hosts, &shards, Some(tolerance)).moves;
+        let time = start.elapsed();
+        println!(
+            "{name:<10}{brokers:>8}{racks:>7}{has_loads:>7}{:>9}{:>8}",
+            moves.len(),
+            time.as_millis()
+        );
+        slowest = slowest.max(time);
+        for planned in moves {
+            shards[planned.shard].replicas = planned.to;
+        }
+    }
+    Ok(slowest < Duration::from_secs(5))
+}
+
 fn main() -> Result<()> {
     println!(
         "{TOPICS} topics of {PARTITIONS_EACH} partitions, {FACTOR} replicas; median of {RUNS}"
@@ -106,6 +166,13 @@ fn main() -> Result<()> {
     for change in [Change::AddOne, Change::DrainOne] {
         for (brokers, racks) in [(10, 0), (10, 3), (10, 5), (100, 0), (100, 3)] {
             meets_targets &= measure(brokers, racks, change)?;
+        }
+    }
+    println!("\nautomatic plans for a million shards, {FACTOR} replicas; one run");
+    println!("change     brokers  racks  loads    moves      ms");
+    for has_loads in [false, true] {
+        for (brokers, racks) in [(3, 0), (30, 3), (1000, 0), (1000, 3)] {
+            meets_targets &= measure_auto(brokers, racks, has_loads)?;
         }
     }
     if meets_targets { Ok(()) } else { Err("a plan is too slow, or copies too much".into()) }
