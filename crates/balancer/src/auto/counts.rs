@@ -11,7 +11,7 @@ use super::gauge::{Gauge, Measure};
 use super::scope::Pass;
 use crate::leveling::Slots;
 
-/// How many shards are looked at for a direct step, before the full search takes over.
+/// How many shards are looked at on each host, before the full search takes over.
 const PATIENCE: usize = 256;
 
 /// How many equally empty hosts are compared for one shard.
@@ -33,7 +33,7 @@ pub(super) fn even_out(draft: &mut Draft<'_>, pass: Pass) -> Vec<Step> {
 struct Counts<'a, 'b> {
     draft: &'a mut Draft<'b>,
     pass: Pass,
-    /// Each search for a direct step goes on where the last one ended, by rotating the queue.
+    /// For each host, the shards that it may give up, in the order in which they are looked at.
     holdings: Vec<VecDeque<usize>>,
     is_settled: Vec<bool>,
 }
@@ -50,7 +50,7 @@ impl Counts<'_, '_> {
             if !self.gauge().emptiest_first().take(1).any(|to| self.gains(from, to)) {
                 break;
             }
-            let chain = self.direct_step(from).map_or_else(|| self.chain(from), |step| vec![step]);
+            let chain = self.find_steps(from);
             if let Some(last) = chain.last()
                 && self.apply(&chain)
             {
@@ -69,20 +69,24 @@ impl Counts<'_, '_> {
         self.gauge().giver_rank(from) > self.gauge().taker_rank(to)
     }
 
-    fn direct_step(&mut self, from: usize) -> Option<Step> {
-        let (mut best, mut found, mut looked) = (None, 0, 0);
-        for &shard in self.holdings[from].iter().take(PATIENCE) {
-            looked += 1;
-            if let Some(candidate) = self.best_step(shard, from) {
-                best = best.max(Some(candidate));
-                found += 1;
-            }
-            if found == self.draft.choice() {
-                break;
+    /// Searches ever more widely. If it finds nothing, it settles every host in reach.
+    fn find_steps(&mut self, from: usize) -> Vec<Step> {
+        if let Some(step) = self.direct_step(from) {
+            return vec![step];
+        }
+        match self.chain(from, PATIENCE).or_else(|_| self.chain(from, usize::MAX)) {
+            Ok(chain) => chain,
+            Err(is_reached) => {
+                self.is_settled = is_reached;
+                Vec::new()
             }
         }
-        self.holdings[from].rotate_left(looked);
-        best.map(|(_, step)| step)
+    }
+
+    fn direct_step(&self, from: usize) -> Option<Step> {
+        let shards = self.holdings[from].iter().take(PATIENCE);
+        let candidates = shards.filter_map(|&shard| self.best_step(shard, from));
+        candidates.take(self.draft.choice()).max().map(|(_, step)| step)
     }
 
     fn best_step(&self, shard: usize, from: usize) -> Option<(impl Ord + use<>, Step)> {
@@ -108,8 +112,9 @@ impl Counts<'_, '_> {
         (Reverse((self.gauge().taker_rank(to), cost)), crowding, suits_leaders)
     }
 
-    /// The shortest chain from `start` to an emptier host. If there is none, settles all in reach.
-    fn chain(&mut self, start: usize) -> Vec<Step> {
+    /// The shortest chain from `start` to an emptier host, by the first `limit` shards of each
+    /// host. If there is none, it tells which hosts are in reach or were settled before.
+    fn chain(&self, start: usize, limit: usize) -> Result<Vec<Step>, Vec<bool>> {
         let mut is_reached = self.is_settled.clone();
         is_reached[start] = true;
         let mut unreached = self.draft.topology.racks.clone();
@@ -119,7 +124,7 @@ impl Counts<'_, '_> {
         let mut arrivals: Vec<Option<Step>> = vec![None; is_reached.len()];
         let mut queue = VecDeque::from([start]);
         while let Some(from) = queue.pop_front() {
-            for &shard in &self.holdings[from] {
+            for &shard in self.holdings[from].iter().take(limit) {
                 for to in self.reach(shard, from, &mut unreached) {
                     if std::mem::replace(&mut is_reached[to], true) {
                         continue;
@@ -129,14 +134,13 @@ impl Counts<'_, '_> {
                         let back = std::iter::successors(arrivals[to], |step| arrivals[step.from]);
                         let mut chain: Vec<_> = back.collect();
                         chain.reverse();
-                        return chain;
+                        return Ok(chain);
                     }
                     queue.push_back(to);
                 }
             }
         }
-        self.is_settled = is_reached;
-        Vec::new()
+        Err(is_reached)
     }
 
     /// Where the shard can go. Copies take their hosts out of `unreached`, and rule out a whole
@@ -166,10 +170,12 @@ impl Counts<'_, '_> {
         }
         for step in chain {
             let shards = &mut self.holdings[step.from];
-            if let Some(place) = shards.iter().rposition(|&shard| shard == step.shard) {
-                shards.swap_remove_back(place);
+            if let Some(place) = shards.iter().position(|&shard| shard == step.shard) {
+                // The next search goes on from here.
+                shards.rotate_left(place);
+                shards.pop_front();
             }
-            self.holdings[step.to].push_front(step.shard);
+            self.holdings[step.to].push_back(step.shard);
         }
         true
     }

@@ -103,7 +103,7 @@ impl<'a> Draft<'a> {
 
     /// How many moves are compared for one step. A large cluster gets fewer, to plan in time.
     pub(super) fn choice(&self) -> usize {
-        (1_000_000 / self.rows.len().max(1)).clamp(4, 256)
+        (1_000_000 / self.rows.len().max(1)).clamp(2, 256)
     }
 
     /// How many replicas of the shard's topic the host has.
