@@ -67,6 +67,8 @@ enum State {
 #[derive(Clone, Debug)]
 pub(crate) struct Link<K> {
     due: Vec<K>,
+    /// Those whose asks are to be made again, if they still stand at the next request.
+    repeated: BTreeSet<K>,
     forgotten: BTreeSet<K>,
     syncing: usize,
     has_session: bool,
@@ -75,8 +77,8 @@ pub(crate) struct Link<K> {
 
 impl<K> Default for Link<K> {
     fn default() -> Self {
-        let (due, forgotten) = Default::default();
-        Self { due, forgotten, syncing: 0, has_session: false, wants_commits: false }
+        let (due, repeated, forgotten) = Default::default();
+        Self { due, repeated, forgotten, syncing: 0, has_session: false, wants_commits: false }
     }
 }
 
@@ -106,6 +108,17 @@ impl<K: Clone + Ord> Engine<K> {
         }
     }
 
+    /// Has a follower repeat an ask that stands. An answer that is on its way still counts.
+    pub fn ask_again(&mut self, key: &K) {
+        if let Some(Replica { role: Role::Follower(following), .. }) = self.replicas.get(key)
+            && following.state == State::Asked
+            && let Some(link) = self.links.get_mut(&following.link)
+        {
+            link.repeated.insert(key.clone());
+            self.signals.push(Signal::Fetch(following.link));
+        }
+    }
+
     /// Whether a follower has the records before `end`, which a read needs it to apply. If it does
     /// not know them to be committed, it asks its leader now.
     pub fn may_serve_read(&mut self, key: &K, end: Offset) -> bool {
@@ -125,7 +138,9 @@ impl<K: Clone + Ord> Engine<K> {
 
     /// Whether there is reason to cut short a request that the leader has yet to answer.
     pub fn has_asks(&self, id: LinkId) -> bool {
-        self.links.get(&id).is_some_and(|link| !link.due.is_empty() || link.wants_commits)
+        self.links.get(&id).is_some_and(|link| {
+            !link.due.is_empty() || !link.repeated.is_empty() || link.wants_commits
+        })
     }
 
     /// Whether the next request would have more to report if it waited for the disk.
@@ -136,6 +151,15 @@ impl<K: Clone + Ord> Engine<K> {
     /// The link's next request, with up to `most` asks.
     pub fn next_fetch(&mut self, id: LinkId, most: usize) -> Option<Fetch<K>> {
         let link = self.links.get_mut(&id)?;
+        for key in std::mem::take(&mut link.repeated) {
+            if let Some(Replica { role: Role::Follower(following), .. }) =
+                self.replicas.get_mut(&key)
+                && (following.link, following.state) == (id, State::Asked)
+            {
+                following.state = State::Due;
+                link.due.push(key);
+            }
+        }
         let mut asks = Vec::new();
         for key in link.due.drain(..most.min(link.due.len())) {
             if let Some(Replica { log, role: Role::Follower(following) }) =

@@ -157,6 +157,20 @@ fn a_follower_that_has_left_confirms_no_round_and_is_not_reported_again() {
 }
 
 #[test]
+fn an_ask_is_repeated_once_and_that_loses_no_answer() {
+    let mut pair = Pair::new(2);
+    pair.follower.ask_again(&0);
+    assert!(pair.follower.has_asks(LINK));
+    assert_eq!([pair.round().0, pair.round().0], [1, 0]);
+
+    pair.leader.append(&0, &batch(0, EPOCH.0, 0)).unwrap();
+    pair.request();
+    pair.follower.ask_again(&0);
+    assert_eq!(pair.respond(), (1, vec![Step::Append]));
+    assert_eq!(pair.request(), 0, "nothing is reported before it is synced");
+}
+
+#[test]
 fn an_answer_to_an_earlier_role_is_not_taken_in() {
     let mut pair = Pair::new(1);
     pair.leader.append(&0, &batch(0, EPOCH.0, 0)).unwrap();

@@ -16,6 +16,7 @@ use tokio::sync::Notify;
 use tokio::time::{self, Instant};
 
 use super::protocol::{self, NO_SESSION, PARTITION_BYTES, SAME_SESSION};
+use super::readiness::Unready;
 use super::throttle::{self, Throttle};
 use super::{Driver, Key, State};
 use crate::batch::Batches;
@@ -38,6 +39,7 @@ struct Session {
     requests: AtomicU64,
     /// When all of its asks were last reported.
     reported_at: Mutex<Instant>,
+    unready: Mutex<Unready>,
 }
 
 /// One replica's part of a response.
@@ -99,7 +101,14 @@ impl Session {
             state.engine.open_session(id);
         });
         let (requests, reported_at) = (AtomicU64::new(0), Mutex::new(Instant::now()));
-        Self { driver: Arc::clone(driver), id, wake, requests, reported_at }
+        Self {
+            driver: Arc::clone(driver),
+            id,
+            wake,
+            requests,
+            reported_at,
+            unready: Mutex::default(),
+        }
     }
 
     /// Gives the answers for the partitions that the engine knows nothing of.
@@ -108,8 +117,10 @@ impl Session {
         state: &mut State,
         request: &FetchRequest,
     ) -> Vec<FetchableTopicResponse> {
+        let (node, mut unready) = (&self.driver.node, lock(&self.unready));
         if request.session_epoch < SAME_SESSION {
             state.engine.open_session(self.id);
+            *unready = Unready::default();
         }
         let find = |state: &State, topic: &str, partition| {
             state.named(topic)?.get(&PartitionIndex(partition)).cloned()
@@ -118,6 +129,7 @@ impl Session {
             for &partition in &topic.partitions {
                 if let Some(key) = find(state, &topic.topic, partition) {
                     state.engine.forget(self.id, &key);
+                    unready.set(&key, false);
                 }
             }
         }
@@ -133,7 +145,9 @@ impl Session {
                     }
                     None => ErrorCode::NOT_LEADER_OR_FOLLOWER,
                     Some(key) => {
-                        state.engine.handle_ask(self.id, &key, ask, |report| key.report(report));
+                        unready.set(&key, protocol::is_unready(asked));
+                        let report = |report| key.report(unready.screen(node, &key, report));
+                        state.engine.handle_ask(self.id, &key, ask, report);
                         continue;
                     }
                 };
@@ -142,12 +156,13 @@ impl Session {
         }
         // A leader without a store session goes on only while it hears from its followers.
         let mut reported_at = lock(&self.reported_at);
-        if reported_at.elapsed() >= self.driver.node.session_timeout() / REPORTS_PER_SESSION_TIMEOUT
-        {
+        if reported_at.elapsed() >= node.session_timeout() / REPORTS_PER_SESSION_TIMEOUT {
             *reported_at = Instant::now();
             state.engine.report_all_again(self.id);
         }
-        state.engine.finish_request(self.id, |key, report| key.report(report));
+        state
+            .engine
+            .finish_request(self.id, |key, report| key.report(unready.screen(node, key, report)));
         unknown
     }
 

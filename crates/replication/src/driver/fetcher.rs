@@ -8,7 +8,7 @@ use std::time::Duration;
 use cluster::wire::messages::{FetchRequest, FetchResponse, FetchTopic, ForgottenTopic};
 use cluster::wire::{ClientError, MAX_REQUEST_ITEMS, Requests, Responses};
 use cluster::{BrokerId, Endpoint, ErrorCode, Follow, PartitionIndex};
-use replication_core::{Answer, Fetch, LinkId, Refusal, Step};
+use replication_core::{Answer, Ask, Fetch, LinkId, Refusal, Step};
 use tokio::sync::Notify;
 use tokio::task::JoinSet;
 use tokio::time;
@@ -178,15 +178,24 @@ impl Link {
     fn request(&self, fetch: &Fetch<Key>) -> FetchRequest {
         let is_same_topic = |a: &Key, b: &Key| a.id().topic_id == b.id().topic_id;
         let name = |key: &Key| key.id().partition.topic.to_string();
+        let mut unready = Vec::new();
+        let mut write_ask = |(key, ask): &(Key, Ask)| {
+            let is_unready = !key.is_ready();
+            if is_unready {
+                unready.push(key.clone());
+            }
+            protocol::write_ask(key.id(), *ask, is_unready)
+        };
         let topics =
             fetch.asks.chunk_by(|(a, _), (b, _)| is_same_topic(a, b)).map(|asks| FetchTopic {
                 topic: name(&asks[0].0),
-                partitions: asks
-                    .iter()
-                    .map(|(key, ask)| protocol::write_ask(key.id(), *ask))
-                    .collect(),
+                partitions: asks.iter().map(&mut write_ask).collect(),
                 ..Default::default()
             });
+        let topics = topics.collect();
+        if !unready.is_empty() {
+            self.driver.with(|state| state.unready.extend(unready));
+        }
         let forgotten = fetch.forgotten.chunk_by(is_same_topic).map(|keys| ForgottenTopic {
             topic: name(&keys[0]),
             partitions: keys.iter().map(|key| key.id().partition.partition.0).collect(),
@@ -198,7 +207,7 @@ impl Link {
             min_bytes: 1,
             session_id: (!fetch.opens_session).into(),
             session_epoch: if fetch.opens_session { NEW_SESSION } else { SAME_SESSION },
-            topics: topics.collect(),
+            topics,
             forgotten_topics_data: forgotten.collect(),
             ..Default::default()
         }

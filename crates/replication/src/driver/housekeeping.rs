@@ -8,8 +8,8 @@ use std::time::Duration;
 use metrics::Gauge;
 use tokio::time;
 
-use super::Driver;
 use super::syncer::{checkpoint, start_checkpoint};
+use super::{Driver, readiness};
 
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 /// Each replica takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
@@ -37,6 +37,7 @@ async fn tick(driver: &Arc<Driver>) -> Infallible {
         time::sleep(TICK).await;
         if let Some(application) = &driver.application {
             application.tick(driver);
+            readiness::ask_again(driver);
         }
         let is_busy = |job: &Option<tokio::task::JoinHandle<_>>| {
             job.as_ref().is_some_and(|job| !job.is_finished())

@@ -8,6 +8,7 @@ mod fetch_server;
 mod fetcher;
 mod housekeeping;
 mod protocol;
+mod readiness;
 mod roles;
 mod shard;
 mod snapshots;

@@ -24,8 +24,14 @@ const LEADER_EPOCH: u32 = 11_003;
 const FINGERPRINT: u32 = 11_004;
 /// An epoch and a serial, in both directions.
 const ROUND: u32 = 11_005;
+/// Only there while the follower is not [ready](super::readiness).
+const UNREADY: u32 = 11_006;
 
-pub(super) fn write_ask(replica: &ReplicaId, Ask { token, tip, round }: Ask) -> FetchPartition {
+pub(super) fn write_ask(
+    replica: &ReplicaId,
+    Ask { token, tip, round }: Ask,
+    is_unready: bool,
+) -> FetchPartition {
     let mut tags = write_round(round);
     if let Some(token) = token {
         tags.set(TOPIC_ID, &Uuid(replica.topic_id.0));
@@ -35,6 +41,9 @@ pub(super) fn write_ask(replica: &ReplicaId, Ask { token, tip, round }: Ask) -> 
     }
     if let Some(Fingerprint(fingerprint)) = tip.fingerprint {
         tags.set(FINGERPRINT, &fingerprint);
+    }
+    if is_unready {
+        tags.set(UNREADY, &true);
     }
     FetchPartition {
         partition: replica.partition.partition.0,
@@ -64,6 +73,10 @@ pub(super) fn read_ask(asked: &FetchPartition) -> (Option<TopicId>, Ask) {
         end: Offset(asked.fetch_offset),
     };
     (topic_id, Ask { token, tip, round: read_round(tags) })
+}
+
+pub(super) fn is_unready(asked: &FetchPartition) -> bool {
+    matches!(asked.tags.get(UNREADY), Ok(Some(true)))
 }
 
 pub(super) fn write_answer(partition: i32, answer: Answer, records: Bytes) -> FetchPartitionData {

@@ -27,6 +27,8 @@ pub(crate) struct Shard {
     sync_ended: Notify,
     /// Its leader's high watermark, as last heard.
     leaders_committed: AtomicI64,
+    /// It is ready to lead while no more than this is committed.
+    within_reach: AtomicI64,
     pub(super) lead: Mutex<Option<Lead>>,
     pub(super) chores: Mailbox<Chore>,
     /// Whether it is listed for the next housekeeping.
@@ -69,6 +71,7 @@ impl Key {
             has_failed: false.into(),
             sync_ended: Notify::new(),
             leaders_committed: 0.into(),
+            within_reach: i64::MAX.into(),
             lead: Mutex::default(),
             chores: Mailbox::default(),
             is_touched: false.into(),
@@ -122,6 +125,16 @@ impl Shard {
     pub(crate) fn lag(&self) -> i64 {
         let leaders = self.leaders_committed.load(atomic::Ordering::Relaxed);
         leaders.saturating_sub(self.committed().0).max(0)
+    }
+
+    /// Says how far its machine could apply in a moment, or with `None` that it is not open.
+    pub(crate) fn set_within_reach(&self, end: Option<Offset>) {
+        self.within_reach.store(end.map_or(-1, |end| end.0), atomic::Ordering::Relaxed);
+    }
+
+    /// Whether it would answer clients promptly, if it were to lead.
+    pub(super) fn is_ready(&self) -> bool {
+        self.committed().0 <= self.within_reach.load(atomic::Ordering::Relaxed)
     }
 
     pub(crate) fn lead(&self) -> Option<Lead> {

@@ -1,5 +1,6 @@
 //! What a node's tasks, threads and connections share.
 
+use std::collections::BTreeSet;
 use std::ops::Range;
 use std::sync::atomic::{AtomicU64, Ordering};
 use std::sync::{Arc, Mutex};
@@ -76,6 +77,8 @@ pub(crate) struct State {
     pub(super) links: HashMap<LinkId, Arc<Notify>>,
     /// Those that have a high watermark to store, or memory to free.
     pub(super) touched: Vec<Key>,
+    /// The followers that have said that they are not ready, and ask again at the next tick.
+    pub(super) unready: BTreeSet<Key>,
     signals: Vec<Signal<Key>>,
 }
 
@@ -131,6 +134,9 @@ impl Driver {
 
     pub(crate) fn add(self: &Arc<Self>, log: Log, found: LogState) -> Key {
         let key = Key::new(self.next_serial(), log, &found);
+        if self.application.is_some() {
+            key.set_within_reach(None);
+        }
         self.with(|state| {
             state.by_id.insert(key.id().into(), key.clone());
             state.engine.add(key.clone(), found);

@@ -7,6 +7,7 @@ use bytes::Bytes;
 use cluster::{ErrorCode, Offset};
 use tracing::warn;
 
+use super::pace::Pace;
 use super::sessions::{Admission, CommandId, Sessions};
 use super::state_folder::StateFolder;
 use super::{Failure, Snapshot, Source, StateMachine};
@@ -36,6 +37,7 @@ pub(super) struct Applier<M> {
     reopened_at: Offset,
     /// How many bytes of log it has read since the last snapshot.
     pub(super) unsnapshotted_bytes: u64,
+    pub(super) pace: Pace,
 }
 
 impl<M: StateMachine> Applier<M> {
@@ -53,6 +55,7 @@ impl<M: StateMachine> Applier<M> {
             next,
             reopened_at,
             unsnapshotted_bytes: 0,
+            pace: Pace::default(),
         };
         if let Some(path) = folder.restored()? {
             match guard(|| "to reopen".to_owned(), || M::reopen(path))? {

@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 use std::io;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::sync::{Arc, Mutex, PoisonError, RwLock, Weak};
+use std::time::Instant;
 
 use bytes::Bytes;
 use cluster::{Offset, PermitRefused, ReadBarrier, TopicName};
@@ -183,7 +184,10 @@ impl<M: StateMachine> Machines<M> {
             let Some(applier) = machine.open(driver, &mut slot)? else { return Ok(false) };
             // Only now: a restore takes as long as the state is large, which is no sign of a stall.
             let watch = self.watchdog.watch(&machine.shard);
+            let (from, began) = (applier.next(), Instant::now());
             machine.apply(applier, &watch)?;
+            applier.pace.note(from..applier.next(), began.elapsed());
+            machine.shard.set_within_reach(Some(applier.pace.reach_from(applier.next())));
             machine.answer_queries(applier, &watch);
             self.snapshot_if_due(driver, machine, applier)?;
             Ok(applier.next() < machine.shard.committed())
@@ -388,6 +392,7 @@ impl<M: StateMachine> Application for Machines<M> {
         }
         if !is_sound {
             slot.replace(Slot::Unopened);
+            shard.set_within_reach(None);
             StateFolder::of(shard.log.path()).wipe()?;
         }
         job().inspect_err(|_| slot.replace(Slot::Closed))?;

@@ -3,6 +3,7 @@
 mod applier;
 mod machines;
 mod outbox;
+mod pace;
 mod replicated;
 mod service;
 pub(crate) mod sessions;

@@ -4,5 +4,6 @@
 mod calls;
 mod failover;
 mod on_disk;
+mod readiness;
 mod snapshots;
 mod support;
