@@ -103,6 +103,9 @@ impl Regent {
         let mut settings = vec![("auto.leader.rebalance.enable".into(), "false".into())];
         if !self.is_released {
             settings.push(("store.quota.bytes".into(), ETCD_QUOTA.to_string()));
+            // Nothing here would be moved, but each change of the brokers would have it all surveyed.
+            settings.push(("auto.replica.repair.enable".into(), "false".into()));
+            settings.push(("auto.replica.balance.enable".into(), "false".into()));
         }
         if self.size.brokers > MOST_PROBED_AT_DEFAULTS && !self.is_released {
             settings.push(("hang.detection.timeout.ms".into(), SLOW_PROBES_MS.into()));
