@@ -1,7 +1,10 @@
 use std::collections::BTreeMap;
 use std::fmt;
 
-use controller_core::{Answer, Event, OrderRefusal, ReplicaStatus, RequestError, Resignation};
+use controller_core::inspect::Cause;
+use controller_core::{
+    Answer, AutopilotEvent, Decided, Event, OrderRefusal, ReplicaStatus, RequestError, Resignation,
+};
 use replica_fsm::{IsrRefusal, PlanStage, Reason, Rule, Wait};
 
 macro_rules! paths {
@@ -55,6 +58,16 @@ paths! {
     PlanCancelled: "a plan was cancelled",
     PlanStale: "a plan was refused as stale",
     Drained: "a drained broker was refused a replica",
+    Repaired: "a lost broker's replica was made again",
+    Balanced: "a partition was moved for balance",
+    Abandoned: "an automatic move was taken back, as its target had gone",
+    Stuck: "a repair had nowhere to go, or nothing to copy from",
+    Forgotten: "a decommissioned broker was forgotten",
+    Maintenance: "a node in maintenance handed over",
+    StopRefused: "a node was refused permission to stop",
+    StoppedSafely: "all the nodes that had permission stopped, and every write went on",
+    MadeWhole: "a broker was replaced, and every partition became whole by itself",
+    MadeEven: "a broker was replaced, and the brokers became even by themselves",
     StatesDelta: "states were stored in a delta",
     MovesDelta: "moves were stored in a delta",
     DeltaRemoved: "a delta was removed, as the znodes had caught up",
@@ -142,12 +155,21 @@ impl Coverage {
             Event::Loaded { warm: true, .. } => Path::WarmStart,
             Event::Resigned(Resignation::Fenced) => Path::Fenced,
             Event::Resigned(Resignation::Unseated) => Path::Unseated,
+            Event::Autopilot(event) => match **event {
+                AutopilotEvent::Abandoned(..) => Path::Abandoned,
+                AutopilotEvent::Stuck { .. } => Path::Stuck,
+                AutopilotEvent::Forgotten(_) => Path::Forgotten,
+                _ => return,
+            },
+            Event::Decided(Decided { cause: Cause::Repair(_), .. }) => Path::Repaired,
+            Event::Decided(Decided { cause: Cause::Balancing, .. }) => Path::Balanced,
             Event::Decided(decided) => match decided.reason {
                 Reason::Clean(Rule::Offline) => Path::Failover,
                 Reason::Clean(Rule::Preferred) => Path::Preferred,
                 Reason::Clean(Rule::Reassignment) => Path::MovedAway,
                 Reason::Clean(Rule::ControlledShutdown) => Path::HandedOver,
                 Reason::Clean(Rule::Demotion) => Path::Demoted,
+                Reason::Clean(Rule::Maintenance) => Path::Maintenance,
                 Reason::SteppedDown => Path::SteppedDown,
                 Reason::Eligible => Path::Eligible,
                 Reason::Unclean { log_end: None } => Path::Unclean,
@@ -167,6 +189,7 @@ impl Coverage {
         self.reach(match error {
             RequestError::Isr(IsrRefusal::Outdated) => Path::OutdatedProposal,
             RequestError::Isr(IsrRefusal::Fenced) => Path::FencedProposal,
+            RequestError::CannotStop { .. } => Path::StopRefused,
             RequestError::PlanStale(_) => Path::PlanStale,
             RequestError::BrokerDrained { .. } => Path::Drained,
             RequestError::WouldLoseRecords(_) => Path::WouldLoseRecords,

@@ -14,7 +14,8 @@ const RESTORE: &str = "restore 10000000";
 const TRACE_LINES: usize = 150;
 
 /// What one seed has the world go through. It ends by healing all faults and demanding convergence.
-/// The cluster's health is checked before that, and a forecast after it.
+/// The cluster's health is checked before that, and after it a forecast, the repair of a lost broker,
+/// or the stop of every node that is granted one.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Scenario {
     seed: u64,
@@ -113,7 +114,12 @@ impl Scenario {
 
     fn run_in(&self, world: &mut World) -> Result<(), String> {
         let commands = self.setup.iter().chain(&self.actions).flat_map(|action| action.split("; "));
-        let commands = commands.chain(["check-health", "converge", "check-forecast"]);
+        let last = match self.seed / 2 % 2 {
+            0 if self.setup.iter().any(|it| it.contains(" repair=")) => "check-repair",
+            1 if self.seed.is_multiple_of(3) => "check-grants",
+            _ => "check-forecast",
+        };
+        let commands = commands.chain(["check-health", "converge", last]);
         match catch_unwind(AssertUnwindSafe(|| world.run_all(commands))) {
             Ok(result) => result.map_err(|error| format!("{error:#}")),
             Err(_) => Err("a core has panicked".to_owned()),
@@ -136,7 +142,7 @@ impl fmt::Display for FailedSeed {
 
 type Kind = fn(&mut Author) -> String;
 
-const KINDS: [Kind; 51] = [
+const KINDS: [Kind; 57] = [
     |it| format!("start {}; resume {}; unstall {}", it.all(), it.all(), it.node()),
     |it| format!("crash {}", it.victim()),
     |it| format!("kill {}", it.victim()),
@@ -200,6 +206,21 @@ const KINDS: [Kind; 51] = [
         it.one_of(&["cancel-plan", "cancel-plan", "stop-plan", "plan", "rm /regent/plan"])
             .to_owned()
     },
+    |it| {
+        let (verb, node) = (it.one_of(&["maintain", "maintain-once"]), it.node());
+        format!("{verb} {node} {}; wait 100; leave {node}", it.one_of(&[500, 6000]))
+    },
+    |it| format!("maintain {} 3000; maintain {} 6000", it.victim(), it.node()),
+    |it| format!("end-maintenance {}", it.node()),
+    |it| match it.has_autopilot {
+        true => format!("autopilot {}", it.one_of(&["off", "on", "reset"])),
+        false => "autopilot off".to_owned(),
+    },
+    |it| format!("load {} {}", it.partition(), it.one_of(&[0, 10, 1000])),
+    |it| {
+        let node = it.node();
+        format!("drain 2 {node}; wait {}; decommission {node}", it.one_of(&[100, 2000]))
+    },
     Author::edit_seat,
     Author::edit_requests,
     Author::edit_topics,
@@ -213,6 +234,7 @@ struct Author {
     /// Whether an unclean election may be asked for, or be turned on.
     accepts_loss: bool,
     holds_records: bool,
+    has_autopilot: bool,
 }
 
 impl Author {
@@ -223,6 +245,7 @@ impl Author {
         Self {
             accepts_loss,
             holds_records,
+            has_autopilot: random.bool(),
             nodes: brokers + u8::from(random.u8(..4) == 0),
             brokers,
             random,
@@ -256,7 +279,15 @@ impl Author {
             self.random.u8(..4) > 0,
             self.one_of(&[0, 1, 2])
         );
+        if self.has_autopilot {
+            let (repair, balance) = (self.one_of(&[0, 300, 2500]), self.one_of(&[300, 1500]));
+            let cap = self.one_of(&[1, 5]);
+            let _ = write!(settings, " repair={repair} balance={balance} auto-cap={cap}");
+        }
         let mut setup = vec![settings];
+        if self.has_autopilot && self.random.u8(..4) == 0 {
+            setup.extend((1..=self.brokers).map(|id| format!("node {id} rack={}", id % 3)));
+        }
         setup.extend(
             (self.nodes > self.brokers).then(|| format!("node {} role=controller", self.nodes)),
         );

@@ -75,7 +75,7 @@ impl World {
             ["fail-disk", id, partition] => {
                 self.fail_disk(self.node_named(id)?, &parse_partition(partition)?);
             }
-            _ if self.balance(command, &words)? => {}
+            _ if self.balance(command, &words)? || self.steer(command, &words)? => {}
             _ => match request(&words)? {
                 Some(requests) => self.ask(command, requests),
                 None => self.act_on_nodes(&words)?,
@@ -92,6 +92,7 @@ impl World {
         {
             self.history.exclusive.insert(topic.to_owned());
         }
+        self.history.has_topic_settings |= command.contains("election.enable") || command.contains("balance.enable");
         self.history.suspicion_may_be_overruled |=
             matches!(words[..], ["elect", "unclean", ..] | ["fail-disk", ..]);
         self.check()
@@ -123,6 +124,17 @@ impl World {
                 (settings.auto_rebalance, settings.imbalance_check_interval) =
                     (true, millis(value)?);
             }
+            "repair" => {
+                (settings.autopilot.repair, settings.autopilot.repair_delay) =
+                    (true, millis(value)?);
+                self.watch_moves();
+            }
+            "balance" => {
+                (settings.autopilot.balance, settings.autopilot.balance_delay) =
+                    (true, millis(value)?);
+                self.watch_moves();
+            }
+            "auto-cap" => settings.autopilot.max_moves_per_broker = value.parse()?,
             "records" => setup.holds_records = value.parse()?,
             "stamps" => setup.keeps_stamps = value.parse()?,
             "trim" => setup.trims_logs = value.parse()?,
@@ -209,7 +221,7 @@ impl World {
     }
 
     /// A node's id, or `controller` for whichever that is now.
-    fn node_named(&self, name: &str) -> Result<BrokerId> {
+    pub(super) fn node_named(&self, name: &str) -> Result<BrokerId> {
         match name {
             "controller" => Ok(self.seated().unwrap_or(BrokerId(1))),
             _ => Ok(BrokerId(name.parse().with_context(|| format!("`{name}` names no node"))?)),

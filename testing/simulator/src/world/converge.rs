@@ -132,7 +132,7 @@ impl World {
             || (was_removed && self.restores.has_begun)
             || self.restores.unnoticed.is_some()
             || (!is_stored && (has_namesake || was_removed || !self.setup.holds_records))
-            || (self.restores.has_begun && !self.setup.holds_records)
+            || ((self.restores.has_begun || self.has_autopilot()) && !self.setup.holds_records)
     }
 
     fn check_converged(&self) -> Result<()> {
@@ -169,7 +169,9 @@ impl World {
                 let is_stray = process.node.strays().any(|stray| stray == replica);
                 ensure!(
                     stored.is_some_and(|it| it.assignment.contains(*id))
-                        || is_stray && self.may_stray(host, replica, &partitions),
+                        || is_stray
+                            && (self.history.decommissioned.contains(id)
+                                || self.may_stray(host, replica, &partitions)),
                     "node {id} still holds {replica}"
                 );
             }

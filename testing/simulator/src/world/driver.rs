@@ -53,6 +53,9 @@ impl World {
             match output {
                 Output::Store { ticket, call } => {
                     let term = term.filter(|_| !super::invariants::is_election(&call));
+                    if term.is_some() && term == self.stored_epoch() && !self.restores.has_begun {
+                        self.check_grant(id, &call);
+                    }
                     if let Some(caller) = caller(ticket) {
                         self.call_store(caller, call, term);
                     }
@@ -86,6 +89,7 @@ impl World {
                 }
             }
         }
+        self.run_planner(id);
     }
 
     /// Carries out what the node's own core asks for, and sets the process's alarm.

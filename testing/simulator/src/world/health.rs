@@ -103,6 +103,10 @@ impl World {
     /// For a cluster that has converged. Some nodes die, and all must then be as was foretold.
     pub(super) fn check_forecast(&mut self) -> Result<()> {
         let mut fork = self.fork();
+        if fork.has_autopilot() {
+            // A forecast says what is so until the repair delay has passed.
+            fork.run_all(["autopilot off", "wait 2000"])?;
+        }
         let mut victims: Vec<_> = self.hosts.keys().copied().collect();
         fork.random.shuffle(&mut victims);
         victims.truncate(fork.random.usize(1..victims.len().max(2)));
@@ -148,7 +152,7 @@ impl World {
     }
 
     /// With no chance faults, and no writes but the check's own.
-    fn fork(&self) -> Self {
+    pub(super) fn fork(&self) -> Self {
         let mut fork = self.clone();
         (fork.network.trouble, fork.store.kill_after_write) = (0, None);
         fork.client.writes_every = None;
@@ -156,11 +160,11 @@ impl World {
     }
 
     /// For sessions to end, and laggards to leave their ISRs, on the slowest clock.
-    fn settling_time(&self) -> Duration {
+    pub(super) fn settling_time(&self) -> Duration {
         (self.setup.session_timeout + self.setup.max_lag) * 2
     }
 
-    fn partitions_that_commit(&mut self) -> Result<BTreeSet<ReplicaId>> {
+    pub(super) fn partitions_that_commit(&mut self) -> Result<BTreeSet<ReplicaId>> {
         let replicas: Vec<_> = self.stored_partitions().into_iter().map(|it| it.replica).collect();
         let first_value = self.serial;
         for replica in &replicas {

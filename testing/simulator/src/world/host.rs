@@ -5,8 +5,8 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use controller_core::{
-    Answer, CallId, Controller, Envelope, Input, Journal, MetadataChange, Order, Outcome, Request,
-    StoreAnswer, Ticket,
+    Answer, AutoPlan, CallId, Controller, Envelope, Input, Journal, MetadataChange, Order, Outcome,
+    Request, StoreAnswer, Ticket,
 };
 use coord_api::SessionId;
 use node_core::{Config, Node, Probe, ProbeAnswer, Records, Stamps};
@@ -60,6 +60,8 @@ pub(super) struct Process {
     pub(super) stuck: Option<Vec<Input>>,
     pub(super) callers: BTreeMap<CallId, ReplyTo>,
     pub(super) monitors: BTreeMap<Ticket, BrokerId>,
+    /// The last planning that it has taken from its controller.
+    pub(super) planned: Option<Ticket>,
     pub(super) is_leaving: bool,
     pub(super) has_stood_by: bool,
     pub(super) wake_at: Option<Moment>,
@@ -89,6 +91,7 @@ pub(super) enum Mail {
     Order(Address, Ticket, Arc<Envelope>),
     Answered(Ticket, Answer),
     Vanished(Ticket),
+    Planned(Box<AutoPlan>),
     Probe(Address, Ticket, Probe),
     Probed(Ticket, Option<ProbeAnswer>),
     Call(ReplyTo, Vec<Request>),
@@ -197,6 +200,7 @@ impl World {
             stuck: None,
             callers: BTreeMap::new(),
             monitors: BTreeMap::new(),
+            planned: None,
             is_leaving: false,
             has_stood_by: false,
             wake_at: None,
@@ -310,6 +314,7 @@ impl World {
             }
             Mail::Answered(ticket, answer) => self.control(id, Input::Answered { ticket, answer }),
             Mail::Vanished(ticket) => self.control(id, Input::Vanished(ticket)),
+            Mail::Planned(plan) => self.control(id, Input::Planned(plan)),
             Mail::Probe(from, ticket, probe) => self.answer_probe(id, from, ticket, probe),
             Mail::Probed(ticket, answer) => process.node.probe_answered(ticket, answer),
             Mail::Call(reply_to, requests) => self.take_call(id, reply_to, requests),

@@ -47,6 +47,12 @@ pub(super) struct History {
     /// Whether unclean election has been turned on or asked for.
     pub(super) loss_is_accepted: bool,
     pub(super) unclean_was_asked_for: bool,
+    /// Whether a topic may have been told for itself if it allows unclean election, or balancing.
+    pub(super) has_topic_settings: bool,
+    /// Whether a load has been reported, so that counts of replicas need not be even.
+    pub(super) has_loads: bool,
+    /// The brokers that someone has asked to have forgotten.
+    pub(super) decommissioned: BTreeSet<BrokerId>,
     /// The topic that the store last had under each name.
     topics: BTreeMap<TopicName, Option<TopicId>>,
     /// The topics that have been deleted, or removed by hand.

@@ -1,5 +1,6 @@
 //! The simulated cluster: a queue of things that will happen, and the parties that they happen to.
 
+mod autopilot;
 mod calls;
 mod commands;
 mod converge;
@@ -32,7 +33,7 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use anyhow::{Result, bail, ensure};
-use controller_core::Settings;
+use controller_core::{AutopilotSettings, Settings};
 use node_core::HangTimeouts;
 use replica_fsm::{BrokerId, Moment};
 
@@ -105,7 +106,7 @@ impl World {
         let mut settings = Settings::default();
         // The boldest settings make for the shortest scripts. `unset` gives the defaults back.
         (settings.unclean_election, settings.min_isr) = (Some(true), Some(1));
-        settings.auto_rebalance = false;
+        (settings.auto_rebalance, settings.autopilot) = (false, AutopilotSettings::off());
         (settings.detect_crashes, settings.detect_hangs) = (false, false);
         settings.log_report_timeout = Duration::from_secs(1);
         Self {

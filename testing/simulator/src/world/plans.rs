@@ -21,6 +21,8 @@ pub(super) struct Plans {
     last_seen: Option<Assignments>,
     /// Where partitions have been sent by anything but a plan.
     by_hand: BTreeSet<(TopicPartition, Vec<BrokerId>)>,
+    /// The targets of the automatic moves that are under way.
+    pub(super) automatic: Assignments,
 }
 
 impl Plans {
@@ -57,11 +59,15 @@ impl World {
             ["plan"] => Some(BalanceRequest::Describe),
             _ => return Ok(false),
         };
-        self.plans.last_seen = Some(self.assignments());
+        self.watch_moves();
         if let Some(request) = request {
             self.ask(command, vec![Request::Balance(request)]);
         }
         Ok(true)
+    }
+
+    pub(super) fn watch_moves(&mut self) {
+        self.plans.last_seen = Some(self.assignments());
     }
 
     fn new_plan(
@@ -195,11 +201,40 @@ impl World {
         let is_by_hand =
             self.plans.by_hand.contains(&(name.clone(), is.target().replicas().to_vec()));
         let is_tampered = |key: &Key| matches!(key, Key::Plan | Key::PlanPart(_));
+        if let Some(was) = was.filter(|_| !is.is_moving()) {
+            return self.check_automatic_end(name, was, is);
+        }
+        self.plans.automatic.remove(name);
         if !is.is_moving() || is_by_hand || self.history.tampered.iter().any(is_tampered) {
             return Ok(());
         }
-        let head = self.stored_plan().filter(|head| head.stage == PlanStage::Running);
-        let head = head.ok_or("though no plan is running")?;
+        let Some(head) = self.plan_with_open_move(name, was, is) else {
+            return match was.filter(|_| self.has_autopilot()) {
+                Some(was) => self.check_automatic_start(name, was, is),
+                None => Err("which is no open move of a whole plan that is running"),
+            };
+        };
+        let busies = |it: &Assignment, id| it.adding().contains(id) || it.removing().contains(id);
+        let traffic = |id| all.values().filter(|it| busies(it, id)).count();
+        let busiest = is.adding().iter().chain(is.removing()).map(traffic).max().unwrap_or(0);
+        match busiest.cmp(&head.max_moves_per_broker.get().into()) {
+            // Repair does not wait for a plan's moves, and may have made the very same.
+            std::cmp::Ordering::Greater
+                if !self.stored_ledger().absent.is_empty() || !self.plans.automatic.is_empty() => {}
+            std::cmp::Ordering::Greater => return Err("which is over the plan's cap"),
+            std::cmp::Ordering::Equal => self.coverage.reach(Path::CapReached),
+            std::cmp::Ordering::Less => {}
+        }
+        Ok(())
+    }
+
+    fn plan_with_open_move(
+        &self,
+        name: &TopicPartition,
+        was: Option<&Assignment>,
+        is: &Assignment,
+    ) -> Option<PlanZnode> {
+        let head = self.stored_plan().filter(|head| head.stage == PlanStage::Running)?;
         let parts = self.store.tree.read(&[Folder::PlanParts.children()]);
         let parts = parts.iter().filter_map(|znode| PlanPart::parse(&znode.data).ok());
         let moves: Vec<_> = parts.flat_map(|part| part.moves).collect();
@@ -207,17 +242,6 @@ impl World {
             (&planned.partition, Some(&planned.from), &planned.to, ending)
                 == (name, was, &is.target(), &None)
         });
-        if !is_open || moves.len() != head.moves {
-            return Err("which is no open move of a whole plan");
-        }
-        let busies = |it: &Assignment, id| it.adding().contains(id) || it.removing().contains(id);
-        let traffic = |id| all.values().filter(|it| busies(it, id)).count();
-        let busiest = is.adding().iter().chain(is.removing()).map(traffic).max().unwrap_or(0);
-        match busiest.cmp(&head.max_moves_per_broker.get().into()) {
-            std::cmp::Ordering::Greater => return Err("which is over the plan's cap"),
-            std::cmp::Ordering::Equal => self.coverage.reach(Path::CapReached),
-            std::cmp::Ordering::Less => {}
-        }
-        Ok(())
+        (is_open && moves.len() == head.moves).then_some(head)
     }
 }

@@ -53,7 +53,7 @@ impl World {
         self.say_all(lines.unwrap_or_else(|error| vec![error.to_string()]));
     }
 
-    fn controller(&self) -> Result<&Process> {
+    pub(super) fn controller(&self) -> Result<&Process> {
         let host = self.seated().and_then(|id| self.hosts.get(&id));
         host.and_then(|host| host.process.as_deref()).context("there is no controller")
     }
@@ -63,6 +63,8 @@ impl World {
 fn explanation_lines(it: &Explanation) -> Vec<String> {
     let span = |at: u64| (at.abs_diff(it.now_ms) + 500) / 1000;
     let mut lines = vec![it.text.clone()];
+    // It is worth a line only once the partition has moved by itself.
+    lines.extend(Some(format!("  {}", it.placement_text)).filter(|it| it.contains("automatic")));
     for pending in &it.pending {
         let or_more = if pending.or_earlier { " or more" } else { "" };
         let left = pending.until_ms.map(|at| format!(", {} s left", span(at))).unwrap_or_default();

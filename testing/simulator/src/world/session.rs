@@ -118,6 +118,10 @@ impl World {
 
     fn session_info(&self, id: SessionId) -> SessionInfo {
         let (timeout, limits) = (self.setup.session_timeout, self.store.tree.limits());
-        SessionInfo { id, timeout, limits, unix_millis: UNIX_MILLIS }
+        let at_start = SessionInfo { id, timeout, limits, unix_millis: UNIX_MILLIS };
+        SessionInfo {
+            unix_millis: at_start.unix_millis_after(self.now.since(Moment::START)),
+            ..at_start
+        }
     }
 }

@@ -130,6 +130,9 @@ impl World {
             .map(|it| format!("pending {}", it.path))
             .collect();
         found.extend(self.unfinished_plan());
+        let ledger = self.stored_ledger();
+        found.extend(ledger.absent.keys().map(|id| format!("{id} is noted as absent")));
+        found.extend(ledger.maintenance.keys().map(|id| format!("{id} may stop")));
         for (name, topic) in self.stored_topics() {
             if !self.store.tree.read(&[Key::deltas_of(&name)]).is_empty() {
                 found.push(format!("{name} has deltas"));

@@ -75,5 +75,5 @@ scripts! {
     controller_election, fencing, sessions, brokers, unclean, lost_records, exclusive, isr,
     topics, deletion, reassignment, reassignment_znode, requested_elections, shutdown, settings,
     bad_znodes, limits, log_settings, late_news, crashes, standby, restore, brake, returns, counts,
-    plans, evidence, hangs, health, outages, deltas,
+    plans, evidence, hangs, health, outages, deltas, repair, balancing, maintenance, jobs,
 }
