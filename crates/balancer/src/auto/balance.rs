@@ -2,10 +2,10 @@
 
 use replica_fsm::Aim;
 
-use super::Tolerance;
 use super::draft::{Draft, Step};
 use super::gauge::{Gauge, Measure};
 use super::scope::{Pass, Scope};
+use super::{Tolerance, topics};
 
 /// One pass can open steps to another, so they run until all are idle. This bounds the time.
 const ROUNDS: usize = 32;
@@ -23,6 +23,9 @@ pub(super) fn balance(draft: &mut Draft<'_>, tolerance: Tolerance) {
         if !balancer.round() {
             break;
         }
+    }
+    if tolerance.evens_counts_exactly {
+        topics::even_out(draft);
     }
 }
 

@@ -33,6 +33,7 @@ mod gauge;
 mod proposal;
 mod repair;
 mod scope;
+mod topics;
 mod topology;
 mod weights;
 

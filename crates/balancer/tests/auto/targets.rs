@@ -102,3 +102,29 @@ fn zipf_loads_end_near_the_mean_and_noise_moves_nothing() {
         }
     }
 }
+
+#[test]
+fn each_topic_of_jobs_stays_even_as_hosts_come_and_go() {
+    let mut spreads = [[0; 5]; 2];
+    for seed in 0..200 {
+        let mut random = fastrand::Rng::with_seed(seed);
+        let (hosts, topics) = (random.i32(2..10), random.u32(2..6));
+        let of_jobs = (0..topics).flat_map(|topic| std::iter::repeat_n(topic, random.usize(1..40)));
+        let jobs = of_jobs.zip(0..).map(|(topic, nth)| Shard { topic, ..shard(&[nth % hosts]) });
+        let mut added = Cluster::new(hosts, 0, jobs);
+        let mut lost = added.clone();
+        added.hosts.push(host(hosts, 0));
+        lost.lose(random.i32(0..hosts));
+        for (mut cluster, spreads) in [added, lost].into_iter().zip(&mut spreads) {
+            cluster.run(Some(EXACT));
+            for topic in 0..topics {
+                let counts =
+                    cluster.sum(|it, id| (it.topic == topic && it.replicas[0] == id).into());
+                let spread = counts.iter().max().unwrap() - counts.iter().min().unwrap();
+                spreads[usize::try_from(spread.min(4)).unwrap()] += 1;
+            }
+        }
+    }
+    println!("topics by how far their counts differ, with a host added and lost: {spreads:?}");
+    assert!(spreads.iter().all(|it| it[3..] == [0, 0]));
+}
