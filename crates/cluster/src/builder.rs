@@ -1,5 +1,6 @@
 use std::collections::BTreeMap;
 use std::net::ToSocketAddrs;
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::time::Instant;
@@ -38,6 +39,7 @@ pub struct NodeBuilder {
     access: Access,
     plaintext: Plaintext,
     rack: Option<String>,
+    capacity: NonZeroU32,
     addresses: BTreeMap<String, String>,
     roles: Roles,
     settings: Settings,
@@ -60,6 +62,7 @@ impl NodeBuilder {
             access: Access::new(),
             plaintext: Plaintext::default(),
             rack: None,
+            capacity: Registration::USUAL_CAPACITY,
             addresses: BTreeMap::new(),
             roles: Roles::default(),
             settings: Settings::default(),
@@ -71,6 +74,14 @@ impl NodeBuilder {
             service: None,
             runtime: None,
         }
+    }
+
+    pub(crate) fn cluster(&self) -> &Cluster {
+        &self.cluster
+    }
+
+    pub(crate) fn holds_records(&self) -> bool {
+        self.records != Records::None
     }
 
     /// The node's id, for a service to check against its data before the node registers.
@@ -112,6 +123,13 @@ impl NodeBuilder {
     /// The node's rack. A partition's replicas are spread over racks.
     pub fn rack(mut self, rack: impl Into<String>) -> Self {
         self.rack = Some(rack.into());
+        self
+    }
+
+    /// How much the node can carry, compared with the others. The default is 100, and balancing gives
+    /// a node of 200 twice as much.
+    pub fn capacity(mut self, capacity: NonZeroU32) -> Self {
+        self.capacity = capacity;
         self
     }
 
@@ -224,6 +242,7 @@ impl NodeBuilder {
         let mut registration = Registration::new(site.endpoint.clone());
         registration.has_tls = site.transport.is_tls();
         registration.rack = self.rack;
+        registration.capacity = self.capacity;
         registration.addresses = self.addresses;
         registration.holds_replicas = self.roles != Roles::Controller;
         registration.is_candidate = self.roles != Roles::Broker;

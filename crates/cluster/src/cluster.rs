@@ -6,7 +6,7 @@ use znodes::{Folder, Key, Registration, TopicZnode};
 
 use crate::{
     Admin, BrokerId, Endpoint, Error, NodeBuilder, Router, StoreSecurity, TopicId, TopicName,
-    Transport, store_url,
+    Transport, any_id, store_url,
 };
 
 const LOOKUP_SESSION: Duration = Duration::from_secs(10);
@@ -87,6 +87,14 @@ impl Cluster {
     /// Begins to describe a node of this cluster.
     pub fn node(&self, id: impl Into<BrokerId>) -> NodeBuilder {
         NodeBuilder::new(self.clone(), id.into())
+    }
+
+    /// Begins to describe a node under an id that no other node has or gets, from 1001 up.
+    ///
+    /// Each call gives a new id, so this is for nodes that keep nothing from one start to the next.
+    /// While the store cannot be reached it logs that and keeps trying.
+    pub async fn any_node(&self) -> Result<NodeBuilder, Error> {
+        Ok(self.node(any_id::claim(&*self.store).await?))
     }
 
     /// A client that administers the cluster, starting from the nodes that are registered now. If

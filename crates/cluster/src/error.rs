@@ -58,6 +58,14 @@ pub enum Error {
          waits for a follower; say what it holds with `NodeBuilder::records`"
     )]
     RecordsUndeclared,
+    /// Some [`Jobs`](crate::Jobs) cannot be shared out as asked.
+    #[error("cannot share out {name:?}: {cause}")]
+    Jobs {
+        /// Their topic.
+        name: String,
+        /// Why, and the remedy.
+        cause: String,
+    },
     /// The cluster will not have the node.
     #[error(transparent)]
     Refused(#[from] JoinRefusal),

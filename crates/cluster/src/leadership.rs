@@ -327,6 +327,19 @@ impl Leadership {
         IsrChanges::new(Arc::clone(&self.0.watch))
     }
 
+    /// Says how much work the leader does, in any unit that all partitions of the cluster share, such
+    /// as requests a second. Balancing evens that out.
+    ///
+    /// This only notes the figure, which holds until the next. The node sends it in its own time.
+    pub fn report_load(&self, load: u64) {
+        self.0.shared.with_leadership(|core| core.note_load(&self.0.turn, load));
+    }
+
+    /// Says how much room each replica takes. Like a [load](Self::report_load), it is only noted.
+    pub fn report_bytes(&self, bytes: u64) {
+        self.0.shared.with_leadership(|core| core.note_bytes(&self.0.turn, bytes));
+    }
+
     /// Ends the leadership at once, and asks that another replica leads. Unlike a replica that has
     /// failed, this one then follows, and may lead again. If no other can lead, it gets a new offer.
     pub fn resign(&self) {

@@ -25,6 +25,8 @@
 //! # Ok(()) }
 //! ```
 //!
+//! A service that only shares out work, and stores nothing, needs just [`Jobs`].
+//!
 //! Metrics go to the recorder of the [`metrics`](https://docs.rs/metrics) crate that is installed
 //! when a node starts, and log lines to `tracing`.
 //!
@@ -32,12 +34,14 @@
 //! `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`]. The feature
 //! `testing` brings the module of that name, which runs a whole cluster inside a test.
 
+mod any_id;
 mod builder;
 mod change;
 mod cluster;
 pub mod driver;
 mod error;
 mod isr_changes;
+mod jobs;
 mod leadership;
 mod node;
 mod progress;
@@ -83,6 +87,7 @@ pub use crate::change::{Change, Follow, LogQuestion, Removal};
 pub use crate::cluster::Cluster;
 pub use crate::error::Error;
 pub use crate::isr_changes::IsrChanges;
+pub use crate::jobs::{Jobs, Lease};
 pub use crate::leadership::{
     FollowerRefused, Leadership, NotLeader, Offer, OutcomeUnknown, Permit, PermitRefused,
 };

@@ -6,7 +6,7 @@ use tokio::task::AbortHandle;
 
 use crate::runtime::{Shared, Status};
 use crate::{
-    BrokerId, Change, Endpoint, Error, Event, Metadata, Progress, ReplicaId, Transport, Work,
+    Admin, BrokerId, Change, Endpoint, Error, Event, Metadata, Progress, ReplicaId, Transport, Work,
 };
 
 /// A running node, and the one stream of its [`Change`]s.
@@ -47,20 +47,7 @@ impl Node {
     /// A partition's changes come in epoch order. One that is overtaken while it waits never
     /// arrives, so a slow service skips to the present. Cancelling the wait loses nothing.
     pub async fn next(&mut self) -> Option<Change> {
-        // Or a loop over a mass event's changes would keep its thread from all other tasks.
-        tokio::task::consume_budget().await;
-        let shared = &self.handle.0;
-        let mut status = shared.broadcasts.status.subscribe();
-        loop {
-            let has_stopped = status.borrow_and_update().stopped.is_some();
-            if let Some(change) = Change::take(shared) {
-                return Some(change);
-            }
-            if has_stopped {
-                return None;
-            }
-            status.wait_for(|status| status.has_changes || status.stopped.is_some()).await.ok()?;
-        }
+        self.handle.next_change().await
     }
 
     /// The node's state and controls, for any task.
@@ -225,6 +212,32 @@ impl NodeHandle {
             _ if has_failed => Handover::Failed,
             _ => Handover::NotPossible,
         }
+    }
+
+    /// See [`Node::next`]. Only one task may take a node's changes.
+    pub(crate) async fn next_change(&self) -> Option<Change> {
+        // Or a loop over a mass event's changes would keep its thread from all other tasks.
+        tokio::task::consume_budget().await;
+        let shared = &self.0;
+        let mut status = shared.broadcasts.status.subscribe();
+        loop {
+            let has_stopped = status.borrow_and_update().stopped.is_some();
+            if let Some(change) = Change::take(shared) {
+                return Some(change);
+            }
+            if has_stopped {
+                return None;
+            }
+            status.wait_for(|status| status.has_changes || status.stopped.is_some()).await.ok()?;
+        }
+    }
+
+    /// A client that speaks under the node's certificate, and starts from the nodes that it knows.
+    pub(crate) fn admin(&self) -> Admin {
+        let metadata = self.metadata();
+        let others = metadata.nodes.iter().filter(|node| node.id != self.id());
+        let endpoints = others.map(|node| &node.endpoint).chain([self.endpoint()]);
+        Admin::new(endpoints.cloned()).with_transport(self.transport().clone())
     }
 
     async fn hand_over(&self) -> Result<bool, Error> {

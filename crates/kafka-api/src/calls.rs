@@ -1,7 +1,8 @@
-//! What a node asks of the controller. Each call is one attempt, at a fixed version.
+//! What a node asks of the controller. Each call is one attempt.
 
 use std::collections::{BTreeMap, VecDeque};
 
+use controller_proto::{AutopilotRequest, Load};
 use node_core::IsrAccepted;
 use replica_fsm::{
     BrokerEpoch, BrokerId, IsrProposal, LeaderEpoch, Member, PartitionEpoch, PartitionIndex,
@@ -9,16 +10,18 @@ use replica_fsm::{
 };
 use wire::messages::{
     AlterPartitionRequest, AlterPartitionRequestPartition, AlterPartitionRequestTopic,
-    AlterPartitionResponsePartition, BrokerState, ControlledShutdownRequest, RemainingPartition,
+    AlterPartitionResponsePartition, BrokerState, ControlledShutdownRequest, ManageRequest,
+    RemainingPartition,
 };
-use wire::{ClientError, Connection, ErrorCode, Uuid};
+use wire::{ClientError, Connection, ConnectionError, ErrorCode, Uuid};
 use znodes::ClusterId;
 
-use crate::convert::{Malformed, broker_ids, by_topic, topic_partition};
+use crate::convert::{Malformed, broker_ids, by_topic, manage, topic_partition};
 use crate::tags;
 
 const ALTER_PARTITION_VERSION: i16 = 3;
 const CONTROLLED_SHUTDOWN_VERSION: i16 = 3;
+const REPORT_TIMEOUT_MS: i32 = 10_000;
 
 /// Why a call to the controller gave no result.
 #[derive(Debug, thiserror::Error)]
@@ -104,6 +107,29 @@ pub async fn controlled_shutdown(
         |it: &RemainingPartition| topic_partition(it.topic_name.parse()?, it.partition_index);
     let remaining: Result<_, Malformed> = response.remaining_partitions.iter().map(read).collect();
     remaining.map_err(|flaw| CallError::Garbled(flaw.to_string()))
+}
+
+/// Tells the controller what partitions weigh, in as many requests as that takes.
+///
+/// A controller of a release that takes no reports is sent none, as it would close the connection and
+/// log that. The call is then refused with `UNSUPPORTED_VERSION`.
+pub async fn report_loads(connection: &mut Connection, loads: &[Load]) -> Result<(), CallError> {
+    let version = match connection.best_version::<ManageRequest>().await {
+        Err(ClientError { failure: ConnectionError::NoCommonVersion(_), .. }) => {
+            return Err(CallError::Refused(ErrorCode::UNSUPPORTED_VERSION));
+        }
+        version => version?,
+    };
+    for some in loads.chunks(Load::PER_REQUEST) {
+        let request = manage::write(&AutopilotRequest::ReportLoads(some.to_vec()))
+            .map_err(|refusal| CallError::Refused(refusal.code))?;
+        let request = ManageRequest { timeout_ms: REPORT_TIMEOUT_MS, ..request };
+        let response = connection.call(&request, version).await?;
+        if response.error_code.is_error() {
+            return Err(CallError::Refused(response.error_code));
+        }
+    }
+    Ok(())
 }
 
 fn write_proposal(index: PartitionIndex, proposal: &IsrProposal) -> AlterPartitionRequestPartition {

@@ -39,7 +39,7 @@ pub use access::Access;
 pub use admin::{
     Admin, AdminError, CreatedTopic, LogDir, LogDirsError, NewTopic, PartitionResults, ReplicaLog,
 };
-pub use calls::{CallError, alter_isr, controlled_shutdown};
+pub use calls::{CallError, alter_isr, controlled_shutdown, report_loads};
 pub use controller_proto::{Chore, Maintenance};
 pub use node_core::IsrAccepted;
 pub use orders::{Dialect, OrderSender, send_order, send_order_listing};

@@ -6,6 +6,7 @@ use znodes::Endpoint;
 
 use crate::hangs::HangDetector;
 use crate::leading::Proposer;
+use crate::loads::LoadReporter;
 use crate::membership::{History, Membership};
 use crate::outage::Outage;
 use crate::output::Outbox;
@@ -35,6 +36,7 @@ pub struct Node {
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
     pub(crate) stray_reporter: StrayReporter,
+    pub(crate) load_reporter: LoadReporter,
     pub(crate) hangs: HangDetector,
     pub(crate) has_caught_up: bool,
 }
@@ -61,6 +63,7 @@ impl Node {
             membership: None,
             outage: None,
             stray_reporter: StrayReporter::default(),
+            load_reporter: LoadReporter::default(),
             hangs: HangDetector::default(),
             history: History::default(),
             latest_order: (ControllerEpoch(0), 0),

@@ -77,6 +77,12 @@ pub enum JoinRefusal {
     /// Another process has held the id for two session timeouts.
     #[error("node id {0} is taken by another process; stop that one, or choose another id")]
     IdTaken(BrokerId),
+    /// The node brings no id, and none can be given out.
+    #[error(
+        "cannot give this node an id, as /regent/last_node_id {0}; delete that znode, and ids start \
+         over, passing those in use"
+    )]
+    NoFreeId(&'static str),
     /// The node has held records in this cluster, and now says that it holds none.
     #[error(
         "node {0} has held records in this cluster, but is started without them; give it its data, \

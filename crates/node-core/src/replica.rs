@@ -400,6 +400,7 @@ impl Node {
     /// Nothing acts on this [`ReplicaAction::Lead`] any more. If it is still in force, the replica fails, so
     /// that another leads.
     pub fn let_go(&mut self, turn: &Turn) {
+        self.load_reporter.forget(turn);
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
         replica.open_offers = replica.open_offers.saturating_sub(1);
         if replica.turn == turn.serial {

@@ -4,6 +4,7 @@ mod clock;
 mod gauges;
 mod heavy;
 mod leadership_state;
+mod loads;
 mod monitor;
 mod peers;
 mod platform;
@@ -28,6 +29,7 @@ pub(crate) use self::platform::{Listener, Platform, Site};
 pub(crate) use self::server::DataService;
 use self::server::Port;
 use self::sessions::SessionLoop;
+pub(crate) use self::sessions::{RECONNECT_PAUSE, connect};
 use self::shared::{Broadcasts, OutputSenders};
 pub(crate) use self::shared::{Shared, Status};
 pub(crate) use self::stamp_file::StampFile;
@@ -130,6 +132,8 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
     };
     let mut guard = StopGuard { shared: Arc::clone(&shared), why: Error::Stopped };
     let keep_stamps = stamp_file::keep(Arc::clone(&shared), stamps);
+    let report_loads =
+        loads::report(Arc::clone(&shared), settings.controller.autopilot.balance_delay);
     let keep_time = clock::run(Arc::clone(&shared), probes, settings.hang_timeouts.silence);
     let keep_time = platform.task(keep_time.in_current_span());
     let run = async move {
@@ -139,6 +143,7 @@ pub(crate) fn launch(launch: Launch) -> Result<Node, Error> {
             never = serve => match never {},
             never = log_task_count(runtimes) => match never {},
             never = keep_stamps => match never {},
+            never = report_loads => match never {},
             why = sessions.run() => why,
         };
         guard.set(why);

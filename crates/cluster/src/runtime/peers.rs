@@ -3,8 +3,8 @@
 use std::time::Duration;
 
 use controller_core::{Answer, Envelope};
-use kafka_api::{Dialect, OrderSender};
-use node_core::IsrAccepted;
+use kafka_api::{CallError, Dialect, ErrorCode, OrderSender};
+use node_core::{IsrAccepted, LoadAnswer, LoadReport};
 use replica_fsm::{IsrProposal, Member, PartitionIndex, TopicId};
 use tokio::sync::Mutex;
 use wire::{ClientError, Connection, Transport};
@@ -82,6 +82,21 @@ impl Peers {
     ) -> Option<Vec<TopicPartition>> {
         let mut connection = self.connect(None, to).await.ok()?;
         kafka_api::controlled_shutdown(&mut connection, cluster, sender).await.ok()
+    }
+
+    pub(super) async fn report_loads(&self, report: &LoadReport) -> LoadAnswer {
+        let sent = async {
+            let mut connection = self.connect(None, &report.to).await?;
+            kafka_api::report_loads(&mut connection, &report.loads).await
+        };
+        match sent.await {
+            Ok(()) => LoadAnswer::Taken,
+            Err(CallError::Refused(ErrorCode::UNSUPPORTED_VERSION)) => LoadAnswer::NotServed,
+            Err(error) => {
+                tracing::debug!("cannot report loads to the controller at {}: {error}", report.to);
+                LoadAnswer::Failed
+            }
+        }
     }
 
     /// Reuses `idle` if it leads to `to` and is still open, and otherwise connects anew.

@@ -14,7 +14,7 @@ use super::peers::Peers;
 use crate::Error;
 use crate::driver::ControllerDriver;
 
-const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
+pub(crate) const RECONNECT_PAUSE: Duration = Duration::from_millis(250);
 /// A store that is being set up, or is busy with other logins, may deny one by mistake.
 const MOST_DENIALS: usize = 3;
 const WARN_EVERY: Duration = Duration::from_secs(30);
@@ -43,7 +43,7 @@ impl SessionLoop {
     pub(super) async fn run(&mut self) -> Error {
         loop {
             let session = tokio::select! {
-                session = self.connect() => match session {
+                session = connect(&*self.store, self.session_timeout) => match session {
                     Ok(session) => session,
                     Err(denial) => return denial.into(),
                 },
@@ -73,29 +73,6 @@ impl SessionLoop {
                 );
             }
             self.discard_old_work().await;
-        }
-    }
-
-    /// Retries every failure but repeated denials, which only an operator can fix.
-    async fn connect(&self) -> Result<Arc<dyn Session>, StoreError> {
-        let mut last_warning: Option<Instant> = None;
-        let mut denials = 0;
-        loop {
-            match self.store.connect(self.session_timeout).await {
-                Ok(session) => return Ok(session),
-                Err(denial @ StoreError::Denied(_)) => {
-                    denials += 1;
-                    if denials == MOST_DENIALS {
-                        return Err(denial);
-                    }
-                }
-                Err(error) if last_warning.is_none_or(|at| at.elapsed() >= WARN_EVERY) => {
-                    tracing::warn!("cannot reach the store, and keep trying: {error}");
-                    last_warning = Some(Instant::now());
-                }
-                Err(_) => {}
-            }
-            tokio::time::sleep(RECONNECT_PAUSE).await;
         }
     }
 
@@ -212,6 +189,32 @@ impl NodeDriver {
 
     fn spawn(&mut self, task: impl Future<Output = ()> + Send + 'static) -> AbortHandle {
         self.tasks.spawn(task.in_current_span())
+    }
+}
+
+/// Retries every failure but repeated denials, which only an operator can fix.
+pub(crate) async fn connect(
+    store: &dyn Store,
+    timeout: Duration,
+) -> Result<Arc<dyn Session>, StoreError> {
+    let mut last_warning: Option<Instant> = None;
+    let mut denials = 0;
+    loop {
+        match store.connect(timeout).await {
+            Ok(session) => return Ok(session),
+            Err(denial @ StoreError::Denied(_)) => {
+                denials += 1;
+                if denials == MOST_DENIALS {
+                    return Err(denial);
+                }
+            }
+            Err(error) if last_warning.is_none_or(|at| at.elapsed() >= WARN_EVERY) => {
+                tracing::warn!("cannot reach the store, and keep trying: {error}");
+                last_warning = Some(Instant::now());
+            }
+            Err(_) => {}
+        }
+        tokio::time::sleep(RECONNECT_PAUSE).await;
     }
 }
 
