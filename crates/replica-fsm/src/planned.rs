@@ -78,7 +78,7 @@ impl fmt::Display for Motive {
             Aim::Repair => {
                 return write!(
                     f,
-                    "broker {from} is away, and broker {to} suits the racks and has room, at \
+                    "broker {from} is away, and broker {to} is the best by racks and room, at \
                      {to_percent}% of its share"
                 );
             }

@@ -20,6 +20,8 @@ pub(super) struct Ledger {
     stored: AutopilotZnode,
     /// Of the znode, if there is one.
     version: Option<Version>,
+    /// Whether the znode says more than is believed, as it is older than a restore.
+    is_outdated: bool,
     /// Whether the nodes have yet to be brought in line with the grants.
     has_new_grants: bool,
 }
@@ -44,6 +46,7 @@ impl BrokerManager {
         let was_on = [Chore::Repair, Chore::Balance].map(|chore| (chore, self.is_on(env, chore)));
         let before = std::mem::replace(&mut self.ledger.stored, read);
         self.ledger.version = znode.map(|znode| znode.stat.version);
+        self.ledger.is_outdated = znode.is_some_and(|znode| env.predates_restore(znode.stat));
         let after = &self.ledger.stored;
         self.ledger.has_new_grants |= before.maintenance != after.maintenance;
         if env.is_loaded {
@@ -87,6 +90,10 @@ impl BrokerManager {
 impl BrokerManager {
     pub(crate) fn ledger(&self) -> &AutopilotZnode {
         &self.ledger.stored
+    }
+
+    pub(crate) fn is_ledger_stored(&self, wanted: &AutopilotZnode) -> bool {
+        *wanted == self.ledger.stored && !self.ledger.is_outdated
     }
 
     pub(crate) fn put_ledger(&self, wanted: &AutopilotZnode) -> Op {

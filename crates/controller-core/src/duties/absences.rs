@@ -10,6 +10,7 @@ use replica_fsm::{BrokerId, Moment};
 use znodes::{AutopilotZnode, Key};
 
 use super::duty::{Change, Duty};
+use crate::brokers::ledger::after;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
 use crate::rounds::plan::RoundPlan;
@@ -59,7 +60,7 @@ impl Duty for Absences {
         }
         self.is_due = false;
         let (wanted, mut ops) = (wanted_ledger(cx), Vec::new());
-        if wanted != *cx.brokers.ledger() {
+        if !cx.brokers.is_ledger_stored(&wanted) {
             ops.push(cx.brokers.put_ledger(&wanted));
         }
         let is_forgetting = !plan.changes_drains() && forget(cx, &mut ops, out);
@@ -116,7 +117,7 @@ fn wanted_ledger(cx: &Context) -> AutopilotZnode {
 /// The next time, by the wall clock, at which a grant lapses or a broker is given up.
 fn next_lapse(cx: &Context, ledger: &AutopilotZnode) -> Option<u64> {
     let delay = cx.env.settings.autopilot.repair_delay;
-    let losses = ledger.absent.values().map(|&since| crate::brokers::ledger::after(since, delay));
+    let losses = ledger.absent.values().map(|&since| after(since, delay));
     let lapses = ledger.maintenance.values().map(|grant| grant.until_ms);
     losses.chain(lapses).filter(|&at| at > cx.env.unix_millis()).min()
 }

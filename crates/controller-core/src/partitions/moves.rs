@@ -1,7 +1,7 @@
 //! Whether a partition can safely be given other replicas, and the writes that do so.
 
 use controller_proto::RequestError;
-use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderAndIsr, Reason, TopicPartition};
+use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderAndIsr, Member, Reason, TopicPartition};
 
 use super::decider::Decider;
 use crate::catalog::keys::PartitionKey;
@@ -18,7 +18,9 @@ impl Decider<'_> {
     ) -> Option<Assignment> {
         without_missing(partition).or_else(|| {
             let target = partition.assignment.target();
-            let can_end = self.can_move_at_once(key, &target) || self.is_repaired(key, &target);
+            let can_end = self.can_move_at_once(key, &target)
+                || self.is_repaired(key, &target)
+                || self.has_lost_successor(key, &target);
             (can_end && !self.awaits_release(key, &target)).then_some(target)
         })
     }
@@ -39,6 +41,17 @@ impl Decider<'_> {
             && self.with_facts(key, topic, partition, target, |facts| {
                 present.adding().iter().all(|&id| facts.is_in_sync(state, id))
             })
+            && self.check_safe(&topic.name_of(key), key, target).is_ok()
+    }
+
+    /// Whether a successor was elected, and went before its move had ended. That cannot be taken back,
+    /// so it ends, and the successor is replaced like any other replica.
+    fn has_lost_successor(self, key: PartitionKey, target: &Assignment) -> bool {
+        let Some((topic, partition)) = self.catalog.get(key) else { return false };
+        let is_successor = |it: &Member| partition.assignment.adding().contains(&it.id);
+        partition.state().is_some_and(|it| it.isr.iter().all(is_successor))
+            && !self.brokers.is_led(partition)
+            && self.needs_no_copy(key, topic, partition)
             && self.check_safe(&topic.name_of(key), key, target).is_ok()
     }
 
@@ -95,9 +108,6 @@ impl Decider<'_> {
     /// Whether `wanted` drops an in-sync or eligible replica, and keeps no live in-sync one.
     fn strands_records(self, key: PartitionKey, wanted: &Assignment) -> bool {
         let Some((topic, partition)) = self.catalog.get(key) else { return false };
-        if self.needs_no_copy(key, topic, partition) {
-            return false;
-        }
         let has_lost_all = |state| {
             self.with_facts(key, topic, partition, &partition.assignment, |facts| {
                 facts.has_lost_all_holders(state)
@@ -106,6 +116,12 @@ impl Decider<'_> {
         // After a restore or such a loss, any replica may be the one with the records.
         if self.awaits_reports(topic, partition) || partition.state().is_some_and(has_lost_all) {
             return partition.assignment.replicas().iter().any(|&id| !wanted.contains(id));
+        }
+        // With no records to strand, it is enough that the ISR stays among the replicas.
+        if self.needs_no_copy(key, topic, partition) {
+            return partition
+                .state()
+                .is_some_and(|it| it.isr.iter().all(|it| !wanted.contains(it.id)));
         }
         let mut members = partition.state().into_iter().flat_map(LeaderAndIsr::holders);
         members

@@ -63,6 +63,13 @@ impl Facts<'_> {
         old: &LeaderAndIsr,
         leader_epoch: LeaderEpoch,
     ) -> Result<StateChange, Wait> {
+        // There are no logs to compare, and the replicas in the backup may never come back.
+        let successors = self.serving_or_succeeding(&[]);
+        if let Some(choice) = self.choose(Rule::Offline, &successors) {
+            let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, successors);
+            state.min_isr = self.min_isr();
+            return Ok(choice.into_change(state, Reason::Clean(Rule::Offline)));
+        }
         if let Some(wait) = self.awaited_report() {
             return Err(wait);
         }

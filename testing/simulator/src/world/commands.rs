@@ -92,7 +92,8 @@ impl World {
         {
             self.history.exclusive.insert(topic.to_owned());
         }
-        self.history.has_topic_settings |= command.contains("election.enable") || command.contains("balance.enable");
+        self.history.has_topic_settings |=
+            command.contains("election.enable") || command.contains("balance.enable");
         self.history.suspicion_may_be_overruled |=
             matches!(words[..], ["elect", "unclean", ..] | ["fail-disk", ..]);
         self.check()

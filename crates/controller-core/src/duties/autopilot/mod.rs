@@ -15,6 +15,7 @@ use std::time::Duration;
 
 use controller_proto::{AutoPlan, AutopilotEvent, Chore, Load, RequestError, Ticket, Trigger};
 use replica_fsm::{BrokerId, Moment};
+use znodes::Key;
 
 use self::loads::Loads;
 use self::moves::{Moves, chore_of};
@@ -128,7 +129,7 @@ impl Autopilot {
             return;
         }
         // A request of this round may be switching it off, or granting a stop.
-        if plan.writes(&znodes::Key::Autopilot) || plan.changes_drains() {
+        if plan.writes(&Key::Autopilot) || plan.changes_drains() {
             return;
         }
         if std::mem::take(&mut self.is_stirred) {
@@ -160,8 +161,7 @@ impl Autopilot {
             out.note(AutopilotEvent::Planned { chore, moves: own().count(), copies, first });
             has_repairs |= chore == Chore::Repair;
         }
-        // A move may be dropped, and a partition may find a leader.
-        if has_repairs || stranded + leaderless > 0 {
+        if has_repairs || is_anyone_missed(cx) {
             self.schedule.repair_at = Some(self.schedule.recheck(cx.env.now));
         }
         if scope == Scope::RepairAndBalance {
@@ -239,8 +239,7 @@ impl Autopilot {
 
     /// Asks for a planning if one is due. Says when to look again.
     fn look(&mut self, cx: &Context, stored_plan: &StoredPlan) -> Option<Moment> {
-        let (now, Schedule { repair_at, balance_at, .. }) = (cx.env.now, &mut self.schedule);
-        let (repair_at, balance_at) = (*repair_at, *balance_at);
+        let (now, Schedule { repair_at, balance_at, .. }) = (cx.env.now, self.schedule);
         if self.schedule.asked().is_some() || self.moves.has_queued(Chore::Repair) {
             return None;
         }
@@ -252,6 +251,7 @@ impl Autopilot {
                 scope = Some(Scope::Repair);
             } else {
                 (self.stranded, self.leaderless, self.expects_plan_until) = (0, 0, None);
+                self.schedule.repair_at = is_anyone_missed(cx).then(|| self.schedule.recheck(now));
             }
         }
         // Whatever is in the way ends with an event, or with a round, and either leads here again.
@@ -318,6 +318,11 @@ fn reconcile_moving(cx: &Context, broker: BrokerId, out: &mut FollowUps) {
     for key in cx.catalog().hosted_by(broker).filter(is_moving) {
         out.push(FollowUp::Reconcile(key));
     }
+}
+
+/// For as long, repair keeps looking: a move may be dropped or cancelled, or a partition find a leader.
+fn is_anyone_missed(cx: &Context) -> bool {
+    cx.brokers.is_on(&cx.env, Chore::Repair) && !cx.absent_brokers().is_empty()
 }
 
 /// Whether any partition is to keep a replica that is to be replaced.

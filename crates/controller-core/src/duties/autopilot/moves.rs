@@ -43,6 +43,8 @@ pub(super) struct Moves {
 struct Started {
     chore: Chore,
     to: Assignment,
+    /// The target that it is being given instead, as one of its brokers has gone.
+    instead: Option<Assignment>,
     cause: Cause,
 }
 
@@ -59,6 +61,18 @@ enum Attempt {
 
 pub(super) fn chore_of(motive: Motive) -> Chore {
     if motive.aim == Aim::Repair { Chore::Repair } else { Chore::Balance }
+}
+
+impl Started {
+    /// Says whether the partition is still on this move, or has made it.
+    fn follow(&mut self, assignment: &Assignment) -> bool {
+        let target = assignment.target();
+        if self.instead.take().is_some_and(|it| it == target && assignment.is_moving()) {
+            self.to = target;
+            return true;
+        }
+        self.to == target
+    }
 }
 
 /// What changes it.
@@ -84,7 +98,7 @@ impl Moves {
             (Chore::Repair, &[lost, ..]) => Cause::Repair(lost),
             _ => Cause::Balancing,
         };
-        self.started.insert(key, Started { chore, to: assignment.target(), cause });
+        self.started.insert(key, Started { chore, to: assignment.target(), instead: None, cause });
     }
 
     /// Sees the started moves to their ends, and starts more as their brokers have room.
@@ -131,7 +145,8 @@ impl Moves {
         let mut traffic = Traffic::new();
         for (key, mut started) in std::mem::take(&mut self.started) {
             let found = cx.catalog().get(key).filter(|(topic, _)| !topic.deleting);
-            let Some((_, partition)) = found.filter(|(_, it)| it.assignment.target() == started.to)
+            let Some(partition) =
+                found.map(|(_, it)| it).filter(|it| started.follow(&it.assignment))
             else {
                 self.dropped += 1;
                 continue;
@@ -144,12 +159,8 @@ impl Moves {
                 }
                 continue;
             }
-            if is_on && let Some(to) = self.take_back(cx, key, partition, plan, out) {
-                if to == partition.assignment.origin() {
-                    self.dropped += 1;
-                    continue;
-                }
-                started.to = to;
+            if is_on {
+                started.instead = self.take_back(cx, key, partition, plan, out);
             }
             let is_copying =
                 |id: &BrokerId| partition.state().is_none_or(|it| it.member(*id).is_none());
@@ -223,7 +234,7 @@ impl Moves {
         }
         // The next round sees to its leader, also if this one has nothing to write.
         out.push(FollowUp::Replan);
-        self.started.insert(key, Started { chore, to: to.clone(), cause });
+        self.started.insert(key, Started { chore, to: to.clone(), instead: None, cause });
         if self.motives.len() == MOTIVES_KEPT {
             self.motives.pop_front();
         }

@@ -15,7 +15,7 @@ const LONGEST_RECHECK: Duration = Duration::from_mins(1);
 /// A planning that takes longer has most likely been lost.
 const LONGEST_PLANNING: Duration = Duration::from_mins(2);
 
-#[derive(Clone, Debug, Default)]
+#[derive(Clone, Copy, Debug, Default)]
 pub(super) struct Schedule {
     /// When to look for replicas to replace.
     pub(super) repair_at: Option<Moment>,

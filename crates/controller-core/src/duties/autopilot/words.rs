@@ -19,7 +19,7 @@ impl fmt::Display for Obstacle {
         match self {
             Self::Takeover => f.write_str("nothing is moved automatically under takeover"),
             Self::Off => f.write_str("it is switched off"),
-            Self::Brake(hold) => hold.cause.fmt(f),
+            Self::Brake(_) => f.write_str("the brake is on"),
             Self::Plan => f.write_str("a person's plan is under way"),
             Self::Maintenance(id) => write!(f, "node {id} is in maintenance"),
             Self::Absent(id) => write!(f, "broker {id} is absent, and may come back"),
@@ -64,7 +64,7 @@ impl Autopilot {
             }
         };
         match self.moves.last_motive(key) {
-            Some(motive) => format!("{placed} Its last automatic move began as {motive}."),
+            Some(motive) => format!("{placed} Its last automatic move began because {motive}."),
             None => placed.to_owned(),
         }
     }
