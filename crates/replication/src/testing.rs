@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::path::PathBuf;
 use std::{fs, io};
 
-use cluster::{BrokerId, Cluster, NewTopic, NodeHandle};
+use cluster::{BrokerId, Cluster, NewTopic, NodeHandle, PartitionIndex};
 use tempfile::TempDir;
 
 use crate::{Client, Failure, Options, Replicated, StateMachine};
@@ -72,6 +72,14 @@ impl<M: StateMachine> TestCluster<M> {
     /// A node's state and controls, unless it has been killed.
     pub fn node(&self, id: impl Into<BrokerId>) -> Option<&NodeHandle> {
         self.nodes.get(&id.into()).map(Replicated::handle)
+    }
+
+    /// Has the leader of `shard` [report](Replicated::report_load) its load.
+    pub fn report_load(&self, shard: impl Into<PartitionIndex>, load: u64) {
+        let shard = shard.into();
+        for node in self.nodes.values() {
+            node.report_load(shard, load);
+        }
     }
 
     /// Where a node keeps its files.

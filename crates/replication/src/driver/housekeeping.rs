@@ -9,7 +9,7 @@ use metrics::Gauge;
 use tokio::time;
 
 use super::syncer::{checkpoint, start_checkpoint};
-use super::{Driver, readiness};
+use super::{Driver, readiness, size};
 
 pub(crate) const TICK: Duration = Duration::from_millis(100);
 /// Each replica takes a write to a file, so more of them wait longer, up to [`TICKS_PER_ROUND`].
@@ -60,7 +60,7 @@ async fn tick(driver: &Arc<Driver>) -> Infallible {
     }
 }
 
-/// Stores the high watermarks that have risen, and frees the batches that are no longer recent.
+/// Stores the high watermarks that have risen, reports sizes, and frees the batches that are no longer recent.
 fn tidy_touched(driver: &Arc<Driver>) {
     for key in driver.with(|state| std::mem::take(&mut state.touched)) {
         key.is_touched.store(false, Ordering::Relaxed);
@@ -68,6 +68,7 @@ fn tidy_touched(driver: &Arc<Driver>) {
         let mut files = key.log.files();
         files.store_committed(key.committed());
         drop(files);
+        size::report_if_changed(&key);
         if key.log.evict() {
             driver.with(|state| state.touch(&key));
         }

@@ -11,6 +11,7 @@ mod protocol;
 mod readiness;
 mod roles;
 mod shard;
+mod size;
 mod snapshots;
 mod state;
 mod syncer;

@@ -18,7 +18,7 @@ use tracing::{debug, info, warn};
 use super::fetcher::Retries;
 use super::shard::Chore;
 use super::snapshots::{Miss, Transfer, await_follower_throttle};
-use super::{Driver, Key, Lead, LogChange, Mailbox};
+use super::{Driver, Key, Lead, LogChange, Mailbox, size};
 use crate::lock;
 use crate::storage::{Edit, Log};
 
@@ -91,6 +91,7 @@ impl Roles {
             state.engine.commit(&shard, leadership.high_watermark());
             *lock(&shard.lead) = Some(Lead { leadership: leadership.clone(), start });
         });
+        size::report(&shard);
         self.driver.role_began(&shard);
         loop {
             tokio::select! {

@@ -2,7 +2,7 @@
 
 use std::cmp::Ordering;
 use std::ops::Deref;
-use std::sync::atomic::{self, AtomicBool, AtomicI64};
+use std::sync::atomic::{self, AtomicBool, AtomicI64, AtomicU64};
 use std::sync::{Arc, Mutex};
 
 use cluster::{FollowerRefused, Leadership, Offset, ReplicaId};
@@ -29,6 +29,8 @@ pub(crate) struct Shard {
     leaders_committed: AtomicI64,
     /// It is ready to lead while no more than this is committed.
     within_reach: AtomicI64,
+    /// The size that it has last reported as leader.
+    pub(super) reported_bytes: AtomicU64,
     pub(super) lead: Mutex<Option<Lead>>,
     pub(super) chores: Mailbox<Chore>,
     /// Whether it is listed for the next housekeeping.
@@ -72,6 +74,7 @@ impl Key {
             sync_ended: Notify::new(),
             leaders_committed: 0.into(),
             within_reach: i64::MAX.into(),
+            reported_bytes: 0.into(),
             lead: Mutex::default(),
             chores: Mailbox::default(),
             is_touched: false.into(),

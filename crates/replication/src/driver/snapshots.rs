@@ -46,7 +46,10 @@ pub(crate) fn finish_snapshot(
     let mut files = key.log.files();
     let kept = files.keep_snapshot(&draft);
     if matches!(kept, Ok(Some(_))) {
-        driver.with(|state| state.engine.trimmed(key, key.log.start(), draft.end()));
+        driver.with(|state| {
+            state.engine.trimmed(key, key.log.start(), draft.end());
+            state.touch(key);
+        });
     }
     drop(files);
     // The files may be neither as they were nor as they should be.

@@ -75,7 +75,7 @@ pub(crate) struct State {
     pub(crate) unsynced: Unsynced,
     pub(super) sessions: HashMap<SessionId, Arc<Notify>>,
     pub(super) links: HashMap<LinkId, Arc<Notify>>,
-    /// Those that have a high watermark to store, or memory to free.
+    /// Those that have a high watermark to store, a size to report, or memory to free.
     pub(super) touched: Vec<Key>,
     /// The followers that have said that they are not ready, and ask again at the next tick.
     pub(super) unready: BTreeSet<Key>,

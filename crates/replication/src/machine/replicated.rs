@@ -1,15 +1,16 @@
 use std::marker::PhantomData;
 use std::path::Path;
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 use std::time::Duration;
 
-use cluster::{Handover, NodeBuilder, NodeHandle};
+use cluster::{Handover, NodeBuilder, NodeHandle, PartitionIndex, TopicName};
 use tokio::task::{self, JoinSet};
 
 use super::StateMachine;
 use super::machines::Machines;
 use super::service::MachineService;
 use crate::Error;
+use crate::driver::Driver;
 use crate::log::LogFolder;
 
 /// A node that runs a [`StateMachine`] for each shard that it is given of one topic.
@@ -20,6 +21,8 @@ use crate::log::LogFolder;
 #[must_use = "dropping it stops the node"]
 pub struct Replicated<M> {
     node: NodeHandle,
+    topic: TopicName,
+    driver: Weak<Driver>,
     /// One task, which owns the node. Dropping the set ends both.
     serving: JoinSet<Result<(), Error>>,
     machine: PhantomData<fn() -> M>,
@@ -81,8 +84,8 @@ impl<M: StateMachine> Replicated<M> {
         topic: &str,
         options: Options,
     ) -> Result<Self, Error> {
-        let (machines, folder) =
-            (Machines::<M>::new(topic.parse()?, options.snapshot_after), folder.to_owned());
+        let (topic, folder): (TopicName, _) = (topic.parse()?, folder.to_owned());
+        let machines = Machines::<M>::new(topic.clone(), options.snapshot_after);
         let logs = outcome(task::spawn_blocking(|| LogFolder::open(folder)).await)?;
         let running = logs.start_with(node, Some(machines.clone()), |replicas| MachineService {
             replicas,
@@ -90,13 +93,25 @@ impl<M: StateMachine> Replicated<M> {
             held_bytes: Arc::default(),
         })?;
         let (node, mut serving) = (running.handle().clone(), JoinSet::new());
+        let driver = Arc::downgrade(running.replicas().driver());
         serving.spawn(running.serve());
-        Ok(Self { node, serving, machine: PhantomData })
+        Ok(Self { node, topic, driver, serving, machine: PhantomData })
     }
 
     /// The node's state and controls.
     pub fn handle(&self) -> &NodeHandle {
         &self.node
+    }
+
+    /// Says how much work `shard` is, as [`cluster::Leadership::report_load`] does. It does nothing
+    /// unless this node leads the shard, so every node may call it for every shard.
+    pub fn report_load(&self, shard: impl Into<PartitionIndex>, load: u64) {
+        let (Some(driver), index) = (self.driver.upgrade(), shard.into()) else { return };
+        if let Some(shard) =
+            driver.look(|state| state.named(self.topic.as_str())?.get(&index).cloned())
+        {
+            shard.with_leadership(|leadership| leadership.report_load(load));
+        }
     }
 
     /// Waits until the node has stopped and its folder is free. An error says why, if nobody asked it
