@@ -1,8 +1,10 @@
-//! Measures replicated state machines beside openraft: `cargo xtask bench --replication`.
+//! Measures replicated state machines beside openraft, and a cluster that runs itself:
+//! `cargo xtask bench --replication`.
 //!
 //! **Invariant:** a figure counts only once every reply, and the state that the commands left, has
 //! been checked. A missed target is reported, and fails nothing.
 
+mod fleet;
 mod floor;
 mod load;
 mod peer;
@@ -54,6 +56,27 @@ struct Plan {
     /// The size of the larger shard that is copied, in MiB. The smaller has an eighth of it
     #[arg(long, default_value_t = 1024, value_parser = clap::value_parser!(u32).range(64..=8192))]
     copy_mib: u32,
+    /// How many shards the nodes that restart hold
+    #[arg(long, default_value_t = 1000, value_parser = clap::value_parser!(u16).range(1..))]
+    restart_shards: u16,
+    /// How many clients write meanwhile
+    #[arg(long, default_value_t = 16, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    restart_clients: u16,
+    /// How many jobs are shared out
+    #[arg(long, default_value_t = 128, value_parser = clap::value_parser!(u16).range(1..))]
+    jobs: u16,
+    /// To how many nodes the jobs' cluster grows
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(4..))]
+    job_nodes: u8,
+    /// How many shards are repaired and balanced
+    #[arg(long, default_value_t = 256, value_parser = clap::value_parser!(u16).range(1..=4096))]
+    placed_shards: u16,
+    /// How far each reported load may be from its mean
+    #[arg(long, default_value_t = 20, value_parser = clap::value_parser!(u8).range(..=100))]
+    noise_percent: u8,
+    /// How many simulated hours of that noise follow the balancing. Each takes 24 s
+    #[arg(long, default_value_t = 1, value_parser = clap::value_parser!(u8).range(1..))]
+    noise_hours: u8,
 }
 
 impl Plan {
@@ -66,6 +89,7 @@ impl Plan {
 #[derive(Debug, Serialize, Deserialize)]
 enum Child {
     Echo { port: u16 },
+    Member(fleet::Brief),
     Peer(peer::Brief),
     Regent(regent::Brief),
 }
@@ -79,6 +103,7 @@ impl Child {
     async fn run(self) -> Result<()> {
         match self {
             Self::Echo { port } => floor::echo(port),
+            Self::Member(brief) => fleet::serve(brief).await,
             Self::Peer(brief) => peer::serve(brief).await,
             Self::Regent(brief) => regent::serve(brief).await,
         }

@@ -3,6 +3,10 @@
 mod commits;
 mod copy;
 mod idle;
+mod jobs;
+mod restart;
+mod skew;
+mod turnover;
 
 use anyhow::{Context, Result};
 use clap::ValueEnum;
@@ -25,6 +29,14 @@ pub(crate) enum Row {
     Idle,
     /// Copying a large shard to a new node, under writes to other shards
     Copy,
+    /// A rolling restart of five nodes, under writes
+    Restart,
+    /// Jobs whose nodes come and go
+    Jobs,
+    /// The copies that are made when a node is lost, and when one is added
+    Turnover,
+    /// Balancing a skewed load over ten nodes
+    Skew,
 }
 
 pub(crate) async fn measure(rows: &[Row], plan: Plan, report: &mut Report) -> Result<()> {
@@ -37,6 +49,10 @@ pub(crate) async fn measure(rows: &[Row], plan: Plan, report: &mut Report) -> Re
             Row::Read => commits.read(report).await,
             Row::Idle => idle::measure(plan, report).await,
             Row::Copy => copy::measure(plan, report).await,
+            Row::Restart => restart::measure(plan, report).await,
+            Row::Jobs => jobs::measure(plan, report).await,
+            Row::Turnover => turnover::measure(plan, report).await,
+            Row::Skew => skew::measure(plan, report).await,
         };
         outcome
             .with_context(|| format!("the row {row:?} could not be measured, as shown above"))?;
