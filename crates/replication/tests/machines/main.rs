@@ -6,5 +6,6 @@ mod calls;
 mod failover;
 mod on_disk;
 mod readiness;
+mod restarts;
 mod snapshots;
 mod support;
