@@ -7,7 +7,7 @@ use std::collections::BTreeMap;
 use std::net::{Ipv4Addr, TcpStream};
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 use cluster::{Admin, Cluster, Metadata, NewTopic, PartitionInfo};
 use replication::Client;
 use test_servers::{Etcd, PATIENCE, Process, Scratch, free_port};
@@ -177,7 +177,9 @@ pub(crate) async fn rest(admin: &Admin, quiet: Duration) -> Result<(Metadata, In
     let mut changed_at = began;
     while changed_at.elapsed() < quiet {
         if began.elapsed() > LONGEST_UNREST {
-            anyhow::bail!("the cluster does not come to rest: {:?}", admin.autopilot().await?);
+            let (odd, status) =
+                (last.partitions().find(|it| !is_whole(it)), admin.autopilot().await?);
+            bail!("the cluster does not come to rest; not whole: {odd:?}; {status:?}");
         }
         tokio::time::sleep(LOOK_EVERY).await;
         let present = admin.metadata().await?;

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::{Duration, Instant};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail, ensure};
 
 use crate::Plan;
 use crate::fleet::{Delays, Duty, Fleet, Tenure};
@@ -70,7 +70,7 @@ async fn rest(fleet: &Fleet, jobs: usize) -> Result<Vec<Tenure>> {
             return Ok(tenures);
         }
     }
-    anyhow::bail!("the jobs do not come to rest: nodes own {:?}", shares(&fleet.tenures()?, fleet))
+    bail!("the jobs do not come to rest: nodes own {:?}", shares(&fleet.tenures()?, fleet))
 }
 
 fn successions(tenures: &[Tenure]) -> impl Iterator<Item = (&Tenure, &Tenure)> {
