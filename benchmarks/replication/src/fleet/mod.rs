@@ -74,15 +74,15 @@ impl Fleet {
         self.await_ready().await
     }
 
-    /// Shuts these down in order, all at once.
-    pub(crate) async fn stop(&mut self, numbers: &[i32]) -> Result<()> {
+    /// Shuts these down in order, all at once. This blocks until they have ended.
+    pub(crate) fn stop(&mut self, numbers: &[i32]) -> Result<()> {
         for number in numbers {
             let [_, stop_port] = self.members[number].ports;
             TcpStream::connect((Ipv4Addr::LOCALHOST, stop_port))?;
         }
         for &number in numbers {
             let mut process = self.take(number)?;
-            let status = tokio::task::block_in_place(|| process.wait(2 * PATIENCE))?;
+            let status = process.wait(2 * PATIENCE)?;
             ensure!(status.success(), "node {number} did not stop well:\n{}", process.log_tail());
             self.past_logs.push((number, process.log()));
         }
@@ -92,7 +92,7 @@ impl Fleet {
     /// Stops a member in order, and starts it again on the same folder and port.
     pub(crate) async fn restart(&mut self, number: i32) -> Result<()> {
         let ports = self.members[&number].ports;
-        self.stop(&[number]).await?;
+        self.stop(&[number])?;
         self.spawn(number, ports)?;
         self.await_ready().await
     }

@@ -53,7 +53,7 @@ async fn resize(fleet: &mut Fleet, size: i32) -> Result<()> {
     let (present, size) = (fleet.numbers(), usize::try_from(size)?);
     let newest = present.last().context("no node is left")?;
     match present.len().checked_sub(size) {
-        Some(surplus) => fleet.stop(&present[..surplus]).await,
+        Some(surplus) => fleet.stop(&present[..surplus]),
         None => fleet.add((newest + 1..).take(size - present.len())).await,
     }
 }

@@ -46,7 +46,7 @@ async fn shards_that_have_grown_large_are_spread() {
     let large: Vec<_> =
         metadata.partitions().filter(is_held).map(|it| it.partition.partition).collect();
     for &shard in &large {
-        let key = (0_u32..).map(|nth| nth.to_string()).find(|key| client.shard_for(key) == shard);
+        let key = (0..1000).map(|nth| nth.to_string()).find(|key| client.shard_for(key) == shard);
         let command = Command::Padded("a".into(), "-".repeat(900_000));
         client.propose(key.unwrap(), &command).await.unwrap();
     }
