@@ -20,6 +20,30 @@ struct Mutant {
 
 const MUTANTS: &[Mutant] = &[
     Mutant {
+        name: "a repair gives the lost replica up before the new one is in sync",
+        file: "crates/controller-core/src/partitions/moves.rs",
+        right: "present.adding().iter().all(|&id| facts.is_in_sync(state, id))",
+        wrong: "state.leader.is_some_and(|id| facts.is_in_sync(state, id))",
+    },
+    Mutant {
+        name: "a stop is granted without counting the other grants",
+        file: "crates/controller-core/src/requests/maintenance.rs",
+        right: "others.partition(|&other| cx.brokers.is_in_maintenance(other))",
+        wrong: "others.partition(|_| false)",
+    },
+    Mutant {
+        name: "balancing moves what a person has placed",
+        file: "crates/controller-core/src/catalog/topic.rs",
+        right: "unwrap_or_else(|| self.is_placed_by_regent(index))",
+        wrong: "unwrap_or(index.0 >= 0)",
+    },
+    Mutant {
+        name: "repair overlooks a broker that has come to count as lost",
+        file: "crates/controller-core/src/duties/autopilot/planning.rs",
+        right: "lost.retain(|id| !topic.frozen &&",
+        wrong: "lost.retain(|id| topic.frozen &&",
+    },
+    Mutant {
         name: "a store that takes no writes counts as healthy",
         file: "crates/node-core/src/health.rs",
         right: "self.problems.insert(0, problem);",

@@ -37,6 +37,7 @@ macro_rules! pages {
 pages! {
     readme: "README.md",
     architecture: "docs/architecture.md",
+    autopilot: "docs/autopilot.md",
     cli: "docs/cli.md",
     compatibility: "docs/compatibility.md",
     duties: "docs/duties.md",

@@ -37,7 +37,7 @@ impl Waits<'_> {
             (None, Some(shortage)) => shortage.to_string(),
             (None, None) if brokers.is_empty() => format!("{cap} leaderships move at a time"),
             (None, None) => {
-                format!("at most {cap} replicas are copied to {} at a time", all_of(&brokers))
+                format!("copies to {} are limited to {cap} at a time", all_of(&brokers))
             }
         };
         let to = commas(planned.to.replicas());
