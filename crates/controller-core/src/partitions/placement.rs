@@ -1,7 +1,7 @@
 //! Which of a partition's replicas the controller may replace of its own accord.
 
 use controller_proto::Chore;
-use replica_fsm::{Assignment, BrokerId, BrokerIds};
+use replica_fsm::{Assignment, BrokerId, BrokerIds, Fitness};
 
 use super::decider::Decider;
 use crate::catalog::keys::PartitionKey;
@@ -20,7 +20,11 @@ impl Decider<'_> {
         topic: &Topic,
         broker: BrokerId,
     ) -> bool {
-        let is_going = self.brokers.get(broker).is_none_or(|it| it.leaving || it.in_maintenance);
+        // Where there are other replicas, a demotion has already moved the leadership.
+        let is_alone = || topic.partitions[key.position()].assignment.replication_factor() == 1;
+        let is_going = self.brokers.get(broker).is_none_or(|it| {
+            it.leaving || it.in_maintenance || (it.fitness == Fitness::Demoted && is_alone())
+        });
         is_going
             && self.brokers.is_on(self.env, Chore::Repair)
             && (self.follows_nodes(key, topic) || self.brokers.is_lost(self.env, broker))

@@ -2,6 +2,7 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
+use controller_core::inspect::Cause;
 use controller_core::{
     Answer, Envelope, Event, MetadataChange, Order, PartitionInfo, ReplicaStatus, StoreCall,
 };
@@ -309,6 +310,12 @@ impl World {
 
     /// For what a controller reports in a step that it began with the brake on.
     pub(super) fn check_under_brake(&mut self, event: &Event) {
+        if let Event::Decided(decided) = event
+            && matches!(decided.cause, Cause::Repair(_) | Cause::Balancing)
+            && decided.reason == Reason::ReplicasChanged
+        {
+            self.violated(format!("with the brake on, an automatic move began: {decided}"));
+        }
         if let Event::Decided(decided) = event
             && matches!(decided.reason, Reason::Unclean { .. })
             && !(self.history.suspicion_may_be_overruled || self.history.records_were_lost)

@@ -91,6 +91,11 @@ impl Duty for Autopilot {
                 }
             }
             // It may have begun or ceased to hang, and so be fit for a replica or not.
+            Change::Broker(change)
+                if cx.brokers.hold_no_records(&cx.env) && cx.brokers.get(change.id).is_some() =>
+            {
+                self.start_over(cx, out);
+            }
             Change::Broker(_) if self.stranded > 0 => self.schedule.repair_now(cx),
             Change::MoveEnded(_) if !self.moves.is_empty() => self.stir(out),
             _ => {}

@@ -136,7 +136,7 @@ impl Planning {
                     put_leader_first(&mut replicas, partition);
                 }
                 let is_wanted = topic.is_balanced(key.index) && !topic.frozen;
-                // Only the order of a shard with a lost replica is changed beside its repair.
+                // A repair may choose another leader, though the partition is not at rest.
                 let is_movable =
                     is_wanted && (!lost.is_empty() || is_at_rest(cx, key, topic, partition));
                 survey.left_alone += usize::from(is_wanted && !is_movable);
