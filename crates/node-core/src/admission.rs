@@ -48,13 +48,14 @@ impl Node {
     }
 
     /// Refuses a node without records in a cluster that has some. It would count as intact, and as a
-    /// leader would add followers to the ISR that have copied nothing.
+    /// leader would add followers to the ISR that have copied nothing. And while all others are down,
+    /// the cluster would seem to hold no records, and give it every partition.
     pub(crate) fn check_records(&self, znodes: &[Znode]) -> Result<(), JoinRefusal> {
         if self.holds_records() || !self.config.registration.holds_replicas {
             return Ok(());
         }
         let holders = znodes.iter().filter_map(|znode| match Key::parse(&znode.path) {
-            Some(Key::LostRecords(id)) => Some(id),
+            Some(Key::LostRecords(id) | Key::Stamp(id)) => Some(id),
             _ => None,
         });
         match holders.min_by_key(|&id| id != self.config.id) {

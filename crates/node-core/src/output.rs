@@ -86,13 +86,14 @@ pub enum JoinRefusal {
     /// The node has held records in this cluster, and now says that it holds none.
     #[error(
         "node {0} has held records in this cluster, but is started without them; give it its data, \
-         or remove /regent/lost_records/{0} if it is to hold none from now on"
+         or remove /regent/lost_records/{0} and /regent/stamps/{0} if it is to hold none from now on"
     )]
     RecordsMissing(BrokerId),
     /// The node holds no records, and another has held some in this cluster.
     #[error(
         "this node conflicts with node {0}: it holds no records, and that node has held some; give \
-         it a log folder, or remove /regent/lost_records if no node is to hold any from now on"
+         it a log folder, or remove /regent/lost_records and /regent/stamps if no node is to hold \
+         any from now on"
     )]
     RecordsElsewhere(BrokerId),
     /// The node cannot work beside one that has registered before it.

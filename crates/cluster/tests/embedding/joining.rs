@@ -97,3 +97,14 @@ async fn an_id_that_is_freed_in_time_is_taken_over() {
     lab.store.expire(session);
     assert_eq!(soon(restarted.handle().ready()).await, Ok(()));
 }
+
+#[tokio::test]
+async fn a_node_without_records_is_refused_though_all_that_have_some_are_down() {
+    let (lab, folder) = (Lab::new().await, tempfile::tempdir().unwrap());
+    let holder = join(lab.broker(1).stamp_file(folder.path().join("stamp"))).await;
+    assert!(holder.leave(crate::support::PATIENCE).await);
+
+    let without = |id| soon(lab.broker(id).records(cluster::Records::None).join());
+    assert_eq!(without(2).await.err(), Some(JoinRefusal::RecordsElsewhere(BrokerId(1)).into()));
+    assert_eq!(without(1).await.err(), Some(JoinRefusal::RecordsMissing(BrokerId(1)).into()));
+}

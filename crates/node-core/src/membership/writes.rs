@@ -41,7 +41,7 @@ impl Node {
             selects.extend([Folder::Brokers, Folder::Suspicions].map(Folder::children));
         }
         if !(self.holds_records() || self.history.has_joined) {
-            selects.push(Folder::LostRecords.children());
+            selects.extend([Folder::LostRecords, Folder::Stamps].map(Folder::children));
         }
         selects
     }
