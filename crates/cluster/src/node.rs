@@ -6,7 +6,8 @@ use tokio::task::AbortHandle;
 
 use crate::runtime::{Shared, Status};
 use crate::{
-    Admin, BrokerId, Change, Endpoint, Error, Event, Metadata, Progress, ReplicaId, Transport, Work,
+    Admin, AdminError, BrokerId, Change, Endpoint, Error, Event, Maintenance, Metadata, Progress,
+    ReplicaId, Transport, Work,
 };
 
 /// A running node, and the one stream of its [`Change`]s.
@@ -29,12 +30,15 @@ pub struct NodeHandle(Arc<Shared>);
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Handover {
-    /// All that could be handed over was.
+    /// All that could be handed over was, and every partition with other replicas can do without it.
     Complete,
     /// None could be made: controlled shutdown is off, or there was no session or no controller.
     NotPossible,
     /// Time ran out while it led a partition that has another live replica.
     Failed,
+    /// All that could be handed over was, but a partition that has other replicas is left under its
+    /// minimum ISR, and commits nothing. To avoid that, [ask first](NodeHandle::request_stop).
+    UnderMinIsr,
 }
 
 impl Node {
@@ -180,9 +184,20 @@ impl NodeHandle {
         self.0.with_core(|core, _| core.fail(replica, &cause));
     }
 
-    /// Has the controller move leadership away, ends the session and stops. Says whether all that
-    /// could be handed over was, within `deadline`. Nothing is if the node has lost its session, or
-    /// if `controlled.shutdown.enable` is off.
+    /// Waits until the cluster can do without this node, and has its leaderships moved away. Call
+    /// [`leave`](Self::leave) next, and keep taking [changes](Node::next) meanwhile.
+    ///
+    /// This is [`Admin::begin_maintenance`] for the node itself, so nodes that ask at once take turns.
+    /// The permission lasts until the node has started again, or for
+    /// [an hour](Maintenance::DEFAULT_DURATION). After an error the node is still running.
+    pub async fn request_stop(&self, timeout: Duration) -> Result<(), AdminError> {
+        let asked = Maintenance::of(self.id()).until_restart();
+        self.admin().with_timeout(timeout).begin_maintenance(asked).await
+    }
+
+    /// Has the controller move leadership away, ends the session and stops. Says whether the handover
+    /// was [complete](Handover::Complete) within `deadline`. Nothing is handed over if the node has
+    /// lost its session, or if `controlled.shutdown.enable` is off.
     ///
     /// Keep taking [changes](Node::next) meanwhile. If the service still holds a
     /// [`Leadership`](crate::Leadership) of an exclusive topic at the deadline, the session is left
@@ -193,7 +208,7 @@ impl NodeHandle {
         self.shut_down(deadline).await == Handover::Complete
     }
 
-    /// As [`leave`](Self::leave), telling a handover that failed from one that could not be made.
+    /// As [`leave`](Self::leave), saying in what way a handover was not complete.
     pub async fn shut_down(&self, deadline: Duration) -> Handover {
         let stop = StopOnDrop(&self.0);
         let handed_over = tokio::time::timeout(deadline, async {
@@ -206,9 +221,19 @@ impl NodeHandle {
         let has_failed = !handed_over
             && self.active_controller().is_some()
             && self.0.with_core(|core, _| core.has_more_to_hand_over());
+        let starved = self.0.with_core(|core, _| {
+            core.partition_under_min_isr_without_it().map(|info| info.partition.clone())
+        });
         drop(stop);
         match self.stopped().await {
-            Ok(()) if handed_over => Handover::Complete,
+            Ok(()) if handed_over => starved.map_or(Handover::Complete, |partition| {
+                tracing::warn!(
+                    "node {} has stopped, which leaves {partition}, for one, under its minimum ISR; \
+                     it takes no writes until another of its replicas is in sync",
+                    self.id()
+                );
+                Handover::UnderMinIsr
+            }),
             _ if has_failed => Handover::Failed,
             _ => Handover::NotPossible,
         }

@@ -1,8 +1,8 @@
 //! The node's side of a controlled shutdown.
 
-use controller_proto::Ticket;
+use controller_proto::{PartitionInfo, Ticket};
 use coord_api::{Op, Znode};
-use replica_fsm::{Backoff, BrokerEpoch, Moment, TopicPartition};
+use replica_fsm::{Backoff, BrokerEpoch, BrokerId, Moment, TopicPartition};
 use znodes::{Key, Leaving};
 
 use crate::admission::put;
@@ -77,6 +77,19 @@ impl Node {
         self.registration().is_some() && led.any(|info| self.has_successor(&info.partition))
     }
 
+    /// A partition that has other replicas, and would commit nothing without this node.
+    pub fn partition_under_min_isr_without_it(&self) -> Option<&PartitionInfo> {
+        self.metadata.partitions().find(|info| {
+            let replicas = info.assignment.replicas();
+            // Without records a live replica is caught up, whether or not the ISR says so yet.
+            let is_in_sync = |id| !self.holds_records() || info.isr.contains(&id);
+            let left = self.staying_replicas(info).filter(|&id| is_in_sync(id));
+            replicas.len() > 1
+                && replicas.contains(&self.config.id)
+                && left.count() < info.min_isr.into()
+        })
+    }
+
     /// Writes `/regent/leaving/<id>` if no controller could, so that its partitions wait for it.
     pub(crate) fn leaving_mark(&self, znodes: &[Znode], epoch: BrokerEpoch) -> Option<Op> {
         let (key, mark) = (Key::Leaving(self.config.id), Leaving::new(epoch));
@@ -138,15 +151,16 @@ impl Node {
 
     /// Whether another replica is alive and staying, and so may yet catch up.
     fn has_successor(&self, partition: &TopicPartition) -> bool {
-        self.metadata.partition(partition).is_some_and(|info| {
-            let others = info
-                .assignment
-                .replicas()
-                .iter()
-                .filter(|&id| *id != self.config.id && !info.failed.contains(id));
-            others
-                .filter_map(|&id| self.metadata.node(id))
-                .any(|node| node.holds_replicas && !node.leaving)
+        let info = self.metadata.partition(partition);
+        info.is_some_and(|info| self.staying_replicas(info).next().is_some())
+    }
+
+    /// The partition's other replicas that are alive, and are not leaving.
+    fn staying_replicas(&self, info: &PartitionInfo) -> impl Iterator<Item = BrokerId> {
+        info.assignment.replicas().iter().copied().filter(|&id| {
+            let is_staying =
+                self.metadata.node(id).is_some_and(|node| node.holds_replicas && !node.leaving);
+            id != self.config.id && is_staying && !info.failed.contains(&id)
         })
     }
 }
