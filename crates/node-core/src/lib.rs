@@ -37,6 +37,7 @@ mod node;
 mod orders;
 mod outage;
 mod output;
+mod releases;
 mod replica;
 mod replica_id;
 mod share;

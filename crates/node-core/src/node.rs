@@ -10,6 +10,7 @@ use crate::loads::LoadReporter;
 use crate::membership::{History, Membership};
 use crate::outage::Outage;
 use crate::output::Outbox;
+use crate::releases::Releases;
 use crate::replica::{Leaders, Replicas};
 use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
@@ -32,6 +33,7 @@ pub struct Node {
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) replicas: Replicas,
     pub(crate) leaders: Leaders,
+    pub(crate) releases: Releases,
     pub(crate) proposer: Proposer,
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
@@ -69,6 +71,7 @@ impl Node {
             latest_order: (ControllerEpoch(0), 0),
             metadata: Arc::default(),
             leaders: Leaders::default(),
+            releases: Releases::default(),
             proposer: Proposer::default(),
             shutdown: None,
         }

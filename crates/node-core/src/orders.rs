@@ -51,6 +51,7 @@ impl Node {
                         statuses.push((stop.partition.clone(), status));
                     }
                 }
+                self.releases.note_ask();
             }
         }
         // The stored ISR may predate this registration, so the node must also have been given its roles.
@@ -289,6 +290,9 @@ impl Node {
         }
         replica.last_ordered_by = Some(self.latest_order.0);
         let is_held = replica.open_offers > 0;
+        if is_held && replica.exclusive {
+            self.releases.note_awaited(&id);
+        }
         match (&replica.role, stop.delete) {
             (_, false) => {
                 self.replicas.pause(&mut self.out, &id);

@@ -401,6 +401,7 @@ impl Node {
     /// that another leads.
     pub fn let_go(&mut self, turn: &Turn) {
         self.load_reporter.forget(turn);
+        self.history.failure_to_post |= self.releases.handle_release(&turn.replica);
         let Some(replica) = self.replicas.all.get_mut(&turn.replica) else { return };
         replica.open_offers = replica.open_offers.saturating_sub(1);
         if replica.turn == turn.serial {

@@ -58,7 +58,8 @@ pub(crate) struct History {
     /// Whether it has kept its roles through an outage since it was last told everything. The store may
     /// have gone back meanwhile, and only a full update ends the roles that it has lost.
     pub(crate) has_missed_news: bool,
-    /// Whether the controller has yet to be told that a replica has failed, or has stopped of itself.
+    /// Whether the controller has yet to be told that a replica has failed, has stopped of itself, or
+    /// has been let go of late.
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
     pub(crate) controller_epoch_seen: ControllerEpoch,
