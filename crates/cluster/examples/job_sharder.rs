@@ -5,48 +5,39 @@
 use std::time::Duration;
 
 use anyhow::{Result, ensure};
-use cluster::{BrokerId, Change, Cluster, NewTopic, Node, PartitionIndex};
-use tokio::time::{sleep, timeout};
+use cluster::{BrokerId, Cluster, Jobs, PartitionIndex};
+use tokio::time::sleep;
 
 #[tokio::main]
 async fn main() -> Result<()> {
     let url = std::env::args().nth(1).unwrap_or_else(|| "memory://".to_owned());
     let (cluster, mut nodes) = (Cluster::connect(&url).await?, Vec::new());
-    for id in 1..=3 {
-        let node = cluster.node(id).join().await?;
-        node.handle().ready().await?;
-        nodes.push(node.handle().clone());
-        tokio::spawn(take_jobs(node, |node, job| {
-            println!("job {job} runs on node {node}");
-            sleep(Duration::from_secs(1))
+    let topic = format!("jobs-{}", std::process::id());
+    for _ in 0..3 {
+        let jobs = Jobs::join(cluster.any_node().await?, &topic, 6).await?;
+        nodes.push(jobs.handle().clone());
+        tokio::spawn(take_jobs(jobs, |node, job| async move {
+            loop {
+                println!("job {job} runs on node {node}");
+                sleep(Duration::from_secs(1)).await;
+            }
         }));
     }
-    let (admin, topic) = (cluster.admin().await?, format!("jobs-{}", std::process::id()));
-    let jobs = NewTopic::spread(&topic, 6, 3).config("exclusive.leadership.enable", true);
-    admin.create_topic(jobs).await?;
 
-    sleep(Duration::from_secs(2)).await;
+    sleep(Duration::from_secs(3)).await;
     ensure!(nodes[2].leave(Duration::from_mins(1)).await, "a job was not handed over");
-    println!("node 3 has left");
+    println!("node {} has left", nodes[2].id());
     sleep(Duration::from_secs(2)).await;
-    Ok(admin.delete_topic(&topic).await?)
+    Ok(cluster.admin().await?.delete_topic(&topic).await?)
 }
 
-/// Repeats `step`, which is work that epochs cannot fence, for each job that the node is given.
-pub(crate) async fn take_jobs<Work: Future<Output = ()> + Send>(
-    mut node: Node,
-    step: impl Fn(BrokerId, PartitionIndex) -> Work + Clone + Send + 'static,
+/// Runs `work` for each job that the node is given, for as long as the job is surely its own.
+pub(crate) async fn take_jobs<Work: Future<Output = ()> + Send + 'static>(
+    mut jobs: Jobs,
+    work: impl Fn(BrokerId, PartitionIndex) -> Work,
 ) {
-    while let Some(change) = node.next().await {
-        // A job holds no records, so there is nothing to follow, report or delete.
-        let Change::Lead(offer) = change else { continue };
-        let (id, job) = (node.handle().id(), offer.replica().partition.partition);
-        let (leadership, step) = (offer.ready(0), step.clone());
-        // The task's end drops the leadership, which is what lets the next node start.
-        tokio::spawn(async move {
-            while let Ok(permit) = leadership.wait_for_permit().await {
-                let _ = timeout(permit.valid_for(), step(id, job)).await;
-            }
-        });
+    while let Some(lease) = jobs.next().await {
+        let work = work(jobs.handle().id(), lease.shard());
+        tokio::spawn(lease.run(work));
     }
 }

@@ -1,0 +1,48 @@
+//! Ids for nodes that bring none.
+
+use std::collections::BTreeSet;
+
+use cluster::testing::TestCluster;
+use cluster::{BrokerId, Error, JoinRefusal};
+use coord_api::Op;
+use futures_util::future::join_all;
+use znodes::Key;
+
+use crate::fleet::{PATIENCE, soon};
+
+async fn commit(net: &TestCluster, op: Op) {
+    net.client().store().connect(PATIENCE).await.unwrap().commit(&[op]).await.unwrap();
+}
+
+#[tokio::test(flavor = "multi_thread")]
+async fn nodes_that_start_at_once_get_an_id_each() {
+    let net = TestCluster::new();
+    let claim = |_| {
+        let cluster = net.client();
+        tokio::spawn(async move { cluster.any_node().await.unwrap().id().0 })
+    };
+    let ids = soon(join_all((0..200).map(claim))).await;
+    assert_eq!(ids.into_iter().flatten().collect::<BTreeSet<_>>(), (1001..=1200).collect());
+}
+
+#[tokio::test(start_paused = true)]
+async fn ids_in_use_are_passed_over_though_the_counter_is_lost() {
+    let net = TestCluster::new();
+    let _given = soon(net.client().any_node().await.unwrap().join()).await.unwrap();
+    let _chosen = soon(net.node(1002).join()).await.unwrap();
+    commit(&net, Op::create(Key::Session(BrokerId(1003), coord_api::SessionId(7)).path(), ""))
+        .await;
+    commit(&net, Op::DeleteTree { path: Key::LastNodeId.path() }).await;
+    assert_eq!(net.client().any_node().await.unwrap().id(), BrokerId(1004));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_counter_that_cannot_go_on_is_named() {
+    for content in ["", "many", "2147483647"] {
+        let net = TestCluster::new();
+        commit(&net, Op::create(Key::LastNodeId.path(), content)).await;
+        let error = net.client().any_node().await.unwrap_err();
+        assert!(matches!(error, Error::Refused(JoinRefusal::NoFreeId(_))), "{error}");
+        assert!(error.to_string().contains("/regent/last_node_id"), "{error}");
+    }
+}
