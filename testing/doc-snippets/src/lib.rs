@@ -44,6 +44,7 @@ pages! {
     embedding: "docs/embedding.md",
     glossary: "docs/glossary.md",
     hangs: "docs/hangs.md",
+    jobs: "docs/jobs.md",
     kafka: "docs/kafka.md",
     log: "docs/log.md",
     metrics: "docs/metrics.md",
