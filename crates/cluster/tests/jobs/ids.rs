@@ -1,11 +1,15 @@
 //! Ids for nodes that bring none.
 
 use std::collections::BTreeSet;
+use std::sync::Arc;
+use std::time::Duration;
 
 use cluster::testing::TestCluster;
-use cluster::{BrokerId, Error, JoinRefusal};
-use coord_api::Op;
+use cluster::{BrokerId, Cluster, Error, JoinRefusal, Store, StoreError};
+use coord_api::{Op, Session};
+use coord_memory::MemoryStore;
 use futures_util::future::join_all;
+use tokio::time::Instant;
 use znodes::Key;
 
 use crate::fleet::{PATIENCE, soon};
@@ -45,4 +49,29 @@ async fn a_counter_that_cannot_go_on_is_named() {
         assert!(matches!(error, Error::Refused(JoinRefusal::NoFreeId(_))), "{error}");
         assert!(error.to_string().contains("/regent/last_node_id"), "{error}");
     }
+}
+
+/// Cannot be reached at first, and then ends its sessions at once for a while.
+#[derive(Debug)]
+struct LateStore(MemoryStore, Instant);
+
+#[async_trait::async_trait]
+impl Store for LateStore {
+    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        let age = self.1.elapsed().as_secs();
+        if age < 30 {
+            return Err(StoreError::Unavailable("it has yet to start".to_owned()));
+        }
+        let session = self.0.connect(timeout).await?;
+        if age < 60 {
+            self.0.expire(session.id());
+        }
+        Ok(session)
+    }
+}
+
+#[tokio::test(start_paused = true)]
+async fn an_id_comes_once_the_store_does() {
+    let cluster = Cluster::over(Arc::new(LateStore(MemoryStore::new(), Instant::now())));
+    assert_eq!(soon(cluster.any_node()).await.unwrap().id(), BrokerId(1001));
 }
