@@ -6,9 +6,11 @@ use znodes::Endpoint;
 
 use crate::hangs::HangDetector;
 use crate::leading::Proposer;
+use crate::loads::LoadReporter;
 use crate::membership::{History, Membership};
 use crate::outage::Outage;
 use crate::output::Outbox;
+use crate::releases::Releases;
 use crate::replica::{Leaders, Replicas};
 use crate::shutdown::Shutdown;
 use crate::stamps::Stamper;
@@ -31,10 +33,12 @@ pub struct Node {
     pub(crate) metadata: Arc<Metadata>,
     pub(crate) replicas: Replicas,
     pub(crate) leaders: Leaders,
+    pub(crate) releases: Releases,
     pub(crate) proposer: Proposer,
     pub(crate) shutdown: Option<Shutdown>,
     pub(crate) stamper: Stamper,
     pub(crate) stray_reporter: StrayReporter,
+    pub(crate) load_reporter: LoadReporter,
     pub(crate) hangs: HangDetector,
     pub(crate) has_caught_up: bool,
 }
@@ -61,11 +65,13 @@ impl Node {
             membership: None,
             outage: None,
             stray_reporter: StrayReporter::default(),
+            load_reporter: LoadReporter::default(),
             hangs: HangDetector::default(),
             history: History::default(),
             latest_order: (ControllerEpoch(0), 0),
             metadata: Arc::default(),
             leaders: Leaders::default(),
+            releases: Releases::default(),
             proposer: Proposer::default(),
             shutdown: None,
         }

@@ -77,16 +77,23 @@ pub enum JoinRefusal {
     /// Another process has held the id for two session timeouts.
     #[error("node id {0} is taken by another process; stop that one, or choose another id")]
     IdTaken(BrokerId),
+    /// The node brings no id, and none can be given out.
+    #[error(
+        "cannot give this node an id, as /regent/last_node_id {0}; delete that znode, and ids start \
+         over, passing those in use"
+    )]
+    NoFreeId(&'static str),
     /// The node has held records in this cluster, and now says that it holds none.
     #[error(
         "node {0} has held records in this cluster, but is started without them; give it its data, \
-         or remove /regent/lost_records/{0} if it is to hold none from now on"
+         or remove /regent/lost_records/{0} and /regent/stamps/{0} if it is to hold none from now on"
     )]
     RecordsMissing(BrokerId),
     /// The node holds no records, and another has held some in this cluster.
     #[error(
         "this node conflicts with node {0}: it holds no records, and that node has held some; give \
-         it a log folder, or remove /regent/lost_records if no node is to hold any from now on"
+         it a log folder, or remove /regent/lost_records and /regent/stamps if no node is to hold \
+         any from now on"
     )]
     RecordsElsewhere(BrokerId),
     /// The node cannot work beside one that has registered before it.
