@@ -195,6 +195,11 @@ impl Cluster {
         if let Some(advertised) = &node.advertised {
             command.args(["--advertise", advertised]);
         }
+        // Partitions without records would follow the nodes that a test starts and stops.
+        if self.disks.is_none() && self.program.is_none() {
+            command.args(["--set", "auto.replica.repair.enable=false"]);
+            command.args(["--set", "auto.replica.balance.enable=false"]);
+        }
         for (name, value) in &self.settings {
             command.args(["--set", &format!("{name}={value}")]);
         }

@@ -58,7 +58,9 @@ async fn a_read_fails_below_the_minimum_and_with_the_leadership() {
 async fn a_deposed_leader_that_does_not_know_it_cannot_pass_the_barrier() {
     let lab = Lab::new().await;
     let line = Line::to(&lab.store);
-    let mut leader = join(broker(&line.cluster(), 1)).await;
+    // The answer to a probe would tell it that it has been replaced.
+    let seldom_probes = settings(&[("hang.detection.timeout.ms", "3600000")]);
+    let mut leader = join(broker(&line.cluster(), 1).settings(seldom_probes)).await;
     let mut follower = join(lab.broker(2)).await;
     lab.create([1, 2], &[]).await;
     let old = offer(&mut leader).await.ready(0);

@@ -6,6 +6,7 @@ mod flapping;
 mod hangs;
 pub(crate) mod holds;
 pub(crate) mod ledger;
+mod permissions;
 mod sessions;
 mod throttles;
 

@@ -6,7 +6,7 @@ use controller_proto::words::{all_of, commas};
 use replica_fsm::{BrokerId, Moment};
 
 use super::waits::{Waits, Words};
-use crate::duties::autopilot::{Obstacle, obstacle_to_repair};
+use crate::duties::autopilot::obstacle::{Obstacle, obstacle_to_repair};
 
 impl Waits<'_> {
     /// For replicas on absent brokers that no move is replacing yet.

@@ -6,9 +6,10 @@
 
 mod loads;
 mod moves;
+pub(crate) mod obstacle;
 pub(crate) mod planning;
 mod schedule;
-pub(crate) mod words;
+mod words;
 
 use std::collections::BTreeSet;
 use std::time::Duration;
@@ -19,11 +20,12 @@ use znodes::Key;
 
 use self::loads::Loads;
 use self::moves::{Moves, chore_of};
+use self::obstacle::{obstacle_to_balance, obstacle_to_repair};
 use self::planning::{Planning, Scope};
 use self::schedule::Schedule;
 use super::duty::{Change, Duty};
 use super::reassignments::stored_plan::StoredPlan;
-use crate::brokers::holds::{Hold, HoldCause};
+use crate::brokers::holds::HoldCause;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
 use crate::follow_up::{FollowUp, FollowUps};
@@ -49,18 +51,6 @@ pub(crate) struct Autopilot {
     /// What the last plan could not repair: see [`AutoPlan`].
     stranded: usize,
     leaderless: usize,
-}
-
-/// What keeps a chore from starting moves.
-#[derive(Clone, Copy, Debug)]
-pub(crate) enum Obstacle {
-    Takeover,
-    Off,
-    Brake(Hold),
-    Plan,
-    Maintenance(BrokerId),
-    /// This broker may yet come back.
-    Absent(BrokerId),
 }
 
 impl Duty for Autopilot {
@@ -346,36 +336,4 @@ fn needs_repair(cx: &Context) -> bool {
                 })
             })
         })
-}
-
-pub(crate) fn obstacle_to_repair(cx: &Context) -> Option<Obstacle> {
-    obstacle(cx, Chore::Repair)
-}
-
-fn obstacle(cx: &Context, chore: Chore) -> Option<Obstacle> {
-    if !cx.env.capabilities().allows_autopilot {
-        Some(Obstacle::Takeover)
-    } else if !cx.brokers.is_on(&cx.env, chore) {
-        Some(Obstacle::Off)
-    } else {
-        cx.brokers.move_hold().map(Obstacle::Brake)
-    }
-}
-
-/// Copies made around a broker that is about to come back would have to be made again.
-fn obstacle_to_balance(cx: &Context, stored_plan: &StoredPlan) -> Option<Obstacle> {
-    let brokers = &cx.brokers;
-    if let Some(obstacle) = obstacle(cx, Chore::Balance) {
-        return Some(obstacle);
-    }
-    if stored_plan.is_under_way() {
-        return Some(Obstacle::Plan);
-    }
-    if brokers.hold_no_records(&cx.env) {
-        return None;
-    }
-    let granted =
-        brokers.ledger().maintenance.keys().copied().find(|&id| brokers.is_in_maintenance(id));
-    let awaited = || cx.absent_brokers().into_iter().find(|&id| !brokers.is_lost(&cx.env, id));
-    granted.map(Obstacle::Maintenance).or_else(|| awaited().map(Obstacle::Absent))
 }

@@ -1,31 +1,17 @@
 //! What the autopilot is doing, for people. Nothing is decided by any of it.
 
-use std::fmt;
-
 use controller_proto::inspect::{Absence, AutopilotStatus, ChoreStatus, MaintenanceStatus};
 use controller_proto::words::{all_of, counted};
 use controller_proto::{AutoMove, AutopilotEvent, Chore};
 use replica_fsm::{BrokerId, Moment};
 
+use super::Autopilot;
 use super::moves::cap;
-use super::{Autopilot, Obstacle, obstacle_to_balance, obstacle_to_repair};
+use super::obstacle::{obstacle_to_balance, obstacle_to_repair};
 use crate::catalog::keys::PartitionKey;
 use crate::catalog::topic::Topic;
 use crate::context::Context;
 use crate::duties::reassignments::stored_plan::StoredPlan;
-
-impl fmt::Display for Obstacle {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Takeover => f.write_str("nothing is moved automatically under takeover"),
-            Self::Off => f.write_str("it is switched off"),
-            Self::Brake(_) => f.write_str("the brake is on"),
-            Self::Plan => f.write_str("a person's plan is under way"),
-            Self::Maintenance(id) => write!(f, "node {id} is in maintenance"),
-            Self::Absent(id) => write!(f, "broker {id} is absent, and may come back"),
-        }
-    }
-}
 
 impl Autopilot {
     pub(crate) fn status(&self, cx: &Context, plan: &StoredPlan, now: Moment) -> AutopilotStatus {

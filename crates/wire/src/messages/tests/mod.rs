@@ -81,9 +81,9 @@ check_apis! {
     own {
         inspect: InspectRequest, InspectResponse;
         balance: BalanceRequest, BalanceResponse;
-        manage: ManageRequest, ManageResponse;
         probe: ProbeRequest, ProbeResponse;
         submit: SubmitRequest, SubmitResponse;
         copy_snapshot: CopySnapshotRequest, CopySnapshotResponse;
+        manage: ManageRequest, ManageResponse;
     }
 }
