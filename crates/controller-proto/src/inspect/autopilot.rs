@@ -22,6 +22,8 @@ pub struct AutopilotStatus {
     pub stranded: usize,
     /// How many have a lost replica, and no leader to copy from.
     pub leaderless: usize,
+    /// Whether the brokers are known to keep no records, so that giving up a replica loses none.
+    pub holds_no_records: bool,
 }
 
 /// How repair, or balancing, stands.

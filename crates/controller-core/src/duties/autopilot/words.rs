@@ -47,6 +47,7 @@ impl Autopilot {
             ledger.maintenance.keys().filter_map(|&id| maintenance(cx, id)).collect();
         status.decommissioned = ledger.decommissioned.iter().copied().collect();
         (status.stranded, status.leaderless) = (self.stranded, self.leaderless);
+        status.holds_no_records = cx.brokers.hold_no_records(&cx.env);
         status
     }
 
