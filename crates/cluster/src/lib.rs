@@ -58,8 +58,8 @@ pub use coord_api::{
     Security as StoreSecurity, SecurityError as StoreSecurityError, Store, StoreError,
 };
 pub use kafka_api::{
-    Access, Admin, AdminError, CreatedTopic, ErrorCode, LogDir, LogDirsError, NewTopic,
-    PartitionResults, ReplicaLog, Route, Router, RouterError, Routes,
+    Access, Admin, AdminError, CreatedTopic, DecommissionPlan, ErrorCode, LogDir, LogDirsError,
+    NewTopic, PartitionResults, ReplicaLog, Route, Router, RouterError, Routes, StrandedPartition,
 };
 pub use node_core::{
     ClusterHealth, Cut, JoinRefusal, Metadata, NodeHang, NodeHealth, Records, ReplicaId,

@@ -37,7 +37,8 @@ mod tags;
 
 pub use access::Access;
 pub use admin::{
-    Admin, AdminError, CreatedTopic, LogDir, LogDirsError, NewTopic, PartitionResults, ReplicaLog,
+    Admin, AdminError, CreatedTopic, DecommissionPlan, LogDir, LogDirsError, NewTopic,
+    PartitionResults, ReplicaLog, StrandedPartition,
 };
 pub use calls::{CallError, alter_isr, controlled_shutdown};
 pub use controller_proto::{Chore, Maintenance};

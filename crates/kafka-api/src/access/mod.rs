@@ -117,7 +117,7 @@ const fn needed(api: ApiKey) -> Role {
 }
 
 /// Three APIs also have a use that is any client's: a consumer's Fetch, describing a plan, and asking
-/// for the cluster's health.
+/// for the cluster's health or what the autopilot is doing.
 fn is_harmless(call: &Incoming) -> Result<bool, CodecError> {
     Ok(match call.header().api_key {
         ApiKey::Fetch => call.decode::<FetchRequest>()?.replica_id < 0,
@@ -154,6 +154,6 @@ mod tests {
         let (clients, mut admins) = (open_to("c"), open_to("a"));
         assert_eq!(clients, [0, 2, 3, 10, 16, 18, 22, 23, 32, 35, 46, 60, 66, 10_002, 10_003]);
         admins.retain(|key| !clients.contains(key));
-        assert_eq!(admins, [19, 20, 33, 37, 43, 44, 45, 10_000, 10_001]);
+        assert_eq!(admins, [19, 20, 33, 37, 43, 44, 45, 10_000, 10_001, 10_005]);
     }
 }

@@ -1,10 +1,11 @@
-//! Planning a rebalance or a drain, and having the controller carry it out.
+//! Planning a rebalance, a drain or a new replication factor, and having the controller carry it out.
 
 use std::num::{NonZeroU16, NonZeroU64};
 
 use balancer::{BalancePlan, ClusterLayout, PlanError};
 use controller_proto::{BalanceRequest, Balancing, NewPlan, UnderWay};
-use replica_fsm::{BrokerId, PlanId};
+use node_core::Metadata;
+use replica_fsm::{BrokerId, PlanId, TopicName};
 use wire::ErrorCode;
 use wire::messages::{self, BalanceResponse};
 
@@ -54,6 +55,17 @@ impl Admin {
         plan(move || layout.drain(brokers)).await
     }
 
+    /// Plans to give each partition of `topic` this many replicas. It changes nothing.
+    pub async fn plan_replication_factor(
+        &self,
+        topic: &str,
+        factor: NonZeroU16,
+    ) -> Result<BalancePlan, AdminError> {
+        let topic: TopicName = topic.parse()?;
+        let layout = self.layout().await?;
+        plan(move || layout.set_replication_factor(&topic, factor)).await
+    }
+
     /// Hands a plan to the controller, and waits until it is stored, not until it ends.
     ///
     /// It is refused whole if another is under way (`REASSIGNMENT_IN_PROGRESS`), or if one of its
@@ -92,8 +104,14 @@ impl Admin {
         ask(&mut AdminCall::new(self), &BalanceRequest::Undrain(broker)).await.map(drop)
     }
 
-    /// The cluster as its controller has it. Another node's view is too stale to plan on.
     async fn layout(&self) -> Result<ClusterLayout, AdminError> {
+        Ok(self.layout_and_metadata().await?.0)
+    }
+
+    /// The cluster as its controller has it. Another node's view is too stale to plan on.
+    pub(super) async fn layout_and_metadata(
+        &self,
+    ) -> Result<(ClusterLayout, Metadata), AdminError> {
         let mut call = AdminCall::reading(self);
         let drained = ask(&mut call, &BalanceRequest::Describe).await?.drained;
         let metadata = loop {
@@ -115,12 +133,12 @@ impl Admin {
             let (name, is_led) = (info.partition.clone(), info.leader.is_some());
             layout.add_partition(name, info.topic_id, &info.assignment, is_led);
         }
-        Ok(layout)
+        Ok((layout, metadata))
     }
 }
 
 /// A large plan takes too long for a thread that other tasks share.
-async fn plan(
+pub(super) async fn plan(
     planner: impl FnOnce() -> Result<BalancePlan, PlanError> + Send + 'static,
 ) -> Result<BalancePlan, AdminError> {
     match tokio::task::spawn_blocking(planner).await {

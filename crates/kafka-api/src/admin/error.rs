@@ -66,6 +66,20 @@ impl AdminError {
         }
     }
 
+    /// The same failure, once more is known of what it has left behind.
+    pub(super) fn with_outcome_unknown(self, outcome_unknown: bool) -> Self {
+        match self {
+            Self::Refused { code, message } if outcome_unknown => {
+                Self::RetryRefused { code, message }
+            }
+            Self::RetryRefused { code, message } if !outcome_unknown => {
+                Self::Refused { code, message }
+            }
+            Self::TimedOut { after, cause, .. } => Self::TimedOut { after, cause, outcome_unknown },
+            other => other,
+        }
+    }
+
     /// Whether this is a refusal with `code` that an earlier try may have brought about.
     pub(super) fn may_be_from_earlier_try(&self, code: ErrorCode) -> bool {
         matches!(self, Self::RetryRefused { .. }) && self.code() == code

@@ -4,6 +4,7 @@ mod autopilot;
 mod balance;
 mod call;
 mod configs;
+mod decommission;
 mod discovery;
 mod error;
 mod health;
@@ -21,6 +22,7 @@ use std::time::Duration;
 use wire::Transport;
 use znodes::Endpoint;
 
+pub use self::decommission::{DecommissionPlan, StrandedPartition};
 pub use self::error::AdminError;
 pub use self::log_dirs::{LogDir, LogDirsError, ReplicaLog};
 pub use self::new_topic::{CreatedTopic, NewTopic};

@@ -1,4 +1,4 @@
-use controller_proto::{RequestError as E, Shortage, TopicRef};
+use controller_proto::{RequestError as E, Shortage, StopBlocker, TopicRef};
 use replica_fsm::{BrokerId, IsrRefusal, PlacementError, Violation};
 use wire::messages::{DeleteTopicState, DeleteTopicsRequest};
 
@@ -45,6 +45,9 @@ async fn each_refusal_has_kafkas_code_and_our_message() {
         (E::NoPlan, 85),
         (E::PlanInvalid("it is bad"), 42),
         (E::PlanStale(partition()), 95),
+        (E::CannotStop { broker, blocker: Box::new(StopBlocker::LastCandidate) }, 19),
+        (E::NotEmptied(broker), 42),
+        (E::NoAutopilot, 42),
         (E::ElectionNotNeeded(partition()), 84),
         (E::PreferredNotAvailable(partition()), 80),
         (E::NoReplicaAvailable(partition()), 83),

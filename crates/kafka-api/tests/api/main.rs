@@ -11,6 +11,7 @@ mod configs;
 mod inspect;
 mod limits;
 mod log_dirs;
+mod manage;
 mod metadata;
 mod orders;
 mod partitions;

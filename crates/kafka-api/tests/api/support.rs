@@ -6,7 +6,7 @@ use std::sync::atomic::{AtomicBool, AtomicUsize, Ordering};
 use std::sync::{Arc, Mutex, MutexGuard};
 use std::time::Duration;
 
-use controller_proto::inspect::{Finding, Question};
+use controller_proto::inspect::{AutopilotStatus, Finding, Question};
 use controller_proto::{
     Answer, Envelope, MetadataChange, NodeInfo, Outcome, PartitionInfo, Request, RequestError,
     Response,
@@ -36,6 +36,7 @@ pub(crate) struct State {
     info: NodeInfo,
     metadata: watch::Sender<Arc<Metadata>>,
     pub(crate) answer: Mutex<Answer>,
+    pub(crate) autopilot: Mutex<AutopilotStatus>,
     orders: Mutex<Vec<Envelope>>,
     decide: Mutex<Decide>,
     requests: Mutex<Vec<Request>>,
@@ -71,6 +72,7 @@ impl Script {
             info: node(id, port),
             metadata: watch::Sender::default(),
             answer: Mutex::new(Answer::Done(Vec::new())),
+            autopilot: Mutex::default(),
             orders: Mutex::default(),
             decide: Mutex::new(Arc::new(|_| Some(Err(RequestError::NotController)))),
             requests: Mutex::default(),
@@ -178,8 +180,11 @@ impl Host for Script {
         }
     }
 
-    async fn inspect(&self, _: Question) -> Result<Finding, RequestError> {
-        Err(RequestError::NothingFails)
+    async fn inspect(&self, question: Question) -> Result<Finding, RequestError> {
+        match question {
+            Question::Autopilot => Ok(Finding::Autopilot(lock(&self.autopilot).clone())),
+            _ => Err(RequestError::NothingFails),
+        }
     }
 }
 
