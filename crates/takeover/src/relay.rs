@@ -51,6 +51,7 @@ impl Relay for PortRelay {
             | ApiKey::ElectLeaders
             | ApiKey::Inspect
             | ApiKey::Balance
+            | ApiKey::Manage
             | ApiKey::AlterPartitionReassignments
             | ApiKey::ListPartitionReassignments => self.server.handle(call).await?,
             // These are asked of every node, so a broker's answer would count twice.
@@ -100,11 +101,13 @@ impl PortRelay {
 /// What we offer, given what a broker does. A client then says plainly what is not supported.
 pub(crate) fn offer(mut brokers: ApiVersionsResponse) -> ApiVersionsResponse {
     brokers.api_keys.retain(|api| !UNSERVED.contains(&api.api_key));
-    brokers.api_keys.extend([ApiKey::Inspect, ApiKey::Balance].map(|key| ApiVersion {
-        api_key: key.code(),
-        min_version: *key.versions().start(),
-        max_version: *key.versions().end(),
-        ..Default::default()
+    brokers.api_keys.extend([ApiKey::Inspect, ApiKey::Balance, ApiKey::Manage].map(|key| {
+        ApiVersion {
+            api_key: key.code(),
+            min_version: *key.versions().start(),
+            max_version: *key.versions().end(),
+            ..Default::default()
+        }
     }));
     brokers
 }

@@ -77,6 +77,31 @@ async fn a_forecast_goes_by_the_minimum_isr_that_the_brokers_keep() -> Result<()
 }
 
 #[tokio::test]
+async fn maintenance_is_granted_and_nothing_is_automatic() -> Result<()> {
+    let site = Site::new().await?;
+    let (one, _two) = (site.broker(1, &[]).await?, site.broker(2, &[]).await?);
+    site.put_topic("t", &[&[1, 2]]).await?;
+    site.put_state("t", &[1, 2]).await?;
+    let running = site.take_over(&one).await?;
+    let manage = async |request: Value| {
+        let request = ManageRequest { request: request.to_string().into(), ..Default::default() };
+        anyhow::Ok(running.ask(&request).await?.error_code)
+    };
+    let begin = |id| json!({"begin_maintenance": kafka_api::Maintenance::of(id)});
+    assert_eq!(manage(begin(1)).await?, ErrorCode::NONE);
+    assert_eq!(manage(begin(2)).await?, ErrorCode::NOT_ENOUGH_REPLICAS);
+    assert_eq!(manage(json!({"switch": ["repair", true]})).await?, ErrorCode::INVALID_REQUEST);
+
+    let question = InspectRequest { question: r#""autopilot""#.into(), ..Default::default() };
+    let status: Value = serde_json::from_slice(&running.ask(&question).await?.answer)?;
+    assert_eq!([&status["repair"]["enabled"], &status["balance"]["enabled"]], [false, false]);
+    assert_eq!([&status["maintenance"][0]["broker"], &status["maintenance"][0]["leaders"]], [1, 0]);
+    let offered = running.ask(&ApiVersionsRequest::default()).await?.api_keys;
+    assert!(offered.iter().any(|it| it.api_key == wire::ApiKey::Manage.code()));
+    Ok(())
+}
+
+#[tokio::test]
 async fn a_broker_judges_new_settings_though_it_does_not_know_every_topic() -> Result<()> {
     let site = Site::new().await?;
     let one = site.broker(1, &[]).await?;
