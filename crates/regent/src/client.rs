@@ -42,10 +42,14 @@ pub(crate) struct Client {
 }
 
 impl Client {
+    pub(crate) fn timeout(&self) -> Duration {
+        Duration::from_secs(self.timeout.into())
+    }
+
     /// Fails early if no node lets it in. That is nearly always a wrong address or certificate,
     /// which [`Admin`] would retry for the whole timeout.
     pub(crate) async fn connect(&self) -> Result<Admin> {
-        let timeout = Duration::from_secs(self.timeout.into());
+        let timeout = self.timeout();
         let (transport, nodes) = (self.certificates.load()?, Joined(&self.bootstrap_server));
         let cause = match time::timeout(timeout, self.probe_any(&transport, timeout)).await {
             Ok(Ok(())) => {

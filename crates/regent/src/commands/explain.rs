@@ -8,7 +8,7 @@ use cluster::{TopicName, TopicPartition};
 use serde::Serialize;
 
 use crate::client::Client;
-use crate::output::{Joined, Safe, Table};
+use crate::output::{Joined, Safe, Table, span};
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Explain {
@@ -83,6 +83,9 @@ impl Display for Report {
             table.row([&replica.broker, &replica.text]);
         }
         write!(f, "{table}")?;
+        if !it.placement_text.is_empty() {
+            writeln!(f, "\n{}", Safe(&it.placement_text))?;
+        }
         if !it.pending.is_empty() {
             writeln!(f, "\nWaiting")?;
             it.pending.iter().try_for_each(|pending| self.pending(f, pending))?;
@@ -93,24 +96,5 @@ impl Display for Report {
         }
         let since = self.when(it.history_since_ms);
         writeln!(f, "\nHistory since {since}. {}", Safe(&it.history_text))
-    }
-}
-
-fn span(millis: u64) -> String {
-    match millis / 1000 {
-        0 => format!("{millis} ms"),
-        seconds @ ..120 => format!("{seconds} s"),
-        seconds @ ..7200 => format!("{} min", seconds / 60),
-        seconds @ ..172_800 => format!("{} h", seconds / 3600),
-        seconds => format!("{} days", seconds / 86_400),
-    }
-}
-
-#[cfg(test)]
-mod tests {
-    #[test]
-    fn a_span_takes_the_largest_unit_of_which_it_has_two() {
-        let spans = [999, 119_999, 120_000, 7_200_000, 172_800_000].map(super::span);
-        assert_eq!(spans, ["999 ms", "119 s", "2 min", "2 h", "2 days"]);
     }
 }

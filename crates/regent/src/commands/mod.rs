@@ -1,10 +1,12 @@
 //! One module for each command.
 
+mod autopilot;
 mod balance;
 mod demo;
 mod doctor;
 mod elect;
 mod explain;
+mod maintenance;
 mod node;
 mod reassign;
 mod reference;
@@ -46,6 +48,12 @@ pub(crate) enum Command {
     Drain(balance::Drain),
     /// Let a drained broker be given replicas again
     Undrain(balance::Undrain),
+    /// Drain a broker, dead or alive, and forget it
+    Decommission(balance::Decommission),
+    /// Get permission to stop a node, or give it back
+    Maintenance(maintenance::Maintenance),
+    /// See, preview and switch the repair and balancing that the controller does by itself
+    Autopilot(autopilot::Autopilot),
     /// Hold leader elections
     Elect(elect::Elect),
     /// Say why a partition is as it is: its recent decisions, and what it waits for
@@ -79,6 +87,9 @@ impl Command {
             Self::Rebalance(options) => balance::rebalance(&options).await,
             Self::Drain(drain) => drain.run().await,
             Self::Undrain(undrain) => undrain.run().await,
+            Self::Decommission(decommission) => decommission.run().await,
+            Self::Maintenance(maintenance) => maintenance.run().await,
+            Self::Autopilot(autopilot) => autopilot.run().await,
             Self::Elect(elect) => elect.run().await,
             Self::Explain(explain) => explain.run().await,
             Self::WhatIf(what_if) => return what_if.run().await,

@@ -4,11 +4,11 @@ use std::fmt;
 use std::time::Duration;
 
 use anyhow::{Context, Result};
-use cluster::inspect::StuckDeletion;
-use cluster::{Balancing, ClusterHealth, NodeHealth};
+use cluster::inspect::{AutopilotStatus, StuckDeletion};
+use cluster::{Admin, Balancing, ClusterHealth, ErrorCode, NodeHealth};
 use serde::Serialize;
 
-use super::balance;
+use super::{autopilot, balance};
 use crate::client::Client;
 use crate::exit::Exit;
 use crate::output::{self, Joined, Known, Safe, Table, conditions};
@@ -23,15 +23,27 @@ pub(super) async fn run(client: &Client) -> Result<Exit> {
     if health.store_takes_writes == Some(false) {
         admin = admin.with_timeout(TIMEOUT_WITHOUT_WRITES);
     }
-    let mut balancing = Balancing::default();
-    if health.controller.is_some() {
-        match balance::balancing(&admin).await {
-            Ok(answer) => balancing = answer,
-            Err(error) => output::warn(format_args!("{error:#}")),
-        }
-    }
-    client.format.print(&Overview { health, balancing })?;
+    let (balancing, autopilot) = if health.controller.is_some() {
+        let (balancing, autopilot) = tokio::join!(balance::balancing(&admin), autopilot(&admin));
+        (or_warn(balancing), or_warn(autopilot))
+    } else {
+        Default::default()
+    };
+    client.format.print(&Overview { health, balancing, autopilot })?;
     Ok(exit)
+}
+
+/// `None` from Kafka's own controller, and from a release that has no autopilot.
+async fn autopilot(admin: &Admin) -> Result<Option<AutopilotStatus>> {
+    match admin.autopilot().await {
+        Err(error) if error.code() == ErrorCode::UNSUPPORTED_VERSION => Ok(None),
+        answer => answer.map(Some).context("cannot ask about repair, balancing and maintenance"),
+    }
+}
+
+/// The verdict stands without these answers.
+fn or_warn<T: Default>(answer: Result<T>) -> T {
+    answer.inspect_err(|error| output::warn(format_args!("{error:#}"))).unwrap_or_default()
 }
 
 #[derive(Debug, Serialize)]
@@ -40,6 +52,7 @@ struct Overview {
     health: ClusterHealth,
     #[serde(flatten)]
     balancing: Balancing,
+    autopilot: Option<AutopilotStatus>,
 }
 
 impl fmt::Display for Overview {
@@ -78,6 +91,7 @@ impl Overview {
         if let Some(plan) = plan.as_ref().filter(|plan| plan.stage.is_active()) {
             lines.push(format!("Plan:        {plan}"));
         }
+        lines.extend(self.autopilot.iter().flat_map(autopilot::unfinished));
         for StuckDeletion { topic, brokers } in health.stuck_deletions.iter().flatten() {
             let brokers = Joined(brokers);
             lines.push(format!(

@@ -15,7 +15,7 @@ use serde::Serialize;
 pub(crate) use self::remarks::{fail, remark, remark_in, warn};
 pub(crate) use self::safe::Safe;
 pub(crate) use self::stderr::Stderr;
-pub(crate) use self::text::{Joined, Known, Table, conditions};
+pub(crate) use self::text::{Joined, Known, Table, conditions, span};
 
 /// How a command prints its result.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, clap::ValueEnum)]

@@ -76,3 +76,23 @@ impl<const COLUMNS: usize> Display for Table<COLUMNS> {
         Ok(())
     }
 }
+
+/// A length of time, to one unit.
+pub(crate) fn span(millis: u64) -> String {
+    match millis / 1000 {
+        0 => format!("{millis} ms"),
+        seconds @ ..120 => format!("{seconds} s"),
+        seconds @ ..7200 => format!("{} min", seconds / 60),
+        seconds @ ..172_800 => format!("{} h", seconds / 3600),
+        seconds => format!("{} days", seconds / 86_400),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn a_span_takes_the_largest_unit_of_which_it_has_two() {
+        let spans = [999, 119_999, 120_000, 7_200_000, 172_800_000].map(super::span);
+        assert_eq!(spans, ["999 ms", "119 s", "2 min", "2 h", "2 days"]);
+    }
+}

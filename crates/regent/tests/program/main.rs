@@ -3,6 +3,7 @@
 #![expect(clippy::unwrap_used, reason = "a test's helpers fail by panicking")]
 
 mod admin;
+mod autopilot;
 mod balance;
 mod config_files;
 mod dashboard;

@@ -58,7 +58,11 @@ fn an_admin_changes_the_cluster_and_a_client_uses_it() {
     operator.json(&format!("{create} {alice}"));
     assert_replicates(&operator, transport(&authority, "guest"));
 
-    for look in ["status", "topic describe", "reassign list"] {
+    for steer in ["autopilot off", "autopilot preview", "maintenance enable --broker 1"] {
+        operator.run(&format!("{steer} {guest}")).fails(1, r#""guest" may not send"#);
+    }
+    operator.json(&format!("autopilot reset {alice}"));
+    for look in ["status", "topic describe", "reassign list", "maintenance status"] {
         let ran = operator.run(&format!("{look} {guest}"));
         assert_eq!((ran.status, &*ran.stderr), (Some(0), ""), "{look}");
     }

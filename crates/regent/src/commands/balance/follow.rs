@@ -2,16 +2,21 @@
 
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
-use cluster::{Admin, Assignment, PlanId, PlanProgress, PlanStage};
+use anyhow::{Context, Result};
+use cluster::{Admin, Assignment, BrokerId, PlanId, PlanProgress, PlanStage, TopicPartition};
 use indicatif::{ProgressBar, ProgressFinish, ProgressStyle};
 
 const FIRST_PAUSE: Duration = Duration::from_millis(20);
 const LONGEST_PAUSE: Duration = Duration::from_millis(500);
 const LOST: &str = "lost sight of the plan, which goes on; run the command again to follow it";
 
+/// A drain has finished, and has left a replica behind.
+#[derive(Debug, thiserror::Error)]
+#[error("broker {0} still holds {1}; run the command again")]
+pub(super) struct StillHeld(BrokerId, TopicPartition);
+
 /// The plan as it is now, or at its end. Copying may rightly take days, so the wait has no limit.
-pub(super) async fn progress_of(admin: &Admin, id: PlanId, waits: bool) -> Result<PlanProgress> {
+pub(crate) async fn progress_of(admin: &Admin, id: PlanId, waits: bool) -> Result<PlanProgress> {
     let style = ProgressStyle::with_template("{bar:30} {elapsed:>3} {wide_msg}")?;
     let bar = ProgressBar::no_length().with_style(style).with_finish(ProgressFinish::AndClear);
     let mut pause = FIRST_PAUSE;
@@ -51,7 +56,7 @@ async fn check_emptied(admin: &Admin, progress: &PlanProgress) -> Result<()> {
     for info in admin.metadata().await.context(LOST)?.partitions() {
         let target = info.assignment.target();
         if let Some(id) = progress.drains.iter().find(|&&id| target.contains(id)) {
-            bail!("broker {id} still holds {}; run the command again", info.partition);
+            return Err(StillHeld(*id, info.partition.clone()).into());
         }
     }
     Ok(())

@@ -1,11 +1,11 @@
-//! `regent rebalance`, `drain` and `undrain`
+//! `regent rebalance`, `drain`, `undrain` and `decommission`
 
+mod decommission;
 mod follow;
+mod goal;
 mod proposal;
 mod undrain;
 
-use std::collections::BTreeSet;
-use std::fmt;
 use std::num::{NonZeroU16, NonZeroU64};
 
 use anyhow::{Context, Result, bail, ensure};
@@ -14,6 +14,10 @@ use cluster::{
 };
 use serde::Serialize;
 
+pub(crate) use self::decommission::Decommission;
+pub(super) use self::follow::progress_of;
+use self::goal::is_idle;
+pub(super) use self::goal::{DEFAULT_MOVES_PER_BROKER, Goal, Pace};
 use self::proposal::Proposal;
 pub(crate) use self::undrain::Undrain;
 use crate::arguments::Trimmed;
@@ -39,7 +43,7 @@ pub(crate) struct Options {
     #[arg(long)]
     execute: bool,
     /// How many moves may add or remove a replica on one broker at a time
-    #[arg(long, value_name = "N", default_value = "5", conflicts_with = "cancel")]
+    #[arg(long, value_name = "N", default_value_t = DEFAULT_MOVES_PER_BROKER, conflicts_with = "cancel")]
     max_moves_per_broker: NonZeroU16,
     /// How many bytes a second each broker may send, and may fetch, for the moves
     #[arg(long, value_name = "BYTES", requires = "execute")]
@@ -55,11 +59,6 @@ pub(crate) struct Options {
     detach: bool,
     #[command(flatten)]
     client: Client,
-}
-
-enum Goal {
-    Rebalance,
-    Drain(BTreeSet<BrokerId>),
 }
 
 /// What `--format json` gives once the controller has been asked to act.
@@ -98,7 +97,7 @@ impl Options {
             None if self.execute => self.start(&admin, goal).await,
             active => {
                 let plan = goal.plan(&admin).await?;
-                self.show(&plan);
+                show(self.client.format, &plan);
                 self.client.format.print(&Proposal::of(&plan))?;
                 if let Some(active) = active {
                     output::warn(format_args!("another plan is under way: {active}"));
@@ -111,37 +110,23 @@ impl Options {
     }
 
     async fn start(&self, admin: &Admin, goal: &Goal) -> Result<()> {
-        let plan = goal.plan(admin).await?;
-        self.show(&plan);
-        let mut id = None;
-        if !is_idle(&plan) {
-            let cap = self.max_moves_per_broker;
-            let started = match self.throttle {
-                Some(rate) => admin.start_throttled_plan(&plan, cap, rate).await,
-                None => admin.start_plan(&plan, cap).await,
-            };
-            id = Some(started.with_context(|| format!("cannot {goal}"))?);
-        }
+        let pace =
+            Pace { max_moves_per_broker: self.max_moves_per_broker, throttle: self.throttle };
+        let (plan, id) = goal.start(admin, pace).await?;
+        show(self.client.format, &plan);
         if self.client.format == Format::Text {
             output::print(Proposal::of(&plan))?;
         }
         let progress = match id {
-            Some(id) => Some(follow::progress_of(admin, id, !self.detach).await?),
+            Some(id) => Some(progress_of(admin, id, !self.detach).await?),
             None => None,
         };
         self.print_outcome(Some(&plan), progress.as_ref())
     }
 
     async fn attach(&self, admin: &Admin, goal: &Goal, active: PlanProgress) -> Result<()> {
-        ensure!(
-            goal.is_served_by(&active) && active.stage == PlanStage::Running,
-            "cannot {goal}: another plan is under way ({active}); wait for it, or cancel it"
-        );
-        output::remark(format_args!("Following the plan that is under way: {active}"));
-        if self.throttle.is_some() && self.throttle != active.throttle {
-            output::warn("its throttle stays as it is; cancel the plan to start it with another");
-        }
-        self.print_outcome(None, Some(&follow::progress_of(admin, active.id, !self.detach).await?))
+        goal.adopt(&active, self.throttle)?;
+        self.print_outcome(None, Some(&progress_of(admin, active.id, !self.detach).await?))
     }
 
     async fn cancel(&self, admin: &Admin, goal: &Goal, active: Option<PlanProgress>) -> Result<()> {
@@ -161,24 +146,13 @@ impl Options {
             ),
             cancelled => cancelled.context("cannot cancel the plan")?,
         }
-        let progress = follow::progress_of(admin, active.id, !self.detach).await?;
+        let progress = progress_of(admin, active.id, !self.detach).await?;
         self.print_outcome(None, Some(&progress))?;
         if !progress.drains.is_empty() {
             let brokers = Joined(&progress.drains);
             output::remark(format_args!("Still drained: {brokers}. See `regent undrain`."));
         }
         Ok(())
-    }
-
-    fn show(&self, plan: &BalancePlan) {
-        if self.client.format == Format::Text {
-            for line in proposal::summary(plan).lines() {
-                output::remark(line);
-            }
-            for warning in proposal::warnings(plan) {
-                output::warn(warning);
-            }
-        }
     }
 
     fn print_outcome(
@@ -203,36 +177,14 @@ impl Options {
     }
 }
 
-/// A drain has its mark to store, even if nothing moves.
-fn is_idle(plan: &BalancePlan) -> bool {
-    plan.moves.is_empty() && plan.drains.is_empty()
-}
-
-impl Goal {
-    async fn plan(&self, admin: &Admin) -> Result<BalancePlan> {
-        let plan = match self {
-            Self::Rebalance => admin.plan_rebalance().await,
-            Self::Drain(brokers) => admin.plan_drain(brokers.clone()).await,
-        };
-        plan.with_context(|| format!("cannot {self}"))
-    }
-
-    fn is_served_by(&self, plan: &PlanProgress) -> bool {
-        match self {
-            Self::Rebalance => plan.drains.is_empty(),
-            Self::Drain(brokers) => {
-                !plan.drains.is_empty() && brokers.iter().all(|id| plan.drains.contains(id))
-            }
+/// Says on standard error what a plan comes to.
+pub(super) fn show(format: Format, plan: &BalancePlan) {
+    if format == Format::Text {
+        for line in proposal::summary(plan).lines() {
+            output::remark(line);
         }
-    }
-}
-
-impl fmt::Display for Goal {
-    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        match self {
-            Self::Rebalance => f.write_str("rebalance"),
-            Self::Drain(brokers) if brokers.is_empty() => f.write_str("cancel the drain"),
-            Self::Drain(brokers) => write!(f, "drain broker {}", Joined(brokers)),
+        for warning in proposal::warnings(plan) {
+            output::warn(warning);
         }
     }
 }

@@ -1,16 +1,19 @@
 //! `regent topic alter`
 
+use std::num::{NonZeroU16, NonZeroU64};
+
 use anyhow::{Context, Result, ensure};
 use clap::ArgGroup;
 use clap::builder::NonEmptyStringValueParser;
-use cluster::{Admin, ConfigEdit, TopicName};
+use cluster::{Admin, ConfigEdit, PlanStage, TopicName};
 
 use super::replica_lists::ReplicaLists;
 use super::{Change, Changed, find, warn_of_ignored};
 use crate::arguments::{KeyValue, Trimmed};
 use crate::client::{Client, complete_metadata};
+use crate::commands::balance::{self, DEFAULT_MOVES_PER_BROKER, Goal, Pace};
 use crate::exit::wrong_usage;
-use crate::output::{self, counted};
+use crate::output::{self, Format, counted};
 
 #[derive(Debug, clap::Args)]
 #[command(group = ArgGroup::new("change").required(true).multiple(true))]
@@ -25,6 +28,18 @@ pub(super) struct Alter {
     /// The replicas of every partition, old and new. Only the new ones take effect
     #[arg(long, group = "change", value_name = "1:2,2:3")]
     replica_assignment: Option<ReplicaLists>,
+    /// How many replicas each partition is to have. The controller makes the moves, as a plan
+    #[arg(long, group = "change", value_name = "N")]
+    #[arg(conflicts_with_all = ["partitions", "replica_assignment"])]
+    replication_factor: Option<NonZeroU16>,
+    /// How many bytes a second each broker may send, and may fetch, for those moves
+    #[arg(long, value_name = "BYTES", requires = "replication_factor")]
+    #[arg(conflicts_with_all = ["partitions", "replica_assignment"])]
+    throttle: Option<NonZeroU64>,
+    /// Wait until those moves end. Ctrl-C stops the wait, not the moves
+    #[arg(long, requires = "replication_factor")]
+    #[arg(conflicts_with_all = ["partitions", "replica_assignment"])]
+    wait: bool,
     /// A setting to give the topic
     #[arg(long, group = "change", value_name = "KEY=VALUE")]
     config: Vec<KeyValue>,
@@ -39,14 +54,31 @@ impl Alter {
         let (edits, total) = (self.edits()?, self.total()?);
         let admin = client.connect().await?;
         // Settings first: if they are refused, nothing that cannot be undone has happened.
-        if edits.is_empty() {
-            self.grow(&admin, total).await?;
+        let result = if edits.is_empty() {
+            self.reshape(&admin, total, client.format).await?
         } else {
             admin.alter_topic_config(self.topic.as_str(), edits).await?;
             warn_of_ignored(&admin, &self.topic, &self.config).await;
-            self.grow(&admin, total).await.context("the settings were changed, but no more")?;
-        }
-        Ok(Changed { topic: self.topic, result: Change::Altered })
+            let reshaped = self.reshape(&admin, total, client.format).await;
+            reshaped.context("the settings were changed, but no more")?
+        };
+        Ok(Changed { topic: self.topic, result })
+    }
+
+    /// Changes the number of partitions, or else of replicas.
+    async fn reshape(&self, admin: &Admin, total: Option<i32>, format: Format) -> Result<Change> {
+        let Some(factor) = self.replication_factor else {
+            return self.grow(admin, total).await.map(|()| Change::Altered);
+        };
+        let pace = Pace { max_moves_per_broker: DEFAULT_MOVES_PER_BROKER, throttle: self.throttle };
+        let (plan, id) =
+            Goal::ReplicationFactor(self.topic.clone(), factor).start(admin, pace).await?;
+        balance::show(format, &plan);
+        let Some(id) = id else { return Ok(Change::Altered) };
+        let progress = balance::progress_of(admin, id, self.wait).await?;
+        let is_complete = progress.stage == PlanStage::Finished && progress.skipped == 0;
+        ensure!(is_complete || progress.stage.is_active(), "{progress}; run the command again");
+        Ok(Change::Planned { progress })
     }
 
     fn edits(&self) -> Result<Vec<(&str, ConfigEdit)>> {

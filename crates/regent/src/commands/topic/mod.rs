@@ -11,7 +11,7 @@ mod replica_logs;
 use std::fmt;
 
 use anyhow::{Context, Result};
-use cluster::{Admin, BrokerId, Metadata, TopicMetadata, TopicName};
+use cluster::{Admin, BrokerId, Metadata, PlanProgress, TopicMetadata, TopicName};
 use controller_core::topic_config::NO_EFFECT;
 use serde::Serialize;
 
@@ -35,7 +35,7 @@ enum Action {
     List,
     /// Show topics with their settings and partitions, and each replica's size and lag
     Describe(describe::Describe),
-    /// Add partitions to a topic, or change its settings
+    /// Add partitions to a topic, or change its settings or replication factor
     Alter(alter::Alter),
     /// Delete a topic and all its records
     Delete(delete::Delete),
@@ -68,8 +68,14 @@ enum Change {
     Created,
     AlreadyExists,
     Altered,
+    #[serde(rename = "altered")]
+    Planned {
+        progress: PlanProgress,
+    },
     Deleted,
-    Deleting { waits_for: Vec<BrokerId> },
+    Deleting {
+        waits_for: Vec<BrokerId>,
+    },
     NotFound,
 }
 
@@ -81,7 +87,13 @@ impl fmt::Display for Changed {
             Change::AlreadyExists => {
                 writeln!(f, "Topic {topic} exists already, and stays as it is.")
             }
-            Change::Altered => writeln!(f, "Altered topic {topic}."),
+            Change::Planned { progress } if progress.stage.is_active() => {
+                writeln!(
+                    f,
+                    "Topic {topic} is being altered. `regent reassign list` shows the moves."
+                )
+            }
+            Change::Altered | Change::Planned { .. } => writeln!(f, "Altered topic {topic}."),
             Change::Deleted => writeln!(f, "Deleted topic {topic}."),
             Change::Deleting { waits_for } => {
                 let brokers = Joined(waits_for);
