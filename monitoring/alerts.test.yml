@@ -395,3 +395,19 @@ tests:
             exp_annotations:
               summary: "Replicas that brokers hold and are not assigned: 2."
               runbook: docs/operations.md#a-broker-holds-strays
+
+  - interval: 1m
+    input_series:
+      - series: regent_controller_unrepairable_partitions{job="c",node="1"}
+        values: 0 3 3 0 4x9
+      - series: regent_controller_unrepairable_partitions{job="c",node="2"}
+        values: 0x13
+    alert_rule_test:
+      - {alertname: RegentRepairStuck, eval_time: 8m, exp_alerts: []}
+      - alertname: RegentRepairStuck
+        eval_time: 10m
+        exp_alerts:
+          - exp_labels: {job: c, severity: warning}
+            exp_annotations:
+              summary: "Partitions with a lost replica that cannot be made again: 4."
+              runbook: docs/operations.md#a-node-is-down

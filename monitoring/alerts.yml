@@ -94,6 +94,14 @@ groups:
           summary: "Partitions with too few in sync to commit: {{ $value }}."
           runbook: docs/operations.md#writes-are-refused-for-too-few-replicas
 
+      - alert: RegentRepairStuck
+        expr: max by (job) (regent_controller_unrepairable_partitions) > 0
+        for: 5m
+        labels: {severity: warning}
+        annotations:
+          summary: "Partitions with a lost replica that cannot be made again: {{ $value }}."
+          runbook: docs/operations.md#a-node-is-down
+
       - alert: RegentUnderReplicated
         expr: sum by (job) (kafka_server_replicamanager_underreplicatedpartitions) > 0
         for: 10m

@@ -1,5 +1,6 @@
 // The dashboard in Chromium, against the real program. Run with `cargo xtask browser`.
 
+import "./autopilot.mjs";
 import "./failover.mjs";
 import "./finding.mjs";
 import "./keyboard.mjs";

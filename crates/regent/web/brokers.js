@@ -72,6 +72,7 @@ function badges(broker) {
     [broker.hang !== null, "stalled", broker.hang?.demoted ? "demoted" : "hangs"],
     [broker.isController, "controller", "controller"],
     [broker.isLeaving && !broker.isAbsent, "warning", "leaving"],
+    [broker.isInMaintenance, "maintenance", "maintenance"],
     [broker.isDrained, "drained", "drained"],
   ];
   return all.filter(([applies]) => applies).map(([, tone, word]) => ({ tone, word }));
@@ -225,6 +226,7 @@ function legend() {
     h("li", {}, mark("critical"), "Absent"),
     h("li", {}, mark("stalled"), "Hangs"),
     h("li", {}, mark("warning"), "Leaving"),
+    h("li", {}, mark("maintenance"), "Maintenance"),
     h("li", {}, mark("drained"), "Drained"),
     h(
       "li",

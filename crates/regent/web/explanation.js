@@ -32,6 +32,7 @@ export function explanation(it) {
     h("h3", {}, "Replicas"),
     h("ul", { class: "pairs" }, replicas),
     h("p", { class: "quiet" }, facts),
+    it.placement_text && h("p", { class: "quiet" }, it.placement_text),
     h("h3", {}, `History since ${clock(it.history_since_ms)}`),
     h("ol", { class: "entries" }, it.decisions.map(decision)),
     h("p", { class: "quiet" }, sentence(it.history_text)),

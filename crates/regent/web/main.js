@@ -1,6 +1,7 @@
 // Keeps what the node last said, asks again every second, and has each panel show its part.
 
-import { changesOf, describe, post, TokenRefusal } from "./api.js";
+import { ask, changesOf, describe, post, TokenRefusal } from "./api.js";
+import { AutopilotPanel } from "./autopilot.js";
 import { showBrokers } from "./brokers.js";
 import { byId } from "./dom.js";
 import { sentence } from "./format.js";
@@ -16,7 +17,7 @@ import { TimelinePanel } from "./timeline.js";
 import { TokenForm } from "./token.js";
 
 /** @import { Silence } from "./summary.js" */
-/** @import { Balancing, Overview, Run } from "./types.js" */
+/** @import { Autopilot, Balancing, Overview, Run } from "./types.js" */
 
 const POLL_MS = 1000;
 /** The overview waits only briefly for the controller, so a late one means that this node hangs. */
@@ -33,6 +34,8 @@ const nextBalancing = changesOf("balancing");
 let overview = null;
 /** @type {Balancing} */
 let balancing = { drained: [], plan: null };
+/** @type {Autopilot | null} */
+let autopilot = null;
 /** @type {Silence | null} */
 let silence = null;
 /** @type {number | null} */
@@ -44,18 +47,30 @@ const pressed = new Set();
 
 const map = new MapPanel();
 const inspector = new Inspector();
+const autopilotPanel = new AutopilotPanel();
 const timeline = new TimelinePanel();
 const nodePoll = new Poll(POLL_MS, askNode);
 const controllerPoll = new Poll(POLL_MS, askController);
 const tokenForm = new TokenForm(() => nodePoll.hurry());
 
+function inMaintenance() {
+  return autopilot?.maintenance.map((grant) => grant.broker) ?? [];
+}
+
 function showCluster() {
   if (!overview) return;
-  const brokers = roster(overview, balancing.drained);
+  const brokers = roster(overview, balancing.drained, inMaintenance());
   showFigures(overview.status, brokers);
   showBrokers(brokers);
   showMoves(overview, balancing.plan);
   inspector.update(overview, brokers);
+  showAutopilot();
+}
+
+function showAutopilot() {
+  if (!overview) return;
+  const isKnown = overview.status.controller !== null;
+  autopilotPanel.show(isKnown ? autopilot : null, overview.embedded.length > 0);
 }
 
 async function askNode() {
@@ -84,9 +99,12 @@ async function askController() {
   await timeline.catchUp(overview);
   if (overview.status.controller === null) return;
   const news = await nextBalancing().catch(() => null);
-  if (!news) return;
-  balancing = news;
-  showCluster();
+  const marked = inMaintenance().join();
+  // Its answer has the time in it, so it is never as last time.
+  autopilot = await ask("autopilot", {}).catch(() => null);
+  balancing = news ?? balancing;
+  if (news || marked !== inMaintenance().join()) showCluster();
+  else showAutopilot();
 }
 
 /** @param {MouseEvent} event */
@@ -107,9 +125,11 @@ async function pressButton({ target, detail }) {
   pressed.delete(path);
   showStanding(overview, silence, mishap);
   nodePoll.hurry();
+  controllerPoll.hurry();
 }
 
-for (const id of ["brokers", "moves", "timeline"]) rove(byId(id, HTMLElement));
+for (const id of ["brokers", "autopilot", "preview", "moves", "timeline"])
+  rove(byId(id, HTMLElement));
 followTheme(() => map.draw());
 inspector.follow();
 map.follow();

@@ -17,6 +17,7 @@ export const SHAPES = {
   critical: "M3.7 3.7l4.6 4.6M8.3 3.7L3.7 8.3",
   unknown: "M4.4 4.4a1.6 1.6 0 1 1 2.4 1.4c-.5.3-.8.5-.8.9M6 9.2v.1",
   controller: "M3 4.4l1.6 1.8L6 3.6l1.4 2.6L9 4.4l-.5 4h-5z",
+  maintenance: "M3.2 6h5.6",
   drained: "M6 3v5.6M3.7 6.5L6 8.8l2.3-2.3",
 };
 

@@ -18,6 +18,7 @@
  * @property {boolean} isController
  * @property {boolean} isDrained
  * @property {boolean} isLeaving
+ * @property {boolean} isInMaintenance
  * @property {Hang | null} hang
  * @property {boolean} holdsReplicas
  * @property {boolean | null} isCandidate Whether it stands for controller.
@@ -30,9 +31,10 @@
 /**
  * @param {Overview} overview
  * @param {number[]} drained
+ * @param {number[]} inMaintenance
  * @returns {Broker[]} By rising id.
  */
-export function roster({ status, absent, embedded }, drained) {
+export function roster({ status, absent, embedded }, drained, inMaintenance) {
   const states = new Map(embedded.map((node) => [node.id, stateOf(node)]));
   const unseen = {
     rack: null,
@@ -73,6 +75,7 @@ export function roster({ status, absent, embedded }, drained) {
       address: node.address,
       isController: node.id === status.controller,
       isLeaving: node.leaving,
+      isInMaintenance: inMaintenance.includes(node.id),
       hang: node.hang,
       holdsReplicas: node.holds_replicas,
       isCandidate: node.candidate,

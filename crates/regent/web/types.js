@@ -66,6 +66,7 @@
  * @property {number[]} isr
  * @property {number} min_isr
  * @property {Candidate[]} replicas
+ * @property {string} placement_text
  * @property {Pending[]} pending
  * @property {Decision[]} decisions
  * @property {number} history_since_ms
@@ -135,6 +136,29 @@
  * @property {number[]} waits_for
  * @property {boolean} is_braked
  * @property {boolean} [waits_for_space]
+ */
+
+/**
+ * @typedef {object} Autopilot
+ * @property {number} now_ms
+ * @property {Chore} repair
+ * @property {Chore} balance
+ * @property {Absence[]} absent
+ * @property {{broker: number}[]} maintenance
+ * @property {number} stranded
+ * @property {number} leaderless
+ */
+
+/** @typedef {{enabled: boolean, queued: number, in_flight: number, text: string}} Chore */
+/** @typedef {{broker: number, lost_at_ms: number | null}} Absence */
+
+/**
+ * @typedef {object} Preview
+ * @property {number} total
+ * @property {number} copies
+ * @property {number} stranded
+ * @property {number} leaderless
+ * @property {(PartitionName & {from: number[], to: number[], text: string})[]} moves
  */
 
 export {};

@@ -12,7 +12,7 @@ use replica_fsm::{BrokerId, Moment, Reason};
 
 use super::gauges::{GaugeRow, Gauges, label};
 
-const STATS: [GaugeRow<ClusterStats>; 12] = [
+const STATS: [GaugeRow<ClusterStats>; 15] = [
     (
         "kafka_controller_kafkacontroller_activecontrollercount",
         "1 on the controller, and 0 on every other node.",
@@ -52,6 +52,21 @@ const STATS: [GaugeRow<ClusterStats>; 12] = [
         "regent_controller_demoted_brokers",
         "Brokers from which other replicas have taken over, as they seem to hang.",
         |it| it.demoted_brokers,
+    ),
+    (
+        "regent_controller_automatic_moves",
+        "Moves of repair and balancing that are queued or under way.",
+        |it| it.automatic_moves,
+    ),
+    (
+        "regent_controller_unrepairable_partitions",
+        "Partitions with a lost replica that cannot be made again, for want of a broker or a leader.",
+        |it| it.unrepairable,
+    ),
+    (
+        "regent_controller_nodes_in_maintenance",
+        "Nodes that have permission to stop.",
+        |it| it.nodes_in_maintenance,
     ),
 ];
 

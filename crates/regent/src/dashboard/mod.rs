@@ -1,7 +1,8 @@
 //! The dashboard: the page in `web/`, and the JSON that it draws.
 //!
 //! The overview and the map come from what a node of this process has been told, so they show what
-//! they can without a controller. All else is asked of the controller, wherever it is. Only [`Buttons`] change anything.
+//! they can without a controller. All else is asked of the controller, wherever it is. Only [`Buttons`],
+//! and the switches that come with them, change anything.
 
 mod assets;
 mod buttons;
@@ -12,6 +13,7 @@ mod overview;
 mod queries;
 mod reply;
 mod snapshots;
+mod switches;
 
 use axum::{Router, middleware};
 
@@ -20,12 +22,13 @@ pub(crate) use self::guard::{Guard, HostName};
 use self::reply::ApiError;
 use crate::hosted::Hosted;
 
-/// Every route of the dashboard. Without `buttons` there is none that changes a node.
+/// Every route of the dashboard. Without `buttons` there is none that changes anything.
 pub(crate) fn routes(hosted: &Hosted, buttons: Option<Buttons>, guard: Guard) -> Router {
+    let changes = |it: Buttons| it.routes(hosted.clone()).merge(switches::routes(hosted.clone()));
     assets::routes()
         .merge(snapshots::routes(hosted.clone(), buttons.is_some()))
         .merge(queries::routes(hosted.clone()))
-        .merge(buttons.map(|buttons| buttons.routes(hosted.clone())).unwrap_or_default())
+        .merge(buttons.map(changes).unwrap_or_default())
         .fallback(async || ApiError::not_found("there is no such page; the dashboard is at /"))
         .layer(middleware::from_fn_with_state(guard, guard::check))
 }

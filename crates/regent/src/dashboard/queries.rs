@@ -19,7 +19,7 @@ use super::reply::{ApiError, Document};
 use crate::hosted::Hosted;
 
 /// For a permit, and then again for the answer. It outlasts a failover after a crash.
-const TIMEOUT: Duration = Duration::from_secs(5);
+pub(super) const TIMEOUT: Duration = Duration::from_secs(5);
 /// A forecast takes about as long as the failure would.
 const FORECAST_TIMEOUT: Duration = Duration::from_secs(14);
 /// However many browsers there are, the controller sees no more questions than this from one node.
@@ -55,6 +55,8 @@ pub(super) fn routes(hosted: Hosted) -> Router {
         .route("/api/what-if", get(what_if))
         .route("/api/timeline", get(timeline))
         .route("/api/balancing", get(balancing))
+        .route("/api/autopilot", get(autopilot))
+        .route("/api/autopilot/preview", get(preview))
         .with_state(QueryState { hosted, permits: Arc::new(Semaphore::new(MOST_AT_ONCE)) })
 }
 
@@ -92,6 +94,14 @@ async fn timeline(query: ControllerQuery, params: Params<Since>) -> Result<Respo
 
 async fn balancing(query: ControllerQuery) -> Result<Response, ApiError> {
     ask(query, async |admin| admin.balancing().await).await
+}
+
+async fn autopilot(query: ControllerQuery) -> Result<Response, ApiError> {
+    ask(query, async |admin| admin.autopilot().await).await
+}
+
+async fn preview(query: ControllerQuery) -> Result<Response, ApiError> {
+    ask(query, async |admin| admin.with_timeout(FORECAST_TIMEOUT).preview_autopilot().await).await
 }
 
 async fn ask<T: Serialize>(

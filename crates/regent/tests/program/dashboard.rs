@@ -152,6 +152,9 @@ fn the_controller_is_asked_and_its_refusals_are_passed_on() {
     assert_eq!(dashboard.json("what-if?rack=a%26b")["failed"], json!([1, 3]));
     assert_eq!(dashboard.json("what-if?broker=1&broker=2")["toll"]["offline"], 1);
     assert_eq!(dashboard.json("balancing"), json!({"drained": [], "plan": null}));
+    assert_eq!(dashboard.send("POST /api/autopilot/repair/off", &[]).status, 204);
+    assert_eq!(dashboard.json("autopilot")["repair"]["enabled"], false);
+    assert!(dashboard.json("autopilot/preview")["moves"].is_array());
     let timeline = dashboard.json("timeline");
     let first = &timeline["entries"][0]["id"];
     let later = dashboard.json(&format!("timeline?after={}", first.as_str().unwrap()));
@@ -195,7 +198,7 @@ fn other_sites_are_kept_out_and_probes_are_not() {
     let (read, stop) = ("GET /api/overview", "POST /api/nodes/1/stop");
     for host in ["other.example", "localhost.other.example", "127.0.0.1.other.example:80"] {
         let origin = format!("http://{host}");
-        for request in ["GET /", read, stop] {
+        for request in ["GET /", read, stop, "POST /api/autopilot/repair/off"] {
             dashboard.refuses(request, &[("Host", host), ("Origin", &origin)], 403, "allow-host");
         }
         for probe in ["GET /healthz", "GET /readyz", "GET /metrics"] {
@@ -236,6 +239,7 @@ fn a_node_has_a_dashboard_without_buttons() {
     for action in ["stop", "start", "freeze", "thaw"] {
         dashboard.refuses(&format!("POST /api/nodes/1/{action}"), &[], 404, "no such page");
     }
+    dashboard.refuses("POST /api/autopilot/repair/off", &[], 404, "no such page");
 }
 
 #[test]
