@@ -14,6 +14,7 @@
 mod stores;
 
 mod admin;
+mod autopilot;
 mod balance;
 mod catching_up;
 mod compatibility;
@@ -30,6 +31,7 @@ mod journal;
 mod kafka_clients;
 mod kafka_shapes;
 mod kept_aside;
+mod kubernetes;
 mod late_messages;
 mod leaders;
 mod limits;

@@ -12,7 +12,7 @@ use crate::cargo;
 use crate::packages::{self, PROGRAM, Package};
 
 /// Each file or folder of the checkout that goes in, and the folder that it goes to.
-const COPIED: [(&str, &str); 12] = [
+const COPIED: [(&str, &str); 13] = [
     ("README.md", "."),
     ("CHANGELOG.md", "."),
     ("LICENSE-APACHE", "."),
@@ -22,6 +22,7 @@ const COPIED: [(&str, &str); 12] = [
     ("benchmarks/results.md", "benchmarks"),
     ("benchmarks/results.svg", "benchmarks"),
     ("monitoring/alerts.yml", "monitoring"),
+    ("packaging/kubernetes/regent.yaml", "packaging/kubernetes"),
     ("packaging/regent.env", "etc/regent"),
     ("packaging/regent.properties", "etc/regent"),
     ("packaging/regent.service", "lib/systemd/system"),
