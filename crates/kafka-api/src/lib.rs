@@ -40,7 +40,7 @@ pub use admin::{
     Admin, AdminError, CreatedTopic, DecommissionPlan, LogDir, LogDirsError, NewTopic,
     PartitionResults, ReplicaLog, StrandedPartition,
 };
-pub use calls::{CallError, alter_isr, controlled_shutdown};
+pub use calls::{CallError, alter_isr, controlled_shutdown, report_loads};
 pub use controller_proto::{Chore, Maintenance};
 pub use node_core::IsrAccepted;
 pub use orders::{Dialect, OrderSender, send_order, send_order_listing};
