@@ -40,7 +40,11 @@ dashboardTest("the keyboard reaches everything, and refreshes keep the focus", a
   await cellInTone(page, "critical");
   assert.equal(await page.locator(":focus").innerText(), "Start");
 
+  await shows(page, "#autopilot", "Repair waits for broker 2");
   await walk(page, [
+    ["Tab", "autopilot-preview"],
+    ["Tab", "switch repair"],
+    ["End", "switch balance"],
     ["Tab", "map-trouble"],
     ["Tab", "map-filter"],
     ["Tab", "map"],

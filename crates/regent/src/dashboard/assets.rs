@@ -15,6 +15,7 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files![
     "address.js",
     "api.js",
+    "autopilot.css",
     "autopilot.js",
     "brokers.css",
     "brokers.js",
