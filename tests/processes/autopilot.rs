@@ -3,7 +3,9 @@
 use std::time::{SystemTime, UNIX_EPOCH};
 
 use anyhow::{Context, Result, ensure};
-use integration_tests::{Assignment, BYSTANDER, Cluster, Id, JOBS, Kind, Tree, same, sorted};
+use integration_tests::{
+    Assignment, BYSTANDER, Cluster, Id, JOBS, Kind, Scrape, Tree, same, sorted,
+};
 use serde_json::{Value, json};
 use test_servers::{PATIENCE, Process, eventually};
 
@@ -59,6 +61,29 @@ fn a_killed_node_is_repaired_after_a_delay_that_outlasts_the_controller(
     check_factor(&cluster.await_health()?, 2)?;
     cluster.clients().await_records("jobs", &records)?;
     same(&ask(cluster, "decommission --broker 1")?["result"], &"forgotten")
+}
+
+#[test]
+fn a_repair_with_nowhere_to_go_says_so_until_a_node_comes() {
+    Cluster::run(Kind::Etcd, |cluster| {
+        cluster.set("auto.replica.repair.delay.ms", "0");
+        cluster.set_flags(1, Scrape::FLAGS)?;
+        cluster.set_flags(3, &["--capacity", "250"])?;
+        cluster.prepare_disks()?;
+        cluster.form(&[1, 2])?;
+        cluster.create_topic("jobs", &[&[1, 2]])?;
+        cluster.stop(2)?;
+        Scrape::await_values(|| cluster.log(1), 1, &[("unrepairable_partitions", 1)])?;
+        let status = cluster.clients().unhealthy_status("")?;
+        ensure!(status.contains("no broker is free to take a replica of 1 partition"), "{status}");
+
+        cluster.start(&[3])?;
+        cluster.await_state(JOBS, 1, &[1, 3])?;
+        let registration = cluster.tree()?.json("/brokers/ids/3")?;
+        same(&registration["regent"]["capacity"], &250)?;
+        let at_rest = [("unrepairable_partitions", 0), ("automatic_moves", 0)];
+        Scrape::await_values(|| cluster.log(1), 1, &at_rest)
+    });
 }
 
 #[test]

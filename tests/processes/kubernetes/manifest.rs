@@ -1,4 +1,4 @@
-//! The StatefulSet that is shipped, read as Kubernetes would read it.
+//! The `StatefulSet` that is shipped, read as Kubernetes would read it.
 
 use std::collections::BTreeMap;
 

@@ -1,4 +1,4 @@
-//! The shipped StatefulSet, with this test as its controller and kubelet.
+//! The shipped `StatefulSet`, with this test as its controller and kubelet.
 
 mod manifest;
 mod pod;

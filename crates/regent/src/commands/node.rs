@@ -1,5 +1,6 @@
 //! `regent node`
 
+use std::num::NonZeroU32;
 use std::path::PathBuf;
 use std::str::FromStr;
 use std::time::Duration;
@@ -44,6 +45,9 @@ pub(crate) struct Node {
     /// The node's rack. A partition's replicas are spread over racks
     #[arg(long, env = "REGENT_RACK")]
     rack: Option<String>,
+    /// How much it can carry. Balancing gives a node of 200 twice as much as one of 100, the default
+    #[arg(long, env = "REGENT_CAPACITY", value_name = "N")]
+    capacity: Option<NonZeroU32>,
     /// What the node may be asked to do [default: broker,controller]
     #[arg(long, env = "REGENT_ROLES", value_delimiter = ',', ignore_case = true)]
     #[arg(value_parser = Trimmed(EnumValueParser::<Role>::new()))]
@@ -146,6 +150,9 @@ impl Node {
         }
         if let Some(rack) = rack {
             builder = builder.rack(rack);
+        }
+        if let Some(capacity) = self.capacity {
+            builder = builder.capacity(capacity);
         }
         let addresses = [listen].into_iter().chain(advertise).collect();
         Ok(Description { builder, addresses, log_dir })

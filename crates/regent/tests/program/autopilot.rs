@@ -60,6 +60,7 @@ fn flags_that_make_no_sense_are_wrong_usage() {
         "maintenance enable",
         "maintenance enable --broker 1 --duration 0",
         "maintenance enable --broker 1 --duration soon",
+        "node --id 1 --store memory:// --listen 127.0.0.1:0 --capacity 0",
         "topic alter --topic t --replication-factor 0",
         "topic alter --topic t --replication-factor 2 --partitions 9",
         "topic alter --topic t --partitions 9 --throttle 1000",
