@@ -71,7 +71,7 @@ dashboardTest("the keyboard reaches everything, and refreshes keep the focus", a
     ["Tab", "#broker=2"],
   ]);
   await fetch(`${cluster.url}api/nodes/2/start`, { method: "POST" });
-  await page.locator("#inspector .wait").waitFor({ state: "detached" });
+  await page.locator("#inspector .wait").first().waitFor({ state: "detached" });
   assert.equal(await focused(page), "#broker=2");
 });
 

@@ -27,7 +27,7 @@ pub(super) const NO_CONTROLLER: &str =
     "nodes answer, but no controller does; check that one is running and can reach the store";
 
 const NOT_REGENTS: &str = "this needs Regent's controller, and the cluster's is Kafka's own or an \
-                           earlier release's; run `regent takeover`";
+                           earlier release's; run `regent takeover`, or upgrade its nodes";
 
 /// What a request is built from, on each try.
 #[derive(Clone, Copy)]
