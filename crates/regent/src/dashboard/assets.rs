@@ -15,6 +15,8 @@ macro_rules! files {
 const FILES: &[(&str, &str)] = files![
     "address.js",
     "api.js",
+    "autopilot.css",
+    "autopilot.js",
     "brokers.css",
     "brokers.js",
     "dom.js",
