@@ -6,7 +6,7 @@ use controller_proto::words::{all_of, commas};
 use replica_fsm::{BrokerId, Moment};
 
 use super::waits::{Waits, Words};
-use crate::duties::autopilot::{Obstacle, obstacle_to_repair};
+use crate::duties::autopilot::obstacle::{Obstacle, obstacle_to_repair};
 
 impl Waits<'_> {
     /// For replicas on absent brokers that no move is replacing yet.
@@ -37,7 +37,7 @@ impl Waits<'_> {
             (None, Some(shortage)) => shortage.to_string(),
             (None, None) if brokers.is_empty() => format!("{cap} leaderships move at a time"),
             (None, None) => {
-                format!("at most {cap} replicas are copied to {} at a time", all_of(&brokers))
+                format!("copies to {} are limited to {cap} at a time", all_of(&brokers))
             }
         };
         let to = commas(planned.to.replicas());
