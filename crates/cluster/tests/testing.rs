@@ -324,3 +324,35 @@ async fn tls_runs_over_the_network_in_memory() {
     ping(secured.transport(), node.handle()).await.unwrap();
     ping(net.client().transport(), node.handle()).await.unwrap_err();
 }
+
+/// It is cut off from the other nodes too, as the answer to a probe would tell it of its successor.
+#[tokio::test(start_paused = true)]
+async fn a_deposed_leader_that_does_not_know_it_cannot_pass_the_barrier() {
+    let net = TestCluster::new();
+    let _controller = join(net.node(0).roles(Roles::Controller)).await;
+    let broker = |id| join(net.node(id).roles(Roles::Broker).records(Records::MayBeLost));
+    let (mut leader, mut follower) = (broker(1).await, broker(2).await);
+    let admin = net.client().admin().await.unwrap();
+    admin.create_topic(NewTopic::explicit("orders", [[1, 2]])).await.unwrap();
+    let Some(Change::Lead(offer)) = leader.next().await else { panic!("node 1 should lead") };
+    let old = offer.ready(0);
+    let Some(Change::Follow(follow)) = follower.next().await else {
+        panic!("node 2 should follow")
+    };
+    let last_seen = old.read_barrier().unwrap().round();
+
+    net.cut_off(1);
+    let Some(Change::Lead(offer)) = soon(follower.next()).await else {
+        panic!("node 2 should lead")
+    };
+    let new = offer.ready(0);
+    soon(new.permit().unwrap().committed(1)).await.unwrap();
+
+    assert!(old.is_current() && old.permit().is_ok());
+    let read = old.read_barrier().unwrap();
+    // The follower's last fetch was held up on its way.
+    old.confirm(follow.token(), last_seen).unwrap();
+    assert_eq!(read.outcome(), None);
+    net.heal(1);
+    assert_eq!(soon(read.into_future()).await, Err(PermitRefused::NotLeader));
+}

@@ -279,7 +279,11 @@ impl fmt::Display for AutopilotEvent {
                 write!(f, "automatic {chore} is switched {}", if *is_on { "on" } else { "off" })
             }
             Self::MaintenanceBegan(broker, duration) => {
-                write!(f, "node {broker} is in maintenance, for at most {} s", duration.as_secs_f64().round())
+                write!(
+                    f,
+                    "node {broker} is in maintenance, for at most {} s",
+                    duration.as_secs_f64().round()
+                )
             }
             Self::MaintenanceEnded(broker) => write!(f, "node {broker}'s maintenance has ended"),
             Self::Forgotten(broker) => {

@@ -212,9 +212,9 @@ const KINDS: [Kind; 57] = [
     },
     |it| format!("maintain {} 3000; maintain {} 6000", it.victim(), it.node()),
     |it| format!("end-maintenance {}", it.node()),
-    |it| match it.has_autopilot {
-        true => format!("autopilot {}", it.one_of(&["off", "on", "reset"])),
-        false => "autopilot off".to_owned(),
+    |it| {
+        let position = if it.has_autopilot { it.one_of(&["off", "on", "reset"]) } else { "off" };
+        format!("autopilot {position}")
     },
     |it| format!("load {} {}", it.partition(), it.one_of(&[0, 10, 1000])),
     |it| {

@@ -7,7 +7,6 @@ use std::time::Duration;
 
 use cluster::{Error, Offset, PermitRefused, Records};
 
-use crate::line::Line;
 use crate::support::{Lab, broker, follow, is_pending, join, offer, soon};
 
 #[tokio::test]
@@ -52,34 +51,6 @@ async fn a_read_fails_below_the_minimum_and_with_the_leadership() {
     drop(leader);
     soon(poll).await;
     assert_eq!(unread.await, Err(PermitRefused::NotLeader));
-}
-
-#[tokio::test]
-async fn a_deposed_leader_that_does_not_know_it_cannot_pass_the_barrier() {
-    let lab = Lab::new().await;
-    let line = Line::to(&lab.store);
-    // The answer to a probe would tell it that it has been replaced.
-    let seldom_probes = settings(&[("hang.detection.timeout.ms", "3600000")]);
-    let mut leader = join(broker(&line.cluster(), 1).settings(seldom_probes)).await;
-    let mut follower = join(lab.broker(2)).await;
-    lab.create([1, 2], &[]).await;
-    let old = offer(&mut leader).await.ready(0);
-    let token = follow(&mut follower, 1).await.token();
-    let last_seen = old.read_barrier().unwrap().round();
-
-    line.is_cut.send_replace(true);
-    soon(leader.handle().metadata_where(|it| it.is_store_away)).await.unwrap();
-    lab.expire(1).await;
-    let new = offer(&mut follower).await.ready(0);
-    soon(new.permit().unwrap().committed(1)).await.unwrap();
-
-    assert!(old.is_current() && old.permit().is_ok());
-    let read = old.read_barrier().unwrap();
-    // The follower's last fetch was held up on its way.
-    old.confirm(token, last_seen).unwrap();
-    assert_eq!(read.outcome(), None);
-    line.is_cut.send_replace(false);
-    assert_eq!(soon(read.into_future()).await, Err(PermitRefused::NotLeader));
 }
 
 #[tokio::test]

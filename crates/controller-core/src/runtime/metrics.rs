@@ -63,11 +63,9 @@ const STATS: [GaugeRow<ClusterStats>; 15] = [
         "Partitions with a lost replica that cannot be made again, for want of a broker or a leader.",
         |it| it.unrepairable,
     ),
-    (
-        "regent_controller_nodes_in_maintenance",
-        "Nodes that have permission to stop.",
-        |it| it.nodes_in_maintenance,
-    ),
+    ("regent_controller_nodes_in_maintenance", "Nodes that have permission to stop.", |it| {
+        it.nodes_in_maintenance
+    }),
 ];
 
 #[derive(Debug)]

@@ -62,7 +62,7 @@ impl Duty for Autopilot {
             return;
         }
         match change {
-            Change::Broker(change) if change.triggers.iter().any(changes_brokers) => {
+            Change::Broker(change) if change.triggers.iter().copied().any(changes_brokers) => {
                 if change.has_come {
                     self.moves.shunned.remove(&change.id);
                 }
@@ -303,7 +303,7 @@ impl Autopilot {
     }
 }
 
-fn changes_brokers(trigger: &Trigger) -> bool {
+fn changes_brokers(trigger: Trigger) -> bool {
     matches!(trigger, Trigger::Came(_) | Trigger::Went(_) | Trigger::Leaving(_))
 }
 

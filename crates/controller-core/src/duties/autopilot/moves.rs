@@ -119,7 +119,7 @@ impl Moves {
                     Attempt::Later => break,
                     Attempt::Dropped => self.dropped += 1,
                     Attempt::Started => {
-                        count(&mut traffic, line.0, self.queued[&key].planned.adding())
+                        count(&mut traffic, line.0, self.queued[&key].planned.adding());
                     }
                 }
                 self.queued.remove(&key);

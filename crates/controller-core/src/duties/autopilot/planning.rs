@@ -99,10 +99,10 @@ impl Planning {
         // A broker that is only restarting leaves nothing stranded.
         let is_stranded = |&&at: &&usize| shards[at].lost.iter().any(|&id| self.is_given_up(id));
         let stranded = proposal.stranded.iter().filter(is_stranded).count();
-        let moved: BTreeSet<_> = proposal.moves.iter().map(|it| it.shard).collect();
+        let planned: BTreeSet<_> = proposal.moves.iter().map(|it| it.shard).collect();
         let mut moves: Vec<_> =
             proposal.moves.into_iter().map(|it| (keys[it.shard], it.to, it.motive)).collect();
-        let unmoved = (0..shards.len()).filter(|at| !moved.contains(at));
+        let unmoved = (0..shards.len()).filter(|at| !planned.contains(at));
         moves.extend(unmoved.filter_map(|at| self.confirm_leader(keys[at], &shards[at])));
         moves.sort_by_cached_key(|&(key, _, motive)| self.urgency(key, motive));
         Outcome { moves, stranded, leaderless, left_alone }
