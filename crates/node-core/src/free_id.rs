@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 
 use coord_api::{Op, Select, Znode};
 use replica_fsm::BrokerId;
-use znodes::{Folder, Key, check_format};
+use znodes::{Folder, Key, check_format, parse_last_node_id};
 
 use crate::JoinRefusal;
 use crate::admission::put;
@@ -44,7 +44,9 @@ impl TakenIds {
     /// refuses that write if another node has claimed an id since the read.
     pub fn claim(&self, counter: &[Znode]) -> Result<(BrokerId, Op), JoinRefusal> {
         let last = match Key::LastNodeId.find(counter) {
-            Some(znode) => parse_id(&znode.data).ok_or(JoinRefusal::NoFreeId("holds no id"))?,
+            Some(znode) => {
+                parse_last_node_id(&znode.data).ok_or(JoinRefusal::NoFreeId("holds no id"))?.0
+            }
             None => LAST_RESERVED,
         };
         let mut later = (last.max(LAST_RESERVED)..i32::MAX).map(|id| BrokerId(id + 1));
@@ -52,8 +54,4 @@ impl TakenIds {
         let id = id.ok_or(JoinRefusal::NoFreeId("has reached the highest id"))?;
         Ok((id, put(&Key::LastNodeId, id.to_string().into_bytes(), counter)))
     }
-}
-
-fn parse_id(data: &[u8]) -> Option<i32> {
-    str::from_utf8(data).ok()?.trim().parse().ok()
 }

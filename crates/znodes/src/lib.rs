@@ -50,7 +50,10 @@ pub use format::{FORMAT, FORMAT_WITH_DELTAS, UnknownFormat, check_format, check_
 pub use json::{Unknown, Unreadable};
 pub use key::{Key, Spelling};
 pub use listeners::{Listener, Listeners};
-pub use marks::{DELETED_MARK, DiskFailure, Leaving, RECLAIM_MARK, RESTORED_MARK, StraysZnode};
+pub use marks::{
+    DELETED_MARK, DiskFailure, Leaving, RECLAIM_MARK, RESTORED_MARK, StraysZnode,
+    parse_last_node_id,
+};
 pub use partition_list::{ListEntry, PartitionList};
 pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;

@@ -97,3 +97,8 @@ impl StraysZnode {
         bytes(&json!({"version": 1, "count": self.count, "examples": self.examples}))
     }
 }
+
+/// Reads [`Key::LastNodeId`](crate::Key::LastNodeId), which holds a plain number.
+pub fn parse_last_node_id(data: &[u8]) -> Option<BrokerId> {
+    str::from_utf8(data).ok()?.trim().parse().ok().map(BrokerId)
+}

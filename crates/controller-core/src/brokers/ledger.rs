@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use coord_api::{Op, Version, Znode};
+use coord_api::{Op, Revision, Stat, Znode};
 use replica_fsm::{BrokerEpoch, BrokerId};
 use znodes::{AutopilotZnode, Key};
 
@@ -16,8 +16,10 @@ use crate::follow_up::FollowUps;
 pub(super) struct Ledger {
     stored: AutopilotZnode,
     /// Of the znode, if there is one.
-    version: Option<Version>,
-    /// Whether the znode says more than is believed, as it is older than a restore.
+    stat: Option<Stat>,
+    /// Absences that were written by then are from before all nodes were down.
+    stale_until: Option<Revision>,
+    /// Whether the znode says more than is believed.
     is_outdated: bool,
     /// Whether the nodes have yet to be brought in line with the grants.
     has_new_grants: bool,
@@ -32,10 +34,26 @@ impl Ledger {
         out: &mut FollowUps,
     ) -> AutopilotZnode {
         let read = znode.map(|znode| parse(env, znode, out)).unwrap_or_default();
-        self.version = znode.map(|znode| znode.stat.version);
+        self.stat = znode.map(|znode| znode.stat);
         self.is_outdated = znode.is_some_and(|znode| env.predates_restore(znode.stat));
         self.has_new_grants |= read.maintenance != self.stored.maintenance;
-        std::mem::replace(&mut self.stored, read)
+        let before = std::mem::replace(&mut self.stored, read);
+        self.drop_stale_absences();
+        before
+    }
+
+    /// If no node has been registered since before the last write, the whole cluster has been down. Its
+    /// brokers are then still starting, and each gets the whole delay again.
+    pub(super) fn handle_loaded(&mut self, oldest: Option<BrokerEpoch>) {
+        let written = self.stat.map(|stat| stat.modified);
+        self.stale_until = written.filter(|at| oldest.is_some_and(|epoch| epoch.0 > at.0));
+        self.drop_stale_absences();
+    }
+
+    fn drop_stale_absences(&mut self) {
+        if self.stat.is_some_and(|stat| Some(stat.modified) == self.stale_until) {
+            self.is_outdated |= !std::mem::take(&mut self.stored.absent).is_empty();
+        }
     }
 
     pub(super) fn take_new_grants(&mut self) -> bool {
@@ -51,7 +69,7 @@ impl Ledger {
     }
 
     pub(super) fn put(&self, wanted: &AutopilotZnode) -> Op {
-        Op::put(Key::Autopilot.path(), wanted.encode(), self.version)
+        Op::put(Key::Autopilot.path(), wanted.encode(), self.stat.map(|stat| stat.version))
     }
 
     pub(super) fn grants(&self, id: BrokerId, epoch: BrokerEpoch) -> bool {

@@ -391,6 +391,11 @@ impl BrokerManager {
         self.record_holders > 0
     }
 
+    /// Whether no registered node is of release 0.1.0.
+    pub(crate) fn are_all_upgraded(&self) -> bool {
+        self.nodes.values().all(|node| node.registration.reads_deltas)
+    }
+
     /// Whether the brokers are known to hold no records. With none registered, that is not known.
     pub(crate) fn hold_no_records(&self, env: &Env) -> bool {
         env.capabilities().reports_logs && !self.brokers.is_empty() && !self.hold_records()

@@ -45,6 +45,10 @@ impl BrokerManager {
             || before.decommissioned != after.decommissioned
     }
 
+    pub(crate) fn handle_loaded(&mut self) {
+        self.ledger.handle_loaded(self.nodes.values().map(|node| node.epoch).min());
+    }
+
     /// Runs after a whole read, which may have brought both the nodes and their grants.
     pub(crate) fn update_maintenance(&mut self, env: &Env, catalog: &Catalog) -> Vec<BrokerChange> {
         if !self.ledger.take_new_grants() {

@@ -101,7 +101,17 @@ impl Absences {
 fn wanted_ledger(cx: &Context) -> AutopilotZnode {
     let (brokers, now) = (&cx.brokers, cx.env.unix_millis());
     let mut wanted = brokers.ledger().clone();
-    wanted.maintenance.retain(|&id, grant| brokers.is_in_maintenance(id) && grant.until_ms > now);
+    // A node without records that has left nothing behind may never start under that id again.
+    let is_done = |id| {
+        brokers.node(id).is_none()
+            && brokers.hold_no_records(&cx.env)
+            && cx.catalog().hosted_by(id).next().is_none()
+    };
+    wanted.maintenance.retain(|&id, grant| {
+        brokers.is_in_maintenance(id)
+            && grant.until_ms > now
+            && !(grant.only_for.is_some() && is_done(id))
+    });
     wanted.decommissioned.retain(|id| brokers.drained().contains(id));
     let mut missed: BTreeSet<_> =
         wanted.decommissioned.iter().copied().filter(|&id| brokers.node(id).is_none()).collect();
@@ -126,12 +136,13 @@ fn next_lapse(cx: &Context, ledger: &AutopilotZnode) -> Option<u64> {
 fn forget(cx: &Context, ops: &mut Vec<Op>, out: &mut FollowUps) -> bool {
     let brokers = &cx.brokers;
     // Without records a broker leaves nothing to delete, and its id may never be used again.
+    let mut has_more = false;
     if brokers.hold_no_records(&cx.env) && brokers.is_on(&cx.env, Chore::Repair) {
         for id in cx.catalog().hosts().filter(|&id| brokers.node(id).is_none()) {
             out.push(FollowUp::ForgetCopies(id));
+            has_more |= brokers.is_in_maintenance(id) && !cx.catalog().is_assigned(id);
         }
     }
-    let mut has_more = false;
     for &id in brokers.ledger().decommissioned.intersection(brokers.drained()) {
         // One that is only restarting must find its drain mark, or it would be filled again.
         if brokers.given_up_at(&cx.env, id).is_none_or(|at| at > cx.env.unix_millis()) {

@@ -39,6 +39,6 @@ impl Duty for FormatUpgrade {
 
 /// A broker that is down may be of an earlier release, unless it is drained and so not expected back.
 fn shuts_out_no_node(cx: &Context) -> bool {
-    cx.brokers.nodes().values().all(|node| node.registration.reads_deltas)
+    cx.brokers.are_all_upgraded()
         && cx.absent_brokers().iter().all(|id| cx.brokers.drained().contains(id))
 }

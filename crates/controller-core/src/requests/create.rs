@@ -57,7 +57,9 @@ pub(super) fn create_topic(
         config: config::entries(cx, &settings, &partitions[0]),
     };
     let mut znode = TopicZnode::new(id, partitions);
-    if matches!(topic.layout, Layout::Spread { .. }) && cx.env.capabilities().allows_autopilot {
+    // A controller of 0.1.0 would move a partition for a person, and not note that.
+    let is_noted = cx.env.capabilities().allows_autopilot && cx.brokers.are_all_upgraded();
+    if matches!(topic.layout, Layout::Spread { .. }) && is_noted {
         znode.placed_by_hand = Some(BTreeSet::new());
     }
     let create = Op::create(Key::Topic(name.clone()).path(), znode.encode());

@@ -36,17 +36,18 @@ pub(super) fn outcome(cx: &Context, id: BrokerId) -> Option<Outcome> {
     if !cx.brokers.is_in_maintenance(id) {
         return Some(Err(cannot_stop(id, StopBlocker::Withdrawn)));
     }
-    if let Err(refusal) = check(cx, id) {
-        return Some(Err(refusal));
-    }
-    let is_at_work = |state: &LeaderAndIsr| {
-        state.leader == Some(id) || state.releasing().is_some_and(|holder| holder.id == id)
+    let has_state = |is_wanted: &dyn Fn(&LeaderAndIsr) -> bool| {
+        let mut all = hosted().filter_map(|key| cx.catalog().get(key));
+        cx.brokers.node(id).is_some()
+            && all.any(|(topic, it)| !topic.deleting && it.state().is_some_and(is_wanted))
     };
-    let mut staying =
-        hosted().filter_map(|key| cx.catalog().get(key)).filter(|(it, _)| !it.deleting);
-    let is_busy = cx.brokers.node(id).is_some()
-        && staying.any(|(_, partition)| partition.state().is_some_and(is_at_work));
-    (!is_busy).then_some(Ok(Response::Done))
+    if has_state(&|state| state.releasing().is_some_and(|holder| holder.id == id)) {
+        return None;
+    }
+    match check(cx, id) {
+        Ok(()) if has_state(&|state| state.leader == Some(id)) => None,
+        verdict => Some(verdict.map(|()| Response::Done)),
+    }
 }
 
 /// A node that is down does no more harm by staying so.
@@ -96,9 +97,14 @@ fn blocker(
                 |other| partition.state().is_some_and(|it| facts.is_in_sync(it, other));
             staying.iter().partition(|&&other| is_in_sync(other))
         });
-    // A move may end at any time, and take in-sync replicas away.
-    let after_move = staying.iter().filter(|other| !assignment.removing().contains(other)).count();
-    let left = in_sync.len().min(after_move);
+    let mut outlook = (in_sync.len(), least);
+    // A move may end at any time, take in-sync replicas away, and raise the minimum.
+    if assignment.is_moving() && outlook.0 >= least.into() {
+        let target = assignment.target();
+        let raised = decider.with_facts(key, topic, partition, &target, |facts| facts.min_isr());
+        outlook = (staying.iter().filter(|&&it| target.contains(it)).count(), least.max(raised));
+    }
+    let (left, least) = outlook;
     (left < least.into()).then(|| StopBlocker::MinIsr {
         partition: topic.name_of(key),
         left,

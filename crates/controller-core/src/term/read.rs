@@ -294,6 +294,7 @@ impl Term {
     }
 
     fn finish_loading(&mut self) {
+        self.context.brokers.handle_loaded();
         self.sort_out(usize::MAX);
         self.context.env.is_loaded = true;
         self.handle_trigger(Trigger::TookOver);

@@ -5,7 +5,9 @@ use std::collections::BTreeMap;
 use bytes::Bytes;
 use coord_api::ZPath;
 use replica_fsm::{Assignment, BrokerEpoch, ControllerEpoch, LeaderAndIsr, Member, TopicName};
-use znodes::{Key, RESTORED_MARK, StateZnode, TopicZnode, parse_controller_epoch};
+use znodes::{
+    Key, RESTORED_MARK, StateZnode, TopicZnode, parse_controller_epoch, parse_last_node_id,
+};
 
 use crate::topics::parse_state;
 
@@ -31,6 +33,10 @@ pub(super) fn for_new_store(
             }
             Some(Key::Topic(name)) => topics.extend(TopicZnode::parse(&data).map(|it| (name, it))),
             Some(Key::LostRecords(_)) => data = RESTORED_MARK.into(),
+            // Nodes that were given ids since may still be running.
+            Some(Key::LastNodeId) if let Some(last) = parse_last_node_id(&data) => {
+                data = last.0.saturating_add_unsigned(leap).to_string().into();
+            }
             _ => {}
         }
         znodes.insert(path.clone(), data);

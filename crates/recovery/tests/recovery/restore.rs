@@ -47,10 +47,12 @@ fn epochs_rise_and_nothing_of_the_old_stores_numbers_or_marks_is_left() {
     led["controller_epoch"] = json!(8);
     site.put(STATE, led);
     site.put("/regent/lost_records/1", "");
+    site.put("/regent/last_node_id", "1002");
     site.put("/config/users/ada", "\0secret");
 
     let new = restored(&site.backup());
     assert_eq!(new.json("/controller_epoch"), 108);
+    assert_eq!(new.json("/regent/last_node_id"), 1102);
     let expected = json!({
         "version": 1, "leader": -1, "leader_epoch": 104, "controller_epoch": 108, "isr": [1],
         "regent": {"registrations": [[1, 0]], "topic_id": TOPIC_ID, "min_isr": 2,

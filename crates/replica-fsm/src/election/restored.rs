@@ -65,7 +65,9 @@ impl Facts<'_> {
     ) -> Result<StateChange, Wait> {
         // There are no logs to compare, and the replicas in the backup may never come back.
         let successors = self.serving_or_succeeding(&[]);
-        if let Some(choice) = self.choose(Rule::Offline, &successors) {
+        // A leader's session in the lost store may not have run out yet.
+        let may_be_held = self.policy.exclusive && self.expects_holders;
+        if !may_be_held && let Some(choice) = self.choose(Rule::Offline, &successors) {
             let mut state = LeaderAndIsr::new(Some(choice.leader.id), leader_epoch, successors);
             state.min_isr = self.min_isr();
             return Ok(choice.into_change(state, Reason::Clean(Rule::Offline)));

@@ -9,6 +9,7 @@ mod moves;
 pub(crate) mod obstacle;
 pub(crate) mod planning;
 mod schedule;
+mod started;
 mod words;
 
 use std::collections::BTreeSet;
@@ -250,7 +251,7 @@ impl Autopilot {
             }
         }
         // Whatever is in the way ends with an event, or with a round, and either leads here again.
-        if is_due(balance_at) && self.moves.is_empty() {
+        if is_due(balance_at) && self.moves.is_idle() {
             if obstacle_to_balance(cx, stored_plan).is_none() {
                 scope = Some(Scope::RepairAndBalance);
             } else if !stored_plan.is_under_way() {
@@ -283,7 +284,7 @@ impl Autopilot {
                 _ => continue,
             };
             if cx.brokers.is_on(&cx.env, chore) {
-                self.moves.adopt(key, chore, assignment);
+                self.moves.adopt(cx, key, chore, assignment);
             }
         }
     }

@@ -6,19 +6,16 @@
 use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use controller_proto::inspect::Cause;
-use controller_proto::{AutoMove, AutopilotEvent, Chore, Request, RequestError};
-use replica_fsm::{
-    Aim, Assignment, BrokerId, BrokerIds, ElectionType, Motive, PlannedMove, TopicPartition,
-};
+use controller_proto::{AutoMove, AutopilotEvent, Chore, RequestError};
+use replica_fsm::{Aim, Assignment, BrokerId, BrokerIds, ElectionType, Motive, PlannedMove};
 
 use super::planning::is_at_rest;
+use super::started::{Started, send};
 use crate::catalog::keys::PartitionKey;
-use crate::catalog::topic::Partition;
 use crate::context::Context;
-use crate::duties::reassignments::reassign::reassign;
 use crate::duties::reassignments::stored_plan::StoredPlan;
 use crate::follow_up::{FollowUp, FollowUps};
-use crate::job::{Job, Origin, Progress};
+use crate::job::Progress;
 use crate::rounds::plan::RoundPlan;
 
 /// How many moves that copy nothing are under way for one broker, or for none, at a time.
@@ -35,17 +32,11 @@ pub(super) struct Moves {
     motives: VecDeque<(PartitionKey, Motive)>,
     /// Brokers on which a new replica has failed. They get no more until they restart.
     pub(super) shunned: BTreeSet<BrokerId>,
+    /// How many of the started moves copy nothing, as they wait for a leader or another replica. They may
+    /// wait for ever, so they hold up no other.
+    parked: usize,
     made: usize,
     dropped: usize,
-}
-
-#[derive(Clone, Debug)]
-struct Started {
-    chore: Chore,
-    to: Assignment,
-    /// The target that it is being given instead, as one of its brokers has gone.
-    instead: Option<Assignment>,
-    cause: Cause,
 }
 
 /// How many moves of one chore are under way, by the broker that they wait for.
@@ -61,18 +52,6 @@ enum Attempt {
 
 pub(super) fn chore_of(motive: Motive) -> Chore {
     if motive.aim == Aim::Repair { Chore::Repair } else { Chore::Balance }
-}
-
-impl Started {
-    /// Says whether the partition is still on this move, or has made it.
-    fn follow(&mut self, assignment: &Assignment) -> bool {
-        let target = assignment.target();
-        if self.instead.take().is_some_and(|it| it == target && assignment.is_moving()) {
-            self.to = target;
-            return true;
-        }
-        self.to == target
-    }
 }
 
 /// What changes it.
@@ -93,12 +72,19 @@ impl Moves {
     }
 
     /// Takes over a move that an earlier controller has started.
-    pub(super) fn adopt(&mut self, key: PartitionKey, chore: Chore, assignment: &Assignment) {
+    pub(super) fn adopt(
+        &mut self,
+        cx: &Context,
+        key: PartitionKey,
+        chore: Chore,
+        assignment: &Assignment,
+    ) {
         let cause = match (chore, assignment.removing()) {
             (Chore::Repair, &[lost, ..]) => Cause::Repair(lost),
             _ => Cause::Balancing,
         };
-        self.started.insert(key, Started { chore, to: assignment.target(), instead: None, cause });
+        let swaps = assignment.adding().iter().copied().zip(assignment.removing().iter().copied());
+        self.started.insert(key, Started::new(cx, key, chore, cause, assignment.target(), swaps));
     }
 
     /// Sees the started moves to their ends, and starts more as their brokers have room.
@@ -143,11 +129,9 @@ impl Moves {
         out: &mut FollowUps,
     ) -> Traffic {
         let mut traffic = Traffic::new();
+        self.parked = 0;
         for (key, mut started) in std::mem::take(&mut self.started) {
-            let found = cx.catalog().get(key).filter(|(topic, _)| !topic.deleting);
-            let Some(partition) =
-                found.map(|(_, it)| it).filter(|it| started.follow(&it.assignment))
-            else {
+            let Some((topic, partition)) = started.follow(cx, key) else {
                 self.dropped += 1;
                 continue;
             };
@@ -160,51 +144,19 @@ impl Moves {
                 continue;
             }
             if is_on {
-                started.instead = self.take_back(cx, key, partition, plan, out);
+                self.shunned.extend(started.failed(partition));
+                started.take_back(cx, key, plan, out);
             }
-            let is_copying =
-                |id: &BrokerId| partition.state().is_none_or(|it| it.member(*id).is_none());
-            for id in partition.assignment.adding().iter().copied().filter(is_copying) {
-                count(&mut traffic, started.chore, [id].into_iter());
+            let mut copying = BrokerIds::from_slice(partition.assignment.adding());
+            copying.retain(|id| partition.state().is_none_or(|it| it.member(*id).is_none()));
+            if copying.is_empty() || !cx.decider().can_copy(key, topic, partition) {
+                self.parked += 1;
+            } else {
+                count(&mut traffic, started.chore, copying.into_iter());
             }
             self.started.insert(key, started);
         }
         traffic
-    }
-
-    /// Takes back the copy to a broker that has gone or failed, and gives the move's new target. The copies
-    /// that it has made to others are kept.
-    fn take_back(
-        &mut self,
-        cx: &Context,
-        key: PartitionKey,
-        partition: &Partition,
-        plan: &mut RoundPlan,
-        out: &mut FollowUps,
-    ) -> Option<Assignment> {
-        let (present, failed) = (&partition.assignment, partition.failed());
-        let mut pairs = present.adding().iter().copied().zip(present.removing().iter().copied());
-        let (dead, back) =
-            pairs.find(|&(id, _)| !cx.brokers.is_live(id) || failed.contains(&id))?;
-        self.shunned.extend(present.adding().iter().filter(|id| failed.contains(id)));
-        let to = if present.adding().len() == 1 {
-            present.origin()
-        } else {
-            let ids = present
-                .target()
-                .replicas()
-                .iter()
-                .map(|&id| if id == dead { back } else { id })
-                .collect::<BrokerIds>();
-            Assignment::new(ids).ok()?
-        };
-        let name = cx.catalog().topic(key.topic)?.name_of(key);
-        let job = job(&name, &to);
-        let progress = reassign(cx, &job, &name, Some(&to), |_| false, plan, out);
-        matches!(progress, Ok(Progress::Promised)).then(|| {
-            out.note(AutopilotEvent::Abandoned(name, dead));
-            to
-        })
     }
 
     fn try_move(
@@ -225,7 +177,7 @@ impl Moves {
             Chore::Repair => Cause::Repair(motive.from),
             Chore::Balance => Cause::Balancing,
         };
-        match reassign(cx, &job(name, to), name, Some(to), |_| false, plan, out) {
+        match send(cx, name, to, plan, out) {
             Ok(Progress::Blocked) | Err(RequestError::NoSpaceForMove { .. }) => {
                 return Attempt::Later;
             }
@@ -234,7 +186,12 @@ impl Moves {
         }
         // The next round sees to its leader, also if this one has nothing to write.
         out.push(FollowUp::Replan);
-        self.started.insert(key, Started { chore, to: to.clone(), instead: None, cause });
+        let swaps = planned.adding().zip(planned.removing());
+        let mut started = Started::new(cx, key, chore, cause, to.clone(), swaps);
+        if let Some(earlier) = self.started.remove(&key) {
+            started.carry_on(earlier);
+        }
+        self.started.insert(key, started);
         if self.motives.len() == MOTIVES_KEPT {
             self.motives.pop_front();
         }
@@ -247,6 +204,11 @@ impl Moves {
 impl Moves {
     pub(super) fn is_empty(&self) -> bool {
         self.len() == 0
+    }
+
+    /// Whether nothing is queued or being copied.
+    pub(super) fn is_idle(&self) -> bool {
+        self.len() <= self.parked
     }
 
     pub(super) fn len(&self) -> usize {
@@ -331,9 +293,4 @@ fn is_still_wanted(
         && topic.id == planned.topic_id
         && partition.assignment.target() == planned.from
         && planned.adding().all(|id| cx.brokers.is_open(id))
-}
-
-fn job(partition: &TopicPartition, target: &Assignment) -> Job {
-    let request = Request::Reassign { partition: partition.clone(), target: Some(target.clone()) };
-    Job::new(request, Origin::Autopilot)
 }

@@ -105,7 +105,7 @@ impl Autopilot {
             format!("Balancing starts no move, as {obstacle}.")
         } else if let Some(progress) = self.progress(cx, Chore::Balance) {
             format!("Balancing {progress}.")
-        } else if !self.moves.is_empty() {
+        } else if !self.moves.is_idle() {
             "Balancing waits for repair to end.".to_owned()
         } else {
             let wait = self.schedule.balance_at.unwrap_or(now).since(now).as_secs();
