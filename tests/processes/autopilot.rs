@@ -208,6 +208,22 @@ fn a_dead_nodes_only_copies_are_given_up_only_on_request() {
 }
 
 #[test]
+fn dead_nodes_that_share_a_partition_are_decommissioned_together() {
+    Cluster::run(Kind::Etcd, |cluster| {
+        form(cluster, &[1, 2, 3, 4])?;
+        cluster.create_topic("jobs", &[&[3, 4]])?;
+        cluster.kill_for_certain(4)?;
+        cluster.kill_for_certain(3)?;
+
+        let refusal = cluster.clients().refusal("decommission --broker 3 --broker 4")?;
+        ensure!(refusal.contains("jobs-0; start it again, or add --accept"), "{refusal}");
+        cluster.clients().regent("decommission --broker 3 --broker 4 --accept-data-loss")?;
+        same(&sorted(&cluster.await_health()?.assignment(JOBS)?.replicas), &[1, 2])?;
+        cluster.write("jobs").map(drop)
+    });
+}
+
+#[test]
 fn a_dead_node_without_records_is_decommissioned_with_no_flag() {
     Cluster::run(Kind::Etcd, |cluster| {
         cluster.form(&[2, 1])?;

@@ -103,7 +103,7 @@ pub enum MoveBlocker {
         "its earlier move waits for broker {_0}, until that returns or the move is cancelled"
     )]
     OtherMoveStuck(BrokerId),
-    /// A broker that is to gain the partition has permission to stop.
+    /// A broker that the partition would come to rely on has permission to stop.
     #[display("broker {_0} is in maintenance")]
     Maintenance(BrokerId),
 }

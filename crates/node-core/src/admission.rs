@@ -4,8 +4,8 @@ use controller_proto::SessionInfo;
 use coord_api::{Op, Znode};
 use replica_fsm::{BrokerEpoch, ControllerEpoch, LeaderEpoch};
 use znodes::{
-    ClusterId, Folder, Key, RESTORED_MARK, Registration, SessionZnode, encode_controller_epoch,
-    parse_controller_epoch,
+    ClusterId, Folder, Incarnation, Key, RESTORED_MARK, Registration, SessionZnode,
+    encode_controller_epoch, parse_controller_epoch,
 };
 
 use crate::{JoinRefusal, Node, Records};
@@ -99,6 +99,8 @@ impl Node {
         let mut registration = self.config.registration.clone();
         registration.intact_since = (!declares_loss).then(|| self.intact_since(znodes));
         registration.continues = self.outage.map(|outage| outage.epoch);
+        // Small enough for any reader of JSON to hold exactly.
+        registration.process = Some(Incarnation((self.process() >> 11).cast_signed()));
         let content = SessionZnode { continues: registration.continues }.encode();
 
         let mut ops =

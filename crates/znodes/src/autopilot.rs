@@ -2,12 +2,12 @@
 
 use std::collections::{BTreeMap, BTreeSet};
 
-use replica_fsm::{BrokerEpoch, BrokerId};
+use replica_fsm::BrokerId;
 use serde::{Deserialize, Serialize};
 use serde_json::{Map, Value};
 
-use crate::Unreadable;
 use crate::json::{bytes, object};
+use crate::{Incarnation, Unreadable};
 
 /// `/regent/autopilot`. Times are milliseconds since 1970, by the clock of the controller that wrote them.
 #[derive(Clone, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
@@ -34,9 +34,9 @@ pub struct AutopilotZnode {
 pub struct Grant {
     /// When it lapses.
     pub until_ms: u64,
-    /// If set, it ends as soon as the node has another registration than this.
+    /// If set, it ends as soon as another process than this one registers as the node.
     #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub only_for: Option<BrokerEpoch>,
+    pub only_for: Option<Incarnation>,
 }
 
 impl AutopilotZnode {

@@ -57,7 +57,7 @@ pub use marks::{
 pub use partition_list::{ListEntry, PartitionList};
 pub use plan::{Ending, PlanPart, PlanZnode};
 pub use producer_ids::ProducerIdBlock;
-pub use registration::{Registration, SessionZnode};
+pub use registration::{Incarnation, Registration, SessionZnode};
 pub use stamp::{Stamp, StampZnode};
 pub use state::StateZnode;
 pub use suspicion::{Suspicion, Symptom};

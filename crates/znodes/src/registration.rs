@@ -44,7 +44,13 @@ pub struct Registration {
     pub reads_deltas: bool,
     /// How much it can carry, beside the other nodes.
     pub capacity: NonZeroU32,
+    /// The process that has registered, if it says.
+    pub process: Option<Incarnation>,
 }
+
+/// Tells one run of a node's process from the next. It stays the same when a session ends.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct Incarnation(pub i64);
 
 /// What a [`Session`](crate::Key::Session) znode holds.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Deserialize)]
@@ -98,6 +104,8 @@ struct Additions {
     reads_deltas: bool,
     #[serde(skip_serializing_if = "Option::is_none")]
     capacity: Option<NonZeroU32>,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    process: Option<Incarnation>,
 }
 
 impl Registration {
@@ -119,12 +127,18 @@ impl Registration {
             continues: None,
             reads_deltas: false,
             capacity: Self::USUAL_CAPACITY,
+            process: None,
         }
     }
 
     /// The broker epoch of this registration, stored in a znode with that `stat`.
     pub fn epoch(&self, stat: Stat) -> BrokerEpoch {
         self.continues.unwrap_or(BrokerEpoch(stat.created.0))
+    }
+
+    /// Each registration of a node that does not name its process counts as a restart.
+    pub fn incarnation(&self, epoch: BrokerEpoch) -> Incarnation {
+        self.process.unwrap_or(Incarnation(epoch.0))
     }
 
     /// What elections need to know of the node that registered so at `epoch`.
@@ -190,6 +204,7 @@ impl Registration {
             continues: regent.continues,
             reads_deltas: regent.reads_deltas,
             capacity: regent.capacity.unwrap_or(Self::USUAL_CAPACITY),
+            process: regent.process,
         })
     }
 
@@ -225,6 +240,7 @@ impl Registration {
             continues: self.continues,
             reads_deltas: self.reads_deltas,
             capacity: Some(self.capacity).filter(|&it| it != Self::USUAL_CAPACITY),
+            process: self.process,
         };
         if additions != Additions::default() {
             json["regent"] = json!(additions);

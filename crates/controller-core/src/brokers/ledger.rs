@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use coord_api::{Op, Revision, Stat, Znode};
 use replica_fsm::{BrokerEpoch, BrokerId};
-use znodes::{AutopilotZnode, Key};
+use znodes::{AutopilotZnode, Incarnation, Key};
 
 use crate::env::Env;
 use crate::follow_up::FollowUps;
@@ -72,9 +72,9 @@ impl Ledger {
         Op::put(Key::Autopilot.path(), wanted.encode(), self.stat.map(|stat| stat.version))
     }
 
-    pub(super) fn grants(&self, id: BrokerId, epoch: BrokerEpoch) -> bool {
+    pub(super) fn grants(&self, id: BrokerId, process: Incarnation) -> bool {
         let grant = self.stored.maintenance.get(&id);
-        grant.is_some_and(|grant| grant.only_for.is_none_or(|it| it == epoch))
+        grant.is_some_and(|grant| grant.only_for.is_none_or(|it| it == process))
     }
 }
 

@@ -20,7 +20,7 @@ use coord_api::{Op, SessionId, Version, Znode};
 use replica_fsm::{
     Broker, BrokerEpoch, BrokerId, Brokers, Fitness, Member, Moment, TopicPartition,
 };
-use znodes::{Key, Leaving, Registration};
+use znodes::{Incarnation, Key, Leaving, Registration};
 
 use self::brake::Brake;
 use self::flapping::Flapping;
@@ -68,6 +68,10 @@ pub(crate) struct Node {
 }
 
 impl Node {
+    pub(crate) fn incarnation(&self) -> Incarnation {
+        self.registration.incarnation(self.epoch)
+    }
+
     pub(crate) fn info(&self, id: BrokerId) -> NodeInfo {
         let mut info = NodeInfo::new(id, self.epoch, self.registration.endpoint.clone());
         info.rack.clone_from(&self.registration.rack);
@@ -265,8 +269,10 @@ impl BrokerManager {
             Ok(registration) => {
                 let epoch = registration.epoch(znode.stat);
                 let hang = known(epoch).and_then(|known| known.hang.clone());
-                let (leaving, in_maintenance) =
-                    (self.is_leaving(id, epoch), self.ledger.grants(id, epoch));
+                let (leaving, in_maintenance) = (
+                    self.is_leaving(id, epoch),
+                    self.ledger.grants(id, registration.incarnation(epoch)),
+                );
                 Some(Node { epoch, registration, leaving, hang, in_maintenance })
             }
             Err(cause) => {

@@ -55,7 +55,7 @@ impl BrokerManager {
             return Vec::new();
         }
         let outdated = self.nodes.iter().filter_map(|(&id, node)| {
-            let in_maintenance = self.ledger.grants(id, node.epoch);
+            let in_maintenance = self.ledger.grants(id, node.incarnation());
             (in_maintenance != node.in_maintenance)
                 .then(|| (id, Node { in_maintenance, ..node.clone() }))
         });
@@ -92,7 +92,7 @@ impl BrokerManager {
     /// The node's permission to stop, whether it is up or down.
     pub(crate) fn grant(&self, id: BrokerId) -> Option<Grant> {
         let grant = *self.ledger().maintenance.get(&id)?;
-        self.node(id).is_none_or(|node| self.ledger.grants(id, node.epoch)).then_some(grant)
+        self.node(id).is_none_or(|node| self.ledger.grants(id, node.incarnation())).then_some(grant)
     }
 
     pub(crate) fn is_in_maintenance(&self, id: BrokerId) -> bool {

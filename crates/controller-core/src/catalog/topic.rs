@@ -119,6 +119,11 @@ impl Topic {
         self.placed_by_hand.as_ref().is_some_and(|placed| !placed.contains(&index))
     }
 
+    /// False if no partition [is balanced](Self::is_balanced), whatever becomes of it.
+    pub(crate) fn may_be_balanced(&self) -> bool {
+        self.overrides.balanced.unwrap_or(self.placed_by_hand.is_some())
+    }
+
     /// Whether the partition may be moved for the sake of balance.
     pub(crate) fn is_balanced(&self, index: PartitionIndex) -> bool {
         self.overrides.balanced.unwrap_or_else(|| self.is_placed_by_regent(index))

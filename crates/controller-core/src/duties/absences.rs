@@ -64,7 +64,7 @@ impl Duty for Absences {
             ops.push(cx.brokers.put_ledger(&wanted));
         }
         let is_forgetting = !plan.changes_drains() && forget(cx, &mut ops, out);
-        self.report_losses(cx, out);
+        self.report_losses(cx, &wanted, out);
         self.review_at = next_lapse(cx, &wanted).map(|at| cx.env.moment_of(at));
         if is_forgetting || !ops.is_empty() {
             self.review_soon(cx);
@@ -83,11 +83,11 @@ impl Absences {
         }
     }
 
-    fn report_losses(&mut self, cx: &Context, out: &mut FollowUps) {
+    fn report_losses(&mut self, cx: &Context, ledger: &AutopilotZnode, out: &mut FollowUps) {
         self.lost.retain(|&id| cx.brokers.is_lost(&cx.env, id));
-        for (&broker, &since) in &cx.brokers.ledger().absent {
+        for (&broker, &since) in &ledger.absent {
             if cx.brokers.is_lost(&cx.env, broker)
-                && cx.catalog().is_assigned(broker)
+                && !ledger.decommissioned.contains(&broker)
                 && self.lost.insert(broker)
             {
                 let absent = Duration::from_millis(cx.env.unix_millis().saturating_sub(since));
@@ -117,6 +117,10 @@ fn wanted_ledger(cx: &Context) -> AutopilotZnode {
         wanted.decommissioned.iter().copied().filter(|&id| brokers.node(id).is_none()).collect();
     if brokers.is_on(&cx.env, Chore::Repair) {
         missed.extend(cx.absent_brokers());
+        // A deletion waits for these until they are lost.
+        let deleting = cx.catalog().deleting().flat_map(|(_, topic)| &topic.partitions);
+        let replicas = deleting.flat_map(|partition| partition.assignment.replicas());
+        missed.extend(replicas.filter(|&&id| brokers.node(id).is_none()));
     }
     // A time in the future is of a clock that was ahead.
     let since = |id| wanted.absent.get(&id).map_or(now, |&since| since.min(now));

@@ -148,7 +148,14 @@ impl Past<'_> {
     pub(crate) fn last_move(&self) -> Since {
         let History { layouts, elections, .. } = self.history;
         let is_move = |it: &Entry| {
-            matches!(it.cause, Cause::MoveBegan | Cause::MoveEnded | Cause::MoveCancelled)
+            matches!(
+                it.cause,
+                Cause::MoveBegan
+                    | Cause::MoveEnded
+                    | Cause::MoveCancelled
+                    | Cause::Repair(_)
+                    | Cause::Balancing
+            )
         };
         self.since(is_move, self.history.since([&layouts.last_lost, &elections.last_lost]))
     }

@@ -40,6 +40,7 @@ impl Decider<'_> {
             && self.brokers.move_hold().is_none()
             && self.with_facts(key, topic, partition, target, |facts| {
                 present.adding().iter().all(|&id| facts.is_in_sync(state, id))
+                    && facts.decide(Some(state)).wait.is_none()
             })
             && self.check_safe(&topic.name_of(key), key, target).is_ok()
     }

@@ -4,6 +4,7 @@ use controller_proto::{Chore, Hang, Maintenance, Outcome, RequestError, Response
 use replica_fsm::{BrokerId, LeaderAndIsr};
 use znodes::{Grant, Key};
 
+use crate::brokers::Node;
 use crate::brokers::ledger::after;
 use crate::catalog::keys::PartitionKey;
 use crate::context::Context;
@@ -21,9 +22,9 @@ pub(super) fn grant(
     }
     plan.count_turns(hosted);
     check(cx, id)?;
-    let epoch = node.map(|node| node.epoch).unwrap_or_default();
+    let process = node.map(Node::incarnation).unwrap_or_default();
     let until_ms = after(cx.env.unix_millis(), asked.duration);
-    Ok(Grant { until_ms, only_for: asked.until_restart.then_some(epoch) })
+    Ok(Grant { until_ms, only_for: asked.until_restart.then_some(process) })
 }
 
 /// `None` while the node is handing over. The grant is judged once more, as the round that stored it may

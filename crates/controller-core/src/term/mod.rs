@@ -373,7 +373,10 @@ impl Term {
                     self.notify(Change::TopicWithdrawn(&topic.name));
                     self.channels.announce_deleted(*topic);
                 }
-                FollowUp::BrokerLost(broker) => self.notify(Change::BrokerLost(broker)),
+                FollowUp::BrokerLost(broker) => {
+                    cx.topics.check_all_deletions();
+                    self.notify(Change::BrokerLost(broker));
+                }
                 FollowUp::TopicRemoved => self.notify(Change::TopicRemoved),
 
                 FollowUp::Submit(job) => self.requests.push_back(*job),

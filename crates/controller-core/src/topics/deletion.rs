@@ -43,14 +43,17 @@ struct Tombstone {
 }
 
 /// The replicas that a topic's deletion waits for. It waits for a dead broker only if that is still
-/// assigned the replica and is not drained, as otherwise it may have been retired for good.
+/// assigned the replica and is neither drained nor lost, as otherwise it may have been retired for good.
 pub(crate) fn awaited_replicas<'a>(
     env: &'a Env,
     brokers: &'a BrokerManager,
     topic: &'a Topic,
 ) -> impl Iterator<Item = &'a Replica> {
-    let may_return =
-        move |id| !brokers.drained().contains(&id) && !env.settings.non_brokers.contains(&id);
+    let may_return = move |id| {
+        !(brokers.drained().contains(&id)
+            || brokers.is_lost(env, id)
+            || env.settings.non_brokers.contains(&id))
+    };
     topic.partitions.iter().flat_map(move |partition| {
         partition.replicas.iter().filter(move |replica| match replica.state {
             ReplicaState::DeletionSuccessful => false,

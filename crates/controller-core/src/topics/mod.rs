@@ -95,7 +95,7 @@ impl TopicManager {
         self.deletions.handle_tombstone(id, znode);
     }
 
-    /// A broker has been drained, and the deletions that waited for it may end.
+    /// A broker has been drained or lost, and the deletions that waited for it may end.
     pub(crate) fn check_all_deletions(&mut self) {
         for (key, _) in self.catalog.deleting() {
             self.deletions.check(key);

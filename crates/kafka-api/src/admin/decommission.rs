@@ -12,13 +12,13 @@ use super::balance::plan;
 use super::call::AdminCall;
 use super::{Admin, AdminError};
 
-/// What it takes to empty a broker, dead or alive.
+/// What it takes to empty some brokers, dead or alive.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct DecommissionPlan {
     /// The moves. The controller takes them only once nothing is [stranded](Self::stranded).
     pub drain: BalancePlan,
-    /// The partitions that have no leader, and no in-sync copy but on this broker, which is dead.
+    /// The partitions that have no leader, and wait for no broker but those of these that are dead.
     pub stranded: Vec<StrandedPartition>,
 }
 
@@ -36,7 +36,7 @@ pub struct StrandedPartition {
 }
 
 impl Admin {
-    /// Plans to empty `broker` for good. It changes nothing, and fails if the drain could not be made
+    /// Plans to empty `brokers` for good. It changes nothing, and fails if the drain could not be made
     /// even with the stranded partitions given up.
     ///
     /// The whole procedure is: this; [`give_up`](Self::give_up) and this again, if anything is
@@ -44,18 +44,19 @@ impl Admin {
     /// has finished, [`decommission`](Self::decommission).
     pub async fn plan_decommission(
         &self,
-        broker: BrokerId,
+        brokers: impl IntoIterator<Item = BrokerId>,
     ) -> Result<DecommissionPlan, AdminError> {
+        let brokers: Vec<_> = brokers.into_iter().collect();
         let holds_no_records = self.autopilot().await?.holds_no_records;
         let (mut layout, metadata) = self.layout_and_metadata().await?;
         // Only the controller knows of a broker that repair has emptied already.
-        layout.mark_drained(broker);
+        brokers.iter().for_each(|&id| layout.mark_drained(id));
         let stranded: Vec<_> =
-            metadata.partitions().filter(|info| is_stranded(&metadata, info, broker)).collect();
+            metadata.partitions().filter(|info| is_stranded(&metadata, info, &brokers)).collect();
         for info in &stranded {
             layout.add_partition(info.partition.clone(), info.topic_id, &info.assignment, true);
         }
-        let mut drain = plan(move || layout.drain([broker])).await?;
+        let mut drain = plan(move || layout.drain(brokers)).await?;
         drain.moves.sort_by(|a, b| a.partition.cmp(&b.partition));
         let describe = |info: &PartitionInfo| {
             let is_live = |&id: &BrokerId| metadata.node(id).is_some();
@@ -99,9 +100,11 @@ impl Admin {
     }
 }
 
-fn is_stranded(metadata: &Metadata, info: &PartitionInfo, broker: BrokerId) -> bool {
+/// After a restore a partition waits for every replica, though a live one is listed as in sync.
+fn is_stranded(metadata: &Metadata, info: &PartitionInfo, brokers: &[BrokerId]) -> bool {
+    let is_dead = |id: &BrokerId| metadata.node(*id).is_none();
+    let mut holders = info.isr.iter().chain(info.eligible.iter());
     info.leader.is_none()
-        && metadata.node(broker).is_none()
-        && info.assignment.contains(broker)
-        && info.isr.iter().chain(info.eligible.iter()).all(|&holder| holder == broker)
+        && brokers.iter().any(|id| is_dead(id) && info.assignment.contains(*id))
+        && holders.all(|id| brokers.contains(id) || !is_dead(id))
 }

@@ -189,7 +189,7 @@ impl Node {
     }
 
     /// Tells this process from any other with its id.
-    fn process(&self) -> u64 {
+    pub(crate) fn process(&self) -> u64 {
         u64::try_from(self.random >> 64).unwrap_or_default()
     }
 }

@@ -146,10 +146,20 @@ impl Facts<'_> {
         missing.count() > old.replacements(self.assignment)
     }
 
-    /// A partition that has moved away altogether would come back empty, so it waits for good.
+    /// A replica that is missing from an intact disk was moved, so the partition has a holder elsewhere.
+    /// Like any absent replica, that may have the only copy of a record. And a partition that has moved
+    /// away altogether would come back empty, so it waits even where unclean election is on.
     fn awaits_holder(&self, old: &LeaderAndIsr, longest: LogEnd) -> bool {
         let is_gone = longest.offset == Offset(0) && old.isr.iter().all(|member| member.is_lost());
-        self.lacks_holders(old) && (self.expects_holders || is_gone)
+        let is_intact =
+            |id| self.brokers.get(&id).is_some_and(|it| it.intact_since == BrokerEpoch(0));
+        let moved = old
+            .isr
+            .iter()
+            .filter(|it| it.is_lost() && self.assignment.contains(it.id) && is_intact(it.id));
+        let is_elsewhere = self.policy.unclean == Unclean::Forbid
+            && moved.count() > old.replacements(self.assignment);
+        is_elsewhere || (self.lacks_holders(old) && (self.expects_holders || is_gone))
     }
 
     /// An operator can give up on the replicas that are absent, but on none that is alive.

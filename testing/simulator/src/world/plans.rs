@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, BTreeSet};
 
 use anyhow::Result;
-use balancer::ClusterLayout;
+use balancer::{BalancePlan, ClusterLayout};
 use controller_core::{BalanceRequest, NewPlan, Request, UnderWay};
 use coord_api::ZPath;
 use replica_fsm::{Assignment, BrokerId, PlanId, PlanStage, TopicPartition};
@@ -49,6 +49,11 @@ impl World {
                     other => other,
                 }
             }
+            ["factor", topic, factor] => {
+                let plan =
+                    self.survey().set_replication_factor(&topic.parse()?, factor.parse()?)?;
+                Some(self.start_request(plan, "5")?)
+            }
             ["undrain", id] => Some(BalanceRequest::Undrain(BrokerId(id.parse()?))),
             ["cancel-plan" | "stop-plan"] => {
                 let id = self.stored_plan().map(|head| head.id).unwrap_or_default();
@@ -85,17 +90,21 @@ impl World {
             survey.mark_drained(id);
         }
         Ok(match if drains.is_empty() { survey.rebalance() } else { survey.drain(drains) } {
-            Ok(plan) => Some(BalanceRequest::Start(NewPlan {
-                id: PlanId(self.next_serial().cast_signed()),
-                max_moves_per_broker: cap.parse()?,
-                drains: plan.drains,
-                moves: plan.moves,
-            })),
+            Ok(plan) => Some(self.start_request(plan, cap)?),
             Err(error) => {
                 self.say(format_args!("{command}: {error}"));
                 None
             }
         })
+    }
+
+    fn start_request(&mut self, plan: BalancePlan, cap: &str) -> Result<BalanceRequest> {
+        Ok(BalanceRequest::Start(NewPlan {
+            id: PlanId(self.next_serial().cast_signed()),
+            max_moves_per_broker: cap.parse()?,
+            drains: plan.drains,
+            moves: plan.moves,
+        }))
     }
 
     fn survey(&self) -> ClusterLayout {

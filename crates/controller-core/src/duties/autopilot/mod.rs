@@ -36,6 +36,8 @@ use crate::rounds::plan::RoundPlan;
 const LOOK_EVERY: Duration = Duration::from_secs(1);
 /// How long a node that is shutting down waits for a plan, which a driver need not ever bring.
 const LONGEST_WAIT_FOR_PLAN: Duration = Duration::from_secs(2);
+/// How long after a move has ended the controller's own shutdown waits for the next to.
+const LONGEST_WAIT_FOR_MOVE: Duration = Duration::from_millis(250);
 
 #[derive(Clone, Debug, Default)]
 pub(crate) struct Autopilot {
@@ -49,6 +51,8 @@ pub(crate) struct Autopilot {
     wake_at: Option<Moment>,
     /// Set from a change of the brokers until it has been planned for.
     expects_plan_until: Option<Moment>,
+    /// Set for as long as moves without records keep ending.
+    expects_move_until: Option<Moment>,
     /// What the last plan could not repair: see [`AutoPlan`].
     stranded: usize,
     leaderless: usize,
@@ -88,20 +92,31 @@ impl Duty for Autopilot {
                 self.start_over(cx, out);
             }
             Change::Broker(_) if self.stranded > 0 => self.schedule.repair_now(cx),
-            Change::MoveEnded(_) if !self.moves.is_empty() => self.stir(out),
+            Change::MoveEnded(_) if !self.moves.is_empty() => {
+                if cx.brokers.hold_no_records(&cx.env) {
+                    self.expects_move_until = Some(cx.env.now + LONGEST_WAIT_FOR_MOVE);
+                }
+                self.stir(out);
+            }
             _ => {}
         }
     }
 
     fn deadline(&self) -> Option<Moment> {
-        [self.wake_at, self.expects_plan_until, self.schedule.gives_up_at()]
-            .into_iter()
-            .flatten()
-            .min()
+        [
+            self.wake_at,
+            self.expects_plan_until,
+            self.expects_move_until,
+            self.schedule.gives_up_at(),
+        ]
+        .into_iter()
+        .flatten()
+        .min()
     }
 
     fn handle_timeout(&mut self, cx: &Context, out: &mut FollowUps) {
         self.expects_plan_until.take_if(|until| *until <= cx.env.now);
+        self.expects_move_until.take_if(|until| *until <= cx.env.now);
         self.schedule.give_up_if_overdue(cx);
         if self.wake_at.take_if(|at| *at <= cx.env.now).is_some() {
             self.stir(out);
@@ -190,10 +205,15 @@ impl Autopilot {
         Ok(self.copy(cx, Ticket { term: 0, serial: 0 }, Scope::Preview))
     }
 
-    /// Whether partitions without records are about to leave `broker`, or are on their way.
+    /// Whether `broker`'s shutdown is to wait, as partitions without records are about to leave it or are
+    /// on their way.
     pub(crate) fn is_relieving(&self, cx: &Context, broker: BrokerId) -> bool {
         if !cx.brokers.hold_no_records(&cx.env) || obstacle_to_repair(cx).is_some() {
             return false;
+        }
+        // What other nodes have let go of would have no owner until the next controller has loaded.
+        if broker == cx.env.id && self.expects_move_until.is_some() && !self.moves.is_empty() {
+            return true;
         }
         cx.catalog().hosted_by(broker).any(|key| {
             let Some((topic, partition)) = cx.catalog().get(key) else { return false };
@@ -252,7 +272,8 @@ impl Autopilot {
         }
         // Whatever is in the way ends with an event, or with a round, and either leads here again.
         if is_due(balance_at) && self.moves.is_idle() {
-            if obstacle_to_balance(cx, stored_plan).is_none() {
+            let is_any_balanced = cx.catalog().staying().any(|(_, topic)| topic.may_be_balanced());
+            if is_any_balanced && obstacle_to_balance(cx, stored_plan).is_none() {
                 scope = Some(Scope::RepairAndBalance);
             } else if !stored_plan.is_under_way() {
                 self.schedule.balance_at = Some(Schedule::next_check(cx));
@@ -276,14 +297,15 @@ impl Autopilot {
             let Some((topic, partition)) = cx.catalog().get(key) else { continue };
             let assignment = &partition.assignment;
             let is_replaced = |&id: &BrokerId| cx.decider().is_to_be_replaced(key, topic, id);
-            let chore = match assignment.removing() {
-                _ if stored_plan.is_under_way() || assignment.adding().is_empty() => continue,
-                [] => continue,
-                removing if removing.iter().all(is_replaced) => Chore::Repair,
-                _ if topic.is_placed_by_regent(key.index) => Chore::Balance,
-                _ => continue,
-            };
-            if cx.brokers.is_on(&cx.env, chore) {
+            let removing = assignment.removing();
+            let is_automatic = assignment.adding().len() == removing.len()
+                && assignment.is_moving()
+                && !stored_plan.is_under_way()
+                && (topic.is_placed_by_regent(key.index) || removing.iter().all(is_replaced));
+            let is_repair =
+                removing.iter().all(|id| is_replaced(id) || cx.brokers.node(*id).is_none());
+            let chore = if is_repair { Chore::Repair } else { Chore::Balance };
+            if is_automatic && cx.brokers.is_on(&cx.env, chore) {
                 self.moves.adopt(cx, key, chore, assignment);
             }
         }

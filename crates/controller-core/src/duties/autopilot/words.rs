@@ -80,19 +80,29 @@ impl Autopilot {
         };
         (status.queued, status.in_flight) = self.moves.counts(chore);
         status.text = text;
+        let shunned = Vec::from_iter(self.moves.shunned.iter().copied());
+        if status.enabled && !shunned.is_empty() {
+            let brokers = all_of(&shunned);
+            status.text = format!(
+                "{} A copy to {brokers} has failed, so no other goes there until a restart.",
+                status.text
+            );
+        }
         status
     }
 
     fn repair_text(&self, cx: &Context, absent: &[BrokerId]) -> String {
         let awaited: Vec<_> =
             absent.iter().copied().filter(|&id| !cx.brokers.is_lost(&cx.env, id)).collect();
+        let stuck = AutopilotEvent::Stuck { stranded: self.stranded, leaderless: self.leaderless };
+        let progress = self.progress(cx, Chore::Repair);
         if let Some(obstacle) = obstacle_to_repair(cx) {
             format!("Repair starts no move, as {obstacle}.")
-        } else if let Some(progress) = self.progress(cx, Chore::Repair) {
-            format!("Repair {progress}.")
         } else if self.unrepairable() > 0 {
-            let (stranded, leaderless) = (self.stranded, self.leaderless);
-            format!("The {}.", AutopilotEvent::Stuck { stranded, leaderless })
+            let others = progress.map(|it| format!(" It also {it}.")).unwrap_or_default();
+            format!("The {stuck}.{others}")
+        } else if let Some(progress) = progress {
+            format!("Repair {progress}.")
         } else if !awaited.is_empty() {
             format!("Repair waits for {} to come back, or to count as lost.", all_of(&awaited))
         } else {

@@ -1,7 +1,7 @@
 //! How far a planned move has come, as the context shows it.
 
 use controller_proto::MoveBlocker;
-use replica_fsm::PlannedMove;
+use replica_fsm::{BrokerId, PlannedMove};
 use znodes::Ending;
 
 use crate::catalog::keys::PartitionKey;
@@ -39,7 +39,7 @@ impl MoveStatus {
             Self::Blocked(MoveBlocker::NoLeader)
         } else if let Some(&id) = to.replicas().iter().find(|&&id| is_down(id)) {
             Self::Blocked(MoveBlocker::BrokerDown(id))
-        } else if let Some(id) = planned.adding().find(|&id| cx.brokers.is_in_maintenance(id)) {
+        } else if let Some(id) = relied_on(planned).find(|&id| cx.brokers.is_in_maintenance(id)) {
             Self::Blocked(MoveBlocker::Maintenance(id))
         } else if is_moving {
             let awaited = from.replicas().iter().copied().find(|&id| is_down(id));
@@ -48,4 +48,11 @@ impl MoveStatus {
             Self::Due
         }
     }
+}
+
+/// The brokers that the partition needs more after the move than before.
+fn relied_on(planned: &PlannedMove) -> impl Iterator<Item = BrokerId> {
+    let PlannedMove { from, to, .. } = planned;
+    let is_resized = from.replicas().len() != to.replicas().len();
+    to.replicas().iter().copied().filter(move |&id| is_resized || !from.contains(id))
 }

@@ -1,5 +1,6 @@
 //! `regent decommission`
 
+use std::collections::BTreeSet;
 use std::convert::Infallible;
 use std::fmt;
 use std::num::{NonZeroU16, NonZeroU64};
@@ -23,9 +24,9 @@ const ASK_EVERY: Duration = Duration::from_millis(100);
 
 #[derive(Debug, clap::Args)]
 pub(crate) struct Decommission {
-    /// The broker to remove, which may be dead
-    #[arg(long, value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
-    broker: i32,
+    /// A broker to remove, which may be dead. Name dead brokers that share a partition together
+    #[arg(long, required = true, value_name = "ID", value_parser = clap::value_parser!(i32).range(0..))]
+    broker: Vec<i32>,
     /// Go on even if a dead broker has the only in-sync copy of a partition. What only it holds is lost
     #[arg(long)]
     accept_data_loss: bool,
@@ -57,45 +58,52 @@ enum Standing {
 
 impl Decommission {
     pub(crate) async fn run(self) -> Result<()> {
-        let (admin, broker) = (self.client.connect().await?, self.broker());
+        let admin = self.client.connect().await?;
         let mut lost = Vec::new();
         self.free_stranded(&admin, &mut lost).await?;
         let drained = tokio::select! {
             drained = self.drain(&admin) => drained,
             Err(error) = self.watch_for_death(&admin, &mut lost) => Err(error),
         };
-        let result = match drained {
-            Ok(()) => self.forget(&admin).await?,
-            Err(error) if is_unknown_broker(&error) => {
+        let report = |broker, result| {
+            self.client.format.print(&Decommissioned { broker, result, lost: lost.clone() })
+        };
+        match (drained, &self.broker[..]) {
+            (Ok(()), _) => {
+                for broker in self.brokers() {
+                    report(broker, self.forget(&admin, broker).await?)?;
+                }
+                Ok(())
+            }
+            (Err(error), &[id]) if is_unknown_broker(&error) => {
                 ensure!(
-                    is_remembered(&admin, broker).await?,
+                    is_remembered(&admin, BrokerId(id)).await?,
                     "{}: it is not registered and holds no replica; check its id, unless it has \
                      been decommissioned already",
                     self.cannot()
                 );
-                Standing::Forgotten
+                report(BrokerId(id), Standing::Forgotten)
             }
-            Err(error) => return Err(error),
-        };
-        self.client.format.print(&Decommissioned { broker, result, lost })
+            (Err(error), _) => Err(error),
+        }
     }
 
-    fn broker(&self) -> BrokerId {
-        BrokerId(self.broker)
+    fn brokers(&self) -> BTreeSet<BrokerId> {
+        self.broker.iter().copied().map(BrokerId).collect()
     }
 
     fn cannot(&self) -> String {
-        format!("cannot {}", Goal::Decommission(self.broker()))
+        format!("cannot {}", Goal::Decommission(self.brokers()))
     }
 
     /// Gets a leader for each partition that waits for the dead broker, as a drain has to copy from one.
     async fn free_stranded(&self, admin: &Admin, lost: &mut Vec<TopicPartition>) -> Result<()> {
-        let plan = admin.plan_decommission(self.broker()).await.with_context(|| self.cannot())?;
+        let plan = admin.plan_decommission(self.brokers()).await.with_context(|| self.cannot())?;
         let at_risk = plan.stranded.iter().filter(|it| it.loses_records);
         let at_risk: Vec<_> = at_risk.map(|it| it.partition.clone()).collect();
         ensure!(
             at_risk.is_empty() || self.accept_data_loss,
-            "{}: it is down, and has the only in-sync copy of {}; start it again, or add \
+            "{}: it is down, and there is no leader without it for {}; start it again, or add \
              --accept-data-loss to lose the records that only it holds",
             self.cannot(),
             named(&at_risk)
@@ -123,7 +131,7 @@ impl Decommission {
         loop {
             time::sleep(WATCH_EVERY).await;
             let absent = admin.autopilot().await.with_context(|| self.cannot())?.absent;
-            let is_absent = absent.iter().any(|it| it.broker == self.broker());
+            let is_absent = absent.iter().any(|it| self.broker.contains(&it.broker.0));
             // The second look is for the controller to have dealt with the broker's leaderships.
             if is_absent && was_absent {
                 self.free_stranded(admin, lost).await?;
@@ -150,7 +158,7 @@ impl Decommission {
     }
 
     async fn drain_once(&self, admin: &Admin) -> Result<PlanProgress> {
-        let goal = Goal::Decommission(self.broker());
+        let goal = Goal::Decommission(self.brokers());
         let latest = admin.balancing().await.with_context(|| self.cannot())?.plan;
         if let Some(active) = latest.filter(|plan| plan.stage.is_active()) {
             goal.adopt(&active, self.throttle)?;
@@ -163,8 +171,7 @@ impl Decommission {
         progress_of(admin, id.context("the plan drains no broker")?, true).await
     }
 
-    async fn forget(&self, admin: &Admin) -> Result<Standing> {
-        let broker = self.broker();
+    async fn forget(&self, admin: &Admin, broker: BrokerId) -> Result<Standing> {
         let is_up = controllers_metadata(admin).await?.node(broker).is_some();
         admin.decommission(broker).await.with_context(|| self.cannot())?;
         if is_up {

@@ -18,7 +18,7 @@ const MOST_PLANNINGS: u32 = 8;
 pub(crate) enum Goal {
     Rebalance,
     Drain(BTreeSet<BrokerId>),
-    Decommission(BrokerId),
+    Decommission(BTreeSet<BrokerId>),
     ReplicationFactor(TopicName, NonZeroU16),
 }
 
@@ -34,7 +34,9 @@ impl Goal {
         let plan = match self {
             Self::Rebalance => admin.plan_rebalance().await,
             Self::Drain(brokers) => admin.plan_drain(brokers.clone()).await,
-            Self::Decommission(broker) => admin.plan_decommission(*broker).await.map(|it| it.drain),
+            Self::Decommission(brokers) => {
+                admin.plan_decommission(brokers.clone()).await.map(|it| it.drain)
+            }
             Self::ReplicationFactor(topic, factor) => {
                 admin.plan_replication_factor(topic.as_str(), *factor).await
             }
@@ -79,10 +81,9 @@ impl Goal {
     pub(super) fn is_served_by(&self, plan: &PlanProgress) -> bool {
         match self {
             Self::Rebalance => plan.drains.is_empty(),
-            Self::Drain(brokers) => {
+            Self::Drain(brokers) | Self::Decommission(brokers) => {
                 !plan.drains.is_empty() && brokers.iter().all(|id| plan.drains.contains(id))
             }
-            Self::Decommission(broker) => plan.drains.contains(broker),
             // A stored plan does not say which topic it is for.
             Self::ReplicationFactor(..) => false,
         }
@@ -113,7 +114,7 @@ impl fmt::Display for Goal {
             Self::Rebalance => f.write_str("rebalance"),
             Self::Drain(brokers) if brokers.is_empty() => f.write_str("cancel the drain"),
             Self::Drain(brokers) => write!(f, "drain broker {}", Joined(brokers)),
-            Self::Decommission(broker) => write!(f, "decommission broker {broker}"),
+            Self::Decommission(brokers) => write!(f, "decommission broker {}", Joined(brokers)),
             Self::ReplicationFactor(topic, _) => {
                 write!(f, "change the replication factor of topic `{topic}`")
             }
