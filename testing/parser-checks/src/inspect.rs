@@ -15,4 +15,6 @@ pub(crate) const QUESTIONS: &[&str] = &[
     r#"{"timeline":"7-42"}"#,
     r#"{"timeline":null}"#,
     r#""concerns""#,
+    r#""autopilot""#,
+    r#""preview""#,
 ];

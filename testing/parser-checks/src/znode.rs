@@ -6,9 +6,10 @@ use std::fmt::Debug;
 use coord_api::ZPath;
 use replica_fsm::{BrokerEpoch, TopicName};
 use znodes::{
-    ClusterId, ConfigZnode, ControllerZnode, CopyRatesZnode, Delta, DiskFailure, Key, Leaving,
-    Listeners, PartitionList, PlanPart, PlanZnode, ProducerIdBlock, Registration, StateZnode,
-    StraysZnode, Suspicion, ThrottleZnode, TopicZnode, Unreadable, parse_controller_epoch,
+    AutopilotZnode, ClusterId, ConfigZnode, ControllerZnode, CopyRatesZnode, Delta, DiskFailure,
+    Key, Leaving, Listeners, PartitionList, PlanPart, PlanZnode, ProducerIdBlock, Registration,
+    StateZnode, StraysZnode, Suspicion, ThrottleZnode, TopicZnode, Unreadable,
+    parse_controller_epoch,
 };
 
 const LONGEST_CAUSE: usize = 300;
@@ -40,6 +41,7 @@ pub(crate) fn check_content(data: &[u8]) {
     assert_stable(data, PlanPart::parse, PlanPart::encode);
     assert_stable(data, StraysZnode::parse, StraysZnode::encode);
     assert_stable(data, CopyRatesZnode::parse, CopyRatesZnode::encode);
+    assert_stable(data, AutopilotZnode::parse, AutopilotZnode::encode);
     assert_stable(data, ThrottleZnode::parse, ThrottleZnode::encode);
     assert_brief(Delta::parse(data));
     assert_brief(Listeners::parse(data));
@@ -56,6 +58,7 @@ pub(crate) fn check_content(data: &[u8]) {
 }
 
 pub(crate) const CONTENTS: &[&str] = &[
+    r#"{"version":1,"repair":false,"absent":{"3":1700000000000},"maintenance":{"2":{"until_ms":1700000600000,"only_for":7}},"decommissioned":[3]}"#,
     "7",
     r#"{"version":2,"brokerid":1,"timestamp":"1700000000000","kraftControllerEpoch":-1}"#,
     r#"{"version":5,"host":"b1","port":9092,"endpoints":["PLAINTEXT://b1:9092"],"rack":"a",

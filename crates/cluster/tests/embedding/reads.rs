@@ -7,7 +7,7 @@ use std::time::Duration;
 
 use cluster::{Error, Offset, PermitRefused, Records};
 
-use crate::support::{Lab, broker, follow, is_pending, join, offer, soon};
+use crate::support::{Lab, follow, is_pending, join, offer, soon};
 
 #[tokio::test]
 async fn a_read_waits_for_every_follower_in_sync() {

@@ -50,7 +50,9 @@ impl Admin {
         let holds_no_records = self.autopilot().await?.holds_no_records;
         let (mut layout, metadata) = self.layout_and_metadata().await?;
         // Only the controller knows of a broker that repair has emptied already.
-        brokers.iter().for_each(|&id| layout.mark_drained(id));
+        for &id in &brokers {
+            layout.mark_drained(id);
+        }
         let stranded: Vec<_> =
             metadata.partitions().filter(|info| is_stranded(&metadata, info, &brokers)).collect();
         for info in &stranded {

@@ -80,7 +80,7 @@ impl Autopilot {
         };
         (status.queued, status.in_flight) = self.moves.counts(chore);
         status.text = text;
-        let shunned = Vec::from_iter(self.moves.shunned.iter().copied());
+        let shunned: Vec<_> = self.moves.shunned.iter().copied().collect();
         if status.enabled && !shunned.is_empty() {
             let brokers = all_of(&shunned);
             status.text = format!(
