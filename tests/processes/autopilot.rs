@@ -244,7 +244,7 @@ fn decommissioning_a_node_that_has_just_crashed_does_not_wait_for_ever() {
         cluster.kill(1)?;
         let mut command = Process::spawn(&mut cluster.clients().admin("decommission --broker 1"))?;
         same(&command.wait(PATIENCE)?.code(), &Some(1))?;
-        ensure!(command.log().contains("only in-sync copy of jobs-0"), "{}", command.log());
+        ensure!(command.log().contains("no leader without it for jobs-0"), "{}", command.log());
         same(&ask(cluster, "decommission --broker 1 --accept-data-loss")?["result"], &"forgotten")?;
         cluster.await_state(JOBS, 2, &[2]).map(drop)
     });

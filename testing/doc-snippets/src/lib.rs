@@ -46,6 +46,7 @@ pages! {
     hangs: "docs/hangs.md",
     jobs: "docs/jobs.md",
     kafka: "docs/kafka.md",
+    kubernetes: "docs/kubernetes.md",
     log: "docs/log.md",
     metrics: "docs/metrics.md",
     operations: "docs/operations.md",
