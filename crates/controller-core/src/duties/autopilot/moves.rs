@@ -138,7 +138,13 @@ impl Moves {
             let is_on = cx.brokers.is_on(&cx.env, started.chore);
             if !partition.assignment.is_moving() {
                 self.made += 1;
-                if is_on && cx.brokers.awaits_preferred(partition) {
+                // Without records, partitions follow every live node, or the move would be planned again.
+                let is_due = if cx.decider().follows_nodes(key, topic) {
+                    cx.brokers.has_idle_preferred(partition)
+                } else {
+                    cx.brokers.awaits_preferred(partition)
+                };
+                if is_on && is_due {
                     out.push(FollowUp::Elect(key, ElectionType::Preferred, started.cause));
                 }
                 continue;

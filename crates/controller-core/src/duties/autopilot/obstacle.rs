@@ -5,7 +5,7 @@ use std::fmt;
 use controller_proto::Chore;
 use replica_fsm::BrokerId;
 
-use crate::brokers::holds::Hold;
+use crate::brokers::holds::{Hold, HoldCause};
 use crate::context::Context;
 use crate::duties::reassignments::stored_plan::StoredPlan;
 
@@ -18,6 +18,8 @@ pub(crate) enum Obstacle {
     Maintenance(BrokerId),
     /// This broker may yet come back.
     Absent(BrokerId),
+    /// This broker may be given no leadership yet.
+    Flapping(BrokerId),
 }
 
 impl fmt::Display for Obstacle {
@@ -29,6 +31,7 @@ impl fmt::Display for Obstacle {
             Self::Plan => f.write_str("a person's plan is under way"),
             Self::Maintenance(id) => write!(f, "node {id} is in maintenance"),
             Self::Absent(id) => write!(f, "broker {id} is absent, and may come back"),
+            Self::Flapping(id) => HoldCause::Flapping(*id).fmt(f),
         }
     }
 }
@@ -62,5 +65,7 @@ pub(super) fn obstacle_to_balance(cx: &Context, stored_plan: &StoredPlan) -> Opt
     let granted =
         brokers.ledger().maintenance.keys().copied().find(|&id| brokers.is_in_maintenance(id));
     let awaited = || cx.absent_brokers().into_iter().find(|&id| !brokers.is_lost(&cx.env, id));
-    granted.map(Obstacle::Maintenance).or_else(|| awaited().map(Obstacle::Absent))
+    granted.map(Obstacle::Maintenance).or_else(|| awaited().map(Obstacle::Absent)).or_else(|| {
+        brokers.nodes().keys().copied().find(|&id| brokers.is_flapping(id)).map(Obstacle::Flapping)
+    })
 }
