@@ -22,6 +22,9 @@ admin.enableServer=false
 clientPortAddress=127.0.0.1
 ";
 
+/// Where the transaction logs are, under the server's home.
+const LOGS: &str = "data/version-2";
+
 /// Unsynced writes survive a kill, if not a power cut.
 const QUICK_WRITES: &str = "forceSync=no\npreAllocSize=1024\n";
 
@@ -126,7 +129,25 @@ impl ZooKeeper {
 
     /// Kills it if it runs, and starts it on the same address and data.
     pub fn restart(&mut self) -> Result<()> {
-        self.0.restart()
+        self.respawn()?;
+        self.await_service()
+    }
+
+    /// A kill between making a log and writing its header leaves an empty file. It holds no
+    /// transaction, but ZooKeeper does not start until its operator has removed it.
+    fn remove_empty_logs(&self) -> Result<()> {
+        let logs = self.0.data.path().join(LOGS);
+        if !logs.exists() {
+            return Ok(());
+        }
+        for file in fs::read_dir(logs)? {
+            let file = file?;
+            if file.file_name().to_string_lossy().starts_with("log.") && file.metadata()?.len() == 0
+            {
+                fs::remove_file(file.path())?;
+            }
+        }
+        Ok(())
     }
 
     /// The server's process, to kill or pause it or to read its log.
@@ -141,6 +162,8 @@ impl Member for ZooKeeper {
     }
 
     fn respawn(&mut self) -> Result<()> {
+        self.0.process.kill()?;
+        self.remove_empty_logs()?;
         self.0.respawn()
     }
 
@@ -154,5 +177,20 @@ impl Member for ZooKeeper {
 
     fn watch_count(&self) -> Result<u64> {
         ensemble::figure(&self.four_letter("mntr")?, "zk_watch_count")
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn it_starts_again_after_a_kill_has_left_a_log_with_no_header() -> Result<()> {
+        let mut zookeeper = ZooKeeper::start()?;
+        zookeeper.process().kill()?;
+        fs::write(zookeeper.0.data.path().join(LOGS).join("log.1"), "")?;
+        zookeeper.restart()?;
+        anyhow::ensure!(zookeeper.four_letter("srvr")?.contains("Mode: standalone"));
+        Ok(())
     }
 }
