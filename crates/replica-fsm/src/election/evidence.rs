@@ -86,10 +86,10 @@ impl Facts<'_> {
         let (written, _) = self.longest_of(&heard)?;
         let agrees = |id, entry: Unheard| {
             let own = self.report_of(id).and_then(|it| it.end.last_epoch);
-            // A log from before the election is an older copy of the winner's disk, and merely longer.
-            // The entry of a refused cut names no election.
+            // A log from before the election is an older copy of the winner's disk, so nothing has been
+            // overwritten. The entry of a refused cut names no election.
             let is_election = entry.unled_from < entry.elected;
-            let is_superseded = is_election && written.last_epoch < own.min(Some(entry.unled_from));
+            let is_superseded = is_election && written.last_epoch < Some(entry.unled_from);
             // Of two logs that end in one epoch, the shorter is the start of the longer, unless a store
             // that went back has given that epoch to two leaders. Then one refuses to cut its log for
             // the other, which has records of its own beyond the cut.
