@@ -197,10 +197,13 @@ fn merge_topic<'a>(
     deltas: impl Iterator<Item = &'a (Delta, Stat)>,
 ) {
     let path = Key::Topic(name.clone()).path();
-    let stored = tree.get(&path);
-    let mut topic = stored.and_then(|it| Some((TopicZnode::parse(&it.data).ok()?, it.stat)));
-    let (id, mut has_moved) = (topic.as_ref().and_then(|(topic, _)| topic.id), false);
-    for (delta, stat) in deltas.filter(|(delta, _)| id.is_none_or(|id| id == delta.topic_id)) {
+    let Some(Znode { data, stat: own, .. }) = tree.get(&path) else { return };
+    let (mut topic, mut own) = (TopicZnode::parse(data).ok(), *own);
+    let (id, mut has_moved) = (topic.as_ref().and_then(|topic| topic.id), false);
+    for (delta, stat) in deltas {
+        if !id.map_or(TopicZnode::may_own(own, *stat), |id| id == delta.topic_id) {
+            continue;
+        }
         for (index, epoch, state) in delta.states.iter().filter(|(index, ..)| index.0 >= 0) {
             let path = Key::State(TopicPartition::new(name.clone(), *index)).path();
             let known = tree.get(&path);
@@ -210,7 +213,7 @@ fn merge_topic<'a>(
                 tree.insert(path.clone(), Znode { path, data: state.encode().into(), stat });
             }
         }
-        if let Some((topic, own)) = &mut topic
+        if let Some(topic) = &mut topic
             && Delta::moves_count(*stat, own.created)
             && !delta.moves.is_empty()
         {
@@ -218,8 +221,8 @@ fn merge_topic<'a>(
             (own.modified, has_moved) = (own.modified.max(stat.modified), true);
         }
     }
-    if let Some((topic, stat)) = topic.filter(|_| has_moved) {
-        tree.insert(path.clone(), Znode { path, data: topic.encode().into(), stat });
+    if let Some(topic) = topic.filter(|_| has_moved) {
+        tree.insert(path.clone(), Znode { path, data: topic.encode().into(), stat: own });
     }
 }
 

@@ -1,6 +1,7 @@
 use std::borrow::Cow;
 use std::collections::{BTreeMap, BTreeSet};
 
+use coord_api::{Stat, Version};
 use replica_fsm::{Assignment, BrokerId, BrokerIds, LeaderEpoch, PartitionIndex, TopicId};
 use serde::{Deserialize, Deserializer};
 use serde_json::{Map, Value};
@@ -111,6 +112,12 @@ impl TopicZnode {
             return Err(Unreadable::new("its restored_epoch is negative"));
         }
         Ok(Self { id, partitions, retiring, placed_by_hand, deleting, restored_epoch, unknown })
+    }
+
+    /// Whether a state or a delta `below` a `topic` znode without an id may be that topic's. Only an
+    /// edit can have dropped an id. Below any other such znode, it is an earlier namesake's.
+    pub fn may_own(topic: Stat, below: Stat) -> bool {
+        topic.version != Version::CREATED && below.created >= topic.created
     }
 
     /// Gives those of these partitions that it has their new replicas.

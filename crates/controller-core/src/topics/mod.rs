@@ -177,8 +177,7 @@ impl TopicManager {
     /// `id` reads it from a znode below the topic, which was `written` so.
     fn recover_id(&mut self, name: &str, written: Stat, id: impl FnOnce() -> Option<TopicId>) {
         if let Some((topic, stat)) = self.without_id.get_mut(name)
-            && stat.version != Version::CREATED
-            && written.created >= stat.created
+            && TopicZnode::may_own(*stat, written)
         {
             topic.id = topic.id.or_else(|| id().filter(|&id| self.catalog.with_id(id).is_none()));
         }

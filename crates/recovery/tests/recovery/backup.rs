@@ -65,6 +65,32 @@ async fn a_delta_that_goes_during_the_backup_does_not_undo_its_topics_znode() ->
 }
 
 #[test]
+fn a_late_delta_of_a_removed_topic_moves_nothing_of_its_namesake() {
+    let mut site = Site::stopped();
+    site.remove(TOPIC);
+    site.put(TOPIC, json!({"partitions": {"0": [3]}}));
+    site.put(DELTA, json!({"topic_id": TOPIC_ID, "moves": [[0, [[1, 2], [], []], []]]}));
+    assert_eq!(restored(&site.backup()).json(TOPIC)["partitions"], json!({"0": [3]}));
+}
+
+#[test]
+fn a_topic_that_has_lost_its_id_takes_its_own_deltas_and_not_an_earlier_namesakes() {
+    let mut site = Site::stopped();
+    site.remove(TOPIC);
+    let states = json!([[0, 3, 3, 90_000_000, 1, [[3, 0]]]]);
+    site.put(DELTA, json!({"topic_id": OTHER_ID, "controller_epoch": 7, "states": states}));
+    site.put(TOPIC, topic(TOPIC_ID, &[1, 2, 3]));
+    site.remove(STATE);
+    site.put(STATE, state(1, &[1]));
+    let moves = json!([[0, [[1, 3], [], []], []]]);
+    site.put("/brokers/topics/jobs/deltas/2", json!({"topic_id": TOPIC_ID, "moves": moves}));
+    site.put(TOPIC, json!({"partitions": {"0": [1, 2, 3]}}));
+    let new = restored(&site.backup());
+    assert_eq!(new.json(TOPIC)["partitions"], json!({"0": [1, 3]}));
+    assert!(new.json(STATE)["leader_epoch"].as_i64() < Some(90_000_000));
+}
+
+#[test]
 fn an_unreadable_delta_is_discarded_and_counted() {
     let mut site = Site::stopped();
     site.put(DELTA, "junk");

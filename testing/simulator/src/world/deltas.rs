@@ -26,8 +26,14 @@ impl World {
         } else {
             Path::MovesDelta
         });
-        for (index, ..) in delta.states {
-            self.check_state(&TopicPartition::new(topic.clone(), index));
+        // A version cannot tell a topic from a namesake that has just been put in its place.
+        let is_orphan = self.stored_topic(topic).is_none_or(|it| it.id != Some(delta.topic_id));
+        for (index, epoch, znode) in delta.states {
+            let partition = TopicPartition::new(topic.clone(), index);
+            if is_orphan {
+                self.history.note_stored(&partition, &znode.state, epoch);
+            }
+            self.check_state(&partition);
         }
         for index in delta.moves.into_keys() {
             self.forget_destroyed_records();

@@ -79,6 +79,15 @@ impl History {
         self.tampered.contains(&Key::State(partition.clone()))
     }
 
+    pub(super) fn note_stored(
+        &mut self,
+        partition: &TopicPartition,
+        state: &LeaderAndIsr,
+        epoch: PartitionEpoch,
+    ) {
+        self.stored.insert((partition.clone(), state.leader_epoch, epoch, state.isr_ids()));
+    }
+
     pub(super) fn forget_registrations(&mut self) {
         self.registered.clear();
     }
@@ -261,13 +270,8 @@ impl World {
         if let [Some(znode)] = self.with_deltas(&partition.topic, [Key::State(partition.clone())])
             && let Ok(read) = StateZnode::parse(&znode.data, |_| BrokerEpoch(0))
         {
-            let (state, epoch) = (&read.state, read.partition_epoch(Some(znode.stat.version)));
-            self.history.stored.insert((
-                partition.clone(),
-                state.leader_epoch,
-                epoch,
-                state.isr_ids(),
-            ));
+            let epoch = read.partition_epoch(Some(znode.stat.version));
+            self.history.note_stored(partition, &read.state, epoch);
         }
         let Some(stored) = self.stored_partition(partition) else { return };
         let Some((state, _)) = stored.state else { return };
