@@ -3,7 +3,8 @@
 use std::fmt::Display;
 use std::time::Duration;
 
-use crate::{Cluster, Error, ErrorCode, Metadata, NewTopic, NodeHandle, TopicName};
+use crate::runtime::RECONNECT_PAUSE;
+use crate::{Cluster, Error, ErrorCode, Metadata, NewTopic, NodeHandle, StoreError, TopicName};
 
 /// How long a topic that exists may take to show in a node's metadata.
 const PATIENCE: Duration = Duration::from_secs(30);
@@ -33,15 +34,12 @@ impl JobTopic {
                  exclusive.leadership.enable=true on it, or choose another name",
             ));
         }
-        // The metadata may have only some of a new topic's partitions.
-        match cluster.stored_topic(&self.name).await? {
+        match self.stored_count(cluster, node).await? {
             // Growing it would give some work two owners, while nodes divide it by different counts.
-            Some((_, count)) if i32::try_from(count) != Ok(self.count) => {
-                Err(self.unfit(format_args!(
-                    "its topic has {count} shards, not {}; ask for {count}, or choose another name",
-                    self.count
-                )))
-            }
+            Some(count) if i32::try_from(count) != Ok(self.count) => Err(self.unfit(format_args!(
+                "its topic has {count} shards, not {}; ask for {count}, or choose another name",
+                self.count
+            ))),
             _ => Ok(()),
         }
     }
@@ -65,6 +63,27 @@ impl JobTopic {
                     return Err(self.unfit(error));
                 }
                 _ => return Ok(()),
+            }
+        }
+    }
+
+    /// The metadata may have only some of a new topic's partitions. Keeps trying for as long as the
+    /// store is away and the node runs.
+    async fn stored_count(
+        &self,
+        cluster: &Cluster,
+        node: &NodeHandle,
+    ) -> Result<Option<usize>, Error> {
+        loop {
+            match cluster.stored_topic(&self.name).await {
+                Err(Error::Store(
+                    cause @ (StoreError::Unavailable(_) | StoreError::SessionEnded),
+                )) => {
+                    tracing::debug!("cannot read topic {}, and keep trying: {cause}", self.name);
+                    tokio::time::sleep(RECONNECT_PAUSE).await;
+                    node.ready().await?;
+                }
+                found => return Ok(found?.map(|(_, count)| count)),
             }
         }
     }

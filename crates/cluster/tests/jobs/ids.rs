@@ -2,10 +2,11 @@
 
 use std::collections::BTreeSet;
 use std::sync::Arc;
+use std::sync::atomic::{AtomicUsize, Ordering};
 use std::time::Duration;
 
 use cluster::testing::TestCluster;
-use cluster::{BrokerId, Cluster, Error, JoinRefusal, Store, StoreError};
+use cluster::{BrokerId, Cluster, Error, Jobs, JoinRefusal, Store, StoreError};
 use coord_api::{Op, Session};
 use coord_memory::MemoryStore;
 use futures_util::future::join_all;
@@ -74,4 +75,29 @@ impl Store for LateStore {
 async fn an_id_comes_once_the_store_does() {
     let cluster = Cluster::over(Arc::new(LateStore(MemoryStore::new(), Instant::now())));
     assert_eq!(soon(cluster.any_node()).await.unwrap().id(), BrokerId(1001));
+}
+
+/// Turns the first two read-only sessions away.
+#[derive(Debug, Default)]
+struct BusyStore(MemoryStore, AtomicUsize);
+
+#[async_trait::async_trait]
+impl Store for BusyStore {
+    async fn connect(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        self.0.connect(timeout).await
+    }
+
+    async fn connect_read_only(&self, timeout: Duration) -> Result<Arc<dyn Session>, StoreError> {
+        if self.1.fetch_add(1, Ordering::Relaxed) < 2 {
+            return Err(StoreError::Unavailable("it has too many connections".to_owned()));
+        }
+        self.0.connect(timeout).await
+    }
+}
+
+#[tokio::test]
+async fn joining_outlasts_a_store_that_fails_while_the_topic_is_checked() {
+    let node = Cluster::over(Arc::new(BusyStore::default())).any_node().await.unwrap();
+    let mut jobs = soon(Jobs::join(node, "jobs", 1)).await.unwrap();
+    assert_eq!(soon(jobs.next()).await.unwrap().shard().0, 0);
 }
