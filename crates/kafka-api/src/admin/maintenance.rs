@@ -53,12 +53,16 @@ impl Admin {
 
 /// Asks until the node may stop, or the call's time is up.
 async fn await_grant(call: &mut AdminCall<'_>, asked: Maintenance) -> Result<(), AdminError> {
+    let mut has_warned = false;
     loop {
         match call.manage(&AutopilotRequest::BeginMaintenance(asked)).await {
             Err(error)
                 if error.code() == ErrorCode::NOT_ENOUGH_REPLICAS
                     && call.time_left() > LEAST_TIME_TO_ASK =>
             {
+                if !std::mem::replace(&mut has_warned, true) {
+                    tracing::warn!("waiting for permission to stop: {error}");
+                }
                 tokio::time::sleep(ASK_EVERY).await;
             }
             outcome => return outcome,

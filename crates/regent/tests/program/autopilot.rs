@@ -31,7 +31,16 @@ fn maintenance_is_granted_listed_refused_and_ended() {
     assert_eq!(enabled, json!({"broker": 2, "result": "enabled"}));
     assert!(operator.run("maintenance status").text().contains("or once it has restarted"));
     assert!(operator.run("status").text().contains("Maintenance: node 2; it ends in"));
-    operator.run("maintenance enable --broker 3 --timeout 3").fails(1, "node 3 cannot stop now");
+    let refused = operator.run("maintenance enable --broker 3 --timeout 3");
+    let [waiting, error] = refused.stderr.lines().collect::<Vec<_>>()[..] else {
+        panic!("{refused:#?}")
+    };
+    assert!(
+        waiting.contains("waiting for permission to stop: node 3 cannot stop now"),
+        "{waiting}"
+    );
+    assert!(error.starts_with("error: ") && error.contains("node 3 cannot stop now"), "{error}");
+    assert_eq!(refused.status, Some(1));
     operator.run("maintenance enable --broker 7").fails(1, "broker 7");
 
     let status = &operator.json("status")["autopilot"];

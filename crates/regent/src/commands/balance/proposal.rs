@@ -75,7 +75,9 @@ fn changes(before: Share, after: Share) -> [String; 2] {
 
 fn conclusion(plan: &BalancePlan) -> Vec<String> {
     let leaders = plan.moves.iter().filter(|it| it.from.preferred() != it.to.preferred()).count();
-    let mut lines = vec![if plan.moves.is_empty() {
+    let mut lines = vec![if plan.moves.is_empty() && !plan.drains.is_empty() {
+        "Nothing needs to move, beyond any moves that are under way.".to_owned()
+    } else if plan.moves.is_empty() {
         "Nothing needs to move.".to_owned()
     } else {
         let (copies, leaders) = (counted(plan.copies, "replica"), counted(leaders, "leader"));
