@@ -75,9 +75,18 @@ impl Racks {
         self.open().filter(|to| !placement.slots.contains(to)).min_by_key(rank)
     }
 
-    /// How many of `slots`, other than `besides`, are in `broker`'s rack.
     pub(crate) fn crowding(&self, slots: &[usize], besides: usize, broker: usize) -> usize {
-        let rack = self.of_open[broker];
-        slots.iter().filter(|&&slot| slot != besides && self.of_open[slot] == rack).count()
+        crowding(&self.of_open, slots, besides, broker)
     }
+}
+
+/// How many of `slots`, other than `besides`, are in `broker`'s rack.
+pub(crate) fn crowding<Rack: Eq>(
+    rack_of: &[Rack],
+    slots: &[usize],
+    besides: usize,
+    broker: usize,
+) -> usize {
+    let rack = rack_of.get(broker);
+    slots.iter().filter(|&&slot| slot != besides && rack_of.get(slot) == rack).count()
 }

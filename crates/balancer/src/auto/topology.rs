@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use replica_fsm::BrokerId;
 
 use super::Host;
+use crate::racks::crowding;
 
 /// Stands for any broker that is no host. It is past the end of every list of hosts.
 pub(super) const ABSENT: usize = usize::MAX;
@@ -46,10 +47,8 @@ impl Topology {
         self.ids.binary_search(&id).unwrap_or(ABSENT)
     }
 
-    /// How many of `slots`, other than `besides`, are in `host`'s rack.
     pub(super) fn crowding(&self, slots: &[usize], besides: usize, host: usize) -> usize {
-        let rack = self.rack_of.get(host);
-        slots.iter().filter(|&&slot| slot != besides && self.rack_of.get(slot) == rack).count()
+        crowding(&self.rack_of, slots, besides, host)
     }
 
     /// Whether a replica can go to `to`'s rack without making its shard less spread.

@@ -407,20 +407,6 @@ impl BrokerManager {
         env.capabilities().reports_logs && !self.brokers.is_empty() && !self.hold_records()
     }
 
-    /// Whether the partition is not led by its preferred replica, which could take over once in sync.
-    pub(crate) fn awaits_preferred(&self, partition: &Partition) -> bool {
-        self.has_idle_preferred(partition) && !self.is_flapping(partition.assignment.preferred())
-    }
-
-    /// As [`awaits_preferred`](Self::awaits_preferred), though that replica's broker may be flapping.
-    pub(crate) fn has_idle_preferred(&self, partition: &Partition) -> bool {
-        let first = partition.assignment.preferred();
-        partition.leader() != Some(first)
-            && self.is_live(first)
-            && !self.is_in_maintenance(first)
-            && !partition.replica(first).is_some_and(|replica| replica.failed)
-    }
-
     pub(crate) fn is_flapping(&self, id: BrokerId) -> bool {
         self.holds.has(HoldCause::Flapping(id))
     }

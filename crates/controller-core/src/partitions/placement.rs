@@ -13,6 +13,22 @@ impl Decider<'_> {
         self.brokers.hold_no_records(self.env) && topic.is_balanced(key.index)
     }
 
+    /// Whether the partition is not led by its preferred replica, which could take over once in sync.
+    /// One that follows the nodes spares no flapping broker, or its move would be planned again.
+    pub(crate) fn awaits_preferred(
+        self,
+        key: PartitionKey,
+        topic: &Topic,
+        partition: &Partition,
+    ) -> bool {
+        let first = partition.assignment.preferred();
+        partition.leader() != Some(first)
+            && self.brokers.is_live(first)
+            && !self.brokers.is_in_maintenance(first)
+            && !partition.replica(first).is_some_and(|replica| replica.failed)
+            && (!self.brokers.is_flapping(first) || self.follows_nodes(key, topic))
+    }
+
     /// Whether repair is to replace the partition's replica on `broker`.
     pub(crate) fn is_to_be_replaced(
         self,

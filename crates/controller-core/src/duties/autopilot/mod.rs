@@ -15,6 +15,7 @@ mod words;
 use std::collections::BTreeSet;
 use std::time::Duration;
 
+use balancer::auto::Host;
 use controller_proto::{AutoPlan, AutopilotEvent, Chore, Load, RequestError, Ticket, Trigger};
 use replica_fsm::{BrokerId, Moment};
 use znodes::Key;
@@ -321,8 +322,15 @@ impl Autopilot {
     }
 
     fn copy(&self, cx: &Context, ticket: Ticket, scope: Scope) -> Planning {
-        let (loads, shunned) = (self.loads.clone(), self.moves.shunned.clone());
-        Planning { ticket, context: cx.snapshot(), loads, shunned, scope }
+        let usable = cx.brokers.nodes().iter().filter(|&(&id, _)| self.would_use(cx, id));
+        let hosts = usable
+            .map(|(&id, node)| Host {
+                id,
+                rack: node.registration.rack.clone(),
+                capacity: node.registration.capacity,
+            })
+            .collect();
+        Planning { ticket, context: cx.snapshot(), loads: self.loads.clone(), hosts, scope }
     }
 }
 

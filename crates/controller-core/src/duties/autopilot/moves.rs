@@ -115,7 +115,7 @@ impl Moves {
                 self.lines.insert(line, keys);
             }
         }
-        if self.is_empty() && self.made + self.dropped > 0 {
+        if self.is_empty() && self.has_news() {
             let (made, dropped) =
                 (std::mem::take(&mut self.made), std::mem::take(&mut self.dropped));
             out.note(AutopilotEvent::Finished { made, dropped });
@@ -138,13 +138,7 @@ impl Moves {
             let is_on = cx.brokers.is_on(&cx.env, started.chore);
             if !partition.assignment.is_moving() {
                 self.made += 1;
-                // Without records, partitions follow every live node, or the move would be planned again.
-                let is_due = if cx.decider().follows_nodes(key, topic) {
-                    cx.brokers.has_idle_preferred(partition)
-                } else {
-                    cx.brokers.awaits_preferred(partition)
-                };
-                if is_on && is_due {
+                if is_on && cx.decider().awaits_preferred(key, topic, partition) {
                     out.push(FollowUp::Elect(key, ElectionType::Preferred, started.cause));
                 }
                 continue;
@@ -228,6 +222,11 @@ impl Moves {
 
     pub(super) fn queued(&self, key: PartitionKey) -> Option<&AutoMove> {
         self.queued.get(&key)
+    }
+
+    /// Whether a move could put a replica on `broker`.
+    pub(super) fn would_use(&self, cx: &Context, broker: BrokerId) -> bool {
+        cx.brokers.is_open(broker) && !self.shunned.contains(&broker)
     }
 
     pub(super) fn has_queued(&self, chore: Chore) -> bool {

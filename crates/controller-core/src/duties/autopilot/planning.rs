@@ -23,8 +23,8 @@ pub struct Planning {
     pub(super) ticket: Ticket,
     pub(super) context: Context,
     pub(super) loads: Loads,
-    /// Brokers on which a new replica has failed.
-    pub(super) shunned: BTreeSet<BrokerId>,
+    /// The brokers that may be given replicas.
+    pub(super) hosts: Vec<Host>,
     pub(super) scope: Scope,
 }
 
@@ -95,7 +95,7 @@ impl Planning {
             evens_counts_exactly: cx.brokers.hold_no_records(&cx.env),
             budget: settings.budget,
         });
-        let proposal = auto::plan(&self.hosts(), &shards, tolerance);
+        let proposal = auto::plan(&self.hosts, &shards, tolerance);
         // A broker that is only restarting leaves nothing stranded.
         let is_stranded = |&&at: &&usize| shards[at].lost.iter().any(|&id| self.is_given_up(id));
         let stranded = proposal.stranded.iter().filter(is_stranded).count();
@@ -106,18 +106,6 @@ impl Planning {
         moves.extend(unmoved.filter_map(|at| self.confirm_leader(keys[at], &shards[at])));
         moves.sort_by_cached_key(|&(key, _, motive)| self.urgency(key, motive));
         Outcome { moves, stranded, leaderless, left_alone }
-    }
-
-    fn hosts(&self) -> Vec<Host> {
-        let brokers = &self.context.brokers;
-        let open = brokers.nodes().iter().filter(|&(&id, _)| brokers.is_open(id));
-        open.filter(|(id, _)| !self.shunned.contains(id))
-            .map(|(&id, node)| Host {
-                id,
-                rack: node.registration.rack.clone(),
-                capacity: node.registration.capacity,
-            })
-            .collect()
     }
 
     fn survey(&self) -> Survey {

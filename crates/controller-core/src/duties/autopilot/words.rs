@@ -67,7 +67,7 @@ impl Autopilot {
 
     /// Whether repair could put a replica on `broker`.
     pub(crate) fn would_use(&self, cx: &Context, broker: BrokerId) -> bool {
-        cx.brokers.is_open(broker) && !self.moves.shunned.contains(&broker)
+        self.moves.would_use(cx, broker)
     }
 
     fn chore_status(&self, cx: &Context, chore: Chore, text: String) -> ChoreStatus {

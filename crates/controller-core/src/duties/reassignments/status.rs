@@ -21,14 +21,14 @@ impl MoveStatus {
     pub(super) fn of(cx: &Context, planned: &PlannedMove) -> Self {
         let PlannedMove { partition: name, topic_id, from, to } = planned;
         let found = cx.catalog().find(name).filter(|(_, it, _)| it.id == *topic_id && !it.deleting);
-        let Some((key, _, partition)) = found else { return Self::Over(Ending::Skipped) };
+        let Some((key, topic, partition)) = found else { return Self::Over(Ending::Skipped) };
         let is_down =
             |id| !cx.brokers.is_live(id) || partition.replica(id).is_some_and(|it| it.failed);
         let (target, is_moving) = (partition.assignment.target(), partition.assignment.is_moving());
         if target == *to {
             if is_moving {
                 Self::Moving(key)
-            } else if cx.brokers.awaits_preferred(partition) {
+            } else if cx.decider().awaits_preferred(key, topic, partition) {
                 Self::Placed(key)
             } else {
                 Self::Over(Ending::Done)
