@@ -228,13 +228,25 @@ impl World {
         let busiest = is.adding().iter().chain(is.removing()).map(traffic).max().unwrap_or(0);
         match busiest.cmp(&head.max_moves_per_broker.get().into()) {
             // Repair does not wait for a plan's moves, and may have made the very same.
-            std::cmp::Ordering::Greater
-                if !self.stored_ledger().absent.is_empty() || !self.plans.automatic.is_empty() => {}
+            std::cmp::Ordering::Greater if self.may_be_repairing(is) => {}
             std::cmp::Ordering::Greater => return Err("which is over the plan's cap"),
             std::cmp::Ordering::Equal => self.coverage.reach(Path::CapReached),
             std::cmp::Ordering::Less => {}
         }
         Ok(())
+    }
+
+    fn may_be_repairing(&self, moving: &Assignment) -> bool {
+        let ledger = self.stored_ledger();
+        // Without records, repair does not wait for a broker to have gone.
+        let is_going = |id: &BrokerId| {
+            ledger.maintenance.contains_key(id)
+                || self.store.tree.get(&Key::Leaving(*id).path()).is_some()
+        };
+        let follows_nodes = self.has_autopilot() && !self.setup.holds_records;
+        !ledger.absent.is_empty()
+            || !self.plans.automatic.is_empty()
+            || (follows_nodes && moving.removing().iter().any(is_going))
     }
 
     fn plan_with_open_move(
