@@ -2,6 +2,7 @@
 
 use std::borrow::Cow;
 
+use super::MemberStatus;
 use crate::{
     BrokerId, ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Members,
     Offset, Reason, Unheard, Wait,
@@ -93,7 +94,8 @@ impl Facts<'_> {
             // Of two logs that end in one epoch, the shorter is the start of the longer, unless a store
             // that went back has given that epoch to two leaders. Then one refuses to cut its log for
             // the other, which has records of its own beyond the cut.
-            let refused = entry.refused.and_then(|leader| self.report_of(leader));
+            let refused = entry.refused.filter(|&leader| !self.yields_to(state, leader, id));
+            let refused = refused.and_then(|leader| self.report_of(leader));
             let shares_epoch = refused.is_some_and(|it| it.end.offset > entry.log_end.offset);
             (own == written.last_epoch && !shares_epoch) || is_superseded
         };
@@ -101,6 +103,13 @@ impl Facts<'_> {
             .claims(state)
             .filter(|&(id, entry, claim)| claim == Claim::Proven && !agrees(id, entry));
         proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
+    }
+
+    /// Whether `broker` has lost records, and what it has left is shorter than `other`'s log.
+    fn yields_to(&self, state: &LeaderAndIsr, broker: BrokerId, other: BrokerId) -> bool {
+        let end = |id| self.report_of(id).map(|report| report.end);
+        state.holders().any(|it| it.id == broker && self.status(it) == MemberStatus::Lost)
+            && end(broker) < end(other)
     }
 
     /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may
