@@ -56,6 +56,9 @@ impl<'a> Topics<'a> {
         let position = usize::try_from(partition.partition.0).ok()?;
         let belongs = match (state.and_then(|it| it.topic_id), content.and_then(|it| it.id)) {
             (Some(own), Some(topics)) => own == topics,
+            (Some(_), None) if content.is_some() => {
+                TopicZnode::may_own(topic.znode.stat, znode.stat)
+            }
             _ => znode.stat.created >= topic.znode.stat.created,
         };
         (belongs && content.is_none_or(|it| position < it.partitions.len())).then_some(topic)

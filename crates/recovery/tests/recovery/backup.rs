@@ -74,6 +74,17 @@ fn a_late_delta_of_a_removed_topic_moves_nothing_of_its_namesake() {
 }
 
 #[test]
+fn a_late_state_of_a_removed_topic_does_not_give_its_id_to_a_namesake() {
+    let mut site = Site::stopped();
+    site.remove(TOPIC);
+    site.remove(STATE);
+    site.put(TOPIC, json!({"partitions": {"0": [3]}}));
+    site.put(STATE, with(state(1, &[1]), json!({"topic_id": TOPIC_ID})));
+    assert_eq!(site.backup().contents().discarded, 1);
+    assert_ne!(restored(&site.backup()).json(TOPIC)["topic_id"], TOPIC_ID);
+}
+
+#[test]
 fn a_topic_that_has_lost_its_id_takes_its_own_deltas_and_not_an_earlier_namesakes() {
     let mut site = Site::stopped();
     site.remove(TOPIC);
