@@ -86,17 +86,20 @@ impl Facts<'_> {
         heard.retain(|member| state.unheard_of(member.id).is_none());
         let (written, _) = self.longest_of(&heard)?;
         let agrees = |id, entry: Unheard| {
-            let own = self.report_of(id).and_then(|it| it.end.last_epoch);
-            // A log from before the election is an older copy of the winner's disk, so nothing has been
-            // overwritten. The entry of a refused cut names no election.
+            let own = self.end_of(id).and_then(|end| end.last_epoch);
+            // A log from before the election is an older copy of the winner's disk, and merely longer. If it
+            // ends in the later epoch it would win, and may be a deposed leader's. The entry of a refused
+            // cut names no election.
             let is_election = entry.unled_from < entry.elected;
-            let is_superseded = is_election && written.last_epoch < Some(entry.unled_from);
+            let is_superseded = is_election && written.last_epoch < own.min(Some(entry.unled_from));
             // Of two logs that end in one epoch, the shorter is the start of the longer, unless a store
             // that went back has given that epoch to two leaders. Then one refuses to cut its log for
             // the other, which has records of its own beyond the cut.
-            let refused = entry.refused.filter(|&leader| !self.yields_to(state, leader, id));
-            let refused = refused.and_then(|leader| self.report_of(leader));
-            let shares_epoch = refused.is_some_and(|it| it.end.offset > entry.log_end.offset);
+            let is_moot =
+                |leader| self.yields_to(state, leader, id) && self.end_of(id) >= Some(written);
+            let refused = entry.refused.filter(|&leader| !is_moot(leader));
+            let refused = refused.and_then(|leader| self.end_of(leader));
+            let shares_epoch = refused.is_some_and(|end| end.offset > entry.log_end.offset);
             (own == written.last_epoch && !shares_epoch) || is_superseded
         };
         let mut proven = self
@@ -107,9 +110,12 @@ impl Facts<'_> {
 
     /// Whether `broker` has lost records, and what it has left is shorter than `other`'s log.
     fn yields_to(&self, state: &LeaderAndIsr, broker: BrokerId, other: BrokerId) -> bool {
-        let end = |id| self.report_of(id).map(|report| report.end);
         state.holders().any(|it| it.id == broker && self.status(it) == MemberStatus::Lost)
-            && end(broker) < end(other)
+            && self.end_of(broker) < self.end_of(other)
+    }
+
+    fn end_of(&self, broker: BrokerId) -> Option<LogEnd> {
+        self.report_of(broker).map(|report| report.end)
     }
 
     /// Those of `candidates` that may be elected. If their logs have diverged, only an operator may

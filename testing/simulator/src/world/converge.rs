@@ -9,6 +9,7 @@ use replica_fsm::ElectionType;
 use znodes::{Key, Registration};
 
 use super::World;
+use super::disks::Record;
 use super::host::{Host, Process};
 use super::service::Job;
 use super::view::StoredPartition;
@@ -93,8 +94,15 @@ impl World {
                 // The logs' ends cannot show whether an election that the store has lost joined them.
                 let has_lost_epochs = self.restores.unnoticed.is_some()
                     || (self.restores.has_begun && state.is_some_and(|(it, _)| it.restored));
+                // Nor whether an old disk that ends in a later epoch than another is a deposed leader's.
+                let last_epoch = |log: &[Record]| log.last().map(|record| record.epoch);
+                let old_disks = self.hosts.values().filter(|it| it.disk.revived.contains(&replica));
+                let may_be_deposed =
+                    old_disks.filter_map(|host| host.disk.logs.get(&replica)).any(|old| {
+                        logs().any(|log| last_epoch(log) < last_epoch(old) && !log.is_empty())
+                    });
                 ensure!(
-                    differ || has_lost_epochs,
+                    differ || has_lost_epochs || may_be_deposed,
                     "{replica} is said to have diverged, though its logs agree"
                 );
                 ensure!(
