@@ -51,9 +51,11 @@ pub(super) fn outcome(cx: &Context, id: BrokerId) -> Option<Outcome> {
     }
 }
 
-/// A node that is down does no more harm by staying so.
+/// A node that is down does no more harm by staying so. But it can be back at any time, and would then
+/// stop together with the others that may.
 fn check(cx: &Context, id: BrokerId) -> Result<(), RequestError> {
-    if cx.brokers.node(id).is_none() {
+    let is_down = cx.brokers.node(id).is_none();
+    if is_down && cx.brokers.is_in_maintenance(id) {
         return Ok(());
     }
     if cx.env.capabilities().hosts_controller && !has_other_candidate(cx, id) {
@@ -62,7 +64,12 @@ fn check(cx: &Context, id: BrokerId) -> Result<(), RequestError> {
     let can_relocate = cx.brokers.is_on(&cx.env, Chore::Repair)
         && cx.brokers.move_hold().is_none()
         && cx.brokers.registered().keys().any(|&other| other != id && cx.brokers.is_open(other));
-    let blocker = cx.catalog().hosted_by(id).find_map(|key| blocker(cx, key, id, can_relocate));
+    let counts = |blocker: &StopBlocker| {
+        !is_down || matches!(blocker, StopBlocker::MinIsr { granted, .. } if !granted.is_empty())
+    };
+    let mut blockers =
+        cx.catalog().hosted_by(id).filter_map(|key| blocker(cx, key, id, can_relocate));
+    let blocker = blockers.find(counts);
     blocker.map_or(Ok(()), |blocker| Err(cannot_stop(id, blocker)))
 }
 

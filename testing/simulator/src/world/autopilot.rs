@@ -167,17 +167,18 @@ impl World {
         let Ok(status) = process.controller.autopilot(process.clock(self.now)) else { return };
         // A grant that has ended with a restart is still listed for a moment.
         let mut granted: BTreeSet<_> = status.maintenance.iter().map(|it| it.broker).collect();
-        let is_up = |id: &BrokerId| status.absent.iter().all(|it| it.broker != *id);
-        let Some(&new) =
-            written.maintenance.keys().find(|id| !before.contains_key(id) && is_up(id))
-        else {
+        let Some(&new) = written.maintenance.keys().find(|id| !before.contains_key(id)) else {
             return;
         };
+        let is_up = status.absent.iter().all(|it| it.broker != new);
         granted.insert(new);
         for StoredPartition { replica, assignment, state } in self.stored_partitions() {
             let Some((state, _)) = state.filter(|_| assignment.contains(new)) else { continue };
             let topic = &replica.partition.topic;
-            let is_exempt = self.history.tampered.contains(&Key::Topic(topic.clone()))
+            // One that is down may stay so, whatever else has failed.
+            let stops_alone = granted.iter().all(|&id| id == new || !assignment.contains(id));
+            let is_exempt = (!is_up && stops_alone)
+                || self.history.tampered.contains(&Key::Topic(topic.clone()))
                 || self.stored_topic(topic).is_none_or(|it| it.deleting);
             let left = state.isr.iter().filter(|member| !granted.contains(&member.id)).count();
             if left < state.min_isr.into() && !is_exempt {
