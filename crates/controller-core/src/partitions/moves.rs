@@ -20,6 +20,7 @@ impl Decider<'_> {
             let target = partition.assignment.target();
             let can_end = self.can_move_at_once(key, &target)
                 || self.is_repaired(key, &target)
+                || self.awaits_only_drained(key, &target)
                 || self.has_lost_successor(key, &target);
             (can_end && !self.awaits_release(key, &target)).then_some(target)
         })
@@ -40,6 +41,27 @@ impl Decider<'_> {
             && self.brokers.move_hold().is_none()
             && self.with_facts(key, topic, partition, target, |facts| {
                 present.adding().iter().all(|&id| facts.is_in_sync(state, id))
+                    && facts.decide(Some(state)).wait.is_none()
+            })
+            && self.check_safe(&topic.name_of(key), key, target).is_ok()
+    }
+
+    /// Whether a move has made its copies, and lacks only replicas that stay on brokers which are down
+    /// and drained. The drain replaces those once this move has ended.
+    fn awaits_only_drained(self, key: PartitionKey, target: &Assignment) -> bool {
+        let Some((topic, partition)) = self.catalog.get(key) else { return false };
+        let (present, Some(state)) = (&partition.assignment, partition.state()) else {
+            return false;
+        };
+        let is_given_up = |id: &BrokerId| {
+            self.brokers.drained().contains(id)
+                && self.brokers.node(*id).is_none()
+                && !present.adding().contains(id)
+        };
+        target.replicas().iter().any(is_given_up)
+            && self.brokers.move_hold().is_none()
+            && self.with_facts(key, topic, partition, target, |facts| {
+                target.replicas().iter().all(|id| is_given_up(id) || facts.is_in_sync(state, *id))
                     && facts.decide(Some(state)).wait.is_none()
             })
             && self.check_safe(&topic.name_of(key), key, target).is_ok()

@@ -12,6 +12,7 @@ use crate::brokers::BrokerChange;
 use crate::catalog::keys::TopicKey;
 use crate::context::Context;
 use crate::duties::duty::Change;
+use crate::partitions::dirty::Priority;
 use crate::rounds::Read;
 use crate::rounds::stale::invalid_name;
 
@@ -72,6 +73,10 @@ impl Term {
             Key::Drained(id) => {
                 cx.brokers.handle_drain_mark(id, znode);
                 cx.topics.check_all_deletions();
+                // A move that waits for it may end now.
+                if cx.brokers.node(id).is_none() {
+                    cx.dirty.extend(cx.topics.catalog().hosted_by(id), Priority::Routine);
+                }
                 self.notify(Change::Permissions);
             }
             Key::Autopilot => {

@@ -137,20 +137,43 @@ fn last_write(cx: &Context, stored_plan: &StoredPlan, head: &PlanZnode) -> Vec<O
 /// before the first write, which replaces the last plan's record, and again before the last,
 /// as the cluster may have changed in the rounds between.
 fn check_feasible(cx: &Context, new: &NewPlan) -> Result<(), RequestError> {
-    new.moves.iter().try_for_each(|planned| check_planned(cx, planned))?;
+    new.moves.iter().try_for_each(|planned| check_planned(cx, planned, &new.drains))?;
     new.drains.iter().try_for_each(|&id| check_emptied(cx, id, &new.moves))
 }
 
-fn check_planned(cx: &Context, planned: &PlannedMove) -> Result<(), RequestError> {
+fn check_planned(
+    cx: &Context,
+    planned: &PlannedMove,
+    drains: &[BrokerId],
+) -> Result<(), RequestError> {
     let name = &planned.partition;
     cx.brokers.check_not_drained(name, &planned.adding().collect::<BrokerIds>())?;
     match MoveStatus::of(cx, planned) {
         MoveStatus::Due | MoveStatus::Blocked(MoveBlocker::OtherMove) => Ok(()),
+        MoveStatus::Blocked(MoveBlocker::OtherMoveStuck(_))
+            if can_end_without(cx, name, drains) =>
+        {
+            Ok(())
+        }
         MoveStatus::Blocked(blocker) => {
             Err(RequestError::MoveCannotEnd { partition: name.clone(), blocker })
         }
         _ => Err(RequestError::PlanStale(name.clone())),
     }
+}
+
+/// Whether the move that is under way ends once `drains` are marked as drained.
+fn can_end_without(cx: &Context, name: &TopicPartition, drains: &[BrokerId]) -> bool {
+    let Some((_, topic, partition)) = cx.catalog().find(name) else { return false };
+    let (target, live) = (partition.assignment.target(), cx.brokers.live_replicas(partition));
+    let (staying, down): (Vec<BrokerId>, Vec<_>) =
+        target.replicas().iter().partition(|id| live.contains(id));
+    let is_given_up = |id: &BrokerId| {
+        drains.contains(id)
+            && cx.brokers.node(*id).is_none()
+            && !partition.assignment.adding().contains(id)
+    };
+    down.iter().all(is_given_up) && staying.len() >= cx.min_isr(topic, partition).into()
 }
 
 fn check_emptied(cx: &Context, id: BrokerId, moves: &[PlannedMove]) -> Result<(), RequestError> {
