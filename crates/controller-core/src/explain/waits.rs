@@ -82,6 +82,7 @@ impl Waits<'_> {
             Wait::LogReports => (PendingKind::LogReports, self.log_reports()),
             Wait::Restored(_) => (PendingKind::LogReports, self.after_restore()),
             Wait::NoHolder => (PendingKind::Leader, self.no_holder()),
+            Wait::LaterHolders => (PendingKind::Hold, self.later_holders()),
             Wait::Diverged(claimant) => (PendingKind::Leader, self.diverged(claimant)),
             Wait::Release(holder) => (PendingKind::Release, self.release(holder)),
             other => {
@@ -194,6 +195,14 @@ impl Waits<'_> {
             self.elect("unclean")
         );
         Words::new(Vec::new(), text.to_owned(), remedy)
+    }
+
+    fn later_holders(&self) -> Words {
+        let text = "It waits for brokers that are still starting, as it may have been moved to them \
+                    after the backup that the store was restored from.";
+        let remedy = "Start every node now. The election follows when the hold ends.";
+        let until = self.cx.brokers.holds().get(HoldCause::Reclaims).and_then(|hold| hold.until);
+        Words { until, ..Words::new(Vec::new(), text.to_owned(), remedy.to_owned()) }
     }
 
     fn diverged(&self, claimant: BrokerId) -> Words {

@@ -90,6 +90,9 @@ pub enum Wait {
     /// After a restore, a broker that holds the partition, as those of the backup no longer do.
     #[display("the store was restored, and the replicas that it names are gone")]
     NoHolder,
+    /// After a restore, the end of the time in which brokers may turn up that hold a later copy.
+    #[display("the store was restored, and brokers that it does not name may hold it")]
+    LaterHolders,
     /// An operator: this replica holds committed records that the others lack, and they have taken
     /// other records in their place.
     #[display(
@@ -108,7 +111,14 @@ pub enum Wait {
 impl Wait {
     /// Whether the replicas are asked for their logs meanwhile.
     pub fn needs_logs(self) -> bool {
-        matches!(self, Self::LogReports | Self::Restored(_) | Self::NoHolder | Self::Diverged(_))
+        matches!(
+            self,
+            Self::LogReports
+                | Self::Restored(_)
+                | Self::NoHolder
+                | Self::LaterHolders
+                | Self::Diverged(_)
+        )
     }
 }
 

@@ -94,6 +94,10 @@ impl Facts<'_> {
         if !is_asked_for && self.awaits_holder(old, end) {
             return Err(Wait::NoHolder);
         }
+        // A replica that was down while repair replaced it has an intact log, and cannot know.
+        if !is_asked_for && self.expects_holders && self.holds_records() == Some(true) {
+            return Err(Wait::LaterHolders);
+        }
 
         let is_clean = self.are_all_live()
             && !has_diverged

@@ -39,7 +39,8 @@ fn the_elections_end_the_same_after_whichever_write_the_controller_dies() -> Res
     )?;
     let play = |first: &str| {
         let mut world = before.clone();
-        run(&mut world, &format!("{first}; start 1 2; wait 5000"))?;
+        // Each of the two controllers waits for a session timeout, for brokers that may yet start.
+        run(&mut world, &format!("{first}; start 1 2; wait 8000"))?;
         let end = (world.summary(), world.term_writes() - before.term_writes());
         world.run("converge").map(|()| end)
     };
