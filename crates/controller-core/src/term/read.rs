@@ -70,15 +70,7 @@ impl Term {
             }
             Key::Session(id, session) => cx.brokers.handle_session(id, session, znode),
             Key::Suspicion(..) => cx.brokers.handle_suspicion(key, znode),
-            Key::Drained(id) => {
-                cx.brokers.handle_drain_mark(id, znode);
-                cx.topics.check_all_deletions();
-                // A move that waits for it may end now.
-                if cx.brokers.node(id).is_none() {
-                    cx.dirty.extend(cx.topics.catalog().hosted_by(id), Priority::Routine);
-                }
-                self.notify(Change::Permissions);
-            }
+            Key::Drained(id) => self.handle_drain_mark(id, znode),
             Key::Autopilot => {
                 if cx.brokers.handle_ledger(&cx.env, znode, follow_ups) {
                     self.notify(Change::Permissions);
@@ -162,6 +154,17 @@ impl Term {
             | Key::Takeover(_) => {}
         }
         self.carry_out();
+    }
+
+    fn handle_drain_mark(&mut self, id: BrokerId, znode: Option<&Znode>) {
+        let cx = &mut self.context;
+        cx.brokers.handle_drain_mark(id, znode);
+        cx.topics.check_all_deletions();
+        // A move that waits for it may end now.
+        if cx.brokers.node(id).is_none() {
+            cx.dirty.extend(cx.topics.catalog().hosted_by(id), Priority::Routine);
+        }
+        self.notify(Change::Permissions);
     }
 
     /// The znodes of a folder whose disappearance an owner must hear of.
