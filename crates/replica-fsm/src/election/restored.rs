@@ -81,13 +81,12 @@ impl Facts<'_> {
         let candidates = self.reaching_committed(old, undisputed.clone());
         let (end, longest) = self.longest_of(&candidates).ok_or(Wait::NoLiveReplica)?;
         let is_asked_for = self.election_type == Some(ElectionType::Unclean);
+        let may_lose_records = is_asked_for || self.policy.unclean == Unclean::Allow;
         let overwriters = self.committed_after(end, undisputed);
         if let Some((later_end, later)) = self.longest_of(&overwriters) {
             // The store has lost an unclean election. Holding it again keeps what came of it.
             return match longest.first() {
-                Some(rival) if !is_asked_for && self.policy.unclean != Unclean::Allow => {
-                    Err(Wait::Diverged(rival.id))
-                }
+                Some(rival) if !may_lose_records => Err(Wait::Diverged(rival.id)),
                 _ => self.unclean_winner(&later, Some(later_end), leader_epoch),
             };
         }
@@ -114,6 +113,9 @@ impl Facts<'_> {
             state.set_unheard(old.unheard().iter().copied().filter(is_retiring).collect());
             choice.into_change(state, Reason::Restored { log_end: end.offset })
         } else {
+            if !may_lose_records {
+                self.check_not_deposed(old, &longest)?;
+            }
             self.unclean_winner(&longest, Some(end), leader_epoch)?
         };
         // The store does not know every broker that was given the partition, nor any of its epochs.

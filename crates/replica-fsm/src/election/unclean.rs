@@ -2,8 +2,8 @@ use smallvec::smallvec;
 
 use super::MemberStatus;
 use crate::{
-    ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, Member, Members, Reason, Rule,
-    StateChange, Unclean, UncleanElection, Wait,
+    ElectionType, Facts, LeaderAndIsr, LeaderEpoch, LogEnd, LogReport, Member, Members, Reason,
+    Rule, StateChange, Unclean, UncleanElection, Wait,
 };
 
 /// How long to wait for the candidates to report their logs.
@@ -27,7 +27,35 @@ impl Facts<'_> {
         }
         let report_wait = self.check_unclean_allowed(old)?;
         let (longest, log_end) = self.longest_logs(old, live, report_wait)?;
+        if report_wait == ReportWait::UntilAllAnswer {
+            self.check_not_deposed(old, &longest)?;
+        }
         self.unclean_winner(&longest, log_end, leader_epoch)
+    }
+
+    /// Logs that end in a later epoch may be a deposed leader's, beyond what they know to be committed.
+    /// If another replica knows of more, either side may have the only copy of a committed record.
+    pub(super) fn check_not_deposed(
+        &self,
+        old: &LeaderAndIsr,
+        winners: &[Member],
+    ) -> Result<(), Wait> {
+        let reports = winners.iter().filter_map(|member| self.report_of(member.id));
+        let Some(winner) = reports.max_by_key(|report| report.committed) else { return Ok(()) };
+        let has_more = |LogReport { end, committed }| {
+            end.last_epoch < winner.end.last_epoch
+                && committed.min(end.offset) > winner.committed
+                && !old.last_unclean().is_some_and(|it| it.came_after(end.last_epoch))
+        };
+        match self
+            .assignment
+            .replicas()
+            .iter()
+            .find(|&&id| self.report_of(id).is_some_and(has_more))
+        {
+            Some(&claimant) => Err(Wait::Diverged(claimant)),
+            None => Ok(()),
+        }
     }
 
     /// The state in which one of `candidates` leads alone, and the loss is on record.
