@@ -50,21 +50,33 @@ impl Decider<'_> {
     /// and drained. The drain replaces those once this move has ended.
     fn awaits_only_drained(self, key: PartitionKey, target: &Assignment) -> bool {
         let Some((topic, partition)) = self.catalog.get(key) else { return false };
-        let (present, Some(state)) = (&partition.assignment, partition.state()) else {
-            return false;
-        };
-        let is_given_up = |id: &BrokerId| {
-            self.brokers.drained().contains(id)
-                && self.brokers.node(*id).is_none()
-                && !present.adding().contains(id)
-        };
-        target.replicas().iter().any(is_given_up)
-            && self.brokers.move_hold().is_none()
+        let Some(state) = partition.state() else { return false };
+        let is_drained = |id| self.brokers.drained().contains(&id);
+        let Some(staying) = self.staying_without(key, is_drained) else { return false };
+        self.brokers.move_hold().is_none()
             && self.with_facts(key, topic, partition, target, |facts| {
-                target.replicas().iter().all(|id| is_given_up(id) || facts.is_in_sync(state, *id))
+                staying.iter().all(|&id| facts.is_in_sync(state, id))
                     && facts.decide(Some(state)).wait.is_none()
             })
             && self.check_safe(&topic.name_of(key), key, target).is_ok()
+    }
+
+    /// The replicas that a move leaves if it ends without those that it found on brokers which are now
+    /// down and drained. `None` if there are no such, or the others are too few for its minimum ISR.
+    pub(crate) fn staying_without(
+        self,
+        key: PartitionKey,
+        is_drained: impl Fn(BrokerId) -> bool,
+    ) -> Option<BrokerIds> {
+        let (topic, partition) = self.catalog.get(key)?;
+        let (present, target) = (&partition.assignment, partition.assignment.target());
+        let is_given_up = |id| {
+            is_drained(id) && self.brokers.node(id).is_none() && !present.adding().contains(&id)
+        };
+        let staying: BrokerIds =
+            target.replicas().iter().copied().filter(|&id| !is_given_up(id)).collect();
+        let least = self.with_facts(key, topic, partition, &target, |facts| facts.min_isr());
+        (usize::from(least)..target.replicas().len()).contains(&staying.len()).then_some(staying)
     }
 
     /// Whether a successor was elected, and went before its move had ended. That cannot be taken back,

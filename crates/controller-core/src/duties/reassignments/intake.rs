@@ -164,16 +164,10 @@ fn check_planned(
 
 /// Whether the move that is under way ends once `drains` are marked as drained.
 fn can_end_without(cx: &Context, name: &TopicPartition, drains: &[BrokerId]) -> bool {
-    let Some((_, topic, partition)) = cx.catalog().find(name) else { return false };
-    let (target, live) = (partition.assignment.target(), cx.brokers.live_replicas(partition));
-    let (staying, down): (Vec<BrokerId>, Vec<_>) =
-        target.replicas().iter().partition(|id| live.contains(id));
-    let is_given_up = |id: &BrokerId| {
-        drains.contains(id)
-            && cx.brokers.node(*id).is_none()
-            && !partition.assignment.adding().contains(id)
-    };
-    down.iter().all(is_given_up) && staying.len() >= cx.min_isr(topic, partition).into()
+    let Some((key, _, partition)) = cx.catalog().find(name) else { return false };
+    let live = cx.brokers.live_replicas(partition);
+    let staying = cx.decider().staying_without(key, |id| drains.contains(&id));
+    staying.is_some_and(|staying| staying.iter().all(|id| live.contains(id)))
 }
 
 fn check_emptied(cx: &Context, id: BrokerId, moves: &[PlannedMove]) -> Result<(), RequestError> {
