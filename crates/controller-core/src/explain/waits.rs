@@ -207,8 +207,8 @@ impl Waits<'_> {
 
     fn diverged(&self, claimant: BrokerId) -> Words {
         let text = format!(
-            "Its logs have diverged: broker {claimant} holds committed records that the others \
-             lack, and they have taken other records since."
+            "Its logs have diverged, as far as their ends show: broker {claimant} holds committed \
+             records that the others lack, and they have taken other records since."
         );
         let remedy = format!(
             "Choose which to give up; those are kept aside. To keep the others', run {} To keep \

@@ -102,10 +102,19 @@ impl Facts<'_> {
             let shares_epoch = refused.is_some_and(|end| end.offset > entry.log_end.offset);
             (own == written.last_epoch && !shares_epoch) || is_superseded
         };
-        let mut proven = self
+        let proven = self
             .claims(state)
             .filter(|&(id, entry, claim)| claim == Claim::Proven && !agrees(id, entry));
-        proven.find(|(_, entry, _)| written.offset > entry.log_end.offset).map(|(id, ..)| id)
+        let overwritten = proven.filter(|(_, entry, _)| written.offset > entry.log_end.offset);
+        self.most_committed(overwritten.map(|(id, ..)| id))
+    }
+
+    /// The one to name, since an operator who keeps its records gives up those of all the others.
+    pub(super) fn most_committed(
+        &self,
+        claimants: impl Iterator<Item = BrokerId>,
+    ) -> Option<BrokerId> {
+        claimants.max_by_key(|&id| self.report_of(id).map(|it| (it.committed, it.end)))
     }
 
     /// Whether `broker` has lost records, and what it has left is shorter than `other`'s log.

@@ -81,21 +81,20 @@ impl Facts<'_> {
         let candidates = self.reaching_committed(old, undisputed.clone());
         let (end, longest) = self.longest_of(&candidates).ok_or(Wait::NoLiveReplica)?;
         let is_asked_for = self.election_type == Some(ElectionType::Unclean);
-        let may_lose_records = is_asked_for || self.policy.unclean == Unclean::Allow;
-        let overwriters = self.committed_after(end, undisputed);
-        if let Some((later_end, later)) = self.longest_of(&overwriters) {
-            // The store has lost an unclean election. Holding it again keeps what came of it.
-            return match longest.first() {
-                Some(rival) if !may_lose_records => Err(Wait::Diverged(rival.id)),
-                _ => self.unclean_winner(&later, Some(later_end), leader_epoch),
-            };
-        }
         if !is_asked_for && self.awaits_holder(old, end) {
             return Err(Wait::NoHolder);
         }
         // A replica that was down while repair replaced it has an intact log, and cannot know.
         if !is_asked_for && self.expects_holders && self.holds_records() == Some(true) {
             return Err(Wait::LaterHolders);
+        }
+        let overwriters = self.committed_after(end, undisputed);
+        if let Some((later_end, later)) = self.longest_of(&overwriters) {
+            // The store has lost an unclean election. Holding it again keeps what came of it.
+            return match longest.first() {
+                Some(rival) if !self.accepts_loss() => Err(Wait::Diverged(rival.id)),
+                _ => self.unclean_winner(&later, Some(later_end), leader_epoch),
+            };
         }
 
         let is_clean = self.are_all_live()
@@ -113,7 +112,7 @@ impl Facts<'_> {
             state.set_unheard(old.unheard().iter().copied().filter(is_retiring).collect());
             choice.into_change(state, Reason::Restored { log_end: end.offset })
         } else {
-            if !may_lose_records {
+            if !self.accepts_loss() {
                 self.check_not_deposed(old, &longest)?;
             }
             self.unclean_winner(&longest, Some(end), leader_epoch)?

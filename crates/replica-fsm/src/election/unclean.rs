@@ -27,7 +27,7 @@ impl Facts<'_> {
         }
         let report_wait = self.check_unclean_allowed(old)?;
         let (longest, log_end) = self.longest_logs(old, live, report_wait)?;
-        if report_wait == ReportWait::UntilAllAnswer {
+        if !self.accepts_loss() {
             self.check_not_deposed(old, &longest)?;
         }
         self.unclean_winner(&longest, log_end, leader_epoch)
@@ -42,20 +42,16 @@ impl Facts<'_> {
     ) -> Result<(), Wait> {
         let reports = winners.iter().filter_map(|member| self.report_of(member.id));
         let Some(winner) = reports.max_by_key(|report| report.committed) else { return Ok(()) };
+        // An earlier unclean election has chosen between the two only if the winner's log follows from it.
+        let settled = old.last_unclean().filter(|it| !it.came_after(winner.end.last_epoch));
         let has_more = |LogReport { end, committed }| {
             end.last_epoch < winner.end.last_epoch
                 && committed.min(end.offset) > winner.committed
-                && !old.last_unclean().is_some_and(|it| it.came_after(end.last_epoch))
+                && !settled.is_some_and(|it| it.came_after(end.last_epoch))
         };
-        match self
-            .assignment
-            .replicas()
-            .iter()
-            .find(|&&id| self.report_of(id).is_some_and(has_more))
-        {
-            Some(&claimant) => Err(Wait::Diverged(claimant)),
-            None => Ok(()),
-        }
+        let replicas = self.assignment.replicas().iter().copied();
+        let claimants = replicas.filter(|&id| self.report_of(id).is_some_and(has_more));
+        self.most_committed(claimants).map_or(Ok(()), |claimant| Err(Wait::Diverged(claimant)))
     }
 
     /// The state in which one of `candidates` leads alone, and the loss is on record.
@@ -79,10 +75,13 @@ impl Facts<'_> {
         Ok(choice.into_change(state, Reason::Unclean { log_end }))
     }
 
+    /// Whether an operator has asked for an unclean election, or the settings allow one now.
+    pub(super) fn accepts_loss(&self) -> bool {
+        self.election_type == Some(ElectionType::Unclean) || self.policy.unclean == Unclean::Allow
+    }
+
     fn check_unclean_allowed(&self, old: &LeaderAndIsr) -> Result<ReportWait, Wait> {
-        if self.election_type == Some(ElectionType::Unclean)
-            || self.policy.unclean == Unclean::Allow
-        {
+        if self.accepts_loss() {
             return Ok(ReportWait::Bounded);
         }
         // Every replica is back, and those that held all the records have lost them.
