@@ -52,10 +52,8 @@ fn ask(cluster: &Cluster, line: &str) -> Result<Value> {
     Ok(cluster.clients().regent(&format!("{line} --format json"))?.parse()?)
 }
 
-/// Starts the nodes, which must find all that the story left, and end its move. Nothing may then be
-/// wrong but the `strays`.
-fn carry_on(cluster: &mut Cluster, old: &Tree, strays: &Value) -> Result<()> {
-    cluster.start(&[1, 2, 3])?;
+/// The nodes must find all that the story left, and end its move. Nothing may then be wrong.
+fn carry_on(cluster: &mut Cluster, old: &Tree) -> Result<()> {
     cluster.await_assignment(("moving", 0), &Assignment::at_rest(&[1]))?;
     cluster.await_removal("/brokers/topics/doomed")?;
     let new = cluster.await_health()?;
@@ -72,12 +70,11 @@ fn carry_on(cluster: &mut Cluster, old: &Tree, strays: &Value) -> Result<()> {
         assert_eq!(cluster.clients().await_records(topic, &records)?, records);
     }
 
-    let status = eventually("the strays to be reported", || {
+    let status = eventually("no strays to be left", || {
         let status = health::status(cluster)?;
-        same(&status["strays"], strays).map(|()| status)
+        same(&status["strays"], &json!([])).map(|()| status)
     })?;
-    let count = |list: &Value| list.as_array().map(Vec::len);
-    assert_eq!(count(&status["problems"]), count(strays), "{status}");
+    assert_eq!(status["problems"], json!([]), "{status}");
     assert_eq!(status["cluster_id"], old.json("/cluster/id")?["id"]);
     assert_eq!([&status["partitions"], &status["drained"]], [&json!(4), &json!([3])]);
     let orders = &ask(cluster, "topic describe --topic orders")?["topics"][0];
@@ -88,7 +85,7 @@ fn carry_on(cluster: &mut Cluster, old: &Tree, strays: &Value) -> Result<()> {
         old.state(("risky", 0))?.unclean.epoch.context("the story has no unclean election")?;
     assert_eq!(risky["last_unclean_election"]["leader_epoch"], epoch);
     let diagnosis = health::doctor(cluster)?;
-    assert_eq!(health::fault_kinds(&diagnosis), strays.get(0).map(|_| "strays").as_slice());
+    assert!(health::fault_kinds(&diagnosis).is_empty(), "{diagnosis}");
     cluster.check_nodes()
 }
 
@@ -100,7 +97,8 @@ fn nodes_carry_on_from_each_releases_tree_and_log_folders() -> Result<()> {
         store.etcd()?.load(&old)?;
         let mut cluster = with_logs(fixture, store)?;
         assert_eq!(cluster.tree()?.znodes, old.znodes);
-        carry_on(&mut cluster, &old, &json!([]))?;
+        cluster.start(&[1, 2, 3])?;
+        carry_on(&mut cluster, &old)?;
 
         let plan = &ask(&cluster, "status")?["plan"];
         assert_eq!([&plan["stage"], &plan["done"]], [&json!("finished"), &json!(1)]);
@@ -119,7 +117,8 @@ fn each_releases_log_folders_are_raised_by_a_journal_and_outlast_a_crash() -> Re
         store.use_own_server()?;
         store.etcd()?.load(&old)?;
         let mut cluster = with_logs(fixture, store)?;
-        carry_on(&mut cluster, &old, &json!([]))?;
+        cluster.start(&[1, 2, 3])?;
+        carry_on(&mut cluster, &old)?;
         cluster.hand_to_first(&[(("orders", 0), &[1, 2]), (("orders", 1), &[1, 2])])?;
 
         let mut records: BTreeSet<Record> =
@@ -149,12 +148,13 @@ fn each_releases_log_folders_are_raised_by_a_journal_and_outlast_a_crash() -> Re
 fn nodes_carry_on_from_each_releases_backup_on_another_kind_of_store() -> Result<()> {
     for_each_release(|fixture| {
         let mut cluster = with_logs(fixture, Store::shared(Kind::ZooKeeper))?;
-        // After a session timeout, a replica of the half-deleted topic would bring it back.
-        cluster.use_long_sessions();
         let restore = ["store", "restore", "--store", &cluster.store.url()];
         stdout_of(regent().args(restore).arg(fixture.join("store.backup")))?;
-        let strays = json!([{"broker": 2, "count": 1, "examples": ["doomed-0"]}]);
-        carry_on(&mut cluster, &stored_tree(fixture)?, &strays)
+        cluster.start(&[1, 2, 3])?;
+        // The backup leaves the half-deleted topic out, so its last replica brings it back.
+        cluster.await_assignment(("doomed", 0), &Assignment::at_rest(&[2]))?;
+        cluster.clients().regent("topic delete --topic doomed")?;
+        carry_on(&mut cluster, &stored_tree(fixture)?)
     })
 }
 
