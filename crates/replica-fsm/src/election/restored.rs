@@ -112,9 +112,7 @@ impl Facts<'_> {
             state.set_unheard(old.unheard().iter().copied().filter(is_retiring).collect());
             choice.into_change(state, Reason::Restored { log_end: end.offset })
         } else {
-            if !self.accepts_loss() {
-                self.check_not_deposed(old, &longest)?;
-            }
+            self.check_not_deposed(old, &longest)?;
             self.unclean_winner(&longest, Some(end), leader_epoch)?
         };
         // The store does not know every broker that was given the partition, nor any of its epochs.

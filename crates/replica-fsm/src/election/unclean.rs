@@ -6,14 +6,6 @@ use crate::{
     Rule, StateChange, Unclean, UncleanElection, Wait,
 };
 
-/// How long to wait for the candidates to report their logs.
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum ReportWait {
-    Bounded,
-    /// The operator prefers downtime to loss, so the log that has not reported may be the one.
-    UntilAllAnswer,
-}
-
 impl Facts<'_> {
     /// Elects a replica that may lack committed records, or says why not.
     pub(super) fn elect_unclean(
@@ -25,11 +17,9 @@ impl Facts<'_> {
         if live.is_empty() {
             return Err(Wait::NoLiveReplica);
         }
-        let report_wait = self.check_unclean_allowed(old)?;
-        let (longest, log_end) = self.longest_logs(old, live, report_wait)?;
-        if !self.accepts_loss() {
-            self.check_not_deposed(old, &longest)?;
-        }
+        self.check_unclean_allowed(old)?;
+        let (longest, log_end) = self.longest_logs(old, live)?;
+        self.check_not_deposed(old, &longest)?;
         self.unclean_winner(&longest, log_end, leader_epoch)
     }
 
@@ -40,6 +30,9 @@ impl Facts<'_> {
         old: &LeaderAndIsr,
         winners: &[Member],
     ) -> Result<(), Wait> {
+        if self.accepts_loss() {
+            return Ok(());
+        }
         let reports = winners.iter().filter_map(|member| self.report_of(member.id));
         let Some(winner) = reports.max_by_key(|report| report.committed) else { return Ok(()) };
         // An earlier unclean election has chosen between the two only if the winner's log follows from it.
@@ -80,9 +73,9 @@ impl Facts<'_> {
         self.election_type == Some(ElectionType::Unclean) || self.policy.unclean == Unclean::Allow
     }
 
-    fn check_unclean_allowed(&self, old: &LeaderAndIsr) -> Result<ReportWait, Wait> {
+    fn check_unclean_allowed(&self, old: &LeaderAndIsr) -> Result<(), Wait> {
         if self.accepts_loss() {
-            return Ok(ReportWait::Bounded);
+            return Ok(());
         }
         // Every replica is back, and those that held all the records have lost them.
         let nobody_to_wait_for = self.are_all_live()
@@ -90,7 +83,7 @@ impl Facts<'_> {
                 self.assignment.contains(member.id) && self.status(member) == MemberStatus::Lost
             });
         match self.policy.unclean {
-            _ if nobody_to_wait_for => Ok(ReportWait::UntilAllAnswer),
+            _ if nobody_to_wait_for => Ok(()),
             Unclean::HoldBack => Err(Wait::UncleanHeldBack),
             Unclean::Allow | Unclean::Forbid => Err(Wait::NoLiveReplicaInSync),
         }
@@ -101,13 +94,13 @@ impl Facts<'_> {
         &self,
         old: &LeaderAndIsr,
         mut live: Members,
-        report_wait: ReportWait,
     ) -> Result<(Members, Option<LogEnd>), Wait> {
         let owes_answer = |member: &Member| {
             self.report_of(member.id).is_none()
                 && self.live(member.id).is_some_and(|broker| broker.reports_logs)
         };
-        let out_of_time = self.logs.overdue && report_wait == ReportWait::Bounded;
+        // Otherwise the operator prefers downtime to loss, and the log that is missing may be the one.
+        let out_of_time = self.logs.overdue && self.accepts_loss();
         if live.iter().any(owes_answer) && !out_of_time {
             return Err(Wait::LogReports);
         }
