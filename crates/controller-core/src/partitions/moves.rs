@@ -75,8 +75,11 @@ impl Decider<'_> {
         };
         let staying: BrokerIds =
             target.replicas().iter().copied().filter(|&id| !is_given_up(id)).collect();
+        if staying.len() == target.replicas().len() {
+            return None;
+        }
         let least = self.with_facts(key, topic, partition, &target, |facts| facts.min_isr());
-        (usize::from(least)..target.replicas().len()).contains(&staying.len()).then_some(staying)
+        (staying.len() >= least.into()).then_some(staying)
     }
 
     /// Whether a successor was elected, and went before its move had ended. That cannot be taken back,
