@@ -12,8 +12,8 @@ use cluster::testing::TestCluster;
 use cluster::wire::messages::ApiVersionsRequest;
 use cluster::wire::{ClientError, Connection, ConnectionError};
 use cluster::{
-    BrokerId, Change, Error, Leadership, NewTopic, Node, NodeBuilder, NodeHandle, PermitRefused,
-    Records, Roles, Transport,
+    Admin, BrokerId, Change, Error, Leadership, NewTopic, Node, NodeBuilder, NodeHandle,
+    PermitRefused, Records, Roles, Transport,
 };
 use tokio::task::JoinHandle;
 use tokio::time::{Instant, sleep, timeout};
@@ -355,4 +355,47 @@ async fn a_deposed_leader_that_does_not_know_it_cannot_pass_the_barrier() {
     assert_eq!(read.outcome(), None);
     net.heal(1);
     assert_eq!(soon(read.into_future()).await, Err(PermitRefused::NotLeader));
+}
+
+/// The only candidate has just seen its store take a write, and is then cut off from it.
+async fn just_cut_off(net: &TestCluster) -> (Admin, [Service; 2]) {
+    let broker = net.node(2).roles(Roles::Broker);
+    let services = [Service::start(net.node(1)).await, Service::start(broker).await];
+    let admin = net.client().admin().await.unwrap();
+    admin.create_topic(NewTopic::explicit("jobs", [[2, 1]])).await.unwrap();
+    assert!(may_lose_the_leader(&admin).await);
+    assert_eq!(admin.health().await.unwrap().store_takes_writes, Some(true));
+    net.cut_off(1);
+    (admin, services)
+}
+
+async fn may_lose_the_leader(admin: &Admin) -> bool {
+    admin.what_if(Failure::default().broker(2)).await.unwrap().outlook.unwrap().safe
+}
+
+#[tokio::test(start_paused = true)]
+async fn health_never_rests_on_a_write_from_before_it_was_asked() {
+    let net = TestCluster::new();
+    let (admin, _services) = just_cut_off(&net).await;
+    assert_eq!(admin.health().await.unwrap().store_takes_writes, Some(false));
+    net.heal(1);
+    assert_eq!(admin.health().await.unwrap().store_takes_writes, Some(true));
+}
+
+#[tokio::test(start_paused = true)]
+async fn health_keeps_to_a_timeout_that_is_too_short_to_judge_the_store() {
+    let (net, limit) = (TestCluster::new(), Duration::from_secs(2));
+    let (admin, _services) = just_cut_off(&net).await;
+    let asked = Instant::now();
+    let health = admin.with_timeout(limit).health().await.unwrap();
+    assert!(asked.elapsed() < limit);
+    assert_eq!(health.controller, Some(BrokerId(1)));
+    assert_eq!((health.healthy, health.store_takes_writes), (false, None));
+}
+
+#[tokio::test(start_paused = true)]
+async fn a_forecast_never_rests_on_a_write_from_before_it_was_asked() {
+    let net = TestCluster::new();
+    let (admin, _services) = just_cut_off(&net).await;
+    assert!(!may_lose_the_leader(&admin).await);
 }

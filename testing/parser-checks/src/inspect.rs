@@ -15,6 +15,7 @@ pub(crate) const QUESTIONS: &[&str] = &[
     r#"{"timeline":"7-42"}"#,
     r#"{"timeline":null}"#,
     r#""concerns""#,
+    r#"{"fresh_concerns":{"wait_ms":5000}}"#,
     r#""autopilot""#,
     r#""preview""#,
 ];

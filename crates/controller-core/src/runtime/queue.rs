@@ -3,6 +3,7 @@
 use std::convert::Infallible;
 use std::sync::Arc;
 use std::sync::atomic::{AtomicU64, Ordering};
+use std::time::Duration;
 use std::{io, thread};
 
 use controller_proto::inspect::{
@@ -141,6 +142,9 @@ impl EventQueue {
                 .await
                 .map(Finding::Timeline),
             Question::Concerns => self.concerns().await.map(Finding::Concerns),
+            Question::FreshConcerns { wait_ms } => {
+                self.fresh_concerns(Duration::from_millis(wait_ms)).await.map(Finding::Concerns)
+            }
             Question::Autopilot => self
                 .ask(|now, controller, _| controller.autopilot(now))
                 .await
@@ -164,20 +168,23 @@ impl EventQueue {
         let mut explanation = self
             .ask(move |now, controller, journal| controller.explain(now, journal, &partition))
             .await?;
-        if let StoreWrites::Failing(_) = self.store_check.findings().await.writes {
+        if let StoreWrites::Failing(_) = self.store_check.recent_findings().await.writes {
             without_store_writes(&mut explanation);
         }
         Ok(explanation)
     }
 
     async fn concerns(&self) -> Result<Concerns, RequestError> {
-        let mut concerns = self.ask(|_, controller, _| controller.concerns()).await?;
-        let found = self.store_check.findings().await;
-        concerns.strays = concerns.strays.and(found.strays);
-        if concerns.store == StoreWrites::Unknown {
-            concerns.store = found.writes;
-        }
-        Ok(concerns)
+        let concerns = self.ask(|_, controller, _| controller.concerns()).await?;
+        Ok(self.store_check.recent_findings().await.add_to(concerns))
+    }
+
+    async fn fresh_concerns(&self, wait: Duration) -> Result<Concerns, RequestError> {
+        let ask = || self.ask(|_, controller, _| controller.concerns());
+        // Only a controller checks the store, and it may lose its office while it waits.
+        ask().await?;
+        let found = self.store_check.fresh_findings(wait).await;
+        Ok(found.add_to(ask().await?))
     }
 
     async fn what_if(&self, failure: Failure) -> Result<Forecast, RequestError> {

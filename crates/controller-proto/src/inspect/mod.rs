@@ -36,8 +36,14 @@ pub enum Question {
     WhatIf(Failure),
     /// What has happened since this point, or since the controller's election?
     Timeline(Option<Cursor>),
-    /// What is wrong that the metadata does not show?
+    /// What is wrong that the metadata does not show? The answer is quick, for those who keep
+    /// asking, and may say that the store takes writes for up to 3 s after it has stopped.
     Concerns,
+    /// The same, but the store counts as taking writes only if it takes one after this question.
+    FreshConcerns {
+        /// How long the answer may wait for the store. After that, the store's part is unknown.
+        wait_ms: u64,
+    },
     /// What are repair and balancing doing, and who is in maintenance?
     Autopilot,
     /// What would repair and balancing move, if nothing held them back?
@@ -55,7 +61,7 @@ pub enum Finding {
     Forecast(Forecast),
     /// For [`Question::Timeline`].
     Timeline(Timeline),
-    /// For [`Question::Concerns`].
+    /// For [`Question::Concerns`] and [`Question::FreshConcerns`].
     Concerns(Concerns),
     /// For [`Question::Autopilot`].
     Autopilot(AutopilotStatus),

@@ -124,7 +124,10 @@ fn is_harmless(call: &Incoming) -> Result<bool, CodecError> {
         ApiKey::Balance => call.decode::<BalanceRequest>()?.action == balance::DESCRIBE,
         ApiKey::Inspect => {
             let asked = question::read(&call.decode::<InspectRequest>()?.question);
-            matches!(asked, Ok(Question::Concerns | Question::Autopilot))
+            matches!(
+                asked,
+                Ok(Question::Concerns | Question::FreshConcerns { .. } | Question::Autopilot)
+            )
         }
         _ => false,
     })

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use controller_proto::inspect::{self, Concerns, StoreWrites};
+use controller_proto::inspect::{self, Concerns};
 use node_core::{ClusterHealth, Metadata};
 use wire::messages::{InspectRequest, ListPartitionReassignmentsRequest};
 use wire::{ConnectionError, ErrorCode};
@@ -12,9 +12,6 @@ use super::discovery::SearchResult;
 use super::inspect::{read_answer, write_question};
 use super::{Admin, AdminError, kafka_view};
 use crate::client::{Peer, Question, View};
-
-/// The controller answers at once while the store has yet to. It gives up on the store within this many.
-const MOST_ASKINGS: usize = 10;
 
 /// How a node that takes itself for the controller is to prove it. One that has resigned still names
 /// itself, so both ask what only a controller answers.
@@ -42,7 +39,8 @@ impl Admin {
 
     /// Whether the cluster is healthy, and if not, why. This is what `regent status` prints.
     ///
-    /// It fails only if no node answers. Without a controller the counts are unknown.
+    /// It fails only if no node answers. Without a controller the counts are unknown. The store
+    /// counts as taking writes only if it takes one during this call.
     pub async fn health(&self) -> Result<ClusterHealth, AdminError> {
         let (metadata, concerns) =
             self.best_view(&mut AdminCall::new(self), Proof::Concerns).await?;
@@ -130,7 +128,7 @@ impl Admin {
 async fn check_claim(peer: &mut Peer, proof: Proof, timeout: Duration) -> Claim {
     peer.connection.set_timeout(timeout);
     if let Proof::Concerns = proof
-        && let Some(claim) = ask_for_concerns(peer).await
+        && let Some(claim) = ask_for_concerns(peer, timeout).await
     {
         return claim;
     }
@@ -146,24 +144,22 @@ async fn check_claim(peer: &mut Peer, proof: Proof, timeout: Duration) -> Claim 
 }
 
 /// `None` if the node is not one that gives any.
-async fn ask_for_concerns(peer: &mut Peer) -> Option<Claim> {
+async fn ask_for_concerns(peer: &mut Peer, timeout: Duration) -> Option<Claim> {
     let version = match peer.connection.best_version::<InspectRequest>().await {
         Ok(version) => version,
         Err(error) if matches!(error.failure, ConnectionError::NoCommonVersion(_)) => return None,
         Err(_) => return Some(Claim::False),
     };
-    let request = write_question(&inspect::Question::Concerns).ok()?;
-    let mut askings = 1..MOST_ASKINGS;
-    loop {
-        let Ok(response) = peer.connection.call(&request, version).await else {
-            return Some(Claim::False);
-        };
-        match read_answer::<Box<Concerns>>(response) {
-            Ok(concerns) if concerns.store == StoreWrites::Unknown && askings.next().is_some() => {}
-            Ok(concerns) => return Some(Claim::True(Some(concerns))),
-            Err(refusal) if is_unknown_question(refusal.code) => return None,
-            Err(_) => return Some(Claim::False),
-        }
+    // The rest of the time is for the answer, so that a frozen store does not look like a frozen controller.
+    let wait_ms = millis(timeout * 3 / 4).unsigned_abs().into();
+    let request = write_question(&inspect::Question::FreshConcerns { wait_ms }).ok()?;
+    let Ok(response) = peer.connection.call(&request, version).await else {
+        return Some(Claim::False);
+    };
+    match read_answer::<Box<Concerns>>(response) {
+        Ok(concerns) => Some(Claim::True(Some(concerns))),
+        Err(refusal) if is_unknown_question(refusal.code) => None,
+        Err(_) => Some(Claim::False),
     }
 }
 
