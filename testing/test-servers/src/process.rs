@@ -8,7 +8,7 @@ use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
 use anyhow::{Context, Result, bail, ensure};
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
 use crate::poll::within;
@@ -92,9 +92,13 @@ impl Process {
         self.signal(Signal::INT)
     }
 
-    /// Sends SIGSTOP.
+    /// Sends SIGSTOP, and returns once every thread has stopped.
     pub fn pause(&mut self) -> Result<()> {
-        self.signal(Signal::STOP)
+        self.signal(Signal::STOP)?;
+        // One thread takes the signal, and until it is scheduled the others go on.
+        let options = WaitIdOptions::STOPPED | WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        waitid(WaitId::Pid(Pid::from_child(&self.child)), options)?;
+        Ok(())
     }
 
     /// Sends SIGCONT.
