@@ -3,14 +3,14 @@
 use anyhow::{Context, Result, ensure};
 
 use crate::tree::State;
-use crate::{NOBODY, Partition, Tree};
+use crate::{Id, NOBODY, Partition, Tree};
 
 pub fn check(earlier: &Tree, tree: &Tree) -> Result<()> {
     let earlier = if earlier.timeline == tree.timeline { earlier } else { &Tree::default() };
     check_controller(earlier, tree)?;
-    for partition in tree.partitions() {
+    for (partition, replicas) in tree.replicas() {
         let Ok(state) = tree.state(partition) else { continue };
-        check_state(tree, partition, &state)
+        check_state(tree, partition, &replicas, &state)
             .and_then(|()| check_succession(earlier, tree, partition, &state))
             .with_context(|| format!("{partition:?} has {state:?}"))?;
     }
@@ -27,13 +27,12 @@ fn check_controller(earlier: &Tree, tree: &Tree) -> Result<()> {
     Ok(())
 }
 
-fn check_state(tree: &Tree, partition: Partition, state: &State) -> Result<()> {
+fn check_state(tree: &Tree, partition: Partition, replicas: &[Id], state: &State) -> Result<()> {
     ensure!(!state.isr.is_empty(), "the ISR is empty");
     ensure!(
         state.leader == NOBODY || state.isr.contains(&state.leader),
         "the leader is not in sync"
     );
-    let replicas = tree.assignment(partition)?.replicas;
     let in_sync = replicas.iter().filter(|id| state.isr.contains(id)).count();
     ensure!(in_sync == state.isr.len(), "the ISR does not lie within {replicas:?}");
 

@@ -46,13 +46,13 @@ impl Metadata {
     /// What every node should say. Clients hear of no topic that is being deleted.
     pub fn of_store(tree: &Tree) -> Result<Self> {
         let mut partitions = BTreeMap::new();
-        for partition @ (topic, number) in tree.partitions() {
+        for (partition @ (topic, number), replicas) in tree.replicas() {
             if tree.lacks(&format!("/admin/delete_topics/{topic}")).is_ok() {
                 let state = tree.state(partition)?;
                 let roles = Roles {
                     leader: state.leader,
                     leader_epoch: state.leader_epoch,
-                    replicas: tree.assignment(partition)?.replicas,
+                    replicas,
                     isr: state.isr,
                 };
                 partitions.insert((topic.to_owned(), number), roles);

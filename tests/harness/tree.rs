@@ -107,12 +107,12 @@ impl Tree {
         Ok(znode.created)
     }
 
-    /// The registered nodes, in order.
     /// How many sessions of this node the store still keeps.
     pub fn sessions(&self, id: Id) -> usize {
         self.below("/regent/sessions").filter(|name| name.starts_with(&format!("{id}-"))).count()
     }
 
+    /// The registered nodes, in order.
     pub fn nodes(&self) -> Vec<Id> {
         let ids = self.below("/brokers/ids").filter_map(|name| name.parse().ok());
         sorted(&ids.filter(|&id| self.registration(id).is_ok()).collect::<Vec<_>>())
@@ -120,9 +120,15 @@ impl Tree {
 
     /// Every partition of every readable topic.
     pub fn partitions(&self) -> impl Iterator<Item = Partition<'_>> {
+        self.replicas().map(|(partition, _)| partition)
+    }
+
+    /// The same, each with its replicas. Unlike [`assignment`](Self::assignment) for each
+    /// partition, this parses a topic once.
+    pub fn replicas(&self) -> impl Iterator<Item = (Partition<'_>, Vec<Id>)> {
         self.below("/brokers/topics").filter(|name| !name.contains('/')).flat_map(|name| {
             let lists = self.topic(name).map(|topic| topic.partitions).unwrap_or_default();
-            lists.into_keys().map(move |number| (name, number))
+            lists.into_iter().map(move |(number, replicas)| ((name, number), replicas))
         })
     }
 
@@ -145,10 +151,10 @@ impl Tree {
 
     /// Fails unless every partition is led, with all its replicas in sync.
     pub fn check_in_sync(&self) -> Result<()> {
-        self.partitions().try_for_each(|partition| {
+        self.replicas().try_for_each(|(partition, replicas)| {
             let state = self.state(partition)?;
             ensure!(state.isr.contains(&state.leader), "{partition:?} has no leader");
-            same(&sorted(&state.isr), &sorted(&self.assignment(partition)?.replicas))
+            same(&sorted(&state.isr), &sorted(&replicas))
                 .with_context(|| format!("{partition:?} is not in sync"))
         })
     }
@@ -167,7 +173,8 @@ impl Tree {
 
     /// The paths below `top`, relative to it.
     pub fn below(&self, top: &str) -> impl Iterator<Item = &str> {
-        self.znodes.keys().filter_map(move |path| path.strip_prefix(top)?.strip_prefix('/'))
+        let stem = format!("{top}/");
+        self.znodes.range(stem.clone()..).map_while(move |(path, _)| path.strip_prefix(&stem))
     }
 
     fn topic(&self, name: &str) -> Result<Topic> {

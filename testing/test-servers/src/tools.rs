@@ -8,6 +8,7 @@ mod web;
 use std::ffi::OsString;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::OnceLock;
 use std::{env, fs};
 
 use anyhow::{Context, Result};
@@ -137,13 +138,22 @@ pub fn kcat() -> Result<Command> {
 
 /// A command for `python3` that can import the clients `kafka-python` and `confluent-kafka`.
 pub fn kafka_python() -> Result<Command> {
-    KAFKA_PYTHON.provide(|root| {
-        root.join("kafka").is_dir().then(|| {
-            let mut python = Command::new("python3");
-            python.env("PYTHONPATH", root);
-            python
-        })
-    })
+    let root = KAFKA_PYTHON.provide(|root| root.join("kafka").is_dir().then(|| root.to_owned()))?;
+    let mut python = Command::new(python_interpreter()?);
+    // Without the machine's own packages, some of which kafka-python would load.
+    python.arg("-S").env("PYTHONPATH", root);
+    Ok(python)
+}
+
+/// `python3` may be a version manager's script, which takes longer than a short client does.
+fn python_interpreter() -> Result<&'static str> {
+    static PATH: OnceLock<String> = OnceLock::new();
+    if let Some(path) = PATH.get() {
+        return Ok(path);
+    }
+    let path =
+        stdout_of(Command::new("python3").args(["-c", "import sys; print(sys.executable)"]))?;
+    Ok(PATH.get_or_init(|| path.trim_end().to_owned()))
 }
 
 /// A command for `promtool`, which checks Prometheus's metrics and rules.
