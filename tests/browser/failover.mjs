@@ -50,7 +50,11 @@ dashboardTest("a failover is forecast, shown and explained", async (t, open) => 
 dashboardTest(
   "a frozen node is shown as demoted, and what waits for it as stalled",
   async (t, open) => {
-    const cluster = await up(t, "--set", "session.timeout.ms=60000");
+    const cluster = await up(
+      t,
+      "--set=session.timeout.ms=60000",
+      "--set=hang.detection.timeout.ms=2000",
+    );
     const { controller } = (await cluster.api("overview")).status;
     const victim = (controller % 3) + 1;
     await cluster.admin(`topic create --topic alone --replica-assignment ${victim}`);

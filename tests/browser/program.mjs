@@ -44,8 +44,13 @@ async function start(t, args, ready) {
   return { child, folder, url, api, admin };
 }
 
+/** So that a busy machine demotes no node. A later `--set` overrides it. */
+const SLOW_HANG_DETECTION = ["timeout", "stall.timeout"].map(
+  (name) => `--set=hang.detection.${name}.ms=60000`,
+);
+
 export function up(t, ...args) {
-  return start(t, ["up", "--port", "0", ...args], /Ctrl-C/);
+  return start(t, ["up", "--port", "0", ...SLOW_HANG_DETECTION, ...args], /Ctrl-C/);
 }
 
 export function loneNode(t) {

@@ -13,7 +13,7 @@ use test_servers::{PATIENCE, Process, Proxy, Scratch, free_port};
 
 use crate::program::regent_under;
 use crate::store::Store;
-use crate::{Clients, Id, Kind, SESSION_TIMEOUT_MS, Tree, invariants};
+use crate::{Clients, Id, Kind, SESSION_TIMEOUT_MS, SLOW_HANG_DETECTION, Tree, invariants};
 
 pub struct Cluster {
     pub store: Store,
@@ -60,13 +60,16 @@ impl Cluster {
         }
     }
 
-    /// Runs `test` on a new cluster. A failure prints the tree and the logs.
-    ///
-    /// Sessions end before a hang is noticed, so that a busy machine moves no leader.
+    /// The same, with [`SLOW_HANG_DETECTION`].
+    pub fn patient(store: Store) -> Self {
+        let mut cluster = Self::new(store);
+        cluster.settings.extend(SLOW_HANG_DETECTION);
+        cluster
+    }
+
+    /// Runs `test` on a new, [patient](Self::patient) cluster. A failure prints the tree and the logs.
     pub fn run(kind: Kind, test: impl FnOnce(&mut Self) -> Result<()>) {
-        let mut cluster = Self::new(Store::shared(kind));
-        cluster.set("hang.detection.timeout.ms", "60000");
-        cluster.set("hang.detection.stall.timeout.ms", "60000");
+        let mut cluster = Self::patient(Store::shared(kind));
         if let Err(error) = test(&mut cluster).and_then(|()| cluster.check_nodes()) {
             panic!("{error:?}");
         }

@@ -48,7 +48,7 @@ pub use etcd::{Prefix, Revision};
 pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
 pub use preload::{Firewall, SyncFailure, SyncStall, packet_loss};
-pub use program::{build_library, regent};
+pub use program::{build_library, regent, regent_up};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};
 pub use scrape::Scrape;
@@ -71,6 +71,10 @@ pub const JOBS: Partition = ("jobs", 0);
 
 /// Long enough that a busy machine expires no healthy session, and each kill costs this much.
 const SESSION_TIMEOUT_MS: &str = "4000";
+
+/// For a test that is not about hangs, so that a busy machine demotes no node.
+pub const SLOW_HANG_DETECTION: [(&str, &str); 2] =
+    [("hang.detection.timeout.ms", "60000"), ("hang.detection.stall.timeout.ms", "60000")];
 
 /// `assert_eq!` for a condition that is waited for.
 pub fn same<A: PartialEq<B> + Debug, B: Debug>(found: &A, expected: &B) -> Result<()> {

@@ -9,6 +9,8 @@ use anyhow::{Context, Result};
 use serde_json::Value;
 use test_servers::stdout_of;
 
+use crate::SLOW_HANG_DETECTION;
+
 /// `cargo xtask test` names the program that it has built along with the workspace's tests.
 static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_PROGRAM") {
     Some(path) => path.into(),
@@ -18,6 +20,13 @@ static PROGRAM: LazyLock<PathBuf> = LazyLock::new(|| match env::var_os("TESTED_P
 /// A command for `regent`, free of the developer's own settings.
 pub fn regent() -> Command {
     regent_under(None, &[])
+}
+
+/// A command for `regent up`, with [`SLOW_HANG_DETECTION`].
+pub fn regent_up() -> Command {
+    let mut up = regent();
+    up.arg("up").args(SLOW_HANG_DETECTION.map(|(name, value)| format!("--set={name}={value}")));
+    up
 }
 
 /// As [`regent`], under the shell's `ulimit` with each of these options. `program` runs in

@@ -3,7 +3,7 @@
 use anyhow::{Result, ensure};
 use test_servers::{PATIENCE, Process, free_ports};
 
-use crate::program::regent;
+use crate::program::regent_up;
 use crate::store::Store;
 use crate::{Clients, Id, Kind, same};
 
@@ -30,8 +30,8 @@ impl Up {
         };
         let ports = free_ports(Self::NODES.len().try_into()?)?;
         let process = Process::spawn(
-            regent()
-                .args(["up", "--store", &url, "--port", &ports.start.to_string()])
+            regent_up()
+                .args(["--store", &url, "--port", &ports.start.to_string()])
                 .args(["--set", "auto.leader.rebalance.enable=false"]),
         )?;
         Ok(Self { clients: Clients::of(ports), process })

@@ -22,7 +22,7 @@ const SECONDS: u64 = 5;
 const MOST_REQUESTS_A_SECOND: u64 = 15;
 
 fn with_disks() -> Result<Cluster> {
-    let mut cluster = Cluster::new(Store::shared(Kind::ZooKeeper));
+    let mut cluster = Cluster::patient(Store::shared(Kind::ZooKeeper));
     cluster.use_long_sessions();
     cluster.use_disks().map(|()| cluster)
 }

@@ -68,7 +68,7 @@ impl Scene<'_> {
 }
 
 fn run(kafka: &Kafka, test: fn(&mut Scene) -> Result<()>) -> Result<Option<String>> {
-    let mut cluster = Cluster::new(Store::shared(Kind::ZooKeeper));
+    let mut cluster = Cluster::patient(Store::shared(Kind::ZooKeeper));
     cluster.use_long_sessions();
     cluster.set("unclean.leader.election.enable", "false");
     cluster.form(&[1, 2, 3, 4])?;

@@ -39,7 +39,7 @@ fn stored_tree(fixture: &Path) -> Result<Tree> {
 
 /// A cluster that is yet to start, whose nodes have copies of the fixture's log folders.
 fn with_logs(fixture: &Path, store: Store) -> Result<Cluster> {
-    let mut cluster = Cluster::new(store);
+    let mut cluster = Cluster::patient(store);
     cluster.use_disks()?;
     for id in [1, 2, 3] {
         let (log, disk) = (fixture.join(format!("logs/{id}")), cluster.disk(id));

@@ -237,7 +237,7 @@ fn no_failure_is_safe_while_the_store_is_frozen() {
 
 #[test]
 fn a_full_etcd_is_unhealthy_and_can_still_be_read_and_backed_up() -> Result<()> {
-    let mut cluster = Cluster::new(Store::etcd_ensemble(&["--quota-backend-bytes=4000000"])?);
+    let mut cluster = Cluster::patient(Store::etcd_ensemble(&["--quota-backend-bytes=4000000"])?);
     cluster.use_long_sessions();
     form(&mut cluster, &[1])?;
     cluster.create_topic("jobs", &[&[1]])?;

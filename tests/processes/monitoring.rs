@@ -5,7 +5,7 @@ use std::fs::{self, File};
 use std::path::{Path, PathBuf};
 
 use anyhow::{Result, ensure};
-use integration_tests::{Cluster, Id, JOBS, Kind, NOBODY, Scrape, regent, same};
+use integration_tests::{Cluster, Id, JOBS, Kind, NOBODY, Scrape, regent_up, same};
 use serde_json::json;
 use tempfile::NamedTempFile;
 use test_servers::{Process, eventually, promtool, stdout_of};
@@ -116,8 +116,8 @@ fn the_brake_holds_unclean_elections_back_and_they_end_in_one_loud_line(
 
 #[test]
 fn the_nodes_of_up_each_report_for_themselves() -> Result<()> {
-    let (folder, mut up) = (tempfile::tempdir()?, regent());
-    up.args(["up", "--port", "0"]).args(Scrape::FLAGS).env("TMPDIR", folder.path());
+    let (folder, mut up) = (tempfile::tempdir()?, regent_up());
+    up.args(["--port", "0"]).args(Scrape::FLAGS).env("TMPDIR", folder.path());
     let up = Process::spawn(&mut up)?;
     eventually("one controller, and the sample topic's leaders spread evenly", || {
         let scrape = Scrape::of(&up.log())?;

@@ -5,14 +5,14 @@ use std::path::Path;
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use integration_tests::{Clients, regent};
+use integration_tests::{Clients, regent_up};
 use test_servers::{Authority, Etcd, Process, eventually, free_ports, stdout_of};
 
 /// `regent up` with TLS, where `alice` is an admin.
 fn up(authority: &Authority, flags: &[&str]) -> Result<(Process, Clients)> {
     let (ports, own) = (free_ports(3)?, authority.issue("node")?.keystore);
-    let mut up = regent();
-    up.args(["up", "--port", &ports.start.to_string(), "--http", "127.0.0.1:0"]);
+    let mut up = regent_up();
+    up.args(["--port", &ports.start.to_string(), "--http", "127.0.0.1:0"]);
     up.arg("--tls-ca").arg(authority.certificate()).arg("--tls-cert").arg(own);
     let process = Process::spawn(up.args(["--tls-admin", "alice"]).args(flags))?;
     eventually("the welcome", || {

@@ -33,7 +33,7 @@ fn a_node_refuses_the_orders_of_another_clusters_controller(cluster: &mut Cluste
     /// Every request between nodes carries it.
     const CLIENT_ID: &str = "regent-node";
     let kind = if cluster.store.etcd().is_ok() { Kind::Etcd } else { Kind::ZooKeeper };
-    let mut foreign = Cluster::new(Store::shared(kind));
+    let mut foreign = Cluster::patient(Store::shared(kind));
     cluster.store.use_own_server()?;
     foreign.store.use_own_server()?;
     let port = foreign.proxy_port(1)?;

@@ -96,8 +96,9 @@ fn the_overview_and_the_map_follow_a_node_down_and_up() {
 
 #[test]
 fn a_frozen_controller_is_replaced_and_reported_until_it_thaws() {
-    let (dashboard, _up, operator) =
-        Dashboard::of_up("--http 127.0.0.1:0 --set session.timeout.ms=60000");
+    let (dashboard, _up, operator) = Dashboard::of_up(
+        "--http 127.0.0.1:0 --set session.timeout.ms=60000 --set hang.detection.timeout.ms=2000",
+    );
     let frozen = operator.json("status")["controller"].as_i64().unwrap();
     let (id, at) = (i32::try_from(frozen).unwrap(), usize::try_from(frozen - 1).unwrap());
     operator.json(&format!("topic create --topic alone --replica-assignment {id}"));

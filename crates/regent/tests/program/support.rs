@@ -89,10 +89,12 @@ pub(crate) struct Up {
     pub(crate) temporary: TempDir,
 }
 
-/// Starts `regent up`, and waits for its banner.
+/// Starts `regent up`, and waits for its banner. Unless `arguments` say otherwise, hangs are
+/// noticed so late that a busy machine demotes no node.
 pub(crate) fn up(arguments: &str) -> (Up, Operator) {
     let temporary = TempDir::new().unwrap();
-    let mut command = regent(&format!("up {arguments}"));
+    let slow = "--set hang.detection.timeout.ms=60000 --set hang.detection.stall.timeout.ms=60000";
+    let mut command = regent(&format!("up {slow} {arguments}"));
     let process = Process::spawn(command.env("TMPDIR", temporary.path())).unwrap();
     await_log(&process, "Ctrl-C");
     let server = word_after(&process, "--bootstrap-server ");
