@@ -6,10 +6,10 @@
 use std::ffi::OsString;
 use std::io::{self, BufRead, BufReader, Write};
 use std::path::PathBuf;
-use std::process::Stdio;
+use std::process::{Command, ExitStatus, Stdio};
 use std::{env, fmt};
 
-use anyhow::{Context, Result, ensure};
+use anyhow::{Context, Result, bail};
 
 use crate::cargo;
 
@@ -20,26 +20,44 @@ const TEST_THREADS: &str = "8";
 pub(crate) fn run(args: &[OsString]) -> Result<String> {
     test_servers::set_up_tools()?;
 
-    let mut cargo = cargo::command();
-    cargo.args(["test", "--all-features", "--no-fail-fast"]);
+    let (mut tally, mut statuses) = (Tally::default(), Vec::new());
+    let mut cargo = cargo_test();
     if !names_a_package(args) {
         cargo.arg("--workspace").env("TESTED_PROGRAM", build_program(args)?);
     }
+    // The simulator's tests only compute, which takes several times as long unoptimised.
+    if args.iter().all(is_about_fetching) {
+        let optimised = ["--package=simulator", "--profile=simulate"];
+        statuses.push(count(cargo.arg("--exclude=simulator").args(args), &mut tally)?);
+        statuses.push(count(cargo_test().args(optimised).args(args), &mut tally)?);
+    } else {
+        statuses.push(count(cargo.args(args), &mut tally)?);
+    }
+    match statuses.iter().find(|status| !status.success()) {
+        Some(status) => bail!("{tally}; cargo ended with {status}"),
+        None => Ok(tally.to_string()),
+    }
+}
+
+fn cargo_test() -> Command {
+    let mut cargo = cargo::command();
+    cargo.args(["test", "--all-features", "--no-fail-fast"]);
     if env::var_os("RUST_TEST_THREADS").is_none() {
         cargo.env("RUST_TEST_THREADS", TEST_THREADS);
     }
-    let mut child =
-        cargo.args(args).stdout(Stdio::piped()).spawn().context("cannot run `cargo test`")?;
-    let mut tally = Tally::default();
+    cargo
+}
+
+/// Runs `cargo test` in the user's sight, and adds its results to `tally`.
+fn count(cargo: &mut Command, tally: &mut Tally) -> Result<ExitStatus> {
+    let mut child = cargo.stdout(Stdio::piped()).spawn().context("cannot run `cargo test`")?;
     for line in BufReader::new(child.stdout.take().context("no pipe from cargo")?).split(b'\n') {
         let line = line?;
         let line = String::from_utf8_lossy(&line);
         writeln!(io::stdout(), "{line}")?;
         tally.count(&line);
     }
-    let status = child.wait()?;
-    ensure!(status.success(), "{tally}; cargo ended with {status}");
-    Ok(tally.to_string())
+    Ok(child.wait()?)
 }
 
 /// Builds `regent` for the integration tests, which would otherwise build it on their own.
@@ -51,9 +69,14 @@ fn build_program(args: &[OsString]) -> Result<PathBuf> {
     cargo::finish(
         cargo::command()
             .args(["build", "--workspace", "--all-features", "--tests", "--bin=regent"])
-            .args(args.iter().filter(|arg| *arg == "--locked" || *arg == "--offline")),
+            .args(args.iter().filter(|arg| is_about_fetching(arg))),
     )?;
     Ok(program)
+}
+
+/// Such an argument chooses no tests, and suits any command of cargo's.
+fn is_about_fetching(arg: &OsString) -> bool {
+    arg == "--locked" || arg == "--offline"
 }
 
 /// `--workspace` would override the choice.
