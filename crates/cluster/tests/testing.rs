@@ -399,3 +399,13 @@ async fn a_forecast_never_rests_on_a_write_from_before_it_was_asked() {
     let (admin, _services) = just_cut_off(&net).await;
     assert!(!may_lose_the_leader(&admin).await);
 }
+
+#[tokio::test(start_paused = true)]
+async fn a_short_timeout_is_enough_for_a_sound_store_that_has_just_been_checked() {
+    let net = TestCluster::new();
+    let _controller = Service::start(net.node(1)).await;
+    let admin = net.client().admin().await.unwrap().with_timeout(Duration::from_secs(1));
+    for _ in 0..2 {
+        assert_eq!(admin.health().await.unwrap().store_takes_writes, Some(true));
+    }
+}

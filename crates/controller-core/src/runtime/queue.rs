@@ -180,18 +180,24 @@ impl EventQueue {
     }
 
     async fn fresh_concerns(&self, wait: Duration) -> Result<Concerns, RequestError> {
-        let ask = || self.ask(|_, controller, _| controller.concerns());
-        // Only a controller checks the store, and it may lose its office while it waits.
-        ask().await?;
+        self.require_office().await?;
         let found = self.store_check.fresh_findings(wait).await;
-        Ok(found.add_to(ask().await?))
+        Ok(found.add_to(self.ask(|_, controller, _| controller.concerns()).await?))
+    }
+
+    /// Comes before a wait for the store. The answer itself is taken afterwards, as the cluster may
+    /// change meanwhile, and this node may lose its office.
+    async fn require_office(&self) -> Result<(), RequestError> {
+        self.ask(|_, controller, _| controller.concerns().map(drop)).await
     }
 
     async fn what_if(&self, failure: Failure) -> Result<Forecast, RequestError> {
+        self.require_office().await?;
+        let is_store_failing = self.store_check.is_failing().await;
         let turn = Arc::clone(&self.room_for_what_ifs).acquire_owned().await;
         let mut what_if =
             self.ask(move |now, controller, _| controller.what_if(now, &failure)).await?;
-        if self.store_check.is_failing().await {
+        if is_store_failing {
             what_if = what_if.without_store_writes();
         }
         self.play(turn, move || what_if.run()).await

@@ -23,8 +23,6 @@ const WAIT: Duration = Duration::from_millis(400);
 const OVERDUE: Duration = Duration::from_secs(3);
 /// No quick answer waits out a slow check, so what that found stands for this long, until the next has ended.
 const SLOW_REUSED_FOR: Duration = Duration::from_secs(10);
-/// Time for a check that is under way, and for the next, to end or be overdue.
-const LONGEST_WAIT: Duration = Duration::from_secs(7);
 
 #[derive(Debug)]
 pub(super) struct StoreCheck {
@@ -72,7 +70,15 @@ impl StoreCheck {
     }
 
     pub(super) async fn serve(&self, session: &dyn Session) -> Infallible {
+        self.serve_by(|| check(session)).await
+    }
+
+    async fn serve_by<F: Future<Output = Findings>>(&self, check: impl Fn() -> F) -> Infallible {
         self.state.send_modify(|state| {
+            // Somebody may still wait for a check that the last session's end cut short.
+            if state.under_way_since.is_some() {
+                self.wanted.notify_one();
+            }
             *state = State { is_served: true, begun: state.begun, ..State::default() };
         });
         loop {
@@ -82,7 +88,7 @@ impl StoreCheck {
                 state.begun += 1;
                 state.under_way_since = Some(began);
             });
-            let findings = check(session).await;
+            let findings = check().await;
             let ended = self.clock.now();
             self.state.send_modify(|state| {
                 let was_slow = ended.since(began) >= WAIT;
@@ -101,20 +107,29 @@ impl StoreCheck {
             return findings;
         }
         self.wanted.notify_one();
-        let stands = |check: &Check| check.was_slow && asked.since(check.ended) < SLOW_REUSED_FOR;
-        let found = self.await_findings(WAIT, is_recent).await;
-        found.or_else(|| self.state.borrow().last_if(stands)).unwrap_or_default()
+        self.await_check(WAIT, is_recent).await;
+        let state = self.state.borrow();
+        // A failure stands until a later check has passed.
+        state
+            .last_if(|it| is_recent(it) || it.findings.writes != StoreWrites::Taken)
+            .or_else(|| state.overdue(self.clock.now()))
+            .or_else(|| state.last_if(|it| it.was_slow && asked.since(it.ended) < SLOW_REUSED_FOR))
+            .unwrap_or_default()
     }
 
-    /// Vouches only for what a check finds that begins after this call, and ends within `wait`.
+    /// What a check finds that begins after this call and ends within `wait`, unless one is overdue.
     pub(super) async fn fresh_findings(&self, wait: Duration) -> Findings {
         let earlier = self.state.borrow().begun;
+        let is_fresh = |check: &Check| check.number > earlier;
         self.wanted.notify_one();
-        let mut left = wait.min(LONGEST_WAIT);
+        let mut left = wait.min(StoreWrites::LONGEST_WAIT);
         while !left.is_zero() {
             let step = left.min(WAIT);
-            if let Some(findings) = self.await_findings(step, |it| it.number > earlier).await {
-                return findings;
+            self.await_check(step, is_fresh).await;
+            let state = self.state.borrow();
+            if let Some(found) = state.last_if(is_fresh).or_else(|| state.overdue(self.clock.now()))
+            {
+                return found;
             }
             left -= step;
         }
@@ -124,19 +139,12 @@ impl StoreCheck {
     /// Whether a fresh check does not pass. A driver that makes no checks gives no cause for doubt.
     pub(super) async fn is_failing(&self) -> bool {
         let is_served = self.state.borrow().is_served;
-        is_served && self.fresh_findings(LONGEST_WAIT).await.writes != StoreWrites::Taken
+        is_served && self.fresh_findings(Duration::MAX).await.writes != StoreWrites::Taken
     }
 
-    /// Waits for a check that `counts`. Without one, only a failure is known.
-    async fn await_findings(
-        &self,
-        wait: Duration,
-        counts: impl Fn(&Check) -> bool,
-    ) -> Option<Findings> {
+    async fn await_check(&self, wait: Duration, counts: impl Fn(&Check) -> bool) {
         let mut state = self.state.subscribe();
         drop(timeout(wait, state.wait_for(|it| it.last.as_ref().is_some_and(&counts))).await);
-        let state = state.borrow();
-        state.last_if(counts).or_else(|| state.failure(self.clock.now()))
     }
 }
 
@@ -145,11 +153,7 @@ impl State {
         self.last.as_ref().filter(|check| counts(check)).map(|check| check.findings.clone())
     }
 
-    /// A failure stands until a later check has passed.
-    fn failure(&self, now: Moment) -> Option<Findings> {
-        if let Some(failed) = self.last_if(|check| check.findings.writes != StoreWrites::Taken) {
-            return Some(failed);
-        }
+    fn overdue(&self, now: Moment) -> Option<Findings> {
         (now.since(self.under_way_since?) >= OVERDUE).then(|| Findings {
             writes: StoreWrites::Failing(format!("it has not answered within {OVERDUE:?}")),
             strays: None,
@@ -166,4 +170,47 @@ async fn check(session: &dyn Session) -> Findings {
         strays.sort_by_key(|it| it.broker);
     }
     Findings { writes, strays }
+}
+
+#[cfg(test)]
+mod tests {
+    use std::future::pending;
+
+    use super::*;
+
+    const SLOW: Duration = Duration::from_secs(1);
+
+    async fn slowly(writes: StoreWrites) -> Findings {
+        sleep(SLOW).await;
+        Findings { writes, strays: None }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_fresh_answer_does_not_repeat_an_earlier_failure() {
+        let checks = StoreCheck::new(Clock::start_on_tokio());
+        let session = checks.serve_by(|| match checks.state.borrow().begun {
+            1 => slowly(StoreWrites::Failing("it is full".to_owned())),
+            _ => slowly(StoreWrites::Taken),
+        });
+        let twice = async { [checks.is_failing().await, checks.is_failing().await] };
+        tokio::select! {
+            biased;
+            never = session => match never {},
+            answers = twice => assert_eq!(answers, [true, false]),
+        }
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn a_check_that_its_session_cut_short_is_made_in_the_next() {
+        let checks = StoreCheck::new(Clock::start_on_tokio());
+        let sessions = async {
+            timeout(SLOW, checks.serve_by(pending)).await.unwrap_err();
+            checks.serve_by(|| slowly(StoreWrites::Taken)).await
+        };
+        tokio::select! {
+            biased;
+            never = sessions => match never {},
+            is_failing = checks.is_failing() => assert!(!is_failing),
+        }
+    }
 }

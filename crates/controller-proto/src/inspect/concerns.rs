@@ -1,5 +1,7 @@
 use std::fmt;
 
+use std::time::Duration;
+
 use coord_api::{CommitError, Committed, Op, Znode};
 use replica_fsm::{BrokerId, ControllerEpoch, TopicName};
 use serde::{Deserialize, Serialize};
@@ -63,6 +65,10 @@ pub enum StoreWrites {
 }
 
 impl StoreWrites {
+    /// The longest that an answer waits for the store: time for a trial that is under way, and for
+    /// the next, to end or be overdue.
+    pub const LONGEST_WAIT: Duration = Duration::from_secs(7);
+
     /// A write whose condition never holds, so it changes nothing. A store still judges it as any
     /// other: it needs a quorum, and room.
     pub fn trial() -> Op {

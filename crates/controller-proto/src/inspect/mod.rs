@@ -37,7 +37,7 @@ pub enum Question {
     /// What has happened since this point, or since the controller's election?
     Timeline(Option<Cursor>),
     /// What is wrong that the metadata does not show? The answer is quick, for those who keep
-    /// asking, and may say that the store takes writes for up to 3 s after it has stopped.
+    /// asking, and may say that the store takes writes for up to 10 s after it has stopped.
     Concerns,
     /// The same, but the store counts as taking writes only if it takes one after this question.
     FreshConcerns {

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use controller_proto::inspect::{self, Concerns};
+use controller_proto::inspect::{self, Concerns, StoreWrites};
 use node_core::{ClusterHealth, Metadata};
 use wire::messages::{InspectRequest, ListPartitionReassignmentsRequest};
 use wire::{ConnectionError, ErrorCode};
@@ -94,7 +94,8 @@ impl Admin {
             };
             if is_claimant
                 && is_controller
-                && let Claim::True(concerns) = check_claim(&mut peer, proof, share).await
+                && let Claim::True(concerns) =
+                    check_claim(&mut peer, proof, share, call.time_left() / 2).await
             {
                 return Ok((metadata, concerns));
             }
@@ -125,10 +126,16 @@ impl Admin {
     }
 }
 
-async fn check_claim(peer: &mut Peer, proof: Proof, timeout: Duration) -> Claim {
+/// The node has `timeout` to answer, and may spend up to `for_store` waiting for its store.
+async fn check_claim(
+    peer: &mut Peer,
+    proof: Proof,
+    timeout: Duration,
+    for_store: Duration,
+) -> Claim {
     peer.connection.set_timeout(timeout);
     if let Proof::Concerns = proof
-        && let Some(claim) = ask_for_concerns(peer, timeout).await
+        && let Some(claim) = ask_for_concerns(peer, timeout, for_store).await
     {
         return claim;
     }
@@ -144,14 +151,20 @@ async fn check_claim(peer: &mut Peer, proof: Proof, timeout: Duration) -> Claim 
 }
 
 /// `None` if the node is not one that gives any.
-async fn ask_for_concerns(peer: &mut Peer, timeout: Duration) -> Option<Claim> {
+async fn ask_for_concerns(
+    peer: &mut Peer,
+    timeout: Duration,
+    for_store: Duration,
+) -> Option<Claim> {
     let version = match peer.connection.best_version::<InspectRequest>().await {
         Ok(version) => version,
         Err(error) if matches!(error.failure, ConnectionError::NoCommonVersion(_)) => return None,
         Err(_) => return Some(Claim::False),
     };
-    // The rest of the time is for the answer, so that a frozen store does not look like a frozen controller.
-    let wait_ms = millis(timeout * 3 / 4).unsigned_abs().into();
+    let wait = for_store.min(StoreWrites::LONGEST_WAIT);
+    // Longer than the wait, so that a frozen store does not look like a frozen controller.
+    peer.connection.set_timeout(wait + timeout / 2);
+    let wait_ms = millis(wait).unsigned_abs().into();
     let request = write_question(&inspect::Question::FreshConcerns { wait_ms }).ok()?;
     let Ok(response) = peer.connection.call(&request, version).await else {
         return Some(Claim::False);
