@@ -4,7 +4,7 @@ import { nodes, up } from "./program.mjs";
 
 dashboardTest("a failover is forecast, shown and explained", async (t, open) => {
   const cluster = await up(t, "--rack", "a", "--rack", "b", "--rack", "c");
-  const { controller } = (await cluster.api("overview")).status;
+  const { controller } = await cluster.admin("status");
   const others = [1, 2, 3].filter((id) => id !== controller);
   await cluster.admin(`topic create --topic alone --replica-assignment ${controller}`);
   const page = await open(cluster.url);
@@ -55,7 +55,7 @@ dashboardTest(
       "--set=session.timeout.ms=60000",
       "--set=hang.detection.timeout.ms=2000",
     );
-    const { controller } = (await cluster.api("overview")).status;
+    const { controller } = await cluster.admin("status");
     const victim = (controller % 3) + 1;
     await cluster.admin(`topic create --topic alone --replica-assignment ${victim}`);
     const page = await open(cluster.url);

@@ -107,10 +107,10 @@ fn a_frozen_controller_is_replaced_and_reported_until_it_thaws() {
     dashboard.press(id, "freeze");
     let letters = json!(["s", "uuuuuu"]);
     dashboard.once("map", |it| each(&it["runs"], "states") == letters);
-    let overview = dashboard.json("overview");
+    let overview = dashboard.once("overview", |it| it["status"]["stalled_partitions"] == 1);
     let status = &overview["status"];
     assert_eq!(overview["embedded"][at], json!({"id": id, "running": true, "frozen": true}));
-    assert_eq!((&status["healthy"], &status["stalled_partitions"]), (&json!(false), &json!(1)));
+    assert_eq!(status["healthy"], false);
     let hang = &status["nodes"][at]["hang"];
     let others: Vec<_> = (1..=3).filter(|&other| other != id).collect();
     assert_eq!(
@@ -181,6 +181,7 @@ fn the_controller_is_asked_and_its_refusals_are_passed_on() {
 fn what_has_not_changed_is_not_sent_again() {
     let (dashboard, _up, operator) = Dashboard::of_up("--http 127.0.0.1:0 --nodes 1");
     dashboard.once("map", |it| it["runs"][0]["states"] == "......");
+    dashboard.once("overview", |it| it["status"]["healthy"] == true);
     let paths = ["GET /", "GET /api/overview", "GET /api/map"];
     let tags = paths.map(|path| dashboard.send(path, &[]).header("etag").to_owned());
     let again = |which: usize| dashboard.send(paths[which], &[("If-None-Match", &tags[which])]);
