@@ -10,6 +10,8 @@ use serde::Deserialize;
 use serde_json::Value;
 use test_servers::{Kafka, stdout_of};
 
+const TOPIC_COMMAND: &str = "org.apache.kafka.tools.TopicCommand";
+
 /// Each filter that both tools have, and the count of `status` that goes with it.
 const FILTERS: [(Option<&str>, &str); 4] = [
     (None, "partitions"),
@@ -33,6 +35,7 @@ struct Described {
 
 /// For a cluster at rest, whose store holds `tree`. Gives the status.
 pub(crate) fn compare(kafka: &Kafka, bootstrap: &str, tree: &Tree) -> Result<Value> {
+    kafka.warm_up(TOPIC_COMMAND, &["--bootstrap-server", bootstrap, "--describe"])?;
     let theirs = thread::scope(|scope| {
         let runs = FILTERS.map(|(filter, _)| scope.spawn(move || kafkas(kafka, bootstrap, filter)));
         runs.map(|run| run.join().unwrap_or_else(|_| Err(anyhow!("it panicked"))))
@@ -99,7 +102,7 @@ fn regents(bootstrap: &str, filter: Option<&str>) -> Result<Listing> {
 }
 
 fn kafkas(kafka: &Kafka, bootstrap: &str, filter: Option<&str>) -> Result<Listing> {
-    let mut tool = kafka.tool("org.apache.kafka.tools.TopicCommand")?;
+    let mut tool = kafka.tool(TOPIC_COMMAND)?;
     let said = stdout_of(tool.args(["--bootstrap-server", bootstrap, "--describe"]).args(filter))?;
     said.lines().filter(|line| line.contains("\tPartition: ")).map(read_line).collect()
 }

@@ -5,6 +5,7 @@ use std::fmt::Write;
 use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::Command;
+use std::sync::{Arc, OnceLock};
 
 use anyhow::{Context, Result, anyhow, ensure};
 
@@ -25,6 +26,8 @@ const SETTINGS: [(&str, &str); 11] = [
     ("zookeeper.connection.timeout.ms", "60000"),
 ];
 
+const CLASS_ARCHIVE: &str = "classes.jsa";
+
 /// One release of Kafka.
 #[derive(Clone, Debug)]
 pub struct Kafka {
@@ -32,6 +35,8 @@ pub struct Kafka {
     tuning: Tuning,
     /// The JVM's option that says what brokers log.
     logging: String,
+    /// Holds the [`CLASS_ARCHIVE`] of a tool that has [warmed up](Self::warm_up).
+    archive_folder: Arc<OnceLock<Scratch>>,
 }
 
 impl Kafka {
@@ -44,7 +49,12 @@ impl Kafka {
         let tools = format!("org.apache.kafka:kafka-tools:{version}");
         let artifacts = ["org.slf4j:slf4j-reload4j:1.7.36", &broker, &tools];
         let jars = Jars::resolve(&format!("kafka-{version}"), &artifacts)?;
-        Ok(Self { jars, tuning: Tuning::Frugal, logging: logging("broker") })
+        Ok(Self {
+            jars,
+            tuning: Tuning::Frugal,
+            logging: logging("broker"),
+            archive_folder: Arc::default(),
+        })
     }
 
     /// Changes how its brokers' JVMs are set up.
@@ -64,8 +74,24 @@ impl Kafka {
     /// It logs warnings to standard error.
     pub fn tool(&self, class: &str) -> Result<Command> {
         let mut java = self.jars.java(Tuning::Frugal)?;
+        if let Some(folder) = self.archive_folder.get() {
+            java.arg(class_archive("SharedArchiveFile", folder));
+        }
         java.arg(logging("tool")).arg(class);
         Ok(java)
+    }
+
+    /// Runs a tool, the first time only, and keeps the classes that it loads for every later tool.
+    /// That halves the cost of a short run.
+    pub fn warm_up(&self, class: &str, args: &[&str]) -> Result<()> {
+        if self.archive_folder.get().is_none() {
+            let (folder, mut java) = (Scratch::new()?, self.jars.java(Tuning::Frugal)?);
+            java.arg(class_archive("ArchiveClassesAtExit", &folder));
+            // Some JVMs cannot make an archive. Their tools pass over the missing file.
+            java.arg(logging("tool")).arg(class).args(args).output()?;
+            self.archive_folder.get_or_init(|| folder);
+        }
+        Ok(())
     }
 
     /// A broker with a port and an empty disk of its own. It has yet to start.
@@ -85,6 +111,10 @@ impl Kafka {
         broker.write_settings()?;
         Ok(broker)
     }
+}
+
+fn class_archive(option: &str, folder: &Scratch) -> String {
+    format!("-XX:{option}={}", folder.path().join(CLASS_ARCHIVE).display())
 }
 
 fn logging(name: &str) -> String {
