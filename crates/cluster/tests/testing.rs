@@ -361,8 +361,8 @@ async fn a_deposed_leader_that_does_not_know_it_cannot_pass_the_barrier() {
 async fn just_cut_off(net: &TestCluster) -> (Admin, [Service; 2]) {
     let broker = net.node(2).roles(Roles::Broker);
     let services = [Service::start(net.node(1)).await, Service::start(broker).await];
+    create(net, NewTopic::explicit("jobs", [[2, 1]])).await;
     let admin = net.client().admin().await.unwrap();
-    admin.create_topic(NewTopic::explicit("jobs", [[2, 1]])).await.unwrap();
     assert!(may_lose_the_leader(&admin).await);
     assert_eq!(admin.health().await.unwrap().store_takes_writes, Some(true));
     net.cut_off(1);

@@ -1,5 +1,4 @@
 use std::fmt;
-
 use std::time::Duration;
 
 use coord_api::{CommitError, Committed, Op, Znode};
