@@ -2,6 +2,7 @@
 
 mod apt;
 mod maven;
+mod postgres;
 mod shelf;
 mod web;
 
@@ -13,6 +14,7 @@ use std::{env, fs};
 
 use anyhow::{Context, Result};
 
+pub(crate) use self::postgres::{Installation, pgbouncer};
 use self::shelf::{Source, Tool};
 pub use self::web::{biome, playwright, tsc};
 use crate::stdout_of;
@@ -127,6 +129,8 @@ pub fn set_up_tools() -> Result<()> {
         command?;
     }
     strace()?;
+    Installation::get()?;
+    pgbouncer()?;
     nss_wrapper()?;
     zookeeper_class_path().map(drop)
 }
@@ -254,7 +258,7 @@ fn program(tool: &Tool, name: &str, harmless_flag: &str) -> Result<Command> {
         return Ok(Command::new(name));
     }
     tool.provide(|root| {
-        ["usr/bin", "bin", "usr/lib/jvm/default-java/bin"]
+        ["usr/bin", "usr/sbin", "bin", "usr/lib/jvm/default-java/bin"]
             .iter()
             .map(|dir| root.join(dir).join(name))
             .find(|path| runs(unpacked(path, root)))

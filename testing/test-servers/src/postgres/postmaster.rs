@@ -1,0 +1,146 @@
+//! A server's processes. Each child of the postmaster leads a session of its own, so a signal to
+//! the process group misses it. A child that runs ends by itself when the postmaster does.
+
+use std::fs;
+use std::os::unix::process::CommandExt;
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
+
+use anyhow::{Context, Result, anyhow, ensure};
+use rustix::process::{Pid, Signal, kill_process};
+
+use crate::{Process, eventually};
+
+/// Lines of `postmaster.pid`.
+const PID_LINE: usize = 0;
+const SEGMENT_LINE: usize = 6;
+const STATUS_LINE: usize = 7;
+
+#[derive(Debug)]
+pub(super) struct Postmaster {
+    pub(super) process: Process,
+    pid_file: PathBuf,
+    paused: Option<Waker>,
+}
+
+impl Postmaster {
+    /// Returns once it takes connections.
+    pub(super) fn start(command: &mut Command, data: &Path) -> Result<Self> {
+        let process = Process::spawn(command)?;
+        let mut server = Self { process, pid_file: data.join("postmaster.pid"), paused: None };
+        eventually("it to be ready", || {
+            if let Some(status) = server.process.exit_status()? {
+                return Ok(Err(anyhow!("it ended with {status}")));
+            }
+            let status = server.pid_file_line(STATUS_LINE)?;
+            ensure!(status == "ready", "it says {status:?}");
+            Ok(Ok(()))
+        })
+        .flatten()
+        .with_context(|| format!("cannot start {command:?}:\n{}", server.process.log_tail()))?;
+        server.release_segment()?;
+        Ok(server)
+    }
+
+    pub(super) fn pause(&mut self) -> Result<()> {
+        if self.paused.is_some() {
+            return Ok(());
+        }
+        let children = self.hold_children()?;
+        self.paused = Some(Waker::spawn(&children)?);
+        signal_all(&children, Signal::STOP, "TZ")
+    }
+
+    pub(super) fn resume(&mut self) -> Result<()> {
+        self.paused = None;
+        self.process.resume()
+    }
+
+    /// Kills every process, with no chance to write or to say goodbye.
+    pub(super) fn kill(&mut self) -> Result<()> {
+        if self.process.exit_status()?.is_some() {
+            return Ok(());
+        }
+        let children = self.hold_children()?;
+        // It makes a new segment after a child has crashed.
+        let released = self.release_segment();
+        signal_all(&children, Signal::KILL, "Z")?;
+        self.paused = None;
+        self.process.kill().and(released)
+    }
+
+    /// Stops the postmaster, which then neither starts a child nor frees the id of one that ended.
+    fn hold_children(&mut self) -> Result<Vec<Pid>> {
+        self.process.pause()?;
+        let own = self.process.id();
+        let ids =
+            fs::read_dir("/proc")?.flatten().filter_map(|it| it.file_name().to_str()?.parse().ok());
+        let is_child = |&pid: &Pid| state_and_parent(pid).is_some_and(|(_, parent)| parent == own);
+        Ok(ids.filter_map(Pid::from_raw).filter(is_child).collect())
+    }
+
+    /// Has the kernel free the server's System V memory with its last process. A killed server
+    /// would leave it behind until the machine restarts.
+    fn release_segment(&self) -> Result<()> {
+        let Ok(line) = self.pid_file_line(SEGMENT_LINE) else { return Ok(()) };
+        let Some(id) = line.split_whitespace().nth(1) else { return Ok(()) };
+        // It fails only if the server has removed the segment itself.
+        Command::new("ipcrm").args(["-m", id]).output().context("cannot run ipcrm").map(drop)
+    }
+
+    fn pid_file_line(&self, number: usize) -> Result<String> {
+        let text = fs::read_to_string(&self.pid_file)?;
+        let line = |number| text.lines().nth(number).map(str::trim).context("it is still starting");
+        ensure!(line(PID_LINE)? == self.process.id().to_string(), "it is still starting");
+        Ok(line(number)?.to_owned())
+    }
+}
+
+impl Drop for Postmaster {
+    fn drop(&mut self) {
+        // Should this fail, the children end when the postmaster does.
+        let _ = self.kill();
+    }
+}
+
+/// Returns once each process is in one of `states`, as `/proc` spells them.
+fn signal_all(processes: &[Pid], signal: Signal, states: &str) -> Result<()> {
+    processes.iter().try_for_each(|&pid| kill_process(pid, signal))?;
+    eventually("the server's processes to take a signal", || {
+        let mut found = processes.iter().filter_map(|&pid| state_and_parent(pid));
+        ensure!(found.all(|(state, _)| states.contains(state)), "one still runs");
+        Ok(())
+    })
+}
+
+fn state_and_parent(pid: Pid) -> Option<(char, u32)> {
+    let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
+    let mut fields = stat.rsplit_once(") ")?.1.split(' ');
+    Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
+}
+
+/// A shell that resumes paused processes when this is dropped or the test process dies.
+#[derive(Debug)]
+struct Waker(Child);
+
+impl Waker {
+    fn spawn(processes: &[Pid]) -> Result<Self> {
+        let shell = Command::new("/bin/sh")
+            .args(["-c", r#"read -r _; kill -s CONT "$@""#, "waker"])
+            .args(processes.iter().map(|pid| pid.as_raw_nonzero().to_string()))
+            .stdin(Stdio::piped())
+            .stdout(Stdio::null())
+            .stderr(Stdio::null())
+            .process_group(0)
+            .spawn()
+            .context("cannot start /bin/sh")?;
+        Ok(Self(shell))
+    }
+}
+
+impl Drop for Waker {
+    fn drop(&mut self) {
+        // Waiting closes the pipe first.
+        let _ = self.0.wait();
+    }
+}
