@@ -239,12 +239,7 @@ fn with_slow_syncs(etcd: &Command, path: &Path, stall: Duration) -> Result<Comma
         .arg(format!("inject=fdatasync:delay_enter={}", stall.as_micros()))
         .arg("-P")
         .arg(path);
-    for (name, value) in etcd.get_envs() {
-        let mut setting = name.to_owned();
-        setting.extend(value.iter().flat_map(|value| ["=".as_ref(), *value]));
-        strace.arg("-E").arg(setting);
-    }
-    strace.arg(etcd.get_program());
+    tools::trace(&mut strace, etcd);
     Ok(strace)
 }
 

@@ -209,6 +209,16 @@ pub(crate) fn strace() -> Result<Command> {
     program(&STRACE, "strace", "-V")
 }
 
+/// Has `strace` run the program of `command`, with its variables and its arguments.
+pub(crate) fn trace(strace: &mut Command, command: &Command) {
+    for (name, value) in command.get_envs() {
+        let mut setting = name.to_owned();
+        setting.extend(value.iter().flat_map(|value| ["=".as_ref(), *value]));
+        strace.arg("-E").arg(setting);
+    }
+    strace.arg(command.get_program()).args(command.get_args());
+}
+
 pub(crate) fn java() -> Result<Command> {
     program(&JAVA, "java", "-version")
 }

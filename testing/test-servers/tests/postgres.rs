@@ -77,3 +77,18 @@ fn a_lagging_standby_is_promoted_without_what_it_missed() -> Result<()> {
     assert_eq!(first.psql("SELECT n, pg_is_in_recovery() FROM t")?, "11|t\n");
     Ok(())
 }
+
+#[test]
+fn no_table_grows_on_a_full_disk() -> Result<()> {
+    const GROW: &str = "INSERT INTO t SELECT generate_series(1, 1000)";
+    let mut server = Postgres::start_fillable()?;
+    server.psql("CREATE TABLE t (n integer)")?;
+    server.fill_disk()?;
+    let error = server.psql(GROW).unwrap_err().to_string();
+    assert!(error.contains("No space left on device"), "{error}");
+    server.free_disk()?;
+    server.psql(GROW)?;
+    server.restart()?;
+    assert_eq!(server.psql("SELECT count(*) FROM t")?, "1000\n");
+    Ok(())
+}

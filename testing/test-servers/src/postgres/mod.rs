@@ -2,6 +2,7 @@
 
 mod account;
 mod data;
+mod full_disk;
 mod pgbouncer;
 mod postmaster;
 mod standby;
@@ -29,6 +30,8 @@ pub struct Postgres {
     address: String,
     port: u16,
     postmaster: Postmaster,
+    /// The number of the database, if its disk can be filled.
+    fillable_database: Option<u32>,
     // Declared last, so that the processes are gone before their files are.
     home: Scratch,
 }
@@ -76,8 +79,14 @@ impl Postgres {
         account::hand_over(home.path())?;
         fill(home.path())?;
         account::hand_over(home.path())?;
-        let postmaster = start_postmaster(home.path(), port)?;
-        Ok(Self { address: format!("127.0.0.1:{port}"), port, postmaster, home })
+        let postmaster = start_postmaster(home.path(), port, None)?;
+        Ok(Self {
+            address: format!("127.0.0.1:{port}"),
+            port,
+            postmaster,
+            fillable_database: None,
+            home,
+        })
     }
 
     /// The superuser's name: `postgres`, unless the user who runs the tests has that name.
@@ -129,10 +138,15 @@ impl Postgres {
         self.postmaster.kill()
     }
 
+    /// Shuts it down in order. The standbys that follow it then have all that it committed.
+    pub fn shut_down(&mut self) -> Result<()> {
+        self.postmaster.shut_down()
+    }
+
     /// Kills it if it runs, and starts it on the same address and data.
     pub fn restart(&mut self) -> Result<()> {
         self.kill()?;
-        self.postmaster = start_postmaster(self.home.path(), self.port)?;
+        self.postmaster = start_postmaster(self.home.path(), self.port, self.fillable_database)?;
         Ok(())
     }
 
@@ -183,8 +197,11 @@ impl Postgres {
     }
 }
 
-fn start_postmaster(home: &Path, port: u16) -> Result<Postmaster> {
+fn start_postmaster(home: &Path, port: u16, fillable_database: Option<u32>) -> Result<Postmaster> {
     let mut command = account::server_command("postgres", home)?;
     command.args(["-D", DATA, "-p", &port.to_string()]);
+    if let Some(database) = fillable_database {
+        command = full_disk::traced(&command, home, database)?;
+    }
     Postmaster::start(&mut command, &home.join(DATA))
 }

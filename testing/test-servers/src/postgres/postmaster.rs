@@ -9,7 +9,7 @@ use std::process::{Child, Command, Stdio};
 use anyhow::{Context, Result, anyhow, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
-use crate::{Process, eventually};
+use crate::{PATIENCE, Process, eventually};
 
 /// Lines of `postmaster.pid`.
 const PID_LINE: usize = 0;
@@ -48,12 +48,20 @@ impl Postmaster {
         }
         let children = self.hold_children()?;
         self.paused = Some(Waker::spawn(&children)?);
-        signal_all(&children, Signal::STOP, "TZ")
+        signal_all(&children, Signal::STOP, "TtZ")
     }
 
     pub(super) fn resume(&mut self) -> Result<()> {
         self.paused = None;
         self.process.resume()
+    }
+
+    /// A fast shutdown, in which the standbys that follow get all of the log.
+    pub(super) fn shut_down(&mut self) -> Result<()> {
+        self.process.interrupt()?;
+        let status = self.process.wait(PATIENCE)?;
+        ensure!(status.success(), "it ended with {status}:\n{}", self.process.log_tail());
+        Ok(())
     }
 
     /// Kills every process, with no chance to write or to say goodbye.
