@@ -13,8 +13,8 @@ use crate::footprint::Footprint;
 use crate::history::History;
 use crate::ledger::{Election, Ledger};
 use crate::plan::{
-    Fault, NODES, PAIR_PARTITION, PARTITIONS, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Scenario,
-    Schedule, Step, TOPIC,
+    Fault, NODES, PAIR_PARTITION, PARTITIONS, REPLICA_LAG_MS, Round, SESSION_TIMEOUT_MS, Schedule,
+    Step, TOPIC,
 };
 use crate::{Run, quota};
 
@@ -51,13 +51,14 @@ pub(crate) fn run(run: Run) -> Result<Summary> {
     let store = match run.store {
         Kind::Etcd => Store::etcd_ensemble(&[quota::FLAG]),
         Kind::ZooKeeper => Store::zookeeper_ensemble(),
+        Kind::Postgres => Store::postgres_with_standbys(ENSEMBLE_SIZE - 1),
     };
     let mut cluster = Cluster::new(store.context("the store did not start")?);
     let outcome = Campaign::start(run, &mut cluster).and_then(Campaign::play);
     if outcome.is_err() {
         let folder = cluster.save_logs()?;
         for index in 0..ENSEMBLE_SIZE {
-            let log = cluster.store.member(index)?.process().log();
+            let log = cluster.store.member(index)?.log()?;
             fs::write(folder.join(format!("store-{index}.log")), log)?;
         }
         eprintln!("the logs are kept in {}", folder.display());
@@ -99,9 +100,10 @@ impl<'a> Campaign<'a> {
     }
 
     fn play(mut self) -> Result<Summary> {
-        let is_possible =
-            self.run.store == Kind::Etcd || self.run.only != Some(Scenario::Compaction);
-        ensure!(is_possible, "only etcd can be compacted");
+        if let Some(scenario) = self.run.only {
+            let store = self.run.store;
+            ensure!(scenario.suits(store), "{store} has no rounds of the kind {scenario:?}");
+        }
         let mut plan = Schedule::new(self.run.store, self.run.seed);
         self.converge()?;
         // However slow the start was, it takes nothing from the time for faults.
@@ -168,7 +170,7 @@ impl<'a> Campaign<'a> {
         let end = Instant::now() + hold;
         while let Some(left) = end.checked_duration_since(Instant::now()) {
             // A store that is electing a leader may well refuse a read.
-            if self.damage.store_has_quorum()
+            if self.damage.store_serves(&self.cluster.store)
                 && let Ok(snapshot) = self.cluster.store.read_unchecked()
             {
                 self.history.observe(snapshot)?;

@@ -5,12 +5,14 @@ use std::time::Duration;
 use std::{mem, thread};
 
 use anyhow::{Context, Result, bail, ensure};
-use integration_tests::{Cluster, Id, Tree};
+use integration_tests::{Cluster, Id, Kind, Store, Tree};
 use test_servers::{ENSEMBLE_SIZE, Proxy, eventually};
 
 use crate::disk::Disk;
 use crate::history::History;
-use crate::plan::{Break, Fault, Halt, Harm, NODES, PAIR_PARTITION, SURVIVOR, TOPIC, Victim};
+use crate::plan::{
+    Break, Fault, Halt, Handover, Harm, NODES, PAIR_PARTITION, SURVIVOR, TOPIC, Victim,
+};
 use crate::quota;
 use crate::saved::Saved;
 
@@ -27,6 +29,8 @@ pub(crate) struct Damage {
     /// Those that were sent SIGTERM, and whose exit has yet to be checked.
     stopping_nodes: BTreeSet<Id>,
     halted_members: BTreeMap<usize, Halt>,
+    /// Whether PostgreSQL has a new primary, which the other servers do not follow yet.
+    is_promoted: bool,
     quota_is_full: bool,
     saved_store: Option<Saved>,
 }
@@ -56,13 +60,17 @@ impl Damage {
             halted_nodes: BTreeMap::new(),
             stopping_nodes: BTreeSet::new(),
             halted_members: BTreeMap::new(),
+            is_promoted: false,
             quota_is_full: false,
             saved_store: None,
         })
     }
 
-    pub(crate) fn store_has_quorum(&self) -> bool {
-        self.running_members().count() > ENSEMBLE_SIZE / 2
+    pub(crate) fn store_serves(&self, store: &Store) -> bool {
+        match store.kind() {
+            Kind::Etcd | Kind::ZooKeeper => self.running_members().count() > ENSEMBLE_SIZE / 2,
+            Kind::Postgres => !self.halted_members.contains_key(&store.contact()),
+        }
     }
 
     pub(crate) fn inflict(
@@ -118,15 +126,19 @@ impl Damage {
                 Ok(Some("saved the store".to_owned()))
             }
             Fault::LoseStore => self.lose_store(cluster, history),
-            _ if !self.store_has_quorum() => Ok(None),
+            _ if !self.store_serves(&cluster.store) => Ok(None),
             Fault::StoreLeader(halt) => {
                 let leader = self.await_store_leader(cluster)?;
                 self.halt_members(cluster, &[leader], halt)
             }
             Fault::StoreFollower(halt) => {
                 let followers = self.store_followers(cluster)?;
-                self.halt_members(cluster, &followers[..1], halt)
+                match followers.first() {
+                    Some(&follower) => self.halt_members(cluster, &[follower], halt),
+                    None => Ok(None),
+                }
             }
+            Fault::Promotion(how) => self.promote(cluster, how),
             Fault::Quorum(halt) => {
                 let all_but_one: Vec<_> = self.running_members().skip(1).collect();
                 self.halt_members(cluster, &all_but_one, halt)
@@ -155,13 +167,7 @@ impl Damage {
         nodes(Halt::Pause).try_for_each(|id| cluster.resume(id))?;
 
         let store_may_elect = !self.halted_members.is_empty() || self.quota_is_full;
-        for (index, halt) in mem::take(&mut self.halted_members) {
-            let member = cluster.store.member(index)?;
-            match halt {
-                Halt::Kill => member.respawn()?,
-                Halt::Pause => member.process().resume()?,
-            }
-        }
+        self.revive_members(&mut cluster.store)?;
         if mem::take(&mut self.quota_is_full) {
             quota::recover(&cluster.store, history)?;
         }
@@ -173,6 +179,40 @@ impl Damage {
             nodes(Halt::Kill).try_for_each(|id| cluster.await_departure(id))?;
         }
         nodes(Halt::Kill).try_for_each(|id| cluster.spawn(id))
+    }
+
+    fn revive_members(&mut self, store: &mut Store) -> Result<()> {
+        let is_promoted = mem::take(&mut self.is_promoted);
+        for (index, halt) in mem::take(&mut self.halted_members) {
+            match halt {
+                // On its own data, the old primary would be a second one.
+                _ if is_promoted && index != store.contact() => {}
+                Halt::Kill => store.member(index)?.respawn()?,
+                Halt::Pause => store.member(index)?.resume()?,
+            }
+        }
+        if is_promoted { store.rebuild_standbys() } else { Ok(()) }
+    }
+
+    /// The standby that is passed over goes on serving reads of the old primary's data.
+    fn promote(&mut self, cluster: &mut Cluster, how: Handover) -> Result<Effect> {
+        // A shutdown would wait for a paused standby.
+        if !self.halted_members.is_empty() {
+            return Ok(None);
+        }
+        let primary = cluster.store.contact();
+        let heir = (primary + 1) % ENSEMBLE_SIZE;
+        match how {
+            Handover::Orderly => cluster.store.switch_over(heir)?,
+            Handover::Crash => cluster.store.fail_over(heir)?,
+        }
+        self.note_deposed(primary);
+        Ok(Some(format!("member {heir} is the primary in place of {primary}")))
+    }
+
+    fn note_deposed(&mut self, primary: usize) {
+        self.halted_members.insert(primary, Halt::Kill);
+        self.is_promoted = true;
     }
 
     fn halt_node(&mut self, cluster: &mut Cluster, id: Id, halt: Halt) -> Result<Effect> {
@@ -230,6 +270,9 @@ impl Damage {
         let saved = self.saved_store.take().context("the store was not saved")?;
         self.await_stopping_nodes(cluster)?;
         cluster.check_running()?;
+        if let Saved::Standby(_) = saved {
+            self.note_deposed(cluster.store.contact());
+        }
         let exited = saved.go_back(cluster, history, self.running_nodes())?;
         self.halted_nodes.extend(exited.iter().map(|&id| (id, Halt::Kill)));
         Ok(Some(format!("the store is as it was saved; nodes {exited:?} exited")))
@@ -267,14 +310,16 @@ impl Damage {
         halt: Halt,
     ) -> Result<Effect> {
         for &index in indexes {
-            let process = cluster.store.member(index)?.process();
+            let member = cluster.store.member(index)?;
             match halt {
-                Halt::Kill => process.kill()?,
-                Halt::Pause => process.pause()?,
+                Halt::Kill => member.kill()?,
+                Halt::Pause => member.pause()?,
             }
             self.halted_members.insert(index, halt);
         }
-        cluster.store.talk_to(self.running_members().next().context("no member runs")?);
+        if cluster.store.kind() != Kind::Postgres {
+            cluster.store.talk_to(self.running_members().next().context("no member runs")?);
+        }
         Ok(Some(format!("{halt:?} members {indexes:?}")))
     }
 

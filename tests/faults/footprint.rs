@@ -32,6 +32,8 @@ enum Resource {
     /// A controller has a dozen more, so it is compared only with itself in that role.
     SocketsAsController,
     Watches,
+    /// To PostgreSQL, which knows of no watches.
+    Connections,
 }
 
 type Sample = BTreeMap<(Holder, Resource), u64>;
@@ -81,8 +83,13 @@ fn measure(cluster: &mut Cluster) -> Result<Sample> {
         *sample.entry((Holder::AllNodes, Resource::Tasks)).or_default() +=
             last_figure(&cluster.log(id), "tasks alive:")?;
     }
-    let watches = (0..ENSEMBLE_SIZE).map(|index| cluster.store.member(index)?.watch_count());
-    sample.insert((Holder::Store, Resource::Watches), watches.sum::<Result<_>>()?);
+    if let Ok(postgres) = cluster.store.postgres() {
+        sample.insert((Holder::Store, Resource::Connections), postgres.connection_count()?);
+    } else {
+        let watches =
+            (0..ENSEMBLE_SIZE).map(|index| cluster.store.member(index)?.as_member()?.watch_count());
+        sample.insert((Holder::Store, Resource::Watches), watches.sum::<Result<_>>()?);
+    }
     Ok(sample)
 }
 
@@ -104,6 +111,7 @@ impl Resource {
             Self::Sockets | Self::SocketsAsController => 12,
             // Each node also watches its suspicions, once it has had one.
             Self::Watches => 4 + NODES.len() as u64,
+            Self::Connections => 2,
         }
     }
 }

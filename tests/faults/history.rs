@@ -1,7 +1,7 @@
 //! The store's history, checked against the invariants.
 //!
-//! etcd gives every revision, through a watch. ZooKeeper keeps no history for its clients, so there
-//! the checks see only the snapshots that are read, and miss a state that lasts less than a poll.
+//! etcd gives every revision, through a watch. The other stores keep no history for their clients,
+//! so there the checks see only the snapshots that are read, and miss a state between two polls.
 
 use std::collections::BTreeSet;
 use std::fmt;
@@ -138,7 +138,7 @@ impl fmt::Display for History {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self.store {
             Kind::Etcd => write!(f, "all {} revisions checked", self.revision_count),
-            Kind::ZooKeeper => {
+            Kind::ZooKeeper | Kind::Postgres => {
                 write!(f, "{} polled states checked (not every write)", self.snapshots.length)
             }
         }

@@ -57,6 +57,20 @@ pub(crate) enum Scenario {
     Rollback,
     /// The store is wiped, and restored from a backup
     Restore,
+    /// PostgreSQL's primary ends, and a standby that follows it is promoted
+    Promotion,
+    /// PostgreSQL's primary dies, and a standby that has long stopped following it is promoted
+    LaggingPromotion,
+}
+
+impl Scenario {
+    pub(crate) fn suits(self, store: Kind) -> bool {
+        match self {
+            Self::Compaction => store == Kind::Etcd,
+            Self::Promotion | Self::LaggingPromotion => store == Kind::Postgres,
+            _ => true,
+        }
+    }
 }
 
 /// Faults that pile up one after another, and are then healed together.
@@ -91,6 +105,8 @@ pub(crate) enum Fault {
     StoreFollower(Halt),
     /// Halts members until only one runs.
     Quorum(Halt),
+    /// Ends PostgreSQL's primary, and promotes a standby that follows it.
+    Promotion(Handover),
     /// Breaks a node's links to every member of the store.
     StoreLinks(Break, Victim),
     /// Breaks the link by which nodes and clients reach a node.
@@ -136,6 +152,17 @@ pub(crate) enum Saving {
     Snapshot,
     /// `regent store backup`, which is restored to an empty store.
     Backup,
+    /// A standby that stops following, and is promoted in place of the primary.
+    Standby,
+}
+
+/// How a primary ends.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub(crate) enum Handover {
+    /// It sends its standbys all that it has.
+    Orderly,
+    /// Its last commits may be lost.
+    Crash,
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -202,7 +229,15 @@ impl Schedule {
             let steps = together.into_iter().map(|fault| self.step(fault, ANY_HOLD_MS)).collect();
             deck.push(self.round(Scenario::Mixed, steps));
         }
+        if self.store == Kind::Postgres {
+            deck.extend([Handover::Orderly, Handover::Crash].map(|how| self.promotion(how)));
+            deck.push(self.lost_store(Saving::Standby, true));
+        }
         self.random.shuffle(&mut deck);
+        if self.store == Kind::Postgres {
+            // It is dealt first, so that even a short run has a promotion.
+            deck.push(self.lost_store(Saving::Standby, false));
+        }
         deck
     }
 
@@ -216,7 +251,10 @@ impl Schedule {
                 Fault::Node(halt, self.any_node()),
                 Fault::StoreLeader(halt),
                 Fault::StoreFollower(halt),
-                Fault::Quorum(halt),
+                match self.store {
+                    Kind::Etcd | Kind::ZooKeeper => Fault::Quorum(halt),
+                    Kind::Postgres => Fault::Promotion(Handover::Orderly),
+                },
             ]);
         }
         for how in [Break::Cut, Break::BlackHole, Break::HoldReplies] {
@@ -248,6 +286,16 @@ impl Schedule {
             self.step(Fault::Compaction, 200..=1000),
         ];
         Round { scenario: Scenario::Compaction, min_isr: 2, steps }
+    }
+
+    /// A leader has just been killed, so the primary ends amid the writes of an election.
+    fn promotion(&mut self, how: Handover) -> Round {
+        let leader = self.any_leader();
+        let steps = vec![
+            self.step(Fault::Node(Halt::Kill, leader), 0..=50),
+            self.step(Fault::Promotion(how), ANY_HOLD_MS),
+        ];
+        self.round(Scenario::Promotion, steps)
     }
 
     /// No other replica can make up for a record that was acknowledged before it was synced.
@@ -308,6 +356,7 @@ impl Schedule {
         let scenario = match how {
             Saving::Snapshot => Scenario::Rollback,
             Saving::Backup => Scenario::Restore,
+            Saving::Standby => Scenario::LaggingPromotion,
         };
         let [stale, _] = self.shuffled(PAIR);
         let mut steps = vec![
@@ -360,10 +409,13 @@ mod tests {
     }
 
     #[test]
-    fn every_kind_of_round_is_dealt() {
-        let rounds = rounds(Kind::Etcd, 1);
-        for scenario in Scenario::value_variants() {
-            assert!(rounds.iter().any(|round| round.scenario == *scenario), "{scenario:?}");
+    fn every_kind_of_round_is_dealt_on_the_stores_that_it_suits() {
+        for &store in Kind::value_variants() {
+            let rounds = rounds(store, 1);
+            for scenario in Scenario::value_variants() {
+                let is_dealt = rounds.iter().any(|round| round.scenario == *scenario);
+                assert_eq!(is_dealt, scenario.suits(store), "{scenario:?} on {store}");
+            }
         }
     }
 
@@ -381,7 +433,7 @@ mod tests {
             let strikes = |store| {
                 rounds(store, 1).iter().flat_map(|it| &it.steps).any(|step| step.fault == fault)
             };
-            assert!(strikes(Kind::Etcd) && !strikes(Kind::ZooKeeper));
+            assert!(strikes(Kind::Etcd) && !strikes(Kind::ZooKeeper) && !strikes(Kind::Postgres));
         }
     }
 }

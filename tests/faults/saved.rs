@@ -4,7 +4,7 @@ use std::process::Command;
 
 use anyhow::Result;
 use integration_tests::{Cluster, Id, Snapshot, Store, regent};
-use test_servers::{Scratch, stdout_of};
+use test_servers::{ENSEMBLE_SIZE, Scratch, stdout_of};
 
 use crate::history::{Checkpoint, History};
 use crate::plan::Saving;
@@ -12,6 +12,8 @@ use crate::plan::Saving;
 pub(crate) enum Saved {
     Snapshot(Snapshot, Checkpoint),
     Backup(Scratch),
+    /// The member that no longer follows the primary.
+    Standby(usize),
 }
 
 impl Saved {
@@ -25,6 +27,10 @@ impl Saved {
                 let folder = Scratch::new()?;
                 stdout_of(&mut store_command("backup", store, &folder))?;
                 Ok(Self::Backup(folder))
+            }
+            Saving::Standby => {
+                let standby = (store.contact() + 1) % ENSEMBLE_SIZE;
+                store.hold_back(standby).map(|()| Self::Standby(standby))
             }
         }
     }
@@ -49,6 +55,7 @@ impl Saved {
                 stdout_of(&mut store_command("restore", &cluster.store, &folder))?;
                 Ok(running)
             }
+            Self::Standby(standby) => cluster.store.fail_over(standby).map(|()| Vec::new()),
         }
     }
 }

@@ -19,12 +19,15 @@ mod etcd;
 pub mod invariants;
 mod losses;
 mod metadata;
+mod postgres;
 mod preload;
 mod program;
 mod records;
 mod rollback;
 mod scrape;
+mod server;
 mod slow_link;
+mod standbys;
 mod store;
 mod tree;
 mod up;
@@ -47,11 +50,13 @@ pub use disks::{FillableNode, FolderCopy};
 pub use etcd::{Prefix, Revision};
 pub use losses::BYSTANDER;
 pub use metadata::{Metadata, Roles};
+pub use postgres::Rows;
 pub use preload::{Firewall, SyncFailure, SyncStall, packet_loss};
 pub use program::{build_library, regent, regent_up};
 pub use records::{Producer, Record};
 pub use rollback::{Snapshot, copy_folder};
 pub use scrape::Scrape;
+pub use server::Server;
 pub use slow_link::SlowLink;
 pub use store::{Kind, Store};
 pub use tree::{Assignment, State, Tree, UncleanElection, Znode};
@@ -111,7 +116,7 @@ pub fn call<R: Request>(address: &str, request: &R) -> Result<R::Response> {
     })
 }
 
-/// Drives the two clients that are asynchronous.
+/// Drives the clients that are asynchronous.
 static RUNTIME: LazyLock<Runtime> = LazyLock::new(|| {
     Builder::new_multi_thread().worker_threads(1).enable_all().build().expect("a runtime")
 });

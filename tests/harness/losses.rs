@@ -33,7 +33,7 @@ impl Cluster {
     /// Kills a node and waits out its session, until which its crash is only a suspicion.
     pub fn kill_for_certain(&mut self, id: Id) -> Result<()> {
         self.kill(id)?;
-        self.await_tree("its session to end", |tree| same(&tree.sessions(id), &0))
+        self.await_expiry("its session to end", |tree| same(&tree.sessions(id), &0)).map(drop)
     }
 
     /// Fails if [`JOBS`] has a leader once the controller has asked the live replicas for their

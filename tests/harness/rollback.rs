@@ -4,9 +4,9 @@ use std::fs;
 use std::path::{Path, PathBuf};
 
 use anyhow::{Context, Result, bail};
-use test_servers::{Etcd, Member, Scratch};
+use test_servers::{Etcd, Postgres, Scratch};
 
-use crate::store::{Server, Store};
+use crate::{Kind, Server, Store};
 
 /// A store as it was at one moment, with its sessions and its ephemeral znodes.
 pub struct Snapshot(Scratch);
@@ -23,9 +23,12 @@ impl Snapshot {
 
 /// These need servers that no other test uses, all of them running.
 impl Store {
-    /// Runs `etcdctl snapshot save`, or copies the data folder of each ZooKeeper server.
+    /// Runs `etcdctl snapshot save` or `pg_basebackup`, or copies each ZooKeeper server's data.
     pub fn snapshot(&mut self) -> Result<Snapshot> {
         let snapshot = Snapshot(Scratch::new()?);
+        if let Ok(postgres) = self.postgres() {
+            return postgres.server.back_up(snapshot.0.path()).map(|()| snapshot);
+        }
         if let Ok(etcd) = self.etcd() {
             // A read through a member proves that it has applied every write so far.
             self.read_unchecked()?;
@@ -34,17 +37,20 @@ impl Store {
         }
         let servers = self.own_servers()?;
         let folders = data_folders(servers)?;
-        servers.iter_mut().try_for_each(|server| server.as_member().process().pause())?;
+        servers.iter_mut().try_for_each(Server::pause)?;
         let copied = folders
             .iter()
             .enumerate()
             .try_for_each(|(index, folder)| copy_folder(folder, &snapshot.zookeeper_folder(index)));
-        servers.iter_mut().try_for_each(|server| server.as_member().process().resume())?;
+        servers.iter_mut().try_for_each(Server::resume)?;
         copied.map(|()| snapshot)
     }
 
     /// Kills every server, and starts it at the same address on the data of `snapshot`.
     pub fn roll_back(&mut self, snapshot: &Snapshot) -> Result<()> {
+        if self.kind() == Kind::Postgres {
+            return self.replace_primary_data(|primary| primary.restore(snapshot.0.path()));
+        }
         let peers = self.etcd().ok().map(|etcd| peers_of(etcd.server)).transpose()?;
         self.replace_data(|index, server, folder| match (server, &peers) {
             (Server::Etcd(etcd), Some(peers)) => restore_etcd(etcd, peers, snapshot, folder),
@@ -54,6 +60,9 @@ impl Store {
 
     /// Kills every server, and starts it at the same address with no data.
     pub fn wipe(&mut self) -> Result<()> {
+        if self.kind() == Kind::Postgres {
+            return self.replace_primary_data(Postgres::wipe);
+        }
         self.replace_data(|index, server, folder| {
             if let Server::ZooKeeper(_) = server {
                 fs::create_dir(folder)?;
@@ -68,29 +77,20 @@ impl Store {
         self.begin_timeline();
         let servers = self.own_servers()?;
         let folders = data_folders(servers)?;
-        servers.iter_mut().try_for_each(|server| server.as_member().process().kill())?;
+        servers.iter_mut().try_for_each(Server::kill)?;
         for (index, (server, folder)) in servers.iter().zip(&folders).enumerate() {
             fs::remove_dir_all(folder)?;
             fill(index, server, folder)?;
         }
-        servers.iter_mut().try_for_each(|server| server.as_member().respawn())?;
-        servers.iter_mut().try_for_each(|server| server.as_member().await_service())
-    }
-}
-
-impl Server {
-    fn as_member(&mut self) -> &mut dyn Member {
-        match self {
-            Self::Etcd(etcd) => etcd,
-            Self::ZooKeeper(zookeeper) => zookeeper,
-        }
+        servers.iter_mut().try_for_each(Server::respawn)?;
+        servers.iter_mut().try_for_each(Server::await_service)
     }
 }
 
 /// Each server keeps its data in `data`, below its working directory.
 fn data_folders(servers: &mut [Server]) -> Result<Vec<PathBuf>> {
     let folder = |server: &mut Server| {
-        let home = fs::read_link(format!("/proc/{}/cwd", server.as_member().process().id()));
+        let home = fs::read_link(format!("/proc/{}/cwd", server.as_member()?.process().id()));
         Ok(home.context("a server of the store is not running")?.join("data"))
     };
     servers.iter_mut().map(folder).collect()

@@ -5,20 +5,22 @@ use std::slice;
 use std::sync::LazyLock;
 use std::sync::atomic::{AtomicUsize, Ordering};
 
-use anyhow::{Result, bail};
+use anyhow::{Context, Result, bail};
 use clap::ValueEnum;
 use serde_json::{Map, Value, json};
-use test_servers::{Etcd, Member, Process, ZooKeeper};
+use test_servers::{Etcd, Postgres, ZooKeeper};
 
 use crate::etcd::Prefix;
+use crate::postgres::{self, Connection, Rows};
 use crate::zookeeper::Chroot;
-use crate::{Id, Tree};
+use crate::{Id, Server, Tree};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, ValueEnum)]
 #[value(rename_all = "lower")]
 pub enum Kind {
     Etcd,
     ZooKeeper,
+    Postgres,
 }
 
 impl Display for Kind {
@@ -26,13 +28,9 @@ impl Display for Kind {
         f.write_str(match self {
             Self::Etcd => "etcd",
             Self::ZooKeeper => "zookeeper",
+            Self::Postgres => "postgres",
         })
     }
-}
-
-pub(crate) enum Server {
-    Etcd(Etcd),
-    ZooKeeper(ZooKeeper),
 }
 
 enum Host {
@@ -51,6 +49,8 @@ pub struct Store {
     root: String,
     /// See [`Tree::timeline`].
     timeline: u32,
+    /// Only PostgreSQL uses it.
+    connection: Connection,
 }
 
 /// Reads and edits by means that owe nothing to Regent's code. Paths leave out the root.
@@ -60,27 +60,6 @@ pub(crate) trait Access {
     fn put(&self, path: &str, data: &str) -> Result<()>;
     fn delete(&self, path: &str) -> Result<()>;
     fn delete_all(&self) -> Result<()>;
-}
-
-impl Server {
-    fn start(kind: Kind) -> Result<Self> {
-        match kind {
-            Kind::Etcd => Etcd::start().map(Self::Etcd),
-            Kind::ZooKeeper => ZooKeeper::start().map(Self::ZooKeeper),
-        }
-    }
-
-    fn address(&self) -> &str {
-        match self {
-            Self::Etcd(etcd) => etcd.address(),
-            Self::ZooKeeper(zookeeper) => zookeeper.address(),
-        }
-    }
-
-    fn etcd(&self) -> Result<&Etcd> {
-        let Self::Etcd(etcd) = self else { bail!("the store is no etcd") };
-        Ok(etcd)
-    }
 }
 
 impl Store {
@@ -93,12 +72,12 @@ impl Store {
         Ok(Self::ensemble(members.into_iter().map(Server::ZooKeeper).collect()))
     }
 
-    fn ensemble(members: Vec<Server>) -> Self {
-        Self {
-            host: Host::Ensemble { members, contact: 0 },
-            root: "/cluster".to_owned(),
-            timeline: 0,
-        }
+    pub(crate) fn ensemble(members: Vec<Server>) -> Self {
+        Self::on(Host::Ensemble { members, contact: 0 }, "/cluster".to_owned())
+    }
+
+    fn on(host: Host, root: String) -> Self {
+        Self { host, root, timeline: 0, connection: Connection::default() }
     }
 
     /// An unused prefix or chroot on the server that all tests share.
@@ -106,42 +85,40 @@ impl Store {
         static ETCD: LazyLock<Server> = LazyLock::new(|| Server::start(Kind::Etcd).expect("etcd"));
         static ZOOKEEPER: LazyLock<Server> =
             LazyLock::new(|| Server::start(Kind::ZooKeeper).expect("ZooKeeper"));
+        static POSTGRES: LazyLock<Server> =
+            LazyLock::new(|| Server::start(Kind::Postgres).expect("PostgreSQL"));
         static TESTS: AtomicUsize = AtomicUsize::new(0);
 
         let server = match kind {
             Kind::Etcd => &*ETCD,
             Kind::ZooKeeper => &*ZOOKEEPER,
+            Kind::Postgres => &*POSTGRES,
         };
         let root = format!("/test-{}", TESTS.fetch_add(1, Ordering::Relaxed));
-        Self { host: Host::Shared(server), root, timeline: 0 }
+        Self::on(Host::Shared(server), root)
     }
 
     /// Moves to the bare root of a server that no other test uses.
     pub fn use_own_server(&mut self) -> Result<()> {
-        let server = Server::start(match self.server() {
-            Server::Etcd(_) => Kind::Etcd,
-            Server::ZooKeeper(_) => Kind::ZooKeeper,
-        })?;
-        *self = Self { host: Host::Own(Box::new(server)), root: String::new(), timeline: 0 };
+        *self = Self::on(Host::Own(Box::new(Server::start(self.kind())?)), String::new());
         Ok(())
     }
 
     /// Kills the server, and starts it again on the same data.
     pub fn restart(&mut self) -> Result<()> {
-        let Host::Own(server) = &mut self.host else { bail!("it has no server to itself") };
-        match &mut **server {
-            Server::Etcd(etcd) => etcd.restart(),
-            Server::ZooKeeper(zookeeper) => zookeeper.restart(),
-        }
+        let server = self.own_server()?;
+        server.respawn()?;
+        server.await_service()
     }
 
-    /// The process of its own server, to pause or kill.
-    pub fn process(&mut self) -> Result<&mut Process> {
-        let Host::Own(server) = &mut self.host else { bail!("it has no server to itself") };
-        Ok(match &mut **server {
-            Server::Etcd(etcd) => etcd.process(),
-            Server::ZooKeeper(zookeeper) => zookeeper.process(),
-        })
+    /// Its own server, to pause or kill.
+    pub fn own_server(&mut self) -> Result<&mut Server> {
+        let [server] = self.own_servers()? else { bail!("it has several servers") };
+        Ok(server)
+    }
+
+    pub fn kind(&self) -> Kind {
+        self.server().kind()
     }
 
     pub fn address(&self) -> &str {
@@ -153,19 +130,30 @@ impl Store {
     }
 
     /// One member of an ensemble.
-    pub fn member(&mut self, index: usize) -> Result<&mut dyn Member> {
-        let Host::Ensemble { members, .. } = &mut self.host else { bail!("it is no ensemble") };
-        Ok(match &mut members[index] {
-            Server::Etcd(etcd) => etcd,
-            Server::ZooKeeper(zookeeper) => zookeeper,
-        })
+    pub fn member(&mut self, index: usize) -> Result<&mut Server> {
+        self.own_servers()?.get_mut(index).context("it has no such member")
     }
 
     /// Has reads and edits go through another member of an ensemble.
     pub fn talk_to(&mut self, index: usize) {
         if let Host::Ensemble { contact, .. } = &mut self.host {
             *contact = index;
+            self.connection = Connection::default();
         }
+    }
+
+    /// The member that reads and edits go through.
+    pub fn contact(&self) -> usize {
+        if let Host::Ensemble { contact, .. } = self.host { contact } else { 0 }
+    }
+
+    /// What only PostgreSQL can do.
+    pub fn postgres(&self) -> Result<Rows<'_>> {
+        Ok(self.rows(self.server().postgres()?))
+    }
+
+    fn rows<'a>(&'a self, server: &'a Postgres) -> Rows<'a> {
+        Rows { server, root: &self.root, connection: &self.connection }
     }
 
     /// What only etcd can do.
@@ -179,7 +167,13 @@ impl Store {
 
     /// The URL for `--store`.
     pub fn url(&self) -> String {
-        self.url_through(self.address())
+        match self.kind() {
+            // Any of them may come to be the primary.
+            Kind::Postgres => {
+                self.url_through(&self.member_addresses().collect::<Vec<_>>().join(","))
+            }
+            Kind::Etcd | Kind::ZooKeeper => self.url_through(self.address()),
+        }
     }
 
     /// What a Kafka broker takes as `zookeeper.connect`.
@@ -192,6 +186,7 @@ impl Store {
         match self.server() {
             Server::Etcd(_) => format!("etcd://{address}{}", self.root),
             Server::ZooKeeper(_) => format!("zk://{address}{}", self.root),
+            Server::Postgres(_) => postgres::url(address, &self.root),
         }
     }
 
@@ -250,6 +245,8 @@ impl Store {
     }
 
     pub(crate) fn own_servers(&mut self) -> Result<&mut [Server]> {
+        // The caller may kill the server, which the connection would be slow to notice.
+        self.connection = Connection::default();
         match &mut self.host {
             Host::Shared(_) => bail!("it has no server to itself"),
             Host::Own(server) => Ok(slice::from_mut(server)),
@@ -261,6 +258,7 @@ impl Store {
         match self.server() {
             Server::Etcd(server) => Box::new(Prefix { server, root: &self.root }),
             Server::ZooKeeper(server) => Box::new(Chroot { server, root: &self.root }),
+            Server::Postgres(server) => Box::new(self.rows(server)),
         }
     }
 }

@@ -13,6 +13,22 @@ impl Cluster {
         eventually(what, || condition(&self.tree()?))
     }
 
+    /// As [`await_tree`](Self::await_tree), for the end of sessions that may be the store's last.
+    /// PostgreSQL keeps those until another opens.
+    pub fn await_expiry(
+        &self,
+        what: &str,
+        condition: impl Fn(&Tree) -> Result<()>,
+    ) -> Result<Tree> {
+        eventually(what, || {
+            if let Ok(postgres) = self.store.postgres() {
+                postgres.clear_abandoned_sessions()?;
+            }
+            let tree = self.tree()?;
+            condition(&tree).map(|()| tree)
+        })
+    }
+
     /// Waits until nothing stands at or below `path`.
     pub fn await_removal(&self, path: &str) -> Result<()> {
         self.await_tree(&format!("{path} to go"), |tree| tree.lacks(path))
@@ -27,7 +43,8 @@ impl Cluster {
     }
 
     pub fn await_departure(&self, id: Id) -> Result<()> {
-        self.await_removal(&format!("/brokers/ids/{id}"))
+        let path = format!("/brokers/ids/{id}");
+        self.await_expiry(&format!("{path} to go"), |tree| tree.lacks(&path)).map(drop)
     }
 
     /// Waits for the controller of exactly this epoch.

@@ -191,9 +191,9 @@ fn writes_go_on_while_the_store_is_frozen(cluster: &mut Cluster) -> Result<()> {
     let producer = form_under_writes(cluster)?;
     let before = cluster.tree()?;
 
-    cluster.store.process()?.pause()?;
+    cluster.store.own_server()?.pause()?;
     await_writes_without_the_store(cluster, &producer)?;
-    cluster.store.process()?.resume()?;
+    cluster.store.own_server()?.resume()?;
     check_no_election(cluster, producer, &before)
 }
 
@@ -202,7 +202,7 @@ fn writes_go_on_while_the_store_is_down(cluster: &mut Cluster) -> Result<()> {
     let producer = form_under_writes(cluster)?;
     let before = cluster.tree()?;
 
-    cluster.store.process()?.kill()?;
+    cluster.store.own_server()?.kill()?;
     await_writes_without_the_store(cluster, &producer)?;
     cluster.store.restart()?;
     check_no_election(cluster, producer, &before)
@@ -214,7 +214,7 @@ fn nodes_outlast_a_store_that_keeps_restarting(cluster: &mut Cluster) -> Result<
     cluster.store.use_own_server()?;
     let producer = form_under_writes(cluster)?;
 
-    cluster.store.process()?.kill()?;
+    cluster.store.own_server()?.kill()?;
     await_writes_without_the_store(cluster, &producer)?;
     for _ in 0..4 {
         cluster.store.restart()?;

@@ -225,10 +225,10 @@ fn no_failure_is_safe_while_the_store_is_frozen() {
         cluster.use_long_sessions();
         cluster.form(&[1, 2, 3])?;
         cluster.create_topic("jobs", &[&[2, 3, 1]])?;
-        cluster.store.process()?.pause()?;
+        cluster.store.own_server()?.pause()?;
         assert_eq!(what_if(cluster, "--fail-broker 2")?["outlook"]["safe"], false);
         assert_eq!(status(cluster)?["store_takes_writes"], false);
-        cluster.store.process()?.resume()?;
+        cluster.store.own_server()?.resume()?;
         eventually("that to be safe", || {
             same(&what_if(cluster, "--fail-broker 2")?["outlook"]["safe"], &true)
         })

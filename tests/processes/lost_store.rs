@@ -122,7 +122,7 @@ fn a_rolled_back_store_is_distrusted_even_after_every_node_has_restarted(
     cluster.stop(2)?;
     cluster.stop(BYSTANDER)?;
     cluster.store.roll_back(&snapshot)?;
-    cluster.await_tree("the snapshot's sessions to end", |tree| same(&tree.nodes(), &[0; 0]))?;
+    cluster.await_expiry("the snapshot's sessions to end", |tree| same(&tree.nodes(), &[0; 0]))?;
 
     cluster.start(&[1, BYSTANDER])?;
     cluster.check_leaderless()?;
@@ -160,7 +160,7 @@ fn a_lost_partition_and_the_one_added_in_its_place_do_not_pass_for_alike(
 
     // Node 1 is new, so it cannot tell that the store has gone back.
     cluster.store.roll_back(&snapshot)?;
-    cluster.await_tree("the snapshot's sessions to end", |tree| same(&tree.nodes(), &[0; 0]))?;
+    cluster.await_expiry("the snapshot's sessions to end", |tree| same(&tree.nodes(), &[0; 0]))?;
     cluster.start(&[1])?;
     add_and_write(cluster, 1, "d\n")?;
     cluster.stop(1)?;

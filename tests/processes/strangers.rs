@@ -3,7 +3,7 @@
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use integration_tests::{Cluster, Id, JOBS, Kind, Store, same};
+use integration_tests::{Cluster, Id, JOBS, Store, same};
 use test_servers::{Authority, Process, Proxy, eventually};
 
 use crate::controller::hold_up_a_write;
@@ -20,6 +20,9 @@ on_real_stores!(
 ///
 /// The epoch is the same in each such cluster, as nothing else touches the store before it.
 fn form_alike(cluster: &mut Cluster) -> Result<i64> {
+    if let Ok(postgres) = cluster.store.postgres() {
+        postgres.pin_revisions()?;
+    }
     cluster.use_long_sessions();
     cluster.set("crash.detection.enable", "false");
     cluster.set_flags(1, &["--roles", "broker"])?;
@@ -32,8 +35,7 @@ fn form_alike(cluster: &mut Cluster) -> Result<i64> {
 fn a_node_refuses_the_orders_of_another_clusters_controller(cluster: &mut Cluster) -> Result<()> {
     /// Every request between nodes carries it.
     const CLIENT_ID: &str = "regent-node";
-    let kind = if cluster.store.etcd().is_ok() { Kind::Etcd } else { Kind::ZooKeeper };
-    let mut foreign = Cluster::patient(Store::shared(kind));
+    let mut foreign = Cluster::patient(Store::shared(cluster.store.kind()));
     cluster.store.use_own_server()?;
     foreign.store.use_own_server()?;
     let port = foreign.proxy_port(1)?;

@@ -64,7 +64,7 @@ enum Task {
         #[arg(long)]
         dev: bool,
     },
-    /// Sets up etcd, ZooKeeper and the Kafka clients, then runs every test and doctest.
+    /// Sets up the stores and the Kafka clients, then runs every test and doctest.
     Test {
         /// Arguments for `cargo test`, such as `-p coord-etcd watch -- --no-capture`.
         #[arg(trailing_var_arg = true, allow_hyphen_values = true)]
