@@ -3,7 +3,7 @@
 use std::os::unix::process::CommandExt;
 use std::path::Path;
 use std::process::Command;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 
 use anyhow::Result;
 
@@ -51,7 +51,9 @@ fn as_server(mut command: Command) -> Command {
 /// An installation that the server's user can run. The shelf may be below root's home.
 fn installation() -> Result<&'static Installation> {
     static COPY: OnceLock<Option<Installation>> = OnceLock::new();
+    static COPYING: Mutex<()> = Mutex::new(());
     let found = Installation::get()?;
+    let _turn = COPYING.lock().unwrap_or_else(PoisonError::into_inner);
     if COPY.get().is_none() {
         let runs = stdout_of(as_server(found.command("postgres")).arg("--version")).is_ok();
         let copy = if runs { None } else { Some(found.public_copy()?) };

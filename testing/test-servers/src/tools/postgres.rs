@@ -5,7 +5,7 @@ use std::process::Command;
 use std::sync::OnceLock;
 use std::{env, fs};
 
-use anyhow::{Context, Result};
+use anyhow::{Context, Result, ensure};
 
 use super::shelf::{Source, Tool};
 use super::{program, unpacked};
@@ -67,13 +67,22 @@ impl Installation {
         stdout_of(Command::new("cp").arg("-a").arg(root.join(".")).arg(copy.path()))?;
         stdout_of(Command::new("chmod").args(["-R", "a+rX"]).arg(copy.path()))?;
         let bin = copy.path().join(self.bin.strip_prefix(root)?);
+        for name in ["postgres", "initdb"] {
+            replace_prefix(&bin.join(name), root, copy.path())?;
+        }
         Ok(Self { root: Some(copy.path().to_owned()), bin, _copy: Some(copy) })
     }
 
     /// A command for one of its programs. A developer's `PG*` variables are meant for some other
     /// server, so it has none of them.
     pub(crate) fn command(&self, name: &str) -> Command {
-        let path = self.bin.join(name);
+        let mut path = self.bin.join(name);
+        // Debian's clients are a package apart, which is not unpacked if the machine has it.
+        if let Some(inside) = self.root.as_ref().and_then(|root| path.strip_prefix(root).ok())
+            && !path.exists()
+        {
+            path = Path::new("/").join(inside);
+        }
         let mut command =
             self.root.as_ref().map_or_else(|| Command::new(&path), |root| unpacked(&path, root));
         for (name, _) in env::vars_os() {
@@ -95,6 +104,20 @@ impl Installation {
         let runs = |name: &&str| stdout_of(found.command(name).arg("--version")).is_ok();
         PROGRAMS.iter().all(runs).then_some(found)
     }
+}
+
+/// conda writes an installation's path into its programs. Slashes pad the new one to that length.
+fn replace_prefix(program: &Path, old: &Path, new: &Path) -> Result<()> {
+    let [old, new] = [old, new].map(|path| path.as_os_str().as_encoded_bytes());
+    let mut bytes = fs::read(program)?;
+    for start in 0..bytes.len() {
+        if bytes[start] == b'/' && bytes[start..].starts_with(old) {
+            ensure!(new.len() <= old.len(), "TMPDIR is too long for a copy of PostgreSQL");
+            bytes[start..][..old.len()].fill(b'/');
+            bytes[start..][..new.len()].copy_from_slice(new);
+        }
+    }
+    Ok(fs::write(program, bytes)?)
 }
 
 /// Debian keeps each major version apart. The newest comes first.
