@@ -40,7 +40,7 @@ pub use error::{CommitError, Refusal, StoreError};
 pub use op::{Committed, CreateMode, Limits, Op};
 pub use path::{PathError, ZPath};
 pub use security::{Login, Secret, Security, SecurityError, Tls};
-pub use select::{Pattern, Select};
+pub use select::{Pattern, Scope, Select};
 pub use store::{SNAPSHOT_NODES, Session, SessionState, Space, Store};
 pub use watch::{Notice, Notifier, Watch};
 pub use znode::{Revision, SessionId, Stat, Version, Znode};

@@ -1,4 +1,5 @@
 use std::borrow::Cow;
+use std::collections::BTreeSet;
 
 use crate::ZPath;
 
@@ -24,6 +25,15 @@ pub enum Select {
 /// A relative path in which the segment `*` stands for any one name.
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub struct Pattern(Cow<'static, str>);
+
+/// A run of paths that lie together in sorted order. See [`Select::scopes`].
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Scope {
+    /// This path.
+    Node(ZPath),
+    /// Every path strictly below this one.
+    Below(ZPath),
+}
 
 impl Select {
     /// The znodes below `root` that fit any of `patterns`, such as `*/partitions/*/state`.
@@ -57,12 +67,36 @@ impl Select {
             Self::Tree(root) => root == path || path.below(root).is_some(),
         }
     }
+
+    /// Where a store with sorted keys has to look. The scopes do not overlap, and hold every
+    /// selected znode among others.
+    pub fn scopes(&self) -> Vec<Scope> {
+        match self {
+            Self::Node(path) => vec![Scope::Node(path.clone())],
+            Self::Tree(top) => vec![Scope::Node(top.clone()), Scope::Below(top.clone())],
+            Self::Matching { root, patterns } => {
+                let (mut tops, mut nodes) = (BTreeSet::new(), BTreeSet::new());
+                for pattern in patterns {
+                    let exact = pattern.segments().all(|segment| segment.is_some());
+                    (if exact { &mut nodes } else { &mut tops }).extend(pattern.fixed_start(root));
+                }
+                let outermost = |path: &&ZPath| tops.iter().all(|top| path.below(top).is_none());
+                let nodes = nodes.iter().filter(outermost).cloned().map(Scope::Node);
+                nodes.chain(tops.iter().filter(outermost).cloned().map(Scope::Below)).collect()
+            }
+        }
+    }
 }
 
 impl Pattern {
     /// Each segment in turn: a name, or `None` for `*`.
     pub fn segments(&self) -> impl Iterator<Item = Option<&str>> {
         self.0.split('/').map(|segment| (segment != "*").then_some(segment))
+    }
+
+    /// `root` and the names before the first `*`; `None` if no path can start so.
+    fn fixed_start(&self, root: &ZPath) -> Option<ZPath> {
+        self.segments().map_while(|name| name).try_fold(root.clone(), |at, name| at.join(name).ok())
     }
 
     fn fits(&self, relative: &str) -> bool {

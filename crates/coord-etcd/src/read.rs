@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::time::Duration;
 
-use coord_api::{Pattern, Select, StoreError, ZPath, Znode};
+use coord_api::{Scope, Select, StoreError, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
 
 use crate::keys::Keys;
@@ -89,25 +89,14 @@ fn page(Span { key, end }: Span) -> Range {
 
 /// Spans that do not overlap, and that hold every selected znode among others.
 fn spans(keys: &Keys, select: &Select) -> Vec<Span> {
-    match select {
-        Select::Node(path) => vec![keys.node(path)],
-        Select::Tree(top) => keys.tree(top).into(),
-        Select::Matching { root, patterns } => {
-            let (mut tops, mut nodes) = (BTreeSet::new(), BTreeSet::new());
-            for pattern in patterns {
-                let exact = pattern.segments().all(|segment| segment.is_some());
-                (if exact { &mut nodes } else { &mut tops }).extend(fixed_start(root, pattern));
-            }
-            let outermost = |path: &&ZPath| tops.iter().all(|top| path.below(top).is_none());
-            let nodes = nodes.iter().filter(outermost).map(|path| keys.node(path));
-            nodes.chain(tops.iter().filter(outermost).map(|top| keys.below(top))).collect()
-        }
+    if let Select::Tree(top) = select {
+        return keys.tree(top).into();
     }
-}
-
-/// `root` and the names before the pattern's first `*`; `None` if no path can start so.
-fn fixed_start(root: &ZPath, pattern: &Pattern) -> Option<ZPath> {
-    pattern.segments().map_while(|name| name).try_fold(root.clone(), |at, name| at.join(name).ok())
+    let span = |scope: &Scope| match scope {
+        Scope::Node(path) => keys.node(path),
+        Scope::Below(top) => keys.below(top),
+    };
+    select.scopes().iter().map(span).collect()
 }
 
 #[cfg(test)]
