@@ -68,7 +68,8 @@ impl Security {
         Self { tls: Some(Tls { authorities: authorities.into(), identity }), ..self }
     }
 
-    /// Logs in as one of etcd's users, or to ZooKeeper by SASL DIGEST-MD5, as Kafka's brokers do.
+    /// Logs in as one of etcd's users or PostgreSQL's roles, or to ZooKeeper by SASL DIGEST-MD5, as
+    /// Kafka's brokers do.
     #[must_use]
     pub fn login(self, user: impl Into<String>, password: impl Into<String>) -> Self {
         self.with_login(user.into(), password.into(), false)

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 
 use crate::{
-    BootInstant, CommitError, Committed, Limits, Op, Select, SessionId, StoreError, Watch, ZPath,
-    Znode,
+    BootInstant, CommitError, Committed, Limits, Op, Revision, Select, SessionId, StoreError,
+    Watch, ZPath, Znode,
 };
 
 /// A read of at most this many [`Select::Node`]s, and nothing else, sees one moment of the tree.
@@ -80,6 +80,12 @@ pub trait Session: Any + Debug + Send + Sync {
     /// cost a write, but changes no znode.
     async fn recount_space(&self) -> Result<(), StoreError> {
         Ok(())
+    }
+
+    /// The first revision after the latest rollback that this [`Store`] value has noticed: the store
+    /// had lost a write that an earlier session saw. A store that cannot tell gives `None`.
+    fn last_rollback(&self) -> Option<Revision> {
+        None
     }
 
     /// Ends the session now, deleting its ephemerals if the store can be reached.

@@ -30,27 +30,34 @@ impl Tls {
             let flaw = format!("no certificate can name {address}; give a DNS name or an address");
             return Err(SecurityError::new(flaw));
         }
-        self.connector().map(drop)
+        self.client_config().map(drop)
     }
 
     /// Turns a failure to reach `addresses` into [`StoreError::Denied`], if a handshake is refused
     /// with one of them and succeeds with none.
     pub async fn explain(&self, addresses: &[String], error: StoreError) -> StoreError {
-        let (StoreError::Unavailable(_), Ok(connector)) = (&error, self.connector()) else {
+        let (StoreError::Unavailable(_), Ok(config)) = (&error, self.client_config()) else {
             return error;
         };
+        let connector = TlsConnector::from(Arc::new(config));
         let outcomes = join_all(addresses.iter().map(|it| shake_hands(&connector, it))).await;
         if outcomes.iter().any(Result::is_ok) {
             return error;
         }
-        let denial = addresses.iter().zip(&outcomes).find_map(|(address, outcome)| {
-            let cause = outcome.as_ref().err()?.get_ref()?.downcast_ref()?;
-            Some(format!("TLS with {address} failed: {cause}; {}", remedy(cause)?))
-        });
-        denial.map_or(error, StoreError::Denied)
+        let mut outcomes = addresses.iter().zip(&outcomes);
+        outcomes
+            .find_map(|(address, it)| Self::denial(address, it.as_ref().err()?))
+            .unwrap_or(error)
     }
 
-    fn connector(&self) -> Result<TlsConnector, SecurityError> {
+    /// The denial that rustls's `error` on a connection to `address` amounts to, if any.
+    pub fn denial(address: &str, error: &io::Error) -> Option<StoreError> {
+        let cause = error.get_ref()?.downcast_ref()?;
+        Some(StoreError::Denied(format!("TLS with {address} failed: {cause}; {}", remedy(cause)?)))
+    }
+
+    /// The settings for a client that is built on rustls.
+    pub fn client_config(&self) -> Result<ClientConfig, SecurityError> {
         let provider = CryptoProvider::get_default().cloned();
         let provider = provider.unwrap_or_else(|| Arc::new(aws_lc_rs::default_provider()));
         let mut roots = RootCertStore::empty();
@@ -63,7 +70,7 @@ impl Tls {
             .map_err(|cause| SecurityError::new(cause.to_string()))?
             .with_root_certificates(roots);
         let Some((chain, key)) = &self.identity else {
-            return Ok(Arc::new(builder.with_no_client_auth()).into());
+            return Ok(builder.with_no_client_auth());
         };
         let chain = certificates(chain);
         if chain.is_empty() {
@@ -72,10 +79,9 @@ impl Tls {
         // The parser's own error may quote the key.
         let key = PrivateKeyDer::from_pem_slice(key.expose().as_bytes())
             .map_err(|_| not_pem("the client's key"))?;
-        let config = builder.with_client_auth_cert(chain, key).map_err(|cause| {
+        builder.with_client_auth_cert(chain, key).map_err(|cause| {
             SecurityError::new(format!("{cause}; give the client's certificate with its own key"))
-        })?;
-        Ok(Arc::new(config).into())
+        })
     }
 }
 

@@ -23,7 +23,7 @@ impl Version {
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct Revision(pub i64);
 
-/// Names a ZooKeeper session or an etcd lease.
+/// Names a session, which on etcd is a lease.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 #[cfg_attr(feature = "serde", derive(serde::Serialize, serde::Deserialize))]
 pub struct SessionId(pub i64);

@@ -1,0 +1,46 @@
+//! Making the schema, and checking its version.
+
+use coord_api::StoreError;
+
+use crate::connection::{CALL_TIMEOUT, Connection, column, only};
+use crate::failure::Kind;
+
+const VERSION: i32 = 1;
+
+const SCHEMA: &str = concat!(
+    include_str!("../schema/tables.sql"),
+    include_str!("../schema/writes.sql"),
+    include_str!("../schema/sessions.sql"),
+    include_str!("../schema/reads.sql"),
+    include_str!("../schema/hand_edits.sql"),
+);
+
+pub(crate) async fn ensure(connection: &Connection) -> Result<(), StoreError> {
+    let mut found = version(connection).await?;
+    if found.is_none() {
+        // Of those who race to make it, all but one fail, once that one has committed.
+        let made = connection.script(SCHEMA).await;
+        found = version(connection).await?;
+        if found.is_none() {
+            made?;
+        }
+    }
+    match found {
+        Some(found) if found != VERSION => Err(StoreError::Denied(format!(
+            "the schema `regent` at {} has version {found}, and this release knows only {VERSION}; \
+             run the release that made it, or a later one",
+            connection.address
+        ))),
+        _ => Ok(()),
+    }
+}
+
+/// `None` if there is no schema yet.
+async fn version(connection: &Connection) -> Result<Option<i32>, StoreError> {
+    let sql = "SELECT max(version) FROM regent.schema_version";
+    match connection.query(sql, &[], CALL_TIMEOUT).await {
+        Ok(rows) => column(only(&rows)?, 0).map(Some),
+        Err(failure) if failure.kind == Kind::Unfit => Ok(None),
+        Err(failure) => Err(failure.error),
+    }
+}
