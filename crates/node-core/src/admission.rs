@@ -130,7 +130,8 @@ impl Node {
     pub(crate) fn store_behind_ops(&self, znodes: &[Znode]) -> Vec<Op> {
         let stored = stored_controller_epoch(znodes).unwrap_or_default();
         let epoch = stored.max(self.latest_order.0).leap(LeaderEpoch::LEAP);
-        let store_behind_mark = self.stamper.store_behind_mark(self.config.id).into_bytes();
+        let store_behind_mark =
+            self.stamper.store_behind_mark(self.config.id, self.history.last_rollback).into_bytes();
         let mut ops = vec![put(&Key::Restored, store_behind_mark, znodes)];
         ops.extend(end_term_ops(epoch, znodes));
         ops

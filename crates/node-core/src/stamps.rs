@@ -6,7 +6,7 @@
 use std::time::Duration;
 
 use controller_proto::Ticket;
-use coord_api::{Op, Znode};
+use coord_api::{Op, Revision, Znode};
 use replica_fsm::{BrokerId, Moment};
 use serde::{Deserialize, Serialize};
 use znodes::{ClusterId, Key, RECLAIM_MARK, Stamp, StampZnode};
@@ -122,10 +122,12 @@ impl Stamper {
     }
 
     /// The content of `/regent/restored` when this node finds the store behind. It is unique.
-    pub(crate) fn store_behind_mark(&self, id: BrokerId) -> String {
+    pub(crate) fn store_behind_mark(&self, id: BrokerId, resumed_at: Option<Revision>) -> String {
+        let revision =
+            resumed_at.map(|it| format!(" before revision {}", it.0)).unwrap_or_default();
         let generation = self.stamps.stored.map_or(0, |it| it.generation);
         format!(
-            "found behind by node {id}, at its stamp {generation}-{:x}{RECLAIM_MARK}",
+            "found behind by node {id}{revision}, at its stamp {generation}-{:x}{RECLAIM_MARK}",
             self.random
         )
     }
@@ -244,7 +246,7 @@ fn parse(znode: Option<&Znode>) -> Option<StampZnode> {
 
 #[cfg(test)]
 mod tests {
-    use coord_api::{Revision, Stat, Version};
+    use coord_api::{Stat, Version};
 
     use super::*;
 
@@ -259,7 +261,7 @@ mod tests {
         let [stored, next] = [1, 2].map(|generation| Stamp { generation, random: 7 });
         let saved = Stamps { stored: Some(stored), next: Some(next), ..Stamps::default() };
         let mut stamper = Stamper::new(Some(saved), 7);
-        let store_behind_mark = Stamper::new(None, 8).store_behind_mark(BrokerId(2));
+        let store_behind_mark = Stamper::new(None, 8).store_behind_mark(BrokerId(2), None);
         let store_behind_mark = znode(&Key::Restored, store_behind_mark.into_bytes(), Revision(10));
         let landed = StampZnode { stamp: next, is_kept: true, reclaims: false };
         let landed = znode(&Key::Stamp(BrokerId(1)), landed.encode(), Revision(11));

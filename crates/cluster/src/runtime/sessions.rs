@@ -93,7 +93,7 @@ impl SessionLoop {
         let mut state = session.state();
         let SessionState::Live { until } = *state.borrow_and_update() else { return Ok(()) };
         let (info, mut is_low) = (session_info(&**session), false);
-        shared.begin_session(info, until);
+        shared.begin_session(info, until, session.last_rollback());
         loop {
             // The node's own clock ends its roles, whatever the store's client has noticed.
             let lease = shared.lease_left();

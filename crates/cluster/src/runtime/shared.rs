@@ -6,7 +6,7 @@ use std::sync::{Arc, Mutex, OnceLock, PoisonError};
 use std::time::Duration;
 
 use controller_core::{EventQueue, Gauges, SessionInfo, Ticket};
-use coord_api::BootInstant;
+use coord_api::{BootInstant, Revision};
 use dashmap::DashMap;
 use node_core::{LeaderStatus, Output, Probe, Share, Stamps, Turn};
 use replica_fsm::Moment;
@@ -250,10 +250,18 @@ impl Shared {
         });
     }
 
-    pub(super) fn begin_session(&self, session: SessionInfo, until: BootInstant) {
+    pub(super) fn begin_session(
+        &self,
+        session: SessionInfo,
+        until: BootInstant,
+        last_rollback: Option<Revision>,
+    ) {
         *self.session_timeout.lock().unwrap_or_else(PoisonError::into_inner) = session.timeout;
         self.with_core(|core, now| {
             self.set_lease(until);
+            if let Some(resumed_at) = last_rollback {
+                core.store_went_back(resumed_at);
+            }
             core.session_began(now, session);
         });
     }

@@ -5,7 +5,7 @@ mod writes;
 use std::sync::Arc;
 
 use controller_proto::{SessionInfo, StoreAnswer, StoreCall, Ticket};
-use coord_api::{CommitError, SessionId, StoreError};
+use coord_api::{CommitError, Revision, SessionId, StoreError};
 use replica_fsm::{Backoff, BrokerEpoch, ControllerEpoch, Moment};
 use znodes::{DiskFailure, Key};
 
@@ -63,11 +63,18 @@ pub(crate) struct History {
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
     pub(crate) controller_epoch_seen: ControllerEpoch,
+    /// The first revision after a rollback that the store itself has reported.
+    pub(crate) last_rollback: Option<Revision>,
     /// What the last read showed, so that each warning is given once.
     freshness: Option<Freshness>,
 }
 
 impl Node {
+    /// The store has lost writes, and went on from `resumed_at`. Say so before the session begins.
+    pub fn store_went_back(&mut self, resumed_at: Revision) {
+        self.history.last_rollback = Some(resumed_at);
+    }
+
     /// The node has a new store session. Store calls now go to it.
     pub fn session_began(&mut self, now: Moment, session: SessionInfo) {
         if self.membership.is_some() {

@@ -245,12 +245,15 @@ impl Node {
     }
 
     fn freshness(&mut self, znodes: &[Znode]) -> Freshness {
-        if !self.holds_records() {
-            return Freshness::Current;
-        }
-        let freshness = self
-            .stamper
-            .compare(Key::Stamp(self.config.id).find(znodes), Key::Restored.find(znodes));
+        let restore = Key::Restored.find(znodes);
+        let is_unmarked = |resumed_at| restore.is_none_or(|it| it.stat.modified < resumed_at);
+        let freshness = if self.history.last_rollback.is_some_and(is_unmarked) {
+            Freshness::StoreIsBehind
+        } else if self.holds_records() {
+            self.stamper.compare(Key::Stamp(self.config.id).find(znodes), restore)
+        } else {
+            Freshness::Current
+        };
         let has_changed = self.history.freshness.replace(freshness) != Some(freshness);
         match freshness {
             Freshness::Superseded if has_changed => self.out.warn(
@@ -259,7 +262,7 @@ impl Node {
                     .to_owned(),
             ),
             Freshness::StoreIsBehind if has_changed => self.out.warn(
-                "the store has gone back in time, as it lacks this node's latest stamp; no partition \
+                "the store has gone back in time, as it lacks a write that this node knows of; no partition \
                  is led until all its replicas have reported their logs, so start every node"
                     .to_owned(),
             ),
