@@ -22,7 +22,8 @@ pub struct Cluster {
 }
 
 impl Cluster {
-    /// The cluster at `memory://`, `etcd://HOST:PORT[,…][/PREFIX]` or `zk://HOST:PORT[,…][/CHROOT]`.
+    /// The cluster at `memory://`, `etcd://HOST:PORT[,…][/PREFIX]`,
+    /// `postgres://HOST:PORT[,…]/DATABASE[/PREFIX]` or `zk://HOST:PORT[,…][/CHROOT]`.
     ///
     /// Kafka's `zookeeper.connect` form, which has no scheme, names a ZooKeeper too.
     ///

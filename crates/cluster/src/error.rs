@@ -10,8 +10,8 @@ use crate::{Endpoint, JoinRefusal, StoreSecurityError};
 pub enum Error {
     /// The store's URL makes no sense.
     #[error(
-        "{url:?} is no store URL: {cause}; write memory://, etcd://HOST:PORT[,…][/PREFIX] or \
-         zk://HOST:PORT[,…][/CHROOT]"
+        "{url:?} is no store URL: {cause}; write memory://, etcd://HOST:PORT[,…][/PREFIX], \
+         postgres://HOST:PORT[,…]/DATABASE[/PREFIX] or zk://HOST:PORT[,…][/CHROOT]"
     )]
     Url {
         /// The URL, or `…` if it may hold a password.

@@ -30,9 +30,9 @@
 //! Metrics go to the recorder of the [`metrics`](https://docs.rs/metrics) crate that is installed
 //! when a node starts, and log lines to `tracing`.
 //!
-//! Each store is a cargo feature: `memory` (the default), `etcd` and `zookeeper`. The feature
-//! `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`]. The feature
-//! `testing` brings the module of that name, which runs a whole cluster inside a test.
+//! Each store is a cargo feature: `memory` (the default), `etcd`, `postgres` and `zookeeper`. The
+//! feature `tls` brings `Tls`, which makes a [`Transport`] for [`Cluster::with_transport`]. The
+//! feature `testing` brings the module of that name, which runs a whole cluster inside a test.
 
 mod any_id;
 mod builder;

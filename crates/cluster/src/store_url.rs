@@ -6,12 +6,15 @@ use coord_api::{Store, ZPath};
 
 use crate::{Endpoint, Error, StoreSecurity};
 
+const POSTGRES_PORT: u16 = 5432;
 const ZOOKEEPER_PORT: u16 = 2181;
 
 #[derive(Debug, PartialEq, Eq)]
 enum StoreUrl {
     Memory,
     Etcd(Servers),
+    /// The root of the servers leaves out the database.
+    Postgres(Servers, String),
     ZooKeeper(Servers),
 }
 
@@ -23,7 +26,7 @@ struct Servers {
 
 /// The store that `url` names. Nothing is contacted yet.
 #[cfg_attr(
-    not(any(feature = "etcd", feature = "zookeeper")),
+    not(any(feature = "etcd", feature = "postgres", feature = "zookeeper")),
     expect(clippy::needless_pass_by_value, reason = "memory has no security")
 )]
 pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>, Error> {
@@ -33,7 +36,12 @@ pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>,
         return Err(Error::Url { url: "…".to_owned(), cause: cause.to_owned() });
     }
     let invalid = |cause: String| Error::Url { url: url.to_owned(), cause };
-    #[allow(unused_variables, reason = "a build may have every store")]
+    #[cfg(not(all(
+        feature = "memory",
+        feature = "etcd",
+        feature = "postgres",
+        feature = "zookeeper"
+    )))]
     let lacks = |feature: &str| -> Result<Arc<dyn Store>, Error> {
         Err(invalid(format!("this build lacks the `{feature}` feature of the `cluster` crate")))
     };
@@ -51,6 +59,11 @@ pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>,
             let store = coord_etcd::EtcdStore::new(addresses, root);
             Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
         }
+        #[cfg(feature = "postgres")]
+        StoreUrl::Postgres(Servers { addresses, root }, database) => {
+            let store = coord_postgres::PostgresStore::new(addresses, &database, root);
+            Ok(Arc::new(store.map_err(|flaw| invalid(flaw.to_string()))?.secured(security)?))
+        }
         #[cfg(feature = "zookeeper")]
         StoreUrl::ZooKeeper(Servers { addresses, root }) => {
             let store = coord_zookeeper::ZooKeeperStore::new(addresses, root);
@@ -60,6 +73,8 @@ pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>,
         StoreUrl::Memory => lacks("memory"),
         #[cfg(not(feature = "etcd"))]
         StoreUrl::Etcd(_) => lacks("etcd"),
+        #[cfg(not(feature = "postgres"))]
+        StoreUrl::Postgres(..) => lacks("postgres"),
         #[cfg(not(feature = "zookeeper"))]
         StoreUrl::ZooKeeper(_) => lacks("zookeeper"),
     }
@@ -71,10 +86,23 @@ impl StoreUrl {
             Some(("memory", "")) => Ok(Self::Memory),
             Some(("memory", _)) => Err("nothing may follow memory://".to_owned()),
             Some(("etcd", rest)) => Servers::parse(rest, None).map(Self::Etcd),
+            Some(("postgres" | "postgresql", rest)) => {
+                let (list, path) = rest.split_once('/').unwrap_or((rest, ""));
+                let (database, prefix) = path.split_once('/').unwrap_or((path, ""));
+                if database.is_empty() {
+                    return Err("it names no database".to_owned());
+                }
+                let servers = Servers::parse(&format!("{list}/{prefix}"), Some(POSTGRES_PORT))?;
+                Ok(Self::Postgres(servers, database.to_owned()))
+            }
             Some(("zk", rest)) => Servers::parse(rest, Some(ZOOKEEPER_PORT)).map(Self::ZooKeeper),
             Some((scheme, _)) => Err(format!("there is no store called {scheme:?}")),
             // Far likelier a slip than the name of a ZooKeeper server.
-            None if matches!(url.split([':', '/', ',']).next(), Some("memory" | "etcd")) => {
+            None if matches!(
+                url.split([':', '/', ',']).next(),
+                Some("memory" | "etcd" | "postgres")
+            ) =>
+            {
                 Err("it has no scheme".to_owned())
             }
             None => Servers::parse(url, Some(ZOOKEEPER_PORT)).map(Self::ZooKeeper),
@@ -106,6 +134,21 @@ impl Servers {
 #[cfg(test)]
 mod tests {
     use super::*;
+
+    #[test]
+    fn a_postgres_url_names_its_database_before_its_prefix() {
+        for (text, addresses, root) in [
+            ("postgres://h1:1, h2/shop/a/b/", "h1:1 h2:5432", "/a/b"),
+            ("postgresql://[::1]/shop", "[::1]:5432", "/"),
+        ] {
+            let addresses = addresses.split(' ').map(str::to_owned).collect();
+            let servers = Servers { addresses, root: root.parse().unwrap() };
+            assert_eq!(StoreUrl::parse(text), Ok(StoreUrl::Postgres(servers, "shop".to_owned())));
+        }
+        for text in ["postgres://h:1", "postgres://h:1/", "postgres://h:1//a"] {
+            assert_eq!(StoreUrl::parse(text), Err("it names no database".to_owned()));
+        }
+    }
 
     #[test]
     fn kafkas_connect_string_names_a_zookeeper() {

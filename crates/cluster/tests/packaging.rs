@@ -7,8 +7,9 @@ use std::process::Command;
 use anyhow::{Result, ensure};
 
 const CRATE: &str = env!("CARGO_MANIFEST_DIR");
-const STORES: [&str; 3] = ["memory", "etcd", "zookeeper"];
+const STORES: [&str; 4] = ["memory", "etcd", "postgres", "zookeeper"];
 const GRPC: &[&str] = &["tonic", "prost", "h2", "hyper", "coord-etcd"];
+const SQL: &[&str] = &["tokio-postgres", "coord-postgres"];
 const SOCKETS: &[&str] = &["mio", "socket2", "wire"];
 
 fn cargo(folder: &Path, args: &[&str]) -> Result<String> {
@@ -49,15 +50,16 @@ fn each_library_pulls_in_only_what_its_job_needs() -> Result<()> {
     let zookeeper = &["coord-zookeeper"][..];
     for (package, features, unwanted) in [
         ("replica-fsm", "", [&["tokio"], SOCKETS].concat()),
-        ("controller-core", "", [GRPC, SOCKETS, zookeeper, &["coord-memory"]].concat()),
-        ("cluster", "memory", [GRPC, zookeeper].concat()),
-        ("cluster", "zookeeper", GRPC.to_vec()),
+        ("controller-core", "", [GRPC, SQL, SOCKETS, zookeeper, &["coord-memory"]].concat()),
+        ("cluster", "memory", [GRPC, SQL, zookeeper].concat()),
+        ("cluster", "postgres", [GRPC, zookeeper].concat()),
+        ("cluster", "zookeeper", [GRPC, SQL].concat()),
     ] {
         let found = pulled_in(package, features, &unwanted)?;
         ensure!(found.is_empty(), "{package} with features [{features}] pulls in {found:?}");
     }
     // The names are not misspelt, and the search finds them where they belong.
-    let all = [GRPC, SOCKETS, zookeeper, &["tokio", "coord-memory"]].concat();
+    let all = [GRPC, SQL, SOCKETS, zookeeper, &["tokio", "coord-memory"]].concat();
     assert_eq!(pulled_in("cluster", &STORES.join(","), &all)?, all);
     Ok(())
 }

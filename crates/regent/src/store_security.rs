@@ -49,11 +49,11 @@ pub(crate) struct StoreSecurityFlags {
 impl StoreSecurityFlags {
     /// The cluster at `url`. Once this has succeeded, the URL is known to hold no password.
     pub(crate) async fn connect(&self, url: &str) -> Result<Cluster> {
-        Ok(Cluster::connect_with(url, self.read()?).await?)
+        Ok(Cluster::connect_with(url, self.read(url)?).await?)
     }
 
     /// A file may be a pipe, which can be read only once.
-    pub(crate) fn read(&self) -> Result<StoreSecurity> {
+    pub(crate) fn read(&self, url: &str) -> Result<StoreSecurity> {
         let plain = StoreSecurity::default();
         let security = match (&self.store_ca, self.store_cert.as_ref().zip(self.store_key.as_ref()))
         {
@@ -65,7 +65,7 @@ impl StoreSecurityFlags {
                 read_secret("--store-key", key)?,
             ),
         };
-        let security = match self.login()? {
+        let security = match self.login(url)? {
             None => security,
             Some((user, password)) if self.store_digest => security.digest_login(user, password),
             Some((user, password)) => security.login(user, password),
@@ -73,11 +73,15 @@ impl StoreSecurityFlags {
         Ok(if self.store_set_acl { security.set_acls() } else { security })
     }
 
-    fn login(&self) -> Result<Option<(&str, String)>> {
+    fn login(&self, url: &str) -> Result<Option<(&str, String)>> {
         let mistake = match (self.store_user.as_deref(), self.password()?) {
             // `etcdctl --user` takes NAME:PASSWORD, and habits last.
             (Some(user), _) if user.contains(':') => "--store-user takes a name alone",
             (Some(user), Some(password)) => return Ok(Some((user, password))),
+            // PostgreSQL may know a role by its certificate or its host, and says so if it does not.
+            (Some(user), None) if url.trim().starts_with("postgres") => {
+                return Ok(Some((user, String::new())));
+            }
             (None, None) if !self.store_digest => return Ok(None),
             (Some(_), None) => "--store-user has no password",
             (None, _) => "the store's login has no user",

@@ -73,8 +73,13 @@ pub(crate) fn check_url(data: &[u8]) {
     }
 }
 
-pub(crate) const URLS: &[&str] =
-    &["memory://", "etcd://localhost:1,127.0.0.1:2/a/b/", "zk://[::1]:1, localhost:2/a", "[::1]:1"];
+pub(crate) const URLS: &[&str] = &[
+    "memory://",
+    "etcd://localhost:1,127.0.0.1:2/a/b/",
+    "zk://[::1]:1, localhost:2/a",
+    "[::1]:1",
+    "postgres://localhost,127.0.0.1:2/a/b",
+];
 
 /// A plan file. It is taken whole, is never one of two, and means the same once it is written, also
 /// to the controller.

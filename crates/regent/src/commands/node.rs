@@ -30,8 +30,9 @@ pub(crate) struct Node {
     #[arg(long, env = "REGENT_ID", value_name = "N", allow_negative_numbers = true)]
     #[arg(value_parser = clap::value_parser!(i32).range(0..), required_unless_present = "config")]
     id: Option<i32>,
-    /// The store: etcd://HOST:PORT/PREFIX or zk://HOST:PORT/CHROOT, with any number of hosts and
-    /// an optional path, or Kafka's zookeeper.connect, or memory://
+    /// The store: etcd://HOST:PORT/PREFIX, postgres://HOST:PORT/DATABASE/PREFIX or
+    /// zk://HOST:PORT/CHROOT, with any number of hosts and an optional prefix, or
+    /// Kafka's zookeeper.connect, or memory://
     #[arg(long, env = "REGENT_STORE", value_name = "URL", required_unless_present = "config")]
     #[arg(hide_env_values = true)]
     store: Option<String>,

@@ -169,7 +169,7 @@ impl Takeover {
                 "Kafka's brokers keep their cluster in ZooKeeper; give --store zk://…"
             ));
         };
-        let security = self.store_security.read()?;
+        let security = self.store_security.read(url)?;
         let cluster = Cluster::connect_with(&self.store, security.clone()).await?;
         if let Some((servers, chroot)) = rest.trim_end_matches('/').split_once('/') {
             let root = Cluster::connect_with(&format!("zk://{servers}"), security).await?;
