@@ -32,7 +32,7 @@ const GRACE: Duration = Duration::from_mins(10);
 #[derive(Debug, Parser)]
 #[command(bin_name = "cargo xtask faults")]
 struct Args {
-    /// The store to run on [default: both at once]
+    /// The store to run on [default: all at once]
     #[arg(long)]
     store: Option<Kind>,
     /// Picks the faults [default: from the clock]
@@ -77,7 +77,7 @@ fn main() -> ExitCode {
     let Args { store, seed, seconds, unclean, only } = Args::parse();
     let seed = seed.unwrap_or_else(seed_from_clock);
     let duration = Duration::from_secs(seconds.into());
-    let stores = store.map_or(vec![Kind::Etcd, Kind::ZooKeeper], |store| vec![store]);
+    let stores = store.map_or(Kind::value_variants().to_vec(), |store| vec![store]);
     // A campaign mostly waits, and one that is slowed down only meets more faults.
     let campaigns: Vec<_> = stores
         .into_iter()

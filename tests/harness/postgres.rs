@@ -45,8 +45,8 @@ impl Access for Rows<'_> {
                       VALUES ($1, $2, convert_to($3, 'UTF8')) \
                       ON CONFLICT (prefix, path) DO UPDATE SET data = excluded.data";
         if self.query(upsert, &[path, data])?.is_none() {
-            self.open_session()?;
-            self.query(upsert, &[path, data])?.context("a session has made no tables")?;
+            self.run_program()?;
+            self.query(upsert, &[path, data])?.context("the program has made no tables")?;
         }
         Ok(())
     }
@@ -66,19 +66,17 @@ impl Access for Rows<'_> {
 impl Rows<'_> {
     /// Makes an unused tree whose revisions start at a fixed number, and not at the clock's.
     pub fn pin_revisions(&self) -> Result<()> {
-        self.open_session()?;
-        let update =
-            "UPDATE regent.trees SET revision = 1::bigint << 52 WHERE prefix = $1 RETURNING prefix";
-        ensure!(self.query(update, &[])?.is_some_and(|it| it.len() == 1), "there is no tree");
-        Ok(())
+        self.run_program()?;
+        let insert = "INSERT INTO regent.trees (prefix, revision) VALUES ($1, 1::bigint << 52)";
+        self.query(insert, &[])?.map(drop).context("the program has made no tables")
     }
 
-    /// Only a session removes those that have expired. If all have, this opens one.
+    /// Only a client removes the sessions that have expired. If all have, this runs one.
     pub(crate) fn clear_abandoned_sessions(&self) -> Result<()> {
         let select = "SELECT FROM regent.sessions WHERE prefix = $1 \
                       HAVING max(expires_at) < clock_timestamp()";
         if self.query(select, &[])?.is_some_and(|rows| !rows.is_empty()) {
-            self.open_session()?;
+            self.run_program()?;
         }
         Ok(())
     }
@@ -92,8 +90,8 @@ impl Rows<'_> {
         Ok(self.server.psql(&select)?.trim().parse()?)
     }
 
-    /// Has the program open a session and close it. The first one makes the tables.
-    fn open_session(&self) -> Result<()> {
+    /// Has the program connect, which makes the tables and removes the expired sessions.
+    fn run_program(&self) -> Result<()> {
         let url = url(self.server.address(), self.root);
         stdout_of(regent().args(["store", "ls", "/", "--store", &url])).map(drop)
     }

@@ -14,7 +14,7 @@ impl Cluster {
     }
 
     /// As [`await_tree`](Self::await_tree), for the end of sessions that may be the store's last.
-    /// PostgreSQL keeps those until another opens.
+    /// PostgreSQL keeps those until a client connects.
     pub fn await_expiry(
         &self,
         what: &str,

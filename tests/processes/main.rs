@@ -42,6 +42,7 @@ mod monitoring;
 mod mutual_tls;
 mod notices;
 mod preferred;
+mod promotion;
 mod reassignment;
 mod recovery;
 mod restarts;

@@ -10,7 +10,8 @@ use serde_json::{Value, json};
 use test_servers::{PATIENCE, Process, Proxy, Scratch, eventually, stdout_of};
 
 on_real_stores!(
-    records_written_after_the_backup_survive_a_move_to_the_other_store,
+    records_written_after_the_backup_survive_a_move_to_the_next_store,
+    records_written_after_the_backup_survive_a_move_to_the_previous_store,
     nodes_without_records_that_kept_running_carry_on_above_their_epochs,
     an_interrupted_restore_keeps_nodes_out_and_can_be_run_again,
     a_refused_restore_writes_nothing_and_a_refused_backup_spoils_nothing,
@@ -49,8 +50,13 @@ impl BackupFile {
     }
 }
 
-fn other_kind(store: &Store) -> Store {
-    Store::shared(if store.etcd().is_ok() { Kind::ZooKeeper } else { Kind::Etcd })
+/// The kinds form a ring, so the next and the previous are all the others.
+fn next_kind(kind: Kind) -> Kind {
+    match kind {
+        Kind::Etcd => Kind::ZooKeeper,
+        Kind::ZooKeeper => Kind::Postgres,
+        Kind::Postgres => Kind::Etcd,
+    }
 }
 
 /// The kinds of fault that `doctor` finds.
@@ -69,9 +75,19 @@ fn assert_epochs_rose(old: &Tree, new: &Tree) -> Result<()> {
     Ok(())
 }
 
-fn records_written_after_the_backup_survive_a_move_to_the_other_store(
+fn records_written_after_the_backup_survive_a_move_to_the_next_store(
     cluster: &mut Cluster,
 ) -> Result<()> {
+    move_by_backup(cluster, next_kind(cluster.store.kind()))
+}
+
+fn records_written_after_the_backup_survive_a_move_to_the_previous_store(
+    cluster: &mut Cluster,
+) -> Result<()> {
+    move_by_backup(cluster, next_kind(next_kind(cluster.store.kind())))
+}
+
+fn move_by_backup(cluster: &mut Cluster, target: Kind) -> Result<()> {
     cluster.use_disks()?;
     cluster.set("unclean.leader.election.hold.ms", "0");
     cluster.form(&[1, 2, 3])?;
@@ -93,7 +109,7 @@ fn records_written_after_the_backup_survive_a_move_to_the_other_store(
     cluster.stop(3)?;
     cluster.stop(1)?;
 
-    let (old, store) = (cluster.tree()?, other_kind(&cluster.store));
+    let (old, store) = (cluster.tree()?, Store::shared(target));
     backup.restore(&store)?;
     assert_eq!(faults(&store)?, [""; 0]);
     cluster.move_to(store);
@@ -127,9 +143,9 @@ fn nodes_without_records_that_kept_running_carry_on_above_their_epochs(
     cluster.await_controller(2)?;
 
     links.iter().for_each(Proxy::cut);
-    let old = cluster.await_tree("every session to end", |tree| {
+    let old = cluster.await_expiry("every session to end", |tree| {
         ensure!(tree.znodes.values().all(|znode| !znode.is_ephemeral), "one stands");
-        Ok(tree.clone())
+        Ok(())
     })?;
     for top in old.znodes.keys().filter_map(|path| path.split('/').nth(1)) {
         if cluster.store.read_unchecked()?.lacks(&format!("/{top}")).is_err() {
@@ -184,7 +200,8 @@ fn a_refused_restore_writes_nothing_and_a_refused_backup_spoils_nothing(
 ) -> Result<()> {
     cluster.form(&[1])?;
     cluster.create_topic("jobs", &[&[1]])?;
-    let (backup, empty) = (BackupFile::of(&cluster.store)?, other_kind(&cluster.store));
+    let backup = BackupFile::of(&cluster.store)?;
+    let empty = Store::shared(next_kind(cluster.store.kind()));
     backup.is_refused("restore", &cluster.store, "in use")?;
     cluster.stop(1)?;
     backup.is_refused("restore", &cluster.store, "not empty")?;

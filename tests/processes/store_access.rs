@@ -155,6 +155,11 @@ fn a_session_follows_the_name_of_its_zookeeper() -> Result<()> {
     follows_a_name(&Store::shared(Kind::ZooKeeper))
 }
 
+#[test]
+fn a_session_follows_the_name_of_its_postgres() -> Result<()> {
+    follows_a_name(&Store::shared(Kind::Postgres))
+}
+
 fn follows_a_name(store: &Store) -> Result<()> {
     let folder = Scratch::new()?;
     let hosts = folder.path().join("hosts");

@@ -1,6 +1,6 @@
 //! Declaring one test for each store.
 
-/// Runs each `fn(&mut Cluster) -> Result<()>` on etcd and on ZooKeeper.
+/// Runs each `fn(&mut Cluster) -> Result<()>` on etcd, ZooKeeper and PostgreSQL.
 macro_rules! on_real_stores {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
@@ -15,11 +15,16 @@ macro_rules! on_real_stores {
             fn zookeeper() {
                 Cluster::run(Kind::ZooKeeper, super::$test);
             }
+
+            #[test]
+            fn postgres() {
+                Cluster::run(Kind::Postgres, super::$test);
+            }
         }
     )+};
 }
 
-/// Runs each `fn(&Up) -> Result<()>` on the memory store, on etcd and on ZooKeeper.
+/// Runs each `fn(&Up) -> Result<()>` on the memory store, and on etcd, ZooKeeper and PostgreSQL.
 macro_rules! on_every_store {
     ($($test:ident),+ $(,)?) => {$(
         mod $test {
@@ -38,6 +43,11 @@ macro_rules! on_every_store {
             #[test]
             fn zookeeper() {
                 Up::run(Some(Kind::ZooKeeper), super::$test);
+            }
+
+            #[test]
+            fn postgres() {
+                Up::run(Some(Kind::Postgres), super::$test);
             }
         }
     )+};
