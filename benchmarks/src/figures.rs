@@ -67,6 +67,7 @@ pub(crate) enum Peer {
 pub(crate) enum Store {
     Etcd,
     Zookeeper,
+    Postgres,
     /// KRaft's own log.
     Raft,
 }
@@ -121,6 +122,9 @@ pub(crate) enum Measure {
     /// Of the busiest node that has a process to itself.
     #[serde(rename = "percent_of_a_core")]
     Cpu,
+    /// What all clients send to PostgreSQL, with the benchmark's own two sessions.
+    #[serde(rename = "statements_a_second")]
+    Statements,
 }
 
 /// How large a cluster is. Every partition has three replicas.

@@ -109,7 +109,7 @@ fn everything() -> Vec<Heat> {
         PacketLoss, Reassignment, Saturation, SilentDeath, StoreOutage, TopicCreation,
         WarmFailover,
     };
-    use Store::{Etcd, Raft, Zookeeper};
+    use Store::{Etcd, Postgres, Raft, Zookeeper};
     let bout = |peer, store, size, scenarios: &[&[Scenario]]| Bout {
         setup: Setup { size, peer, store },
         scenarios: scenarios.concat(),
@@ -132,15 +132,19 @@ fn everything() -> Vec<Heat> {
         regent(Etcd, SMALL, &[kills, &[Idle]]),
         released(Etcd, SMALL, &[kills]),
         regent(Zookeeper, SMALL, &[kills]),
+        regent(Postgres, SMALL, &[kills, &[Idle]]),
         regent(Etcd, UNDER_WRITES, &[freezes, &[HungDisk, MachinePause]]),
         regent(Zookeeper, UNDER_WRITES, &[freezes]),
+        regent(Postgres, UNDER_WRITES, &[freezes]),
         vec![bout(Peer::Kraft, Raft, UNDER_WRITES, &[freezes])],
         regent(Etcd, ten_brokers(10_000), &[at_scale, work, &[Reassignment]]),
         regent(Zookeeper, ten_brokers(10_000), &[at_scale, work]),
+        regent(Postgres, ten_brokers(10_000), &[at_scale, work]),
         regent(Etcd, ten_brokers(100_000), &[at_scale, work, moves]),
         released(Etcd, ten_brokers(100_000), &[&[BrokerCrash, BrokerReturn, Reassignment]]),
         regent(Zookeeper, ten_brokers(100_000), &[at_scale, work]),
         released(Zookeeper, ten_brokers(100_000), &[&[BrokerCrash, BrokerReturn]]),
+        regent(Postgres, ten_brokers(100_000), &[at_scale, work]),
         regent(Etcd, ten_brokers(1_000_000), &[at_scale]),
         released(Etcd, ten_brokers(1_000_000), &[kills, &[Memory]]),
         duties(2000, 5, Topics::One),
@@ -172,6 +176,7 @@ fn everything() -> Vec<Heat> {
         vec![
             bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[StoreOutage]]),
             bout(Peer::Regent, Zookeeper, UNDER_WRITES, &[&[StoreOutage]]),
+            bout(Peer::Regent, Postgres, UNDER_WRITES, &[&[StoreOutage]]),
             bout(Peer::Regent, Etcd, UNDER_WRITES, &[&[PacketLoss]]),
         ],
         regent(Etcd, UNDER_WRITES, &[&[Saturation]]),

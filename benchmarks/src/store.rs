@@ -3,12 +3,12 @@
 use std::sync::Arc;
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail};
+use anyhow::{Context, Result, bail, ensure};
 use cluster::Cluster;
 use coord_api::{Limits, Op, Select, Session, ZPath, Znode};
 use futures_util::{StreamExt, TryStreamExt, stream};
 use serde_json::Value;
-use test_servers::{Etcd, Process, ZooKeeper};
+use test_servers::{Etcd, Postgres, ZooKeeper};
 use tokio::task::JoinHandle;
 
 use crate::figures::Store;
@@ -19,6 +19,9 @@ use crate::stopwatch::{PATIENCE, Stamp, megabytes};
 const TRANSACTIONS_IN_FLIGHT: usize = 8;
 /// Four times the default, as nobody compacts it, and a million partitions are changed many times.
 pub(crate) const ETCD_QUOTA: u64 = 8 << 30;
+/// What `initdb` sets, where the tests' servers differ.
+const POSTGRES_DEFAULTS: [&str; 3] =
+    ["shared_buffers=128MB", "max_connections=100", "wal_keep_size=0"];
 const SESSION: Duration = Duration::from_mins(1);
 
 /// One member, which syncs each write to its disk before it answers.
@@ -26,6 +29,7 @@ const SESSION: Duration = Duration::from_mins(1);
 pub(crate) enum Server {
     Etcd(Etcd),
     ZooKeeper(ZooKeeper),
+    Postgres(Postgres),
 }
 
 impl Server {
@@ -35,6 +39,7 @@ impl Server {
                 Self::Etcd(Etcd::start_with(&[&format!("--quota-backend-bytes={ETCD_QUOTA}")])?)
             }
             Store::Zookeeper => Self::ZooKeeper(ZooKeeper::start_stock()?),
+            Store::Postgres => Self::Postgres(Postgres::start_with(&POSTGRES_DEFAULTS)?),
             Store::Raft => bail!("KRaft's log is no server of its own"),
         })
     }
@@ -43,13 +48,31 @@ impl Server {
         match self {
             Self::Etcd(etcd) => etcd.address(),
             Self::ZooKeeper(zookeeper) => zookeeper.address(),
+            Self::Postgres(postgres) => postgres.address(),
         }
     }
 
-    pub(crate) fn process(&mut self) -> &mut Process {
+    pub(crate) fn kill(&mut self) -> Result<()> {
         match self {
-            Self::Etcd(etcd) => etcd.process(),
-            Self::ZooKeeper(zookeeper) => zookeeper.process(),
+            Self::Etcd(etcd) => etcd.process().kill(),
+            Self::ZooKeeper(zookeeper) => zookeeper.process().kill(),
+            Self::Postgres(postgres) => postgres.kill(),
+        }
+    }
+
+    pub(crate) fn pause(&mut self) -> Result<()> {
+        match self {
+            Self::Etcd(etcd) => etcd.process().pause(),
+            Self::ZooKeeper(zookeeper) => zookeeper.process().pause(),
+            Self::Postgres(postgres) => postgres.pause(),
+        }
+    }
+
+    pub(crate) fn resume(&mut self) -> Result<()> {
+        match self {
+            Self::Etcd(etcd) => etcd.process().resume(),
+            Self::ZooKeeper(zookeeper) => zookeeper.process().resume(),
+            Self::Postgres(postgres) => postgres.resume(),
         }
     }
 
@@ -58,6 +81,7 @@ impl Server {
         match self {
             Self::Etcd(etcd) => etcd.restart(),
             Self::ZooKeeper(zookeeper) => zookeeper.restart(),
+            Self::Postgres(postgres) => postgres.restart(),
         }
     }
 
@@ -69,9 +93,36 @@ impl Server {
         size.map(megabytes).context("etcd gives no size")
     }
 
+    /// Does `work`, and counts the statements that clients send meanwhile, if this is PostgreSQL.
+    pub(crate) fn count_statements(&self, work: impl FnOnce()) -> Result<Option<usize>> {
+        let Self::Postgres(postgres) = self else {
+            work();
+            return Ok(None);
+        };
+        let log_statements = |which: &str| {
+            postgres.psql(&format!("ALTER SYSTEM SET log_statement = '{which}'"))?;
+            postgres.psql("SELECT pg_reload_conf()")
+        };
+        let logged = || {
+            let log = postgres.log();
+            log.matches("LOG:  statement: ").count() + log.matches("LOG:  execute ").count()
+        };
+        log_statements("all")?;
+        let before = logged();
+        work();
+        let count = logged() - before;
+        log_statements("none")?;
+        ensure!(count > 0, "PostgreSQL has logged no statement, not even a session's renewal");
+        Ok(Some(count))
+    }
+
     pub(crate) fn url(&self, root: &str) -> String {
-        let scheme = if matches!(self, Self::Etcd(_)) { "etcd" } else { "zk" };
-        format!("{scheme}://{}/{root}", self.address())
+        let address = self.address();
+        match self {
+            Self::Etcd(_) => format!("etcd://{address}/{root}"),
+            Self::ZooKeeper(_) => format!("zk://{address}/{root}"),
+            Self::Postgres(_) => format!("postgres://{address}/{}/{root}", Postgres::DATABASE),
+        }
     }
 }
 

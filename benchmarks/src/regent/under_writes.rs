@@ -128,7 +128,7 @@ impl UnderWrites {
     }
 
     fn stop_store(&mut self, length: Duration) -> Result<()> {
-        self.server.process().kill()?;
+        self.server.kill()?;
         thread::sleep(length);
         self.server.restart()?;
         // The outage is over only once there is a controller again.
@@ -137,10 +137,12 @@ impl UnderWrites {
 
     fn pause_machine(&mut self) -> Result<()> {
         let nodes = self.nodes.iter_mut().map(|(node, _)| &mut node.process);
-        let mut all: Vec<&mut Process> = nodes.chain([self.server.process()]).collect();
+        let mut all: Vec<&mut Process> = nodes.collect();
         all.iter_mut().try_for_each(|process| process.pause())?;
+        self.server.pause()?;
         thread::sleep(MACHINE_PAUSE);
-        all.iter_mut().try_for_each(|process| process.resume())
+        all.iter_mut().try_for_each(|process| process.resume())?;
+        self.server.resume()
     }
 
     /// Creates a topic, waits until each node has made its logs, and deletes it.

@@ -149,10 +149,15 @@ impl Regent {
         let alone: Vec<_> = children.filter(|child| child.brief.nodes.len() == 1).collect();
         let used = || alone.iter().map(|child| child.cpu_time()).collect::<Result<Vec<_>>>();
         let (started, before) = (Instant::now(), used()?);
-        thread::sleep(IDLE_TIME);
+        let statements = self.server.count_statements(|| thread::sleep(IDLE_TIME))?;
         let spent = used()?.into_iter().zip(before).map(|(now, then)| now.saturating_sub(then));
         let cores = spent.max().unwrap_or_default().div_duration_f64(started.elapsed());
-        Ok(vec![Sample::new(Scenario::Idle, Measure::Cpu, 100.0 * cores)])
+        let mut samples = vec![Sample::new(Scenario::Idle, Measure::Cpu, 100.0 * cores)];
+        if let Some(count) = statements {
+            let rate = real(count) / IDLE_TIME.as_secs_f64();
+            samples.push(Sample::new(Scenario::Idle, Measure::Statements, rate));
+        }
+        Ok(samples)
     }
 
     fn some_states(&self) -> Result<BTreeMap<TopicPartition, (StateZnode, PartitionEpoch)>> {

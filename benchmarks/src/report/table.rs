@@ -35,7 +35,8 @@ const UNDER_WRITES: [(&str, Measure); 7] = [
     ("Handovers", Measure::Handovers),
     ("False alarms", Measure::FalseAlarms),
 ];
-const CPU: [(&str, Measure); 1] = [("A node's CPU, % of a core", Measure::Cpu)];
+const IDLING: [(&str, Measure); 2] =
+    [("A node's CPU, % of a core", Measure::Cpu), ("Statements a second", Measure::Statements)];
 
 /// A table for each scenario.
 pub(crate) fn markdown(results: &Results) -> String {
@@ -52,7 +53,7 @@ fn table(results: &Results, rows: &[Label]) -> String {
         Scenario::IsrChanges => (&RATES, ("Floor", Measure::Rate)),
         Scenario::Memory => (&BYTES, ("Floor", Measure::Heap)),
         Scenario::CrashDuringMove => (&FIRST_AND_LAST, ("Floor, ms", Measure::Reaction)),
-        Scenario::Idle => (&CPU, ("Floor", Measure::Cpu)),
+        Scenario::Idle => (&IDLING, ("Floor", Measure::Cpu)),
         _ if DUTIES.contains(&scenario) => (&COSTS, ("Floor, ms", Measure::Reaction)),
         _ if scenario.needs_writes() => (&UNDER_WRITES, ("Floor, ms", Measure::Pause)),
         _ => (&TIMES, ("Floor, ms", Measure::Reaction)),

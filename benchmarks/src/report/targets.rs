@@ -1,7 +1,7 @@
 //! The project's targets, each judged on every figure that it concerns: on its median, unless the
 //! target says "every run".
 
-use crate::figures::{Label, Measure, Peer, Results, Scenario, Size, Store};
+use crate::figures::{Label, Measure, Peer, Results, Scenario, Setup, Size, Store};
 use crate::plan::{DUTIES, SMALL, WIDEST};
 use crate::report::table::line;
 use crate::report::words;
@@ -22,7 +22,7 @@ struct Score {
     figure: String,
 }
 
-const TARGETS: [Target; 24] = [
+const TARGETS: [Target; 27] = [
     Target { text: "`kill -9` until led again, small cluster: under 50 ms", judge: quick_kill },
     Target { text: "The same: 100 times sooner than both Kafkas", judge: sooner_than_kafkas },
     Target { text: "Warm failover at 1,000,000: at most twice that at 10,000", judge: flat_warmth },
@@ -77,6 +77,15 @@ const TARGETS: [Target; 24] = [
         judge: one_handover,
     },
     Target { text: "An idle node: under 1% of a core", judge: cheap_idling },
+    Target {
+        text: "PostgreSQL, a kill at 1,000 until led again: twice etcd's time",
+        judge: small_near_etcd,
+    },
+    Target { text: "The same at 100,000: 1.5 times", judge: large_near_etcd },
+    Target {
+        text: "An idle cluster of three: under 10 statements a second",
+        judge: few_statements,
+    },
 ];
 
 /// A row for each target and figure.
@@ -306,6 +315,29 @@ fn cheap_idling(results: &Results, label: Label) -> Option<Score> {
     under(results, label, 1.0).filter(|_| label.measure == Measure::Cpu)
 }
 
+/// Judges the kill of a broker on PostgreSQL against the same on etcd. In an all-in-one cluster
+/// the controller is a broker too.
+fn near_etcd(results: &Results, label: Label, size: Size, limit: f64) -> Option<Score> {
+    let on_etcd = Label { setup: Setup { store: Store::Etcd, ..label.setup }, ..label };
+    let is_kill = is_small_kill(label)
+        || (label.scenario, label.measure) == (Scenario::BrokerCrash, Measure::Led);
+    let setup = Setup { size, peer: Peer::Regent, store: Store::Postgres };
+    at_most(results, label, on_etcd, limit).filter(|_| is_kill && label.setup == setup)
+}
+
+fn small_near_etcd(results: &Results, label: Label) -> Option<Score> {
+    near_etcd(results, label, SMALL, 2.0)
+}
+
+fn large_near_etcd(results: &Results, label: Label) -> Option<Score> {
+    near_etcd(results, label, LARGE, 1.5)
+}
+
+fn few_statements(results: &Results, label: Label) -> Option<Score> {
+    under(results, label, 10.0)
+        .filter(|_| label.measure == Measure::Statements && label.setup.size.is_all_in_one())
+}
+
 #[cfg(test)]
 mod tests {
     use super::*;
@@ -345,6 +377,16 @@ mod tests {
     }
 
     #[test]
+    fn postgres_is_held_against_etcd_at_the_same_size() {
+        let etcd = label(Scenario::BrokerCrash, "100000x10", Measure::Led);
+        let postgres = Label { setup: Setup { store: Store::Postgres, ..etcd.setup }, ..etcd };
+        assert_eq!(is_met(large_near_etcd, &[(postgres, 150.0), (etcd, 100.0)]), Some(true));
+        assert_eq!(is_met(large_near_etcd, &[(postgres, 151.0), (etcd, 100.0)]), Some(false));
+        assert_eq!(is_met(large_near_etcd, &[(etcd, 100.0)]), None);
+        assert_eq!(is_met(small_near_etcd, &[(postgres, 1.0), (etcd, 100.0)]), None);
+    }
+
+    #[test]
     fn memory_grows_by_its_whole_and_not_by_the_partition() {
         let large = label(Scenario::Memory, "100000x10", Measure::Heap);
         assert_eq!(is_met(linear, &[(large, 119.0), (large.at(10_000), 100.0)]), Some(true));
@@ -369,7 +411,7 @@ mod tests {
         let broker = label(Scenario::BrokerCrash, "1000x3", Measure::Led);
         let controller = Label { scenario: Scenario::ColdFailover, ..broker };
         let results = results(&[(broker, 49.0), (controller, 50.0)]);
-        assert_eq!(summary(&results), "0 targets met, 1 missed, 23 not measured");
+        assert_eq!(summary(&results), "0 targets met, 1 missed, 26 not measured");
         let text = markdown(&results);
         assert!(text.contains("broker crash | 49 ms | met |"), "{text}");
         assert!(text.contains("controller crash, cold | 50 ms | **missed** |"), "{text}");

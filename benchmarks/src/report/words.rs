@@ -30,6 +30,7 @@ pub(crate) fn amount(value: f64, measure: Measure) -> String {
         Measure::FalseAlarms => return format!("{value:.0} false alarms"),
         Measure::Handovers => return format!("{value:.0} handovers"),
         Measure::Cpu => return format!("{value:.2}% of a core"),
+        Measure::Statements => "statements a second",
         Measure::Rate => "a second",
         Measure::Resident | Measure::Heap => "bytes",
         Measure::StoreBytes | Measure::DiskBytes | Measure::PeakResident => "MB",
@@ -61,6 +62,7 @@ pub(crate) fn contender(setup: Setup) -> String {
     let store = match setup.store {
         Store::Etcd => "etcd",
         Store::Zookeeper => "ZooKeeper",
+        Store::Postgres => "PostgreSQL",
         Store::Raft => "KRaft",
     };
     match setup.peer {
