@@ -1,9 +1,13 @@
 //! PostgreSQL can be set up, and fails as told.
 
 use std::net::TcpStream;
+use std::os::unix::process::ExitStatusExt;
+use std::process::Command;
+use std::{env, fs};
 
-use anyhow::Result;
-use test_servers::{Authority, Postgres, Scratch, stdout_of};
+use anyhow::{Result, ensure};
+use rustix::process::{Signal, getpid, kill_process};
+use test_servers::{Authority, Postgres, Scratch, eventually, stdout_of};
 
 const WHO: &str = "--command=SELECT current_user, current_setting('is_superuser')";
 
@@ -32,7 +36,7 @@ fn a_certificate_logs_its_holder_in() -> Result<()> {
     let server = Postgres::start_with_tls(&authority.issue("server")?, Some(&authority))?;
     server.add_user("ann", "unused")?;
     let ann = authority.issue("ann")?;
-    stdout_of(std::process::Command::new("chmod").arg("600").arg(&ann.key))?;
+    stdout_of(Command::new("chmod").arg("600").arg(&ann.key))?;
     let mut psql = server.psql_command()?;
     psql.env("PGSSLMODE", "verify-full").env("PGSSLROOTCERT", authority.certificate());
     psql.args(["--username=ann", WHO]);
@@ -91,4 +95,30 @@ fn no_table_grows_on_a_full_disk() -> Result<()> {
     server.restart()?;
     assert_eq!(server.psql("SELECT count(*) FROM t")?, "1000\n");
     Ok(())
+}
+
+/// The test runs itself again as a victim, which pauses a server and is then killed outright.
+#[test]
+fn a_paused_server_dies_with_a_killed_test() -> Result<()> {
+    const VICTIM: &str = "TEST_SERVERS_VICTIM";
+    if env::var_os(VICTIM).is_some() {
+        let mut server = Postgres::start()?;
+        print!("\n{}", server.psql("SELECT 'child ' || pid FROM pg_stat_activity")?);
+        server.pause()?;
+        kill_process(getpid(), Signal::KILL)?;
+    }
+    let victim = Command::new(env::current_exe()?)
+        .args(["a_paused_server_dies_with_a_killed_test", "--no-capture"])
+        .env(VICTIM, "1")
+        .output()?;
+    assert_eq!(victim.status.signal(), Some(Signal::KILL.as_raw()));
+    let said = String::from_utf8(victim.stdout)?;
+    let children: Vec<_> = said.lines().filter_map(|line| line.strip_prefix("child ")).collect();
+    assert!(!children.is_empty(), "{said}");
+    eventually("the server's children to die", || {
+        // A zombie's command line is empty.
+        let runs = |pid| fs::read(format!("/proc/{pid}/cmdline")).is_ok_and(|it| !it.is_empty());
+        ensure!(!children.iter().any(runs), "one still runs");
+        Ok(())
+    })
 }
