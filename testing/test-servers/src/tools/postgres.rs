@@ -14,7 +14,7 @@ use crate::{Scratch, stdout_of};
 const POSTGRES: Tool = Tool {
     name: "postgres",
     sources: &[Source::Debian(&["postgresql"]), Source::CondaForge("postgresql")],
-    remedy: "install PostgreSQL, 13 or later, and set POSTGRES_BIN to the folder of its programs",
+    remedy: "install PostgreSQL, 14 or later, and set POSTGRES_BIN to the folder of its programs",
 };
 
 const PGBOUNCER: Tool = Tool {
