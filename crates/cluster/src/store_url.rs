@@ -31,8 +31,9 @@ struct Servers {
 )]
 pub(crate) fn open(url: &str, security: StoreSecurity) -> Result<Arc<dyn Store>, Error> {
     // A password may hold any character, so no part of such a URL is safe to show.
-    if url.contains(['@', '?']) {
-        let cause = "it holds @ or ?, and a user and a password must be given apart from it";
+    if url.contains(['@', '?']) || (url.contains("password") && url.contains('=')) {
+        let cause =
+            "it holds @, ? or a password, and the login and TLS must be given apart from it";
         return Err(Error::Url { url: "…".to_owned(), cause: cause.to_owned() });
     }
     let invalid = |cause: String| Error::Url { url: url.to_owned(), cause };

@@ -1,6 +1,21 @@
 -- Plain SQL on `znodes` counts as a write like any other: it gets a version and a revision, and the
 -- watches hear of it. The procedures set `regent.is_writing`, as they see to all that themselves.
 
+-- Returns the edit's revision. Each row of a large edit would rewrite the tree's row again, at a
+-- cost that grows with the square. So the watches are told once that they have missed something.
+CREATE FUNCTION regent.publish_edit(_prefix text, _path text) RETURNS bigint LANGUAGE plpgsql AS $$
+DECLARE
+    _revision bigint := regent.lock_tree(_prefix);
+    _counter text := 'regent.edits_' || regent.channel(_prefix);
+    _earlier integer := coalesce(nullif(current_setting(_counter, true), ''), '0');
+BEGIN
+    IF _earlier > 64 THEN
+        RETURN _revision;
+    END IF;
+    PERFORM set_config(_counter, (_earlier + 1)::text, true);
+    RETURN regent.publish(_prefix, CASE WHEN _earlier < 64 THEN ARRAY[_path] END);
+END $$;
+
 CREATE FUNCTION regent.record_edit() RETURNS trigger LANGUAGE plpgsql AS $$
 DECLARE
     _is_rewrite boolean := TG_OP = 'UPDATE' AND (OLD.prefix, OLD.path) = (NEW.prefix, NEW.path);
@@ -10,12 +25,10 @@ BEGIN
         PERFORM regent.lock_tree(prefix), regent.publish(prefix, NULL) FROM regent.trees;
     END IF;
     IF TG_OP IN ('UPDATE', 'DELETE') AND NOT _is_rewrite THEN
-        PERFORM regent.lock_tree(OLD.prefix);
-        PERFORM regent.publish(OLD.prefix, ARRAY[OLD.path]);
+        PERFORM regent.publish_edit(OLD.prefix, OLD.path);
     END IF;
     IF TG_OP IN ('INSERT', 'UPDATE') THEN
-        PERFORM regent.lock_tree(NEW.prefix);
-        _revision := regent.publish(NEW.prefix, ARRAY[NEW.path]);
+        _revision := regent.publish_edit(NEW.prefix, NEW.path);
         UPDATE regent.znodes
             SET version = CASE WHEN _is_rewrite THEN regent.next_version(OLD.version) ELSE 0 END,
                 created = CASE WHEN _is_rewrite THEN OLD.created ELSE _revision END,

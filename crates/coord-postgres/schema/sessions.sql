@@ -1,20 +1,5 @@
 -- Nothing runs in the server by itself, so the live sessions remove those that have expired.
 
--- Readies a connection for a tree, and says which revisions the tree has been through.
-CREATE PROCEDURE regent.attach(
-    _prefix text, OUT _revision bigint,
-    OUT _leap_starts bigint[], OUT _leap_ends bigint[]
-) LANGUAGE plpgsql AS $$
-BEGIN
-    PERFORM regent.resume(_prefix);
-    EXECUTE format('LISTEN %I', regent.channel(_prefix));
-    SELECT revision,
-           ARRAY(SELECT lower(leap) FROM unnest(leaps) leap WHERE NOT isempty(leap)),
-           ARRAY(SELECT upper(leap) FROM unnest(leaps) leap WHERE NOT isempty(leap))
-        INTO _revision, _leap_starts, _leap_ends FROM regent.trees WHERE prefix = _prefix;
-    COMMIT;
-END $$;
-
 -- Ends the sessions that have expired, and `_closing` if that is given.
 CREATE FUNCTION regent.end_sessions(_prefix text, _closing bigint) RETURNS void
 LANGUAGE plpgsql AS $$
@@ -66,6 +51,7 @@ CREATE FUNCTION regent.status(
     OUT _revision bigint, OUT _last_change bigint, OUT _next_expiry_ms bigint
 ) RETURNS SETOF record LANGUAGE plpgsql STABLE AS $$
 BEGIN
+    PERFORM regent.check_run(_prefix);
     RETURN QUERY
         SELECT revision, last_change,
                (SELECT ceil(extract(epoch FROM min(expires_at) - clock_timestamp()) * 1000)::bigint
@@ -80,7 +66,7 @@ CREATE PROCEDURE regent.renew(
     OUT _revision bigint, OUT _last_change bigint, OUT _next_expiry_ms bigint
 ) LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM regent.commit_durably();
+    PERFORM regent.prepare_to_write();
     UPDATE regent.sessions SET expires_at = greatest(expires_at, clock_timestamp() + timeout)
         WHERE prefix = _prefix AND id = _session;
     SELECT * INTO _revision, _last_change, _next_expiry_ms FROM regent.status(_prefix, _session);

@@ -21,10 +21,11 @@ CREATE TABLE regent.trees (
     next_number bigint NOT NULL DEFAULT 0
 );
 
--- The run of the server that last served each tree. A crash or a promotion empties this table.
+-- For each tree, a stretch of time in which no write can have been lost. See `current_run`.
 CREATE UNLOGGED TABLE regent.runs (
     prefix text COLLATE "C" PRIMARY KEY REFERENCES regent.trees ON DELETE CASCADE,
-    started_at timestamptz NOT NULL
+    started_at timestamptz NOT NULL,
+    written_by xid NOT NULL
 );
 
 CREATE TABLE regent.sessions (

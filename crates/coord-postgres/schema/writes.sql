@@ -2,44 +2,18 @@
 -- server waits for a client, however that client hangs.
 
 -- Holds for the rest of the transaction. Only `remote_apply` promises more than `on`.
-CREATE FUNCTION regent.commit_durably() RETURNS void LANGUAGE plpgsql AS $$
+CREATE FUNCTION regent.prepare_to_write() RETURNS void LANGUAGE plpgsql AS $$
 BEGIN
     IF current_setting('synchronous_commit') NOT IN ('on', 'remote_apply') THEN
         PERFORM set_config('synchronous_commit', 'on', true);
     END IF;
-END $$;
-
--- Makes a tree, or takes it up after a restart or a promotion, which may have lost its latest
--- writes. The revision leaps to the clock, so that a lost one is never given out again, and
--- whoever saw one can tell. Sessions start afresh, as their latest renewals may be lost too.
-CREATE FUNCTION regent.resume(_prefix text) RETURNS void LANGUAGE plpgsql AS $$
-DECLARE
-    _now bigint := extract(epoch FROM clock_timestamp()) * 1000000;
-BEGIN
-    PERFORM FROM regent.runs WHERE prefix = _prefix AND started_at = pg_postmaster_start_time();
-    IF FOUND THEN
-        RETURN;
-    END IF;
-    PERFORM regent.commit_durably();
-    INSERT INTO regent.trees VALUES (_prefix) ON CONFLICT DO NOTHING;
-    PERFORM FROM regent.trees WHERE prefix = _prefix FOR NO KEY UPDATE;
-    INSERT INTO regent.runs VALUES (_prefix, pg_postmaster_start_time())
-        ON CONFLICT (prefix) DO UPDATE SET started_at = excluded.started_at
-        WHERE runs.started_at <> excluded.started_at;
-    IF NOT FOUND THEN
-        RETURN;
-    END IF;
-    UPDATE regent.trees
-        SET revision = greatest(revision + 1, _now),
-            leaps = int8range(revision + 1, greatest(revision + 1, _now)) || leaps[:31]
-        WHERE prefix = _prefix;
-    UPDATE regent.sessions SET expires_at = clock_timestamp() + timeout WHERE prefix = _prefix;
+    PERFORM set_config('lock_timeout', '5s', true);
 END $$;
 
 -- Begins a write, and returns the revision of the one before.
 CREATE FUNCTION regent.lock_tree(_prefix text) RETURNS bigint LANGUAGE plpgsql AS $$
 BEGIN
-    PERFORM regent.commit_durably(), regent.resume(_prefix);
+    PERFORM regent.prepare_to_write(), regent.resume(_prefix, 0);
     PERFORM set_config('regent.is_writing', 'on', true);
     RETURN (SELECT revision FROM regent.trees WHERE prefix = _prefix FOR NO KEY UPDATE);
 END $$;
@@ -94,6 +68,7 @@ DECLARE
     _changed text[] := '{}';
     _path text;
 BEGIN
+    PERFORM regent.check_run(_prefix);
     _sequential := '{}';
     _revision := regent.lock_tree(_prefix);
     IF NOT EXISTS (SELECT FROM regent.sessions WHERE prefix = _prefix AND id = _session) THEN

@@ -42,9 +42,10 @@ impl Failure {
                 Kind::RolledBack,
                 StoreError::Rejected(format!("{cause}; free some space on the server's disk")),
             ),
-            Some(&SqlState::PROGRAM_LIMIT_EXCEEDED) => {
-                (Kind::RolledBack, StoreError::Rejected(format!("{cause}; use a shorter path")))
-            }
+            Some(&SqlState::PROGRAM_LIMIT_EXCEEDED) => (
+                Kind::RolledBack,
+                StoreError::Rejected(format!("{cause}; if a path is too long, shorten it")),
+            ),
             Some(&SqlState::UNTRANSLATABLE_CHARACTER) => (
                 Kind::RolledBack,
                 StoreError::Rejected(format!("{cause}; use a database with the encoding UTF8")),
@@ -56,13 +57,22 @@ impl Failure {
                      that waits for a synchronous standby"
                 )),
             ),
-            // The server has turned read-only, or the schema has been dropped.
+            Some(&SqlState::DUPLICATE_TABLE | &SqlState::DUPLICATE_FUNCTION) => (
+                Kind::RolledBack,
+                StoreError::Denied(format!("{cause}; leave the schema `regent` to Regent alone")),
+            ),
+            // The server has turned read-only, or the tree has been restored.
             Some(
-                &SqlState::READ_ONLY_SQL_TRANSACTION
-                | &SqlState::INVALID_SCHEMA_NAME
+                &SqlState::READ_ONLY_SQL_TRANSACTION | &SqlState::OBJECT_NOT_IN_PREREQUISITE_STATE,
+            ) => (Kind::Unfit, StoreError::Unavailable(cause)),
+            Some(
+                &SqlState::INVALID_SCHEMA_NAME
                 | &SqlState::UNDEFINED_TABLE
                 | &SqlState::UNDEFINED_FUNCTION,
-            ) => (Kind::Unfit, StoreError::Unavailable(cause)),
+            ) => (
+                Kind::Unfit,
+                StoreError::Unavailable(format!("{cause}; undo any change to the schema `regent`")),
+            ),
             _ => (Kind::Unknown, StoreError::Unavailable(cause)),
         };
         Self { error, kind }

@@ -1,6 +1,6 @@
 //! Noticing that the store has lost a write which this process saw.
 //!
-//! After each restart or promotion the revision leaps, so one that was lost lies in a leap.
+//! After each restart, promotion or restore the revision leaps, so one that was lost lies in a leap.
 
 use std::ops::Range;
 
@@ -31,19 +31,9 @@ impl History {
         self.latest = self.latest.max(Some(revision));
     }
 
-    /// Takes what a new connection found. `before` was the [`latest`](Self::latest) when it asked.
-    pub(crate) fn attach(
-        &mut self,
-        before: Option<Revision>,
-        revision: Revision,
-        leaps: Vec<Range<Revision>>,
-    ) {
+    /// Takes what a new connection found.
+    pub(crate) fn attach(&mut self, revision: Revision, leaps: Vec<Range<Revision>>) {
         self.leaps = leaps;
-        if before > Some(revision) {
-            // It went back with no leap past what was lost, as when a virtual machine is put back.
-            self.last_rollback = Some(Revision(revision.0.saturating_add(1)));
-            self.latest = None;
-        }
         for seen in self.latest.into_iter().chain([revision]) {
             self.observe(seen);
         }
@@ -54,38 +44,24 @@ impl History {
 mod tests {
     use super::*;
 
-    /// The last rollback once a history that saw `seen` has found `revision`, and a leap from 10 to 20.
-    fn rollback(seen: i64, revision: i64) -> Option<i64> {
+    /// One that saw `seen`, and then found that the revision has leapt from 10 to 20.
+    fn after_leap(seen: i64) -> History {
         let mut history = History::default();
         history.observe(Revision(seen));
-        history.attach(history.latest(), Revision(revision), vec![Revision(11)..Revision(20)]);
-        assert_eq!(history.latest(), Some(Revision(revision)));
-        history.last_rollback().map(|it| it.0)
+        history.attach(Revision(25), vec![Revision(11)..Revision(20)]);
+        history
     }
 
     #[test]
-    fn only_a_revision_that_the_store_lacks_shows_a_rollback() {
-        assert_eq!([3, 10, 20, 25].map(|seen| rollback(seen, 25)), [None; 4]);
-        assert_eq!([11, 19, 26].map(|seen| rollback(seen, 25)), [Some(20), Some(20), Some(26)]);
+    fn only_a_revision_in_a_leap_shows_a_rollback() {
+        assert_eq!([3, 10, 20, 25].map(|seen| after_leap(seen).last_rollback()), [None; 4]);
+        assert_eq!([11, 19].map(|seen| after_leap(seen).last_rollback()), [Some(Revision(20)); 2]);
     }
 
     #[test]
     fn a_late_answer_from_the_old_server_shows_it_too() {
-        let mut history = History::default();
-        history.observe(Revision(10));
-        history.attach(history.latest(), Revision(20), vec![Revision(11)..Revision(20)]);
-        assert_eq!(history.last_rollback(), None);
+        let mut history = after_leap(10);
         history.observe(Revision(11));
         assert_eq!(history.last_rollback(), Some(Revision(20)));
-    }
-
-    #[test]
-    fn a_write_that_overtakes_the_new_connection_shows_none() {
-        let mut history = History::default();
-        history.observe(Revision(10));
-        let before = history.latest();
-        history.observe(Revision(12));
-        history.attach(before, Revision(11), Vec::new());
-        assert_eq!((history.latest(), history.last_rollback()), (Some(Revision(12)), None));
     }
 }

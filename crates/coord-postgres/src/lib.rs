@@ -2,7 +2,7 @@
 //!
 //! **Invariant:** every write is one call of a procedure, which locks the tree, checks the session
 //! and the conditions, and commits durably before it answers. So the writes of a tree have one
-//! order, and no client can hold a lock, however it hangs.
+//! order, and no client can hold up another, however it hangs.
 //!
 //! The first session makes the schema `regent`. That takes no superuser and no extension.
 //!
@@ -31,6 +31,7 @@ mod failure;
 mod history;
 mod lease;
 mod link;
+mod primary;
 mod read;
 mod schema;
 mod server;

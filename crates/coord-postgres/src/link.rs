@@ -5,15 +5,18 @@ use std::time::Duration;
 
 use coord_api::{CommitError, Revision, StoreError};
 use tokio::sync::{Mutex, Notify};
-use tokio::time::timeout;
+use tokio::time::{Instant, sleep_until, timeout};
 use tokio_postgres::Row;
 use tokio_postgres::types::Type;
 
 use crate::connection::{CALL_TIMEOUT, Connection, Param};
-use crate::dial::{Access, Connections, Dialer};
+use crate::dial::{Connections, Dialer};
 use crate::failure::{Failure, Kind};
+use crate::primary::Access;
 
 const READ_ATTEMPTS: usize = 3;
+/// Each login costs the server a process.
+const REDIAL_EVERY: Duration = Duration::from_millis(200);
 const RETRY_PAUSE: Duration = Duration::from_millis(100);
 const DENIAL_PAUSE: Duration = Duration::from_secs(1);
 
@@ -23,11 +26,18 @@ pub(crate) struct Link {
     dialer: Dialer,
     access: Access,
     redial_limit: Duration,
-    current: Mutex<Arc<Connections>>,
+    current: Mutex<Current>,
     /// Notified whenever the tree may have changed: by the server, and when a connection ends.
     pub(crate) wake: Arc<Notify>,
     /// The last rollback before the session began. It does not outlive another.
     pub(crate) last_rollback: Option<Revision>,
+}
+
+#[derive(Debug)]
+struct Current {
+    connections: Arc<Connections>,
+    /// When the last dial that failed began, and what came of it.
+    failure: Option<(Instant, StoreError)>,
 }
 
 impl Link {
@@ -41,7 +51,7 @@ impl Link {
         let last_rollback = dialer.history().last_rollback();
         // Short enough to look again for a standby that is being promoted.
         let redial_limit = (session_timeout / 3).clamp(Duration::from_secs(1), CALL_TIMEOUT);
-        let current = Mutex::new(Arc::new(connections));
+        let current = Mutex::new(Current { connections: Arc::new(connections), failure: None });
         Ok(Self { dialer, access, redial_limit, current, wake, last_rollback })
     }
 
@@ -84,12 +94,15 @@ impl Link {
 
     /// Notes a revision that an answer has shown.
     pub(crate) fn observe(&self, revision: Revision) {
-        self.dialer.history().observe(revision);
+        // One that only reads has not learnt of the leaps, and would hide a lost revision.
+        if self.access == Access::Write {
+            self.dialer.history().observe(revision);
+        }
     }
 
     /// Frees the server's backends, without waiting for the session to be dropped.
     pub(crate) async fn close(&self) {
-        self.current.lock().await.close();
+        self.current.lock().await.connections.close();
     }
 
     async fn run(
@@ -114,19 +127,44 @@ impl Link {
 
     async fn connections(&self) -> Result<Arc<Connections>, StoreError> {
         let busy = |_| StoreError::Unavailable("no PostgreSQL primary answers".to_owned());
+        let asked_at = Instant::now();
         let mut current = timeout(CALL_TIMEOUT, self.current.lock()).await.map_err(busy)?;
-        if current.is_closed() {
-            current.close();
-            let new = self.dialer.dial(self.access, self.redial_limit, &self.wake).await?;
-            let (from, to) = (&current.calls.address, &new.calls.address);
-            tracing::warn!("the connection to PostgreSQL at {from} broke; connected again at {to}");
-            *current = Arc::new(new);
-            self.wake.notify_one();
+        if current.connections.is_closed() {
+            self.redial(&mut current, asked_at).await?;
         }
         if self.dialer.history().last_rollback() != self.last_rollback {
             return Err(StoreError::SessionEnded);
         }
-        Ok(Arc::clone(&current))
+        Ok(Arc::clone(&current.connections))
+    }
+
+    /// All who asked before a dial began share its outcome.
+    async fn redial(&self, current: &mut Current, asked_at: Instant) -> Result<(), StoreError> {
+        current.connections.close();
+        match &current.failure {
+            Some((began, error)) if *began >= asked_at => return Err(error.clone()),
+            Some((began, _)) => sleep_until(*began + REDIAL_EVERY).await,
+            None => {}
+        }
+        let began = Instant::now();
+        match self.dialer.dial(self.access, self.redial_limit, &self.wake).await {
+            Ok(new) => {
+                let (from, to) = (&current.connections.calls.address, &new.calls.address);
+                tracing::warn!("lost the connection to PostgreSQL at {from}, and made one to {to}");
+                *current = Current { connections: Arc::new(new), failure: None };
+                self.wake.notify_one();
+                Ok(())
+            }
+            Err(error) => {
+                // While the primary restarts, a standby's denial must not stop every node.
+                let error = match error {
+                    StoreError::Denied(cause) => StoreError::Unavailable(cause),
+                    other => other,
+                };
+                current.failure = Some((began, error.clone()));
+                Err(error)
+            }
+        }
     }
 }
 

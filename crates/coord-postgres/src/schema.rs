@@ -9,6 +9,7 @@ const VERSION: i32 = 1;
 
 const SCHEMA: &str = concat!(
     include_str!("../schema/tables.sql"),
+    include_str!("../schema/runs.sql"),
     include_str!("../schema/writes.sql"),
     include_str!("../schema/sessions.sql"),
     include_str!("../schema/reads.sql"),

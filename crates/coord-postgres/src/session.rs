@@ -10,9 +10,10 @@ use coord_api::{
 };
 use tokio::sync::mpsc;
 
-use crate::dial::{Access, Dialer};
+use crate::dial::Dialer;
 use crate::lease::{self, Lease};
 use crate::link::Link;
+use crate::primary::Access;
 use crate::watch::{self, Watcher};
 use crate::{commit, read};
 

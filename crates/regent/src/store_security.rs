@@ -79,7 +79,9 @@ impl StoreSecurityFlags {
             (Some(user), _) if user.contains(':') => "--store-user takes a name alone",
             (Some(user), Some(password)) => return Ok(Some((user, password))),
             // PostgreSQL may know a role by its certificate or its host, and says so if it does not.
-            (Some(user), None) if url.trim().starts_with("postgres") => {
+            (Some(user), None)
+                if matches!(url.trim().split_once("://"), Some(("postgres" | "postgresql", _))) =>
+            {
                 return Ok(Some((user, String::new())));
             }
             (None, None) if !self.store_digest => return Ok(None),

@@ -3,7 +3,7 @@
 use coord_api::{CommitError, Op, Select, Store, StoreError};
 use test_servers::{Postgres, Proxy};
 
-use super::{LONG, assert_unavailable, changed, create, ended, get, path, soon, store};
+use super::{LONG, assert_unavailable, changed, connect, create, ended, get, path, soon, store};
 
 fn pair() -> (Postgres, Postgres) {
     let primary = Postgres::start().unwrap();
@@ -77,9 +77,18 @@ async fn two_addresses_of_one_primary_are_no_rivals() {
 }
 
 #[tokio::test(flavor = "multi_thread")]
-async fn two_primaries_are_both_refused() {
-    let (primary, mut standby) = pair();
+async fn a_session_that_only_reads_hides_no_rollback() {
+    let (mut primary, mut standby) = pair();
+    let store = store(&[primary.address(), standby.address()], "/");
+    let session = store.connect(LONG).await.unwrap();
+    standby.await_replay_of(&primary).unwrap();
+    standby.stop_following().unwrap();
+    session.commit(&[create("/lost")]).await.unwrap();
+    session.close().await;
+
+    primary.kill().unwrap();
     standby.promote().unwrap();
-    let both = store(&[primary.address(), standby.address()], "/");
-    assert_unavailable(both.connect(LONG).await, "stop the one that was replaced");
+    connect(standby.address()).await.commit(&[create("/new")]).await.unwrap();
+    assert!(get(&*store.connect_read_only(LONG).await.unwrap(), "/new").await.is_some());
+    assert!(store.connect(LONG).await.unwrap().last_rollback().is_some());
 }

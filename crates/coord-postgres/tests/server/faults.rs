@@ -121,16 +121,20 @@ async fn a_client_that_hangs_within_its_commit_holds_no_lock() {
 #[tokio::test(flavor = "multi_thread")]
 async fn a_transaction_that_a_person_left_open_is_named_and_ends_no_session() {
     let server = Postgres::start().unwrap();
-    let session = store(&[server.address()], "/").connect(Duration::from_secs(4)).await.unwrap();
+    let session = connect(server.address()).await;
+    let brief = store(&[server.address()], "/").connect(Duration::from_secs(12)).await.unwrap();
     let sql = "SELECT FROM regent.trees FOR UPDATE; SELECT pg_sleep(600)";
     let _person = Process::spawn(server.psql_command().unwrap().args(["-c", sql])).unwrap();
     let sleeper = "FROM pg_stat_activity WHERE wait_event = 'PgSleep'";
     await_answer(&server, &format!("SELECT count(*) {sleeper}"), "1");
+    let mut renewals = brief.state();
 
     let Err(CommitError::NotApplied(error)) = session.commit(&[create("/a")]).await else {
         panic!("the commit was not turned away")
     };
     assert_unavailable(Err::<(), _>(error), "a transaction that was left open");
+    soon(renewals.changed()).await.unwrap();
+    assert_ne!(*renewals.borrow(), SessionState::Ended);
     ask(&server, &format!("SELECT pg_terminate_backend(pid) {sleeper}"));
     session.commit(&[create("/a")]).await.unwrap();
 }

@@ -150,3 +150,50 @@ async fn a_tree_of_many_pages_is_read_whole_and_its_deletion_is_not_missed_quiet
     session.commit(&[Op::DeleteTree { path: path("/t") }]).await.unwrap();
     assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
 }
+
+#[tokio::test]
+async fn a_large_edit_by_hand_takes_few_changes() {
+    let server = Postgres::start().unwrap();
+    let session = connect(server.address()).await;
+    let mut watch = session.watch(Select::Node(path("/900"))).await.unwrap();
+    ask(&server, "INSERT INTO regent.znodes SELECT '/', '/' || generate_series(1, 900)");
+    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    assert_eq!(ask(&server, "SELECT last_change FROM regent.trees"), "65");
+}
+
+#[tokio::test]
+async fn rows_that_are_put_back_under_an_open_connection_are_a_rollback() {
+    let server = Postgres::start().unwrap();
+    let store = store(&[server.address()], "/");
+    let session = store.connect(LONG).await.unwrap();
+    let tables = ["trees", "runs", "sessions", "changes", "znodes"];
+    let for_each = |sql: &str| tables.map(|table| sql.replace("NAME", table)).concat();
+    ask(&server, &for_each("CREATE TABLE public.NAME AS TABLE regent.NAME;"));
+    session.commit(&[create("/lost")]).await.unwrap();
+
+    // As in `pg_restore`, no trigger fires.
+    let put_back = for_each("DELETE FROM regent.NAME; INSERT INTO regent.NAME TABLE public.NAME;");
+    ask(&server, &format!("SET session_replication_role = replica; {put_back}"));
+    assert!(session.commit(&[create("/late")]).await.is_err());
+    ended(&*session).await;
+    let next = store.connect(LONG).await.unwrap();
+    assert!(next.last_rollback().is_some());
+    assert_eq!(next.children(&ZPath::root()).await.unwrap(), [""; 0]);
+}
+
+#[tokio::test]
+async fn all_who_saw_more_than_the_server_has_agree_on_where_it_resumed() {
+    let server = Postgres::start().unwrap();
+    let stores = [(); 2].map(|()| store(&[server.address()], "/"));
+    for (store, name) in stores.iter().zip(["/a", "/b"]) {
+        let session = store.connect(LONG).await.unwrap();
+        session.commit(&[create(name)]).await.unwrap();
+        session.close().await;
+    }
+    // As when a virtual machine is put back, nothing else shows it.
+    ask(&server, "UPDATE regent.trees SET revision = revision - 2");
+    let first = stores[0].connect(LONG).await.unwrap();
+    first.commit(&[create("/c")]).await.unwrap();
+    assert!(first.last_rollback().is_some());
+    assert_eq!(stores[1].connect(LONG).await.unwrap().last_rollback(), first.last_rollback());
+}
