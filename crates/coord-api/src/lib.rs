@@ -6,6 +6,8 @@
 //! Parents are implied: creating a znode never fails for want of one. A store may report such a
 //! parent as an empty znode, or not at all.
 //!
+//! For a leader election with a fencing token, in ten lines, see [`Election`].
+//!
 //! ```
 //! use coord_api::{Op, Select, Version, ZPath};
 //!
@@ -23,6 +25,7 @@ mod clock;
 #[cfg(feature = "conformance")]
 pub mod conformance;
 mod deadline;
+mod election;
 mod error;
 mod op;
 mod path;
@@ -36,6 +39,7 @@ mod znode;
 
 pub use clock::BootInstant;
 pub use deadline::SessionDeadline;
+pub use election::{Election, FencedError, FencingToken, Leader, Leadership, LeadershipLost};
 pub use error::{CommitError, Refusal, StoreError};
 pub use op::{Committed, CreateMode, Limits, Op};
 pub use path::{PathError, ZPath};
@@ -44,3 +48,7 @@ pub use select::{Pattern, Scope, Select};
 pub use store::{SNAPSHOT_NODES, Session, SessionState, Space, Store};
 pub use watch::{Notice, Notifier, Watch};
 pub use znode::{Revision, SessionId, Stat, Version, Znode};
+
+#[cfg(doctest)]
+#[doc = include_str!("../README.md")]
+mod readme {}
