@@ -7,6 +7,8 @@
 #![allow(clippy::unwrap_used, clippy::missing_panics_doc, reason = "a case fails by panicking")]
 
 #[doc(hidden)]
+pub mod elections;
+#[doc(hidden)]
 pub mod reads;
 #[doc(hidden)]
 pub mod sessions;
@@ -97,6 +99,14 @@ macro_rules! conformance_tests {
                 a_held_session_renews_itself,
                 a_dropped_session_expires_after_its_timeout,
                 every_call_fails_after_the_end,
+            ]
+            elections: [
+                candidates_lead_in_turn_with_rising_tokens,
+                a_leadership_ends_with_its_session,
+                any_edit_of_an_election_deposes_its_leader,
+                a_leader_is_told_which_of_its_own_operations_failed,
+                an_abandoned_campaign_or_leadership_blocks_nobody,
+                anyone_sees_who_leads,
             ]
         }
     };
