@@ -59,6 +59,7 @@ pages! {
     stores: "docs/stores.md",
     testing: "docs/testing.md",
     tutorial: "docs/tutorial.md",
+    writing_a_store: "docs/writing-a-store.md",
 }
 
 #[cfg(test)]
