@@ -1,4 +1,4 @@
-//! A tree of versioned znodes, as a trait that memory, etcd and ZooKeeper all implement.
+//! A tree of versioned znodes, as a trait that memory, etcd, PostgreSQL and ZooKeeper all implement.
 //!
 //! **Invariant:** code written against [`Session`] cannot tell the stores apart, so what holds on
 //! the in-memory store holds on the real ones. Where they do differ, the contract says so.

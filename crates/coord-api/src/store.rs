@@ -67,7 +67,7 @@ pub trait Session: Any + Debug + Send + Sync {
     /// One watch reports no change in an earlier notice than a change that preceded it. Between two
     /// watches there is no order.
     ///
-    /// The watch re-registers itself after a break, and then reports
+    /// The watch re-registers itself after a break, and then reports what happened meanwhile, or
     /// [`Missed`](crate::Notice::Missed). It ends with the session, or when it is dropped.
     async fn watch(&self, select: Select) -> Result<Watch, StoreError>;
 

@@ -6,8 +6,8 @@ use std::time::Duration;
 use async_trait::async_trait;
 use cluster::Cluster;
 use coord_api::{
-    BootInstant, CommitError, Committed, Limits, Op, Select, Session, SessionId, SessionState,
-    Store, StoreError, Watch, ZPath, Znode,
+    BootInstant, CommitError, Committed, Limits, Op, Revision, Select, Session, SessionId,
+    SessionState, Store, StoreError, Watch, ZPath, Znode,
 };
 use coord_memory::MemoryStore;
 use tokio::sync::watch;
@@ -25,6 +25,8 @@ pub(crate) struct Line {
     pub(crate) renewed: watch::Sender<()>,
     /// The session that has most recently read the store.
     pub(crate) reader: watch::Sender<Option<SessionId>>,
+    /// What its sessions report.
+    pub(crate) last_rollback: Option<Revision>,
 }
 
 #[derive(Debug)]
@@ -32,12 +34,13 @@ struct LineSession {
     inner: Arc<dyn Session>,
     state: watch::Sender<SessionState>,
     reader: watch::Sender<Option<SessionId>>,
+    last_rollback: Option<Revision>,
 }
 
 impl Line {
     pub(crate) fn to(store: &MemoryStore) -> Self {
         let (is_cut, is_weak, renewed, reader) = Default::default();
-        Self { store: store.clone(), is_cut, is_weak, renewed, reader }
+        Self { store: store.clone(), is_cut, is_weak, renewed, reader, last_rollback: None }
     }
 
     pub(crate) fn cluster(&self) -> Cluster {
@@ -67,7 +70,12 @@ impl Store for Line {
         let state = watch::Sender::new(*inner.state().borrow());
         // Like a real client's, the renewals run on the runtime that connects.
         tokio::spawn(self.clone().renew(state.clone(), timeout));
-        Ok(Arc::new(LineSession { inner, state, reader: self.reader.clone() }))
+        Ok(Arc::new(LineSession {
+            inner,
+            state,
+            reader: self.reader.clone(),
+            last_rollback: self.last_rollback,
+        }))
     }
 }
 
@@ -105,6 +113,10 @@ impl Session for LineSession {
 
     async fn watch(&self, select: Select) -> Result<Watch, StoreError> {
         self.inner.watch(select).await
+    }
+
+    fn last_rollback(&self) -> Option<Revision> {
+        self.last_rollback
     }
 
     async fn close(&self) {

@@ -20,5 +20,6 @@ mod moving;
 mod reads;
 mod recorder;
 mod registration;
+mod rollback;
 mod support;
 mod what_if;
