@@ -1,16 +1,28 @@
-//! The tutorial's steps, on real processes and a real etcd.
+//! The tutorial's steps, on real processes and real stores.
 
 use std::process::Command;
 
 use anyhow::{Result, ensure};
-use test_servers::{Etcd, Process, Scratch, eventually, free_ports, stdout_of};
+use test_servers::{Etcd, Postgres, Process, Scratch, eventually, free_ports, stdout_of};
 
 #[test]
-fn the_service_survives_the_kill_of_each_node_and_of_all() -> Result<()> {
-    let (etcd, folder, ports) = (Etcd::start()?, Scratch::new()?, free_ports(3)?);
+fn the_service_runs_on_etcd() -> Result<()> {
+    let etcd = Etcd::start()?;
+    survive_the_kill_of_each_node_and_of_all(&format!("etcd://{}/kv", etcd.address()))
+}
+
+#[test]
+fn the_service_runs_on_postgres() -> Result<()> {
+    let postgres = Postgres::start()?;
+    let url = format!("postgres://{}/{}", postgres.address(), Postgres::DATABASE);
+    survive_the_kill_of_each_node_and_of_all(&url)
+}
+
+fn survive_the_kill_of_each_node_and_of_all(store: &str) -> Result<()> {
+    let (folder, ports) = (Scratch::new()?, free_ports(3)?);
     let kv = |arguments: &str| {
         let mut command = Command::new(env!("CARGO_BIN_EXE_kv"));
-        command.env("STORE", format!("etcd://{}/kv", etcd.address()));
+        command.env("STORE", store);
         command.current_dir(folder.path()).args(arguments.split(' '));
         command
     };
