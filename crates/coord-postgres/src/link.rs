@@ -130,7 +130,7 @@ impl Link {
         let asked_at = Instant::now();
         let mut current = timeout(CALL_TIMEOUT, self.current.lock()).await.map_err(busy)?;
         if current.connections.is_closed() {
-            self.redial(&mut current, asked_at).await?;
+            Box::pin(self.redial(&mut current, asked_at)).await?;
         }
         if self.dialer.history().last_rollback() != self.last_rollback {
             return Err(StoreError::SessionEnded);

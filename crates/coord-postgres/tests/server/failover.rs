@@ -3,7 +3,7 @@
 use coord_api::{CommitError, Op, Select, Store, StoreError};
 use test_servers::{Postgres, Proxy};
 
-use super::{LONG, assert_unavailable, changed, connect, create, ended, get, path, soon, store};
+use super::{LONG, assert_unavailable, changed, connect, create, ended, get, next, path, store};
 
 fn pair() -> (Postgres, Postgres) {
     let primary = Postgres::start().unwrap();
@@ -35,11 +35,11 @@ async fn a_session_moves_to_a_standby_that_has_all_that_it_saw() {
     standby.await_replay_of(&primary).unwrap();
     primary.kill().unwrap();
     standby.promote().unwrap();
-    let next = store.connect(LONG).await.unwrap();
-    next.commit(&[create("/later")]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, changed("/later"));
+    let later = store.connect(LONG).await.unwrap();
+    later.commit(&[create("/later")]).await.unwrap();
+    assert_eq!(next(&mut watch).await, changed("/later"));
     assert_eq!(get(&*session, "/own").await.unwrap().stat.owner, Some(session.id()));
-    assert_eq!(next.last_rollback(), None);
+    assert_eq!(later.last_rollback(), None);
 }
 
 #[tokio::test(flavor = "multi_thread")]

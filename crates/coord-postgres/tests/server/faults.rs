@@ -6,7 +6,7 @@ use coord_api::{CommitError, Notice, Op, Select, SessionState, Store, StoreError
 use test_servers::{Postgres, Process, Proxy};
 
 use super::{
-    LONG, ask, assert_unavailable, await_answer, changed, connect, create, ended, get, path,
+    LONG, ask, assert_unavailable, await_answer, changed, connect, create, ended, get, next, path,
     reconfigure, soon, store,
 };
 
@@ -22,7 +22,7 @@ async fn a_session_and_its_watch_outlast_a_crash() {
 
     server.restart().unwrap();
     connect(server.address()).await.commit(&[create("/later")]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, changed("/later"));
+    assert_eq!(next(&mut watch).await, changed("/later"));
     assert_eq!(get(&*session, "/own").await.as_ref(), Some(&before));
     assert!(get(&*session, "/later").await.unwrap().stat.created > before.stat.created);
 }
@@ -77,7 +77,7 @@ async fn a_session_that_is_cut_off_ends_before_others_see_it_go() {
     let mut watch = other.watch(Select::Node(path("/own"))).await.unwrap();
 
     proxy.black_hole();
-    assert_eq!(soon(watch.next()).await, changed("/own"));
+    assert_eq!(next(&mut watch).await, changed("/own"));
     let outcome = session.commit(&[create("/late")]).await;
     assert_eq!(outcome, Err(CommitError::NotApplied(StoreError::SessionEnded)));
 }
@@ -170,6 +170,8 @@ async fn a_full_disk_rejects_a_commit_and_keeps_the_session() {
     };
     assert!(why.contains("free some space"), "{why}");
     assert!(get(&*session, "/a").await.is_some());
+    let reader = store(&[server.address()], "/").connect_read_only(LONG).await.unwrap();
+    assert!(get(&*reader, "/a").await.is_some());
 
     server.free_disk().unwrap();
     session.commit(&many).await.unwrap();
@@ -228,17 +230,17 @@ async fn a_watch_mends_itself_from_the_ring_or_says_that_it_missed_changes() {
     let (watcher, writer) = (connect(proxy.address()).await, connect(server.address()).await);
     let mut watch = watcher.watch(Select::Tree(path("/watched"))).await.unwrap();
     writer.commit(&[create("/watched"), create("/other")]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, changed("/watched"));
+    assert_eq!(next(&mut watch).await, changed("/watched"));
 
     let set = |text| [Op::Set { path: path(text), data: "".into(), version: None }];
-    for (later_changes, expected) in [(1023, changed("/watched")), (1024, Some(Notice::Missed))] {
+    for (later_changes, expected) in [(1023, changed("/watched")), (1024, Notice::Missed)] {
         proxy.cut();
         writer.commit(&set("/watched")).await.unwrap();
         for _ in 0..later_changes {
             writer.commit(&set("/other")).await.unwrap();
         }
         proxy.heal();
-        assert_eq!(soon(watch.next()).await, expected);
+        assert_eq!(next(&mut watch).await, expected);
     }
     assert_eq!(ask(&server, "SELECT count(*) FROM regent.changes"), "1024");
     assert_ne!(*watcher.state().borrow(), SessionState::Ended);

@@ -13,7 +13,9 @@ use std::fmt::Debug;
 use std::sync::Arc;
 use std::time::Duration;
 
-use coord_api::{Notice, Op, Select, Session, SessionState, Store, StoreError, ZPath, Znode};
+use coord_api::{
+    Notice, Op, Select, Session, SessionState, Store, StoreError, Watch, ZPath, Znode,
+};
 use coord_postgres::PostgresStore;
 use test_servers::{PATIENCE, Postgres, eventually};
 
@@ -44,8 +46,12 @@ fn create(text: &str) -> Op {
     Op::create(path(text), "created")
 }
 
-fn changed(text: &str) -> Option<Notice> {
-    Some(Notice::Changed([path(text)].into()))
+fn changed(text: &str) -> Notice {
+    Notice::Changed([path(text)].into())
+}
+
+async fn next(watch: &mut Watch) -> Notice {
+    soon(watch.next()).await.expect("the watch has ended")
 }
 
 fn store(addresses: &[&str], prefix: &str) -> PostgresStore {

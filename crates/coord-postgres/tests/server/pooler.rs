@@ -3,7 +3,7 @@
 use coord_api::{Select, Store};
 use test_servers::Postgres;
 
-use super::{LONG, assert_denied, changed, connect, create, path, soon, store};
+use super::{LONG, assert_denied, changed, connect, create, next, path, store};
 
 #[tokio::test]
 async fn session_mode_works() {
@@ -12,7 +12,7 @@ async fn session_mode_works() {
     let (watcher, writer) = (connect(&address).await, connect(&address).await);
     let mut watch = watcher.watch(Select::Node(path("/a"))).await.unwrap();
     writer.commit(&[create("/a")]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, changed("/a"));
+    assert_eq!(next(&mut watch).await, changed("/a"));
 }
 
 #[tokio::test]

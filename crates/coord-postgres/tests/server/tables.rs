@@ -6,7 +6,7 @@ use coord_api::{CommitError, Notice, Op, Select, Store, StoreError, Version, ZPa
 use futures_util::future::join_all;
 use test_servers::Postgres;
 
-use super::{LONG, ask, assert_denied, changed, connect, create, ended, get, path, soon, store};
+use super::{LONG, ask, assert_denied, changed, connect, create, ended, get, next, path, store};
 
 #[tokio::test]
 async fn sessions_that_race_to_make_the_schema_all_open() {
@@ -34,7 +34,7 @@ async fn names_that_look_like_sql_stay_names() {
     let at = format!("/{name}/{name}");
     let mut watch = session.watch(Select::Tree(path(&format!("/{name}")))).await.unwrap();
     session.commit(&[Op::create(path(&at), name)]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, changed(&at));
+    assert_eq!(next(&mut watch).await, changed(&at));
     assert_eq!(get(&*session, &at).await.unwrap().data, name);
     assert_eq!(session.children(&path(&format!("/{name}"))).await.unwrap(), [name]);
 }
@@ -58,7 +58,7 @@ async fn an_edit_by_hand_is_a_write_like_any_other() {
     let mut watch = session.watch(Select::Tree(ZPath::root())).await.unwrap();
     let mut edit = async |sql| {
         ask(&server, sql);
-        soon(watch.next()).await
+        next(&mut watch).await
     };
 
     let insert = "INSERT INTO regent.znodes (prefix, path, data) VALUES ('/', '/a', 'one')";
@@ -73,10 +73,10 @@ async fn an_edit_by_hand_is_a_write_like_any_other() {
     );
     assert!(third.modified > first.modified);
 
-    let both = Some(Notice::Changed([path("/a"), path("/b")].into()));
+    let both = Notice::Changed([path("/a"), path("/b")].into());
     assert_eq!(edit("UPDATE regent.znodes SET path = '/b'").await, both);
     assert_eq!(edit("DELETE FROM regent.znodes").await, changed("/b"));
-    assert_eq!(edit("TRUNCATE regent.znodes").await, Some(Notice::Missed));
+    assert_eq!(edit("TRUNCATE regent.znodes").await, Notice::Missed);
 }
 
 #[tokio::test]
@@ -86,7 +86,7 @@ async fn deleting_its_row_ends_a_session_and_its_ephemerals() {
     session.commit(&[Op::create_ephemeral(path("/own"), "")]).await.unwrap();
     let mut watch = other.watch(Select::Node(path("/own"))).await.unwrap();
     ask(&server, &format!("DELETE FROM regent.sessions WHERE id = {}", session.id().0));
-    assert_eq!(soon(watch.next()).await, changed("/own"));
+    assert_eq!(next(&mut watch).await, changed("/own"));
     ended(&*session).await;
 }
 
@@ -110,8 +110,8 @@ async fn whoever_comes_after_the_last_session_finds_no_ephemerals() {
         last.commit(&[Op::create_ephemeral(path("/own"), "")]).await.unwrap();
         drop(last);
         ask(&server, "UPDATE regent.sessions SET expires_at = now()");
-        let next = if only_reads { store.connect_read_only(LONG) } else { store.connect(LONG) };
-        assert_eq!(get(&*next.await.unwrap(), "/own").await, None);
+        let later = if only_reads { store.connect_read_only(LONG) } else { store.connect(LONG) };
+        assert_eq!(get(&*later.await.unwrap(), "/own").await, None);
     }
 }
 
@@ -148,7 +148,7 @@ async fn a_tree_of_many_pages_is_read_whole_and_its_deletion_is_not_missed_quiet
 
     let mut watch = session.watch(Select::Node(path(&all[0]))).await.unwrap();
     session.commit(&[Op::DeleteTree { path: path("/t") }]).await.unwrap();
-    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    assert_eq!(next(&mut watch).await, Notice::Missed);
 }
 
 #[tokio::test]
@@ -157,7 +157,7 @@ async fn a_large_edit_by_hand_takes_few_changes() {
     let session = connect(server.address()).await;
     let mut watch = session.watch(Select::Node(path("/900"))).await.unwrap();
     ask(&server, "INSERT INTO regent.znodes SELECT '/', '/' || generate_series(1, 900)");
-    assert_eq!(soon(watch.next()).await, Some(Notice::Missed));
+    assert_eq!(next(&mut watch).await, Notice::Missed);
     assert_eq!(ask(&server, "SELECT last_change FROM regent.trees"), "65");
 }
 
@@ -176,9 +176,9 @@ async fn rows_that_are_put_back_under_an_open_connection_are_a_rollback() {
     ask(&server, &format!("SET session_replication_role = replica; {put_back}"));
     assert!(session.commit(&[create("/late")]).await.is_err());
     ended(&*session).await;
-    let next = store.connect(LONG).await.unwrap();
-    assert!(next.last_rollback().is_some());
-    assert_eq!(next.children(&ZPath::root()).await.unwrap(), [""; 0]);
+    let later = store.connect(LONG).await.unwrap();
+    assert!(later.last_rollback().is_some());
+    assert_eq!(later.children(&ZPath::root()).await.unwrap(), [""; 0]);
 }
 
 #[tokio::test]
