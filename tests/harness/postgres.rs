@@ -3,14 +3,16 @@
 use std::sync::{Arc, Mutex, PoisonError};
 
 use anyhow::{Context, Result, ensure};
-use test_servers::{PATIENCE, Postgres, stdout_of};
+use coord_api::{Store, ZPath};
+use coord_postgres::PostgresStore;
+use test_servers::{PATIENCE, Postgres};
 use tokio_postgres::error::SqlState;
 use tokio_postgres::types::{ToSql, Type};
 use tokio_postgres::{Client, NoTls, Row};
 
+use crate::RUNTIME;
 use crate::store::Access;
 use crate::tree::{Tree, Znode};
-use crate::{RUNTIME, regent};
 
 /// One cluster's rows.
 pub struct Rows<'a> {
@@ -45,8 +47,8 @@ impl Access for Rows<'_> {
                       VALUES ($1, $2, convert_to($3, 'UTF8')) \
                       ON CONFLICT (prefix, path) DO UPDATE SET data = excluded.data";
         if self.query(upsert, &[path, data])?.is_none() {
-            self.run_program()?;
-            self.query(upsert, &[path, data])?.context("the program has made no tables")?;
+            make_tables(self.server)?;
+            self.query(upsert, &[path, data])?.context("the session has made no tables")?;
         }
         Ok(())
     }
@@ -66,17 +68,17 @@ impl Access for Rows<'_> {
 impl Rows<'_> {
     /// Makes an unused tree whose revisions start at a fixed number, and not at the clock's.
     pub fn pin_revisions(&self) -> Result<()> {
-        self.run_program()?;
+        make_tables(self.server)?;
         let insert = "INSERT INTO regent.trees (prefix, revision) VALUES ($1, 1::bigint << 52)";
-        self.query(insert, &[])?.map(drop).context("the program has made no tables")
+        self.query(insert, &[])?.map(drop).context("the session has made no tables")
     }
 
-    /// Only a client removes the sessions that have expired. If all have, this runs one.
+    /// Only a client removes the sessions that have expired. If all have, this opens one.
     pub(crate) fn clear_abandoned_sessions(&self) -> Result<()> {
         let select = "SELECT FROM regent.sessions WHERE prefix = $1 \
                       HAVING max(expires_at) < clock_timestamp()";
         if self.query(select, &[])?.is_some_and(|rows| !rows.is_empty()) {
-            self.run_program()?;
+            open_a_session(self.server, self.root)?;
         }
         Ok(())
     }
@@ -88,12 +90,6 @@ impl Rows<'_> {
             Postgres::owner()?
         );
         Ok(self.server.psql(&select)?.trim().parse()?)
-    }
-
-    /// Has the program connect, which makes the tables and removes the expired sessions.
-    fn run_program(&self) -> Result<()> {
-        let url = url(self.server.address(), self.root);
-        stdout_of(regent().args(["store", "ls", "/", "--store", &url])).map(drop)
     }
 
     /// `$1` is the prefix, and `texts` follow it. Gives `None` if there are no tables yet.
@@ -122,6 +118,20 @@ impl Connection {
         RUNTIME.spawn(driver);
         Ok(Arc::clone(kept.insert(Arc::new(client))))
     }
+}
+
+pub(crate) fn make_tables(server: &Postgres) -> Result<()> {
+    open_a_session(server, "/another")
+}
+
+/// That makes the tables, and removes the expired sessions of the tree at `root`.
+fn open_a_session(server: &Postgres, root: &str) -> Result<()> {
+    let prefix = if root.is_empty() { ZPath::root() } else { ZPath::new(root)? };
+    let store = PostgresStore::new(vec![server.address().into()], Postgres::DATABASE, prefix)?;
+    patiently(async {
+        store.connect(PATIENCE).await?.close().await;
+        Ok(())
+    })?
 }
 
 pub(crate) fn url(addresses: &str, root: &str) -> String {

@@ -12,6 +12,13 @@ pub enum Server {
 }
 
 impl Server {
+    /// Otherwise it would depend on the other tests whether one finds them.
+    pub(crate) fn start_postgres_with_tables() -> Result<Self> {
+        let server = Postgres::start()?;
+        crate::postgres::make_tables(&server)?;
+        Ok(Self::Postgres(server))
+    }
+
     pub(crate) fn start(kind: Kind) -> Result<Self> {
         match kind {
             Kind::Etcd => Etcd::start().map(Self::Etcd),

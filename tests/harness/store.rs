@@ -86,7 +86,7 @@ impl Store {
         static ZOOKEEPER: LazyLock<Server> =
             LazyLock::new(|| Server::start(Kind::ZooKeeper).expect("ZooKeeper"));
         static POSTGRES: LazyLock<Server> =
-            LazyLock::new(|| Server::start(Kind::Postgres).expect("PostgreSQL"));
+            LazyLock::new(|| Server::start_postgres_with_tables().expect("PostgreSQL"));
         static TESTS: AtomicUsize = AtomicUsize::new(0);
 
         let server = match kind {

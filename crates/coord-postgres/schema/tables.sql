@@ -1,7 +1,16 @@
 -- Version 1 of the schema. Once released, these files change only through a migration.
 
--- `IF NOT EXISTS` would ask for the right to create schemas even if this one is there.
-DO $$ BEGIN
+DO $$
+DECLARE
+    _owner oid := coalesce(
+        (SELECT nspowner FROM pg_namespace WHERE nspname = 'regent'),
+        (SELECT datdba FROM pg_database WHERE datname = current_database()));
+BEGIN
+    -- An administrator who comes first must not lock the nodes' role out.
+    IF pg_has_role(_owner, 'USAGE') THEN
+        PERFORM set_config('role', pg_get_userbyid(_owner), true);
+    END IF;
+    -- `IF NOT EXISTS` would ask for the right to create schemas even if this one is there.
     IF to_regnamespace('regent') IS NULL THEN
         CREATE SCHEMA regent;
     END IF;

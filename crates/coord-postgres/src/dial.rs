@@ -12,7 +12,7 @@ use tokio_postgres::types::Type;
 use crate::connection::{CALL_TIMEOUT, Connection, Param, column, only};
 use crate::failure::Failure;
 use crate::history::History;
-use crate::primary::{self, Access};
+use crate::primary::{self, Access, Primary};
 use crate::schema;
 use crate::server::Server;
 
@@ -55,16 +55,22 @@ impl Dialer {
         limit: Duration,
         wake: &Arc<Notify>,
     ) -> Result<Connections, StoreError> {
-        let (server, calls) = primary::find(&self.servers, access, limit, wake).await?;
+        let known = self.history().timeline;
+        let Primary { server, connection: calls, timeline, started_at } =
+            primary::find(&self.servers, access, known, limit, wake).await?;
+        self.history().timeline = timeline;
         if access == Access::Read {
-            schema::ensure(&calls).await?;
+            schema::ensure(&calls, false).await?;
             return Ok(Connections { calls, express: None });
         }
         let ready = async {
             let express = server.connect(wake).await?;
             check_notifications(&express, &calls).await?;
             try_join(calls.script(SETTINGS), express.script(SETTINGS)).await?;
-            schema::ensure(&calls).await?;
+            // A schema that has gone from a running server is being restored, or was meant to go.
+            let may_make = self.history().had_schema != Some(started_at);
+            schema::ensure(&calls, may_make).await?;
+            self.history().had_schema = Some(started_at);
             try_join(self.attach(&calls, false), self.attach(&express, true)).await?;
             Ok(express)
         };

@@ -59,7 +59,9 @@ impl Failure {
             ),
             Some(&SqlState::DUPLICATE_TABLE | &SqlState::DUPLICATE_FUNCTION) => (
                 Kind::RolledBack,
-                StoreError::Denied(format!("{cause}; leave the schema `regent` to Regent alone")),
+                StoreError::Unavailable(format!(
+                    "{cause}; let any restore finish, and leave the schema `regent` to Regent alone"
+                )),
             ),
             // The server has turned read-only, or the tree has been restored.
             Some(
@@ -119,7 +121,8 @@ pub(crate) fn of_login(address: &str, error: &Error) -> StoreError {
         Some(&SqlState::INVALID_CATALOG_NAME) => "create the database, or correct the URL",
         Some(&SqlState::INSUFFICIENT_PRIVILEGE) => "grant the role CONNECT on the database",
         Some(&SqlState::TOO_MANY_CONNECTIONS) => {
-            let remedy = "raise `max_connections`, as each session takes two";
+            let remedy =
+                "each session takes two, so raise `max_connections` or the CONNECTION LIMIT";
             return StoreError::Unavailable(format!("{cause}; {remedy}"));
         }
         _ if says("authentication failed") => "check the store's user and password",

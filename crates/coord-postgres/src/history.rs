@@ -1,13 +1,20 @@
-//! Noticing that the store has lost a write which this process saw.
+//! What this process has seen of the store, by which it notices that a write was lost.
 //!
 //! After each restart, promotion or restore the revision leaps, so one that was lost lies in a leap.
 
 use std::ops::Range;
+use std::time::SystemTime;
 
 use coord_api::Revision;
 
+use crate::primary::Timeline;
+
 #[derive(Debug, Default)]
 pub(crate) struct History {
+    /// That of the primary which was last used.
+    pub(crate) timeline: Option<Timeline>,
+    /// When the server had started on which the schema was last found.
+    pub(crate) had_schema: Option<SystemTime>,
     latest: Option<Revision>,
     leaps: Vec<Range<Revision>>,
     last_rollback: Option<Revision>,

@@ -24,22 +24,33 @@ pub(crate) enum Access {
     Write,
 }
 
-struct Primary<'a, C> {
-    server: &'a Server,
-    connection: C,
+/// Each promotion within one system of primary and standbys gives a higher number.
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Timeline {
+    system: i64,
+    number: i64,
+}
+
+#[derive(Debug)]
+pub(crate) struct Primary<'a, C> {
+    pub(crate) server: &'a Server,
+    pub(crate) connection: C,
+    pub(crate) timeline: Option<Timeline>,
     /// Tells two servers from two addresses of one.
-    started_at: SystemTime,
+    pub(crate) started_at: SystemTime,
 }
 
 /// Asks all addresses at once, so that one which is silent hides no other. Each has `limit`.
+/// A primary from before the `known` timeline is passed over.
 pub(crate) async fn find<'a>(
     servers: &'a [Server],
     access: Access,
+    known: Option<Timeline>,
     limit: Duration,
     wake: &Arc<Notify>,
-) -> Result<(&'a Server, Connection), StoreError> {
+) -> Result<Primary<'a, Connection>, StoreError> {
     let ask = async |server| {
-        let answer = timeout(limit, greet(server, access, wake)).await;
+        let answer = timeout(limit, greet(server, access, known, wake)).await;
         answer.map_err(|_| Failure::silence(&server.address, limit))?
     };
     choose(servers.iter().map(ask).collect()).await
@@ -47,7 +58,7 @@ pub(crate) async fn find<'a>(
 
 async fn choose<'a, C>(
     mut answers: FuturesUnordered<impl Future<Output = Result<Primary<'a, C>, StoreError>>>,
-) -> Result<(&'a Server, C), StoreError> {
+) -> Result<Primary<'a, C>, StoreError> {
     let mut errors = Vec::new();
     let primary = loop {
         match answers.next().await {
@@ -67,12 +78,13 @@ async fn choose<'a, C>(
             )));
         }
     }
-    Ok((primary.server, primary.connection))
+    Ok(primary)
 }
 
 async fn greet<'a>(
     server: &'a Server,
     access: Access,
+    known: Option<Timeline>,
     wake: &Arc<Notify>,
 ) -> Result<Primary<'a, Connection>, StoreError> {
     let sql = "SELECT current_setting('server_version_num')::integer / 10000, pg_is_in_recovery(),
@@ -101,7 +113,33 @@ async fn greet<'a>(
     if access == Access::Write && !column::<bool>(row, 3)? {
         tracing::warn!("a power cut may destroy PostgreSQL's data at {address}; turn `fsync` on");
     }
-    Ok(Primary { server, connection, started_at: column(row, 4)? })
+    let timeline = timeline(&connection).await?;
+    if let (Some(found), Some(known)) = (timeline, known)
+        && found.system == known.system
+        && found.number < known.number
+    {
+        return Err(StoreError::Unavailable(format!(
+            "PostgreSQL at {address} is a primary that has since been replaced; make it a standby, \
+             or restart this process to go back to it"
+        )));
+    }
+    Ok(Primary { server, connection, timeline, started_at: column(row, 4)? })
+}
+
+/// `None` from a server that keeps this to itself, as a hosted one may.
+async fn timeline(connection: &Connection) -> Result<Option<Timeline>, StoreError> {
+    // A log file's name starts with the timeline. The control file has it only after a checkpoint.
+    let sql = "SELECT system_identifier,
+        ('x' || left(pg_walfile_name(pg_current_wal_lsn()), 8))::bit(32)::bigint
+        FROM pg_control_system()";
+    match connection.query(sql, &[], CALL_TIMEOUT).await {
+        Ok(rows) => {
+            let row = only(&rows)?;
+            Ok(Some(Timeline { system: column(row, 0)?, number: column(row, 1)? }))
+        }
+        Err(failure) if connection.is_closed() => Err(failure.error),
+        Err(_) => Ok(None),
+    }
 }
 
 /// A denial counts most, as the other addresses may be standbys or down for good.
@@ -127,9 +165,9 @@ mod tests {
         let answer = async |(index, (delay, started))| {
             tokio::time::sleep(Duration::from_millis(delay)).await;
             let started_at = SystemTime::UNIX_EPOCH + Duration::from_secs(started);
-            Ok(Primary { server, connection: index, started_at })
+            Ok(Primary { server, connection: index, timeline: None, started_at })
         };
-        Ok(choose(answers.into_iter().enumerate().map(answer).collect()).await?.1)
+        Ok(choose(answers.into_iter().enumerate().map(answer).collect()).await?.connection)
     }
 
     #[tokio::test(start_paused = true)]

@@ -16,9 +16,9 @@ const SCHEMA: &str = concat!(
     include_str!("../schema/hand_edits.sql"),
 );
 
-pub(crate) async fn ensure(connection: &Connection) -> Result<(), StoreError> {
+pub(crate) async fn ensure(connection: &Connection, may_make: bool) -> Result<(), StoreError> {
     let mut found = version(connection).await?;
-    if found.is_none() {
+    if found.is_none() && may_make {
         // Of those who race to make it, all but one fail, once that one has committed.
         let made = connection.script(SCHEMA).await;
         found = version(connection).await?;
@@ -27,20 +27,25 @@ pub(crate) async fn ensure(connection: &Connection) -> Result<(), StoreError> {
         }
     }
     match found {
-        Some(found) if found != VERSION => Err(StoreError::Denied(format!(
+        Some(VERSION) => Ok(()),
+        None => Err(StoreError::Unavailable(format!(
+            "the database at {} has no tables of Regent's; start a node, correct the URL, or let \
+             any restore finish",
+            connection.address
+        ))),
+        Some(found) => Err(StoreError::Denied(format!(
             "the schema `regent` at {} has version {found}, and this release knows only {VERSION}; \
              run the release that made it, or a later one",
             connection.address
         ))),
-        _ => Ok(()),
     }
 }
 
-/// `None` if there is no schema yet.
+/// `None` if there is no schema, or only the empty tables of a restore.
 async fn version(connection: &Connection) -> Result<Option<i32>, StoreError> {
     let sql = "SELECT max(version) FROM regent.schema_version";
     match connection.query(sql, &[], CALL_TIMEOUT).await {
-        Ok(rows) => column(only(&rows)?, 0).map(Some),
+        Ok(rows) => column(only(&rows)?, 0),
         Err(failure) if failure.kind == Kind::Unfit => Ok(None),
         Err(failure) => Err(failure.error),
     }

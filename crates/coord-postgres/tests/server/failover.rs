@@ -92,3 +92,17 @@ async fn a_session_that_only_reads_hides_no_rollback() {
     assert!(get(&*store.connect_read_only(LONG).await.unwrap(), "/new").await.is_some());
     assert!(store.connect(LONG).await.unwrap().last_rollback().is_some());
 }
+
+#[tokio::test(flavor = "multi_thread")]
+async fn a_process_never_goes_back_to_a_primary_that_was_replaced() {
+    let (mut primary, mut standby) = pair();
+    let store = store(&[primary.address(), standby.address()], "/");
+    primary.kill().unwrap();
+    standby.promote().unwrap();
+    store.connect(LONG).await.unwrap().commit(&[create("/new")]).await.unwrap();
+
+    primary.restart().unwrap();
+    assert!(get(&*store.connect(LONG).await.unwrap(), "/new").await.is_some());
+    standby.kill().unwrap();
+    assert_unavailable(store.connect(LONG).await, "has since been replaced");
+}

@@ -4,7 +4,7 @@ use coord_api::{Security, Store};
 use coord_postgres::PostgresStore;
 use test_servers::Postgres;
 
-use super::{LONG, ask, assert_denied, connect, create, path, store};
+use super::{LONG, ask, assert_denied, assert_unavailable, connect, create, path, store};
 
 fn as_user(server: &Postgres, user: &str, password: &str) -> PostgresStore {
     store(&[server.address()], "/").secured(Security::default().login(user, password)).unwrap()
@@ -47,4 +47,22 @@ async fn another_role_needs_to_be_granted_the_owner() {
 
     ask(&server, &format!(r#"GRANT "{}" TO orders"#, Postgres::owner().unwrap()));
     store.connect(LONG).await.unwrap().commit(&[create("/a")]).await.unwrap();
+}
+
+#[tokio::test]
+async fn an_administrator_who_comes_first_locks_nobody_out() {
+    let server = Postgres::start().unwrap();
+    let administrator = as_user(&server, Postgres::superuser().unwrap(), "");
+    assert_unavailable(administrator.connect_read_only(LONG).await, "has no tables");
+    assert_eq!(ask(&server, "SELECT to_regnamespace('regent') IS NULL"), "t");
+
+    administrator.connect(LONG).await.unwrap();
+    connect(server.address()).await.commit(&[create("/a")]).await.unwrap();
+}
+
+#[tokio::test]
+async fn a_server_that_hides_its_timeline_works() {
+    let server = Postgres::start().unwrap();
+    ask(&server, "REVOKE EXECUTE ON FUNCTION pg_control_system FROM PUBLIC");
+    connect(server.address()).await.commit(&[create("/a")]).await.unwrap();
 }

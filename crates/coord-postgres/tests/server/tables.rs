@@ -6,7 +6,10 @@ use coord_api::{CommitError, Notice, Op, Select, Store, StoreError, Version, ZPa
 use futures_util::future::join_all;
 use test_servers::Postgres;
 
-use super::{LONG, ask, assert_denied, changed, connect, create, ended, get, next, path, store};
+use super::{
+    LONG, ask, assert_denied, assert_unavailable, changed, connect, create, ended, get, next, path,
+    store,
+};
 
 #[tokio::test]
 async fn sessions_that_race_to_make_the_schema_all_open() {
@@ -196,4 +199,18 @@ async fn all_who_saw_more_than_the_server_has_agree_on_where_it_resumed() {
     first.commit(&[create("/c")]).await.unwrap();
     assert!(first.last_rollback().is_some());
     assert_eq!(stores[1].connect(LONG).await.unwrap().last_rollback(), first.last_rollback());
+}
+
+#[tokio::test]
+async fn a_restore_that_is_under_way_is_waited_for() {
+    let server = Postgres::start().unwrap();
+    let running = store(&[server.address()], "/");
+    running.connect(LONG).await.unwrap().close().await;
+    for step in ["DELETE FROM regent.schema_version", "DROP TABLE regent.schema_version"] {
+        ask(&server, step);
+        assert_unavailable(store(&[server.address()], "/").connect(LONG).await, "any restore");
+    }
+    ask(&server, "DROP SCHEMA regent CASCADE");
+    assert_unavailable(running.connect(LONG).await, "any restore");
+    assert_eq!(ask(&server, "SELECT to_regnamespace('regent') IS NULL"), "t");
 }
