@@ -63,6 +63,8 @@ pub(crate) struct History {
     pub(crate) failure_to_post: bool,
     /// The latest controller whose orders named this cluster.
     pub(crate) controller_epoch_seen: ControllerEpoch,
+    /// When `/controller_epoch` was created and what it held, as last read while it was not behind.
+    epoch_znode: Option<(Revision, ControllerEpoch)>,
     /// The first revision after a rollback that the store itself has reported.
     pub(crate) last_rollback: Option<Revision>,
     /// What the last read showed, so that each warning is given once.

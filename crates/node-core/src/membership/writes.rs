@@ -14,6 +14,8 @@ use crate::{JoinRefusal, Node, Records};
 
 /// A higher epoch is not written back to the store, or one faulty sender could use up the epochs.
 const HIGHEST_EPOCH_PUT_BACK: ControllerEpoch = ControllerEpoch(i32::MAX / 2);
+const STORE_IS_BEHIND: &str = "the store has gone back in time, as it lacks a write that this node knows \
+    of; no partition is led until all its replicas have reported their logs, so start every node";
 
 impl Node {
     pub(super) fn selects(&self, session: SessionId) -> Vec<Select> {
@@ -130,8 +132,19 @@ impl Node {
     fn repair_controller_epoch(&mut self, znodes: &[Znode]) -> Option<Vec<Op>> {
         let controller_epoch_seen = self.membership.as_ref()?.epoch_seen_before_read;
         let stored = stored_controller_epoch(znodes)?;
-        if stored >= controller_epoch_seen || controller_epoch_seen > HIGHEST_EPOCH_PUT_BACK {
+        let created = Key::ControllerEpoch.find(znodes)?.stat.created;
+        if stored >= controller_epoch_seen {
+            self.history.epoch_znode = Some((created, stored));
             return None;
+        }
+        if controller_epoch_seen > HIGHEST_EPOCH_PUT_BACK {
+            return None;
+        }
+        // Nobody has deleted or lowered the znode, so the store has lost that controller's whole term.
+        let is_untouched = |(was_created, was)| was_created == created && was <= stored;
+        if self.holds_records() && self.history.epoch_znode.is_some_and(is_untouched) {
+            self.out.warn(STORE_IS_BEHIND.to_owned());
+            return Some(self.store_behind_ops(znodes));
         }
         self.out.warn(format!(
             "/controller_epoch is at {stored}, but this node has heard from a controller of epoch \
@@ -261,11 +274,7 @@ impl Node {
                  counts as having lost records, and copies them from the other replicas"
                     .to_owned(),
             ),
-            Freshness::StoreIsBehind if has_changed => self.out.warn(
-                "the store has gone back in time, as it lacks a write that this node knows of; no partition \
-                 is led until all its replicas have reported their logs, so start every node"
-                    .to_owned(),
-            ),
+            Freshness::StoreIsBehind if has_changed => self.out.warn(STORE_IS_BEHIND.to_owned()),
             Freshness::Current | Freshness::Superseded | Freshness::StoreIsBehind => {}
         }
         freshness

@@ -47,7 +47,7 @@ kinds! {
     RestoreUnfinished: "A restore has not finished",
         "let it finish, or run `regent store restore` again with the same file";
     NoWrites: "The store takes no writes, so no leader can change",
-        "give it room or a quorum, as its own words above say";
+        "mend what its own words above name, such as a lack of room or of a quorum";
     UnreadableClusterId: "The cluster's id is lost or unreadable",
         r#"write {"version":"1","id":"ID"} there, with the id in any log folder's meta file"#;
     BadControllerEpoch: "The controller epoch is lost or has fallen",
