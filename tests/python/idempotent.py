@@ -3,7 +3,6 @@
 import argparse
 import signal
 import sys
-import threading
 import time
 import uuid
 
@@ -27,8 +26,9 @@ def main() -> None:
     parser.add_argument("topic")
     args = parser.parse_args()
 
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    # A handler must take no lock, as it may interrupt the holder. So it cannot set an `Event`.
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     producer = Producer(
         {
             "bootstrap.servers": args.bootstrap,
@@ -36,7 +36,8 @@ def main() -> None:
             "reconnect.backoff.max.ms": 500,
         }
     )
-    while not stop.wait(1 / RECORDS_PER_SECOND):
+    while not signals:
+        time.sleep(1 / RECORDS_PER_SECOND)
         producer.produce(args.topic, uuid.uuid4().hex, on_delivery=report)
         producer.poll(0)
     producer.flush()

@@ -3,7 +3,6 @@
 import argparse
 import itertools
 import signal
-import threading
 import time
 import uuid
 from functools import partial
@@ -30,8 +29,9 @@ def main() -> None:
     parser.add_argument("--rate", type=int, default=RECORDS_PER_SECOND)
     args = parser.parse_args()
 
-    stop = threading.Event()
-    signal.signal(signal.SIGTERM, lambda *_: stop.set())
+    # A handler must take no lock, as it may interrupt the holder. So it cannot set an `Event`.
+    signals: list[int] = []
+    signal.signal(signal.SIGTERM, lambda number, _: signals.append(number))
     producer = KafkaProducer(
         bootstrap_servers=args.bootstrap.split(","),
         acks="all",
@@ -44,7 +44,8 @@ def main() -> None:
     )
     partitions = itertools.cycle(producer.partitions_for(args.topic))
     for partition in itertools.islice(partitions, args.count):
-        if stop.wait(1 / args.rate):
+        time.sleep(1 / args.rate)
+        if signals:
             break
         value = uuid.uuid4().hex
         sent = producer.send(args.topic, value.encode(), partition=partition)
