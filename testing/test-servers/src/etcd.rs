@@ -108,7 +108,7 @@ impl Etcd {
             command =
                 with_slow_syncs(&command, &home.path().canonicalize()?.join(STALLED_WAL), stall)?;
         }
-        let mut command = without_inherited_settings(command);
+        let mut command = tools::without_variables("ETCD", command);
         if cfg!(target_arch = "aarch64") {
             command.env("ETCD_UNSUPPORTED_ARCH", "arm64");
         }
@@ -128,7 +128,7 @@ impl Etcd {
     /// Starts etcd's `grpc-proxy` before this server, and returns it with its address once it serves.
     pub fn start_grpc_proxy(&self) -> Result<(Process, String)> {
         let address = format!("127.0.0.1:{}", free_port()?);
-        let mut command = without_inherited_settings(tools::etcd("etcd")?);
+        let mut command = tools::without_variables("ETCD", tools::etcd("etcd")?);
         command.args(["grpc-proxy", "start", "--endpoints", self.address()]).args([
             "--listen-addr",
             &address,
@@ -151,7 +151,7 @@ impl Etcd {
     }
 
     fn etcdctl_command(&self) -> Result<Command> {
-        let mut command = without_inherited_settings(tools::etcd("etcdctl")?);
+        let mut command = tools::without_variables("ETCD", tools::etcd("etcdctl")?);
         command
             .env("ETCDCTL_API", "3")
             .args(["--endpoints", self.address()])
@@ -245,14 +245,4 @@ fn with_slow_syncs(etcd: &Command, path: &Path, stall: Duration) -> Result<Comma
 
 fn free_url() -> Result<String> {
     Ok(format!("http://127.0.0.1:{}", free_port()?))
-}
-
-/// A developer's `ETCD_*` and `ETCDCTL_*` variables are meant for some other cluster.
-fn without_inherited_settings(mut command: Command) -> Command {
-    for (name, _) in std::env::vars_os() {
-        if name.as_encoded_bytes().starts_with(b"ETCD") {
-            command.env_remove(name);
-        }
-    }
-    command
 }

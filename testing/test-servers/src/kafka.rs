@@ -7,9 +7,9 @@ use std::path::{Path, PathBuf};
 use std::process::Command;
 use std::sync::{Arc, OnceLock};
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::{Jars, PATIENCE, Process, Scratch, Tuning, eventually, free_port};
+use crate::{Jars, PATIENCE, Process, Scratch, Tuning, free_port};
 
 /// Few threads and small buffers, and internal topics that are quick to create.
 const SETTINGS: [(&str, &str); 11] = [
@@ -186,17 +186,14 @@ impl Broker {
     pub fn await_service(&mut self) -> Result<()> {
         let id = self.id;
         let signs = [&format!("[KafkaServer id={id}] started"), "Kafka Server started"];
-        let process = self.process()?;
-        eventually("it to start", || {
-            if let Some(status) = process.exit_status()? {
-                return Ok(Err(anyhow!("it ended with {status}")));
-            }
+        let has_started = |process: &Process| {
             let log = process.log();
             ensure!(signs.iter().any(|sign| log.contains(sign)), "it has not said so");
-            Ok(Ok(()))
-        })
-        .flatten()
-        .with_context(|| format!("cannot start broker {id}:\n{}", process.log_tail()))
+            Ok(())
+        };
+        self.process()?
+            .await_ready(has_started)
+            .with_context(|| format!("cannot start broker {id}"))
     }
 
     /// Sends SIGTERM, and returns once it has gone through its controlled shutdown and exited.

@@ -1,5 +1,6 @@
 //! Child processes that cannot outlive their test.
 
+use std::ffi::OsStr;
 use std::fs;
 use std::io::{Read, Seek, SeekFrom};
 use std::os::unix::process::CommandExt;
@@ -7,11 +8,11 @@ use std::path::Path;
 use std::process::{Child, Command, ExitStatus, Stdio};
 use std::time::Duration;
 
-use anyhow::{Context, Result, bail, ensure};
+use anyhow::{Context, Result, anyhow, bail, ensure};
 use rustix::process::{Pid, Signal, WaitId, WaitIdOptions, kill_process, waitid};
 use tempfile::NamedTempFile;
 
-use crate::poll::within;
+use crate::poll::{eventually, within};
 
 /// A running program whose output goes to a log file.
 ///
@@ -22,7 +23,7 @@ pub struct Process {
     name: String,
     child: Child,
     log: NamedTempFile,
-    _reaper: Reaper,
+    _reaper: AtExit,
 }
 
 impl Process {
@@ -30,7 +31,7 @@ impl Process {
     pub fn spawn(command: &mut Command) -> Result<Self> {
         let name = command.get_program().display().to_string();
         let log = tempfile::Builder::new().prefix("regent-test-").suffix(".log").tempfile()?;
-        let reaper = Reaper::spawn(log.path())?;
+        let reaper = AtExit::reaper(log.path())?;
         let child = command
             .stdin(Stdio::null())
             .stdout(log.as_file().try_clone()?)
@@ -118,6 +119,16 @@ impl Process {
             .with_context(|| self.log_tail())
     }
 
+    /// Waits until `is_ready` passes, and fails at once if the process ends first.
+    pub(crate) fn await_ready(&mut self, is_ready: impl Fn(&Self) -> Result<()>) -> Result<()> {
+        eventually("it to be ready", || match self.exit_status()? {
+            Some(status) => Ok(Err(anyhow!("it ended with {status}"))),
+            None => is_ready(self).map(Ok),
+        })
+        .flatten()
+        .with_context(|| self.log_tail())
+    }
+
     fn signal(&mut self, signal: Signal) -> Result<()> {
         // Once a child has been waited for, its id may belong to a stranger.
         if let Some(status) = self.exit_status()? {
@@ -137,20 +148,19 @@ impl Drop for Process {
     }
 }
 
-/// A shell that leads a new process group. When its standard input closes, it removes a temporary
-/// file or directory and kills the group.
+/// A shell that leads a new process group, and runs a script when its standard input closes.
 ///
 /// The kernel closes the pipe however the test process ends, which covers what `Drop` cannot: a
 /// killed test, and a server kept in a `static`.
 #[derive(Debug)]
-pub(crate) struct Reaper(Child);
+pub(crate) struct AtExit(Child);
 
-impl Reaper {
-    pub(crate) fn spawn(temporary: &Path) -> Result<Self> {
+impl AtExit {
+    pub(crate) fn spawn(script: &str, args: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self> {
         // An orphaned group with a stopped member is sent SIGHUP, which the shell must survive.
         let shell = Command::new("/bin/sh")
-            .args(["-c", r#"trap '' HUP; read -r _; rm -rf -- "$1"; kill -s KILL 0"#, "reaper"])
-            .arg(temporary)
+            .args(["-c", &format!("trap '' HUP; read -r _; {script}"), "at-exit"])
+            .args(args)
             .stdin(Stdio::piped())
             .stdout(Stdio::null())
             .stderr(Stdio::null())
@@ -159,9 +169,14 @@ impl Reaper {
             .context("cannot start /bin/sh")?;
         Ok(Self(shell))
     }
+
+    /// Removes a temporary file or directory, and kills the shell's group.
+    pub(crate) fn reaper(temporary: &Path) -> Result<Self> {
+        Self::spawn(r#"rm -rf -- "$1"; kill -s KILL 0"#, [temporary])
+    }
 }
 
-impl Drop for Reaper {
+impl Drop for AtExit {
     fn drop(&mut self) {
         // Waiting closes the pipe first.
         let _ = self.0.wait();

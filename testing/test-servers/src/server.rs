@@ -5,9 +5,9 @@ use std::net::TcpStream;
 use std::process::Command;
 use std::time::Duration;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 
-use crate::{Process, Scratch, eventually};
+use crate::{Process, Scratch};
 
 /// A request, and text that its reply holds once the server is ready.
 #[derive(Clone, Copy, Debug)]
@@ -53,26 +53,28 @@ impl Server {
 
     /// Sends `request` on a new connection, and reads until the server closes it.
     pub(crate) fn ask(&self, request: &str, limit: Duration) -> Result<String> {
-        let mut stream = TcpStream::connect(&self.address)?;
-        stream.set_read_timeout(Some(limit))?;
-        stream.write_all(request.as_bytes())?;
-        let mut reply = String::new();
-        stream.read_to_string(&mut reply)?;
-        Ok(reply)
+        ask(&self.address, request, limit)
     }
 
     pub(crate) fn wait_until_ready(&mut self) -> Result<()> {
         // A server that is still starting may accept a connection and never answer on it.
         const PROBE_LIMIT: Duration = Duration::from_secs(1);
-        eventually("it to answer", || {
-            if let Some(status) = self.process.exit_status()? {
-                return Ok(Err(anyhow!("it ended with {status}")));
-            }
-            let reply = self.ask(self.probe.request, PROBE_LIMIT)?;
+        let answers = |_: &Process| {
+            let reply = ask(&self.address, self.probe.request, PROBE_LIMIT)?;
             ensure!(reply.contains(self.probe.ready), "it says {reply:?}");
-            Ok(Ok(()))
-        })
-        .flatten()
-        .with_context(|| format!("cannot start {:?}:\n{}", self.command, self.process.log_tail()))
+            Ok(())
+        };
+        self.process
+            .await_ready(answers)
+            .with_context(|| format!("cannot start {:?}", self.command))
     }
+}
+
+fn ask(address: &str, request: &str, limit: Duration) -> Result<String> {
+    let mut stream = TcpStream::connect(address)?;
+    stream.set_read_timeout(Some(limit))?;
+    stream.write_all(request.as_bytes())?;
+    let mut reply = String::new();
+    stream.read_to_string(&mut reply)?;
+    Ok(reply)
 }

@@ -219,6 +219,16 @@ pub(crate) fn trace(strace: &mut Command, command: &Command) {
     strace.arg(command.get_program()).args(command.get_args());
 }
 
+/// A developer's variables that start with `prefix` are meant for some other server.
+pub(crate) fn without_variables(prefix: &str, mut command: Command) -> Command {
+    for (name, _) in env::vars_os() {
+        if name.as_encoded_bytes().starts_with(prefix.as_bytes()) {
+            command.env_remove(name);
+        }
+    }
+    command
+}
+
 pub(crate) fn java() -> Result<Command> {
     program(&JAVA, "java", "-version")
 }

@@ -2,13 +2,13 @@
 //! the process group misses it. A child that runs ends by itself when the postmaster does.
 
 use std::fs;
-use std::os::unix::process::CommandExt;
 use std::path::{Path, PathBuf};
-use std::process::{Child, Command, Stdio};
+use std::process::Command;
 
-use anyhow::{Context, Result, anyhow, ensure};
+use anyhow::{Context, Result, ensure};
 use rustix::process::{Pid, Signal, kill_process};
 
+use crate::process::AtExit;
 use crate::{PATIENCE, Process, eventually};
 
 /// Lines of `postmaster.pid`.
@@ -20,7 +20,8 @@ const STATUS_LINE: usize = 7;
 pub(super) struct Postmaster {
     pub(super) process: Process,
     pid_file: PathBuf,
-    paused: Option<Waker>,
+    /// Resumes the children when it is dropped, or the test process dies.
+    paused: Option<AtExit>,
 }
 
 impl Postmaster {
@@ -28,16 +29,15 @@ impl Postmaster {
     pub(super) fn start(command: &mut Command, data: &Path) -> Result<Self> {
         let process = Process::spawn(command)?;
         let mut server = Self { process, pid_file: data.join("postmaster.pid"), paused: None };
-        eventually("it to be ready", || {
-            if let Some(status) = server.process.exit_status()? {
-                return Ok(Err(anyhow!("it ended with {status}")));
-            }
-            let status = server.pid_file_line(STATUS_LINE)?;
+        let is_ready = |process: &Process| {
+            let status = pid_file_line(&server.pid_file, process, STATUS_LINE)?;
             ensure!(status == "ready", "it says {status:?}");
-            Ok(Ok(()))
-        })
-        .flatten()
-        .with_context(|| format!("cannot start {command:?}:\n{}", server.process.log_tail()))?;
+            Ok(())
+        };
+        server
+            .process
+            .await_ready(is_ready)
+            .with_context(|| format!("cannot start {command:?}"))?;
         server.release_segment()?;
         Ok(server)
     }
@@ -47,7 +47,8 @@ impl Postmaster {
             return Ok(());
         }
         let children = self.hold_children()?;
-        self.paused = Some(Waker::spawn(&children)?);
+        let ids = children.iter().map(|pid| pid.as_raw_nonzero().to_string());
+        self.paused = Some(AtExit::spawn(r#"kill -s CONT "$@""#, ids)?);
         signal_all(&children, Signal::STOP, "TtZ")
     }
 
@@ -90,18 +91,21 @@ impl Postmaster {
     /// Has the kernel free the server's System V memory with its last process. A killed server
     /// would leave it behind until the machine restarts.
     fn release_segment(&self) -> Result<()> {
-        let Ok(line) = self.pid_file_line(SEGMENT_LINE) else { return Ok(()) };
+        let Ok(line) = pid_file_line(&self.pid_file, &self.process, SEGMENT_LINE) else {
+            return Ok(());
+        };
         let Some(id) = line.split_whitespace().nth(1) else { return Ok(()) };
         // It fails only if the server has removed the segment itself.
         Command::new("ipcrm").args(["-m", id]).output().context("cannot run ipcrm").map(drop)
     }
+}
 
-    fn pid_file_line(&self, number: usize) -> Result<String> {
-        let text = fs::read_to_string(&self.pid_file)?;
-        let line = |number| text.lines().nth(number).map(str::trim).context("it is still starting");
-        ensure!(line(PID_LINE)? == self.process.id().to_string(), "it is still starting");
-        Ok(line(number)?.to_owned())
-    }
+/// The file may still be that of an earlier process.
+fn pid_file_line(pid_file: &Path, process: &Process, number: usize) -> Result<String> {
+    let text = fs::read_to_string(pid_file)?;
+    let line = |number| text.lines().nth(number).map(str::trim).context("it is still starting");
+    ensure!(line(PID_LINE)? == process.id().to_string(), "it is still starting");
+    Ok(line(number)?.to_owned())
 }
 
 impl Drop for Postmaster {
@@ -125,30 +129,4 @@ fn state_and_parent(pid: Pid) -> Option<(char, u32)> {
     let stat = fs::read_to_string(format!("/proc/{}/stat", pid.as_raw_nonzero())).ok()?;
     let mut fields = stat.rsplit_once(") ")?.1.split(' ');
     Some((fields.next()?.parse().ok()?, fields.next()?.parse().ok()?))
-}
-
-/// A shell that resumes paused processes when this is dropped or the test process dies.
-#[derive(Debug)]
-struct Waker(Child);
-
-impl Waker {
-    fn spawn(processes: &[Pid]) -> Result<Self> {
-        let shell = Command::new("/bin/sh")
-            .args(["-c", r#"read -r _; kill -s CONT "$@""#, "waker"])
-            .args(processes.iter().map(|pid| pid.as_raw_nonzero().to_string()))
-            .stdin(Stdio::piped())
-            .stdout(Stdio::null())
-            .stderr(Stdio::null())
-            .process_group(0)
-            .spawn()
-            .context("cannot start /bin/sh")?;
-        Ok(Self(shell))
-    }
-}
-
-impl Drop for Waker {
-    fn drop(&mut self) {
-        // Waiting closes the pipe first.
-        let _ = self.0.wait();
-    }
 }

@@ -8,7 +8,7 @@ use std::{env, fs};
 use anyhow::{Context, Result, ensure};
 
 use super::shelf::{Source, Tool};
-use super::{program, unpacked};
+use super::{program, unpacked, without_variables};
 use crate::{Scratch, stdout_of};
 
 const POSTGRES: Tool = Tool {
@@ -73,8 +73,7 @@ impl Installation {
         Ok(Self { root: Some(copy.path().to_owned()), bin, _copy: Some(copy) })
     }
 
-    /// A command for one of its programs. A developer's `PG*` variables are meant for some other
-    /// server, so it has none of them.
+    /// A command for one of its programs.
     pub(crate) fn command(&self, name: &str) -> Command {
         let mut path = self.bin.join(name);
         // Debian's clients are a package apart, which is not unpacked if the machine has it.
@@ -83,14 +82,9 @@ impl Installation {
         {
             path = Path::new("/").join(inside);
         }
-        let mut command =
+        let command =
             self.root.as_ref().map_or_else(|| Command::new(&path), |root| unpacked(&path, root));
-        for (name, _) in env::vars_os() {
-            if name.as_encoded_bytes().starts_with(b"PG") {
-                command.env_remove(name);
-            }
-        }
-        command
+        without_variables("PG", command)
     }
 
     fn machines_own() -> Option<Self> {
