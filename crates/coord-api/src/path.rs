@@ -70,8 +70,8 @@ impl ZPath {
         self.stem().strip_prefix(ancestor.stem())?.strip_prefix('/')
     }
 
-    /// The text that a child's `/name` is appended to.
-    fn stem(&self) -> &str {
+    /// The text that a child's `/name` is appended to, which is empty for the root.
+    pub fn stem(&self) -> &str {
         if self.is_root() { "" } else { &self.0 }
     }
 }

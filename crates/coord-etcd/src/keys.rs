@@ -16,7 +16,7 @@ pub(crate) struct Keys {
 
 impl Keys {
     pub(crate) fn new(prefix: &ZPath) -> Self {
-        Self { prefix: stem(prefix).to_owned() }
+        Self { prefix: prefix.stem().to_owned() }
     }
 
     pub(crate) fn key(&self, path: &ZPath) -> Vec<u8> {
@@ -39,7 +39,7 @@ impl Keys {
 
     /// `0` is the character after `/`, so this leaves out siblings such as `top-2`.
     pub(crate) fn below(&self, top: &ZPath) -> Span {
-        Span { key: self.prefixed(stem(top), "/"), end: self.prefixed(stem(top), "0") }
+        Span { key: self.prefixed(top.stem(), "/"), end: self.prefixed(top.stem(), "0") }
     }
 
     /// All that stands at or below `top`, and none of this crate's own keys.
@@ -79,10 +79,6 @@ impl Keys {
 /// A key's version for a znode's: etcd counts from 1.
 pub(crate) fn key_version(version: Version) -> i64 {
     i64::from(version.0.cast_unsigned()) + 1
-}
-
-fn stem(path: &ZPath) -> &str {
-    path.as_str().trim_end_matches('/')
 }
 
 #[cfg(test)]

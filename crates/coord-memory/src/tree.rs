@@ -224,7 +224,7 @@ impl Tree {
 
     fn below(&self, top: &ZPath) -> impl Iterator<Item = (&ZPath, &Node)> {
         // `0` is the character after `/`, so this range leaves out siblings such as `top-2`.
-        let stem = top.as_str().trim_end_matches('/');
+        let stem = top.stem();
         let (start, end) = (format!("{stem}/"), format!("{stem}0"));
         self.nodes.range::<str, _>((Bound::Excluded(start.as_str()), Bound::Excluded(end.as_str())))
     }

@@ -56,7 +56,7 @@ CREATE TABLE regent.znodes (
     PRIMARY KEY (prefix, path)
 ) WITH (fillfactor = 80);
 CREATE INDEX ON regent.znodes (owner) WHERE owner IS NOT NULL;
--- A failover waits for large znodes, and compressing them takes longer than writing them.
+-- A failover waits for large znodes, so it is spared their compression.
 ALTER TABLE regent.znodes ALTER data SET STORAGE EXTERNAL;
 
 -- A ring of the paths that the latest transactions changed. `paths` is null if they were too many.

@@ -44,7 +44,7 @@ pub(crate) async fn read(link: &Link, selects: &[Select]) -> Result<Vec<Znode>, 
 
 pub(crate) async fn children(link: &Link, parent: &ZPath) -> Result<Vec<String>, StoreError> {
     let sql = "SELECT DISTINCT name FROM regent.children($1, $2) name";
-    let rows = link.ask(sql, &[(&span::stem(parent), Type::TEXT)]).await?;
+    let rows = link.ask(sql, &[(&parent.stem(), Type::TEXT)]).await?;
     let mut names = rows.iter().map(|row| column(row, 0)).collect::<Result<Vec<String>, _>>()?;
     names.retain(|name| !name.is_empty() && parent.join(name).is_ok());
     names.sort_unstable();

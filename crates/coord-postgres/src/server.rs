@@ -1,5 +1,6 @@
 //! One address, and how to log in there.
 
+use std::fmt;
 use std::sync::Arc;
 use std::time::Duration;
 
@@ -7,6 +8,8 @@ use coord_api::{Security, SecurityError, StoreError};
 use tokio::sync::Notify;
 use tokio_postgres::config::SslMode;
 use tokio_postgres::{Config, NoTls};
+#[cfg(feature = "tls")]
+use tokio_postgres_rustls::MakeRustlsConnect;
 
 use crate::connection::Connection;
 use crate::failure;
@@ -14,12 +17,12 @@ use crate::failure;
 /// Keeps a firewall from forgetting a connection that has nothing to ask.
 const KEEPALIVE_AFTER: Duration = Duration::from_secs(30);
 
-#[derive(Clone, Debug)]
+#[derive(Clone)]
 pub(crate) struct Server {
     pub(crate) address: Arc<str>,
     config: Config,
     #[cfg(feature = "tls")]
-    tls: Option<Arc<coord_api::Tls>>,
+    tls: Option<MakeRustlsConnect>,
 }
 
 impl Server {
@@ -53,7 +56,7 @@ impl Server {
         if let Some(tls) = &security.tls {
             tls.validate(&[self.address.to_string()])?;
             server.config.ssl_mode(SslMode::Require);
-            server.tls = Some(Arc::new(tls.clone()));
+            server.tls = Some(MakeRustlsConnect::new(tls.client_config()?));
         }
         #[cfg(not(feature = "tls"))]
         if security.tls.is_some() {
@@ -68,12 +71,16 @@ impl Server {
         let explain = |error| failure::of_login(&self.address, &error);
         #[cfg(feature = "tls")]
         if let Some(tls) = &self.tls {
-            let config = tls.client_config().map_err(|it| StoreError::Denied(it.to_string()))?;
-            let tls = tokio_postgres_rustls::MakeRustlsConnect::new(config);
-            let (client, socket) = self.config.connect(tls).await.map_err(explain)?;
+            let (client, socket) = self.config.connect(tls.clone()).await.map_err(explain)?;
             return Ok(Connection::drive(address, client, socket, wake));
         }
         let (client, socket) = self.config.connect(NoTls).await.map_err(explain)?;
         Ok(Connection::drive(address, client, socket, wake))
+    }
+}
+
+impl fmt::Debug for Server {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Server").field("config", &self.config).finish_non_exhaustive()
     }
 }

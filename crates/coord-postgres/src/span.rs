@@ -1,6 +1,6 @@
 //! Selections as ranges of paths.
 
-use coord_api::{Scope, Select, ZPath};
+use coord_api::{Scope, Select};
 
 /// The paths from `start` up to, but not including, `end`.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -18,14 +18,14 @@ impl Span {
             Select::Node(_) | Select::Tree(_) => None,
             Select::Matching { root, patterns } => {
                 let longest = patterns.iter().map(|it| it.segments().count()).max().unwrap_or(0);
-                i32::try_from(stem(root).matches('/').count() + longest).ok()
+                i32::try_from(root.stem().matches('/').count() + longest).ok()
             }
         };
         select.scopes().into_iter().map(move |scope| match scope {
             Scope::Node(path) => Self { start: path.to_string(), end: after(path.as_str()), depth },
             // `0` is the character after `/`, so this leaves out siblings such as `top-2`.
             Scope::Below(top) => {
-                let stem = stem(&top);
+                let stem = top.stem();
                 Self { start: after(&format!("{stem}/")), end: format!("{stem}0"), depth }
             }
         })
@@ -42,9 +42,4 @@ pub(crate) fn bounds<'a>(
 /// The least text that follows `path`. PostgreSQL's text holds no NUL.
 pub(crate) fn after(path: &str) -> String {
     format!("{path}\u{1}")
-}
-
-/// The text that a child's `/name` is appended to.
-pub(crate) fn stem(path: &ZPath) -> &str {
-    path.as_str().trim_end_matches('/')
 }

@@ -5,8 +5,8 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use coord_api::{
-    CommitError, Committed, Limits, Notice, Notifier, Op, Revision, Select, Session, SessionId,
-    SessionState, Store, StoreError, Watch, ZPath, Znode,
+    CommitError, Committed, Limits, Notice, Notifier, Op, Select, Session, SessionId, SessionState,
+    Store, StoreError, Watch, ZPath, Znode,
 };
 use coord_memory::MemoryStore;
 use tokio::sync::watch;
@@ -138,10 +138,6 @@ impl Session for LinkSession {
 
     fn timeout(&self) -> Duration {
         self.timeout
-    }
-
-    fn last_rollback(&self) -> Option<Revision> {
-        self.inner.last_rollback()
     }
 
     fn limits(&self) -> Limits {
